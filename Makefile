@@ -1,0 +1,136 @@
+# make          build the command, the libraries and the examples
+# make demo     install missing packages, build, and train on 2 workers and 1 server
+# make test     install missing packages, build, and run the tests
+# make lint     run the formatters' checks, the linters and the type checker
+#
+# CC, CFLAGS, LDFLAGS and PKG_CONFIG_PATH are honoured. Further settings:
+#   BUILD=DIR      where to build
+#   WERROR=1       make warnings errors
+#   SANITIZE=LIST  build with -fsanitize=LIST
+#   ONEDNN=no      build without oneDNN even if it is installed
+
+BUILD  ?= build
+CFLAGS ?= -O2 -g
+JOBS   := $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# ---- Dependencies ----
+
+PACKAGES := mpi-c openblas hdf5 yaml-0.1 libprotobuf-c zlib
+ONEDNN   ?= $(shell $(CC) $(CFLAGS) -E -include dnnl.h -xc /dev/null >/dev/null 2>&1 && echo yes)
+ONEDNN   := $(filter yes,$(ONEDNN))
+
+# -isystem keeps other projects' headers out of our warnings.
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) $(if $(ONEDNN),-ldnnl) -lm
+
+# ---- Flags ----
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wvla $(if $(WERROR),-Werror)
+SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE $(if $(ONEDNN),-DRF_HAVE_ONEDNN) -fopenmp \
+                -Iinclude -Isrc -isystem $(BUILD)/gen $(PACKAGE_CFLAGS)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+# Without contraction into FMAs, a loop gives the same bits on every CPU and wherever it is cut.
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -ffp-contract=off -fno-math-errno -fPIC \
+          -fvisibility=hidden -MMD -MP $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) $(EXTRA)
+LINK = $(CC) -fopenmp -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
+
+$(BUILD)/obj/src/kernels/%.o: EXTRA := $(if $(SANITIZE),,-O3) -fno-trapping-math
+$(BUILD)/obj/tests/%.o:       EXTRA  = -Itests $(shell pkg-config --cflags check)
+
+# ---- The product ----
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
+
+GENERATED := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard src/*/*.proto))
+LIBRARY_OBJECTS := $(call objects,src/*/*.c) $(GENERATED:.c=.o)
+STATIC   := $(BUILD)/lib/librankflow.a
+SHARED   := $(BUILD)/lib/librankflow.so
+COMMAND  := $(BUILD)/bin/rankflow
+EXAMPLES := $(call programs,examples/*.c)
+
+all: $(COMMAND) $(STATIC) $(SHARED) $(EXAMPLES)
+
+$(BUILD)/gen/%.pb-c.c: src/%.proto | $(BUILD)/checked
+	@mkdir -p $(@D)
+	@protoc-c -Isrc --c_out=$(BUILD)/gen $<
+
+$(BUILD)/gen/%.o: $(BUILD)/gen/%.c
+	@$(COMPILE) -w -c $< -o $@
+
+$(BUILD)/obj/%.o: %.c Makefile | $(GENERATED) $(BUILD)/checked
+	@echo "  CC   $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) -c $< -o $@
+
+# Ops register themselves as the program starts. From an archive of separate objects, the linker
+# would leave out those that are only ever asked for by name.
+$(STATIC): $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	@$(CC) -r -nostdlib $^ -o $(BUILD)/obj/rankflow.o
+	@$(AR) rcs $@ $(BUILD)/obj/rankflow.o
+
+$(SHARED): $(LIBRARY_OBJECTS)
+	@echo "  LINK $@"
+	@mkdir -p $(@D)
+	@$(LINK) -shared $^ $(LIBS) -o $@
+
+$(COMMAND): $(call objects,launcher/*.c) $(STATIC)
+	@echo "  LINK $@"
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED)
+	@mkdir -p $(@D)
+	@$(LINK) $< -L$(BUILD)/lib -lrankflow -Wl,-rpath,'$$ORIGIN/../lib' -lm -o $@
+
+$(BUILD)/checked:
+	@.ci/packages check build
+	@mkdir -p $(@D) && touch $@
+
+# ---- Running it ----
+
+demo:
+	@.ci/packages install build demo
+	@$(MAKE) --no-print-directory $(JOBS) all
+	$(COMMAND) train configs/fashion-mlp.yaml --workers 2 --ps 1
+
+# ---- Tests ----
+
+UNIT_TESTS := $(call programs,tests/unit/*.c)
+RANK_TESTS := $(call programs,tests/ranks/*.c)
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/support/*.c) $(STATIC)
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(LIBS) $(shell pkg-config --libs check) $(TEST_LDFLAGS) -o $@
+
+test:
+	@.ci/packages install build demo test
+	@$(MAKE) --no-print-directory $(JOBS) all $(UNIT_TESTS) $(RANK_TESTS)
+	@$(MAKE) --no-print-directory test-unit test-jobs
+
+test-unit: $(UNIT_TESTS)
+	@status=0; for program in $^; do $$program || status=1; done; exit $$status
+
+test-jobs: all $(RANK_TESTS)
+	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest tests/jobs
+
+# ---- Style ----
+
+C_FILES := $(wildcard src/*/*.c launcher/*.c examples/*.c tests/*/*.c)
+HEADERS := $(wildcard include/*.h include/*/*.h src/*/*.h launcher/*.h tests/*/*.h)
+
+format:
+	@clang-format -i $(C_FILES) $(HEADERS)
+
+tidy/%: % | $(GENERATED)
+	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics
+
+clean:
+	rm -rf $(BUILD)
+
+.PHONY: all demo test test-unit test-jobs format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,0 +1,18 @@
+/* rankflow: dataflow graphs, partitioned across MPI ranks. This is the one header to include. */
+#ifndef RANKFLOW_H
+#define RANKFLOW_H
+
+#include "rankflow/checkpoint.h"
+#include "rankflow/cluster.h"
+#include "rankflow/custom_op.h"
+#include "rankflow/debug.h"
+#include "rankflow/graph.h"
+#include "rankflow/ops.h"
+#include "rankflow/queue.h"
+#include "rankflow/session.h"
+#include "rankflow/status.h"
+#include "rankflow/tensor.h"
+#include "rankflow/training.h"
+#include "rankflow/variables.h"
+
+#endif

@@ -1,0 +1,96 @@
+#include "base/text.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+rf_short_text rf_bytes_text(size_t bytes)
+{
+    static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    rf_short_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit ? 1 : 0, amount, units[unit]);
+    return out;
+}
+
+/* The length of the well-formed multi-byte UTF-8 sequence at `c`, or 0. */
+static size_t utf8_length(const unsigned char *c)
+{
+    if (c[0] < 0xC2 || c[0] > 0xF4)
+        return 0;
+    size_t length = 2U + (c[0] >= 0xE0) + (c[0] >= 0xF0);
+    for (size_t i = 1; i < length; i++)
+        if ((c[i] & 0xC0) != 0x80)
+            return 0;
+    bool overlong = (c[0] == 0xE0 && c[1] < 0xA0) || (c[0] == 0xF0 && c[1] < 0x90);
+    bool no_character = (c[0] == 0xED && c[1] > 0x9F) || (c[0] == 0xF4 && c[1] > 0x8F);
+    return overlong || no_character ? 0 : length;
+}
+
+void rf_write_json_string(FILE *stream, const char *text)
+{
+    fputc('"', stream);
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        size_t length = utf8_length(c);
+        if (length)
+            c += fwrite(c, length, 1, stream) * (length - 1);
+        else if (*c >= 0x80)
+            fputs("\\ufffd", stream);
+        else if (*c == '"' || *c == '\\')
+            fprintf(stream, "\\%c", *c);
+        else if (*c < 0x20 || *c == 0x7F)
+            fprintf(stream, "\\u%04x", *c);
+        else
+            fputc(*c, stream);
+    }
+    fputc('"', stream);
+}
+
+void rf_write_json_number(FILE *stream, double value)
+{
+    if (isfinite(value))
+        fprintf(stream, "%.9g", value);
+    else
+        fputs("null", stream);
+}
+
+void rf_write_dot_text(FILE *stream, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c == '"' || *c == '\\')
+            fprintf(stream, "\\%c", *c);
+        else if (*c == '&') /* Graphviz expands HTML entities in labels */
+            fputs("&amp;", stream);
+        else
+            fputc(*c < 0x20 ? ' ' : *c, stream);
+    }
+}
+
+void rf_write_plain_text(FILE *stream, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if ((*c < 0x20 && *c != '\n') || *c == 0x7F)
+            fprintf(stream, "\\x%02x", *c);
+        else
+            fputc(*c, stream);
+    }
+}
+
+void rf_report(const char *format, ...)
+{
+    char text[2 * RF_MESSAGE_SIZE], line[4 * sizeof text];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    FILE *buffer = fmemopen(line, sizeof line, "w");
+    if (!buffer)
+        return;
+    rf_write_plain_text(buffer, text);
+    fclose(buffer);
+    fprintf(stderr, "rankflow: %.*s\n", (int)sizeof line, line);
+}

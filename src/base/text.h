@@ -1,0 +1,33 @@
+/* Writing users' text and numbers for people and for other programs. */
+#ifndef RF_BASE_TEXT_H
+#define RF_BASE_TEXT_H
+
+#include <stdio.h>
+
+#include "base/status.h"
+
+/* Returned by value, so that it can be an argument of printf: rf_bytes_text(n).text. */
+typedef struct rf_short_text {
+    char text[192];
+} rf_short_text;
+
+/* "512 B", "2.6 MiB". */
+rf_short_text rf_bytes_text(size_t bytes);
+
+/* A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD. */
+void rf_write_json_string(FILE *stream, const char *text);
+
+/* null for a NaN or an infinity, which JSON lacks. */
+void rf_write_json_number(FILE *stream, double value);
+
+/* The inside of a quoted DOT string. */
+void rf_write_dot_text(FILE *stream, const char *text);
+
+/* For a terminal: control characters other than a newline are shown as \xNN. */
+void rf_write_plain_text(FILE *stream, const char *text);
+
+/* Writes "rankflow: ", the plain text and a newline to stderr at once, so ranks do not interleave.
+ */
+void rf_report(const char *format, ...) RF_PRINTF(1, 2);
+
+#endif

@@ -1,0 +1,183 @@
+/* The inside of a graph. Nodes never change or move once added, and come after their inputs. Plans
+ * are graphs too, whose nodes stand in the order they run. */
+#ifndef RF_GRAPH_GRAPH_H
+#define RF_GRAPH_GRAPH_H
+
+#include <stdatomic.h>
+
+#include "base/map.h"
+#include "graph/device.h"
+#include "graph/op.h"
+#include "rankflow/variables.h"
+
+/* Marks an update that all workers reach together, and that is then applied once. */
+#define RF_ONCE_ATTR "_rf_once"
+/* For a VIEW or a GENERATOR: the element of the input, or of the whole result, where it starts. */
+#define RF_FIRST_ELEMENT_ATTR "_rf_first_element"
+
+#define RF_WHOLE_NODE (-1) /* the `output` of a value that stands for its node */
+
+typedef struct rf_node rf_node;
+
+typedef struct rf_edge {
+    rf_node *node;
+    int index;
+} rf_edge;
+
+typedef struct rf_node_list {
+    rf_node **at;
+    size_t count;
+} rf_node_list;
+
+/* Supplies placeholders that a run needs and does not feed, as an input queue does. */
+typedef struct rf_source rf_source;
+struct rf_source {
+    rf_node_list outputs;
+    /* Sets one tensor per output, whose data lasts until the next call. */
+    rf_status (*take)(rf_source *source, double deadline, rf_tensor *tensors);
+    void (*destroy)(rf_source *source);
+};
+
+struct rf_node {
+    int32_t id; /* its index in the graph */
+    const char *name;
+    const rf_op_def *def;
+    rf_device device;
+    rf_node *colocate; /* overrides `device` */
+    rf_edge *in;
+    size_t n_in;
+    rf_node_list after; /* control inputs */
+    const rf_attr *attrs;
+    const void *parsed; /* the struct that def->attrs describes */
+    rf_tensor *out;     /* `data` is the value, where it follows from small constants */
+    size_t n_out;
+    const char **out_names;
+
+    rf_tensor *test_values; /* one per output, or NULL */
+    rf_node *initializer;   /* of a variable */
+    rf_value setter;        /* of a variable: the Assign that rf_session_assign() feeds */
+    rf_source *source;      /* of a placeholder */
+};
+
+/* What the open scopes add up to. */
+typedef struct rf_scope {
+    const char *names, *variables; /* prefixes: empty, or ending in a slash */
+    rf_reuse reuse;
+    rf_device device;
+    bool variables_on_servers;
+    rf_node *colocate;
+    rf_node_list after;
+} rf_scope;
+
+struct rf_graph {
+    uint64_t id; /* never used again, so stale values are recognised */
+    atomic_int references;
+    bool destroyed;
+    rf_pool pool;
+    RF_VECTOR(rf_node *) nodes;
+    rf_map by_name;
+    rf_map name_uses; /* node or scope name -> size_t, the next suffix to try */
+    rf_map collections;
+    RF_VECTOR(rf_source *) sources;
+    rf_scope scope;
+    RF_VECTOR(rf_scope) outer_scopes;
+    rf_failure failure;
+    int64_t seed;
+    bool has_test_values;
+};
+
+static inline rf_tensor *rf_edge_tensor(rf_edge edge)
+{
+    return &edge.node->out[edge.index];
+}
+
+static inline bool rf_node_is(const rf_node *node, unsigned any_of_flags)
+{
+    return (node->def->flags & any_of_flags) != 0;
+}
+
+static inline unsigned rf_node_input_flags(const rf_node *node, size_t index)
+{
+    return rf_op_def_input(node->def, node->n_in, index)->flags;
+}
+
+/* ---- Lifetime. rf_graph_destroy() gives up the creator's reference. ---- */
+
+void rf_graph_retain(rf_graph *g);
+void rf_graph_release(rf_graph *g);
+
+/* `g`, or the default graph for NULL. With neither it gives NULL, and sets the message. */
+rf_graph *rf_graph_resolve(rf_graph *g);
+
+/* The graph of a value, or NULL if there is none or it was destroyed. */
+rf_graph *rf_graph_of(rf_value value);
+
+/* ---- Adding nodes exactly as given, for importers and passes ---- */
+
+typedef struct rf_node_spec {
+    const rf_op_def *def;
+    const char *name; /* gets a suffix if it is taken */
+    rf_device device;
+    rf_node *colocate;
+    const rf_edge *in;
+    size_t n_in;
+    rf_node_list after;
+    const rf_attr *attrs;
+    const rf_attr *overrides; /* win over `attrs` */
+} rf_node_spec;
+
+/* Checks the inputs, fills in attributes and infers the outputs. Copies everything. */
+rf_status rf_node_add(rf_graph *g, const rf_node_spec *spec, rf_node **out);
+
+/* Adds "(node NAME, op OP)" context to this thread's message. */
+rf_status rf_node_error(rf_status status, const rf_node *node);
+
+/* `name`, or `name`_N if that was handed out before. The graph owns it. NULL without memory. */
+const char *rf_graph_unique_name(rf_graph *g, const char *name);
+
+/* Runs the node's kernel now, on `in`, for outputs of the shapes in `out`, whose data it sets. */
+rf_status rf_node_evaluate(rf_graph *g, const rf_node *node, const rf_tensor *in, rf_tensor *out);
+
+/* Gives the node test values, if its inputs have them. */
+rf_status rf_node_try_test_values(rf_graph *g, rf_node *node);
+
+/* ---- For builders. These take NULL for the default graph, and do nothing once it has failed. ----
+ */
+
+/* Adds a node within the open scopes. `name` and `attrs` may be NULL. Returns its first output, or
+ * the node if it has none. */
+rf_value rf_graph_add(rf_graph *g, const rf_op_def *def, const char *name, const rf_value *in,
+                      size_t n_in, const rf_attr *attrs);
+
+/* Records `status` with this thread's message, unless it is RF_OK. Returns RF_NONE. */
+rf_value rf_graph_fail(rf_graph *g, rf_status status);
+
+/* The resolved graph, or NULL if there is none or it has failed. */
+rf_graph *rf_graph_building(rf_graph *g);
+
+/* Says why `value` is not a tensor of `g` (or a node, if allowed). The graph does not fail. */
+rf_status rf_graph_edge(rf_graph *g, rf_value value, bool allow_node, rf_edge *out);
+
+/* The tensor's dtype, shape and constant value, if any. Otherwise fails the graph and gives NULL.
+ */
+const rf_tensor *rf_graph_tensor(rf_graph *g, rf_value value);
+
+/* rf_graph_edge() in the value's own graph. */
+rf_status rf_value_edge(rf_value value, bool allow_node, rf_edge *out);
+
+rf_value rf_edge_value(const rf_graph *g, rf_edge edge);
+const char *rf_edge_name(rf_edge edge);
+
+/* Refuses a user's tensor that cannot stand in for the edge. `role` is such as "its feed". */
+rf_status rf_edge_check_tensor(rf_edge edge, const rf_tensor *tensor, const char *role);
+
+/* Refuses a user's name for a node or scope that GraphDef and HDF5 could not both hold. */
+rf_status rf_name_check(const char *name);
+
+/* Opens a scope like the current one, which the caller then edits through g->scope. */
+bool rf_scope_begin(rf_graph *g);
+
+void rf_collection_remove(rf_graph *g, const char *name, rf_value value);
+void rf_collections_release(rf_graph *g);
+
+#endif

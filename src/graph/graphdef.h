@@ -1,0 +1,14 @@
+/* Graphs as TensorFlow's GraphDef messages: in checkpoints, and from a worker to the other ranks.
+ */
+#ifndef RF_GRAPH_GRAPHDEF_H
+#define RF_GRAPH_GRAPHDEF_H
+
+#include "graph/graph.h"
+
+/* Release *bytes with free(). */
+rf_status rf_graphdef_write(const rf_graph *g, void **bytes, size_t *size);
+
+/* Nodes must come after their inputs, as rf_graphdef_write() puts them. */
+rf_status rf_graphdef_read(const void *bytes, size_t size, rf_graph **out);
+
+#endif

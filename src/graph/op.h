@@ -1,0 +1,135 @@
+/* Op definitions. The passes, the executor and differentiation consult these, and never switch on
+ * which op a node has. */
+#ifndef RF_GRAPH_OP_H
+#define RF_GRAPH_OP_H
+
+#include "graph/attr.h"
+#include "rankflow/graph.h"
+
+#define RF_OP_MAX_INPUTS 10
+
+enum rf_input_flags {
+    RF_INPUT_LIST = 1 << 0,     /* N inputs, with the same N >= 1 for each list of the op */
+    RF_INPUT_CONST = 1 << 1,    /* its value decides an output's shape, so a plan must know it */
+    RF_INPUT_REF = 1 << 2,      /* a variable, which the kernel writes in place */
+    RF_INPUT_SCALAR = 1 << 3,   /* must have rank 0 */
+    RF_INPUT_OPTIONAL = 1 << 4, /* may be left out, if it is the last */
+};
+
+typedef struct rf_input_def {
+    const char *name;
+    const char *type; /* the attribute that records its dtype ("T"), or NULL; inputs that name the
+                       * same one must agree */
+    rf_dtypes allowed;
+    unsigned flags;
+} rf_input_def;
+
+enum rf_op_flags {
+    /* Has a side effect: never folded or dropped. Implied by a REF input. Output 0 of an op with a
+     * REF input is a copy of input 0 after the write; the executor makes it, not the kernel. */
+    RF_OP_STATEFUL = 1 << 0,
+    RF_OP_CONSTANT = 1 << 1,    /* no kernel: the shape rule sets the output's data */
+    RF_OP_FED = 1 << 2,         /* no kernel: each run supplies the output */
+    RF_OP_VARIABLE = 1 << 3,    /* no kernel: the output is memory in the store */
+    RF_OP_VIEW = 1 << 4,        /* no kernel: the output is input 0's bytes */
+    RF_OP_SHAPE_ONLY = 1 << 5,  /* the kernel reads its inputs' shapes, never their data */
+    RF_OP_INITIALIZES = 1 << 6, /* writes its REF inputs without reading them */
+    /* Element i of the result, and of each REF input, depends only on element i of the inputs of
+     * that shape and on scalars, with the same bits wherever the tensor is cut. */
+    RF_OP_ELEMENTWISE = 1 << 7,
+    /* Input 0 is the output's shape, and the kernel can make any run of elements by itself. */
+    RF_OP_GENERATOR = 1 << 8,
+    /* Has the attributes seed and seed2, and an optional last input int64[3] that plans supply: the
+     * two seeds to use, and how many 128-bit Philox samples earlier runs have reserved. */
+    RF_OP_RANDOM = 1 << 9,
+    /* Combines one contribution per worker: see `workers` in rf_kernel_args. */
+    RF_OP_JOINT = 1 << 10,
+    /* The kernel waits for I/O, so it gets a thread of its own and may allocate. It does not hold
+     * the store's lock, so its variables must be ones that nothing else is using. */
+    RF_OP_BLOCKING = 1 << 11,
+};
+
+typedef struct rf_op_def rf_op_def;
+
+/* in[i].data is the input's value if that is known by now, and otherwise NULL. Shapes may have
+ * unknown parts while the graph is built; in a plan they do not, and CONST inputs are known. The
+ * inputs' number, dtypes and SCALAR flags have been checked. */
+typedef struct rf_infer_args {
+    const rf_op_def *def;
+    const void *attrs;
+    const rf_tensor *in;
+    size_t n_in;
+    rf_tensor *out; /* set dtype and shape */
+    size_t n_out;
+} rf_infer_args;
+
+/* Outputs never overlap inputs. Data is aligned for its dtype only, and may have no elements. */
+typedef struct rf_kernel_args {
+    const rf_op_def *def;
+    const void *attrs;
+    const rf_tensor *in;
+    size_t n_in;
+    const rf_tensor *out;
+    size_t n_out;
+    void *scratch;
+    int threads;
+    int64_t first_element;           /* GENERATOR: where `out` starts within the whole result */
+    const rf_tensor *const *workers; /* JOINT: each worker's `in`, in worker order */
+    size_t n_workers;
+} rf_kernel_args;
+
+/* dy[j] has the shape of out[j], and is RF_NONE where nothing flows back, though never all. Set
+ * dx[i] where wanted[i]; it starts as RF_NONE, which means no gradient. */
+typedef struct rf_grad_args {
+    const rf_op_def *def;
+    const void *attrs;
+    const rf_value *in;
+    size_t n_in;
+    const rf_value *out;
+    size_t n_out;
+    const rf_value *dy;
+    const bool *wanted;
+    rf_value *dx;
+} rf_grad_args;
+
+struct rf_op_def {
+    const char *name;   /* TensorFlow's, or one that starts with Rf */
+    const char *label;  /* the default name of its nodes, where that is not `name` */
+    const char *symbol; /* in formulas: an infix operator such as "+", or a function's name */
+    rf_input_def inputs[RF_OP_MAX_INPUTS];
+    size_t n_outputs;
+    size_t (*count_outputs)(const void *attrs, size_t n_in); /* where n_outputs varies */
+    const rf_attr_def *attrs;
+    size_t attrs_size;
+    unsigned flags;
+    const void *context; /* for functions that serve a family of ops */
+
+    rf_status (*infer)(const rf_infer_args *args);
+    size_t (*scratch_bytes)(const rf_kernel_args *args);     /* optional; sees shapes and threads */
+    rf_status (*compute)(const rf_kernel_args *args);        /* allocates nothing */
+    void (*gradient)(rf_graph *g, const rf_grad_args *args); /* NULL: asking for it is an error */
+};
+
+/* Makes the op known by name, for graphs that come from a file or from another rank. */
+#define RF_REGISTER_OP(def)                                       \
+    __attribute__((constructor)) static void register_##def(void) \
+    {                                                             \
+        (void)rf_op_def_register(&(def));                         \
+    }
+
+rf_status rf_op_def_register(const rf_op_def *def);
+const rf_op_def *rf_op_def_find(const char *name);
+
+/* Refuses a number of inputs that the op cannot have. *list_length is N, or 0 without lists. */
+rf_status rf_op_def_check_arity(const rf_op_def *def, size_t n_in, size_t *list_length);
+
+/* Describes input `index` of a node that has `n_in` inputs. */
+const rf_input_def *rf_op_def_input(const rf_op_def *def, size_t n_in, size_t index);
+
+bool rf_op_def_writes(const rf_op_def *def); /* has a REF input */
+bool rf_op_def_has_effect(const rf_op_def *def);
+
+/* The shape rule of an op whose outputs are all like input 0. */
+rf_status rf_infer_like_input(const rf_infer_args *args);
+
+#endif

@@ -1,0 +1,15 @@
+/* Vector code that is chosen when the program starts, so one binary runs on any CPU.
+ *
+ * The build forbids contracting a * b + c, and no loop may rely on reordering a sum. Every variant,
+ * and each loop's tail, then gives the same bits. */
+#ifndef RF_KERNELS_VECTORIZE_H
+#define RF_KERNELS_VECTORIZE_H
+
+/* ThreadSanitizer cannot run the resolvers, which are called before it has started. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define RF_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define RF_VECTORIZED
+#endif
+
+#endif

@@ -1,0 +1,177 @@
+/* Constants, placeholders, identities and groups. */
+#include "ops/basic.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "rankflow/training.h"
+
+/* ---- Const ---- */
+
+typedef struct {
+    rf_tensor value;
+} const_attrs;
+
+static const rf_attr_def const_attr_defs[] = { RF_REQUIRED(const_attrs, value, TENSOR), { 0 } };
+
+static rf_status infer_const(const rf_infer_args *args)
+{
+    args->out[0] = ((const const_attrs *)args->attrs)->value;
+    return RF_OK;
+}
+
+const rf_op_def rf_op_const = {
+    .name = "Const",
+    .n_outputs = 1,
+    .attrs = const_attr_defs,
+    .attrs_size = sizeof(const_attrs),
+    .flags = RF_OP_CONSTANT,
+    .infer = infer_const,
+};
+RF_REGISTER_OP(rf_op_const)
+
+rf_value rf_constant(rf_graph *g, rf_tensor tensor)
+{
+    return rf_graph_add(
+        g, &rf_op_const, NULL, NULL, 0,
+        RF_ATTRS(RF_ATTR_TENSOR("value", tensor), RF_ATTR_TYPE("dtype", tensor.dtype)));
+}
+
+rf_value rf_int_vector(rf_graph *g, const int64_t *values, int count)
+{
+    return rf_constant(g, rf_tensor_view(RF_INT64, RF_SHAPE(count), values));
+}
+
+rf_value rf_scalar(rf_graph *g, rf_dtype dtype, double value)
+{
+    union {
+        float f32[2];
+        double f64[2];
+        int8_t i8;
+        int16_t i16;
+        int32_t i32;
+        int64_t i64;
+        uint8_t u8;
+    } element;
+    memset(&element, 0, sizeof element);
+    int64_t whole = value >= -0x1p63 && value < 0x1p63 ? (int64_t)value : 0;
+
+    if (dtype == RF_FLOAT32 || dtype == RF_COMPLEX64)
+        element.f32[0] = (float)value;
+    else if (dtype == RF_FLOAT64 || dtype == RF_COMPLEX128)
+        element.f64[0] = value;
+    else if (dtype == RF_INT64)
+        element.i64 = whole;
+    else if (dtype == RF_INT32)
+        element.i32 = (int32_t)whole;
+    else if (dtype == RF_INT16)
+        element.i16 = (int16_t)whole;
+    else
+        element.u8 = dtype == RF_BOOL ? whole != 0 : (uint8_t)whole;
+
+    rf_tensor tensor = rf_tensor_view(dtype, RF_SCALAR, &element);
+    if (rf_dtype_in(dtype, RF_INTEGERS | RF_ONLY(RF_BOOL)) && rf_tensor_at(&tensor, 0) != value)
+        return rf_graph_fail(
+            g, rf_error(RF_ERR_TYPE, "%s cannot hold %.17g", rf_dtype_name(dtype), value));
+    return rf_constant(g, tensor);
+}
+
+rf_value rf_scalar_like(rf_graph *g, rf_value like, double value)
+{
+    const rf_tensor *tensor = rf_graph_tensor(g, like);
+    return tensor ? rf_scalar(g, tensor->dtype, value) : RF_NONE;
+}
+
+/* ---- Placeholder ---- */
+
+const rf_attr_def rf_declared_attr_defs[] = {
+    RF_REQUIRED(rf_declared_attrs, dtype, TYPE),
+    { offsetof(rf_declared_attrs, shape),
+      false,
+      { .name = "shape", .kind = RF_KIND_SHAPE, .as.shape.rank = RF_UNKNOWN } },
+    { 0 },
+};
+
+rf_status rf_infer_declared(const rf_infer_args *args)
+{
+    const rf_declared_attrs *attrs = args->attrs;
+    args->out[0] = (rf_tensor){ attrs->dtype, attrs->shape, NULL };
+    return RF_OK;
+}
+
+const rf_op_def rf_op_placeholder = {
+    .name = "Placeholder",
+    .n_outputs = 1,
+    .attrs = rf_declared_attr_defs,
+    .attrs_size = sizeof(rf_declared_attrs),
+    .flags = RF_OP_FED,
+    .infer = rf_infer_declared,
+};
+RF_REGISTER_OP(rf_op_placeholder)
+
+rf_value rf_placeholder(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape)
+{
+    return rf_graph_add(g, &rf_op_placeholder, name, NULL, 0,
+                        RF_ATTRS(RF_ATTR_TYPE("dtype", dtype), RF_ATTR_SHAPE("shape", shape)));
+}
+
+/* ---- Identity, StopGradient and NoOp ---- */
+
+void rf_gradient_pass_through(rf_graph *g, const rf_grad_args *args)
+{
+    (void)g;
+    args->dx[0] = args->dy[0];
+}
+
+const rf_op_def rf_op_identity = {
+    .name = "Identity",
+    .symbol = "identity",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_VIEW | RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .gradient = rf_gradient_pass_through,
+};
+RF_REGISTER_OP(rf_op_identity)
+
+rf_value rf_identity(rf_graph *g, const char *name, rf_value x)
+{
+    return rf_graph_add(g, &rf_op_identity, name, &x, 1, NULL);
+}
+
+void rf_gradient_none(rf_graph *g, const rf_grad_args *args)
+{
+    (void)g, (void)args;
+}
+
+static const rf_op_def op_stop_gradient = {
+    .name = "StopGradient",
+    .symbol = "stop_gradient",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_VIEW | RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .gradient = rf_gradient_none,
+};
+RF_REGISTER_OP(op_stop_gradient)
+
+rf_value rf_stop_gradient(rf_graph *g, rf_value x)
+{
+    return rf_graph_add(g, &op_stop_gradient, NULL, &x, 1, NULL);
+}
+
+const rf_op_def rf_op_no_op = { .name = "NoOp" };
+RF_REGISTER_OP(rf_op_no_op)
+
+rf_value rf_named_group(rf_graph *g, const char *name, const rf_value *values, size_t count)
+{
+    rf_value group = RF_NONE;
+    RF_WITH (rf_scope_after(g, values, count))
+        group = rf_graph_add(g, &rf_op_no_op, name, NULL, 0, NULL);
+    return group;
+}
+
+rf_value rf_group(rf_graph *g, const rf_value *values, size_t count)
+{
+    return rf_named_group(g, "group_deps", values, count);
+}

@@ -1,0 +1,34 @@
+/* Facts about a job, for reports. */
+#ifndef RF_RUNTIME_SURVEY_H
+#define RF_RUNTIME_SURVEY_H
+
+#include "runtime/shards.h"
+
+/* ---- Of a running job. `cluster` is not NULL. ---- */
+
+const char *rf_cluster_host(const rf_cluster *cluster, int rank);
+int rf_cluster_pid(const rf_cluster *cluster, int rank);
+int rf_cluster_threads(const rf_cluster *cluster, int rank);
+
+/* "mpi", or "none" for a job of one rank. */
+const char *rf_cluster_transport(const rf_cluster *cluster);
+
+/* ---- Of a job that is only imagined. `servers` is 0 when they are colocated. ---- */
+
+/* Like rf_session_shards(). */
+rf_status rf_survey_shards(rf_graph *g, int workers, int servers, rf_value variable,
+                           rf_placed_rows **shards, size_t *count);
+
+typedef struct rf_rank_survey {
+    size_t variable_bytes; /* all of the graph's variables, whether or not the step uses them */
+    size_t arena_bytes;
+    size_t bytes_sent, bytes_received; /* per step, to and from other ranks */
+} rf_rank_survey;
+
+/* Fills ranks[0..workers + servers) for a job in which every worker runs this step. Only the feeds'
+ * dtypes and shapes are read. */
+rf_status rf_survey_step(rf_graph *g, int workers, int servers, const rf_feed *feeds,
+                         size_t n_feeds, const rf_value *fetches, size_t n_fetches,
+                         rf_rank_survey *ranks);
+
+#endif

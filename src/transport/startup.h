@@ -1,0 +1,23 @@
+/* Starting and ending MPI. Starts and finishes nest, and only the outermost pair acts. */
+#ifndef RF_TRANSPORT_STARTUP_H
+#define RF_TRANSPORT_STARTUP_H
+
+#include "base/status.h"
+
+/* Whether mpirun, srun or the like started this process, or its program has initialised MPI. */
+bool rf_mpi_launched(void);
+
+/* Initialises MPI unless the program has. Gives this process's place in MPI_COMM_WORLD. */
+rf_status rf_mpi_start(int *rank, int *size);
+
+/* Finalises MPI if we initialised it. Collective. */
+void rf_mpi_finish(void);
+
+/* Whether a thread of ours may call MPI while the program's own threads go on. */
+bool rf_mpi_allows_service_thread(void);
+
+/* Collective over MPI_COMM_WORLD, for use outside an open cluster. Every rank gets the status and
+ * the message of the lowest rank that failed, or RF_OK. */
+rf_status rf_mpi_agree(rf_status status);
+
+#endif
