@@ -1,0 +1,33 @@
+/* What the sub-commands of `rankflow` share. Each returns the process's exit status. */
+#ifndef RF_LAUNCHER_COMMAND_H
+#define RF_LAUNCHER_COMMAND_H
+
+#include "base/memory.h"
+
+enum {
+    EXIT_BAD_INPUT = 2, /* bad usage, config or input */
+    EXIT_STOPPED = 75,  /* saved and stopped early; EX_TEMPFAIL, on which a batch script requeues */
+};
+
+/* The command line. A flag that was not given is NULL. */
+typedef struct arguments {
+    char **words; /* all that follows the program's name, up to any "--" */
+    size_t n_words;
+    char **mpirun_words; /* all that follows "--" */
+    size_t n_mpirun_words;
+
+    const char *operand; /* CONFIG or FILE */
+    const char *json;
+    const char *out, *mode;
+    const char *workers, *ps, *transport, *threads, *timeout, *hostfile;
+    RF_VECTOR(const char *) settings; /* each --set, in order */
+} arguments;
+
+/* Reports this thread's error message and returns EXIT_BAD_INPUT. Under mpirun all ranks call it,
+ * and one prints. */
+int refuse(void);
+
+int command_train(const arguments *args);
+int command_plan(const arguments *args);
+
+#endif
