@@ -1,0 +1,40 @@
+/* For writing the loops that loops.h declares. */
+#ifndef RF_KERNELS_LOOP_BODY_H
+#define RF_KERNELS_LOOP_BODY_H
+
+#include <tgmath.h>
+
+#include "kernels/dispatch.h"
+#include "kernels/loops.h"
+#include "kernels/vectorize.h"
+
+/* Heads a loop that gains from wide vectors. The clones are static, because compilers disagree on
+ * how to link others. */
+#define RF_VECTOR_LOOP(name)                                           \
+    RF_VECTORIZED static void name##_clones(const rf_loop_args *args); \
+    void name(const rf_loop_args *args)                                \
+    {                                                                  \
+        name##_clones(args);                                           \
+    }                                                                  \
+    RF_VECTORIZED static void name##_clones(const rf_loop_args *args)
+
+/* If args->dtype is in SET, stores `formula` for each element, as `type`. In the formula, x is the
+ * element of the first input and y that of the second. */
+#define RF_UNARY(SET, type, formula) RF_LOOP_BODY_(SET, type, 0, formula)
+#define RF_BINARY(SET, type, formula) RF_LOOP_BODY_(SET, type, 1, formula)
+
+#define RF_LOOP_BODY_(SET, type, last, formula)                   \
+    RF_FOR_##SET(args->dtype, {                                   \
+        typedef type result;                                      \
+        const element *xs = args->in[0], *ys = args->in[last];    \
+        result *out = args->out;                                  \
+        for (size_t i = 0, count = args->count; i < count; i++) { \
+            element x = xs[i], y __attribute__((unused)) = ys[i]; \
+            out[i] = (result)(formula);                           \
+        }                                                         \
+    })
+
+/* Unsigned arithmetic wraps, and its low bits are the wrapped result for every narrower integer. */
+#define RF_WRAPPING(x) ((uint64_t)(x))
+
+#endif

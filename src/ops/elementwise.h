@@ -1,0 +1,49 @@
+/* What the element-wise ops share. */
+#ifndef RF_OPS_ELEMENTWISE_H
+#define RF_OPS_ELEMENTWISE_H
+
+#include "graph/graph.h"
+#include "kernels/loops.h"
+
+/* NumPy's rule, on shapes that may have unknown parts. */
+rf_status rf_shape_broadcast(rf_shape a, rf_shape b, rf_shape *out);
+
+/* Shape rules. The output has the dtype of the last input. */
+rf_status rf_infer_broadcast(const rf_infer_args *args);
+rf_status rf_infer_same_shape(const rf_infer_args *args); /* of all inputs not flagged SCALAR */
+
+/* The kernel of an op whose context points to its loop. */
+rf_status rf_compute_elementwise(const rf_kernel_args *args);
+
+/* clang-format off */
+
+/* The members of a definition that make it such an op. */
+#define RF_ELEMENTWISE(loop, shape_rule)                                                  \
+    .n_outputs = 1, .flags = RF_OP_ELEMENTWISE, .context = (rf_loop *const[]){ (loop) }, \
+    .infer = (shape_rule), .compute = rf_compute_elementwise
+
+/* Define and register an op on x, or on x and y, with its builder. The further arguments are
+ * members of the definition. */
+#define RF_UNARY_OP(builder, dtypes, ...)                            \
+    static const rf_op_def op_##builder = {                          \
+        .inputs = { { "x", "T", (dtypes), 0 } }, __VA_ARGS__         \
+    };                                                               \
+    RF_REGISTER_OP(op_##builder)                                     \
+    rf_value builder(rf_graph *g, rf_value x)                        \
+    {                                                                \
+        return rf_graph_add(g, &op_##builder, NULL, &x, 1, NULL);    \
+    }
+
+#define RF_BINARY_OP(builder, dtypes, ...)                                                \
+    static const rf_op_def op_##builder = {                                               \
+        .inputs = { { "x", "T", (dtypes), 0 }, { "y", "T", (dtypes), 0 } }, __VA_ARGS__   \
+    };                                                                                    \
+    RF_REGISTER_OP(op_##builder)                                                          \
+    rf_value builder(rf_graph *g, rf_value x, rf_value y)                                 \
+    {                                                                                     \
+        return rf_graph_add(g, &op_##builder, NULL, RF_LIST(x, y), NULL);                 \
+    }
+
+/* clang-format on */
+
+#endif
