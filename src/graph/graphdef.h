@@ -5,6 +5,10 @@
 
 #include "graph/graph.h"
 
+#define RF_GRAPHDEF_MAX_BYTES ((size_t)INT32_MAX - 4096) /* protobuf's limit, less a header */
+#define RF_COLOCATION_ATTR "_class"
+#define RF_COLOCATION_PREFIX "loc:@"
+
 /* Release *bytes with free(). */
 rf_status rf_graphdef_write(const rf_graph *g, void **bytes, size_t *size);
 

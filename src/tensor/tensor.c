@@ -82,6 +82,16 @@ int64_t rf_tensor_find_non_finite(const rf_tensor *tensor)
     return -1;
 }
 
+rf_status rf_tensor_check_finite(const rf_tensor *tensor)
+{
+    int64_t index = rf_tensor_find_non_finite(tensor);
+    if (index < 0)
+        return RF_OK;
+    const char *what = isinf(rf_tensor_at(tensor, index)) ? "an infinity" : "a NaN";
+    return rf_error(RF_ERR_NUMERIC, "found %s at element %lld of %s", what, (long long)index,
+                    rf_shape_text(tensor->shape).text);
+}
+
 rf_status rf_tensor_copy(rf_pool *pool, const rf_tensor *tensor, rf_tensor *out)
 {
     void *data = rf_pool_copy(pool, tensor->data, rf_tensor_bytes(tensor), 1);

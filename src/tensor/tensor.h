@@ -66,6 +66,9 @@ int64_t rf_tensor_int(const rf_tensor *tensor, size_t index);
 /* The index of the first NaN or infinity, or -1. */
 int64_t rf_tensor_find_non_finite(const rf_tensor *tensor);
 
+/* RF_ERR_NUMERIC, which says what that element is and where. */
+rf_status rf_tensor_check_finite(const rf_tensor *tensor);
+
 /* A copy whose data lives in `pool`. */
 rf_status rf_tensor_copy(rf_pool *pool, const rf_tensor *tensor, rf_tensor *out);
 

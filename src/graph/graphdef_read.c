@@ -1,0 +1,165 @@
+#include <string.h>
+
+#include "graph/graphdef.h"
+#include "graph/graphdef.pb-c.h"
+
+static rf_status read_shape(const RfPb__Shape *message, rf_shape *out)
+{
+    *out = message && message->unknown_rank ? RF_ANY_SHAPE : RF_SCALAR;
+    if (!message || message->unknown_rank)
+        return RF_OK;
+    out->rank = (int)RF_MIN(message->n_dim, INT32_MAX);
+    for (int i = 0; i < RF_MIN(out->rank, RF_MAX_RANK); i++)
+        out->dims[i] = message->dim[i]->size;
+    return rf_shape_check(*out);
+}
+
+static rf_status read_tensor(const RfPb__Tensor *message, rf_tensor *out)
+{
+    *out = (rf_tensor){ .dtype = (rf_dtype)message->dtype, .data = message->tensor_content.data };
+    RF_TRY(read_shape(message->tensor_shape, &out->shape));
+    RF_TRY(rf_tensor_check(out));
+    if (rf_tensor_bytes(out) != message->tensor_content.len)
+        return rf_error(RF_ERR_FORMAT, "a %s tensor of shape %s holds %zu bytes",
+                        rf_dtype_name(out->dtype), rf_shape_text(out->shape).text,
+                        message->tensor_content.len);
+    return RF_OK;
+}
+
+/* `out` borrows from `value`. */
+static rf_status read_attr(const char *name, const RfPb__AttrValue *value, rf_attr *out)
+{
+    switch (value->value_case) {
+    case RF_PB__ATTR_VALUE__VALUE_I:
+        *out = (rf_attr)RF_ATTR_INT(name, value->i);
+        return RF_OK;
+    case RF_PB__ATTR_VALUE__VALUE_F:
+        *out = (rf_attr)RF_ATTR_FLOAT(name, value->f);
+        return RF_OK;
+    case RF_PB__ATTR_VALUE__VALUE_B:
+        *out = (rf_attr)RF_ATTR_BOOL(name, value->b);
+        return RF_OK;
+    case RF_PB__ATTR_VALUE__VALUE_TYPE:
+        *out = (rf_attr)RF_ATTR_TYPE(name, (rf_dtype)value->type);
+        return RF_OK;
+    case RF_PB__ATTR_VALUE__VALUE_S:
+        *out = (rf_attr)RF_ATTR_STRING(name, value->s);
+        return RF_OK;
+    case RF_PB__ATTR_VALUE__VALUE_SHAPE:
+        *out = (rf_attr){ .name = name, .kind = RF_KIND_SHAPE };
+        return read_shape(value->shape, &out->as.shape);
+    case RF_PB__ATTR_VALUE__VALUE_TENSOR:
+        *out = (rf_attr){ .name = name, .kind = RF_KIND_TENSOR };
+        return read_tensor(value->tensor, &out->as.tensor);
+    case RF_PB__ATTR_VALUE__VALUE_LIST:
+        if (value->list->n_s || value->list->base.n_unknown_fields)
+            break;
+        *out = (rf_attr)RF_ATTR_INTS(name, value->list->i, value->list->n_i);
+        return RF_OK;
+    default:
+        break;
+    }
+    return rf_error(RF_ERR_UNSUPPORTED, "attribute %s is of a kind that we do not read", name);
+}
+
+static rf_status read_colocation(rf_graph *g, const RfPb__AttrValue *value, rf_node **out)
+{
+    size_t prefix = strlen(RF_COLOCATION_PREFIX);
+    bool is_one = value->value_case == RF_PB__ATTR_VALUE__VALUE_LIST && value->list->n_s == 1 &&
+                  strncmp(value->list->s[0], RF_COLOCATION_PREFIX, prefix) == 0;
+    *out = is_one ? rf_map_get(&g->by_name, value->list->s[0] + prefix) : NULL;
+    return *out ? RF_OK : rf_error(RF_ERR_FORMAT, "its colocation does not name one earlier node");
+}
+
+static rf_status read_attrs(rf_pool *pool, rf_graph *g, const RfPb__NodeDef *message,
+                            rf_node_spec *spec)
+{
+    rf_attr *attrs = rf_pool_alloc(pool, message->n_attr + 1, sizeof *attrs);
+    if (!attrs)
+        return RF_ERR_MEMORY;
+    spec->attrs = attrs;
+    for (size_t i = 0; i < message->n_attr; i++) {
+        const RfPb__AttrEntry *entry = message->attr[i];
+        if (!entry->key || !entry->value)
+            return rf_error(RF_ERR_FORMAT, "an attribute has no name or no value");
+        if (strcmp(entry->key, RF_COLOCATION_ATTR) == 0)
+            RF_TRY(read_colocation(g, entry->value, &spec->colocate));
+        else
+            RF_TRY(read_attr(entry->key, entry->value, attrs++));
+    }
+    return RF_OK;
+}
+
+static rf_status read_inputs(rf_pool *pool, rf_graph *g, const RfPb__NodeDef *message,
+                             rf_node_spec *spec)
+{
+    rf_edge *in = rf_pool_alloc(pool, message->n_input, sizeof *in);
+    spec->in = in;
+    spec->after.at = rf_pool_alloc(pool, message->n_input, sizeof(rf_node *));
+    if (!in || !spec->after.at)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < message->n_input; i++) {
+        const char *name = message->input[i];
+        bool is_control = name[0] == '^';
+        rf_value value;
+        rf_edge edge;
+        RF_TRY(rf_graph_find(g, name + is_control, &value));
+        if (!is_control && value.output == RF_WHOLE_NODE)
+            value.output = 0;
+        RF_TRY(rf_graph_edge(g, value, is_control, &edge));
+        if (is_control)
+            spec->after.at[spec->after.count++] = edge.node;
+        else
+            in[spec->n_in++] = edge;
+    }
+    return RF_OK;
+}
+
+static rf_status read_spec(rf_pool *pool, rf_graph *g, const RfPb__NodeDef *message,
+                           rf_node_spec *spec)
+{
+    if (rf_map_get(&g->by_name, message->name))
+        return rf_error(RF_ERR_FORMAT, "the name is used twice");
+    *spec = (rf_node_spec){ .def = rf_op_def_find(message->op), .name = message->name };
+    if (!spec->def)
+        return rf_error(RF_ERR_UNSUPPORTED, "the op %s is not registered here", message->op);
+    RF_TRY(rf_device_parse(message->device ? message->device : "", &spec->device));
+    RF_TRY(read_inputs(pool, g, message, spec));
+    return read_attrs(pool, g, message, spec);
+}
+
+static rf_status read_nodes(rf_pool *pool, const RfPb__GraphDef *message, rf_graph *g)
+{
+    for (size_t i = 0; i < message->n_node; i++) {
+        const RfPb__NodeDef *node = message->node[i];
+        if (!node->name || !node->op)
+            return rf_error(RF_ERR_FORMAT, "node %zu has no name or no op", i);
+        rf_node_spec spec;
+        rf_status status = read_spec(pool, g, node, &spec);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "node \"%s\"", node->name);
+        rf_node *added;
+        RF_TRY(rf_node_add(g, &spec, &added));
+    }
+    return RF_OK;
+}
+
+rf_status rf_graphdef_read(const void *bytes, size_t size, rf_graph **out)
+{
+    RfPb__GraphDef *message = rf_pb__graph_def__unpack(NULL, size, bytes);
+    if (!message)
+        return rf_error(RF_ERR_FORMAT, "not a GraphDef, or a truncated one");
+    rf_graph *g = NULL;
+    rf_pool pool = { 0 };
+    rf_status status = rf_graph_create(&g);
+    if (status == RF_OK)
+        status = read_nodes(&pool, message, g);
+    rf_pool_release(&pool);
+    rf_pb__graph_def__free_unpacked(message, NULL);
+    if (status != RF_OK) {
+        rf_graph_destroy(g);
+        return status;
+    }
+    *out = g;
+    return RF_OK;
+}

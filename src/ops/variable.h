@@ -1,0 +1,22 @@
+/* Variables, for the builders of state other than the user's. */
+#ifndef RF_OPS_VARIABLE_H
+#define RF_OPS_VARIABLE_H
+
+#include "graph/graph.h"
+
+extern const rf_op_def rf_op_assign;
+
+/* Opens a scope that is free of the others: no name prefix but `names`, and no control
+ * dependencies. It is colocated with `with`, if that is not NULL. */
+rf_graph *rf_scope_apart(rf_graph *g, const char *names, rf_node *with);
+
+/* A variable under exactly `name`, if that is free, that joins the global variables only. */
+rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
+                            rf_initializer initializer);
+
+/* The node of a variable. Otherwise fails the graph and gives NULL. */
+rf_node *rf_variable_node(rf_graph *g, rf_value variable);
+
+rf_value rf_initial_value(rf_graph *g, rf_initializer initializer, rf_dtype dtype, rf_shape shape);
+
+#endif
