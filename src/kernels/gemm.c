@@ -1,0 +1,272 @@
+#include "kernels/gemm.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <stdatomic.h>
+#include <string.h>
+#ifdef RF_HAVE_ONEDNN
+#include <dnnl.h>
+#endif
+
+#include "base/threads.h"
+#include "kernels/dispatch.h"
+#include "kernels/rows.h"
+
+/* Each cut makes the library pack an operand once more. We allow one such element for this many
+ * multiply-adds, which bounds what a single thread loses to a few percent at most. */
+#define WORK_PER_REPACK 512
+#define MIN_TILE_WORK 0x1p20 /* multiply-adds that are worth waking a thread for */
+#define TILE_MULTIPLE 16     /* keeps tiles on whole vectors and cache lines */
+
+/* ---- The libraries ---- */
+
+static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
+static char description[128];
+static bool onednn_has_avx2, onednn_has_avx512;
+
+/* Libraries built on OpenMP take their number of threads from the calling thread's setting.
+ * Returns that setting, for the caller to restore. */
+static int stay_on_this_thread(void)
+{
+    int before = omp_get_max_threads();
+    omp_set_num_threads(1);
+    return before;
+}
+
+static void set_up(void)
+{
+    int user_threads = stay_on_this_thread();
+    openblas_set_num_threads(1);
+    omp_set_num_threads(user_threads);
+
+    const char *config = openblas_get_config(); /* "OpenBLAS VERSION OPTIONS..." */
+    size_t name_length = strcspn(config, " ");
+    name_length += config[name_length] ? 1 + strcspn(config + name_length + 1, " ") : 0;
+    snprintf(description, sizeof description, "%.*s (%s)", (int)name_length, config,
+             openblas_get_corename());
+#ifdef RF_HAVE_ONEDNN
+    dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa();
+    onednn_has_avx2 = (isa & dnnl_cpu_isa_avx2) == dnnl_cpu_isa_avx2;
+    onednn_has_avx512 = (isa & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core;
+    const dnnl_version_t *version = dnnl_version();
+    const char *narrower = onednn_has_avx2 ? "AVX2" : "not used on this CPU";
+    size_t used = strlen(description);
+    snprintf(description + used, sizeof description - used, ", oneDNN %d.%d.%d (%s)",
+             version->major, version->minor, version->patch,
+             onednn_has_avx512 ? "AVX-512" : narrower);
+#endif
+}
+
+const char *rf_gemm_description(void)
+{
+    pthread_once(&set_up_once, set_up);
+    return description;
+}
+
+static double multiply_adds(const rf_gemm *gemm)
+{
+    return (double)gemm->m * (double)gemm->n * (double)gemm->k;
+}
+
+rf_gemm_library rf_gemm_choose(const rf_gemm *gemm)
+{
+    pthread_once(&set_up_once, set_up);
+    if (rf_dtype_in(gemm->dtype, RF_INTEGERS))
+        return RF_GEMM_LOOP;
+    bool narrow = gemm->n < 16, small = multiply_adds(gemm) < 0x1p18;
+    if (gemm->dtype != RF_FLOAT32 || narrow || small)
+        return RF_GEMM_OPENBLAS;
+    /* With AVX2, oneDNN ties at best on a transposed b, and is half as fast when m is small. */
+    bool onednn_wins = onednn_has_avx512 || (onednn_has_avx2 && !gemm->b.transpose);
+    return onednn_wins ? RF_GEMM_ONEDNN : RF_GEMM_OPENBLAS;
+}
+
+/* ---- One tile ---- */
+
+typedef struct {
+    size_t m, n;
+    const void *a, *b;
+    void *c;
+    size_t lda, ldb, ldc; /* elements between the starts of stored rows */
+} tile;
+
+static enum CBLAS_TRANSPOSE blas_transpose(const rf_gemm_operand *operand)
+{
+    if (!operand->transpose)
+        return CblasNoTrans;
+    return operand->conjugate ? CblasConjTrans : CblasTrans;
+}
+
+static void multiply_with_openblas(const rf_gemm *gemm, const tile *t)
+{
+    static const float one32[2] = { 1 }, zero32[2];
+    static const double one64[2] = { 1 }, zero64[2];
+    enum CBLAS_TRANSPOSE ta = blas_transpose(&gemm->a), tb = blas_transpose(&gemm->b);
+    int m = (int)t->m, n = (int)t->n, k = (int)gemm->k;
+    int lda = (int)t->lda, ldb = (int)t->ldb, ldc = (int)t->ldc;
+
+    if (gemm->dtype == RF_FLOAT32)
+        cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
+    else if (gemm->dtype == RF_FLOAT64)
+        cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
+    else if (gemm->dtype == RF_COMPLEX64)
+        cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, one32, t->a, lda, t->b, ldb, zero32, t->c, ldc);
+    else
+        cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, one64, t->a, lda, t->b, ldb, zero64, t->c, ldc);
+}
+
+static bool multiply_with_onednn(const rf_gemm *gemm, const tile *t)
+{
+#ifdef RF_HAVE_ONEDNN
+    return dnnl_sgemm(gemm->a.transpose ? 'T' : 'N', gemm->b.transpose ? 'T' : 'N',
+                      (dnnl_dim_t)t->m, (dnnl_dim_t)t->n, (dnnl_dim_t)gemm->k, 1, t->a,
+                      (dnnl_dim_t)t->lda, t->b, (dnnl_dim_t)t->ldb, 0, t->c,
+                      (dnnl_dim_t)t->ldc) == dnnl_success;
+#else
+    (void)gemm, (void)t;
+    return false;
+#endif
+}
+
+static void clear_tile(const rf_gemm *gemm, const tile *t)
+{
+    size_t size = rf_dtype_size(gemm->dtype);
+    for (size_t i = 0; i < t->m; i++)
+        memset((char *)t->c + i * t->ldc * size, 0, t->n * size);
+}
+
+/* In unsigned arithmetic, which wraps. */
+static void multiply_with_loop(const rf_gemm *gemm, const tile *t)
+{
+    size_t a_row = gemm->a.transpose ? 1 : t->lda, a_column = gemm->a.transpose ? t->lda : 1;
+    size_t b_row = gemm->b.transpose ? 1 : t->ldb, b_column = gemm->b.transpose ? t->ldb : 1;
+    clear_tile(gemm, t);
+    RF_FOR_INTEGERS(gemm->dtype, {
+        const element *a = t->a, *b = t->b;
+        for (size_t i = 0; i < t->m; i++) {
+            element *c = (element *)t->c + i * t->ldc;
+            for (size_t p = 0; p < gemm->k; p++) {
+                uint64_t factor = (uint64_t)a[i * a_row + p * a_column];
+                for (size_t j = 0; j < t->n; j++)
+                    c[j] =
+                        (element)((uint64_t)c[j] + factor * (uint64_t)b[p * b_row + j * b_column]);
+            }
+        }
+    });
+}
+
+/* ---- Tiling ---- */
+
+typedef struct {
+    size_t side, count; /* the last tile may be shorter than `side` */
+} cuts;
+
+typedef struct {
+    const rf_gemm *gemm;
+    rf_gemm_library library;
+    cuts rows, columns;
+    atomic_bool *failed;
+} tiling;
+
+static cuts cut_into(size_t length, size_t parts)
+{
+    size_t side = (length + parts - 1) / parts;
+    side = (side + TILE_MULTIPLE - 1) / TILE_MULTIPLE * TILE_MULTIPLE;
+    return (cuts){ side, (length + side - 1) / side };
+}
+
+static bool is_worth_cutting(const rf_gemm *gemm, size_t rows, size_t columns)
+{
+    double repacked =
+        (double)(rows - 1) / (double)gemm->m + (double)(columns - 1) / (double)gemm->n;
+    return repacked * WORK_PER_REPACK <= 1 &&
+           multiply_adds(gemm) >= MIN_TILE_WORK * (double)rows * (double)columns;
+}
+
+/* Halves the tiles' longer side for as long as that is cheap. */
+static void choose_tiles(tiling *work)
+{
+    const rf_gemm *gemm = work->gemm;
+    size_t rows = 1, columns = 1;
+    for (;;) {
+        bool tall = gemm->m / rows > gemm->n / columns;
+        if (!is_worth_cutting(gemm, tall ? 2 * rows : rows, tall ? columns : 2 * columns))
+            break;
+        *(tall ? &rows : &columns) *= 2;
+    }
+    work->rows = cut_into(gemm->m, rows);
+    work->columns = cut_into(gemm->n, columns);
+}
+
+static const char *matrix_in_batch(const rf_gemm_operand *operand, rf_shape batch, size_t index)
+{
+    const char *matrix = operand->matrices.data;
+    for (int i = batch.rank - 1; i >= 0; i--) {
+        matrix += index % (size_t)batch.dims[i] * operand->matrices.strides[i];
+        index /= (size_t)batch.dims[i];
+    }
+    return matrix;
+}
+
+static bool multiply(const rf_gemm *gemm, rf_gemm_library library, const tile *t)
+{
+    if (library == RF_GEMM_ONEDNN)
+        return multiply_with_onednn(gemm, t);
+    if (library == RF_GEMM_OPENBLAS)
+        multiply_with_openblas(gemm, t);
+    else
+        multiply_with_loop(gemm, t);
+    return true;
+}
+
+static void run_tile(const void *context, size_t item)
+{
+    const tiling *work = context;
+    const rf_gemm *gemm = work->gemm;
+    size_t size = rf_dtype_size(gemm->dtype);
+    size_t left = item % work->columns.count * work->columns.side;
+    size_t top = item / work->columns.count % work->rows.count * work->rows.side;
+    size_t index = item / work->columns.count / work->rows.count;
+    tile t = {
+        .m = RF_MIN(work->rows.side, gemm->m - top),
+        .n = RF_MIN(work->columns.side, gemm->n - left),
+        .c = (char *)gemm->c + ((index * gemm->m + top) * gemm->n + left) * size,
+        .lda = gemm->a.transpose ? gemm->m : gemm->k,
+        .ldb = gemm->b.transpose ? gemm->k : gemm->n,
+        .ldc = gemm->n,
+    };
+    if (gemm->k) {
+        t.a = matrix_in_batch(&gemm->a, gemm->batch, index) +
+              (gemm->a.transpose ? top : top * t.lda) * size;
+        t.b = matrix_in_batch(&gemm->b, gemm->batch, index) +
+              (gemm->b.transpose ? left * t.ldb : left) * size;
+        int user_threads = stay_on_this_thread();
+        if (!multiply(gemm, work->library, &t))
+            atomic_store(work->failed, true);
+        omp_set_num_threads(user_threads);
+    } else {
+        clear_tile(gemm, &t);
+    }
+    if (gemm->bias)
+        rf_add_to_rows((rf_block){ gemm->dtype, t.m, t.n, t.ldc }, t.c, t.c,
+                       (const char *)gemm->bias + left * size, gemm->relu);
+}
+
+rf_status rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
+{
+    if (!gemm->m || !gemm->n)
+        return RF_OK;
+    pthread_once(&set_up_once, set_up);
+    atomic_bool failed = false;
+    tiling work = { .gemm = gemm, .library = library, .failed = &failed };
+    choose_tiles(&work);
+
+    size_t products = (size_t)rf_shape_count(gemm->batch);
+    bool small = multiply_adds(gemm) * (double)products < MIN_TILE_WORK;
+    rf_parallel_for(small ? 1 : threads, products * work.rows.count * work.columns.count, run_tile,
+                    &work);
+    if (atomic_load(&failed))
+        return rf_error(RF_ERR_MEMORY, "oneDNN could not multiply [%zu,%zu] by [%zu,%zu]", gemm->m,
+                        gemm->k, gemm->k, gemm->n);
+    return RF_OK;
+}
