@@ -1,0 +1,278 @@
+#include "checkpoint/checkpoint.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "checkpoint/folders.h"
+
+/* ---- Opening ---- */
+
+static rf_status locate(rf_checkpoint *checkpoint, const char *path, bool is_folder)
+{
+    checkpoint->path = rf_pool_format(&checkpoint->pool, "%s", path);
+    checkpoint->file_path =
+        rf_pool_format(&checkpoint->pool, "%s%s", path, is_folder ? "/" RF_INDEX_FILE : "");
+    if (!checkpoint->path || !checkpoint->file_path)
+        return RF_ERR_MEMORY;
+    if (is_folder && !rf_folder_is_checkpoint(path))
+        return rf_error(RF_ERR_NOT_FOUND, "%s is not a checkpoint: it has no " RF_INDEX_FILE, path);
+    if (is_folder && !rf_path_exists(checkpoint->file_path) && errno == ENOENT)
+        return rf_error(RF_ERR_FORMAT, "%s is missing", checkpoint->file_path);
+    rf_path absolute;
+    RF_TRY(rf_path_absolute(NULL, checkpoint->file_path, &absolute));
+    return rf_path_parent(absolute.text, &checkpoint->folder);
+}
+
+static rf_status unsealed(const char *path)
+{
+    return rf_error(RF_ERR_FORMAT,
+                    "%s is damaged: it has lost its checksum, by being cut short or edited", path);
+}
+
+static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
+{
+    const char *path = checkpoint->file_path;
+    RF_TRY(rf_seal_check(path, &checkpoint->sealed));
+    if (!is_folder && !rf_hdf5_recognize(path))
+        return rf_error(RF_ERR_NOT_FOUND, "%s is not a model or a checkpoint: it is not HDF5",
+                        path);
+    RF_TRY(rf_hdf5_open(path, &checkpoint->file));
+    rf_status status =
+        rf_contents_read(path, checkpoint->file, &checkpoint->pool, &checkpoint->contents);
+
+    /* People edit models. An index is of no use unless it is as it was written. */
+    bool is_index = is_folder || checkpoint->contents.shards;
+    bool may_be_damage = status != RF_ERR_UNSUPPORTED && status != RF_ERR_MEMORY;
+    return is_index && !checkpoint->sealed && may_be_damage ? unsealed(path) : status;
+}
+
+static rf_status load(rf_checkpoint *checkpoint, const char *path)
+{
+    bool is_folder = rf_path_is_folder(path);
+    RF_TRY(locate(checkpoint, path, is_folder));
+    RF_TRY(read_file(checkpoint, is_folder));
+    const rf_contents *contents = &checkpoint->contents;
+    for (size_t i = 0; i < contents->n_tensors; i++) {
+        const rf_stored_tensor *tensor = &contents->tensors[i];
+        if (rf_map_get(&checkpoint->by_name, tensor->name))
+            return rf_error(RF_ERR_FORMAT, "%s has two tensors \"%s\"", path, tensor->name);
+        RF_TRY(rf_map_put(&checkpoint->by_name, tensor->name, (void *)tensor));
+    }
+    checkpoint->verified = rf_pool_alloc(&checkpoint->pool, contents->n_shards, sizeof(bool));
+    return checkpoint->verified ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status rf_checkpoint_load(const char *path, rf_checkpoint **out)
+{
+    rf_checkpoint *checkpoint = rf_alloc(1, sizeof *checkpoint);
+    if (!checkpoint)
+        return RF_ERR_MEMORY;
+    rf_status status = load(checkpoint, path);
+    if (status == RF_OK)
+        *out = checkpoint;
+    else
+        rf_checkpoint_destroy(checkpoint);
+    return status;
+}
+
+rf_status rf_checkpoint_open(const char *path, rf_checkpoint **out)
+{
+    RF_REQUIRE(path);
+    RF_REQUIRE(out);
+    rf_status status = rf_checkpoint_load(path, out);
+    return status == RF_ERR_NOT_FOUND || status == RF_ERR_TYPE ? RF_ERR_FORMAT : status;
+}
+
+void rf_checkpoint_destroy(rf_checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        return;
+    (void)rf_hdf5_close(checkpoint->file, RF_OK); /* it was only read */
+    rf_map_release(&checkpoint->by_name, NULL);
+    rf_pool_release(&checkpoint->pool);
+    free(checkpoint);
+}
+
+/* ---- What it holds ---- */
+
+int64_t rf_checkpoint_step(const rf_checkpoint *checkpoint)
+{
+    return checkpoint ? checkpoint->contents.step : 0;
+}
+
+static const rf_note *find_note(const rf_checkpoint *checkpoint, const char *key, bool is_text)
+{
+    const rf_contents *contents = &checkpoint->contents;
+    for (const rf_note *note = contents->notes; note < contents->notes + contents->n_notes; note++)
+        if ((note->text != NULL) == is_text && strcmp(note->key, key) == 0)
+            return note;
+    return NULL;
+}
+
+rf_status rf_checkpoint_text(rf_checkpoint *checkpoint, const char *key, const char **out)
+{
+    RF_REQUIRE(checkpoint);
+    RF_REQUIRE(key);
+    RF_REQUIRE(out);
+    const rf_note *note = find_note(checkpoint, key, true);
+    if (!note)
+        return rf_error(RF_ERR_NOT_FOUND, "%s has no text \"%s\"", checkpoint->path, key);
+    *out = note->text;
+    return RF_OK;
+}
+
+rf_status rf_checkpoint_int(rf_checkpoint *checkpoint, const char *key, int64_t *out)
+{
+    RF_REQUIRE(checkpoint);
+    RF_REQUIRE(key);
+    RF_REQUIRE(out);
+    const rf_note *note = find_note(checkpoint, key, false);
+    if (!note)
+        return rf_error(RF_ERR_NOT_FOUND, "%s has no number \"%s\"", checkpoint->path, key);
+    *out = note->number;
+    return RF_OK;
+}
+
+const char *rf_checkpoint_name(const rf_checkpoint *checkpoint, size_t index)
+{
+    bool exists = checkpoint && index < checkpoint->contents.n_tensors;
+    return exists ? checkpoint->contents.tensors[index].name : NULL;
+}
+
+rf_status rf_checkpoint_find(const rf_checkpoint *checkpoint, const char *name,
+                             const rf_stored_tensor **out)
+{
+    *out = rf_map_get(&checkpoint->by_name, name);
+    return *out ? RF_OK
+                : rf_error(RF_ERR_NOT_FOUND, "%s has no variable \"%s\"", checkpoint->path, name);
+}
+
+rf_status rf_checkpoint_describe(const rf_checkpoint *checkpoint, const char *name, rf_tensor *out)
+{
+    RF_REQUIRE(checkpoint);
+    RF_REQUIRE(name);
+    RF_REQUIRE(out);
+    const rf_stored_tensor *tensor;
+    RF_TRY(rf_checkpoint_find(checkpoint, name, &tensor));
+    *out = tensor->whole;
+    return RF_OK;
+}
+
+/* ---- Verifying ---- */
+
+static rf_status shard_path(const rf_checkpoint *checkpoint, size_t shard, rf_path *out)
+{
+    return rf_path_format(out, "%s/" RF_SHARD_FILE, checkpoint->folder.text, shard);
+}
+
+static rf_status verify_shard(rf_checkpoint *checkpoint, size_t shard)
+{
+    rf_path path;
+    RF_TRY(shard_path(checkpoint, shard, &path));
+    rf_status status = rf_digest_check(path.text, checkpoint->contents.shards[shard]);
+    checkpoint->verified[shard] = status == RF_OK;
+    return status;
+}
+
+rf_status rf_checkpoint_verify(rf_checkpoint *checkpoint)
+{
+    RF_REQUIRE(checkpoint);
+    if (checkpoint->contents.version && !checkpoint->sealed)
+        return unsealed(checkpoint->file_path);
+    for (size_t i = 0; i < checkpoint->contents.n_shards; i++)
+        RF_TRY(verify_shard(checkpoint, i));
+    return RF_OK;
+}
+
+/* How many of the slice's rows come before the tensor's `row`. */
+static int64_t rows_before(rf_strided_rows slice, int64_t row)
+{
+    int64_t count = (RF_MAX(row - slice.first, 0) + slice.stride - 1) / slice.stride;
+    return RF_MIN(count, slice.count);
+}
+
+/* The part of a slice, numbered as in its shard, that lies within the tensor's `rows`. */
+static rf_rows overlap(rf_strided_rows slice, rf_rows rows)
+{
+    int64_t first = rows_before(slice, rows.first);
+    return (rf_rows){ first, rows_before(slice, rows.first + rows.count) - first };
+}
+
+rf_status rf_checkpoint_verify_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                    rf_rows rows)
+{
+    for (size_t i = 0; i < tensor->n_slices; i++) {
+        const rf_stored_slice *slice = &tensor->slices[i];
+        if (overlap(slice->rows, rows).count && !checkpoint->verified[slice->shard])
+            RF_TRY(verify_shard(checkpoint, (size_t)slice->shard));
+    }
+    return RF_OK;
+}
+
+/* ---- Reading values ---- */
+
+/* Reads `part` of the dataset into every `stride`-th row at `to`. HDF5 could, but slowly. */
+static rf_status read_spread(rf_hdf5 *shard, const char *dataset, rf_rows part, int64_t stride,
+                             const rf_tensor *like, char *to)
+{
+    size_t row_bytes = rf_tensor_row_bytes(like);
+    int64_t step = RF_MIN(rf_hdf5_rows_per_piece(like), part.count);
+    rf_tensor piece = { like->dtype, like->shape, rf_alloc_buffer((size_t)step * row_bytes) };
+    rf_status status = piece.data ? RF_OK : RF_ERR_MEMORY;
+    for (int64_t done = 0; status == RF_OK && done < part.count; done += step) {
+        int64_t count = RF_MIN(step, part.count - done);
+        piece.shape = rf_shape_with_rows(like->shape, count);
+        status = rf_hdf5_read_rows(shard, dataset, part.first + done, &piece);
+        for (int64_t i = 0; status == RF_OK && i < count; i++)
+            memcpy(to + (size_t)((done + i) * stride) * row_bytes,
+                   (char *)piece.data + (size_t)i * row_bytes, row_bytes);
+    }
+    free(piece.data);
+    return status;
+}
+
+static rf_status read_slice(const rf_checkpoint *checkpoint, const char *dataset,
+                            const rf_stored_slice *slice, int64_t first, const rf_tensor *rows)
+{
+    rf_rows part = overlap(slice->rows, (rf_rows){ first, rf_shape_rows(rows->shape) });
+    if (!part.count || !rf_tensor_count(rows))
+        return RF_OK;
+    int64_t stride = slice->rows.stride, row = slice->rows.first + part.first * stride - first;
+    rf_tensor run = { rows->dtype, rf_shape_with_rows(rows->shape, part.count),
+                      (char *)rows->data + (size_t)row * rf_tensor_row_bytes(rows) };
+    rf_path path;
+    rf_hdf5 *shard;
+    RF_TRY(shard_path(checkpoint, (size_t)slice->shard, &path));
+    RF_TRY(rf_hdf5_open(path.text, &shard));
+    return rf_hdf5_close(shard, stride == 1
+                                    ? rf_hdf5_read_rows(shard, dataset, part.first, &run)
+                                    : read_spread(shard, dataset, part, stride, rows, run.data));
+}
+
+rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                  int64_t first, const rf_tensor *rows)
+{
+    if (!checkpoint->contents.shards)
+        return rf_hdf5_read_rows(checkpoint->file, tensor->dataset, first, rows);
+    RF_TRY(rf_checkpoint_verify_rows(checkpoint, tensor,
+                                     (rf_rows){ first, rf_shape_rows(rows->shape) }));
+    for (size_t i = 0; i < tensor->n_slices; i++)
+        RF_TRY(read_slice(checkpoint, tensor->dataset, &tensor->slices[i], first, rows));
+    return RF_OK;
+}
+
+rf_status rf_checkpoint_read(rf_checkpoint *checkpoint, const char *name, void *data, size_t size)
+{
+    RF_REQUIRE(checkpoint);
+    RF_REQUIRE(name);
+    if (size)
+        RF_REQUIRE(data);
+    const rf_stored_tensor *tensor;
+    RF_TRY(rf_checkpoint_find(checkpoint, name, &tensor));
+    rf_tensor whole = { tensor->whole.dtype, tensor->whole.shape, data };
+    if (size != rf_tensor_bytes(&whole))
+        return rf_error(RF_ERR_ARGUMENT, "\"%s\" is %s %s, which is %zu bytes, not %zu", name,
+                        rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text,
+                        rf_tensor_bytes(&whole), size);
+    return rf_checkpoint_read_rows(checkpoint, tensor, 0, &whole);
+}

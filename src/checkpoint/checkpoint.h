@@ -1,0 +1,37 @@
+/* The inside of an open checkpoint, model or plain HDF5 file. */
+#ifndef RF_CHECKPOINT_CHECKPOINT_H
+#define RF_CHECKPOINT_CHECKPOINT_H
+
+#include "base/file.h"
+#include "base/map.h"
+#include "checkpoint/format.h"
+#include "rankflow/checkpoint.h"
+
+struct rf_checkpoint {
+    const char *path;      /* as it was given */
+    const char *file_path; /* of the index or the one file */
+    rf_path folder;        /* that holds that file, and any shards */
+    rf_hdf5 *file;
+    bool sealed; /* and found intact */
+    rf_contents contents;
+    rf_map by_name; /* of the tensors */
+    bool *verified; /* one per shard */
+    rf_pool pool;
+};
+
+/* rf_checkpoint_open(), but with RF_ERR_NOT_FOUND for what never was a checkpoint or a model, which
+ * leaves RF_ERR_FORMAT to mean damage. */
+rf_status rf_checkpoint_load(const char *path, rf_checkpoint **out);
+
+rf_status rf_checkpoint_find(const rf_checkpoint *checkpoint, const char *name,
+                             const rf_stored_tensor **out);
+
+/* Checks those shards that hold any of `rows`, unless that was done before. */
+rf_status rf_checkpoint_verify_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                    rf_rows rows);
+
+/* Fills `rows` from the tensor's row `first` on, converting to their dtype. Verifies them first. */
+rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                  int64_t first, const rf_tensor *rows);
+
+#endif

@@ -1,0 +1,129 @@
+#include "checkpoint/digest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define BUFFER_BYTES ((int64_t)256 << 10)
+#define SEAL_LABEL "\nrankflow crc32 "
+#define SEAL_BYTES ((int64_t)sizeof SEAL_LABEL - 1 + 8 + 1) /* eight hex digits and a newline */
+
+static rf_status size_of(const char *path, int64_t *bytes)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return rf_error_errno(RF_ERR_IO, "cannot read %s", path);
+    if (!S_ISREG(info.st_mode))
+        return rf_error(RF_ERR_IO, "%s is not a regular file", path);
+    *bytes = info.st_size;
+    return RF_OK;
+}
+
+static rf_status read_at(const char *path, int fd, int64_t at, int64_t size, void *data)
+{
+    for (int64_t done = 0; done < size;) {
+        ssize_t count = pread(fd, (char *)data + done, (size_t)(size - done), at + done);
+        if (count > 0)
+            done += count;
+        else if (count == 0)
+            return rf_error(RF_ERR_IO, "%s shrank while it was being read", path);
+        else if (errno != EINTR)
+            return rf_error_errno(RF_ERR_IO, "cannot read %s", path);
+    }
+    return RF_OK;
+}
+
+static rf_status open_file(const char *path, int *fd)
+{
+    *fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *fd < 0 ? rf_error_errno(RF_ERR_IO, "cannot read %s", path) : RF_OK;
+}
+
+/* Of the file's first `bytes`. */
+static rf_status checksum(const char *path, int64_t bytes, int64_t *out)
+{
+    int fd;
+    RF_TRY(open_file(path, &fd));
+    Bytef *buffer = rf_alloc_buffer(BUFFER_BYTES);
+    rf_status status = buffer ? RF_OK : RF_ERR_MEMORY;
+    uLong crc = 0;
+    for (int64_t at = 0; status == RF_OK && at < bytes; at += BUFFER_BYTES) {
+        int64_t size = RF_MIN(BUFFER_BYTES, bytes - at);
+        status = read_at(path, fd, at, size, buffer);
+        if (status == RF_OK)
+            crc = crc32(crc, buffer, (uInt)size);
+    }
+    free(buffer);
+    close(fd);
+    *out = (int64_t)crc;
+    return status;
+}
+
+static rf_status mismatch(const char *path)
+{
+    return rf_error(RF_ERR_FORMAT, "%s is damaged: it does not match its checksum", path);
+}
+
+rf_status rf_digest_file(const char *path, rf_digest *out)
+{
+    RF_TRY(size_of(path, &out->bytes));
+    return checksum(path, out->bytes, &out->crc32);
+}
+
+rf_status rf_digest_check(const char *path, rf_digest expected)
+{
+    if (!rf_path_exists(path) && errno == ENOENT)
+        return rf_error(RF_ERR_FORMAT, "%s is missing", path);
+    rf_digest found = { 0 };
+    RF_TRY(size_of(path, &found.bytes));
+    if (found.bytes != expected.bytes)
+        return rf_error(RF_ERR_FORMAT, "%s is %s: it has %" PRId64 " bytes instead of %" PRId64,
+                        path, found.bytes < expected.bytes ? "truncated" : "damaged", found.bytes,
+                        expected.bytes);
+    RF_TRY(checksum(path, found.bytes, &found.crc32));
+    return found.crc32 == expected.crc32 ? RF_OK : mismatch(path);
+}
+
+static rf_short_text seal_text(int64_t crc)
+{
+    rf_short_text seal;
+    snprintf(seal.text, sizeof seal.text, SEAL_LABEL "%08" PRIx32 "\n", (uint32_t)crc);
+    return seal;
+}
+
+rf_status rf_seal_append(const char *path)
+{
+    rf_digest digest = { 0 };
+    RF_TRY(rf_digest_file(path, &digest));
+    FILE *file = fopen(path, "abe");
+    if (!file)
+        return rf_error_errno(RF_ERR_IO, "cannot write %s", path);
+    bool written = fputs(seal_text(digest.crc32).text, file) >= 0;
+    written &= fclose(file) == 0;
+    return written ? rf_path_sync(path) : rf_error_errno(RF_ERR_IO, "cannot write %s", path);
+}
+
+rf_status rf_seal_check(const char *path, bool *sealed)
+{
+    int64_t bytes = 0, crc = 0;
+    int fd;
+    char seal[SEAL_BYTES] = "";
+    RF_TRY(size_of(path, &bytes));
+    RF_TRY(open_file(path, &fd));
+    rf_status status =
+        bytes < SEAL_BYTES ? RF_OK : read_at(path, fd, bytes - SEAL_BYTES, SEAL_BYTES, seal);
+    close(fd);
+    *sealed = memcmp(seal, SEAL_LABEL, strlen(SEAL_LABEL)) == 0;
+    if (status != RF_OK || !*sealed)
+        return status;
+    RF_TRY(checksum(path, bytes - SEAL_BYTES, &crc));
+    return memcmp(seal, seal_text(crc).text, SEAL_BYTES) == 0 ? RF_OK : mismatch(path);
+}

@@ -1,0 +1,84 @@
+/* Model files, and finding what a MODEL stands for. */
+#include "checkpoint/model.h"
+
+#include <unistd.h>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/folders.h"
+
+static rf_status copy_tensor(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                             rf_hdf5 *model)
+{
+    const rf_tensor *whole = &tensor->whole;
+    RF_TRY(rf_hdf5_declare(model, tensor->dataset, whole));
+    int64_t rows = rf_shape_rows(whole->shape), step = RF_MIN(rf_hdf5_rows_per_piece(whole), rows);
+    rf_tensor piece = { whole->dtype, whole->shape,
+                        rf_alloc_buffer((size_t)step * rf_tensor_row_bytes(whole)) };
+    rf_status status = piece.data ? RF_OK : RF_ERR_MEMORY;
+    for (int64_t first = 0; status == RF_OK && first < rows; first += step) {
+        piece.shape = rf_shape_with_rows(whole->shape, RF_MIN(step, rows - first));
+        status = rf_checkpoint_read_rows(checkpoint, tensor, first, &piece);
+        if (status == RF_OK)
+            status = rf_hdf5_write_rows(model, tensor->dataset, first, &piece);
+    }
+    free(piece.data);
+    return status;
+}
+
+static rf_status fill_model(rf_checkpoint *checkpoint, rf_hdf5 *model)
+{
+    const rf_contents *contents = &checkpoint->contents;
+    rf_pool pool = { 0 };
+    rf_tensor graph;
+    rf_status status = rf_contents_read_graph(checkpoint->file, &pool, &graph);
+    if (status == RF_OK)
+        status = rf_contents_write_head(model, contents, &graph);
+    rf_pool_release(&pool);
+    for (size_t i = 0; status == RF_OK && i < contents->n_tensors; i++)
+        if (!contents->tensors[i].is_optimizer_state)
+            status = copy_tensor(checkpoint, &contents->tensors[i], model);
+    return status;
+}
+
+static rf_status write_model(rf_checkpoint *checkpoint, const char *draft, const char *path)
+{
+    rf_hdf5 *model;
+    RF_TRY(rf_hdf5_create(draft, &model));
+    RF_TRY(rf_hdf5_close(model, fill_model(checkpoint, model)));
+    RF_TRY(rf_seal_append(draft));
+    return rf_path_commit(draft, path);
+}
+
+rf_status rf_checkpoint_write_model(rf_checkpoint *checkpoint, const char *path)
+{
+    RF_REQUIRE(checkpoint);
+    RF_REQUIRE(path);
+    rf_path draft;
+    RF_TRY(rf_path_format(&draft, "%s.partial", path));
+    rf_status status = write_model(checkpoint, draft.text, path);
+    if (status != RF_OK)
+        unlink(draft.text);
+    return status;
+}
+
+rf_status rf_model_resolve(const char *model, rf_path *out)
+{
+    if (access(model, F_OK) != 0)
+        return rf_error_errno(RF_ERR_NOT_FOUND, "cannot find %s", model);
+    if (!rf_path_is_folder(model) || rf_folder_is_checkpoint(model))
+        return rf_path_format(out, "%s", model);
+
+    rf_path path;
+    RF_TRY(rf_path_format(&path, "%s/" RF_RUN_CHECKPOINT_PREFIX, model));
+    rf_status status = rf_checkpoint_latest(path.text, out->text, sizeof out->text);
+    if (status != RF_ERR_NOT_FOUND)
+        return status;
+    RF_TRY(rf_path_format(&path, "%s/" RF_RUN_MODEL_FILE, model));
+    if (!rf_path_exists(path.text))
+        return rf_error(RF_ERR_NOT_FOUND,
+                        "%s is neither a checkpoint nor a run folder with one: it has no %s, %s-N "
+                        "or %s",
+                        model, RF_INDEX_FILE, RF_RUN_CHECKPOINT_PREFIX, RF_RUN_MODEL_FILE);
+    *out = path;
+    return RF_OK;
+}

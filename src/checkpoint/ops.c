@@ -1,0 +1,201 @@
+#include "checkpoint/ops.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "checkpoint/checkpoint.h"
+
+/* The inputs are the shards, then the path. */
+typedef struct {
+    const char *datasets; /* one per shard, each followed by a space */
+    rf_int_list first_rows;
+    int64_t number;
+    bool require_finite;
+} shard_attrs;
+
+static const rf_attr_def shard_attr_defs[] = {
+    RF_REQUIRED(shard_attrs, datasets, STRING),
+    RF_REQUIRED(shard_attrs, first_rows, INTS),
+    RF_DEFAULT(shard_attrs, number, INT, 0),
+    RF_DEFAULT(shard_attrs, require_finite, BOOL, false),
+    { 0 },
+};
+
+static rf_status infer(const rf_infer_args *args)
+{
+    const shard_attrs *attrs = args->attrs;
+    size_t n_shards = args->n_in - 1, n_datasets = 0;
+    for (const char *c = attrs->datasets; *c; c++)
+        n_datasets += *c == ' ';
+    if (n_datasets != n_shards || attrs->first_rows.count != n_shards)
+        return rf_error(RF_ERR_ARGUMENT, "%zu shards have %zu datasets and %zu first rows",
+                        n_shards, n_datasets, attrs->first_rows.count);
+    if (!rf_shape_equal(args->in[n_shards].shape, RF_PATH_SHAPE))
+        return rf_error(RF_ERR_SHAPE, "the path has shape %s, expected %s",
+                        rf_shape_text(args->in[n_shards].shape).text,
+                        rf_shape_text(RF_PATH_SHAPE).text);
+    if (args->n_out)
+        args->out[0] = (rf_tensor){ RF_INT64, RF_SHAPE(2), NULL };
+    return RF_OK;
+}
+
+static rf_status path_of(const rf_kernel_args *args, rf_path *out)
+{
+    const char *bytes = args->in[args->n_in - 1].data;
+    return rf_path_format(out, "%.*s", (int)sizeof(rf_path), bytes);
+}
+
+typedef struct {
+    const char *dataset, *name;
+    int64_t first_row;
+    const rf_tensor *rows;
+} shard;
+
+static rf_status for_each_shard(const rf_kernel_args *args, void *context,
+                                rf_status (*visit)(void *context, const shard *s))
+{
+    const shard_attrs *attrs = args->attrs;
+    char *datasets = rf_strdup(attrs->datasets), *rest = datasets;
+    rf_status status = datasets ? RF_OK : RF_ERR_MEMORY;
+    for (size_t i = 0; status == RF_OK && i < attrs->first_rows.count; i++) {
+        const char *dataset = strsep(&rest, " "), *slash = strchr(dataset, '/');
+        status = visit(context, &(shard){ dataset, slash ? slash + 1 : dataset,
+                                          attrs->first_rows.at[i], &args->in[i] });
+    }
+    free(datasets);
+    return status;
+}
+
+/* ---- RfSave ---- */
+
+static rf_status check_finite(void *unused, const shard *s)
+{
+    (void)unused;
+    int64_t index = rf_tensor_find_non_finite(s->rows);
+    if (index < 0)
+        return RF_OK;
+    int64_t row_length = rf_shape_count(rf_shape_with_rows(s->rows->shape, 1));
+    return rf_error(RF_ERR_NUMERIC, "variable \"%s\" holds a NaN or an infinity, in row %" PRId64,
+                    s->name, s->first_row + index / row_length);
+}
+
+static rf_status write_shard(void *file, const shard *s)
+{
+    return rf_stored_slice_write(file, s->dataset, s->first_row, s->rows);
+}
+
+static rf_status save(const rf_kernel_args *args)
+{
+    const shard_attrs *attrs = args->attrs;
+    if (attrs->require_finite)
+        RF_TRY(for_each_shard(args, NULL, check_finite));
+    rf_path path;
+    RF_TRY(path_of(args, &path));
+    if (!rf_path_is_folder(path.text))
+        return rf_error(RF_ERR_IO, "this rank cannot see %s; is it on a shared file system?",
+                        path.text);
+    RF_TRY(rf_path_format(&path, "%s/" RF_SHARD_FILE, path.text, (size_t)attrs->number));
+    rf_hdf5 *file;
+    RF_TRY(rf_hdf5_create(path.text, &file));
+    RF_TRY(rf_hdf5_close(file, for_each_shard(args, file, write_shard)));
+    return rf_digest_file(path.text, args->out[0].data);
+}
+
+static const rf_op_def op_save = {
+    .name = "RfSave",
+    .inputs = { { "shards", NULL, RF_ANY_DTYPE, RF_INPUT_LIST },
+                { "folder", NULL, RF_ONLY(RF_UINT8), 0 } },
+    .n_outputs = 1,
+    .attrs = shard_attr_defs,
+    .attrs_size = sizeof(shard_attrs),
+    .flags = RF_OP_BLOCKING,
+    .infer = infer,
+    .compute = save,
+};
+RF_REGISTER_OP(op_save)
+
+/* ---- RfRestore ---- */
+
+/* The client has compared the shapes, but this rank may be seeing another file. */
+static rf_status verify_shard(void *checkpoint, const shard *s)
+{
+    const rf_stored_tensor *tensor;
+    RF_TRY(rf_checkpoint_find(checkpoint, s->name, &tensor));
+    rf_rows rows = { s->first_row, rf_shape_rows(s->rows->shape) };
+    if (rows.first < 0 || rows.first > rf_shape_rows(tensor->whole.shape) - rows.count)
+        return rf_error(RF_ERR_SHAPE, "variable \"%s\" is stored as %s, with too few rows", s->name,
+                        rf_shape_text(tensor->whole.shape).text);
+    return rf_checkpoint_verify_rows(checkpoint, tensor, rows);
+}
+
+static rf_status read_shard(void *checkpoint, const shard *s)
+{
+    const rf_stored_tensor *tensor;
+    RF_TRY(rf_checkpoint_find(checkpoint, s->name, &tensor));
+    return rf_checkpoint_read_rows(checkpoint, tensor, s->first_row, s->rows);
+}
+
+static rf_status restore(const rf_kernel_args *args)
+{
+    rf_path path;
+    rf_checkpoint *checkpoint;
+    RF_TRY(path_of(args, &path));
+    RF_TRY(rf_checkpoint_open(path.text, &checkpoint));
+    rf_status status = for_each_shard(args, checkpoint, verify_shard);
+    if (status == RF_OK)
+        status = for_each_shard(args, checkpoint, read_shard);
+    rf_checkpoint_destroy(checkpoint);
+    return status;
+}
+
+static const rf_op_def op_restore = {
+    .name = "RfRestore",
+    .inputs = { { "shards", NULL, RF_ANY_DTYPE, RF_INPUT_LIST | RF_INPUT_REF },
+                { "path", NULL, RF_ONLY(RF_UINT8), 0 } },
+    .attrs = shard_attr_defs,
+    .attrs_size = sizeof(shard_attrs),
+    .flags = RF_OP_BLOCKING | RF_OP_INITIALIZES,
+    .infer = infer,
+    .compute = restore,
+};
+RF_REGISTER_OP(op_restore)
+
+/* ---- Builders ---- */
+
+static rf_value add_node(rf_graph *g, const rf_op_def *def, const rf_shard_list *list,
+                         rf_value path, size_t number, bool require_finite)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < list->count; i++)
+        length += strlen(list->datasets[i]) + 1;
+    char *datasets = rf_alloc(length + 1, 1), *end = datasets;
+    rf_value *in = rf_alloc(list->count + 1, sizeof *in), node;
+    if (datasets && in) {
+        for (size_t i = 0; i < list->count; i++) {
+            end += sprintf(end, "%s ", list->datasets[i]);
+            in[i] = list->shards[i];
+        }
+        in[list->count] = path;
+        node = rf_graph_add(g, def, NULL, in, list->count + 1,
+                            RF_ATTRS(RF_ATTR_STRING("datasets", datasets),
+                                     RF_ATTR_INTS("first_rows", list->first_rows, list->count),
+                                     RF_ATTR_INT("number", (int64_t)number),
+                                     RF_ATTR_BOOL("require_finite", require_finite)));
+    } else {
+        node = rf_graph_fail(g, RF_ERR_MEMORY);
+    }
+    free(in);
+    free(datasets);
+    return node;
+}
+
+rf_value rf_save_shards(rf_graph *g, const rf_shard_list *list, rf_value folder, size_t number,
+                        bool require_finite)
+{
+    return add_node(g, &op_save, list, folder, number, require_finite);
+}
+
+rf_value rf_restore_shards(rf_graph *g, const rf_shard_list *list, rf_value path)
+{
+    return add_node(g, &op_restore, list, path, 0, false);
+}

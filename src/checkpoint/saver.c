@@ -1,0 +1,404 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/threads.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/folders.h"
+#include "checkpoint/ops.h"
+#include "checkpoint/saver_graph.h"
+#include "graph/graphdef.h"
+#include "runtime/shards.h"
+
+/* All that one save needs, taken when it starts, so that the caller can go on changing things. */
+typedef struct {
+    rf_path prefix; /* absolute */
+    rf_contents contents;
+    rf_tensor graphdef;
+    rf_pool pool;
+} snapshot;
+
+struct rf_saver {
+    rf_graph *user_graph;
+    rf_saver_graph own;
+    rf_session *session; /* on own.graph */
+    int keep;
+    bool background;
+    int copy_slot; /* or -1 */
+
+    RF_VECTOR(rf_note) notes; /* owns the texts */
+    rf_map claims;            /* dataset or group -> the first dataset at or below it */
+
+    /* While `saving`, these and `session` belong to the thread. */
+    snapshot snapshot;
+    rf_failure failure; /* of a save in the background, until it is reported */
+    bool saving;
+    pthread_t thread;
+};
+
+/* ---- Names ---- */
+
+/* HDF5 cannot have a dataset where a group must be: "a" rules out "a/b". */
+static rf_status claim(rf_saver *saver, const char *group, const char *name, const char **dataset)
+{
+    RF_TRY(rf_name_check(name));
+    rf_pool *pool = &saver->own.pool;
+    char *path = rf_pool_format(pool, "%s/%s", group, name);
+    if (!path)
+        return RF_ERR_MEMORY;
+    size_t length = strlen(path), name_at = length - strlen(name);
+    for (size_t end = name_at; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        const char *key = rf_pool_format(pool, "%.*s", (int)end, path);
+        if (!key)
+            return RF_ERR_MEMORY;
+        const char *other = rf_map_get(&saver->claims, key);
+        if (!other)
+            RF_TRY(rf_map_put(&saver->claims, key, path));
+        else if (end == length || strcmp(other, key) == 0)
+            return rf_error(RF_ERR_EXISTS,
+                            "\"%s\" and \"%s\" cannot both be saved, since HDF5 would need one "
+                            "name for a dataset and a group; save one under another name",
+                            other + name_at, name);
+    }
+    *dataset = path;
+    return RF_OK;
+}
+
+static bool is_optimizer_state(rf_graph *g, rf_value variable)
+{
+    size_t count;
+    const rf_value *state = rf_collection_get(g, RF_OPTIMIZER_STATE, &count);
+    for (size_t i = 0; i < count; i++)
+        if (state[i].node == variable.node)
+            return true;
+    return false;
+}
+
+static rf_status note_once(rf_map *seen, const char *what, const char *name)
+{
+    if (rf_map_get(seen, name))
+        return rf_error(RF_ERR_EXISTS, "the saver was given the %s \"%s\" twice", what, name);
+    return rf_map_put(seen, name, seen);
+}
+
+/* seen[0] has the variables so far, and seen[1] their names in the files. */
+static rf_status describe_variable(rf_saver *saver, const rf_saver_options *options, size_t index,
+                                   rf_map seen[2])
+{
+    rf_value variable = options->variables[index];
+    rf_edge edge;
+    RF_TRY(rf_graph_edge(saver->user_graph, variable, false, &edge));
+    if (!rf_node_is(edge.node, RF_OP_VARIABLE))
+        return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", edge.node->name);
+    const char *name = options->names ? options->names[index] : edge.node->name;
+    RF_TRY(rf_name_check(name));
+    RF_TRY(note_once(&seen[0], "variable", edge.node->name));
+    RF_TRY(note_once(&seen[1], "name", name));
+
+    rf_stored_tensor *tensor = &saver->own.tensors[index];
+    tensor->is_optimizer_state = is_optimizer_state(saver->user_graph, variable);
+    tensor->whole = (rf_tensor){ rf_edge_tensor(edge)->dtype, rf_edge_tensor(edge)->shape, NULL };
+    const char *group = tensor->is_optimizer_state ? RF_OPTIMIZER_GROUP : RF_VARIABLES_GROUP;
+    RF_TRY(claim(saver, group, name, &tensor->dataset));
+    tensor->name = tensor->dataset + strlen(group) + 1;
+    return RF_OK;
+}
+
+static rf_status describe_variables(rf_saver *saver, rf_saver_options *options)
+{
+    if (!options->variables && (options->names || options->n_variables))
+        return rf_error(RF_ERR_ARGUMENT, "the saver's names and n_variables need its variables");
+    if (!options->variables)
+        options->variables =
+            rf_collection_get(saver->user_graph, RF_GLOBAL_VARIABLES, &options->n_variables);
+    if (!options->n_variables)
+        return rf_error(RF_ERR_ARGUMENT, "the saver has no variables; create it after them");
+
+    rf_saver_graph *own = &saver->own;
+    own->n_tensors = options->n_variables;
+    own->tensors = rf_pool_alloc(&own->pool, own->n_tensors, sizeof *own->tensors);
+    rf_status status = own->tensors ? RF_OK : RF_ERR_MEMORY;
+    rf_map seen[2] = { 0 };
+    for (size_t i = 0; status == RF_OK && i < own->n_tensors; i++)
+        status = describe_variable(saver, options, i, seen);
+    rf_map_release(&seen[0], NULL);
+    rf_map_release(&seen[1], NULL);
+    return status;
+}
+
+/* ---- Lifetime ---- */
+
+/* A variable lasts as long as its store, and so does its copy. Savers that exist together get
+ * copies of their own by this number, and later ones use them again. */
+static _Atomic uint64_t copy_slots_taken;
+
+static rf_status take_copy_slot(int *out)
+{
+    for (int slot = 0; slot < 64; slot++) {
+        uint64_t bit = (uint64_t)1 << slot;
+        if (!(atomic_fetch_or(&copy_slots_taken, bit) & bit)) {
+            *out = slot;
+            return RF_OK;
+        }
+    }
+    return rf_error(RF_ERR_STATE, "a process may have at most 64 background savers at once");
+}
+
+static rf_status set_up(rf_saver *saver, rf_session *session, rf_saver_options *options)
+{
+    if (options->keep < 0)
+        return rf_error(RF_ERR_ARGUMENT, "keep is %d; it cannot be negative", options->keep);
+    RF_TRY(rf_graph_status(saver->user_graph));
+    RF_TRY(describe_variables(saver, options));
+    if (options->background)
+        RF_TRY(take_copy_slot(&saver->copy_slot));
+    rf_short_text suffix; /* no user's name has an @ */
+    snprintf(suffix.text, sizeof suffix.text, "@saving%d", saver->copy_slot);
+    RF_TRY(rf_saver_graph_build(session, options, suffix.text, &saver->own));
+    return rf_session_create_sibling(session, saver->own.graph, &saver->session);
+}
+
+rf_status rf_saver_create(rf_session *session, const rf_saver_options *options, rf_saver **out)
+{
+    RF_REQUIRE(out);
+    session = rf_session_resolve(session);
+    if (!session)
+        return RF_ERR_ARGUMENT;
+    rf_saver_options chosen;
+    RF_TRY(rf_options_read(options, &chosen, sizeof chosen));
+    rf_saver *saver = rf_alloc(1, sizeof *saver);
+    if (!saver)
+        return RF_ERR_MEMORY;
+    saver->user_graph = rf_session_graph(session);
+    rf_graph_retain(saver->user_graph);
+    saver->keep = chosen.keep;
+    saver->background = chosen.background;
+    saver->copy_slot = -1;
+
+    rf_status status = set_up(saver, session, &chosen);
+    if (status == RF_OK)
+        *out = saver;
+    else
+        rf_saver_destroy(saver);
+    return status;
+}
+
+static void finish_saving(rf_saver *saver)
+{
+    if (saver->saving)
+        pthread_join(saver->thread, NULL);
+    saver->saving = false;
+}
+
+void rf_saver_destroy(rf_saver *saver)
+{
+    if (!saver)
+        return;
+    finish_saving(saver);
+    rf_session_destroy(saver->session);
+    if (saver->copy_slot >= 0)
+        atomic_fetch_and(&copy_slots_taken, ~((uint64_t)1 << saver->copy_slot));
+    for (size_t i = 0; i < saver->notes.count; i++)
+        free((char *)saver->notes.at[i].text);
+    free(saver->notes.at);
+    free(saver->snapshot.graphdef.data);
+    rf_pool_release(&saver->snapshot.pool);
+    rf_map_release(&saver->claims, NULL);
+    rf_saver_graph_release(&saver->own);
+    rf_graph_release(saver->user_graph);
+    free(saver);
+}
+
+/* ---- Texts and numbers ---- */
+
+/* Takes over note.text if it succeeds. */
+static rf_status set_note(rf_saver *saver, rf_note note)
+{
+    for (size_t i = 0; i < saver->notes.count; i++) {
+        rf_note *old = &saver->notes.at[i];
+        if (!old->text == !note.text && strcmp(old->key, note.key) == 0) {
+            free((char *)old->text);
+            *old = (rf_note){ old->key, note.text, note.number };
+            return RF_OK;
+        }
+    }
+    const char *group = note.text ? RF_TEXTS_GROUP : RF_INTS_GROUP, *dataset = NULL;
+    RF_TRY(claim(saver, group, note.key, &dataset));
+    note.key = dataset + strlen(group) + 1;
+    return RF_PUSH(saver->notes, note) ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status rf_saver_set_text(rf_saver *saver, const char *key, const char *text)
+{
+    RF_REQUIRE(saver);
+    RF_REQUIRE(key);
+    RF_REQUIRE(text);
+    char *copy = rf_strdup(text);
+    rf_status status = copy ? set_note(saver, (rf_note){ key, copy, 0 }) : RF_ERR_MEMORY;
+    if (status != RF_OK)
+        free(copy);
+    return status;
+}
+
+rf_status rf_saver_set_int(rf_saver *saver, const char *key, int64_t value)
+{
+    RF_REQUIRE(saver);
+    RF_REQUIRE(key);
+    return set_note(saver, (rf_note){ key, NULL, value });
+}
+
+/* ---- Saving ---- */
+
+static rf_status run_on_path(rf_saver *saver, const char *path, const rf_value *fetches,
+                             size_t count, rf_tensor *results)
+{
+    rf_path padded = { "" };
+    snprintf(padded.text, sizeof padded.text, "%s", path);
+    rf_feed feed = { saver->own.path, rf_tensor_view(RF_UINT8, RF_PATH_SHAPE, &padded) };
+    return rf_session_run(saver->session, &feed, 1, fetches, count, results);
+}
+
+/* Nodes never change, so the GraphDef is written again only when there are more. */
+static rf_status take_graph(snapshot *s, const rf_graph *g)
+{
+    if (s->contents.graph_nodes == (int64_t)g->nodes.count)
+        return RF_OK;
+    void *bytes;
+    size_t size;
+    RF_TRY(rf_graphdef_write(g, &bytes, &size));
+    free(s->graphdef.data);
+    s->graphdef = (rf_tensor){ RF_UINT8, RF_SHAPE((int64_t)size), bytes };
+    s->contents.graph_nodes = (int64_t)g->nodes.count;
+    return RF_OK;
+}
+
+static rf_status take_snapshot(rf_saver *saver, const char *prefix, int64_t step)
+{
+    snapshot *s = &saver->snapshot;
+    RF_TRY(rf_path_absolute(NULL, prefix, &s->prefix));
+    RF_TRY(take_graph(s, saver->user_graph));
+    rf_pool_release(&s->pool);
+    rf_note *notes = rf_pool_copy(&s->pool, saver->notes.at, saver->notes.count, sizeof *notes);
+    if (!notes)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < saver->notes.count; i++) {
+        if (!notes[i].text)
+            continue;
+        notes[i].text = rf_pool_copy(&s->pool, notes[i].text, strlen(notes[i].text) + 1, 1);
+        if (!notes[i].text)
+            return RF_ERR_MEMORY;
+    }
+    s->contents.step = step;
+    s->contents.notes = notes;
+    s->contents.n_notes = saver->notes.count;
+    s->contents.tensors = saver->own.tensors;
+    s->contents.n_tensors = saver->own.n_tensors;
+    return saver->background ? rf_session_eval(saver->session, saver->own.copy, NULL) : RF_OK;
+}
+
+static rf_status write_draft(rf_saver *saver, const char *draft)
+{
+    snapshot *s = &saver->snapshot;
+    size_t count = saver->own.n_shards;
+    rf_tensor *results = rf_pool_alloc(&s->pool, count, sizeof *results);
+    rf_digest *digests = rf_pool_alloc(&s->pool, count, sizeof *digests);
+    if (!results || !digests)
+        return RF_ERR_MEMORY;
+    RF_TRY(run_on_path(saver, draft, saver->own.saves, count, results));
+    for (size_t i = 0; i < count; i++)
+        memcpy(&digests[i], results[i].data, sizeof *digests);
+    s->contents.shards = digests;
+    s->contents.n_shards = count;
+    return rf_contents_write_index(draft, &s->contents, &s->graphdef);
+}
+
+static rf_status while_saving(rf_status status, int64_t step)
+{
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "saving step %" PRId64, step);
+}
+
+/* Leaves its outcome in saver->failure. */
+static void *write_snapshot(void *context)
+{
+    rf_saver *saver = context;
+    const char *prefix = saver->snapshot.prefix.text;
+    int64_t step = saver->snapshot.contents.step;
+    rf_path draft = { "" };
+    rf_status status = rf_folders_begin(prefix, step, &draft);
+    if (status == RF_OK)
+        status = write_draft(saver, draft.text);
+    if (status == RF_OK)
+        status = rf_folders_commit(prefix, step, draft.text, saver->keep);
+    rf_failure_keep(&saver->failure, while_saving(status, step));
+    if (status != RF_OK)
+        (void)rf_path_remove(draft.text); /* or else the next save does */
+    return NULL;
+}
+
+rf_status rf_saver_wait(rf_saver *saver)
+{
+    RF_REQUIRE(saver);
+    finish_saving(saver);
+    rf_status status = rf_failure_raise(&saver->failure);
+    saver->failure.status = RF_OK;
+    return status;
+}
+
+rf_status rf_saver_save(rf_saver *saver, const char *prefix, int64_t global_step)
+{
+    RF_REQUIRE(saver);
+    RF_REQUIRE(prefix);
+    RF_TRY(rf_folders_check_prefix(prefix));
+    if (global_step < 0)
+        return rf_error(RF_ERR_ARGUMENT, "the step is %" PRId64 "; it cannot be negative",
+                        global_step);
+    RF_TRY(rf_saver_wait(saver));
+    RF_TRY(while_saving(take_snapshot(saver, prefix, global_step), global_step));
+    if (!saver->background) {
+        write_snapshot(saver);
+        return rf_saver_wait(saver);
+    }
+    RF_TRY(rf_thread_start(write_snapshot, saver, &saver->thread));
+    saver->saving = true;
+    return RF_OK;
+}
+
+/* ---- Restoring ---- */
+
+static rf_status check_fit(const rf_checkpoint *checkpoint, const rf_stored_tensor *wanted)
+{
+    const rf_stored_tensor *found;
+    RF_TRY(rf_checkpoint_find(checkpoint, wanted->name, &found));
+    rf_tensor stored = found->whole, variable = wanted->whole;
+    /* NumPy makes float64 unless it is told otherwise. */
+    bool narrows =
+        !checkpoint->sealed && stored.dtype == RF_FLOAT64 && variable.dtype == RF_FLOAT32;
+    if (stored.dtype != variable.dtype && !narrows)
+        return rf_error(RF_ERR_TYPE, "%s: variable \"%s\" is stored as %s, expected %s",
+                        checkpoint->path, wanted->name, rf_dtype_name(stored.dtype),
+                        rf_dtype_name(variable.dtype));
+    if (!rf_shape_equal(stored.shape, variable.shape))
+        return rf_error(RF_ERR_SHAPE, "%s: variable \"%s\" is stored as %s, expected %s",
+                        checkpoint->path, wanted->name, rf_shape_text(stored.shape).text,
+                        rf_shape_text(variable.shape).text);
+    return RF_OK;
+}
+
+rf_status rf_saver_restore(rf_saver *saver, const char *path)
+{
+    RF_REQUIRE(saver);
+    RF_REQUIRE(path);
+    finish_saving(saver);
+    rf_checkpoint *checkpoint;
+    RF_TRY(rf_checkpoint_open(path, &checkpoint));
+    rf_status status = RF_OK;
+    for (size_t i = 0; status == RF_OK && i < saver->own.n_tensors; i++)
+        status = check_fit(checkpoint, &saver->own.tensors[i]);
+    rf_checkpoint_destroy(checkpoint);
+    RF_TRY(status);
+
+    rf_path absolute;
+    RF_TRY(rf_path_absolute(NULL, path, &absolute));
+    return run_on_path(saver, absolute.text, &saver->own.restore, 1, NULL);
+}

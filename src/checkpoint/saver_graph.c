@@ -1,0 +1,145 @@
+#include "checkpoint/saver_graph.h"
+
+#include <string.h>
+
+#include "checkpoint/ops.h"
+#include "runtime/shards.h"
+
+/* One shard of one variable. */
+typedef struct {
+    size_t variable, slice;
+    rf_placed_rows place;
+} piece;
+
+typedef struct {
+    rf_session *session;
+    const rf_saver_options *options;
+    const char *copy_suffix;
+    rf_saver_graph *out;
+    rf_stored_slice **slices; /* of each variable */
+    RF_VECTOR(piece) pieces;
+    RF_VECTOR(rf_value) copies, restores;
+} builder;
+
+static rf_status add_pieces(builder *b, size_t variable)
+{
+    rf_placed_rows *places;
+    size_t count;
+    RF_TRY(rf_session_shards(b->session, b->options->variables[variable], &places, &count));
+    rf_stored_tensor *tensor = &b->out->tensors[variable];
+    tensor->slices = b->slices[variable] =
+        rf_pool_alloc(&b->out->pool, count, sizeof(rf_stored_slice));
+    tensor->n_slices = count;
+    bool added = tensor->slices;
+    for (size_t i = 0; added && i < count; i++)
+        added = RF_PUSH(b->pieces, (piece){ variable, i, places[i] });
+    free(places);
+    return added ? RF_OK : RF_ERR_MEMORY;
+}
+
+static int compare_tasks(const piece *a, const piece *b)
+{
+    int order = strcmp(a->place.device.job, b->place.device.job);
+    return order ? order : a->place.device.task - b->place.device.task;
+}
+
+static int by_task_then_variable(const void *first, const void *second)
+{
+    const piece *a = first, *b = second;
+    int order = compare_tasks(a, b);
+    return order ? order : (a->variable > b->variable) - (a->variable < b->variable);
+}
+
+/* Adds the piece's shard, and sets *source to what a save reads of it. */
+static rf_status add_shard(builder *b, const piece *p, rf_value *shard, rf_value *source)
+{
+    rf_graph *g = b->out->graph;
+    const rf_tensor *whole = &b->out->tensors[p->variable].whole;
+    const char *name = rf_value_name(rf_value_node(b->options->variables[p->variable]));
+    *source = *shard = rf_shard(g, name, whole, p->place);
+    if (!b->options->background)
+        return RF_OK;
+    const char *copy_name = rf_pool_format(&b->out->pool, "%s%s", name, b->copy_suffix);
+    if (!copy_name)
+        return RF_ERR_MEMORY;
+    *source = rf_shard(g, copy_name, whole, p->place);
+    return RF_PUSH(b->copies, rf_assign(g, *source, *shard)) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status add_task(builder *b, const piece *pieces, size_t count)
+{
+    rf_saver_graph *out = b->out;
+    rf_value *shards = rf_pool_alloc(&out->pool, count, sizeof *shards);
+    rf_value *sources = rf_pool_alloc(&out->pool, count, sizeof *sources);
+    const char **datasets = rf_pool_alloc(&out->pool, count, sizeof *datasets);
+    int64_t *first_rows = rf_pool_alloc(&out->pool, count, sizeof *first_rows);
+    if (!shards || !sources || !datasets || !first_rows)
+        return RF_ERR_MEMORY;
+
+    size_t number = out->n_shards++;
+    for (size_t i = 0; i < count; i++) {
+        const piece *p = &pieces[i];
+        rf_rows rows = p->place.rows;
+        b->slices[p->variable][p->slice] =
+            (rf_stored_slice){ (int64_t)number, { rows.first, rows.count, 1 } };
+        datasets[i] = out->tensors[p->variable].dataset;
+        first_rows[i] = rows.first;
+        RF_TRY(add_shard(b, p, &shards[i], &sources[i]));
+    }
+
+    rf_graph *g = out->graph;
+    rf_value restore = RF_NONE;
+    RF_WITH (rf_scope_device(g, rf_device_text(&pieces->place.device).text)) {
+        out->saves[number] =
+            rf_save_shards(g, &(rf_shard_list){ sources, datasets, first_rows, count }, out->path,
+                           number, b->options->require_finite);
+        restore = rf_restore_shards(g, &(rf_shard_list){ shards, datasets, first_rows, count },
+                                    out->path);
+    }
+    return RF_PUSH(b->restores, restore) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status build(builder *b)
+{
+    rf_saver_graph *out = b->out;
+    b->slices = rf_pool_alloc(&out->pool, out->n_tensors, sizeof(rf_stored_slice *));
+    if (!b->slices)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < out->n_tensors; i++)
+        RF_TRY(add_pieces(b, i));
+    piece *pieces = b->pieces.at;
+    size_t count = b->pieces.count;
+    if (count)
+        qsort(pieces, count, sizeof *pieces, by_task_then_variable);
+
+    RF_TRY(rf_graph_create(&out->graph));
+    out->path = rf_placeholder(out->graph, "path", RF_UINT8, RF_PATH_SHAPE);
+    out->saves = rf_pool_alloc(&out->pool, count, sizeof *out->saves);
+    if (!out->saves)
+        return RF_ERR_MEMORY;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_tasks(&pieces[first], &pieces[end]) == 0)
+            end++;
+        RF_TRY(add_task(b, pieces + first, end - first));
+    }
+    out->copy = rf_group(out->graph, b->copies.at, b->copies.count);
+    out->restore = rf_group(out->graph, b->restores.at, b->restores.count);
+    return rf_graph_status(out->graph);
+}
+
+rf_status rf_saver_graph_build(rf_session *session, const rf_saver_options *options,
+                               const char *copy_suffix, rf_saver_graph *out)
+{
+    builder b = { .session = session, .options = options, .copy_suffix = copy_suffix, .out = out };
+    rf_status status = build(&b);
+    free(b.pieces.at);
+    free(b.copies.at);
+    free(b.restores.at);
+    return status;
+}
+
+void rf_saver_graph_release(rf_saver_graph *graph)
+{
+    rf_graph_destroy(graph->graph);
+    rf_pool_release(&graph->pool);
+}
