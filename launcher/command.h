@@ -29,5 +29,6 @@ int refuse(void);
 
 int command_train(const arguments *args);
 int command_plan(const arguments *args);
+int command_inspect(const arguments *args);
 
 #endif

@@ -26,6 +26,8 @@ static const command commands[] = {
       "Train a model, or resume from the checkpoints in its run folder" },
     { "plan", "CONFIG", REPORT_FLAGS | CONFIG_FLAGS | CLUSTER_FLAGS, command_plan,
       "Show placement, memory and bytes per step, without starting ranks" },
+    { "inspect", "FILE", REPORT_FLAGS, command_inspect,
+      "Show what a run, a checkpoint or a model holds, and verify its checksums" },
 };
 
 typedef struct flag {
