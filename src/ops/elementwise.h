@@ -5,6 +5,9 @@
 #include "graph/graph.h"
 #include "kernels/loops.h"
 
+/* Position 1 is the last axis. Axes that a shape lacks have length 1. */
+int64_t rf_shape_dim_from_end(const rf_shape *shape, int position);
+
 /* NumPy's rule, on shapes that may have unknown parts. */
 rf_status rf_shape_broadcast(rf_shape a, rf_shape b, rf_shape *out);
 
@@ -15,12 +18,18 @@ rf_status rf_infer_same_shape(const rf_infer_args *args); /* of all inputs not f
 /* The kernel of an op whose context points to its loop. */
 rf_status rf_compute_elementwise(const rf_kernel_args *args);
 
+/* The gradient of an op whose result is its last input but one where `first_chosen` holds, and
+ * otherwise its last. */
+void rf_gradient_of_choice(rf_graph *g, const rf_grad_args *args, rf_value first_chosen);
+
 /* clang-format off */
 
-/* The members of a definition that make it such an op. */
-#define RF_ELEMENTWISE(loop, shape_rule)                                                  \
+/* The members of a definition that make it such an op. The second form is for a kernel that checks
+ * its inputs before it calls rf_compute_elementwise(). */
+#define RF_ELEMENTWISE(loop, shape_rule) RF_ELEMENTWISE_BY(rf_compute_elementwise, loop, shape_rule)
+#define RF_ELEMENTWISE_BY(kernel, loop, shape_rule)                                      \
     .n_outputs = 1, .flags = RF_OP_ELEMENTWISE, .context = (rf_loop *const[]){ (loop) }, \
-    .infer = (shape_rule), .compute = rf_compute_elementwise
+    .infer = (shape_rule), .compute = (kernel)
 
 /* Define and register an op on x, or on x and y, with its builder. The further arguments are
  * members of the definition. */

@@ -1,0 +1,101 @@
+/* Relu, Sigmoid and Tanh. Each has an op for its gradient, which needs only the result y. */
+#include "ops/activation.h"
+
+#include "ops/elementwise.h"
+#include "rankflow/ops.h"
+
+/* ---- Relu. At the kink the derivative is 0. ---- */
+
+static void relu_grad_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    if (args->wanted[0])
+        args->dx[0] = rf_graph_add(g, args->def, NULL, RF_LIST(args->dy[0], args->in[1]), NULL);
+    if (args->wanted[1])
+        args->dx[1] = rf_zeros_like(g, args->in[1]);
+}
+
+static const rf_op_def op_relu_grad = {
+    .name = "ReluGrad",
+    .symbol = "relu_grad",
+    .inputs = { { "gradients", "T", RF_REALS, 0 }, { "features", "T", RF_REALS, 0 } },
+    RF_ELEMENTWISE(rf_loop_relu_grad, rf_infer_same_shape),
+    .gradient = relu_grad_gradient,
+};
+RF_REGISTER_OP(op_relu_grad)
+
+static void relu_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = rf_graph_add(g, &op_relu_grad, NULL, RF_LIST(args->dy[0], args->out[0]), NULL);
+}
+
+const rf_op_def rf_op_relu = {
+    .name = "Relu",
+    .symbol = "relu",
+    .inputs = { { "features", "T", RF_REALS, 0 } },
+    RF_ELEMENTWISE(rf_loop_relu, rf_infer_like_input),
+    .gradient = relu_gradient,
+};
+RF_REGISTER_OP(rf_op_relu)
+
+rf_value rf_relu(rf_graph *g, rf_value x)
+{
+    return rf_graph_add(g, &rf_op_relu, NULL, &x, 1, NULL);
+}
+
+/* ---- Sigmoid and Tanh ---- */
+
+/* For an op (y, dy) -> dy * f(y), where f'(y) = constant - 2 * y. */
+static void parabola_gradient(rf_graph *g, const rf_grad_args *args, double constant)
+{
+    rf_value y = args->in[0], dy = args->in[1];
+    if (args->wanted[0]) {
+        rf_value slope = rf_shift(g, rf_scale(g, y, -2), constant);
+        args->dx[0] = rf_multiply(g, args->dy[0], rf_multiply(g, dy, slope));
+    }
+    if (args->wanted[1])
+        args->dx[1] = rf_graph_add(g, args->def, NULL, RF_LIST(y, args->dy[0]), NULL);
+}
+
+static void sigmoid_grad_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    parabola_gradient(g, args, 1); /* f(y) = y * (1 - y) */
+}
+
+static const rf_op_def op_sigmoid_grad = {
+    .name = "SigmoidGrad",
+    .symbol = "sigmoid_grad",
+    .inputs = { { "y", "T", RF_FLOATS, 0 }, { "dy", "T", RF_FLOATS, 0 } },
+    RF_ELEMENTWISE(rf_loop_sigmoid_grad, rf_infer_same_shape),
+    .gradient = sigmoid_grad_gradient,
+};
+RF_REGISTER_OP(op_sigmoid_grad)
+
+static void sigmoid_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = rf_graph_add(g, &op_sigmoid_grad, NULL, RF_LIST(args->out[0], args->dy[0]), NULL);
+}
+
+RF_UNARY_OP(rf_sigmoid, RF_INEXACT, .name = "Sigmoid", .symbol = "sigmoid",
+            RF_ELEMENTWISE(rf_loop_sigmoid, rf_infer_like_input), .gradient = sigmoid_gradient)
+
+static void tanh_grad_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    parabola_gradient(g, args, 0); /* f(y) = 1 - y * y */
+}
+
+static const rf_op_def op_tanh_grad = {
+    .name = "TanhGrad",
+    .symbol = "tanh_grad",
+    .inputs = { { "y", "T", RF_FLOATS, 0 }, { "dy", "T", RF_FLOATS, 0 } },
+    RF_ELEMENTWISE(rf_loop_tanh_grad, rf_infer_same_shape),
+    .gradient = tanh_grad_gradient,
+};
+RF_REGISTER_OP(op_tanh_grad)
+
+static void tanh_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = rf_graph_add(g, &op_tanh_grad, NULL, RF_LIST(args->out[0], args->dy[0]), NULL);
+}
+
+RF_UNARY_OP(rf_tanh, RF_INEXACT, .name = "Tanh", .symbol = "tanh",
+            RF_ELEMENTWISE(rf_loop_tanh, rf_infer_like_input), .gradient = tanh_gradient)
