@@ -62,7 +62,7 @@ static rf_status read_elements(const char *path, rf_stream *stream, rf_tensor *t
 static void to_host_order(const rf_tensor *tensor)
 {
     size_t size = rf_dtype_size(tensor->dtype), bytes = rf_tensor_bytes(tensor);
-    if (BYTE_ORDER == BIG_ENDIAN || size == 1)
+    if (BYTE_ORDER == BIG_ENDIAN || size == 1 || !tensor->data)
         return;
     for (size_t at = 0; at < bytes; at += size) {
         uint8_t *element = (uint8_t *)tensor->data + at;

@@ -111,6 +111,22 @@ static H5T_conv_ret_t refuse_overflow(H5T_conv_except_t exception, hid_t from, h
     return H5T_CONV_ABORT;
 }
 
+/* False if a value does not fit. HDF5 overlooks that from uint64 to int64 of the other byte order,
+ * so those are read as they are, and checked here. */
+static bool read_in_range(const dataset *set, hid_t selection, const rf_tensor *piece)
+{
+    bool overflowed = false;
+    bool is_unsigned = piece->dtype == RF_INT64 && H5Tget_sign(set->type) == H5T_SGN_NONE;
+    hid_t type = is_unsigned ? H5T_NATIVE_UINT64 : rf_hdf5_type(piece->dtype);
+    hid_t transfer = rf_hdf5_hold(H5Pcreate(H5P_DATASET_XFER));
+    H5Pset_type_conv_cb(transfer, refuse_overflow, &overflowed);
+    H5Dread(set->id, type, rf_hdf5_space(piece->shape), selection, transfer, piece->data);
+    size_t count = is_unsigned && !rf_hdf5_failed() ? rf_tensor_count(piece) : 0;
+    for (size_t i = 0; i < count; i++)
+        overflowed |= ((const int64_t *)piece->data)[i] < 0;
+    return !overflowed;
+}
+
 /* Pieces end where chunks do, so that none is decompressed twice. */
 static int64_t rows_in_piece(const dataset *set, int64_t first, const rf_tensor *rows)
 {
@@ -138,13 +154,9 @@ static rf_status read_piece(const dataset *set, int64_t first, const rf_tensor *
     *count = rows_in_piece(set, first, rows);
     if (!rf_tensor_count(rows))
         return RF_OK;
-    bool overflowed = false;
-    hid_t transfer = rf_hdf5_hold(H5Pcreate(H5P_DATASET_XFER));
-    H5Pset_type_conv_cb(transfer, refuse_overflow, &overflowed);
-    H5Dread(
-        set->id, rf_hdf5_type(rows->dtype), rf_hdf5_space(rf_shape_with_rows(rows->shape, *count)),
-        rf_hdf5_select(whole.shape, (rf_strided_rows){ first, *count, 1 }), transfer, rows->data);
-    if (!overflowed)
+    rf_tensor piece = { rows->dtype, rf_shape_with_rows(rows->shape, *count), rows->data };
+    if (read_in_range(set, rf_hdf5_select(whole.shape, (rf_strided_rows){ first, *count, 1 }),
+                      &piece))
         return RF_OK;
     rf_hdf5_forgive();
     return rf_error(RF_ERR_TYPE, "it holds a value beyond the range of %s",

@@ -138,7 +138,7 @@ static rf_status dtype_of(hid_t type, rf_dtype *out)
         return RF_OK;
     if (type >= 0)
         rf_hdf5_forgive(); /* of asking for members that it lacks */
-    return rf_error(RF_ERR_TYPE, "it holds %s, which no dtype can", kind);
+    return rf_error(RF_ERR_TYPE, "it holds %s, for which there is no dtype", kind);
 }
 
 rf_status rf_hdf5_tensor_of(hid_t type, hid_t space, rf_tensor *out)
