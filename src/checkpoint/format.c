@@ -239,8 +239,7 @@ static rf_status read_contents(reader *r)
         return rf_error(RF_ERR_NOT_FOUND, "%s holds no model: it has no group /" RF_VARIABLES_GROUP,
                         r->path);
     RF_TRY(read_group(r, RF_VARIABLES_GROUP, read_variable));
-    if (contents->version)
-        RF_TRY(read_group(r, RF_OPTIMIZER_GROUP, read_state));
+    RF_TRY(read_group(r, RF_OPTIMIZER_GROUP, read_state));
 
     contents->n_notes = r->notes.count;
     contents->notes = rf_pool_copy(r->pool, r->notes.at, r->notes.count, sizeof(rf_note));
