@@ -93,20 +93,11 @@ static void combine(const reduce_job *job, void *partial, const void *terms, siz
     loops[job->reduction](&(rf_loop_args){ job->wide, count, { partial, terms }, partial });
 }
 
-/* Takes `count` elements of x into the first partial results, of which `filled` exist so far.
- * Returns how many exist afterwards. */
-static size_t take_terms(const reduce_job *job, size_t offset, size_t count, strip *partial,
-                         size_t filled)
+static void take_terms(const reduce_job *job, size_t offset, size_t count, strip *partial)
 {
-    size_t shared = RF_MIN(count, filled);
-    if (shared) {
-        strip terms;
-        widen(job, offset, shared, &terms);
-        combine(job, partial, &terms, shared);
-    }
-    if (count > shared)
-        widen(job, offset + shared, count - shared, partial->bytes + shared * job->wide_size);
-    return RF_MAX(count, filled);
+    strip terms;
+    widen(job, offset, count, &terms);
+    combine(job, partial, &terms, count);
 }
 
 static void finish(const reduce_job *job, strip *results, size_t first, size_t count)
@@ -127,11 +118,12 @@ static void reduce_columns(const void *context, size_t first, size_t count)
     const reduce_job *job = context;
     for (size_t at = first, end = first + count; at < end;) {
         rf_stretch columns = rf_axes_locate(&job->kept, at);
-        size_t width = RF_MIN(RF_MIN(columns.length, end - at), STRIP), filled = 0;
+        size_t width = RF_MIN(RF_MIN(columns.length, end - at), STRIP);
         strip results;
-        for (size_t term = 0; term < job->terms; term++) {
+        widen(job, columns.offset, width, &results);
+        for (size_t term = 1; term < job->terms; term++) {
             size_t offset = columns.offset + rf_axes_locate(&job->reduced, term).offset;
-            filled = take_terms(job, offset, width, &results, filled);
+            take_terms(job, offset, width, &results);
         }
         finish(job, &results, at, width);
         at += width;
@@ -142,12 +134,14 @@ static void reduce_rows(const void *context, size_t first, size_t count)
 {
     const reduce_job *job = context;
     for (size_t at = first; at < first + count; at++) {
-        size_t start = rf_axes_locate(&job->kept, at).offset, filled = 0;
+        size_t start = rf_axes_locate(&job->kept, at).offset;
+        size_t filled = RF_MIN(job->reduced.dims[0], STRIP);
         strip partial;
-        for (size_t term = 0; term < job->terms;) {
+        widen(job, start, filled, &partial);
+        for (size_t term = filled; term < job->terms;) {
             rf_stretch row = rf_axes_locate(&job->reduced, term);
             size_t length = RF_MIN(row.length, STRIP);
-            filled = take_terms(job, start + row.offset, length, &partial, filled);
+            take_terms(job, start + row.offset, length, &partial);
             term += length;
         }
         while (filled > 1) {
