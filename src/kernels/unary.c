@@ -110,7 +110,6 @@ RF_VECTOR_LOOP(rf_loop_ceil)
 RF_VECTOR_LOOP(rf_loop_round)
 {
     RF_UNARY(FLOATS, element, rint(x));
-    RF_UNARY(INTEGERS, element, x);
 }
 
 void rf_loop_real(const rf_loop_args *args)

@@ -130,4 +130,20 @@ FUNCTION(rf_tan, "Tan", "tan", RF_INEXACT, rf_loop_tan, tan_gradient)
 
 FUNCTION(rf_floor, "Floor", "floor", RF_FLOATS, rf_loop_floor, rf_gradient_none)
 FUNCTION(rf_ceil, "Ceil", "ceil", RF_FLOATS, rf_loop_ceil, rf_gradient_none)
-FUNCTION(rf_round, "Round", "round", RF_REALS, rf_loop_round, rf_gradient_none)
+
+static const rf_op_def op_round = {
+    .name = "Round",
+    .symbol = "round",
+    .inputs = { { "x", "T", RF_FLOATS, 0 } },
+    RF_ELEMENTWISE(rf_loop_round, rf_infer_like_input),
+    .gradient = rf_gradient_none,
+};
+RF_REGISTER_OP(op_round)
+
+rf_value rf_round(rf_graph *g, rf_value x)
+{
+    const rf_tensor *tensor = rf_graph_tensor(g, x);
+    if (tensor && rf_dtype_in(tensor->dtype, RF_INTEGERS))
+        return x;
+    return rf_graph_add(g, &op_round, NULL, &x, 1, NULL);
+}
