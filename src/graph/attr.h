@@ -42,7 +42,7 @@ typedef struct rf_attr {
 #define RF_ATTR_BOOL(key, v)   { .name = (key), .kind = RF_KIND_BOOL,   .as.flag = (v) }
 #define RF_ATTR_TYPE(key, v)   { .name = (key), .kind = RF_KIND_TYPE,   .as.dtype = (v) }
 #define RF_ATTR_STRING(key, v) { .name = (key), .kind = RF_KIND_STRING, .as.string = (v) }
-#define RF_ATTR_SHAPE(key, v)  { .name = (key), .kind = RF_KIND_SHAPE,  .as.shape = (v) }
+#define RF_ATTR_SHAPE(key, ...) { .name = (key), .kind = RF_KIND_SHAPE, .as.shape = __VA_ARGS__ }
 #define RF_ATTR_TENSOR(key, v) { .name = (key), .kind = RF_KIND_TENSOR, .as.tensor = (v) }
 #define RF_ATTR_INTS(key, at, count) \
     { .name = (key), .kind = RF_KIND_INTS, .as.ints = { (at), (count) } }

@@ -86,9 +86,7 @@ rf_value rf_scalar_like(rf_graph *g, rf_value like, double value)
 
 const rf_attr_def rf_declared_attr_defs[] = {
     RF_REQUIRED(rf_declared_attrs, dtype, TYPE),
-    { offsetof(rf_declared_attrs, shape),
-      false,
-      { .name = "shape", .kind = RF_KIND_SHAPE, .as.shape.rank = RF_UNKNOWN } },
+    RF_DEFAULT(rf_declared_attrs, shape, SHAPE, { .rank = RF_UNKNOWN }),
     { 0 },
 };
 

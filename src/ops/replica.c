@@ -1,0 +1,78 @@
+/* Ops that combine one contribution from every worker. Their kernels can make any run of elements,
+ * which lets the executor feed an update from the cache, block by block. */
+#include <math.h>
+
+#include "graph/graph.h"
+#include "kernels/combine.h"
+
+static size_t scratch_bytes(const rf_kernel_args *args)
+{
+    return args->n_workers * (sizeof(double) + sizeof(void *));
+}
+
+/* Without a weight input, a plain sum. */
+static rf_status compute(const rf_kernel_args *args)
+{
+    double *weights = args->scratch, total = 0;
+    const void **terms = (const void **)(weights + args->n_workers);
+    bool weighted = args->n_in == 2;
+    rf_dtype dtype = args->out[0].dtype;
+
+    size_t n_terms = 0;
+    for (size_t w = 0; w < args->n_workers; w++) {
+        const rf_tensor *in = args->workers[w];
+        double weight = weighted ? *(const double *)in[1].data : 1;
+        if (!(weight >= 0 && isfinite(weight)))
+            return rf_error(RF_ERR_NUMERIC, "worker %zu gave the weight %g", w, weight);
+        if (weight == 0)
+            continue;
+        total += weight;
+        weights[n_terms] = weight;
+        terms[n_terms++] =
+            (const char *)in[0].data + (size_t)args->first_element * rf_dtype_size(dtype);
+    }
+    for (size_t i = 0; i < n_terms; i++)
+        weights[i] /= total;
+    rf_weighted_sum(dtype, terms, weighted ? weights : NULL, n_terms,
+                    rf_tensor_count(&args->out[0]), args->out[0].data);
+    return RF_OK;
+}
+
+static const rf_op_def op_replica_sum = {
+    .name = "RfReplicaSum",
+    .label = "replica_sum",
+    .symbol = "replica_sum",
+    .inputs = { { "x", "T", RF_NUMBERS, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_JOINT | RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .scratch_bytes = scratch_bytes,
+    .compute = compute,
+};
+RF_REGISTER_OP(op_replica_sum)
+
+static const rf_op_def op_replica_mean = {
+    .name = "RfReplicaMean",
+    .label = "replica_mean",
+    .symbol = "replica_mean",
+    .inputs = { { "x", "T", RF_FLOATS, 0 },
+                { "weight", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR } },
+    .n_outputs = 1,
+    .flags = RF_OP_JOINT | RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .scratch_bytes = scratch_bytes,
+    .compute = compute,
+};
+RF_REGISTER_OP(op_replica_mean)
+
+rf_value rf_replica_sum(rf_graph *g, rf_value x)
+{
+    return rf_graph_add(g, &op_replica_sum, NULL, &x, 1, NULL);
+}
+
+rf_value rf_replica_mean(rf_graph *g, rf_value x, rf_value weight)
+{
+    if (rf_value_dtype(weight) != RF_FLOAT64)
+        weight = rf_cast(g, weight, RF_FLOAT64);
+    return rf_graph_add(g, &op_replica_mean, NULL, RF_LIST(x, weight), NULL);
+}
