@@ -1,0 +1,74 @@
+/* Nodes run in the order they were built, except that work beside a variable moves up to where its
+ * inputs are ready. So a gradient is sent and applied while the backward pass goes on.
+ *
+ * The order is taken over the whole graph, not over what one run needs. Workers that fetch
+ * different things, or feed different shapes, then still reach their joint nodes in the same order.
+ */
+#include "compile/passes.h"
+
+typedef struct {
+    int32_t turn; /* 1 + the id of the last node that it waits for, or of itself */
+    rf_node *node;
+} entry;
+
+/* The turns of the latest accesses to a variable. */
+typedef struct {
+    int32_t written, used;
+} history;
+
+static bool runs_early(const rf_node *node)
+{
+    if (rf_node_is(node, RF_OP_VARIABLE | RF_OP_CONSTANT | RF_OP_FED) ||
+        rf_op_def_writes(node->def))
+        return true;
+    return node->colocate && rf_node_is(node->colocate, RF_OP_VARIABLE);
+}
+
+static int32_t turn_of(const rf_node *node, const entry *entries, const history *histories)
+{
+    if (!runs_early(node))
+        return node->id + 1;
+    int32_t turn = 0;
+    for (size_t i = 0; i < node->after.count; i++)
+        turn = RF_MAX(turn, entries[node->after.at[i]->id].turn);
+    for (size_t i = 0; i < node->n_in; i++) {
+        int32_t id = node->in[i].node->id;
+        bool writes = rf_node_input_flags(node, i) & RF_INPUT_REF;
+        turn = RF_MAX(turn, entries[id].turn);
+        turn = RF_MAX(turn, writes ? histories[id].used : histories[id].written);
+    }
+    return turn;
+}
+
+static int compare(const void *left, const void *right)
+{
+    const entry *a = left, *b = right;
+    return a->turn != b->turn ? a->turn - b->turn : a->node->id - b->node->id;
+}
+
+rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out)
+{
+    size_t count = g->nodes.count;
+    entry *entries = rf_pool_alloc(pool, count, sizeof *entries);
+    history *histories = rf_pool_alloc(pool, count, sizeof *histories);
+    rf_node **order = rf_pool_alloc(pool, count, sizeof(rf_node *));
+    if (!entries || !histories || !order)
+        return RF_ERR_MEMORY;
+
+    for (size_t n = 0; n < count; n++) {
+        rf_node *node = g->nodes.at[n];
+        int32_t turn = turn_of(node, entries, histories);
+        entries[n] = (entry){ turn, node };
+        for (size_t i = 0; i < node->n_in && !rf_node_is(node, RF_OP_SHAPE_ONLY); i++) {
+            history *past = &histories[node->in[i].node->id];
+            past->used = RF_MAX(past->used, turn);
+            if (rf_node_input_flags(node, i) & RF_INPUT_REF)
+                past->written = turn;
+        }
+    }
+    qsort(entries, count, sizeof *entries, compare);
+    for (size_t n = 0; n < count; n++)
+        order[n] = entries[n].node;
+    *out = order;
+    return RF_OK;
+}

@@ -1,0 +1,324 @@
+/* Cuts a placed graph into one per task, with a Send and a Recv for each edge between tasks.
+ *
+ * Within a task the order does the work of control edges. Between tasks, any transfer also proves
+ * that its sender has run everything before it, so most control edges need none of their own. */
+#include "compile/passes.h"
+#include "ops/basic.h"
+
+#define AT_START (-1)
+
+typedef struct transfer {
+    rf_edge source; /* of the whole graph; index RF_WHOLE_NODE for a control edge */
+    int from, to;
+    int32_t anchor; /* both ends stand right after this node */
+    rf_edge received;
+    struct transfer *next; /* with the same anchor */
+} transfer;
+
+typedef struct {
+    transfer **inputs; /* by input; NULL where none is needed */
+    transfer **controls;
+    size_t n_controls;
+    transfer *first_after, *last_after;
+    rf_node *copy;
+} entry;
+
+typedef struct {
+    int32_t last_write; /* its id plus one, so that 0 means none */
+    bool written_jointly;
+} shard_facts;
+
+typedef struct {
+    const rf_graph *g;
+    const rf_target *target;
+    rf_plan *plan;
+    rf_pool pool;
+    entry *entries;    /* by node id, from AT_START */
+    rf_graph **graphs; /* by task */
+    rf_map records;    /* see record() */
+} partitioner;
+
+/* A zeroed struct that is the same for the same key. NULL without memory. */
+static void *record(partitioner *p, const char *key, size_t size)
+{
+    void *found = key ? rf_map_get(&p->records, key) : NULL;
+    if (found || !key)
+        return found;
+    found = rf_pool_alloc(&p->pool, 1, size);
+    return found && rf_map_put(&p->records, key, found) == RF_OK ? found : NULL;
+}
+
+static int task_of(const partitioner *p, const rf_node *node)
+{
+    return rf_node_task(p->target->roles, node);
+}
+
+static shard_facts *facts_of(partitioner *p, const rf_node *shard)
+{
+    const char *key =
+        rf_pool_format(&p->pool, "shard %d %s", task_of(p, shard), rf_shard_variable(shard));
+    return record(p, key, sizeof(shard_facts));
+}
+
+/* ---- Finding the transfers ---- */
+
+/* One more than the last node of `from` that `to` knows to have run. */
+static int32_t *known_by(partitioner *p, int from, int to)
+{
+    return record(p, rf_pool_format(&p->pool, "known %d %d", from, to), sizeof(int32_t));
+}
+
+static rf_status need_transfer(partitioner *p, rf_edge source, int32_t anchor, int to,
+                               transfer **out)
+{
+    int from = task_of(p, source.node);
+    const char *key =
+        rf_pool_format(&p->pool, "edge %d %d %d %d", source.node->id, source.index, anchor, to);
+    transfer *t = record(p, key, sizeof *t);
+    int32_t *known = known_by(p, from, to);
+    if (!t || !known)
+        return RF_ERR_MEMORY;
+    if (!t->source.node) {
+        *t = (transfer){ .source = source, .from = from, .to = to, .anchor = anchor };
+        entry *e = &p->entries[anchor];
+        *(e->last_after ? &e->last_after->next : &e->first_after) = t;
+        e->last_after = t;
+    }
+    *known = RF_MAX(*known, anchor + 1);
+    *out = t;
+    return RF_OK;
+}
+
+static rf_status find_inputs(partitioner *p, const rf_node *node, entry *e)
+{
+    int task = task_of(p, node);
+    e->inputs = rf_pool_alloc(&p->pool, node->n_in, sizeof(transfer *));
+    if (!e->inputs)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < node->n_in; i++) {
+        const rf_node *input = node->in[i].node;
+        int32_t anchor = input->id;
+        if (input->def == &rf_op_shard) {
+            shard_facts *facts = facts_of(p, input);
+            if (!facts)
+                return RF_ERR_MEMORY;
+            anchor = facts->last_write - 1;
+            if (rf_node_input_flags(node, i) & RF_INPUT_REF)
+                *facts = (shard_facts){ node->id + 1,
+                                        facts->written_jointly || rf_node_has(node, RF_ONCE_ATTR) };
+        }
+        if (task_of(p, input) != task && !rf_node_is_free_constant(input))
+            RF_TRY(need_transfer(p, node->in[i], anchor, task, &e->inputs[i]));
+    }
+    return RF_OK;
+}
+
+static int latest_first(const void *left, const void *right)
+{
+    return (*(rf_node *const *)right)->id - (*(rf_node *const *)left)->id;
+}
+
+static rf_status find_controls(partitioner *p, const rf_node *node, entry *e)
+{
+    int task = task_of(p, node);
+    size_t count = node->after.count;
+    rf_node **controls = rf_pool_copy(&p->pool, node->after.at, count, sizeof(rf_node *));
+    e->controls = rf_pool_alloc(&p->pool, count, sizeof(transfer *));
+    if (!controls || !e->controls)
+        return RF_ERR_MEMORY;
+    qsort(controls, count, sizeof(rf_node *), latest_first);
+    for (size_t i = 0; i < count; i++) {
+        int from = task_of(p, controls[i]);
+        const int32_t *known = known_by(p, from, task);
+        if (!known)
+            return RF_ERR_MEMORY;
+        if (from != task && *known <= controls[i]->id)
+            RF_TRY(need_transfer(p, (rf_edge){ controls[i], RF_WHOLE_NODE }, controls[i]->id, task,
+                                 &e->controls[e->n_controls++]));
+    }
+    return RF_OK;
+}
+
+/* ---- Building the graphs ---- */
+
+static rf_status next_tag(partitioner *p, int from, int to, int *tag)
+{
+    rf_roles roles = p->target->roles;
+    const char *key = rf_pool_format(&p->pool, "tags %d %d", rf_roles_rank_of(roles, from),
+                                     rf_roles_rank_of(roles, to));
+    int *used = record(p, key, sizeof *used);
+    if (!used)
+        return RF_ERR_MEMORY;
+    *tag = (*used)++;
+    p->plan->n_tags = RF_MAX(p->plan->n_tags, *used);
+    return RF_OK;
+}
+
+static rf_status open_task(partitioner *p, int task)
+{
+    if (p->graphs[task])
+        return RF_OK;
+    rf_partition part = { .task = task };
+    if (task != p->target->client) {
+        RF_TRY(next_tag(p, p->target->client, task, &part.go_tag));
+        RF_TRY(next_tag(p, task, p->target->client, &part.done_tag));
+    }
+    RF_TRY(rf_graph_create(&part.graph));
+    if (!RF_PUSH(p->plan->parts, part)) {
+        rf_graph_destroy(part.graph);
+        return RF_ERR_MEMORY;
+    }
+    p->graphs[task] = part.graph;
+    return RF_OK;
+}
+
+static rf_status add(partitioner *p, int task, rf_node_spec spec, rf_node **out)
+{
+    if (!spec.name)
+        return RF_ERR_MEMORY;
+    RF_TRY(open_task(p, task));
+    spec.device = rf_task_device(p->target->roles, task);
+    return rf_node_add(p->graphs[task], &spec, out);
+}
+
+/* Shards and free constants do no work, so each task gets those that it uses, when it does. */
+static bool is_added_on_demand(const rf_node *node)
+{
+    return node->def == &rf_op_shard || rf_node_is_free_constant(node);
+}
+
+static rf_status local_edge(partitioner *p, rf_edge edge, int task, rf_edge *out)
+{
+    const rf_node *node = edge.node;
+    *out = (rf_edge){ p->entries[node->id].copy, edge.index };
+    if (!is_added_on_demand(node))
+        return RF_OK;
+    out->node = p->graphs[task] ? rf_map_get(&p->graphs[task]->by_name, node->name) : NULL;
+    if (out->node)
+        return RF_OK;
+    return add(p, task,
+               (rf_node_spec){ .def = node->def, .name = node->name, .attrs = node->attrs },
+               &out->node);
+}
+
+/* A shard is sent from where it lives only if no other worker can write it meanwhile. Otherwise a
+ * copy goes, so that a slow or paused reader holds up nobody. */
+static rf_status sendable_edge(partitioner *p, const transfer *t, rf_edge *out)
+{
+    const rf_node *source = t->source.node;
+    RF_TRY(local_edge(p, t->source, t->from, out));
+    if (source->def != &rf_op_shard || p->target->roles.workers == 1)
+        return RF_OK;
+    const shard_facts *facts = facts_of(p, source);
+    if (!facts || facts->written_jointly)
+        return facts ? RF_OK : RF_ERR_MEMORY;
+    rf_edge shard = *out;
+    const char *name = rf_pool_format(&p->pool, "%s@copy", source->name);
+    return add(p, t->from,
+               (rf_node_spec){ .def = &rf_op_identity, .name = name, .in = &shard, .n_in = 1 },
+               &out->node);
+}
+
+static rf_status add_transfer(partitioner *p, transfer *t)
+{
+    bool has_data = t->source.index != RF_WHOLE_NODE;
+    const char *name = t->source.node->name;
+    int tag;
+    rf_edge sent = { 0 };
+    rf_node *send;
+    RF_TRY(next_tag(p, t->from, t->to, &tag));
+    if (has_data)
+        RF_TRY(sendable_edge(p, t, &sent));
+    rf_node_spec spec = {
+        .def = &rf_op_send,
+        .name = rf_pool_format(&p->pool, "%s@send", name),
+        .in = &sent,
+        .n_in = has_data,
+        .attrs = RF_ATTRS(RF_ATTR_INT("peer", t->to), RF_ATTR_INT("tag", tag)),
+    };
+    RF_TRY(add(p, t->from, spec, &send));
+
+    rf_tensor like = has_data ? *rf_edge_tensor(t->source) : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
+    spec = (rf_node_spec){
+        .def = &rf_op_recv,
+        .name = rf_pool_format(&p->pool, "%s@recv", name),
+        .attrs = RF_ATTRS(RF_ATTR_INT("peer", t->from), RF_ATTR_INT("tag", tag),
+                          RF_ATTR_TYPE("dtype", like.dtype), RF_ATTR_SHAPE("shape", like.shape)),
+    };
+    return add(p, t->to, spec, &t->received.node);
+}
+
+static rf_status add_node(partitioner *p, const rf_node *node, entry *e)
+{
+    int task = task_of(p, node);
+    rf_edge *in = rf_pool_alloc(&p->pool, node->n_in, sizeof *in);
+    rf_node **after = rf_pool_alloc(&p->pool, e->n_controls, sizeof(rf_node *));
+    if (!in || !after)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < node->n_in; i++) {
+        if (e->inputs[i])
+            in[i] = e->inputs[i]->received;
+        else
+            RF_TRY(local_edge(p, node->in[i], task, &in[i]));
+    }
+    for (size_t i = 0; i < e->n_controls; i++)
+        after[i] = e->controls[i]->received.node;
+    rf_node_spec spec = {
+        .def = node->def,
+        .name = node->name,
+        .in = in,
+        .n_in = node->n_in,
+        .after = { after, e->n_controls },
+        .attrs = node->attrs,
+    };
+    return add(p, task, spec, &e->copy);
+}
+
+/* A run waits for all of its tasks anyway, so a group that nothing follows has no work left. */
+static void find_idle_groups(const rf_graph *g, bool *used, bool *idle)
+{
+    for (size_t id = g->nodes.count; id-- > 0;) {
+        const rf_node *node = g->nodes.at[id];
+        idle[id] = node->def == &rf_op_no_op && !used[id];
+        for (size_t i = 0; !idle[id] && i < node->after.count; i++)
+            used[node->after.at[i]->id] = true;
+    }
+}
+
+static rf_status partition(partitioner *p)
+{
+    size_t count = p->g->nodes.count;
+    entry *entries = rf_pool_alloc(&p->pool, count + 1, sizeof *entries);
+    bool *used = rf_pool_alloc(&p->pool, count, sizeof *used);
+    bool *idle = rf_pool_alloc(&p->pool, count, sizeof *idle);
+    p->graphs =
+        rf_pool_alloc(&p->pool, (size_t)rf_roles_tasks(p->target->roles), sizeof(rf_graph *));
+    if (!entries || !used || !idle || !p->graphs)
+        return RF_ERR_MEMORY;
+    p->entries = entries - AT_START;
+    find_idle_groups(p->g, used, idle);
+
+    for (size_t id = 0; id < count; id++) {
+        if (idle[id])
+            continue;
+        RF_TRY(find_inputs(p, p->g->nodes.at[id], &p->entries[id]));
+        RF_TRY(find_controls(p, p->g->nodes.at[id], &p->entries[id]));
+    }
+    RF_TRY(open_task(p, p->target->client));
+    for (ptrdiff_t id = AT_START; id < (ptrdiff_t)count; id++) {
+        if (id != AT_START && !idle[id] && !is_added_on_demand(p->g->nodes.at[id]))
+            RF_TRY(add_node(p, p->g->nodes.at[id], &p->entries[id]));
+        for (transfer *t = p->entries[id].first_after; t; t = t->next)
+            RF_TRY(add_transfer(p, t));
+    }
+    return RF_OK;
+}
+
+rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan)
+{
+    partitioner p = { .g = g, .target = target, .plan = plan };
+    rf_status status = partition(&p);
+    rf_map_release(&p.records, NULL);
+    rf_pool_release(&p.pool);
+    return status;
+}

@@ -1,0 +1,71 @@
+/* The passes of plan.h, and what they share. */
+#ifndef RF_COMPILE_PASSES_H
+#define RF_COMPILE_PASSES_H
+
+#include "compile/place.h"
+#include "compile/plan_ops.h"
+
+/* Marks that passes leave on nodes. */
+#define RF_TARGET_ATTR "_rf_target"   /* the run asks for it, so it stays even if nothing uses it */
+#define RF_CUTS_ATTR "_rf_cuts"       /* of a variable: its rf_cut array */
+#define RF_FOLLOWS_ATTR "_rf_follows" /* colocated with a variable, so it may be cut with it */
+
+/* Copies one graph into another, node by node, with a pass's changes. */
+typedef struct rf_rewrite {
+    const rf_target *target;
+    const rf_graph *from;
+    rf_graph *to;
+    rf_pool pool;        /* lasts for the pass */
+    rf_edge **edges;     /* by old node: what stands for each of its outputs */
+    rf_node_list *nodes; /* by old node: what stands for it as a control input */
+    size_t *uses;        /* by old node: edges that leave it, of both kinds */
+} rf_rewrite;
+
+typedef rf_status rf_pass(rf_rewrite *rw, const void *context);
+
+/* Gives the graph that `pass` makes of `from`. */
+rf_status rf_rewrite_run(const rf_target *target, const rf_graph *from, rf_pass *pass,
+                         const void *context, rf_graph **out);
+
+/* Describes a copy of `old`, with its inputs translated. The caller may change `*in` and `*spec`.
+ */
+rf_status rf_rewrite_spec(rf_rewrite *rw, const rf_node *old, rf_node_spec *spec, rf_edge **in);
+
+/* Only the control inputs of that. */
+rf_status rf_rewrite_controls(rf_rewrite *rw, const rf_node *old, rf_node_list *out);
+
+/* Adds the node that stands for `old`. */
+rf_status rf_rewrite_replace(rf_rewrite *rw, const rf_node *old, const rf_node_spec *spec);
+rf_status rf_rewrite_copy(rf_rewrite *rw, const rf_node *old);
+
+/* Adds a node of the pass's own, named "BASE@SUFFIX". Users' names cannot hold an '@'. */
+rf_status rf_rewrite_add(rf_rewrite *rw, const char *base, const char *suffix, rf_node_spec spec,
+                         rf_edge *out);
+
+rf_status rf_rewrite_add_const(rf_rewrite *rw, const char *base, const char *suffix,
+                               const rf_tensor *value, rf_device device, rf_edge *out);
+
+static inline bool rf_node_has(const rf_node *node, const char *flag)
+{
+    return rf_attrs_int(node->attrs, flag, 0) != 0;
+}
+
+/* A constant that waits for nothing, and so can be copied to wherever it is needed. */
+static inline bool rf_node_is_free_constant(const rf_node *node)
+{
+    return rf_node_is(node, RF_OP_CONSTANT) && !node->after.count;
+}
+
+/* All nodes of `g`, in the order in which they run. */
+rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out);
+
+typedef struct rf_prune_context {
+    const rf_request *request;
+    rf_plan *plan; /* gets its `randoms` */
+} rf_prune_context;
+
+rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse, rf_shard_variables;
+
+rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);
+
+#endif

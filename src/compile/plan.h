@@ -1,0 +1,75 @@
+/* The compiler: from a graph and one kind of run, to a graph for each task that takes part.
+ *
+ *   order      fixes one order for all nodes, the same on every worker
+ *   place      gives each node a task, and cuts variables into shards
+ *   prune      keeps what the fetches need, with the feeds' shapes
+ *   fold       replaces what is known by constants, and drops what that leaves unused
+ *   fuse       joins a product with its bias and activation
+ *   shard      splits variables and their updates into shards and chunks
+ *   partition  makes a graph per task, with Send and Recv on the edges between them
+ *
+ * Each rank then turns its graph into a program: see program.h.
+ *
+ * Every task runs its nodes in that one order, a Send never waits, and a Recv is posted no later
+ * than its Send's place in the order. So the earliest unfinished node can always run: no deadlock.
+ */
+#ifndef RF_COMPILE_PLAN_H
+#define RF_COMPILE_PLAN_H
+
+#include "graph/graph.h"
+#include "transport/roles.h"
+
+/* Whom a plan is for. */
+typedef struct rf_target {
+    rf_roles roles;
+    int client; /* the worker that runs the session */
+    bool soft_placement, log_placement, check_numerics;
+} rf_target;
+
+typedef struct rf_plan_feed {
+    rf_edge edge;
+    rf_tensor tensor; /* the data is read only if the plan depends on it */
+    bool decides_shapes;
+} rf_plan_feed;
+
+typedef struct rf_request {
+    rf_plan_feed *feeds;
+    size_t n_feeds;
+    const rf_edge *fetches;
+    size_t n_fetches;
+} rf_request;
+
+typedef RF_VECTOR(rf_source *) rf_source_list;
+
+/* Lists the sources that must add to the request's feeds, or fails on an unfed placeholder. */
+rf_status rf_request_sources(const rf_graph *g, const rf_request *request, rf_source_list *out);
+
+typedef struct rf_partition {
+    int task;
+    rf_graph *graph;
+    int go_tag, done_tag; /* of the messages that start and end a run on another task */
+} rf_partition;
+
+/* A random node, whose state is fed after the request's own feeds. */
+typedef struct rf_random_use {
+    const rf_node *node;
+    size_t count; /* of its elements */
+} rf_random_use;
+
+typedef struct rf_plan {
+    RF_VECTOR(rf_partition) parts; /* the client's first */
+    RF_VECTOR(rf_random_use) randoms;
+    int n_tags; /* tags count from 0, for each ordered pair of ranks */
+} rf_plan;
+
+/* Also sets each feed's `decides_shapes`: the plan is good only for that feed's present value. */
+rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_request *request,
+                          rf_plan *out);
+void rf_plan_release(rf_plan *plan);
+
+rf_device rf_task_device(rf_roles roles, int task);
+
+/* For the nodes of a plan, whose devices all name a job and a task. */
+int rf_node_task(rf_roles roles, const rf_node *node);
+
+#endif

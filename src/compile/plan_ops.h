@@ -1,0 +1,41 @@
+/* Ops that only plans have. */
+#ifndef RF_COMPILE_PLAN_OPS_H
+#define RF_COMPILE_PLAN_OPS_H
+
+#include "graph/graph.h"
+
+#define RF_SLOT_ATTR "_rf_slot" /* of a placeholder or a fetch: its index in the run */
+
+/* Some rows of one shard of a variable. Rows are counted in the whole variable. */
+typedef struct rf_shard_attrs {
+    const char *variable;
+    rf_dtype dtype;
+    rf_shape shape; /* of the whole */
+    int64_t shard_first, shard_rows, first, rows;
+} rf_shard_attrs;
+
+/* Without data, a Send and its Recv carry a control edge. */
+typedef struct rf_transfer_attrs {
+    int64_t peer, tag; /* the other end's task; the plan's number for the pair */
+} rf_transfer_attrs;
+
+extern const rf_op_def rf_op_shard;
+extern const rf_op_def rf_op_rows;  /* a view; attrs: shape, and RF_FIRST_ELEMENT_ATTR */
+extern const rf_op_def rf_op_join;  /* its inputs' rows, in order */
+extern const rf_op_def rf_op_fetch; /* a copy that outlives the run */
+extern const rf_op_def rf_op_send;
+extern const rf_op_def rf_op_recv; /* further attrs: dtype and shape, unless it has no data */
+
+#define RF_SHARD_ATTRS(name, whole, shard, window)                                              \
+    RF_ATTRS(RF_ATTR_STRING("variable", name), RF_ATTR_TYPE("dtype", (whole)->dtype),           \
+             RF_ATTR_SHAPE("shape", (whole)->shape), RF_ATTR_INT("shard_first", (shard).first), \
+             RF_ATTR_INT("shard_rows", (shard).count), RF_ATTR_INT("first", (window).first),    \
+             RF_ATTR_INT("rows", (window).count))
+
+/* The variable's own name, for a node of rf_op_shard. */
+static inline const char *rf_shard_variable(const rf_node *shard)
+{
+    return ((const rf_shard_attrs *)shard->parsed)->variable;
+}
+
+#endif
