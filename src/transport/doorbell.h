@@ -1,0 +1,43 @@
+/* How a rank's threads sleep, and how they are woken.
+ *
+ * MPI has no wait that sleeps, so a waiting rank must poll. On one host we can do better: each rank
+ * has a doorbell in shared memory, which a peer rings after giving it something to do. A ring is
+ * only a hint, and every sleep still has a time limit.
+ *
+ * A ring wakes the rank's callers, the program's own threads that are waiting inside one of our
+ * calls. Only if there are none does it wake the service thread. */
+#ifndef RF_TRANSPORT_DOORBELL_H
+#define RF_TRANSPORT_DOORBELL_H
+
+#include <stdatomic.h>
+
+#include "base/status.h"
+
+typedef enum rf_sleeper {
+    RF_CALLER,
+    RF_SERVICE,
+} rf_sleeper;
+
+typedef struct rf_doorbell {
+    _Alignas(64) atomic_uint rings; /* the futex */
+    atomic_int callers, asleep[2];
+} rf_doorbell;
+
+/* Take a ticket, look for work, and then sleep: a ring after the ticket is never missed. */
+static inline unsigned rf_doorbell_ticket(const rf_doorbell *bell)
+{
+    return atomic_load(&bell->rings);
+}
+
+void rf_doorbell_sleep(rf_doorbell *bell, rf_sleeper who, unsigned ticket, double seconds);
+
+/* These are safe in a signal handler. */
+void rf_doorbell_ring(rf_doorbell *bell);
+void rf_doorbell_wake(rf_doorbell *bell, rf_sleeper who);
+
+/* Maps `count` bells that are shared under `name`. NULL if that fails, which does no harm. */
+rf_doorbell *rf_doorbells_map(const char *name, size_t count);
+void rf_doorbells_unlink(const char *name);
+void rf_doorbells_unmap(rf_doorbell *bells, size_t count);
+
+#endif

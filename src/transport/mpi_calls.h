@@ -1,0 +1,16 @@
+/* Helpers for the files of this folder that call MPI. */
+#ifndef RF_TRANSPORT_MPI_CALLS_H
+#define RF_TRANSPORT_MPI_CALLS_H
+
+#include <mpi.h>
+
+#include "base/status.h"
+
+#define RF_MPI(call) rf_mpi_check((call), #call)
+
+rf_status rf_mpi_check(int code, const char *call);
+
+/* Waits without spinning, which MPI_Wait would do even when ranks share cores. */
+rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what);
+
+#endif

@@ -1,0 +1,73 @@
+/* A rank's connection to its job: channels, mail, liveness and the ways out. Any thread may call
+ * these, under one lock inside. A job of one rank has a network too, which never touches MPI.
+ *
+ * After a failure nothing completes any more. Buffers of busy channels must then never be freed. */
+#ifndef RF_TRANSPORT_NETWORK_H
+#define RF_TRANSPORT_NETWORK_H
+
+#include "transport/mailbox.h"
+#include "transport/peers.h"
+#include "transport/transport.h"
+
+typedef struct rf_network rf_network;
+
+typedef struct rf_network_config {
+    bool alone;           /* one rank, however the process was started */
+    const void *mpi_comm; /* points to an MPI_Comm; NULL for MPI_COMM_WORLD */
+    int workers, servers; /* as in rf_cluster_options */
+    double timeout;
+} rf_network_config;
+
+/* Collective. */
+rf_status rf_network_open(const rf_network_config *config, rf_network **out);
+
+/* Collective, once all channels are closed. After a failure it only stops our thread, and leaves
+ * MPI as it is, so that the process's exit ends the job. */
+rf_status rf_network_close(rf_network *network);
+
+const rf_peers *rf_network_peers(const rf_network *network);
+const char *rf_network_transport_name(const rf_network *network);
+
+/* RF_OK, or the failure that has ended the job. */
+rf_status rf_network_status(rf_network *network);
+
+/* Ends the job for all ranks, with this thread's message. */
+void rf_network_fail(rf_network *network, rf_status status);
+
+/* ---- Channels. Tags count from 0. Failures of a start go to rf_network_status(). ---- */
+
+int rf_network_tag_count(const rf_network *network);
+rf_status rf_channel_open(rf_network *network, rf_channel_spec spec, rf_channel **out);
+void rf_channel_close(rf_network *network, rf_channel *channel); /* NULL is harmless */
+void rf_channel_start(rf_network *network, rf_channel *channel, size_t bytes);
+
+static inline bool rf_channel_is_busy(const rf_channel *channel)
+{
+    return atomic_load(&channel->busy);
+}
+
+/* ---- Mail. Kinds count from 0. ---- */
+
+void rf_network_send(rf_network *network, int to, int kind, const void *head, size_t head_size,
+                     const void *tail, size_t tail_size);
+
+/* The oldest message that a poll has brought, or NULL. Release it with free(). */
+rf_mail *rf_network_receive(rf_network *network);
+
+/* ---- Progress ---- */
+
+/* Never waits. Returns whether anything moved. */
+bool rf_network_poll(rf_network *network);
+
+/* How long to sleep before the next poll, after `idle` seconds in which nothing moved. */
+double rf_network_patience(rf_network *network, double idle);
+
+/* ---- Ways out ---- */
+
+void rf_network_request_stop(rf_network *network); /* safe in a signal handler */
+bool rf_network_stop_requested(const rf_network *network);
+
+__attribute__((noreturn)) void rf_network_abort(rf_network *network, int exit_status,
+                                                const char *message);
+
+#endif

@@ -1,0 +1,40 @@
+/* Who the job's ranks are, and which of them share this host. */
+#ifndef RF_TRANSPORT_PEERS_H
+#define RF_TRANSPORT_PEERS_H
+
+#include <sched.h>
+
+#include "base/text.h"
+#include "transport/doorbell.h"
+#include "transport/roles.h"
+
+typedef struct rf_peer {
+    char host[128];
+    int pid;
+    rf_roles roles;
+    bool has_threads; /* so it sends heartbeats whatever its program is doing */
+    uint64_t nonce;   /* names its host's doorbells, if it is the first rank there */
+    cpu_set_t cores;
+} rf_peer;
+
+typedef struct rf_peers {
+    int rank, size;
+    rf_peer *all;
+    rf_doorbell **bells; /* by rank; NULL where we cannot ring */
+    bool all_can_ring;
+    rf_doorbell *mapped, own_bell; /* the host's bells, or else a private one */
+    size_t n_mapped;
+} rf_peers;
+
+/* `comm` points to an MPI_Comm, over which this is collective, or is NULL for a job of one rank.
+ * Fails on every rank if they disagree about the roles. `peers` must not move afterwards. */
+rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, double timeout);
+void rf_peers_release(rf_peers *peers);
+
+/* The rank's cores, divided by the ranks that may run on them. Below 1 if they must share. */
+double rf_peers_core_share(const rf_peers *peers, int rank);
+
+/* "rank 2 (ps 0, on node7)". */
+rf_short_text rf_peers_describe(const rf_peers *peers, int rank);
+
+#endif

@@ -1,0 +1,53 @@
+/* A transport moves bytes through channels. One thread at a time: network.h adds the lock. */
+#ifndef RF_TRANSPORT_TRANSPORT_H
+#define RF_TRANSPORT_TRANSPORT_H
+
+#include <stdatomic.h>
+
+#include "base/status.h"
+
+/* One end of a one-way pipe, bound to a buffer. The other end has the same tag and capacity. */
+typedef struct rf_channel_spec {
+    int peer, tag;
+    bool sends;
+    void *data;
+    size_t capacity;
+} rf_channel_spec;
+
+typedef struct rf_channel {
+    rf_channel_spec spec;
+    size_t bytes;     /* that the latest transfer moved */
+    atomic_bool busy; /* from a start until progress completes it; the buffer is borrowed so long */
+} rf_channel;
+
+typedef struct rf_transport rf_transport;
+
+/* Told of a channel that has completed, or that may need its peer's attention to do so. */
+typedef void rf_channel_event(void *context, const rf_channel *channel, bool complete);
+
+typedef struct rf_transport_ops {
+    const char *name;
+    void (*close)(rf_transport *t);
+
+    rf_status (*channel_open)(rf_transport *t, const rf_channel_spec *spec, rf_channel **out);
+    void (*channel_close)(rf_transport *t, rf_channel *channel); /* not while it is busy */
+
+    /* Sends the buffer's first `bytes`, or receives up to its capacity. */
+    rf_status (*start)(rf_transport *t, rf_channel *channel, size_t bytes);
+
+    /* Never waits. Sets *active if anything moved. */
+    rf_status (*progress)(rf_transport *t, rf_channel_event *event, void *context, bool *active);
+} rf_transport_ops;
+
+struct rf_transport {
+    const rf_transport_ops *ops;
+    int max_tag;
+    size_t busy_sends;
+};
+
+/* `comm` points to an MPI_Comm, which is borrowed. Messages are cut at `max_message` bytes. */
+rf_status rf_mpi_transport_open(const void *comm, size_t max_message, rf_transport **out);
+
+#define RF_MPI_MAX_MESSAGE ((size_t)1 << 30) /* MPI counts in int */
+
+#endif
