@@ -4,6 +4,14 @@
 #include <sched.h>
 #include <signal.h>
 
+rf_status rf_threads_check(int threads)
+{
+    if (threads < 0 || threads > RF_MAX_THREADS)
+        return rf_error(RF_ERR_ARGUMENT, "%d threads: expected 1 to %d, or 0 for the default",
+                        threads, RF_MAX_THREADS);
+    return RF_OK;
+}
+
 int rf_core_count(void)
 {
     cpu_set_t cores;

@@ -8,6 +8,9 @@
 
 #define RF_MAX_THREADS 1024
 
+/* Refuses a user's number of threads, of which 0 means the default. */
+rf_status rf_threads_check(int threads);
+
 /* The cores that this process may run on. */
 int rf_core_count(void);
 

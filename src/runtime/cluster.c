@@ -1,0 +1,125 @@
+#include "rankflow/cluster.h"
+
+#include <string.h>
+
+#include "runtime/engine.h"
+#include "runtime/survey.h"
+
+#define DEFAULT_TIMEOUT 60.0
+
+struct rf_cluster {
+    rf_engine *engine;
+    int threads; /* as asked for */
+};
+
+static rf_status check_transport(const char *name)
+{
+    if (!name || strcmp(name, "auto") == 0 || strcmp(name, "mpi") == 0)
+        return RF_OK;
+    bool is_known = strcmp(name, "shm") == 0 || strcmp(name, "verbs") == 0;
+    return rf_error(is_known ? RF_ERR_UNSUPPORTED : RF_ERR_ARGUMENT,
+                    "this version has no transport \"%s\"; use \"auto\" or \"mpi\"", name);
+}
+
+rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
+{
+    RF_REQUIRE(out);
+    rf_cluster_options options;
+    RF_TRY(rf_options_read(given, &options, sizeof options));
+    RF_TRY(check_transport(options.transport));
+    if (!(options.timeout >= 0))
+        return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
+    rf_network_config config = {
+        .mpi_comm = options.mpi_comm,
+        .workers = options.workers,
+        .servers = options.servers,
+        .timeout = options.timeout > 0 ? options.timeout : DEFAULT_TIMEOUT,
+    };
+    rf_cluster *cluster = rf_alloc(1, sizeof *cluster);
+    if (!cluster)
+        return RF_ERR_MEMORY;
+    cluster->threads = options.threads;
+    rf_status status = rf_engine_open(&config, options.threads, &cluster->engine);
+    if (status == RF_OK)
+        *out = cluster;
+    else
+        free(cluster);
+    return status;
+}
+
+rf_status rf_cluster_close(rf_cluster *cluster)
+{
+    if (!cluster)
+        return RF_OK;
+    rf_status status = rf_engine_close(cluster->engine);
+    rf_engine_release(cluster->engine);
+    free(cluster);
+    return status;
+}
+
+void rf_cluster_abort(rf_cluster *cluster, int exit_status, const char *message)
+{
+    rf_network_abort(cluster ? cluster->engine->network : NULL, exit_status,
+                     message ? message : "aborted");
+}
+
+rf_engine *rf_cluster_engine(const rf_cluster *cluster)
+{
+    return cluster->engine;
+}
+
+int rf_cluster_rank(const rf_cluster *cluster)
+{
+    return cluster ? cluster->engine->rank : 0;
+}
+
+int rf_cluster_workers(const rf_cluster *cluster)
+{
+    return cluster ? cluster->engine->roles.workers : 1;
+}
+
+int rf_cluster_servers(const rf_cluster *cluster)
+{
+    return cluster ? cluster->engine->roles.servers : 0;
+}
+
+bool rf_cluster_is_worker(const rf_cluster *cluster)
+{
+    return rf_cluster_rank(cluster) < rf_cluster_workers(cluster);
+}
+
+void rf_cluster_request_stop(rf_cluster *cluster)
+{
+    if (cluster)
+        rf_network_request_stop(cluster->engine->network);
+}
+
+bool rf_cluster_stop_requested(const rf_cluster *cluster)
+{
+    return cluster && rf_network_stop_requested(cluster->engine->network);
+}
+
+static const rf_peers *peers_of(const rf_cluster *cluster)
+{
+    return rf_network_peers(cluster->engine->network);
+}
+
+const char *rf_cluster_host(const rf_cluster *cluster, int rank)
+{
+    return peers_of(cluster)->all[rank].host;
+}
+
+int rf_cluster_pid(const rf_cluster *cluster, int rank)
+{
+    return peers_of(cluster)->all[rank].pid;
+}
+
+int rf_cluster_threads(const rf_cluster *cluster, int rank)
+{
+    return cluster->threads ? cluster->threads : rf_engine_default_threads(peers_of(cluster), rank);
+}
+
+const char *rf_cluster_transport(const rf_cluster *cluster)
+{
+    return rf_network_transport_name(cluster->engine->network);
+}

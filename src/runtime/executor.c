@@ -1,0 +1,119 @@
+#include "runtime/executor.h"
+
+#include "base/clock.h"
+#include "base/threads.h"
+
+void rf_executor_begin(rf_executor *e)
+{
+    e->next = 0;
+    e->failure.status = RF_OK;
+}
+
+static bool has_failed(const rf_executor *e)
+{
+    return e->failure.status != RF_OK;
+}
+
+/* Each of these tries one step, and returns whether it is done. */
+
+static bool start_transfer(rf_executor *e, const rf_step *step)
+{
+    if (!has_failed(e))
+        rf_failure_keep(&e->failure, rf_step_check_initialized(step));
+    rf_channel_start(e->config.network, step->channel,
+                     has_failed(e) ? 0 : step->channel->spec.capacity);
+    return true;
+}
+
+static bool await_transfer(rf_executor *e, const rf_step *step)
+{
+    if (rf_channel_is_busy(step->channel))
+        return false;
+    if (!step->channel->bytes && !has_failed(e))
+        rf_failure_keep(&e->failure, rf_error(RF_ERR_ABORTED, "the run failed on rank %d",
+                                              step->channel->spec.peer));
+    return true;
+}
+
+static void *run_helper(void *context)
+{
+    rf_executor *e = context;
+    const rf_peers *peers = rf_network_peers(e->config.network);
+    e->helper.failure.status = RF_OK;
+    rf_failure_keep(&e->helper.failure, rf_step_run(&e->steps[e->next], e->config.store, NULL, 1));
+    atomic_store(&e->helper.finished, true);
+    rf_doorbell_ring(peers->bells[peers->rank]);
+    return NULL;
+}
+
+static bool compute_on_helper(rf_executor *e)
+{
+    if (e->helper.state == RF_HELPER_NONE) {
+        atomic_store(&e->helper.finished, false);
+        rf_failure_keep(&e->failure, rf_thread_start(run_helper, e, &e->helper.thread));
+        if (has_failed(e))
+            return true;
+        e->helper.state = RF_HELPER_STARTED;
+    }
+    if (!atomic_load(&e->helper.finished))
+        return false;
+    pthread_join(e->helper.thread, NULL);
+    e->helper.state = RF_HELPER_NONE;
+    rf_failure_keep(&e->failure, rf_failure_raise(&e->helper.failure));
+    return true;
+}
+
+static bool compute(rf_executor *e, const rf_step *step, int threads)
+{
+    if (step->meeting) {
+        if (!has_failed(e) && e->visit.state == RF_VISIT_NONE)
+            rf_failure_keep(&e->failure, rf_step_check_initialized(step));
+        if (!rf_meeting_visit(e->config.meetings, &e->visit, e->config.client, step, &e->failure,
+                              e->config.store, threads))
+            return false;
+    } else if (has_failed(e) && e->helper.state == RF_HELPER_NONE) {
+        return true;
+    } else if (rf_node_is(step->instruction.node, RF_OP_BLOCKING)) {
+        return compute_on_helper(e);
+    } else {
+        rf_failure_keep(&e->failure, rf_step_run(step, e->config.store, NULL, threads));
+    }
+    if (e->config.check_numerics && !has_failed(e))
+        rf_failure_keep(&e->failure, rf_step_check_finite(step));
+    return true;
+}
+
+static bool try_step(rf_executor *e, const rf_step *step, int threads)
+{
+    switch (step->instruction.kind) {
+    case RF_START:
+        return start_transfer(e, step);
+    case RF_AWAIT:
+        return await_transfer(e, step);
+    default:
+        return compute(e, step, threads);
+    }
+}
+
+bool rf_executor_advance(rf_executor *e, int threads, double deadline)
+{
+    const rf_peers *peers = rf_network_peers(e->config.network);
+    size_t first = e->next;
+    for (; e->next < e->n_steps; e->next++) {
+        const rf_step *step = &e->steps[e->next];
+        if (deadline != RF_NEVER && !has_failed(e) && rf_now() > deadline)
+            rf_failure_keep(&e->failure, rf_error(RF_ERR_TIMEOUT, "it had reached \"%s\"",
+                                                  step->instruction.node->name));
+        if (!try_step(e, step, RF_MIN(threads, e->config.threads)))
+            break;
+        if (step->instruction.kind == RF_COMPUTE && !peers->all[peers->rank].has_threads)
+            rf_network_poll(e->config.network); /* since no service thread moves the transfers */
+    }
+    return e->next != first;
+}
+
+bool rf_executor_can_advance(const rf_executor *e)
+{
+    const rf_step *step = &e->steps[e->next];
+    return step->channel ? !rf_channel_is_busy(step->channel) : atomic_load(&e->helper.finished);
+}

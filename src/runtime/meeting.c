@@ -1,0 +1,145 @@
+#include "runtime/meeting.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+struct rf_meeting {
+    int n_arrived;
+    rf_visit **visits;               /* by worker */
+    const rf_tensor **contributions; /* by worker */
+    char name[];
+};
+
+rf_status rf_meetings_init(rf_meetings *m, int workers, double timeout)
+{
+    *m = (rf_meetings){ .workers = workers, .first_to_leave = -1, .timeout = timeout };
+    m->waiting = rf_alloc((size_t)workers, sizeof *m->waiting);
+    return m->waiting ? RF_OK : RF_ERR_MEMORY;
+}
+
+static void destroy_meeting(void *pointer)
+{
+    rf_meeting *meeting = pointer;
+    free(meeting->visits);
+    free(meeting->contributions);
+    free(meeting);
+}
+
+void rf_meetings_release(rf_meetings *m)
+{
+    rf_map_release(&m->by_name, destroy_meeting);
+    free(m->waiting);
+}
+
+rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
+{
+    rf_meeting *meeting = rf_map_get(&m->by_name, name);
+    if (!meeting) {
+        meeting = rf_alloc(1, sizeof *meeting + strlen(name) + 1);
+        if (!meeting)
+            return RF_ERR_MEMORY;
+        memcpy(meeting->name, name, strlen(name) + 1);
+        meeting->visits = rf_alloc((size_t)m->workers, sizeof(rf_visit *));
+        meeting->contributions = rf_alloc((size_t)m->workers, sizeof(rf_tensor *));
+        if (!meeting->visits || !meeting->contributions ||
+            rf_map_put(&m->by_name, meeting->name, meeting) != RF_OK) {
+            destroy_meeting(meeting);
+            return RF_ERR_MEMORY;
+        }
+    }
+    *out = meeting;
+    return RF_OK;
+}
+
+static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting)
+{
+    const rf_step *first = meeting->visits[0]->step;
+    const rf_tensor *want = meeting->contributions[0];
+    for (int w = 0; w < m->workers; w++)
+        if (meeting->visits[w]->failure->status != RF_OK)
+            return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
+    for (int w = 1; w < m->workers; w++) {
+        const rf_step *step = meeting->visits[w]->step;
+        const rf_tensor *got = meeting->contributions[w];
+        if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def)
+            return rf_error(RF_ERR_ARGUMENT, "workers 0 and %d built node \"%s\" differently", w,
+                            meeting->name);
+        if (got->dtype != want->dtype || !rf_shape_equal(got->shape, want->shape))
+            return rf_error(RF_ERR_SHAPE, "node \"%s\" got %s %s from worker 0, but %s %s from %d",
+                            meeting->name, rf_dtype_name(want->dtype),
+                            rf_shape_text(want->shape).text, rf_dtype_name(got->dtype),
+                            rf_shape_text(got->shape).text, w);
+    }
+    return RF_OK;
+}
+
+/* Worker 0's step does the work, whoever came last, so that the result never depends on timing. */
+static rf_status hold(const rf_meetings *m, rf_meeting *meeting, rf_store *store, int threads)
+{
+    RF_TRY(check_agreement(m, meeting));
+    const rf_step *first = meeting->visits[0]->step;
+    RF_TRY(rf_step_run(first, store, meeting->contributions, threads));
+    for (int w = 1; w < m->workers; w++) {
+        const rf_step *step = meeting->visits[w]->step;
+        if (step->writes)
+            rf_step_copy_variable(step);
+        else
+            memcpy(step->args.out[0].data, first->args.out[0].data,
+                   rf_tensor_bytes(&step->args.out[0]));
+    }
+    return RF_OK;
+}
+
+static void dismiss(rf_meetings *m, rf_meeting *meeting, rf_status status)
+{
+    for (int w = 0; w < m->workers; w++) {
+        rf_visit *visit = meeting->visits[w];
+        if (!visit)
+            continue;
+        rf_failure_keep(visit->failure, status);
+        visit->state = RF_VISIT_OVER;
+        meeting->visits[w] = NULL;
+        m->n_waiting -= --m->waiting[w] == 0;
+    }
+    meeting->n_arrived = 0;
+}
+
+static rf_status check_can_meet(const rf_meetings *m, const rf_meeting *meeting)
+{
+    if (m->first_to_leave >= 0)
+        return rf_error(RF_ERR_ABORTED, "node \"%s\" needs every worker, but worker %d has left",
+                        meeting->name, m->first_to_leave);
+    if (m->n_waiting == m->workers && rf_now() - m->all_waiting > m->timeout)
+        return rf_error(RF_ERR_STATE,
+                        "node \"%s\" needs every worker, but the others have waited %g s at other "
+                        "nodes; all workers must run such nodes in the same order",
+                        meeting->name, m->timeout);
+    return RF_OK;
+}
+
+bool rf_meeting_visit(rf_meetings *m, rf_visit *visit, int worker, const rf_step *step,
+                      rf_failure *failure, rf_store *store, int threads)
+{
+    rf_meeting *meeting = step->meeting;
+    /* The seat may be taken by an earlier run of this worker, which timed out. */
+    if (visit->state == RF_VISIT_NONE && !meeting->visits[worker]) {
+        *visit = (rf_visit){ RF_VISIT_WAITING, step, failure };
+        meeting->visits[worker] = visit;
+        meeting->contributions[worker] = rf_step_contribution(step);
+        m->n_waiting += m->waiting[worker]++ == 0;
+        if (++meeting->n_arrived == m->workers)
+            dismiss(m, meeting, hold(m, meeting, store, threads));
+        else if (m->n_waiting == m->workers)
+            m->all_waiting = rf_now();
+    }
+    if (visit->state == RF_VISIT_WAITING) {
+        rf_status status = check_can_meet(m, meeting);
+        if (status != RF_OK)
+            dismiss(m, meeting, status);
+    }
+    if (visit->state != RF_VISIT_OVER)
+        return false;
+    visit->state = RF_VISIT_NONE;
+    return true;
+}

@@ -1,0 +1,79 @@
+#include "runtime/store.h"
+
+#include <string.h>
+
+void rf_store_init(rf_store *store)
+{
+    *store = (rf_store){ .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+static void destroy_shard(void *shard)
+{
+    free(((rf_stored_shard *)shard)->whole.data);
+    free(shard);
+}
+
+void rf_store_release(rf_store *store)
+{
+    rf_map_release(&store->shards, destroy_shard);
+    pthread_mutex_destroy(&store->lock);
+}
+
+static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *asked,
+                            const char *name)
+{
+    if (kept->whole.dtype != asked->whole.dtype ||
+        !rf_shape_equal(kept->whole.shape, asked->whole.shape))
+        return rf_error(RF_ERR_EXISTS,
+                        "variable \"%s\" is %s %s here, but another graph made it %s %s", name,
+                        rf_dtype_name(asked->whole.dtype), rf_shape_text(asked->whole.shape).text,
+                        rf_dtype_name(kept->whole.dtype), rf_shape_text(kept->whole.shape).text);
+    if (kept->rows.first != asked->rows.first || kept->rows.count != asked->rows.count)
+        return rf_error(RF_ERR_EXISTS,
+                        "variable \"%s\" was cut differently for another graph; graphs that share "
+                        "variables must create the same ones, in the same order",
+                        name);
+    return RF_OK;
+}
+
+/* Takes over `asked`. */
+static rf_status find_or_keep(rf_store *store, rf_stored_shard *asked, const char *name,
+                              rf_stored_shard **out)
+{
+    *out = rf_map_get(&store->shards, asked->key);
+    rf_status status = RF_ERR_MEMORY;
+    if (*out) {
+        status = check_same(*out, asked, name);
+    } else {
+        size_t bytes = (size_t)asked->rows.count * rf_tensor_row_bytes(&asked->whole);
+        asked->whole.data = rf_alloc_buffer(bytes);
+        if (asked->whole.data && rf_map_put(&store->shards, asked->key, asked) == RF_OK) {
+            *out = asked;
+            return RF_OK;
+        }
+        status = rf_error_wrap(status, "variable \"%s\"", name);
+    }
+    destroy_shard(asked);
+    return status;
+}
+
+rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **shard, void **data)
+{
+    const rf_shard_attrs *attrs = node->parsed;
+    size_t key_size = strlen(node->device.job) + strlen(attrs->variable) + 2;
+    rf_stored_shard *asked = rf_alloc(1, sizeof *asked + key_size);
+    if (!asked)
+        return RF_ERR_MEMORY;
+    /* A worker with a colocated server has two tasks, whose variables are distinct. */
+    snprintf(asked->key, key_size, "%s:%s", node->device.job, attrs->variable);
+    asked->whole = (rf_tensor){ attrs->dtype, attrs->shape, NULL };
+    asked->rows = (rf_rows){ attrs->shard_first, attrs->shard_rows };
+
+    pthread_mutex_lock(&store->lock);
+    rf_status status = find_or_keep(store, asked, attrs->variable, shard);
+    pthread_mutex_unlock(&store->lock);
+    if (status == RF_OK)
+        *data = (char *)(*shard)->whole.data +
+                (size_t)(attrs->first - attrs->shard_first) * rf_tensor_row_bytes(&(*shard)->whole);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* A rank's variables, which outlive plans and sessions. */
+#ifndef RF_RUNTIME_STORE_H
+#define RF_RUNTIME_STORE_H
+
+#include <pthread.h>
+
+#include "compile/plan_ops.h"
+
+typedef struct rf_stored_shard {
+    rf_tensor whole; /* `data` is the shard's first row */
+    rf_rows rows;
+    atomic_bool initialized;
+    char key[];
+} rf_stored_shard;
+
+typedef struct rf_store {
+    pthread_mutex_t lock; /* of the map, and held by each kernel that reads or writes a variable */
+    rf_map shards;
+} rf_store;
+
+void rf_store_init(rf_store *store);
+void rf_store_release(rf_store *store);
+
+/* Finds or makes the shard that a node of rf_op_shard names. *data is the node's first row. */
+rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **shard, void **data);
+
+#endif
