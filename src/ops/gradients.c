@@ -206,6 +206,8 @@ static rf_status propagate(backward_pass *pass, rf_edge y)
 static rf_status differentiate(backward_pass *pass, rf_value y, const rf_value *xs, size_t count,
                                rf_value *gradients)
 {
+    if (count && (!xs || !gradients))
+        return rf_error(RF_ERR_ARGUMENT, "rf_gradients: %s is NULL", xs ? "gradients" : "xs");
     rf_edge top, x;
     rf_status status = rf_graph_edge(pass->g, y, false, &top);
     if (status != RF_OK)
@@ -232,9 +234,6 @@ static rf_status differentiate(backward_pass *pass, rf_value y, const rf_value *
 rf_status rf_gradients(rf_graph *g, rf_value y, const rf_value *xs, size_t count,
                        rf_value *gradients)
 {
-    if (count && (!xs || !gradients))
-        rf_graph_fail(
-            g, rf_error(RF_ERR_ARGUMENT, "rf_gradients: %s is NULL", xs ? "gradients" : "xs"));
     backward_pass pass = { .g = rf_graph_building(g) };
     if (pass.g) {
         RF_WITH (rf_scope_name(g, "gradients"))
