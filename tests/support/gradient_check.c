@@ -11,15 +11,6 @@
 /* A few hundred roundings of 6e-8 each. */
 #define FLOAT32_TOLERANCE 2e-5
 
-typedef enum {
-    KNOWN_SHAPES,
-    UNKNOWN_DIMENSIONS,
-    UNKNOWN_RANKS,
-} knowledge;
-
-static const char *const knowledge_names[] = { "known shapes", "unknown dimensions",
-                                               "unknown ranks" };
-
 typedef struct {
     rf_shape shape;
     double doubles[MAX_ELEMENTS];
@@ -57,13 +48,11 @@ static void draw(sample *out, test_input input, uint64_t *random)
     }
 }
 
-static void add_input(model *m, const problem *p, size_t index, rf_dtype dtype, knowledge known)
+static void add_input(model *m, const problem *p, size_t index, rf_dtype dtype,
+                      test_knowledge known)
 {
     const sample *s = &p->samples[index];
-    rf_shape declared = known == UNKNOWN_RANKS ? RF_ANY_SHAPE : s->shape;
-    for (int i = 0; known == UNKNOWN_DIMENSIONS && i < declared.rank; i++)
-        declared.dims[i] = RF_UNKNOWN;
-    m->x[index] = rf_placeholder(m->g, NULL, dtype, declared);
+    m->x[index] = test_placeholder(m->g, dtype, s->shape, known);
     const void *data = dtype == RF_FLOAT32 ? (const void *)s->floats : s->doubles;
     m->feeds[index] = (rf_feed){ m->x[index], rf_tensor_view(dtype, s->shape, data) };
 }
@@ -73,7 +62,7 @@ static void require(rf_status status, const problem *p)
     ck_assert_msg(status == RF_OK, "%s: %s", p->name, rf_error_message());
 }
 
-static model open_model(const problem *p, rf_dtype dtype, knowledge known)
+static model open_model(const problem *p, rf_dtype dtype, test_knowledge known)
 {
     model m = { 0 };
     require(rf_graph_create(&m.g), p);
@@ -102,7 +91,7 @@ static double weighted_result(const model *m, const problem *p)
 
 static void measure_slopes(problem *p, uint64_t *random)
 {
-    model m = open_model(p, RF_FLOAT64, KNOWN_SHAPES);
+    model m = open_model(p, RF_FLOAT64, TEST_KNOWN_SHAPES);
     rf_tensor y;
     require(rf_session_run(m.session, m.feeds, p->count, &m.y, 1, &y), p);
     draw(&p->samples[p->count], (test_input){ .shape = y.shape }, random);
@@ -120,13 +109,7 @@ static void measure_slopes(problem *p, uint64_t *random)
     close_model(&m);
 }
 
-static bool same_shape(rf_shape a, rf_shape b)
-{
-    return a.rank == b.rank &&
-           (a.rank < 0 || !memcmp(a.dims, b.dims, sizeof *a.dims * (size_t)a.rank));
-}
-
-static void compare_gradients(const problem *p, rf_dtype dtype, knowledge known)
+static void compare_gradients(const problem *p, rf_dtype dtype, test_knowledge known)
 {
     model m = open_model(p, dtype, known);
     add_input(&m, p, p->count, dtype, known);
@@ -141,17 +124,17 @@ static void compare_gradients(const problem *p, rf_dtype dtype, knowledge known)
     double tolerance = dtype == RF_FLOAT64 ? FLOAT64_TOLERANCE : FLOAT32_TOLERANCE;
     for (size_t k = 0; k < p->count; k++) {
         const sample *s = &p->samples[k];
-        ck_assert_msg(got[k].dtype == dtype && same_shape(got[k].shape, s->shape) &&
-                          (known != KNOWN_SHAPES || same_shape(rf_value_shape(dx[k]), s->shape)),
-                      "%s (%s): gradient %zu is not like its input", p->name,
-                      knowledge_names[known], k);
+        ck_assert_msg(
+            got[k].dtype == dtype && rf_shape_equal(got[k].shape, s->shape) &&
+                (known != TEST_KNOWN_SHAPES || rf_shape_equal(rf_value_shape(dx[k]), s->shape)),
+            "%s (%s): gradient %zu is not like its input", p->name, test_knowledge_name(known), k);
         for (int64_t i = 0; i < rf_shape_count(s->shape); i++) {
             double slope = rf_tensor_at(&got[k], i);
             ck_assert_msg(fabs(slope - s->slopes[i]) <= tolerance * (1 + fabs(s->slopes[i])),
                           "%s (%s, %s): input %zu, element %d: the gradient is %.10g, but finite "
                           "differences give %.10g",
-                          p->name, rf_dtype_name(dtype), knowledge_names[known], k, (int)i, slope,
-                          s->slopes[i]);
+                          p->name, rf_dtype_name(dtype), test_knowledge_name(known), k, (int)i,
+                          slope, s->slopes[i]);
         }
     }
     close_model(&m);
@@ -166,7 +149,7 @@ void test_check_gradients(const char *name, test_function *function, const void 
     for (size_t i = 0; i < count; i++)
         draw(&p.samples[i], inputs[i], &random);
     measure_slopes(&p, &random);
-    for (knowledge known = KNOWN_SHAPES; known <= UNKNOWN_RANKS; known++) {
+    for (test_knowledge known = TEST_KNOWN_SHAPES; known <= TEST_UNKNOWN_RANKS; known++) {
         compare_gradients(&p, RF_FLOAT64, known);
         compare_gradients(&p, RF_FLOAT32, known);
     }
