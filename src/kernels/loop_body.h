@@ -8,15 +8,19 @@
 #include "kernels/loops.h"
 #include "kernels/vectorize.h"
 
-/* Heads a loop that gains from wide vectors. The clones are static, because compilers disagree on
- * how to link others. */
-#define RF_VECTOR_LOOP(name)                                           \
-    RF_VECTORIZED static void name##_clones(const rf_loop_args *args); \
-    void name(const rf_loop_args *args)                                \
-    {                                                                  \
-        name##_clones(args);                                           \
-    }                                                                  \
-    RF_VECTORIZED static void name##_clones(const rf_loop_args *args)
+/* Heads a loop that gains from wide vectors. The clones are static and are defined before any use,
+ * which is the one form that both GCC and Clang 14 link correctly. */
+#define RF_VECTOR_LOOP(name)                                                                 \
+    __attribute__((always_inline)) static inline void name##_body(const rf_loop_args *args); \
+    RF_VECTORIZED static void name##_clones(const rf_loop_args *args)                        \
+    {                                                                                        \
+        name##_body(args);                                                                   \
+    }                                                                                        \
+    void name(const rf_loop_args *args)                                                      \
+    {                                                                                        \
+        name##_clones(args);                                                                 \
+    }                                                                                        \
+    static inline void name##_body(const rf_loop_args *args)
 
 /* If args->dtype is in SET, stores `formula` for each element, as `type`. In the formula, x is the
  * element of the first input and y that of the second. */
