@@ -9,12 +9,12 @@ typedef struct {
     size_t count, index;
 } derivative;
 
-/* The square makes the gradient that reaches the op depend on x too. */
+/* The sine makes the gradient that reaches the op depend on x too, and not vanish at 0. */
 static rf_value build_derivative(rf_graph *g, const rf_value *x, const void *context)
 {
     const derivative *d = context;
     rf_value dx[TEST_MAX_INPUTS];
-    ASSERT_OK(rf_gradients(g, rf_square(g, d->function(g, x, d->context)), x, d->count, dx));
+    ASSERT_OK(rf_gradients(g, rf_sin(g, d->function(g, x, d->context)), x, d->count, dx));
     return rf_value_is_valid(dx[d->index]) ? dx[d->index] : rf_zeros_like(g, x[d->index]);
 }
 
