@@ -60,7 +60,7 @@ static rf_status infer_transpose(const rf_infer_args *args)
     rf_shape order, from;
     RF_TRY(read_permutation(&args->in[1], &order));
     if (!rf_shape_merge(args->in[0].shape, rf_shape_of_rank(order.rank), &from))
-        return rf_error(RF_ERR_SHAPE, "x has shape %s, but the order lists %d axes",
+        return rf_error(RF_ERR_SHAPE, "x has shape %s, but the order has length %d",
                         rf_shape_text(args->in[0].shape).text, order.rank);
     args->out[0] = (rf_tensor){ args->in[0].dtype, rf_shape_of_rank(from.rank), NULL };
     for (int i = 0; args->in[1].data && i < order.rank; i++)

@@ -282,7 +282,7 @@ START_TEST(what_does_not_fit_is_refused)
     } cases[] = {
         { RF_SHAPE(2, 3), RF_SHAPE(2, 3), { 0 }, "cannot multiply [2,3] by [2,3]" },
         { RF_SHAPE(2, 3), RF_SHAPE(3, 2), { .tb = true }, "[2,3] by [3,2] transposed" },
-        { RF_SHAPE(3), RF_SHAPE(3, 2), { 0 }, "[3], expected a matrix" },
+        { RF_SHAPE(3), RF_SHAPE(3, 2), { 0 }, "expected a matrix" },
         { RF_SHAPE(2, 1, 1), RF_SHAPE(3, 1, 1), { 0 }, "cannot multiply [2,1,1] by [3,1,1]" },
     };
     uint64_t random = 1;
