@@ -54,7 +54,8 @@ static rf_status check_chunks(const dataset *set)
 {
     hsize_t dims[H5S_MAX_RANK] = { 0 }, chunk[H5S_MAX_RANK] = { 0 }, needed = 1;
     int rank = H5Sget_simple_extent_dims(set->space, dims, NULL);
-    H5Pget_chunk(set->properties, H5S_MAX_RANK, chunk);
+    if (H5Pget_chunk(set->properties, H5S_MAX_RANK, chunk) != rank)
+        return rf_error(RF_ERR_FORMAT, "it is damaged: it and its chunks differ in rank");
     for (int i = 0; i < rank; i++)
         needed *= chunk[i] ? (dims[i] + chunk[i] - 1) / chunk[i] : 1;
     hsize_t stored = H5Dget_storage_size(set->id) ? needed : 0;
