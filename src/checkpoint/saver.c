@@ -7,7 +7,7 @@
 #include "checkpoint/ops.h"
 #include "checkpoint/saver_graph.h"
 #include "graph/graphdef.h"
-#include "runtime/shards.h"
+#include "runtime/session.h"
 
 /* All that one save needs, taken when it starts, so that the caller can go on changing things. */
 typedef struct {
@@ -154,7 +154,8 @@ static rf_status set_up(rf_saver *saver, rf_session *session, rf_saver_options *
     if (options->background)
         RF_TRY(take_copy_slot(&saver->copy_slot));
     rf_short_text suffix; /* no user's name has an @ */
-    snprintf(suffix.text, sizeof suffix.text, "@saving%d", saver->copy_slot);
+    snprintf(suffix.text, sizeof suffix.text, "@saving%d.%d", session->engine->rank,
+             saver->copy_slot);
     RF_TRY(rf_saver_graph_build(session, options, suffix.text, &saver->own));
     return rf_session_create_sibling(session, saver->own.graph, &saver->session);
 }
