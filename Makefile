@@ -104,6 +104,10 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/support/*.c) $(STA
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) $(shell pkg-config --libs check) $(TEST_LDFLAGS) -o $@
 
+# Sees each allocation that our own objects make, and none of the libraries'.
+$(BUILD)/tests/ranks/steady_step: TEST_LDFLAGS := \
+    $(foreach f,malloc calloc realloc posix_memalign aligned_alloc strdup mmap,-Wl,--wrap=$(f))
+
 test:
 	@.ci/packages install build demo test
 	@$(MAKE) --no-print-directory $(JOBS) all $(UNIT_TESTS) $(RANK_TESTS)
@@ -113,15 +117,30 @@ test-unit: $(UNIT_TESTS)
 	@status=0; for program in $^; do $$program || status=1; done; exit $$status
 
 test-jobs: all $(RANK_TESTS)
-	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest tests/jobs
+	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest -q -rs tests/jobs
+
+# For a build with SANITIZE=address.
+test-leaks: $(EXAMPLES)
+	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest -q -rs \
+	    tests/jobs/test_examples.py
 
 # ---- Style ----
 
 C_FILES := $(wildcard src/*/*.c launcher/*.c examples/*.c tests/*/*.c)
 HEADERS := $(wildcard include/*.h include/*/*.h src/*/*.h launcher/*.h tests/*/*.h)
+SCRIPTS := .ci/run .ci/packages
+RUFF = $$(.ci/packages ruff)
 
 format:
 	@clang-format -i $(C_FILES) $(HEADERS)
+
+lint:
+	@.ci/packages install build lint
+	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)
+	@$(MAKE) --no-print-directory $(JOBS) $(addprefix tidy/,$(C_FILES))
+	shellcheck $(SCRIPTS)
+	$(RUFF) check tests && $(RUFF) format --check tests
+	mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy tests/bench
 
 tidy/%: % | $(GENERATED)
 	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics
@@ -129,7 +148,7 @@ tidy/%: % | $(GENERATED)
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-unit test-jobs format clean
+.PHONY: all demo test test-unit test-jobs test-leaks format lint clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 

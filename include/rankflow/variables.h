@@ -1,7 +1,8 @@
 /* Variables: tensors that keep their value between runs.
  *
  * Within one run, the nodes that read or write a variable do so in the order they were built,
- * wherever they are placed. A node that writes a variable runs where the variable lives. */
+ * wherever they are placed. A fetch of the variable itself comes after them all. A node that writes
+ * a variable runs where the variable lives. */
 #ifndef RANKFLOW_VARIABLES_H
 #define RANKFLOW_VARIABLES_H
 
@@ -47,7 +48,8 @@ RF_API rf_value rf_freeze(rf_graph *g, rf_value variable);
 RF_API rf_value rf_variables_initializer(rf_graph *g, const rf_value *variables, size_t count);
 RF_API rf_value rf_global_variables_initializer(rf_graph *g);
 
-/* Each yields the variable's new value, which no other worker's write can come between. */
+/* Each yields the variable's new value. For a scalar, no other worker's write can come between, so
+ * workers can share a counter. A large variable is written piece by piece. */
 RF_API rf_value rf_assign(rf_graph *g, rf_value variable, rf_value value);
 RF_API rf_value rf_assign_add(rf_graph *g, rf_value variable, rf_value delta);
 RF_API rf_value rf_assign_sub(rf_graph *g, rf_value variable, rf_value delta);
