@@ -35,7 +35,8 @@ RF_API rf_value rf_check_numerics(rf_graph *g, rf_value x, const char *message);
 /* Gives a placeholder, or any tensor, a test value, which is copied. From then on, each new node
  * whose inputs all have one is evaluated as it is built, so that a mistake fails the builder that
  * made it. That includes Print and stateful custom ops, but no write to a variable. Constants count
- * as their value, and variables as their initial value. Runs ignore test values. Returns `value`. */
+ * as their value, and variables as their initial value. Runs ignore test values. Returns `value`.
+ */
 RF_API rf_value rf_set_test_value(rf_graph *g, rf_value value, rf_tensor tensor);
 
 /* The graph owns the data. Errors: RF_ERR_STATE if `value` has no test value. */

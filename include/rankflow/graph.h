@@ -26,7 +26,7 @@ typedef struct rf_value {
 #define RF_NONE ((rf_value){ 0, 0, 0 })
 
 /* Expands to the two arguments of a list: the values and their number. */
-#define RF_LIST(...) (const rf_value[]){ __VA_ARGS__ }, RF_COUNT_OF(rf_value, __VA_ARGS__)
+#define RF_LIST(...) RF_ARRAY_OF(rf_value, __VA_ARGS__), RF_COUNT_OF(rf_value, __VA_ARGS__)
 
 RF_API RF_MUST_CHECK rf_status rf_graph_create(rf_graph **out);
 

@@ -37,7 +37,7 @@ typedef struct rf_feed {
 } rf_feed;
 
 /* Each expands to two arguments: the feeds and their number. */
-#define RF_FEEDS(...) (const rf_feed[]){ __VA_ARGS__ }, RF_COUNT_OF(rf_feed, __VA_ARGS__)
+#define RF_FEEDS(...) RF_ARRAY_OF(rf_feed, __VA_ARGS__), RF_COUNT_OF(rf_feed, __VA_ARGS__)
 #define RF_NO_FEEDS NULL, 0
 
 /* Runs what `fetches` need, on whichever ranks, and returns when all of it is done. The first run

@@ -24,6 +24,21 @@
  * In C++, zero the struct and set `struct_size` to its sizeof. */
 #define RF_OPTIONS(type, ...) (&(const type){ .struct_size = sizeof(type), __VA_ARGS__ })
 
+/* For the macros that make lists: an array that lasts for the call it is written in, and its
+ * length. */
+#ifdef __cplusplus
+template <typename T, size_t N> const T *rf_array_of_(const T (&array)[N])
+{
+    return array;
+}
+template <typename T, size_t N> char (&rf_sized_as_(const T (&array)[N]))[N];
+#define RF_ARRAY_OF(type, ...) rf_array_of_<type>({ __VA_ARGS__ })
+#define RF_COUNT_OF(type, ...) sizeof(rf_sized_as_<type>({ __VA_ARGS__ }))
+#else
+#define RF_ARRAY_OF(type, ...) ((const type[]){ __VA_ARGS__ })
+#define RF_COUNT_OF(type, ...) (sizeof((type[]){ __VA_ARGS__ }) / sizeof(type))
+#endif
+
 typedef enum rf_status {
     RF_OK = 0,
     RF_ERR_ARGUMENT = 1,    /* a NULL, an invalid handle, a value out of range */

@@ -35,7 +35,6 @@ typedef struct rf_shape {
     int64_t dims[RF_MAX_RANK];
 } rf_shape;
 
-#define RF_COUNT_OF(type, ...) (sizeof((type[]){ __VA_ARGS__ }) / sizeof(type))
 #define RF_SHAPE(...) ((rf_shape){ (int)RF_COUNT_OF(int64_t, __VA_ARGS__), { __VA_ARGS__ } })
 #define RF_SCALAR ((rf_shape){ 0, { 0 } })
 #define RF_ANY_SHAPE ((rf_shape){ RF_UNKNOWN, { 0 } })

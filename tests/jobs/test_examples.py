@@ -1,0 +1,86 @@
+"""Every example, as a user runs it. In a build with AddressSanitizer, a leak fails the test."""
+
+import re
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BUILD, ROOT, run
+
+# Open MPI leaks, and unloads the plug-ins that did it before the report. Stacks are taken slowly and
+# in full, so that they reach the MPI call that this list names.
+LEAK_CHECKER = {
+    "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('mpi_leaks.txt')}"
+    ":print_suppressions=0:fast_unwind_on_malloc=0"
+}
+
+
+def example(name, ranks=None):
+    return run(BUILD / "examples" / name, ranks=ranks, env=LEAK_CHECKER if ranks else None)
+
+
+def numbers(text):
+    return [float(word) for word in re.findall(r"-?\d+\.\d+", text)]
+
+
+def test_every_example_has_a_test():
+    for source in (ROOT / "examples").glob("*.c"):
+        assert f"test_{source.stem}" in globals()
+
+
+def test_line_fit():
+    alone = example("line_fit")
+    assert alone.stderr == ""
+    # TensorFlow's figures; float32 rounding over 34,000 steps moves the last digit or two.
+    assert numbers(alone.stdout) == pytest.approx([0.077236, 0.258578, 0.73683], abs=1e-5)
+    drawing = ElementTree.parse("line_fit.svg").getroot()
+    assert [part.tag.split("}")[1] for part in drawing] == ["circle"] * 17 + ["path"]
+    assert example("line_fit", ranks=2).stdout == alone.stdout
+
+
+def test_random_seeds():
+    rows = [numbers(line) for line in example("random_seeds").stdout.splitlines()]
+    assert rows[0] != rows[1]
+    assert rows[2] == rows[3] == [3.574932, -5.973186]
+    assert rows[4] == rows[5] != rows[6]
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_model_parallel(ranks):
+    assert "the same bits" in example("model_parallel", ranks).stdout
+
+
+@pytest.mark.parametrize("ranks", [None, 2, 3, 4])
+def test_heat_equation(ranks):
+    assert f"on {ranks or 1} strips" in example("heat_equation", ranks).stdout
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_data_parallel(ranks):
+    assert example("data_parallel", ranks).stdout == "w = 3.0000, b = -1.0000 after 125 steps\n"
+
+
+def test_save_restore():
+    for _ in range(2):
+        assert example("save_restore").stdout == "checkpoints/counter-5 holds [5, 10, 15]\n"
+    assert sorted(path.name for path in Path("checkpoints").iterdir()) == ["counter-4", "counter-5"]
+
+
+def test_custom_op():
+    x = np.array([-1, 0, 1])
+    expected = np.column_stack([np.log1p(np.exp(x)), 1 / (1 + np.exp(-x))]).ravel()
+    assert numbers(example("custom_op").stdout) == pytest.approx(expected, abs=1e-6)
+
+
+def test_debugging():
+    result = example("debugging")
+    text, dot = result.stdout.split("digraph")
+    for line in ["test value: [3, 5, 7]", "constant: 2", "formula: log(w * x + 1)"]:
+        assert line in text.splitlines()
+    assert "[3] and [2]" in text
+    assert 'node "Log" (Log): found a NaN' in text
+    assert "w:0 float32[] = -2" in result.stderr
+    assert "w * x: [-2, -4, -6]" in result.stderr
+    Path("plan.dot").write_text("digraph" + dot)
+    assert ">RfFetch<" in run("dot", "-Tsvg", "plan.dot").stdout

@@ -1,0 +1,48 @@
+"""The library as a product: its symbols and its headers."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, run
+
+HEADERS = sorted((ROOT / "include").rglob("*.h"))
+
+
+def test_the_shared_library_exports_exactly_what_the_headers_declare():
+    listing = run("nm", "-D", "--defined-only", BUILD / "lib/librankflow.so").stdout
+    exported = {line.split()[-1] for line in listing.splitlines()}
+    text = re.sub(r"/\*.*?\*/|^#.*?$", "", "".join(h.read_text() for h in HEADERS), flags=re.S | re.M)
+    assert exported == set(re.findall(r"RF_API[^;]*?\b(rf_\w+)\(", text))
+
+
+@pytest.mark.parametrize(("compiler", "standard"), [("cc", "c11"), ("c++", "c++11")])
+def test_each_header_compiles_by_itself(compiler, standard):
+    language = standard.removesuffix("11")
+    flags = [f"-std={standard}", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
+    run(compiler, *flags, f"-I{ROOT / 'include'}", "-x", language, *HEADERS)
+
+
+def test_a_cpp_program_can_use_the_library_and_its_macros():
+    Path("main.cpp").write_text("""
+        #include <rankflow.h>
+        int main()
+        {
+            rf_graph *g;
+            rf_session *session;
+            rf_tensor sum;
+            float data[] = {1, 2, 3};
+            RF_CHECK(rf_graph_create(&g));
+            rf_value x = RF_NONE;
+            RF_WITH (rf_scope_name(g, "in"))
+                x = rf_placeholder(g, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
+            RF_CHECK(rf_session_create(g, nullptr, &session));
+            RF_CHECK(rf_session_run(session, RF_FEEDS({x, rf_tensor_view(RF_FLOAT32, RF_SHAPE(3), data)}),
+                                    RF_LIST(rf_reduce_sum(g, x, RF_INTS(0), false)), &sum));
+            rf_tensor_print(&sum, stdout);
+        }
+    """)
+    library = BUILD / "lib"
+    link = [f"-L{library}", f"-Wl,-rpath,{library}", "-lrankflow"]
+    run("c++", "-Wall", "-Werror", f"-I{ROOT / 'include'}", "main.cpp", *link, "-o", "main")
+    assert run("./main").stdout == "6\n"

@@ -1,0 +1,277 @@
+/* Several workers with one graph each: sums across them, shared variables, and what goes wrong.
+ * Runs on 4 ranks, as 2 workers and 2 servers, and as 4 workers with colocated servers. */
+#include <math.h>
+#include <unistd.h>
+
+#include "support/numbers.h"
+#include "support/ranks.h"
+
+static rf_cluster *cluster;
+static rf_graph *g;
+static rf_session *session;
+static rf_value barrier;
+static int workers;
+
+/* Returns whether this rank is a worker. */
+static bool begin(int layout, double timeout)
+{
+    cluster = test_open_cluster(layout ? 0 : 2);
+    workers = rf_cluster_workers(cluster);
+    g = NULL;
+    session = NULL;
+    if (!rf_cluster_is_worker(cluster))
+        return false;
+    ASSERT_OK(rf_graph_create(&g));
+    rf_scope_servers(g);
+    barrier = rf_replica_sum(g, rf_scalar(g, RF_INT32, 1));
+    ASSERT_OK(rf_session_create(
+        g, RF_OPTIONS(rf_session_options, .cluster = cluster, .timeout = timeout), &session));
+    return true;
+}
+
+static void end(void)
+{
+    rf_session_destroy(session);
+    rf_graph_destroy(g);
+    ASSERT_OK(rf_cluster_close(cluster));
+}
+
+static void initialize(void)
+{
+    rf_value init = rf_global_variables_initializer(g);
+    if (test_rank == 0)
+        ASSERT_OK(rf_session_eval(session, init, NULL));
+    ck_assert_double_eq(test_eval(session, barrier), workers);
+}
+
+START_TEST(means_are_weighted_and_skip_empty_workers)
+{
+    if (begin(_i, 0)) {
+        rf_value x = rf_scalar(g, RF_FLOAT64, test_rank ? 10.0 * test_rank : NAN);
+        rf_value mean = rf_replica_mean(g, x, rf_scalar(g, RF_INT32, test_rank));
+        ck_assert_double_eq_tol(test_eval(session, mean), workers == 2 ? 10 : 140.0 / 6, 1e-13);
+    }
+    end();
+}
+END_TEST
+
+START_TEST(a_shared_counter_gives_each_number_once)
+{
+    enum {
+        DRAWS = 200
+    };
+    if (begin(_i, 0)) {
+        rf_value counter = rf_get_variable(g, "counter", RF_INT64, RF_SCALAR, rf_init_constant(0));
+        rf_value ticket = rf_assign_add(g, counter, rf_scalar(g, RF_INT64, 1));
+        rf_value drawn = rf_placeholder(g, "drawn", RF_INT32, RF_SHAPE(4 * DRAWS));
+        rf_value total = rf_replica_sum(g, drawn);
+        initialize();
+        int32_t mine[4 * DRAWS] = { 0 };
+        for (int i = 0; i < DRAWS; i++)
+            mine[(int)test_eval(session, ticket) - 1]++;
+        rf_tensor all, fed = rf_tensor_view(RF_INT32, RF_SHAPE(4 * DRAWS), mine);
+        ASSERT_OK(rf_session_run(session, RF_FEEDS({ drawn, fed }), RF_LIST(total), &all));
+        for (int i = 0; i < 4 * DRAWS; i++)
+            ck_assert_double_eq(rf_tensor_at(&all, i), i < workers * DRAWS);
+    }
+    end();
+}
+END_TEST
+
+/* Worker r's gradient is r + 1 everywhere, with weight r + 1. */
+static void check_sync_update(bool on_servers)
+{
+    if (!on_servers)
+        rf_scope_end(g);
+    rf_value w = rf_get_variable(g, "w", RF_FLOAT64, RF_SHAPE(300, 500), rf_init_constant(0));
+    rf_value loss = rf_scale(g, rf_sum(g, w), test_rank + 1);
+    rf_optimizer *optimizer = rf_optimizer_create(g, "sgd", 1);
+    rf_optimizer_set_sync(optimizer, rf_scalar(g, RF_INT32, test_rank + 1));
+    rf_value step = rf_global_step(g);
+    rf_value train = rf_optimizer_minimize(optimizer, loss, step);
+    if (!on_servers)
+        ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(g), NULL));
+    initialize();
+    for (int i = 1; i <= 3; i++) {
+        rf_tensor got[4];
+        /* Only worker 0 fetches the loss, so the workers' plans differ. */
+        ASSERT_OK(rf_session_run(session, RF_NO_FEEDS, (rf_value[]){ train, step, w, loss },
+                                 test_rank ? 3 : 4, got));
+        double mean = (2.0 * workers + 1) / 3;
+        ck_assert_double_eq(rf_tensor_at(&got[1], 0), i);
+        for (int64_t j = 0; j < 300 * 500; j += 499)
+            ck_assert_double_eq_tol(rf_tensor_at(&got[2], j), -i * mean, 1e-13);
+        if (test_rank == 0) /* from before the update */
+            ck_assert_double_eq_tol(rf_tensor_at(&got[3], 0), -(i - 1) * mean * 300 * 500, 1e-4);
+    }
+}
+
+START_TEST(a_sync_update_is_applied_once)
+{
+    if (begin(_i % 2, 0))
+        check_sync_update(_i / 2);
+    end();
+}
+END_TEST
+
+START_TEST(a_read_can_wait_for_another_workers_write)
+{
+    if (begin(_i, 0)) {
+        rf_value v = rf_get_variable(g, "v", RF_FLOAT32, RF_SHAPE(8, 1024), rf_init_constant(1));
+        rf_value read = RF_NONE;
+        RF_WITH (rf_scope_after(g, &barrier, 1))
+            read = rf_sum(g, v);
+        if (test_rank == 0) {
+            usleep(50000);
+            ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(g), NULL));
+        }
+        ck_assert_double_eq(test_eval(session, read), 8 * 1024);
+    }
+    end();
+}
+END_TEST
+
+START_TEST(errors_on_other_ranks_come_back_and_spare_the_session)
+{
+    if (begin(_i, 0)) {
+        rf_value v = rf_get_variable(g, "table", RF_FLOAT32, RF_SHAPE(4096), rf_init_constant(7));
+        rf_value index = rf_placeholder(g, "index", RF_INT32, RF_SCALAR), row = RF_NONE;
+        RF_WITH (test_on_task(g, "ps", 1))
+            row = rf_gather(g, v, index, 0);
+        rf_value sink = rf_get_variable(g, "sink", RF_FLOAT32, RF_SCALAR, rf_init_constant(0));
+        rf_value store = rf_assign(g, sink, rf_shift(g, row, 1)), missing = RF_NONE;
+        RF_WITH (test_on_task(g, "ps", 9))
+            missing = rf_negative(g, row);
+
+        ASSERT_FAILS(rf_session_eval(session, v, NULL), RF_ERR_STATE,
+                     "\"table\" is not initialised");
+        test_eval(session, barrier);
+        initialize();
+        rf_feed bad = { index, rf_tensor_view(RF_INT32, RF_SCALAR, &(int32_t){ 4096 }) };
+        rf_feed good = { index, rf_tensor_view(RF_INT32, RF_SCALAR, &(int32_t){ 5 }) };
+        ck_assert_int_ne(rf_session_run(session, &bad, 1, &store, 1, NULL), RF_OK);
+        ck_assert_msg(strstr(rf_error_message(), "(ps 1, on") ||
+                          strstr(rf_error_message(), "rank 1"),
+                      "%s", rf_error_message());
+        ck_assert_ptr_nonnull(strstr(rf_error_message(), "4096"));
+        ck_assert_double_eq(test_eval(session, sink), 0);
+        ASSERT_FAILS(rf_session_run(session, &good, 1, &missing, 1, NULL), RF_ERR_NOT_FOUND,
+                     "/job:ps/task:9");
+        test_eval(session, barrier);
+        ASSERT_OK(rf_session_run(session, &good, 1, &store, 1, NULL));
+        ck_assert_double_eq(test_eval(session, sink), 8);
+    }
+    end();
+}
+END_TEST
+
+START_TEST(one_workers_failure_fails_a_joint_node_for_all)
+{
+    if (begin(_i, 0)) {
+        rf_value x = rf_placeholder(g, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
+        rf_value sum = rf_replica_sum(g, rf_check_numerics(g, x, "input"));
+        float values[2] = { test_rank == 1 ? NAN : 1, 0 };
+        rf_feed feed = { x, rf_tensor_view(RF_FLOAT32, RF_SHAPE(1), values) };
+        ASSERT_FAILS(rf_session_run(session, &feed, 1, &sum, 1, NULL),
+                     test_rank == 1 ? RF_ERR_NUMERIC : RF_ERR_ABORTED,
+                     test_rank == 1 ? "NaN" : "worker 1");
+        values[0] = 1;
+        feed.tensor.shape = RF_SHAPE(test_rank == 1 ? 2 : 1);
+        ASSERT_FAILS(rf_session_run(session, &feed, 1, &sum, 1, NULL), RF_ERR_SHAPE, "[2] from 1");
+        ck_assert_double_eq(test_eval(session, barrier), workers);
+    }
+    end();
+}
+END_TEST
+
+START_TEST(nobody_waits_for_a_worker_that_has_left)
+{
+    if (begin(_i, 0) && test_rank != 1)
+        ASSERT_FAILS(rf_session_eval(session, barrier, NULL), RF_ERR_ABORTED, "worker 1 has left");
+    end();
+}
+END_TEST
+
+START_TEST(a_run_that_times_out_leaves_the_session_usable)
+{
+    if (begin(_i, test_rank == 0 ? 1 : 0)) {
+        rf_value flag = rf_get_variable(g, "flag", RF_BOOL, RF_SCALAR, rf_init_constant(1));
+        rf_value init = rf_global_variables_initializer(g);
+        if (test_rank == 0) {
+            ASSERT_FAILS(rf_session_eval(session, barrier, NULL), RF_ERR_TIMEOUT, "timeout of 1 s");
+            while (rf_session_eval(session, init, NULL) == RF_ERR_TIMEOUT)
+                continue;
+        }
+        while (rf_session_eval(session, flag, NULL) != RF_OK) /* the others stay until then */
+            usleep(20000);
+    }
+    end();
+}
+END_TEST
+
+START_TEST(workers_at_different_joint_nodes_are_told)
+{
+    ASSERT_OK(
+        rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 2, .timeout = 2), &cluster));
+    if (rf_cluster_is_worker(cluster)) {
+        ASSERT_OK(rf_graph_create(&g));
+        rf_value one = rf_scalar(g, RF_INT32, 1), sums[2];
+        for (int i = 0; i < 2; i++)
+            sums[i] = rf_replica_sum(g, one);
+        session = test_open_session(g, cluster);
+        ASSERT_FAILS(rf_session_eval(session, sums[test_rank], NULL), RF_ERR_STATE, "same order");
+        rf_session_destroy(session);
+        rf_graph_destroy(g);
+    }
+    ASSERT_OK(rf_cluster_close(cluster));
+}
+END_TEST
+
+START_TEST(a_stop_request_reaches_every_rank)
+{
+    cluster = test_open_cluster(2);
+    if (test_rank == 3)
+        rf_cluster_request_stop(cluster);
+    while (!rf_cluster_stop_requested(cluster))
+        usleep(1000);
+    ASSERT_OK(rf_cluster_close(cluster));
+}
+END_TEST
+
+START_TEST(misuse_is_refused)
+{
+    ASSERT_FAILS(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 4), &cluster),
+                 RF_ERR_ARGUMENT, "no worker");
+    ASSERT_FAILS(
+        rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 1 + !test_rank), &cluster),
+        RF_ERR_ARGUMENT, "rank 0 expects 2 workers");
+    if (!begin(0, 0))
+        ASSERT_FAILS(
+            rf_session_create(NULL, RF_OPTIONS(rf_session_options, .cluster = cluster), &session),
+            RF_ERR_STATE, "is a server");
+    else
+        test_eval(session, barrier);
+    ASSERT_OK(rf_cluster_close(cluster));
+    if (session)
+        ASSERT_FAILS(rf_session_eval(session, barrier, NULL), RF_ERR_STATE, "cluster is closed");
+    rf_session_destroy(session);
+    rf_graph_destroy(g);
+}
+END_TEST
+
+void test_cases(TCase *cases)
+{
+    test_use_mpi(cases);
+    test_add_default_graph(cases);
+    tcase_add_loop_test(cases, means_are_weighted_and_skip_empty_workers, 0, 2);
+    tcase_add_loop_test(cases, a_shared_counter_gives_each_number_once, 0, 2);
+    tcase_add_loop_test(cases, a_sync_update_is_applied_once, 0, 4);
+    tcase_add_loop_test(cases, a_read_can_wait_for_another_workers_write, 0, 2);
+    tcase_add_loop_test(cases, errors_on_other_ranks_come_back_and_spare_the_session, 0, 2);
+    tcase_add_loop_test(cases, one_workers_failure_fails_a_joint_node_for_all, 0, 2);
+    tcase_add_loop_test(cases, nobody_waits_for_a_worker_that_has_left, 0, 2);
+    tcase_add_loop_test(cases, a_run_that_times_out_leaves_the_session_usable, 0, 2);
+    tcase_add_test(cases, workers_at_different_joint_nodes_are_told);
+    tcase_add_test(cases, a_stop_request_reaches_every_rank);
+    tcase_add_test(cases, misuse_is_refused);
+}

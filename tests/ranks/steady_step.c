@@ -1,0 +1,127 @@
+/* In a steady step our own code allocates nothing, on workers or on servers. The linker sends each
+ * allocation of our objects, and none of the libraries', through the wrappers below. */
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "support/ranks.h"
+
+static atomic_long allocations;
+
+#define COUNT(result, name, parameters, arguments) \
+    result __real_##name parameters;               \
+    result __wrap_##name parameters                \
+    {                                              \
+        allocations++;                             \
+        return __real_##name arguments;            \
+    }
+
+COUNT(void *, malloc, (size_t n), (n))
+COUNT(void *, calloc, (size_t n, size_t size), (n, size))
+COUNT(void *, realloc, (void *p, size_t n), (p, n))
+COUNT(void *, aligned_alloc, (size_t a, size_t n), (a, n))
+COUNT(int, posix_memalign, (void **p, size_t a, size_t n), (p, a, n))
+COUNT(char *, strdup, (const char *s), (s))
+COUNT(void *, mmap, (void *p, size_t n, int a, int b, int fd, off_t at), (p, n, a, b, fd, at))
+
+static rf_status scalar_shape(const rf_tensor *in, rf_tensor *out, void *context)
+{
+    (void)in, (void)context;
+    out[0] = (rf_tensor){ RF_INT64, RF_SCALAR, NULL };
+    return RF_OK;
+}
+
+static rf_status read_count(const rf_tensor *in, const rf_tensor *out, void *context)
+{
+    (void)in, (void)context;
+    *(int64_t *)out[0].data = allocations;
+    return RF_OK;
+}
+
+static void register_op(void)
+{
+    rf_op *op;
+    RF_CHECK(rf_op_create("Allocations", 0, 1, NULL, &op));
+    rf_op_set_shape_rule(op, scalar_shape);
+    rf_op_set_kernel(op, read_count);
+    rf_op_set_stateful(op);
+    RF_CHECK(rf_op_register(op));
+}
+
+/* The count on this rank, plus that on every server. */
+static rf_value count_everywhere(rf_graph *g, int servers)
+{
+    rf_value total = rf_apply_op(g, "Allocations", NULL, 0);
+    for (int task = 0; task < servers; task++)
+        RF_WITH (test_on_task(g, "ps", task))
+            total = rf_add(g, total, rf_apply_op(g, "Allocations", NULL, 0));
+    return total;
+}
+
+static rf_value dense(rf_graph *g, const char *name, rf_value x, int64_t in, int64_t out)
+{
+    RF_WITH (rf_scope_variables(g, name, RF_CREATE)) {
+        rf_value w =
+            rf_get_variable(g, "w", RF_FLOAT32, RF_SHAPE(in, out), rf_init_glorot_uniform(1));
+        rf_value b = rf_get_variable(g, "b", RF_FLOAT32, RF_SHAPE(out), rf_init_constant(0));
+        x = rf_bias_add(g, rf_matmul(g, x, w), b);
+    }
+    return x;
+}
+
+static void train(rf_cluster *cluster, bool sync)
+{
+    static float pixels[8 * 600];
+    static const int32_t classes[8] = { 1, 2, 3 };
+    rf_graph *g;
+    ASSERT_OK(rf_graph_create(&g));
+    rf_scope_servers(g);
+    rf_value x = rf_placeholder(g, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN, 600));
+    rf_value y = rf_placeholder(g, "y", RF_INT32, RF_SHAPE(RF_UNKNOWN));
+    rf_value noisy = rf_add(g, x, rf_random_normal(g, RF_FLOAT32, RF_SHAPE(600), 0, 1, RF_NO_SEED));
+    rf_value logits = dense(g, "out", rf_relu(g, dense(g, "hidden", noisy, 600, 500)), 500, 10);
+    rf_value loss = rf_mean(g, rf_softmax_cross_entropy(g, logits, y));
+    rf_optimizer *optimizer = rf_optimizer_create(g, "adam", 1e-3);
+    if (sync)
+        rf_optimizer_set_sync(optimizer, rf_size(g, y));
+    rf_value step = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
+    rf_value init = rf_global_variables_initializer(g);
+    rf_value barrier = rf_replica_sum(g, rf_scalar(g, RF_INT32, 1));
+    rf_value count = count_everywhere(g, rf_cluster_servers(cluster));
+
+    rf_session *session = test_open_session(g, cluster);
+    if (test_rank == 0)
+        ASSERT_OK(rf_session_eval(session, init, NULL));
+    double counts[3];
+    for (int round = 0; round < 3; round++) { /* the first compiles the plans */
+        test_eval(session, barrier);
+        for (int i = 0; i < 20; i++) {
+            int64_t batch = i % 2 ? 8 : 3;
+            rf_tensor images = rf_tensor_view(RF_FLOAT32, RF_SHAPE(batch, 600), pixels), got[2];
+            rf_tensor labels = rf_tensor_view(RF_INT32, RF_SHAPE(batch), classes);
+            ASSERT_OK(rf_session_run(session, RF_FEEDS({ x, images }, { y, labels }),
+                                     RF_LIST(loss, step), got));
+        }
+        counts[round] = test_eval(session, count);
+    }
+    test_eval(session, barrier);
+    ck_assert_double_gt(counts[0], 100); /* so the wrappers do see our allocations */
+    ck_assert_double_eq(counts[2], counts[1]);
+    rf_session_destroy(session);
+    rf_graph_destroy(g);
+}
+
+START_TEST(steps_allocate_nothing)
+{
+    rf_cluster *cluster = test_open_cluster(_i / 2 ? test_size / 2 : 0);
+    if (rf_cluster_is_worker(cluster))
+        train(cluster, _i % 2);
+    ASSERT_OK(rf_cluster_close(cluster));
+}
+END_TEST
+
+void test_cases(TCase *cases)
+{
+    register_op();
+    test_use_mpi(cases);
+    tcase_add_loop_test(cases, steps_allocate_nothing, 0, 4);
+}

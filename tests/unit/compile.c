@@ -1,0 +1,155 @@
+/* What the compiler makes of a graph, for clusters that need not exist. */
+#include <stdlib.h>
+
+#include "compile/plan.h"
+#include "compile/program.h"
+#include "runtime/survey.h"
+#include "support/numbers.h"
+
+static rf_plan plan;
+
+static rf_value variable(const char *name, int64_t rows, int64_t columns)
+{
+    return rf_get_variable(NULL, name, RF_FLOAT32, RF_SHAPE(rows, columns),
+                           rf_init_glorot_uniform(1));
+}
+
+static void compile(int workers, int servers, rf_value fetch)
+{
+    rf_edge edge;
+    ASSERT_OK(rf_graph_status(NULL));
+    ASSERT_OK(rf_value_edge(fetch, true, &edge));
+    rf_plan_release(&plan);
+    ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &(rf_target){ .roles = { workers, servers } },
+                              &(rf_request){ .fetches = &edge, .n_fetches = 1 }, &plan));
+}
+
+/* The position of the partition's first or last node of an op, or -1. */
+static int position(size_t part, const char *op, bool last)
+{
+    const rf_graph *g = plan.parts.at[part].graph;
+    int found = -1;
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (strcmp(g->nodes.at[id]->def->name, op) == 0 && (last || found < 0))
+            found = (int)id;
+    return found;
+}
+
+static size_t arena_bytes(size_t part)
+{
+    rf_program program;
+    ASSERT_OK(rf_program_create(plan.parts.at[part].graph, &program));
+    size_t bytes = program.arena_bytes;
+    rf_program_release(&program);
+    return bytes;
+}
+
+static rf_value train_two_layers(int64_t width)
+{
+    rf_scope_servers(NULL);
+    rf_value h = rf_random_normal(NULL, RF_FLOAT32, RF_SHAPE(8, width), 0, 1, 1);
+    for (int i = 0; i < 2; i++) {
+        rf_value w = variable(i ? "w1" : "w0", width, width);
+        rf_value b = rf_get_variable(NULL, i ? "b1" : "b0", RF_FLOAT32, RF_SHAPE(width),
+                                     rf_init_constant(0));
+        h = rf_relu(NULL, rf_bias_add(NULL, rf_matmul(NULL, h, w), b));
+    }
+    rf_optimizer *optimizer = rf_optimizer_create(NULL, "adam", 0.1);
+    rf_optimizer_set_sync(optimizer, RF_NONE);
+    return rf_optimizer_minimize(optimizer, rf_mean(NULL, h), RF_NONE);
+}
+
+START_TEST(a_step_is_fused_folded_and_overlapped)
+{
+    compile(2, 1, train_two_layers(2048));
+    ck_assert_uint_eq(plan.parts.count, 2);
+    ck_assert_int_ge(position(0, "RfDense", false), 0);
+    ck_assert_int_eq(position(0, "BiasAdd", false), -1);
+    ck_assert_int_eq(position(0, "Relu", false), -1);
+    ck_assert_int_eq(position(0, "Shape", false), -1);
+    ck_assert_int_eq(position(0, "ApplyAdam", false), -1);
+    ck_assert_int_ge(position(1, "ApplyAdam", false), 0);
+    /* The last layer's gradient leaves before the first layer's is computed. */
+    ck_assert_int_lt(position(0, "RfRows", false), position(0, "MatMul", true));
+    /* The server needs a few chunks' room for 32 MiB of gradients. */
+    ck_assert_uint_lt(arena_bytes(1), 4 << 20);
+}
+END_TEST
+
+START_TEST(a_workers_plan_does_not_grow_with_the_workers)
+{
+    rf_value train = train_two_layers(64);
+    compile(2, 3, train);
+    size_t nodes = plan.parts.at[0].graph->nodes.count;
+    compile(1000, 3, train);
+    ck_assert_uint_eq(plan.parts.count, 4);
+    ck_assert_uint_eq(plan.parts.at[0].graph->nodes.count, nodes);
+}
+END_TEST
+
+START_TEST(each_server_makes_only_its_own_initial_values)
+{
+    rf_scope_servers(NULL);
+    variable("table", 1 << 20, 64);
+    compile(1, 4, rf_global_variables_initializer(NULL));
+    ck_assert_uint_lt(arena_bytes(0), 1024);
+    for (size_t part = 1; part <= 4; part++) /* a quarter of 256 MiB, before and after scaling */
+        ck_assert_uint_lt(arena_bytes(part), (2 * 64 + 1) << 20);
+}
+END_TEST
+
+START_TEST(an_arena_reuses_dead_tensors)
+{
+    rf_value x = rf_random_normal(NULL, RF_FLOAT32, RF_SHAPE(1 << 16), 0, 1, 1);
+    for (int i = 0; i < 20000; i++)
+        x = rf_tanh(NULL, x);
+    compile(1, 0, x);
+    ck_assert_uint_le(arena_bytes(0), 3 * (4 << 16) + 1024); /* in, out and the fetch */
+}
+END_TEST
+
+START_TEST(servers_are_level_and_shards_tile_their_variable)
+{
+    static const int64_t big_rows[] = { 900, 90, 37 };
+    rf_scope_servers(NULL);
+    rf_value variables[] = { RF_NONE, RF_NONE, RF_NONE, RF_NONE };
+    variables[0] = variable("small", 3, 2000);
+    variables[1] = variable("big", big_rows[_i], 90000 / big_rows[_i]);
+    variables[2] = variable("flat", 1, 1000);
+    variables[3] = variable("rest", 30, 100);
+    double bytes[4] = { 0 }, total = 0;
+    for (int v = 0; v < LENGTH(variables); v++) {
+        rf_shape shape = rf_value_shape(variables[v]);
+        rf_placed_rows *shards;
+        size_t count;
+        int64_t next = 0;
+        ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL), 2, 4, variables[v], &shards, &count));
+        for (size_t i = 0; i < count; i++) {
+            ck_assert_int_eq(shards[i].rows.first, next);
+            next += shards[i].rows.count;
+            bytes[shards[i].device.task] += (double)(shards[i].rows.count * shape.dims[1]);
+        }
+        ck_assert_int_eq(next, shape.dims[0]);
+        total += (double)rf_shape_count(shape);
+        free(shards);
+    }
+    for (int task = 0; task < 4; task++)
+        ck_assert_double_eq_tol(bytes[task], total / 4, 0.1 * total / 4);
+}
+END_TEST
+
+static void release_plan(void)
+{
+    rf_plan_release(&plan);
+}
+
+void test_cases(TCase *cases)
+{
+    test_add_default_graph(cases);
+    tcase_add_checked_fixture(cases, NULL, release_plan);
+    tcase_add_test(cases, a_step_is_fused_folded_and_overlapped);
+    tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
+    tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
+    tcase_add_test(cases, an_arena_reuses_dead_tensors);
+    tcase_add_loop_test(cases, servers_are_level_and_shards_tile_their_variable, 0, 3);
+}
