@@ -2,7 +2,7 @@
 #ifndef RF_LAUNCHER_COMMAND_H
 #define RF_LAUNCHER_COMMAND_H
 
-#include "base/memory.h"
+#include "train/config.h"
 
 enum {
     EXIT_BAD_INPUT = 2, /* bad usage, config or input */
@@ -26,6 +26,10 @@ typedef struct arguments {
 /* Reports this thread's error message and returns EXIT_BAD_INPUT. Under mpirun all ranks call it,
  * and one prints. */
 int refuse(void);
+
+/* Reads the config that the operand names, with --set and then the flags on top. Release it even
+ * after a failure. */
+rf_status load_config(const arguments *args, rf_config *config);
 
 int command_train(const arguments *args);
 int command_plan(const arguments *args);

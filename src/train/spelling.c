@@ -37,6 +37,11 @@ void rf_nearest_offer(rf_nearest *nearest, const char *candidate)
     }
 }
 
+bool rf_nearest_is_close(const rf_nearest *nearest)
+{
+    return nearest->best && nearest->distance < 250;
+}
+
 bool rf_word_in(const char *word, const char *words)
 {
     while (words && *words) {

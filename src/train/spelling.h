@@ -8,10 +8,13 @@
 typedef struct rf_nearest {
     const char *word;
     const char *best; /* the first of the nearest candidates, or NULL before any */
-    size_t distance;
+    size_t distance;  /* edits per thousand letters of both words */
 } rf_nearest;
 
 void rf_nearest_offer(rf_nearest *nearest, const char *candidate);
+
+/* Whether the best is near enough to be a slip of the hand. */
+bool rf_nearest_is_close(const rf_nearest *nearest);
 
 /* Whether `word` is one of `words`, which are separated by spaces and may be NULL. */
 bool rf_word_in(const char *word, const char *words);

@@ -1,0 +1,58 @@
+/* A training job's config: read, overridden, checked and resolved. docs/training.md lists the keys.
+ * No file that a config names is touched here. */
+#ifndef RF_TRAIN_CONFIG_H
+#define RF_TRAIN_CONFIG_H
+
+#include "data/dataset.h"
+#include "train/settings.h"
+
+typedef struct rf_override {
+    const char *origin; /* what the user typed, for messages */
+    const char *key;    /* dotted */
+    const char *value;  /* YAML */
+} rf_override;
+
+typedef struct rf_config {
+    rf_pool pool;
+    rf_setting *root; /* resolved; the rest is read from it */
+    char *text;       /* the same as YAML, which is itself a valid config */
+
+    int64_t seed;
+    RF_VECTOR(rf_input_files) inputs; /* those that the model and the loss use */
+    double held_out;
+    const rf_setting *layers, *loss, *metrics, *optimizer;
+
+    const char *mode;
+    bool async, shuffle;
+    int64_t batch_size, log_every;
+    int64_t epochs, steps; /* INT64_MAX for no limit */
+    double max_time;       /* infinite for no limit */
+    const char *init_from; /* or NULL */
+    const rf_setting *init_skip;
+
+    int workers;
+    int servers; /* 0 when they are colocated */
+    int threads; /* 0 for each rank's share of the cores */
+    double timeout;
+    const char *transport;
+
+    int64_t every_steps; /* 0 for only at the end */
+    int keep;
+} rf_config;
+
+/* Overrides apply in order. Release the config even after a failure of either function. */
+rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
+                         rf_config *config);
+rf_status rf_config_parse(const char *name, const char *text, rf_config *config);
+void rf_config_release(rf_config *config);
+
+/* For a job whose number of ranks was not ours to choose. */
+rf_status rf_config_set_workers(rf_config *config, int workers);
+
+/* "sync on 2 workers and 1 server". */
+rf_short_text rf_config_layout_text(const rf_config *config);
+
+/* The number of servers, or "colocated" in quotes. */
+rf_short_text rf_config_servers_json(const rf_config *config);
+
+#endif

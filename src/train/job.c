@@ -1,0 +1,254 @@
+#include "train/job.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "train/optimizers.h"
+
+#define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */
+
+/* What is needed only while the graph is built. */
+typedef struct {
+    rf_job *job;
+    rf_pool pool;
+    rf_layer_output *inputs; /* each data input as layers take it, from its first use on */
+    rf_layer_output *layers;
+    rf_comparison comparison;
+} builder;
+
+const rf_value *rf_job_variables(const rf_job *job)
+{
+    return rf_collection_get(job->graph, RF_GLOBAL_VARIABLES, NULL);
+}
+
+static size_t count_variables(const rf_job *job, const char *collection)
+{
+    size_t count = 0;
+    rf_collection_get(job->graph, collection, &count);
+    return count;
+}
+
+static const char *text_at(const rf_setting *map, const char *key)
+{
+    return rf_setting_get(map, key)->text;
+}
+
+/* The config has made sure that there is one. */
+static size_t input_index(const rf_job *job, const char *name)
+{
+    size_t index = 0;
+    while (strcmp(job->data.inputs[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+/* ---- The model ---- */
+
+static rf_status add_placeholders(rf_job *job)
+{
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        const rf_input *input = &job->data.inputs[i];
+        job->feeds[job->n_step_feeds++].value =
+            rf_placeholder(job->graph, input->name, input->layout.dtype, input->layout.shape);
+        rf_status status = rf_graph_status(job->graph);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "the input \"%s\"", input->name);
+        if (rf_example_size(input->layout.shape) == 0)
+            return rf_error(RF_ERR_SHAPE, "the examples in %s are empty",
+                            input->paths[RF_TRAINING]);
+    }
+    return RF_OK;
+}
+
+static rf_layer_output find_output(builder *b, const char *name)
+{
+    size_t index = 0;
+    for (const rf_setting *layer = b->job->config->layers->first; layer; layer = layer->next) {
+        if (strcmp(text_at(layer, "name"), name) == 0)
+            return b->layers[index];
+        index++;
+    }
+    index = input_index(b->job, name);
+    if (!b->inputs[index].activation) {
+        rf_value x = b->job->feeds[index].value;
+        if (rf_value_dtype(x) != RF_FLOAT32)
+            x = rf_cast(b->job->graph, x, RF_FLOAT32);
+        if (rf_value_shape(x).rank == 1)
+            x = rf_expand_dims(b->job->graph, x, 1);
+        b->inputs[index] = (rf_layer_output){ x, "linear", x };
+    }
+    return b->inputs[index];
+}
+
+static rf_status add_layer(builder *b, const rf_setting *settings, rf_layer_output *out)
+{
+    const rf_config *config = b->job->config;
+    rf_graph *g = b->job->graph;
+    const rf_setting *names = rf_setting_get(settings, "input"), *owner = settings;
+    rf_layer_output *inputs = rf_pool_alloc(&b->pool, names->count, sizeof *inputs);
+    if (!inputs)
+        return RF_ERR_MEMORY;
+    size_t n_inputs = 0;
+    for (const rf_setting *name = names->first; name; name = name->next)
+        inputs[n_inputs++] = find_output(b, name->text);
+    RF_TRY(rf_graph_status(g));
+    while (rf_setting_get(owner, "share"))
+        owner = rf_setting_get(config->layers, text_at(owner, "share"));
+
+    const rf_layer layer = { g, settings, text_at(owner, "name"), config->seed, inputs, n_inputs };
+    const rf_layer_type *type = settings->row;
+    *out = (rf_layer_output){ .activation = "linear" };
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_variables(g, layer.owner, owner == settings ? RF_CREATE : RF_REUSE))
+        status = type->build(&layer, out);
+    return status == RF_OK ? rf_graph_status(g) : status;
+}
+
+static rf_status add_model(builder *b)
+{
+    rf_job *job = b->job;
+    const rf_config *config = job->config;
+    rf_layer_output *output = b->layers;
+    for (const rf_setting *layer = config->layers->first; layer; layer = layer->next) {
+        rf_status status = add_layer(b, layer, output++);
+        if (status != RF_OK)
+            return rf_setting_locate(rf_error_wrap(status, "layer \"%s\"", text_at(layer, "name")),
+                                     layer);
+    }
+    job->n_model_variables = count_variables(job, RF_GLOBAL_VARIABLES);
+    if (!count_variables(job, RF_TRAINABLE_VARIABLES))
+        return RF_SETTING_ERROR(config->layers, "the model has no trainable variables");
+
+    const char *target = text_at(config->loss, "target");
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_name(job->graph, "loss"))
+        status = rf_loss_build(job->graph, config->loss, output - 1,
+                               job->feeds[input_index(job, target)].value, &b->comparison);
+    if (status == RF_OK)
+        return RF_OK;
+    status =
+        rf_error_wrap(status, "%s of layer \"%s\" and target \"%s\"", text_at(config->loss, "type"),
+                      text_at(config->layers->last, "name"), target);
+    return rf_setting_locate(status, config->loss);
+}
+
+/* ---- The training step ---- */
+
+/* Returns the number of this worker's examples. */
+static rf_value add_agreement(rf_job *job)
+{
+    rf_graph *g = job->graph;
+    rf_value vote = rf_placeholder(g, "stop_vote", RF_FLOAT64, RF_SHAPE(1));
+    job->feeds[job->n_step_feeds++] =
+        (rf_feed){ vote, rf_tensor_view(RF_FLOAT64, RF_SHAPE(1), &job->stop_vote) };
+    job->news = rf_replica_sum(g, rf_concat(g, RF_LIST(job->totals, vote), 0));
+    rf_value examples = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_EXAMPLES), RF_INTS(1));
+    return rf_reshape(g, examples, RF_SCALAR);
+}
+
+static void add_tickets(rf_job *job)
+{
+    rf_graph *g = job->graph;
+    rf_value last_ticket = rf_get_variable(g, "last_ticket", RF_INT64, RF_SCALAR,
+                                           rf_init_constant(job->config->workers - 1));
+    job->reset_tickets = rf_variables_initializer(g, RF_LIST(last_ticket));
+    job->news = rf_assign_add(g, last_ticket, rf_scalar(g, RF_INT64, 1));
+}
+
+static rf_status add_step(rf_job *job, const rf_comparison *comparison)
+{
+    const rf_config *config = job->config;
+    rf_graph *g = job->graph;
+    rf_optimizer *optimizer = rf_optimizer_from(g, config->optimizer);
+    rf_value loss = RF_NONE;
+    RF_WITH (rf_scope_name(g, "step")) {
+        loss = rf_mean(g, comparison->losses);
+        job->totals = rf_totals_build(g, config->metrics, comparison);
+        job->n_totals = RF_TOTAL_METRICS + config->metrics->count;
+        if (!config->async)
+            rf_optimizer_set_sync(optimizer, add_agreement(job));
+    }
+    job->update = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
+    job->n_saved_variables = count_variables(job, RF_GLOBAL_VARIABLES);
+    if (config->async)
+        add_tickets(job);
+    job->initialize = rf_global_variables_initializer(g);
+    return rf_graph_status(g);
+}
+
+/* ---- The data ---- */
+
+static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_split split)
+{
+    const rf_input *input =
+        &job->data.inputs[input_index(job, text_at(job->config->loss, "target"))];
+    int64_t examples = job->data.examples[split];
+    for (int64_t first = 0; first < examples; first += job->largest_batch) {
+        const int64_t *rows = job->data.rows[split] + first;
+        rf_tensor targets;
+        RF_TRY(rf_input_read(input, split, rows, RF_MIN(job->largest_batch, examples - first),
+                             &targets));
+        int64_t bad = 0;
+        rf_status status = rf_loss_check_targets(comparison, &targets, &bad);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "%s: \"%s\" at index %" PRId64, input->paths[split],
+                                 input->name, rows[bad]);
+    }
+    return RF_OK;
+}
+
+rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
+{
+    const int64_t *rows = rf_dataset_rows(&job->data, split, span);
+    for (size_t i = 0; i < job->data.n_inputs; i++)
+        RF_TRY(rf_input_read(&job->data.inputs[i], split, rows, span.count, &job->feeds[i].tensor));
+    return RF_OK;
+}
+
+/* ---- The whole ---- */
+
+static rf_status build(builder *b)
+{
+    rf_job *job = b->job;
+    b->inputs = rf_pool_alloc(&b->pool, job->data.n_inputs, sizeof *b->inputs);
+    b->layers = rf_pool_alloc(&b->pool, job->config->layers->count, sizeof *b->layers);
+    job->feeds = rf_alloc(job->data.n_inputs + 1, sizeof *job->feeds);
+    if (!b->inputs || !b->layers || !job->feeds)
+        return RF_ERR_MEMORY;
+    RF_TRY(add_placeholders(job));
+    RF_TRY(add_model(b));
+    for (rf_split split = 0; split < RF_SPLITS; split++)
+        RF_TRY(check_targets(job, &b->comparison, split));
+    return add_step(job, &b->comparison);
+}
+
+rf_status rf_job_open(const rf_config *config, rf_job *job)
+{
+    rf_span share = rf_span_share((rf_span){ .count = config->batch_size }, 0, config->workers);
+    *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, EVALUATION_BATCH) };
+    const rf_dataset_options options = {
+        .inputs = config->inputs.at,
+        .n_inputs = config->inputs.count,
+        .held_out = config->held_out,
+        .shuffle = config->shuffle,
+        .seed = config->seed,
+        .largest_batch = job->largest_batch,
+    };
+    RF_TRY(rf_dataset_open(&options, &job->data));
+    RF_TRY(rf_graph_create(&job->graph));
+
+    builder b = { .job = job };
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_servers(job->graph))
+        status = build(&b);
+    rf_pool_release(&b.pool);
+    return status;
+}
+
+void rf_job_close(rf_job *job)
+{
+    rf_graph_destroy(job->graph);
+    rf_dataset_close(&job->data);
+    free(job->feeds);
+    *job = (rf_job){ 0 };
+}

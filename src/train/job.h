@@ -1,0 +1,52 @@
+/* A config made ready to run: its data, opened and checked, and one worker's graph. Every worker
+ * builds the same job by itself. */
+#ifndef RF_TRAIN_JOB_H
+#define RF_TRAIN_JOB_H
+
+#include "train/config.h"
+#include "train/metrics.h"
+
+typedef struct rf_job {
+    const rf_config *config;
+    rf_dataset data;
+    int64_t largest_batch; /* that can be loaded; evaluation uses it */
+
+    rf_graph *graph;
+    rf_value initialize;
+    /* The graph's global variables are the model's, the optimizer's state, and last the tickets. */
+    size_t n_model_variables, n_saved_variables;
+
+    /* One feed for each input, which is all that evaluation needs, and in sync mode one more:
+     * `stop_vote`, which is 1 on a worker that wants to stop. */
+    rf_feed *feeds;
+    size_t n_step_feeds;
+    double stop_vote;
+
+    rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
+    size_t n_totals;
+    /* Sync: all workers' totals, and then their votes. Async: the ticket of this worker's next
+     * step, from a counter that all share. Each worker starts with its own number as its ticket. */
+    rf_value news;
+    rf_value reset_tickets; /* in async mode */
+    rf_value update;
+} rf_job;
+
+/* The job borrows the config, and must not move. Close it even after a failure. */
+rf_status rf_job_open(const rf_config *config, rf_job *job);
+void rf_job_close(rf_job *job);
+
+/* Points the feeds at those examples. */
+rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
+
+const rf_value *rf_job_variables(const rf_job *job);
+
+/* Expands to two arguments: what a training step fetches, and how many. */
+enum {
+    RF_FETCHED_TOTALS,
+    RF_FETCHED_NEWS,
+    RF_FETCHED_UPDATE,
+    RF_STEP_FETCHES
+};
+#define RF_STEP_OF(job) RF_LIST((job)->totals, (job)->news, (job)->update)
+
+#endif

@@ -1,0 +1,33 @@
+/* Losses: how a model's output is compared with its target. */
+#ifndef RF_TRAIN_LOSSES_H
+#define RF_TRAIN_LOSSES_H
+
+#include "train/layers.h"
+
+typedef enum rf_target_kind {
+    RF_TARGET_CLASS_IDS,     /* `truth` is int64 [rows] */
+    RF_TARGET_DISTRIBUTIONS, /* each row of `truth` has a probability for each class */
+    RF_TARGET_PROBABILITIES, /* each element is one */
+    RF_TARGET_NUMBERS,
+} rf_target_kind;
+
+/* Both sides are cut into rows along the output's last axis. */
+typedef struct rf_comparison {
+    rf_target_kind kind;
+    rf_value scores; /* [rows, width]: logits, or the output itself for numbers */
+    rf_value truth;  /* float32 of the same shape, unless it is class ids */
+    int64_t width, rows_per_example;
+    rf_value losses; /* one for each row, or for each element */
+} rf_comparison;
+
+extern const rf_choices rf_loss_types;
+
+/* `settings` is a checked variant of those, and `target` is in its stored dtype. */
+rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
+                        rf_value target, rf_comparison *out);
+
+/* Refuses a batch of targets that the loss has no meaning for, and gives the example's index. */
+rf_status rf_loss_check_targets(const rf_comparison *comparison, const rf_tensor *targets,
+                                int64_t *example);
+
+#endif

@@ -1,0 +1,198 @@
+#include "train/resume.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "checkpoint/model.h"
+#include "train/spelling.h"
+
+#define CONFIG_KEY "config"
+#define EPOCH_KEY "epochs_done"
+#define EXAMPLES_KEY "examples_done_in_epoch"
+
+/* ---- Identity ---- */
+
+/* Data is known by its content, so its files may move or change format. */
+typedef struct {
+    rf_short_text key, text;
+} fingerprint;
+
+static fingerprint take_fingerprint(const rf_dataset *data, const rf_input *input, rf_split split)
+{
+    fingerprint out = { .text = { "absent" } };
+    snprintf(out.key.text, sizeof out.key.text, "data.%s.%s", rf_split_name(split), input->name);
+    rf_array *array = input->arrays[split];
+    if (array) {
+        rf_tensor whole = rf_array_describe(array);
+        snprintf(out.text.text, sizeof out.text.text,
+                 "%" PRId64 " examples from %s %.100s with checksum %08" PRIx32,
+                 data->examples[split], rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text,
+                 rf_array_checksum(array));
+    }
+    return out;
+}
+
+rf_status rf_resume_identify(const rf_job *job, rf_saver *saver)
+{
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            fingerprint print = take_fingerprint(&job->data, &job->data.inputs[i], split);
+            RF_TRY(rf_saver_set_text(saver, print.key.text, print.text.text));
+        }
+    }
+    return rf_saver_set_text(saver, CONFIG_KEY, job->config->text);
+}
+
+rf_status rf_resume_save(rf_saver *saver, const char *prefix, rf_bookmark bookmark)
+{
+    RF_TRY(rf_saver_set_int(saver, EPOCH_KEY, bookmark.position.epoch));
+    RF_TRY(rf_saver_set_int(saver, EXAMPLES_KEY, bookmark.position.first));
+    return rf_saver_save(saver, prefix, bookmark.step);
+}
+
+static rf_status differs(const char *what, const char *now, const char *before)
+{
+    return rf_error(RF_ERR_STATE,
+                    "%s is %s, but was %s. Undo that change, or start a new run with another --out",
+                    what, now, before);
+}
+
+/* Either may be NULL. */
+static rf_status compare_settings(const rf_setting *now, const rf_setting *before)
+{
+    if (!now && !before)
+        return RF_OK;
+    if (!now || !before || now->kind != before->kind || strcmp(now->text, before->text) != 0)
+        return differs(rf_setting_path(now ? now : before).text, rf_setting_excerpt(now).text,
+                       rf_setting_excerpt(before).text);
+    if (now->kind == RF_SETTING_MAP) {
+        for (const rf_setting *entry = now->first; entry; entry = entry->next)
+            RF_TRY(compare_settings(entry, rf_setting_get(before, entry->key)));
+        for (const rf_setting *entry = before->first; entry; entry = entry->next)
+            if (!rf_setting_get(now, entry->key))
+                return compare_settings(NULL, entry);
+        return RF_OK;
+    }
+    for (now = now->first, before = before->first; now && before;
+         now = now->next, before = before->next)
+        RF_TRY(compare_settings(now, before));
+    return compare_settings(now, before);
+}
+
+static rf_status compare_configs(const rf_config *now, const char *text_before)
+{
+    static const char *const fixed[] = { "model", "loss", "seed", "optimizer.type",
+                                         "train.shuffle" };
+    rf_config before;
+    rf_status status = rf_config_parse("its config", text_before, &before);
+    for (size_t i = 0; i < RF_LENGTH(fixed) && status == RF_OK; i++)
+        status = compare_settings(rf_setting_find(now->root, fixed[i]),
+                                  rf_setting_find(before.root, fixed[i]));
+    rf_config_release(&before);
+    return status;
+}
+
+static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+{
+    const char *before = NULL;
+    if (rf_checkpoint_text(checkpoint, CONFIG_KEY, &before) != RF_OK)
+        return rf_error(RF_ERR_FORMAT, "it holds no config, so `rankflow train` did not write it");
+    RF_TRY(compare_configs(job->config, before));
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            fingerprint now = take_fingerprint(&job->data, &job->data.inputs[i], split);
+            RF_TRY(rf_checkpoint_text(checkpoint, now.key.text, &before));
+            if (strcmp(now.text.text, before) != 0)
+                return differs(now.key.text, now.text.text, before);
+        }
+    }
+
+    rf_position *at = &out->position;
+    out->step = rf_checkpoint_step(checkpoint);
+    RF_TRY(rf_checkpoint_int(checkpoint, EPOCH_KEY, &at->epoch));
+    RF_TRY(rf_checkpoint_int(checkpoint, EXAMPLES_KEY, &at->first));
+    if (at->epoch < 0 || at->epoch > out->step || out->step > INT64_C(1) << 53 || at->first < 0 ||
+        at->first >= job->data.examples[RF_TRAINING])
+        return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");
+    return RF_OK;
+}
+
+rf_status rf_resume_check(const rf_job *job, const char *checkpoint, rf_bookmark *out)
+{
+    rf_checkpoint *opened = NULL;
+    RF_TRY(rf_checkpoint_open(checkpoint, &opened));
+    rf_status status = read_bookmark(job, opened, out);
+    rf_checkpoint_destroy(opened);
+    return status;
+}
+
+/* ---- init_from ---- */
+
+/* "fc1/kernel", for the tensor "fc1/kernel:0". */
+static const char *variable_name(rf_value variable)
+{
+    return rf_value_name(rf_value_node(variable));
+}
+
+/* An item of init_skip names a variable, or a layer for all of its variables. */
+static bool covers(const rf_setting *item, rf_value variable)
+{
+    const char *name = variable_name(variable);
+    size_t length = strlen(item->text);
+    return strncmp(name, item->text, length) == 0 && (!name[length] || name[length] == '/');
+}
+
+static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
+{
+    rf_nearest nearest = { .word = item->text };
+    for (size_t i = 0; i < job->n_model_variables; i++) {
+        if (covers(item, rf_job_variables(job)[i]))
+            return RF_OK;
+        rf_nearest_offer(&nearest, variable_name(rf_job_variables(job)[i]));
+    }
+    return RF_SETTING_ERROR(item,
+                            "train.init_skip: the model has no variable \"%s\"; the nearest is "
+                            "\"%s\"",
+                            item->text, nearest.best);
+}
+
+static rf_status restore_some(rf_session *session, const rf_value *variables, size_t count,
+                              const char *model)
+{
+    rf_path path;
+    RF_TRY(rf_model_resolve(model, &path));
+    if (!count) /* which the saver would take for all */
+        return RF_OK;
+    rf_saver *saver = NULL;
+    RF_TRY(rf_saver_create(
+        session, RF_OPTIONS(rf_saver_options, .variables = variables, .n_variables = count),
+        &saver));
+    rf_status status = rf_saver_restore(saver, path.text);
+    rf_saver_destroy(saver);
+    return status;
+}
+
+rf_status rf_start_afresh(const rf_job *job, rf_session *session)
+{
+    const rf_config *config = job->config;
+    for (const rf_setting *item = config->init_skip->first; item; item = item->next)
+        RF_TRY(check_skipped_name(job, item));
+    RF_TRY(rf_session_eval(session, job->initialize, NULL));
+    if (!config->init_from)
+        return RF_OK;
+
+    rf_value *wanted = rf_alloc(job->n_model_variables, sizeof *wanted);
+    if (!wanted)
+        return RF_ERR_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; i < job->n_model_variables; i++) {
+        const rf_setting *item = config->init_skip->first;
+        while (item && !covers(item, rf_job_variables(job)[i]))
+            item = item->next;
+        if (!item)
+            wanted[count++] = rf_job_variables(job)[i];
+    }
+    rf_status status = restore_some(session, wanted, count, config->init_from);
+    free(wanted);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "train.init_from");
+}

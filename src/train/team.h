@@ -1,0 +1,31 @@
+/* What the workers do together between steps. It has a graph of its own, which is never saved. */
+#ifndef RF_TRAIN_TEAM_H
+#define RF_TRAIN_TEAM_H
+
+#include "base/status.h"
+#include "rankflow.h"
+
+#define RF_TEAM_MAX_TERMS 16
+
+typedef struct rf_team {
+    int worker, workers;
+    rf_graph *graph;
+    rf_session *session;
+    rf_value terms, sums, peak_bytes;
+} rf_team;
+
+/* Ranks: all, once, before the cluster opens. */
+rf_status rf_team_register_ops(void);
+
+/* Close it even after a failure. */
+rf_status rf_team_open(rf_cluster *cluster, rf_team *team);
+void rf_team_close(rf_team *team);
+
+/* Replaces each value by its sum over the workers. With no values it is a barrier.
+ * Ranks: all workers. */
+rf_status rf_team_sum(rf_team *team, double *values, size_t count);
+
+/* Adds up every rank's peak resident memory. Ranks: any one worker. */
+rf_status rf_team_peak_bytes(rf_team *team, double *out);
+
+#endif
