@@ -71,9 +71,9 @@ static rf_value round_trip(generator *gen, rf_value x)
     rf_graph *g = gen->g;
     rf_value there = rf_cast(g, rf_scale(g, rf_abs(g, rf_tanh(g, x)), 100),
                              test_dtypes[below(gen, TEST_DTYPES)]);
-    RF_WITH (anywhere(gen))
-        x = rf_scale(g, rf_cast(g, there, RF_FLOAT32), 0.01);
-    return x;
+    rf_scope_end(g); /* swaps the caller's device scope for another */
+    anywhere(gen);
+    return rf_scale(g, rf_cast(g, there, RF_FLOAT32), 0.01);
 }
 
 static rf_value dense(generator *gen, rf_value x, rf_value y)
