@@ -6,7 +6,7 @@
 #include "graph/attr.h"
 #include "rankflow/graph.h"
 
-#define RF_OP_MAX_INPUTS 10
+#define RF_OP_MAX_INPUTS 12
 
 enum rf_input_flags {
     RF_INPUT_LIST = 1 << 0,     /* N inputs, with the same N >= 1 for each list of the op */
@@ -14,6 +14,9 @@ enum rf_input_flags {
     RF_INPUT_REF = 1 << 2,      /* a variable, which the kernel writes in place */
     RF_INPUT_SCALAR = 1 << 3,   /* must have rank 0 */
     RF_INPUT_OPTIONAL = 1 << 4, /* may be left out, if it is the last */
+    /* A vector that names rows of the REF inputs. Each other input but the scalars has one row per
+     * id. Plans run the op on each shard, with that shard's ids, counted from its first row. */
+    RF_INPUT_IDS = 1 << 5,
 };
 
 typedef struct rf_input_def {
