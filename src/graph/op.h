@@ -50,6 +50,11 @@ enum rf_op_flags {
     /* The kernel waits for I/O, so it gets a thread of its own and may allocate. It does not hold
      * the store's lock, so its variables must be ones that nothing else is using. */
     RF_OP_BLOCKING = 1 << 11,
+    /* Takes inputs whose length, the first dimension, is known only in the run. The shape rule then
+     * runs before each call of the kernel, so it must not allocate, and scratch that suits a length
+     * must suit all shorter ones. Implied by an IDS input, and by ELEMENTWISE or SHAPE_ONLY in an
+     * op without effects. */
+    RF_OP_ANY_LENGTH = 1 << 12,
 };
 
 typedef struct rf_op_def rf_op_def;
