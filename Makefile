@@ -1,6 +1,7 @@
 # make          build the command, the libraries and the examples
 # make demo     install missing packages, build, and train on 2 workers and 1 server
 # make test     install missing packages, build, and run the tests
+# make bench    compare the speed with TensorFlow's
 # make lint     run the formatters' checks, the linters and the type checker
 #
 # CC, CFLAGS, LDFLAGS and PKG_CONFIG_PATH are honoured. Further settings:
@@ -95,10 +96,22 @@ demo:
 	@$(MAKE) --no-print-directory $(JOBS) all
 	$(COMMAND) train configs/fashion-mlp.yaml --workers 2 --ps 1
 
+# TensorFlow comes from conda-forge, unless TF_PYTHON names a Python that has it.
+TF_PYTHON ?= $(BUILD)/tensorflow/bin/python
+
+$(BUILD)/tensorflow/bin/python:
+	micromamba create -y -q -p $(abspath $(BUILD))/tensorflow -c conda-forge python=3.12 tensorflow-cpu=2.19
+
+bench: $(TF_PYTHON)
+	@.ci/packages install build demo bench
+	@$(MAKE) --no-print-directory $(JOBS) all
+	$(TF_PYTHON) tests/bench/compare.py $(COMMAND)
+
 # ---- Tests ----
 
 UNIT_TESTS := $(call programs,tests/unit/*.c)
 RANK_TESTS := $(call programs,tests/ranks/*.c)
+PYTEST = RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest -q -rs
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/support/*.c) $(STATIC)
 	@mkdir -p $(@D)
@@ -117,12 +130,14 @@ test-unit: $(UNIT_TESTS)
 	@status=0; for program in $^; do $$program || status=1; done; exit $$status
 
 test-jobs: all $(RANK_TESTS)
-	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest -q -rs tests/jobs
+	@$(PYTEST) tests/jobs -m 'not slow'
+
+test-slow: all $(RANK_TESTS)
+	@$(PYTEST) tests/jobs -m slow
 
 # For a build with SANITIZE=address.
 test-leaks: $(EXAMPLES)
-	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest -q -rs \
-	    tests/jobs/test_examples.py
+	@$(PYTEST) tests/jobs/test_examples.py
 
 # ---- Style ----
 
@@ -148,7 +163,7 @@ tidy/%: % | $(GENERATED)
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-unit test-jobs test-leaks format lint clean
+.PHONY: all demo bench test-slow test test-unit test-jobs test-leaks format lint clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 

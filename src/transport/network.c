@@ -371,9 +371,13 @@ rf_status rf_network_open(const rf_network_config *config, rf_network **out)
     *n = (rf_network){ .timeout = config->timeout, .comm = MPI_COMM_NULL, .inbox_end = &n->inbox };
     pthread_mutex_init(&n->lock, NULL);
     rf_status status = join(n, config);
-    if (status == RF_OK)
+    if (status == RF_OK) {
         *out = n;
-    else if (status != RF_ERR_NETWORK) /* in which case MPI may still hold our buffers */
+        return RF_OK;
+    }
+    if (n->started_mpi)
+        rf_mpi_cancel();
+    if (status != RF_ERR_NETWORK) /* in which case MPI may still hold our buffers */
         destroy(n);
     return status;
 }

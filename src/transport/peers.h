@@ -18,12 +18,13 @@ typedef struct rf_peer {
 } rf_peer;
 
 typedef struct rf_peers {
+    rf_doorbell own_bell; /* if the host's cannot be shared */
     int rank, size;
     rf_peer *all;
     rf_doorbell **bells; /* by rank; NULL where we cannot ring */
-    bool all_can_ring;
-    rf_doorbell *mapped, own_bell; /* the host's bells, or else a private one */
+    rf_doorbell *mapped;
     size_t n_mapped;
+    bool all_can_ring;
 } rf_peers;
 
 /* `comm` points to an MPI_Comm, over which this is collective, or is NULL for a job of one rank.

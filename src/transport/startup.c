@@ -75,6 +75,11 @@ void rf_mpi_finish(void)
         MPI_Finalize();
 }
 
+void rf_mpi_cancel(void)
+{
+    starts--;
+}
+
 bool rf_mpi_allows_service_thread(void)
 {
     int level = MPI_THREAD_SINGLE;

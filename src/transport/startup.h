@@ -13,6 +13,9 @@ rf_status rf_mpi_start(int *rank, int *size);
 /* Finalises MPI if we initialised it. Collective. */
 void rf_mpi_finish(void);
 
+/* Takes back a start, and leaves MPI initialised for another try. Local. */
+void rf_mpi_cancel(void);
+
 /* Whether a thread of ours may call MPI while the program's own threads go on. */
 bool rf_mpi_allows_service_thread(void);
 

@@ -5,6 +5,10 @@ pytest.register_assert_rewrite("harness", "training")
 from training import logged_step, start_training, wait_until  # noqa: E402
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: run by `make test-slow`, not by `make test`")
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     """Every test runs in an empty folder of its own."""

@@ -1,6 +1,7 @@
 """Starts the built programs as a user would, each under a deadline."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -44,10 +45,11 @@ def finish(process, status=0):
     except subprocess.TimeoutExpired:
         process.terminate()
         try:
-            process.wait(10)
+            output = process.communicate(timeout=10)
         except subprocess.TimeoutExpired:
             process.kill()
-        raise
+            output = ()
+        raise AssertionError("\n".join([f"{' '.join(process.args)} hangs", *output])) from None
     assert status in (None, process.returncode), (
         f"{' '.join(process.args)} exited {process.returncode}, not {status}\n{out}\n{err}"
     )
@@ -65,6 +67,7 @@ def rankflow(*arguments, **options):
 def run_rank_test(name, ranks, env=None, **options):
     """Run the Check program tests/ranks/NAME.c on every rank. MPI cannot survive a fork."""
     program = BUILD / "tests" / "ranks" / name
-    result = run(program, ranks=ranks, env={"CK_FORK": "no", **(env or {})}, **options)
-    assert result.stdout.count("100%: Checks:") == (ranks or 1), result.stdout
+    check = {"CK_FORK": "no", "CK_TAP_LOG_FILE_NAME": "-"}  # reports each test as it ends
+    result = run(program, ranks=ranks, env={**check, **(env or {})}, **options)
+    assert len(re.findall(r"1\.\.[1-9]", result.stdout)) == (ranks or 1), result.stdout
     return result

@@ -219,7 +219,10 @@ START_TEST(workers_at_different_joint_nodes_are_told)
         for (int i = 0; i < 2; i++)
             sums[i] = rf_replica_sum(g, one);
         session = test_open_session(g, cluster);
-        ASSERT_FAILS(rf_session_eval(session, sums[test_rank], NULL), RF_ERR_STATE, "same order");
+        /* One is told so, and leaves. The other is then told that. */
+        rf_status status = rf_session_eval(session, sums[test_rank], NULL);
+        ASSERT_FAILS(status, status == RF_ERR_STATE ? status : RF_ERR_ABORTED,
+                     status == RF_ERR_STATE ? "in the same order" : "has left");
         rf_session_destroy(session);
         rf_graph_destroy(g);
     }

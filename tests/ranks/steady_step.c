@@ -91,19 +91,22 @@ static void train(rf_cluster *cluster, bool sync)
     rf_session *session = test_open_session(g, cluster);
     if (test_rank == 0)
         ASSERT_OK(rf_session_eval(session, init, NULL));
+    /* Check's own assertions allocate, so there are none in here. */
     double counts[3];
     for (int round = 0; round < 3; round++) { /* the first compiles the plans */
-        test_eval(session, barrier);
+        RF_CHECK(rf_session_eval(session, barrier, NULL));
         for (int i = 0; i < 20; i++) {
             int64_t batch = i % 2 ? 8 : 3;
             rf_tensor images = rf_tensor_view(RF_FLOAT32, RF_SHAPE(batch, 600), pixels), got[2];
             rf_tensor labels = rf_tensor_view(RF_INT32, RF_SHAPE(batch), classes);
-            ASSERT_OK(rf_session_run(session, RF_FEEDS({ x, images }, { y, labels }),
-                                     RF_LIST(loss, step), got));
+            RF_CHECK(rf_session_run(session, RF_FEEDS({ x, images }, { y, labels }),
+                                    RF_LIST(loss, step), got));
         }
-        counts[round] = test_eval(session, count);
+        rf_tensor counted;
+        RF_CHECK(rf_session_eval(session, count, &counted));
+        counts[round] = rf_tensor_at(&counted, 0);
     }
-    test_eval(session, barrier);
+    RF_CHECK(rf_session_eval(session, barrier, NULL));
     ck_assert_double_gt(counts[0], 100); /* so the wrappers do see our allocations */
     ck_assert_double_eq(counts[2], counts[1]);
     rf_session_destroy(session);

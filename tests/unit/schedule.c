@@ -42,7 +42,9 @@ END_TEST
 
 START_TEST(every_order_is_equally_likely)
 {
-    enum { TRIALS = 24000 };
+    enum {
+        TRIALS = 24000
+    };
     int counts[4 * 4 * 4 * 4] = { 0 };
     for (int64_t trial = 0; trial < TRIALS; trial++) {
         int64_t items[] = { 0, 1, 2, 3 };
