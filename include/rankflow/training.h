@@ -21,13 +21,23 @@ typedef struct rf_optimizer rf_optimizer;
 /* `type`      settings, with their defaults
  * "sgd"
  * "momentum"  momentum 0.9, nesterov 0
+ * "adagrad"   initial_accumulator_value 0.1
+ * "rmsprop"   rho 0.9, momentum 0, epsilon 1e-10, centered 0, initial_accumulator_value 1
  * "adam"      beta_1 0.9, beta_2 0.999, epsilon 1e-8
+ * "adamw"     the same, and weight_decay 0.004
+ * "ftrl"      learning_rate_power -0.5, initial_accumulator_value 0.1, beta 0,
+ *             l1_regularization_strength 0, l2_regularization_strength 0,
+ *             l2_shrinkage_regularization_strength 0
+ *
+ * Every type also takes `clipvalue`, which limits each element of a gradient, and
+ * `global_clipnorm`, which then limits the norm of all gradients together. Synchronous updates clip
+ * the workers' mean.
  *
  * On failure returns NULL, which the functions below accept and ignore. */
 RF_API rf_optimizer *rf_optimizer_create(rf_graph *g, const char *type, double learning_rate);
 RF_API void rf_optimizer_set(rf_optimizer *optimizer, const char *setting, double value);
 
-/* Takes the learning rate from a scalar in the graph, such as a placeholder. */
+/* Takes the learning rate from a scalar in the graph, such as a placeholder or a schedule. */
 RF_API void rf_optimizer_set_rate(rf_optimizer *optimizer, rf_value learning_rate);
 
 /* Makes updates synchronous: each waits for every worker's gradients, and applies their mean once.
@@ -43,5 +53,31 @@ RF_API rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *vari
 
 /* rf_gradients() for the trainable variables, then rf_optimizer_apply(). */
 RF_API rf_value rf_optimizer_minimize(rf_optimizer *optimizer, rf_value loss, rf_value global_step);
+
+/* ---- Learning-rate schedules ---- */
+
+/* The factor on the rate, t steps after the warm-up's end. */
+typedef enum rf_decay {
+    RF_DECAY_NONE = 0,
+    RF_DECAY_STEP = 1,        /* decay_rate, once for each boundary that the step has reached */
+    RF_DECAY_EXPONENTIAL = 2, /* decay_rate ^ (t / decay_steps), rounded down with `staircase` */
+    RF_DECAY_COSINE = 3,      /* half a cosine wave from 1 to alpha in decay_steps; then alpha */
+} rf_decay;
+
+typedef struct rf_rate_options {
+    size_t struct_size;
+    int64_t warmup_steps; /* step s of these takes (s + 1) / warmup_steps of the rate */
+    rf_decay decay;
+    int64_t decay_steps;
+    double decay_rate, alpha;
+    const int64_t *boundaries; /* steps, counted from 0 like `step` itself */
+    size_t n_boundaries;
+    bool staircase;
+} rf_rate_options;
+
+/* The float64 learning rate at the scalar `step`, usually the global step. Its nodes run where
+ * `step` lives, and only the result travels. */
+RF_API rf_value rf_scheduled_rate(rf_graph *g, double learning_rate, rf_value step,
+                                  const rf_rate_options *options);
 
 #endif

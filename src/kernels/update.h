@@ -7,22 +7,47 @@
 
 #include "rankflow/tensor.h"
 
-typedef struct rf_update {
-    rf_dtype dtype;
-    size_t count;
-    void *variable;
-    void *state[2]; /* momentum: the velocity; Adam: the first and second moments */
-    const void *gradient;
+#define RF_MAX_SLOTS 3
 
-    double rate;
-    double momentum;                 /* Adam's beta1 */
-    double beta2, epsilon;           /* Adam only */
-    double beta1_power, beta2_power; /* Adam only: each beta to the power of the step */
+/* With each rule, its slots: the state that it keeps for every element. */
+typedef enum rf_update_rule {
+    RF_GRADIENT_DESCENT,
+    RF_MOMENTUM,          /* velocity */
+    RF_ADAGRAD,           /* sum of squares */
+    RF_RMS_PROP,          /* mean square, velocity */
+    RF_CENTERED_RMS_PROP, /* mean, mean square, velocity */
+    RF_ADAM,              /* mean, mean square */
+    RF_FTRL,              /* sum of squares, linear term */
+} rf_update_rule;
+
+typedef enum rf_update_scalar {
+    RF_UPDATE_RATE,
+    RF_UPDATE_MOMENTUM, /* Adam's beta1 */
+    RF_UPDATE_RHO,      /* how much of the mean square is kept: Adam's beta2 */
+    RF_UPDATE_EPSILON,
+    RF_UPDATE_MOMENTUM_POWER, /* Adam: each beta to the power of the step */
+    RF_UPDATE_RHO_POWER,
+    RF_UPDATE_WEIGHT_DECAY, /* Adam */
+    RF_UPDATE_L1,           /* FTRL, as are the rest */
+    RF_UPDATE_L2,
+    RF_UPDATE_L2_SHRINKAGE,
+    RF_UPDATE_RATE_POWER,
+    RF_UPDATE_SCALARS
+} rf_update_scalar;
+
+typedef struct rf_update {
+    rf_update_rule rule;
+    rf_dtype dtype;
+    void *variable, *slots[RF_MAX_SLOTS];
+    const void *gradient;
+    double scalars[RF_UPDATE_SCALARS];
     bool nesterov;
 } rf_update;
 
-void rf_update_gradient_descent(const rf_update *update, int threads);
-void rf_update_momentum(const rf_update *update, int threads);
-void rf_update_adam(const rf_update *update, int threads);
+void rf_update_elements(const rf_update *update, size_t count, int threads);
+
+/* Applies row i of the gradient to row indices[i], in the order of i. Rows have `width` elements,
+ * and the indices are in range. */
+void rf_update_rows(const rf_update *update, const rf_tensor *indices, size_t width, int threads);
 
 #endif

@@ -1,144 +1,196 @@
 #include "ops/apply.h"
 
-#include "kernels/update.h"
 #include "ops/elementwise.h"
+#include "ops/shape.h"
 
-/* clang-format off */
-#define VARIABLE(name) { (name), "T", RF_FLOATS, RF_INPUT_REF }
-#define SETTING(name)  { (name), "T", RF_FLOATS, RF_INPUT_SCALAR }
-#define GRADIENT(name) { (name), "T", RF_FLOATS, 0 }
-/* clang-format on */
+/* ---- What the optimizers' ops share. An input's flags and dtypes say what it is for. ---- */
 
 typedef struct {
-    bool use_nesterov;
-} nesterov_attrs;
+    bool use_nesterov, update_slots, multiply_linear_by_lr;
+} apply_attrs;
+
+static const rf_attr_def no_attr_defs[] = { { 0 } };
 
 static const rf_attr_def nesterov_attr_defs[] = {
-    RF_DEFAULT(nesterov_attrs, use_nesterov, BOOL, false),
+    RF_DEFAULT(apply_attrs, use_nesterov, BOOL, false),
     { 0 },
 };
 
-static double setting(const rf_tensor *scalar)
-{
-    return scalar->dtype == RF_FLOAT32 ? *(const float *)scalar->data
-                                       : *(const double *)scalar->data;
-}
+static const rf_attr_def adagrad_attr_defs[] = {
+    RF_DEFAULT(apply_attrs, update_slots, BOOL, true),
+    { 0 },
+};
 
-static rf_update update_of(const rf_tensor *variable, const rf_tensor *gradient,
-                           const rf_tensor *rate)
-{
-    return (rf_update){
-        .dtype = variable->dtype,
-        .count = rf_tensor_count(variable),
-        .variable = variable->data,
-        .gradient = gradient->data,
-        .rate = setting(rate),
-    };
-}
+static const rf_attr_def ftrl_attr_defs[] = {
+    RF_DEFAULT(apply_attrs, multiply_linear_by_lr, BOOL, false),
+    { 0 },
+};
 
-/* ---- ApplyGradientDescent ---- */
-
-static rf_status compute_gradient_descent(const rf_kernel_args *args)
+static rf_status check_attrs(const rf_infer_args *args)
 {
-    enum {
-        VAR,
-        ALPHA,
-        DELTA
-    };
-    rf_update update = update_of(&args->in[VAR], &args->in[DELTA], &args->in[ALPHA]);
-    rf_update_gradient_descent(&update, args->threads);
+    const apply_attrs *attrs = args->attrs;
+    if (args->def->attrs == adagrad_attr_defs && !attrs->update_slots)
+        return rf_error(RF_ERR_UNSUPPORTED, "update_slots must be true");
+    if (attrs->multiply_linear_by_lr)
+        return rf_error(RF_ERR_UNSUPPORTED, "multiply_linear_by_lr must be false");
     return RF_OK;
 }
 
-const rf_op_def rf_op_apply_gradient_descent = {
-    .name = "ApplyGradientDescent",
-    .symbol = "apply_gradient_descent",
-    .inputs = { VARIABLE("var"), SETTING("alpha"), GRADIENT("delta") },
-    .n_outputs = 1,
-    .flags = RF_OP_ELEMENTWISE,
-    .infer = rf_infer_same_shape,
-    .compute = compute_gradient_descent,
-};
-RF_REGISTER_OP(rf_op_apply_gradient_descent)
-
-/* ---- ApplyMomentum ---- */
-
-static rf_status compute_momentum(const rf_kernel_args *args)
+static rf_status infer_dense(const rf_infer_args *args)
 {
-    enum {
-        VAR,
-        ACCUM,
-        LR,
-        GRAD,
-        MOMENTUM
-    };
-    const rf_tensor *in = args->in;
-    rf_update update = update_of(&in[VAR], &in[GRAD], &in[LR]);
-    update.state[0] = in[ACCUM].data;
-    update.momentum = setting(&in[MOMENTUM]);
-    update.nesterov = ((const nesterov_attrs *)args->attrs)->use_nesterov;
-    rf_update_momentum(&update, args->threads);
+    RF_TRY(check_attrs(args));
+    return rf_infer_same_shape(args);
+}
+
+/* The position of a sparse op's gradient, which its indices follow. */
+static size_t sparse_gradient_input(const rf_op_def *def)
+{
+    size_t input = 0;
+    while (def->inputs[input].flags & (RF_INPUT_REF | RF_INPUT_SCALAR))
+        input++;
+    return input;
+}
+
+static rf_status infer_sparse(const rf_infer_args *args)
+{
+    RF_TRY(check_attrs(args));
+    rf_infer_args variables = *args;
+    variables.n_in = sparse_gradient_input(args->def);
+    RF_TRY(rf_infer_same_shape(&variables));
+
+    rf_shape table = args->out[0].shape, rows = args->in[variables.n_in].shape;
+    rf_shape indices = args->in[variables.n_in + 1].shape, expected;
+    if (table.rank == 0)
+        return rf_error(RF_ERR_SHAPE, "var is a scalar, so it has no rows to update");
+    if (!rf_shape_merge(indices, rf_shape_of_rank(1), &indices))
+        return rf_error(RF_ERR_SHAPE, "indices has shape %s, expected a vector",
+                        rf_shape_text(indices).text);
+    RF_TRY(rf_shape_splice(table, 0, 1, indices, &expected));
+    if (!rf_shape_merge(rows, expected, NULL))
+        return rf_error(RF_ERR_SHAPE, "grad has shape %s, expected %s: one row for each index",
+                        rf_shape_text(rows).text, rf_shape_text(expected).text);
     return RF_OK;
 }
 
-const rf_op_def rf_op_apply_momentum = {
-    .name = "ApplyMomentum",
-    .symbol = "apply_momentum",
-    .inputs = { VARIABLE("var"), VARIABLE("accum"), SETTING("lr"), GRADIENT("grad"),
-                SETTING("momentum") },
-    .n_outputs = 1,
-    .attrs = nesterov_attr_defs,
-    .attrs_size = sizeof(nesterov_attrs),
-    .flags = RF_OP_ELEMENTWISE,
-    .infer = rf_infer_same_shape,
-    .compute = compute_momentum,
-};
-RF_REGISTER_OP(rf_op_apply_momentum)
-
-/* ---- ApplyAdam ---- */
-
-static rf_status compute_adam(const rf_kernel_args *args)
+static rf_update update_of(const rf_kernel_args *args)
 {
-    enum {
-        VAR,
-        M,
-        V,
-        BETA1_POWER,
-        BETA2_POWER,
-        LR,
-        BETA1,
-        BETA2,
-        EPSILON,
-        GRAD
+    const rf_apply_form *form = args->def->context;
+    rf_update update = {
+        .rule = form->rule,
+        .dtype = args->in[0].dtype,
+        .variable = args->in[0].data,
+        .nesterov = ((const apply_attrs *)args->attrs)->use_nesterov,
     };
-    const rf_tensor *in = args->in;
-    rf_update update = update_of(&in[VAR], &in[GRAD], &in[LR]);
-    update.state[0] = in[M].data;
-    update.state[1] = in[V].data;
-    update.beta1_power = setting(&in[BETA1_POWER]);
-    update.beta2_power = setting(&in[BETA2_POWER]);
-    update.momentum = setting(&in[BETA1]);
-    update.beta2 = setting(&in[BETA2]);
-    update.epsilon = setting(&in[EPSILON]);
-    update.nesterov = ((const nesterov_attrs *)args->attrs)->use_nesterov;
-    rf_update_adam(&update, args->threads);
+    for (size_t i = 1, n_scalars = 0; i < args->n_in; i++) {
+        const void *data = args->in[i].data;
+        if (args->def->inputs[i].flags & RF_INPUT_REF)
+            update.slots[i - 1] = args->in[i].data;
+        else if (args->def->inputs[i].flags & RF_INPUT_SCALAR)
+            update.scalars[form->scalars[n_scalars++]] =
+                update.dtype == RF_FLOAT32 ? *(const float *)data : *(const double *)data;
+        else if (args->in[i].dtype == update.dtype)
+            update.gradient = data;
+    }
+    return update;
+}
+
+static rf_status compute_dense(const rf_kernel_args *args)
+{
+    rf_update update = update_of(args);
+    rf_update_elements(&update, rf_tensor_count(&args->in[0]), args->threads);
     return RF_OK;
 }
 
-const rf_op_def rf_op_apply_adam = {
-    .name = "ApplyAdam",
-    .symbol = "apply_adam",
-    .inputs = { VARIABLE("var"), VARIABLE("m"), VARIABLE("v"), SETTING("beta1_power"),
-                SETTING("beta2_power"), SETTING("lr"), SETTING("beta1"), SETTING("beta2"),
-                SETTING("epsilon"), GRADIENT("grad") },
-    .n_outputs = 1,
-    .attrs = nesterov_attr_defs,
-    .attrs_size = sizeof(nesterov_attrs),
-    .flags = RF_OP_ELEMENTWISE,
-    .infer = rf_infer_same_shape,
-    .compute = compute_adam,
-};
-RF_REGISTER_OP(rf_op_apply_adam)
+static rf_status compute_sparse(const rf_kernel_args *args)
+{
+    const rf_tensor *indices = &args->in[sparse_gradient_input(args->def) + 1];
+    rf_shape table = args->in[0].shape;
+    RF_TRY(rf_indices_check(indices, table.dims[0], "index"));
+    rf_update update = update_of(args);
+    rf_update_rows(&update, indices, rf_shape_product(table, 1, table.rank), args->threads);
+    return RF_OK;
+}
+
+/* ---- Their signatures ---- */
+
+/* clang-format off */
+#define VARIABLE(name) { (name), "T", RF_FLOATS, RF_INPUT_REF }
+#define SCALAR(name)   { (name), "T", RF_FLOATS, RF_INPUT_SCALAR }
+#define DENSE(name)    { (name), "T", RF_FLOATS, 0 }
+#define SPARSE(name)   DENSE(name), { "indices", "Tindices", RF_INDICES, RF_INPUT_IDS }
+
+/* Defines the dense and the sparse op. INPUTS(GRADIENT) lists their inputs, and the further
+ * arguments say what the scalars among them mean. */
+#define APPLY_OPS(suffix, dense_name, sparse_name, rule, attr_defs, INPUTS, ...)             \
+    static const rf_apply_form form_##suffix = { (rule), { __VA_ARGS__ } };                  \
+    const rf_op_def rf_op_apply_##suffix = {                                                 \
+        .name = (dense_name), .symbol = "apply_" #suffix, .inputs = { INPUTS(DENSE) },       \
+        .n_outputs = 1, .attrs = (attr_defs), .attrs_size = sizeof(apply_attrs),             \
+        .flags = RF_OP_ELEMENTWISE, .context = &form_##suffix,                               \
+        .infer = infer_dense, .compute = compute_dense,                                      \
+    };                                                                                       \
+    const rf_op_def rf_op_sparse_apply_##suffix = {                                          \
+        .name = (sparse_name), .symbol = "sparse_apply_" #suffix,                            \
+        .inputs = { INPUTS(SPARSE) },                                                        \
+        .n_outputs = 1, .attrs = (attr_defs), .attrs_size = sizeof(apply_attrs),             \
+        .context = &form_##suffix, .infer = infer_sparse, .compute = compute_sparse,         \
+    };                                                                                       \
+    RF_REGISTER_OP(rf_op_apply_##suffix)                                                     \
+    RF_REGISTER_OP(rf_op_sparse_apply_##suffix)
+
+#define GRADIENT_DESCENT(GRADIENT) VARIABLE("var"), SCALAR("alpha"), GRADIENT("delta")
+APPLY_OPS(gradient_descent, "ApplyGradientDescent", "RfSparseApplyGradientDescent",
+          RF_GRADIENT_DESCENT, no_attr_defs, GRADIENT_DESCENT, RF_UPDATE_RATE)
+
+#define MOMENTUM(GRADIENT) \
+    VARIABLE("var"), VARIABLE("accum"), SCALAR("lr"), GRADIENT("grad"), SCALAR("momentum")
+APPLY_OPS(momentum, "ApplyMomentum", "SparseApplyMomentum",
+          RF_MOMENTUM, nesterov_attr_defs, MOMENTUM, RF_UPDATE_RATE, RF_UPDATE_MOMENTUM)
+
+#define ADAGRAD(GRADIENT) VARIABLE("var"), VARIABLE("accum"), SCALAR("lr"), GRADIENT("grad")
+APPLY_OPS(adagrad, "ApplyAdagrad", "SparseApplyAdagrad",
+          RF_ADAGRAD, adagrad_attr_defs, ADAGRAD, RF_UPDATE_RATE)
+
+#define RMS_PROP_COMMON \
+    VARIABLE("ms"), VARIABLE("mom"), SCALAR("lr"), SCALAR("rho"), SCALAR("momentum"), SCALAR("epsilon")
+#define RMS_PROP_SCALARS RF_UPDATE_RATE, RF_UPDATE_RHO, RF_UPDATE_MOMENTUM, RF_UPDATE_EPSILON
+
+#define RMS_PROP(GRADIENT) VARIABLE("var"), RMS_PROP_COMMON, GRADIENT("grad")
+APPLY_OPS(rms_prop, "ApplyRMSProp", "SparseApplyRMSProp",
+          RF_RMS_PROP, no_attr_defs, RMS_PROP, RMS_PROP_SCALARS)
+
+#define CENTERED_RMS_PROP(GRADIENT) VARIABLE("var"), VARIABLE("mg"), RMS_PROP_COMMON, GRADIENT("grad")
+APPLY_OPS(centered_rms_prop, "ApplyCenteredRMSProp", "SparseApplyCenteredRMSProp",
+          RF_CENTERED_RMS_PROP, no_attr_defs, CENTERED_RMS_PROP, RMS_PROP_SCALARS)
+
+#define ADAM_COMMON                                                                              \
+    VARIABLE("var"), VARIABLE("m"), VARIABLE("v"), SCALAR("beta1_power"), SCALAR("beta2_power"), \
+    SCALAR("lr"), SCALAR("beta1"), SCALAR("beta2"), SCALAR("epsilon")
+#define ADAM_SCALARS                                               \
+    RF_UPDATE_MOMENTUM_POWER, RF_UPDATE_RHO_POWER, RF_UPDATE_RATE, \
+    RF_UPDATE_MOMENTUM, RF_UPDATE_RHO, RF_UPDATE_EPSILON
+
+#define ADAM(GRADIENT) ADAM_COMMON, GRADIENT("grad")
+APPLY_OPS(adam, "ApplyAdam", "RfSparseApplyAdam",
+          RF_ADAM, nesterov_attr_defs, ADAM, ADAM_SCALARS)
+
+#define ADAMW(GRADIENT) ADAM_COMMON, SCALAR("weight_decay"), GRADIENT("grad")
+APPLY_OPS(adamw, "RfApplyAdamW", "RfSparseApplyAdamW",
+          RF_ADAM, nesterov_attr_defs, ADAMW, ADAM_SCALARS, RF_UPDATE_WEIGHT_DECAY)
+
+#define FTRL_COMMON(GRADIENT)                                                 \
+    VARIABLE("var"), VARIABLE("accum"), VARIABLE("linear"), GRADIENT("grad"), \
+    SCALAR("lr"), SCALAR("l1"), SCALAR("l2")
+#define FTRL_SCALARS RF_UPDATE_RATE, RF_UPDATE_L1, RF_UPDATE_L2
+
+#define FTRL(GRADIENT) FTRL_COMMON(GRADIENT), SCALAR("lr_power")
+APPLY_OPS(ftrl, "ApplyFtrl", "SparseApplyFtrl",
+          RF_FTRL, ftrl_attr_defs, FTRL, FTRL_SCALARS, RF_UPDATE_RATE_POWER)
+
+#define FTRL_V2(GRADIENT) FTRL_COMMON(GRADIENT), SCALAR("l2_shrinkage"), SCALAR("lr_power")
+APPLY_OPS(ftrl_v2, "ApplyFtrlV2", "SparseApplyFtrlV2",
+          RF_FTRL, ftrl_attr_defs, FTRL_V2, FTRL_SCALARS, RF_UPDATE_L2_SHRINKAGE, RF_UPDATE_RATE_POWER)
+/* clang-format on */
 
 /* ---- AssignAdd and AssignSub ---- */
 
