@@ -16,9 +16,9 @@ rf_short_text rf_bytes_text(size_t bytes)
     return out;
 }
 
-/* The length of the well-formed multi-byte UTF-8 sequence at `c`, or 0. */
-static size_t utf8_length(const unsigned char *c)
+size_t rf_utf8_length(const char *text)
 {
+    const unsigned char *c = (const unsigned char *)text;
     if (c[0] < 0xC2 || c[0] > 0xF4)
         return 0;
     size_t length = 2U + (c[0] >= 0xE0) + (c[0] >= 0xF0);
@@ -34,7 +34,7 @@ void rf_write_json_string(FILE *stream, const char *text)
 {
     fputc('"', stream);
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        size_t length = utf8_length(c);
+        size_t length = rf_utf8_length((const char *)c);
         if (length)
             c += fwrite(c, length, 1, stream) * (length - 1);
         else if (*c >= 0x80)

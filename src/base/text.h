@@ -14,6 +14,9 @@ typedef struct rf_short_text {
 /* "512 B", "2.6 MiB". */
 rf_short_text rf_bytes_text(size_t bytes);
 
+/* The length of the well-formed multi-byte UTF-8 sequence that starts `text`, or 0. */
+size_t rf_utf8_length(const char *text);
+
 /* A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD. */
 void rf_write_json_string(FILE *stream, const char *text);
 

@@ -159,6 +159,7 @@ static const rf_op_def op_concat = {
     .inputs = { { "values", "T", RF_ANY_DTYPE, RF_INPUT_LIST },
                 { "axis", "Tidx", RF_INDICES, RF_INPUT_CONST | RF_INPUT_SCALAR } },
     .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
     .infer = infer_concat,
     .compute = compute_concat,
     .gradient = concat_gradient,

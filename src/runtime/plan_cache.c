@@ -66,15 +66,15 @@ static rf_status take_from_sources(rf_session *s, const rf_source_list *sources,
 static rf_status find_slots(rf_cached_plan *p)
 {
     p->inputs = rf_pool_alloc(&p->pool, p->request.n_feeds + p->plan.randoms.count, sizeof(void *));
-    p->results = rf_pool_alloc(&p->pool, p->request.n_fetches, sizeof *p->results);
-    if (!p->inputs || !p->results)
+    p->fetched = rf_pool_alloc(&p->pool, p->request.n_fetches, sizeof(rf_node *));
+    if (!p->inputs || !p->fetched)
         return RF_ERR_MEMORY;
     const rf_executor *executor = rf_dispatch_executor(p->dispatch);
     for (size_t id = 0; id < executor->graph->nodes.count; id++) {
         const rf_node *node = executor->graph->nodes.at[id];
         int64_t slot = rf_attrs_int(node->attrs, RF_SLOT_ATTR, -1);
         if (slot >= 0 && node->def == &rf_op_fetch)
-            p->results[slot] = rf_executor_tensor(executor, node);
+            p->fetched[slot] = node;
         else if (slot >= 0)
             p->inputs[slot] = rf_executor_tensor(executor, node).data;
     }

@@ -195,8 +195,9 @@ static rf_status run(rf_session *s, double deadline, rf_tensor *results)
         RF_TRY(draw_random_state(s, p->plan.randoms.at[i], p->inputs[s->feeds.count + i]));
 
     rf_status status = rf_dispatch_run(p->dispatch, deadline);
-    if (status == RF_OK && results && s->fetches.count)
-        memcpy(results, p->results, s->fetches.count * sizeof *results);
+    const rf_executor *executor = rf_dispatch_executor(p->dispatch);
+    for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
+        results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
     if (rf_dispatch_is_stuck(p->dispatch))
         rf_session_drop_plan(&s->plans);
     return status;

@@ -14,8 +14,8 @@ typedef struct rf_cached_plan {
     rf_source_list sources;
     rf_plan plan;
     rf_dispatch *dispatch;
-    void **inputs;      /* by feed, then by random node; NULL where the plan has no use for it */
-    rf_tensor *results; /* by fetch */
+    void **inputs; /* by feed, then by random node; NULL where the plan has no use for it */
+    const rf_node **fetched; /* by fetch; NULL for a node */
 } rf_cached_plan;
 
 typedef struct rf_random_state {

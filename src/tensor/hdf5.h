@@ -15,11 +15,6 @@ typedef struct rf_hdf5 rf_hdf5;
 
 typedef RF_VECTOR(const char *) rf_hdf5_names;
 
-/* The rows first, first + stride, and so on. */
-typedef struct rf_strided_rows {
-    int64_t first, count, stride;
-} rf_strided_rows;
-
 /* How many of the tensor's rows make a few MiB. At least one. */
 int64_t rf_hdf5_rows_per_piece(const rf_tensor *tensor);
 

@@ -52,6 +52,11 @@ typedef struct rf_rows {
     int64_t first, count;
 } rf_rows;
 
+/* The rows first, first + stride, and so on. */
+typedef struct rf_strided_rows {
+    int64_t first, count, stride;
+} rf_strided_rows;
+
 /* The rest take a fully known shape. */
 size_t rf_tensor_count(const rf_tensor *tensor);
 size_t rf_tensor_bytes(const rf_tensor *tensor);
