@@ -8,7 +8,6 @@
 #include "runtime/server.h"
 
 #define SPIN_SECONDS 50e-6 /* about what going to sleep and being woken would cost */
-#define SERVICE_REST 0.25  /* seconds that the service thread sleeps while a caller serves */
 
 /* ---- The serving loop ---- */
 
@@ -102,10 +101,7 @@ static void *run_service(void *context)
             active = rf_now();
             continue;
         }
-        double patience = rf_network_patience(e->network, rf_now() - active);
-        bool relieved = atomic_load(&e->bell->callers) > 0;
-        atomic_store(&e->service_rests, relieved);
-        rf_doorbell_sleep(e->bell, RF_SERVICE, ticket, relieved ? SERVICE_REST : patience);
+        rf_network_sleep(e->network, RF_SERVICE, ticket, rf_now() - active, RF_NEVER);
     }
 }
 
@@ -131,16 +127,14 @@ rf_status rf_engine_wait(rf_engine *e, bool (*ready)(const void *), const void *
         if (moved)
             active = now;
         else if (!e->may_spin || now - active > SPIN_SECONDS)
-            rf_doorbell_sleep(e->bell, RF_CALLER, ticket,
-                              fmin(rf_network_patience(e->network, now - active), deadline - now));
+            rf_network_sleep(e->network, RF_CALLER, ticket, now - active, deadline - now);
     }
     atomic_fetch_sub(&e->bell->callers, 1);
 
-    /* Hand over: rings that came for us, and the polling that peers who cannot ring depend on. */
-    bool must_poll = !rf_network_peers(e->network)->all_can_ring;
-    if (moved || ticket != rf_doorbell_ticket(e->bell) ||
-        (must_poll && atomic_exchange(&e->service_rests, false)))
+    if (moved || ticket != rf_doorbell_ticket(e->bell)) /* work that we have not seen to */
         rf_doorbell_ring(e->bell);
+    else
+        rf_network_hand_over(e->network);
     return status;
 }
 

@@ -35,7 +35,7 @@ typedef struct rf_engine {
     rf_doorbell *bell;
     bool has_service;
     pthread_t service;
-    atomic_bool service_ends, service_rests, all_left;
+    atomic_bool service_ends, all_left;
     atomic_size_t n_errands;
 
     pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */

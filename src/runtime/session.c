@@ -119,6 +119,11 @@ rf_session *rf_session_resolve(rf_session *s)
     return s;
 }
 
+bool rf_session_allows_threads(const rf_session *s)
+{
+    return s->engine->has_service || rf_roles_ranks(s->engine->roles) == 1;
+}
+
 rf_graph *rf_session_graph(const rf_session *s)
 {
     return s->graph;

@@ -13,6 +13,11 @@
 #define EAGER_BYTES 1024   /* up to this size, no MPI makes a sender wait for its receiver */
 #define ABORT_PATIENCE 3.0 /* seconds for the reporting rank to end the job, before we do */
 
+/* Seconds between polls. One each millisecond costs a few percent of a core. */
+#define MIN_POLL_GAP 20e-6
+#define MAX_POLL_GAP 1e-3
+#define DOZE 50e-3 /* where rings bring all news, and polls are only a safety net */
+
 /* Mail for the network itself. */
 enum {
     MAIL_STOP = -1,
@@ -29,7 +34,7 @@ struct rf_network {
     rf_peers peers;
     bool started_mpi;
     double timeout;
-    atomic_bool failed, stop_requested, has_mail, closing;
+    atomic_bool failed, stop_requested, has_mail, mail_is_moving, service_dozes, closing;
     rf_doorbell watchdog_bell;
     pthread_t watchdog;
 
@@ -149,6 +154,7 @@ static bool poll_locked(rf_network *n)
         deliver(n, mail);
         active = true;
     }
+    atomic_store(&n->mail_is_moving, !rf_mailbox_is_quiet(n->mailbox));
     if (atomic_load(&n->failed))
         return active;
     /* The probe for mail may have completed a channel. */
@@ -173,16 +179,32 @@ bool rf_network_poll(rf_network *n)
     return active;
 }
 
-double rf_network_patience(rf_network *n, double idle)
+/* Rings bring most news. But a large send may need its sender's help, and other hosts cannot ring.
+ */
+static bool depends_on_polls(const rf_network *n)
 {
-    if (!n->peers.all_can_ring)
-        return fmin(fmax(idle / 8, 20e-6), 1e-3);
-    /* Rings bring almost all news, so these polls are only a safety net. */
-    pthread_mutex_lock(&n->lock);
-    bool expects_news =
-        n->transport && (n->transport->busy_sends || !rf_mailbox_is_quiet(n->mailbox));
-    pthread_mutex_unlock(&n->lock);
-    return fmin(fmax(idle, 1e-3), expects_news ? 2e-3 : 50e-3);
+    return !n->peers.all_can_ring || atomic_load(&n->mail_is_moving) ||
+           (n->transport && atomic_load(&n->transport->busy_sends));
+}
+
+void rf_network_sleep(rf_network *n, rf_sleeper who, unsigned ticket, double idle, double limit)
+{
+    rf_doorbell *bell = own_bell(n);
+    if (who == RF_SERVICE) /* first, so that a send that starts meanwhile cannot miss it */
+        atomic_store(&n->service_dozes, true);
+    bool polls = depends_on_polls(n) && (who == RF_CALLER || !atomic_load(&bell->callers));
+    if (who == RF_SERVICE && polls)
+        atomic_store(&n->service_dozes, false);
+
+    double seconds = n->peers.all_can_ring ? MAX_POLL_GAP : fmax(idle / 8, MIN_POLL_GAP);
+    seconds = polls ? fmin(seconds, MAX_POLL_GAP) : fmin(fmax(idle, 4 * MAX_POLL_GAP), DOZE);
+    rf_doorbell_sleep(bell, who, ticket, fmin(seconds, limit));
+}
+
+void rf_network_hand_over(rf_network *n)
+{
+    if (depends_on_polls(n) && atomic_exchange(&n->service_dozes, false))
+        rf_doorbell_wake(own_bell(n), RF_SERVICE);
 }
 
 /* Keeps the heartbeat going while all of the rank's other threads are inside long kernels. */
@@ -235,6 +257,8 @@ void rf_channel_start(rf_network *n, rf_channel *channel, size_t bytes)
     pthread_mutex_unlock(&n->lock);
     if (spec.sends)
         ring(n, spec.peer);
+    if (spec.sends && bytes > EAGER_BYTES && !atomic_load(&own_bell(n)->callers))
+        rf_network_hand_over(n);
 }
 
 void rf_network_send(rf_network *n, int to, int kind, const void *head, size_t head_size,

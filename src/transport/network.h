@@ -59,8 +59,13 @@ rf_mail *rf_network_receive(rf_network *network);
 /* Never waits. Returns whether anything moved. */
 bool rf_network_poll(rf_network *network);
 
-/* How long to sleep before the next poll, after `idle` seconds in which nothing moved. */
-double rf_network_patience(rf_network *network, double idle);
+/* Sleeps until the rank's doorbell rings after `ticket`, a poll is due, or `limit` seconds pass.
+ * Polls grow rarer with `idle`, the seconds since anything moved. */
+void rf_network_sleep(rf_network *network, rf_sleeper who, unsigned ticket, double idle,
+                      double limit);
+
+/* For a caller that stops polling: wakes the service thread if transfers depend on polls. */
+void rf_network_hand_over(rf_network *network);
 
 /* ---- Ways out ---- */
 

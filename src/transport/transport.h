@@ -42,7 +42,7 @@ typedef struct rf_transport_ops {
 struct rf_transport {
     const rf_transport_ops *ops;
     int max_tag;
-    size_t busy_sends;
+    atomic_size_t busy_sends; /* may be read without the lock */
 };
 
 /* `comm` points to an MPI_Comm, which is borrowed. Messages are cut at `max_message` bytes. */
