@@ -91,12 +91,12 @@ bool rf_cluster_is_worker(const rf_cluster *cluster)
 void rf_cluster_request_stop(rf_cluster *cluster)
 {
     if (cluster)
-        rf_network_request_stop(cluster->engine->network);
+        rf_network_request_stop();
 }
 
 bool rf_cluster_stop_requested(const rf_cluster *cluster)
 {
-    return cluster && rf_network_stop_requested(cluster->engine->network);
+    return cluster && rf_network_stop_requested();
 }
 
 static const rf_peers *peers_of(const rf_cluster *cluster)

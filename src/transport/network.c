@@ -30,11 +30,14 @@ typedef struct {
     int number; /* MAIL_FAILED: the rank that now reports; MAIL_ABORT: the exit status */
 } notice;
 
+/* Outside the network, because a signal may come while that is being freed. */
+static atomic_bool stop_requested;
+
 struct rf_network {
     rf_peers peers;
     bool started_mpi;
     double timeout;
-    atomic_bool failed, stop_requested, has_mail, mail_is_moving, service_dozes, closing;
+    atomic_bool failed, has_mail, mail_is_moving, service_dozes, closing;
     rf_doorbell watchdog_bell;
     pthread_t watchdog;
 
@@ -119,7 +122,7 @@ static void deliver(rf_network *n, rf_mail *mail)
         record_failure(n, news);
     if (mail->kind == MAIL_STOP) {
         n->stop_announced = true;
-        atomic_store(&n->stop_requested, true);
+        atomic_store(&stop_requested, true);
     }
     free(mail);
 }
@@ -160,7 +163,7 @@ static bool poll_locked(rf_network *n)
     /* The probe for mail may have completed a channel. */
     check(n, n->transport->ops->progress(n->transport, on_channel, n, &active));
     check(n, rf_heartbeat_check(&n->heartbeat, n->leaving));
-    if (atomic_load(&n->stop_requested) && !n->stop_announced && !atomic_load(&n->closing)) {
+    if (atomic_load(&stop_requested) && !n->stop_announced && !atomic_load(&n->closing)) {
         n->stop_announced = true;
         tell_others(n, MAIL_STOP, NULL);
     }
@@ -299,15 +302,14 @@ void rf_network_fail(rf_network *n, rf_status status)
     pthread_mutex_unlock(&n->lock);
 }
 
-void rf_network_request_stop(rf_network *n)
+void rf_network_request_stop(void)
 {
-    atomic_store(&n->stop_requested, true);
-    rf_doorbell_ring(own_bell(n));
+    atomic_store(&stop_requested, true);
 }
 
-bool rf_network_stop_requested(const rf_network *n)
+bool rf_network_stop_requested(void)
 {
-    return atomic_load(&n->stop_requested);
+    return atomic_load(&stop_requested);
 }
 
 void rf_network_abort(rf_network *n, int exit_status, const char *message)
@@ -389,6 +391,7 @@ static void destroy(rf_network *n)
 
 rf_status rf_network_open(const rf_network_config *config, rf_network **out)
 {
+    atomic_store(&stop_requested, false);
     rf_network *n = rf_alloc_buffer(sizeof *n); /* aligned for the doorbells */
     if (!n)
         return RF_ERR_MEMORY;

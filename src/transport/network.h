@@ -69,8 +69,8 @@ void rf_network_hand_over(rf_network *network);
 
 /* ---- Ways out ---- */
 
-void rf_network_request_stop(rf_network *network); /* safe in a signal handler */
-bool rf_network_stop_requested(const rf_network *network);
+void rf_network_request_stop(void); /* safe in a signal handler */
+bool rf_network_stop_requested(void);
 
 __attribute__((noreturn)) void rf_network_abort(rf_network *network, int exit_status,
                                                 const char *message);
