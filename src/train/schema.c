@@ -135,7 +135,7 @@ rf_status rf_check_name(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
     for (const char *c = value->text; *c; c++)
         if (!isalnum((unsigned char)*c) && *c != '_' && *c != '-')
-            return rf_setting_refuse(value, "made of letters, digits, '_' and '-'");
+            return rf_setting_refuse(value, "made of ASCII letters, digits, '_' and '-'");
     return rf_check_text(pool, key, value);
 }
 

@@ -15,10 +15,10 @@ struct rf_key {
     const char *name;
     rf_check *check;      /* NULL for a key that this version does not have */
     const char *fallback; /* as YAML; with none, the key may be left out unless it is required */
-    bool required;
     double min, max;
     bool above_min, below_max; /* leave out that end of the range */
-    const void *table;         /* what `check` needs */
+    bool required;
+    const void *table; /* what `check` needs */
 };
 
 /* Rows of any struct that starts with a name. */

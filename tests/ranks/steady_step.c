@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "support/files.h"
 #include "support/ranks.h"
+#include "train/trainer.h"
 
 static atomic_long allocations;
 
@@ -122,9 +124,57 @@ START_TEST(steps_allocate_nothing)
 }
 END_TEST
 
+static long count_for_run(const char *folder, const char *mode, int epochs)
+{
+    char text[1024];
+    snprintf(text, sizeof text,
+             "{data: {train: '%s/idx', validation: 0.3}, optimizer: adam, metrics: accuracy,"
+             " model: [{layer: dense, input: x, units: 2}],"
+             " loss: {type: softmax_cross_entropy, target: y},"
+             " train: {mode: %s, epochs: %d, batch_size: 2, log_every: 1}}",
+             folder, mode, epochs);
+    rf_config config;
+    ASSERT_OK(rf_config_parse("job", text, &config));
+    rf_path out;
+    ASSERT_OK(rf_path_format(&out, "%s/%d", folder, epochs));
+    rf_cluster *cluster = test_open_cluster(0);
+    rf_trainer trainer;
+    ASSERT_OK(rf_trainer_open(&config, cluster, out.text, 0, &trainer));
+    long before = allocations;
+    ASSERT_OK(rf_trainer_loop(&trainer));
+    long count = allocations - before;
+    ck_assert_int_eq(trainer.steps_done, 3 * epochs);
+    rf_trainer_close(&trainer);
+    ASSERT_OK(rf_cluster_close(cluster));
+    rf_config_release(&config);
+    return count;
+}
+
+/* Batching, shuffling, logging and evaluation included. */
+START_TEST(a_longer_training_run_allocates_no_more)
+{
+    if (test_size > 1) /* the test above covers the other ranks */
+        return;
+    static const uint8_t idx[] = { 0, 0, 8, 1, 0, 0, 0, 7, 0, 1, 1, 0, 1, 0, 0 };
+    char folder[] = "run-XXXXXX";
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    rf_path file;
+    ASSERT_OK(rf_path_format(&file, "%s/idx", folder));
+    test_write_file(file.text, idx, sizeof idx);
+    const char *mode = _i ? "async" : "sync";
+    count_for_run(folder, mode, 2); /* takes what a process allocates only once */
+    long for_a_short_run = count_for_run(folder, mode, 3);
+    ck_assert_int_gt(for_a_short_run, 0);
+    ck_assert_int_eq(count_for_run(folder, mode, 12), for_a_short_run);
+    ASSERT_OK(rf_path_remove(folder));
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     register_op();
+    RF_CHECK(rf_team_register_ops());
     test_use_mpi(cases);
     tcase_add_loop_test(cases, steps_allocate_nothing, 0, 4);
+    tcase_add_loop_test(cases, a_longer_training_run_allocates_no_more, 0, 2);
 }
