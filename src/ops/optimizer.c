@@ -134,23 +134,31 @@ static rf_value scalar_input(rf_optimizer *optimizer, rf_node *variable, rf_upda
     return rf_add(g, value, rf_divide(g, rf_scalar(g, dtype, beta / 2), rate));
 }
 
-static rf_value add_update(rf_optimizer *optimizer, const update *u)
+/* The scalars that a step's updates of one dtype share, so that each server receives them once. */
+typedef struct {
+    rf_value inputs[RF_UPDATE_SCALARS], clipping_factor;
+} shared_scalars;
+
+static rf_value add_update(rf_optimizer *optimizer, const update *u, shared_scalars *shared)
 {
     const rf_optimizer_type *type = optimizer->type;
     bool is_variant = type->variant.dense && optimizer->settings[type->variant_if] != 0;
     const rf_op_def *def = (is_variant ? type->variant : type->ops).dense;
-    const rf_update_scalar *scalars = ((const rf_apply_form *)def->context)->scalars;
+    const rf_update_scalar *scalar = ((const rf_apply_form *)def->context)->scalars;
 
     rf_value in[RF_OP_MAX_INPUTS] = { u->variable };
     size_t n_in = 1;
     for (; n_in < RF_OP_MAX_INPUTS && def->inputs[n_in].name; n_in++) {
         const rf_input_def *input = &def->inputs[n_in];
-        if (input->flags & RF_INPUT_REF)
+        if (input->flags & RF_INPUT_REF) {
             in[n_in] = find_slot(optimizer, u->node, input->name);
-        else if (input->flags & RF_INPUT_SCALAR)
-            in[n_in] = scalar_input(optimizer, u->node, *scalars++);
-        else
+        } else if (input->flags & RF_INPUT_SCALAR) {
+            if (!rf_value_is_valid(shared->inputs[*scalar]))
+                shared->inputs[*scalar] = scalar_input(optimizer, u->node, *scalar);
+            in[n_in] = shared->inputs[*scalar++];
+        } else {
             in[n_in] = u->gradient;
+        }
     }
     return add_write(optimizer, def, in, n_in, optimizer->settings[RF_OPTIMIZER_NESTEROV] != 0);
 }
@@ -203,15 +211,19 @@ static void add_updates(rf_optimizer *optimizer, update *updates, size_t count, 
             combine_gradient(optimizer, &updates[i]);
     rf_value factor = limit > 0 ? clipping_factor(g, updates, count, limit) : RF_NONE;
 
+    shared_scalars for_float32 = { 0 }, for_float64 = { 0 };
     for (size_t i = 0; i < count; i++) {
         update *u = &updates[i];
+        rf_dtype dtype = u->node->out[0].dtype;
+        shared_scalars *shared = dtype == RF_FLOAT32 ? &for_float32 : &for_float64;
         RF_WITH (scope_beside(g, u)) {
+            if (limit > 0 && !rf_value_is_valid(shared->clipping_factor))
+                shared->clipping_factor = as_dtype(g, factor, dtype);
             if (limit > 0)
-                u->gradient =
-                    rf_multiply(g, u->gradient, as_dtype(g, factor, u->node->out[0].dtype));
+                u->gradient = rf_multiply(g, u->gradient, shared->clipping_factor);
             else
                 combine_gradient(optimizer, u);
-            writes[i] = add_update(optimizer, u);
+            writes[i] = add_update(optimizer, u, shared);
         }
     }
 }

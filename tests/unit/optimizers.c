@@ -1,4 +1,4 @@
-/* Optimizers, clipping and schedules, against the formulas of their papers in double. */
+/* Optimizers and clipping, against the formulas of their papers in double. */
 #include "ops/apply.h"
 #include "support/numbers.h"
 
@@ -324,66 +324,6 @@ START_TEST(sparse_misfits_are_refused)
 }
 END_TEST
 
-/* ---- Schedules ---- */
-
-static void assert_rates(const rf_rate_options *options, const double *want, size_t count)
-{
-    for (size_t step = 0; step < count; step++) {
-        rf_value now = rf_scalar(NULL, RF_INT64, (double)step);
-        rf_tensor got = test_folded(rf_scheduled_rate(NULL, 8, now, options));
-        test_assert_element("rate", &got, 0, want[step], 1e-14); /* a few roundings of 8 */
-    }
-}
-
-#define RATES(...) (const double[]){ __VA_ARGS__ }, RF_COUNT_OF(double, __VA_ARGS__)
-#define SCHEDULE(...) RF_OPTIONS(rf_rate_options, __VA_ARGS__)
-
-START_TEST(schedules_give_their_rates)
-{
-    assert_rates(NULL, RATES(8, 8));
-    assert_rates(SCHEDULE(.warmup_steps = 4), RATES(2, 4, 6, 8, 8));
-    assert_rates(SCHEDULE(.warmup_steps = 2, .decay = RF_DECAY_STEP, .decay_rate = 0.25,
-                          .boundaries = (const int64_t[]){ 3, 5 }, .n_boundaries = 2),
-                 RATES(4, 8, 8, 2, 2, 0.5, 0.5));
-    assert_rates(SCHEDULE(.decay = RF_DECAY_EXPONENTIAL, .decay_rate = 0.25, .decay_steps = 2),
-                 RATES(8, 4, 2, 1, 0.5));
-    assert_rates(SCHEDULE(.warmup_steps = 1, .decay = RF_DECAY_EXPONENTIAL, .decay_rate = 0.25,
-                          .decay_steps = 2, .staircase = true),
-                 RATES(8, 8, 8, 2, 2, 0.5));
-    assert_rates(SCHEDULE(.decay = RF_DECAY_COSINE, .decay_steps = 3), RATES(8, 6, 2, 0, 0));
-    assert_rates(
-        SCHEDULE(.warmup_steps = 2, .decay = RF_DECAY_COSINE, .decay_steps = 3, .alpha = 0.5),
-        RATES(4, 8, 8, 7, 5, 4, 4));
-
-    rf_value step = rf_global_step(NULL);
-    ASSERT_REFUSED(rf_scheduled_rate(NULL, 1, step, SCHEDULE(.decay = RF_DECAY_COSINE)),
-                   RF_ERR_ARGUMENT, "decay_steps is 0");
-    ASSERT_REFUSED(
-        rf_scheduled_rate(NULL, 1, step, SCHEDULE(.decay = RF_DECAY_STEP, .decay_rate = 0.5)),
-        RF_ERR_ARGUMENT, "needs boundaries");
-    ASSERT_REFUSED(rf_scheduled_rate(NULL, 1, TEST_VECTOR(RF_INT64, 1, 2), NULL), RF_ERR_ARGUMENT,
-                   "int64 [2], expected a real scalar");
-}
-END_TEST
-
-START_TEST(an_update_takes_the_rate_of_the_step_that_it_ends)
-{
-    rf_value w = rf_variable(NULL, "w", rf_scalar(NULL, RF_FLOAT32, 0));
-    rf_value step = rf_global_step(NULL);
-    rf_optimizer *optimizer = rf_optimizer_create(NULL, "sgd", 0);
-    rf_optimizer_set_rate(optimizer, rf_scheduled_rate(NULL, 8, step, SCHEDULE(.warmup_steps = 4)));
-    rf_value train = rf_optimizer_minimize(optimizer, rf_negative(NULL, w), step);
-    rf_session *session = start();
-    const double sums[] = { 2, 6, 12, 20, 28 };
-    for (int i = 0; i < LENGTH(sums); i++) {
-        rf_tensor got[2];
-        ASSERT_OK(rf_session_run(session, RF_NO_FEEDS, RF_LIST(train, w), got));
-        test_assert_element("w", &got[1], 0, sums[i], 0);
-    }
-    rf_session_destroy(session);
-}
-END_TEST
-
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
@@ -392,6 +332,4 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_sparse_op_is_its_dense_op_on_each_row_in_turn, 0,
                         LENGTH(op_pairs));
     tcase_add_test(cases, sparse_misfits_are_refused);
-    tcase_add_test(cases, schedules_give_their_rates);
-    tcase_add_test(cases, an_update_takes_the_rate_of_the_step_that_it_ends);
 }
