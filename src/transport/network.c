@@ -391,7 +391,8 @@ static void destroy(rf_network *n)
 
 rf_status rf_network_open(const rf_network_config *config, rf_network **out)
 {
-    atomic_store(&stop_requested, false);
+    if (!config->alone) /* a session of its own must not cancel the job's stop */
+        atomic_store(&stop_requested, false);
     rf_network *n = rf_alloc_buffer(sizeof *n); /* aligned for the doorbells */
     if (!n)
         return RF_ERR_MEMORY;
