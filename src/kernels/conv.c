@@ -1,0 +1,186 @@
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/threads.h"
+#include "kernels/conv_method.h"
+#include "kernels/loops.h"
+
+#define GROUP_PIXELS 2048 /* of output: enough to repay a pass over the filter */
+#define MAX_PARTS 32      /* partial sums of the filter's gradient, and so threads that share it */
+#define MAX_PARTS_BYTES ((size_t)64 << 20)
+
+size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role)
+{
+    const rf_window *w = &conv->window;
+    int64_t count = role == RF_CONV_X   ? w->batch * w->y.in * w->x.in * w->channels
+                    : role == RF_CONV_Y ? w->batch * w->y.out * w->x.out * conv->filters
+                                        : w->y.taps * w->x.taps * w->channels * conv->filters;
+    return (size_t)count * rf_dtype_size(conv->dtype);
+}
+
+void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t bytes)
+{
+    rf_loop_add(&(rf_loop_args){ dtype, bytes / rf_dtype_size(dtype), { sum, term }, sum });
+}
+
+/* ---- Choosing ---- */
+
+#ifdef RF_HAVE_ONEDNN
+/* Every window then holds a pixel, as oneDNN's fast kernels expect. */
+static bool is_ordinary(const rf_window_axis *axis)
+{
+    return axis->dilation == 1 && axis->before < axis->taps &&
+           rf_window_source(axis, axis->out - 1, 0) < axis->in;
+}
+#endif
+
+rf_conv_library rf_conv_choose(const rf_conv *conv)
+{
+#ifdef RF_HAVE_ONEDNN
+    const rf_window *w = &conv->window;
+    /* oneDNN pads the result's channels to whole vectors, and wastes its work on those. */
+    bool narrow = (conv->result == RF_CONV_X ? w->channels : conv->filters) < 8;
+    if (conv->dtype == RF_FLOAT32 && !narrow && is_ordinary(&w->y) && is_ordinary(&w->x))
+        return RF_CONV_ONEDNN;
+#else
+    (void)conv;
+#endif
+    return RF_CONV_GEMM;
+}
+
+static const rf_conv_method *method_of(rf_conv_library library)
+{
+#ifdef RF_HAVE_ONEDNN
+    if (library == RF_CONV_ONEDNN)
+        return &rf_conv_by_onednn;
+#else
+    (void)library;
+#endif
+    return &rf_conv_by_gemm;
+}
+
+/* ---- Cutting the work. A part is a run of groups, and a lane is one thread's share of parts. ----
+ */
+
+typedef struct {
+    const rf_conv_method *method;
+    rf_conv group; /* the first */
+    rf_conv_plan plan;
+    size_t groups, parts, lanes;
+    size_t n_filters; /* one for each part if they are sums; otherwise one for all */
+    char *scratch;    /* the filters, then each lane's workspace */
+    atomic_bool *failed;
+} conv_job;
+
+static bool is_empty(const rf_conv *conv)
+{
+    return !rf_conv_bytes(conv, RF_CONV_X) || !rf_conv_bytes(conv, RF_CONV_FILTER) ||
+           !rf_conv_bytes(conv, RF_CONV_Y);
+}
+
+/* A divisor of the batch, so that one plan serves all groups. */
+static int64_t group_size(const rf_window *w)
+{
+    int64_t images = RF_MIN(RF_MAX(GROUP_PIXELS / (w->y.out * w->x.out), 1), w->batch);
+    while (w->batch % images)
+        images--;
+    return images;
+}
+
+static bool plan_job(const rf_conv *conv, rf_conv_library library, int threads, conv_job *job)
+{
+    *job = (conv_job){ .method = method_of(library), .group = *conv, .n_filters = 1 };
+    job->group.window.batch = group_size(&conv->window);
+    job->parts = job->groups = (size_t)(conv->window.batch / job->group.window.batch);
+    if (!job->method->plan(&job->group, &job->plan))
+        return false;
+    if (conv->result == RF_CONV_FILTER) {
+        size_t affordable = RF_MAX(MAX_PARTS_BYTES / job->plan.filter_bytes, 1);
+        job->n_filters = job->parts = RF_MIN(job->groups, RF_MIN(affordable, MAX_PARTS));
+    }
+    job->lanes = RF_MIN(job->parts, (size_t)threads);
+    return true;
+}
+
+static size_t filter_offset(const conv_job *job, size_t index)
+{
+    return index * rf_align(job->plan.filter_bytes);
+}
+
+static size_t workspace_offset(const conv_job *job, size_t lane)
+{
+    return filter_offset(job, job->n_filters) + lane * rf_align(job->plan.workspace_bytes);
+}
+
+size_t rf_conv_scratch_bytes(const rf_conv *conv, rf_conv_library library, int threads)
+{
+    conv_job job;
+    if (is_empty(conv))
+        return 0;
+    /* Planning fails for lack of memory, and so will asking for this much. */
+    return plan_job(conv, library, threads, &job) ? workspace_offset(&job, job.lanes)
+                                                  : SIZE_MAX / 2;
+}
+
+/* ---- Running ---- */
+
+static void run_part(const conv_job *job, size_t part, void *workspace)
+{
+    rf_conv group = job->group;
+    bool sums = group.result == RF_CONV_FILTER;
+    group.data[RF_CONV_FILTER] = job->scratch + filter_offset(job, sums ? part : 0);
+    if (sums)
+        memset(group.data[RF_CONV_FILTER], 0, job->plan.filter_bytes);
+
+    char *x = group.data[RF_CONV_X], *y = group.data[RF_CONV_Y];
+    size_t end = (part + 1) * job->groups / job->parts;
+    for (size_t i = part * job->groups / job->parts; i < end; i++) {
+        group.data[RF_CONV_X] = x + i * rf_conv_bytes(&group, RF_CONV_X);
+        group.data[RF_CONV_Y] = y + i * rf_conv_bytes(&group, RF_CONV_Y);
+        if (!job->method->run(&group, &job->plan, workspace))
+            atomic_store(job->failed, true);
+    }
+}
+
+static void run_lane(const void *context, size_t lane)
+{
+    const conv_job *job = context;
+    size_t end = (lane + 1) * job->parts / job->lanes;
+    for (size_t part = lane * job->parts / job->lanes; part < end; part++)
+        run_part(job, part, job->scratch + workspace_offset(job, lane));
+}
+
+static bool run_job(const conv_job *job, char *scratch)
+{
+    const rf_conv *group = &job->group;
+    void *filter = group->data[RF_CONV_FILTER], *workspace = scratch + workspace_offset(job, 0);
+    bool sums = group->result == RF_CONV_FILTER;
+    if (!sums && !job->method->convert_filter(&job->plan, filter, scratch, workspace))
+        return false;
+
+    atomic_bool failed = false;
+    conv_job running = *job;
+    running.scratch = scratch;
+    running.failed = &failed;
+    rf_parallel_for((int)job->lanes, job->lanes, run_lane, &running);
+
+    for (size_t part = 1; part < job->n_filters; part++)
+        rf_conv_accumulate(group->dtype, scratch, scratch + filter_offset(job, part),
+                           job->plan.filter_bytes);
+    return !atomic_load(&failed) &&
+           (!sums || job->method->convert_filter(&job->plan, scratch, filter, workspace));
+}
+
+rf_status rf_conv_run(const rf_conv *conv, rf_conv_library library, void *scratch, int threads)
+{
+    if (is_empty(conv)) {
+        if (rf_conv_bytes(conv, conv->result))
+            memset(conv->data[conv->result], 0, rf_conv_bytes(conv, conv->result));
+        return RF_OK;
+    }
+    conv_job job;
+    if (plan_job(conv, library, threads, &job) && run_job(&job, scratch))
+        return RF_OK;
+    return rf_error(RF_ERR_MEMORY, "no memory to convolve images of %zu bytes",
+                    rf_conv_bytes(conv, RF_CONV_X));
+}

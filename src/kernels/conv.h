@@ -1,0 +1,39 @@
+/* Two-dimensional convolutions and their gradients. The batch is cut into groups of images by its
+ * shape alone, and a library computes each group on one thread, so the result has the same bits for
+ * any number of threads. */
+#ifndef RF_KERNELS_CONV_H
+#define RF_KERNELS_CONV_H
+
+#include "kernels/window.h"
+
+/* y = conv(x, filter). Each pass reads two of these three, or their gradients, to write the third.
+ */
+typedef enum rf_conv_role {
+    RF_CONV_X,      /* [batch, y.in, x.in, channels] */
+    RF_CONV_FILTER, /* [y.taps, x.taps, channels, filters] */
+    RF_CONV_Y,      /* [batch, y.out, x.out, filters] */
+    RF_CONV_ROLES
+} rf_conv_role;
+
+typedef struct rf_conv {
+    rf_dtype dtype; /* a float */
+    rf_conv_role result;
+    rf_window window;
+    int64_t filters;
+    void *data[RF_CONV_ROLES];
+} rf_conv;
+
+typedef enum rf_conv_library {
+    RF_CONV_GEMM,   /* patches are copied into rows, for a matrix product */
+    RF_CONV_ONEDNN, /* float32, in a build with RF_HAVE_ONEDNN */
+} rf_conv_library;
+
+/* Depends only on the dtype and the shapes. */
+rf_conv_library rf_conv_choose(const rf_conv *conv);
+
+size_t rf_conv_scratch_bytes(const rf_conv *conv, rf_conv_library library, int threads);
+
+/* Fails only if the library cannot get memory for its own needs. */
+rf_status rf_conv_run(const rf_conv *conv, rf_conv_library library, void *scratch, int threads);
+
+#endif

@@ -1,0 +1,144 @@
+/* MaxPool, AvgPool and their gradients. Input 0 is always the images, or their sizes. */
+#include "kernels/pool.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/shape.h"
+#include "ops/window.h"
+
+static const rf_attr_def max_attr_defs[] = {
+    RF_REQUIRED(rf_window_attrs, ksize, INTS),
+    RF_WINDOW_ATTR_DEFS,
+    RF_EXPLICIT_PADDINGS_DEF,
+    { 0 },
+};
+
+static const rf_attr_def avg_attr_defs[] = {
+    RF_REQUIRED(rf_window_attrs, ksize, INTS),
+    RF_WINDOW_ATTR_DEFS,
+    { 0 },
+};
+
+static rf_pooling_pass pass_of(const rf_op_def *def)
+{
+    return *(const rf_pooling_pass *)def->context;
+}
+
+static rf_status place(const rf_window_attrs *attrs, rf_shape images, rf_window *out)
+{
+    if (attrs->ksize.count != 4)
+        return rf_error(RF_ERR_ARGUMENT, "ksize has %zu numbers, expected 4", attrs->ksize.count);
+    return rf_window_place(attrs, images, attrs->ksize.at[1], attrs->ksize.at[2], out);
+}
+
+/* A window with nothing but padding under it would have no value. */
+static rf_status check_paddings(const rf_window_attrs *attrs, const rf_window *w)
+{
+    for (size_t i = 0; i < attrs->explicit_paddings.count; i++)
+        if (attrs->explicit_paddings.at[i] >= attrs->ksize.at[i / 2])
+            return rf_error(RF_ERR_ARGUMENT,
+                            "a padding of %" PRId64 " would fill a window of %" PRId64,
+                            attrs->explicit_paddings.at[i], attrs->ksize.at[i / 2]);
+    if (attrs->explicit_paddings.count && (w->y.in == 0 || w->x.in == 0))
+        return rf_error(RF_ERR_SHAPE, "the images have no pixels");
+    return RF_OK;
+}
+
+static rf_status infer(const rf_infer_args *args)
+{
+    const rf_window_attrs *attrs = args->attrs;
+    const char *name = args->def->inputs[0].name;
+    if (args->def->attrs == avg_attr_defs && strcmp(attrs->padding, "EXPLICIT") == 0)
+        return rf_error(RF_ERR_UNSUPPORTED, "average pooling has no explicit padding");
+    rf_shape images = args->in[0].shape;
+    if (pass_of(args->def) == RF_POOL_AVG_GRAD)
+        RF_TRY(rf_shape_read_sizes(&args->in[0], name, &images));
+    RF_TRY(rf_shape_of_images(images, name, &images));
+    rf_window w;
+    RF_TRY(place(attrs, images, &w));
+    RF_TRY(check_paddings(attrs, &w));
+
+    rf_shape pooled = RF_SHAPE(w.batch, w.y.out, w.x.out, w.channels);
+    for (size_t i = 1; i < args->n_in; i++)
+        RF_TRY(rf_check_input_shape(pooled, args, i));
+    args->out[0].dtype = args->in[args->n_in - 1].dtype;
+    args->out[0].shape = args->n_in == 1 ? pooled : images;
+    return RF_OK;
+}
+
+static rf_status compute(const rf_kernel_args *args)
+{
+    const rf_tensor *in = args->in, *out = &args->out[0];
+    bool forward = args->n_in == 1;
+    rf_pooling pooling = { .pass = pass_of(args->def), .dtype = out->dtype, .x = in[0].data };
+    pooling.y = forward ? out->data : in[1].data;
+    pooling.dy = in[args->n_in - 1].data;
+    pooling.dx = out->data;
+    RF_TRY(place(args->attrs, forward ? in[0].shape : out->shape, &pooling.window));
+    rf_pooling_run(&pooling, args->threads);
+    return RF_OK;
+}
+
+static const rf_op_def op_max_pool_grad, op_avg_pool, op_avg_pool_grad;
+
+static void max_pool_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = rf_window_op_like(g, args, &op_max_pool_grad,
+                                    RF_LIST(args->in[0], args->out[0], args->dy[0]));
+}
+
+static void avg_pool_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    rf_value sizes = rf_sizes_of(g, args->in[0]);
+    args->dx[0] = rf_window_op_like(g, args, &op_avg_pool_grad, RF_LIST(sizes, args->dy[0]));
+}
+
+static void avg_pool_grad_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[1] = rf_window_op_like(g, args, &op_avg_pool, args->dy, 1);
+}
+
+#define POOLING(def, pass, attr_defs, ...)               \
+    static const rf_op_def def = {                       \
+        .n_outputs = 1,                                  \
+        .attrs = (attr_defs),                            \
+        .attrs_size = sizeof(rf_window_attrs),           \
+        .context = &(const rf_pooling_pass){ (pass) },   \
+        .infer = infer,                                  \
+        .compute = compute,                              \
+        __VA_ARGS__,                                     \
+    };                                                   \
+    RF_REGISTER_OP(def)
+
+POOLING(op_max_pool, RF_POOL_MAX, max_attr_defs, .name = "MaxPool", .symbol = "max_pool",
+        .inputs = { { "input", "T", RF_FLOATS, 0 } }, .gradient = max_pool_gradient)
+POOLING(op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, .name = "MaxPoolGrad",
+        .symbol = "max_pool_grad",
+        .inputs = { { "orig_input", "T", RF_FLOATS, 0 },
+                    { "orig_output", "T", RF_FLOATS, 0 },
+                    { "grad", "T", RF_FLOATS, 0 } })
+POOLING(op_avg_pool, RF_POOL_AVG, avg_attr_defs, .name = "AvgPool", .symbol = "avg_pool",
+        .inputs = { { "value", "T", RF_FLOATS, 0 } }, .gradient = avg_pool_gradient)
+POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs, .name = "AvgPoolGrad",
+        .symbol = "avg_pool_grad",
+        .inputs = { { "orig_input_shape", NULL, RF_ONLY(RF_INT32), RF_INPUT_CONST },
+                    { "grad", "T", RF_FLOATS, 0 } },
+        .gradient = avg_pool_grad_gradient)
+
+rf_value rf_max_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,
+                     const rf_window_options *options)
+{
+    return rf_window_op(g, &op_max_pool, &images, 1, (int64_t[]){ height, width }, options);
+}
+
+rf_value rf_avg_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,
+                     const rf_window_options *options)
+{
+    return rf_window_op(g, &op_avg_pool, &images, 1, (int64_t[]){ height, width }, options);
+}
+
+rf_value rf_global_avg_pool(rf_graph *g, rf_value images)
+{
+    return rf_reduce_mean(g, rf_ensure_images(g, images), RF_INTS(1, 2), false);
+}
