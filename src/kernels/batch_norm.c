@@ -43,12 +43,12 @@ typedef struct {
     const void *centre, *dy;
 } sum_job;
 
-#define FOR_EACH_ELEMENT(...)                                                  \
+#define FOR_EACH_ELEMENT(...)                                                          \
     for (size_t at = first * columns; at < (first + count) * columns; at += columns) { \
-        _Pragma("omp simd") for (size_t j = 0; j < columns; j++)               \
-        {                                                                      \
-            __VA_ARGS__;                                                       \
-        }                                                                      \
+        _Pragma("omp simd") for (size_t j = 0; j < columns; j++)                       \
+        {                                                                              \
+            __VA_ARGS__;                                                               \
+        }                                                                              \
     }
 
 RF_VECTORIZED static void sum_rows(const sum_job *job, size_t first, size_t count, double *sums,

@@ -56,19 +56,19 @@ static crossing cross(const rf_window *w, int64_t row, int64_t tap_y, int64_t ta
 }
 
 /* One channel has a loop of its own, since an inner loop would cost more than its one element. */
-#define FOR_EACH_ELEMENT(statement)                              \
-    RF_FOR_FLOATS(dtype, {                                       \
-        element *image = (element *)images + c.in_image;         \
-        element *patch = (element *)patches + c.in_patches;      \
-        for (int64_t k = 0; c.channels == 1 && k < c.count; k++) { \
-            int64_t i = k * c.image_step, p = k * c.patch_step;  \
-            statement;                                           \
-        }                                                        \
-        for (int64_t k = 0; c.channels > 1 && k < c.count; k++)  \
-            for (int64_t j = 0; j < c.channels; j++) {           \
+#define FOR_EACH_ELEMENT(statement)                                         \
+    RF_FOR_FLOATS(dtype, {                                                  \
+        element *image = (element *)images + c.in_image;                    \
+        element *patch = (element *)patches + c.in_patches;                 \
+        for (int64_t k = 0; c.channels == 1 && k < c.count; k++) {          \
+            int64_t i = k * c.image_step, p = k * c.patch_step;             \
+            statement;                                                      \
+        }                                                                   \
+        for (int64_t k = 0; c.channels > 1 && k < c.count; k++)             \
+            for (int64_t j = 0; j < c.channels; j++) {                      \
                 int64_t i = k * c.image_step + j, p = k * c.patch_step + j; \
-                statement;                                       \
-            }                                                    \
+                statement;                                                  \
+            }                                                               \
     })
 
 RF_VECTORIZED static void gather(rf_dtype dtype, crossing c, void *images, void *patches)

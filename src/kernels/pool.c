@@ -30,87 +30,84 @@ static inline area area_at(const rf_window *w, int64_t image, int64_t row, int64
     };
 }
 
-/* clang-format off */
-#define FOR_EACH_WINDOW(a, ...)                                   \
-    RF_FOR_FLOATS(p->dtype, {                                     \
-        const rf_window w = p->window;                            \
-        for (int64_t row = 0; row < w.y.out; row++)               \
+/* Each runs its last argument: for the area `a` of each window of the image, for the position `at`
+ * of each pixel of `a`, and for each channel `c`. */
+#define FOR_EACH_WINDOW(...)                                       \
+    RF_FOR_FLOATS(p->dtype, {                                      \
+        const rf_window w = p->window;                             \
+        for (int64_t row = 0; row < w.y.out; row++) {              \
             for (int64_t column = 0; column < w.x.out; column++) { \
-                const area a = area_at(&w, image, row, column);   \
-                __VA_ARGS__;                                      \
-            }                                                     \
+                const area a = area_at(&w, image, row, column);    \
+                __VA_ARGS__;                                       \
+            }                                                      \
+        }                                                          \
     })
 
-#define FOR_EACH_PIXEL(at, a)                                                                  \
-    for (int64_t i = 0; i < (a).rows; i++)                                                     \
-        for (int64_t j = 0, at = (a).first + i * (a).row_stride; j < (a).columns;              \
-             j++, (at) += (a).channels)
+#define FOR_EACH_PIXEL(...)                                           \
+    for (int64_t i = 0; i < a.rows; i++) {                            \
+        for (int64_t j = 0; j < a.columns; j++) {                     \
+            int64_t at = a.first + i * a.row_stride + j * a.channels; \
+            __VA_ARGS__;                                              \
+        }                                                             \
+    }
 
-#define FOR_EACH_CHANNEL(count) _Pragma("omp simd") for (int64_t c = 0; c < (count); c++)
-/* clang-format on */
+#define FOR_EACH_CHANNEL(count, ...)                          \
+    _Pragma("omp simd") for (int64_t c = 0; c < (count); c++) \
+    {                                                         \
+        __VA_ARGS__;                                          \
+    }
 
 RF_VECTORIZED static void take_maxima(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW(a, {
+    FOR_EACH_WINDOW({
         const element *x = p->x;
         element *y = (element *)p->y + a.out;
-        FOR_EACH_CHANNEL (a.channels)
-            y[c] = -INFINITY;
-        FOR_EACH_PIXEL (at, a) {
-            FOR_EACH_CHANNEL (a.channels) {
-                element value = x[at + c], best = y[c];
-                y[c] = value > best || value != value ? value : best;
-            }
-        }
+        FOR_EACH_CHANNEL(a.channels, y[c] = -INFINITY);
+        FOR_EACH_PIXEL(FOR_EACH_CHANNEL(a.channels, {
+            element value = x[at + c], best = y[c];
+            y[c] = value > best || isnan(value) ? value : best;
+        }));
     });
 }
 
 RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW(a, {
+    FOR_EACH_WINDOW({
         for (int64_t strip = 0; strip < a.channels; strip += STRIP) {
             int64_t width = RF_MIN(STRIP, a.channels - strip);
             const element *x = (element *)p->x + strip, *y = (element *)p->y + a.out + strip;
             const element *dy = (element *)p->dy + a.out + strip;
             element *dx = (element *)p->dx + strip, unclaimed[STRIP];
-            FOR_EACH_PIXEL (at, a) {
-                FOR_EACH_CHANNEL (width) {
+            FOR_EACH_PIXEL({
+                FOR_EACH_CHANNEL(width, {
                     element offer = dy[c];
                     bool wins = x[at + c] == y[c];
                     dx[at + c] += wins ? offer : 0;
                     unclaimed[c] = wins ? 0 : offer;
-                }
+                });
                 dy = unclaimed;
-            }
+            });
         }
     });
 }
 
 RF_VECTORIZED static void take_means(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW(a, {
+    FOR_EACH_WINDOW({
         const element *x = p->x, count = (element)(a.rows * a.columns);
         element *y = (element *)p->y + a.out;
-        FOR_EACH_CHANNEL (a.channels)
-            y[c] = 0;
-        FOR_EACH_PIXEL (at, a) {
-            FOR_EACH_CHANNEL (a.channels)
-                y[c] += x[at + c];
-        }
-        FOR_EACH_CHANNEL (a.channels)
-            y[c] /= count;
+        FOR_EACH_CHANNEL(a.channels, y[c] = 0);
+        FOR_EACH_PIXEL(FOR_EACH_CHANNEL(a.channels, y[c] += x[at + c]));
+        FOR_EACH_CHANNEL(a.channels, y[c] /= count);
     });
 }
 
 RF_VECTORIZED static void spread_evenly(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW(a, {
+    FOR_EACH_WINDOW({
         const element *dy = (element *)p->dy + a.out, share = 1 / (element)(a.rows * a.columns);
         element *dx = p->dx;
-        FOR_EACH_PIXEL (at, a) {
-            FOR_EACH_CHANNEL (a.channels)
-                dx[at + c] += dy[c] * share;
-        }
+        FOR_EACH_PIXEL(FOR_EACH_CHANNEL(a.channels, dx[at + c] += dy[c] * share));
     });
 }
 

@@ -14,9 +14,9 @@ typedef struct {
     bool is_training;
 } norm_attrs;
 
-#define SHARED_ATTR_DEFS                                                                      \
-    RF_DEFAULT(norm_attrs, epsilon, FLOAT, 1e-4F),                                            \
-        RF_DEFAULT(norm_attrs, data_format, STRING, "NHWC"),                                  \
+#define SHARED_ATTR_DEFS                                     \
+    RF_DEFAULT(norm_attrs, epsilon, FLOAT, 1e-4F),           \
+        RF_DEFAULT(norm_attrs, data_format, STRING, "NHWC"), \
         RF_DEFAULT(norm_attrs, is_training, BOOL, true)
 
 static const rf_attr_def forward_attr_defs[] = {
@@ -131,8 +131,23 @@ RF_REGISTER_OP(op_batch_norm_grad)
 
 /* ---- FusedBatchNormV3 ---- */
 
-enum { X, SCALE, OFFSET, MEAN, VARIANCE, N_INPUTS };
-enum { Y, NEW_MEAN, NEW_VARIANCE, USED_MEAN, USED_VARIANCE, RESERVED, N_OUTPUTS };
+enum {
+    X,
+    SCALE,
+    OFFSET,
+    MEAN,
+    VARIANCE,
+    N_INPUTS
+};
+enum {
+    Y,
+    NEW_MEAN,
+    NEW_VARIANCE,
+    USED_MEAN,
+    USED_VARIANCE,
+    RESERVED,
+    N_OUTPUTS
+};
 
 static bool reads_estimates(const norm_attrs *attrs)
 {
@@ -142,7 +157,9 @@ static bool reads_estimates(const norm_attrs *attrs)
 static rf_status infer_forward(const rf_infer_args *args)
 {
     args->out[Y] = args->in[X];
-    return infer_vectors(args, SCALE, reads_estimates(args->attrs) ? N_INPUTS : MEAN, 4);
+    RF_TRY(infer_vectors(args, SCALE, reads_estimates(args->attrs) ? N_INPUTS : MEAN, 4));
+    args->out[RESERVED].shape = RF_SCALAR;
+    return RF_OK;
 }
 
 /* Moves the given estimates toward what was used. With a factor of 1, they may be empty. */
@@ -163,6 +180,7 @@ static rf_status compute_forward(const rf_kernel_args *args)
     const norm_attrs *attrs = args->attrs;
     const rf_tensor *in = args->in, *out = args->out;
     rf_normalization n = normalization_of(args, &in[X], &out[USED_MEAN], &out[USED_VARIANCE]);
+    rf_fill_tensor(&out[RESERVED], NULL);
     if (!n.block.columns)
         return RF_OK;
     if (attrs->is_training) {
@@ -206,12 +224,12 @@ static void batch_norm_gradient(rf_graph *g, const rf_grad_args *args)
                                       "the statistic \"%s\" has no gradient; rf_stop_gradient() "
                                       "makes it a constant",
                                       rf_value_name(args->out[i])));
-    rf_value backward = rf_graph_add(
-        g, &op_batch_norm_grad, NULL,
-        RF_LIST(args->dy[Y], args->in[X], args->in[SCALE], args->out[USED_MEAN],
-                args->out[USED_VARIANCE], args->out[RESERVED]),
-        RF_ATTRS(RF_ATTR_FLOAT("epsilon", attrs->epsilon),
-                 RF_ATTR_BOOL("is_training", attrs->is_training)));
+    rf_value backward =
+        rf_graph_add(g, &op_batch_norm_grad, NULL,
+                     RF_LIST(args->dy[Y], args->in[X], args->in[SCALE], args->out[USED_MEAN],
+                             args->out[USED_VARIANCE], args->out[RESERVED]),
+                     RF_ATTRS(RF_ATTR_FLOAT("epsilon", attrs->epsilon),
+                              RF_ATTR_BOOL("is_training", attrs->is_training)));
     for (int i = X; i <= OFFSET; i++)
         args->dx[i] = output_of(backward, i);
     if (!attrs->is_training && (args->wanted[MEAN] || args->wanted[VARIANCE]))

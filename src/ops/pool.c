@@ -99,16 +99,16 @@ static void avg_pool_grad_gradient(rf_graph *g, const rf_grad_args *args)
     args->dx[1] = rf_window_op_like(g, args, &op_avg_pool, args->dy, 1);
 }
 
-#define POOLING(def, pass, attr_defs, ...)               \
-    static const rf_op_def def = {                       \
-        .n_outputs = 1,                                  \
-        .attrs = (attr_defs),                            \
-        .attrs_size = sizeof(rf_window_attrs),           \
-        .context = &(const rf_pooling_pass){ (pass) },   \
-        .infer = infer,                                  \
-        .compute = compute,                              \
-        __VA_ARGS__,                                     \
-    };                                                   \
+#define POOLING(def, pass, attr_defs, ...)             \
+    static const rf_op_def def = {                     \
+        .n_outputs = 1,                                \
+        .attrs = (attr_defs),                          \
+        .attrs_size = sizeof(rf_window_attrs),         \
+        .context = &(const rf_pooling_pass){ (pass) }, \
+        .infer = infer,                                \
+        .compute = compute,                            \
+        __VA_ARGS__,                                   \
+    };                                                 \
     RF_REGISTER_OP(def)
 
 POOLING(op_max_pool, RF_POOL_MAX, max_attr_defs, .name = "MaxPool", .symbol = "max_pool",

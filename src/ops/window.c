@@ -99,7 +99,9 @@ static rf_status place_axis(const rf_window_attrs *attrs, rf_padding padding, si
 rf_status rf_window_place(const rf_window_attrs *attrs, rf_shape images, int64_t height,
                           int64_t width, rf_window *out)
 {
-    *out = (rf_window){ images.dims[0], images.dims[3], { .in = images.dims[1], .taps = height },
+    *out = (rf_window){ images.dims[0],
+                        images.dims[3],
+                        { .in = images.dims[1], .taps = height },
                         { .in = images.dims[2], .taps = width } };
     rf_padding padding = RF_PAD_VALID;
     RF_TRY(check_attrs(attrs, &padding));

@@ -13,7 +13,7 @@ typedef struct rf_window_attrs {
     const char *padding, *data_format;
 } rf_window_attrs;
 
-#define RF_WINDOW_ATTR_DEFS                                                                  \
+#define RF_WINDOW_ATTR_DEFS                                                                     \
     RF_REQUIRED(rf_window_attrs, strides, INTS), RF_REQUIRED(rf_window_attrs, padding, STRING), \
         RF_DEFAULT(rf_window_attrs, data_format, STRING, "NHWC")
 #define RF_EXPLICIT_PADDINGS_DEF RF_DEFAULT(rf_window_attrs, explicit_paddings, INTS, NULL, 0)

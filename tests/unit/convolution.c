@@ -8,13 +8,18 @@ typedef struct {
     rf_window_options options;
 } geometry;
 
-#define OPTIONS(...) { .struct_size = sizeof(rf_window_options), __VA_ARGS__ }
+#define OPTIONS(...)                                          \
+    {                                                         \
+        .struct_size = sizeof(rf_window_options), __VA_ARGS__ \
+    }
 
 /* Nothing is square, and the channels fall on both sides of a vector's length. */
 static const geometry geometries[] = {
     { { 2, 5, 4, 3 }, { 3, 2 }, 2, OPTIONS(.strides = { 1, 1 }) },
     { { 2, 6, 7, 1 }, { 2, 3 }, 3, OPTIONS(.strides = { 2, 3 }, .padding = RF_PAD_SAME) },
-    { { 1, 5, 4, 2 }, { 3, 3 }, 2,
+    { { 1, 5, 4, 2 },
+      { 3, 3 },
+      2,
       OPTIONS(.strides = { 1, 2 }, .before = { 2, 0 }, .after = { 1, 2 },
               .padding = RF_PAD_EXPLICIT) },
     { { 1, 1, 1, 1 }, { 1, 1 }, 1, OPTIONS(.strides = { 1, 1 }) },
@@ -27,9 +32,13 @@ static const geometry geometries[] = {
     { { 1, 3, 4, 261 }, { 2, 2 }, 3, OPTIONS(.strides = { 1, 1 }) },
     { { 0, 4, 5, 8 }, { 2, 2 }, 8, OPTIONS(.strides = { 1, 1 }) },
     /* From here on, for convolutions only. */
-    { { 2, 7, 8, 2 }, { 3, 2 }, 3,
+    { { 2, 7, 8, 2 },
+      { 3, 2 },
+      3,
       OPTIONS(.strides = { 1, 1 }, .dilations = { 2, 3 }, .padding = RF_PAD_SAME) },
-    { { 2, 3, 2, 8 }, { 2, 2 }, 8,
+    { { 2, 3, 2, 8 },
+      { 2, 2 },
+      8,
       OPTIONS(.strides = { 2, 1 }, .before = { 5, 0 }, .after = { 0, 4 },
               .padding = RF_PAD_EXPLICIT) },
     { { 2, 3, 3, 0 }, { 2, 2 }, 3, OPTIONS(.strides = { 1, 1 }) },
@@ -190,8 +199,8 @@ END_TEST
 static rf_window_axis axis_of(const geometry *c, int axis)
 {
     int64_t before, out = outputs(c, axis, &before);
-    return (rf_window_axis){ c->images[1 + axis],      out, c->taps[axis], c->options.strides[axis],
-                             dilation(c, axis), before };
+    return (rf_window_axis){ c->images[1 + axis], out,   c->taps[axis], c->options.strides[axis],
+                             dilation(c, axis),   before };
 }
 
 /* Where oneDNN is found, the ops above leave most float32 shapes to it. */
@@ -204,8 +213,9 @@ START_TEST(matrix_products_serve_every_shape)
     expect_convolution(c, in, want);
     for (rf_conv_role result = 0; result < RF_CONV_ROLES; result++) {
         rf_window window = { c->images[0], c->images[3], axis_of(c, 0), axis_of(c, 1) };
-        rf_conv conv = { RF_FLOAT32, result, window, c->filters,
-                         { in[0].data, in[1].data, in[2].data } };
+        rf_conv conv = {
+            RF_FLOAT32, result, window, c->filters, { in[0].data, in[1].data, in[2].data }
+        };
         rf_tensor got = test_draw(RF_FLOAT32, in[result].shape, &(uint64_t){ 2 });
         conv.data[result] = got.data;
         void *scratch = rf_alloc_buffer(rf_conv_scratch_bytes(&conv, RF_CONV_GEMM, 2));
@@ -304,6 +314,17 @@ START_TEST(pooling_by_hand)
 }
 END_TEST
 
+/* The odd pixel of padding goes after. The numbers are TensorFlow 2.19's. */
+START_TEST(same_padding_is_tensorflows)
+{
+    rf_value x = rf_reshape(NULL, rf_range(NULL, RF_FLOAT32, 0, 12, 1), RF_SHAPE(1, 3, 4, 1));
+    rf_value filter = rf_reshape(NULL, rf_range(NULL, RF_FLOAT32, 1, 7, 1), RF_SHAPE(2, 3, 1, 1));
+    const rf_window_options options = OPTIONS(.strides = { 2, 2 }, .padding = RF_PAD_SAME);
+    ASSERT_ELEMENTS(rf_conv2d(NULL, x, filter, &options), 85, 67, 56, 32);
+    ASSERT_ELEMENTS(rf_avg_pool(NULL, x, 2, 3, &options), 3, 4.5, 9, 10.5);
+}
+END_TEST
+
 /* ---- Gradients and errors ---- */
 
 START_TEST(gradients_match_differences)
@@ -367,6 +388,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, onednn_is_used_where_it_was_found);
     tcase_add_loop_test(cases, pooling_matches_a_plain_loop, 0, 2 * POOLING_GEOMETRIES);
     tcase_add_test(cases, pooling_by_hand);
+    tcase_add_test(cases, same_padding_is_tensorflows);
     tcase_add_loop_test(cases, gradients_match_differences, 0, SMALL_GEOMETRIES + 1);
     tcase_add_test(cases, misfits_are_refused);
 }
