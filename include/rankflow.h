@@ -7,6 +7,7 @@
 #include "rankflow/custom_op.h"
 #include "rankflow/debug.h"
 #include "rankflow/graph.h"
+#include "rankflow/layers.h"
 #include "rankflow/ops.h"
 #include "rankflow/queue.h"
 #include "rankflow/session.h"
