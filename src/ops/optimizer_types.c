@@ -15,53 +15,53 @@ typedef enum {
 /* Tables end with { 0 }. */
 typedef struct rf_optimizer_setting {
     const char *name;
-    int index;
     double initial;
+    int index;
     range allowed;
 } setting_def;
 
 static const setting_def common_settings[] = {
-    { "clipvalue", RF_OPTIMIZER_CLIP_VALUE, 0, POSITIVE },
-    { "global_clipnorm", RF_OPTIMIZER_CLIP_NORM, 0, POSITIVE },
+    { "clipvalue", 0, RF_OPTIMIZER_CLIP_VALUE, POSITIVE },
+    { "global_clipnorm", 0, RF_OPTIMIZER_CLIP_NORM, POSITIVE },
     { 0 },
 };
 
 static const setting_def momentum_settings[] = {
-    { "momentum", RF_UPDATE_MOMENTUM, 0.9, NOT_NEGATIVE },
-    { "nesterov", RF_OPTIMIZER_NESTEROV, 0, ZERO_OR_ONE },
+    { "momentum", 0.9, RF_UPDATE_MOMENTUM, NOT_NEGATIVE },
+    { "nesterov", 0, RF_OPTIMIZER_NESTEROV, ZERO_OR_ONE },
     { 0 },
 };
 
 static const setting_def adagrad_settings[] = {
-    { "initial_accumulator_value", RF_OPTIMIZER_INITIAL_SQUARES, 0.1, POSITIVE },
+    { "initial_accumulator_value", 0.1, RF_OPTIMIZER_INITIAL_SQUARES, POSITIVE },
     { 0 },
 };
 
 static const setting_def rmsprop_settings[] = {
-    { "rho", RF_UPDATE_RHO, 0.9, FRACTION },
-    { "momentum", RF_UPDATE_MOMENTUM, 0, NOT_NEGATIVE },
-    { "epsilon", RF_UPDATE_EPSILON, 1e-10, NOT_NEGATIVE },
-    { "centered", RF_OPTIMIZER_CENTERED, 0, ZERO_OR_ONE },
-    { "initial_accumulator_value", RF_OPTIMIZER_INITIAL_SQUARES, 1, NOT_NEGATIVE },
+    { "rho", 0.9, RF_UPDATE_RHO, FRACTION },
+    { "momentum", 0, RF_UPDATE_MOMENTUM, NOT_NEGATIVE },
+    { "epsilon", 1e-10, RF_UPDATE_EPSILON, NOT_NEGATIVE },
+    { "centered", 0, RF_OPTIMIZER_CENTERED, ZERO_OR_ONE },
+    { "initial_accumulator_value", 1, RF_OPTIMIZER_INITIAL_SQUARES, NOT_NEGATIVE },
     { 0 },
 };
 
 /* Adam's are all but the first. */
 static const setting_def adamw_settings[] = {
-    { "weight_decay", RF_UPDATE_WEIGHT_DECAY, 0.004, NOT_NEGATIVE },
-    { "beta_1", RF_UPDATE_MOMENTUM, 0.9, FRACTION },
-    { "beta_2", RF_UPDATE_RHO, 0.999, FRACTION },
-    { "epsilon", RF_UPDATE_EPSILON, 1e-8, NOT_NEGATIVE },
+    { "weight_decay", 0.004, RF_UPDATE_WEIGHT_DECAY, NOT_NEGATIVE },
+    { "beta_1", 0.9, RF_UPDATE_MOMENTUM, FRACTION },
+    { "beta_2", 0.999, RF_UPDATE_RHO, FRACTION },
+    { "epsilon", 1e-8, RF_UPDATE_EPSILON, NOT_NEGATIVE },
     { 0 },
 };
 
 static const setting_def ftrl_settings[] = {
-    { "learning_rate_power", RF_UPDATE_RATE_POWER, -0.5, NOT_POSITIVE },
-    { "initial_accumulator_value", RF_OPTIMIZER_INITIAL_SQUARES, 0.1, NOT_NEGATIVE },
-    { "l1_regularization_strength", RF_UPDATE_L1, 0, NOT_NEGATIVE },
-    { "l2_regularization_strength", RF_UPDATE_L2, 0, NOT_NEGATIVE },
-    { "l2_shrinkage_regularization_strength", RF_UPDATE_L2_SHRINKAGE, 0, NOT_NEGATIVE },
-    { "beta", RF_OPTIMIZER_FTRL_BETA, 0, NOT_NEGATIVE },
+    { "learning_rate_power", -0.5, RF_UPDATE_RATE_POWER, NOT_POSITIVE },
+    { "initial_accumulator_value", 0.1, RF_OPTIMIZER_INITIAL_SQUARES, NOT_NEGATIVE },
+    { "l1_regularization_strength", 0, RF_UPDATE_L1, NOT_NEGATIVE },
+    { "l2_regularization_strength", 0, RF_UPDATE_L2, NOT_NEGATIVE },
+    { "l2_shrinkage_regularization_strength", 0, RF_UPDATE_L2_SHRINKAGE, NOT_NEGATIVE },
+    { "beta", 0, RF_OPTIMIZER_FTRL_BETA, NOT_NEGATIVE },
     { 0 },
 };
 

@@ -85,7 +85,7 @@ static const rf_key checkpoint_keys[] = {
 };
 
 static const rf_key layer_item = { .check = rf_check_variant, .table = &rf_layer_types };
-static const rf_key metric_item = { .check = rf_check_choice, .table = &rf_metric_types };
+static const rf_key metric_item = { .check = rf_check_metric };
 
 static const rf_key top_keys[] = {
     { "seed", rf_check_integer, "0", RF_FROM(0) },
@@ -244,7 +244,7 @@ static rf_status check_metrics_differ(const rf_setting *metrics)
 {
     for (const rf_setting *a = metrics->first; a; a = a->next)
         for (const rf_setting *b = a->next; b; b = b->next)
-            if (a->row == b->row)
+            if (strcmp(a->text, b->text) == 0)
                 return RF_SETTING_ERROR(b, "metrics lists %s twice", b->text);
     return RF_OK;
 }

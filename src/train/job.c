@@ -159,7 +159,7 @@ static rf_status add_step(rf_job *job, const rf_comparison *comparison)
 {
     const rf_config *config = job->config;
     rf_graph *g = job->graph;
-    rf_optimizer *optimizer = rf_optimizer_from(g, config->optimizer);
+    rf_optimizer *optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
     rf_value loss = RF_NONE;
     RF_WITH (rf_scope_name(g, "step")) {
         loss = rf_mean(g, comparison->losses);
@@ -168,6 +168,8 @@ static rf_status add_step(rf_job *job, const rf_comparison *comparison)
         if (!config->async)
             rf_optimizer_set_sync(optimizer, add_agreement(job));
     }
+    RF_WITH (rf_scope_name(g, "evaluation"))
+        job->evaluation = rf_evaluation_build(g, config->metrics, comparison);
     job->update = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
     job->n_saved_variables = count_variables(job, RF_GLOBAL_VARIABLES);
     if (config->async)

@@ -24,6 +24,7 @@ typedef struct rf_job {
 
     rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
+    rf_evaluation evaluation;
     /* Sync: all workers' totals, and then their votes. Async: the ticket of this worker's next
      * step, from a counter that all share. Each worker starts with its own number as its ticket. */
     rf_value news;

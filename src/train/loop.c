@@ -15,29 +15,6 @@ rf_status rf_trainer_save(rf_trainer *t)
     return rf_resume_save(t->saver, t->folder.checkpoints.text, bookmark);
 }
 
-rf_status rf_trainer_evaluate(rf_trainer *t, bool alone, rf_totals *out)
-{
-    double began_at = rf_now();
-    rf_job *job = &t->job;
-    rf_span part = { .count = job->data.examples[RF_VALIDATION] };
-    if (!alone)
-        part = rf_span_share(part, t->team.worker, t->team.workers);
-    int64_t batches = (part.count + job->largest_batch - 1) / job->largest_batch;
-
-    *out = (rf_totals){ 0 };
-    for (int64_t batch = 0; batch < batches; batch++) {
-        RF_TRY(rf_job_load(job, RF_VALIDATION, rf_span_share(part, batch, batches)));
-        rf_tensor totals;
-        RF_TRY(
-            rf_session_run(t->session, job->feeds, job->data.n_inputs, &job->totals, 1, &totals));
-        rf_totals_add(out, &totals, job->n_totals);
-    }
-    if (!alone)
-        RF_TRY(rf_team_sum(&t->team, out->at, job->n_totals));
-    t->idle_seconds += (rf_now() - began_at) / (alone ? t->team.workers : 1);
-    return RF_OK;
-}
-
 /* Once true, it stays true. */
 static bool wants_to_stop(const rf_trainer *t)
 {

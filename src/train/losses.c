@@ -14,12 +14,28 @@ typedef struct {
     const char *activation; /* that the loss applies itself, or NULL */
 } loss_type;
 
+static rf_status check_class_weight(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    if (value->kind != RF_SETTING_MAP)
+        return rf_setting_refuse(value, "a map from class to weight, such as {0: 1, 1: 2.5}");
+    rf_setting_drop_nulls(value);
+    for (rf_setting *weight = value->first; weight; weight = weight->next)
+        RF_TRY(rf_check_number(pool, key, weight));
+    return RF_OK;
+}
+
+static const rf_key cross_entropy_keys[] = {
+    { "label_smoothing", rf_check_number, .max = 1 },
+    { "class_weight", check_class_weight, .max = FLT_MAX },
+    { 0 },
+};
+
 static const loss_type types[] = {
-    { { "softmax_cross_entropy", NULL },
+    { { "softmax_cross_entropy", cross_entropy_keys },
       rf_softmax_cross_entropy,
       RF_TARGET_DISTRIBUTIONS,
       "softmax" },
-    { { "sigmoid_cross_entropy", NULL },
+    { { "sigmoid_cross_entropy", cross_entropy_keys },
       rf_sigmoid_cross_entropy,
       RF_TARGET_PROBABILITIES,
       "sigmoid" },
@@ -63,6 +79,81 @@ static rf_value convert(rf_graph *g, rf_value x, rf_dtype dtype, rf_shape shape)
     return rf_shape_equal(rf_value_shape(x), shape) ? x : rf_reshape(g, x, shape);
 }
 
+/* ---- Classes ---- */
+
+static bool is_class(double id, int64_t classes)
+{
+    return id >= 0 && id < (double)classes && id == floor(id);
+}
+
+rf_value rf_true_classes(rf_graph *g, const rf_comparison *c)
+{
+    if (c->kind == RF_TARGET_CLASS_IDS)
+        return c->truth;
+    if (c->width > 1)
+        return rf_argmax(g, c->truth, 1);
+    return convert(g, rf_greater(g, c->truth, rf_scalar(g, RF_FLOAT32, 0.5)), RF_INT64,
+                   RF_SHAPE(-1));
+}
+
+rf_value rf_true_probabilities(rf_graph *g, const rf_comparison *c)
+{
+    if (c->kind != RF_TARGET_CLASS_IDS)
+        return c->truth;
+    rf_value classes = rf_range(g, RF_INT64, 0, (double)c->width, 1);
+    return rf_cast(g, rf_equal(g, rf_expand_dims(g, c->truth, 1), classes), RF_FLOAT32);
+}
+
+/* The target, moved by that fraction towards one for which all classes are equally likely. */
+static rf_value smoothed(rf_graph *g, const rf_comparison *c, const rf_setting *smoothing)
+{
+    if (!smoothing || smoothing->number == 0)
+        return c->truth;
+    double classes = c->kind == RF_TARGET_PROBABILITIES ? 2 : (double)c->width;
+    rf_value kept = rf_scale(g, rf_true_probabilities(g, c), 1 - smoothing->number);
+    return rf_shift(g, kept, smoothing->number / classes);
+}
+
+/* Classes that the map leaves out weigh 1. */
+static rf_status read_class_weights(const rf_setting *map, int64_t classes, float *weights)
+{
+    for (int64_t id = 0; id < classes; id++)
+        weights[id] = 1;
+    for (const rf_setting *entry = map->first; entry; entry = entry->next) {
+        double id = 0;
+        if (!rf_parse_number(entry->key, &id) || !is_class(id, classes))
+            return rf_error(RF_ERR_ARGUMENT,
+                            "class_weight has the class \"%s\", but the classes are 0 to %" PRId64,
+                            entry->key, classes - 1);
+        weights[(int64_t)id] = (float)entry->number;
+    }
+    return RF_OK;
+}
+
+static rf_status weigh_classes(rf_graph *g, const rf_setting *map, rf_comparison *c)
+{
+    bool is_binary = c->kind == RF_TARGET_PROBABILITIES;
+    if (is_binary && c->width > 1)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "class_weight needs one class for each example, but the output has %" PRId64
+                        " separate labels",
+                        c->width);
+    int64_t classes = is_binary ? 2 : c->width;
+    float *weights = rf_alloc((size_t)classes, sizeof *weights);
+    if (!weights)
+        return RF_ERR_MEMORY;
+    rf_status status = read_class_weights(map, classes, weights);
+    if (status == RF_OK) {
+        rf_shape shape = is_binary ? RF_SHAPE(classes, 1) : RF_SHAPE(classes);
+        rf_value table = rf_constant(g, rf_tensor_view(RF_FLOAT32, shape, weights));
+        c->losses = rf_multiply(g, c->losses, rf_gather(g, table, rf_true_classes(g, c), 0));
+    }
+    free(weights);
+    return status;
+}
+
+/* ---- The loss ---- */
+
 rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
                         rf_value target, rf_comparison *out)
 {
@@ -83,7 +174,10 @@ rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_
     out->truth = out->kind == RF_TARGET_CLASS_IDS
                      ? convert(g, target, RF_INT64, RF_SHAPE(-1))
                      : convert(g, target, RF_FLOAT32, RF_SHAPE(-1, out->width));
-    out->losses = type->build(g, out->scores, out->truth);
+    rf_value aim = smoothed(g, out, rf_setting_get(settings, "label_smoothing"));
+    out->losses = out->unweighted_losses = type->build(g, out->scores, aim);
+    if (rf_setting_get(settings, "class_weight"))
+        RF_TRY(weigh_classes(g, rf_setting_get(settings, "class_weight"), out));
     return rf_graph_status(g);
 }
 
@@ -92,7 +186,7 @@ static rf_status check_row(const rf_comparison *comparison, const rf_tensor *tar
     int64_t width = comparison->width;
     if (comparison->kind == RF_TARGET_CLASS_IDS) {
         double id = rf_tensor_at(targets, row);
-        if (id >= 0 && id < (double)width && id == floor(id))
+        if (is_class(id, width))
             return RF_OK;
         return rf_error(RF_ERR_ARGUMENT,
                         "the label %.15g is outside the model's %" PRId64 " classes, 0 to %" PRId64,

@@ -17,7 +17,9 @@ typedef struct rf_comparison {
     rf_value scores; /* [rows, width]: logits, or the output itself for numbers */
     rf_value truth;  /* float32 of the same shape, unless it is class ids */
     int64_t width, rows_per_example;
-    rf_value losses; /* one for each row, or for each element */
+    /* One for each row, or for each element. Training takes `losses`, which have the class weights.
+     */
+    rf_value losses, unweighted_losses;
 } rf_comparison;
 
 extern const rf_choices rf_loss_types;
@@ -25,6 +27,11 @@ extern const rf_choices rf_loss_types;
 /* `settings` is a checked variant of those, and `target` is in its stored dtype. */
 rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
                         rf_value target, rf_comparison *out);
+
+/* Builders, for targets that are classes: each row's int64 class, or a float32 probability for each
+ * score. A row of one score is of class 1 if its target is above a half. */
+rf_value rf_true_classes(rf_graph *g, const rf_comparison *comparison);
+rf_value rf_true_probabilities(rf_graph *g, const rf_comparison *comparison);
 
 /* Refuses a batch of targets that the loss has no meaning for, and gives the example's index. */
 rf_status rf_loss_check_targets(const rf_comparison *comparison, const rf_tensor *targets,

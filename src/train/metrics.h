@@ -1,4 +1,5 @@
-/* The loss and the metrics as sums over examples, which add up exactly over batches and workers. */
+/* The loss and the metrics as sums over examples, which add up exactly over batches and workers.
+ * AUC is no such sum. It needs all scores at once, so only an evaluation has it. */
 #ifndef RF_TRAIN_METRICS_H
 #define RF_TRAIN_METRICS_H
 
@@ -14,12 +15,24 @@ enum {
 
 typedef struct rf_totals {
     double at[RF_TOTAL_METRICS + RF_MAX_METRICS]; /* the metrics in the config's order */
+    bool has_auc;
+    double auc;
 } rf_totals;
 
-extern const rf_choices rf_metric_types;
+/* A metric's name, such as accuracy or top_3. */
+rf_check rf_check_metric;
 
-/* A builder: a batch's totals, as a float64 vector. `metrics` is a checked list of choices. */
+/* What evaluating a batch fetches. */
+typedef struct rf_evaluation {
+    rf_value totals;
+    rf_value ranked;            /* for AUC: float32 [n, 2], a score and then 1 or 0 for its class */
+    int64_t ranked_per_example; /* 0 without AUC */
+} rf_evaluation;
+
+/* Builders. `metrics` is a checked list. A batch's totals are a float64 vector. */
 rf_value rf_totals_build(rf_graph *g, const rf_setting *metrics, const rf_comparison *comparison);
+rf_evaluation rf_evaluation_build(rf_graph *g, const rf_setting *metrics,
+                                  const rf_comparison *comparison);
 
 /* Adds the first `count` elements of a fetched vector. */
 void rf_totals_add(rf_totals *totals, const rf_tensor *vector, size_t count);

@@ -3,11 +3,12 @@
 #define RF_TRAIN_OPTIMIZERS_H
 
 #include "rankflow.h"
+#include "train/config.h"
 #include "train/schema.h"
 
 extern const rf_choices rf_optimizer_types;
 
-/* `settings` is a checked variant of those. Fails as rf_optimizer_create() does. */
-rf_optimizer *rf_optimizer_from(rf_graph *g, const rf_setting *settings);
+/* Fails as rf_optimizer_create() does. A schedule's epochs have `examples` each. */
+rf_optimizer *rf_optimizer_from(rf_graph *g, const rf_config *config, int64_t examples);
 
 #endif

@@ -1,8 +1,10 @@
 #include "train/team.h"
 
+#include <string.h>
 #include <sys/resource.h>
 
 #define PEAK_MEMORY_OP "RfPeakMemory"
+#define JOIN_ELEMENTS ((size_t)1 << 16) /* at a time, which bounds the server's memory */
 
 static rf_status infer_peak_memory(const rf_tensor *inputs, rf_tensor *outputs, void *context)
 {
@@ -52,6 +54,8 @@ rf_status rf_team_open(rf_cluster *cluster, rf_team *team)
     RF_WITH (rf_scope_name(g, "team")) {
         team->terms = rf_placeholder(g, "terms", RF_FLOAT64, RF_SHAPE(RF_TEAM_MAX_TERMS));
         team->sums = rf_replica_sum(g, team->terms);
+        team->parts = rf_placeholder(g, "parts", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
+        team->whole = rf_replica_sum(g, team->parts);
         team->peak_bytes = add_peaks(g, rf_scalar(g, RF_FLOAT64, 0), "worker", team->workers);
         team->peak_bytes = add_peaks(g, team->peak_bytes, "ps", rf_cluster_servers(cluster));
     }
@@ -76,6 +80,19 @@ rf_status rf_team_sum(rf_team *team, double *values, size_t count)
     RF_TRY(rf_session_run(team->session, &feed, 1, &team->sums, 1, &sums));
     for (size_t i = 0; i < count; i++)
         values[i] = ((const double *)sums.data)[i];
+    return RF_OK;
+}
+
+rf_status rf_team_join(rf_team *team, float *values, size_t count)
+{
+    for (size_t first = 0; team->workers > 1 && first < count; first += JOIN_ELEMENTS) {
+        size_t length = RF_MIN(JOIN_ELEMENTS, count - first);
+        rf_feed feed = { team->parts,
+                         rf_tensor_view(RF_FLOAT32, RF_SHAPE((int64_t)length), values + first) };
+        rf_tensor whole;
+        RF_TRY(rf_session_run(team->session, &feed, 1, &team->whole, 1, &whole));
+        memcpy(values + first, whole.data, length * sizeof *values);
+    }
     return RF_OK;
 }
 

@@ -11,7 +11,7 @@ typedef struct rf_team {
     int worker, workers;
     rf_graph *graph;
     rf_session *session;
-    rf_value terms, sums, peak_bytes;
+    rf_value terms, sums, parts, whole, peak_bytes;
 } rf_team;
 
 /* Ranks: all, once, before the cluster opens. */
@@ -24,6 +24,10 @@ void rf_team_close(rf_team *team);
 /* Replaces each value by its sum over the workers. With no values it is a barrier.
  * Ranks: all workers. */
 rf_status rf_team_sum(rf_team *team, double *values, size_t count);
+
+/* Gives every worker the whole array, of which each has filled its own part and zeroed the rest.
+ * Ranks: all workers. */
+rf_status rf_team_join(rf_team *team, float *values, size_t count);
 
 /* Adds up every rank's peak resident memory. Ranks: any one worker. */
 rf_status rf_team_peak_bytes(rf_team *team, double *out);

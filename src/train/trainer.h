@@ -62,7 +62,8 @@ rf_status rf_trainer_loop(rf_trainer *t);
 /* On the chief, unless the newest checkpoint is of steps_done already. No step may be running. */
 rf_status rf_trainer_save(rf_trainer *t);
 
-/* Over the whole validation split: by all workers together or, if `alone`, by this one. */
+/* evaluation.c: the whole validation split, by all workers together or, if `alone`, by this one.
+ * Only the chief gets the AUC. */
 rf_status rf_trainer_evaluate(rf_trainer *t, bool alone, rf_totals *out);
 
 /* progress.c */

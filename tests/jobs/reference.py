@@ -39,20 +39,61 @@ def gradient(loss, weights, name, batch, step=1e-6):
     return result
 
 
-def change(optimizer, state, g, step):
-    """What tf.compat.v1.train subtracts from a variable at `step`, counted from 1."""
-    rate = optimizer["learning_rate"]
-    if optimizer["type"] == "sgd":
-        return rate * g
-    if optimizer["type"] == "momentum":
+def ftrl(optimizer, state, w, g, rate):
+    power = -optimizer.get("learning_rate_power", -0.5)
+    l1, l2, shrinkage = (
+        optimizer.get(f"{name}_regularization_strength", 0) for name in ("l1", "l2", "l2_shrinkage")
+    )
+    before = state.get("n", optimizer.get("initial_accumulator_value", 0.1))
+    state["n"] = before + g * g
+    sigma = (state["n"] ** power - before**power) / rate
+    state["z"] = state.get("z", 0) + g + (2 * shrinkage - sigma) * w
+    quadratic = (optimizer.get("beta", 0) + state["n"] ** power) / rate + 2 * l2
+    return (np.clip(state["z"], -l1, l1) - state["z"]) / quadratic
+
+
+def rmsprop(optimizer, state, w, g, rate):
+    rho = optimizer.get("rho", 0.9)
+    state["v"] = rho * state.get("v", 1) + (1 - rho) * g * g
+    state["m"] = rho * state.get("m", 0) + (1 - rho) * g if optimizer.get("centered") else 0
+    scale = np.sqrt(state["v"] - state["m"] ** 2 + optimizer.get("epsilon", 1e-10))
+    state["a"] = optimizer.get("momentum", 0) * state.get("a", 0) + rate * g / scale
+    return w - state["a"]
+
+
+def updated(optimizer, state, w, g, step):
+    """What tf.compat.v1.train makes of a variable at `step`, counted from 1.
+
+    The learning rate may be a function of the steps taken before.
+    """
+    kind, rate = optimizer["type"], optimizer["learning_rate"]
+    rate = rate(step - 1) if callable(rate) else rate
+    if kind == "sgd":
+        return w - rate * g
+    if kind == "momentum":
         momentum = optimizer.get("momentum", 0.9)
         state["a"] = momentum * state.get("a", 0) + g
-        return rate * (g + momentum * state["a"] if optimizer.get("nesterov") else state["a"])
+        return w - rate * (g + momentum * state["a"] if optimizer.get("nesterov") else state["a"])
+    if kind == "adagrad":
+        state["n"] = state.get("n", optimizer.get("initial_accumulator_value", 0.1)) + g * g
+        return w - rate * g / np.sqrt(state["n"])
+    if kind in ("rmsprop", "ftrl"):
+        return (ftrl if kind == "ftrl" else rmsprop)(optimizer, state, w, g, rate)
+    if kind == "adamw":
+        w = w * (1 - rate * optimizer.get("weight_decay", 0.004))
     beta_1, beta_2 = optimizer.get("beta_1", 0.9), optimizer.get("beta_2", 0.999)
     state["m"] = beta_1 * state.get("m", 0) + (1 - beta_1) * g
     state["v"] = beta_2 * state.get("v", 0) + (1 - beta_2) * g * g
     rate *= np.sqrt(1 - beta_2**step) / (1 - beta_1**step)
-    return rate * state["m"] / (np.sqrt(state["v"]) + optimizer.get("epsilon", 1e-8))
+    return w - rate * state["m"] / (np.sqrt(state["v"]) + optimizer.get("epsilon", 1e-8))
+
+
+def clipped(optimizer, gradients):
+    limit = optimizer.get("clipvalue", np.inf)
+    gradients = {name: np.clip(g, -limit, limit) for name, g in gradients.items()}
+    norm = np.sqrt(sum((g * g).sum() for g in gradients.values()))
+    limit = optimizer.get("global_clipnorm", np.inf)
+    return {name: g * limit / norm if norm > limit else g for name, g in gradients.items()}
 
 
 def train(loss, start, data, optimizer, batch_size, epochs, frozen=()):
@@ -65,6 +106,6 @@ def train(loss, start, data, optimizer, batch_size, epochs, frozen=()):
             batch = {name: array[first : first + batch_size] for name, array in data.items()}
             losses.append(loss(weights, batch))
             gradients = {name: gradient(loss, weights, name, batch) for name in states}
-            for name, state in states.items():
-                weights[name] -= change(optimizer, state, gradients[name], len(losses))
+            for name, g in clipped(optimizer, gradients).items():
+                weights[name] = updated(optimizer, states[name], weights[name], g, len(losses))
     return weights, losses

@@ -137,7 +137,7 @@ static const struct {
     { JOB, "optimizer.beta_1", "1", "of at least 0 and below 1" },
     { JOB, "optimizer.momentum", "0.5", "unknown key \"momentum\" in optimizer" },
     { JOB, "optimizer", "{tpye: sgd}", "the nearest known key is \"type\"" },
-    { JOB, "optimizer.type", "adamw", "this version does not have adamw" },
+    { JOB, "optimizer.type", "lion", "adamw or ftrl, not lion" },
     { JOB, "metrics", "[accuracy, accuracy]", "twice" },
     { JOB, "model", "[]", "from 1 to 2000 items" },
     { JOB, "model.dens.units", "1", "the nearest name is \"dense\"" },
