@@ -7,15 +7,6 @@
 
 #define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */
 
-/* What is needed only while the graph is built. */
-typedef struct {
-    rf_job *job;
-    rf_pool pool;
-    rf_layer_output *inputs; /* each data input as layers take it, from its first use on */
-    rf_layer_output *layers;
-    rf_comparison comparison;
-} builder;
-
 const rf_value *rf_job_variables(const rf_job *job)
 {
     return rf_collection_get(job->graph, RF_GLOBAL_VARIABLES, NULL);
@@ -60,70 +51,37 @@ static rf_status add_placeholders(rf_job *job)
     return RF_OK;
 }
 
-static rf_layer_output find_output(builder *b, const char *name)
+static rf_status add_model(rf_job *job)
 {
-    size_t index = 0;
-    for (const rf_setting *layer = b->job->config->layers->first; layer; layer = layer->next) {
-        if (strcmp(text_at(layer, "name"), name) == 0)
-            return b->layers[index];
-        index++;
-    }
-    index = input_index(b->job, name);
-    if (!b->inputs[index].activation) {
-        rf_value x = b->job->feeds[index].value;
-        if (rf_value_dtype(x) != RF_FLOAT32)
-            x = rf_cast(b->job->graph, x, RF_FLOAT32);
-        if (rf_value_shape(x).rank == 1)
-            x = rf_expand_dims(b->job->graph, x, 1);
-        b->inputs[index] = (rf_layer_output){ x, "linear", x };
-    }
-    return b->inputs[index];
-}
-
-static rf_status add_layer(builder *b, const rf_setting *settings, rf_layer_output *out)
-{
-    const rf_config *config = b->job->config;
-    rf_graph *g = b->job->graph;
-    const rf_setting *names = rf_setting_get(settings, "input"), *owner = settings;
-    rf_layer_output *inputs = rf_pool_alloc(&b->pool, names->count, sizeof *inputs);
+    const rf_config *config = job->config;
+    rf_forward_input *inputs = rf_alloc(job->data.n_inputs, sizeof *inputs);
     if (!inputs)
         return RF_ERR_MEMORY;
-    size_t n_inputs = 0;
-    for (const rf_setting *name = names->first; name; name = name->next)
-        inputs[n_inputs++] = find_output(b, name->text);
-    RF_TRY(rf_graph_status(g));
-    while (rf_setting_get(owner, "share"))
-        owner = rf_setting_get(config->layers, text_at(owner, "share"));
+    for (size_t i = 0; i < job->data.n_inputs; i++)
+        inputs[i] = (rf_forward_input){ &job->data.inputs[i], job->feeds[i].value };
+    rf_status status =
+        rf_forward_build(job->graph, config, inputs, job->data.n_inputs, &job->model);
+    free(inputs);
+    RF_TRY(status);
 
-    const rf_layer layer = { g, settings, text_at(owner, "name"), config->seed, inputs, n_inputs };
-    const rf_layer_type *type = settings->row;
-    *out = (rf_layer_output){ .activation = "linear" };
-    rf_status status = RF_OK;
-    RF_WITH (rf_scope_variables(g, layer.owner, owner == settings ? RF_CREATE : RF_REUSE))
-        status = type->build(&layer, out);
-    return status == RF_OK ? rf_graph_status(g) : status;
-}
-
-static rf_status add_model(builder *b)
-{
-    rf_job *job = b->job;
-    const rf_config *config = job->config;
-    rf_layer_output *output = b->layers;
-    for (const rf_setting *layer = config->layers->first; layer; layer = layer->next) {
-        rf_status status = add_layer(b, layer, output++);
-        if (status != RF_OK)
-            return rf_setting_locate(rf_error_wrap(status, "layer \"%s\"", text_at(layer, "name")),
-                                     layer);
-    }
+    if (rf_value_is_valid(job->model.step_and_worker))
+        job->feeds[job->n_step_feeds++] =
+            (rf_feed){ job->model.step_and_worker,
+                       rf_tensor_view(RF_INT64, RF_SHAPE(2), job->step_and_worker) };
     job->n_model_variables = count_variables(job, RF_GLOBAL_VARIABLES);
     if (!count_variables(job, RF_TRAINABLE_VARIABLES))
         return RF_SETTING_ERROR(config->layers, "the model has no trainable variables");
+    return RF_OK;
+}
 
+static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_comparison *out)
+{
+    const rf_config *config = job->config;
     const char *target = text_at(config->loss, "target");
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "loss"))
-        status = rf_loss_build(job->graph, config->loss, output - 1,
-                               job->feeds[input_index(job, target)].value, &b->comparison);
+        status = rf_loss_build(job->graph, config->loss, output,
+                               job->feeds[input_index(job, target)].value, out);
     if (status == RF_OK)
         return RF_OK;
     status =
@@ -162,15 +120,17 @@ static rf_status add_step(rf_job *job, const rf_comparison *comparison)
     rf_optimizer *optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
     rf_value loss = RF_NONE;
     RF_WITH (rf_scope_name(g, "step")) {
-        loss = rf_mean(g, comparison->losses);
+        loss = rf_add_penalties(g, rf_mean(g, comparison->losses), job->model.penalty);
         job->totals = rf_totals_build(g, config->metrics, comparison);
         job->n_totals = RF_TOTAL_METRICS + config->metrics->count;
         if (!config->async)
             rf_optimizer_set_sync(optimizer, add_agreement(job));
     }
     RF_WITH (rf_scope_name(g, "evaluation"))
-        job->evaluation = rf_evaluation_build(g, config->metrics, comparison);
+        job->evaluation = rf_evaluation_build(g, config->metrics, &job->comparison);
     job->update = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
+    if (rf_value_is_valid(job->model.updates))
+        job->update = rf_group(g, RF_LIST(job->update, job->model.updates));
     job->n_saved_variables = count_variables(job, RF_GLOBAL_VARIABLES);
     if (config->async)
         add_tickets(job);
@@ -209,19 +169,20 @@ rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
 
 /* ---- The whole ---- */
 
-static rf_status build(builder *b)
+static rf_status build(rf_job *job)
 {
-    rf_job *job = b->job;
-    b->inputs = rf_pool_alloc(&b->pool, job->data.n_inputs, sizeof *b->inputs);
-    b->layers = rf_pool_alloc(&b->pool, job->config->layers->count, sizeof *b->layers);
-    job->feeds = rf_alloc(job->data.n_inputs + 1, sizeof *job->feeds);
-    if (!b->inputs || !b->layers || !job->feeds)
+    job->feeds = rf_alloc(job->data.n_inputs + 2, sizeof *job->feeds);
+    if (!job->feeds)
         return RF_ERR_MEMORY;
     RF_TRY(add_placeholders(job));
-    RF_TRY(add_model(b));
+    RF_TRY(add_model(job));
+    RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
     for (rf_split split = 0; split < RF_SPLITS; split++)
-        RF_TRY(check_targets(job, &b->comparison, split));
-    return add_step(job, &b->comparison);
+        RF_TRY(check_targets(job, &job->comparison, split));
+    rf_comparison training = job->comparison;
+    if (job->model.paths_differ)
+        RF_TRY(add_loss(job, &job->model.training, &training));
+    return add_step(job, &training);
 }
 
 rf_status rf_job_open(const rf_config *config, rf_job *job)
@@ -239,11 +200,9 @@ rf_status rf_job_open(const rf_config *config, rf_job *job)
     RF_TRY(rf_dataset_open(&options, &job->data));
     RF_TRY(rf_graph_create(&job->graph));
 
-    builder b = { .job = job };
     rf_status status = RF_OK;
     RF_WITH (rf_scope_servers(job->graph))
-        status = build(&b);
-    rf_pool_release(&b.pool);
+        status = build(job);
     return status;
 }
 

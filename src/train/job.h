@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_JOB_H
 #define RF_TRAIN_JOB_H
 
-#include "train/config.h"
+#include "train/forward.h"
 #include "train/metrics.h"
 
 typedef struct rf_job {
@@ -12,17 +12,21 @@ typedef struct rf_job {
     int64_t largest_batch; /* that can be loaded; evaluation uses it */
 
     rf_graph *graph;
+    rf_forward model;
+    rf_comparison comparison; /* of the model's evaluation path with the target */
     rf_value initialize;
     /* The graph's global variables are the model's, the optimizer's state, and last the tickets. */
     size_t n_model_variables, n_saved_variables;
 
-    /* One feed for each input, which is all that evaluation needs, and in sync mode one more:
-     * `stop_vote`, which is 1 on a worker that wants to stop. */
+    /* One feed for each input, which is all that evaluation needs. Training steps may have two
+     * more: `step_and_worker`, which seeds the layers' noise, and in sync mode `stop_vote`, which
+     * is 1 on a worker that wants to stop. */
     rf_feed *feeds;
     size_t n_step_feeds;
+    int64_t step_and_worker[2];
     double stop_vote;
 
-    rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
+    rf_value totals;            /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
     rf_evaluation evaluation;
     /* Sync: all workers' totals, and then their votes. Async: the ticket of this worker's next

@@ -30,9 +30,12 @@ static int64_t next_save(const rf_trainer *t)
     return t->steps_done + RF_MIN(ahead, left);
 }
 
-static rf_status run_step(rf_trainer *t, rf_span examples, rf_tensor results[RF_STEP_FETCHES])
+static rf_status run_step(rf_trainer *t, int64_t step, rf_span examples,
+                          rf_tensor results[RF_STEP_FETCHES])
 {
     rf_job *job = &t->job;
+    job->step_and_worker[0] = t->earlier_steps + step;
+    job->step_and_worker[1] = t->team.worker;
     RF_TRY(rf_job_load(job, RF_TRAINING, examples));
     return rf_session_run(t->session, job->feeds, job->n_step_feeds, RF_STEP_OF(job), results);
 }
@@ -90,7 +93,7 @@ static rf_status loop_in_sync(rf_trainer *t)
         rf_span batch = rf_schedule_step(&t->schedule, step);
         rf_tensor results[RF_STEP_FETCHES], *everyone = &results[RF_FETCHED_NEWS];
         t->job.stop_vote = wants_to_stop(t);
-        RF_TRY(run_step(t, rf_span_share(batch, t->team.worker, t->team.workers), results));
+        RF_TRY(run_step(t, step, rf_span_share(batch, t->team.worker, t->team.workers), results));
         if (!isfinite(rf_tensor_at(everyone, RF_TOTAL_LOSS)))
             return end_on_bad_loss(t, &results[RF_FETCHED_TOTALS]);
         stop = rf_tensor_at(everyone, (int64_t)t->job.n_totals) > 0;
@@ -116,7 +119,7 @@ static rf_status use_ticket(rf_trainer *t, hand *own)
 {
     int64_t step = own->ticket;
     rf_tensor results[RF_STEP_FETCHES];
-    RF_TRY(run_step(t, rf_schedule_step(&t->schedule, step), results));
+    RF_TRY(run_step(t, step, rf_schedule_step(&t->schedule, step), results));
     RF_TRY(check_loss(t, step, &results[RF_FETCHED_TOTALS]));
     *own = (hand){ *(const int64_t *)results[RF_FETCHED_NEWS].data, own->steps + 1 };
     rf_progress_add(t, &results[RF_FETCHED_TOTALS]);

@@ -148,6 +148,16 @@ static rf_status check_share(const rf_setting *layers, const rf_setting *layer)
     const rf_setting *owner = rf_setting_get(layers, share->text);
     if (!is_above(owner, layer) || owner->row != layer->row)
         return rf_setting_refuse(share, "the name of an earlier layer of the same kind");
+
+    for (const rf_setting *entry = layer->first; entry; entry = entry->next) {
+        bool freezes = strcmp(entry->key, "trainable") == 0 && !entry->integer &&
+                       rf_setting_get(owner, "trainable")->integer;
+        bool penalizes =
+            strstr(entry->key, "_regularizer") && strcmp(entry->key, "activity_regularizer") != 0;
+        if (freezes || penalizes)
+            return RF_SETTING_ERROR(entry, "%s: the variables belong to \"%s\", so set it there",
+                                    rf_setting_path(entry).text, share->text);
+    }
     return RF_OK;
 }
 

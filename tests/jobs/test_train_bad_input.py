@@ -58,7 +58,7 @@ def test_a_misspelt_key(ranks):
         ("--mode ssp", "this version does not have ssp"),
         ("--transport verbs", "this version does not have verbs"),
         ("--restarts 2", "this version does not have --restarts"),
-        ("model.fc.layer=conv2d", "this version does not have conv2d"),
+        ("model.fc.layer=lstm", "must be activation, add, avg_pool"),
         ("--wrokers 2", "did you mean --workers"),
         ("--out", "--out needs a value"),
         ("--set seed", "KEY=VALUE"),

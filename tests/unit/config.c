@@ -147,7 +147,7 @@ static const struct {
     { JOB, "model.dense.input", "dense_1", "neither an earlier layer nor an input" },
     { JOB, "model.dense.input", "[x, flatten]", "dense takes one input, not 2" },
     { JOB, "model.dense.share", "flatten", "an earlier layer of the same kind" },
-    { JOB, "model.dense.kernel_regularizer", "l2", "this version does not have" },
+    { JOB, "model.dense.kernel_regularizer", "l3", "must be l1, l2 or l1_l2" },
     { JOB, "loss.target", "z", "needs the key \"input\"" },
     { JOB, "data.validation.x", "x.idx", "data.validation has no file for the input \"y\"" },
     { JOB, "data.validation", "1", "above 0 and below 1" },
