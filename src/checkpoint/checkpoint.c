@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "checkpoint/folders.h"
+#include "compile/plan_ops.h"
+#include "kernels/copy.h"
 
 /* ---- Opening ---- */
 
@@ -198,12 +200,24 @@ static rf_rows overlap(rf_strided_rows slice, rf_rows rows)
     return (rf_rows){ first, rows_before(slice, rows.first + rows.count) - first };
 }
 
-rf_status rf_checkpoint_verify_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
-                                    rf_rows rows)
+/* The slice that has exactly these rows, as it does when the layout has not changed; or NULL. */
+static const rf_stored_slice *same_slice(const rf_stored_tensor *tensor, rf_strided_rows rows)
 {
+    for (size_t i = 0; i < tensor->n_slices; i++)
+        if (memcmp(&tensor->slices[i].rows, &rows, sizeof rows) == 0)
+            return &tensor->slices[i];
+    return NULL;
+}
+
+rf_status rf_checkpoint_verify_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                    rf_strided_rows rows)
+{
+    const rf_stored_slice *same = same_slice(tensor, rows);
+    rf_rows span = { rows.first, rf_strided_rows_end(rows) - rows.first };
     for (size_t i = 0; i < tensor->n_slices; i++) {
         const rf_stored_slice *slice = &tensor->slices[i];
-        if (overlap(slice->rows, rows).count && !checkpoint->verified[slice->shard])
+        bool is_needed = (!same || slice == same) && overlap(slice->rows, span).count;
+        if (is_needed && !checkpoint->verified[slice->shard])
             RF_TRY(verify_shard(checkpoint, (size_t)slice->shard));
     }
     return RF_OK;
@@ -255,10 +269,44 @@ rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_ten
     if (!checkpoint->contents.shards)
         return rf_hdf5_read_rows(checkpoint->file, tensor->dataset, first, rows);
     RF_TRY(rf_checkpoint_verify_rows(checkpoint, tensor,
-                                     (rf_rows){ first, rf_shape_rows(rows->shape) }));
+                                     (rf_strided_rows){ first, rf_shape_rows(rows->shape), 1 }));
     for (size_t i = 0; i < tensor->n_slices; i++)
         RF_TRY(read_slice(checkpoint, tensor->dataset, &tensor->slices[i], first, rows));
     return RF_OK;
+}
+
+/* Reads all rows around those at `place`, a piece at a time, and keeps only those. */
+static rf_status read_and_pick(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                               rf_strided_rows place, const rf_tensor *rows)
+{
+    size_t bytes = rf_tensor_row_bytes(rows), distance = (size_t)place.stride * bytes;
+    int64_t step = RF_MAX(rf_hdf5_rows_per_piece(rows) / place.stride, 1);
+    rf_tensor piece = { rows->dtype, rows->shape, rf_alloc_buffer((size_t)step * distance) };
+    rf_status status = piece.data ? RF_OK : RF_ERR_MEMORY;
+    for (int64_t done = 0; status == RF_OK && done < place.count; done += step) {
+        int64_t count = RF_MIN(step, place.count - done);
+        piece.shape = rf_shape_with_rows(rows->shape, (count - 1) * place.stride + 1);
+        status =
+            rf_checkpoint_read_rows(checkpoint, tensor, place.first + done * place.stride, &piece);
+        if (status == RF_OK)
+            rf_copy_rows((char *)rows->data + (size_t)done * bytes, bytes, piece.data, distance,
+                         (size_t)count, bytes);
+    }
+    free(piece.data);
+    return status;
+}
+
+rf_status rf_checkpoint_read_strided(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                     rf_strided_rows place, const rf_tensor *rows)
+{
+    if (place.stride == 1)
+        return rf_checkpoint_read_rows(checkpoint, tensor, place.first, rows);
+    const rf_stored_slice *same = same_slice(tensor, place);
+    if (!same)
+        return read_and_pick(checkpoint, tensor, place, rows);
+    RF_TRY(rf_checkpoint_verify_rows(checkpoint, tensor, place));
+    const rf_stored_slice by_itself = { same->shard, { 0, place.count, 1 } };
+    return read_slice(checkpoint, tensor->dataset, &by_itself, 0, rows);
 }
 
 rf_status rf_checkpoint_read(rf_checkpoint *checkpoint, const char *name, void *data, size_t size)

@@ -26,12 +26,16 @@ rf_status rf_checkpoint_load(const char *path, rf_checkpoint **out);
 rf_status rf_checkpoint_find(const rf_checkpoint *checkpoint, const char *name,
                              const rf_stored_tensor **out);
 
-/* Checks those shards that hold any of `rows`, unless that was done before. */
+/* Checks the shards that reading `rows` would need, unless that was done before. */
 rf_status rf_checkpoint_verify_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
-                                    rf_rows rows);
+                                    rf_strided_rows rows);
 
 /* Fills `rows` from the tensor's row `first` on, converting to their dtype. Verifies them first. */
 rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                                   int64_t first, const rf_tensor *rows);
+
+/* The same for the tensor's rows at `place`, with a few MiB of memory besides `rows`. */
+rf_status rf_checkpoint_read_strided(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                     rf_strided_rows place, const rf_tensor *rows);
 
 #endif

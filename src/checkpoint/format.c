@@ -76,10 +76,9 @@ rf_status rf_contents_write_index(const char *folder, const rf_contents *content
     return rf_seal_append(path.text);
 }
 
-rf_status rf_stored_slice_write(rf_hdf5 *file, const char *dataset, int64_t first,
+rf_status rf_stored_slice_write(rf_hdf5 *file, const char *dataset, rf_strided_rows place,
                                 const rf_tensor *rows)
 {
-    rf_strided_rows place = { first, rf_shape_rows(rows->shape), 1 };
     RF_TRY(rf_hdf5_write(file, dataset, rows));
     return rf_hdf5_write_attribute(file, dataset, ROWS_KEY,
                                    &(rf_tensor){ RF_INT64, RF_SHAPE(COLUMNS(place)), &place });

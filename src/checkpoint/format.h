@@ -65,8 +65,8 @@ rf_status rf_contents_write_head(rf_hdf5 *file, const rf_contents *contents,
 rf_status rf_contents_write_index(const char *folder, const rf_contents *contents,
                                   const rf_tensor *graph);
 
-/* Writes the rows of a tensor from `first` on into a shard file. */
-rf_status rf_stored_slice_write(rf_hdf5 *file, const char *dataset, int64_t first,
+/* Writes some rows of a tensor, which has them at `place`, into a shard file. */
+rf_status rf_stored_slice_write(rf_hdf5 *file, const char *dataset, rf_strided_rows place,
                                 const rf_tensor *rows);
 
 #endif

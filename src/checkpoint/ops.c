@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
+#include "compile/plan_ops.h"
 
 /* The inputs are the shards, then the path. */
 typedef struct {
     const char *datasets; /* one per shard, each followed by a space */
-    rf_int_list first_rows;
+    rf_int_list first_rows, strides;
     int64_t number;
     bool require_finite;
 } shard_attrs;
@@ -16,6 +17,7 @@ typedef struct {
 static const rf_attr_def shard_attr_defs[] = {
     RF_REQUIRED(shard_attrs, datasets, STRING),
     RF_REQUIRED(shard_attrs, first_rows, INTS),
+    RF_REQUIRED(shard_attrs, strides, INTS),
     RF_DEFAULT(shard_attrs, number, INT, 0),
     RF_DEFAULT(shard_attrs, require_finite, BOOL, false),
     { 0 },
@@ -27,9 +29,11 @@ static rf_status infer(const rf_infer_args *args)
     size_t n_shards = args->n_in - 1, n_datasets = 0;
     for (const char *c = attrs->datasets; *c; c++)
         n_datasets += *c == ' ';
-    if (n_datasets != n_shards || attrs->first_rows.count != n_shards)
-        return rf_error(RF_ERR_ARGUMENT, "%zu shards have %zu datasets and %zu first rows",
-                        n_shards, n_datasets, attrs->first_rows.count);
+    if (n_datasets != n_shards || attrs->first_rows.count != n_shards ||
+        attrs->strides.count != n_shards)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "%zu shards have %zu datasets, %zu first rows and %zu strides", n_shards,
+                        n_datasets, attrs->first_rows.count, attrs->strides.count);
     if (!rf_shape_equal(args->in[n_shards].shape, RF_PATH_SHAPE))
         return rf_error(RF_ERR_SHAPE, "the path has shape %s, expected %s",
                         rf_shape_text(args->in[n_shards].shape).text,
@@ -47,7 +51,7 @@ static rf_status path_of(const rf_kernel_args *args, rf_path *out)
 
 typedef struct {
     const char *dataset, *name;
-    int64_t first_row;
+    rf_strided_rows place;
     const rf_tensor *rows;
 } shard;
 
@@ -59,8 +63,10 @@ static rf_status for_each_shard(const rf_kernel_args *args, void *context,
     rf_status status = datasets ? RF_OK : RF_ERR_MEMORY;
     for (size_t i = 0; status == RF_OK && i < attrs->first_rows.count; i++) {
         const char *dataset = strsep(&rest, " "), *slash = strchr(dataset, '/');
-        status = visit(context, &(shard){ dataset, slash ? slash + 1 : dataset,
-                                          attrs->first_rows.at[i], &args->in[i] });
+        rf_strided_rows place = { attrs->first_rows.at[i], rf_shape_rows(args->in[i].shape),
+                                  attrs->strides.at[i] };
+        status =
+            visit(context, &(shard){ dataset, slash ? slash + 1 : dataset, place, &args->in[i] });
     }
     free(datasets);
     return status;
@@ -76,12 +82,12 @@ static rf_status check_finite(void *unused, const shard *s)
         return RF_OK;
     int64_t row_length = rf_shape_count(rf_shape_with_rows(s->rows->shape, 1));
     return rf_error(RF_ERR_NUMERIC, "variable \"%s\" holds a NaN or an infinity, in row %" PRId64,
-                    s->name, s->first_row + index / row_length);
+                    s->name, s->place.first + index / row_length * s->place.stride);
 }
 
 static rf_status write_shard(void *file, const shard *s)
 {
-    return rf_stored_slice_write(file, s->dataset, s->first_row, s->rows);
+    return rf_stored_slice_write(file, s->dataset, s->place, s->rows);
 }
 
 static rf_status save(const rf_kernel_args *args)
@@ -121,18 +127,18 @@ static rf_status verify_shard(void *checkpoint, const shard *s)
 {
     const rf_stored_tensor *tensor;
     RF_TRY(rf_checkpoint_find(checkpoint, s->name, &tensor));
-    rf_rows rows = { s->first_row, rf_shape_rows(s->rows->shape) };
-    if (rows.first < 0 || rows.first > rf_shape_rows(tensor->whole.shape) - rows.count)
+    if (s->place.first < 0 || s->place.stride < 1 ||
+        rf_strided_rows_end(s->place) > rf_shape_rows(tensor->whole.shape))
         return rf_error(RF_ERR_SHAPE, "variable \"%s\" is stored as %s, with too few rows", s->name,
                         rf_shape_text(tensor->whole.shape).text);
-    return rf_checkpoint_verify_rows(checkpoint, tensor, rows);
+    return rf_checkpoint_verify_rows(checkpoint, tensor, s->place);
 }
 
 static rf_status read_shard(void *checkpoint, const shard *s)
 {
     const rf_stored_tensor *tensor;
     RF_TRY(rf_checkpoint_find(checkpoint, s->name, &tensor));
-    return rf_checkpoint_read_rows(checkpoint, tensor, s->first_row, s->rows);
+    return rf_checkpoint_read_strided(checkpoint, tensor, s->place, s->rows);
 }
 
 static rf_status restore(const rf_kernel_args *args)
@@ -179,6 +185,7 @@ static rf_value add_node(rf_graph *g, const rf_op_def *def, const rf_shard_list 
         node = rf_graph_add(g, def, NULL, in, list->count + 1,
                             RF_ATTRS(RF_ATTR_STRING("datasets", datasets),
                                      RF_ATTR_INTS("first_rows", list->first_rows, list->count),
+                                     RF_ATTR_INTS("strides", list->strides, list->count),
                                      RF_ATTR_INT("number", (int64_t)number),
                                      RF_ATTR_BOOL("require_finite", require_finite)));
     } else {

@@ -12,7 +12,7 @@
 typedef struct rf_shard_list {
     const rf_value *shards;
     const char *const *datasets; /* as in rf_stored_tensor */
-    const int64_t *first_rows;
+    const int64_t *first_rows, *strides;
     size_t count;
 } rf_shard_list;
 

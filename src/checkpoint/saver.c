@@ -168,6 +168,7 @@ rf_status rf_saver_create(rf_session *session, const rf_saver_options *options, 
         return RF_ERR_ARGUMENT;
     rf_saver_options chosen;
     RF_TRY(rf_options_read(options, &chosen, sizeof chosen));
+    chosen.background &= rf_session_allows_threads(session);
     rf_saver *saver = rf_alloc(1, sizeof *saver);
     if (!saver)
         return RF_ERR_MEMORY;

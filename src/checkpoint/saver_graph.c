@@ -73,17 +73,18 @@ static rf_status add_task(builder *b, const piece *pieces, size_t count)
     rf_value *sources = rf_pool_alloc(&out->pool, count, sizeof *sources);
     const char **datasets = rf_pool_alloc(&out->pool, count, sizeof *datasets);
     int64_t *first_rows = rf_pool_alloc(&out->pool, count, sizeof *first_rows);
-    if (!shards || !sources || !datasets || !first_rows)
+    int64_t *strides = rf_pool_alloc(&out->pool, count, sizeof *strides);
+    if (!shards || !sources || !datasets || !first_rows || !strides)
         return RF_ERR_MEMORY;
 
     size_t number = out->n_shards++;
     for (size_t i = 0; i < count; i++) {
         const piece *p = &pieces[i];
-        rf_rows rows = p->place.rows;
-        b->slices[p->variable][p->slice] =
-            (rf_stored_slice){ (int64_t)number, { rows.first, rows.count, 1 } };
+        rf_strided_rows rows = p->place.rows;
+        b->slices[p->variable][p->slice] = (rf_stored_slice){ (int64_t)number, rows };
         datasets[i] = out->tensors[p->variable].dataset;
         first_rows[i] = rows.first;
+        strides[i] = rows.stride;
         RF_TRY(add_shard(b, p, &shards[i], &sources[i]));
     }
 
@@ -91,10 +92,10 @@ static rf_status add_task(builder *b, const piece *pieces, size_t count)
     rf_value restore = RF_NONE;
     RF_WITH (rf_scope_device(g, rf_device_text(&pieces->place.device).text)) {
         out->saves[number] =
-            rf_save_shards(g, &(rf_shard_list){ sources, datasets, first_rows, count }, out->path,
-                           number, b->options->require_finite);
-        restore = rf_restore_shards(g, &(rf_shard_list){ shards, datasets, first_rows, count },
-                                    out->path);
+            rf_save_shards(g, &(rf_shard_list){ sources, datasets, first_rows, strides, count },
+                           out->path, number, b->options->require_finite);
+        restore = rf_restore_shards(
+            g, &(rf_shard_list){ shards, datasets, first_rows, strides, count }, out->path);
     }
     return RF_PUSH(b->restores, restore) ? RF_OK : RF_ERR_MEMORY;
 }

@@ -1,10 +1,12 @@
 /* Nodes run in the order they were built, except that work beside a variable moves up to where its
- * inputs are ready. So a gradient is sent and applied while the backward pass goes on.
+ * inputs are ready. So a gradient is sent and applied while the backward pass goes on,
+ * and all lookups ask for their rows before any waits for them.
  *
  * The order is taken over the whole graph, not over what one run needs. Workers that fetch
  * different things, or feed different shapes, then still reach their joint nodes in the same order.
  */
 #include "compile/passes.h"
+#include "ops/gather.h"
 
 typedef struct {
     int32_t turn; /* 1 + the id of the last node that it waits for, or of itself */
@@ -19,7 +21,7 @@ typedef struct {
 static bool runs_early(const rf_node *node)
 {
     if (rf_node_is(node, RF_OP_VARIABLE | RF_OP_CONSTANT | RF_OP_FED) ||
-        rf_op_def_writes(node->def))
+        rf_op_def_writes(node->def) || rf_node_is_lookup(node))
         return true;
     return node->colocate && rf_node_is(node->colocate, RF_OP_VARIABLE);
 }

@@ -239,11 +239,15 @@ static rf_status add_transfer(partitioner *p, transfer *t)
     RF_TRY(add(p, t->from, spec, &send));
 
     rf_tensor like = has_data ? *rf_edge_tensor(t->source) : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
+    const rf_attr *bound = RF_ATTRS(
+        RF_ATTR_SHAPE("shape", rf_shape_with_rows(like.shape, RF_UNKNOWN)),
+        RF_ATTR_INT("most_rows", rf_shape_rows(like.shape)), RF_ATTR_BOOL(RF_BOUNDED_ATTR, true));
     spec = (rf_node_spec){
         .def = &rf_op_recv,
         .name = rf_pool_format(&p->pool, "%s@recv", name),
         .attrs = RF_ATTRS(RF_ATTR_INT("peer", t->from), RF_ATTR_INT("tag", tag),
                           RF_ATTR_TYPE("dtype", like.dtype), RF_ATTR_SHAPE("shape", like.shape)),
+        .overrides = has_data && rf_edge_varies(t->source) ? bound : NULL,
     };
     return add(p, t->to, spec, &t->received.node);
 }

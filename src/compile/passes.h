@@ -8,7 +8,7 @@
 /* Marks that passes leave on nodes. */
 #define RF_TARGET_ATTR "_rf_target"   /* the run asks for it, so it stays even if nothing uses it */
 #define RF_CUTS_ATTR "_rf_cuts"       /* of a variable: its rf_cut array */
-#define RF_FOLLOWS_ATTR "_rf_follows" /* colocated with a variable, so it may be cut with it */
+#define RF_FOLLOWS_ATTR "_rf_follows" /* names the variable it is colocated and may be cut with */
 
 /* Copies one graph into another, node by node, with a pass's changes. */
 typedef struct rf_rewrite {

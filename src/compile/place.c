@@ -4,6 +4,14 @@
 
 #define MIN_SHARD_BYTES 4096 /* below this, a message costs more than the balance gains */
 
+/* An update that arrives from another task is applied in pieces of this size, so that applying
+ * overlaps receiving, and each piece is still in the cache. */
+#define PIECE_BYTES ((size_t)512 << 10)
+
+/* A table has pieces wherever it is, so that initialising it takes little memory beside it. But it
+ * has few, since each adds nodes to a plan. */
+#define MOST_TABLE_PIECES 64
+
 /* The node whose device counts. */
 static const rf_node *leader_of(const rf_node *node)
 {
@@ -60,14 +68,31 @@ static int by_bytes(const void *left, const void *right)
     return a->bytes != b->bytes ? (a->bytes > b->bytes) - (a->bytes < b->bytes) : a->task - b->task;
 }
 
+/* How many servers it is worth cutting the variable for. */
+static size_t most_cuts(const rf_tensor *variable, size_t n_servers)
+{
+    size_t most =
+        RF_MIN(rf_tensor_bytes(variable) / MIN_SHARD_BYTES, (size_t)rf_shape_rows(variable->shape));
+    return RF_MAX(RF_MIN(most, n_servers), 1);
+}
+
+/* Deals out a table's rows in turn, since its lowest ids tend to be the hottest. */
+static size_t deal(const rf_tensor *table, const load *servers, size_t n_servers, rf_cut *cuts)
+{
+    int64_t rows = rf_shape_rows(table->shape), count = (int64_t)most_cuts(table, n_servers);
+    for (int64_t i = 0; i < count; i++)
+        cuts[i] = (rf_cut){ .task = servers[i].task,
+                            .rows = { i, (rows - i + count - 1) / count, count } };
+    return (size_t)count;
+}
+
 /* Pours the rows into the emptiest servers, so that they end up level. Returns the number of cuts.
  */
-static size_t spread(const rf_tensor *variable, load *servers, size_t n_servers, rf_cut *cuts)
+static size_t spread(const rf_tensor *variable, const load *servers, size_t n_servers, rf_cut *cuts)
 {
     int64_t rows = rf_shape_rows(variable->shape);
     size_t bytes = rf_tensor_bytes(variable), row_bytes = rf_tensor_row_bytes(variable);
-    size_t most = RF_MIN(n_servers, RF_MIN(bytes / MIN_SHARD_BYTES, (size_t)rows));
-    qsort(servers, n_servers, sizeof *servers, by_bytes);
+    size_t most = most_cuts(variable, n_servers);
 
     size_t used = 1, total = bytes + servers[0].bytes;
     while (used < most && servers[used].bytes < total / used)
@@ -79,8 +104,24 @@ static size_t spread(const rf_tensor *variable, load *servers, size_t n_servers,
         poured += total / used - servers[i].bytes;
         int64_t end = i + 1 == used ? rows : (int64_t)((poured + row_bytes / 2) / row_bytes);
         if (end > first || used == 1)
-            cuts[count++] = (rf_cut){ servers[i].task, { first, end - first } };
+            cuts[count++] = (rf_cut){ .task = servers[i].task, .rows = { first, end - first, 1 } };
         first = end;
+    }
+    return count;
+}
+
+static size_t set_pieces(const rf_target *target, const rf_node *variable, rf_cut *cuts,
+                         size_t count)
+{
+    for (rf_cut *cut = cuts; cut < cuts + count; cut++) {
+        size_t rows = (size_t)RF_MAX(cut->rows.count, 1);
+        size_t pieces =
+            (rows * rf_tensor_row_bytes(&variable->out[0]) + PIECE_BYTES - 1) / PIECE_BYTES;
+        if (rf_node_is_table(variable))
+            pieces = RF_MIN(pieces, MOST_TABLE_PIECES);
+        else if (cut->task == target->client)
+            pieces = 1;
+        cut->piece_rows = (int64_t)((rows - 1) / RF_MAX(pieces, 1) + 1);
     }
     return count;
 }
@@ -91,7 +132,7 @@ static size_t cut_variable(const rf_layout *layout, const rf_node *node, const s
 {
     const rf_target *target = layout->target;
     const rf_node *leader = leader_of(node);
-    rf_rows all = { 0, rf_shape_rows(node->out[0].shape) };
+    rf_strided_rows all = { 0, rf_shape_rows(node->out[0].shape), 1 };
     rf_cuts led = layout->cuts[leader->id];
     if (led.count && rf_shape_rows(leader->out[0].shape) == all.count) {
         memcpy(cuts, led.at, led.count * sizeof *cuts);
@@ -102,13 +143,16 @@ static size_t cut_variable(const rf_layout *layout, const rf_node *node, const s
     if (resolve(target, &leader->device, &task) != RF_OK && !target->soft_placement)
         return 0;
     if (leader != node || node->device.task >= 0 || task < target->roles.workers) {
-        cuts[0] = (rf_cut){ led.count ? led.at[0].task : task, all };
-        return 1;
+        cuts[0] = (rf_cut){ .task = led.count ? led.at[0].task : task, .rows = all };
+        return set_pieces(target, node, cuts, 1);
     }
     int n_servers = rf_roles_ps_tasks(target->roles);
     for (int i = 0; i < n_servers; i++)
         servers[i] = (load){ loads[task + i], task + i };
-    return spread(&node->out[0], servers, (size_t)n_servers, cuts);
+    qsort(servers, (size_t)n_servers, sizeof *servers, by_bytes);
+    size_t count =
+        (rf_node_is_table(node) ? deal : spread)(&node->out[0], servers, (size_t)n_servers, cuts);
+    return set_pieces(target, node, cuts, count);
 }
 
 rf_status rf_layout_create(const rf_graph *g, const rf_target *target, rf_pool *pool,
@@ -183,6 +227,10 @@ rf_status rf_place_is_joint(const rf_layout *layout, const rf_node *node, int ta
     int workers = layout->target->roles.workers;
     bool once = rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
     *joint = once && (task >= workers || workers == 1);
+    if (once && !*joint && rf_op_def_takes_ids(node->def))
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "table \"%s\" is updated synchronously, so it must be on /job:ps",
+                        node->in[0].node->name);
     if (once && !*joint && leader_of(node)->device.task >= 0)
         return rf_error(RF_ERR_UNSUPPORTED,
                         "variable \"%s\" is updated synchronously, so it must be on /job:ps, or "

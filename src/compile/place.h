@@ -7,11 +7,12 @@
 /* A shard. All members are int64_t, so that an array of these can be an attribute. */
 typedef struct rf_cut {
     int64_t task;
-    rf_rows rows;
+    rf_strided_rows rows; /* a run, or for a table every n-th row */
+    int64_t piece_rows;   /* how many an element-wise update takes at a time */
 } rf_cut;
 
 typedef struct rf_cuts {
-    const rf_cut *at; /* in row order */
+    const rf_cut *at; /* by first row */
     size_t count;
 } rf_cuts;
 

@@ -5,7 +5,7 @@
  *   prune      keeps what the fetches need, with the feeds' shapes
  *   fold       replaces what is known by constants, and drops what that leaves unused
  *   fuse       joins a product with its bias and activation
- *   shard      splits variables and their updates into shards and chunks
+ *   shard      splits variables and their updates into shards and chunks, and routes lookups
  *   partition  makes a graph per task, with Send and Recv on the edges between them
  *
  * Each rank then turns its graph into a program: see program.h.

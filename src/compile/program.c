@@ -64,6 +64,7 @@ static rf_status new_buffer(rf_program *program, rf_edge edge)
     if (!buffer)
         return RF_ERR_MEMORY;
     *buffer = (rf_buffer){ .bytes = rf_tensor_bytes(rf_edge_tensor(edge)), .first = SIZE_MAX };
+    buffer->bytes += rf_edge_varies(edge); /* for the spare byte that it travels with */
     program->locations[edge.node->id][edge.index].buffer = buffer;
     if (rf_node_is(edge.node, RF_OP_CONSTANT | RF_OP_VARIABLE)) {
         buffer->owner = edge.node;

@@ -145,7 +145,8 @@ static rf_status check_shapes_are_known(const rf_node *node)
 {
     bool known = true;
     for (size_t i = 0; i < node->n_in; i++)
-        if (rf_node_input_flags(node, i) & RF_INPUT_CONST && !rf_edge_tensor(node->in[i])->data)
+        if (rf_node_input_flags(node, i) & RF_INPUT_CONST && !rf_edge_tensor(node->in[i])->data &&
+            !node->def->most_rows)
             known = false;
     for (size_t i = 0; i < node->n_out; i++)
         known &= rf_shape_is_known(node->out[i].shape);
@@ -169,18 +170,20 @@ static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, cons
     RF_TRY(rf_place_is_joint(layout, old, task, &once));
     spec.device = rf_task_device(rw->target->roles, task);
 
-    rf_attr marks[5] = { { 0 } }, *next = marks;
+    rf_attr marks[6] = { { 0 } }, *next = marks;
     if (rf_node_has(old, RF_ONCE_ATTR))
         *next++ = (rf_attr)RF_ATTR_BOOL(RF_ONCE_ATTR, once);
     if (is_target)
         *next++ = (rf_attr)RF_ATTR_BOOL(RF_TARGET_ATTR, true);
+    if (old->def->most_rows)
+        *next++ = (rf_attr)RF_ATTR_BOOL(RF_BOUNDED_ATTR, true);
     rf_cuts cuts = layout->cuts[old->id];
     if (cuts.count && old->def != &rf_op_shard)
         *next++ = (rf_attr)RF_ATTR_INTS(RF_CUTS_ATTR, (const int64_t *)cuts.at,
                                         cuts.count * (sizeof(rf_cut) / sizeof(int64_t)));
     if (old->colocate && layout->cuts[old->colocate->id].count &&
         layout->cuts[old->colocate->id].at[0].task == task)
-        *next++ = (rf_attr)RF_ATTR_BOOL(RF_FOLLOWS_ATTR, true);
+        *next++ = (rf_attr)RF_ATTR_STRING(RF_FOLLOWS_ATTR, old->colocate->name);
     spec.overrides = marks;
 
     rf_plan *plan = context->plan;

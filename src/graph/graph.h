@@ -14,6 +14,12 @@
 #define RF_ONCE_ATTR "_rf_once"
 /* For a VIEW or a GENERATOR: the element of the input, or of the whole result, where it starts. */
 #define RF_FIRST_ELEMENT_ATTR "_rf_first_element"
+/* For a GENERATOR: it makes only every n-th row of the whole result. */
+#define RF_ROW_STRIDE_ATTR "_rf_row_stride"
+/* In a plan: the lengths that the node's shape rule leaves unknown get their op's `most_rows`. */
+#define RF_BOUNDED_ATTR "_rf_bounded"
+/* Marks a variable that is an embedding table. */
+#define RF_TABLE_ATTR "_rf_table"
 
 #define RF_WHOLE_NODE (-1) /* the `output` of a value that stands for its node */
 
@@ -52,6 +58,9 @@ struct rf_node {
     rf_tensor *out;     /* `data` is the value, where it follows from small constants */
     size_t n_out;
     const char **out_names;
+    /* By output: its first dimension is only a bound. NULL but in plans, for nodes that take or
+     * make such tensors. */
+    bool *varies;
 
     rf_tensor *test_values; /* one per output, or NULL */
     rf_node *initializer;   /* of a variable */
@@ -100,6 +109,28 @@ static inline unsigned rf_node_input_flags(const rf_node *node, size_t index)
 {
     return rf_op_def_input(node->def, node->n_in, index)->flags;
 }
+
+static inline bool rf_node_is_table(const rf_node *node)
+{
+    return rf_attrs_int(node->attrs, RF_TABLE_ATTR, 0) != 0;
+}
+
+/* ---- Lengths that depend on data: see length.c ---- */
+
+static inline bool rf_edge_varies(rf_edge edge)
+{
+    return edge.node->varies && edge.node->varies[edge.index];
+}
+
+/* The first such input, or NULL. */
+const rf_edge *rf_node_varying_input(const rf_node *node);
+
+/* Sets `varies` and the bounds of a new node, whose outputs were inferred from `in`. */
+rf_status rf_node_bound_outputs(rf_graph *g, rf_node *node, const rf_tensor *in);
+
+/* Sets the lengths of `out` for a run on `in`. `spare` is as long as `out`. Allocates nothing. */
+rf_status rf_node_fit_outputs(const rf_node *node, const rf_tensor *in, rf_tensor *spare,
+                              rf_tensor *out);
 
 /* ---- Lifetime. rf_graph_destroy() gives up the creator's reference. ---- */
 

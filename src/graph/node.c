@@ -8,6 +8,8 @@
 
 rf_status rf_node_error(rf_status status, const rf_node *node)
 {
+    if (strcmp(node->name, node->def->name) == 0)
+        return rf_error_wrap(status, "node \"%s\"", node->name);
     return rf_error_wrap(status, "node \"%s\" (%s)", node->name, node->def->name);
 }
 
@@ -102,7 +104,8 @@ static bool is_small(const rf_tensor *tensor)
 
 static bool can_evaluate_now(const rf_node *node, const rf_tensor *in)
 {
-    if (!node->n_in || rf_op_def_has_effect(node->def) || rf_node_is(node, RF_OP_RANDOM))
+    if (!node->n_in || rf_op_def_has_effect(node->def) || rf_node_is(node, RF_OP_RANDOM) ||
+        node->varies || rf_attrs_find(node->attrs, RF_ROW_STRIDE_ATTR))
         return false;
     for (size_t i = 0; i < node->n_in; i++) {
         bool known = rf_node_is(node, RF_OP_SHAPE_ONLY) ? rf_shape_is_known(in[i].shape)
@@ -142,6 +145,7 @@ static rf_status infer_outputs(rf_graph *g, rf_node *node, const rf_tensor *in)
         return RF_OK;
 
     forget_values(node);
+    RF_TRY(rf_node_bound_outputs(g, node, in));
     /* A kernel that fails here fails again, in the user's sight, if a run ever needs it. */
     if (can_evaluate_now(node, in) && rf_node_evaluate(g, node, in, node->out) != RF_OK)
         forget_values(node);

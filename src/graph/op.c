@@ -68,6 +68,11 @@ bool rf_op_def_writes(const rf_op_def *def)
     return count_inputs(def, RF_INPUT_REF) > 0;
 }
 
+bool rf_op_def_takes_ids(const rf_op_def *def)
+{
+    return count_inputs(def, RF_INPUT_IDS) > 0;
+}
+
 bool rf_op_def_has_effect(const rf_op_def *def)
 {
     return def->flags & (RF_OP_STATEFUL | RF_OP_JOINT | RF_OP_BLOCKING) || rf_op_def_writes(def);

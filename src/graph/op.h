@@ -55,6 +55,8 @@ enum rf_op_flags {
      * must suit all shorter ones. Implied by an IDS input, and by ELEMENTWISE or SHAPE_ONLY in an
      * op without effects. */
     RF_OP_ANY_LENGTH = 1 << 12,
+    /* Has one input, and the results for any groups of its rows add up to exactly that for all. */
+    RF_OP_ADDITIVE = 1 << 13,
 };
 
 typedef struct rf_op_def rf_op_def;
@@ -72,19 +74,21 @@ typedef struct rf_infer_args {
 } rf_infer_args;
 
 /* Outputs never overlap inputs. Data is aligned for its dtype only, and may have no elements. */
-typedef struct rf_kernel_args {
+typedef struct rf_kernel_args rf_kernel_args;
+struct rf_kernel_args {
     const rf_op_def *def;
     const void *attrs;
     const rf_tensor *in;
     size_t n_in;
-    const rf_tensor *out;
+    rf_tensor *out; /* the kernel sets those lengths that the shape rule leaves unknown */
     size_t n_out;
     void *scratch;
     int threads;
-    int64_t first_element;           /* GENERATOR: where `out` starts within the whole result */
-    const rf_tensor *const *workers; /* JOINT: each worker's `in`, in worker order */
+    int64_t first_element;              /* GENERATOR: where `out` starts within the whole result */
+    const rf_tensor *const *workers;    /* JOINT: each worker's `in`, in worker order */
+    const rf_kernel_args *const *calls; /* JOINT with IDS: each worker's own, to fill its `out` */
     size_t n_workers;
-} rf_kernel_args;
+};
 
 /* dy[j] has the shape of out[j], and is RF_NONE where nothing flows back, though never all. Set
  * dx[i] where wanted[i]; it starts as RF_NONE, which means no gradient. */
@@ -113,6 +117,8 @@ struct rf_op_def {
     const void *context; /* for functions that serve a family of ops */
 
     rf_status (*infer)(const rf_infer_args *args);
+    /* Optional: bounds the lengths that the shape rule leaves unknown, given the inputs' bounds. */
+    int64_t (*most_rows)(const void *attrs, const rf_tensor *in);
     size_t (*scratch_bytes)(const rf_kernel_args *args);     /* optional; sees shapes and threads */
     rf_status (*compute)(const rf_kernel_args *args);        /* allocates nothing */
     void (*gradient)(rf_graph *g, const rf_grad_args *args); /* NULL: asking for it is an error */
@@ -135,6 +141,7 @@ rf_status rf_op_def_check_arity(const rf_op_def *def, size_t n_in, size_t *list_
 const rf_input_def *rf_op_def_input(const rf_op_def *def, size_t n_in, size_t index);
 
 bool rf_op_def_writes(const rf_op_def *def); /* has a REF input */
+bool rf_op_def_takes_ids(const rf_op_def *def);
 bool rf_op_def_has_effect(const rf_op_def *def);
 
 /* The shape rule of an op whose outputs are all like input 0. */

@@ -1,5 +1,7 @@
 /* GatherV2 picks slices by index, and UnsortedSegmentSum adds slices up by index, so each is the
  * other's gradient. Both refuse an index out of range, even a negative one. */
+#include "ops/gather.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,7 +10,21 @@
 #include "ops/shape.h"
 #include "ops/transpose.h"
 
-/* ---- UnsortedSegmentSum ---- */
+#define PREFETCH_AHEAD 8 /* rows; those of a large table are seldom in the cache */
+
+int64_t rf_count_input_0(const void *attrs, const rf_tensor *in)
+{
+    (void)attrs;
+    return rf_shape_count(in[0].shape);
+}
+
+int64_t rf_count_input_1(const void *attrs, const rf_tensor *in)
+{
+    return rf_count_input_0(attrs, in + 1);
+}
+
+/* ---- UnsortedSegmentSum. If the run computes num_segments, that may be at most one per id. ----
+ */
 
 static rf_status infer_segment_sum(const rf_infer_args *args)
 {
@@ -48,18 +64,20 @@ static void segment_sum_gradient(rf_graph *g, const rf_grad_args *args)
     args->dx[0] = rf_gather(g, args->dy[0], args->in[1], 0);
 }
 
-static const rf_op_def op_segment_sum = {
+const rf_op_def rf_op_segment_sum = {
     .name = "UnsortedSegmentSum",
     .symbol = "unsorted_segment_sum",
     .inputs = { { "data", "T", RF_NUMBERS, 0 },
                 { "segment_ids", "Tindices", RF_INDICES, 0 },
                 { "num_segments", "Tnumsegments", RF_INDICES, RF_INPUT_CONST | RF_INPUT_SCALAR } },
     .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
     .infer = infer_segment_sum,
+    .most_rows = rf_count_input_1,
     .compute = compute_segment_sum,
     .gradient = segment_sum_gradient,
 };
-RF_REGISTER_OP(op_segment_sum)
+RF_REGISTER_OP(rf_op_segment_sum)
 
 /* ---- GatherV2 ---- */
 
@@ -101,36 +119,40 @@ static rf_status compute_gather(const rf_kernel_args *args)
     size_t bytes = rf_strided_of(&args->in[0]).strides[axis];
     const char *table = args->in[0].data;
     char *out = args->out[0].data;
-    for (size_t t = 0; t < tables; t++, table += (size_t)shape.dims[axis] * bytes)
-        for (size_t i = 0; i < count; i++, out += bytes)
+    for (size_t t = 0; t < tables; t++, table += (size_t)shape.dims[axis] * bytes) {
+        for (size_t i = 0; i < count; i++, out += bytes) {
+            if (i + PREFETCH_AHEAD < count)
+                __builtin_prefetch(table +
+                                   (size_t)rf_tensor_int(indices, i + PREFETCH_AHEAD) * bytes);
             memcpy(out, table + (size_t)rf_tensor_int(indices, i) * bytes, bytes);
+        }
+    }
     return RF_OK;
 }
 
-static bool is_constant_zero(rf_graph *g, rf_value scalar)
+static bool is_constant_zero(const rf_tensor *scalar)
 {
-    const rf_tensor *tensor = rf_graph_tensor(g, scalar);
-    return tensor && tensor->data && rf_tensor_int(tensor, 0) == 0;
+    return scalar && scalar->data && rf_tensor_int(scalar, 0) == 0;
 }
 
 static void gather_gradient(rf_graph *g, const rf_grad_args *args)
 {
     rf_value params = args->in[0], indices = args->in[1], axis = args->in[2], dy = args->dy[0];
-    bool along_first = is_constant_zero(g, axis);
+    bool along_first = is_constant_zero(rf_graph_tensor(g, axis));
     if (!along_first) { /* segments are leading axes, so the indices' axes go there and back */
         axis = rf_cast(g, axis, RF_INT64);
         axis = rf_floor_mod(g, axis, rf_rank_of(g, params));
         dy = rf_axes_to_front(g, dy, axis, rf_add(g, axis, rf_rank_of(g, indices)));
     }
     rf_value length = rf_gather(g, rf_shape_of(g, params), axis, 0);
-    args->dx[0] = rf_graph_add(g, &op_segment_sum, NULL, RF_LIST(dy, indices, length), NULL);
+    args->dx[0] = rf_graph_add(g, &rf_op_segment_sum, NULL, RF_LIST(dy, indices, length), NULL);
     if (!along_first) {
         rf_value one = rf_scalar(g, RF_INT64, 1);
         args->dx[0] = rf_axes_to_front(g, args->dx[0], one, rf_add(g, axis, one));
     }
 }
 
-static const rf_op_def op_gather = {
+const rf_op_def rf_op_gather = {
     .name = "GatherV2",
     .symbol = "gather",
     .inputs = { { "params", "Tparams", RF_ANY_DTYPE, 0 },
@@ -139,14 +161,21 @@ static const rf_op_def op_gather = {
     .n_outputs = 1,
     .attrs = gather_attr_defs,
     .attrs_size = sizeof(gather_attrs),
+    .flags = RF_OP_ANY_LENGTH,
     .infer = infer_gather,
     .compute = compute_gather,
     .gradient = gather_gradient,
 };
-RF_REGISTER_OP(op_gather)
+RF_REGISTER_OP(rf_op_gather)
+
+bool rf_node_is_lookup(const rf_node *node)
+{
+    return node->def == &rf_op_gather && rf_node_is(node->in[0].node, RF_OP_VARIABLE) &&
+           is_constant_zero(rf_edge_tensor(node->in[2]));
+}
 
 rf_value rf_gather(rf_graph *g, rf_value x, rf_value indices, int axis)
 {
     rf_value along = rf_scalar(g, RF_INT32, axis);
-    return rf_graph_add(g, &op_gather, NULL, RF_LIST(x, indices, along), NULL);
+    return rf_graph_add(g, &rf_op_gather, NULL, RF_LIST(x, indices, along), NULL);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/basic.h"
+#include "ops/sparse.h"
 #include "ops/variable.h"
 
 #define GLOBAL_STEP "global_step"
@@ -102,7 +103,8 @@ static rf_value find_power(rf_optimizer *optimizer, rf_node *variable, size_t in
 
 /* One variable's part in a step. */
 typedef struct {
-    rf_value variable, gradient;
+    rf_value variable;
+    rf_slices gradient;
     rf_node *node;
 } update;
 
@@ -136,14 +138,15 @@ static rf_value scalar_input(rf_optimizer *optimizer, rf_node *variable, rf_upda
 
 /* The scalars that a step's updates of one dtype share, so that each server receives them once. */
 typedef struct {
-    rf_value inputs[RF_UPDATE_SCALARS], clipping_factor;
+    rf_value inputs[RF_UPDATE_SCALARS];
 } shared_scalars;
 
 static rf_value add_update(rf_optimizer *optimizer, const update *u, shared_scalars *shared)
 {
     const rf_optimizer_type *type = optimizer->type;
     bool is_variant = type->variant.dense && optimizer->settings[type->variant_if] != 0;
-    const rf_op_def *def = (is_variant ? type->variant : type->ops).dense;
+    const rf_update_ops *ops = is_variant ? &type->variant : &type->ops;
+    const rf_op_def *def = rf_value_is_valid(u->gradient.ids) ? ops->sparse : ops->dense;
     const rf_update_scalar *scalar = ((const rf_apply_form *)def->context)->scalars;
 
     rf_value in[RF_OP_MAX_INPUTS] = { u->variable };
@@ -157,7 +160,7 @@ static rf_value add_update(rf_optimizer *optimizer, const update *u, shared_scal
                 shared->inputs[*scalar] = scalar_input(optimizer, u->node, *scalar);
             in[n_in] = shared->inputs[*scalar++];
         } else {
-            in[n_in] = u->gradient;
+            in[n_in] = input->flags & RF_INPUT_IDS ? u->gradient.ids : u->gradient.values;
         }
     }
     return add_write(optimizer, def, in, n_in, optimizer->settings[RF_OPTIMIZER_NESTEROV] != 0);
@@ -171,60 +174,67 @@ static rf_graph *scope_beside(rf_graph *g, const update *u)
     return g;
 }
 
+/* A mean is clipped where it is made, beside the variable, and a worker's own gradient on that
+ * worker. */
+static rf_graph *scope_of_gradient(const rf_optimizer *optimizer, const update *u)
+{
+    return rf_value_is_valid(optimizer->weight) ? scope_beside(optimizer->graph, u)
+                                                : rf_scope_name(optimizer->graph, u->node->name);
+}
+
 /* The mean over workers, clipped by value. */
 static void combine_gradient(const rf_optimizer *optimizer, update *u)
 {
     rf_graph *g = optimizer->graph;
     double limit = optimizer->settings[RF_OPTIMIZER_CLIP_VALUE];
-    if (rf_value_is_valid(optimizer->weight))
-        u->gradient = rf_replica_mean(g, u->gradient, optimizer->weight);
-    if (limit > 0) {
-        u->gradient = rf_minimum(g, u->gradient, rf_scalar_like(g, u->gradient, limit));
-        u->gradient = rf_maximum(g, u->gradient, rf_scalar_like(g, u->gradient, -limit));
+    rf_value *values = &u->gradient.values;
+    u->gradient = rf_slices_of(g, u->variable, *values);
+    RF_WITH (scope_of_gradient(optimizer, u)) {
+        if (rf_value_is_valid(optimizer->weight))
+            u->gradient = rf_slices_replica_mean(g, u->variable, u->gradient, optimizer->weight);
+        if (limit > 0) {
+            *values = rf_minimum(g, *values, rf_scalar_like(g, *values, limit));
+            *values = rf_maximum(g, *values, rf_scalar_like(g, *values, -limit));
+        }
     }
 }
 
-/* limit / max(norm, limit), as a float64 scalar. */
-static rf_value clipping_factor(rf_graph *g, const update *updates, size_t count, double limit)
+/* Scales all gradients by limit / max(norm, limit). */
+static void clip_by_norm(const rf_optimizer *optimizer, update *updates, size_t count, double limit)
 {
-    rf_value total = RF_NONE, factor = RF_NONE;
-    for (const update *u = updates; u < updates + count; u++) {
-        rf_value squares = RF_NONE;
-        RF_WITH (scope_beside(g, u))
-            squares = rf_sum(g, rf_square(g, as_dtype(g, u->gradient, RF_FLOAT64)));
-        RF_WITH (scope_beside(g, updates))
-            total = u == updates ? squares : rf_add(g, total, squares);
+    rf_graph *g = optimizer->graph;
+    rf_slices *gradients = rf_pool_alloc(&g->pool, count, sizeof *gradients);
+    if (!gradients) {
+        rf_graph_fail(g, RF_ERR_MEMORY);
+        return;
     }
-    RF_WITH (scope_beside(g, updates)) {
-        rf_value most = rf_scalar(g, RF_FLOAT64, limit);
-        factor = rf_divide(g, most, rf_maximum(g, rf_sqrt(g, total), most));
+    for (size_t i = 0; i < count; i++)
+        gradients[i] = updates[i].gradient;
+    rf_value norm = rf_global_norm(g, gradients, count, rf_value_is_valid(optimizer->weight));
+    rf_value most = rf_scalar(g, RF_FLOAT64, limit);
+    rf_value factor = rf_divide(g, most, rf_maximum(g, norm, most));
+    rf_value narrowed = rf_cast(g, factor, RF_FLOAT32);
+    for (update *u = updates; u < updates + count; u++) {
+        bool is_float32 = u->node->out[0].dtype == RF_FLOAT32;
+        RF_WITH (scope_of_gradient(optimizer, u))
+            u->gradient.values = rf_multiply(g, u->gradient.values, is_float32 ? narrowed : factor);
     }
-    return factor;
 }
 
 static void add_updates(rf_optimizer *optimizer, update *updates, size_t count, rf_value *writes)
 {
-    rf_graph *g = optimizer->graph;
     double limit = optimizer->settings[RF_OPTIMIZER_CLIP_NORM];
-    for (size_t i = 0; limit > 0 && i < count; i++)
-        RF_WITH (scope_beside(g, &updates[i]))
-            combine_gradient(optimizer, &updates[i]);
-    rf_value factor = limit > 0 ? clipping_factor(g, updates, count, limit) : RF_NONE;
+    for (size_t i = 0; i < count; i++)
+        combine_gradient(optimizer, &updates[i]);
+    if (limit > 0)
+        clip_by_norm(optimizer, updates, count, limit);
 
     shared_scalars for_float32 = { 0 }, for_float64 = { 0 };
     for (size_t i = 0; i < count; i++) {
-        update *u = &updates[i];
-        rf_dtype dtype = u->node->out[0].dtype;
-        shared_scalars *shared = dtype == RF_FLOAT32 ? &for_float32 : &for_float64;
-        RF_WITH (scope_beside(g, u)) {
-            if (limit > 0 && !rf_value_is_valid(shared->clipping_factor))
-                shared->clipping_factor = as_dtype(g, factor, dtype);
-            if (limit > 0)
-                u->gradient = rf_multiply(g, u->gradient, shared->clipping_factor);
-            else
-                combine_gradient(optimizer, u);
-            writes[i] = add_update(optimizer, u, shared);
-        }
+        bool is_float32 = updates[i].node->out[0].dtype == RF_FLOAT32;
+        RF_WITH (scope_beside(optimizer->graph, &updates[i]))
+            writes[i] =
+                add_update(optimizer, &updates[i], is_float32 ? &for_float32 : &for_float64);
     }
 }
 
@@ -266,8 +276,9 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
     size_t n_writes = 0;
     for (size_t i = 0; i < count; i++)
         if (gradients[i].graph)
-            updates[n_writes++] =
-                (update){ variables[i], gradients[i], rf_variable_node(g, variables[i]) };
+            updates[n_writes++] = (update){ variables[i],
+                                            { gradients[i], RF_NONE },
+                                            rf_variable_node(g, variables[i]) };
     if (!n_writes)
         rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT,
                                   "none of the %zu variables has a gradient, "

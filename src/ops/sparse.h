@@ -15,7 +15,8 @@ typedef struct rf_slices {
  * Sums repeated ids, on the worker: call it outside any colocation. */
 rf_slices rf_slices_of(rf_graph *g, rf_value variable, rf_value gradient);
 
-/* The weighted mean over all workers, made beside `variable`, shard by shard.
+/* The mean over all workers, weighted by a float64 scalar. It is made beside `variable`, shard by
+ * shard.
  *
  * A sparse mean is shared out: each id goes to the first worker that has it. So it is good only for
  * element-wise ops with scalars, a gather from `variable` by its ids, rf_global_norm(), and an

@@ -87,13 +87,15 @@ rf_graph *rf_scope_apart(rf_graph *g, const char *names, rf_node *with)
     return g;
 }
 
-static rf_node *declare(rf_graph *g, const char *names, const char *name, const rf_tensor *like)
+static rf_node *declare(rf_graph *g, const char *names, const char *name, const rf_tensor *like,
+                        bool is_table)
 {
     rf_value variable = RF_NONE;
     RF_WITH (rf_scope_apart(g, names, NULL))
-        variable = rf_graph_add(
-            g, &op_variable, name, NULL, 0,
-            RF_ATTRS(RF_ATTR_TYPE("dtype", like->dtype), RF_ATTR_SHAPE("shape", like->shape)));
+        variable = rf_graph_add(g, &op_variable, name, NULL, 0,
+                                RF_ATTRS(RF_ATTR_TYPE("dtype", like->dtype),
+                                         RF_ATTR_SHAPE("shape", like->shape),
+                                         RF_ATTR_BOOL(is_table ? RF_TABLE_ATTR : NULL, true)));
     return rf_variable_node(g, variable);
 }
 
@@ -120,21 +122,27 @@ rf_value rf_variable(rf_graph *g, const char *name, rf_value initial)
 {
     g = rf_graph_building(g);
     const rf_tensor *like = g ? rf_graph_tensor(g, initial) : NULL;
-    rf_node *node = like ? declare(g, g->scope.names, name, like) : NULL;
+    rf_node *node = like ? declare(g, g->scope.names, name, like, false) : NULL;
     return node ? make_trainable(g, initialize_with(g, node, initial)) : RF_NONE;
 }
 
-rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
-                            rf_initializer initializer)
+static rf_value create(rf_graph *g, const char *name, const rf_tensor *like,
+                       rf_initializer initializer, bool is_table)
 {
-    rf_node *node = declare(g, "", name, &(rf_tensor){ dtype, shape, NULL });
+    rf_node *node = declare(g, "", name, like, is_table);
     if (!node)
         return RF_NONE;
     /* Colocation lets each server make the initial value of its own shard. */
     rf_value initial = RF_NONE;
     RF_WITH (rf_scope_apart(g, rf_pool_format(&g->pool, "%s/Initializer/", node->name), node))
-        initial = rf_initial_value(g, initializer, dtype, shape);
+        initial = rf_initial_value(g, initializer, like->dtype, like->shape);
     return initialize_with(g, node, initial);
+}
+
+rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
+                            rf_initializer initializer)
+{
+    return create(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, false);
 }
 
 static rf_status check_reuse(const rf_node *node, rf_reuse reuse, rf_dtype dtype, rf_shape shape)
@@ -156,8 +164,8 @@ static rf_status check_reuse(const rf_node *node, rf_reuse reuse, rf_dtype dtype
     return RF_OK;
 }
 
-rf_value rf_get_variable(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
-                         rf_initializer initializer)
+rf_value rf_variable_get(rf_graph *g, const char *name, const rf_tensor *like,
+                         rf_initializer initializer, bool is_table)
 {
     g = rf_graph_building(g);
     if (!g)
@@ -171,7 +179,9 @@ rf_value rf_get_variable(rf_graph *g, const char *name, rf_dtype dtype, rf_shape
 
     rf_node *existing = rf_map_get(&g->by_name, full);
     if (existing) {
-        status = check_reuse(existing, g->scope.reuse, dtype, shape);
+        status = check_reuse(existing, g->scope.reuse, like->dtype, like->shape);
+        if (status == RF_OK && is_table && !rf_node_is_table(existing))
+            status = rf_error(RF_ERR_EXISTS, "variable \"%s\" exists, but not as a table", full);
         return status == RF_OK ? rf_edge_value(g, (rf_edge){ existing, 0 })
                                : rf_graph_fail(g, status);
     }
@@ -179,7 +189,13 @@ rf_value rf_get_variable(rf_graph *g, const char *name, rf_dtype dtype, rf_shape
         return rf_graph_fail(g,
                              rf_error(RF_ERR_NOT_FOUND,
                                       "variable \"%s\" does not exist, so cannot be reused", full));
-    return make_trainable(g, rf_variable_create(g, full, dtype, shape, initializer));
+    return make_trainable(g, create(g, full, like, initializer, is_table));
+}
+
+rf_value rf_get_variable(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
+                         rf_initializer initializer)
+{
+    return rf_variable_get(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, false);
 }
 
 rf_value rf_freeze(rf_graph *g, rf_value variable)

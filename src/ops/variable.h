@@ -14,6 +14,10 @@ rf_graph *rf_scope_apart(rf_graph *g, const char *names, rf_node *with);
 rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
                             rf_initializer initializer);
 
+/* rf_get_variable(), or the same for a table. */
+rf_value rf_variable_get(rf_graph *g, const char *name, const rf_tensor *like,
+                         rf_initializer initializer, bool is_table);
+
 /* The node of a variable. Otherwise fails the graph and gives NULL. */
 rf_node *rf_variable_node(rf_graph *g, rf_value variable);
 

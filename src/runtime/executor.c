@@ -20,8 +20,10 @@ static bool start_transfer(rf_executor *e, const rf_step *step)
 {
     if (!has_failed(e))
         rf_failure_keep(&e->failure, rf_step_check_initialized(step));
-    rf_channel_start(e->config.network, step->channel,
-                     has_failed(e) ? 0 : step->channel->spec.capacity);
+    size_t bytes = step->channel->spec.capacity;
+    if (step->sources && step->channel->spec.sends)
+        bytes = rf_tensor_bytes(step->sources[0]) + 1;
+    rf_channel_start(e->config.network, step->channel, has_failed(e) ? 0 : bytes);
     return true;
 }
 
@@ -32,6 +34,12 @@ static bool await_transfer(rf_executor *e, const rf_step *step)
     if (!step->channel->bytes && !has_failed(e))
         rf_failure_keep(&e->failure, rf_error(RF_ERR_ABORTED, "the run failed on rank %d",
                                               step->channel->spec.peer));
+    const rf_node *node = step->instruction.node;
+    if (node->varies && node->n_out && !has_failed(e)) {
+        rf_tensor *received = e->makers[node->id]->args.out;
+        received->shape.dims[0] =
+            (int64_t)((step->channel->bytes - 1) / rf_tensor_row_bytes(received));
+    }
     return true;
 }
 
@@ -65,6 +73,8 @@ static bool compute_on_helper(rf_executor *e)
 
 static bool compute(rf_executor *e, const rf_step *step, int threads)
 {
+    if (!has_failed(e) && e->visit.state == RF_VISIT_NONE)
+        rf_failure_keep(&e->failure, rf_step_fit(step));
     if (step->meeting) {
         if (!has_failed(e) && e->visit.state == RF_VISIT_NONE)
             rf_failure_keep(&e->failure, rf_step_check_initialized(step));

@@ -1,7 +1,9 @@
 /* Runs one task's part of a plan. It never waits: it advances until it would have to.
  *
  * A run that has failed skips its kernels but still makes every transfer, sending empty messages
- * that fail their receivers in turn. So all tasks reach their ends, ready for the next run. */
+ * that fail their receivers in turn. So all tasks reach their ends, ready for the next run.
+ *
+ * A tensor with no elements, or whose length varies, therefore travels with one spare byte. */
 #ifndef RF_RUNTIME_EXECUTOR_H
 #define RF_RUNTIME_EXECUTOR_H
 
@@ -25,6 +27,7 @@ typedef struct rf_executor {
     char *arena, *scratch;
     rf_step *steps;
     size_t n_steps;
+    const rf_step **makers; /* by node id: the step that computes or starts it, if any */
 
     size_t next; /* the step to run */
     rf_failure failure;
@@ -47,7 +50,7 @@ rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, 
 void rf_executor_close(rf_executor *executor);
 void rf_executor_destroy(rf_executor *executor);
 
-/* Where a placeholder's or a fetch's tensor lives. */
+/* Where a placeholder's or a fetch's tensor lives, with the length that the last run gave it. */
 rf_tensor rf_executor_tensor(const rf_executor *executor, const rf_node *node);
 
 void rf_executor_begin(rf_executor *executor);

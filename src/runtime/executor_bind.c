@@ -50,10 +50,32 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
     return RF_OK;
 }
 
+/* An input's maker has an earlier step, which for a Recv is its start. */
+static rf_status bind_lengths(rf_executor *e, rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    rf_pool *pool = &e->program.pool;
+    step->sources = rf_pool_alloc(pool, node->n_in, sizeof(rf_tensor *));
+    step->spare = rf_pool_alloc(pool, node->n_out, sizeof *step->spare);
+    step->args.in = step->inputs = rf_pool_copy(pool, step->args.in, node->n_in, sizeof(rf_tensor));
+    if (!step->sources || !step->spare || !step->inputs)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_edge edge = node->in[i];
+        if (!rf_edge_varies(edge))
+            continue;
+        while (rf_node_is(edge.node, RF_OP_VIEW))
+            edge = edge.node->in[0];
+        step->sources[i] = &e->makers[edge.node->id]->args.out[edge.index];
+    }
+    return RF_OK;
+}
+
 static rf_status bind_kernel(rf_executor *e, rf_step *step)
 {
     const rf_node *node = step->instruction.node, *fused = step->instruction.fused;
     step->writes = rf_op_def_writes(node->def);
+    step->row_stride = rf_attrs_int(node->attrs, RF_ROW_STRIDE_ATTR, 0);
     if (fused) {
         rf_stored_shard **none;
         RF_TRY(bind_node(e, fused, &step->fused_args, &none));
@@ -66,7 +88,6 @@ static rf_status bind_kernel(rf_executor *e, rf_step *step)
     return RF_OK;
 }
 
-/* An empty message means failure, so a tensor with no elements travels as one spare byte. */
 static rf_status open_channel(rf_executor *e, rf_step *step)
 {
     const rf_node *node = step->instruction.node;
@@ -76,7 +97,7 @@ static rf_status open_channel(rf_executor *e, rf_step *step)
         .peer = rf_roles_rank_of(roles_of(e), (int)attrs->peer),
         .tag = e->config.first_tag + (int)attrs->tag,
         .sends = node->def == &rf_op_send,
-        .capacity = rf_tensor_bytes(&tensor),
+        .capacity = rf_tensor_bytes(&tensor) + (node->varies != NULL),
     };
     if (spec.capacity)
         spec.data = spec.sends ? step->args.in[0].data : step->args.out[0].data;
@@ -91,8 +112,8 @@ static rf_status bind(rf_executor *e)
     RF_TRY(rf_program_create(e->graph, program));
     e->arena = rf_alloc_buffer(program->arena_bytes);
     e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
-    rf_channel **channels = rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(void *));
-    if (!e->arena || !e->steps || !channels)
+    e->makers = rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_step *));
+    if (!e->arena || !e->steps || !e->makers)
         return RF_ERR_MEMORY;
     e->next = e->n_steps = program->instructions.count;
 
@@ -101,12 +122,14 @@ static rf_status bind(rf_executor *e)
         rf_step *step = &e->steps[i];
         rf_instruction instruction = step->instruction = program->instructions.at[i];
         if (instruction.kind == RF_AWAIT) {
-            step->channel = channels[instruction.node->id];
+            step->channel = e->makers[instruction.node->id]->channel;
             continue;
         }
         RF_TRY(bind_node(e, instruction.node, &step->args, &step->shards));
+        if (instruction.node->varies)
+            RF_TRY(bind_lengths(e, step));
         RF_TRY(instruction.kind == RF_START ? open_channel(e, step) : bind_kernel(e, step));
-        channels[instruction.node->id] = step->channel;
+        e->makers[instruction.node->id] = step;
         scratch_bytes = RF_MAX(scratch_bytes, rf_step_scratch_bytes(step, e->config.threads));
     }
     e->scratch = rf_alloc_buffer(scratch_bytes);
@@ -154,7 +177,7 @@ void rf_executor_destroy(rf_executor *e)
 
 rf_tensor rf_executor_tensor(const rf_executor *e, const rf_node *node)
 {
-    rf_tensor tensor = node->out[0];
+    rf_tensor tensor = node->varies ? e->makers[node->id]->args.out[0] : node->out[0];
     tensor.data = e->arena + e->program.locations[node->id][0].buffer->offset;
     return tensor;
 }

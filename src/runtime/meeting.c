@@ -6,8 +6,8 @@
 
 struct rf_meeting {
     int n_arrived;
-    rf_visit **visits;               /* by worker */
-    const rf_tensor **contributions; /* by worker */
+    rf_visit **visits; /* by worker */
+    rf_party party;
     char name[];
 };
 
@@ -22,7 +22,8 @@ static void destroy_meeting(void *pointer)
 {
     rf_meeting *meeting = pointer;
     free(meeting->visits);
-    free(meeting->contributions);
+    free(meeting->party.contributions);
+    free(meeting->party.calls);
     free(meeting);
 }
 
@@ -41,8 +42,9 @@ rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
             return RF_ERR_MEMORY;
         memcpy(meeting->name, name, strlen(name) + 1);
         meeting->visits = rf_alloc((size_t)m->workers, sizeof(rf_visit *));
-        meeting->contributions = rf_alloc((size_t)m->workers, sizeof(rf_tensor *));
-        if (!meeting->visits || !meeting->contributions ||
+        meeting->party.contributions = rf_alloc((size_t)m->workers, sizeof(rf_tensor *));
+        meeting->party.calls = rf_alloc((size_t)m->workers, sizeof(rf_kernel_args *));
+        if (!meeting->visits || !meeting->party.contributions || !meeting->party.calls ||
             rf_map_put(&m->by_name, meeting->name, meeting) != RF_OK) {
             destroy_meeting(meeting);
             return RF_ERR_MEMORY;
@@ -55,17 +57,20 @@ rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
 static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting)
 {
     const rf_step *first = meeting->visits[0]->step;
-    const rf_tensor *want = meeting->contributions[0];
+    const rf_tensor *want = meeting->party.contributions[0];
     for (int w = 0; w < m->workers; w++)
         if (meeting->visits[w]->failure->status != RF_OK)
             return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
     for (int w = 1; w < m->workers; w++) {
         const rf_step *step = meeting->visits[w]->step;
-        const rf_tensor *got = meeting->contributions[w];
+        const rf_tensor *got = meeting->party.contributions[w];
         if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def)
             return rf_error(RF_ERR_ARGUMENT, "workers 0 and %d built node \"%s\" differently", w,
                             meeting->name);
-        if (got->dtype != want->dtype || !rf_shape_equal(got->shape, want->shape))
+        rf_shape shape = rf_op_def_takes_ids(step->args.def) /* each has its own number of rows */
+                             ? rf_shape_with_rows(got->shape, rf_shape_rows(want->shape))
+                             : got->shape;
+        if (got->dtype != want->dtype || !rf_shape_equal(shape, want->shape))
             return rf_error(RF_ERR_SHAPE, "node \"%s\" got %s %s from worker 0, but %s %s from %d",
                             meeting->name, rf_dtype_name(want->dtype),
                             rf_shape_text(want->shape).text, rf_dtype_name(got->dtype),
@@ -74,17 +79,20 @@ static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting
     return RF_OK;
 }
 
-/* Worker 0's step does the work, whoever came last, so that the result never depends on timing. */
+/* Worker 0's step does the work, whoever came last, so that the result never depends on timing. But
+ * of an update by id, each worker has its own share. */
 static rf_status hold(const rf_meetings *m, rf_meeting *meeting, rf_store *store, int threads)
 {
     RF_TRY(check_agreement(m, meeting));
     const rf_step *first = meeting->visits[0]->step;
-    RF_TRY(rf_step_run(first, store, meeting->contributions, threads));
-    for (int w = 1; w < m->workers; w++) {
+    bool by_id = rf_op_def_takes_ids(first->args.def);
+    for (int w = 0; w < (by_id && first->writes ? m->workers : 1); w++)
+        RF_TRY(rf_step_run(meeting->visits[w]->step, store, &meeting->party, threads));
+    for (int w = by_id ? 0 : 1; w < m->workers; w++) {
         const rf_step *step = meeting->visits[w]->step;
         if (step->writes)
             rf_step_copy_variable(step);
-        else
+        else if (!by_id)
             memcpy(step->args.out[0].data, first->args.out[0].data,
                    rf_tensor_bytes(&step->args.out[0]));
     }
@@ -126,7 +134,8 @@ bool rf_meeting_visit(rf_meetings *m, rf_visit *visit, int worker, const rf_step
     if (visit->state == RF_VISIT_NONE && !meeting->visits[worker]) {
         *visit = (rf_visit){ RF_VISIT_WAITING, step, failure };
         meeting->visits[worker] = visit;
-        meeting->contributions[worker] = rf_step_contribution(step);
+        meeting->party.contributions[worker] = rf_step_contribution(step);
+        meeting->party.calls[worker] = &step->args;
         m->n_waiting += m->waiting[worker]++ == 0;
         if (++meeting->n_arrived == m->workers)
             dismiss(m, meeting, hold(m, meeting, store, threads));

@@ -43,8 +43,6 @@ struct rf_session {
  * adds the feeds that sources supply. */
 rf_status rf_session_find_plan(rf_session *session, double deadline, rf_cached_plan **out);
 
-bool rf_session_allows_threads(const rf_session *session);
-
 /* Drops the plan that *link points to. */
 void rf_session_drop_plan(rf_cached_plan **link);
 

@@ -7,7 +7,7 @@
 
 typedef struct rf_placed_rows {
     rf_device device; /* names a job and a task */
-    rf_rows rows;
+    rf_strided_rows rows;
 } rf_placed_rows;
 
 /* `session`, or the default session for NULL. With neither it gives NULL, and sets the message. */
@@ -15,12 +15,15 @@ rf_session *rf_session_resolve(rf_session *session);
 
 rf_graph *rf_session_graph(const rf_session *session);
 
-/* The variable's shards, in row order, at most one per task. Release *shards with free(). */
+/* The variable's shards, by first row, at most one per task. Release *shards with free(). */
 rf_status rf_session_shards(rf_session *session, rf_value variable, rf_placed_rows **shards,
                             size_t *count);
 
 /* A session for another graph that shares this one's variables, and may run on another thread. */
 rf_status rf_session_create_sibling(rf_session *session, rf_graph *g, rf_session **out);
+
+/* Whether another thread may run a sibling; not if the program's MPI forbids it. */
+bool rf_session_allows_threads(const rf_session *session);
 
 /* A builder: one shard of the variable `name`, whose whole has the dtype and shape of `whole`. It
  * is a variable with only those rows, on that device. A name that the store lacks makes a new one.

@@ -54,6 +54,18 @@ rf_status rf_step_check_initialized(const rf_step *step)
     return RF_OK;
 }
 
+rf_status rf_step_fit(const rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    if (!step->sources)
+        return RF_OK;
+    for (size_t i = 0; i < node->n_in; i++)
+        if (step->sources[i])
+            step->inputs[i].shape.dims[0] = step->sources[i]->shape.dims[0];
+    rf_status status = rf_node_fit_outputs(node, step->inputs, step->spare, step->args.out);
+    return status == RF_OK ? RF_OK : rf_node_error(status, node);
+}
+
 const rf_tensor *rf_step_contribution(const rf_step *step)
 {
     return step->instruction.fused ? step->fused_args.in : step->args.in;
@@ -133,18 +145,35 @@ void rf_step_copy_variable(const rf_step *step)
                rf_tensor_bytes(&args->out[0]));
 }
 
-static rf_status run_kernel(const rf_step *step, const rf_tensor *const *workers, int threads)
+/* A generator makes runs of elements, and a table's shard has one in each of its rows. */
+static rf_status generate_rows(rf_kernel_args args, int64_t stride)
+{
+    const rf_tensor all = args.out[0];
+    rf_tensor row = { all.dtype, rf_shape_with_rows(all.shape, 1), all.data };
+    size_t bytes = rf_tensor_bytes(&row);
+    int64_t distance = stride * rf_shape_count(row.shape);
+    args.out = &row;
+    for (int64_t i = 0; i < all.shape.dims[0]; i++, args.first_element += distance) {
+        row.data = (char *)all.data + (size_t)i * bytes;
+        RF_TRY(args.def->compute(&args));
+    }
+    return RF_OK;
+}
+
+static rf_status run_kernel(const rf_step *step, const rf_party *party, int threads)
 {
     const rf_node *node = step->instruction.node;
     RF_TRY(rf_step_check_initialized(step));
     rf_status status = RF_OK;
     if (step->instruction.fused) {
-        status = run_fused(step, workers, threads);
+        status = run_fused(step, party->contributions, threads);
     } else if (node->def->compute) {
         rf_kernel_args args = step->args;
         args.threads = threads;
-        args.workers = workers;
-        status = node->def->compute(&args);
+        args.workers = party->contributions;
+        args.calls = party->calls;
+        status =
+            step->row_stride ? generate_rows(args, step->row_stride) : node->def->compute(&args);
     }
     if (status != RF_OK)
         return rf_node_error(status, node);
@@ -153,18 +182,19 @@ static rf_status run_kernel(const rf_step *step, const rf_tensor *const *workers
         rf_step_copy_variable(step);
     for (size_t i = 0; rf_node_is(node, RF_OP_INITIALIZES) && i < node->n_in; i++)
         if (is_initialized_by(step, i))
-            atomic_store(&step->shards[i]->initialized, true);
+            rf_stored_shard_mark_set(step->shards[i], node->in[i].node);
     return RF_OK;
 }
 
-rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_tensor *const *workers,
-                      int threads)
+rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads)
 {
-    const rf_tensor *own = rf_step_contribution(step);
+    const rf_tensor *contribution = rf_step_contribution(step);
+    const rf_kernel_args *call = &step->args;
+    const rf_party alone = { &contribution, &call };
     bool locks = step->shards && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
     if (locks)
         pthread_mutex_lock(&store->lock);
-    rf_status status = run_kernel(step, workers ? workers : &own, threads);
+    rf_status status = run_kernel(step, party ? party : &alone, threads);
     if (locks)
         pthread_mutex_unlock(&store->lock);
     return status;
@@ -173,7 +203,9 @@ rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_tensor *con
 rf_status rf_step_check_finite(const rf_step *step)
 {
     const rf_node *node = step->instruction.node;
-    if (!node->def->compute || node->def == &rf_op_fetch || node->def == &rf_op_join)
+    const rf_op_def *def = node->def;
+    if (!def->compute || def == &rf_op_fetch || def == &rf_op_join || def == &rf_op_interleave ||
+        def == &rf_op_strided_rows)
         return RF_OK; /* these only copy */
     const rf_tensor *made = step->writes ? step->args.in : step->args.out;
     for (size_t i = 0; i < (step->writes ? 1 : node->n_out); i++) {

@@ -13,6 +13,11 @@ typedef struct rf_step {
     rf_kernel_args args;
     rf_stored_shard **shards; /* by input; NULL if no input is a variable */
     bool writes;
+    int64_t row_stride; /* see RF_ROW_STRIDE_ATTR */
+
+    /* For a node with `varies`: by input, its maker's own tensor, which has this run's length. */
+    const rf_tensor **sources;
+    rf_tensor *inputs, *spare; /* args.in; room to infer the outputs */
 
     rf_kernel_args fused_args; /* of instruction.fused, which makes input `fused_input` */
     size_t fused_input;
@@ -27,12 +32,20 @@ size_t rf_step_scratch_bytes(const rf_step *step, int threads);
 /* Refuses a step that would read a variable before anything has set it. */
 rf_status rf_step_check_initialized(const rf_step *step);
 
+/* Gives the step's inputs and outputs their lengths for this run. */
+rf_status rf_step_fit(const rf_step *step);
+
 /* The inputs that the step contributes to a JOINT kernel. */
 const rf_tensor *rf_step_contribution(const rf_step *step);
 
-/* `workers` holds each worker's contribution, and may be NULL if there is only this one. */
-rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_tensor *const *workers,
-                      int threads);
+/* What the workers bring to a JOINT kernel, in worker order. */
+typedef struct rf_party {
+    const rf_tensor **contributions;
+    const rf_kernel_args **calls;
+} rf_party;
+
+/* `party` may be NULL if there is only this worker. */
+rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads);
 
 /* Makes output 0 of a step that writes: a copy of the variable. */
 void rf_step_copy_variable(const rf_step *step);

@@ -28,7 +28,7 @@ static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *
                         "variable \"%s\" is %s %s here, but another graph made it %s %s", name,
                         rf_dtype_name(asked->whole.dtype), rf_shape_text(asked->whole.shape).text,
                         rf_dtype_name(kept->whole.dtype), rf_shape_text(kept->whole.shape).text);
-    if (kept->rows.first != asked->rows.first || kept->rows.count != asked->rows.count)
+    if (memcmp(&kept->rows, &asked->rows, sizeof kept->rows) != 0)
         return rf_error(RF_ERR_EXISTS,
                         "variable \"%s\" was cut differently for another graph; graphs that share "
                         "variables must create the same ones, in the same order",
@@ -67,13 +67,23 @@ rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **
     /* A worker with a colocated server has two tasks, whose variables are distinct. */
     snprintf(asked->key, key_size, "%s:%s", node->device.job, attrs->variable);
     asked->whole = (rf_tensor){ attrs->dtype, attrs->shape, NULL };
-    asked->rows = (rf_rows){ attrs->shard_first, attrs->shard_rows };
+    asked->rows = (rf_strided_rows){ attrs->shard_first, attrs->shard_rows, attrs->stride };
 
     pthread_mutex_lock(&store->lock);
     rf_status status = find_or_keep(store, asked, attrs->variable, shard);
     pthread_mutex_unlock(&store->lock);
     if (status == RF_OK)
         *data = (char *)(*shard)->whole.data +
-                (size_t)(attrs->first - attrs->shard_first) * rf_tensor_row_bytes(&(*shard)->whole);
+                (size_t)rf_shard_window(attrs).first * rf_tensor_row_bytes(&(*shard)->whole);
     return status;
+}
+
+/* A plan sets a shard's pieces in order. */
+void rf_stored_shard_mark_set(rf_stored_shard *shard, const rf_node *node)
+{
+    rf_rows window = rf_shard_window(node->parsed);
+    if (window.first <= shard->rows_set)
+        shard->rows_set = RF_MAX(shard->rows_set, window.first + window.count);
+    if (shard->rows_set == shard->rows.count)
+        atomic_store(&shard->initialized, true);
 }

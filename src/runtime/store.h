@@ -8,7 +8,8 @@
 
 typedef struct rf_stored_shard {
     rf_tensor whole; /* `data` is the shard's first row */
-    rf_rows rows;
+    rf_strided_rows rows;
+    int64_t rows_set; /* from its first on, by initializers */
     atomic_bool initialized;
     char key[];
 } rf_stored_shard;
@@ -23,5 +24,8 @@ void rf_store_release(rf_store *store);
 
 /* Finds or makes the shard that a node of rf_op_shard names. *data is the node's first row. */
 rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **shard, void **data);
+
+/* Records that those rows have values. A shard is initialised once all of its rows have. */
+void rf_stored_shard_mark_set(rf_stored_shard *shard, const rf_node *node);
 
 #endif

@@ -100,6 +100,8 @@ static rf_status add_partition(const rf_partition *part, rf_roles roles, rf_rank
             int to = rf_roles_rank_of(roles, peer ? peer : worker);
             ranks[from].bytes_sent += from == to ? 0 : bytes;
             ranks[to].bytes_received += from == to ? 0 : bytes;
+            if (node->varies && from != to)
+                ranks[from].bytes_vary = ranks[to].bytes_vary = true;
         }
     }
     return RF_OK;

@@ -23,6 +23,7 @@ typedef struct rf_rank_survey {
     size_t variable_bytes; /* all of the graph's variables, whether or not the step uses them */
     size_t arena_bytes;
     size_t bytes_sent, bytes_received; /* per step, to and from other ranks */
+    bool bytes_vary;                   /* with the ids, so that those two are upper bounds */
 } rf_rank_survey;
 
 /* Fills ranks[0..workers + servers) for a job in which every worker runs this step. Only the feeds'

@@ -137,7 +137,7 @@ START_TEST(errors_on_other_ranks_come_back_and_spare_the_session)
         rf_value v = rf_get_variable(g, "table", RF_FLOAT32, RF_SHAPE(4096), rf_init_constant(7));
         rf_value index = rf_placeholder(g, "index", RF_INT32, RF_SCALAR), row = RF_NONE;
         RF_WITH (test_on_task(g, "ps", 1))
-            row = rf_gather(g, v, index, 0);
+            row = rf_gather(g, rf_identity(g, NULL, v), index, 0); /* so the server checks it */
         rf_value sink = rf_get_variable(g, "sink", RF_FLOAT32, RF_SCALAR, rf_init_constant(0));
         rf_value store = rf_assign(g, sink, rf_shift(g, row, 1)), missing = RF_NONE;
         RF_WITH (test_on_task(g, "ps", 9))

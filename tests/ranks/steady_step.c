@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "rankflow/embedding.h"
 #include "support/files.h"
 #include "support/ranks.h"
 #include "train/trainer.h"
@@ -73,7 +74,7 @@ static rf_value dense(rf_graph *g, const char *name, rf_value x, int64_t in, int
 static void train(rf_cluster *cluster, bool sync)
 {
     static float pixels[8 * 600];
-    static const int32_t classes[8] = { 1, 2, 3 };
+    int32_t classes[8] = { 1, 2, 3 };
     rf_graph *g;
     ASSERT_OK(rf_graph_create(&g));
     rf_scope_servers(g);
@@ -81,6 +82,8 @@ static void train(rf_cluster *cluster, bool sync)
     rf_value y = rf_placeholder(g, "y", RF_INT32, RF_SHAPE(RF_UNKNOWN));
     rf_value noisy = rf_add(g, x, rf_random_normal(g, RF_FLOAT32, RF_SHAPE(600), 0, 1, RF_NO_SEED));
     rf_value logits = dense(g, "out", rf_relu(g, dense(g, "hidden", noisy, 600, 500)), 500, 10);
+    rf_value table = rf_embedding_table(g, "t", RF_FLOAT32, RF_SHAPE(300, 10), rf_init_constant(0));
+    logits = rf_add(g, logits, rf_embedding_lookup(g, table, y));
     rf_value loss = rf_mean(g, rf_softmax_cross_entropy(g, logits, y));
     rf_optimizer *optimizer = rf_optimizer_create(g, "adam", 1e-3);
     if (sync)
@@ -99,6 +102,7 @@ static void train(rf_cluster *cluster, bool sync)
         RF_CHECK(rf_session_eval(session, barrier, NULL));
         for (int i = 0; i < 20; i++) {
             int64_t batch = i % 2 ? 8 : 3;
+            classes[i % 8] = (i * i + round) % 10; /* so the number of distinct ids varies */
             rf_tensor images = rf_tensor_view(RF_FLOAT32, RF_SHAPE(batch, 600), pixels), got[2];
             rf_tensor labels = rf_tensor_view(RF_INT32, RF_SHAPE(batch), classes);
             RF_CHECK(rf_session_run(session, RF_FEEDS({ x, images }, { y, labels }),

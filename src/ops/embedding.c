@@ -1,0 +1,173 @@
+/* A lookup is a plain GatherV2. The compiler routes it to the shards: see compile/shard_ids.c. */
+#include "ops/embedding.h"
+
+#include <inttypes.h>
+
+#include "kernels/id_map.h"
+#include "ops/basic.h"
+#include "ops/gather.h"
+#include "ops/shape.h"
+#include "ops/variable.h"
+#include "rankflow/custom_op.h"
+
+rf_value rf_embedding_table(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
+                            rf_initializer initializer)
+{
+    rf_status status = rf_shape_check(shape);
+    if (status == RF_OK && (shape.rank == 0 || rf_shape_count(shape) == 0))
+        status = rf_error(RF_ERR_SHAPE, "a table needs rows that are not empty, not the shape %s",
+                          rf_shape_text(shape).text);
+    if (status != RF_OK)
+        return rf_graph_fail(g, status);
+    return rf_variable_get(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, true);
+}
+
+rf_value rf_embedding_lookup(rf_graph *g, rf_value table, rf_value ids)
+{
+    const rf_node *node = rf_variable_node(g, table);
+    if (node && !rf_node_is_table(node))
+        return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT,
+                                         "variable \"%s\" is not from rf_embedding_table(); "
+                                         "rf_gather() takes rows of any tensor",
+                                         node->name));
+    return rf_gather(g, table, ids, 0);
+}
+
+/* ---- RfUnpad: an rf_bags ---- */
+
+typedef struct {
+    int64_t padding;
+} unpad_attrs;
+
+static const rf_attr_def unpad_attr_defs[] = { RF_REQUIRED(unpad_attrs, padding, INT), { 0 } };
+
+enum {
+    IDS,
+    OWNERS,
+    SIZES,
+    N_OUTPUTS
+};
+
+static rf_status infer_unpad(const rf_infer_args *args)
+{
+    rf_shape bags;
+    if (!rf_shape_merge(args->in[0].shape, rf_shape_of_rank(2), &bags))
+        return rf_error(RF_ERR_SHAPE, "the bags have shape %s, expected [batch, n]",
+                        rf_shape_text(args->in[0].shape).text);
+    args->out[IDS] = args->out[OWNERS] = (rf_tensor){ RF_INT64, RF_SHAPE(RF_UNKNOWN), NULL };
+    args->out[SIZES] = (rf_tensor){ RF_INT64, RF_SHAPE(bags.dims[0]), NULL };
+    return RF_OK;
+}
+
+static rf_status compute_unpad(const rf_kernel_args *args)
+{
+    int64_t padding = ((const unpad_attrs *)args->attrs)->padding, kept = 0;
+    int64_t *ids = args->out[IDS].data, *owners = args->out[OWNERS].data;
+    int64_t *sizes = args->out[SIZES].data, width = args->in[0].shape.dims[1];
+    for (int64_t bag = 0; bag < args->in[0].shape.dims[0]; bag++) {
+        int64_t before = kept;
+        for (int64_t i = bag * width; i < (bag + 1) * width; i++) {
+            ids[kept] = rf_tensor_int(&args->in[0], (size_t)i);
+            owners[kept] = bag;
+            kept += padding == RF_NO_PADDING || ids[kept] != padding;
+        }
+        sizes[bag] = kept - before;
+    }
+    args->out[IDS].shape.dims[0] = args->out[OWNERS].shape.dims[0] = kept;
+    return RF_OK;
+}
+
+static const rf_op_def op_unpad = {
+    .name = "RfUnpad",
+    .label = "unpad",
+    .symbol = "unpad",
+    .inputs = { { "bags", "T", RF_INDICES, 0 } },
+    .n_outputs = N_OUTPUTS,
+    .attrs = unpad_attr_defs,
+    .attrs_size = sizeof(unpad_attrs),
+    .infer = infer_unpad,
+    .most_rows = rf_count_input_0,
+    .compute = compute_unpad,
+};
+RF_REGISTER_OP(op_unpad)
+
+rf_bags rf_bags_of(rf_graph *g, rf_value ids, int64_t padding)
+{
+    ids = rf_graph_add(g, &op_unpad, NULL, &ids, 1, RF_ATTRS(RF_ATTR_INT("padding", padding)));
+    return (rf_bags){ ids, rf_value_output(ids, OWNERS), rf_value_output(ids, SIZES) };
+}
+
+rf_value rf_bags_combine(rf_graph *g, rf_bags bags, rf_value rows, rf_combiner combiner)
+{
+    if (combiner != RF_COMBINE_SUM && combiner != RF_COMBINE_MEAN && combiner != RF_COMBINE_SQRTN)
+        return rf_graph_fail(g,
+                             rf_error(RF_ERR_ARGUMENT, "%d is not an rf_combiner", (int)combiner));
+    rf_value batch = rf_size(g, bags.sizes);
+    rf_value sums =
+        rf_graph_add(g, &rf_op_segment_sum, NULL, RF_LIST(rows, bags.owners, batch), NULL);
+    if (combiner == RF_COMBINE_SUM)
+        return sums;
+    rf_value divisor = rf_cast(g, bags.sizes, rf_value_dtype(rows));
+    divisor = rf_maximum(g, divisor, rf_scalar_like(g, divisor, 1));
+    if (combiner == RF_COMBINE_SQRTN)
+        divisor = rf_sqrt(g, divisor);
+    for (int axis = 1; axis < rf_value_shape(rows).rank; axis++)
+        divisor = rf_expand_dims(g, divisor, axis);
+    return rf_divide(g, sums, divisor);
+}
+
+rf_value rf_embedding_bag(rf_graph *g, rf_value table, rf_value ids, rf_combiner combiner,
+                          int64_t padding)
+{
+    rf_value combined = RF_NONE;
+    RF_WITH (rf_scope_name(g, "bag")) {
+        rf_bags bags = rf_bags_of(g, ids, padding);
+        combined = rf_bags_combine(g, bags, rf_embedding_lookup(g, table, bags.ids), combiner);
+    }
+    return combined;
+}
+
+/* ---- RfHashIds ---- */
+
+typedef struct {
+    int64_t buckets;
+} hash_attrs;
+
+static const rf_attr_def hash_attr_defs[] = { RF_REQUIRED(hash_attrs, buckets, INT), { 0 } };
+
+static rf_status infer_hash(const rf_infer_args *args)
+{
+    int64_t buckets = ((const hash_attrs *)args->attrs)->buckets;
+    if (buckets < 1)
+        return rf_error(RF_ERR_ARGUMENT, "buckets is %" PRId64 ", expected at least 1", buckets);
+    args->out[0] = (rf_tensor){ RF_INT64, args->in[0].shape, NULL };
+    return RF_OK;
+}
+
+static rf_status compute_hash(const rf_kernel_args *args)
+{
+    uint64_t buckets = (uint64_t)((const hash_attrs *)args->attrs)->buckets;
+    int64_t *ids = args->out[0].data;
+    for (size_t i = 0, count = rf_tensor_count(&args->in[0]); i < count; i++)
+        ids[i] = (int64_t)(rf_id_hash(rf_tensor_int(&args->in[0], i)) % buckets);
+    return RF_OK;
+}
+
+static const rf_op_def op_hash = {
+    .name = "RfHashIds",
+    .label = "hash_ids",
+    .symbol = "hash_ids",
+    .inputs = { { "integers", "T", RF_INTEGERS, 0 } },
+    .n_outputs = 1,
+    .attrs = hash_attr_defs,
+    .attrs_size = sizeof(hash_attrs),
+    .flags = RF_OP_ELEMENTWISE,
+    .infer = infer_hash,
+    .compute = compute_hash,
+};
+RF_REGISTER_OP(op_hash)
+
+rf_value rf_hash_ids(rf_graph *g, rf_value integers, int64_t buckets)
+{
+    return rf_graph_add(g, &op_hash, NULL, &integers, 1, RF_ATTRS(RF_ATTR_INT("buckets", buckets)));
+}

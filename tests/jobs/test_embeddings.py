@@ -1,0 +1,34 @@
+"""Embedding tables across ranks, through tests/ranks/embeddings.c."""
+
+import re
+
+import h5py
+import numpy as np
+import pytest
+from harness import run_rank_test
+
+
+def run_tables(workers, servers, **env):
+    return run_rank_test("embeddings", workers + servers, {"SERVERS": str(servers), **env})
+
+
+@pytest.mark.parametrize(("workers", "layouts"), [(1, [0, 3]), (2, [0, 1, 3]), (4, [0])])
+def test_training_is_right_and_gives_the_same_bits_on_any_servers(workers, layouts):
+    sums = [re.findall(r"checksum \w+", run_tables(workers, n).stdout) for n in layouts]
+    assert len(set(sums[0])) == 5
+    assert all(other == sums[0] for other in sums)
+
+
+def test_a_table_is_restored_on_any_layout(tmp_path):
+    dealt, whole = tmp_path / "dealt", tmp_path / "whole"
+    run_tables(1, 3, SAVE=str(dealt))
+    run_tables(3, 0, RESTORE=f"{dealt}-1")
+    run_tables(1, 2, RESTORE=f"{dealt}-1")
+    run_tables(1, 0, RESTORE=f"{dealt}-1", SAVE=str(whole))
+    run_tables(2, 0, RESTORE=f"{whole}-1")
+
+    counted = np.arange(100003 * 13, dtype=np.float32).reshape(-1, 13)
+    with h5py.File(f"{dealt}-1/index.h5") as index:
+        np.testing.assert_array_equal(index["variables/long"][()], counted)
+    with h5py.File(f"{dealt}-1/shard-1.h5") as shard:
+        np.testing.assert_array_equal(shard["variables/long"][()], counted[1::3])
