@@ -1,5 +1,6 @@
 /* Optimizers and clipping, against the formulas of their papers in double. */
 #include "ops/apply.h"
+#include "rankflow/embedding.h"
 #include "support/numbers.h"
 
 #define ROWS 13
@@ -152,40 +153,64 @@ static void assert_cells(rf_session *session, rf_value variable, const cell *wan
                             STEPS * (16 + 1000 * RATE / 4) * test_epsilon(got.dtype));
 }
 
-START_TEST(dense_updates_follow_their_formulas)
+#define LOOKUPS 11 /* of 13 rows: some rows come twice or more, and others not at all */
+
+/* The loss is linear, so the fed slopes are its gradients. */
+static rf_value linear(rf_value x, rf_value slopes)
+{
+    return rf_sum(NULL, rf_multiply(NULL, x, slopes));
+}
+
+START_TEST(a_table_and_a_dense_variable_follow_the_formulas)
 {
     const recipe *r = &recipes[_i / 2];
     rf_dtype dtype = test_dtypes[_i % 2];
-    const rf_shape shapes[] = { RF_SHAPE(ROWS, WIDTH), RF_SHAPE(COUNT) };
-    uint64_t random = 1;
-    rf_value variables[2], gradients[2];
-    cell want[2 * COUNT];
-    for (size_t v = 0; v < 2; v++) {
-        rf_tensor initial = test_draw(dtype, shapes[v], &random);
-        variables[v] = rf_variable(NULL, "w", rf_constant(NULL, initial));
-        gradients[v] = rf_placeholder(NULL, NULL, dtype, shapes[v]);
-        for (size_t i = 0; i < COUNT; i++)
-            want[v * COUNT + i] = first_cell(r, rf_tensor_at(&initial, (int64_t)i));
-    }
+    const rf_shape shapes[] = { RF_SHAPE(LOOKUPS, WIDTH), RF_SHAPE(COUNT) };
+    rf_initializer initializer = rf_init_uniform(-2, 2, 1);
+    rf_value table = rf_embedding_table(NULL, "table", dtype, RF_SHAPE(ROWS, WIDTH), initializer);
+    rf_value dense = rf_get_variable(NULL, "dense", dtype, shapes[1], initializer);
+    rf_feed feeds[3];
+    for (size_t k = 0; k < 2; k++)
+        feeds[k].value = rf_placeholder(NULL, NULL, dtype, shapes[k]);
+    int32_t ids[LOOKUPS];
+    feeds[2] = (rf_feed){ rf_placeholder(NULL, NULL, RF_INT32, RF_SHAPE(LOOKUPS)),
+                          rf_tensor_view(RF_INT32, RF_SHAPE(LOOKUPS), ids) };
+    rf_value loss = linear(rf_embedding_lookup(NULL, table, feeds[2].value), feeds[0].value);
+    loss = rf_add(NULL, loss, linear(dense, feeds[1].value));
     rf_optimizer *optimizer = create(r);
-    rf_value train = rf_optimizer_apply(optimizer, variables, gradients, 2, RF_NONE);
+    if (_i % 4 > 1)
+        rf_optimizer_set_sync(optimizer, RF_NONE);
+    rf_value train = rf_optimizer_minimize(optimizer, loss, RF_NONE);
     rf_session *session = start();
 
+    cell want[2 * COUNT]; /* the table's, and then the dense variable's */
+    rf_tensor initial[2];
+    ASSERT_OK(rf_session_run(session, RF_NO_FEEDS, RF_LIST(table, dense), initial));
+    for (size_t i = 0; i < 2 * COUNT; i++)
+        want[i] = first_cell(r, rf_tensor_at(&initial[i / COUNT], (int64_t)(i % COUNT)));
+
+    uint64_t random = 1;
     for (int t = 1; t <= STEPS; t++) {
-        rf_feed feeds[2];
-        double gradient[2 * COUNT];
-        for (size_t v = 0; v < 2; v++) {
-            feeds[v] = (rf_feed){ gradients[v], test_draw(dtype, shapes[v], &random) };
-            for (size_t i = 0; i < COUNT; i++)
-                gradient[v * COUNT + i] = rf_tensor_at(&feeds[v].tensor, (int64_t)i);
+        double gradient[2 * COUNT] = { 0 };
+        bool looked_up[ROWS] = { false };
+        for (size_t k = 0; k < 2; k++)
+            feeds[k].tensor = test_draw(dtype, shapes[k], &random);
+        for (int i = 0; i < LOOKUPS; i++) {
+            ids[i] = test_random_below(&random, ROWS);
+            looked_up[ids[i]] = true;
+            for (int j = 0; j < WIDTH; j++)
+                gradient[ids[i] * WIDTH + j] += rf_tensor_at(&feeds[0].tensor, i * WIDTH + j);
         }
-        ASSERT_OK(rf_session_run(session, feeds, 2, &train, 1, NULL));
+        for (size_t i = 0; i < COUNT; i++)
+            gradient[COUNT + i] = rf_tensor_at(&feeds[1].tensor, (int64_t)i);
+        ASSERT_OK(rf_session_run(session, feeds, 3, &train, 1, NULL));
         clip(r, gradient, 2 * COUNT);
         for (size_t i = 0; i < 2 * COUNT; i++)
-            step_cell(r, &want[i], gradient[i], t);
+            if (i >= COUNT || looked_up[i / WIDTH])
+                step_cell(r, &want[i], gradient[i], t);
     }
-    assert_cells(session, variables[0], want);
-    assert_cells(session, variables[1], want + COUNT);
+    assert_cells(session, table, want);
+    assert_cells(session, dense, want + COUNT);
     rf_session_destroy(session);
 }
 END_TEST
@@ -327,7 +352,7 @@ END_TEST
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
-    tcase_add_loop_test(cases, dense_updates_follow_their_formulas, 0, 2 * LENGTH(recipes));
+    tcase_add_loop_test(cases, a_table_and_a_dense_variable_follow_the_formulas, 0, 2 * LENGTH(recipes));
     tcase_add_test(cases, bad_settings_are_refused);
     tcase_add_loop_test(cases, a_sparse_op_is_its_dense_op_on_each_row_in_turn, 0,
                         LENGTH(op_pairs));
