@@ -6,6 +6,7 @@
 #include "rankflow/cluster.h"
 #include "rankflow/custom_op.h"
 #include "rankflow/debug.h"
+#include "rankflow/embedding.h"
 #include "rankflow/graph.h"
 #include "rankflow/layers.h"
 #include "rankflow/ops.h"

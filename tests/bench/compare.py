@@ -64,7 +64,7 @@ def rankflow_config(workload: Workload, seconds: float) -> dict[str, Any]:
             "batch_size": WORKERS * workload.batch,
             "epochs": 10**6,
             "max_time": seconds,
-            "log_every": 17,
+            "log_every": 10,
         },
     }
 
