@@ -22,7 +22,7 @@
 
 static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
 static char description[128];
-static bool onednn_has_avx2, onednn_has_avx512;
+static bool onednn_has_avx2;
 
 /* Libraries built on OpenMP take their number of threads from the calling thread's setting.
  * Returns that setting, for the caller to restore. */
@@ -47,7 +47,7 @@ static void set_up(void)
 #ifdef RF_HAVE_ONEDNN
     dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa();
     onednn_has_avx2 = (isa & dnnl_cpu_isa_avx2) == dnnl_cpu_isa_avx2;
-    onednn_has_avx512 = (isa & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core;
+    bool onednn_has_avx512 = (isa & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core;
     const dnnl_version_t *version = dnnl_version();
     const char *narrower = onednn_has_avx2 ? "AVX2" : "not used on this CPU";
     size_t used = strlen(description);
@@ -76,9 +76,9 @@ rf_gemm_library rf_gemm_choose(const rf_gemm *gemm)
     bool narrow = gemm->n < 16, small = multiply_adds(gemm) < 0x1p18;
     if (gemm->dtype != RF_FLOAT32 || narrow || small)
         return RF_GEMM_OPENBLAS;
-    /* With AVX2, oneDNN ties at best on a transposed b, and is half as fast when m is small. */
-    bool onednn_wins = onednn_has_avx512 || (onednn_has_avx2 && !gemm->b.transpose);
-    return onednn_wins ? RF_GEMM_ONEDNN : RF_GEMM_OPENBLAS;
+    /* With AVX2 the two tie at best. OpenBLAS 0.3.21 prefetches past its packed panel, and in a
+     * virtual machine runs at a third of its speed if that page has never been touched. */
+    return onednn_has_avx2 ? RF_GEMM_ONEDNN : RF_GEMM_OPENBLAS;
 }
 
 /* ---- One tile ---- */
