@@ -11,7 +11,11 @@ enum {
     REPORT_FLAGS = 1,
     CONFIG_FLAGS = 2,
     RUN_FLAGS = 4,
-    CLUSTER_FLAGS = 8
+    CLUSTER_FLAGS = 8,
+    MODE_FLAGS = 16,
+    DATA_FLAGS = 32,
+    OUTPUT_FLAGS = 64,
+    RANK_FLAGS = REPORT_FLAGS | CONFIG_FLAGS | CLUSTER_FLAGS, /* of all commands about ranks */
 };
 
 typedef struct command {
@@ -22,9 +26,13 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    { "train", "CONFIG", REPORT_FLAGS | CONFIG_FLAGS | RUN_FLAGS | CLUSTER_FLAGS, command_train,
+    { "train", "CONFIG", RANK_FLAGS | MODE_FLAGS | RUN_FLAGS, command_train,
       "Train a model, or resume from the checkpoints in its run folder" },
-    { "plan", "CONFIG", REPORT_FLAGS | CONFIG_FLAGS | CLUSTER_FLAGS, command_plan,
+    { "eval", "MODEL", RANK_FLAGS | DATA_FLAGS, command_eval,
+      "Measure a model's loss and metrics, by default on its run's validation data" },
+    { "predict", "MODEL", RANK_FLAGS | DATA_FLAGS | OUTPUT_FLAGS, command_predict,
+      "Write a model's outputs for new data" },
+    { "plan", "CONFIG", RANK_FLAGS | MODE_FLAGS, command_plan,
       "Show placement, memory and bytes per step, without starting ranks" },
     { "inspect", "FILE", REPORT_FLAGS, command_inspect,
       "Show what a run, a checkpoint or a model holds, and verify its checksums" },
@@ -42,9 +50,17 @@ typedef struct flag {
 
 static const flag flags[] = {
     { "--out", "DIR", RUN_FLAGS, MEMBER(out), "the run folder (default: runs/NAME for NAME.yaml)" },
+    { "--data", "[INPUT=]FILE", DATA_FLAGS, MEMBER(data),
+      "examples, for all inputs or for one; may be repeated" },
+    { "--output", "FILE", OUTPUT_FLAGS, MEMBER(output),
+      "a .csv, .json, .npy or .h5 file (default: CSV on stdout)" },
+    { "--probabilities", NULL, OUTPUT_FLAGS, MEMBER(probabilities),
+      "apply the loss's softmax or sigmoid" },
+    { "--classes", NULL, OUTPUT_FLAGS, MEMBER(classes),
+      "give the likeliest class, by name where it has one" },
     { "--set", "KEY=VALUE", CONFIG_FLAGS, MEMBER(settings),
       "override a config key, as in model.fc1.units=256" },
-    { "--mode", "sync|async", CONFIG_FLAGS, MEMBER(mode), "how the workers' updates are applied" },
+    { "--mode", "sync|async", MODE_FLAGS, MEMBER(mode), "how the workers' updates are applied" },
     { "--workers", "N", CLUSTER_FLAGS, MEMBER(workers), "ranks that compute gradients" },
     { "--ps", "N|colocated", CLUSTER_FLAGS, MEMBER(ps),
       "ranks that hold variables, or a share on each worker" },
@@ -57,7 +73,7 @@ static const flag flags[] = {
     { "--json", NULL, REPORT_FLAGS, MEMBER(json), "write the result as JSON" },
 };
 
-static const char absent_commands[] = "eval predict run export watch bench doctor";
+static const char absent_commands[] = "run export watch bench doctor";
 static const char absent_flags[] = "--restarts --ib-dev --ib-port --gid-index --sl --tclass --mtu";
 
 int refuse(void)
@@ -91,7 +107,7 @@ static void print_help(FILE *stream)
 static void print_command_help(const command *c)
 {
     printf("Usage: rankflow %s %s [FLAGS]%s\n\n%s.\n\n", c->name, c->operand,
-           c->groups & RUN_FLAGS ? " [-- MPIRUN_ARGUMENTS]" : "", c->summary);
+           c->groups & (RUN_FLAGS | DATA_FLAGS) ? " [-- MPIRUN_ARGUMENTS]" : "", c->summary);
     for (const flag *f = flags; f < flags + RF_LENGTH(flags); f++)
         if (f->group & c->groups)
             printf("  %s %-*s %s\n", f->name, 21 - (int)strlen(f->name), f->value ? f->value : "",
@@ -160,21 +176,35 @@ static rf_status read_flag(const command *c, arguments *args, size_t *i)
 
     if (f->member == MEMBER(settings))
         return RF_PUSH(args->settings, value) ? RF_OK : RF_ERR_MEMORY;
+    if (f->member == MEMBER(data))
+        return RF_PUSH(args->data, value) ? RF_OK : RF_ERR_MEMORY;
     memcpy((char *)args + f->member, &value, sizeof value);
+    return RF_OK;
+}
+
+static rf_status read_operand(const command *c, arguments *args, const char *word,
+                              bool follows_data)
+{
+    if (args->operand && follows_data) /* as the shell expands --data *.csv */
+        return RF_PUSH(args->data, word) ? RF_OK : RF_ERR_MEMORY;
+    if (args->operand)
+        return rf_error(RF_ERR_ARGUMENT, "%s takes one %s, but got \"%s\" and \"%s\"", c->name,
+                        c->operand, args->operand, word);
+    args->operand = word;
     return RF_OK;
 }
 
 static rf_status read_arguments(const command *c, arguments *args)
 {
+    bool follows_data = false;
     for (size_t i = 1; i < args->n_words; i++) {
         const char *word = args->words[i];
+        size_t n_data = args->data.count;
         if (word[0] == '-' && word[1])
             RF_TRY(read_flag(c, args, &i));
-        else if (args->operand)
-            return rf_error(RF_ERR_ARGUMENT, "%s takes one %s, but got \"%s\" and \"%s\"", c->name,
-                            c->operand, args->operand, word);
         else
-            args->operand = word;
+            RF_TRY(read_operand(c, args, word, follows_data));
+        follows_data = args->data.count > n_data;
     }
     if (!args->operand)
         return rf_error(RF_ERR_ARGUMENT, "%s needs a %s; see `rankflow %s --help`", c->name,
@@ -225,6 +255,7 @@ int main(int argc, char **argv)
 
     int exit_status = run_command(&args);
     free(args.settings.at);
+    free(args.data.at);
     if (exit_status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
         rf_report("cannot write to standard output");
         return EXIT_FAILURE;

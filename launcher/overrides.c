@@ -14,7 +14,7 @@ static rf_status from_setting(rf_pool *pool, const char *setting, rf_override *o
     return out->origin && out->key ? RF_OK : RF_ERR_MEMORY;
 }
 
-static rf_status load(rf_pool *pool, const arguments *args, rf_config *config)
+static rf_status load(config_reader *read, rf_pool *pool, const arguments *args, rf_config *config)
 {
     const rf_override flags[] = {
         { "--mode", "train.mode", args->mode },
@@ -33,14 +33,19 @@ static rf_status load(rf_pool *pool, const arguments *args, rf_config *config)
     for (size_t i = 0; i < RF_LENGTH(flags); i++)
         if (flags[i].value)
             overrides[count++] = flags[i];
-    return rf_config_load(args->operand, overrides, count, config);
+    return read(args->operand, overrides, count, config);
+}
+
+rf_status load_config_with(config_reader *read, const arguments *args, rf_config *config)
+{
+    *config = (rf_config){ 0 };
+    rf_pool pool = { 0 };
+    rf_status status = load(read, &pool, args, config);
+    rf_pool_release(&pool);
+    return status;
 }
 
 rf_status load_config(const arguments *args, rf_config *config)
 {
-    *config = (rf_config){ 0 };
-    rf_pool pool = { 0 };
-    rf_status status = load(&pool, args, config);
-    rf_pool_release(&pool);
-    return status;
+    return load_config_with(rf_config_load, args, config);
 }

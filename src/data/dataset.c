@@ -1,179 +1,146 @@
 #include "data/dataset.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
+#include "data/elements.h"
 #include "data/shuffle.h"
-
-#define HOLD_OUT_STREAM (-1) /* epochs shuffle with the streams from 0 up */
 
 const char *rf_split_name(rf_split split)
 {
     return split == RF_TRAINING ? "train" : "validation";
 }
 
-static int64_t row_count(const rf_input *input, rf_split split)
+/* The result lasts until another epoch is asked for. */
+static const int64_t *rows_of(rf_dataset *dataset, rf_batch batch)
 {
-    return rf_array_describe(input->arrays[split]).shape.dims[0];
-}
-
-static rf_status open_array(rf_input *input, rf_split split, const rf_input *first_input)
-{
-    RF_TRY(rf_array_open(input->paths[split], input->name, &input->arrays[split]));
-    rf_tensor stored = rf_array_describe(input->arrays[split]);
-    if (rf_dtype_in(stored.dtype, RF_COMPLEXES))
-        return rf_error(RF_ERR_TYPE, "%s holds complex numbers", input->paths[split]);
-    if (row_count(input, split) != row_count(first_input, split))
-        return rf_error(RF_ERR_SHAPE,
-                        "inputs differ in length: %s has %" PRId64 " examples, but \"%s\" (%s) has "
-                        "%" PRId64,
-                        input->paths[split], row_count(input, split), first_input->name,
-                        first_input->paths[split], row_count(first_input, split));
-
-    rf_tensor *layout = &input->layout;
-    stored.shape.dims[0] = RF_UNKNOWN;
-    if (split == RF_TRAINING)
-        *layout = stored;
-    if (!rf_shape_equal(stored.shape, layout->shape))
-        return rf_error(RF_ERR_SHAPE, "%s has shape %s, but the training data has %s",
-                        input->paths[split], rf_shape_text(stored.shape).text,
-                        rf_shape_text(layout->shape).text);
-    if (stored.dtype !=
-        layout->dtype) { /* one graph takes both splits, in a type that holds both */
-        bool floats = rf_dtype_in(stored.dtype, RF_FLOATS) || rf_dtype_in(layout->dtype, RF_FLOATS);
-        layout->dtype = floats ? RF_FLOAT64 : RF_INT64;
+    rf_position start = batch.span.start;
+    if (batch.split != RF_TRAINING || !dataset->shuffled)
+        return dataset->rows[batch.split] + start.first;
+    if (dataset->shuffled_epoch != start.epoch) {
+        int64_t count = dataset->examples[RF_TRAINING];
+        memcpy(dataset->shuffled, dataset->rows[RF_TRAINING], (size_t)count * sizeof(int64_t));
+        rf_shuffle(dataset->shuffled, count, dataset->seed, start.epoch);
+        dataset->shuffled_epoch = start.epoch;
     }
-    return RF_OK;
+    return dataset->shuffled + start.first;
 }
 
-static rf_status open_input(const rf_input_files *files, const rf_input *first_input,
-                            int64_t largest_batch, rf_input *input)
+static rf_status fill(const rf_array *array, const int64_t *rows, const rf_tensor *batch)
 {
-    input->name = files->name;
-    int64_t most_rows = 0;
-    for (rf_split split = 0; split < RF_SPLITS && files->paths[split]; split++) {
-        input->paths[split] = files->paths[split];
-        rf_status status = open_array(input, split, first_input);
-        if (status != RF_OK)
-            return rf_error_wrap(status, "data.%s.%s", rf_split_name(split), input->name);
-        most_rows = RF_MAX(most_rows, row_count(input, split));
-    }
-    rf_tensor batch = input->layout;
-    batch.shape.dims[0] = RF_MIN(most_rows, largest_batch);
-    input->layout.data = rf_alloc_buffer(rf_tensor_bytes(&batch));
-    return input->layout.data ? RF_OK : RF_ERR_MEMORY;
-}
-
-static rf_status list_rows(rf_dataset *dataset, rf_split split, int64_t count)
-{
-    dataset->examples[split] = count;
-    dataset->rows[split] = rf_alloc((size_t)count, sizeof(int64_t));
-    if (!dataset->rows[split])
-        return RF_ERR_MEMORY;
-    for (int64_t row = 0; row < count; row++)
-        dataset->rows[split][row] = row;
-    return RF_OK;
-}
-
-static int compare_rows(const void *a, const void *b)
-{
-    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x > y) - (x < y);
-}
-
-static rf_status hold_out(rf_dataset *dataset, double fraction)
-{
-    int64_t all = dataset->examples[RF_TRAINING], held = llround(fraction * (double)all);
-    if (held < 1 || held >= all)
-        return rf_error(RF_ERR_ARGUMENT,
-                        "data.validation: holding out %g of %" PRId64 " examples leaves none to %s",
-                        fraction, all, held < 1 ? "validate on" : "train on");
-    RF_TRY(list_rows(dataset, RF_VALIDATION, held));
-
-    int64_t *rows = dataset->rows[RF_TRAINING];
-    rf_shuffle(rows, all, dataset->seed, HOLD_OUT_STREAM);
-    memcpy(dataset->rows[RF_VALIDATION], rows + all - held, (size_t)held * sizeof *rows);
-    dataset->examples[RF_TRAINING] -= held;
-    for (rf_split split = 0; split < RF_SPLITS; split++)
-        qsort(dataset->rows[split], (size_t)dataset->examples[split], sizeof *rows, compare_rows);
-
-    for (rf_input *input = dataset->inputs; input < dataset->inputs + dataset->n_inputs; input++) {
-        input->paths[RF_VALIDATION] = input->paths[RF_TRAINING];
-        input->arrays[RF_VALIDATION] = input->arrays[RF_TRAINING];
-    }
-    return RF_OK;
-}
-
-rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset)
-{
-    *dataset = (rf_dataset){ .seed = options->seed, .shuffled_epoch = -1 };
-    rf_input *inputs = dataset->inputs = rf_alloc(options->n_inputs, sizeof *inputs);
-    if (!inputs)
-        return RF_ERR_MEMORY;
-    dataset->n_inputs = options->n_inputs;
-    for (size_t i = 0; i < options->n_inputs; i++)
-        RF_TRY(open_input(&options->inputs[i], inputs, options->largest_batch, &inputs[i]));
-
-    for (rf_split split = 0; split < RF_SPLITS && inputs->arrays[split]; split++)
-        RF_TRY(list_rows(dataset, split, row_count(inputs, split)));
-    if (options->held_out > 0)
-        RF_TRY(hold_out(dataset, options->held_out));
-    if (!options->shuffle)
-        return RF_OK;
-    dataset->shuffled = rf_alloc((size_t)dataset->examples[RF_TRAINING], sizeof(int64_t));
-    return dataset->shuffled ? RF_OK : RF_ERR_MEMORY;
-}
-
-void rf_dataset_close(rf_dataset *dataset)
-{
-    for (size_t i = 0; i < dataset->n_inputs; i++) {
-        rf_input *input = &dataset->inputs[i];
-        if (input->arrays[RF_VALIDATION] != input->arrays[RF_TRAINING])
-            rf_array_destroy(input->arrays[RF_VALIDATION]);
-        rf_array_destroy(input->arrays[RF_TRAINING]);
-        free(input->layout.data);
-    }
-    for (rf_split split = 0; split < RF_SPLITS; split++)
-        free(dataset->rows[split]);
-    free(dataset->shuffled);
-    free(dataset->inputs);
-    *dataset = (rf_dataset){ 0 };
-}
-
-const int64_t *rf_dataset_rows(rf_dataset *dataset, rf_split split, rf_span span)
-{
-    if (split != RF_TRAINING || !dataset->shuffled)
-        return dataset->rows[split] + span.start.first;
-    if (dataset->shuffled_epoch != span.start.epoch) {
-        int64_t count = dataset->examples[split];
-        memcpy(dataset->shuffled, dataset->rows[split], (size_t)count * sizeof(int64_t));
-        rf_shuffle(dataset->shuffled, count, dataset->seed, span.start.epoch);
-        dataset->shuffled_epoch = span.start.epoch;
-    }
-    return dataset->shuffled + span.start.first;
-}
-
-/* In place, to int64 or float64. Going backwards overwrites only what was already read. */
-static void widen(const rf_tensor *narrow, rf_dtype dtype)
-{
-    for (size_t i = rf_tensor_count(narrow); i-- > 0;) {
-        if (dtype == RF_INT64)
-            ((int64_t *)narrow->data)[i] = rf_tensor_int(narrow, i);
-        else
-            ((double *)narrow->data)[i] = rf_tensor_at(narrow, (int64_t)i);
-    }
+    RF_TRY(rf_array_read_rows(array, rows, (size_t)batch->shape.dims[0], batch->data));
+    rf_dtype stored = rf_array_describe(array).dtype;
+    return stored == batch->dtype ? RF_OK : rf_elements_convert(rf_element_type_of(stored), batch);
 }
 
 rf_status rf_input_read(const rf_input *input, rf_split split, const int64_t *rows, int64_t count,
                         rf_tensor *out)
 {
-    rf_tensor batch = input->layout;
-    batch.shape.dims[0] = count;
-    RF_TRY(rf_array_read_rows(input->arrays[split], rows, (size_t)count, batch.data));
-    rf_tensor stored = { rf_array_describe(input->arrays[split]).dtype, batch.shape, batch.data };
-    if (stored.dtype != batch.dtype)
-        widen(&stored, batch.dtype);
-    *out = batch;
+    *out = input->layout;
+    out->shape.dims[0] = count;
+    return fill(input->arrays[split], rows, out);
+}
+
+static rf_status read_batch(rf_dataset *dataset, rf_batch batch, bool into_spares)
+{
+    const int64_t *rows = rows_of(dataset, batch);
+    for (size_t i = 0; i < dataset->n_inputs; i++) {
+        const rf_input *input = &dataset->inputs[i];
+        rf_tensor values = { input->layout.dtype, input->layout.shape,
+                             into_spares ? input->spare : input->layout.data };
+        values.shape.dims[0] = batch.span.count;
+        if (input->arrays[batch.split])
+            RF_TRY(fill(input->arrays[batch.split], rows, &values));
+    }
     return RF_OK;
+}
+
+static rf_status read_expected(void *context)
+{
+    rf_dataset *dataset = context;
+    return read_batch(dataset, dataset->expected, true);
+}
+
+static bool same_pass(rf_batch a, rf_batch b)
+{
+    return a.split == b.split && a.span.start.epoch == b.span.start.epoch;
+}
+
+/* A batch that failed in the background is read again, and so reports its error here. */
+static bool take_read_ahead(rf_dataset *dataset, rf_batch batch)
+{
+    rf_batch expected = dataset->expected;
+    if (!rf_read_ahead_wait(dataset->ahead) || !same_pass(batch, expected) ||
+        batch.span.start.first != expected.span.start.first ||
+        batch.span.count > expected.span.count)
+        return false;
+    for (rf_input *input = dataset->inputs; input < dataset->inputs + dataset->n_inputs; input++) {
+        void *filled = input->spare;
+        input->spare = input->layout.data;
+        input->layout.data = filled;
+    }
+    return true;
+}
+
+static void start_read_ahead(rf_dataset *dataset, rf_batch batch)
+{
+    int64_t stride = batch.span.start.first - dataset->latest.span.start.first;
+    bool foreseeable = same_pass(batch, dataset->latest) && stride > 0;
+    dataset->latest = batch;
+    batch.span.start.first += stride;
+    batch.span.count =
+        RF_MIN(batch.span.count, dataset->examples[batch.split] - batch.span.start.first);
+    dataset->expected = batch;
+    if (foreseeable && batch.span.count > 0)
+        rf_read_ahead_start(dataset->ahead);
+}
+
+rf_status rf_dataset_read(rf_dataset *dataset, rf_split split, rf_span span)
+{
+    const rf_batch batch = { split, span };
+    if (!dataset->ahead || !take_read_ahead(dataset, batch))
+        RF_TRY(read_batch(dataset, batch, false));
+    if (dataset->ahead)
+        start_read_ahead(dataset, batch);
+    return RF_OK;
+}
+
+rf_status rf_dataset_prepare(rf_dataset *dataset, const rf_dataset_options *options)
+{
+    int64_t most = RF_MAX(dataset->examples[RF_TRAINING], dataset->examples[RF_VALIDATION]);
+    bool streamed = false;
+    for (rf_input *input = dataset->inputs; input < dataset->inputs + dataset->n_inputs; input++) {
+        rf_tensor batch = input->layout;
+        batch.shape.dims[0] = RF_MIN(most, options->largest_batch);
+        input->layout.data = rf_alloc_buffer(rf_tensor_bytes(&batch));
+        input->spare = rf_alloc_buffer(rf_tensor_bytes(&batch));
+        if (!input->layout.data || !input->spare)
+            return RF_ERR_MEMORY;
+        for (rf_split split = 0; split < RF_SPLITS; split++)
+            streamed |= input->arrays[split] && rf_array_is_streamed(input->arrays[split]);
+    }
+    if (options->shuffle) {
+        dataset->shuffled = rf_alloc((size_t)dataset->examples[RF_TRAINING], sizeof(int64_t));
+        if (!dataset->shuffled)
+            return RF_ERR_MEMORY;
+    }
+    return streamed ? rf_read_ahead_create(read_expected, dataset, &dataset->ahead) : RF_OK;
+}
+
+void rf_dataset_close(rf_dataset *dataset)
+{
+    rf_read_ahead_destroy(dataset->ahead);
+    for (size_t i = 0; i < dataset->n_inputs; i++) {
+        rf_input *input = &dataset->inputs[i];
+        if (input->arrays[RF_VALIDATION] != input->arrays[RF_TRAINING])
+            rf_array_destroy(input->arrays[RF_VALIDATION]);
+        rf_array_destroy(input->arrays[RF_TRAINING]);
+        rf_vocabulary_release(&input->vocabulary);
+        free(input->layout.data);
+        free(input->spare);
+    }
+    for (rf_split split = 0; split < RF_SPLITS; split++)
+        free(dataset->rows[split]);
+    free(dataset->shuffled);
+    rf_pool_release(&dataset->pool);
+    *dataset = (rf_dataset){ 0 };
 }

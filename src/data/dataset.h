@@ -2,7 +2,8 @@
 #ifndef RF_DATA_DATASET_H
 #define RF_DATA_DATASET_H
 
-#include "data/array.h"
+#include "data/csv_header.h"
+#include "data/read_ahead.h"
 #include "data/schedule.h"
 
 typedef enum rf_split {
@@ -15,13 +16,21 @@ typedef enum rf_split {
 const char *rf_split_name(rf_split split);
 
 typedef struct rf_input_files {
-    const char *name;
-    const char *paths[RF_SPLITS]; /* all inputs have a validation file, or none has */
+    rf_input_spec spec;
+    rf_names patterns[RF_SPLITS]; /* none where the split is absent, or does without this input */
+    bool shared[RF_SPLITS];       /* they are the whole split's, rather than named for this input */
+    bool is_feature;              /* a layer takes it, so predictions need it */
+    bool declared;                /* in the config's `inputs`, so any text file is a table */
+
+    /* From a trained model; otherwise zero. An input with no files needs the layout. */
+    rf_tensor trained_layout;
+    const char *trained_vocabulary; /* as rf_vocabulary_format() writes it */
 } rf_input_files;
 
 typedef struct rf_dataset_options {
     const rf_input_files *inputs; /* at least one */
     size_t n_inputs;
+    rf_csv_options csv;
     double held_out; /* without validation files: the fraction to take from the training data */
     bool shuffle;
     int64_t seed;
@@ -30,30 +39,50 @@ typedef struct rf_dataset_options {
 
 typedef struct rf_input {
     const char *name;
-    const char *paths[RF_SPLITS]; /* where each split's rows are; NULL if it has none */
+    const char *paths[RF_SPLITS]; /* for messages: each split's files; NULL if it has none */
     rf_array *arrays[RF_SPLITS];
     rf_tensor layout; /* of a batch: its first dimension is unknown; `data` is the buffer */
+    void *spare;      /* the buffer that is read ahead into */
+
+    rf_vocabulary vocabulary; /* a category's */
+    int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
 } rf_input;
+
+/* The examples of one read. */
+typedef struct rf_batch {
+    rf_split split;
+    rf_span span;
+} rf_batch;
 
 typedef struct rf_dataset {
     rf_input *inputs;
     size_t n_inputs;
     int64_t examples[RF_SPLITS];
-    int64_t *rows[RF_SPLITS]; /* each example's row in its file, ascending */
+    int64_t *rows[RF_SPLITS]; /* each example's row in its array, ascending */
     int64_t seed;
     int64_t *shuffled; /* the training rows in the order of `shuffled_epoch`; NULL if unshuffled */
     int64_t shuffled_epoch;
+
+    rf_read_ahead *ahead; /* NULL unless an array is streamed */
+    rf_batch latest, expected;
+    rf_pool pool;
 } rf_dataset;
 
-/* Checks that the files fit together. Borrows the options' texts. Close it even after a failure. */
+/* Checks that the files fit together. The dataset borrows what the options point to, and must not
+ * move. Close it even after a failure. */
 rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset);
 void rf_dataset_close(rf_dataset *dataset);
 
-/* The rows of a span. Only training examples are shuffled, by the seed and the epoch alone. The
- * result lasts until another epoch is asked for. */
-const int64_t *rf_dataset_rows(rf_dataset *dataset, rf_split split, rf_span span);
+/* The last part of opening: sets aside what reading needs. */
+rf_status rf_dataset_prepare(rf_dataset *dataset, const rf_dataset_options *options);
 
-/* Reads up to `largest_batch` rows. *out lasts until the input's next read. Allocates nothing. */
+/* Reads up to `largest_batch` examples into the buffer of each input that the split has. Only
+ * training examples are shuffled, by the seed and the epoch alone. From streamed files, it then
+ * starts on the batch that lies as far on again as this one did from the last. Allocates nothing.
+ */
+rf_status rf_dataset_read(rf_dataset *dataset, rf_split split, rf_span span);
+
+/* Reads one input by itself. *out lasts until the input's next read. */
 rf_status rf_input_read(const rf_input *input, rf_split split, const int64_t *rows, int64_t count,
                         rf_tensor *out);
 

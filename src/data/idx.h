@@ -3,15 +3,14 @@
 #ifndef RF_DATA_IDX_H
 #define RF_DATA_IDX_H
 
+#include "data/elements.h"
 #include "data/stream.h"
-#include "tensor/tensor.h"
 
 #define RF_IDX_MAGIC_SIZE 4
 
 bool rf_idx_recognize(const uint8_t magic[RF_IDX_MAGIC_SIZE]);
 
-/* Reads what follows `magic`, to the end of the file. Release out->data with free(). */
-rf_status rf_idx_read(const char *path, const uint8_t magic[RF_IDX_MAGIC_SIZE], rf_stream *stream,
-                      rf_tensor *out);
+/* From the start of a recognised file to its first element. `path` is for messages. */
+rf_status rf_idx_read_header(const char *path, rf_stream *stream, rf_array_header *out);
 
 #endif

@@ -43,6 +43,9 @@ rf_status rf_hdf5_describe(rf_hdf5 *file, const char *name, rf_tensor *out);
 /* Refuses a dataset whose values are not all in the file, where HDF5 would make up the rest. */
 rf_status rf_hdf5_check_stored(rf_hdf5 *file, const char *name);
 
+/* Where the file holds a dataset's values in one run, just as its dtype lies in memory; or -1. */
+rf_status rf_hdf5_locate(rf_hdf5 *file, const char *name, int64_t *offset);
+
 /* Fills `rows` from the dataset's row `first` on, converting to their dtype.
  * Errors: RF_ERR_TYPE for a value beyond that dtype's range. */
 rf_status rf_hdf5_read_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows);
@@ -67,6 +70,12 @@ rf_status rf_hdf5_write_attribute(rf_hdf5 *file, const char *name, const char *k
 /* A dataset with the dtype and shape of `whole`, all of whose rows are to be written later. */
 rf_status rf_hdf5_declare(rf_hdf5 *file, const char *name, const rf_tensor *whole);
 rf_status rf_hdf5_write_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows);
+
+/* The same for texts of a fixed length. They are given as uint8 with a further, last axis, along
+ * which each is UTF-8, padded with NULs. */
+rf_status rf_hdf5_declare_texts(rf_hdf5 *file, const char *name, const rf_tensor *whole);
+rf_status rf_hdf5_write_text_rows(rf_hdf5 *file, const char *name, int64_t first,
+                                  const rf_tensor *rows);
 
 /* Some rows of a virtual dataset: all of the dataset of the same name in a file beside this one. */
 typedef struct rf_hdf5_part {

@@ -1,5 +1,6 @@
 /* Reading datasets, texts and attributes. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "tensor/hdf5_calls.h"
 
@@ -97,6 +98,28 @@ rf_status rf_hdf5_check_stored(rf_hdf5 *file, const char *name)
     rf_hdf5_enter();
     dataset set = open_dataset(file, name);
     return rf_hdf5_leave(file, name, check_stored(file, &set));
+}
+
+/* A link may lead to a dataset in another file, where the offset would mean nothing here. */
+static bool is_in_file(const rf_hdf5 *file, const dataset *set)
+{
+    rf_path holder = { "" }, own = { "" };
+    H5Fget_name(set->id, holder.text, sizeof holder.text);
+    H5Fget_name(file->id, own.text, sizeof own.text);
+    return strcmp(holder.text, own.text) == 0;
+}
+
+rf_status rf_hdf5_locate(rf_hdf5 *file, const char *name, int64_t *offset)
+{
+    rf_hdf5_enter();
+    dataset set = open_dataset(file, name);
+    rf_tensor whole;
+    rf_status status = rf_hdf5_tensor_of(set.type, set.space, &whole);
+    bool plain = status == RF_OK && H5Pget_layout(set.properties) == H5D_CONTIGUOUS &&
+                 H5Tequal(set.type, rf_hdf5_type(whole.dtype)) > 0 && is_in_file(file, &set);
+    haddr_t address = plain ? H5Dget_offset(set.id) : HADDR_UNDEF;
+    *offset = address <= INT64_MAX ? (int64_t)address : -1;
+    return rf_hdf5_leave(file, name, status);
 }
 
 /* ---- Values ---- */

@@ -30,18 +30,17 @@ rf_status rf_hdf5_declare(rf_hdf5 *file, const char *name, const rf_tensor *whol
     return rf_hdf5_leave(file, name, declare(file, name, whole, new_properties()));
 }
 
-static rf_status write_piece(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows)
+static rf_status write_piece(rf_hdf5 *file, const char *name, int64_t first, hid_t type,
+                             const rf_tensor *rows)
 {
-    rf_hdf5_enter();
     hid_t dataset = rf_hdf5_hold(H5Dopen2(file->id, name, H5P_DEFAULT));
-    hid_t type = rf_hdf5_type(rows->dtype);
     rf_tensor whole;
-    rf_status status = rf_hdf5_tensor_of(type, rf_hdf5_hold(H5Dget_space(dataset)), &whole);
+    RF_TRY(
+        rf_hdf5_tensor_of(rf_hdf5_type(rows->dtype), rf_hdf5_hold(H5Dget_space(dataset)), &whole));
     rf_strided_rows target = { first, rf_shape_rows(rows->shape), 1 };
-    if (status == RF_OK)
-        H5Dwrite(dataset, type, rf_hdf5_space(rows->shape), rf_hdf5_select(whole.shape, target),
-                 H5P_DEFAULT, rows->data);
-    return rf_hdf5_leave(file, name, status);
+    H5Dwrite(dataset, type, rf_hdf5_space(rows->shape), rf_hdf5_select(whole.shape, target),
+             H5P_DEFAULT, rows->data);
+    return RF_OK;
 }
 
 rf_status rf_hdf5_write_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows)
@@ -52,7 +51,9 @@ rf_status rf_hdf5_write_rows(rf_hdf5 *file, const char *name, int64_t first, con
         rf_tensor piece = { rows->dtype,
                             rf_shape_with_rows(rows->shape, RF_MIN(step, total - done)),
                             (char *)rows->data + (size_t)done * rf_tensor_row_bytes(rows) };
-        RF_TRY(write_piece(file, name, first + done, &piece));
+        rf_hdf5_enter();
+        rf_status status = write_piece(file, name, first + done, rf_hdf5_type(piece.dtype), &piece);
+        RF_TRY(rf_hdf5_leave(file, name, status));
     }
     return RF_OK;
 }
@@ -63,13 +64,38 @@ rf_status rf_hdf5_write(rf_hdf5 *file, const char *name, const rf_tensor *tensor
     return rf_hdf5_write_rows(file, name, 0, tensor);
 }
 
+static hid_t text_type(size_t size)
+{
+    hid_t type = rf_hdf5_hold(H5Tcopy(H5T_C_S1));
+    H5Tset_size(type, size);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+rf_status rf_hdf5_declare_texts(rf_hdf5 *file, const char *name, const rf_tensor *whole)
+{
+    rf_shape shape = whole->shape;
+    size_t size = (size_t)shape.dims[--shape.rank];
+    rf_hdf5_enter();
+    rf_status status = rf_hdf5_add_parents(file, name);
+    add_dataset(file, name, text_type(size), shape, new_properties());
+    return rf_hdf5_leave(file, name, status);
+}
+
+rf_status rf_hdf5_write_text_rows(rf_hdf5 *file, const char *name, int64_t first,
+                                  const rf_tensor *rows)
+{
+    rf_tensor texts = *rows;
+    size_t size = (size_t)texts.shape.dims[--texts.shape.rank];
+    rf_hdf5_enter();
+    return rf_hdf5_leave(file, name, write_piece(file, name, first, text_type(size), &texts));
+}
+
 rf_status rf_hdf5_write_text(rf_hdf5 *file, const char *name, const char *text)
 {
     rf_hdf5_enter();
     rf_status status = rf_hdf5_add_parents(file, name);
-    hid_t type = rf_hdf5_hold(H5Tcopy(H5T_C_S1));
-    H5Tset_size(type, strlen(text) + 1);
-    H5Tset_cset(type, H5T_CSET_UTF8);
+    hid_t type = text_type(strlen(text) + 1);
     hid_t dataset = add_dataset(file, name, type, RF_SCALAR, new_properties());
     H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text);
     return rf_hdf5_leave(file, name, status);

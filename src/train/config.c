@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/threads.h"
+#include "train/inputs.h"
 #include "train/layers.h"
 #include "train/losses.h"
 #include "train/metrics.h"
@@ -17,25 +18,6 @@
 
 /* ---- The keys ---- */
 
-static rf_status check_split(rf_pool *pool, const rf_key *key, rf_setting *split)
-{
-    if (split->kind == RF_SETTING_SCALAR)
-        return rf_check_path(pool, key, split);
-    if (split->kind != RF_SETTING_MAP)
-        return rf_setting_refuse(split, "a file, or a map from input to file");
-    rf_setting_drop_nulls(split);
-    for (rf_setting *file = split->first; file; file = file->next)
-        RF_TRY(rf_check_path(pool, key, file));
-    return RF_OK;
-}
-
-static rf_status check_validation(rf_pool *pool, const rf_key *key, rf_setting *value)
-{
-    double fraction;
-    return rf_parse_number(value->text, &fraction) ? rf_check_number(pool, key, value)
-                                                   : check_split(pool, key, value);
-}
-
 static rf_status check_servers(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
     if (strcmp(value->text, "colocated") == 0 || rf_check_integer(pool, key, value) == RF_OK)
@@ -47,12 +29,6 @@ static const char *const mode_names[] = { "sync", "async" };
 static const rf_choices modes = { RF_ROWS(mode_names), .absent = "ssp" };
 static const char *const transport_names[] = { "auto", "mpi" };
 static const rf_choices transports = { RF_ROWS(transport_names), .absent = "shm verbs" };
-
-static const rf_key data_keys[] = {
-    { "train", check_split, .required = true },
-    { "validation", check_validation, .max = 1, .above_min = true, .below_max = true },
-    { 0 },
-};
 
 static const rf_key skipped_name = { .check = rf_check_text };
 
@@ -89,8 +65,8 @@ static const rf_key metric_item = { .check = rf_check_metric };
 
 static const rf_key top_keys[] = {
     { "seed", rf_check_integer, "0", RF_FROM(0) },
-    { "data", rf_check_section, .required = true, .table = data_keys },
-    { .name = "inputs" },
+    { "data", rf_check_section, .required = true, .table = rf_data_keys },
+    { "inputs", .check = rf_check_inputs },
     { "model", rf_check_list, .required = true, .min = 1, .max = RF_MAX_LAYERS,
       .table = &layer_item },
     { "loss", rf_check_variant, .required = true, .table = &rf_loss_types },
@@ -268,6 +244,7 @@ static rf_status resolve(rf_config *config, rf_origin origin, const char *text, 
     if (!rf_setting_find(root, "train.epochs") && !rf_setting_find(root, "train.steps"))
         RF_TRY(put_integer(config, "train", "epochs", 1));
     read_members(config);
+    RF_TRY(rf_inputs_read_csv_options(config));
     RF_TRY(rf_layers_connect(config));
     return rf_settings_format(root, &config->text);
 }
@@ -290,10 +267,12 @@ rf_status rf_config_load(const char *path, const rf_override *overrides, size_t 
     return status;
 }
 
-rf_status rf_config_parse(const char *name, const char *text, rf_config *config)
+rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,
+                          size_t n_overrides, rf_config *config)
 {
     *config = (rf_config){ 0 };
-    return resolve(config, (rf_origin){ name, NULL, true }, text, strlen(text), NULL, 0);
+    return resolve(config, (rf_origin){ name, NULL, true }, text, strlen(text), overrides,
+                   n_overrides);
 }
 
 void rf_config_release(rf_config *config)

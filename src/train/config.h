@@ -19,6 +19,7 @@ typedef struct rf_config {
 
     int64_t seed;
     RF_VECTOR(rf_input_files) inputs; /* those that the model and the loss use */
+    rf_csv_options csv;
     double held_out;
     const rf_setting *layers, *loss, *metrics, *optimizer;
 
@@ -38,12 +39,16 @@ typedef struct rf_config {
 
     int64_t every_steps; /* 0 for only at the end */
     int keep;
+
+    const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
+    int64_t trained_step;
 } rf_config;
 
 /* Overrides apply in order. Release the config even after a failure of either function. */
 rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
                          rf_config *config);
-rf_status rf_config_parse(const char *name, const char *text, rf_config *config);
+rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,
+                          size_t n_overrides, rf_config *config);
 void rf_config_release(rf_config *config);
 
 /* For a job whose number of ranks was not ours to choose. */

@@ -33,6 +33,11 @@ static size_t input_index(const rf_job *job, const char *name)
     return index;
 }
 
+const rf_input *rf_job_target(const rf_job *job)
+{
+    return &job->data.inputs[input_index(job, text_at(job->config->loss, "target"))];
+}
+
 /* ---- The model ---- */
 
 static rf_status add_placeholders(rf_job *job)
@@ -44,9 +49,6 @@ static rf_status add_placeholders(rf_job *job)
         rf_status status = rf_graph_status(job->graph);
         if (status != RF_OK)
             return rf_error_wrap(status, "the input \"%s\"", input->name);
-        if (rf_example_size(input->layout.shape) == 0)
-            return rf_error(RF_ERR_SHAPE, "the examples in %s are empty",
-                            input->paths[RF_TRAINING]);
     }
     return RF_OK;
 }
@@ -142,9 +144,8 @@ static rf_status add_step(rf_job *job, const rf_comparison *comparison)
 
 static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_split split)
 {
-    const rf_input *input =
-        &job->data.inputs[input_index(job, text_at(job->config->loss, "target"))];
-    int64_t examples = job->data.examples[split];
+    const rf_input *input = rf_job_target(job);
+    int64_t examples = input->arrays[split] ? job->data.examples[split] : 0;
     for (int64_t first = 0; first < examples; first += job->largest_batch) {
         const int64_t *rows = job->data.rows[split] + first;
         rf_tensor targets;
@@ -161,9 +162,11 @@ static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_
 
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
 {
-    const int64_t *rows = rf_dataset_rows(&job->data, split, span);
-    for (size_t i = 0; i < job->data.n_inputs; i++)
-        RF_TRY(rf_input_read(&job->data.inputs[i], split, rows, span.count, &job->feeds[i].tensor));
+    RF_TRY(rf_dataset_read(&job->data, split, span));
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        job->feeds[i].tensor = job->data.inputs[i].layout;
+        job->feeds[i].tensor.shape.dims[0] = job->data.inputs[i].arrays[split] ? span.count : 0;
+    }
     return RF_OK;
 }
 
@@ -189,9 +192,12 @@ rf_status rf_job_open(const rf_config *config, rf_job *job)
 {
     rf_span share = rf_span_share((rf_span){ .count = config->batch_size }, 0, config->workers);
     *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, EVALUATION_BATCH) };
+    if (config->trained) /* the same for any number of workers */
+        job->largest_batch = EVALUATION_BATCH;
     const rf_dataset_options options = {
         .inputs = config->inputs.at,
         .n_inputs = config->inputs.count,
+        .csv = config->csv,
         .held_out = config->held_out,
         .shuffle = config->shuffle,
         .seed = config->seed,

@@ -43,6 +43,7 @@ void rf_job_close(rf_job *job);
 /* Points the feeds at those examples. */
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
 
+const rf_input *rf_job_target(const rf_job *job);
 const rf_value *rf_job_variables(const rf_job *job);
 
 /* Expands to two arguments: what a training step fetches, and how many. */

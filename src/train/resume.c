@@ -5,8 +5,8 @@
 
 #include "checkpoint/model.h"
 #include "train/spelling.h"
+#include "train/trained.h"
 
-#define CONFIG_KEY "config"
 #define EPOCH_KEY "epochs_done"
 #define EXAMPLES_KEY "examples_done_in_epoch"
 
@@ -17,30 +17,33 @@ typedef struct {
     rf_short_text key, text;
 } fingerprint;
 
-static fingerprint take_fingerprint(const rf_dataset *data, const rf_input *input, rf_split split)
+static rf_status take_fingerprint(const rf_dataset *data, const rf_input *input, rf_split split,
+                                  fingerprint *out)
 {
-    fingerprint out = { .text = { "absent" } };
-    snprintf(out.key.text, sizeof out.key.text, "data.%s.%s", rf_split_name(split), input->name);
+    *out = (fingerprint){ .text = { "absent" } };
+    snprintf(out->key.text, sizeof out->key.text, "data.%s.%s", rf_split_name(split), input->name);
     rf_array *array = input->arrays[split];
-    if (array) {
-        rf_tensor whole = rf_array_describe(array);
-        snprintf(out.text.text, sizeof out.text.text,
-                 "%" PRId64 " examples from %s %.100s with checksum %08" PRIx32,
-                 data->examples[split], rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text,
-                 rf_array_checksum(array));
-    }
-    return out;
+    if (!array)
+        return RF_OK;
+    uint32_t checksum;
+    RF_TRY(rf_array_checksum(array, &checksum));
+    rf_tensor whole = rf_array_describe(array);
+    snprintf(out->text.text, sizeof out->text.text,
+             "%" PRId64 " examples from %s %.100s with checksum %08" PRIx32, data->examples[split],
+             rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text, checksum);
+    return RF_OK;
 }
 
 rf_status rf_resume_identify(const rf_job *job, rf_saver *saver)
 {
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         for (rf_split split = 0; split < RF_SPLITS; split++) {
-            fingerprint print = take_fingerprint(&job->data, &job->data.inputs[i], split);
+            fingerprint print;
+            RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &print));
             RF_TRY(rf_saver_set_text(saver, print.key.text, print.text.text));
         }
     }
-    return rf_saver_set_text(saver, CONFIG_KEY, job->config->text);
+    return rf_trained_describe(job, saver);
 }
 
 rf_status rf_resume_save(rf_saver *saver, const char *prefix, rf_bookmark bookmark)
@@ -81,10 +84,10 @@ static rf_status compare_settings(const rf_setting *now, const rf_setting *befor
 
 static rf_status compare_configs(const rf_config *now, const char *text_before)
 {
-    static const char *const fixed[] = { "model", "loss", "seed", "optimizer.type",
-                                         "train.shuffle" };
+    static const char *const fixed[] = { "model", "inputs",         "loss",
+                                         "seed",  "optimizer.type", "train.shuffle" };
     rf_config before;
-    rf_status status = rf_config_parse("its config", text_before, &before);
+    rf_status status = rf_config_parse("its config", text_before, NULL, 0, &before);
     for (size_t i = 0; i < RF_LENGTH(fixed) && status == RF_OK; i++)
         status = compare_settings(rf_setting_find(now->root, fixed[i]),
                                   rf_setting_find(before.root, fixed[i]));
@@ -95,12 +98,14 @@ static rf_status compare_configs(const rf_config *now, const char *text_before)
 static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
 {
     const char *before = NULL;
-    if (rf_checkpoint_text(checkpoint, CONFIG_KEY, &before) != RF_OK)
+    if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &before) != RF_OK)
         return rf_error(RF_ERR_FORMAT, "it holds no config, so `rankflow train` did not write it");
     RF_TRY(compare_configs(job->config, before));
+    RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         for (rf_split split = 0; split < RF_SPLITS; split++) {
-            fingerprint now = take_fingerprint(&job->data, &job->data.inputs[i], split);
+            fingerprint now;
+            RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &now));
             RF_TRY(rf_checkpoint_text(checkpoint, now.key.text, &before));
             if (strcmp(now.text.text, before) != 0)
                 return differs(now.key.text, now.text.text, before);
@@ -156,8 +161,8 @@ static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
                             item->text, nearest.best);
 }
 
-static rf_status restore_some(rf_session *session, const rf_value *variables, size_t count,
-                              const char *model)
+rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
+                               const char *model)
 {
     rf_path path;
     RF_TRY(rf_model_resolve(model, &path));
@@ -169,6 +174,17 @@ static rf_status restore_some(rf_session *session, const rf_value *variables, si
         &saver));
     rf_status status = rf_saver_restore(saver, path.text);
     rf_saver_destroy(saver);
+    return status;
+}
+
+static rf_status check_vocabularies(const rf_job *job, const char *model)
+{
+    rf_path path;
+    RF_TRY(rf_model_resolve(model, &path));
+    rf_checkpoint *checkpoint = NULL;
+    RF_TRY(rf_checkpoint_open(path.text, &checkpoint));
+    rf_status status = rf_trained_check_vocabularies(job, checkpoint);
+    rf_checkpoint_destroy(checkpoint);
     return status;
 }
 
@@ -192,7 +208,9 @@ rf_status rf_start_afresh(const rf_job *job, rf_session *session)
         if (!item)
             wanted[count++] = rf_job_variables(job)[i];
     }
-    rf_status status = restore_some(session, wanted, count, config->init_from);
+    rf_status status = rf_restore_variables(session, wanted, count, config->init_from);
     free(wanted);
+    if (status == RF_OK && !config->init_skip->count) /* which may leave out what they affect */
+        status = check_vocabularies(job, config->init_from);
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "train.init_from");
 }

@@ -18,6 +18,10 @@ rf_status rf_resume_save(rf_saver *saver, const char *prefix, rf_bookmark bookma
 /* Reads a checkpoint's bookmark. Fails, naming the difference, unless the job may go on from it. */
 rf_status rf_resume_check(const rf_job *job, const char *checkpoint, rf_bookmark *out);
 
+/* Sets those variables from a run folder, a checkpoint, or any HDF5 file with /variables. */
+rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
+                               const char *model);
+
 /* For a run with no checkpoint: initialises everything, and then applies `init_from`. */
 rf_status rf_start_afresh(const rf_job *job, rf_session *session);
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "train/inputs.h"
 #include "train/layers.h"
-#include "train/spelling.h"
 
 /* The text under `key`, if `layer` is a map that has one. */
 static const char *text_at(const rf_setting *layer, const char *key)
@@ -46,71 +46,6 @@ rf_status rf_layers_name(rf_pool *pool, rf_setting *layers)
     return status;
 }
 
-static const rf_setting *split_setting(const rf_config *config, rf_split split)
-{
-    return rf_setting_get(rf_setting_get(config->root, "data"), rf_split_name(split));
-}
-
-static bool is_input(const rf_config *config, const char *name)
-{
-    for (size_t i = 0; i < config->inputs.count; i++)
-        if (strcmp(config->inputs.at[i].name, name) == 0)
-            return true;
-    return false;
-}
-
-/* `layer` is the one that asks for the name, or NULL for the loss. */
-static rf_status refuse_input(const rf_config *config, const rf_setting *files,
-                              const rf_setting *name, const rf_setting *layer)
-{
-    rf_nearest nearest = { .word = name->text };
-    for (const rf_setting *file = files->first; file; file = file->next)
-        rf_nearest_offer(&nearest, file->key);
-    if (files != split_setting(config, RF_TRAINING) || !nearest.best)
-        return RF_SETTING_ERROR(files, "%s has no file for the input \"%s\"",
-                                rf_setting_path(files).text, name->text);
-    for (const rf_setting *above = config->layers->first; layer && above != layer;
-         above = above->next)
-        rf_nearest_offer(&nearest, text_at(above, "name"));
-    return RF_SETTING_ERROR(name, "%s: \"%s\" is %s in data.train; the nearest name is \"%s\"",
-                            rf_setting_path(layer ? name->parent : name).text, name->text,
-                            layer ? "neither an earlier layer nor an input" : "not an input",
-                            nearest.best);
-}
-
-static rf_status use_input(rf_config *config, const rf_setting *name, const rf_setting *layer)
-{
-    if (is_input(config, name->text))
-        return RF_OK;
-    rf_input_files input = { .name = name->text };
-    for (rf_split split = 0; split < RF_SPLITS; split++) {
-        const rf_setting *files = split_setting(config, split);
-        if (!files || files->is_literal)
-            continue;
-        const rf_setting *file =
-            files->kind == RF_SETTING_MAP ? rf_setting_get(files, name->text) : files;
-        if (!file)
-            return refuse_input(config, files, name, layer);
-        input.paths[split] = file->text;
-    }
-    return RF_PUSH(config->inputs, input) ? RF_OK : RF_ERR_MEMORY;
-}
-
-/* The one input of the training data that is not the target, or NULL. */
-static const char *only_feature(const rf_config *config)
-{
-    const char *feature = NULL;
-    for (const rf_setting *file = split_setting(config, RF_TRAINING)->first; file;
-         file = file->next) {
-        if (strcmp(file->key, text_at(config->loss, "target")) == 0)
-            continue;
-        if (feature)
-            return NULL;
-        feature = file->key;
-    }
-    return feature;
-}
-
 static bool is_above(const rf_setting *other, const rf_setting *layer)
 {
     while (other && other->next != layer)
@@ -121,7 +56,7 @@ static bool is_above(const rf_setting *other, const rf_setting *layer)
 static rf_status connect_inputs(rf_config *config, rf_setting *layer, const rf_setting *above)
 {
     if (!rf_setting_get(layer, "input")) {
-        const char *name = above ? text_at(above, "name") : only_feature(config);
+        const char *name = above ? text_at(above, "name") : rf_inputs_only_feature(config);
         if (!name)
             return RF_SETTING_ERROR(layer, "%s needs the key \"input\", as the first layer",
                                     rf_setting_path(layer).text);
@@ -136,7 +71,7 @@ static rf_status connect_inputs(rf_config *config, rf_setting *layer, const rf_s
                                 type->merges ? "two or more inputs" : "one input", inputs->count);
     for (const rf_setting *name = inputs->first; name; name = name->next)
         if (!is_above(rf_setting_get(config->layers, name->text), layer))
-            RF_TRY(use_input(config, name, layer));
+            RF_TRY(rf_inputs_use(config, name, layer));
     return RF_OK;
 }
 
@@ -171,11 +106,11 @@ rf_status rf_layers_connect(rf_config *config)
         RF_TRY(connect_inputs(config, layer, above));
         RF_TRY(check_share(layers, layer));
     }
-    RF_TRY(use_input(config, rf_setting_get(config->loss, "target"), NULL));
+    RF_TRY(rf_inputs_use(config, rf_setting_get(config->loss, "target"), NULL));
 
     for (const rf_setting *layer = layers->first; layer; layer = layer->next) {
         const char *name = text_at(layer, "name");
-        if (is_input(config, name) || rf_setting_get(split_setting(config, RF_TRAINING), name))
+        if (rf_inputs_have(config, name))
             return RF_SETTING_ERROR(layer,
                                     "the layer \"%s\" has the name of a data input, or is used "
                                     "before it is defined",

@@ -138,7 +138,7 @@ static long count_for_run(const char *folder, const char *mode, int epochs)
              " train: {mode: %s, epochs: %d, batch_size: 2, log_every: 1}}",
              folder, mode, epochs);
     rf_config config;
-    ASSERT_OK(rf_config_parse("job", text, &config));
+    ASSERT_OK(rf_config_parse("job", text, NULL, 0, &config));
     rf_path out;
     ASSERT_OK(rf_path_format(&out, "%s/%d", folder, epochs));
     rf_cluster *cluster = test_open_cluster(0);

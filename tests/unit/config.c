@@ -47,8 +47,9 @@ START_TEST(defaults_names_and_inputs_are_filled_in)
     ck_assert_str_eq(text_at("model.dense_2.units"), "6");
     ck_assert_str_eq(text_at("optimizer.epsilon"), "1.0e-08");
     ck_assert_uint_eq(config.inputs.count, 2);
-    ck_assert_ptr_nonnull(strstr(config.inputs.at[0].paths[RF_TRAINING], "/configs/x.idx"));
-    ck_assert_str_eq(config.inputs.at[1].paths[RF_TRAINING], "/data/y.idx");
+    ck_assert_ptr_nonnull(
+        strstr(config.inputs.at[0].patterns[RF_TRAINING].at[0], "/configs/x.idx"));
+    ck_assert_str_eq(config.inputs.at[1].patterns[RF_TRAINING].at[0], "/data/y.idx");
 }
 END_TEST
 
@@ -125,7 +126,9 @@ static const struct {
     { JOB "---\nseed: 1", .message = "a second YAML document" },
     { JOB "seed: &a [*a]", .message = "*a names no earlier value" },
     { JOB "seed: !mine 1", .message = "unknown tag" },
-    { JOB "inputs: {}", .message = "this version does not have inputs" },
+    { JOB "inputs: {x: {type: hash}}", .message = "inputs.x: type: hash and the key \"buckets\"" },
+    { JOB "inputs: {x: {vocabulary: [a, b, a]}}", .message = "lists \"a\" twice" },
+    { JOB "inputs: {x: {fill: many}}", .message = "inputs.x.fill must be a number, not many" },
     { JOB, "seed", "9223372036854775808", "--set: seed must be a whole number" },
     { JOB, "train.epochs", "1.5", "a whole number of at least 1, not 1.5" },
     { JOB, "train.shuffle", "maybe", "true or false" },

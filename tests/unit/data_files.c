@@ -23,10 +23,15 @@ static void write_gzip(const char *path, const char *mode, const void *data, siz
     ck_assert_int_eq(gzclose(file), Z_OK);
 }
 
+static rf_status open_array(const char *path, const char *name, rf_array **out)
+{
+    return rf_array_open((rf_names){ &path, 1 }, name, out);
+}
+
 static void assert_refused(const char *path, const char *name, rf_status status, const char *text)
 {
     rf_array *array = NULL;
-    ASSERT_FAILS(rf_array_open(path, name, &array), status, text);
+    ASSERT_FAILS(open_array(path, name, &array), status, text);
     ck_assert_ptr_nonnull(strstr(rf_error_message(), path));
     ck_assert_ptr_null(array);
 }
@@ -35,7 +40,7 @@ static void assert_refused(const char *path, const char *name, rf_status status,
 static void assert_pair(const char *path, rf_dtype dtype, double first, double second)
 {
     rf_array *array;
-    ASSERT_OK(rf_array_open(path, "x", &array));
+    ASSERT_OK(open_array(path, "x", &array));
     rf_tensor tensor = rf_array_describe(array);
     ck_assert_int_eq(tensor.dtype, dtype);
     ck_assert_str_eq(rf_shape_text(tensor.shape).text, "[2]");
@@ -50,8 +55,9 @@ static void assert_pair(const char *path, rf_dtype dtype, double first, double s
 static uint32_t checksum_of(const char *path)
 {
     rf_array *array;
-    ASSERT_OK(rf_array_open(path, "x", &array));
-    uint32_t checksum = rf_array_checksum(array);
+    ASSERT_OK(open_array(path, "x", &array));
+    uint32_t checksum;
+    ASSERT_OK(rf_array_checksum(array, &checksum));
     rf_array_destroy(array);
     return checksum;
 }
@@ -104,7 +110,7 @@ START_TEST(large_idx_in_several_gzip_members_gives_any_rows)
     write_gzip("x", "ab1", (uint8_t *)pixels + HALF, ROWS * WIDTH - HALF);
 
     rf_array *array;
-    ASSERT_OK(rf_array_open("x", NULL, &array));
+    ASSERT_OK(open_array("x", NULL, &array));
     const int64_t rows[] = { ROWS - 1, 0, HALF / WIDTH, 0 };
     ASSERT_OK(rf_array_read_rows(array, rows, 4, got));
     for (int i = 0; i < 4; i++)
@@ -259,7 +265,7 @@ START_TEST(hdf5_in_compressed_chunks_is_read_across_pieces)
                                   .chunk = { 301, 4, 50 },
                                   .data = values });
     rf_array *array;
-    ASSERT_OK(rf_array_open("data", "x", &array));
+    ASSERT_OK(open_array("data", "x", &array));
     for (int64_t i = 0; i < ROWS; i++) {
         ASSERT_OK(rf_array_read_rows(array, &i, 1, row));
         ck_assert(memcmp(row, values + i * WIDTH, sizeof row) == 0);

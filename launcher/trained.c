@@ -1,0 +1,136 @@
+/* rankflow eval and rankflow predict. */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "ranks.h"
+#include "stop.h"
+#include "train/predict.h"
+#include "train/trained.h"
+
+static rf_names data_of(const arguments *args)
+{
+    return (rf_names){ args->data.at, args->data.count };
+}
+
+/* Some faults of the data, such as an id beyond its table, show only once the model meets it. */
+static void abort_while_running(rf_cluster *cluster, rf_status status)
+{
+    bool bad_input = status == RF_ERR_ARGUMENT || status == RF_ERR_TYPE;
+    abort_on_failure(cluster, status, bad_input ? EXIT_BAD_INPUT : EXIT_FAILURE);
+}
+
+/* ---- eval ---- */
+
+static rf_status load_for_eval(const arguments *args, rf_config *config)
+{
+    RF_TRY(load_config_with(rf_trained_load_config, args, config));
+    return rf_trained_choose_data(config, data_of(args), true);
+}
+
+static void print_scores(const rf_trainer *t, const rf_scores *scores)
+{
+    printf("%" PRId64 " examples at step %" PRId64, t->job.data.examples[RF_VALIDATION],
+           t->config->trained_step);
+    for (size_t i = 0; i < scores->count; i++)
+        printf("%s %s %#.4g", i ? "," : ":", scores->at[i].name, scores->at[i].value);
+    putchar('\n');
+}
+
+static void print_json_scores(const rf_trainer *t, const rf_scores *scores)
+{
+    printf("{\"global_step\": %" PRId64 ", \"examples\": %" PRId64 ", \"metrics\": {",
+           t->config->trained_step, t->job.data.examples[RF_VALIDATION]);
+    for (size_t i = 0; i < scores->count; i++) {
+        printf("%s\"%s\": ", i ? ", " : "", scores->at[i].name);
+        rf_write_json_number(stdout, scores->at[i].value);
+    }
+    puts("}}");
+}
+
+static int evaluate(const arguments *args, const rf_config *config, rf_cluster *cluster,
+                    double launched_at)
+{
+    (void)launched_at;
+    rf_trainer t;
+    abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    rf_totals totals;
+    abort_while_running(cluster, rf_trainer_evaluate(&t, false, &totals));
+    rf_scores scores = rf_scores_from(config->metrics, &totals, NULL);
+    if (t.team.worker == 0)
+        (args->json ? print_json_scores : print_scores)(&t, &scores);
+    fflush(stdout); /* mpirun may end this rank as soon as another has exited */
+    rf_trainer_close(&t);
+    return EXIT_SUCCESS;
+}
+
+int command_eval(const arguments *args)
+{
+    return run_on_ranks(args, &(rank_program){ load_for_eval, evaluate });
+}
+
+/* ---- predict ---- */
+
+static bool same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static rf_status check_output(const char *output, const rf_config *config)
+{
+    if (same_file(output, config->trained))
+        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the model", output);
+    for (size_t i = 0; i < config->inputs.count; i++) {
+        rf_names files = config->inputs.at[i].patterns[RF_VALIDATION];
+        for (size_t j = 0; j < files.count; j++)
+            if (same_file(output, files.at[j]))
+                return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the data", output);
+    }
+    return RF_OK;
+}
+
+static rf_status load_for_predict(const arguments *args, rf_config *config)
+{
+    RF_TRY(load_config_with(rf_trained_load_config, args, config));
+    if (!args->data.count)
+        return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
+    RF_TRY(rf_trained_choose_data(config, data_of(args), false));
+    return args->output ? check_output(args->output, config) : RF_OK;
+}
+
+static void report_written(const arguments *args, int64_t examples)
+{
+    if (!args->json) {
+        rf_report("wrote %" PRId64 " predictions to %s", examples, args->output);
+        return;
+    }
+    printf("{\"examples\": %" PRId64 ", \"output\": ", examples);
+    rf_write_json_string(stdout, args->output);
+    puts("}");
+    fflush(stdout);
+}
+
+static int predict(const arguments *args, const rf_config *config, rf_cluster *cluster,
+                   double launched_at)
+{
+    (void)launched_at;
+    rf_trainer t;
+    abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    const rf_predict_options options = { args->probabilities, args->classes, args->output,
+                                         args->json };
+    rf_predictor predictor;
+    abort_on_failure(cluster, rf_predictor_open(&t, &options, &predictor), EXIT_BAD_INPUT);
+    rf_status status = rf_predictor_run(&predictor);
+    abort_while_running(cluster, rf_predictor_close(&predictor, status));
+    if (t.team.worker == 0 && args->output)
+        report_written(args, t.job.data.examples[RF_VALIDATION]);
+    rf_trainer_close(&t);
+    return EXIT_SUCCESS;
+}
+
+int command_predict(const arguments *args)
+{
+    if (args->output) /* so that an unfinished file is removed */
+        stop_catch_signals();
+    return run_on_ranks(args, &(rank_program){ load_for_predict, predict });
+}

@@ -1,0 +1,276 @@
+/* From files to a dataset. Categories are numbered last, once it is known what is held out. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "data/dataset.h"
+#include "data/shuffle.h"
+#include "data/source.h"
+#include "data/table.h"
+
+#define HOLD_OUT_STREAM (-1) /* epochs shuffle with the streams from 0 up */
+
+/* One input in one split. */
+typedef struct {
+    const rf_input_files *given;
+    rf_input *input;
+    rf_split split;
+    rf_names files;
+    rf_file_format format; /* of the first */
+    bool is_table;
+    rf_values values; /* if it is a table or has names, until they become its array */
+} slot;
+
+typedef struct {
+    const rf_dataset_options *options;
+    rf_dataset *dataset;
+    slot *slots[RF_SPLITS]; /* one for each input */
+    rf_values **together;   /* room for the inputs that one table holds */
+} opener;
+
+static rf_tensor contents(const slot *s)
+{
+    const rf_array *array = s->input->arrays[s->split];
+    return array ? rf_array_describe(array) : s->values.all;
+}
+
+/* The files of a trained model's inputs may be the command line's, so no key stands for them. */
+static rf_status in_slot(const slot *s, rf_status status)
+{
+    if (status == RF_OK || s->given->trained_layout.dtype)
+        return status;
+    return rf_error_wrap(status, "data.%s.%s", rf_split_name(s->split), s->input->name);
+}
+
+/* ---- Reading the files ---- */
+
+static bool is_named_as_table(const char *path)
+{
+    static const char *const endings[] = { ".csv", ".tsv", ".txt", ".tab" };
+    size_t length = strlen(path), size = strlen(*endings);
+    if (length > 3 && strcasecmp(path + length - 3, ".gz") == 0)
+        length -= 3;
+    for (size_t i = 0; length >= size && i < RF_LENGTH(endings); i++)
+        if (strncasecmp(path + length - size, endings[i], size) == 0)
+            return true;
+    return false;
+}
+
+static rf_status find_files(slot *s, rf_pool *pool)
+{
+    RF_TRY(rf_patterns_expand(s->given->patterns[s->split], pool, &s->files));
+    const char *first = s->files.at[0];
+    RF_TRY(rf_file_format_of(first, &s->format));
+    s->is_table = s->format == RF_FORMAT_OTHER && (s->given->declared || is_named_as_table(first));
+    s->input->paths[s->split] =
+        s->files.count == 1 ? first
+                            : rf_pool_format(pool, "%s with %zu more", first, s->files.count - 1);
+    return s->input->paths[s->split] ? RF_OK : RF_ERR_MEMORY;
+}
+
+/* Reads all inputs from `s` on that are in the same tables. */
+static rf_status read_tables(const opener *o, slot *s)
+{
+    size_t count = 0;
+    for (slot *other = s; other < o->slots[s->split] + o->options->n_inputs; other++)
+        if (other->is_table && rf_names_equal(other->files, s->files))
+            o->together[count++] = &other->values;
+    for (size_t i = 0; i < s->files.count; i++)
+        RF_TRY(rf_table_read(s->files.at[i], &o->options->csv, o->together, count));
+    if (!s->values.all.shape.dims[0])
+        return rf_error(RF_ERR_FORMAT, "%s has no examples, only a header",
+                        s->input->paths[s->split]);
+    return RF_OK;
+}
+
+static rf_status open_array(const opener *o, slot *s)
+{
+    bool has_names = s->format != RF_FORMAT_IDX && s->format != RF_FORMAT_NPY;
+    for (const slot *other = o->slots[s->split]; other < s; other++)
+        if (!has_names && s->given->shared[s->split] && other->given->shared[s->split])
+            return rf_error(RF_ERR_ARGUMENT,
+                            "%s holds one array, so it cannot be both \"%s\" and \"%s\"; name a "
+                            "file for each input",
+                            s->files.at[0], other->input->name, s->input->name);
+    rf_array **array = &s->input->arrays[s->split];
+    RF_TRY(rf_array_open(s->files, s->input->name, array));
+    if (!rf_input_has_names(&s->given->spec))
+        return RF_OK;
+    rf_status status = rf_values_from_array(&s->values, *array, s->input->paths[s->split]);
+    rf_array_destroy(*array);
+    *array = NULL;
+    return status;
+}
+
+static rf_status check_length(const slot *s, const slot *first)
+{
+    int64_t examples = contents(s).shape.dims[0], expected = contents(first).shape.dims[0];
+    if (examples == expected)
+        return RF_OK;
+    return rf_error(RF_ERR_SHAPE,
+                    "inputs differ in length: %s has %" PRId64
+                    " examples, but \"%s\" (%s) has %" PRId64,
+                    s->input->paths[s->split], examples, first->input->name,
+                    first->input->paths[s->split], expected);
+}
+
+static rf_status list_rows(rf_dataset *dataset, rf_split split, int64_t count)
+{
+    dataset->examples[split] = count;
+    dataset->rows[split] = rf_alloc((size_t)count, sizeof(int64_t));
+    if (!dataset->rows[split])
+        return RF_ERR_MEMORY;
+    for (int64_t row = 0; row < count; row++)
+        dataset->rows[split][row] = row;
+    return RF_OK;
+}
+
+static rf_status read_split(const opener *o, rf_split split)
+{
+    slot *slots = o->slots[split], *end = slots + o->options->n_inputs, *first = NULL;
+    for (slot *s = slots; s < end; s++)
+        if (s->given->patterns[split].count)
+            RF_TRY(in_slot(s, find_files(s, &o->dataset->pool)));
+    for (slot *s = slots; s < end; s++) {
+        if (!s->files.count)
+            continue;
+        if (!s->is_table)
+            RF_TRY(in_slot(s, open_array(o, s)));
+        else if (!s->values.all.dtype)
+            RF_TRY(read_tables(o, s));
+        first = first ? first : s;
+        RF_TRY(in_slot(s, check_length(s, first)));
+    }
+    return first ? list_rows(o->dataset, split, contents(first).shape.dims[0]) : RF_OK;
+}
+
+/* ---- Holding out ---- */
+
+static int compare_rows(const void *a, const void *b)
+{
+    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+    return (x > y) - (x < y);
+}
+
+static rf_status hold_out(rf_dataset *dataset, double fraction)
+{
+    int64_t all = dataset->examples[RF_TRAINING], held = llround(fraction * (double)all);
+    if (held < 1 || held >= all)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "data.validation: holding out %g of %" PRId64 " examples leaves none to %s",
+                        fraction, all, held < 1 ? "validate on" : "train on");
+    RF_TRY(list_rows(dataset, RF_VALIDATION, held));
+
+    int64_t *rows = dataset->rows[RF_TRAINING];
+    rf_shuffle(rows, all, dataset->seed, HOLD_OUT_STREAM);
+    memcpy(dataset->rows[RF_VALIDATION], rows + all - held, (size_t)held * sizeof *rows);
+    dataset->examples[RF_TRAINING] -= held;
+    for (rf_split split = 0; split < RF_SPLITS; split++)
+        qsort(dataset->rows[split], (size_t)dataset->examples[split], sizeof *rows, compare_rows);
+    return RF_OK;
+}
+
+/* ---- Finishing each input ---- */
+
+static rf_status make_vocabulary(const rf_dataset *dataset, const slot *training)
+{
+    const rf_input_spec *spec = &training->given->spec;
+    rf_vocabulary *vocabulary = &training->input->vocabulary;
+    if (training->given->trained_vocabulary)
+        return rf_vocabulary_parse(training->given->trained_vocabulary, vocabulary);
+    if (!spec->vocabulary.count)
+        return rf_values_learn(&training->values, dataset->rows[RF_TRAINING],
+                               dataset->examples[RF_TRAINING], vocabulary);
+    for (size_t i = 0; i < spec->vocabulary.count; i++)
+        RF_TRY(rf_vocabulary_add(vocabulary, spec->vocabulary.at[i], NULL));
+    return RF_OK;
+}
+
+static rf_status finish_values(slot *s)
+{
+    if (s->given->spec.type == RF_INPUT_CATEGORY)
+        RF_TRY(rf_values_number(&s->values, &s->input->vocabulary));
+    rf_tensor all = s->values.all;
+    s->values.all.data = NULL;
+    return rf_array_adopt(all, &s->input->arrays[s->split]);
+}
+
+/* One number per example may be [n] or [n, 1]. */
+static rf_shape example_shape(rf_shape shape)
+{
+    return shape.rank == 1 ? RF_SHAPE(RF_UNKNOWN, 1) : rf_shape_with_rows(shape, RF_UNKNOWN);
+}
+
+/* One graph takes both splits, in a type that holds both. */
+static rf_status fit_layout(const slot *s)
+{
+    rf_tensor stored = contents(s), *layout = &s->input->layout;
+    stored.shape.dims[0] = RF_UNKNOWN;
+    if (!layout->dtype)
+        *layout = stored;
+    if (!rf_shape_equal(example_shape(stored.shape), example_shape(layout->shape)))
+        return rf_error(RF_ERR_SHAPE, "%s has shape %s, but the training data has %s",
+                        s->input->paths[s->split], rf_shape_text(stored.shape).text,
+                        rf_shape_text(layout->shape).text);
+    layout->dtype = rf_dtype_for_both(layout->dtype, stored.dtype);
+    return RF_OK;
+}
+
+static rf_status finish_input(const opener *o, size_t index)
+{
+    const rf_input_files *given = &o->options->inputs[index];
+    rf_input *input = &o->dataset->inputs[index];
+    input->n_ids = given->spec.buckets;
+    if (given->spec.type == RF_INPUT_CATEGORY) {
+        RF_TRY(make_vocabulary(o->dataset, &o->slots[RF_TRAINING][index]));
+        input->n_ids = (int64_t)input->vocabulary.names.count + !given->spec.is_target;
+    }
+    input->layout = given->trained_layout;
+    for (rf_split split = 0; split < RF_SPLITS; split++) {
+        slot *s = &o->slots[split][index];
+        if (s->values.all.dtype)
+            RF_TRY(finish_values(s));
+        if (s->files.count)
+            RF_TRY(in_slot(s, fit_layout(s)));
+    }
+    if (o->options->held_out > 0) {
+        input->paths[RF_VALIDATION] = input->paths[RF_TRAINING];
+        input->arrays[RF_VALIDATION] = input->arrays[RF_TRAINING];
+    }
+    return RF_OK;
+}
+
+static rf_status open_inputs(const opener *o)
+{
+    for (rf_split split = 0; split < RF_SPLITS; split++)
+        RF_TRY(read_split(o, split));
+    if (o->options->held_out > 0)
+        RF_TRY(hold_out(o->dataset, o->options->held_out));
+    for (size_t i = 0; i < o->options->n_inputs; i++)
+        RF_TRY(finish_input(o, i));
+    return rf_dataset_prepare(o->dataset, o->options);
+}
+
+rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset)
+{
+    *dataset = (rf_dataset){ .seed = options->seed, .shuffled_epoch = -1 };
+    size_t count = options->n_inputs;
+    slot *slots = rf_pool_alloc(&dataset->pool, RF_SPLITS * count, sizeof *slots);
+    rf_values **together = rf_pool_alloc(&dataset->pool, count, sizeof *together);
+    dataset->inputs = rf_pool_alloc(&dataset->pool, count, sizeof *dataset->inputs);
+    if (!slots || !together || !dataset->inputs)
+        return RF_ERR_MEMORY;
+    dataset->n_inputs = count;
+    for (size_t i = 0; i < RF_SPLITS * count; i++) {
+        const rf_input_files *given = &options->inputs[i % count];
+        slots[i] = (slot){ given, &dataset->inputs[i % count], (rf_split)(i / count),
+                           .values.spec = &given->spec };
+        slots[i].input->name = given->spec.name;
+    }
+    rf_status status =
+        open_inputs(&(opener){ options, dataset, { slots, slots + count }, together });
+    for (size_t i = 0; i < RF_SPLITS * count; i++)
+        rf_values_release(&slots[i].values);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* Lists of texts: paths, columns, categories. */
+#ifndef RF_DATA_NAMES_H
+#define RF_DATA_NAMES_H
+
+#include "base/memory.h"
+
+/* It owns nothing. */
+typedef struct rf_names {
+    const char *const *at;
+    size_t count;
+} rf_names;
+
+bool rf_names_equal(rf_names a, rf_names b);
+
+/* By their bytes, which for UTF-8 is by code point, in any locale. */
+void rf_sort_names(const char **names, size_t count);
+
+/* Turns paths and shell patterns into files. It keeps their order, and sorts each one's matches. A
+ * path that exists stands for itself. `pool` owns the result.
+ *
+ * Errors: RF_ERR_NOT_FOUND if a pattern matches nothing. */
+rf_status rf_patterns_expand(rf_names patterns, rf_pool *pool, rf_names *out);
+
+#endif

@@ -1,0 +1,12 @@
+/* A text file, gzipped or not, as UTF-8 in memory. */
+#ifndef RF_DATA_TEXT_FILE_H
+#define RF_DATA_TEXT_FILE_H
+
+#include "base/status.h"
+
+/* `encoding` is a name that iconv knows. For NULL it is that of a byte-order mark, or else UTF-16,
+ * UTF-8 or Windows-1252, whichever alone fits. The text has no mark and no NUL but the one that
+ * follows it. Release *text with free(), even after a failure. */
+rf_status rf_text_file_read(const char *path, const char *encoding, char **text);
+
+#endif

@@ -1,0 +1,98 @@
+#include "data/values.h"
+
+#include <inttypes.h>
+
+#include "data/elements.h"
+
+void rf_values_release(rf_values *values)
+{
+    free(values->all.data);
+    free(values->sightings.at);
+    rf_vocabulary_release(&values->seen);
+}
+
+rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
+{
+    if (values->spec->type == RF_INPUT_HASH) {
+        *out = rf_name_bucket(name, values->spec->buckets);
+        return RF_OK;
+    }
+    RF_TRY(rf_vocabulary_add(&values->seen, name, out));
+    bool is_new = (size_t)*out == values->sightings.count;
+    return !is_new || RF_PUSH(values->sightings, sighting) ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status rf_values_from_array(rf_values *values, const rf_array *array, const char *path)
+{
+    rf_tensor stored = rf_array_describe(array), *all = &values->all;
+    if (rf_dtype_in(stored.dtype, RF_FLOATS))
+        return rf_error(RF_ERR_TYPE, "%s holds %s, but only integers and text can be names", path,
+                        rf_dtype_name(stored.dtype));
+    *all = (rf_tensor){ RF_INT64, stored.shape, NULL };
+    int64_t *ids = all->data = rf_alloc_buffer(rf_tensor_bytes(all));
+    if (!ids)
+        return RF_ERR_MEMORY;
+    RF_TRY(rf_array_read_run(array, (rf_rows){ 0, stored.shape.dims[0] }, ids));
+    RF_TRY(rf_elements_convert(rf_element_type_of(stored.dtype), all));
+    for (size_t i = 0, count = rf_tensor_count(all); i < count; i++) {
+        char name[24];
+        snprintf(name, sizeof name, "%" PRId64, ids[i]);
+        RF_TRY(rf_values_encode(values, name, (rf_sighting){ .place.path = path }, &ids[i]));
+    }
+    return RF_OK;
+}
+
+rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t count,
+                          rf_vocabulary *vocabulary)
+{
+    size_t n_seen = values->seen.names.count, n_names = 0;
+    const char **names = rf_alloc(n_seen, sizeof *names);
+    if (!names)
+        return RF_ERR_MEMORY;
+    const int64_t *numbers = values->all.data;
+    int64_t width = (int64_t)(rf_tensor_row_bytes(&values->all) / sizeof *numbers);
+    for (const int64_t *row = rows; row < rows + count; row++)
+        for (int64_t i = *row * width; i < (*row + 1) * width; i++)
+            names[numbers[i]] = values->seen.names.at[numbers[i]];
+    for (size_t i = 0; i < n_seen; i++)
+        if (names[i])
+            names[n_names++] = names[i];
+    rf_sort_names(names, n_names);
+
+    rf_status status = RF_OK;
+    for (size_t i = 0; i < n_names && status == RF_OK; i++)
+        status = rf_vocabulary_add(vocabulary, names[i], NULL);
+    free(names);
+    return status;
+}
+
+static rf_status refuse_class(const rf_values *values, size_t number, size_t classes)
+{
+    const rf_input_spec *spec = values->spec;
+    rf_sighting where = values->sightings.at[number];
+    rf_status status = rf_error(RF_ERR_FORMAT,
+                                "\"%.80s\" is not one of the %zu classes that the model is trained "
+                                "on; inputs.%s.vocabulary can list them all",
+                                values->seen.names.at[number], classes, spec->name);
+    return where.place.line ? rf_place_locate(status, where.place, where.column)
+                            : rf_error_wrap(status, "%s", where.place.path);
+}
+
+rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary)
+{
+    int64_t *ids = rf_alloc(values->seen.names.count, sizeof *ids), *all = values->all.data;
+    if (!ids)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < values->seen.names.count; i++) {
+        ids[i] =
+            rf_vocabulary_find(vocabulary, values->seen.names.at[i]) + !values->spec->is_target;
+        if (ids[i] < 0) {
+            free(ids);
+            return refuse_class(values, i, vocabulary->names.count);
+        }
+    }
+    for (size_t i = 0, count = rf_tensor_count(&values->all); i < count; i++)
+        all[i] = ids[all[i]];
+    free(ids);
+    return RF_OK;
+}

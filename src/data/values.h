@@ -1,0 +1,63 @@
+/* What an input is, and its values while they are being collected. */
+#ifndef RF_DATA_VALUES_H
+#define RF_DATA_VALUES_H
+
+#include "data/array.h"
+#include "data/csv.h"
+#include "data/vocabulary.h"
+
+typedef enum rf_input_type {
+    RF_INPUT_NUMBER,   /* from a table, float32 */
+    RF_INPUT_INTEGER,  /* from a table, int64 */
+    RF_INPUT_CATEGORY, /* int64: the name's place in a vocabulary */
+    RF_INPUT_HASH,     /* int64: the name's bucket */
+} rf_input_type;
+
+typedef struct rf_input_spec {
+    const char *name;
+    rf_input_type type;
+    rf_names columns; /* of a table; with none, the column of its own name */
+    const char *fill; /* for a missing cell; or NULL */
+    int64_t buckets;
+    rf_names vocabulary; /* with none, the training examples' names in sorted order */
+    bool is_target;      /* which keeps no id for names outside the vocabulary */
+} rf_input_spec;
+
+static inline bool rf_input_has_names(const rf_input_spec *spec)
+{
+    return spec->type == RF_INPUT_CATEGORY || spec->type == RF_INPUT_HASH;
+}
+
+/* Where a category's name first came up. Its line is 0 outside a table. */
+typedef struct rf_sighting {
+    rf_place place;
+    const char *column;
+} rf_sighting;
+
+/* Set `spec`, and zero the rest. */
+typedef struct rf_values {
+    const rf_input_spec *spec;
+    rf_tensor all;   /* its data comes from malloc() */
+    size_t capacity; /* in rows */
+
+    /* A category's values are numbers in `seen` until they are numbered for good. */
+    rf_vocabulary seen;
+    RF_VECTOR(rf_sighting) sightings;
+} rf_values;
+
+void rf_values_release(rf_values *values);
+
+/* The value for a category's or a hash's name. */
+rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out);
+
+/* Takes an array's integers as names, in decimal. `path` is for messages. */
+rf_status rf_values_from_array(rf_values *values, const rf_array *array, const char *path);
+
+/* Adds the names that are in those rows, in the order of their bytes. */
+rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t count,
+                          rf_vocabulary *vocabulary);
+
+/* Gives a category its ids. A feature's start at 1, and other names get 0. */
+rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary);
+
+#endif

@@ -1,0 +1,27 @@
+/* The config's `data` and `inputs`: their keys, and the inputs that they describe. */
+#ifndef RF_TRAIN_INPUTS_H
+#define RF_TRAIN_INPUTS_H
+
+#include "train/config.h"
+#include "train/schema.h"
+
+extern const rf_key rf_data_keys[];
+rf_check rf_check_inputs;
+
+/* The rest take a checked config. */
+
+rf_status rf_inputs_read_csv_options(rf_config *config);
+
+/* Adds the input to the config's, unless it is there. `layer` takes it; NULL for the loss. */
+rf_status rf_inputs_use(rf_config *config, const rf_setting *name, const rf_setting *layer);
+
+/* One that is in use, or NULL. */
+rf_input_files *rf_inputs_find(const rf_config *config, const char *name);
+
+/* Whether it is in use, or data.train or `inputs` names it. */
+bool rf_inputs_have(const rf_config *config, const char *name);
+
+/* The one input that they name beside the target, or NULL. */
+const char *rf_inputs_only_feature(const rf_config *config);
+
+#endif
