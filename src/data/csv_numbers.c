@@ -106,6 +106,9 @@ rf_status rf_csv_number(rf_csv_numbers *numbers, const rf_input_spec *spec, cons
             RF_TRY(note_mark(numbers, &number, cell, where));
     } else if (!is_missing(cell)) {
         return refuse_cell(spec, cell);
+    } else if (spec->fills_means) {
+        *(float *)out = NAN;
+        return RF_OK;
     } else if (!spec->fill || !rf_decimal_parse(spec->fill, strlen(spec->fill), &number)) {
         return rf_error(RF_ERR_FORMAT,
                         "the value is missing (\"%.*s\"); inputs.%s.fill can stand in for it",

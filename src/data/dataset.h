@@ -25,6 +25,7 @@ typedef struct rf_input_files {
     /* From a trained model; otherwise zero. An input with no files needs the layout. */
     rf_tensor trained_layout;
     const char *trained_vocabulary; /* as rf_vocabulary_format() writes it */
+    const float *trained_means;
 } rf_input_files;
 
 typedef struct rf_dataset_options {
@@ -46,6 +47,7 @@ typedef struct rf_input {
 
     rf_vocabulary vocabulary; /* a category's */
     int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
+    const float *means; /* one for each column, if they fill missing cells */
 } rf_input;
 
 /* The examples of one read. */

@@ -1,4 +1,4 @@
-/* From files to a dataset. Categories are numbered last, once it is known what is held out. */
+/* From files to a dataset. Categories are numbered and means are filled in last, once it is known what is held out. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -187,10 +187,25 @@ static rf_status make_vocabulary(const rf_dataset *dataset, const slot *training
     return RF_OK;
 }
 
+static rf_status find_means(rf_dataset *dataset, const slot *training)
+{
+    training->input->means = training->given->trained_means;
+    if (training->input->means)
+        return RF_OK;
+    float *means =
+        rf_pool_alloc(&dataset->pool, rf_input_columns(&training->given->spec).count, sizeof *means);
+    training->input->means = means;
+    return means ? rf_values_average(&training->values, dataset->rows[RF_TRAINING],
+                                     dataset->examples[RF_TRAINING], means)
+                 : RF_ERR_MEMORY;
+}
+
 static rf_status finish_values(slot *s)
 {
     if (s->given->spec.type == RF_INPUT_CATEGORY)
         RF_TRY(rf_values_number(&s->values, &s->input->vocabulary));
+    if (s->input->means)
+        rf_values_fill(&s->values, s->input->means);
     rf_tensor all = s->values.all;
     s->values.all.data = NULL;
     return rf_array_adopt(all, &s->input->arrays[s->split]);
@@ -226,6 +241,8 @@ static rf_status finish_input(const opener *o, size_t index)
         RF_TRY(make_vocabulary(o->dataset, &o->slots[RF_TRAINING][index]));
         input->n_ids = (int64_t)input->vocabulary.names.count + !given->spec.is_target;
     }
+    if (given->spec.fills_means)
+        RF_TRY(find_means(o->dataset, &o->slots[RF_TRAINING][index]));
     input->layout = given->trained_layout;
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         slot *s = &o->slots[split][index];

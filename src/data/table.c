@@ -16,14 +16,9 @@ typedef struct {
     rf_pool pool;
 } reader;
 
-static rf_names columns_of(const rf_input_spec *spec)
-{
-    return spec->columns.count ? spec->columns : (rf_names){ &spec->name, 1 };
-}
-
 static rf_status add_input(reader *r, rf_values *values)
 {
-    rf_names columns = columns_of(values->spec);
+    rf_names columns = rf_input_columns(values->spec);
     if (!values->all.dtype)
         values->all = (rf_tensor){ values->spec->type == RF_INPUT_NUMBER ? RF_FLOAT32 : RF_INT64,
                                    { columns.count > 1 ? 2 : 1, { 0, (int64_t)columns.count } },
@@ -76,7 +71,7 @@ static rf_status read_name(reader *r, rf_values *values, const rf_cell *cell,
 static rf_status read_example(reader *r, rf_values *values, const size_t *indices)
 {
     const rf_input_spec *spec = values->spec;
-    rf_names columns = columns_of(spec);
+    rf_names columns = rf_input_columns(spec);
     size_t size = spec->type == RF_INPUT_NUMBER ? sizeof(float) : sizeof(int64_t);
     size_t row = (size_t)values->all.shape.dims[0]++;
     if (!rf_reserve(&values->all.data, &values->capacity, row + 1, columns.count * size))
@@ -114,7 +109,7 @@ static rf_status read_rows(reader *r)
         const size_t *indices = r->indices;
         for (size_t i = 0; i < r->n_inputs; i++) {
             RF_TRY(read_example(r, r->inputs[i], indices));
-            indices += columns_of(r->inputs[i]->spec).count;
+            indices += rf_input_columns(r->inputs[i]->spec).count;
         }
     }
 }

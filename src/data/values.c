@@ -1,6 +1,7 @@
 #include "data/values.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "data/elements.h"
 
@@ -95,4 +96,35 @@ rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary)
         all[i] = ids[all[i]];
     free(ids);
     return RF_OK;
+}
+
+rf_status rf_values_average(const rf_values *values, const int64_t *rows, int64_t count,
+                            float *means)
+{
+    rf_names columns = rf_input_columns(values->spec);
+    const float *all = values->all.data;
+    for (size_t column = 0; column < columns.count; column++) {
+        double sum = 0, terms = 0;
+        for (int64_t i = 0; all && i < count; i++) {
+            float value = all[(size_t)rows[i] * columns.count + column];
+            sum += isnan(value) ? 0 : value;
+            terms += !isnan(value);
+        }
+        if (terms == 0)
+            return rf_error(RF_ERR_FORMAT,
+                            "inputs.%s.fill is mean, but the training data has no column \"%s\" "
+                            "with a number in it",
+                            values->spec->name, columns.at[column]);
+        means[column] = (float)(sum / terms);
+    }
+    return RF_OK;
+}
+
+void rf_values_fill(rf_values *values, const float *means)
+{
+    float *all = values->all.data;
+    size_t width = rf_input_columns(values->spec).count;
+    for (size_t i = 0, count = rf_tensor_count(&values->all); i < count; i++)
+        if (isnan(all[i]))
+            all[i] = means[i % width];
 }

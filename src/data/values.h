@@ -18,6 +18,7 @@ typedef struct rf_input_spec {
     rf_input_type type;
     rf_names columns; /* of a table; with none, the column of its own name */
     const char *fill; /* for a missing cell; or NULL */
+    bool fills_means; /* rather than `fill`: numbers are NaN until rf_values_fill() */
     int64_t buckets;
     rf_names vocabulary; /* with none, the training examples' names in sorted order */
     bool is_target;      /* which keeps no id for names outside the vocabulary */
@@ -26,6 +27,11 @@ typedef struct rf_input_spec {
 static inline bool rf_input_has_names(const rf_input_spec *spec)
 {
     return spec->type == RF_INPUT_CATEGORY || spec->type == RF_INPUT_HASH;
+}
+
+static inline rf_names rf_input_columns(const rf_input_spec *spec)
+{
+    return spec->columns.count ? spec->columns : (rf_names){ &spec->name, 1 };
 }
 
 /* Where a category's name first came up. Its line is 0 outside a table. */
@@ -59,5 +65,10 @@ rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t 
 
 /* Gives a category its ids. A feature's start at 1, and other names get 0. */
 rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary);
+
+/* Of each column's numbers in those rows, apart from the missing ones. */
+rf_status rf_values_average(const rf_values *values, const int64_t *rows, int64_t count,
+                            float *means);
+void rf_values_fill(rf_values *values, const float *means);
 
 #endif

@@ -287,7 +287,7 @@ static bool is_embedded(const rf_config *config, const char *name)
 {
     for (const rf_setting *layer = config->layers->first; layer; layer = layer->next) {
         const rf_setting *inputs = rf_setting_get(layer, "input");
-        bool takes_it = inputs ? strcmp(inputs->first->text, name) == 0 : false;
+        bool takes_it = inputs && strcmp(inputs->first->text, name) == 0;
         if (takes_it && strcmp(text_or_null(layer, "layer"), "embedding") == 0)
             return true;
     }
@@ -296,7 +296,7 @@ static bool is_embedded(const rf_config *config, const char *name)
 
 static rf_status check_fill(const rf_input_spec *spec, const rf_setting *fill)
 {
-    if (!fill || rf_input_has_names(spec))
+    if (!fill || rf_input_has_names(spec) || spec->fills_means)
         return RF_OK;
     rf_decimal number;
     bool is_number =
@@ -306,7 +306,7 @@ static rf_status check_fill(const rf_input_spec *spec, const rf_setting *fill)
         return rf_setting_refuse(fill, "a whole number");
     return is_number && isfinite(rf_decimal_to_float(&number))
                ? RF_OK
-               : rf_setting_refuse(fill, "a number");
+               : rf_setting_refuse(fill, "a number, or mean");
 }
 
 static rf_status read_spec(rf_config *config, const char *name, rf_input_files *out)
@@ -321,6 +321,7 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
         .buckets = buckets ? buckets->integer : 0,
         .is_target = strcmp(name, target_name(config)) == 0,
     };
+    spec->fills_means = spec->type == RF_INPUT_NUMBER && spec->fill && strcmp(spec->fill, "mean") == 0;
     out->declared = entry != NULL;
     RF_TRY(check_fill(spec, rf_setting_get(entry, "fill")));
     RF_TRY(read_names(&config->pool, rf_setting_get(entry, "columns"), true, &spec->columns));

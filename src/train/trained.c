@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "checkpoint/model.h"
+#include "data/decimal.h"
 #include "train/inputs.h"
 #include "train/spelling.h"
 
 #define LAYOUT_NOTE "layout"
+#define MEANS_NOTE "means"
 #define VOCABULARY_NOTE "vocabulary"
 
 static rf_short_text note_key(const char *note, const char *input)
@@ -18,6 +20,18 @@ static rf_short_text note_key(const char *note, const char *input)
 
 /* ---- What a model holds ---- */
 
+/* One a line, in enough digits to read back as they are. */
+static rf_status describe_means(const rf_input *input, rf_pool *pool, rf_saver *saver)
+{
+    const size_t longest = sizeof "-1.23456789e-38\n", count = (size_t)rf_example_size(input->layout.shape);
+    char *text = rf_pool_alloc(pool, count, longest);
+    if (!text)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0, length = 0; i < count; i++)
+        length += (size_t)snprintf(text + length, longest, "%.9g\n", (double)input->means[i]);
+    return rf_saver_set_text(saver, note_key(MEANS_NOTE, input->name).text, text);
+}
+
 static rf_status describe_input(const rf_input *input, rf_pool *pool, rf_saver *saver)
 {
     const char *text = rf_pool_format(pool, "%s %s", rf_dtype_name(input->layout.dtype),
@@ -25,6 +39,8 @@ static rf_status describe_input(const rf_input *input, rf_pool *pool, rf_saver *
     if (!text)
         return RF_ERR_MEMORY;
     RF_TRY(rf_saver_set_text(saver, note_key(LAYOUT_NOTE, input->name).text, text));
+    if (input->means)
+        return describe_means(input, pool, saver);
     if (!input->vocabulary.names.count)
         return RF_OK;
     RF_TRY(rf_vocabulary_format(&input->vocabulary, pool, &text));
@@ -98,11 +114,34 @@ static rf_status parse_layout(const char *text, rf_tensor *out)
     return RF_OK;
 }
 
+static rf_status read_means(rf_checkpoint *checkpoint, rf_pool *pool, rf_input_files *input)
+{
+    const char *text = NULL;
+    RF_TRY(rf_checkpoint_text(checkpoint, note_key(MEANS_NOTE, input->spec.name).text, &text));
+    size_t count = rf_input_columns(&input->spec).count;
+    float *means = rf_pool_alloc(pool, count, sizeof *means);
+    if (!means)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = strcspn(text, "\n");
+        rf_decimal mean;
+        if (!text[length] || !rf_decimal_parse(text, length, &mean))
+            return rf_error(RF_ERR_FORMAT, "the model lacks a mean for each column of \"%s\"",
+                            input->spec.name);
+        means[i] = rf_decimal_to_float(&mean);
+        text += length + 1;
+    }
+    input->trained_means = means;
+    return RF_OK;
+}
+
 static rf_status read_input(rf_checkpoint *checkpoint, rf_pool *pool, rf_input_files *input)
 {
     const char *name = input->spec.name, *text = NULL;
     RF_TRY(rf_checkpoint_text(checkpoint, note_key(LAYOUT_NOTE, name).text, &text));
     RF_TRY(parse_layout(text, &input->trained_layout));
+    if (input->spec.fills_means)
+        return read_means(checkpoint, pool, input);
     if (input->spec.type != RF_INPUT_CATEGORY)
         return RF_OK;
     RF_TRY(rf_checkpoint_text(checkpoint, note_key(VOCABULARY_NOTE, name).text, &text));

@@ -1,4 +1,4 @@
-/* Using a trained model. It holds its config, and each input's layout and vocabulary, so its graph
+/* Using a trained model. It holds its config, and each input's layout, vocabulary and means, so its graph
  * can be built again without the training data. */
 #ifndef RF_TRAIN_TRAINED_H
 #define RF_TRAIN_TRAINED_H

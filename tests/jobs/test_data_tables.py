@@ -200,3 +200,42 @@ def test_ids_never_change_their_meaning_between_runs():
     write_named_job([["x", "a"], ["z", "b"]])
     for flags in "train.epochs=2", f"--out next train.init_from={RUN}":
         assert_one_message(train(flags, status=2), 'of "name" has "z" where it had "y"')
+
+
+# ---- What is learnt from the training examples alone ----
+
+
+def test_means_and_normalize_leave_out_what_is_held_out():
+    random = np.random.default_rng(3)
+    table = (random.normal(size=(1200, 3)) * [1, 50, 0] + [0, 1e4, 7]).astype("f4")
+    table[random.random(1200) < 0.2, 1] = np.nan
+    rows = [[*row, f"n{i}", 0] for i, row in enumerate(table.tolist())]
+    write_csv("train.csv", [["a", "b", "c", "name", "y"], *rows])
+    write_config(
+        {
+            "data": {"train": "train.csv", "validation": 0.25},
+            "inputs": {"x": {"columns": list("abc"), "fill": "mean"}, "name": {"type": "category"}},
+            "model": [
+                {"layer": "dense", "name": "bystander", "input": "name", "units": 1},
+                {"layer": "rescale", "name": "zero", "scale": 0},
+                {"layer": "rescale", "input": "x", "scale": 2},
+                {"layer": "normalize"},
+                {"layer": "add", "input": ["normalize", "zero"]},
+            ],
+            "loss": {"type": "mean_squared_error", "target": "x"},
+            "optimizer": "sgd",
+        }
+    )
+    train("--workers 2 --ps 1")
+    with h5py.File(RUN / "model.h5") as model:
+        trained = table[[int(name[1:]) for name in model["texts/vocabulary.name"][()].split()]]
+    assert len(trained) == 900
+    fill = np.nanmean(trained.astype("f8"), 0).astype("f4")
+    seen = 2 * np.where(np.isnan(trained), fill, trained).astype("f8")
+    stored = weights()
+    np.testing.assert_allclose(stored["normalize/mean"], seen.mean(0), rtol=1e-7)  # float32
+    np.testing.assert_allclose(stored["normalize/variance"], seen.var(0), rtol=1e-7)
+
+    write_csv("new.csv", [["name", "c", "b", "a"], ["n0", 8, "", 0.5]])
+    expected = (2 * np.array([0.5, fill[1], 8]) - stored["normalize/mean"]) / [*seen.std(0)[:2], 1]
+    np.testing.assert_allclose(predict(RUN / "model.h5", "new.csv")[0], expected, rtol=1e-6)

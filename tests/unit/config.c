@@ -128,7 +128,7 @@ static const struct {
     { JOB "seed: !mine 1", .message = "unknown tag" },
     { JOB "inputs: {x: {type: hash}}", .message = "inputs.x: type: hash and the key \"buckets\"" },
     { JOB "inputs: {x: {vocabulary: [a, b, a]}}", .message = "lists \"a\" twice" },
-    { JOB "inputs: {x: {fill: many}}", .message = "inputs.x.fill must be a number, not many" },
+    { JOB "inputs: {x: {fill: many}}", .message = "inputs.x.fill must be a number, or mean, not many" },
     { JOB, "seed", "9223372036854775808", "--set: seed must be a whole number" },
     { JOB, "train.epochs", "1.5", "a whole number of at least 1, not 1.5" },
     { JOB, "train.shuffle", "maybe", "true or false" },
