@@ -47,7 +47,7 @@ typedef struct rf_input {
 
     rf_vocabulary vocabulary; /* a category's */
     int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
-    const float *means; /* one for each column, if they fill missing cells */
+    const float *means;       /* one for each column, if they fill missing cells */
 } rf_input;
 
 /* The examples of one read. */

@@ -1,4 +1,5 @@
-/* From files to a dataset. Categories are numbered and means are filled in last, once it is known what is held out. */
+/* From files to a dataset. Categories are numbered and means are filled in last, once it is known
+ * what is held out. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -192,8 +193,8 @@ static rf_status find_means(rf_dataset *dataset, const slot *training)
     training->input->means = training->given->trained_means;
     if (training->input->means)
         return RF_OK;
-    float *means =
-        rf_pool_alloc(&dataset->pool, rf_input_columns(&training->given->spec).count, sizeof *means);
+    float *means = rf_pool_alloc(&dataset->pool, rf_input_columns(&training->given->spec).count,
+                                 sizeof *means);
     training->input->means = means;
     return means ? rf_values_average(&training->values, dataset->rows[RF_TRAINING],
                                      dataset->examples[RF_TRAINING], means)

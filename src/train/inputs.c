@@ -321,7 +321,8 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
         .buckets = buckets ? buckets->integer : 0,
         .is_target = strcmp(name, target_name(config)) == 0,
     };
-    spec->fills_means = spec->type == RF_INPUT_NUMBER && spec->fill && strcmp(spec->fill, "mean") == 0;
+    spec->fills_means =
+        spec->type == RF_INPUT_NUMBER && spec->fill && strcmp(spec->fill, "mean") == 0;
     out->declared = entry != NULL;
     RF_TRY(check_fill(spec, rf_setting_get(entry, "fill")));
     RF_TRY(read_names(&config->pool, rf_setting_get(entry, "columns"), true, &spec->columns));

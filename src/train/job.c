@@ -124,12 +124,9 @@ static rf_status add_step(rf_job *job, const rf_comparison *comparison)
     RF_WITH (rf_scope_name(g, "step")) {
         loss = rf_add_penalties(g, rf_mean(g, comparison->losses), job->model.penalty);
         job->totals = rf_totals_build(g, config->metrics, comparison);
-        job->n_totals = RF_TOTAL_METRICS + config->metrics->count;
         if (!config->async)
             rf_optimizer_set_sync(optimizer, add_agreement(job));
     }
-    RF_WITH (rf_scope_name(g, "evaluation"))
-        job->evaluation = rf_evaluation_build(g, config->metrics, &job->comparison);
     job->update = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
     if (rf_value_is_valid(job->model.updates))
         job->update = rf_group(g, RF_LIST(job->update, job->model.updates));
@@ -182,6 +179,12 @@ static rf_status build(rf_job *job)
     RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
     for (rf_split split = 0; split < RF_SPLITS; split++)
         RF_TRY(check_targets(job, &job->comparison, split));
+    job->n_totals = RF_TOTAL_METRICS + job->config->metrics->count;
+    RF_WITH (rf_scope_name(job->graph, "evaluation"))
+        job->evaluation = rf_evaluation_build(job->graph, job->config->metrics, &job->comparison);
+    if (job->config->trained)
+        return rf_graph_status(job->graph);
+
     rf_comparison training = job->comparison;
     if (job->model.paths_differ)
         RF_TRY(add_loss(job, &job->model.training, &training));

@@ -1,5 +1,5 @@
 /* A config made ready to run: its data, opened and checked, and one worker's graph. Every worker
- * builds the same job by itself. */
+ * builds the same job by itself. That of a trained model has no training step. */
 #ifndef RF_TRAIN_JOB_H
 #define RF_TRAIN_JOB_H
 
@@ -26,7 +26,7 @@ typedef struct rf_job {
     int64_t step_and_worker[2];
     double stop_vote;
 
-    rf_value totals;            /* of this worker's batch: the first n_totals of rf_totals */
+    rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
     rf_evaluation evaluation;
     /* Sync: all workers' totals, and then their votes. Async: the ticket of this worker's next

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "checkpoint/model.h"
+#include "train/layers_normalize.h"
 #include "train/spelling.h"
 #include "train/trained.h"
 
@@ -188,14 +189,14 @@ static rf_status check_vocabularies(const rf_job *job, const char *model)
     return status;
 }
 
-rf_status rf_start_afresh(const rf_job *job, rf_session *session)
+rf_status rf_start_afresh(rf_job *job, rf_session *session)
 {
     const rf_config *config = job->config;
     for (const rf_setting *item = config->init_skip->first; item; item = item->next)
         RF_TRY(check_skipped_name(job, item));
     RF_TRY(rf_session_eval(session, job->initialize, NULL));
     if (!config->init_from)
-        return RF_OK;
+        return rf_normalize_adapt(job, session, NULL, 0);
 
     rf_value *wanted = rf_alloc(job->n_model_variables, sizeof *wanted);
     if (!wanted)
@@ -209,8 +210,10 @@ rf_status rf_start_afresh(const rf_job *job, rf_session *session)
             wanted[count++] = rf_job_variables(job)[i];
     }
     rf_status status = rf_restore_variables(session, wanted, count, config->init_from);
-    free(wanted);
     if (status == RF_OK && !config->init_skip->count) /* which may leave out what they affect */
         status = check_vocabularies(job, config->init_from);
-    return status == RF_OK ? RF_OK : rf_error_wrap(status, "train.init_from");
+    status = status == RF_OK ? rf_normalize_adapt(job, session, wanted, count)
+                             : rf_error_wrap(status, "train.init_from");
+    free(wanted);
+    return status;
 }

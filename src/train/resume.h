@@ -22,7 +22,8 @@ rf_status rf_resume_check(const rf_job *job, const char *checkpoint, rf_bookmark
 rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
                                const char *model);
 
-/* For a run with no checkpoint: initialises everything, and then applies `init_from`. */
-rf_status rf_start_afresh(const rf_job *job, rf_session *session);
+/* For a run with no checkpoint: initialises everything, applies `init_from`, and then adapts the
+ * `normalize` layers. */
+rf_status rf_start_afresh(rf_job *job, rf_session *session);
 
 #endif

@@ -23,7 +23,8 @@ static rf_short_text note_key(const char *note, const char *input)
 /* One a line, in enough digits to read back as they are. */
 static rf_status describe_means(const rf_input *input, rf_pool *pool, rf_saver *saver)
 {
-    const size_t longest = sizeof "-1.23456789e-38\n", count = (size_t)rf_example_size(input->layout.shape);
+    const size_t longest = sizeof "-1.23456789e-38\n",
+                 count = (size_t)rf_example_size(input->layout.shape);
     char *text = rf_pool_alloc(pool, count, longest);
     if (!text)
         return RF_ERR_MEMORY;

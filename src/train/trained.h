@@ -1,5 +1,5 @@
-/* Using a trained model. It holds its config, and each input's layout, vocabulary and means, so its graph
- * can be built again without the training data. */
+/* Using a trained model. It holds its config, and each input's layout, vocabulary and means, so its
+ * graph can be built again without the training data. */
 #ifndef RF_TRAIN_TRAINED_H
 #define RF_TRAIN_TRAINED_H
 
