@@ -4,48 +4,21 @@
 #include <strings.h>
 
 #include "data/decimal.h"
+#include "data/letters.h"
 
 #define ROWS_SEARCHED 100
 #define NAMES_SHOWN 12
-
-/* Lowers the capitals of the Latin, Greek and Cyrillic alphabets, in UTF-8 and in place. */
-static char *fold_case(char *text)
-{
-    static const struct {
-        unsigned first, last, shift; /* with a shift of 1, capitals and small letters alternate */
-    } capitals[] = {
-        { 0xC0, 0xD6, 32 },   { 0xD8, 0xDE, 32 },   { 0x100, 0x136, 1 },  { 0x139, 0x147, 1 },
-        { 0x14A, 0x176, 1 },  { 0x179, 0x17D, 1 },  { 0x391, 0x3AB, 32 }, { 0x3C2, 0x3C2, 1 },
-        { 0x400, 0x40F, 80 }, { 0x410, 0x42F, 32 },
-    };
-    for (unsigned char *c = (unsigned char *)text; c && *c; c++) {
-        if (*c >= 'A' && *c <= 'Z')
-            *c += 'a' - 'A';
-        if ((*c & 0xE0) != 0xC0 || !c[1])
-            continue;
-        unsigned code = (*c & 0x1FU) << 6 | (c[1] & 0x3FU);
-        for (size_t i = 0; i < RF_LENGTH(capitals); i++) {
-            unsigned first = capitals[i].first, shift = capitals[i].shift;
-            if (code >= first && code <= capitals[i].last &&
-                (shift > 1 || (code - first) % 2 == 0)) {
-                c[0] = (unsigned char)(0xC0 | (code + shift) >> 6);
-                c[1] = (unsigned char)(0x80 | ((code + shift) & 0x3F));
-            }
-        }
-    }
-    return text;
-}
 
 /* Each returns NULL without memory. */
 static char *trimmed(rf_pool *pool, const char *name)
 {
     rf_cell cell = rf_cell_trimmed((rf_cell){ .text = name, .length = strlen(name) });
-    return rf_pool_format(pool, "%.*s", (int)cell.length, cell.text);
+    return rf_join_accents(rf_pool_format(pool, "%.*s", (int)cell.length, cell.text));
 }
 
 static const char *folded(rf_pool *pool, const char *name)
 {
-    return fold_case(trimmed(pool, name));
+    return rf_fold_case(trimmed(pool, name));
 }
 
 /* ---- Which row it is ---- */
@@ -81,7 +54,7 @@ static rf_status search(rf_csv *csv, const rf_vocabulary *wanted, candidate *bes
         }
         RF_TRY(status);
         for (; row.cells < csv->row.count; row.cells++) {
-            const char *name = fold_case(rf_csv_text(csv, &csv->row.at[row.cells]));
+            const char *name = rf_fold_case(rf_csv_text(csv, &csv->row.at[row.cells]));
             if (!name)
                 return RF_ERR_MEMORY;
             row.matches += rf_vocabulary_find(wanted, name) >= 0;

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "data/decimal.h"
+#include "data/letters.h"
 #include "data/npy.h"
 #include "tensor/hdf5.h"
 
@@ -120,12 +121,8 @@ static void write_rows(const rf_output *output, const float *values, const int64
 static void write_npy_name(const rf_output *output, const char *name)
 {
     for (size_t i = 0; i < output->name_size; i++) {
-        size_t length = rf_utf8_length(name);
-        uint32_t code = (unsigned char)*name & (length ? 0xFFU >> (length + 1) : 0xFF);
-        for (size_t next = 1; next < length; next++)
-            code = code << 6 | ((unsigned char)name[next] & 0x3FU);
+        uint32_t code = rf_take_letter(&name);
         fwrite(&code, sizeof code, 1, output->file);
-        name += *name ? RF_MAX(length, 1) : 0;
     }
 }
 

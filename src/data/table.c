@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/csv_numbers.h"
+#include "data/letters.h"
 #include "data/text_file.h"
 
 typedef struct {
@@ -119,10 +120,12 @@ rf_status rf_table_read(const char *path, const rf_csv_options *options, rf_valu
 {
     char *text = NULL;
     rf_status status = rf_text_file_read(path, options->encoding, &text);
-    reader r = { .csv = { .path = path, .next = text, .line = 1 },
-                 .numbers.options = options,
-                 .inputs = inputs,
-                 .n_inputs = n_inputs };
+    reader r = {
+        .csv = { .path = path, .next = status == RF_OK ? rf_join_accents(text) : "", .line = 1 },
+        .numbers.options = options,
+        .inputs = inputs,
+        .n_inputs = n_inputs
+    };
     if (status == RF_OK)
         status = read_rows(&r);
     rf_csv_release(&r.csv);

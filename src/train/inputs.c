@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "data/decimal.h"
+#include "data/letters.h"
 #include "train/spelling.h"
 
 #define MAX_ITEMS 100000
@@ -88,6 +89,16 @@ static const char *const type_names[] = {
 };
 static const rf_choices types = { RF_ROWS(type_names) };
 
+/* Spells a category's name as the reader of tables would. */
+static rf_status check_category(rf_pool *pool, const rf_key *key, rf_setting *name)
+{
+    RF_TRY(rf_check_text(pool, key, name));
+    name->text = rf_join_accents(rf_pool_format(pool, "%s", name->text));
+    return name->text ? RF_OK : RF_ERR_MEMORY;
+}
+
+static const rf_key category_item = { .check = check_category };
+
 static rf_status check_vocabulary(rf_pool *pool, const rf_key *key, rf_setting *list)
 {
     RF_TRY(rf_check_list(pool, key, list));
@@ -105,9 +116,9 @@ static rf_status check_vocabulary(rf_pool *pool, const rf_key *key, rf_setting *
 static const rf_key input_keys[] = {
     { "columns", rf_check_list, .min = 1, .max = MAX_ITEMS, .table = &name_item },
     { "type", rf_check_choice, .table = &types },
-    { "vocabulary", check_vocabulary, .min = 1, .max = MAX_ITEMS, .table = &name_item },
+    { "vocabulary", check_vocabulary, .min = 1, .max = MAX_ITEMS, .table = &category_item },
     { "buckets", rf_check_integer, .min = 1, .max = UINT32_MAX },
-    { "fill", .check = rf_check_text },
+    { "fill", .check = check_category },
     { 0 },
 };
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import unicodedata
 import zlib
 from pathlib import Path
 
@@ -37,6 +38,7 @@ FORMS = {
     "utf-16-tabs": csv_text(TABLE, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "utf-16-unmarked": csv_text(TABLE).encode("utf-16-be"),
     "windows-1252": csv_text(TABLE).encode("cp1252"),
+    "accents-apart": unicodedata.normalize("NFD", csv_text(TABLE)),
     "semicolons": csv_text(COMMAS, delimiter=";"),
     "semicolons-and-points": csv_text(TABLE, delimiter=";"),
     "quoted-decimal-commas": csv_text(COMMAS),
@@ -136,7 +138,7 @@ def test_a_config_with_a_mark_and_crlf_trains_alike_on_a_range_of_columns():
 
 # ---- Categories and hashes ----
 
-NAMES = ["pear", "Apple", "10", "9", "éclair", "two\nlines", "back\\n", "NA"]
+NAMES = ["pear", "Apple", "10", "9", "éclair", "two\nlines", "back\\n", "NA", "Việt", "Йошкар"]
 UNSEEN = ["plum", "apple"]
 
 
@@ -155,7 +157,8 @@ def test_ids_of_a_feature(keys, id_of):
     inputs = {"x": {"columns": "fruit", "fill": "9", **keys}}
     model = train_mirror(1, data, inputs, loss={"type": "mean_squared_error", "target": "y"})
 
-    write_csv("new.csv", [["fruit"], *([name] for name in [*NAMES, *UNSEEN, ""])])
+    new = csv_text([["fruit"], *([name] for name in [*NAMES, *UNSEEN, ""])], lineterminator="\r\n")
+    write("new.csv", unicodedata.normalize("NFD", new))
     expected = [id_of(name) for name in [*NAMES, *UNSEEN, "9"]]
     assert predict(model, "new.csv").ravel().tolist() == expected
     np.save("new.npy", np.array([10, 11, 9], ">i2"))
