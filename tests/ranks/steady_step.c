@@ -132,7 +132,8 @@ static long count_for_run(const char *folder, const char *mode, int epochs)
 {
     char text[1024];
     snprintf(text, sizeof text,
-             "{data: {train: '%s/idx', validation: 0.3}, optimizer: adam, metrics: accuracy,"
+             "{data: {train: {x: &file '%s/idx', y: *file}, validation: 0.3},"
+             " optimizer: adam, metrics: accuracy,"
              " model: [{layer: dense, input: x, units: 2}],"
              " loss: {type: softmax_cross_entropy, target: y},"
              " train: {mode: %s, epochs: %d, batch_size: 2, log_every: 1}}",
