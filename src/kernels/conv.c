@@ -26,10 +26,10 @@ void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t byte
 /* ---- Choosing ---- */
 
 #ifdef RF_HAVE_ONEDNN
-/* Every window then holds a pixel, as oneDNN's fast kernels expect. */
+/* oneDNN's fast kernels expect every window to hold a pixel, and count their steps in ints. */
 static bool is_ordinary(const rf_window_axis *axis)
 {
-    return axis->dilation == 1 && axis->before < axis->taps &&
+    return axis->dilation == 1 && axis->stride <= axis->in && axis->before < axis->taps &&
            rf_window_source(axis, axis->out - 1, 0) < axis->in;
 }
 #endif

@@ -104,6 +104,11 @@ rf_check rf_check_regularizer;
 #define RF_OWNER_KEYS \
     { "trainable", rf_check_bool, .fallback = "true" }, { "share", .check = rf_check_name }, \
     { "activity_regularizer", .check = rf_check_regularizer }
+/* Of a layer that computes activation(product of its input and kernel, plus bias). */
+#define RF_KERNEL_KEYS \
+    { "activation", rf_check_choice, "linear", .table = &rf_activations }, \
+    { "use_bias", rf_check_bool, .fallback = "true" }, \
+    RF_VARIABLE_KEYS("kernel", "glorot_uniform"), RF_VARIABLE_KEYS("bias", "zeros"), RF_OWNER_KEYS
 /* clang-format on */
 
 /* As the key NAME_initializer says. */

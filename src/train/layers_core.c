@@ -27,11 +27,7 @@ RF_REGISTER_LAYER(activation)
 
 static const rf_key dense_keys[] = {
     { "units", rf_check_integer, .required = true, .min = 1, .max = INT32_MAX },
-    { "activation", rf_check_choice, "linear", .table = &rf_activations },
-    { "use_bias", rf_check_bool, .fallback = "true" },
-    RF_VARIABLE_KEYS("kernel", "glorot_uniform"),
-    RF_VARIABLE_KEYS("bias", "zeros"),
-    RF_OWNER_KEYS,
+    RF_KERNEL_KEYS,
     { 0 },
 };
 

@@ -59,11 +59,7 @@ static const rf_key conv2d_keys[] = {
     { "strides", PAIR, .fallback = "1" },
     { "padding", rf_check_choice, "valid", .table = &paddings },
     { "dilation_rate", PAIR, .fallback = "1" },
-    { "activation", rf_check_choice, "linear", .table = &rf_activations },
-    { "use_bias", rf_check_bool, .fallback = "true" },
-    RF_VARIABLE_KEYS("kernel", "glorot_uniform"),
-    RF_VARIABLE_KEYS("bias", "zeros"),
-    RF_OWNER_KEYS,
+    RF_KERNEL_KEYS,
     { 0 },
 };
 

@@ -31,6 +31,7 @@ static const geometry geometries[] = {
     { { 37, 9, 7, 8 }, { 2, 1 }, 9, OPTIONS(.strides = { 1, 1 }, .padding = RF_PAD_SAME) },
     { { 1, 3, 4, 261 }, { 2, 2 }, 3, OPTIONS(.strides = { 1, 1 }) },
     { { 0, 4, 5, 8 }, { 2, 2 }, 8, OPTIONS(.strides = { 1, 1 }) },
+    { { 2, 3, 4, 8 }, { 2, 3 }, 8, OPTIONS(.strides = { INT32_MAX, 5 }, .padding = RF_PAD_SAME) },
     /* From here on, for convolutions only. */
     { { 2, 7, 8, 2 },
       { 3, 2 },
@@ -44,8 +45,8 @@ static const geometry geometries[] = {
     { { 2, 3, 3, 0 }, { 2, 2 }, 3, OPTIONS(.strides = { 1, 1 }) },
 };
 #define SMALL_GEOMETRIES 3
-#define POOLING_GEOMETRIES 12
-#define DILATED 12
+#define POOLING_GEOMETRIES 13
+#define DILATED 13
 
 static int64_t dilation(const geometry *c, int axis)
 {

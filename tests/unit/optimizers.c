@@ -352,7 +352,8 @@ END_TEST
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
-    tcase_add_loop_test(cases, a_table_and_a_dense_variable_follow_the_formulas, 0, 2 * LENGTH(recipes));
+    tcase_add_loop_test(cases, a_table_and_a_dense_variable_follow_the_formulas, 0,
+                        2 * LENGTH(recipes));
     tcase_add_test(cases, bad_settings_are_refused);
     tcase_add_loop_test(cases, a_sparse_op_is_its_dense_op_on_each_row_in_turn, 0,
                         LENGTH(op_pairs));
