@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "compile/plan_ops.h"
 #include "runtime/survey.h"
 #include "train/job.h"
 
@@ -68,10 +69,13 @@ static void print_variables(const plan *p)
         const placed_variable *v = &p->variables[i];
         printf("%-*s  %-14s %10s", width, v->name, rf_shape_text(v->whole.shape).text,
                rf_bytes_text(rf_tensor_bytes(&v->whole)).text);
-        for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++)
+        for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++) {
             printf("%s %s %d: %" PRId64 "-%" PRId64, shard == v->shards ? " " : ",",
                    shard->device.job, shard->device.task, shard->rows.first,
-                   shard->rows.first + shard->rows.count - 1);
+                   rf_strided_rows_end(shard->rows) - 1);
+            if (shard->rows.stride > 1)
+                printf(" by %" PRId64, shard->rows.stride);
+        }
         putchar('\n');
     }
 }
@@ -94,6 +98,14 @@ static void print_ranks(const plan *p)
     }
 }
 
+static bool bytes_vary(const plan *p)
+{
+    for (int rank = 0; rank < p->n_ranks; rank++)
+        if (p->ranks[rank].bytes_vary)
+            return true;
+    return false;
+}
+
 static void print_text(const plan *p)
 {
     printf("Batches of %" PRId64 ", %s\n\n", p->config->batch_size,
@@ -102,6 +114,10 @@ static void print_text(const plan *p)
     putchar('\n');
     print_ranks(p);
     puts("\nA rank's variables include the optimizer's state, and a save copies them once more.");
+    if (bytes_vary(p))
+        puts("Traffic depends on the ids. These are upper bounds, as if no id were repeated and "
+             "each\n"
+             "server had them all.");
 }
 
 /* ---- As JSON ---- */
@@ -115,9 +131,9 @@ static void print_variable_json(const placed_variable *v)
            rf_tensor_bytes(&v->whole));
     for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++)
         printf("%s\n      {\"device\": \"%s\", \"first_row\": %" PRId64 ", \"rows\": %" PRId64
-               ", \"bytes\": %zu}",
+               ", \"row_stride\": %" PRId64 ", \"bytes\": %zu}",
                shard == v->shards ? "" : ",", rf_device_text(&shard->device).text,
-               shard->rows.first, shard->rows.count,
+               shard->rows.first, shard->rows.count, shard->rows.stride,
                (size_t)shard->rows.count * rf_tensor_row_bytes(&v->whole));
     fputs("]}", stdout);
 }
@@ -134,9 +150,10 @@ static void print_json(const plan *p)
     for (int rank = 0; rank < p->n_ranks; rank++) {
         const rf_rank_survey *r = &p->ranks[rank];
         printf("%s\n    {\"rank\": %d, \"role\": \"%s\", \"task\": %d, \"variable_bytes\": %zu, "
-               "\"buffer_bytes\": %zu, \"bytes_sent\": %zu, \"bytes_received\": %zu}",
+               "\"buffer_bytes\": %zu, \"bytes_sent\": %zu, \"bytes_received\": %zu, "
+               "\"traffic_is_upper_bound\": %s}",
                rank ? "," : "", rank, role_of(p, rank), task_of(p, rank), r->variable_bytes,
-               r->arena_bytes, r->bytes_sent, r->bytes_received);
+               r->arena_bytes, r->bytes_sent, r->bytes_received, r->bytes_vary ? "true" : "false");
     }
     puts("\n  ]\n}");
 }

@@ -33,7 +33,7 @@ rf_value rf_embedding_lookup(rf_graph *g, rf_value table, rf_value ids)
     return rf_gather(g, table, ids, 0);
 }
 
-/* ---- RfUnpad: an rf_bags ---- */
+/* ---- RfUnpad: the ids that are not padding, as a vector, and the position of each ---- */
 
 typedef struct {
     int64_t padding;
@@ -41,39 +41,22 @@ typedef struct {
 
 static const rf_attr_def unpad_attr_defs[] = { RF_REQUIRED(unpad_attrs, padding, INT), { 0 } };
 
-enum {
-    IDS,
-    OWNERS,
-    SIZES,
-    N_OUTPUTS
-};
-
 static rf_status infer_unpad(const rf_infer_args *args)
 {
-    rf_shape bags;
-    if (!rf_shape_merge(args->in[0].shape, rf_shape_of_rank(2), &bags))
-        return rf_error(RF_ERR_SHAPE, "the bags have shape %s, expected [batch, n]",
-                        rf_shape_text(args->in[0].shape).text);
-    args->out[IDS] = args->out[OWNERS] = (rf_tensor){ RF_INT64, RF_SHAPE(RF_UNKNOWN), NULL };
-    args->out[SIZES] = (rf_tensor){ RF_INT64, RF_SHAPE(bags.dims[0]), NULL };
+    args->out[0] = args->out[1] = (rf_tensor){ RF_INT64, RF_SHAPE(RF_UNKNOWN), NULL };
     return RF_OK;
 }
 
 static rf_status compute_unpad(const rf_kernel_args *args)
 {
     int64_t padding = ((const unpad_attrs *)args->attrs)->padding, kept = 0;
-    int64_t *ids = args->out[IDS].data, *owners = args->out[OWNERS].data;
-    int64_t *sizes = args->out[SIZES].data, width = args->in[0].shape.dims[1];
-    for (int64_t bag = 0; bag < args->in[0].shape.dims[0]; bag++) {
-        int64_t before = kept;
-        for (int64_t i = bag * width; i < (bag + 1) * width; i++) {
-            ids[kept] = rf_tensor_int(&args->in[0], (size_t)i);
-            owners[kept] = bag;
-            kept += padding == RF_NO_PADDING || ids[kept] != padding;
-        }
-        sizes[bag] = kept - before;
+    int64_t *ids = args->out[0].data, *positions = args->out[1].data;
+    for (size_t i = 0, count = rf_tensor_count(&args->in[0]); i < count; i++) {
+        ids[kept] = rf_tensor_int(&args->in[0], i);
+        positions[kept] = (int64_t)i;
+        kept += ids[kept] != padding;
     }
-    args->out[IDS].shape.dims[0] = args->out[OWNERS].shape.dims[0] = kept;
+    args->out[0].shape.dims[0] = args->out[1].shape.dims[0] = kept;
     return RF_OK;
 }
 
@@ -81,8 +64,8 @@ static const rf_op_def op_unpad = {
     .name = "RfUnpad",
     .label = "unpad",
     .symbol = "unpad",
-    .inputs = { { "bags", "T", RF_INDICES, 0 } },
-    .n_outputs = N_OUTPUTS,
+    .inputs = { { "ids", "T", RF_INDICES, 0 } },
+    .n_outputs = 2,
     .attrs = unpad_attr_defs,
     .attrs_size = sizeof(unpad_attrs),
     .infer = infer_unpad,
@@ -91,27 +74,52 @@ static const rf_op_def op_unpad = {
 };
 RF_REGISTER_OP(op_unpad)
 
-rf_bags rf_bags_of(rf_graph *g, rf_value ids, int64_t padding)
+/* ---- Bags ---- */
+
+rf_value rf_embedding_padded(rf_graph *g, rf_value table, rf_value ids, int64_t padding)
 {
-    ids = rf_graph_add(g, &op_unpad, NULL, &ids, 1, RF_ATTRS(RF_ATTR_INT("padding", padding)));
-    return (rf_bags){ ids, rf_value_output(ids, OWNERS), rf_value_output(ids, SIZES) };
+    if (padding == RF_NO_PADDING)
+        return rf_embedding_lookup(g, table, ids);
+    rf_value real =
+        rf_graph_add(g, &op_unpad, NULL, &ids, 1, RF_ATTRS(RF_ATTR_INT("padding", padding)));
+    rf_value rows = rf_embedding_lookup(g, table, real), count = rf_size(g, ids);
+    rows = rf_graph_add(g, &rf_op_segment_sum, NULL, RF_LIST(rows, rf_value_output(real, 1), count),
+                        NULL);
+    if (!rf_value_is_valid(rows))
+        return RF_NONE;
+
+    rf_shape all = rf_value_shape(table), shape = RF_ANY_SHAPE;
+    rf_graph_fail(g, rf_shape_splice(all, 0, 1, rf_value_shape(ids), &shape));
+    rf_value outer = rf_shape_of(g, ids), inner = rf_int_vector(g, all.dims + 1, all.rank - 1);
+    rows = rf_reshape_to(g, rows, rf_concat(g, RF_LIST(outer, inner), 0));
+    return rf_ensure_shape(g, rows, shape);
 }
 
-rf_value rf_bags_combine(rf_graph *g, rf_bags bags, rf_value rows, rf_combiner combiner)
+rf_value rf_ids_are_real(rf_graph *g, rf_value ids, int64_t padding)
+{
+    rf_value marker = rf_constant(g, rf_tensor_view(RF_INT64, RF_SCALAR, &padding));
+    return rf_not_equal(g, rf_cast(g, ids, RF_INT64), marker);
+}
+
+rf_value rf_embedding_combine(rf_graph *g, rf_value rows, rf_value ids, rf_combiner combiner,
+                              int64_t padding)
 {
     if (combiner != RF_COMBINE_SUM && combiner != RF_COMBINE_MEAN && combiner != RF_COMBINE_SQRTN)
         return rf_graph_fail(g,
                              rf_error(RF_ERR_ARGUMENT, "%d is not an rf_combiner", (int)combiner));
-    rf_value batch = rf_size(g, bags.sizes);
-    rf_value sums =
-        rf_graph_add(g, &rf_op_segment_sum, NULL, RF_LIST(rows, bags.owners, batch), NULL);
+    if (rf_value_shape(ids).rank != 2)
+        return rf_graph_fail(g,
+                             rf_error(RF_ERR_SHAPE, "the bags have shape %s, expected [batch, n]",
+                                      rf_shape_text(rf_value_shape(ids)).text));
+    rf_value sums = rf_reduce_sum(g, rows, RF_INTS(1), false);
     if (combiner == RF_COMBINE_SUM)
         return sums;
-    rf_value divisor = rf_cast(g, bags.sizes, rf_value_dtype(rows));
+    rf_value divisor = rf_cast(g, rf_ids_are_real(g, ids, padding), rf_value_dtype(rows));
+    divisor = rf_reduce_sum(g, divisor, RF_INTS(1), false);
     divisor = rf_maximum(g, divisor, rf_scalar_like(g, divisor, 1));
     if (combiner == RF_COMBINE_SQRTN)
         divisor = rf_sqrt(g, divisor);
-    for (int axis = 1; axis < rf_value_shape(rows).rank; axis++)
+    for (int axis = 1; axis < rf_value_shape(sums).rank; axis++)
         divisor = rf_expand_dims(g, divisor, axis);
     return rf_divide(g, sums, divisor);
 }
@@ -120,10 +128,9 @@ rf_value rf_embedding_bag(rf_graph *g, rf_value table, rf_value ids, rf_combiner
                           int64_t padding)
 {
     rf_value combined = RF_NONE;
-    RF_WITH (rf_scope_name(g, "bag")) {
-        rf_bags bags = rf_bags_of(g, ids, padding);
-        combined = rf_bags_combine(g, bags, rf_embedding_lookup(g, table, bags.ids), combiner);
-    }
+    RF_WITH (rf_scope_name(g, "bag"))
+        combined = rf_embedding_combine(g, rf_embedding_padded(g, table, ids, padding), ids,
+                                        combiner, padding);
     return combined;
 }
 

@@ -4,16 +4,14 @@
 
 #include "rankflow/embedding.h"
 
-/* Bags of ids without their padding. */
-typedef struct rf_bags {
-    rf_value ids;    /* a vector, whose length is known only in the run */
-    rf_value owners; /* the bag of each */
-    rf_value sizes;  /* int64 [batch] */
-} rf_bags;
+/* rf_embedding_lookup(), with zeros for each id that is `padding`. */
+rf_value rf_embedding_padded(rf_graph *g, rf_value table, rf_value ids, int64_t padding);
 
-rf_bags rf_bags_of(rf_graph *g, rf_value ids, int64_t padding);
+/* Combines those rows along axis 1. */
+rf_value rf_embedding_combine(rf_graph *g, rf_value rows, rf_value ids, rf_combiner combiner,
+                              int64_t padding);
 
-/* `rows` has one for each of bags.ids. */
-rf_value rf_bags_combine(rf_graph *g, rf_bags bags, rf_value rows, rf_combiner combiner);
+/* Which of the ids are not `padding`. */
+rf_value rf_ids_are_real(rf_graph *g, rf_value ids, int64_t padding);
 
 #endif

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "rankflow/embedding.h"
 #include "support/ranks.h"
 
 #define ROWS 1003

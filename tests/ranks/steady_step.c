@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "rankflow/embedding.h"
 #include "support/files.h"
 #include "support/ranks.h"
 #include "train/trainer.h"
