@@ -1,5 +1,6 @@
 /* The layers of recommenders and word vectors: embedding and dot. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "ops/embedding.h"
 #include "tensor/tensor.h"
@@ -54,6 +55,38 @@ static rf_status find_ids(const rf_layer *layer, rf_value *out)
         ids = rf_reshape(layer->g, ids, RF_SHAPE(RF_UNKNOWN));
     *out = ids;
     return RF_OK;
+}
+
+static const rf_setting *owner_settings(const rf_layer *layer)
+{
+    return rf_setting_get(layer->settings->parent, layer->owner);
+}
+
+/* The first name that the config lists for an input's vocabulary, or NULL. */
+static const rf_setting *first_listed(const rf_layer *layer, const char *input)
+{
+    const rf_setting *inputs = rf_setting_get(layer->settings->parent->parent, "inputs");
+    const rf_setting *names = rf_setting_get(rf_setting_get(inputs, input), "vocabulary");
+    return names ? names->first : NULL;
+}
+
+/* Vocabularies that are found in the data would give one row to unrelated names. */
+static rf_status check_same_vocabulary(const rf_layer *layer)
+{
+    const rf_input *source = layer->inputs[0].source;
+    const char *other = rf_setting_get(owner_settings(layer), "input")->first->text;
+    if (!source->vocabulary.names.count || strcmp(source->name, other) == 0)
+        return RF_OK;
+    const rf_setting *a = first_listed(layer, source->name), *b = first_listed(layer, other);
+    bool is_listed = a;
+    for (; a && b && strcmp(a->text, b->text) == 0; b = b->next)
+        a = a->next;
+    if (is_listed && !a && !b)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT,
+                    "to share a table, the inputs \"%s\" and \"%s\" must list the same vocabulary, "
+                    "or be hashes",
+                    other, source->name);
 }
 
 /* A layer that shares a table may leave its dimensions unknown. */
@@ -111,6 +144,7 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
     int64_t padding = integer_or(layer, "padding_id", RF_NO_PADDING);
     rf_value ids, table;
     RF_TRY(find_ids(layer, &ids));
+    RF_TRY(check_same_vocabulary(layer));
     RF_TRY(find_table(layer, &table));
     if (rf_layer_setting(layer, "hash")->integer)
         ids = hash_ids(g, ids, rf_value_shape(table).dims[0], &padding);
@@ -118,7 +152,7 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
 
     /* A penalty on the whole table would touch every row in every step. */
     rf_layer as_owner = *layer;
-    as_owner.settings = rf_setting_get(layer->settings->parent, layer->owner);
+    as_owner.settings = owner_settings(layer);
     if (layer->trainable)
         rf_layer_penalize_examples(&as_owner, TABLE, out->value);
 

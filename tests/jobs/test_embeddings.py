@@ -32,3 +32,10 @@ def test_a_table_is_restored_on_any_layout(tmp_path):
         np.testing.assert_array_equal(index["variables/long"][()], counted)
     with h5py.File(f"{dealt}-1/shard-1.h5") as shard:
         np.testing.assert_array_equal(shard["variables/long"][()], counted[1::3])
+
+
+@pytest.mark.slow
+def test_no_rank_holds_much_more_than_its_share(tmp_path):
+    run_rank_test("large_table", 1)
+    run_rank_test("large_table", 4, {"SAVE": str(tmp_path / "large")})
+    run_rank_test("large_table", 3, {"RESTORE": str(tmp_path / "large-1")})
