@@ -140,6 +140,22 @@ def test_class_weights_and_label_smoothing(flags, form):
     assert summary()["metrics"]["val_loss"] == pytest.approx(unweighted, abs=TOLERANCE)
 
 
+def test_a_regularizer_counts_once_for_all_workers_and_is_clipped_with_the_rest():
+    optimizer = {"type": "sgd", "learning_rate": 0.1, "global_clipnorm": 2}
+    data, _ = write_mlp(EXAMPLES, optimizer=optimizer)
+    start = write_weights(MLP_SHAPES)
+    penalty = "model.fc.kernel_regularizer.l2=0.25 model.out.bias_regularizer.l1=0.01"
+    train(f"--workers 3 --ps 1 {FROM_KNOWN_START} train.epochs={EPOCHS} {penalty}")
+
+    def loss(w, batch):
+        added = 0.25 * (w["fc/kernel"] ** 2).sum() + 0.01 * abs(w["out/bias"]).sum()
+        return reference.mlp_loss(w, batch) + added
+
+    want, _ = reference.train(loss, start, data, optimizer, BATCH, EPOCHS)
+    for name, value in weights().items():
+        np.testing.assert_allclose(value, want[name], rtol=0, atol=TOLERANCE, err_msg=name)
+
+
 SCHEDULE = "optimizer.schedule"
 
 
