@@ -83,7 +83,8 @@ static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_compari
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "loss"))
         status = rf_loss_build(job->graph, config->loss, output,
-                               job->feeds[input_index(job, target)].value, out);
+                               job->feeds[input_index(job, target)].value,
+                               &rf_job_target(job)->vocabulary, out);
     if (status == RF_OK)
         return RF_OK;
     status =

@@ -114,23 +114,47 @@ static rf_value smoothed(rf_graph *g, const rf_comparison *c, const rf_setting *
     return rf_shift(g, kept, smoothing->number / classes);
 }
 
+/* A category's classes go by their names alone, which may themselves be numbers. */
+static rf_status find_class(const char *key, const rf_vocabulary *names, int64_t classes,
+                            int64_t *out)
+{
+    double id = -1;
+    if (names->names.count)
+        id = (double)rf_vocabulary_find(names, key);
+    if ((names->names.count || rf_parse_number(key, &id)) && is_class(id, classes)) {
+        *out = (int64_t)id;
+        return RF_OK;
+    }
+    if (!names->names.count || id >= 0)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "class_weight has the class \"%s\", but the classes are 0 to %" PRId64, key,
+                        classes - 1);
+    rf_nearest nearest = { .word = key };
+    for (size_t i = 0; i < names->names.count; i++)
+        rf_nearest_offer(&nearest, names->names.at[i]);
+    return rf_error(
+        RF_ERR_ARGUMENT,
+        "class_weight has the class \"%s\", which the target lacks; the nearest name is "
+        "\"%s\"",
+        key, nearest.best);
+}
+
 /* Classes that the map leaves out weigh 1. */
-static rf_status read_class_weights(const rf_setting *map, int64_t classes, float *weights)
+static rf_status read_class_weights(const rf_setting *map, const rf_vocabulary *names,
+                                    int64_t classes, float *weights)
 {
     for (int64_t id = 0; id < classes; id++)
         weights[id] = 1;
     for (const rf_setting *entry = map->first; entry; entry = entry->next) {
-        double id = 0;
-        if (!rf_parse_number(entry->key, &id) || !is_class(id, classes))
-            return rf_error(RF_ERR_ARGUMENT,
-                            "class_weight has the class \"%s\", but the classes are 0 to %" PRId64,
-                            entry->key, classes - 1);
-        weights[(int64_t)id] = (float)entry->number;
+        int64_t id = 0;
+        RF_TRY(find_class(entry->key, names, classes, &id));
+        weights[id] = (float)entry->number;
     }
     return RF_OK;
 }
 
-static rf_status weigh_classes(rf_graph *g, const rf_setting *map, rf_comparison *c)
+static rf_status weigh_classes(rf_graph *g, const rf_setting *map, const rf_vocabulary *names,
+                               rf_comparison *c)
 {
     bool is_binary = c->kind == RF_TARGET_PROBABILITIES;
     if (is_binary && c->width > 1)
@@ -142,7 +166,7 @@ static rf_status weigh_classes(rf_graph *g, const rf_setting *map, rf_comparison
     float *weights = rf_alloc((size_t)classes, sizeof *weights);
     if (!weights)
         return RF_ERR_MEMORY;
-    rf_status status = read_class_weights(map, classes, weights);
+    rf_status status = read_class_weights(map, names, classes, weights);
     if (status == RF_OK) {
         rf_shape shape = is_binary ? RF_SHAPE(classes, 1) : RF_SHAPE(classes);
         rf_value table = rf_constant(g, rf_tensor_view(RF_FLOAT32, shape, weights));
@@ -155,7 +179,7 @@ static rf_status weigh_classes(rf_graph *g, const rf_setting *map, rf_comparison
 /* ---- The loss ---- */
 
 rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
-                        rf_value target, rf_comparison *out)
+                        rf_value target, const rf_vocabulary *names, rf_comparison *out)
 {
     const loss_type *type = settings->row;
     rf_value scores = output->value;
@@ -177,7 +201,7 @@ rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_
     rf_value aim = smoothed(g, out, rf_setting_get(settings, "label_smoothing"));
     out->losses = out->unweighted_losses = type->build(g, out->scores, aim);
     if (rf_setting_get(settings, "class_weight"))
-        RF_TRY(weigh_classes(g, rf_setting_get(settings, "class_weight"), out));
+        RF_TRY(weigh_classes(g, rf_setting_get(settings, "class_weight"), names, out));
     return rf_graph_status(g);
 }
 

@@ -2,6 +2,7 @@
 #ifndef RF_TRAIN_LOSSES_H
 #define RF_TRAIN_LOSSES_H
 
+#include "data/vocabulary.h"
 #include "train/layers.h"
 
 typedef enum rf_target_kind {
@@ -24,9 +25,10 @@ typedef struct rf_comparison {
 
 extern const rf_choices rf_loss_types;
 
-/* `settings` is a checked variant of those, and `target` is in its stored dtype. */
+/* `settings` is a checked variant of those, and `target` is in its stored dtype. `names` are its
+ * classes', and empty unless it is a category. */
 rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
-                        rf_value target, rf_comparison *out);
+                        rf_value target, const rf_vocabulary *names, rf_comparison *out);
 
 /* Builders, for targets that are classes: each row's int64 class, or a float32 probability for each
  * score. A row of one score is of class 1 if its target is above a half. */

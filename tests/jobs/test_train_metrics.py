@@ -1,9 +1,12 @@
 """Metrics equal NumPy's over the whole validation set, however it is split among workers."""
 
+import json
+
 import numpy as np
 import pytest
+from harness import rankflow
 from reference import sigmoid, softmax
-from training import summary, train, write_config, write_h5
+from training import RUN, summary, train, write_config, write_h5
 
 COUNT = 1237  # a prime, and several batches for each of two workers
 
@@ -93,10 +96,12 @@ def test_top_k(random, flags, one_hot):
     assert_metrics(got, errors(softmax(logits) - np.eye(9)[ids]), 1e-6)  # a softmax in float32
 
 
-def test_auc_of_two_softmax_classes(random):
+def test_auc_of_two_softmax_classes_in_training_and_in_eval(random):
     logits, ids = coarse(random, COUNT, 2), random.integers(0, 2, COUNT)
     got = measure(logits, ids, "softmax_cross_entropy", ["auc"], "")
     assert_metrics(got, {"auc": auc(logits[:, 1] - logits[:, 0], ids == 1)})
+    again = json.loads(rankflow("eval", RUN, "--workers", 3, "--json").stdout)["metrics"]
+    assert again["auc"] == got["val_auc"]
 
 
 def test_regression_metrics(random):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+from mirror import write_csv
 from test_train_bad_input import assert_refused
 from test_train_exactness import FROM_KNOWN_START, TOLERANCE, assert_matches
 from training import (
@@ -138,6 +139,21 @@ def test_class_weights_and_label_smoothing(flags, form):
     want = assert_trains_as(optimizer, flags, splits[0], loss, shapes)
     unweighted = loss(want, splits[1], (1, 1, 1))
     assert summary()["metrics"]["val_loss"] == pytest.approx(unweighted, abs=TOLERANCE)
+
+
+def test_a_categorys_classes_are_weighted_by_name():
+    data, _ = write_mlp(EXAMPLES)
+    train("--out ids loss.class_weight.0=4")
+    names = np.array(["10", "20", "other"])[data["y"]]
+    write_csv("y.csv", [["y"], *names[:, None]])
+    write_mlp(
+        EXAMPLES,
+        data={"train": {"x": "train.h5", "y": "y.csv"}},
+        inputs={"y": {"columns": ["y"], "type": "category"}},
+    )
+    assert_refused("loss.class_weight.0=4", 'the class "0", which the target lacks')
+    train("loss.class_weight.10=4")
+    assert_same_bits(weights(), weights("ids"))
 
 
 def test_a_regularizer_counts_once_for_all_workers_and_is_clipped_with_the_rest():
