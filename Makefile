@@ -74,7 +74,7 @@ $(STATIC): $(LIBRARY_OBJECTS)
 $(SHARED): $(LIBRARY_OBJECTS)
 	@echo "  LINK $@"
 	@mkdir -p $(@D)
-	@$(LINK) -shared $^ $(LIBS) -o $@
+	@$(LINK) -shared -Wl,--version-script=src/exports.map $^ $(LIBS) -o $@
 
 $(COMMAND): $(call objects,launcher/*.c) $(STATIC)
 	@echo "  LINK $@"
@@ -154,8 +154,8 @@ lint:
 	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)
 	@$(MAKE) --no-print-directory $(JOBS) $(addprefix tidy/,$(C_FILES))
 	shellcheck $(SCRIPTS)
-	$(RUFF) check tests && $(RUFF) format --check tests
-	mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy tests/bench
+	$(RUFF) check . && $(RUFF) format --check .
+	mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(wildcard tests/bench/*.py configs/*.py)
 
 tidy/%: % | $(GENERATED)
 	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics

@@ -18,7 +18,10 @@ model:
 
 loss: {type: softmax_cross_entropy, target: label}
 metrics: [accuracy]
-optimizer: {type: adam, learning_rate: 0.001}
+optimizer:
+  type: adam
+  learning_rate: 0.001
+  schedule: {type: step, boundary_epochs: [4]}  # a tenth for the last epoch, so the result settles
 
 train:
   mode: sync

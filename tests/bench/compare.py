@@ -45,7 +45,10 @@ def checked_rate(side: str, rate: float, loss: float) -> float:
 
 def rankflow_config(workload: Workload, seconds: float) -> dict[str, Any]:
     *hidden, classes = workload.dense[1:]
-    optimizer: dict[str, Any] = {"type": workload.optimizer, "learning_rate": workload.learning_rate}
+    optimizer: dict[str, Any] = {
+        "type": workload.optimizer,
+        "learning_rate": workload.learning_rate,
+    }
     if workload.optimizer == "momentum":
         optimizer["momentum"] = MOMENTUM
     images = DEFAULT_DATA / "train-images-idx3-ubyte.gz"

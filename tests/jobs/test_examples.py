@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from harness import BUILD, ROOT, run
 
-# Open MPI leaks, and unloads the plug-ins that did it before the report. Stacks are taken slowly and
-# in full, so that they reach the MPI call that this list names.
+# Open MPI leaks, and unloads the plug-ins that did it before the report. Stacks are taken slowly
+# and in full, so that they reach the MPI call that this list names.
 LEAK_CHECKER = {
     "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('mpi_leaks.txt')}"
     ":print_suppressions=0:fast_unwind_on_malloc=0"

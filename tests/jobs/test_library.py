@@ -12,7 +12,9 @@ HEADERS = sorted((ROOT / "include").rglob("*.h"))
 def test_the_shared_library_exports_exactly_what_the_headers_declare():
     listing = run("nm", "-D", "--defined-only", BUILD / "lib/librankflow.so").stdout
     exported = {line.split()[-1] for line in listing.splitlines()}
-    text = re.sub(r"/\*.*?\*/|^#.*?$", "", "".join(h.read_text() for h in HEADERS), flags=re.S | re.M)
+    text = re.sub(
+        r"/\*.*?\*/|^#.*?$", "", "".join(h.read_text() for h in HEADERS), flags=re.S | re.M
+    )
     assert exported == set(re.findall(r"RF_API[^;]*?\b(rf_\w+)\(", text))
 
 
@@ -37,7 +39,8 @@ def test_a_cpp_program_can_use_the_library_and_its_macros():
             RF_WITH (rf_scope_name(g, "in"))
                 x = rf_placeholder(g, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
             RF_CHECK(rf_session_create(g, nullptr, &session));
-            RF_CHECK(rf_session_run(session, RF_FEEDS({x, rf_tensor_view(RF_FLOAT32, RF_SHAPE(3), data)}),
+            rf_tensor fed = rf_tensor_view(RF_FLOAT32, RF_SHAPE(3), data);
+            RF_CHECK(rf_session_run(session, RF_FEEDS({x, fed}),
                                     RF_LIST(rf_reduce_sum(g, x, RF_INTS(0), false)), &sum));
             rf_tensor_print(&sum, stdout);
         }

@@ -57,11 +57,11 @@ static rf_value new_variable(generator *gen)
 static rf_value new_write(generator *gen, rf_value x)
 {
     rf_graph *g = gen->g;
-    rf_value variable = gen->variables[below(gen, gen->n_variables)], write = RF_NONE;
+    rf_value variable = gen->variables[below(gen, gen->n_variables)];
     if (below(gen, 3) == 0)
         RF_WITH (rf_scope_colocate(g, variable))
             x = rf_scale(g, rf_tanh(g, x), 0.5);
-    write = below(gen, 2) ? rf_assign(g, variable, x) : rf_assign_sub(g, variable, x);
+    rf_value write = below(gen, 2) ? rf_assign(g, variable, x) : rf_assign_sub(g, variable, x);
     return gen->writes[gen->n_writes++] = write;
 }
 

@@ -80,6 +80,15 @@ static void train(rf_cluster *cluster, bool sync)
     rf_value x = rf_placeholder(g, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN, 600));
     rf_value y = rf_placeholder(g, "y", RF_INT32, RF_SHAPE(RF_UNKNOWN));
     rf_value noisy = rf_add(g, x, rf_random_normal(g, RF_FLOAT32, RF_SHAPE(600), 0, 1, RF_NO_SEED));
+    rf_value filter =
+        rf_get_variable(g, "filter", RF_FLOAT32, RF_SHAPE(3, 3, 8, 8), rf_init_glorot_uniform(1));
+    rf_value gain = rf_get_variable(g, "gain", RF_FLOAT32, RF_SHAPE(8), rf_init_constant(1));
+    const rf_window_options *same =
+        RF_OPTIONS(rf_window_options, .strides = { 1, 1 }, .padding = RF_PAD_SAME);
+    noisy = rf_conv2d(g, rf_reshape(g, noisy, RF_SHAPE(-1, 5, 15, 8)), filter, same);
+    noisy =
+        rf_batch_norm_training(g, rf_max_pool(g, noisy, 2, 2, same), gain, gain, 1e-3, NULL, NULL);
+    noisy = rf_reshape(g, noisy, RF_SHAPE(-1, 600));
     rf_value logits = dense(g, "out", rf_relu(g, dense(g, "hidden", noisy, 600, 500)), 500, 10);
     rf_value table = rf_embedding_table(g, "t", RF_FLOAT32, RF_SHAPE(300, 10), rf_init_constant(0));
     logits = rf_add(g, logits, rf_embedding_lookup(g, table, y));
