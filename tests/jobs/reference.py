@@ -96,8 +96,11 @@ def clipped(optimizer, gradients):
     return {name: g * limit / norm if norm > limit else g for name, g in gradients.items()}
 
 
-def train(loss, start, data, optimizer, batch_size, epochs, frozen=()):
-    """Train in file order. Return the weights and each step's loss."""
+def train(loss, start, data, optimizer, batch_size, epochs, frozen=(), tables=None):
+    """Train in file order. Return the weights and each step's loss.
+
+    `tables` maps a variable to the input that holds its ids. Only those rows are updated.
+    """
     weights = {name: value.astype("f8") for name, value in start.items()}
     states = {name: {} for name in weights if name not in frozen}
     losses = []
@@ -107,5 +110,9 @@ def train(loss, start, data, optimizer, batch_size, epochs, frozen=()):
             losses.append(loss(weights, batch))
             gradients = {name: gradient(loss, weights, name, batch) for name in states}
             for name, g in clipped(optimizer, gradients).items():
-                weights[name] = updated(optimizer, states[name], weights[name], g, len(losses))
+                for part in np.unique(batch[tables[name]]) if name in (tables or {}) else [...]:
+                    state = states[name].setdefault(part, {})
+                    weights[name][part] = updated(
+                        optimizer, state, weights[name][part], g[part], len(losses)
+                    )
     return weights, losses

@@ -16,6 +16,7 @@ from training import (
     summary,
     train,
     weights,
+    write_config,
     write_h5,
     write_mlp,
     write_weights,
@@ -24,10 +25,12 @@ from training import (
 EXAMPLES, BATCH, EPOCHS = 41, 8, 2  # 6 steps an epoch; only one worker has a part in the last
 
 
-def assert_trains_as(optimizer, flags, data, loss=reference.mlp_loss, shapes=MLP_SHAPES):
+def assert_trains_as(
+    optimizer, flags, data, loss=reference.mlp_loss, shapes=MLP_SHAPES, tables=None
+):
     start = write_weights(shapes)
     train(f"{flags} {FROM_KNOWN_START} train.epochs={EPOCHS}")
-    want, losses = reference.train(loss, start, data, optimizer, BATCH, EPOCHS)
+    want, losses = reference.train(loss, start, data, optimizer, BATCH, EPOCHS, tables=tables)
     assert_matches(want, losses)
     return want
 
@@ -60,6 +63,46 @@ def test_optimizers_and_clipping_equal_the_reference(flags, kind, settings):
     optimizer = {"type": kind, "learning_rate": 0.05, **settings}
     data, _ = write_mlp(EXAMPLES, optimizer=optimizer)
     assert_trains_as(optimizer, flags, data)
+
+
+@pytest.mark.parametrize(
+    ("flags", "kind", "settings"),
+    [
+        ("--workers 2 --ps 1", "sgd", {"clipvalue": 0.1}),
+        ("--workers 3", "momentum", {"nesterov": True, "global_clipnorm": 0.5}),
+        ("--workers 2 --ps 2", "adagrad", {}),
+        ("--workers 2", "rmsprop", {"centered": True, "momentum": 0.5}),
+        ("--ps 2 --mode async", "adam", {"global_clipnorm": 0.5}),
+        ("--workers 3 --ps 2", "adamw", {"weight_decay": 0.5, "global_clipnorm": 0.5}),
+        ("--workers 2 --ps 3", "ftrl", FTRL_SETTINGS),
+    ],
+)
+def test_a_tables_rows_equal_the_reference(flags, kind, settings):
+    random = np.random.default_rng(3)
+    rows = [0, 1, 2, 3, 7, 8, 9, 15, 16]  # which repeat within workers and across them
+    data = {"ids": random.choice(rows, (EXAMPLES, 2)), "y": random.normal(size=EXAMPLES)}
+    optimizer = {"type": kind, "learning_rate": 0.05, **settings}
+    table = {"input_dim": 17, "output_dim": 2, "combiner": "sum"}
+    write_h5("train.h5", data)
+    write_config(
+        {
+            "data": {"train": "train.h5"},
+            "model": [
+                {"layer": "embedding", "name": "e", "input": "ids", **table},
+                {"layer": "dense", "name": "out", "units": 1},
+            ],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": optimizer,
+            "train": {"batch_size": BATCH},
+        }
+    )
+
+    def loss(w, batch):
+        output = reference.dense(w, "out", w["e/embeddings"][batch["ids"]].sum(1))
+        return np.mean((output[:, 0] - batch["y"]) ** 2)
+
+    shapes = {"e/embeddings": (17, 2), "out/kernel": (2, 1), "out/bias": (1,)}
+    assert_trains_as(optimizer, flags, data, loss, shapes, {"e/embeddings": "ids"})
 
 
 def wave(fraction):
