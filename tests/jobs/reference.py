@@ -27,9 +27,11 @@ def mlp_loss(weights, data):
     return cross_entropy(mlp(weights, data), data["y"])
 
 
-def gradient(loss, weights, name, batch, step=1e-6):
+def gradient(loss, weights, name, batch, step=1e-6, rows=None):
     values, result = weights[name], np.zeros_like(weights[name])
     for index in np.ndindex(values.shape):
+        if rows is not None and index[0] not in rows:
+            continue
         kept = values[index]
         values[index] = kept + step
         above = loss(weights, batch)
@@ -108,9 +110,12 @@ def train(loss, start, data, optimizer, batch_size, epochs, frozen=(), tables=No
         for first in range(0, len(data["y"]), batch_size):
             batch = {name: array[first : first + batch_size] for name, array in data.items()}
             losses.append(loss(weights, batch))
-            gradients = {name: gradient(loss, weights, name, batch) for name in states}
+            rows = {name: set(batch[ids].flat) for name, ids in (tables or {}).items()}
+            gradients = {
+                name: gradient(loss, weights, name, batch, rows=rows.get(name)) for name in states
+            }
             for name, g in clipped(optimizer, gradients).items():
-                for part in np.unique(batch[tables[name]]) if name in (tables or {}) else [...]:
+                for part in rows.get(name, [...]):
                     state = states[name].setdefault(part, {})
                     weights[name][part] = updated(
                         optimizer, state, weights[name][part], g[part], len(losses)

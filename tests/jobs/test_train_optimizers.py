@@ -79,10 +79,10 @@ def test_optimizers_and_clipping_equal_the_reference(flags, kind, settings):
 )
 def test_a_tables_rows_equal_the_reference(flags, kind, settings):
     random = np.random.default_rng(3)
-    rows = [0, 1, 2, 3, 7, 8, 9, 15, 16]  # which repeat within workers and across them
+    rows = [0, 1, 2, 3, 700, 701, 702, 1599, 1600]  # they repeat within workers and across them
     data = {"ids": random.choice(rows, (EXAMPLES, 2)), "y": random.normal(size=EXAMPLES)}
     optimizer = {"type": kind, "learning_rate": 0.05, **settings}
-    table = {"input_dim": 17, "output_dim": 2, "combiner": "sum"}
+    table = {"input_dim": 1601, "output_dim": 2, "combiner": "sum"}  # enough for three shards
     write_h5("train.h5", data)
     write_config(
         {
@@ -101,7 +101,7 @@ def test_a_tables_rows_equal_the_reference(flags, kind, settings):
         output = reference.dense(w, "out", w["e/embeddings"][batch["ids"]].sum(1))
         return np.mean((output[:, 0] - batch["y"]) ** 2)
 
-    shapes = {"e/embeddings": (17, 2), "out/kernel": (2, 1), "out/bias": (1,)}
+    shapes = {"e/embeddings": (1601, 2), "out/kernel": (2, 1), "out/bias": (1,)}
     assert_trains_as(optimizer, flags, data, loss, shapes, {"e/embeddings": "ids"})
 
 
