@@ -1,5 +1,6 @@
 #include "data/csv.h"
 
+#include <endian.h>
 #include <string.h>
 
 rf_status(rf_place_locate)(rf_status status, rf_place place, const char *name)
@@ -87,34 +88,66 @@ static rf_status read_quoted(rf_csv *csv, rf_cell *cell)
     return RF_OK;
 }
 
+/* Any cell, from csv->next to its end. */
+static rf_status read_cell(rf_csv *csv, rf_cell *cell)
+{
+    const char *at = after_spaces(csv, csv->next);
+    *cell = (rf_cell){ .text = at, .line = csv->line };
+    if (*at == '"') {
+        RF_TRY(read_quoted(csv, cell));
+    } else {
+        while (*at != csv->delimiter && !ends_line(*at))
+            at++;
+        cell->length = (size_t)(at - cell->text);
+        csv->next = at;
+    }
+    *cell = rf_cell_trimmed(*cell);
+    return RF_OK;
+}
+
+/* Finds the first byte that is a delimiter or outside '#' to DEL, eight at a time. Each test sets
+ * the top bit of the first byte that it holds for, and of none before. */
+static const char *end_of_plain_text(const char *at, char delimiter)
+{
+    const uint64_t ones = 0x0101010101010101U, tops = 0x80 * ones;
+    for (;; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
+        uint64_t others = word ^ (ones * (unsigned char)delimiter);
+        uint64_t found = (word | (word - ones * ('"' + 1)) | (others - ones)) & tops;
+        if (found)
+            return at + __builtin_ctzll(found) / 8;
+    }
+}
+
 static rf_status read_row(rf_csv *csv, bool *empty)
 {
-    const char delimiter = csv->delimiter;
-    for (;; csv->next++) {
-        if (csv->row.count == csv->row.capacity &&
-            !rf_reserve(&csv->row.at, &csv->row.capacity, csv->row.count + 1, sizeof(rf_cell)))
+    const char delimiter = csv->delimiter, *at = csv->next;
+    size_t count = 0, length = 0;
+    do {
+        if (count == csv->row.capacity &&
+            !rf_reserve(&csv->row.at, &csv->row.capacity, count + 1, sizeof(rf_cell)))
             return RF_ERR_MEMORY;
-        const char *at = after_spaces(csv, csv->next);
-        rf_cell *cell = &csv->row.at[csv->row.count];
-        *cell = (rf_cell){ .text = at, .line = csv->line };
-        if (*at == '"') {
-            RF_TRY(read_quoted(csv, cell));
+        rf_cell *cell = &csv->row.at[count];
+        const char *end = end_of_plain_text(at, delimiter);
+        if (*end == delimiter || ends_line(*end)) {
+            *cell = (rf_cell){ at, (size_t)(end - at), csv->line, false };
         } else {
-            while (*at != delimiter && ((unsigned char)*at > '\r' || !ends_line(*at)))
-                at++;
-            cell->length = (size_t)(at - cell->text);
             csv->next = at;
+            csv->row.count = count;
+            RF_TRY(read_cell(csv, cell));
+            end = csv->next;
         }
-        if (cell->length &&
-            !((signed char)cell->text[0] > ' ' && (signed char)cell->text[cell->length - 1] > ' '))
-            *cell = rf_cell_trimmed(*cell);
-        csv->row.count++;
-        *empty &= !cell->length;
-        if (*csv->next != delimiter)
-            break;
-    }
+        length += cell->length;
+        count++;
+        at = end + 1;
+    } while (at[-1] == delimiter);
+    csv->next = at - 1;
+    csv->row.count = count;
+
     /* A table of one column writes a missing value as "", to tell it from an empty row. */
-    *empty &= csv->row.count > 1 || !csv->row.at[0].quoted;
+    *empty = !length && (count > 1 || !csv->row.at[0].quoted);
     rf_csv_skip_line(csv);
     return RF_OK;
 }

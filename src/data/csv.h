@@ -28,7 +28,7 @@ typedef struct rf_cell {
 /* Set the first four members, and zero the rest. Release it when done. */
 typedef struct rf_csv {
     const char *path;
-    const char *next; /* the text that is left, which ends with a NUL */
+    const char *next; /* the text that is left, which ends with a NUL and RF_TEXT_PADDING */
     size_t line;      /* of `next` */
     char delimiter;
     RF_VECTOR(rf_cell) row;

@@ -92,6 +92,8 @@ static rf_status note_mark(rf_csv_numbers *numbers, const rf_decimal *number, co
     if (!use->cell.text)
         *use = (rf_mark_use){ *where, *cell, options->decimal || options->thousands };
     use->is_decimal |= !number->may_be_whole;
+    if (use->is_decimal)
+        numbers->settled = number->mark;
     return RF_OK;
 }
 

@@ -16,6 +16,7 @@ typedef struct rf_mark_use {
 typedef struct rf_csv_numbers {
     const rf_csv_options *options;
     rf_mark_use point, comma;
+    char settled; /* a mark that is known to be decimal, so that further uses tell nothing; or 0 */
 } rf_csv_numbers;
 
 /* Writes a float or an int64, as the input's type says. The caller adds the place to a message. */

@@ -14,7 +14,7 @@ static bool is_digit(char c)
 }
 
 /* Each digit that there is no room for raises the exponent. */
-static const char *read_digits(const char *at, const char *end, rf_decimal *out)
+static inline const char *read_digits(const char *at, const char *end, rf_decimal *out)
 {
     uint64_t digits = out->digits;
     for (; at < end && is_digit(*at) && digits < ROOM_FOR_A_DIGIT; at++)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/csv_numbers.h"
+#include "data/decimal.h"
 #include "data/letters.h"
 #include "data/text_file.h"
 
@@ -69,23 +70,32 @@ static rf_status read_name(reader *r, rf_values *values, const rf_cell *cell,
     return name ? rf_values_encode(values, name, *where, out) : RF_ERR_MEMORY;
 }
 
-static rf_status read_example(reader *r, rf_values *values, const size_t *indices)
+/* `column` counts within the input. */
+static rf_status read_cell(reader *r, rf_values *values, size_t column, size_t index, void *out)
 {
     const rf_input_spec *spec = values->spec;
-    rf_names columns = rf_input_columns(spec);
-    size_t size = spec->type == RF_INPUT_NUMBER ? sizeof(float) : sizeof(int64_t);
+    const rf_cell *cell = &r->csv.row.at[index];
+    const rf_sighting where = { { r->csv.path, cell->line, index + 1 },
+                                rf_input_columns(spec).at[column] };
+    rf_status status = rf_input_has_names(spec)
+                           ? read_name(r, values, cell, &where, out)
+                           : rf_csv_number(&r->numbers, spec, cell, &where, out);
+    return status == RF_OK ? RF_OK : rf_place_locate(status, where.place, where.column);
+}
+
+static rf_status read_example(reader *r, rf_values *values, const size_t *indices)
+{
+    bool floats = values->all.dtype == RF_FLOAT32;
+    size_t width = rf_input_columns(values->spec).count,
+           size = floats ? sizeof(float) : sizeof(int64_t);
     size_t row = (size_t)values->all.shape.dims[0]++;
-    if (!rf_reserve(&values->all.data, &values->capacity, row + 1, columns.count * size))
+    if (!rf_reserve(&values->all.data, &values->capacity, row + 1, width * size))
         return RF_ERR_MEMORY;
-    bool has_names = rf_input_has_names(spec);
-    for (size_t i = 0; i < columns.count; i++) {
+    for (size_t i = 0; i < width; i++) {
         const rf_cell *cell = &r->csv.row.at[indices[i]];
-        const rf_sighting where = { { r->csv.path, cell->line, indices[i] + 1 }, columns.at[i] };
-        void *out = (char *)values->all.data + (row * columns.count + i) * size;
-        rf_status status = has_names ? read_name(r, values, cell, &where, out)
-                                     : rf_csv_number(&r->numbers, spec, cell, &where, out);
-        if (status != RF_OK)
-            return rf_place_locate(status, where.place, where.column);
+        void *out = (char *)values->all.data + (row * width + i) * size;
+        if (!floats || !rf_decimal_read_short(cell->text, cell->length, r->numbers.settled, out))
+            RF_TRY(read_cell(r, values, i, indices[i], out));
     }
     return RF_OK;
 }

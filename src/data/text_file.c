@@ -16,7 +16,8 @@ typedef RF_VECTOR(char) bytes;
 
 static rf_status read_all(rf_stream *stream, bytes *out)
 {
-    size_t room = rf_stream_is_packed(stream) ? (size_t)1 << 20 : rf_stream_left(stream) + 1;
+    size_t room = rf_stream_is_packed(stream) ? (size_t)1 << 20
+                                              : rf_stream_left(stream) + 1 + RF_TEXT_PADDING;
     for (;; room = out->count) {
         if (!rf_reserve(&out->at, &out->capacity, out->count + room, 1))
             return RF_ERR_MEMORY;
@@ -155,7 +156,10 @@ static rf_status read_text(const char *path, const char *encoding, bytes *text)
         memmove(text->at, text->at + strlen(UTF8_MARK), text->count + 1);
     }
     if (text->count && text->at[text->count - 1] == DOS_END_OF_FILE)
-        text->at[--text->count] = '\0';
+        text->count--;
+    if (!rf_reserve(&text->at, &text->capacity, text->count + 1 + RF_TEXT_PADDING, 1))
+        return RF_ERR_MEMORY;
+    memset(text->at + text->count, 0, 1 + RF_TEXT_PADDING);
     return RF_OK;
 }
 

@@ -4,6 +4,8 @@
 
 #include "base/status.h"
 
+#define RF_TEXT_PADDING 8 /* bytes that may be read after the end, by a word at a time */
+
 /* `encoding` is a name that iconv knows. For NULL it is that of a byte-order mark, or else UTF-16,
  * UTF-8 or Windows-1252, whichever alone fits. The text has no mark and no NUL but the one that
  * follows it. Release *text with free(), even after a failure. */

@@ -140,6 +140,20 @@ static rf_status add_step(rf_job *job, const rf_comparison *comparison)
 
 /* ---- The data ---- */
 
+static rf_status check_classes(const rf_job *job)
+{
+    const rf_input *target = rf_job_target(job);
+    const rf_comparison *comparison = &job->comparison;
+    int64_t classes = comparison->kind == RF_TARGET_CLASS_IDS ? comparison->width : 2;
+    if (comparison->kind == RF_TARGET_NUMBERS || (int64_t)target->vocabulary.names.count <= classes)
+        return RF_OK;
+    return RF_SETTING_ERROR(job->config->layers->last,
+                            "the target \"%s\" has %zu classes, but the model tells %" PRId64
+                            " apart and has none for \"%.80s\"",
+                            target->name, target->vocabulary.names.count, classes,
+                            target->vocabulary.names.at[classes]);
+}
+
 static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_split split)
 {
     const rf_input *input = rf_job_target(job);
@@ -178,6 +192,7 @@ static rf_status build(rf_job *job)
     RF_TRY(add_placeholders(job));
     RF_TRY(add_model(job));
     RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
+    RF_TRY(check_classes(job));
     for (rf_split split = 0; split < RF_SPLITS; split++)
         RF_TRY(check_targets(job, &job->comparison, split));
     job->n_totals = RF_TOTAL_METRICS + job->config->metrics->count;

@@ -59,7 +59,7 @@ static rf_status add_fetches(rf_predictor *p, const rf_predict_options *options,
 static rf_status add_gathering(rf_predictor *p)
 {
     const rf_job *job = &p->model->job;
-    p->slot_bytes = rf_align((size_t)job->largest_batch * (p->class_bytes + p->value_bytes));
+    p->slot_bytes = rf_align((size_t)job->largest_batch * (p->class_bytes + p->value_bytes) + 1);
     size_t words = (size_t)p->model->team.workers * p->slot_bytes / sizeof(int64_t);
     rf_tensor *slots = &p->slots.tensor;
     *slots = (rf_tensor){ RF_INT64, RF_SHAPE((int64_t)words), rf_alloc(words, sizeof(int64_t)) };
@@ -89,7 +89,8 @@ rf_status rf_predictor_close(rf_predictor *p, rf_status status)
     return rf_output_close(p->output, status);
 }
 
-/* ---- Running. A slot holds a batch's classes, and then its values. ---- */
+/* ---- Running. A slot holds a batch's classes, its values, and in its last byte whether it failed.
+ * ---- */
 
 /* Beyond the last, it is empty. */
 static rf_span batch_at(const rf_job *job, int64_t index)
@@ -112,15 +113,32 @@ static rf_status fill_slot(const rf_predictor *p, rf_span batch, char *slot)
     return RF_OK;
 }
 
-static rf_status run_round(const rf_predictor *p, int64_t first_batch)
+/* All workers know of the failure, so the unfinished file can be removed before the job ends. */
+static rf_status end_on_failure(rf_predictor *p, const rf_failure *own)
+{
+    (void)rf_output_close(p->output, RF_ERR_ABORTED);
+    p->output = NULL;
+    RF_TRY(rf_team_sum(&p->model->team, NULL, 0));
+    RF_TRY(rf_failure_raise(own));
+    return rf_error(RF_ERR_ABORTED, "another worker could not predict its batch");
+}
+
+static rf_status run_round(rf_predictor *p, int64_t first_batch)
 {
     const rf_trainer *t = p->model;
     rf_tensor slots = p->slots.tensor;
-    rf_span own = batch_at(&t->job, first_batch + t->team.worker);
-    if (own.count)
-        RF_TRY(fill_slot(p, own, (char *)slots.data + (size_t)t->team.worker * p->slot_bytes));
+    rf_span batch = batch_at(&t->job, first_batch + t->team.worker);
+    char *own = (char *)slots.data + (size_t)t->team.worker * p->slot_bytes;
+    rf_failure failure = { 0 };
+    if (batch.count)
+        rf_failure_keep(&failure, fill_slot(p, batch, own));
+    own[p->slot_bytes - 1] = (char)(failure.status != RF_OK);
     if (t->team.workers > 1)
         RF_TRY(rf_session_run(t->session, &p->slots, 1, &p->gathered, 1, &slots));
+    for (size_t end = p->slot_bytes; end <= rf_tensor_bytes(&slots); end += p->slot_bytes)
+        if (((const char *)slots.data)[end - 1])
+            return end_on_failure(p, &failure);
+
     for (int worker = 0; p->output && worker < t->team.workers; worker++) {
         int64_t count = batch_at(&t->job, first_batch + worker).count;
         const char *slot = (const char *)slots.data + (size_t)worker * p->slot_bytes;

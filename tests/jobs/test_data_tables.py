@@ -71,6 +71,7 @@ def test_numbers_round_as_numpy_rounds_them(mirror):
     halfway = (floats.astype("f8") + np.nextafter(floats, np.float32(np.inf))) / 2
     numbers = np.concatenate([doubles, halfway, np.nextafter(halfway, 0)]).tolist()
     texts = [form % number for form in ("%r", "%.18e", "%.8G", "%.50f") for number in numbers]
+    texts += [f"{number:.{i % 15}f}" for i, number in enumerate(random.normal(0, 300, 4000))]
     texts += ["+5", ".5", "5.", "0e999999999999", "1e-999", "0" * 300 + "7", "16777217", "1E+2"]
     write_csv("x.csv", [["Größe", "width"], *np.reshape(texts, (-1, 2))])
     expected = np.array([float(text) for text in texts]).astype("f4")
@@ -195,6 +196,30 @@ def test_a_target_has_no_id_for_a_new_class():
     write_csv("validation.csv", [["kind", "name"], ["a", "z"], ["c", "x"]])
     result = train("data.validation=validation.csv", status=2)
     assert_one_message(result, 'validation.csv:3: column 1 ("kind"): "c" is not one of the 2')
+
+
+def test_a_model_needs_a_unit_for_each_class():
+    write_named_job([["x", "a"], ["y", "c"], ["z", "b"]])
+    assert_one_message(train(status=2), '"kind" has 3 classes, but the model tells 2 apart')
+
+
+def test_an_id_reaches_its_table_exactly_and_a_failure_leaves_no_file():
+    write_csv("train.csv", [["user", "y"], [3, 1], ["9.0", 0]])
+    write_config(
+        {
+            "data": {"train": "train.csv"},
+            "model": [{"layer": "embedding", "input": "user", "input_dim": 10, "output_dim": 1}],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": "sgd",
+        }
+    )
+    train()
+    for bad, flags in (2**32 + 5, ["--workers", 2]), (2**63 - 1, []):
+        write_csv("new.csv", [["user"], *[[1]] * 600, [bad]])  # in the second worker's batch
+        assert_refused(RUN, "new.csv", str(bad), flags=[*flags, "--output", "p.h5"])
+        assert not list(Path().glob("p.h5*"))
+    write_csv("new.csv", [["user"], [2.5]])
+    assert_refused(RUN, "new.csv", 'new.csv:2: column 1 ("user"): "2.5" is not a whole number')
 
 
 def test_ids_never_change_their_meaning_between_runs():
