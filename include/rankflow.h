@@ -9,6 +9,7 @@
 #include "rankflow/embedding.h"
 #include "rankflow/graph.h"
 #include "rankflow/layers.h"
+#include "rankflow/metrics.h"
 #include "rankflow/ops.h"
 #include "rankflow/queue.h"
 #include "rankflow/session.h"

@@ -41,7 +41,7 @@ RF_API void rf_queue_close(rf_queue *queue);
 
 /* A builder: sets one value per component. Each run that needs any of them takes `batch` examples,
  * stacked on a new first axis; the last batch may be short. A `batch` of 0 takes one example and
- * adds no axis. Returns the graph's status. */
+ * adds no axis. A run that then fails has still taken its batch. Returns the graph's status. */
 RF_API rf_status rf_dequeue(rf_graph *g, rf_queue *queue, size_t batch, rf_value *values,
                             size_t count);
 

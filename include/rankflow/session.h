@@ -49,7 +49,8 @@ typedef struct rf_feed {
  * Errors:    the graph's status; RF_ERR_ARGUMENT for an unfed placeholder; RF_ERR_STATE for an
  *            uninitialised variable; RF_ERR_END when a queue is used up; RF_ERR_TIMEOUT; or a
  *            node's own error, from any rank. Nothing that depends on a failed node runs, and the
- *            session stays usable. */
+ *            session stays usable. A run that times out is cancelled on every rank; whatever
+ *            it had written by then stays written. */
 RF_API RF_MUST_CHECK rf_status rf_session_run(rf_session *session, const rf_feed *feeds,
                                               size_t n_feeds, const rf_value *fetches,
                                               size_t n_fetches, rf_tensor *results);

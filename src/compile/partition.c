@@ -252,30 +252,57 @@ static rf_status add_transfer(partitioner *p, transfer *t)
     return add(p, t->to, spec, &t->received.node);
 }
 
+/* A value that passes on a control dependency is sent although it is known. If it decides a shape,
+ * its reader's shape rule gets a constant, and the reader still waits for the transfer. */
+static rf_status restore_known_value(partitioner *p, const rf_node *node, size_t input, rf_edge *in,
+                                     rf_node_list *after)
+{
+    const rf_tensor *known = rf_edge_tensor(node->in[input]);
+    if (!(rf_node_input_flags(node, input) & RF_INPUT_CONST) || !known->data ||
+        rf_edge_tensor(*in)->data)
+        return RF_OK;
+    after->at[after->count++] = in->node;
+    rf_node_spec spec = {
+        .def = &rf_op_const,
+        .name = rf_pool_format(&p->pool, "%s@known", node->name),
+        .attrs = RF_ATTRS(RF_ATTR_TENSOR("value", *known), RF_ATTR_TYPE("dtype", known->dtype)),
+    };
+    in->index = 0;
+    return add(p, task_of(p, node), spec, &in->node);
+}
+
 static rf_status add_node(partitioner *p, const rf_node *node, entry *e)
 {
     int task = task_of(p, node);
     rf_edge *in = rf_pool_alloc(&p->pool, node->n_in, sizeof *in);
-    rf_node **after = rf_pool_alloc(&p->pool, e->n_controls, sizeof(rf_node *));
-    if (!in || !after)
+    rf_node_list after = { rf_pool_alloc(&p->pool, e->n_controls + node->n_in, sizeof(rf_node *)),
+                           0 };
+    if (!in || !after.at)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < node->n_in; i++) {
         if (e->inputs[i])
             in[i] = e->inputs[i]->received;
         else
             RF_TRY(local_edge(p, node->in[i], task, &in[i]));
+        RF_TRY(restore_known_value(p, node, i, &in[i], &after));
     }
     for (size_t i = 0; i < e->n_controls; i++)
-        after[i] = e->controls[i]->received.node;
+        after.at[after.count++] = e->controls[i]->received.node;
     rf_node_spec spec = {
         .def = node->def,
         .name = node->name,
         .in = in,
         .n_in = node->n_in,
-        .after = { after, e->n_controls },
+        .after = after,
         .attrs = node->attrs,
     };
-    return add(p, task, spec, &e->copy);
+    RF_TRY(add(p, task, spec, &e->copy));
+    for (size_t i = 0; i < node->n_out; i++)
+        if (!rf_shape_equal(e->copy->out[i].shape, node->out[i].shape))
+            return rf_node_error(
+                rf_error(RF_ERR_UNSUPPORTED, "its shape depends on a value from another task"),
+                node);
+    return RF_OK;
 }
 
 /* A run waits for all of its tasks anyway, so a group that nothing follows has no work left. */

@@ -29,7 +29,6 @@ typedef struct {
     rf_source source;
     rf_queue *queue;
     size_t batch;
-    void **buffers; /* by component */
 } dequeue;
 
 static char *slot_of(const rf_queue *q, size_t part, size_t position)
@@ -166,12 +165,12 @@ static size_t pick(rf_queue *q)
     return (((uint64_t)bits[0] << 32) | bits[1]) % q->count;
 }
 
-static void pop(rf_queue *q, void *const *buffers, size_t row)
+static void pop(rf_queue *q, const rf_tensor *batch, size_t row)
 {
     size_t position = pick(q);
     for (size_t i = 0; i < q->n_parts; i++) {
         size_t bytes = rf_tensor_bytes(&q->parts[i]);
-        memcpy((char *)buffers[i] + row * bytes, slot_of(q, i, position), bytes);
+        memcpy((char *)batch[i].data + row * bytes, slot_of(q, i, position), bytes);
         if (position)
             memcpy(slot_of(q, i, position), slot_of(q, i, 0), bytes);
     }
@@ -201,7 +200,7 @@ static rf_status take(rf_source *source, double deadline, rf_tensor *tensors)
         timed_out = pthread_cond_timedwait(&q->changed, &q->lock, &until);
     size_t rows = timed_out ? 0 : RF_MIN(wanted, q->count);
     for (size_t row = 0; row < rows; row++)
-        pop(q, d->buffers, row);
+        pop(q, tensors, row);
     pthread_cond_broadcast(&q->changed);
     pthread_mutex_unlock(&q->lock);
 
@@ -210,8 +209,9 @@ static rf_status take(rf_source *source, double deadline, rf_tensor *tensors)
                          : rf_error(RF_ERR_END, "the input queue is closed and empty");
     for (size_t i = 0; i < q->n_parts; i++) {
         rf_shape shape = q->parts[i].shape;
-        tensors[i] = (rf_tensor){ q->parts[i].dtype,
-                                  d->batch ? batched(shape, (int64_t)rows) : shape, d->buffers[i] };
+        tensors[i] =
+            (rf_tensor){ q->parts[i].dtype, d->batch ? batched(shape, (int64_t)rows) : shape,
+                         tensors[i].data };
     }
     return RF_OK;
 }
@@ -232,21 +232,19 @@ static rf_status add_dequeue(rf_graph *g, rf_queue *queue, size_t batch, rf_valu
                         queue->options.capacity, queue->options.min_after_dequeue, batch);
     dequeue *d = rf_pool_alloc(&g->pool, 1, sizeof *d);
     rf_node **outputs = rf_pool_alloc(&g->pool, count, sizeof(rf_node *));
-    void **buffers = rf_pool_alloc(&g->pool, count, sizeof(void *));
-    if (!d || !outputs || !buffers)
+    size_t *most_bytes = rf_pool_alloc(&g->pool, count, sizeof *most_bytes);
+    if (!d || !outputs || !most_bytes)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < count; i++) {
         const rf_tensor *part = &queue->parts[i];
-        buffers[i] = rf_pool_alloc(&g->pool, RF_MAX(batch, 1), rf_tensor_bytes(part));
-        if (!buffers[i])
-            return RF_ERR_MEMORY;
+        most_bytes[i] = RF_MAX(batch, 1) * rf_tensor_bytes(part);
         values[i] = rf_placeholder(g, "dequeue", part->dtype,
                                    batch ? batched(part->shape, RF_UNKNOWN) : part->shape);
         RF_TRY(rf_graph_status(g));
         outputs[i] = g->nodes.at[values[i].node];
     }
 
-    *d = (dequeue){ { { outputs, count }, take, destroy_dequeue }, queue, batch, buffers };
+    *d = (dequeue){ { { outputs, count }, most_bytes, take, destroy_dequeue }, queue, batch };
     if (!RF_PUSH(g->sources, &d->source))
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < count; i++)

@@ -39,7 +39,8 @@ typedef struct rf_node_list {
 typedef struct rf_source rf_source;
 struct rf_source {
     rf_node_list outputs;
-    /* Sets one tensor per output, whose data lasts until the next call. */
+    const size_t *most_bytes; /* by output */
+    /* Sets one tensor per output, and fills the room that the caller has put in its `data`. */
     rf_status (*take)(rf_source *source, double deadline, rf_tensor *tensors);
     void (*destroy)(rf_source *source);
 };

@@ -26,7 +26,7 @@ struct rf_dispatch {
         RELEASING,
         RETIRED
     } state;
-    bool owned;
+    bool owned, abandoned;
 
     size_t n_remotes;
     remote remotes[];
@@ -51,18 +51,21 @@ static bool remotes_are_idle(const void *context)
     return true;
 }
 
-/* A failure spreads as RF_ERR_ABORTED, so any other status is nearer to the cause. */
+static int nearness_to_cause(const rf_failure *failure)
+{
+    if (failure->status == RF_OK || failure->status == RF_ERR_ECHO)
+        return failure->status == RF_ERR_ECHO;
+    return failure->status == RF_ERR_ABORTED ? 2 : 3;
+}
+
 static rf_status outcome(const rf_dispatch *d)
 {
     const rf_failure *cause = &d->executor->failure;
-    bool is_echo = cause->status == RF_OK || cause->status == RF_ERR_ABORTED;
-    for (size_t i = 0; is_echo && i < d->n_remotes; i++) {
-        if (d->remotes[i].report.status == RF_OK)
-            continue;
-        cause = &d->remotes[i].report;
-        is_echo = cause->status == RF_ERR_ABORTED;
-    }
-    return rf_failure_raise(cause);
+    for (size_t i = 0; i < d->n_remotes; i++)
+        if (nearness_to_cause(&d->remotes[i].report) > nearness_to_cause(cause))
+            cause = &d->remotes[i].report;
+    rf_status status = rf_failure_raise(cause);
+    return status == RF_ERR_ECHO ? RF_ERR_ABORTED : status;
 }
 
 /* ---- Retiring ---- */
@@ -102,6 +105,7 @@ static void finish_retirement(rf_errand *errand)
         link = &(*link)->next;
     *link = d->next;
     d->state = RETIRED;
+    atomic_fetch_sub(&d->engine->n_abandoned, d->abandoned);
     free_if_unused(d);
 }
 
@@ -110,8 +114,14 @@ static void retire(rf_dispatch *d)
     if (d->state != ACTIVE)
         return;
     d->state = DRAINING;
-    if (d->executor)
-        d->executor->failure.status = RF_ERR_ABORTED; /* so that what is left only transfers */
+    d->abandoned = d->stuck || !remotes_are_idle(d);
+    atomic_fetch_add(&d->engine->n_abandoned, d->abandoned);
+    if (d->stuck) {
+        rf_executor_cancel(d->executor);
+        for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++)
+            rf_network_send(d->engine->network, r->go->spec.peer, RF_MAIL_CANCEL, &r->go->spec.tag,
+                            sizeof r->go->spec.tag, NULL, 0);
+    }
     d->errand = (rf_errand){ .advance = advance_retirement, .destroy = finish_retirement };
     rf_engine_add_errand(d->engine, &d->errand);
 }

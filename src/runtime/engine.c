@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/threads.h"
+#include "runtime/deadlock.h"
 #include "runtime/dispatch.h"
 #include "runtime/server.h"
 
@@ -19,9 +20,21 @@ static void tell_all(rf_engine *e, int kind, int worker)
 
 static void read_mail(rf_engine *e, const rf_mail *mail)
 {
+    int number = 0; /* which is all that most kinds hold */
+    memcpy(&number, mail->body, RF_MIN(mail->size, sizeof number));
     switch (mail->kind) {
     case RF_MAIL_INSTALL:
         rf_server_install(e, mail);
+        break;
+    case RF_MAIL_CANCEL:
+        rf_server_cancel(e, mail->from, number);
+        break;
+    case RF_MAIL_STUCK:
+        if (rf_deadlock_note(e, number))
+            tell_all(e, RF_MAIL_DEADLOCK, number);
+        break;
+    case RF_MAIL_DEADLOCK:
+        e->meetings.deadlocked_at = rf_now();
         break;
     case RF_MAIL_LEAVING:
         if (++e->n_left == e->roles.workers)
@@ -31,7 +44,7 @@ static void read_mail(rf_engine *e, const rf_mail *mail)
         break;
     default:
         if (e->meetings.first_to_leave < 0)
-            memcpy(&e->meetings.first_to_leave, mail->body, sizeof(int));
+            e->meetings.first_to_leave = number;
         if (mail->kind == RF_MAIL_ALL_LEFT)
             atomic_store(&e->all_left, true);
     }
@@ -63,6 +76,7 @@ static bool serve(rf_engine *e, int threads)
         errand->destroy(errand);
         atomic_fetch_sub(&e->n_errands, 1);
     }
+    rf_deadlock_look(e);
     return moved;
 }
 
@@ -138,6 +152,16 @@ rf_status rf_engine_wait(rf_engine *e, bool (*ready)(const void *), const void *
     return status;
 }
 
+static bool is_settled(const void *context)
+{
+    return !atomic_load(&((const rf_engine *)context)->n_abandoned);
+}
+
+rf_status rf_engine_settle(rf_engine *e, double deadline)
+{
+    return is_settled(e) ? RF_OK : rf_engine_wait(e, is_settled, e, deadline);
+}
+
 /* ---- Lifetime ---- */
 
 int rf_engine_default_threads(const rf_peers *peers, int rank)
@@ -210,6 +234,7 @@ static bool is_finished(const void *context)
 rf_status rf_engine_close(rf_engine *e)
 {
     rf_dispatch_retire_all(e);
+    (void)rf_engine_settle(e, RF_NEVER); /* or a server could leave before an install reached it */
     if (rf_roles_ranks(e->roles) == 1)
         atomic_store(&e->all_left, true);
     else if (e->rank < e->roles.workers)

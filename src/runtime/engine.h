@@ -9,9 +9,12 @@
 #include "runtime/executor.h"
 
 enum rf_mail_kind {
-    RF_MAIL_INSTALL, /* a partition: see server.h */
-    RF_MAIL_LEAVING, /* to rank 0, from each worker that closes the cluster */
-    RF_MAIL_LEFT,    /* from rank 0: the first worker to do so */
+    RF_MAIL_INSTALL,  /* a partition: see server.h */
+    RF_MAIL_CANCEL,   /* of a partition's run: the tag of its go channel */
+    RF_MAIL_STUCK,    /* to rank 0, and */
+    RF_MAIL_DEADLOCK, /* from it: see deadlock.h */
+    RF_MAIL_LEAVING,  /* to rank 0, from each worker that closes the cluster */
+    RF_MAIL_LEFT,     /* from rank 0: the first worker to do so */
     RF_MAIL_ALL_LEFT,
 };
 
@@ -37,6 +40,7 @@ typedef struct rf_engine {
     pthread_t service;
     atomic_bool service_ends, all_left;
     atomic_size_t n_errands;
+    atomic_size_t n_abandoned; /* plans that were dropped in the middle of a run or an install */
 
     pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */
     rf_errand *errands;
@@ -61,6 +65,9 @@ int rf_engine_default_threads(const rf_peers *peers, int rank);
 /* Serves until `ready` holds. Errors: RF_ERR_TIMEOUT, or the network's failure. */
 rf_status rf_engine_wait(rf_engine *engine, bool (*ready)(const void *), const void *context,
                          double deadline);
+
+/* Waits until abandoned plans have come to rest, so that they cannot disturb what comes next. */
+rf_status rf_engine_settle(rf_engine *engine, double deadline);
 
 /* With `serving` held. */
 void rf_engine_add_errand(rf_engine *engine, rf_errand *errand);

@@ -6,7 +6,13 @@
 void rf_executor_begin(rf_executor *e)
 {
     e->next = 0;
-    e->failure.status = RF_OK;
+    e->failure.status = e->visit.cancelled ? RF_ERR_ECHO : RF_OK;
+}
+
+void rf_executor_cancel(rf_executor *e)
+{
+    e->visit.cancelled = true;
+    e->failure.status = RF_ERR_ECHO;
 }
 
 static bool has_failed(const rf_executor *e)
@@ -32,7 +38,7 @@ static bool await_transfer(rf_executor *e, const rf_step *step)
     if (rf_channel_is_busy(step->channel))
         return false;
     if (!step->channel->bytes && !has_failed(e))
-        rf_failure_keep(&e->failure, rf_error(RF_ERR_ABORTED, "the run failed on rank %d",
+        rf_failure_keep(&e->failure, rf_error(RF_ERR_ECHO, "the run failed on rank %d",
                                               step->channel->spec.peer));
     const rf_node *node = step->instruction.node;
     if (node->varies && node->n_out && !has_failed(e)) {

@@ -10,6 +10,9 @@
 #include "runtime/meeting.h"
 #include "transport/network.h"
 
+/* The failure of a task that only received another's. Users see it as RF_ERR_ABORTED. */
+#define RF_ERR_ECHO ((rf_status)1000)
+
 typedef struct rf_executor_config {
     rf_network *network;
     rf_store *store;
@@ -54,6 +57,9 @@ void rf_executor_destroy(rf_executor *executor);
 rf_tensor rf_executor_tensor(const rf_executor *executor, const rf_node *node);
 
 void rf_executor_begin(rf_executor *executor);
+
+/* Fails this run and all later ones, which then wait for no other worker. */
+void rf_executor_cancel(rf_executor *executor);
 
 /* Runs steps until one must wait. Past `deadline` the run fails. Returns whether any step ran. */
 bool rf_executor_advance(rf_executor *executor, int threads, double deadline);

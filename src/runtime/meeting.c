@@ -14,8 +14,8 @@ struct rf_meeting {
 rf_status rf_meetings_init(rf_meetings *m, int workers, double timeout)
 {
     *m = (rf_meetings){ .workers = workers, .first_to_leave = -1, .timeout = timeout };
-    m->waiting = rf_alloc((size_t)workers, sizeof *m->waiting);
-    return m->waiting ? RF_OK : RF_ERR_MEMORY;
+    m->guests = rf_alloc((size_t)workers, sizeof *m->guests);
+    return m->guests ? RF_OK : RF_ERR_MEMORY;
 }
 
 static void destroy_meeting(void *pointer)
@@ -30,7 +30,7 @@ static void destroy_meeting(void *pointer)
 void rf_meetings_release(rf_meetings *m)
 {
     rf_map_release(&m->by_name, destroy_meeting);
-    free(m->waiting);
+    free(m->guests);
 }
 
 rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
@@ -99,30 +99,36 @@ static rf_status hold(const rf_meetings *m, rf_meeting *meeting, rf_store *store
     return RF_OK;
 }
 
+static void leave_seat(rf_meetings *m, rf_meeting *meeting, int worker)
+{
+    meeting->visits[worker]->state = RF_VISIT_OVER;
+    meeting->visits[worker] = NULL;
+    meeting->n_arrived--;
+    m->guests[worker].waiting--;
+    m->n_waiting--;
+}
+
 static void dismiss(rf_meetings *m, rf_meeting *meeting, rf_status status)
 {
     for (int w = 0; w < m->workers; w++) {
-        rf_visit *visit = meeting->visits[w];
-        if (!visit)
-            continue;
-        rf_failure_keep(visit->failure, status);
-        visit->state = RF_VISIT_OVER;
-        meeting->visits[w] = NULL;
-        m->n_waiting -= --m->waiting[w] == 0;
+        if (meeting->visits[w]) {
+            rf_failure_keep(meeting->visits[w]->failure, status);
+            leave_seat(m, meeting, w);
+        }
     }
-    meeting->n_arrived = 0;
 }
 
-static rf_status check_can_meet(const rf_meetings *m, const rf_meeting *meeting)
+static rf_status check_can_meet(const rf_meetings *m, const rf_meeting *meeting,
+                                const rf_visit *visit)
 {
-    if (m->first_to_leave >= 0)
-        return rf_error(RF_ERR_ABORTED, "node \"%s\" needs every worker, but worker %d has left",
-                        meeting->name, m->first_to_leave);
-    if (m->n_waiting == m->workers && rf_now() - m->all_waiting > m->timeout)
+    if (visit->began < m->deadlocked_at)
         return rf_error(RF_ERR_STATE,
                         "node \"%s\" needs every worker, but the others have waited %g s at other "
                         "nodes; all workers must run such nodes in the same order",
                         meeting->name, m->timeout);
+    if (m->first_to_leave >= 0)
+        return rf_error(RF_ERR_ABORTED, "node \"%s\" needs every worker, but worker %d has left",
+                        meeting->name, m->first_to_leave);
     return RF_OK;
 }
 
@@ -130,20 +136,25 @@ bool rf_meeting_visit(rf_meetings *m, rf_visit *visit, int worker, const rf_step
                       rf_failure *failure, rf_store *store, int threads)
 {
     rf_meeting *meeting = step->meeting;
-    /* The seat may be taken by an earlier run of this worker, which timed out. */
+    if (visit->cancelled) {
+        if (visit->state == RF_VISIT_WAITING)
+            leave_seat(m, meeting, worker);
+        visit->state = RF_VISIT_OVER;
+    }
+    /* Another session of this worker may have the seat. */
     if (visit->state == RF_VISIT_NONE && !meeting->visits[worker]) {
-        *visit = (rf_visit){ RF_VISIT_WAITING, step, failure };
+        *visit = (rf_visit){ RF_VISIT_WAITING, step, failure, rf_now(), false };
         meeting->visits[worker] = visit;
         meeting->party.contributions[worker] = rf_step_contribution(step);
         meeting->party.calls[worker] = &step->args;
-        m->n_waiting += m->waiting[worker]++ == 0;
+        m->n_waiting++;
+        if (m->guests[worker].waiting++ == 0)
+            m->guests[worker].since = visit->began;
         if (++meeting->n_arrived == m->workers)
             dismiss(m, meeting, hold(m, meeting, store, threads));
-        else if (m->n_waiting == m->workers)
-            m->all_waiting = rf_now();
     }
     if (visit->state == RF_VISIT_WAITING) {
-        rf_status status = check_can_meet(m, meeting);
+        rf_status status = check_can_meet(m, meeting, visit);
         if (status != RF_OK)
             dismiss(m, meeting, status);
     }

@@ -5,14 +5,20 @@
 
 #include "runtime/step.h"
 
+typedef struct rf_guest {
+    int waiting;        /* its partitions that wait at a meeting */
+    double since;       /* when that became more than none */
+    double stuck_until; /* on rank 0: see deadlock.h */
+} rf_guest;
+
 typedef struct rf_meetings {
     int workers;
     rf_map by_name;
     int first_to_leave; /* after which no meeting can take place; -1 while all are here */
-    int *waiting;       /* by worker: its partitions that wait at a meeting */
-    int n_waiting;      /* workers with any */
-    double all_waiting; /* since when that has been all of them */
-    double timeout;
+    rf_guest *guests;   /* by worker */
+    int n_waiting;      /* partitions, of all workers */
+    double timeout, next_look;
+    double deadlocked_at; /* visits that began earlier can never end well */
 } rf_meetings;
 
 /* One partition's visit. Zero it to begin with. */
@@ -24,6 +30,8 @@ typedef struct rf_visit {
     } state;
     const rf_step *step;
     rf_failure *failure; /* the partition's: read on arrival, and set if the meeting fails */
+    double began;
+    bool cancelled; /* its run was given up, so it waits for nobody */
 } rf_visit;
 
 rf_status rf_meetings_init(rf_meetings *meetings, int workers, double timeout);

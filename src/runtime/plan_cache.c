@@ -47,11 +47,22 @@ static bool is_fed(const rf_session *s, size_t n_given_feeds, const rf_node *nod
 
 static rf_status take_from_sources(rf_session *s, const rf_source_list *sources, double deadline)
 {
-    size_t n_given_feeds = s->feeds.count;
+    size_t n_given_feeds = s->feeds.count, bytes = 1;
+    if (!sources->count)
+        return RF_OK;
+    for (size_t i = 0; i < sources->count; i++)
+        for (size_t j = 0; j < sources->at[i]->outputs.count; j++)
+            bytes += rf_align(sources->at[i]->most_bytes[j]);
+    if (!rf_reserve(&s->taken_bytes.at, &s->taken_bytes.capacity, bytes, 1))
+        return RF_ERR_MEMORY;
+
+    char *room = s->taken_bytes.at;
     for (size_t i = 0; i < sources->count; i++) {
         rf_source *source = sources->at[i];
         if (!rf_reserve(&s->taken.at, &s->taken.capacity, source->outputs.count, sizeof(rf_tensor)))
             return RF_ERR_MEMORY;
+        for (size_t j = 0; j < source->outputs.count; room += rf_align(source->most_bytes[j++]))
+            s->taken.at[j].data = room;
         RF_TRY(source->take(source, deadline, s->taken.at));
         for (size_t j = 0; j < source->outputs.count; j++) {
             rf_node *node = source->outputs.at[j];

@@ -27,7 +27,7 @@ rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *
 static void report(served *s, rf_status status)
 {
     rf_network *network = s->engine->network;
-    if (status != RF_OK && status != RF_ERR_ABORTED)
+    if (status != RF_OK && status != RF_ERR_ABORTED && status != RF_ERR_ECHO)
         status = rf_error_wrap(status, "on %s",
                                rf_peers_describe(rf_network_peers(network), s->engine->rank).text);
     s->report.status = RF_OK;
@@ -96,4 +96,14 @@ void rf_server_install(rf_engine *engine, const rf_mail *mail)
     }
     report(s, load(s, mail));
     rf_engine_add_errand(engine, &s->errand);
+}
+
+void rf_server_cancel(rf_engine *engine, int client, int go_tag)
+{
+    for (rf_errand *errand = engine->errands; errand; errand = errand->next) {
+        served *s = (served *)errand;
+        if (errand->advance == advance && s->executor && s->go->spec.peer == client &&
+            s->go->spec.tag == go_tag)
+            rf_executor_cancel(s->executor);
+    }
 }

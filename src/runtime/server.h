@@ -27,5 +27,6 @@ rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *
 
 /* With the engine's `serving` held. */
 void rf_server_install(rf_engine *engine, const rf_mail *mail);
+void rf_server_cancel(rf_engine *engine, int client, int go_tag);
 
 #endif

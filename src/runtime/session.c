@@ -90,6 +90,7 @@ void rf_session_destroy(rf_session *s)
     free(s->feeds.at);
     free(s->fetches.at);
     free(s->taken.at);
+    free(s->taken_bytes.at);
     free(s);
 }
 
@@ -190,6 +191,7 @@ static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input
 static rf_status run(rf_session *s, double deadline, rf_tensor *results)
 {
     rf_cached_plan *p;
+    RF_TRY(rf_engine_settle(s->engine, deadline));
     RF_TRY(rf_session_find_plan(s, deadline, &p));
     for (size_t i = 0; i < s->feeds.count; i++) {
         const rf_tensor *feed = &s->feeds.at[i].tensor;

@@ -37,6 +37,7 @@ struct rf_session {
     RF_VECTOR(rf_plan_feed) feeds;
     RF_VECTOR(rf_edge) fetches;
     RF_VECTOR(rf_tensor) taken;
+    RF_VECTOR(char) taken_bytes; /* of all sources */
 };
 
 /* Sets *out to the plan for the session's `feeds` and `fetches`, compiling it if need be. First

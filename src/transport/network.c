@@ -33,6 +33,8 @@ typedef struct {
 /* Outside the network, because a signal may come while that is being freed. */
 static atomic_bool stop_requested;
 
+static atomic_int n_connected; /* networks of several ranks; each has its own lock on MPI */
+
 struct rf_network {
     rf_peers peers;
     bool started_mpi;
@@ -368,6 +370,9 @@ static rf_status join(rf_network *n, const rf_network_config *config)
     if (parent == MPI_COMM_NULL)
         return rf_error(RF_ERR_ARGUMENT, "the communicator is MPI_COMM_NULL");
     if (!config->alone && rf_mpi_launched()) {
+        if (atomic_load(&n_connected) && !rf_mpi_is_reentrant())
+            return rf_error(RF_ERR_STATE, "a cluster is open already; for two at once, initialise "
+                                          "MPI yourself with MPI_THREAD_MULTIPLE");
         RF_TRY(rf_mpi_start(&rank, &size));
         n->started_mpi = true;
         MPI_Comm_size(parent, &size);
@@ -400,6 +405,7 @@ rf_status rf_network_open(const rf_network_config *config, rf_network **out)
     pthread_mutex_init(&n->lock, NULL);
     rf_status status = join(n, config);
     if (status == RF_OK) {
+        atomic_fetch_add(&n_connected, n->transport != NULL);
         *out = n;
         return RF_OK;
     }
@@ -462,6 +468,7 @@ rf_status rf_network_close(rf_network *n)
     RF_TRY(rf_network_status(n));
     if (n->transport)
         RF_TRY(disconnect(n));
+    atomic_fetch_sub(&n_connected, n->transport != NULL);
     if (n->started_mpi)
         rf_mpi_finish();
     destroy(n);

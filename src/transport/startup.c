@@ -80,11 +80,21 @@ void rf_mpi_cancel(void)
     starts--;
 }
 
-bool rf_mpi_allows_service_thread(void)
+static int thread_level(void)
 {
     int level = MPI_THREAD_SINGLE;
     MPI_Query_thread(&level);
-    return level >= (is_ours ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
+    return level;
+}
+
+bool rf_mpi_is_reentrant(void)
+{
+    return thread_level() == MPI_THREAD_MULTIPLE;
+}
+
+bool rf_mpi_allows_service_thread(void)
+{
+    return is_ours ? thread_level() >= MPI_THREAD_SERIALIZED : rf_mpi_is_reentrant();
 }
 
 rf_status rf_mpi_agree(rf_status status)

@@ -20,7 +20,7 @@ def test_a_steady_step_allocates_nothing(ranks):
 
 
 def test_replicas():
-    run_rank_test("replicas", 4)
+    run_rank_test("replicas", 4, WITHOUT_SINGLE_COPY)  # so small messages can overtake large ones
 
 
 def test_channels():

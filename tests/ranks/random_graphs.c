@@ -44,6 +44,13 @@ static rf_graph *anywhere(generator *gen)
     return test_on_task(gen->g, "worker", test_random_below(&gen->placing, workers));
 }
 
+/* Swaps the open device scope for another. */
+static void move_on(generator *gen)
+{
+    rf_scope_end(gen->g);
+    anywhere(gen);
+}
+
 static rf_value new_variable(generator *gen)
 {
     char name[16];
@@ -71,8 +78,7 @@ static rf_value round_trip(generator *gen, rf_value x)
     rf_graph *g = gen->g;
     rf_value there = rf_cast(g, rf_scale(g, rf_abs(g, rf_tanh(g, x)), 100),
                              test_dtypes[below(gen, TEST_DTYPES)]);
-    rf_scope_end(g); /* swaps the caller's device scope for another */
-    anywhere(gen);
+    move_on(gen);
     return rf_scale(g, rf_cast(g, there, RF_FLOAT32), 0.01);
 }
 
@@ -103,7 +109,9 @@ static rf_value new_node(generator *gen)
     case 6:
         return rf_random_normal(g, RF_FLOAT32, gen->shape, 0, 1, RF_NO_SEED);
     case 7:
-        return rf_reshape_to(g, x, rf_shape_of(g, y));
+        y = rf_shape_of(g, y);
+        move_on(gen);
+        return rf_reshape_to(g, x, y);
     case 8:
         return rf_identity(g, NULL, x);
     case 9:

@@ -186,24 +186,44 @@ END_TEST
 
 START_TEST(nobody_waits_for_a_worker_that_has_left)
 {
-    if (begin(_i, 0) && test_rank != 1)
-        ASSERT_FAILS(rf_session_eval(session, barrier, NULL), RF_ERR_ABORTED, "worker 1 has left");
+    if (begin(_i, 0) && test_rank != 1) {
+        rf_value after = RF_NONE; /* which hears only that its input failed */
+        RF_WITH (test_on_task(g, "ps", 1))
+            after = rf_negative(g, barrier);
+        ASSERT_FAILS(rf_session_eval(session, after, NULL), RF_ERR_ABORTED, "worker 1 has left");
+    }
     end();
 }
 END_TEST
 
-START_TEST(a_run_that_times_out_leaves_the_session_usable)
+START_TEST(a_run_that_times_out_is_cancelled_everywhere)
 {
     if (begin(_i, test_rank == 0 ? 1 : 0)) {
-        rf_value flag = rf_get_variable(g, "flag", RF_BOOL, RF_SCALAR, rf_init_constant(1));
+        rf_value late = rf_get_variable(g, "late", RF_INT32, RF_SCALAR, rf_init_constant(0));
+        rf_value write = rf_assign(g, late, barrier);
         rf_value init = rf_global_variables_initializer(g);
         if (test_rank == 0) {
-            ASSERT_FAILS(rf_session_eval(session, barrier, NULL), RF_ERR_TIMEOUT, "timeout of 1 s");
-            while (rf_session_eval(session, init, NULL) == RF_ERR_TIMEOUT)
-                continue;
+            ASSERT_FAILS(rf_session_eval(session, write, NULL), RF_ERR_TIMEOUT, "timeout of 1 s");
+            rf_session_destroy(session);
+            session = test_open_session(g, cluster);
+            ASSERT_OK(rf_session_eval(session, init, NULL));
         }
-        while (rf_session_eval(session, flag, NULL) != RF_OK) /* the others stay until then */
+        while (rf_session_eval(session, late, NULL) != RF_OK) /* the others stay until then */
             usleep(20000);
+        ck_assert_double_eq(test_eval(session, barrier), workers);
+        ck_assert_double_eq(test_eval(session, late), 0);
+    }
+    end();
+}
+END_TEST
+
+START_TEST(a_cluster_closes_with_a_plan_still_on_its_way)
+{
+    if (begin(0, 1e-9)) {
+        rf_value large = rf_constant(g, test_zeros(RF_FLOAT32, RF_SHAPE(1 << 20))), sum = RF_NONE;
+        RF_WITH (test_on_task(g, "ps", 1))
+            sum = rf_sum(g, large);
+        ASSERT_FAILS(rf_session_eval(session, sum, NULL), RF_ERR_TIMEOUT, "timeout");
     }
     end();
 }
@@ -212,17 +232,15 @@ END_TEST
 START_TEST(workers_at_different_joint_nodes_are_told)
 {
     ASSERT_OK(
-        rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 2, .timeout = 2), &cluster));
+        rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 2, .timeout = 1.5), &cluster));
     if (rf_cluster_is_worker(cluster)) {
         ASSERT_OK(rf_graph_create(&g));
         rf_value one = rf_scalar(g, RF_INT32, 1), sums[2];
         for (int i = 0; i < 2; i++)
-            sums[i] = rf_replica_sum(g, one);
+            RF_WITH (test_on_task(g, "ps", i * _i)) /* on one server, or on two */
+                sums[i] = rf_replica_sum(g, one);
         session = test_open_session(g, cluster);
-        /* One is told so, and leaves. The other is then told that. */
-        rf_status status = rf_session_eval(session, sums[test_rank], NULL);
-        ASSERT_FAILS(status, status == RF_ERR_STATE ? status : RF_ERR_ABORTED,
-                     status == RF_ERR_STATE ? "in the same order" : "has left");
+        ASSERT_FAILS(rf_session_eval(session, sums[test_rank], NULL), RF_ERR_STATE, "same order");
         rf_session_destroy(session);
         rf_graph_destroy(g);
     }
@@ -254,6 +272,8 @@ START_TEST(misuse_is_refused)
             RF_ERR_STATE, "is a server");
     else
         test_eval(session, barrier);
+    rf_cluster *second;
+    ASSERT_FAILS(rf_cluster_open(NULL, &second), RF_ERR_STATE, "open already");
     ASSERT_OK(rf_cluster_close(cluster));
     if (session)
         ASSERT_FAILS(rf_session_eval(session, barrier, NULL), RF_ERR_STATE, "cluster is closed");
@@ -273,8 +293,9 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, errors_on_other_ranks_come_back_and_spare_the_session, 0, 2);
     tcase_add_loop_test(cases, one_workers_failure_fails_a_joint_node_for_all, 0, 2);
     tcase_add_loop_test(cases, nobody_waits_for_a_worker_that_has_left, 0, 2);
-    tcase_add_loop_test(cases, a_run_that_times_out_leaves_the_session_usable, 0, 2);
-    tcase_add_test(cases, workers_at_different_joint_nodes_are_told);
+    tcase_add_loop_test(cases, a_run_that_times_out_is_cancelled_everywhere, 0, 2);
+    tcase_add_test(cases, a_cluster_closes_with_a_plan_still_on_its_way);
+    tcase_add_loop_test(cases, workers_at_different_joint_nodes_are_told, 0, 2);
     tcase_add_test(cases, a_stop_request_reaches_every_rank);
     tcase_add_test(cases, misuse_is_refused);
 }

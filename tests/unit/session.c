@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "graph/graph.h"
 #include "support/op_check.h"
 #include "support/ranks.h"
 
@@ -347,6 +348,44 @@ START_TEST(a_queue_gives_every_example_once_and_then_ends)
 }
 END_TEST
 
+typedef struct {
+    rf_value ids;
+    double sum;
+} drain;
+
+static void *drain_in_own_session(void *context)
+{
+    drain *d = context;
+    rf_session *session;
+    RF_CHECK(rf_session_create(rf_graph_of(d->ids), NULL, &session));
+    for (rf_tensor got; rf_session_eval(session, d->ids, &got) == RF_OK;)
+        d->sum += pow(rf_tensor_at(&got, 0), 3); /* so that a loss and a repeat do not cancel */
+    rf_session_destroy(session);
+    return NULL;
+}
+
+START_TEST(several_sessions_share_a_queue)
+{
+    rf_queue *queue = make_queue(RF_OPTIONS(rf_queue_options, .capacity = 1000));
+    rf_value example[2];
+    ASSERT_OK(rf_dequeue(NULL, queue, 0, example, 2));
+    produce_with_a_partner(queue);
+    drain drains[4];
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++) {
+        drains[i] = (drain){ example[0], 0 };
+        pthread_create(&threads[i], NULL, drain_in_own_session, &drains[i]);
+    }
+    double sum = 0;
+    for (int i = 0; i < 4; i++) {
+        pthread_join(threads[i], NULL);
+        sum += drains[i].sum;
+    }
+    ck_assert_double_eq(sum, 2 * pow(PER_PRODUCER * (PER_PRODUCER - 1.0) / 2, 2));
+    rf_queue_destroy(queue);
+}
+END_TEST
+
 START_TEST(an_empty_queue_times_out_and_loses_nothing)
 {
     reopen_session(RF_OPTIONS(rf_session_options, .timeout = 0.5));
@@ -381,5 +420,6 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, misuse_names_its_cause);
     tcase_add_loop_test(cases, missing_devices_are_errors_unless_placement_is_soft, 0, 4);
     tcase_add_loop_test(cases, a_queue_gives_every_example_once_and_then_ends, 0, 2);
+    tcase_add_test(cases, several_sessions_share_a_queue);
     tcase_add_test(cases, an_empty_queue_times_out_and_loses_nothing);
 }
