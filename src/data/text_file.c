@@ -18,6 +18,9 @@ static rf_status read_all(rf_stream *stream, bytes *out)
 {
     size_t room = rf_stream_is_packed(stream) ? (size_t)1 << 20
                                               : rf_stream_left(stream) + 1 + RF_TEXT_PADDING;
+    *out = (bytes){ rf_alloc_buffer(room), .capacity = room }; /* in huge pages, if it is large */
+    if (!out->at)
+        return RF_ERR_MEMORY;
     for (;; room = out->count) {
         if (!rf_reserve(&out->at, &out->capacity, out->count + room, 1))
             return RF_ERR_MEMORY;

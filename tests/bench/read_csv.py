@@ -21,6 +21,7 @@ CONFIG = {
     "model": [{"layer": "dense", "units": 1}],
     "loss": {"type": "mean_squared_error", "target": "c0"},
     "optimizer": "sgd",
+    "train": {"shuffle": False},
 }
 
 

@@ -72,6 +72,7 @@ def test_numbers_round_as_numpy_rounds_them(mirror):
     numbers = np.concatenate([doubles, halfway, np.nextafter(halfway, 0)]).tolist()
     texts = [form % number for form in ("%r", "%.18e", "%.8G", "%.50f") for number in numbers]
     texts += [f"{number:.{i % 15}f}" for i, number in enumerate(random.normal(0, 300, 4000))]
+    texts += [str(random.integers(10 ** (i % 11))) for i in range(400)]
     texts += ["+5", ".5", "5.", "0e999999999999", "1e-999", "0" * 300 + "7", "16777217", "1E+2"]
     write_csv("x.csv", [["Größe", "width"], *np.reshape(texts, (-1, 2))])
     expected = np.array([float(text) for text in texts]).astype("f4")
