@@ -25,7 +25,6 @@ rf_choices rf_layer_types = {
     .row_size = sizeof *types,
     .tag = "layer",
     .common_keys = common_keys,
-    .absent = "embedding normalize dot",
 };
 
 void rf_layer_type_register(const rf_layer_type *type)
