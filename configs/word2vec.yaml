@@ -19,7 +19,7 @@ optimizer: {type: adam, learning_rate: 0.005}
 
 train:
   batch_size: 1024
-  epochs: 3
+  epochs: 2
   log_every: 500
 
 cluster: {workers: 2, ps: 2}

@@ -10,7 +10,9 @@
 #include "ops/shape.h"
 #include "ops/transpose.h"
 
-#define PREFETCH_AHEAD 8 /* rows; those of a large table are seldom in the cache */
+/* A large table's rows are seldom in the cache, so we ask for the start of each before its turn. */
+#define PREFETCH_ROWS 16
+#define PREFETCH_BYTES 512
 
 int64_t rf_count_input_0(const void *attrs, const rf_tensor *in)
 {
@@ -121,9 +123,9 @@ static rf_status compute_gather(const rf_kernel_args *args)
     char *out = args->out[0].data;
     for (size_t t = 0; t < tables; t++, table += (size_t)shape.dims[axis] * bytes) {
         for (size_t i = 0; i < count; i++, out += bytes) {
-            if (i + PREFETCH_AHEAD < count)
-                __builtin_prefetch(table +
-                                   (size_t)rf_tensor_int(indices, i + PREFETCH_AHEAD) * bytes);
+            size_t ahead = (size_t)rf_tensor_int(indices, RF_MIN(i + PREFETCH_ROWS, count - 1));
+            for (size_t at = 0; at < RF_MIN(bytes, PREFETCH_BYTES); at += RF_ALIGNMENT)
+                __builtin_prefetch(table + ahead * bytes + at);
             memcpy(out, table + (size_t)rf_tensor_int(indices, i) * bytes, bytes);
         }
     }
