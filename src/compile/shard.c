@@ -70,7 +70,7 @@ static rf_status add_join(rf_sharder *s, const rf_node *old, const rf_edge *part
         *out = parts[0];
         return RF_OK;
     }
-    int64_t stride = cuts_of(s, old).at[0].rows.stride;
+    int64_t stride = s->of[s->of[old->id].variable->id].cuts.at[0].rows.stride;
     rf_node_spec spec = {
         .def = stride > 1 ? &rf_op_interleave : &rf_op_join,
         .device = device,

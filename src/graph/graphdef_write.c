@@ -135,8 +135,9 @@ static RfPb__NodeDef *node_message(rf_pool *pool, const rf_node *node)
             return NULL;
     }
     for (size_t i = 0; i < message.n_attr; i++) {
-        message.attr[i] = node->attrs[i].name ? attr_entry(pool, &node->attrs[i])
-                                              : colocation_entry(pool, node->colocate);
+        bool is_colocation = node->colocate && i + 1 == message.n_attr;
+        message.attr[i] = is_colocation ? colocation_entry(pool, node->colocate)
+                                        : attr_entry(pool, &node->attrs[i]);
         if (!message.attr[i])
             return NULL;
     }

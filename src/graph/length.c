@@ -74,8 +74,13 @@ rf_status rf_node_bound_outputs(rf_graph *g, rf_node *node, const rf_tensor *in)
             open[i].shape.dims[0] = RF_UNKNOWN;
     }
     RF_TRY(infer(node, open, open + node->n_in));
-    for (size_t i = 0; i < node->n_out; i++)
+    bool any_varies = varying;
+    for (size_t i = 0; i < node->n_out; i++) {
         RF_TRY(bound_output(node, i, in, open[node->n_in + i].shape));
+        any_varies |= node->varies[i];
+    }
+    if (!any_varies)
+        node->varies = NULL;
     return RF_OK;
 }
 

@@ -180,7 +180,7 @@ static rf_status run_kernel(const rf_step *step, const rf_party *party, int thre
 
     if (step->writes || !node->def->compute)
         rf_step_copy_variable(step);
-    for (size_t i = 0; rf_node_is(node, RF_OP_INITIALIZES) && i < node->n_in; i++)
+    for (size_t i = 0; step->shards && i < node->n_in; i++)
         if (is_initialized_by(step, i))
             rf_stored_shard_mark_set(step->shards[i], node->in[i].node);
     return RF_OK;

@@ -1,6 +1,6 @@
-/* Trains a table of ROWS x 32 with Adagrad, on one worker and all other ranks as servers. Prints
- * the time of a step, and checks each server's peak memory. With SAVE or RESTORE, it also does
- * that. */
+/* Trains a table of ROWS x 32 and one of a tenth as many rows with Adagrad, on one worker and all
+ * other ranks as servers. Prints the time of each one's step, and checks each rank's peak memory.
+ * With SAVE or RESTORE, it also does that. */
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -9,7 +9,8 @@
 
 #define DIM 32
 #define BATCH 4096
-#define STEPS 301
+#define STEPS 300
+#define TURN 30 /* steps */
 
 static double peak_bytes(void)
 {
@@ -24,21 +25,30 @@ static int ascending(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-static double median_step(rf_session *session, rf_value ids, rf_value step, int rows)
+typedef struct {
+    int rows;
+    rf_value step;
+    double seconds[STEPS];
+} model;
+
+/* The two take turns, so that a change in the machine's speed meets both. */
+static void time_steps(rf_session *session, rf_value ids, model models[2])
 {
     static int64_t batch[BATCH];
-    double seconds[STEPS];
+    rf_feed feed = { ids, rf_tensor_view(RF_INT64, RF_SHAPE(BATCH), batch) };
     uint64_t random = 1;
-    for (int i = 0; i < STEPS; i++) {
+    for (int i = 0; i < 2 * STEPS; i++) {
+        model *m = &models[i / TURN % 2];
         for (int j = 0; j < BATCH; j++)
-            batch[j] = test_random_below(&random, rows);
+            batch[j] = test_random_below(&random, m->rows);
         double began = rf_now();
-        rf_tensor fed = rf_tensor_view(RF_INT64, RF_SHAPE(BATCH), batch);
-        RF_CHECK(rf_session_run(session, RF_FEEDS({ ids, fed }), &step, 1, NULL));
-        seconds[i] = rf_now() - began;
+        RF_CHECK(rf_session_run(session, &feed, 1, &m->step, 1, NULL));
+        m->seconds[i / (2 * TURN) * TURN + i % TURN] = rf_now() - began;
     }
-    qsort(seconds, STEPS, sizeof *seconds, ascending);
-    return seconds[STEPS / 2];
+    for (model *m = models; m < models + 2; m++) {
+        qsort(m->seconds, STEPS, sizeof *m->seconds, ascending);
+        printf("%d rows: %.3f ms a step\n", m->rows, 1e3 * m->seconds[STEPS / 2]);
+    }
 }
 
 static void work(rf_cluster *cluster, int rows)
@@ -46,13 +56,17 @@ static void work(rf_cluster *cluster, int rows)
     rf_graph *g;
     ASSERT_OK(rf_graph_create(&g));
     rf_scope_servers(g);
-    rf_value table = rf_embedding_table(g, "table", RF_FLOAT32, RF_SHAPE(rows, DIM),
-                                        rf_init_uniform(-0.05, 0.05, 1));
     rf_value ids = rf_placeholder(g, "ids", RF_INT64, RF_SHAPE(BATCH));
-    rf_value loss = rf_square(g, rf_embedding_lookup(g, table, ids));
-    rf_optimizer *optimizer = rf_optimizer_create(g, "adagrad", 0.1);
-    rf_optimizer_set_sync(optimizer, RF_NONE);
-    rf_value step = rf_optimizer_minimize(optimizer, loss, RF_NONE);
+    model models[] = { { .rows = rows / 10 }, { .rows = rows } };
+    for (int i = 0; i < 2; i++) {
+        rf_value table =
+            rf_embedding_table(g, i ? "large" : "small", RF_FLOAT32, RF_SHAPE(models[i].rows, DIM),
+                               rf_init_uniform(-0.05, 0.05, 1));
+        rf_value loss = rf_square(g, rf_embedding_lookup(g, table, ids));
+        rf_optimizer *optimizer = rf_optimizer_create(g, "adagrad", 0.1);
+        rf_optimizer_set_sync(optimizer, RF_NONE);
+        models[i].step = rf_optimizer_minimize(optimizer, loss, RF_NONE);
+    }
 
     rf_session *session = test_open_session(g, cluster);
     rf_saver *saver;
@@ -61,7 +75,7 @@ static void work(rf_cluster *cluster, int rows)
         ASSERT_OK(rf_saver_restore(saver, getenv("RESTORE")));
     else
         ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(g), NULL));
-    printf("%d rows: %.3f ms a step\n", rows, 1e3 * median_step(session, ids, step, rows));
+    time_steps(session, ids, models);
     if (getenv("SAVE"))
         ASSERT_OK(rf_saver_save(saver, getenv("SAVE"), 1));
     rf_saver_destroy(saver);
@@ -74,7 +88,7 @@ START_TEST(no_rank_holds_much_more_than_its_share)
     const char *text = getenv("ROWS");
     int rows = text ? (int)strtol(text, NULL, 10) : 4000000, servers = test_size - 1;
     double before = peak_bytes(),
-           share = 2.0 * rows * DIM * sizeof(float) / (servers ? servers : 1);
+           share = 2 * 1.1 * rows * DIM * sizeof(float) / (servers ? servers : 1);
     rf_cluster *cluster = test_open_cluster(servers);
     if (test_rank == 0)
         work(cluster, rows);

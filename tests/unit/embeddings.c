@@ -3,6 +3,7 @@
 
 #include "ops/gather.h"
 #include "ops/sparse.h"
+#include "runtime/survey.h"
 #include "support/numbers.h"
 
 static rf_session *session;
@@ -147,6 +148,51 @@ START_TEST(the_global_norm_does_not_depend_on_the_cut)
 }
 END_TEST
 
+START_TEST(a_table_is_not_initialised_until_its_last_piece_is)
+{
+    enum {
+        ROWS = 200000
+    };
+    rf_value table = rf_embedding_table(NULL, "t", RF_INT64, RF_SHAPE(ROWS), rf_init_constant(0));
+    rf_value divisors = rf_range(NULL, RF_INT64, 1 - ROWS, 1, 1), assign = RF_NONE;
+    RF_WITH (rf_scope_colocate(NULL, table))
+        assign = rf_assign(NULL, table, rf_floor_div(NULL, divisors, divisors));
+    ASSERT_FAILS(rf_session_eval(session, rf_value_node(assign), NULL), RF_ERR_NUMERIC,
+                 "@row150000");
+    rf_value first = rf_embedding_lookup(NULL, table, TEST_VECTOR(RF_INT32, 0));
+    ASSERT_FAILS(rf_session_eval(session, first, NULL), RF_ERR_STATE, "\"t\" is not initialised");
+}
+END_TEST
+
+START_TEST(a_synchronous_table_must_be_on_the_servers)
+{
+    rf_value rows =
+        rf_embedding_lookup(NULL, add_table("t", RF_SHAPE(5)), TEST_VECTOR(RF_INT32, 0));
+    rf_optimizer *optimizer = rf_optimizer_create(NULL, "sgd", 1);
+    rf_optimizer_set_sync(optimizer, RF_NONE);
+    rf_value step = rf_optimizer_minimize(optimizer, rows, RF_NONE);
+    rf_rank_survey ranks[2];
+    ASSERT_FAILS(rf_survey_step(rf_graph_resolve(NULL), 2, 0, RF_NO_FEEDS, &step, 1, ranks),
+                 RF_ERR_UNSUPPORTED, "table \"t\" is updated synchronously");
+}
+END_TEST
+
+/* Only the gradient's pieces and a few numbers reach a server, never another server's rows. */
+START_TEST(clipping_by_norm_gathers_no_gradient)
+{
+    rf_scope_servers(NULL);
+    rf_value w = rf_get_variable(NULL, "w", RF_FLOAT32, RF_SHAPE(900, 1000), rf_init_constant(0));
+    rf_optimizer *optimizer = rf_optimizer_create(NULL, "sgd", 1);
+    rf_optimizer_set_sync(optimizer, RF_NONE);
+    rf_optimizer_set(optimizer, "global_clipnorm", 1);
+    rf_value step = rf_optimizer_minimize(optimizer, rf_square(NULL, w), RF_NONE);
+    rf_rank_survey ranks[5];
+    ASSERT_OK(rf_survey_step(rf_graph_resolve(NULL), 2, 3, RF_NO_FEEDS, &step, 1, ranks));
+    for (int rank = 2; rank < 5; rank++)
+        ck_assert_uint_lt(ranks[rank].bytes_received, 2 * ranks[rank].variable_bytes + 1000);
+}
+END_TEST
+
 START_TEST(misuse_is_refused)
 {
     rf_value table = add_table("table", RF_SHAPE(5, 2)), ids = TEST_VECTOR(RF_INT32, 1);
@@ -171,5 +217,8 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, bags_leave_out_their_padding, 0, 6);
     tcase_add_test(cases, the_hash_is_splitmix64);
     tcase_add_loop_test(cases, the_global_norm_does_not_depend_on_the_cut, 0, 10);
+    tcase_add_test(cases, a_table_is_not_initialised_until_its_last_piece_is);
+    tcase_add_test(cases, a_synchronous_table_must_be_on_the_servers);
+    tcase_add_test(cases, clipping_by_norm_gathers_no_gradient);
     tcase_add_test(cases, misuse_is_refused);
 }
