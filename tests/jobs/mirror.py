@@ -22,7 +22,7 @@ def write_csv(path, rows, **dialect):
 
 def train_mirror(width, data, inputs=None, **sections):
     """Train it, at a rate of 0, on the input x. The target is x too, unless `loss` is given."""
-    write_h5("identity.h5", {"variables/same/kernel": np.eye(width)})  # float64, as h5py users write
+    write_h5("identity.h5", {"variables/same/kernel": np.eye(width)})  # in float64
     config = {
         "data": data,
         "inputs": inputs,
