@@ -5,10 +5,11 @@
 # make lint     run the formatters' checks, the linters and the type checker
 #
 # CC, CFLAGS, LDFLAGS and PKG_CONFIG_PATH are honoured. Further settings:
-#   BUILD=DIR      where to build
-#   WERROR=1       make warnings errors
-#   SANITIZE=LIST  build with -fsanitize=LIST
-#   ONEDNN=no      build without oneDNN even if it is installed
+#   BUILD=DIR          where to build
+#   WERROR=1           make warnings errors
+#   SANITIZE=LIST      build with -fsanitize=LIST
+#   ONEDNN=no          build without oneDNN even if it is installed
+#   FASHION_MNIST=DIR  take the data for the demo and the tests from there
 
 BUILD  ?= build
 CFLAGS ?= -O2 -g
@@ -48,18 +49,19 @@ LIBRARY_OBJECTS := $(call objects,src/*/*.c) $(GENERATED:.c=.o)
 STATIC   := $(BUILD)/lib/librankflow.a
 SHARED   := $(BUILD)/lib/librankflow.so
 COMMAND  := $(BUILD)/bin/rankflow
+CHECKED  := $(BUILD)/checked$(if $(ONEDNN),-onednn)
 EXAMPLES := $(call programs,examples/*.c)
 
 all: $(COMMAND) $(STATIC) $(SHARED) $(EXAMPLES)
 
-$(BUILD)/gen/%.pb-c.c: src/%.proto | $(BUILD)/checked
+$(BUILD)/gen/%.pb-c.c: src/%.proto | $(CHECKED)
 	@mkdir -p $(@D)
 	@protoc-c -Isrc --c_out=$(BUILD)/gen $<
 
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c
 	@$(COMPILE) -w -c $< -o $@
 
-$(BUILD)/obj/%.o: %.c Makefile | $(GENERATED) $(BUILD)/checked
+$(BUILD)/obj/%.o: %.c Makefile $(CHECKED) | $(GENERATED)
 	@echo "  CC   $<"
 	@mkdir -p $(@D)
 	@$(COMPILE) -c $< -o $@
@@ -85,16 +87,20 @@ $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED)
 	@mkdir -p $(@D)
 	@$(LINK) $< -L$(BUILD)/lib -lrankflow -Wl,-rpath,'$$ORIGIN/../lib' -lm -o $@
 
-$(BUILD)/checked:
+# Its name changes when oneDNN comes or goes, so that everything is compiled again.
+$(CHECKED):
 	@.ci/packages check build
-	@mkdir -p $(@D) && touch $@
+	@mkdir -p $(@D) && rm -f $(BUILD)/checked* && touch $@
 
 # ---- Running it ----
+
+idx_files = '{image: $(FASHION_MNIST)/$(1)-images-idx3-ubyte.gz, label: $(FASHION_MNIST)/$(1)-labels-idx1-ubyte.gz}'
+DEMO_DATA = --set data.train=$(call idx_files,train) --set data.validation=$(call idx_files,t10k)
 
 demo:
 	@.ci/packages install build demo
 	@$(MAKE) --no-print-directory $(JOBS) all
-	$(COMMAND) train configs/fashion-mlp.yaml --workers 2 --ps 1
+	$(COMMAND) train configs/fashion-mlp.yaml --workers 2 --ps 1 $(if $(FASHION_MNIST),$(DEMO_DATA))
 
 # TensorFlow comes from conda-forge, unless TF_PYTHON names a Python that has it.
 TF_PYTHON ?= $(BUILD)/tensorflow/bin/python
@@ -164,7 +170,7 @@ clean:
 	rm -rf $(BUILD)
 
 .PHONY: all demo bench test-slow test test-unit test-jobs test-leaks format lint clean
-.SECONDARY:
+.SECONDARY: $(GENERATED) $(call objects,examples/*.c tests/*/*.c)
 .DELETE_ON_ERROR:
 
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,11 +1,10 @@
 /* BiasAdd and BiasAddGrad, along the last axis. */
-#include <string.h>
-
 #include "kernels/blocks.h"
 #include "kernels/copy.h"
 #include "kernels/rows.h"
 #include "ops/matmul.h"
 #include "ops/shape.h"
+#include "ops/window.h"
 
 #define MIN_COLUMNS 256 /* for each thread of a sum, which then still reads long runs */
 
@@ -22,9 +21,7 @@ static rf_status check_layout(const rf_infer_args *args)
 {
     const char *format = ((const bias_attrs *)args->attrs)->data_format;
     rf_shape shape = args->in[0].shape;
-    if (strcmp(format, "NHWC") != 0)
-        return rf_error(RF_ERR_UNSUPPORTED, "data_format is \"%s\"; only NHWC is supported",
-                        format);
+    RF_TRY(rf_data_format_check(format));
     if (shape.rank != RF_UNKNOWN && shape.rank < 2)
         return rf_error(RF_ERR_SHAPE, "%s has shape %s, expected at least 2 axes",
                         args->def->inputs[0].name, rf_shape_text(shape).text);

@@ -136,7 +136,11 @@ def test_plan_balances_one_large_variable_over_the_servers():
 
 @pytest.mark.parametrize(("mode", "least"), [("sync", 0.87), ("async", 0.86)])
 def test_fashion_mnist(mode, least):
-    result = rankflow("train", ROOT / "configs/fashion-mlp.yaml", "--mode", mode, "--json")
+    debian = "/usr/share/datasets/fashion-mnist"
+    data = ROOT / os.environ.get("FASHION_MNIST", debian)
+    config = (ROOT / "configs/fashion-mlp.yaml").read_text().replace(debian, str(data))
+    Path("fashion-mlp.yaml").write_text(config)
+    result = rankflow("train", "fashion-mlp.yaml", "--mode", mode, "--json")
     assert json.loads(result.stdout) == summary("runs/fashion-mlp")
     assert summary("runs/fashion-mlp")["examples"] == 5 * 60000
     assert summary("runs/fashion-mlp")["metrics"]["val_accuracy"] >= least
