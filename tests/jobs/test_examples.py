@@ -79,7 +79,7 @@ def test_debugging():
     for line in ["test value: [3, 5, 7]", "constant: 2", "formula: log(w * x + 1)"]:
         assert line in text.splitlines()
     assert "[3] and [2]" in text
-    assert 'node "Log" (Log): found a NaN' in text
+    assert 'node "Log": found a NaN' in text
     assert "w:0 float32[] = -2" in result.stderr
     assert "w * x: [-2, -4, -6]" in result.stderr
     Path("plan.dot").write_text("digraph" + dot)
