@@ -31,13 +31,9 @@ static void on_signal(int number)
     rf_cluster_request_stop(listener);
 }
 
-/* The handler gets a stack of its own: a signal frame on the usual one corrupts the heap if it
- * arrives within oneDNN 2.6's AVX2 sgemm. The kernel picks the main thread whenever it can. */
 void stop_catch_signals(void)
 {
-    static char stack[64 << 10];
-    sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof stack }, NULL);
-    struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK };
+    struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     for (size_t i = 0; i < RF_LENGTH(numbers); i++)
         sigaction(numbers[i], &action, NULL);
 }

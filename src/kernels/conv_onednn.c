@@ -5,9 +5,10 @@
 #ifdef RF_HAVE_ONEDNN
 
 #include <dnnl.h>
-#include <omp.h>
 #include <pthread.h>
 #include <string.h>
+
+#include "kernels/foreign.h"
 
 #define OK(call) ((call) == dnnl_success)
 
@@ -183,10 +184,10 @@ static const prepared *prepare(const rf_conv *group)
         return NULL;
     *p = (prepared){ group->result, group->window, group->filters, .next = cache };
     /* A primitive cuts its work for the threads that its creator has. */
-    int user_threads = omp_get_max_threads();
-    omp_set_num_threads(1);
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, true);
     bool done = (engine || OK(dnnl_engine_create(&engine, dnnl_cpu, 0))) && create_primitives(p);
-    omp_set_num_threads(user_threads);
+    rf_foreign_call_end(&call);
     if (done) {
         p->plan = plan_for(p);
         return cache = p;
@@ -223,8 +224,8 @@ static bool execute(const_dnnl_primitive_t primitive, const binding *bindings, i
 {
     dnnl_exec_arg_t args[RF_CONV_ROLES + 1] = { 0 };
     dnnl_stream_t stream = NULL;
-    int user_threads = omp_get_max_threads();
-    omp_set_num_threads(1);
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, true);
     bool done = OK(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
     for (int i = 0; done && i < count; i++) {
         args[i].arg = bindings[i].argument;
@@ -236,7 +237,7 @@ static bool execute(const_dnnl_primitive_t primitive, const binding *bindings, i
     for (int i = 0; i < count; i++)
         dnnl_memory_destroy(args[i].memory);
     dnnl_stream_destroy(stream);
-    omp_set_num_threads(user_threads);
+    rf_foreign_call_end(&call);
     return done;
 }
 

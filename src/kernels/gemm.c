@@ -1,7 +1,6 @@
 #include "kernels/gemm.h"
 
 #include <cblas.h>
-#include <omp.h>
 #include <stdatomic.h>
 #include <string.h>
 #ifdef RF_HAVE_ONEDNN
@@ -10,6 +9,7 @@
 
 #include "base/threads.h"
 #include "kernels/dispatch.h"
+#include "kernels/foreign.h"
 #include "kernels/rows.h"
 
 /* Each cut makes the library pack an operand once more. We allow one such element for this many
@@ -24,20 +24,12 @@ static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
 static char description[128];
 static bool onednn_has_avx2;
 
-/* Libraries built on OpenMP take their number of threads from the calling thread's setting.
- * Returns that setting, for the caller to restore. */
-static int stay_on_this_thread(void)
-{
-    int before = omp_get_max_threads();
-    omp_set_num_threads(1);
-    return before;
-}
-
 static void set_up(void)
 {
-    int user_threads = stay_on_this_thread();
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, false);
     openblas_set_num_threads(1);
-    omp_set_num_threads(user_threads);
+    rf_foreign_call_end(&call);
 
     const char *config = openblas_get_config(); /* "OpenBLAS VERSION OPTIONS..." */
     size_t name_length = strcspn(config, " ");
@@ -240,10 +232,11 @@ static void run_tile(const void *context, size_t item)
               (gemm->a.transpose ? top : top * t.lda) * size;
         t.b = matrix_in_batch(&gemm->b, gemm->batch, index) +
               (gemm->b.transpose ? left * t.ldb : left) * size;
-        int user_threads = stay_on_this_thread();
+        rf_foreign_call call;
+        rf_foreign_call_begin(&call, work->library == RF_GEMM_ONEDNN);
         if (!multiply(gemm, work->library, &t))
             atomic_store(work->failed, true);
-        omp_set_num_threads(user_threads);
+        rf_foreign_call_end(&call);
     } else {
         clear_tile(gemm, &t);
     }

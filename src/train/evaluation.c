@@ -24,7 +24,7 @@ static rf_status run_batches(rf_trainer *t, rf_span part, ranked_item *items, rf
         RF_TRY(rf_session_run(t->session, job->feeds, job->data.n_inputs, fetches,
                               per_example ? 2 : 1, results));
         rf_totals_add(totals, &results[0], job->n_totals);
-        if (per_example)
+        if (items)
             memcpy(items + span.start.first * per_example, results[1].data,
                    rf_tensor_bytes(&results[1]));
     }
@@ -71,8 +71,8 @@ rf_status rf_trainer_evaluate(rf_trainer *t, bool alone, rf_totals *out)
     const rf_job *job = &t->job;
     size_t n_items =
         (size_t)(job->data.examples[RF_VALIDATION] * job->evaluation.ranked_per_example);
-    ranked_item *items = rf_alloc(n_items, sizeof *items);
-    rf_status status = items ? evaluate(t, alone, items, n_items, out) : RF_ERR_MEMORY;
+    ranked_item *items = n_items ? rf_alloc(n_items, sizeof *items) : NULL;
+    rf_status status = items || !n_items ? evaluate(t, alone, items, n_items, out) : RF_ERR_MEMORY;
     free(items);
     t->idle_seconds += (rf_now() - began_at) / (alone ? t->team.workers : 1);
     return status;

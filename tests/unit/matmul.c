@@ -2,6 +2,8 @@
 #include "ops/matmul.h"
 
 #include <omp.h>
+#include <signal.h>
+#include <time.h>
 
 #include "kernels/gemm.h"
 #include "support/gradient_check.h"
@@ -214,6 +216,37 @@ START_TEST(libraries_start_no_threads_and_leave_openmp_as_it_was)
 }
 END_TEST
 
+static volatile sig_atomic_t signals_seen;
+
+static void note_signal(int number)
+{
+    signals_seen = number;
+}
+
+START_TEST(signal_handlers_do_no_harm)
+{
+    uint64_t random = 1;
+    layout l = { .m = 128, .k = 784, .n = 256 };
+    rf_tensor a = random_a(RF_FLOAT32, RF_SCALAR, l, &random);
+    rf_tensor b = random_b(RF_FLOAT32, RF_SCALAR, l, &random);
+    rf_gemm_library library = back_ends[LENGTH(back_ends) - 1].library; /* oneDNN, if it is here */
+    rf_tensor calm = run_gemm(library, a, b, l, 1);
+
+    struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
+    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR2 };
+    timer_t timer;
+    sigaction(SIGUSR2, &action, NULL);
+    ck_assert_int_eq(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    timer_settime(timer, 0, &(struct itimerspec){ { 0, 200000 }, { 0, 200000 } }, NULL);
+    for (int i = 0; i < 50; i++) {
+        rf_tensor disturbed = run_gemm(library, a, b, l, 1);
+        ck_assert(test_same_bits(&calm, &disturbed));
+    }
+    timer_delete(timer);
+    ck_assert_int_eq(signals_seen, SIGUSR2);
+}
+END_TEST
+
 typedef struct {
     layout layout;
     bool relu;
@@ -310,6 +343,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, bits_do_not_depend_on_alignment, 0, LENGTH(back_ends));
     tcase_add_loop_test(cases, libraries_start_no_threads_and_leave_openmp_as_it_was, 0,
                         LENGTH(back_ends));
+    tcase_add_test(cases, signal_handlers_do_no_harm);
     tcase_add_loop_test(cases, a_fused_layer_has_the_bits_of_its_parts, 0, 2);
     tcase_add_loop_test(cases, gradients_match_finite_differences, 0, LENGTH(small) - 1);
     tcase_add_test(cases, what_does_not_fit_is_refused);
