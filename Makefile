@@ -9,6 +9,7 @@
 #   WERROR=1           make warnings errors
 #   SANITIZE=LIST      build with -fsanitize=LIST
 #   ONEDNN=no          build without oneDNN even if it is installed
+#   VERBS=no           likewise for libibverbs
 #   FASHION_MNIST=DIR  take the data for the demo and the tests from there
 
 BUILD  ?= build
@@ -18,17 +19,22 @@ JOBS   := $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
 # ---- Dependencies ----
 
 PACKAGES := mpi-c openblas hdf5 yaml-0.1 libprotobuf-c zlib
-ONEDNN   ?= $(shell $(CC) $(CFLAGS) -E -include dnnl.h -xc /dev/null >/dev/null 2>&1 && echo yes)
-ONEDNN   := $(filter yes,$(ONEDNN))
+has_header = $(shell $(CC) $(CFLAGS) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo yes)
+ONEDNN   ?= $(call has_header,dnnl.h)
+VERBS    ?= $(call has_header,infiniband/verbs.h)
+override ONEDNN := $(filter yes,$(ONEDNN))
+override VERBS  := $(filter yes,$(VERBS))
 
 # -isystem keeps other projects' headers out of our warnings.
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
-LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) $(if $(ONEDNN),-ldnnl) -lm
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) $(if $(ONEDNN),-ldnnl) \
+        $(if $(VERBS),-libverbs) -lm
 
 # ---- Flags ----
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wvla $(if $(WERROR),-Werror)
-SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE $(if $(ONEDNN),-DRF_HAVE_ONEDNN) -fopenmp \
+SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -fopenmp \
+                $(if $(ONEDNN),-DRF_HAVE_ONEDNN) $(if $(VERBS),-DRF_HAVE_VERBS) \
                 -Iinclude -Isrc -isystem $(BUILD)/gen $(PACKAGE_CFLAGS)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Without contraction into FMAs, a loop gives the same bits on every CPU and wherever it is cut.
@@ -49,7 +55,7 @@ LIBRARY_OBJECTS := $(call objects,src/*/*.c) $(GENERATED:.c=.o)
 STATIC   := $(BUILD)/lib/librankflow.a
 SHARED   := $(BUILD)/lib/librankflow.so
 COMMAND  := $(BUILD)/bin/rankflow
-CHECKED  := $(BUILD)/checked$(if $(ONEDNN),-onednn)
+CHECKED  := $(BUILD)/checked$(if $(ONEDNN),-onednn)$(if $(VERBS),-verbs)
 EXAMPLES := $(call programs,examples/*.c)
 
 all: $(COMMAND) $(STATIC) $(SHARED) $(EXAMPLES)
@@ -87,7 +93,7 @@ $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED)
 	@mkdir -p $(@D)
 	@$(LINK) $< -L$(BUILD)/lib -lrankflow -Wl,-rpath,'$$ORIGIN/../lib' -lm -o $@
 
-# Its name changes when oneDNN comes or goes, so that everything is compiled again.
+# Its name changes when an optional library comes or goes, so that everything is compiled again.
 $(CHECKED):
 	@.ci/packages check build
 	@mkdir -p $(@D) && rm -f $(BUILD)/checked* && touch $@
@@ -145,11 +151,14 @@ test-slow: all $(RANK_TESTS)
 test-leaks: $(EXAMPLES)
 	@$(PYTEST) tests/jobs/test_examples.py
 
+# A suite with needs of its own keeps its targets beside it.
+include $(wildcard tests/*/targets.mk)
+
 # ---- Style ----
 
 C_FILES := $(wildcard src/*/*.c launcher/*.c examples/*.c tests/*/*.c)
 HEADERS := $(wildcard include/*.h include/*/*.h src/*/*.h launcher/*.h tests/*/*.h)
-SCRIPTS := .ci/run .ci/packages
+SCRIPTS := .ci/run .ci/packages $(wildcard configs/*.sh tests/*/*.sh)
 RUFF = $$(.ci/packages ruff)
 
 format:

@@ -14,7 +14,9 @@
 #include "rankflow/queue.h"
 #include "rankflow/session.h"
 #include "rankflow/status.h"
+#include "rankflow/summary.h"
 #include "rankflow/tensor.h"
+#include "rankflow/trainer.h"
 #include "rankflow/training.h"
 #include "rankflow/variables.h"
 

@@ -11,7 +11,21 @@ enum {
 
 typedef RF_VECTOR(const char *) word_list;
 
-/* The command line. A flag that was not given is NULL. */
+/* A table of flags ends with a zeroed row. */
+typedef struct flag {
+    const char *name;
+    const char *value; /* what to call it in help; NULL if the flag takes none */
+    const char *summary;
+    const char *key;  /* of the config, if the flag is only a short way to set that */
+    bool takes_files; /* operands that follow it are further values, as the shell expands *.csv */
+} flag;
+
+typedef struct given_flag {
+    const flag *flag;
+    word_list values; /* one for each time that it was given */
+} given_flag;
+
+/* The command line. */
 typedef struct arguments {
     char **words; /* all that follows the program's name, up to any "--" */
     size_t n_words;
@@ -19,12 +33,34 @@ typedef struct arguments {
     size_t n_mpirun_words;
 
     const char *operand; /* CONFIG, MODEL or FILE */
-    const char *json;
-    const char *out, *mode;
-    const char *workers, *ps, *transport, *threads, *timeout, *hostfile;
-    const char *output, *probabilities, *classes;
-    word_list settings, data; /* each --set and each --data, in order */
+    word_list operands;  /* that, and those after it */
+    RF_VECTOR(given_flag) flags;
 } arguments;
+
+typedef struct command {
+    const char *name;
+    const char *operand; /* what to call it in help; NULL if the command takes none */
+    const char *summary;
+    int (*run)(const arguments *args);
+    const flag *flags[8]; /* tables, up to the first NULL */
+    size_t more_operands; /* the most that may follow the first */
+    bool starts_ranks;    /* so arguments for mpirun may follow "--" */
+} command;
+
+extern const command train_command, eval_command, predict_command, run_command, plan_command,
+    inspect_command, export_command, watch_command, bench_command, doctor_command;
+
+/* Tables that several commands take. */
+extern const flag cluster_flags[], mode_flags[], set_flags[], json_flags[];
+
+/* Fills in the operands and flags from the words after the command's name. */
+rf_status arguments_read(const command *c, arguments *args);
+void arguments_release(arguments *args);
+
+word_list flag_values(const arguments *args, const char *name);
+
+/* The last value, or NULL if the flag was not given. One that takes no value gives its name. */
+const char *flag_value(const arguments *args, const char *name);
 
 /* Reports this thread's error message and returns EXIT_BAD_INPUT. Under mpirun all ranks call it,
  * and one prints. */
@@ -39,10 +75,7 @@ typedef rf_status config_reader(const char *operand, const rf_override *override
                                 size_t n_overrides, rf_config *config);
 rf_status load_config_with(config_reader *read, const arguments *args, rf_config *config);
 
-int command_train(const arguments *args);
-int command_eval(const arguments *args);
-int command_predict(const arguments *args);
-int command_plan(const arguments *args);
-int command_inspect(const arguments *args);
+/* For a command without a config file. Only the `cluster` section and its members are there. */
+rf_status load_cluster_config(const arguments *args, rf_config *config);
 
 #endif

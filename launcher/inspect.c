@@ -160,7 +160,7 @@ static void print_json(const char *path, const rf_checkpoint *checkpoint, const 
     puts("}");
 }
 
-int command_inspect(const arguments *args)
+static int run_inspect(const arguments *args)
 {
     rf_path path;
     if (rf_model_resolve(args->operand, &path) != RF_OK)
@@ -172,7 +172,7 @@ int command_inspect(const arguments *args)
 
     rf_failure damage = { 0 };
     rf_failure_keep(&damage, checkpoint ? rf_checkpoint_verify(checkpoint) : status);
-    if (args->json)
+    if (flag_value(args, "--json"))
         print_json(path.text, checkpoint, &damage);
     else if (checkpoint)
         print_text(path.text, &checkpoint->contents, damage.status == RF_OK);
@@ -183,3 +183,11 @@ int command_inspect(const arguments *args)
     rf_report("%s", damage.message);
     return EXIT_FAILURE;
 }
+
+const command inspect_command = {
+    .name = "inspect",
+    .operand = "FILE",
+    .summary = "Show what a run, a checkpoint or a model holds, and verify its checksums",
+    .run = run_inspect,
+    .flags = { json_flags },
+};

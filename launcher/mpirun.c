@@ -54,7 +54,7 @@ static bool may_use_other_hosts(const arguments *args)
     static const char *const variables[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
                                              "PE_HOSTFILE", "OMPI_MCA_orte_default_hostfile" };
     static const char *const words[] = { "host", "-H", "machinefile", "rankfile", "-rf" };
-    bool may = args->hostfile != NULL;
+    bool may = flag_value(args, "--hostfile") != NULL;
     for (size_t i = 0; i < RF_LENGTH(variables); i++)
         may |= getenv(variables[i]) != NULL;
     for (size_t i = 0; i < RF_LENGTH(words); i++)
@@ -108,9 +108,9 @@ static void compose(const arguments *args, const char *ranks, const char *progra
         *words++ = "--bind-to";
         *words++ = "none";
     }
-    if (args->hostfile) {
+    if (flag_value(args, "--hostfile")) {
         *words++ = "--hostfile";
-        *words++ = args->hostfile;
+        *words++ = flag_value(args, "--hostfile");
     }
     static const char *const exported[] = { LAUNCH_TIME, "OPENBLAS_NUM_THREADS" };
     for (size_t i = 0; i < RF_LENGTH(exported); i++) {

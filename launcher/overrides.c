@@ -3,6 +3,11 @@
 
 #include "command.h"
 
+const flag set_flags[] = {
+    { "--set", "KEY=VALUE", .summary = "override a config key, as in model.fc1.units=256" },
+    { 0 },
+};
+
 static rf_status from_setting(rf_pool *pool, const char *setting, rf_override *out)
 {
     const char *equals = strchr(setting, '=');
@@ -16,23 +21,19 @@ static rf_status from_setting(rf_pool *pool, const char *setting, rf_override *o
 
 static rf_status load(config_reader *read, rf_pool *pool, const arguments *args, rf_config *config)
 {
-    const rf_override flags[] = {
-        { "--mode", "train.mode", args->mode },
-        { "--workers", "cluster.workers", args->workers },
-        { "--ps", "cluster.ps", args->ps },
-        { "--transport", "cluster.transport", args->transport },
-        { "--threads", "cluster.threads", args->threads },
-        { "--timeout", "cluster.timeout", args->timeout },
-    };
-    size_t count = args->settings.count;
-    rf_override *overrides = rf_pool_alloc(pool, count + RF_LENGTH(flags), sizeof *overrides);
+    word_list settings = flag_values(args, "--set");
+    size_t count = settings.count;
+    rf_override *overrides = rf_pool_alloc(pool, count + args->flags.count, sizeof *overrides);
     if (!overrides)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < count; i++)
-        RF_TRY(from_setting(pool, args->settings.at[i], &overrides[i]));
-    for (size_t i = 0; i < RF_LENGTH(flags); i++)
-        if (flags[i].value)
-            overrides[count++] = flags[i];
+        RF_TRY(from_setting(pool, settings.at[i], &overrides[i]));
+    for (size_t i = 0; i < args->flags.count; i++) {
+        const flag *f = args->flags.at[i].flag;
+        if (f->key)
+            overrides[count++] =
+                (rf_override){ f->name, f->key, f->value ? flag_value(args, f->name) : "true" };
+    }
     return read(args->operand, overrides, count, config);
 }
 
@@ -48,4 +49,16 @@ rf_status load_config_with(config_reader *read, const arguments *args, rf_config
 rf_status load_config(const arguments *args, rf_config *config)
 {
     return load_config_with(rf_config_load, args, config);
+}
+
+static rf_status read_cluster(const char *operand, const rf_override *overrides, size_t n_overrides,
+                              rf_config *config)
+{
+    (void)operand;
+    return rf_config_of_cluster(overrides, n_overrides, config);
+}
+
+rf_status load_cluster_config(const arguments *args, rf_config *config)
+{
+    return load_config_with(read_cluster, args, config);
 }

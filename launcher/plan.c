@@ -158,14 +158,14 @@ static void print_json(const plan *p)
     puts("\n  ]\n}");
 }
 
-int command_plan(const arguments *args)
+static int run_plan(const arguments *args)
 {
     rf_config config;
     plan p = { .config = &config };
     int exit_status = EXIT_SUCCESS;
     if (load_config(args, &config) != RF_OK || survey(&p) != RF_OK)
         exit_status = refuse();
-    else if (args->json)
+    else if (flag_value(args, "--json"))
         print_json(&p);
     else
         print_text(&p);
@@ -178,3 +178,11 @@ int command_plan(const arguments *args)
     rf_config_release(&config);
     return exit_status;
 }
+
+const command plan_command = {
+    .name = "plan",
+    .operand = "CONFIG",
+    .summary = "Show placement, memory and bytes per step, without starting ranks",
+    .run = run_plan,
+    .flags = { mode_flags, set_flags, cluster_flags, json_flags },
+};

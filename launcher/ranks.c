@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "mpirun.h"
 #include "stop.h"
+#include "train/cluster_config.h"
 #include "train/team.h"
 #include "transport/startup.h"
 
@@ -42,11 +43,9 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
 {
     rf_cluster *cluster = NULL;
     rf_status status = rf_team_register_ops();
+    const rf_cluster_options options = rf_config_cluster_options(config);
     if (status == RF_OK)
-        status = rf_cluster_open(RF_OPTIONS(rf_cluster_options, .workers = config->workers,
-                                            .threads = config->threads, .timeout = config->timeout,
-                                            .transport = config->transport),
-                                 &cluster);
+        status = rf_cluster_open(&options, &cluster);
     abort_on_failure(cluster, status, EXIT_FAILURE);
 
     allow_many_files();
@@ -64,17 +63,17 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
 
 static rf_status fit_to_ranks(const arguments *args, int ranks, rf_config *config)
 {
-    if (!mpirun_is_ours() && (args->hostfile || args->n_mpirun_words))
+    if (!mpirun_is_ours() && (flag_value(args, "--hostfile") || args->n_mpirun_words))
         return rf_error(RF_ERR_ARGUMENT,
                         "the ranks are already started, so give %s to mpirun itself",
-                        args->hostfile ? "--hostfile" : "what follows --");
+                        flag_value(args, "--hostfile") ? "--hostfile" : "what follows --");
     if (config->servers >= ranks)
         return rf_error(RF_ERR_ARGUMENT,
                         "too many servers: %d of %d ranks leaves no worker; start more ranks, or "
                         "use a smaller --ps or --ps colocated",
                         config->servers, ranks);
     int workers = ranks - config->servers;
-    if (args->workers && config->workers != workers)
+    if (flag_value(args, "--workers") && config->workers != workers)
         return rf_error(RF_ERR_ARGUMENT,
                         "--workers %d contradicts mpirun: of its %d ranks, the servers leave %d",
                         config->workers, ranks, workers);
@@ -105,12 +104,13 @@ static int join_ranks(const arguments *args, const rank_program *program, rf_con
 static int start_ranks(const arguments *args, const rank_program *program, const rf_config *config,
                        double launched_at)
 {
-    if (args->hostfile && access(args->hostfile, R_OK) != 0) {
-        (void)rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", args->hostfile);
+    if (flag_value(args, "--hostfile") && access(flag_value(args, "--hostfile"), R_OK) != 0) {
+        (void)rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s",
+                             flag_value(args, "--hostfile"));
         return refuse();
     }
     int ranks = config->workers + config->servers;
-    if (ranks == 1 && !args->hostfile && !args->n_mpirun_words)
+    if (ranks == 1 && !flag_value(args, "--hostfile") && !args->n_mpirun_words)
         return be_a_rank(args, program, config, launched_at);
     return mpirun_run(args, ranks, config->threads);
 }

@@ -8,8 +8,8 @@
 /* runs/NAME for the config NAME.yaml, unless --out says otherwise. */
 static rf_status find_run_folder(const arguments *args, rf_path *out)
 {
-    if (args->out)
-        return rf_path_format(out, "%s", args->out);
+    if (flag_value(args, "--out"))
+        return rf_path_format(out, "%s", flag_value(args, "--out"));
     const char *slash = strrchr(args->operand, '/'), *name = slash ? slash + 1 : args->operand;
     const char *dot = strrchr(name + strspn(name, "."), '.');
     return rf_path_format(out, "runs/%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
@@ -51,7 +51,7 @@ static rf_status report(const arguments *args, rf_outcome outcome, const char *f
     const char *text = NULL;
     rf_setting *summary = NULL;
     rf_status status = rf_run_folder_read_summary(folder, &pool, &text, &summary);
-    if (status == RF_OK && args->json)
+    if (status == RF_OK && flag_value(args, "--json"))
         fputs(text, stdout);
     else if (status == RF_OK)
         print_result(summary, outcome, folder);
@@ -78,8 +78,27 @@ static int work(const arguments *args, const rf_config *config, rf_cluster *clus
     return exit_status;
 }
 
-int command_train(const arguments *args)
+static int run_train(const arguments *args)
 {
     stop_catch_signals();
     return run_on_ranks(args, &(rank_program){ load_config, work });
 }
+
+static const flag train_flags[] = {
+    { "--out", "DIR", .summary = "the run folder (default: runs/NAME for NAME.yaml)" },
+    { 0 },
+};
+
+const flag mode_flags[] = {
+    { "--mode", "sync|async", "how the workers' updates are applied", .key = "train.mode" },
+    { 0 },
+};
+
+const command train_command = {
+    .name = "train",
+    .operand = "CONFIG",
+    .summary = "Train a model, or resume from the checkpoints in its run folder",
+    .run = run_train,
+    .flags = { train_flags, mode_flags, set_flags, cluster_flags, json_flags },
+    .starts_ranks = true,
+};

@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/threads.h"
+#include "train/cluster_config.h"
 #include "train/inputs.h"
 #include "train/layers.h"
+#include "train/logging_config.h"
+#include "train/loop_config.h"
 #include "train/losses.h"
 #include "train/metrics.h"
 #include "train/optimizers.h"
@@ -14,51 +16,8 @@
 #include "train/wiring.h"
 
 #define MAX_FILE_BYTES ((size_t)1 << 20)
-#define MAX_RANKS 65536
 
 /* ---- The keys ---- */
-
-static rf_status check_servers(rf_pool *pool, const rf_key *key, rf_setting *value)
-{
-    if (strcmp(value->text, "colocated") == 0 || rf_check_integer(pool, key, value) == RF_OK)
-        return RF_OK;
-    return rf_setting_refuse(value, "a number of servers, or colocated");
-}
-
-static const char *const mode_names[] = { "sync", "async" };
-static const rf_choices modes = { RF_ROWS(mode_names), .absent = "ssp" };
-static const char *const transport_names[] = { "auto", "mpi" };
-static const rf_choices transports = { RF_ROWS(transport_names), .absent = "shm verbs" };
-
-static const rf_key skipped_name = { .check = rf_check_text };
-
-static const rf_key train_keys[] = {
-    { "mode", rf_check_choice, "sync", .table = &modes },
-    { "batch_size", rf_check_integer, "32", .min = 1, .max = INT32_MAX },
-    { "epochs", rf_check_integer, RF_FROM(1) },
-    { "steps", rf_check_integer, RF_FROM(1) },
-    { "shuffle", rf_check_bool, .fallback = "true" },
-    { "log_every", rf_check_integer, "100", RF_FROM(1) },
-    { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },
-    { "init_from", .check = rf_check_path },
-    { "init_skip", rf_check_list, .max = 10000, .table = &skipped_name },
-    { 0 },
-};
-
-static const rf_key cluster_keys[] = {
-    { "workers", rf_check_integer, "1", .min = 1, .max = MAX_RANKS },
-    { "ps", check_servers, "colocated", .min = 0, .max = MAX_RANKS },
-    { "transport", rf_check_choice, "auto", .table = &transports },
-    { "threads", rf_check_integer, .min = 1, .max = RF_MAX_THREADS },
-    { "timeout", rf_check_number, "60", .max = FLT_MAX, .above_min = true },
-    { 0 },
-};
-
-static const rf_key checkpoint_keys[] = {
-    { "every_steps", rf_check_integer, "1000", RF_FROM(0) },
-    { "keep", rf_check_integer, "5", .min = 1, .max = INT32_MAX },
-    { 0 },
-};
 
 static const rf_key layer_item = { .check = rf_check_variant, .table = &rf_layer_types };
 static const rf_key metric_item = { .check = rf_check_metric };
@@ -72,9 +31,10 @@ static const rf_key top_keys[] = {
     { "loss", rf_check_variant, .required = true, .table = &rf_loss_types },
     { "metrics", rf_check_list, "[]", .max = RF_MAX_METRICS, .table = &metric_item },
     { "optimizer", rf_check_variant, .required = true, .table = &rf_optimizer_types },
-    { "train", rf_check_section, "{}", .table = train_keys },
-    { "cluster", rf_check_section, "{}", .table = cluster_keys },
-    { "checkpoint", rf_check_section, "{}", .table = checkpoint_keys },
+    { "train", rf_check_section, "{}", .table = rf_train_keys },
+    { "cluster", rf_check_section, "{}", .table = rf_cluster_keys },
+    { "checkpoint", rf_check_section, "{}", .table = rf_checkpoint_keys },
+    { "logging", rf_check_section, .table = rf_logging_keys },
     { 0 },
 };
 
@@ -174,6 +134,15 @@ static const rf_setting *at(const rf_config *config, const char *path)
     return setting ? setting : &nothing;
 }
 
+static void read_cluster_members(rf_config *config)
+{
+    config->workers = (int)at(config, "cluster.workers")->integer;
+    config->servers = (int)at(config, "cluster.ps")->integer;
+    config->threads = (int)at(config, "cluster.threads")->integer;
+    config->timeout = at(config, "cluster.timeout")->number;
+    config->transport = at(config, "cluster.transport")->text;
+}
+
 static void read_members(rf_config *config)
 {
     config->seed = at(config, "seed")->integer;
@@ -197,11 +166,7 @@ static void read_members(rf_config *config)
     config->init_from = at(config, "train.init_from")->text;
     config->init_skip = at(config, "train.init_skip");
 
-    config->workers = (int)at(config, "cluster.workers")->integer;
-    config->servers = (int)at(config, "cluster.ps")->integer;
-    config->threads = (int)at(config, "cluster.threads")->integer;
-    config->timeout = at(config, "cluster.timeout")->number;
-    config->transport = at(config, "cluster.transport")->text;
+    read_cluster_members(config);
 
     config->every_steps = at(config, "checkpoint.every_steps")->integer;
     config->keep = (int)at(config, "checkpoint.keep")->integer;
@@ -273,6 +238,21 @@ rf_status rf_config_parse(const char *name, const char *text, const rf_override 
     *config = (rf_config){ 0 };
     return resolve(config, (rf_origin){ name, NULL, true }, text, strlen(text), overrides,
                    n_overrides);
+}
+
+rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides, rf_config *config)
+{
+    static const rf_key keys[] = {
+        { "cluster", rf_check_section, "{}", .table = rf_cluster_keys },
+        { 0 },
+    };
+    *config = (rf_config){ 0 };
+    RF_TRY(parse(&config->pool, (rf_origin){ .name = "the flags" }, "{}", 2, &config->root));
+    for (size_t i = 0; i < n_overrides; i++)
+        RF_TRY(apply(&config->pool, config->root, &overrides[i]));
+    RF_TRY(rf_check_section(&config->pool, &(rf_key){ .table = keys }, config->root));
+    read_cluster_members(config);
+    return rf_settings_format(config->root, &config->text);
 }
 
 void rf_config_release(rf_config *config)

@@ -51,6 +51,9 @@ rf_status rf_config_parse(const char *name, const char *text, const rf_override 
                           size_t n_overrides, rf_config *config);
 void rf_config_release(rf_config *config);
 
+/* A config with nothing but its `cluster` section, for ranks that train nothing. */
+rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides, rf_config *config);
+
 /* For a job whose number of ranks was not ours to choose. */
 rf_status rf_config_set_workers(rf_config *config, int workers);
 

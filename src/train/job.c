@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "train/optimizers.h"
+#include "train/step.h"
 
 #define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */
 
@@ -12,7 +12,7 @@ const rf_value *rf_job_variables(const rf_job *job)
     return rf_collection_get(job->graph, RF_GLOBAL_VARIABLES, NULL);
 }
 
-static size_t count_variables(const rf_job *job, const char *collection)
+size_t rf_job_count_variables(const rf_job *job, const char *collection)
 {
     size_t count = 0;
     rf_collection_get(job->graph, collection, &count);
@@ -70,8 +70,8 @@ static rf_status add_model(rf_job *job)
         job->feeds[job->n_step_feeds++] =
             (rf_feed){ job->model.step_and_worker,
                        rf_tensor_view(RF_INT64, RF_SHAPE(2), job->step_and_worker) };
-    job->n_model_variables = count_variables(job, RF_GLOBAL_VARIABLES);
-    if (!count_variables(job, RF_TRAINABLE_VARIABLES))
+    job->n_model_variables = rf_job_count_variables(job, RF_GLOBAL_VARIABLES);
+    if (!rf_job_count_variables(job, RF_TRAINABLE_VARIABLES))
         return RF_SETTING_ERROR(config->layers, "the model has no trainable variables");
     return RF_OK;
 }
@@ -91,51 +91,6 @@ static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_compari
         rf_error_wrap(status, "%s of layer \"%s\" and target \"%s\"", text_at(config->loss, "type"),
                       text_at(config->layers->last, "name"), target);
     return rf_setting_locate(status, config->loss);
-}
-
-/* ---- The training step ---- */
-
-/* Returns the number of this worker's examples. */
-static rf_value add_agreement(rf_job *job)
-{
-    rf_graph *g = job->graph;
-    rf_value vote = rf_placeholder(g, "stop_vote", RF_FLOAT64, RF_SHAPE(1));
-    job->feeds[job->n_step_feeds++] =
-        (rf_feed){ vote, rf_tensor_view(RF_FLOAT64, RF_SHAPE(1), &job->stop_vote) };
-    job->news = rf_replica_sum(g, rf_concat(g, RF_LIST(job->totals, vote), 0));
-    rf_value examples = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_EXAMPLES), RF_INTS(1));
-    return rf_reshape(g, examples, RF_SCALAR);
-}
-
-static void add_tickets(rf_job *job)
-{
-    rf_graph *g = job->graph;
-    rf_value last_ticket = rf_get_variable(g, "last_ticket", RF_INT64, RF_SCALAR,
-                                           rf_init_constant(job->config->workers - 1));
-    job->reset_tickets = rf_variables_initializer(g, RF_LIST(last_ticket));
-    job->news = rf_assign_add(g, last_ticket, rf_scalar(g, RF_INT64, 1));
-}
-
-static rf_status add_step(rf_job *job, const rf_comparison *comparison)
-{
-    const rf_config *config = job->config;
-    rf_graph *g = job->graph;
-    rf_optimizer *optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
-    rf_value loss = RF_NONE;
-    RF_WITH (rf_scope_name(g, "step")) {
-        loss = rf_add_penalties(g, rf_mean(g, comparison->losses), job->model.penalty);
-        job->totals = rf_totals_build(g, config->metrics, comparison);
-        if (!config->async)
-            rf_optimizer_set_sync(optimizer, add_agreement(job));
-    }
-    job->update = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
-    if (rf_value_is_valid(job->model.updates))
-        job->update = rf_group(g, RF_LIST(job->update, job->model.updates));
-    job->n_saved_variables = count_variables(job, RF_GLOBAL_VARIABLES);
-    if (config->async)
-        add_tickets(job);
-    job->initialize = rf_global_variables_initializer(g);
-    return rf_graph_status(g);
 }
 
 /* ---- The data ---- */
@@ -204,7 +159,7 @@ static rf_status build(rf_job *job)
     rf_comparison training = job->comparison;
     if (job->model.paths_differ)
         RF_TRY(add_loss(job, &job->model.training, &training));
-    return add_step(job, &training);
+    return rf_job_add_step(job, &training);
 }
 
 rf_status rf_job_open(const rf_config *config, rf_job *job)

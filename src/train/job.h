@@ -55,4 +55,6 @@ enum {
 };
 #define RF_STEP_OF(job) RF_LIST((job)->totals, (job)->news, (job)->update)
 
+size_t rf_job_count_variables(const rf_job *job, const char *collection);
+
 #endif

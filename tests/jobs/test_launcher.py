@@ -35,7 +35,6 @@ def test_help_and_version():
     ("words", "message"),
     [
         ("trian", 'did you mean "train"'),
-        ("watch x", "this version does not have the command watch"),
         ("train", "needs a CONFIG"),
         ("train gone.yaml", "cannot read gone.yaml"),
         ("plan job.yaml --out x", "plan does not take --out"),

@@ -1,0 +1,122 @@
+/* Reading a command's flags and operands. */
+#include <string.h>
+
+#include "command.h"
+#include "train/spelling.h"
+
+const flag json_flags[] = {
+    { "--json", .summary = "write the result as JSON" },
+    { 0 },
+};
+
+static given_flag *find_given(const arguments *args, const char *name)
+{
+    for (size_t i = 0; i < args->flags.count; i++)
+        if (strcmp(args->flags.at[i].flag->name, name) == 0)
+            return &args->flags.at[i];
+    return NULL;
+}
+
+word_list flag_values(const arguments *args, const char *name)
+{
+    const given_flag *given = find_given(args, name);
+    return given ? given->values : (word_list){ 0 };
+}
+
+const char *flag_value(const arguments *args, const char *name)
+{
+    word_list values = flag_values(args, name);
+    return values.count ? values.at[values.count - 1] : NULL;
+}
+
+static rf_status add_value(arguments *args, const flag *f, const char *value)
+{
+    if (!find_given(args, f->name) && !RF_PUSH(args->flags, (given_flag){ .flag = f }))
+        return RF_ERR_MEMORY;
+    given_flag *given = find_given(args, f->name);
+    return RF_PUSH(given->values, value) ? RF_OK : RF_ERR_MEMORY;
+}
+
+/* `word` is --NAME or --NAME=VALUE. */
+static rf_status find_flag(const command *c, const char *word, const flag **out)
+{
+    rf_short_text name;
+    snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(word, "="), word);
+    rf_nearest nearest = { .word = name.text };
+    rf_nearest_offer(&nearest, "--help");
+    for (const flag *const *table = c->flags; *table; table++) {
+        for (const flag *f = *table; f->name; f++) {
+            if (strcmp(f->name, name.text) == 0) {
+                *out = f;
+                return RF_OK;
+            }
+            rf_nearest_offer(&nearest, f->name);
+        }
+    }
+    return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; did you mean %s?", c->name, name.text,
+                    nearest.best);
+}
+
+/* Reads the flag at word *i, and moves *i to the last word that belongs to it. */
+static rf_status read_flag(const command *c, arguments *args, size_t *i, const flag **out)
+{
+    const char *word = args->words[*i], *equals = strchr(word, '=');
+    RF_TRY(find_flag(c, word, out));
+    const flag *f = *out;
+    if (!f->value && equals)
+        return rf_error(RF_ERR_ARGUMENT, "%s takes no value", f->name);
+
+    const char *value = f->value ? "" : word;
+    if (equals)
+        value = equals + 1;
+    else if (f->value && *i + 1 < args->n_words && strncmp(args->words[*i + 1], "--", 2) != 0)
+        value = args->words[++*i];
+    if (!*value)
+        return rf_error(RF_ERR_ARGUMENT, "%s needs a value: %s %s", f->name, f->name, f->value);
+    return add_value(args, f, value);
+}
+
+static rf_status read_operand(const command *c, arguments *args, const char *word)
+{
+    if (!c->operand)
+        return rf_error(RF_ERR_ARGUMENT, "%s takes only flags, but got \"%s\"", c->name, word);
+    if (args->operands.count > c->more_operands && !c->more_operands)
+        return rf_error(RF_ERR_ARGUMENT, "%s takes one %s, but got \"%s\" and \"%s\"", c->name,
+                        c->operand, args->operand, word);
+    if (args->operands.count > c->more_operands)
+        return rf_error(RF_ERR_ARGUMENT, "%s takes at most %zu operands, but got \"%s\" too",
+                        c->name, c->more_operands + 1, word);
+    if (!args->operand)
+        args->operand = word;
+    return RF_PUSH(args->operands, word) ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status arguments_read(const command *c, arguments *args)
+{
+    const flag *latest = NULL;
+    for (size_t i = 1; i < args->n_words; i++) {
+        const char *word = args->words[i];
+        if (word[0] == '-' && word[1]) {
+            RF_TRY(read_flag(c, args, &i, &latest));
+        } else if (args->operand && latest && latest->takes_files) {
+            RF_TRY(add_value(args, latest, word));
+        } else {
+            RF_TRY(read_operand(c, args, word));
+            latest = NULL;
+        }
+    }
+    if (c->operand && !args->operand)
+        return rf_error(RF_ERR_ARGUMENT, "%s needs a %s; see `rankflow %s --help`", c->name,
+                        c->operand, c->name);
+    if (args->n_mpirun_words && !c->starts_ranks)
+        return rf_error(RF_ERR_ARGUMENT, "%s starts no ranks, so nothing may follow --", c->name);
+    return RF_OK;
+}
+
+void arguments_release(arguments *args)
+{
+    for (size_t i = 0; i < args->flags.count; i++)
+        free(args->flags.at[i].values.at);
+    free(args->flags.at);
+    free(args->operands.at);
+}

@@ -1,0 +1,25 @@
+#include "train/loop_config.h"
+
+static const char *const mode_names[] = { "sync", "async" };
+static const rf_choices modes = { RF_ROWS(mode_names), .absent = "ssp" };
+
+static const rf_key skipped_name = { .check = rf_check_text };
+
+const rf_key rf_train_keys[] = {
+    { "mode", rf_check_choice, "sync", .table = &modes },
+    { "batch_size", rf_check_integer, "32", .min = 1, .max = INT32_MAX },
+    { "epochs", rf_check_integer, RF_FROM(1) },
+    { "steps", rf_check_integer, RF_FROM(1) },
+    { "shuffle", rf_check_bool, .fallback = "true" },
+    { "log_every", rf_check_integer, "100", RF_FROM(1) },
+    { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },
+    { "init_from", .check = rf_check_path },
+    { "init_skip", rf_check_list, .max = 10000, .table = &skipped_name },
+    { 0 },
+};
+
+const rf_key rf_checkpoint_keys[] = {
+    { "every_steps", rf_check_integer, "1000", RF_FROM(0) },
+    { "keep", rf_check_integer, "5", .min = 1, .max = INT32_MAX },
+    { 0 },
+};
