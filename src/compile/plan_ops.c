@@ -48,7 +48,7 @@ const rf_op_def rf_op_shard = {
     .n_outputs = 1,
     .attrs = shard_attr_defs,
     .attrs_size = sizeof(rf_shard_attrs),
-    .flags = RF_OP_VARIABLE,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_VARIABLE,
     .infer = infer_shard,
 };
 RF_REGISTER_OP(rf_op_shard)
@@ -79,7 +79,7 @@ const rf_op_def rf_op_rows = {
     .n_outputs = 1,
     .attrs = shape_attr_defs,
     .attrs_size = sizeof(shape_attrs),
-    .flags = RF_OP_VIEW,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_VIEW,
     .infer = infer_given_shape,
 };
 RF_REGISTER_OP(rf_op_rows)
@@ -101,6 +101,7 @@ const rf_op_def rf_op_strided_rows = {
     .n_outputs = 1,
     .attrs = shape_attr_defs,
     .attrs_size = sizeof(shape_attrs),
+    .flags = RF_OP_PLAN_ONLY,
     .infer = infer_given_shape,
     .compute = compute_strided_rows,
 };
@@ -130,6 +131,7 @@ const rf_op_def rf_op_interleave = {
     .n_outputs = 1,
     .attrs = shape_attr_defs,
     .attrs_size = sizeof(shape_attrs),
+    .flags = RF_OP_PLAN_ONLY,
     .infer = infer_given_shape,
     .compute = compute_interleave,
 };
@@ -154,6 +156,7 @@ const rf_op_def rf_op_join = {
     .n_outputs = 1,
     .attrs = shape_attr_defs,
     .attrs_size = sizeof(shape_attrs),
+    .flags = RF_OP_PLAN_ONLY,
     .infer = infer_given_shape,
     .compute = compute_join,
 };
@@ -163,7 +166,7 @@ const rf_op_def rf_op_fetch = {
     .name = "RfFetch",
     .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
     .n_outputs = 1,
-    .flags = RF_OP_STATEFUL | RF_OP_ANY_LENGTH,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_STATEFUL | RF_OP_ANY_LENGTH,
     .infer = rf_infer_like_input,
     .compute = compute_join,
 };
@@ -198,7 +201,7 @@ const rf_op_def rf_op_send = {
     .inputs = { { "tensor", "T", RF_ANY_DTYPE, RF_INPUT_OPTIONAL } },
     .attrs = send_attr_defs,
     .attrs_size = sizeof(rf_transfer_attrs),
-    .flags = RF_OP_STATEFUL | RF_OP_ANY_LENGTH,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_STATEFUL | RF_OP_ANY_LENGTH,
 };
 RF_REGISTER_OP(rf_op_send)
 
@@ -220,7 +223,7 @@ const rf_op_def rf_op_recv = {
     .n_outputs = 1,
     .attrs = recv_attr_defs,
     .attrs_size = sizeof(recv_attrs),
-    .flags = RF_OP_STATEFUL,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_STATEFUL,
     .infer = infer_recv,
     .most_rows = most_received,
 };

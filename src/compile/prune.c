@@ -158,6 +158,22 @@ static rf_status check_shapes_are_known(const rf_node *node)
                          node);
 }
 
+static bool is_known_late(const rf_node_spec *spec)
+{
+    for (size_t i = 0; i < spec->n_in; i++) {
+        bool decides_shapes = rf_op_def_input(spec->def, spec->n_in, i)->flags & RF_INPUT_CONST;
+        if (rf_edge_varies(spec->in[i]) || (decides_shapes && !rf_edge_tensor(spec->in[i])->data))
+            return true;
+    }
+    return false;
+}
+
+static bool lacks_random_state(const rf_node *node)
+{
+    return rf_node_is(node, RF_OP_RANDOM) &&
+           !(rf_node_input_flags(node, node->n_in - 1) & RF_INPUT_OPTIONAL);
+}
+
 static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, const rf_layout *layout,
                            const rf_node *old, bool is_target)
 {
@@ -169,13 +185,15 @@ static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, cons
     RF_TRY(rf_place(layout, old, &task));
     RF_TRY(rf_place_is_joint(layout, old, task, &once));
     spec.device = rf_task_device(rw->target->roles, task);
+    if (old->def->late && is_known_late(&spec))
+        spec.def = old->def->late;
 
     rf_attr marks[6] = { { 0 } }, *next = marks;
     if (rf_node_has(old, RF_ONCE_ATTR))
         *next++ = (rf_attr)RF_ATTR_BOOL(RF_ONCE_ATTR, once);
     if (is_target)
         *next++ = (rf_attr)RF_ATTR_BOOL(RF_TARGET_ATTR, true);
-    if (old->def->most_rows)
+    if (spec.def->most_rows)
         *next++ = (rf_attr)RF_ATTR_BOOL(RF_BOUNDED_ATTR, true);
     rf_cuts cuts = layout->cuts[old->id];
     if (cuts.count && old->def != &rf_op_shard)
@@ -187,7 +205,7 @@ static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, cons
     spec.overrides = marks;
 
     rf_plan *plan = context->plan;
-    bool is_random = rf_node_is(old, RF_OP_RANDOM);
+    bool is_random = lacks_random_state(old);
     if (is_random)
         RF_TRY(add_feed(rw, old->name, "state", (rf_tensor){ RF_INT64, RF_SHAPE(3), NULL },
                         context->request->n_feeds + plan->randoms.count, &in[spec.n_in++]));

@@ -18,6 +18,7 @@ typedef enum rf_attr_kind {
     RF_KIND_SHAPE,
     RF_KIND_TENSOR,
     RF_KIND_INTS,
+    RF_KIND_TYPES, /* in `ints` */
 } rf_attr_kind;
 
 /* Lists of attributes end with a NULL name. Names that start with "_rf_" belong to our passes. */
@@ -49,19 +50,30 @@ typedef struct rf_attr {
 #define RF_ATTRS(...) ((const rf_attr[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
 
+typedef enum rf_attr_use {
+    RF_USE_DEFAULT,
+    RF_USE_REQUIRED,
+    RF_USE_FIXED, /* has no member: any value but the fallback, TensorFlow's default, is refused */
+    RF_USE_IGNORED, /* has no member: no value changes the result */
+} rf_attr_use;
+
 /* One row of an op's table, which reads attributes into a struct once. The member has the
- * attribute's name, and the C type that `as` has for its kind. Tables end with { 0 }. */
+ * attribute's name, and the C type that `as` has for its kind. Tables end with { 0 }.
+ *
+ * A node from a file may have only the attributes in its op's table, its inputs' types, and N. */
 typedef struct rf_attr_def {
     size_t offset;
-    bool required;
+    rf_attr_use use;
     rf_attr fallback;
 } rf_attr_def;
 
 /* clang-format off */
 #define RF_DEFAULT(type, member, KIND, ...) \
-    { offsetof(type, member), false, RF_ATTR_##KIND(#member, __VA_ARGS__) }
+    { offsetof(type, member), RF_USE_DEFAULT, RF_ATTR_##KIND(#member, __VA_ARGS__) }
 #define RF_REQUIRED(type, member, KIND) \
-    { offsetof(type, member), true, { .name = #member, .kind = RF_KIND_##KIND } }
+    { offsetof(type, member), RF_USE_REQUIRED, { .name = #member, .kind = RF_KIND_##KIND } }
+#define RF_FIXED(key, KIND, ...) { 0, RF_USE_FIXED, RF_ATTR_##KIND(#key, __VA_ARGS__) }
+#define RF_IGNORED(key)          { 0, RF_USE_IGNORED, { .name = #key } }
 /* clang-format on */
 
 /* `attrs` may be NULL. */
@@ -74,7 +86,15 @@ int64_t rf_attrs_int(const rf_attr *attrs, const char *name, int64_t fallback);
 /* Checks `attr`, and copies it with everything it points to. */
 rf_status rf_attr_copy(rf_pool *pool, const rf_attr *attr, rf_attr *out);
 
-/* Stores `attr` in the struct that `def` describes. */
+/* The value, for messages. A tensor gives only its dtype and shape. */
+rf_short_text rf_attr_text(const rf_attr *attr);
+
+static inline bool rf_attr_def_has_member(const rf_attr_def *def)
+{
+    return def->use == RF_USE_DEFAULT || def->use == RF_USE_REQUIRED;
+}
+
+/* Stores `attr` in the struct that `def` describes, or checks it against a fixed value. */
 rf_status rf_attr_read(const rf_attr *attr, const rf_attr_def *def, void *parsed);
 
 #endif

@@ -97,6 +97,10 @@ static RfPb__AttrEntry *attr_entry(rf_pool *pool, const rf_attr *attr)
         message->list.i = (int64_t *)attr->as.ints.at;
         message->list.n_i = attr->as.ints.count;
         break;
+    case RF_KIND_TYPES:
+        message->list.type = (int64_t *)attr->as.ints.at;
+        message->list.n_type = attr->as.ints.count;
+        break;
     }
     return &message->entry;
 }

@@ -86,12 +86,13 @@ static rf_status set_attrs(rf_graph *g, rf_node *node, const rf_node_spec *spec)
     RF_TRY(check_inputs(node, &set));
 
     for (const rf_attr_def *row = def->attrs; row && row->fallback.name; row++) {
-        if (!row->required)
+        if (row->use == RF_USE_DEFAULT)
             RF_TRY(add_attrs(&set, RF_ATTRS(row->fallback)));
         const rf_attr *attr = rf_attrs_find(set.at, row->fallback.name);
-        if (!attr)
+        if (attr)
+            RF_TRY(rf_attr_read(attr, row, parsed));
+        else if (row->use == RF_USE_REQUIRED)
             return rf_error(RF_ERR_ARGUMENT, "attribute %s is missing", row->fallback.name);
-        RF_TRY(rf_attr_read(attr, row, parsed));
     }
     return RF_OK;
 }

@@ -25,6 +25,17 @@ const rf_op_def *rf_op_def_find(const char *name)
     return def;
 }
 
+const rf_op_def *rf_op_def_at(size_t index)
+{
+    const rf_op_def *def = NULL;
+    pthread_mutex_lock(&registry_lock);
+    for (size_t i = 0; i < registry.capacity && !def; i++)
+        if (registry.slots[i].key && index-- == 0)
+            def = registry.slots[i].value;
+    pthread_mutex_unlock(&registry_lock);
+    return def;
+}
+
 static size_t count_inputs(const rf_op_def *def, unsigned with_flags)
 {
     size_t count = 0;

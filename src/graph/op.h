@@ -57,6 +57,7 @@ enum rf_op_flags {
     RF_OP_ANY_LENGTH = 1 << 12,
     /* Has one input, and the results for any groups of its rows add up to exactly that for all. */
     RF_OP_ADDITIVE = 1 << 13,
+    RF_OP_PLAN_ONLY = 1 << 14, /* trusts the pass that adds it, so no file may have it */
 };
 
 typedef struct rf_op_def rf_op_def;
@@ -115,6 +116,9 @@ struct rf_op_def {
     size_t attrs_size;
     unsigned flags;
     const void *context; /* for functions that serve a family of ops */
+    /* Optional: what plans use instead where an input's length, or a CONST input, is known only in
+     * the run. It has the same inputs and attributes. */
+    const rf_op_def *late;
 
     rf_status (*infer)(const rf_infer_args *args);
     /* Optional: bounds the lengths that the shape rule leaves unknown, given the inputs' bounds. */
@@ -133,6 +137,7 @@ struct rf_op_def {
 
 rf_status rf_op_def_register(const rf_op_def *def);
 const rf_op_def *rf_op_def_find(const char *name);
+const rf_op_def *rf_op_def_at(size_t index); /* in no order; NULL past the last */
 
 /* Refuses a number of inputs that the op cannot have. *list_length is N, or 0 without lists. */
 rf_status rf_op_def_check_arity(const rf_op_def *def, size_t n_in, size_t *list_length);

@@ -64,7 +64,9 @@ static void write_arguments(const rf_node *node, FILE *stream)
         fprintf(stream, "%s^%s", comma, node->after.at[i]->name);
     for (const rf_attr_def *row = node->def->attrs; row && row->fallback.name; row++) {
         const rf_attr *attr = rf_attrs_find(node->attrs, row->fallback.name);
-        if (is_telling(attr, &row->fallback) || (row->required && attr->kind == RF_KIND_INT)) {
+        if (rf_attr_def_has_member(row) &&
+            (is_telling(attr, &row->fallback) ||
+             (row->use == RF_USE_REQUIRED && attr->kind == RF_KIND_INT))) {
             fputs(comma, stream);
             write_attr(attr, stream);
             comma = ", ";
