@@ -19,6 +19,27 @@ static rf_status from_setting(rf_pool *pool, const char *setting, rf_override *o
     return out->origin && out->key ? RF_OK : RF_ERR_MEMORY;
 }
 
+/* A path is taken as it is, whatever it would mean in YAML. NULL without memory. */
+static const char *as_yaml(rf_pool *pool, const flag *f, const char *value)
+{
+    if (!f->value)
+        return "true";
+    if (!rf_word_in(f->value, "FILE DIR"))
+        return value;
+    char *quoted = rf_pool_alloc(pool, 4 * strlen(value) + 3, 1), *next = quoted;
+    if (!quoted)
+        return NULL;
+    *next++ = '"';
+    for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
+        if (*c < ' ' || *c == '"' || *c == '\\' || *c == 0x7f)
+            next += snprintf(next, 5, "\\x%02x", *c);
+        else
+            *next++ = (char)*c;
+    }
+    *next = '"';
+    return quoted;
+}
+
 static rf_status load(config_reader *read, rf_pool *pool, const arguments *args, rf_config *config)
 {
     word_list settings = flag_values(args, "--set");
@@ -30,9 +51,12 @@ static rf_status load(config_reader *read, rf_pool *pool, const arguments *args,
         RF_TRY(from_setting(pool, settings.at[i], &overrides[i]));
     for (size_t i = 0; i < args->flags.count; i++) {
         const flag *f = args->flags.at[i].flag;
-        if (f->key)
-            overrides[count++] =
-                (rf_override){ f->name, f->key, f->value ? flag_value(args, f->name) : "true" };
+        if (!f->key)
+            continue;
+        const char *value = as_yaml(pool, f, flag_value(args, f->name));
+        if (!value)
+            return RF_ERR_MEMORY;
+        overrides[count++] = (rf_override){ f->name, f->key, value };
     }
     return read(args->operand, overrides, count, config);
 }

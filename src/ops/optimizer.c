@@ -203,14 +203,8 @@ static void combine_gradient(const rf_optimizer *optimizer, update *u)
 static void clip_by_norm(const rf_optimizer *optimizer, update *updates, size_t count, double limit)
 {
     rf_graph *g = optimizer->graph;
-    rf_slices *gradients = rf_pool_alloc(&g->pool, count, sizeof *gradients);
-    if (!gradients) {
-        rf_graph_fail(g, RF_ERR_MEMORY);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        gradients[i] = updates[i].gradient;
-    rf_value norm = rf_global_norm(g, gradients, count, rf_value_is_valid(optimizer->weight));
+    rf_value norm =
+        rf_global_norm(g, optimizer->gradients, count, rf_value_is_valid(optimizer->weight));
     rf_value most = rf_scalar(g, RF_FLOAT64, limit);
     rf_value factor = rf_divide(g, most, rf_maximum(g, norm, most));
     rf_value narrowed = rf_cast(g, factor, RF_FLOAT32);
@@ -224,8 +218,19 @@ static void clip_by_norm(const rf_optimizer *optimizer, update *updates, size_t 
 static void add_updates(rf_optimizer *optimizer, update *updates, size_t count, rf_value *writes)
 {
     double limit = optimizer->settings[RF_OPTIMIZER_CLIP_NORM];
-    for (size_t i = 0; i < count; i++)
+    rf_pool *pool = &optimizer->graph->pool;
+    optimizer->variables = rf_pool_alloc(pool, count, sizeof *optimizer->variables);
+    optimizer->gradients = rf_pool_alloc(pool, count, sizeof *optimizer->gradients);
+    if (!optimizer->variables || !optimizer->gradients) {
+        rf_graph_fail(optimizer->graph, RF_ERR_MEMORY);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
         combine_gradient(optimizer, &updates[i]);
+        optimizer->variables[i] = updates[i].variable;
+        optimizer->gradients[i] = updates[i].gradient;
+    }
+    optimizer->n_gradients = count;
     if (limit > 0)
         clip_by_norm(optimizer, updates, count, limit);
 

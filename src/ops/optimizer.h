@@ -3,6 +3,7 @@
 #define RF_OPS_OPTIMIZER_H
 
 #include "ops/apply.h"
+#include "ops/sparse.h"
 #include "rankflow/training.h"
 
 /* Settings are indexed by rf_update_scalar, and by these that no kernel sees. */
@@ -37,6 +38,12 @@ struct rf_optimizer {
     rf_value rate, weight; /* RF_NONE: a fixed rate; not synchronous */
     rf_value powers[2];    /* Adam's betas to the power of the step */
     struct rf_slot_list *slots;
+
+    /* Of the latest rf_optimizer_apply(): each variable, and its gradient before clipping by norm.
+     */
+    rf_value *variables;
+    rf_slices *gradients;
+    size_t n_gradients;
 };
 
 #endif

@@ -3,34 +3,37 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#define PEAK_MEMORY_OP "RfPeakMemory"
+#include "graph/graph.h"
+
 #define JOIN_ELEMENTS ((size_t)1 << 16) /* at a time, which bounds the server's memory */
 
-static rf_status infer_peak_memory(const rf_tensor *inputs, rf_tensor *outputs, void *context)
+static rf_status infer_peak_memory(const rf_infer_args *args)
 {
-    (void)inputs, (void)context;
-    outputs[0] = (rf_tensor){ RF_FLOAT64, RF_SCALAR, NULL };
+    args->out[0] = (rf_tensor){ RF_FLOAT64, RF_SCALAR, NULL };
     return RF_OK;
 }
 
-static rf_status read_peak_memory(const rf_tensor *inputs, const rf_tensor *outputs, void *context)
+static rf_status read_peak_memory(const rf_kernel_args *args)
 {
-    (void)inputs, (void)context;
     struct rusage usage;
     if (getrusage(RUSAGE_SELF, &usage) != 0)
         return rf_error_errno(RF_ERR_IO, "cannot read this process's use of memory");
-    *(double *)outputs[0].data = 1024.0 * (double)usage.ru_maxrss;
+    *(double *)args->out[0].data = 1024.0 * (double)usage.ru_maxrss;
     return RF_OK;
 }
 
+static const rf_op_def op_peak_memory = {
+    .name = "RfPeakMemory",
+    .n_outputs = 1,
+    .flags = RF_OP_STATEFUL,
+    .infer = infer_peak_memory,
+    .compute = read_peak_memory,
+};
+RF_REGISTER_OP(op_peak_memory)
+
 rf_status rf_team_register_ops(void)
 {
-    rf_op *op = NULL;
-    RF_TRY(rf_op_create(PEAK_MEMORY_OP, 0, 1, NULL, &op));
-    rf_op_set_shape_rule(op, infer_peak_memory);
-    rf_op_set_kernel(op, read_peak_memory);
-    rf_op_set_stateful(op);
-    return rf_op_register(op);
+    return RF_OK;
 }
 
 static rf_value add_peaks(rf_graph *g, rf_value sum, const char *job, int tasks)
@@ -40,7 +43,7 @@ static rf_value add_peaks(rf_graph *g, rf_value sum, const char *job, int tasks)
         snprintf(device, sizeof device, "/job:%s/task:%d", job, task);
         rf_value peak = RF_NONE;
         RF_WITH (rf_scope_device(g, device))
-            peak = rf_apply_op(g, PEAK_MEMORY_OP, NULL, 0);
+            peak = rf_graph_add(g, &op_peak_memory, NULL, NULL, 0, NULL);
         sum = rf_add(g, sum, peak);
     }
     return sum;
