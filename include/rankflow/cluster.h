@@ -16,8 +16,17 @@ typedef struct rf_cluster_options {
     int servers;           /* with neither, all ranks are workers */
     int threads;           /* compute threads per rank; by default, the rank's share of its cores */
     double timeout;        /* seconds for which a rank may be silent; 60 by default */
-    const char *transport; /* "auto" (the default) or "mpi" */
+    const char *transport; /* "auto" (the default), "mpi" or "verbs" */
     const void *mpi_comm;  /* points to the MPI_Comm to use in place of MPI_COMM_WORLD */
+
+    /* For verbs. Whatever is left at zero is chosen for each rank. */
+    const char *ib_dev; /* such as "mlx5_0" */
+    int ib_port;
+    bool has_gid_index; /* since 0 is an index too */
+    int gid_index;
+    int sl;     /* the service level, up to 15 */
+    int tclass; /* the traffic class, up to 255 */
+    int mtu;    /* the most to use: 256, 512, 1024, 2048 or 4096 bytes */
 } rf_cluster_options;
 
 /* Joins the job. A program started without mpirun or srun is a job of one rank.

@@ -1,6 +1,4 @@
-#include "rankflow/cluster.h"
-
-#include <string.h>
+#include "runtime/cluster.h"
 
 #include "runtime/engine.h"
 #include "runtime/survey.h"
@@ -12,13 +10,24 @@ struct rf_cluster {
     int threads; /* as asked for */
 };
 
-static rf_status check_transport(const char *name)
+rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
 {
-    if (!name || strcmp(name, "auto") == 0 || strcmp(name, "mpi") == 0)
-        return RF_OK;
-    bool is_known = strcmp(name, "shm") == 0 || strcmp(name, "verbs") == 0;
-    return rf_error(is_known ? RF_ERR_UNSUPPORTED : RF_ERR_ARGUMENT,
-                    "this version has no transport \"%s\"; use \"auto\" or \"mpi\"", name);
+    return (rf_network_config){
+        .mpi_comm = options->mpi_comm,
+        .workers = options->workers,
+        .servers = options->servers,
+        .timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT,
+        .transport = options->transport,
+        .rdma = {
+            .device = options->ib_dev,
+            .port = options->ib_port,
+            .has_gid_index = options->has_gid_index,
+            .gid_index = options->gid_index,
+            .service_level = options->sl,
+            .traffic_class = options->tclass,
+            .mtu = options->mtu,
+        },
+    };
 }
 
 rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
@@ -26,15 +35,9 @@ rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
     RF_REQUIRE(out);
     rf_cluster_options options;
     RF_TRY(rf_options_read(given, &options, sizeof options));
-    RF_TRY(check_transport(options.transport));
     if (!(options.timeout >= 0))
         return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
-    rf_network_config config = {
-        .mpi_comm = options.mpi_comm,
-        .workers = options.workers,
-        .servers = options.servers,
-        .timeout = options.timeout > 0 ? options.timeout : DEFAULT_TIMEOUT,
-    };
+    rf_network_config config = rf_cluster_network_config(&options);
     rf_cluster *cluster = rf_alloc(1, sizeof *cluster);
     if (!cluster)
         return RF_ERR_MEMORY;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "transport/rdma.h"
 
 #define MAX_RANKS 65536
 
@@ -13,8 +14,15 @@ static rf_status check_servers(rf_pool *pool, const rf_key *key, rf_setting *val
     return rf_setting_refuse(value, "a number of servers, or colocated");
 }
 
-static const char *const transport_names[] = { "auto", "mpi" };
-static const rf_choices transports = { RF_ROWS(transport_names), .absent = "shm verbs" };
+static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    if (rf_check_integer(pool, key, value) == RF_OK && rf_rdma_is_mtu((int)value->integer))
+        return RF_OK;
+    return rf_setting_refuse(value, RF_RDMA_MTUS);
+}
+
+static const char *const transport_names[] = { "auto", "mpi", "verbs" };
+static const rf_choices transports = { RF_ROWS(transport_names), .absent = "shm" };
 
 const rf_key rf_cluster_keys[] = {
     { "workers", rf_check_integer, "1", .min = 1, .max = MAX_RANKS },
@@ -22,16 +30,37 @@ const rf_key rf_cluster_keys[] = {
     { "transport", rf_check_choice, "auto", .table = &transports },
     { "threads", rf_check_integer, .min = 1, .max = RF_MAX_THREADS },
     { "timeout", rf_check_number, "60", .max = FLT_MAX, .above_min = true },
+    { "ib_dev", .check = rf_check_text },
+    { "ib_port", rf_check_integer, .min = 1, .max = UINT8_MAX },
+    { "gid_index", rf_check_integer, .min = 0, .max = UINT8_MAX },
+    { "sl", rf_check_integer, .min = 0, .max = RF_RDMA_MAX_SERVICE_LEVEL },
+    { "tclass", rf_check_integer, .min = 0, .max = UINT8_MAX },
+    { "mtu", check_mtu, .min = 0, .max = INT32_MAX },
     { 0 },
 };
 
+static int integer_or_zero(const rf_setting *section, const char *key)
+{
+    const rf_setting *value = rf_setting_get(section, key);
+    return value ? (int)value->integer : 0;
+}
+
 rf_cluster_options rf_config_cluster_options(const rf_config *config)
 {
+    const rf_setting *section = rf_setting_get(config->root, "cluster");
+    const rf_setting *device = rf_setting_get(section, "ib_dev");
     return (rf_cluster_options){
         .struct_size = sizeof(rf_cluster_options),
         .workers = config->workers,
         .threads = config->threads,
         .timeout = config->timeout,
         .transport = config->transport,
+        .ib_dev = device ? device->text : NULL,
+        .ib_port = integer_or_zero(section, "ib_port"),
+        .has_gid_index = rf_setting_get(section, "gid_index") != NULL,
+        .gid_index = integer_or_zero(section, "gid_index"),
+        .sl = integer_or_zero(section, "sl"),
+        .tclass = integer_or_zero(section, "tclass"),
+        .mtu = integer_or_zero(section, "mtu"),
     };
 }

@@ -7,6 +7,7 @@
 
 #include "transport/mailbox.h"
 #include "transport/peers.h"
+#include "transport/rdma.h"
 #include "transport/transport.h"
 
 typedef struct rf_network rf_network;
@@ -16,9 +17,18 @@ typedef struct rf_network_config {
     const void *mpi_comm; /* points to an MPI_Comm; NULL for MPI_COMM_WORLD */
     int workers, servers; /* as in rf_cluster_options */
     double timeout;
+    const char *transport; /* NULL for "auto" */
+    rf_rdma_options rdma;
 } rf_network_config;
 
-/* Collective. */
+/* Those that can be asked for by name, whatever this build and host have. Ends with NULL. */
+extern const char *const rf_transport_names[];
+
+/* Local. RF_OK if this rank could use the transport, or else why not. */
+rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma);
+
+/* Collective. If the transport cannot be had, all ranks fail with RF_ERR_UNSUPPORTED and may try
+ * another. To open several networks in turn, hold MPI open with rf_mpi_start(). */
 rf_status rf_network_open(const rf_network_config *config, rf_network **out);
 
 /* Collective, once all channels are closed. After a failure it only stops our thread, and leaves
@@ -26,7 +36,13 @@ rf_status rf_network_open(const rf_network_config *config, rf_network **out);
 rf_status rf_network_close(rf_network *network);
 
 const rf_peers *rf_network_peers(const rf_network *network);
+
+/* Those that the job's pairs of ranks use: "mpi", "verbs" or "mpi+verbs"; "none" for one rank. */
 const char *rf_network_transport_name(const rf_network *network);
+const char *rf_network_transport_to(const rf_network *network, int rank);
+
+/* "mpi", or "verbs on mlx5_0 port 1, LID 12, MTU 4096". */
+rf_short_text rf_network_describe_route(const rf_network *network, int rank);
 
 /* RF_OK, or the failure that has ended the job. */
 rf_status rf_network_status(rf_network *network);
@@ -34,7 +50,10 @@ rf_status rf_network_status(rf_network *network);
 /* Ends the job for all ranks, with this thread's message. */
 void rf_network_fail(rf_network *network, rf_status status);
 
-/* ---- Channels. Tags count from 0. Failures of a start go to rf_network_status(). ---- */
+/* ---- Channels. Tags count from 0. Failures of a start go to rf_network_status(). ----
+ *
+ * Any memory will do. A transport that must register it does so once, by the channel's first start,
+ * and lets go when the channel closes. A send may wait until the other end has started. */
 
 int rf_network_tag_count(const rf_network *network);
 rf_status rf_channel_open(rf_network *network, rf_channel_spec spec, rf_channel **out);

@@ -1,0 +1,38 @@
+/* The inside of a network, which network.c and liveness.c share. */
+#ifndef RF_TRANSPORT_NETWORK_STATE_H
+#define RF_TRANSPORT_NETWORK_STATE_H
+
+#include "transport/liveness.h"
+#include "transport/mpi_calls.h"
+#include "transport/routes.h"
+
+struct rf_network {
+    rf_peers peers;
+    bool started_mpi;
+    double timeout;
+    atomic_bool has_mail, mail_is_moving, service_dozes;
+
+    pthread_mutex_t lock; /* of MPI, and of everything below */
+    MPI_Comm comm;
+    rf_routes routes; /* empty in a job of one rank */
+    rf_mailbox *mailbox;
+    rf_mail *inbox, **inbox_end;
+    unsigned polled_ticket;
+    rf_liveness liveness;
+};
+
+static inline bool rf_network_is_connected(const rf_network *n)
+{
+    return n->routes.mpi != NULL;
+}
+
+static inline rf_doorbell *rf_network_own_bell(const rf_network *n)
+{
+    return n->peers.bells[n->peers.rank];
+}
+
+/* With the lock held. The first tells a rank that it has mail. */
+void rf_network_ring(rf_network *n, int rank);
+bool rf_network_poll_locked(rf_network *n);
+
+#endif
