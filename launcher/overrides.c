@@ -1,6 +1,7 @@
 /* From the command line to a config. A flag is an override of one key, so the same checks apply. */
 #include <string.h>
 
+#include "base/text.h"
 #include "command.h"
 
 const flag set_flags[] = {
