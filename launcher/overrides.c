@@ -1,8 +1,8 @@
 /* From the command line to a config. A flag is an override of one key, so the same checks apply. */
 #include <string.h>
 
-#include "base/text.h"
 #include "command.h"
+#include "train/spelling.h"
 
 const flag set_flags[] = {
     { "--set", "KEY=VALUE", .summary = "override a config key, as in model.fc1.units=256" },
