@@ -5,6 +5,26 @@
 #include "kernels/ranking.h"
 #include "train/trainer.h"
 
+bool rf_trainer_must_stop(const rf_trainer *t)
+{
+    return rf_cluster_stop_requested(t->cluster) ||
+           rf_now() - t->launched_at >= t->config->max_time;
+}
+
+/* The time limit spares a launch that has taken no step, or a run whose evaluation takes longer
+ * than the limit would never get past it. */
+static bool must_break_off(const rf_trainer *t)
+{
+    if (!t->has_run)
+        return false;
+    return t->step ? rf_trainer_must_stop(t) : rf_cluster_stop_requested(t->cluster);
+}
+
+bool rf_trainer_owes_evaluation(const rf_trainer *t)
+{
+    return t->job.data.examples[RF_VALIDATION] && !t->is_evaluated;
+}
+
 /* A row of rf_evaluation's `ranked`. */
 typedef struct {
     float score, is_positive;
@@ -17,7 +37,7 @@ static rf_status run_batches(rf_trainer *t, rf_span part, ranked_item *items, rf
     int64_t per_example = job->evaluation.ranked_per_example;
     const rf_value fetches[] = { job->evaluation.totals, job->evaluation.ranked };
     int64_t batches = (part.count + job->largest_batch - 1) / job->largest_batch;
-    for (int64_t batch = 0; batch < batches; batch++) {
+    for (int64_t batch = 0; batch < batches && !(batch && must_break_off(t)); batch++) {
         rf_span span = rf_span_share(part, batch, batches);
         RF_TRY(rf_job_load(job, RF_VALIDATION, span));
         rf_tensor results[RF_LENGTH(fetches)];
@@ -50,6 +70,11 @@ static rf_status add_auc(const ranked_item *items, size_t count, rf_totals *tota
     return totals->has_auc ? RF_OK : RF_ERR_MEMORY;
 }
 
+static bool is_whole(const rf_trainer *t, const rf_totals *totals)
+{
+    return totals->at[RF_TOTAL_EXAMPLES] == (double)t->job.data.examples[RF_VALIDATION];
+}
+
 static rf_status evaluate(rf_trainer *t, bool alone, ranked_item *items, size_t n_items,
                           rf_totals *out)
 {
@@ -58,11 +83,13 @@ static rf_status evaluate(rf_trainer *t, bool alone, ranked_item *items, size_t 
         part = rf_span_share(part, t->team.worker, t->team.workers);
     *out = (rf_totals){ 0 };
     RF_TRY(run_batches(t, part, items, out));
-    if (!alone) {
+    if (!alone)
         RF_TRY(rf_team_sum(&t->team, out->at, t->job.n_totals));
+    if (!n_items || !is_whole(t, out))
+        return RF_OK;
+    if (!alone)
         RF_TRY(rf_team_join(&t->team, (float *)items, 2 * n_items));
-    }
-    return n_items && t->team.worker == 0 ? add_auc(items, n_items, out) : RF_OK;
+    return add_auc(items, n_items, out);
 }
 
 rf_status rf_trainer_evaluate(rf_trainer *t, bool alone, rf_totals *out)
@@ -76,4 +103,14 @@ rf_status rf_trainer_evaluate(rf_trainer *t, bool alone, rf_totals *out)
     free(items);
     t->idle_seconds += (rf_now() - began_at) / (alone ? t->team.workers : 1);
     return status;
+}
+
+rf_status rf_trainer_validate(rf_trainer *t, bool alone)
+{
+    if (!rf_trainer_owes_evaluation(t))
+        return RF_OK;
+    RF_TRY(rf_trainer_evaluate(t, alone, &t->validation));
+    t->is_evaluated = is_whole(t, &t->validation);
+    t->interrupted |= !t->is_evaluated && !alone;
+    return RF_OK;
 }

@@ -2,24 +2,13 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/clock.h"
 #include "train/trainer.h"
 
-rf_status rf_trainer_save(rf_trainer *t)
-{
-    if (!t->saver || t->steps_saved == t->steps_done)
-        return RF_OK;
-    t->steps_saved = t->steps_done;
-    rf_bookmark bookmark = { t->earlier_steps + t->steps_done,
-                             rf_schedule_step(&t->schedule, t->steps_done).start };
-    return rf_resume_save(t->saver, t->folder.checkpoints.text, bookmark);
-}
+#define MOST_STEPS_UNMET 64 /* by each async worker, if a callback may stop the run at any step */
 
-/* Once true, it stays true. */
-static bool wants_to_stop(const rf_trainer *t)
+static bool goes_on(const rf_trainer *t)
 {
-    return rf_cluster_stop_requested(t->cluster) ||
-           rf_now() - t->launched_at >= t->config->max_time;
+    return t->steps_done < t->planned_steps && !t->ends_early && !t->interrupted;
 }
 
 /* The steps that will be done at the next checkpoint, or at the end. */
@@ -51,24 +40,62 @@ static rf_status check_loss(const rf_trainer *t, int64_t step, const rf_tensor *
                     isnan(loss) ? "NaN" : "infinite", t->earlier_steps + step + 1, t->team.worker);
 }
 
-/* Evaluates and logs, if either is due between this worker's `step` and its `next`. The run's last
- * line is left to the end. */
-static rf_status after_step(rf_trainer *t, int64_t step, int64_t next)
+/* ---- Between steps ---- */
+
+static void total_epoch_of(rf_trainer *t, int64_t steps)
 {
-    if (step + 1 == t->planned_steps)
-        return RF_OK;
-    bool alone = t->config->async;
-    if (t->job.data.examples[RF_VALIDATION] && next < t->planned_steps &&
-        (!alone || t->team.worker == 0) &&
-        rf_schedule_step(&t->schedule, next).start.epoch >
-            rf_schedule_step(&t->schedule, step).start.epoch) {
-        rf_totals validation;
-        RF_TRY(rf_trainer_evaluate(t, alone, &validation));
-        return rf_progress_log(t, step + 1, &validation);
+    int64_t epoch = rf_trainer_epoch_after(t, steps);
+    if (t->totalled_epoch != epoch)
+        t->epoch_totals = (rf_totals){ 0 };
+    t->totalled_epoch = epoch;
+}
+
+static bool passes_an_epoch(const rf_trainer *t, int64_t step, int64_t next)
+{
+    return rf_schedule_step(&t->schedule, next).start.epoch >
+           rf_schedule_step(&t->schedule, step).start.epoch;
+}
+
+static rf_status end_step(rf_trainer *t, int64_t step, const rf_tensor *totals)
+{
+    t->step = step + 1;
+    t->step_totals = totals;
+    t->is_evaluated = t->is_saved = false;
+    total_epoch_of(t, t->step);
+    rf_totals_add(&t->epoch_totals, totals, t->job.n_totals);
+    return rf_trainer_notify(t, RF_ON_STEP);
+}
+
+static rf_status agree_on_finishing(rf_trainer *t)
+{
+    double asked = t->asked_to_finish;
+    if (t->team.workers > 1)
+        RF_TRY(rf_team_sum(&t->team, &asked, 1));
+    t->ends_early |= asked > 0;
+    t->is_saved &= !(asked > 0);
+    return RF_OK;
+}
+
+/* If the evaluation is interrupted, the epoch stays over, and the next launch ends it. */
+static rf_status end_epoch(rf_trainer *t, bool alone)
+{
+    if (!alone || t->team.worker == 0) {
+        RF_TRY(rf_trainer_validate(t, alone));
+        if (rf_trainer_owes_evaluation(t))
+            return RF_OK;
     }
-    int64_t every = t->config->log_every;
-    bool due = (t->earlier_steps + step + 1) / every > (t->earlier_steps + t->logged.steps) / every;
-    return due ? rf_progress_log(t, step + 1, NULL) : RF_OK;
+    t->epoch_is_over = t->is_saved = false;
+    RF_TRY(rf_trainer_notify(t, RF_ON_EPOCH));
+    return t->meets_after_epochs ? agree_on_finishing(t) : RF_OK;
+}
+
+/* All workers are at steps_done. A checkpoint comes last, so it holds what the callbacks decided.
+ */
+static rf_status rest(rf_trainer *t, bool save)
+{
+    if (t->epoch_is_over)
+        RF_TRY(end_epoch(t, false));
+    return save && goes_on(t) ? rf_trainer_save(t) : RF_OK;
 }
 
 /* ---- sync: all workers take each step together, and learn from it whether any wants to stop ----
@@ -88,22 +115,23 @@ static rf_status end_on_bad_loss(rf_trainer *t, const rf_tensor *own_totals)
 
 static rf_status loop_in_sync(rf_trainer *t)
 {
-    for (bool stop = false; !stop && t->steps_done < t->planned_steps;) {
+    while (goes_on(t)) {
         int64_t step = t->steps_done, save_at = next_save(t);
         rf_span batch = rf_schedule_step(&t->schedule, step);
         rf_tensor results[RF_STEP_FETCHES], *everyone = &results[RF_FETCHED_NEWS];
-        t->job.stop_vote = wants_to_stop(t);
+        t->job.stop_vote = rf_trainer_must_stop(t);
         RF_TRY(run_step(t, step, rf_span_share(batch, t->team.worker, t->team.workers), results));
         if (!isfinite(rf_tensor_at(everyone, RF_TOTAL_LOSS)))
             return end_on_bad_loss(t, &results[RF_FETCHED_TOTALS]);
-        stop = rf_tensor_at(everyone, (int64_t)t->job.n_totals) > 0;
+        t->interrupted = rf_tensor_at(everyone, (int64_t)t->job.n_totals) > 0;
 
         t->steps_done++;
-        rf_progress_add(t, everyone);
-        RF_TRY(after_step(t, step, step + 1));
-        /* The others may go on: no update can happen without the chief's gradients. */
-        if (t->steps_done == save_at && save_at < t->planned_steps)
-            RF_TRY(rf_trainer_save(t));
+        t->epoch_is_over = passes_an_epoch(t, step, step + 1);
+        RF_TRY(end_step(t, step, everyone));
+        if (t->meets_after_steps)
+            RF_TRY(agree_on_finishing(t));
+        /* The others may go on during a save: no update happens without the chief's gradients. */
+        RF_TRY(rest(t, t->steps_done == save_at));
     }
     return RF_OK;
 }
@@ -122,42 +150,79 @@ static rf_status use_ticket(rf_trainer *t, hand *own)
     RF_TRY(run_step(t, step, rf_schedule_step(&t->schedule, step), results));
     RF_TRY(check_loss(t, step, &results[RF_FETCHED_TOTALS]));
     *own = (hand){ *(const int64_t *)results[RF_FETCHED_NEWS].data, own->steps + 1 };
-    rf_progress_add(t, &results[RF_FETCHED_TOTALS]);
-    return after_step(t, step, own->ticket);
+    t->epoch_is_over |= passes_an_epoch(t, step, own->ticket) &&
+                        (t->meets_after_epochs || own->ticket < t->planned_steps);
+    RF_TRY(end_step(t, step, &results[RF_FETCHED_TOTALS]));
+    return t->epoch_is_over && !t->meets_after_epochs ? end_epoch(t, true) : RF_OK;
 }
 
-static rf_status meet(rf_trainer *t, const hand *own, bool *stop)
+/* The most steps that may be done before the workers meet again. */
+static int64_t next_meeting(const rf_trainer *t, int64_t save_at)
 {
-    double sums[] = { (double)own->steps, wants_to_stop(t) };
+    int64_t limit = save_at;
+    if (t->meets_after_steps)
+        limit = RF_MIN(limit, t->steps_done + MOST_STEPS_UNMET * (int64_t)t->team.workers);
+    if (t->meets_after_epochs) {
+        int64_t epoch = rf_trainer_epoch_after(t, t->steps_done + 1);
+        limit = RF_MIN(limit, rf_schedule_steps_until(&t->schedule, epoch));
+    }
+    return limit;
+}
+
+static rf_status meet(rf_trainer *t, const hand *own)
+{
+    double sums[] = { (double)own->steps, rf_trainer_must_stop(t), t->asked_to_finish,
+                      t->epoch_is_over };
     RF_TRY(rf_team_sum(&t->team, sums, RF_LENGTH(sums)));
     t->steps_done = (int64_t)sums[0];
-    *stop = sums[1] > 0;
+    t->interrupted = sums[1] > 0;
+    t->ends_early = sums[2] > 0;
+    t->epoch_is_over = sums[3] > 0;
     return RF_OK;
 }
 
-/* Workers meet only to save or to end, and whenever they save, the steps done have no gaps. */
+/* Gives every worker the same view. The chief carries the epoch's totals on. */
+static rf_status pool_results(rf_trainer *t)
+{
+    bool at_boundary = passes_an_epoch(t, t->steps_done - 1, t->steps_done);
+    if (t->meets_after_epochs)
+        t->epoch_is_over = at_boundary;
+    else if (t->steps_done == t->planned_steps)
+        t->epoch_is_over |= at_boundary;
+    t->step = t->steps_done;
+    t->is_evaluated = t->is_saved = false;
+    total_epoch_of(t, t->steps_done);
+    if (t->team.worker != 0)
+        t->totalled_epoch = 0;
+    return rf_team_sum(&t->team, t->epoch_totals.at, t->job.n_totals);
+}
+
+/* Whenever the workers rest, the steps done have no gaps. */
 static rf_status loop_async(rf_trainer *t)
 {
     hand own = { .ticket = t->team.worker };
-    for (;;) {
-        int64_t save_at = next_save(t);
-        while (own.ticket < save_at && !wants_to_stop(t))
+    if (t->team.worker != 0)
+        t->totalled_epoch = 0;
+    while (goes_on(t)) {
+        int64_t save_at = next_save(t), limit = next_meeting(t, save_at);
+        while (own.ticket < limit && !rf_trainer_must_stop(t) && !t->asked_to_finish)
             RF_TRY(use_ticket(t, &own));
-        bool stop = false;
-        RF_TRY(meet(t, &own, &stop));
-        if (stop) { /* the only gaps are the tickets in hand */
-            if (own.ticket < t->planned_steps)
+        RF_TRY(meet(t, &own));
+        if (t->steps_done < limit) { /* the only gaps are the tickets in hand */
+            if (own.ticket < limit)
                 RF_TRY(use_ticket(t, &own));
-            return meet(t, &own, &stop);
+            RF_TRY(meet(t, &own));
         }
-        if (t->steps_done == t->planned_steps)
-            return RF_OK;
-        RF_TRY(rf_trainer_save(t));
+        RF_TRY(pool_results(t));
+        RF_TRY(rest(t, t->steps_done == save_at));
         RF_TRY(rf_team_sum(&t->team, NULL, 0));
     }
+    return RF_OK;
 }
 
 rf_status rf_trainer_loop(rf_trainer *t)
 {
+    RF_TRY(agree_on_finishing(t));
+    RF_TRY(rest(t, false));
     return t->config->async ? loop_async(t) : loop_in_sync(t);
 }

@@ -1,7 +1,7 @@
 #include "train/loop_config.h"
 
-static const char *const mode_names[] = { "sync", "async" };
-static const rf_choices modes = { RF_ROWS(mode_names), .absent = "ssp" };
+static const char *const mode_names[] = { "sync", "async", "ssp" };
+static const rf_choices modes = { RF_ROWS(mode_names) };
 
 static const rf_key skipped_name = { .check = rf_check_text };
 
@@ -10,6 +10,8 @@ const rf_key rf_train_keys[] = {
     { "batch_size", rf_check_integer, "32", .min = 1, .max = INT32_MAX },
     { "epochs", rf_check_integer, RF_FROM(1) },
     { "steps", rf_check_integer, RF_FROM(1) },
+    { "staleness", rf_check_integer, "3", RF_FROM(0) },
+    { "backup_workers", rf_check_integer, "0", .min = 0, .max = INT32_MAX },
     { "shuffle", rf_check_bool, .fallback = "true" },
     { "log_every", rf_check_integer, "100", RF_FROM(1) },
     { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },

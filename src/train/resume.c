@@ -10,6 +10,8 @@
 
 #define EPOCH_KEY "epochs_done"
 #define EXAMPLES_KEY "examples_done_in_epoch"
+#define EPOCH_IS_OVER_KEY "epoch_awaits_evaluation"
+#define ENDS_EARLY_KEY "stopped_early"
 
 /* ---- Identity ---- */
 
@@ -47,11 +49,44 @@ rf_status rf_resume_identify(const rf_job *job, rf_saver *saver)
     return rf_trained_describe(job, saver);
 }
 
-rf_status rf_resume_save(rf_saver *saver, const char *prefix, rf_bookmark bookmark)
+rf_status rf_resume_set_number(rf_saver *saver, const char *key, double value)
 {
-    RF_TRY(rf_saver_set_int(saver, EPOCH_KEY, bookmark.position.epoch));
-    RF_TRY(rf_saver_set_int(saver, EXAMPLES_KEY, bookmark.position.first));
-    return rf_saver_save(saver, prefix, bookmark.step);
+    char text[32];
+    snprintf(text, sizeof text, "%.17g", value);
+    return rf_saver_set_text(saver, key, text);
+}
+
+bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out)
+{
+    const char *text = NULL;
+    if (rf_checkpoint_text(checkpoint, key, &text) != RF_OK)
+        return false;
+    char *end = NULL;
+    *out = strtod(text, &end);
+    return end != text && !*end;
+}
+
+/* By name, since the metrics may change between launches. */
+static rf_short_text total_key(const rf_job *job, size_t index)
+{
+    const char *name = index == RF_TOTAL_EXAMPLES ? "examples" : "loss";
+    const rf_setting *metric = job->config->metrics->first;
+    for (size_t i = RF_TOTAL_METRICS; i <= index; i++, metric = metric->next)
+        name = metric->text;
+    rf_short_text key;
+    snprintf(key.text, sizeof key.text, "epoch_sum.%s", name);
+    return key;
+}
+
+rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_bookmark *bookmark)
+{
+    RF_TRY(rf_saver_set_int(saver, EPOCH_KEY, bookmark->position.epoch));
+    RF_TRY(rf_saver_set_int(saver, EXAMPLES_KEY, bookmark->position.first));
+    RF_TRY(rf_saver_set_int(saver, EPOCH_IS_OVER_KEY, bookmark->epoch_is_over));
+    RF_TRY(rf_saver_set_int(saver, ENDS_EARLY_KEY, bookmark->ends_early));
+    for (size_t i = 0; i < job->n_totals; i++)
+        RF_TRY(rf_resume_set_number(saver, total_key(job, i).text, bookmark->epoch_totals.at[i]));
+    return RF_OK;
 }
 
 static rf_status differs(const char *what, const char *now, const char *before)
@@ -83,25 +118,53 @@ static rf_status compare_settings(const rf_setting *now, const rf_setting *befor
     return compare_settings(now, before);
 }
 
-static rf_status compare_configs(const rf_config *now, const char *text_before)
+static rf_status compare_keys(const rf_config *now, const rf_config *before,
+                              const char *const *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        RF_TRY(compare_settings(rf_setting_find(now->root, keys[i]),
+                                rf_setting_find(before->root, keys[i])));
+    return RF_OK;
+}
+
+static rf_status compare_configs(const rf_config *now, const char *text_before, bool *same_end)
 {
     static const char *const fixed[] = { "model", "inputs",         "loss",
                                          "seed",  "optimizer.type", "train.shuffle" };
+    static const char *const ends[] = { "train.epochs", "train.steps", "train.early_stopping" };
     rf_config before;
     rf_status status = rf_config_parse("its config", text_before, NULL, 0, &before);
-    for (size_t i = 0; i < RF_LENGTH(fixed) && status == RF_OK; i++)
-        status = compare_settings(rf_setting_find(now->root, fixed[i]),
-                                  rf_setting_find(before.root, fixed[i]));
+    if (status == RF_OK) {
+        *same_end = compare_keys(now, &before, ends, RF_LENGTH(ends)) == RF_OK;
+        status = compare_keys(now, &before, fixed, RF_LENGTH(fixed));
+    }
     rf_config_release(&before);
     return status;
+}
+
+/* The first checkpoints of format version 1 have neither flags nor totals. */
+static bool read_flag(rf_checkpoint *checkpoint, const char *key)
+{
+    int64_t value = 0;
+    return rf_checkpoint_int(checkpoint, key, &value) == RF_OK && value;
+}
+
+static rf_totals read_totals(const rf_job *job, rf_checkpoint *checkpoint)
+{
+    rf_totals totals = { 0 };
+    for (size_t i = 0; i < job->n_totals; i++)
+        if (!rf_resume_number(checkpoint, total_key(job, i).text, &totals.at[i]))
+            return (rf_totals){ 0 };
+    return totals;
 }
 
 static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
 {
     const char *before = NULL;
     if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &before) != RF_OK)
-        return rf_error(RF_ERR_FORMAT, "it holds no config, so `rankflow train` did not write it");
-    RF_TRY(compare_configs(job->config, before));
+        return rf_error(RF_ERR_STATE, "it holds no config, so `rankflow train` did not write it");
+    bool same_end = false;
+    RF_TRY(compare_configs(job->config, before, &same_end));
     RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         for (rf_split split = 0; split < RF_SPLITS; split++) {
@@ -115,6 +178,9 @@ static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_
 
     rf_position *at = &out->position;
     out->step = rf_checkpoint_step(checkpoint);
+    out->epoch_is_over = read_flag(checkpoint, EPOCH_IS_OVER_KEY);
+    out->ends_early = same_end && read_flag(checkpoint, ENDS_EARLY_KEY);
+    out->epoch_totals = read_totals(job, checkpoint);
     RF_TRY(rf_checkpoint_int(checkpoint, EPOCH_KEY, &at->epoch));
     RF_TRY(rf_checkpoint_int(checkpoint, EXAMPLES_KEY, &at->first));
     if (at->epoch < 0 || at->epoch > out->step || out->step > INT64_C(1) << 53 || at->first < 0 ||

@@ -8,12 +8,20 @@
 typedef struct rf_bookmark {
     int64_t step;
     rf_position position;
+    bool epoch_is_over;     /* and has yet to be evaluated */
+    bool ends_early;        /* and the config's length and early stopping are as they were then */
+    rf_totals epoch_totals; /* of the step's epoch so far; zeros if they are not known */
 } rf_bookmark;
 
 /* Gives the saver what identifies the job: the config, and the data's checksums. */
 rf_status rf_resume_identify(const rf_job *job, rf_saver *saver);
 
-rf_status rf_resume_save(rf_saver *saver, const char *prefix, rf_bookmark bookmark);
+/* Gives it the bookmark, all but the step, for its next save. */
+rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_bookmark *bookmark);
+
+/* Real numbers are kept as texts, to the last bit. Reading yields whether there is one. */
+rf_status rf_resume_set_number(rf_saver *saver, const char *key, double value);
+bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out);
 
 /* Reads a checkpoint's bookmark. Fails, naming the difference, unless the job may go on from it. */
 rf_status rf_resume_check(const rf_job *job, const char *checkpoint, rf_bookmark *out);

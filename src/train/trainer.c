@@ -1,6 +1,8 @@
 /* The beginning and the end of a launch. */
 #include "train/trainer.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
@@ -15,15 +17,40 @@ static void plan_steps(rf_trainer *t, rf_bookmark start)
     t->planned_steps = RF_MAX(0, RF_MIN(steps, config->steps - start.step));
 }
 
+static void go_to(rf_trainer *t, const rf_bookmark *start)
+{
+    plan_steps(t, *start);
+    t->epoch_is_over = start->epoch_is_over;
+    t->ends_early = start->ends_early;
+    t->epoch_totals = start->epoch_totals;
+    t->totalled_epoch = rf_trainer_epoch(t);
+    t->is_saved = start->step > 0;
+}
+
+rf_status rf_trainer_save(rf_trainer *t)
+{
+    if (!t->saver || t->is_saved)
+        return RF_OK;
+    t->is_saved = true;
+    const rf_bookmark bookmark = {
+        .step = t->earlier_steps + t->steps_done,
+        .position = rf_schedule_step(&t->schedule, t->steps_done).start,
+        .epoch_is_over = t->epoch_is_over,
+        .ends_early = t->ends_early,
+        .epoch_totals = t->epoch_totals,
+    };
+    RF_TRY(rf_resume_mark(&t->job, t->saver, &bookmark));
+    return rf_saver_save(t->saver, t->folder.checkpoints.text, bookmark.step);
+}
+
 static rf_status resume(rf_trainer *t, const char *checkpoint, rf_bookmark *start)
 {
     RF_TRY(rf_resume_check(&t->job, checkpoint, start));
-    plan_steps(t, *start);
-    if (!t->planned_steps && rf_run_folder_is_finished(&t->folder, start->step)) {
-        t->outcome = RF_RUN_WAS_FINISHED;
-        return RF_OK;
-    }
     RF_TRY(rf_saver_restore(t->saver, checkpoint));
+    plan_steps(t, *start);
+    if ((!t->planned_steps || start->ends_early) &&
+        rf_run_folder_is_finished(&t->folder, start->step))
+        t->outcome = RF_RUN_WAS_FINISHED;
     return t->config->async ? rf_session_eval(t->session, t->job.reset_tickets, NULL) : RF_OK;
 }
 
@@ -48,38 +75,122 @@ static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *s
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot resume from %s", latest.text);
 }
 
+/* The others add zeros to what the chief found. */
+static rf_status share_start(rf_trainer *t, rf_bookmark *start)
+{
+    double news[] = {
+        (double)start->step,
+        (double)start->position.epoch,
+        (double)start->position.first,
+        start->epoch_is_over,
+        start->ends_early,
+        t->outcome == RF_RUN_WAS_FINISHED,
+    };
+    RF_TRY(rf_team_sum(&t->team, news, RF_LENGTH(news)));
+    start->step = (int64_t)news[0];
+    start->position = (rf_position){ (int64_t)news[1], (int64_t)news[2] };
+    start->epoch_is_over = news[3] > 0;
+    start->ends_early = news[4] > 0;
+    t->outcome = news[5] > 0 ? RF_RUN_WAS_FINISHED : RF_RUN_UNFINISHED;
+    return rf_team_sum(&t->team, start->epoch_totals.at, t->job.n_totals);
+}
+
+static rf_status set_up(rf_trainer *t, const char *folder)
+{
+    RF_TRY(rf_job_open(t->config, &t->job));
+    RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
+                             &t->session));
+    RF_TRY(rf_team_open(t->cluster, &t->team));
+    rf_bookmark start = { 0 };
+    if (t->team.worker == 0)
+        RF_TRY(set_variables(t, folder, &start));
+    RF_TRY(share_start(t, &start)); /* after which every check has passed on every worker */
+    go_to(t, &start);
+    if (t->outcome == RF_RUN_WAS_FINISHED)
+        return RF_OK;
+    if (t->team.worker == 0)
+        RF_TRY(rf_run_folder_begin(&t->folder, t->config, t->cluster, start.step));
+    RF_TRY(rf_progress_open(t));
+    return rf_team_sum(&t->team, NULL, 0);
+}
+
 rf_status rf_trainer_open(const rf_config *config, rf_cluster *cluster, const char *folder,
                           double launched_at, rf_trainer *t)
 {
     *t = (rf_trainer){ .config = config, .cluster = cluster, .launched_at = launched_at };
-    RF_TRY(rf_job_open(config, &t->job));
-    RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster),
-                             &t->session));
-    RF_TRY(rf_team_open(cluster, &t->team));
-    rf_bookmark start = { 0 };
-    if (t->team.worker == 0)
-        RF_TRY(set_variables(t, folder, &start));
+    return set_up(t, folder);
+}
 
-    /* The others add zeros. Once they have, every check has passed on every worker. */
-    double news[] = { (double)start.step, (double)start.position.epoch,
-                      (double)start.position.first, t->outcome == RF_RUN_WAS_FINISHED };
-    RF_TRY(rf_team_sum(&t->team, news, RF_LENGTH(news)));
-    plan_steps(t, (rf_bookmark){ (int64_t)news[0], { (int64_t)news[1], (int64_t)news[2] } });
-    t->outcome = news[3] > 0 ? RF_RUN_WAS_FINISHED : RF_RUN_UNFINISHED;
-    if (t->outcome == RF_RUN_UNFINISHED && t->team.worker == 0) {
-        RF_TRY(rf_run_folder_begin(&t->folder, config, cluster, start.step));
-        rf_progress_announce(t);
+static rf_status load_config(rf_trainer *t, const char *path, const rf_trainer_options *options,
+                             rf_pool *pool)
+{
+    size_t count = options->n_settings;
+    if (count)
+        RF_REQUIRE(options->settings);
+    rf_override *overrides = rf_pool_alloc(pool, count + 1, sizeof *overrides);
+    const char *layout =
+        rf_pool_format(pool, "{workers: %d, ps: %d}", rf_cluster_workers(t->cluster),
+                       rf_cluster_servers(t->cluster));
+    if (!overrides || !layout)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        const char *setting = options->settings[i], *equals = setting ? strchr(setting, '=') : NULL;
+        if (!equals)
+            return rf_error(RF_ERR_ARGUMENT, "setting %zu is not KEY=VALUE", i);
+        const char *key = rf_pool_format(pool, "%.*s", (int)(equals - setting), setting);
+        if (!key)
+            return RF_ERR_MEMORY;
+        overrides[i] = (rf_override){ setting, key, equals + 1 };
     }
-    return rf_team_sum(&t->team, NULL, 0);
+    overrides[count] = (rf_override){ "the cluster", "cluster", layout };
+    return rf_config_load(path, overrides, count + 1, &t->own_config);
+}
+
+rf_status rf_trainer_create(rf_cluster *cluster, const char *config, const char *folder,
+                            const rf_trainer_options *options, rf_trainer **out)
+{
+    RF_REQUIRE(cluster);
+    RF_REQUIRE(config);
+    RF_REQUIRE(folder);
+    RF_REQUIRE(out);
+    if (!rf_cluster_is_worker(cluster))
+        return rf_error(RF_ERR_STATE, "rank %d is a server, and only workers have trainers",
+                        rf_cluster_rank(cluster));
+    rf_trainer_options chosen;
+    RF_TRY(rf_options_read(options, &chosen, sizeof chosen));
+    rf_trainer *t = rf_alloc(1, sizeof *t);
+    if (!t)
+        return RF_ERR_MEMORY;
+    *t = (rf_trainer){ .config = &t->own_config, .cluster = cluster, .launched_at = rf_now() };
+    rf_pool pool = { 0 };
+    rf_status status = load_config(t, config, &chosen, &pool);
+    rf_pool_release(&pool);
+    if (status == RF_OK)
+        status = set_up(t, folder);
+    if (status == RF_OK)
+        *out = t;
+    else
+        rf_trainer_destroy(t);
+    return status;
+}
+
+void rf_trainer_destroy(rf_trainer *trainer)
+{
+    if (trainer)
+        rf_trainer_close(trainer);
+    free(trainer);
 }
 
 void rf_trainer_close(rf_trainer *t)
 {
+    rf_progress_close(t);
     rf_saver_destroy(t->saver);
     rf_session_destroy(t->session);
     rf_team_close(&t->team);
     rf_job_close(&t->job);
     rf_run_folder_close(&t->folder);
+    free(t->callbacks.at);
+    rf_config_release(&t->own_config);
 }
 
 static rf_status write_model(const rf_run_folder *folder)
@@ -94,7 +205,7 @@ static rf_status write_model(const rf_run_folder *folder)
 }
 
 /* The summary comes last, so a folder that has it has everything. */
-static rf_status write_results(rf_trainer *t, double seconds, const rf_totals *validation)
+static rf_status write_results(rf_trainer *t, double seconds)
 {
     RF_TRY(rf_trainer_save(t));
     RF_TRY(rf_saver_wait(t->saver));
@@ -111,29 +222,31 @@ static rf_status write_results(rf_trainer *t, double seconds, const rf_totals *v
         .examples_per_s = (double)examples / seconds,
         .startup_s = t->began_at - t->launched_at,
         .peak_rss_mb = peak_bytes / (1 << 20),
-        .scores = rf_scores_from(t->config->metrics, &t->recent, validation),
+        .scores =
+            rf_scores_from(t->config->metrics, &t->recent, t->is_evaluated ? &t->validation : NULL),
     };
     return rf_run_folder_write_summary(&t->folder, t->config, t->cluster, &summary);
 }
 
-rf_status rf_trainer_run(rf_trainer *t)
+rf_status rf_trainer_run(rf_trainer *trainer)
 {
+    RF_REQUIRE(trainer);
+    rf_trainer *t = trainer;
+    if (t->has_run)
+        return rf_error(RF_ERR_STATE, "a trainer runs once; create another to go on");
+    t->has_run = true;
     if (t->outcome == RF_RUN_WAS_FINISHED)
         return RF_OK;
     t->began_at = rf_now();
+    RF_TRY(rf_trainer_notify(t, RF_ON_BEGIN));
     RF_TRY(rf_trainer_loop(t));
     double seconds = rf_progress_seconds(t);
-    if (t->config->async)
-        RF_TRY(rf_team_sum(&t->team, t->recent.at, t->job.n_totals));
 
-    rf_totals totals, *validation = NULL;
-    if (t->steps_done == t->planned_steps) {
-        t->outcome = RF_RUN_FINISHED;
-        validation = t->job.data.examples[RF_VALIDATION] ? &totals : NULL;
-        if (validation)
-            RF_TRY(rf_trainer_evaluate(t, false, validation));
-        if (t->steps_done)
-            RF_TRY(rf_progress_log(t, t->steps_done, validation));
+    if ((t->ends_early || t->steps_done == t->planned_steps) && !t->epoch_is_over) {
+        RF_TRY(rf_trainer_validate(t, false));
+        if (!rf_trainer_owes_evaluation(t))
+            t->outcome = RF_RUN_FINISHED;
     }
-    return t->team.worker == 0 ? write_results(t, seconds, validation) : RF_OK;
+    RF_TRY(rf_trainer_notify(t, RF_ON_END));
+    return t->team.worker == 0 ? write_results(t, seconds) : RF_OK;
 }
