@@ -8,7 +8,7 @@ typedef struct {
     rf_channel *go, *done;
     bool installed;
     char signal;
-    rf_failure report;
+    rf_run_report report;
 } remote;
 
 struct rf_dispatch {
@@ -62,8 +62,8 @@ static rf_status outcome(const rf_dispatch *d)
 {
     const rf_failure *cause = &d->executor->failure;
     for (size_t i = 0; i < d->n_remotes; i++)
-        if (nearness_to_cause(&d->remotes[i].report) > nearness_to_cause(cause))
-            cause = &d->remotes[i].report;
+        if (nearness_to_cause(&d->remotes[i].report.failure) > nearness_to_cause(cause))
+            cause = &d->remotes[i].report.failure;
     rf_status status = rf_failure_raise(cause);
     return status == RF_ERR_ECHO ? RF_ERR_ABORTED : status;
 }
@@ -232,22 +232,48 @@ static bool can_go_on(const void *context)
                                             : rf_executor_can_advance(d->executor);
 }
 
+static void count_usage(const rf_dispatch *d, double waited)
+{
+    rf_delays longest = { 0 };
+    for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++) {
+        longest.workers = RF_MAX(longest.workers, r->report.delays.workers);
+        longest.servers = RF_MAX(longest.servers, r->report.delays.servers);
+    }
+    rf_usage *usage = rf_thread_usage();
+    rf_usage_add_wait(usage, waited, longest);
+    usage->sent += (double)d->executor->sent;
+    usage->received += (double)d->executor->received;
+}
+
+static rf_status wait_to_go_on(rf_dispatch *d, double deadline, double *waited)
+{
+    double began = rf_now();
+    rf_status status = rf_engine_wait(d->engine, can_go_on, d, deadline);
+    *waited += rf_now() - began;
+    if (rf_executor_is_done(d->executor)) /* the executor traces its own waits */
+        rf_trace_add_own(RF_TRACE_WAIT, "the other tasks", began);
+    d->stuck = status != RF_OK;
+    return status;
+}
+
 rf_status rf_dispatch_run(rf_dispatch *d, double deadline)
 {
     rf_network *network = d->engine->network;
+    rf_trace_lane lane = rf_trace_own_lane();
     for (remote *r = d->remotes; r < d->remotes + d->n_remotes; r++) {
+        r->signal = (char)lane.thread;
         rf_channel_start(network, r->done, sizeof r->report);
         rf_channel_start(network, r->go, 1);
     }
-    rf_executor_begin(d->executor);
+    rf_executor_begin(d->executor, lane);
+    double waited = 0;
     for (;;) {
         rf_executor_advance(d->executor, d->threads, deadline);
         if (rf_executor_is_done(d->executor) && remotes_are_idle(d))
-            return outcome(d);
-        rf_status status = rf_engine_wait(d->engine, can_go_on, d, deadline);
-        if (status != RF_OK) {
-            d->stuck = true;
-            return status;
-        }
+            break;
+        RF_TRY(wait_to_go_on(d, deadline, &waited));
     }
+    if (d->n_remotes)
+        count_usage(d, waited);
+    return outcome(d);
 }

@@ -46,6 +46,7 @@ typedef struct rf_engine {
     rf_errand *errands;
     rf_meetings meetings;
     int n_left;
+    double busy_seconds;     /* spent running other ranks' partitions */
     rf_dispatch *dispatches; /* this worker's plans, by rising first tag */
 } rf_engine;
 

@@ -3,9 +3,10 @@
 #include "base/clock.h"
 #include "base/threads.h"
 
-void rf_executor_begin(rf_executor *e)
+void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
 {
-    e->next = 0;
+    e->next = e->sent = e->received = 0;
+    e->lane = lane;
     e->failure.status = e->visit.cancelled ? RF_ERR_ECHO : RF_OK;
 }
 
@@ -20,16 +21,19 @@ static bool has_failed(const rf_executor *e)
     return e->failure.status != RF_OK;
 }
 
+static size_t bytes_to_start(const rf_step *step)
+{
+    return step->sources && step->channel->spec.sends ? rf_tensor_bytes(step->sources[0]) + 1
+                                                      : step->channel->spec.capacity;
+}
+
 /* Each of these tries one step, and returns whether it is done. */
 
 static bool start_transfer(rf_executor *e, const rf_step *step)
 {
     if (!has_failed(e))
         rf_failure_keep(&e->failure, rf_step_check_initialized(step));
-    size_t bytes = step->channel->spec.capacity;
-    if (step->sources && step->channel->spec.sends)
-        bytes = rf_tensor_bytes(step->sources[0]) + 1;
-    rf_channel_start(e->config.network, step->channel, has_failed(e) ? 0 : bytes);
+    rf_channel_start(e->config.network, step->channel, has_failed(e) ? 0 : bytes_to_start(step));
     return true;
 }
 
@@ -40,6 +44,8 @@ static bool await_transfer(rf_executor *e, const rf_step *step)
     if (!step->channel->bytes && !has_failed(e))
         rf_failure_keep(&e->failure, rf_error(RF_ERR_ECHO, "the run failed on rank %d",
                                               step->channel->spec.peer));
+    if (step->channel->spec.peer != rf_network_peers(e->config.network)->rank)
+        *(step->channel->spec.sends ? &e->sent : &e->received) += step->channel->bytes;
     const rf_node *node = step->instruction.node;
     if (node->varies && node->n_out && !has_failed(e)) {
         rf_tensor *received = e->makers[node->id]->args.out;
@@ -99,7 +105,7 @@ static bool compute(rf_executor *e, const rf_step *step, int threads)
     return true;
 }
 
-static bool try_step(rf_executor *e, const rf_step *step, int threads)
+static inline bool try_step(rf_executor *e, const rf_step *step, int threads)
 {
     switch (step->instruction.kind) {
     case RF_START:
@@ -111,16 +117,51 @@ static bool try_step(rf_executor *e, const rf_step *step, int threads)
     }
 }
 
+/* Records a step that is done, and whose last try began at `tried`. */
+static void trace_step(const rf_executor *e, const rf_step *step, double tried)
+{
+    const rf_node *node = step->instruction.node;
+    rf_trace_event event = { e->first_tried, rf_now(), e->lane, .kind = RF_TRACE_OP };
+    bool waited = e->first_tried < tried;
+    if (step->channel) {
+        const rf_channel_spec *spec = &step->channel->spec;
+        bool starts = step->instruction.kind == RF_START;
+        event.kind = !spec->sends ? RF_TRACE_RECV : starts ? RF_TRACE_SEND : RF_TRACE_WAIT;
+        event.peer = spec->peer;
+        event.tag = spec->tag;
+        event.bytes = (int64_t)(starts ? bytes_to_start(step) : step->channel->bytes);
+        if (starts != spec->sends && !waited)
+            return; /* a Recv that was only posted, or a Send that was complete already */
+    } else if (step->meeting && waited) {
+        event.kind = RF_TRACE_WAIT; /* the last to arrive did the work */
+    }
+    rf_trace_add(event, node->name, node->def->name);
+}
+
+static bool try_traced_step(rf_executor *e, const rf_step *step, int threads)
+{
+    double tried = rf_now();
+    if (e->first_tried == 0)
+        e->first_tried = tried;
+    if (!try_step(e, step, threads))
+        return false;
+    trace_step(e, step, tried);
+    e->first_tried = 0;
+    return true;
+}
+
 bool rf_executor_advance(rf_executor *e, int threads, double deadline)
 {
     const rf_peers *peers = rf_network_peers(e->config.network);
     size_t first = e->next;
+    bool is_traced = e->lane.thread != RF_UNTRACED;
+    threads = RF_MIN(threads, e->config.threads);
     for (; e->next < e->n_steps; e->next++) {
         const rf_step *step = &e->steps[e->next];
         if (deadline != RF_NEVER && !has_failed(e) && rf_now() > deadline)
             rf_failure_keep(&e->failure, rf_error(RF_ERR_TIMEOUT, "it had reached \"%s\"",
                                                   step->instruction.node->name));
-        if (!try_step(e, step, RF_MIN(threads, e->config.threads)))
+        if (!(is_traced ? try_traced_step(e, step, threads) : try_step(e, step, threads)))
             break;
         if (step->instruction.kind == RF_COMPUTE && !peers->all[peers->rank].has_threads)
             rf_network_poll(e->config.network); /* since no service thread moves the transfers */

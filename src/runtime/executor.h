@@ -7,6 +7,7 @@
 #ifndef RF_RUNTIME_EXECUTOR_H
 #define RF_RUNTIME_EXECUTOR_H
 
+#include "base/trace.h"
 #include "runtime/meeting.h"
 #include "transport/network.h"
 
@@ -35,6 +36,9 @@ typedef struct rf_executor {
     size_t next; /* the step to run */
     rf_failure failure;
     rf_visit visit;
+    size_t sent, received; /* bytes of this run, to and from other ranks */
+    rf_trace_lane lane;
+    double first_tried; /* in a traced run: when the next step was first tried; or 0 */
     struct {
         enum {
             RF_HELPER_NONE,
@@ -56,7 +60,7 @@ void rf_executor_destroy(rf_executor *executor);
 /* Where a placeholder's or a fetch's tensor lives, with the length that the last run gave it. */
 rf_tensor rf_executor_tensor(const rf_executor *executor, const rf_node *node);
 
-void rf_executor_begin(rf_executor *executor);
+void rf_executor_begin(rf_executor *executor, rf_trace_lane lane);
 
 /* Fails this run and all later ones, which then wait for no other worker. */
 void rf_executor_cancel(rf_executor *executor);

@@ -10,11 +10,13 @@ typedef struct {
     rf_channel *go, *done;
     bool running;
     char signal;
-    rf_failure report;
+    rf_run_report report;
+    double busy_before; /* the engine's busy_seconds as the run began */
+    double idle_before; /* its idle seconds as the run last stopped, if that was at a meeting */
 } served;
 
 rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *install,
-                               bool is_client, char *signal, rf_failure *report, rf_channel **go,
+                               bool is_client, char *signal, rf_run_report *report, rf_channel **go,
                                rf_channel **done)
 {
     int go_tag = install->first_tag + install->go_tag;
@@ -27,14 +29,36 @@ rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *
 static void report(served *s, rf_status status)
 {
     rf_network *network = s->engine->network;
-    if (status != RF_OK && status != RF_ERR_ABORTED && status != RF_ERR_ECHO)
+    if (status != RF_OK && status != RF_ERR_ABORTED && status < RF_ERR_ECHO)
         status = rf_error_wrap(status, "on %s",
                                rf_peers_describe(rf_network_peers(network), s->engine->rank).text);
-    s->report.status = RF_OK;
-    rf_failure_keep(&s->report, status);
+    s->report.failure.status = RF_OK;
+    rf_failure_keep(&s->report.failure, status);
     /* In this order, a release can only reach this partition, never a later one with its tags. */
     rf_channel_start(network, s->go, 1);
     rf_channel_start(network, s->done, rf_report_bytes(&s->report));
+}
+
+static void begin(served *s)
+{
+    rf_executor_begin(s->executor, (rf_trace_lane){ (rf_trace_thread)s->signal, s->go->spec.peer });
+    s->report.delays = (rf_delays){ 0 };
+    s->busy_before = s->engine->busy_seconds;
+    s->idle_before = RF_NEVER;
+}
+
+/* Advances the run, and keeps count of its delays. */
+static bool advance_run(served *s, int threads)
+{
+    rf_engine *engine = s->engine;
+    double began = rf_now(), idle = began - engine->busy_seconds;
+    bool moved = rf_executor_advance(s->executor, threads, RF_NEVER);
+    if (moved)
+        engine->busy_seconds += rf_now() - began;
+    s->report.delays.workers += RF_MAX(idle - s->idle_before, 0);
+    s->report.delays.servers = engine->busy_seconds - s->busy_before;
+    s->idle_before = s->executor->visit.state == RF_VISIT_WAITING ? idle : RF_NEVER;
+    return moved;
 }
 
 static bool advance(rf_errand *errand, int threads, bool *finished)
@@ -47,9 +71,9 @@ static bool advance(rf_errand *errand, int threads, bool *finished)
         *finished = !s->go->bytes || !s->executor;
         if (*finished)
             return true;
-        rf_executor_begin(s->executor);
+        begin(s);
     }
-    bool moved = rf_executor_advance(s->executor, threads, RF_NEVER);
+    bool moved = advance_run(s, threads);
     s->running = !rf_executor_is_done(s->executor);
     if (!s->running)
         report(s, rf_failure_raise(&s->executor->failure));
