@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/status.h"
+
 #define DEFAULT_WIDTH 80
 #define MAX_WIDTH 1000
 
@@ -23,31 +25,35 @@ static bool locale_is_utf8(void)
     return strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
 }
 
-static long own_width(void)
+static rf_terminal as_told(const char *text)
 {
-    if (!isatty(STDERR_FILENO) || strcmp(variable("TERM"), "dumb") == 0)
-        return 0;
-    struct winsize size = { 0 };
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
-                                                                       : DEFAULT_WIDTH;
+    long width = strtol(text, NULL, 10);
+    return (rf_terminal){ .width = (int)RF_MAX(RF_MIN(width, MAX_WIDTH), 0),
+                          .has_color = strstr(text, "color") != NULL,
+                          .has_utf8 = strstr(text, "utf8") != NULL };
 }
 
-rf_terminal rf_terminal_of_stderr(void)
+static rf_terminal as_found(int fd)
 {
-    const char *told = variable(RF_TERMINAL_VARIABLE);
-    long width = *told ? strtol(told, NULL, 10) : own_width();
-    if (width <= 0)
-        return (rf_terminal){ 0 };
-    return (rf_terminal){
-        .width = width < MAX_WIDTH ? (int)width : MAX_WIDTH,
-        .has_color = !*variable("NO_COLOR") && (!*told || strstr(told, "color")),
-        .has_utf8 = *told ? strstr(told, "utf8") != NULL : locale_is_utf8(),
-    };
+    if (!isatty(fd) || strcmp(variable("TERM"), "dumb") == 0)
+        return (rf_terminal){ .has_utf8 = locale_is_utf8() };
+    struct winsize size = { 0 };
+    ioctl(fd, TIOCGWINSZ, &size);
+    return (rf_terminal){ size.ws_col ? RF_MIN(size.ws_col, MAX_WIDTH) : DEFAULT_WIDTH, size.ws_row,
+                          .has_color = true, .has_utf8 = locale_is_utf8() };
+}
+
+rf_terminal rf_terminal_of(int fd)
+{
+    const char *told = fd == STDERR_FILENO ? variable(RF_TERMINAL_VARIABLE) : "";
+    rf_terminal terminal = *told ? as_told(told) : as_found(fd);
+    terminal.has_color &= !*variable("NO_COLOR");
+    return terminal;
 }
 
 void rf_terminal_export(void)
 {
-    rf_terminal terminal = rf_terminal_of_stderr();
+    rf_terminal terminal = rf_terminal_of(STDERR_FILENO);
     char text[32];
     snprintf(text, sizeof text, "%d%s%s", terminal.width, terminal.has_color ? ",color" : "",
              terminal.has_utf8 ? ",utf8" : "");
@@ -56,5 +62,5 @@ void rf_terminal_export(void)
 
 const char *rf_terminal_wipe(void)
 {
-    return rf_terminal_of_stderr().width ? "\r\033[K" : "";
+    return rf_terminal_of(STDERR_FILENO).width ? "\r\033[K" : "";
 }

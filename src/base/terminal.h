@@ -1,4 +1,4 @@
-/* The terminal that stderr reaches, directly or through the launcher's mpirun. */
+/* The terminal that output reaches, directly or through the launcher's mpirun. */
 #ifndef RF_BASE_TERMINAL_H
 #define RF_BASE_TERMINAL_H
 
@@ -8,11 +8,12 @@
 #define RF_TERMINAL_VARIABLE "RANKFLOW_TERMINAL"
 
 typedef struct rf_terminal {
-    int width; /* 0 for a file, a pipe, or a terminal that cannot move its cursor */
+    int width;  /* 0 for a file, a pipe, or a terminal that cannot move its cursor */
+    int height; /* 0 if it is not known */
     bool has_color, has_utf8;
 } rf_terminal;
 
-rf_terminal rf_terminal_of_stderr(void);
+rf_terminal rf_terminal_of(int fd);
 
 /* Sets the variable, for the processes that this one starts. */
 void rf_terminal_export(void);

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/terminal.h"
+
 rf_short_text rf_bytes_text(size_t bytes)
 {
     static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
@@ -92,5 +94,5 @@ void rf_report(const char *format, ...)
         return;
     rf_write_plain_text(buffer, text);
     fclose(buffer);
-    fprintf(stderr, "rankflow: %.*s\n", (int)sizeof line, line);
+    fprintf(stderr, "%srankflow: %.*s\n", rf_terminal_wipe(), (int)sizeof line, line);
 }

@@ -14,7 +14,6 @@
 #define LOCK_FILE ".lock"
 #define CONFIG_FILE "config.yaml"
 #define RANKS_FILE "ranks.json"
-#define LOG_FILE "metrics.jsonl"
 #define SUMMARY_FILE "summary.json"
 #define LOG_LINE_START "{\"step\": "
 
@@ -46,6 +45,19 @@ static rf_status lock(rf_run_folder *folder, bool create)
         rf_sleep(0.05);
     }
     return RF_OK;
+}
+
+bool rf_run_folder_is_in_use(const char *path)
+{
+    rf_path lock_path;
+    FILE *file = rf_path_format(&lock_path, "%s/%s", path, LOCK_FILE) == RF_OK
+                     ? fopen(lock_path.text, "re")
+                     : NULL;
+    if (!file)
+        return false;
+    bool held = flock(fileno(file), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    fclose(file);
+    return held;
 }
 
 static rf_status check_writable(const char *path)
@@ -150,6 +162,12 @@ static void write_summary(FILE *stream, const facts *about)
             rf_config_servers_json(config).text);
     fprintf(stream, "  \"mode\": \"%s\",\n  \"transport\": \"%s\",\n  ", config->mode,
             rf_cluster_transport(about->cluster));
+    if (summary->has_staleness) {
+        write_number(stream, "\"staleness\": {", "mean", summary->mean_staleness);
+        fprintf(stream, ", \"max\": %" PRId64 "},\n  ", summary->max_staleness);
+    }
+    if (summary->has_backups)
+        fprintf(stream, "\"dropped_examples\": %" PRId64 ",\n  ", summary->dropped_examples);
     write_scores(stream, &summary->scores, 0);
     fputs("\n}\n", stream);
 }
@@ -197,7 +215,7 @@ bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step)
 static rf_status open_log(rf_run_folder *folder, int64_t step)
 {
     rf_path path;
-    RF_TRY(path_of(folder, LOG_FILE, &path));
+    RF_TRY(path_of(folder, RF_RUN_LOG_FILE, &path));
     FILE *log = folder->log = fopen(path.text, "a+e");
     if (!log)
         return rf_error_errno(RF_ERR_IO, "cannot write %s", path.text);
@@ -222,7 +240,7 @@ rf_status rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line)
     write_number(log, ", ", "examples_per_s", line->examples_per_s);
     fputs("}\n", log);
     if (fflush(log) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot write %s/%s", folder->path.text, LOG_FILE);
+        return rf_error_errno(RF_ERR_IO, "cannot write %s/%s", folder->path.text, RF_RUN_LOG_FILE);
     return RF_OK;
 }
 

@@ -6,6 +6,8 @@
 #include "train/config.h"
 #include "train/metrics.h"
 
+#define RF_RUN_LOG_FILE "metrics.jsonl"
+
 /* Closed when zeroed. */
 typedef struct rf_run_folder {
     rf_path path;               /* absolute, since ranks need not share a current folder */
@@ -17,6 +19,9 @@ typedef struct rf_run_folder {
  * out until it is closed. Close it even after a failure. */
 rf_status rf_run_folder_open(const char *path, rf_run_folder *folder);
 void rf_run_folder_close(rf_run_folder *folder);
+
+/* Whether a live run holds the folder. Creates nothing. */
+bool rf_run_folder_is_in_use(const char *path);
 
 /* Takes the folder for a launch that goes on from `step`: writes config.yaml and ranks.json, and
  * drops the summary and the log's later lines. */
@@ -37,6 +42,9 @@ typedef struct rf_summary {
     int64_t global_step, examples;
     double examples_per_s, startup_s, peak_rss_mb;
     rf_scores scores;
+    bool has_staleness, has_backups; /* whether the members below apply */
+    double mean_staleness;
+    int64_t max_staleness, dropped_examples;
 } rf_summary;
 
 rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,
