@@ -1,6 +1,5 @@
 /* rankflow eval and rankflow predict. */
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "ranks.h"
 #include "stop.h"
@@ -71,33 +70,15 @@ static int run_eval(const arguments *args)
 
 /* ---- predict ---- */
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
-static rf_status check_output(const char *output, const rf_config *config)
-{
-    if (same_file(output, config->trained))
-        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the model", output);
-    for (size_t i = 0; i < config->inputs.count; i++) {
-        rf_names files = config->inputs.at[i].patterns[RF_VALIDATION];
-        for (size_t j = 0; j < files.count; j++)
-            if (same_file(output, files.at[j]))
-                return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the data", output);
-    }
-    return RF_OK;
-}
-
 static rf_status load_for_predict(const arguments *args, rf_config *config)
 {
     RF_TRY(load_config_with(rf_trained_load_config, args, config));
     if (!data_of(args).count)
         return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
     RF_TRY(rf_trained_choose_data(config, data_of(args), false));
-    return flag_value(args, "--output") ? check_output(flag_value(args, "--output"), config)
-                                        : RF_OK;
+    return flag_value(args, "--output")
+               ? rf_trained_check_output(config, flag_value(args, "--output"))
+               : RF_OK;
 }
 
 static void report_written(const arguments *args, int64_t examples)

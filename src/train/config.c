@@ -34,7 +34,7 @@ static const rf_key top_keys[] = {
     { "train", rf_check_section, "{}", .table = rf_train_keys },
     { "cluster", rf_check_section, "{}", .table = rf_cluster_keys },
     { "checkpoint", rf_check_section, "{}", .table = rf_checkpoint_keys },
-    { "logging", rf_check_section, .table = rf_logging_keys },
+    { "logging", rf_check_section, "{}", .table = rf_logging_keys },
     { 0 },
 };
 
@@ -159,7 +159,10 @@ static void read_members(rf_config *config)
     config->steps = steps ? steps : INT64_MAX;
     config->max_time = max_time > 0 ? max_time : (double)INFINITY;
     config->mode = at(config, "train.mode")->text;
-    config->async = strcmp(config->mode, "async") == 0;
+    config->async = strcmp(config->mode, "sync") != 0;
+    config->backup_workers = (int)at(config, "train.backup_workers")->integer;
+    config->staleness =
+        strcmp(config->mode, "ssp") == 0 ? at(config, "train.staleness")->integer : INT64_MAX;
     config->shuffle = at(config, "train.shuffle")->integer;
     config->batch_size = at(config, "train.batch_size")->integer;
     config->log_every = at(config, "train.log_every")->integer;

@@ -24,7 +24,9 @@ typedef struct rf_config {
     const rf_setting *layers, *loss, *metrics, *optimizer;
 
     const char *mode;
-    bool async, shuffle;
+    bool async, shuffle; /* ssp is async with a bound */
+    int backup_workers;  /* in sync mode: a step goes on without so many of the slowest */
+    int64_t staleness;   /* in batches; INT64_MAX for no bound */
     int64_t batch_size, log_every;
     int64_t epochs, steps; /* INT64_MAX for no limit */
     double max_time;       /* infinite for no limit */
@@ -56,6 +58,12 @@ rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides,
 
 /* For a job whose number of ranks was not ours to choose. */
 rf_status rf_config_set_workers(rf_config *config, int workers);
+
+/* Whether every worker takes part in every step. */
+static inline bool rf_config_steps_together(const rf_config *config)
+{
+    return !config->async && !config->backup_workers;
+}
 
 /* "sync on 2 workers and 1 server". */
 rf_short_text rf_config_layout_text(const rf_config *config);

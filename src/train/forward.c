@@ -132,7 +132,8 @@ static rf_status build_paths(builder *b, rf_forward *out)
     RF_WITH (rf_scope_name(b->g, "training")) {
         if (any_differs) {
             out->step_and_worker = rf_placeholder(b->g, "step_and_worker", RF_INT64, RF_SHAPE(2));
-            status = build_path(b, &(rf_training_path){ out->step_and_worker, !b->config->async });
+            status = build_path(b, &(rf_training_path){ out->step_and_worker,
+                                                        rf_config_steps_together(b->config) });
         }
         gather_effects(b, out);
     }

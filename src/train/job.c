@@ -33,9 +33,28 @@ static size_t input_index(const rf_job *job, const char *name)
     return index;
 }
 
-const rf_input *rf_job_target(const rf_job *job)
+static const rf_input *target_of(const rf_job *job)
 {
     return &job->data.inputs[input_index(job, text_at(job->config->loss, "target"))];
+}
+
+const rf_vocabulary *rf_job_classes(const rf_job *job)
+{
+    return &target_of(job)->vocabulary;
+}
+
+rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out)
+{
+    const rf_comparison *comparison = &job->comparison;
+    if (comparison->kind == RF_TARGET_NUMBERS)
+        return rf_error(RF_ERR_ARGUMENT, "--probabilities needs a cross-entropy loss, not %s",
+                        text_at(job->config->loss, "type"));
+    rf_shape shape = rf_value_shape(job->model.evaluation.value);
+    *out = (comparison->kind == RF_TARGET_PROBABILITIES ? rf_sigmoid : rf_softmax)(
+        job->graph, comparison->scores);
+    if (!rf_shape_equal(rf_value_shape(*out), shape))
+        *out = rf_reshape(job->graph, *out, shape);
+    return rf_graph_status(job->graph);
 }
 
 /* ---- The model ---- */
@@ -82,9 +101,9 @@ static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_compari
     const char *target = text_at(config->loss, "target");
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "loss"))
-        status = rf_loss_build(job->graph, config->loss, output,
-                               job->feeds[input_index(job, target)].value,
-                               &rf_job_target(job)->vocabulary, out);
+        status =
+            rf_loss_build(job->graph, config->loss, output,
+                          job->feeds[input_index(job, target)].value, rf_job_classes(job), out);
     if (status == RF_OK)
         return RF_OK;
     status =
@@ -97,7 +116,7 @@ static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_compari
 
 static rf_status check_classes(const rf_job *job)
 {
-    const rf_input *target = rf_job_target(job);
+    const rf_input *target = target_of(job);
     const rf_comparison *comparison = &job->comparison;
     int64_t classes = comparison->kind == RF_TARGET_CLASS_IDS ? comparison->width : 2;
     if (comparison->kind == RF_TARGET_NUMBERS || (int64_t)target->vocabulary.names.count <= classes)
@@ -111,7 +130,7 @@ static rf_status check_classes(const rf_job *job)
 
 static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_split split)
 {
-    const rf_input *input = rf_job_target(job);
+    const rf_input *input = target_of(job);
     int64_t examples = input->arrays[split] ? job->data.examples[split] : 0;
     for (int64_t first = 0; first < examples; first += job->largest_batch) {
         const int64_t *rows = job->data.rows[split] + first;

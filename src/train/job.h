@@ -34,6 +34,7 @@ typedef struct rf_job {
     rf_value news;
     rf_value reset_tickets; /* in async mode */
     rf_value update;
+    rf_optimizer *optimizer;
 } rf_job;
 
 /* The job borrows the config, and must not move. Close it even after a failure. */
@@ -43,7 +44,12 @@ void rf_job_close(rf_job *job);
 /* Points the feeds at those examples. */
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
 
-const rf_input *rf_job_target(const rf_job *job);
+/* The names of the target's classes; empty unless it is a category. */
+const rf_vocabulary *rf_job_classes(const rf_job *job);
+
+/* Adds the output under the loss's softmax or sigmoid. */
+rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out);
+
 const rf_value *rf_job_variables(const rf_job *job);
 
 /* Expands to two arguments: what a training step fetches, and how many. */

@@ -4,18 +4,6 @@
 
 /* ---- What is computed ---- */
 
-static rf_status add_probabilities(const rf_job *job, rf_shape shape, rf_value *out)
-{
-    const rf_comparison *comparison = &job->comparison;
-    if (comparison->kind == RF_TARGET_NUMBERS)
-        return rf_error(RF_ERR_ARGUMENT, "--probabilities needs a cross-entropy loss, not %s",
-                        rf_setting_get(job->config->loss, "type")->text);
-    *out = (comparison->kind == RF_TARGET_PROBABILITIES ? rf_sigmoid : rf_softmax)(
-        job->graph, comparison->scores);
-    *out = rf_reshape(job->graph, *out, shape);
-    return RF_OK;
-}
-
 static rf_status add_classes(const rf_job *job, rf_value *out)
 {
     rf_graph *g = job->graph;
@@ -45,7 +33,7 @@ static rf_status add_fetches(rf_predictor *p, const rf_predict_options *options,
         written->values = rf_shape_with_rows(shape, job->data.examples[RF_VALIDATION]);
     }
     if (options->probabilities)
-        RF_TRY(add_probabilities(job, shape, &p->values));
+        RF_TRY(rf_job_add_probabilities(job, &p->values));
     if (options->classes) {
         RF_TRY(add_classes(job, &p->classes));
         p->class_bytes = (size_t)job->comparison.rows_per_example * sizeof(int64_t);
@@ -72,7 +60,7 @@ rf_status rf_predictor_open(rf_trainer *model, const rf_predict_options *options
 {
     *p = (rf_predictor){ .model = model };
     rf_output_options written = { options->path, options->json,
-                                  .names = &rf_job_target(&model->job)->vocabulary };
+                                  .names = rf_job_classes(&model->job) };
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(model->job.graph, "predict")) {
         status = add_fetches(p, options, &written);

@@ -1,6 +1,7 @@
 #include "train/trained.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "checkpoint/model.h"
 #include "data/decimal.h"
@@ -240,11 +241,10 @@ rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_tar
 {
     if (!data.count)
         return choose_own_data(config);
-    config->held_out = 0;
+    rf_trained_choose_no_data(config);
     for (size_t i = 0; i < config->inputs.count; i++) {
         rf_input_files *input = &config->inputs.at[i];
         rf_names *files = &input->patterns[RF_VALIDATION];
-        input->patterns[RF_TRAINING].count = files->count = 0;
         if (!input->is_feature && !with_target)
             continue;
         RF_TRY(select_files(config, data, input, files));
@@ -254,6 +254,52 @@ rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_tar
         if (!files->count)
             return rf_error(RF_ERR_ARGUMENT, "the input \"%s\" has no file; add --data %s=FILE",
                             input->spec.name, input->spec.name);
+    }
+    return RF_OK;
+}
+
+void rf_trained_choose_no_data(rf_config *config)
+{
+    config->held_out = 0;
+    for (size_t i = 0; i < config->inputs.count; i++)
+        for (rf_split split = 0; split < RF_SPLITS; split++)
+            config->inputs.at[i].patterns[split].count = 0;
+}
+
+/* ---- Where results go ---- */
+
+static bool same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+/* A checkpoint is a folder, and a run's model.h5 lies two above it. */
+static bool is_part_of_model(const char *path, const char *model)
+{
+    rf_path folder, final;
+    if (same_file(path, model))
+        return true;
+    if (!rf_path_is_folder(model) || !rf_path_exists(path) ||
+        rf_path_parent(path, &folder) != RF_OK ||
+        rf_path_format(&final, "%s/../../" RF_RUN_MODEL_FILE, model) != RF_OK)
+        return false;
+    size_t length = strlen(path);
+    return same_file(path, final.text) ||
+           (same_file(folder.text, model) && length > 3 && strcmp(path + length - 3, ".h5") == 0);
+}
+
+rf_status rf_trained_check_output(const rf_config *config, const char *output)
+{
+    if (is_part_of_model(output, config->trained))
+        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the model", output);
+    for (size_t i = 0; i < config->inputs.count; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            rf_names files = config->inputs.at[i].patterns[split];
+            for (size_t j = 0; j < files.count; j++)
+                if (same_file(output, files.at[j]))
+                    return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the data", output);
+        }
     }
     return RF_OK;
 }

@@ -1,0 +1,99 @@
+/* Three copies in a row. The first lowers the ops, the second puts in the variables' values, and
+ * the third leaves behind what only went into constants. */
+#include "export/freeze.h"
+
+#include <string.h>
+
+#include "export/lower.h"
+#include "graph/graphdef.h"
+#include "ops/basic.h"
+#include "rankflow/ops.h"
+
+rf_status rf_check_message_size(size_t bytes)
+{
+    if (bytes <= RF_GRAPHDEF_MAX_BYTES)
+        return RF_OK;
+    return rf_error(RF_ERR_UNSUPPORTED,
+                    "the model takes %s, but a GraphDef or ONNX file holds under 2 GiB; read its "
+                    "variables from model.h5 instead, or use smaller tables",
+                    rf_bytes_text(bytes).text);
+}
+
+static rf_status check_variables_fit(const rf_graph *g)
+{
+    size_t bytes = 0;
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (rf_node_is(g->nodes.at[id], RF_OP_VARIABLE))
+            bytes += rf_tensor_bytes(g->nodes.at[id]->out);
+    return rf_check_message_size(bytes);
+}
+
+static rf_status read_variable(rf_checkpoint *checkpoint, const char *name, const rf_tensor *value)
+{
+    rf_tensor stored;
+    RF_TRY(rf_checkpoint_describe(checkpoint, name, &stored));
+    if (stored.dtype != value->dtype || !rf_shape_equal(stored.shape, value->shape))
+        return rf_error(RF_ERR_FORMAT,
+                        "variable \"%s\" is stored as %s %s, but the model has %s %s", name,
+                        rf_dtype_name(stored.dtype), rf_shape_text(stored.shape).text,
+                        rf_dtype_name(value->dtype), rf_shape_text(value->shape).text);
+    return rf_checkpoint_read(checkpoint, name, value->data, rf_tensor_bytes(value));
+}
+
+static rf_status fill_in_variable(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    if (!rf_node_is(old, RF_OP_VARIABLE))
+        return rf_copy_node(copy, old, in, old->n_in, NULL);
+    rf_tensor value = old->out[0];
+    value.data = rf_alloc_buffer(rf_tensor_bytes(&value));
+    rf_status status = value.data ? read_variable(copy->context, old->name, &value) : RF_ERR_MEMORY;
+    const rf_attr *attrs =
+        RF_ATTRS(RF_ATTR_TENSOR("value", value), RF_ATTR_TYPE("dtype", value.dtype));
+    if (status == RF_OK)
+        rf_copy_set(copy, old, 0, rf_graph_add(copy->to, &rf_op_const, old->name, NULL, 0, attrs));
+    free(value.data);
+    return status;
+}
+
+/* Leaves the result's name free. */
+static rf_status keep_node(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    if (strcmp(old->name, RF_OUTPUT_NAME) != 0)
+        return rf_copy_node(copy, old, in, old->n_in, NULL);
+    if (rf_node_is(old, RF_OP_FED))
+        return rf_error(RF_ERR_UNSUPPORTED, "the input \"" RF_OUTPUT_NAME
+                                            "\" has the name that the result is exported under");
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_name(copy->to, "model"))
+        status = rf_copy_node(copy, old, in, old->n_in, NULL);
+    return status;
+}
+
+/* Moves *output into a new graph, which replaces *g. */
+static rf_status copy_once(rf_copy_visitor *visit, void *context, rf_value *output, rf_graph **g)
+{
+    rf_copy copy = { .from = rf_graph_of(*output), .visit = visit, .context = context };
+    rf_edge wanted;
+    RF_TRY(rf_value_edge(*output, false, &wanted));
+    RF_TRY(rf_graph_create(&copy.to));
+    rf_status status = rf_copy_open(&copy);
+    if (status == RF_OK)
+        status = rf_copy_run(&copy, &wanted, 1);
+    if (status == RF_OK)
+        *output = rf_copy_get(&copy, wanted);
+    rf_copy_close(&copy);
+    rf_graph_destroy(*g);
+    *g = copy.to;
+    return status;
+}
+
+rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out)
+{
+    *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
+    RF_TRY(copy_once(rf_lower_node, NULL, &output, &out->graph));
+    RF_TRY(check_variables_fit(out->graph));
+    RF_TRY(copy_once(fill_in_variable, checkpoint, &output, &out->graph));
+    RF_TRY(copy_once(keep_node, NULL, &output, &out->graph));
+    rf_identity(out->graph, RF_OUTPUT_NAME, output);
+    return rf_graph_status(out->graph);
+}

@@ -1,0 +1,24 @@
+/* A trained model as a graph that stands alone: placeholders, constants and TensorFlow's ops. */
+#ifndef RF_EXPORT_FREEZE_H
+#define RF_EXPORT_FREEZE_H
+
+#include "graph/graph.h"
+#include "rankflow/checkpoint.h"
+
+#define RF_OUTPUT_NAME "output"
+
+typedef struct rf_frozen {
+    rf_graph *graph;  /* its last node is an Identity named RF_OUTPUT_NAME */
+    rf_tensor output; /* its dtype, and all that is known of its shape */
+} rf_frozen;
+
+/* Keeps what `output` needs, with the checkpoint's values for the variables. Destroy out->graph
+ * even after a failure.
+ *
+ * Errors: RF_ERR_UNSUPPORTED, before anything is read, if they would not fit in one message. */
+rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out);
+
+/* Refuses a message that protobuf's readers would. */
+rf_status rf_check_message_size(size_t bytes);
+
+#endif

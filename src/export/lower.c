@@ -1,0 +1,130 @@
+#include "export/lower.h"
+
+#include <string.h>
+
+#include "ops/bitwise.h"
+#include "ops/shape.h"
+
+static rf_value integer(rf_graph *g, uint64_t bits)
+{
+    return rf_constant(g, rf_tensor_view(RF_INT64, RF_SCALAR, &bits));
+}
+
+static rf_value as_int64(rf_graph *g, rf_value x)
+{
+    return rf_value_dtype(x) == RF_INT64 ? x : rf_cast(g, x, RF_INT64);
+}
+
+/* ---- RfHashIds: rf_id_hash() on signed integers, whose sums and products wrap alike ---- */
+
+/* x ^ x >> bits, where zeros are shifted in. */
+static rf_value mix(rf_graph *g, rf_value x, int bits)
+{
+    rf_value shifted = rf_floor_div(g, x, integer(g, UINT64_C(1) << bits));
+    shifted = rf_floor_mod(g, shifted, integer(g, UINT64_C(1) << (64 - bits)));
+    return rf_bitwise_xor(g, x, shifted);
+}
+
+static void lower_hash(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_graph *g = copy->to;
+    rf_value x = as_int64(g, in[0]);
+    x = mix(g, rf_add(g, x, integer(g, 0x9E3779B97F4A7C15U)), 30);
+    x = mix(g, rf_multiply(g, x, integer(g, 0xBF58476D1CE4E5B9U)), 27);
+    x = mix(g, rf_multiply(g, x, integer(g, 0x94D049BB133111EBU)), 31);
+
+    /* A negative x stands for x + 2^64. */
+    uint64_t buckets = (uint64_t)rf_attrs_int(old->attrs, "buckets", 1);
+    rf_value divisor = integer(g, buckets), negative = rf_less(g, x, integer(g, 0));
+    rf_value rest = rf_floor_mod(g, x, divisor);
+    rf_value moved = rf_add(g, rest, integer(g, (0 - buckets) % buckets));
+    rf_copy_set(copy, old, 0, rf_floor_mod(g, rf_select(g, negative, moved, rest), divisor));
+}
+
+/* ---- Padded ids: every id is looked up, padding as row 0, and those rows are then zeroed ---- */
+
+/* In place of the real ids' positions, output 1 becomes a mask of them. */
+static void lower_unpad(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_graph *g = copy->to;
+    rf_value ids = rf_reshape(g, as_int64(g, in[0]), RF_SHAPE(-1));
+    rf_value is_real =
+        rf_not_equal(g, ids, integer(g, (uint64_t)rf_attrs_int(old->attrs, "padding", 0)));
+    rf_copy_set(copy, old, 0, rf_select(g, is_real, ids, integer(g, 0)));
+    rf_copy_set(copy, old, 1, is_real);
+}
+
+static void lower_repad(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_graph *g = copy->to;
+    rf_value is_real = rf_reshape(g, in[1], RF_SHAPE(-1, 1));
+    rf_copy_set(copy, old, 0, rf_select(g, is_real, in[0], rf_scalar(g, rf_value_dtype(in[0]), 0)));
+}
+
+/* ---- Batch norm with given statistics, which TensorFlow has only for images ---- */
+
+static void lower_batch_norm(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_graph *g = copy->to;
+    rf_value x = in[0], scale = in[1], offset = in[2], mean = in[3], variance = in[4];
+    float epsilon = rf_attrs_find(old->attrs, "epsilon")->as.real;
+    rf_value factor = rf_multiply(g, scale, rf_rsqrt(g, rf_shift(g, variance, epsilon)));
+    rf_value scaled = rf_multiply(g, rf_subtract(g, x, mean), factor);
+    rf_copy_set(copy, old, 0, rf_add(g, scaled, offset));
+    rf_copy_set(copy, old, 1, mean);
+    rf_copy_set(copy, old, 2, variance);
+}
+
+/* ---- EnsureShape ---- */
+
+/* What it adds to a computed shape often makes that a constant, which converters need. */
+static void lower_ensure_shape(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_graph *g = copy->to;
+    rf_shape shape = old->out[0].shape;
+    rf_value x = in[0];
+    if (shape.rank > 0 && !rf_shape_equal(shape, rf_value_shape(x)) &&
+        rf_shape_count(rf_shape_with_rows(shape, 1)) > 0) {
+        const rf_node *maker = g->nodes.at[x.node];
+        if (RF_NODE_OP_IS(maker, "Reshape"))
+            x = rf_edge_value(g, maker->in[0]);
+        x = rf_reshape(g, x, shape);
+    }
+    rf_copy_set(copy, old, 0, x);
+}
+
+/* ---- Choosing ---- */
+
+typedef void lowering(rf_copy *copy, const rf_node *old, const rf_value *in);
+
+static lowering *lowering_of(const rf_node *node)
+{
+    if (RF_NODE_OP_IS(node, "RfHashIds"))
+        return lower_hash;
+    if (RF_NODE_OP_IS(node, "RfUnpad"))
+        return lower_unpad;
+    if (RF_NODE_OP_IS(node, "UnsortedSegmentSum") && RF_NODE_OP_IS(node->in[1].node, "RfUnpad"))
+        return lower_repad;
+    if (RF_NODE_OP_IS(node, "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3") &&
+        !rf_attrs_int(node->attrs, "is_training", true) &&
+        strcmp(rf_attrs_find(node->attrs, "data_format")->as.string, "NHWC") == 0)
+        return lower_batch_norm;
+    return RF_NODE_OP_IS(node, "EnsureShape") ? lower_ensure_shape : NULL;
+}
+
+rf_status rf_lower_node(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    lowering *lower = lowering_of(old);
+    if (lower) {
+        RF_WITH (rf_scope_name(copy->to, old->name))
+            lower(copy, old, in);
+        return RF_OK;
+    }
+    if (RF_NODE_OP_IS(old, "Identity", "StopGradient", "ReadVariableOp")) {
+        rf_copy_set(copy, old, 0, in[0]);
+        return RF_OK;
+    }
+    if (strncmp(old->def->name, "Rf", 2) == 0)
+        return rf_node_error(rf_error(RF_ERR_UNSUPPORTED, "only rankflow has this op"), old);
+    return rf_copy_node(copy, old, in, old->n_in, NULL);
+}

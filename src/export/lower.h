@@ -1,0 +1,11 @@
+/* Says in TensorFlow's plainest ops what an inference graph says in ours, or in ops that TensorFlow
+ * takes for fewer shapes than we do. */
+#ifndef RF_EXPORT_LOWER_H
+#define RF_EXPORT_LOWER_H
+
+#include "graph/copy.h"
+
+/* Copies any other node as it is. */
+rf_copy_visitor rf_lower_node;
+
+#endif
