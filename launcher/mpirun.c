@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/terminal.h"
 #include "base/threads.h"
 #include "stop.h"
 
@@ -78,6 +79,7 @@ static void set_environment(const arguments *args, int ranks, int threads)
     char now[32];
     snprintf(now, sizeof now, "%.6f", wall_clock());
     setenv(LAUNCH_TIME, now, 1);
+    rf_terminal_export();
     setenv("OPENBLAS_NUM_THREADS", "1", 0);             /* it runs inside our own threads */
     suggest("OMPI_MCA_odls_base_sigkill_timeout", "0"); /* ends a job 2 s sooner */
     if (may_use_other_hosts(args))
@@ -93,12 +95,19 @@ static void set_environment(const arguments *args, int ranks, int threads)
 }
 
 /* Fills `words`, which ends up with a NULL after the last. */
-static void compose(const arguments *args, const char *ranks, const char *program,
-                    const char **words)
+static void compose(const arguments *args, const mpirun_job *job, const char *ranks,
+                    const char *program, const char **words)
 {
     *words++ = "mpirun";
-    *words++ = "-n";
-    *words++ = ranks;
+    if (job->ranks) {
+        *words++ = "-n";
+        *words++ = ranks;
+    }
+    if (job->by_host && !user_gave(args, "map-by") && !user_gave(args, "-N") &&
+        !user_gave(args, "pernode")) {
+        *words++ = "--map-by";
+        *words++ = job->ranks ? "node" : "ppr:1:node";
+    }
     if (geteuid() == 0 && !user_gave(args, "allow-run-as-root"))
         *words++ = "--allow-run-as-root";
     if (!user_gave(args, "oversubscribe"))
@@ -112,7 +121,8 @@ static void compose(const arguments *args, const char *ranks, const char *progra
         *words++ = "--hostfile";
         *words++ = flag_value(args, "--hostfile");
     }
-    static const char *const exported[] = { LAUNCH_TIME, "OPENBLAS_NUM_THREADS" };
+    static const char *const exported[] = { LAUNCH_TIME, RF_TERMINAL_VARIABLE,
+                                            "OPENBLAS_NUM_THREADS" };
     for (size_t i = 0; i < RF_LENGTH(exported); i++) {
         *words++ = "-x";
         *words++ = exported[i];
@@ -194,7 +204,7 @@ static int supervise(pid_t mpirun, const sigset_t *signals)
     }
 }
 
-int mpirun_run(const arguments *args, int ranks, int threads)
+int mpirun_run(const arguments *args, const mpirun_job *job)
 {
     rf_path program = { "" };
     if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) < 0) {
@@ -207,9 +217,9 @@ int mpirun_run(const arguments *args, int ranks, int threads)
         return EXIT_FAILURE;
     }
     char count[16];
-    snprintf(count, sizeof count, "%d", ranks);
-    compose(args, count, program.text, words);
-    set_environment(args, ranks, threads);
+    snprintf(count, sizeof count, "%d", job->ranks);
+    compose(args, job, count, program.text, words);
+    set_environment(args, job->ranks, job->threads);
 
     sigset_t signals = stop_signals();
     sigaddset(&signals, SIGCHLD);

@@ -4,9 +4,15 @@
 
 #include "command.h"
 
-/* Runs this same command line on `ranks` ranks, passes on requests to stop, and returns the job's
- * exit status. `threads` is per rank, or 0 for the default. */
-int mpirun_run(const arguments *args, int ranks, int threads);
+typedef struct mpirun_job {
+    int ranks;    /* 0 for one on each host */
+    int threads;  /* per rank; 0 for the default */
+    bool by_host; /* deal the ranks to the hosts in turn */
+} mpirun_job;
+
+/* Runs this same command line on the ranks, passes on requests to stop, and returns the job's exit
+ * status. */
+int mpirun_run(const arguments *args, const mpirun_job *job);
 
 /* Whether this process is a rank that mpirun_run() started. */
 bool mpirun_is_ours(void);

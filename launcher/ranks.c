@@ -7,7 +7,6 @@
 #include "mpirun.h"
 #include "stop.h"
 #include "train/cluster_config.h"
-#include "train/team.h"
 #include "transport/startup.h"
 
 #define BYSTANDER_SECONDS 5.0
@@ -41,8 +40,10 @@ static void allow_many_files(void)
 static int be_a_rank(const arguments *args, const rank_program *program, const rf_config *config,
                      double launched_at)
 {
+    if (program->run_everywhere)
+        return program->run_everywhere(args, config);
     rf_cluster *cluster = NULL;
-    rf_status status = rf_team_register_ops();
+    rf_status status = RF_OK;
     const rf_cluster_options options = rf_config_cluster_options(config);
     if (status == RF_OK)
         status = rf_cluster_open(&options, &cluster);
@@ -112,7 +113,11 @@ static int start_ranks(const arguments *args, const rank_program *program, const
     int ranks = config->workers + config->servers;
     if (ranks == 1 && !flag_value(args, "--hostfile") && !args->n_mpirun_words)
         return be_a_rank(args, program, config, launched_at);
-    return mpirun_run(args, ranks, config->threads);
+    bool by_host = program->one_rank_per_host && flag_value(args, "--hostfile");
+    const mpirun_job job = { .ranks = by_host && !flag_value(args, "--workers") ? 0 : ranks,
+                             .threads = config->threads,
+                             .by_host = by_host };
+    return mpirun_run(args, &job);
 }
 
 int run_on_ranks(const arguments *args, const rank_program *program)

@@ -11,6 +11,10 @@ typedef struct rank_program {
     /* Runs on each worker, and returns its exit status. */
     int (*work)(const arguments *args, const rf_config *config, rf_cluster *cluster,
                 double launched_at);
+    /* In place of `work`: runs on every rank, with MPI started if there are ranks, and no cluster
+     * open. */
+    int (*run_everywhere)(const arguments *args, const rf_config *config);
+    bool one_rank_per_host; /* of a --hostfile, unless --workers gives their number */
 } rank_program;
 
 int run_on_ranks(const arguments *args, const rank_program *program);

@@ -1,6 +1,7 @@
 /* rankflow train. */
 #include <string.h>
 
+#include "logging_flags.h"
 #include "ranks.h"
 #include "stop.h"
 #include "train/trainer.h"
@@ -81,7 +82,9 @@ static int work(const arguments *args, const rf_config *config, rf_cluster *clus
 static int run_train(const arguments *args)
 {
     stop_catch_signals();
-    return run_on_ranks(args, &(rank_program){ load_config, work });
+    signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
+    signal(SIGXFSZ, SIG_IGN);
+    return run_on_ranks(args, &(rank_program){ .load = load_config, .work = work });
 }
 
 static const flag train_flags[] = {
@@ -90,7 +93,7 @@ static const flag train_flags[] = {
 };
 
 const flag mode_flags[] = {
-    { "--mode", "sync|async", "how the workers' updates are applied", .key = "train.mode" },
+    { "--mode", "sync|async|ssp", "how the workers' updates are applied", .key = "train.mode" },
     { 0 },
 };
 
@@ -99,6 +102,6 @@ const command train_command = {
     .operand = "CONFIG",
     .summary = "Train a model, or resume from the checkpoints in its run folder",
     .run = run_train,
-    .flags = { train_flags, mode_flags, set_flags, cluster_flags, json_flags },
+    .flags = { train_flags, mode_flags, set_flags, cluster_flags, logging_flags, json_flags },
     .starts_ranks = true,
 };

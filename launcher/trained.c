@@ -65,7 +65,7 @@ static int evaluate(const arguments *args, const rf_config *config, rf_cluster *
 
 static int run_eval(const arguments *args)
 {
-    return run_on_ranks(args, &(rank_program){ load_for_eval, evaluate });
+    return run_on_ranks(args, &(rank_program){ .load = load_for_eval, .work = evaluate });
 }
 
 /* ---- predict ---- */
@@ -116,7 +116,7 @@ static int run_predict(const arguments *args)
 {
     if (flag_value(args, "--output")) /* so that an unfinished file is removed */
         stop_catch_signals();
-    return run_on_ranks(args, &(rank_program){ load_for_predict, predict });
+    return run_on_ranks(args, &(rank_program){ .load = load_for_predict, .work = predict });
 }
 
 /* ---- The commands ---- */

@@ -1,0 +1,123 @@
+"""Several hosts on one machine, for tests of what crosses a network.
+
+Each has namespaces of its own: a host name, a /dev/shm, and one link, eth0, to a common bridge.
+Nothing leads out of them. They last as long as the processes that hold them, and need no root.
+"""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import run
+
+SUBNET = "10.77.0"
+ENVIRONMENT = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}  # where Debian keeps ip and tc
+
+
+def hold_namespaces(*command):
+    """Start a process in what `command` unshares. It ends when its input is closed."""
+    words = [*map(str, command), "sh", "-c", "echo; exec cat"]
+    holder = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    if not holder.stdout.readline():
+        holder.communicate()
+        pytest.skip("this system does not let us make namespaces")
+    return holder
+
+
+def residents(holder):
+    """The living processes that were started in the holder's network namespace."""
+    namespace, found = os.readlink(f"/proc/{holder.pid}/ns/net"), []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(process / "ns/net") == namespace and int(process.name) != holder.pid:
+                found.append(int(process.name))
+    return found
+
+
+def release(holder):
+    """End the holder, and whatever we have left running in its namespaces."""
+    for pid in residents(holder):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    holder.communicate()
+
+
+class Hosts(contextlib.ExitStack):
+    """node0, node1 and so on. Their files go in the current folder, which all of them share.
+
+    with Hosts(3) as hosts:
+        hosts.run(1, "tc", "qdisc", "add", "dev", "eth0", "root", "tbf", ...)
+        hosts.run(0, RANKFLOW, "doctor", "--hostfile", hosts.hostfile)
+    """
+
+    def __init__(self, count, slots=1):
+        super().__init__()
+        self.names = [f"node{host}" for host in range(count)]
+        self.hostfile, shell = Path("hostfile").resolve(), Path("remote-shell").resolve()
+        self.hostfile.write_text("".join(f"{name} slots={slots}\n" for name in self.names))
+        self.env = ENVIRONMENT | {"OMPI_MCA_plm_rsh_agent": str(shell)}
+        with contextlib.ExitStack() as made:
+            self._build(made)
+            self.push(made.pop_all())
+        self._write_remote_shell(shell)
+
+    def _build(self, made):
+        self.bridge = hold_namespaces("unshare", "--map-root-user", "--net")
+        made.callback(release, self.bridge)
+        self._at_bridge("ip link add bridge0 type bridge && ip link set bridge0 up")
+        lines = (f"{SUBNET}.{host + 1} {name}\n" for host, name in enumerate(self.names))
+        Path("etc-hosts").write_text("127.0.0.1 localhost\n" + "".join(lines))
+        self.holders = []
+        for host, name in enumerate(self.names):
+            holder = hold_namespaces(*enter(self.bridge), "unshare", "--net", "--uts", "--mount")
+            made.callback(release, holder)
+            self.holders.append(holder)
+            self._at_bridge(
+                f"ip link add {name} type veth peer name eth0 netns {holder.pid}"
+                f" && ip link set {name} master bridge0 up"
+            )
+            setup = (
+                f"hostname {name} && mount --bind etc-hosts /etc/hosts"
+                " && mount -t tmpfs none /dev/shm && ip link set lo up"
+                f" && ip address add {SUBNET}.{host + 1}/24 dev eth0 && ip link set eth0 up"
+            )
+            self.run(host, "sh", "-c", setup)
+
+    def _at_bridge(self, script):
+        run(*enter(self.bridge), "--net", "sh", "-c", script, env=ENVIRONMENT)
+
+    def _write_remote_shell(self, path):
+        """What mpirun uses in place of ssh."""
+        cases = "".join(
+            f'{name}) exec nsenter -t {holder.pid} --net --uts --mount sh -c "$*" ;;\n'
+            for name, holder in zip(self.names, self.holders, strict=True)
+        )
+        unknown = f'echo {shlex.quote(path.name)}: no route to "$host" >&2\nexit 255\n'
+        path.write_text(f"#!/bin/sh\nhost=$1\nshift\ncase $host in\n{cases}esac\n{unknown}")
+        path.chmod(0o755)
+
+    def on(self, host):
+        """The words to put before a command, to run it there with `env`, in this same process."""
+        inside = ("--net", "--uts", "--mount", "env", "--chdir", os.getcwd())
+        return (*enter(self.holders[host]), *inside)
+
+    def run(self, host, *command, env=None, **options):
+        return run(*self.on(host), *command, env=self.env | (env or {}), **options)
+
+    def cut(self, host):
+        """From now on the host's packets vanish, and it is not told."""
+        self._at_bridge(f"ip link set {self.names[host]} nomaster")
+
+    def mend(self, host):
+        self._at_bridge(f"ip link set {self.names[host]} master bridge0")
+
+    def processes(self, host):
+        return residents(self.holders[host])
+
+
+def enter(holder):
+    return ("nsenter", "--target", holder.pid, "--user", "--preserve-credentials")
