@@ -7,6 +7,7 @@ from training import logged_step, start_training, wait_until  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: run by `make test-slow`, not by `make test`")
+    config.addinivalue_line("markers", "faults: also run by `make test-faults`")
 
 
 @pytest.fixture(autouse=True)
