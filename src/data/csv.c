@@ -121,14 +121,24 @@ static const char *end_of_plain_text(const char *at, char delimiter)
     }
 }
 
+static rf_status make_room(rf_csv *csv, size_t cells)
+{
+    if (cells >= RF_CSV_MAX_COLUMNS)
+        return rf_error(RF_ERR_FORMAT, "%s:%zu: the row has more cells than the limit of %zu",
+                        csv->path, csv->line, RF_CSV_MAX_COLUMNS);
+    if (!rf_reserve(&csv->row.at, &csv->row.capacity, cells + 1, sizeof(rf_cell)))
+        return RF_ERR_MEMORY;
+    csv->row.capacity = RF_MIN(csv->row.capacity, RF_CSV_MAX_COLUMNS);
+    return RF_OK;
+}
+
 static rf_status read_row(rf_csv *csv, bool *empty)
 {
     const char delimiter = csv->delimiter, *at = csv->next;
     size_t count = 0, length = 0;
     do {
-        if (count == csv->row.capacity &&
-            !rf_reserve(&csv->row.at, &csv->row.capacity, count + 1, sizeof(rf_cell)))
-            return RF_ERR_MEMORY;
+        if (count == csv->row.capacity)
+            RF_TRY(make_room(csv, count));
         rf_cell *cell = &csv->row.at[count];
         const char *end = end_of_plain_text(at, delimiter);
         if (*end == delimiter || ends_line(*end)) {

@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 
+#define RF_CSV_MAX_COLUMNS ((size_t)1 << 20)
+
 /* Where a cell is, counting from 1. */
 typedef struct rf_place {
     const char *path;

@@ -5,34 +5,16 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/room.h"
 #include "base/text.h"
 #include "data/stream.h"
 
+#define READ_AT_ONCE ((size_t)1 << 20)
 #define UTF8_MARK "\xEF\xBB\xBF"
 #define DOS_END_OF_FILE '\x1A'
 #define ENCODING_HINT "name its encoding in data.csv.encoding"
 
 typedef RF_VECTOR(char) bytes;
-
-static rf_status read_all(rf_stream *stream, bytes *out)
-{
-    size_t room = rf_stream_is_packed(stream) ? (size_t)1 << 20
-                                              : rf_stream_left(stream) + 1 + RF_TEXT_PADDING;
-    *out = (bytes){ rf_alloc_buffer(room), .capacity = room }; /* in huge pages, if it is large */
-    if (!out->at)
-        return RF_ERR_MEMORY;
-    for (;; room = out->count) {
-        if (!rf_reserve(&out->at, &out->capacity, out->count + room, 1))
-            return RF_ERR_MEMORY;
-        size_t count;
-        RF_TRY(rf_stream_read(stream, out->at + out->count, room, &count));
-        out->count += count;
-        if (count < room) {
-            out->at[out->count] = '\0';
-            return RF_OK;
-        }
-    }
-}
 
 static size_t line_of(const bytes *text, size_t offset)
 {
@@ -40,6 +22,57 @@ static size_t line_of(const bytes *text, size_t offset)
     for (size_t i = 0; i < offset; i++)
         line += text->at[i] == '\n';
     return line;
+}
+
+/* *line_start is where the last line began, as far as has been looked. A piece is shorter than the
+ * limit, so only a line that spans pieces can pass that. */
+static rf_status check_line_length(const char *path, const bytes *text, size_t piece,
+                                   size_t *line_start)
+{
+    size_t first_end = text->count - piece, last_end = text->count;
+    while (first_end < text->count && text->at[first_end] != '\n' && text->at[first_end] != '\r')
+        first_end++;
+    if (first_end - *line_start > RF_TEXT_MAX_LINE)
+        return rf_error(RF_ERR_FORMAT, "%s:%zu: the line is longer than the limit of %s", path,
+                        line_of(text, *line_start), rf_bytes_text(RF_TEXT_MAX_LINE).text);
+    if (first_end == text->count)
+        return RF_OK;
+    while (text->at[last_end - 1] != '\n' && text->at[last_end - 1] != '\r')
+        last_end--;
+    *line_start = last_end;
+    return RF_OK;
+}
+
+static rf_status too_large(const char *path, size_t room)
+{
+    return rf_error(
+        RF_ERR_MEMORY,
+        "%s does not fit in the %s of memory that this rank can have; tables are read whole, but "
+        "HDF5 and .npy files are streamed",
+        path, rf_bytes_text(room).text);
+}
+
+static rf_status read_all(const char *path, rf_stream *stream, bytes *out)
+{
+    size_t size = rf_stream_is_packed(stream) ? 0 : rf_stream_left(stream);
+    size_t room =
+        size < READ_AT_ONCE && !rf_stream_is_packed(stream) ? SIZE_MAX : rf_memory_room().process;
+    if (size > room)
+        return too_large(path, room);
+    size_t piece = size ? RF_MIN(size + 1, READ_AT_ONCE) : READ_AT_ONCE,
+           capacity = size + piece + RF_TEXT_PADDING;
+    *out = (bytes){ rf_alloc_buffer(capacity),
+                    .capacity = capacity }; /* in huge pages, if it is large */
+    for (size_t count = piece, line_start = 0; count == piece;) {
+        if (!out->at || out->count > room ||
+            !rf_reserve(&out->at, &out->capacity, out->count + piece + 1, 1))
+            return too_large(path, RF_MIN(room, rf_memory_room().process + out->count));
+        RF_TRY(rf_stream_read(stream, out->at + out->count, piece, &count));
+        out->count += count;
+        RF_TRY(check_line_length(path, out, count, &line_start));
+    }
+    out->at[out->count] = '\0';
+    return RF_OK;
 }
 
 static bool starts_with(const bytes *text, const char *start, size_t size)
@@ -136,7 +169,7 @@ static rf_status read_text(const char *path, const char *encoding, bytes *text)
 {
     rf_stream *stream;
     RF_TRY(rf_stream_open(path, &stream));
-    rf_status status = read_all(stream, text);
+    rf_status status = read_all(path, stream, text);
     rf_stream_destroy(stream);
     RF_TRY(status);
 

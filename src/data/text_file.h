@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 
+#define RF_TEXT_MAX_LINE ((size_t)16 << 20) /* in bytes, as stored */
 #define RF_TEXT_PADDING 8 /* bytes that may be read after the end, by a word at a time */
 
 /* `encoding` is a name that iconv knows. For NULL it is that of a byte-order mark, or else UTF-16,
