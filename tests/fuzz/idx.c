@@ -1,0 +1,6 @@
+#include "arrays.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    return read_array(data, size, RF_FORMAT_IDX);
+}
