@@ -78,10 +78,9 @@ static size_t room_in_cgroups(void)
     return room;
 }
 
-static size_t room_in_limit(int resource, const char *used)
+static size_t room_in_limit(struct rlimit limit, const char *used)
 {
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    if (limit.rlim_cur == RLIM_INFINITY)
         return UNLIMITED;
     return left_of(limit.rlim_cur, read_number("/proc/self", "status", used, 1024, 0));
 }
@@ -91,8 +90,11 @@ rf_room rf_memory_room(void)
     size_t memory = read_number("/proc", "meminfo", "MemAvailable:", 1024, UNLIMITED);
     size_t swap = read_number("/proc", "meminfo", "SwapFree:", 1024, 0),
            cgroups = room_in_cgroups();
-    size_t addresses = room_in_limit(RLIMIT_AS, "VmSize:"),
-           data = room_in_limit(RLIMIT_DATA, "VmData:");
+    struct rlimit on_addresses = { .rlim_cur = RLIM_INFINITY }, on_data = on_addresses;
+    getrlimit(RLIMIT_AS, &on_addresses);
+    getrlimit(RLIMIT_DATA, &on_data);
+    size_t addresses = room_in_limit(on_addresses, "VmSize:"),
+           data = room_in_limit(on_data, "VmData:");
     memory = RF_MIN(memory, cgroups);
     size_t host = memory + RF_MIN(swap, UNLIMITED - memory);
     return (rf_room){ host, RF_MIN(host, RF_MIN(addresses, data)) };
