@@ -10,7 +10,8 @@ $(addprefix $(BUILD)/fuzzers/,$(FUZZERS)): $(BUILD)/fuzzers/%: $(BUILD)/obj/test
 
 fuzzers:
 	@.ci/packages install build test fuzz
-	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/fuzz CC=clang ONEDNN=no VERBS=no CFLAGS='-O1 -g' \
+	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/fuzz CC=clang ONEDNN=no VERBS=no \
+	    CFLAGS='-O1 -g -Wno-pass-failed' \
 	    SANITIZE=address,undefined,fuzzer-no-link $(addprefix $(BUILD)/fuzz/fuzzers/,$(FUZZERS))
 	@$$(.ci/packages python) tests/fuzz/seeds.py $(BUILD)/fuzz/corpus
 
