@@ -112,7 +112,8 @@ demo:
 TF_PYTHON ?= $(BUILD)/tensorflow/bin/python
 
 $(BUILD)/tensorflow/bin/python:
-	micromamba create -y -q -p $(abspath $(BUILD))/tensorflow -c conda-forge python=3.12 tensorflow-cpu=2.19
+	micromamba create -y -q -p $(abspath $(BUILD))/tensorflow -c conda-forge python=3.12 tensorflow-cpu=2.19 \
+	    tensorboard h5py pytest
 
 bench: $(TF_PYTHON)
 	@.ci/packages install build demo bench
