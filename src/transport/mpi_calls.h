@@ -13,4 +13,7 @@ rf_status rf_mpi_check(int code, const char *call);
 /* Waits without spinning, which MPI_Wait would do even when ranks share cores. */
 rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what);
 
+/* Collective. Every rank gets the status and the message of the lowest rank that failed. */
+rf_status rf_mpi_agree_over(MPI_Comm comm, rf_status status, double timeout);
+
 #endif

@@ -4,8 +4,20 @@
 
 #include "base/status.h"
 
+/* A wait that cannot tell which rank is missing goes on for so many seconds past its timeout, so
+ * that whoever can tell speaks first. */
+#define RF_BLIND_GRACE 4.0
+
 /* Whether mpirun, srun or the like started this process, or its program has initialised MPI. */
 bool rf_mpi_launched(void);
+
+/* What that launcher says of this process, even before MPI starts. 0 if it does not say. */
+int rf_mpi_launch_rank(void);
+int rf_mpi_launch_size(void);
+
+/* For the waits of the functions below. Only a call before the outermost start counts. If it runs
+ * out inside MPI_Init or MPI_Finalize, the process says so and exits with status 1. */
+void rf_mpi_set_timeout(double seconds);
 
 /* Initialises MPI unless the program has. Gives this process's place in MPI_COMM_WORLD. */
 rf_status rf_mpi_start(int *rank, int *size);
@@ -25,5 +37,8 @@ bool rf_mpi_allows_service_thread(void);
 /* Collective over MPI_COMM_WORLD, for use outside an open cluster. Every rank gets the status and
  * the message of the lowest rank that failed, or RF_OK. */
 rf_status rf_mpi_agree(rf_status status);
+
+/* Likewise collective: gives every rank rank 0's bytes. After a failure, MPI keeps the buffer. */
+rf_status rf_mpi_broadcast(void *data, int bytes);
 
 #endif
