@@ -11,9 +11,11 @@ static const struct {
     rf_dtype dtype;
 } types[] = {
     /* A dtype's own type comes before those that widen to it. */
-    { 'b', 1, RF_BOOL },    { 'u', 1, RF_UINT8 }, { 'i', 1, RF_INT8 },    { 'i', 2, RF_INT16 },
-    { 'i', 4, RF_INT32 },   { 'i', 8, RF_INT64 }, { 'f', 4, RF_FLOAT32 }, { 'f', 8, RF_FLOAT64 },
-    { 'f', 2, RF_FLOAT32 }, { 'u', 2, RF_INT32 }, { 'u', 4, RF_INT64 },   { 'u', 8, RF_INT64 },
+    { 'b', 1, RF_BOOL },        { 'u', 1, RF_UINT8 },   { 'i', 1, RF_INT8 },
+    { 'i', 2, RF_INT16 },       { 'i', 4, RF_INT32 },   { 'i', 8, RF_INT64 },
+    { 'f', 4, RF_FLOAT32 },     { 'f', 8, RF_FLOAT64 }, { 'c', 8, RF_COMPLEX64 },
+    { 'c', 16, RF_COMPLEX128 }, { 'f', 2, RF_FLOAT32 }, { 'u', 2, RF_INT32 },
+    { 'u', 4, RF_INT64 },       { 'u', 8, RF_INT64 },
 };
 
 rf_dtype rf_element_dtype(rf_element_type type)
@@ -107,6 +109,13 @@ static void store(const rf_tensor *tensor, size_t index, rf_element_type type, u
 
 rf_status rf_elements_convert(rf_element_type type, const rf_tensor *tensor)
 {
+    rf_tensor parts;
+    if (type.kind == 'c') {
+        type = (rf_element_type){ 'f', type.size / 2, type.big_endian };
+        parts = (rf_tensor){ rf_element_dtype(type), RF_SHAPE(2 * rf_shape_count(tensor->shape)),
+                             tensor->data };
+        tensor = &parts;
+    }
     rf_element_type own = rf_element_type_of(tensor->dtype);
     if (type.kind == own.kind && type.size == own.size && type.kind != 'b' &&
         (type.big_endian == own.big_endian || type.size == 1))

@@ -5,7 +5,7 @@
 #include "tensor/tensor.h"
 
 typedef struct rf_element_type {
-    char kind; /* as in NumPy: 'b' for bool, 'i', 'u' or 'f' */
+    char kind; /* as in NumPy: 'b' for bool, 'i', 'u', 'f' or 'c' */
     size_t size;
     bool big_endian;
 } rf_element_type;
@@ -21,7 +21,7 @@ typedef struct rf_array_header {
  * uint32 and uint64. RF_NO_DTYPE if there is none. */
 rf_dtype rf_element_dtype(rf_element_type type);
 
-/* How this machine stores a dtype that is not complex. */
+/* How this machine stores a dtype. */
 rf_element_type rf_element_type_of(rf_dtype dtype);
 
 /* A dtype for the values of both: their own if they agree, and else int64 or float64. */

@@ -54,7 +54,6 @@ static rf_status parse_type(const char *text, rf_element_type *out)
         return RF_OK;
     const char *kind = strchr("US", out->kind) ? "text, which is read from CSV only"
                        : out->kind == 'O'      ? "pickled Python objects, which are never read"
-                       : out->kind == 'c'      ? "complex numbers"
                                                : "values for which there is no dtype";
     return rf_error(RF_ERR_TYPE, "it holds %s (%.*s)", kind,
                     (int)RF_MIN(strcspn(text + 1, "'\""), 16), text + 1);

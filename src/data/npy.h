@@ -14,4 +14,8 @@ rf_status rf_npy_read_header(const char *path, rf_stream *stream, rf_array_heade
 /* For row-major elements. The kind may also be 'U', whose size counts characters. */
 void rf_npy_write_header(FILE *file, rf_element_type type, rf_shape shape);
 
+/* All of a .npy file, which may also hold a scalar, no elements or complex numbers. The data lives
+ * in `pool`. (In source.c, with the other readers of elements.) */
+rf_status rf_npy_read(const char *path, rf_pool *pool, rf_tensor *out);
+
 #endif

@@ -66,8 +66,6 @@ static rf_status open_dataset(rf_source *source, rf_pool *pool)
     }
     rf_tensor whole;
     RF_TRY(rf_hdf5_describe(source->file, source->name, &whole));
-    if (rf_dtype_in(whole.dtype, RF_COMPLEXES))
-        return rf_error(RF_ERR_TYPE, "%s holds complex numbers", source->path);
     source->header = (rf_array_header){ rf_element_type_of(whole.dtype), whole.shape, false };
     RF_TRY(rf_hdf5_check_stored(source->file, source->name));
     return rf_hdf5_locate(source->file, source->name, &source->offset);
@@ -212,6 +210,8 @@ rf_status rf_source_open(const char *path, const char *name, rf_source *source)
                                                 : open_elements(source, format, &pool);
     rf_pool_release(&pool);
     RF_TRY(status);
+    if (source->header.type.kind == 'c')
+        return rf_error(RF_ERR_TYPE, "%s holds complex numbers", path);
     rf_shape shape = source->header.shape;
     if (!shape.rank || !rf_shape_count(shape))
         return rf_error(RF_ERR_FORMAT, "%s has no examples%s%s: the shape is %s", path,
@@ -240,4 +240,25 @@ rf_status rf_source_read(rf_source *source, const rf_tensor *rows)
     source->rows_done += rows->shape.dims[0];
     rf_status status = rf_elements_convert(type, rows);
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", source->path);
+}
+
+static rf_status read_npy(rf_source *source, rf_pool *pool, rf_tensor *out)
+{
+    RF_TRY(open_elements(source, RF_FORMAT_NPY, pool));
+    rf_shape shape = source->header.shape;
+    rf_tensor rows = { rf_element_dtype(source->header.type), shape.rank ? shape : RF_SHAPE(1),
+                       NULL };
+    rows.data = rf_pool_alloc(pool, rf_tensor_bytes(&rows), 1);
+    if (!rows.data)
+        return rf_error_wrap(RF_ERR_MEMORY, "%s", source->path);
+    if (rf_tensor_count(&rows))
+        RF_TRY(rf_source_read(source, &rows));
+    *out = (rf_tensor){ rows.dtype, shape, rows.data };
+    return RF_OK;
+}
+
+rf_status rf_npy_read(const char *path, rf_pool *pool, rf_tensor *out)
+{
+    rf_source source = { .path = path, .name = "", .offset = -1 };
+    return rf_source_close(&source, read_npy(&source, pool, out));
 }
