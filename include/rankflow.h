@@ -8,6 +8,7 @@
 #include "rankflow/debug.h"
 #include "rankflow/embedding.h"
 #include "rankflow/graph.h"
+#include "rankflow/graph_file.h"
 #include "rankflow/layers.h"
 #include "rankflow/metrics.h"
 #include "rankflow/ops.h"

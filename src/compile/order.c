@@ -20,7 +20,7 @@ typedef struct {
 
 static bool runs_early(const rf_node *node)
 {
-    if (rf_node_is(node, RF_OP_VARIABLE | RF_OP_CONSTANT | RF_OP_FED) ||
+    if (rf_node_is(node, RF_OP_VARIABLE | RF_OP_CONSTANT | RF_OP_FED | RF_OP_EARLY) ||
         rf_op_def_writes(node->def) || rf_node_is_lookup(node))
         return true;
     return node->colocate && rf_node_is(node->colocate, RF_OP_VARIABLE);
@@ -61,7 +61,8 @@ rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out)
         rf_node *node = g->nodes.at[n];
         int32_t turn = turn_of(node, entries, histories);
         entries[n] = (entry){ turn, node };
-        for (size_t i = 0; i < node->n_in && !rf_node_is(node, RF_OP_SHAPE_ONLY); i++) {
+        bool reads = !rf_node_is(node, RF_OP_SHAPE_ONLY) || rf_node_is(node, RF_OP_PROBES);
+        for (size_t i = 0; i < node->n_in && reads; i++) {
             history *past = &histories[node->in[i].node->id];
             past->used = RF_MAX(past->used, turn);
             if (rf_node_input_flags(node, i) & RF_INPUT_REF)

@@ -103,9 +103,10 @@ static rf_status find_inputs(partitioner *p, const rf_node *node, entry *e)
             if (!facts)
                 return RF_ERR_MEMORY;
             anchor = facts->last_write - 1;
+            /* A quorum may leave a worker behind that is still reading. */
+            bool is_joint = rf_node_has(node, RF_ONCE_ATTR) && !rf_node_has(node, RF_QUORUM_ATTR);
             if (rf_node_input_flags(node, i) & RF_INPUT_REF)
-                *facts = (shard_facts){ node->id + 1,
-                                        facts->written_jointly || rf_node_has(node, RF_ONCE_ATTR) };
+                *facts = (shard_facts){ node->id + 1, facts->written_jointly || is_joint };
         }
         if (task_of(p, input) != task && !rf_node_is_free_constant(input))
             RF_TRY(need_transfer(p, node->in[i], anchor, task, &e->inputs[i]));

@@ -16,7 +16,7 @@
 static const rf_node *leader_of(const rf_node *node)
 {
     for (size_t i = 0; i < node->n_in; i++) {
-        if (rf_node_input_flags(node, i) & RF_INPUT_REF) {
+        if (rf_node_input_flags(node, i) & RF_INPUT_REF || rf_node_is(node, RF_OP_PROBES)) {
             node = node->in[i].node;
             break;
         }

@@ -51,6 +51,11 @@ static rf_status find_needs(const rf_graph *g, const rf_request *request, rf_poo
         n->marks[edge.node->id].has_feed = true;
         if (feed_of(n, edge) != &request->feeds[i])
             return rf_error(RF_ERR_ARGUMENT, "\"%s\" is fed twice", rf_edge_name(edge));
+        if (edge.node->is_bypassed)
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "\"%s\" only reads a variable; to feed it, make it one of the "
+                            "import's inputs",
+                            rf_edge_name(edge));
     }
     for (size_t i = 0; i < request->n_fetches; i++) {
         rf_edge fetch = request->fetches[i];
@@ -185,6 +190,8 @@ static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, cons
     RF_TRY(rf_place(layout, old, &task));
     RF_TRY(rf_place_is_joint(layout, old, task, &once));
     spec.device = rf_task_device(rw->target->roles, task);
+    if (old->def == &rf_op_placeholder_with_default) /* and not fed, so its value may fold */
+        spec.def = &rf_op_identity;
     if (old->def->late && is_known_late(&spec))
         spec.def = old->def->late;
 

@@ -150,7 +150,10 @@ static rf_status copy_whole(rf_sharder *s, const rf_node *old)
             return rf_node_error(
                 rf_error(RF_ERR_UNSUPPORTED, "it needs all of \"%s\" on its own task", input->name),
                 old);
-        RF_TRY(rf_sharder_whole(s, old->in[i], old, &in[i]));
+        if (rf_node_is(old, RF_OP_PROBES) && n_cuts) /* shards are set together */
+            in[i] = (rf_edge){ s->of[input->id].parts.at[0], 0 };
+        else
+            RF_TRY(rf_sharder_whole(s, old->in[i], old, &in[i]));
     }
     return rf_rewrite_replace(s->rw, old, &spec);
 }

@@ -79,6 +79,7 @@ void rf_graph_release(rf_graph *g)
     free(g->outer_scopes.at);
     free(g->nodes.at);
     rf_collections_release(g);
+    rf_map_release(&g->left_out, NULL);
     rf_map_release(&g->name_uses, NULL);
     rf_map_release(&g->by_name, NULL);
     rf_pool_release(&g->pool);

@@ -12,6 +12,9 @@
 
 /* Marks an update that all workers reach together, and that is then applied once. */
 #define RF_ONCE_ATTR "_rf_once"
+/* On a joint node, or a ONCE update: it waits for only so many workers, those that a roll call
+ * admitted. */
+#define RF_QUORUM_ATTR "_rf_quorum"
 /* For a VIEW or a GENERATOR: the element of the input, or of the whole result, where it starts. */
 #define RF_FIRST_ELEMENT_ATTR "_rf_first_element"
 /* For a GENERATOR: it makes only every n-th row of the whole result. */
@@ -67,6 +70,7 @@ struct rf_node {
     rf_node *initializer;   /* of a variable */
     rf_value setter;        /* of a variable: the Assign that rf_session_assign() feeds */
     rf_source *source;      /* of a placeholder */
+    bool is_bypassed;       /* an imported read, some of whose readers take the variable itself */
 };
 
 /* What the open scopes add up to. */
@@ -77,7 +81,11 @@ typedef struct rf_scope {
     bool variables_on_servers;
     rf_node *colocate;
     rf_node_list after;
+    rf_node *roll_call; /* joint nodes come after it, and take its RF_QUORUM_ATTR */
 } rf_scope;
+
+/* Where the scope puts a variable that asks for `device`. */
+rf_device rf_scope_variable_device(const rf_scope *scope, rf_device device);
 
 struct rf_graph {
     uint64_t id; /* never used again, so stale values are recognised */
@@ -88,6 +96,7 @@ struct rf_graph {
     rf_map by_name;
     rf_map name_uses; /* node or scope name -> size_t, the next suffix to try */
     rf_map collections;
+    rf_map left_out; /* name of a node that an import could not add -> why */
     RF_VECTOR(rf_source *) sources;
     rf_scope scope;
     RF_VECTOR(rf_scope) outer_scopes;
@@ -160,6 +169,9 @@ typedef struct rf_node_spec {
 
 /* Checks the inputs, fills in attributes and infers the outputs. Copies everything. */
 rf_status rf_node_add(rf_graph *g, const rf_node_spec *spec, rf_node **out);
+
+/* The same, for a caller that names the node in the message itself. */
+rf_status rf_node_try_add(rf_graph *g, const rf_node_spec *spec, rf_node **out);
 
 /* Adds "(node NAME, op OP)" context to this thread's message. */
 rf_status rf_node_error(rf_status status, const rf_node *node);

@@ -12,7 +12,7 @@
 /* Release *bytes with free(). */
 rf_status rf_graphdef_write(const rf_graph *g, void **bytes, size_t *size);
 
-/* Nodes must come after their inputs, as rf_graphdef_write() puts them. */
+/* For what rf_graphdef_write() has made, even of a plan. Users' files go through src/import. */
 rf_status rf_graphdef_read(const void *bytes, size_t size, rf_graph **out);
 
 #endif

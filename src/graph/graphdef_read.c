@@ -1,66 +1,7 @@
 #include <string.h>
 
 #include "graph/graphdef.h"
-#include "graph/graphdef.pb-c.h"
-
-static rf_status read_shape(const RfPb__Shape *message, rf_shape *out)
-{
-    *out = message && message->unknown_rank ? RF_ANY_SHAPE : RF_SCALAR;
-    if (!message || message->unknown_rank)
-        return RF_OK;
-    out->rank = (int)RF_MIN(message->n_dim, INT32_MAX);
-    for (int i = 0; i < RF_MIN(out->rank, RF_MAX_RANK); i++)
-        out->dims[i] = message->dim[i]->size;
-    return rf_shape_check(*out);
-}
-
-static rf_status read_tensor(const RfPb__Tensor *message, rf_tensor *out)
-{
-    *out = (rf_tensor){ .dtype = (rf_dtype)message->dtype, .data = message->tensor_content.data };
-    RF_TRY(read_shape(message->tensor_shape, &out->shape));
-    RF_TRY(rf_tensor_check(out));
-    if (rf_tensor_bytes(out) != message->tensor_content.len)
-        return rf_error(RF_ERR_FORMAT, "a %s tensor of shape %s holds %zu bytes",
-                        rf_dtype_name(out->dtype), rf_shape_text(out->shape).text,
-                        message->tensor_content.len);
-    return RF_OK;
-}
-
-/* `out` borrows from `value`. */
-static rf_status read_attr(const char *name, const RfPb__AttrValue *value, rf_attr *out)
-{
-    switch (value->value_case) {
-    case RF_PB__ATTR_VALUE__VALUE_I:
-        *out = (rf_attr)RF_ATTR_INT(name, value->i);
-        return RF_OK;
-    case RF_PB__ATTR_VALUE__VALUE_F:
-        *out = (rf_attr)RF_ATTR_FLOAT(name, value->f);
-        return RF_OK;
-    case RF_PB__ATTR_VALUE__VALUE_B:
-        *out = (rf_attr)RF_ATTR_BOOL(name, value->b);
-        return RF_OK;
-    case RF_PB__ATTR_VALUE__VALUE_TYPE:
-        *out = (rf_attr)RF_ATTR_TYPE(name, (rf_dtype)value->type);
-        return RF_OK;
-    case RF_PB__ATTR_VALUE__VALUE_S:
-        *out = (rf_attr)RF_ATTR_STRING(name, value->s);
-        return RF_OK;
-    case RF_PB__ATTR_VALUE__VALUE_SHAPE:
-        *out = (rf_attr){ .name = name, .kind = RF_KIND_SHAPE };
-        return read_shape(value->shape, &out->as.shape);
-    case RF_PB__ATTR_VALUE__VALUE_TENSOR:
-        *out = (rf_attr){ .name = name, .kind = RF_KIND_TENSOR };
-        return read_tensor(value->tensor, &out->as.tensor);
-    case RF_PB__ATTR_VALUE__VALUE_LIST:
-        if (value->list->n_s || value->list->base.n_unknown_fields)
-            break;
-        *out = (rf_attr)RF_ATTR_INTS(name, value->list->i, value->list->n_i);
-        return RF_OK;
-    default:
-        break;
-    }
-    return rf_error(RF_ERR_UNSUPPORTED, "attribute %s is of a kind that we do not read", name);
-}
+#include "graph/graphdef_attr.h"
 
 static rf_status read_colocation(rf_graph *g, const RfPb__AttrValue *value, rf_node **out)
 {
@@ -85,7 +26,7 @@ static rf_status read_attrs(rf_pool *pool, rf_graph *g, const RfPb__NodeDef *mes
         if (strcmp(entry->key, RF_COLOCATION_ATTR) == 0)
             RF_TRY(read_colocation(g, entry->value, &spec->colocate));
         else
-            RF_TRY(read_attr(entry->key, entry->value, attrs++));
+            RF_TRY(rf_graphdef_attr(pool, entry, &(size_t){ 0 }, attrs++));
     }
     return RF_OK;
 }

@@ -155,6 +155,7 @@ static rf_status pack(rf_pool *pool, const rf_graph *g, void **bytes, size_t *si
     versions.producer = PRODUCER;
     RfPb__GraphDef message = RF_PB__GRAPH_DEF__INIT;
     message.versions = &versions;
+    message.has_in_build_order = message.in_build_order = true;
     message.n_node = g->nodes.count;
     message.node = rf_pool_alloc(pool, message.n_node, sizeof(RfPb__NodeDef *));
     if (!message.node)

@@ -79,7 +79,7 @@ static rf_status set_attrs(rf_graph *g, rf_node *node, const rf_node_spec *spec)
 
     size_t list_length = 0;
     RF_TRY(rf_op_def_check_arity(def, node->n_in, &list_length));
-    if (list_length)
+    if (list_length && rf_op_def_counts_lists(def))
         RF_TRY(add_attrs(&set, RF_ATTRS(RF_ATTR_INT("N", (int64_t)list_length))));
     RF_TRY(add_attrs(&set, spec->overrides));
     RF_TRY(add_attrs(&set, spec->attrs));
@@ -184,7 +184,7 @@ static rf_status set_names(rf_graph *g, rf_node *node)
     return RF_OK;
 }
 
-rf_status rf_node_add(rf_graph *g, const rf_node_spec *spec, rf_node **out)
+rf_status rf_node_try_add(rf_graph *g, const rf_node_spec *spec, rf_node **out)
 {
     rf_node *node = rf_pool_alloc(&g->pool, 1, sizeof *node);
     rf_edge *in = rf_pool_copy(&g->pool, spec->in, spec->n_in, sizeof *in);
@@ -202,13 +202,18 @@ rf_status rf_node_add(rf_graph *g, const rf_node_spec *spec, rf_node **out)
         .n_in = spec->n_in,
         .after = { after, spec->after.count },
     };
-    rf_status status = fill_node(g, node, spec);
-    if (status != RF_OK)
-        return rf_node_error(status, node);
-
+    RF_TRY(fill_node(g, node, spec));
     RF_TRY(set_names(g, node));
     RF_TRY(rf_map_put(&g->by_name, node->name, node));
     g->nodes.at[g->nodes.count++] = node;
     *out = node;
     return RF_OK;
+}
+
+rf_status rf_node_add(rf_graph *g, const rf_node_spec *spec, rf_node **out)
+{
+    rf_status status = rf_node_try_add(g, spec, out);
+    if (status == RF_OK)
+        return RF_OK;
+    return rf_node_error(status, &(rf_node){ .name = spec->name, .def = spec->def });
 }

@@ -1,6 +1,7 @@
 #include "graph/op.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "base/map.h"
 
@@ -61,6 +62,28 @@ rf_status rf_op_def_check_arity(const rf_op_def *def, size_t n_in, size_t *list_
                         lists ? " or more" : "");
     *list_length = length;
     return RF_OK;
+}
+
+const rf_attr_def *rf_op_def_attr(const rf_op_def *def, const char *name)
+{
+    for (const rf_attr_def *row = def->attrs; row && row->fallback.name; row++)
+        if (strcmp(row->fallback.name, name) == 0)
+            return row;
+    return NULL;
+}
+
+bool rf_op_def_counts_lists(const rf_op_def *def)
+{
+    bool mixes_dtypes = !def->inputs[0].type && rf_op_def_attr(def, "T");
+    return count_inputs(def, RF_INPUT_LIST) && !mixes_dtypes;
+}
+
+bool rf_op_def_knows_attr(const rf_op_def *def, const char *name)
+{
+    for (size_t i = 0; i < RF_OP_MAX_INPUTS; i++)
+        if (def->inputs[i].type && strcmp(def->inputs[i].type, name) == 0)
+            return true;
+    return rf_op_def_attr(def, name) || (strcmp(name, "N") == 0 && rf_op_def_counts_lists(def));
 }
 
 const rf_input_def *rf_op_def_input(const rf_op_def *def, size_t n_in, size_t index)

@@ -58,6 +58,9 @@ enum rf_op_flags {
     /* Has one input, and the results for any groups of its rows add up to exactly that for all. */
     RF_OP_ADDITIVE = 1 << 13,
     RF_OP_PLAN_ONLY = 1 << 14, /* trusts the pass that adds it, so no file may have it */
+    /* Input 0 is a variable, and the kernel gets one bool in its place: whether it is set. */
+    RF_OP_PROBES = 1 << 15,
+    RF_OP_EARLY = 1 << 16, /* runs as soon as its inputs are ready, rather than in its turn */
 };
 
 typedef struct rf_op_def rf_op_def;
@@ -141,6 +144,15 @@ const rf_op_def *rf_op_def_at(size_t index); /* in no order; NULL past the last 
 
 /* Refuses a number of inputs that the op cannot have. *list_length is N, or 0 without lists. */
 rf_status rf_op_def_check_arity(const rf_op_def *def, size_t n_in, size_t *list_length);
+
+/* The attribute's row in the op's table, or NULL. */
+const rf_attr_def *rf_op_def_attr(const rf_op_def *def, const char *name);
+
+/* Whether its nodes record N. Where a list may mix dtypes, its attribute T lists them instead. */
+bool rf_op_def_counts_lists(const rf_op_def *def);
+
+/* Whether a node of the op may have the attribute. */
+bool rf_op_def_knows_attr(const rf_op_def *def, const char *name);
 
 /* Describes input `index` of a node that has `n_in` inputs. */
 const rf_input_def *rf_op_def_input(const rf_op_def *def, size_t n_in, size_t index);

@@ -86,6 +86,12 @@ rf_graph *rf_scope_servers(rf_graph *g)
     return g;
 }
 
+rf_device rf_scope_variable_device(const rf_scope *scope, rf_device device)
+{
+    bool moves = scope->variables_on_servers && !rf_device_in_job(&device, RF_JOB_PS);
+    return moves ? rf_device_of(RF_JOB_PS, -1) : device;
+}
+
 rf_graph *rf_scope_colocate(rf_graph *g, rf_value value)
 {
     g = rf_graph_resolve(g);

@@ -120,7 +120,10 @@ rf_status rf_graph_find(rf_graph *g, const char *name, rf_value *out)
         return g ? RF_ERR_MEMORY : RF_ERR_ARGUMENT;
     node_name[strcspn(node_name, ":")] = '\0';
     rf_node *node = rf_map_get(&g->by_name, node_name);
+    const char *obstacle = node ? NULL : rf_map_get(&g->left_out, node_name);
     free(node_name);
+    if (obstacle)
+        return rf_error(RF_ERR_UNSUPPORTED, "\"%s\" could not be imported: %s", name, obstacle);
 
     for (int i = RF_WHOLE_NODE; node && i < (int)node->n_out; i++) {
         if (strcmp(rf_edge_name((rf_edge){ node, i }), name) == 0) {
@@ -151,6 +154,24 @@ rf_status rf_name_check(const char *name)
     }
 }
 
+static rf_status follow_roll_call(rf_graph *g, rf_node_spec *spec)
+{
+    rf_node_list earlier = spec->after;
+    rf_node **after = rf_pool_alloc(&g->pool, earlier.count + 1, sizeof(rf_node *));
+    rf_attr *overrides = rf_pool_alloc(&g->pool, 2, sizeof *overrides);
+    if (!after || !overrides)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < earlier.count; i++)
+        after[i] = earlier.at[i];
+    after[earlier.count] = g->scope.roll_call;
+    const rf_attr *quorum = rf_attrs_find(g->scope.roll_call->attrs, RF_QUORUM_ATTR);
+    if (quorum)
+        overrides[0] = *quorum;
+    spec->after = (rf_node_list){ after, earlier.count + 1 };
+    spec->overrides = overrides;
+    return RF_OK;
+}
+
 static rf_status add_in_scope(rf_graph *g, rf_node_spec spec, const rf_value *in, rf_node **out)
 {
     const rf_op_def *def = spec.def;
@@ -174,9 +195,10 @@ static rf_status add_in_scope(rf_graph *g, rf_node_spec spec, const rf_value *in
     spec.after = g->scope.after;
     spec.colocate = g->scope.colocate;
     spec.device = g->scope.device;
-    if (def->flags & RF_OP_VARIABLE && g->scope.variables_on_servers &&
-        !rf_device_in_job(&spec.device, RF_JOB_PS))
-        spec.device = rf_device_of(RF_JOB_PS, -1);
+    if (def->flags & RF_OP_VARIABLE)
+        spec.device = rf_scope_variable_device(&g->scope, spec.device);
+    if (g->scope.roll_call && (def->flags & RF_OP_JOINT || rf_attrs_find(spec.attrs, RF_ONCE_ATTR)))
+        RF_TRY(follow_roll_call(g, &spec));
     return rf_node_add(g, &spec, out);
 }
 

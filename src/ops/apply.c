@@ -2,45 +2,31 @@
 
 #include "ops/elementwise.h"
 #include "ops/shape.h"
+#include "ops/variable.h"
 
 /* ---- What the optimizers' ops share. An input's flags and dtypes say what it is for. ---- */
 
 typedef struct {
-    bool use_nesterov, update_slots, multiply_linear_by_lr;
+    bool use_nesterov;
 } apply_attrs;
-
-static const rf_attr_def no_attr_defs[] = { { 0 } };
 
 static const rf_attr_def nesterov_attr_defs[] = {
     RF_DEFAULT(apply_attrs, use_nesterov, BOOL, false),
+    RF_ALWAYS_LOCKED,
     { 0 },
 };
 
 static const rf_attr_def adagrad_attr_defs[] = {
-    RF_DEFAULT(apply_attrs, update_slots, BOOL, true),
+    RF_FIXED(update_slots, BOOL, true),
+    RF_ALWAYS_LOCKED,
     { 0 },
 };
 
 static const rf_attr_def ftrl_attr_defs[] = {
-    RF_DEFAULT(apply_attrs, multiply_linear_by_lr, BOOL, false),
+    RF_FIXED(multiply_linear_by_lr, BOOL, false),
+    RF_ALWAYS_LOCKED,
     { 0 },
 };
-
-static rf_status check_attrs(const rf_infer_args *args)
-{
-    const apply_attrs *attrs = args->attrs;
-    if (args->def->attrs == adagrad_attr_defs && !attrs->update_slots)
-        return rf_error(RF_ERR_UNSUPPORTED, "update_slots must be true");
-    if (attrs->multiply_linear_by_lr)
-        return rf_error(RF_ERR_UNSUPPORTED, "multiply_linear_by_lr must be false");
-    return RF_OK;
-}
-
-static rf_status infer_dense(const rf_infer_args *args)
-{
-    RF_TRY(check_attrs(args));
-    return rf_infer_same_shape(args);
-}
 
 /* The position of a sparse op's gradient, which its indices follow. */
 static size_t sparse_gradient_input(const rf_op_def *def)
@@ -53,7 +39,6 @@ static size_t sparse_gradient_input(const rf_op_def *def)
 
 static rf_status infer_sparse(const rf_infer_args *args)
 {
-    RF_TRY(check_attrs(args));
     rf_infer_args variables = *args;
     variables.n_in = sparse_gradient_input(args->def);
     RF_TRY(rf_infer_same_shape(&variables));
@@ -127,7 +112,7 @@ static rf_status compute_sparse(const rf_kernel_args *args)
         .name = (dense_name), .symbol = "apply_" #suffix, .inputs = { INPUTS(DENSE) },       \
         .n_outputs = 1, .attrs = (attr_defs), .attrs_size = sizeof(apply_attrs),             \
         .flags = RF_OP_ELEMENTWISE, .context = &form_##suffix,                               \
-        .infer = infer_dense, .compute = compute_dense,                                      \
+        .infer = rf_infer_same_shape, .compute = compute_dense,                              \
     };                                                                                       \
     const rf_op_def rf_op_sparse_apply_##suffix = {                                          \
         .name = (sparse_name), .symbol = "sparse_apply_" #suffix,                            \
@@ -140,7 +125,7 @@ static rf_status compute_sparse(const rf_kernel_args *args)
 
 #define GRADIENT_DESCENT(GRADIENT) VARIABLE("var"), SCALAR("alpha"), GRADIENT("delta")
 APPLY_OPS(gradient_descent, "ApplyGradientDescent", "RfSparseApplyGradientDescent",
-          RF_GRADIENT_DESCENT, no_attr_defs, GRADIENT_DESCENT, RF_UPDATE_RATE)
+          RF_GRADIENT_DESCENT, rf_write_attr_defs, GRADIENT_DESCENT, RF_UPDATE_RATE)
 
 #define MOMENTUM(GRADIENT) \
     VARIABLE("var"), VARIABLE("accum"), SCALAR("lr"), GRADIENT("grad"), SCALAR("momentum")
@@ -157,11 +142,11 @@ APPLY_OPS(adagrad, "ApplyAdagrad", "SparseApplyAdagrad",
 
 #define RMS_PROP(GRADIENT) VARIABLE("var"), RMS_PROP_COMMON, GRADIENT("grad")
 APPLY_OPS(rms_prop, "ApplyRMSProp", "SparseApplyRMSProp",
-          RF_RMS_PROP, no_attr_defs, RMS_PROP, RMS_PROP_SCALARS)
+          RF_RMS_PROP, rf_write_attr_defs, RMS_PROP, RMS_PROP_SCALARS)
 
 #define CENTERED_RMS_PROP(GRADIENT) VARIABLE("var"), VARIABLE("mg"), RMS_PROP_COMMON, GRADIENT("grad")
 APPLY_OPS(centered_rms_prop, "ApplyCenteredRMSProp", "SparseApplyCenteredRMSProp",
-          RF_CENTERED_RMS_PROP, no_attr_defs, CENTERED_RMS_PROP, RMS_PROP_SCALARS)
+          RF_CENTERED_RMS_PROP, rf_write_attr_defs, CENTERED_RMS_PROP, RMS_PROP_SCALARS)
 
 #define ADAM_COMMON                                                                              \
     VARIABLE("var"), VARIABLE("m"), VARIABLE("v"), SCALAR("beta1_power"), SCALAR("beta2_power"), \
@@ -205,6 +190,7 @@ const rf_op_def rf_op_assign_add = {
     .symbol = "+=",
     .inputs = { { "ref", "T", RF_NUMBERS, RF_INPUT_REF }, { "value", "T", RF_NUMBERS, 0 } },
     .n_outputs = 1,
+    .attrs = rf_write_attr_defs,
     .flags = RF_OP_ELEMENTWISE,
     .infer = rf_infer_same_shape,
     .compute = compute_assign_add,
@@ -227,6 +213,7 @@ const rf_op_def rf_op_assign_sub = {
     .symbol = "-=",
     .inputs = { { "ref", "T", RF_NUMBERS, RF_INPUT_REF }, { "value", "T", RF_NUMBERS, 0 } },
     .n_outputs = 1,
+    .attrs = rf_write_attr_defs,
     .flags = RF_OP_ELEMENTWISE,
     .infer = rf_infer_same_shape,
     .compute = compute_assign_sub,

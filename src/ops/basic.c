@@ -10,13 +10,22 @@
 
 typedef struct {
     rf_tensor value;
+    rf_dtype dtype;
 } const_attrs;
 
-static const rf_attr_def const_attr_defs[] = { RF_REQUIRED(const_attrs, value, TENSOR), { 0 } };
+static const rf_attr_def const_attr_defs[] = {
+    RF_REQUIRED(const_attrs, value, TENSOR),
+    RF_REQUIRED(const_attrs, dtype, TYPE),
+    { 0 },
+};
 
 static rf_status infer_const(const rf_infer_args *args)
 {
-    args->out[0] = ((const const_attrs *)args->attrs)->value;
+    const const_attrs *attrs = args->attrs;
+    if (attrs->dtype != attrs->value.dtype)
+        return rf_error(RF_ERR_TYPE, "its dtype is %s, but its value is %s",
+                        rf_dtype_name(attrs->dtype), rf_dtype_name(attrs->value.dtype));
+    args->out[0] = attrs->value;
     return RF_OK;
 }
 
@@ -113,7 +122,31 @@ rf_value rf_placeholder(rf_graph *g, const char *name, rf_dtype dtype, rf_shape 
                         RF_ATTRS(RF_ATTR_TYPE("dtype", dtype), RF_ATTR_SHAPE("shape", shape)));
 }
 
-/* ---- Identity, StopGradient and NoOp ---- */
+static rf_status infer_default(const rf_infer_args *args)
+{
+    RF_TRY(rf_infer_declared(args));
+    if (!rf_shape_merge(args->in[0].shape, args->out[0].shape, NULL))
+        return rf_error(RF_ERR_SHAPE, "its shape is %s, but its default has %s",
+                        rf_shape_text(args->out[0].shape).text,
+                        rf_shape_text(args->in[0].shape).text);
+    return RF_OK;
+}
+
+/* STATEFUL keeps the default from being folded into what follows. Plans have an Identity instead.
+ */
+const rf_op_def rf_op_placeholder_with_default = {
+    .name = "PlaceholderWithDefault",
+    .inputs = { { "input", "dtype", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .attrs = rf_declared_attr_defs,
+    .attrs_size = sizeof(rf_declared_attrs),
+    .flags = RF_OP_VIEW | RF_OP_STATEFUL,
+    .infer = infer_default,
+    .gradient = rf_gradient_pass_through,
+};
+RF_REGISTER_OP(rf_op_placeholder_with_default)
+
+/* ---- Identity, IdentityN, StopGradient and NoOp ---- */
 
 void rf_gradient_pass_through(rf_graph *g, const rf_grad_args *args)
 {
@@ -136,6 +169,45 @@ rf_value rf_identity(rf_graph *g, const char *name, rf_value x)
 {
     return rf_graph_add(g, &rf_op_identity, name, &x, 1, NULL);
 }
+
+static const rf_attr_def identity_n_attr_defs[] = { RF_IGNORED(T), { 0 } }; /* the inputs tell */
+
+static size_t one_per_input(const void *attrs, size_t n_in)
+{
+    (void)attrs;
+    return n_in;
+}
+
+static rf_status infer_identity_n(const rf_infer_args *args)
+{
+    memcpy(args->out, args->in, args->n_in * sizeof *args->in);
+    return RF_OK;
+}
+
+static rf_status compute_identity_n(const rf_kernel_args *args)
+{
+    for (size_t i = 0; i < args->n_in; i++)
+        memcpy(args->out[i].data, args->in[i].data, rf_tensor_bytes(&args->in[i]));
+    return RF_OK;
+}
+
+static void identity_n_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    (void)g;
+    memcpy(args->dx, args->dy, args->n_in * sizeof *args->dx);
+}
+
+static const rf_op_def op_identity_n = {
+    .name = "IdentityN",
+    .inputs = { { "input", NULL, RF_ANY_DTYPE, RF_INPUT_LIST } },
+    .count_outputs = one_per_input,
+    .attrs = identity_n_attr_defs,
+    .flags = RF_OP_ANY_LENGTH,
+    .infer = infer_identity_n,
+    .compute = compute_identity_n,
+    .gradient = identity_n_gradient,
+};
+RF_REGISTER_OP(op_identity_n)
 
 void rf_gradient_none(rf_graph *g, const rf_grad_args *args)
 {

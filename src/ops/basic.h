@@ -6,6 +6,7 @@
 
 extern const rf_op_def rf_op_const;       /* attrs: value, dtype */
 extern const rf_op_def rf_op_placeholder; /* attrs: dtype, shape */
+extern const rf_op_def rf_op_placeholder_with_default;
 extern const rf_op_def rf_op_identity;
 extern const rf_op_def rf_op_no_op;
 

@@ -24,7 +24,39 @@ static const rf_op_def op_variable = {
 };
 RF_REGISTER_OP(op_variable)
 
+/* ---- IsVariableInitialized ---- */
+
+static rf_status infer_is_initialized(const rf_infer_args *args)
+{
+    args->out[0] = (rf_tensor){ RF_BOOL, RF_SCALAR, NULL };
+    return RF_OK;
+}
+
+static rf_status compute_is_initialized(const rf_kernel_args *args)
+{
+    atomic_bool *is_set = args->in[0].data; /* NULL where a feed stands for the variable */
+    *(uint8_t *)args->out[0].data = !is_set || atomic_load(is_set);
+    return RF_OK;
+}
+
+static const rf_op_def op_is_initialized = {
+    .name = "IsVariableInitialized",
+    .inputs = { { "ref", "dtype", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_PROBES | RF_OP_SHAPE_ONLY | RF_OP_STATEFUL,
+    .infer = infer_is_initialized,
+    .compute = compute_is_initialized,
+};
+RF_REGISTER_OP(op_is_initialized)
+
 /* ---- Assign ---- */
+
+/* A variable keeps its shape, so a value of another is refused even without validate_shape. */
+static const rf_attr_def assign_attr_defs[] = { RF_ALWAYS_LOCKED,
+                                                RF_IGNORED(validate_shape),
+                                                { 0 } };
+
+const rf_attr_def rf_write_attr_defs[] = { RF_ALWAYS_LOCKED, { 0 } };
 
 static rf_status infer_assign(const rf_infer_args *args)
 {
@@ -46,6 +78,7 @@ const rf_op_def rf_op_assign = {
     .symbol = "assign",
     .inputs = { { "ref", "T", RF_ANY_DTYPE, RF_INPUT_REF }, { "value", "T", RF_ANY_DTYPE, 0 } },
     .n_outputs = 1,
+    .attrs = assign_attr_defs,
     .flags = RF_OP_INITIALIZES | RF_OP_ELEMENTWISE,
     .infer = infer_assign,
     .compute = compute_assign,

@@ -6,6 +6,10 @@
 
 extern const rf_op_def rf_op_assign;
 
+/* Every write holds the store's lock. The table is for writes that have no other attribute. */
+#define RF_ALWAYS_LOCKED RF_IGNORED(use_locking)
+extern const rf_attr_def rf_write_attr_defs[];
+
 /* Opens a scope that is free of the others: no name prefix but `names`, and no control
  * dependencies. It is colocated with `with`, if that is not NULL. */
 rf_graph *rf_scope_apart(rf_graph *g, const char *names, rf_node *with);

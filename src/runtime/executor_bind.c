@@ -35,6 +35,8 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
         if (found[i])
             *shards = found;
     }
+    if (rf_node_is(node, RF_OP_PROBES))
+        in[0].data = found[0] ? (void *)&found[0]->initialized : NULL;
     for (size_t i = 0; i < node->n_out; i++)
         RF_TRY(bind_tensor(e, (rf_edge){ (rf_node *)node, (int)i }, &out[i], &none));
     *args = (rf_kernel_args){

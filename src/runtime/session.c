@@ -225,6 +225,15 @@ rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
     return status;
 }
 
+rf_status rf_session_prepare(rf_session *s, const rf_feed *feeds, size_t n_feeds,
+                             const rf_value *fetches, size_t n_fetches)
+{
+    rf_cached_plan *p;
+    RF_TRY(check_usable(s));
+    RF_TRY(read_request(s, feeds, n_feeds, fetches, n_fetches));
+    return rf_session_find_plan(s, RF_NEVER, &p);
+}
+
 rf_status rf_session_eval(rf_session *s, rf_value value, rf_tensor *out)
 {
     return rf_session_run(s, RF_NO_FEEDS, &value, 1, out);

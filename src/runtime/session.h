@@ -40,6 +40,10 @@ struct rf_session {
     RF_VECTOR(char) taken_bytes; /* of all sources */
 };
 
+/* Compiles what rf_session_run() would, and runs nothing. Not for runs that take from a source. */
+rf_status rf_session_prepare(rf_session *session, const rf_feed *feeds, size_t n_feeds,
+                             const rf_value *fetches, size_t n_fetches);
+
 /* Sets *out to the plan for the session's `feeds` and `fetches`, compiling it if need be. First
  * adds the feeds that sources supply. */
 rf_status rf_session_find_plan(rf_session *session, double deadline, rf_cached_plan **out);

@@ -1,0 +1,38 @@
+/* One of the file's nodes on its way into the graph. */
+#ifndef RF_IMPORT_DRAFT_H
+#define RF_IMPORT_DRAFT_H
+
+#include "import/importer.h"
+
+typedef struct rf_draft {
+    rf_importer *im;
+    const rf_file_node *from;
+    rf_import_entry *entry;
+    rf_pool pool; /* lasts for this node */
+
+    rf_import_tensor *given; /* by the file's input */
+    rf_node_spec spec;
+    rf_edge *in;    /* spec.in, with room for one more */
+    rf_attr *attrs; /* spec.attrs */
+} rf_draft;
+
+/* Sets `given` and the control inputs, or else the entry's state to UNTAKEN or FAILED. */
+rf_status rf_draft_find_inputs(rf_draft *d);
+
+/* Sets the spec's name, place, op and data inputs. */
+rf_status rf_draft_connect(rf_draft *d);
+
+/* Refuses any attribute that the op does not know. */
+rf_status rf_draft_read_attrs(rf_draft *d);
+
+/* Adds the spec's node, which then stands for the file's. */
+rf_status rf_draft_add(rf_draft *d);
+
+/* Makes `node` stand for the file's, with room for the caller to set so many outputs. */
+rf_status rf_draft_finish(rf_draft *d, rf_node *node, size_t n_out);
+
+/* Each adds a node that the lowering needs, named after the draft and placed like it. */
+rf_status rf_draft_add_part(rf_draft *d, const char *suffix, rf_node_spec spec, rf_edge *out);
+rf_status rf_draft_add_constant(rf_draft *d, const char *suffix, rf_tensor value, rf_edge *out);
+
+#endif
