@@ -24,7 +24,7 @@ typedef struct rf_saver_options {
 RF_API RF_MUST_CHECK rf_status rf_saver_create(rf_session *session, const rf_saver_options *options,
                                                rf_saver **out);
 
-/* Finishes a save that is under way. NULL is harmless. */
+/* Finishes a save that is under way, and writes its error, if any, to stderr. NULL is harmless. */
 RF_API void rf_saver_destroy(rf_saver *saver);
 
 /* Text or a number of your own, stored under `key` by every later save. */
@@ -45,9 +45,10 @@ RF_API RF_MUST_CHECK rf_status rf_saver_wait(rf_saver *saver);
  *         RF_ERR_FORMAT if a file is damaged. */
 RF_API RF_MUST_CHECK rf_status rf_saver_restore(rf_saver *saver, const char *path);
 
-/* Writes the path of the checkpoint with the highest step under `prefix` to path[0..size).
+/* Writes the path of the intact checkpoint with the highest step under `prefix` to path[0..size).
+ * It reads all of that one, and names on stderr any damaged ones that it skips.
  *
- * Errors: RF_ERR_NOT_FOUND if there is none. */
+ * Errors: RF_ERR_NOT_FOUND if there is none at all; RF_ERR_FORMAT if all are damaged. */
 RF_API RF_MUST_CHECK rf_status rf_checkpoint_latest(const char *prefix, char *path, size_t size);
 
 /* ---- Reading without a graph. Local: no other rank takes part. ---- */

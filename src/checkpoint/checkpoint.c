@@ -31,6 +31,21 @@ static rf_status unsealed(const char *path)
                     "%s is damaged: it has lost its checksum, by being cut short or edited", path);
 }
 
+/* People edit models. An index is of no use unless it is as it was written, so HDF5 gets to parse
+ * no more of it than its version. */
+static rf_status open_unsealed(rf_checkpoint *checkpoint, bool is_folder)
+{
+    const char *path = checkpoint->file_path;
+    int64_t version = 0;
+    rf_status status = rf_hdf5_open(path, &checkpoint->file);
+    if (status == RF_OK)
+        status = rf_contents_read_version(path, checkpoint->file, &checkpoint->pool, &version);
+    if (status != RF_OK)
+        return is_folder && status == RF_ERR_FORMAT ? unsealed(path) : status;
+    bool is_spoilt = version && (rf_contents_is_index(checkpoint->file) || rf_seal_is_marred(path));
+    return is_folder || is_spoilt ? unsealed(path) : RF_OK;
+}
+
 static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
 {
     const char *path = checkpoint->file_path;
@@ -38,14 +53,11 @@ static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
     if (!is_folder && !rf_hdf5_recognize(path))
         return rf_error(RF_ERR_NOT_FOUND, "%s is not a model or a checkpoint: it is not HDF5",
                         path);
-    RF_TRY(rf_hdf5_open(path, &checkpoint->file));
-    rf_status status =
-        rf_contents_read(path, checkpoint->file, &checkpoint->pool, &checkpoint->contents);
-
-    /* People edit models. An index is of no use unless it is as it was written. */
-    bool is_index = is_folder || checkpoint->contents.shards;
-    bool may_be_damage = status != RF_ERR_UNSUPPORTED && status != RF_ERR_MEMORY;
-    return is_index && !checkpoint->sealed && may_be_damage ? unsealed(path) : status;
+    if (checkpoint->sealed)
+        RF_TRY(rf_hdf5_open(path, &checkpoint->file));
+    else
+        RF_TRY(open_unsealed(checkpoint, is_folder));
+    return rf_contents_read(path, checkpoint->file, &checkpoint->pool, &checkpoint->contents);
 }
 
 static rf_status load(rf_checkpoint *checkpoint, const char *path)

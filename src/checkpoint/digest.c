@@ -127,3 +127,27 @@ rf_status rf_seal_check(const char *path, bool *sealed)
     RF_TRY(checksum(path, bytes - SEAL_BYTES, &crc));
     return memcmp(seal, seal_text(crc).text, SEAL_BYTES) == 0 ? RF_OK : mismatch(path);
 }
+
+bool rf_seal_is_marred(const char *path)
+{
+    /* Where a superblock of version 2 or 3 has its version, the size of an address, and the end. */
+    enum {
+        VERSION_AT = 8,
+        ADDRESS_SIZE_AT = 9,
+        END_AT = 28
+    };
+    unsigned char head[END_AT + sizeof(uint64_t)] = { 0 };
+    int64_t bytes = 0;
+    int fd;
+    if (size_of(path, &bytes) != RF_OK || open_file(path, &fd) != RF_OK)
+        return false;
+    rf_status status = read_at(path, fd, 0, sizeof head, head);
+    close(fd);
+    if (status != RF_OK || memcmp(head, "\211HDF", 4) != 0 || head[VERSION_AT] < 2 ||
+        head[ADDRESS_SIZE_AT] != sizeof(uint64_t))
+        return false;
+    uint64_t end = 0;
+    for (size_t i = sizeof head; i-- > END_AT;)
+        end = end << 8 | head[i];
+    return (uint64_t)bytes > end;
+}

@@ -20,4 +20,8 @@ rf_status rf_seal_append(const char *path);
 /* Errors: RF_ERR_FORMAT if the file has a seal, and does not match it. */
 rf_status rf_seal_check(const char *path, bool *sealed);
 
+/* Of an HDF5 file with no seal: whether something is left where one was. An edit through HDF5
+ * leaves nothing there, so that shows damage. */
+bool rf_seal_is_marred(const char *path);
+
 #endif

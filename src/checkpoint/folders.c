@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "checkpoint/format.h"
-#include "rankflow/checkpoint.h"
 
 /* What surrounds NAME-STEP in a folder's name, at each stage of its life. */
 typedef struct {
@@ -18,6 +17,8 @@ typedef struct {
 } stage;
 
 static const stage drafted = { ".", ".partial" }, committed = { "", "" }, retired = { ".", ".old" };
+static const stage replaced = { ".", ".replaced" }; /* counts until its successor is in place */
+static const stage model_file = { "", ".h5" }, model_draft = { "", ".h5.partial" };
 
 static const char *base_name(const char *prefix)
 {
@@ -34,7 +35,12 @@ static rf_status staged_path(const char *prefix, int64_t step, stage at, rf_path
 
 rf_status rf_folders_path(const char *prefix, int64_t step, rf_path *out)
 {
-    return staged_path(prefix, step, committed, out);
+    rf_path former;
+    RF_TRY(staged_path(prefix, step, committed, out));
+    RF_TRY(staged_path(prefix, step, replaced, &former));
+    if (!rf_path_exists(out->text) && rf_path_exists(former.text))
+        *out = former;
+    return RF_OK;
 }
 
 rf_status rf_folders_check_prefix(const char *prefix)
@@ -49,17 +55,24 @@ rf_status rf_folders_check_prefix(const char *prefix)
 
 /* ---- Finding ---- */
 
-bool rf_folder_is_checkpoint(const char *path)
+static bool looks_like_checkpoint(const char *path, bool if_empty)
 {
     DIR *folder = opendir(path);
     if (!folder) /* one that we may not read must be reported, not passed over */
         return errno != ENOENT && errno != ENOTDIR;
-    bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(folder));)
+    bool found = false, empty = true;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));) {
         found = strcmp(entry->d_name, RF_INDEX_FILE) == 0 ||
                 fnmatch("shard-[0-9]*.h5", entry->d_name, 0) == 0;
+        empty &= strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    }
     closedir(folder);
-    return found;
+    return found || (empty && if_empty);
+}
+
+bool rf_folder_is_checkpoint(const char *path)
+{
+    return looks_like_checkpoint(path, false);
 }
 
 /* The step of a folder's name, or -1 if we would not have written it so. */
@@ -74,7 +87,13 @@ static int64_t step_of(const char *entry, const char *name, stage at)
     return same ? step : -1;
 }
 
-/* The caller frees steps->at, even on failure. */
+static int highest_first(const void *a, const void *b)
+{
+    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+    return (x < y) - (x > y);
+}
+
+/* Adds to `steps`, and sorts them. The caller frees steps->at, even on failure. */
 static rf_status find_steps(const char *prefix, stage at, rf_steps *steps)
 {
     rf_path parent;
@@ -91,24 +110,23 @@ static rf_status find_steps(const char *prefix, stage at, rf_steps *steps)
             status = RF_ERR_MEMORY;
     }
     closedir(folder);
+    if (steps->count)
+        qsort(steps->at, steps->count, sizeof *steps->at, highest_first);
     return status;
-}
-
-static int highest_first(const void *a, const void *b)
-{
-    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x < y) - (x > y);
 }
 
 rf_status rf_folders_list(const char *prefix, rf_steps *steps)
 {
     rf_steps found = { 0 };
     rf_status status = find_steps(prefix, committed, &found);
+    if (status == RF_OK)
+        status = find_steps(prefix, replaced, &found);
     size_t kept = 0;
     for (size_t i = 0; status == RF_OK && i < found.count; i++) {
         rf_path path;
         status = rf_folders_path(prefix, found.at[i], &path);
-        if (status == RF_OK && rf_folder_is_checkpoint(path.text))
+        bool is_new = !kept || found.at[kept - 1] != found.at[i];
+        if (status == RF_OK && is_new && looks_like_checkpoint(path.text, true))
             found.at[kept++] = found.at[i];
     }
     if (status != RF_OK) {
@@ -116,30 +134,7 @@ rf_status rf_folders_list(const char *prefix, rf_steps *steps)
         return status;
     }
     found.count = kept;
-    if (kept)
-        qsort(found.at, kept, sizeof *found.at, highest_first);
     *steps = found;
-    return RF_OK;
-}
-
-rf_status rf_checkpoint_latest(const char *prefix, char *path, size_t size)
-{
-    RF_REQUIRE(prefix);
-    RF_REQUIRE(path);
-    RF_TRY(rf_folders_check_prefix(prefix));
-    rf_steps steps;
-    RF_TRY(rf_folders_list(prefix, &steps));
-    rf_path latest;
-    rf_status status = steps.count
-                           ? rf_folders_path(prefix, steps.at[0], &latest)
-                           : rf_error(RF_ERR_NOT_FOUND, "there is no checkpoint %s-STEP", prefix);
-    free(steps.at);
-    RF_TRY(status);
-    size_t needed = strlen(latest.text) + 1;
-    if (needed > size)
-        return rf_error(RF_ERR_ARGUMENT, "the path %s needs %zu bytes, and there is room for %zu",
-                        latest.text, needed, size);
-    memcpy(path, latest.text, needed);
     return RF_OK;
 }
 
@@ -159,26 +154,61 @@ static rf_status remove_all(const char *prefix, stage at)
     return status;
 }
 
-/* Removal takes many steps, so a checkpoint first loses its name in one. */
-static rf_status retire(const char *prefix, int64_t step)
+static rf_status move(const char *from, const char *to)
 {
-    rf_path path, old;
+    rf_path parent;
+    RF_TRY(rf_path_parent(to, &parent));
+    if (rename(from, to) != 0)
+        return rf_error_errno(RF_ERR_IO, "cannot rename %s to %s", from, to);
+    return rf_path_sync(parent.text);
+}
+
+static rf_status restage(const char *prefix, int64_t step, stage from, stage to)
+{
+    rf_path old, new;
+    RF_TRY(staged_path(prefix, step, from, &old));
+    RF_TRY(staged_path(prefix, step, to, &new));
+    RF_TRY(rf_path_remove(new.text));
+    return move(old.text, new.text);
+}
+
+rf_status rf_folders_set_aside(const char *prefix, int64_t step, rf_path *out)
+{
+    rf_path path, first_choice;
     RF_TRY(rf_folders_path(prefix, step, &path));
-    RF_TRY(staged_path(prefix, step, retired, &old));
-    RF_TRY(rf_path_remove(old.text));
-    if (rename(path.text, old.text) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot rename %s to %s", path.text, old.text);
-    return RF_OK;
+    RF_TRY(staged_path(prefix, step, (stage){ "damaged-", "" }, &first_choice));
+    *out = first_choice;
+    for (int copy = 2; rf_path_exists(out->text); copy++)
+        RF_TRY(rf_path_format(out, "%s.%d", first_choice.text, copy));
+    return move(path.text, out->text);
+}
+
+/* Completes or undoes what replace() began. */
+static rf_status settle_replaced(const char *prefix)
+{
+    rf_steps steps = { 0 };
+    rf_status status = find_steps(prefix, replaced, &steps);
+    for (size_t i = 0; status == RF_OK && i < steps.count; i++) {
+        rf_path path;
+        status = staged_path(prefix, steps.at[i], committed, &path);
+        if (status == RF_OK)
+            status = restage(prefix, steps.at[i], replaced,
+                             rf_path_exists(path.text) ? retired : committed);
+    }
+    free(steps.at);
+    return status;
 }
 
 rf_status rf_folders_begin(const char *prefix, int64_t step, rf_path *draft)
 {
+    RF_TRY(settle_replaced(prefix));
     RF_TRY(remove_all(prefix, drafted));
+    RF_TRY(remove_all(prefix, retired));
     RF_TRY(staged_path(prefix, step, drafted, draft));
     return rf_folder_create(draft->text);
 }
 
-/* Where the file system can swap two folders, there is no moment without a checkpoint. */
+/* There is no moment without a checkpoint, even where the file system cannot swap two folders. */
 static rf_status replace(const char *prefix, int64_t step, const char *draft, const char *path)
 {
 #ifdef RENAME_EXCHANGE
@@ -190,31 +220,64 @@ static rf_status replace(const char *prefix, int64_t step, const char *draft, co
         return rf_path_remove(draft);
     }
 #endif
-    RF_TRY(retire(prefix, step));
-    return rf_path_commit(draft, path);
+    RF_TRY(restage(prefix, step, committed, replaced));
+    RF_TRY(rf_path_commit(draft, path));
+    return settle_replaced(prefix);
 }
 
-/* Later steps do not count. They are from a run that this one went back on, perhaps because they
- * are damaged, and must not crowd out the checkpoints that it is making. */
-static rf_status retire_oldest(const char *prefix, int64_t step, int keep)
+static bool is_spared(int64_t step, const rf_spared *spared)
+{
+    for (size_t i = 0; i < spared->count; i++)
+        if (spared->steps[i] == step)
+            return true;
+    return false;
+}
+
+/* Later steps do not count. They are from a run that this one went back on, and must not crowd out
+ * the checkpoints that it is making. Removal takes many steps, so each first loses its name in one.
+ */
+static rf_status retire_oldest(const char *prefix, int64_t step, int keep, const rf_spared *spared)
 {
     rf_steps steps;
     RF_TRY(rf_folders_list(prefix, &steps));
     rf_status status = RF_OK;
     for (size_t i = 0, seen = 0; status == RF_OK && i < steps.count; i++)
-        if (steps.at[i] <= step && ++seen > (size_t)keep)
-            status = retire(prefix, steps.at[i]);
+        if (steps.at[i] <= step && ++seen > (size_t)keep && !is_spared(steps.at[i], spared))
+            status = restage(prefix, steps.at[i], committed, retired);
     free(steps.at);
     return status;
 }
 
-rf_status rf_folders_commit(const char *prefix, int64_t step, const char *draft, int keep)
+rf_status rf_folders_commit(const char *prefix, int64_t step, const char *draft, int keep,
+                            const rf_spared *spared)
 {
     rf_path path;
-    RF_TRY(rf_folders_path(prefix, step, &path));
+    RF_TRY(staged_path(prefix, step, committed, &path));
     RF_TRY(rf_folder_is_checkpoint(path.text) ? replace(prefix, step, draft, path.text)
                                               : rf_path_commit(draft, path.text));
     if (keep)
-        RF_TRY(retire_oldest(prefix, step, keep));
+        RF_TRY(retire_oldest(prefix, step, keep, spared));
     return remove_all(prefix, retired);
+}
+
+/* ---- Model files ---- */
+
+rf_status rf_models_path(const char *prefix, int64_t step, rf_path *out)
+{
+    return staged_path(prefix, step, model_file, out);
+}
+
+rf_status rf_models_prune(const char *prefix, int64_t step, int keep)
+{
+    rf_steps steps = { 0 };
+    rf_status status = find_steps(prefix, model_file, &steps);
+    for (size_t i = 0, seen = 0; status == RF_OK && i < steps.count; i++) {
+        rf_path path;
+        status = rf_models_path(prefix, steps.at[i], &path);
+        if (status == RF_OK && steps.at[i] <= step && ++seen > (size_t)keep)
+            status = rf_path_remove(path.text);
+    }
+    free(steps.at);
+    RF_TRY(status);
+    return remove_all(prefix, model_draft);
 }

@@ -207,23 +207,36 @@ static rf_status read_group(reader *r, const char *group,
     return status;
 }
 
-static rf_status read_head(reader *r)
+rf_status rf_contents_read_version(const char *path, rf_hdf5 *file, rf_pool *pool, int64_t *out)
 {
-    rf_contents *contents = &r->contents;
-    RF_TRY(read_number(r, ROOT, VERSION_KEY, &contents->version));
-    if (contents->version > RF_FORMAT_VERSION)
+    *out = 0;
+    if (!rf_hdf5_has_attribute(file, ROOT, VERSION_KEY))
+        return RF_OK;
+    RF_TRY(
+        read_number(&(reader){ .path = path, .file = file, .pool = pool }, ROOT, VERSION_KEY, out));
+    if (*out > RF_FORMAT_VERSION)
         return rf_error(RF_ERR_UNSUPPORTED,
                         "%s has format version %" PRId64 ", but rankflow %s reads only up to "
                         "version %d; use a later rankflow",
-                        r->path, contents->version, RF_VERSION, RF_FORMAT_VERSION);
-    if (contents->version < 1)
-        return rf_error(RF_ERR_FORMAT, "%s: there is no format version %" PRId64, r->path,
-                        contents->version);
+                        path, *out, RF_VERSION, RF_FORMAT_VERSION);
+    if (*out < 1)
+        return rf_error(RF_ERR_FORMAT, "%s: there is no format version %" PRId64, path, *out);
+    return RF_OK;
+}
+
+bool rf_contents_is_index(rf_hdf5 *file)
+{
+    return rf_hdf5_has(file, SHARDS);
+}
+
+static rf_status read_head(reader *r)
+{
+    rf_contents *contents = &r->contents;
     if (rf_hdf5_has_attribute(r->file, ROOT, STEP_KEY))
         RF_TRY(read_number(r, ROOT, STEP_KEY, &contents->step));
     if (rf_hdf5_has(r->file, GRAPH))
         RF_TRY(read_number(r, GRAPH, NODES_KEY, &contents->graph_nodes));
-    if (rf_hdf5_has(r->file, SHARDS))
+    if (rf_contents_is_index(r->file))
         RF_TRY(read_shards(r));
     RF_TRY(read_group(r, RF_TEXTS_GROUP, read_text));
     return read_group(r, RF_INTS_GROUP, read_int);
@@ -232,7 +245,8 @@ static rf_status read_head(reader *r)
 static rf_status read_contents(reader *r)
 {
     rf_contents *contents = &r->contents;
-    if (rf_hdf5_has_attribute(r->file, ROOT, VERSION_KEY))
+    RF_TRY(rf_contents_read_version(r->path, r->file, r->pool, &contents->version));
+    if (contents->version)
         RF_TRY(read_head(r));
     if (!rf_hdf5_has(r->file, RF_VARIABLES_GROUP))
         return rf_error(RF_ERR_NOT_FOUND, "%s holds no model: it has no group /" RF_VARIABLES_GROUP,

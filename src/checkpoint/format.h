@@ -54,6 +54,10 @@ typedef struct rf_contents {
  * Errors: RF_ERR_UNSUPPORTED for a later version; RF_ERR_NOT_FOUND if it has no variables. */
 rf_status rf_contents_read(const char *path, rf_hdf5 *file, rf_pool *pool, rf_contents *out);
 
+/* Parts of that, which touch little of the file. */
+rf_status rf_contents_read_version(const char *path, rf_hdf5 *file, rf_pool *pool, int64_t *out);
+bool rf_contents_is_index(rf_hdf5 *file);
+
 /* The GraphDef as a uint8 vector, which is empty if there is none. */
 rf_status rf_contents_read_graph(rf_hdf5 *file, rf_pool *pool, rf_tensor *out);
 

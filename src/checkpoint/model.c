@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/folders.h"
 
 static rf_status copy_tensor(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                              rf_hdf5 *model)
@@ -61,24 +60,54 @@ rf_status rf_checkpoint_write_model(rf_checkpoint *checkpoint, const char *path)
     return status;
 }
 
-rf_status rf_model_resolve(const char *model, rf_path *out)
+rf_status rf_model_write(const char *prefix, int64_t step, const char *path)
 {
+    rf_path folder;
+    rf_checkpoint *checkpoint = NULL;
+    RF_TRY(rf_folders_path(prefix, step, &folder));
+    RF_TRY(rf_checkpoint_open(folder.text, &checkpoint));
+    rf_status status = rf_checkpoint_write_model(checkpoint, path);
+    rf_checkpoint_destroy(checkpoint);
+    return status;
+}
+
+static rf_status find(const char *model, rf_checkpoint_trial *trial, rf_found *out)
+{
+    out->skipped[0] = '\0';
     if (access(model, F_OK) != 0)
         return rf_error_errno(RF_ERR_NOT_FOUND, "cannot find %s", model);
     if (!rf_path_is_folder(model) || rf_folder_is_checkpoint(model))
-        return rf_path_format(out, "%s", model);
+        return rf_path_format(&out->path, "%s", model);
 
-    rf_path path;
-    RF_TRY(rf_path_format(&path, "%s/" RF_RUN_CHECKPOINT_PREFIX, model));
-    rf_status status = rf_checkpoint_latest(path.text, out->text, sizeof out->text);
+    rf_path prefix;
+    RF_TRY(rf_path_format(&prefix, "%s/" RF_RUN_CHECKPOINT_PREFIX, model));
+    rf_status status = rf_find_intact(prefix.text, trial, NULL, out);
     if (status != RF_ERR_NOT_FOUND)
         return status;
-    RF_TRY(rf_path_format(&path, "%s/" RF_RUN_MODEL_FILE, model));
-    if (!rf_path_exists(path.text))
+    RF_TRY(rf_path_format(&out->path, "%s/" RF_RUN_MODEL_FILE, model));
+    if (!rf_path_exists(out->path.text))
         return rf_error(RF_ERR_NOT_FOUND,
                         "%s is neither a checkpoint nor a run folder with one: it has no %s, %s-N "
                         "or %s",
                         model, RF_INDEX_FILE, RF_RUN_CHECKPOINT_PREFIX, RF_RUN_MODEL_FILE);
-    *out = path;
+    return RF_OK;
+}
+
+rf_status rf_model_choose(const char *model, rf_found *out)
+{
+    return find(model, NULL, out);
+}
+
+static rf_status take_any(const char *path, void *context)
+{
+    (void)path, (void)context;
+    return RF_OK;
+}
+
+rf_status rf_model_resolve(const char *model, rf_path *out)
+{
+    rf_found found;
+    RF_TRY(find(model, take_any, &found));
+    *out = found.path;
     return RF_OK;
 }

@@ -2,16 +2,22 @@
 #ifndef RF_CHECKPOINT_MODEL_H
 #define RF_CHECKPOINT_MODEL_H
 
-#include "base/file.h"
+#include "checkpoint/latest.h"
 
 /* Within a run folder. */
 #define RF_RUN_MODEL_FILE "model.h5"
 #define RF_RUN_CHECKPOINT_PREFIX "checkpoints/step"
 
 /* Turns a run folder, a checkpoint folder or a file into a path for rf_checkpoint_open(). A run
- * folder stands for its latest checkpoint or, with none, for its model file.
+ * folder stands for its newest intact checkpoint or, with none, for its model file.
  *
- * Errors: RF_ERR_NOT_FOUND, which says what was looked for. */
+ * Errors: RF_ERR_NOT_FOUND, which says what was looked for; RF_ERR_FORMAT if none is intact. */
+rf_status rf_model_choose(const char *model, rf_found *out);
+
+/* The same, but with the newest checkpoint even if it is damaged. */
 rf_status rf_model_resolve(const char *model, rf_path *out);
+
+/* Writes the model file `path` from the checkpoint PREFIX-STEP. */
+rf_status rf_model_write(const char *prefix, int64_t step, const char *path);
 
 #endif

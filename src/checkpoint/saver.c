@@ -1,9 +1,11 @@
+#include "checkpoint/saver.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/threads.h"
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/folders.h"
+#include "checkpoint/latest.h"
 #include "checkpoint/ops.h"
 #include "checkpoint/saver_graph.h"
 #include "graph/graphdef.h"
@@ -14,6 +16,7 @@ typedef struct {
     rf_path prefix; /* absolute */
     rf_contents contents;
     rf_tensor graphdef;
+    rf_save_extras extras;
     rf_pool pool;
 } snapshot;
 
@@ -30,7 +33,8 @@ struct rf_saver {
 
     /* While `saving`, these and `session` belong to the thread. */
     snapshot snapshot;
-    rf_failure failure; /* of a save in the background, until it is reported */
+    int64_t first_unknown; /* the step after the one that it last saved or restored */
+    rf_failure failure;    /* of a save in the background, until it is reported */
     bool saving;
     pthread_t thread;
 };
@@ -198,6 +202,8 @@ void rf_saver_destroy(rf_saver *saver)
     if (!saver)
         return;
     finish_saving(saver);
+    if (saver->failure.status != RF_OK) /* nobody is left to ask for it */
+        rf_report("%s", saver->failure.message);
     rf_session_destroy(saver->session);
     if (saver->copy_slot >= 0)
         atomic_fetch_and(&copy_slots_taken, ~((uint64_t)1 << saver->copy_slot));
@@ -320,18 +326,29 @@ static rf_status while_saving(rf_status status, int64_t step)
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "saving step %" PRId64, step);
 }
 
+/* The checkpoints that this one passes may have been skipped for damage. They must be neither
+ * replaced nor counted as safe. */
+static rf_status commit(rf_saver *saver, const char *draft)
+{
+    const snapshot *s = &saver->snapshot;
+    int64_t step = s->contents.step;
+    RF_TRY(rf_set_damaged_aside(s->prefix.text, saver->first_unknown, step));
+    RF_TRY(rf_folders_commit(s->prefix.text, step, draft, saver->keep, &s->extras.spared));
+    saver->first_unknown = RF_MIN(step, INT64_MAX - 1) + 1;
+    return s->extras.then ? s->extras.then(s->extras.context) : RF_OK;
+}
+
 /* Leaves its outcome in saver->failure. */
 static void *write_snapshot(void *context)
 {
     rf_saver *saver = context;
-    const char *prefix = saver->snapshot.prefix.text;
     int64_t step = saver->snapshot.contents.step;
     rf_path draft = { "" };
-    rf_status status = rf_folders_begin(prefix, step, &draft);
+    rf_status status = rf_folders_begin(saver->snapshot.prefix.text, step, &draft);
     if (status == RF_OK)
         status = write_draft(saver, draft.text);
     if (status == RF_OK)
-        status = rf_folders_commit(prefix, step, draft.text, saver->keep);
+        status = commit(saver, draft.text);
     rf_failure_keep(&saver->failure, while_saving(status, step));
     if (status != RF_OK)
         (void)rf_path_remove(draft.text); /* or else the next save does */
@@ -355,8 +372,15 @@ rf_status rf_saver_save(rf_saver *saver, const char *prefix, int64_t global_step
     if (global_step < 0)
         return rf_error(RF_ERR_ARGUMENT, "the step is %" PRId64 "; it cannot be negative",
                         global_step);
+    return rf_saver_save_with(saver, prefix, global_step, (rf_save_extras){ 0 });
+}
+
+rf_status rf_saver_save_with(rf_saver *saver, const char *prefix, int64_t step,
+                             rf_save_extras extras)
+{
     RF_TRY(rf_saver_wait(saver));
-    RF_TRY(while_saving(take_snapshot(saver, prefix, global_step), global_step));
+    RF_TRY(while_saving(take_snapshot(saver, prefix, step), step));
+    saver->snapshot.extras = extras;
     if (!saver->background) {
         write_snapshot(saver);
         return rf_saver_wait(saver);
@@ -397,10 +421,13 @@ rf_status rf_saver_restore(rf_saver *saver, const char *path)
     rf_status status = RF_OK;
     for (size_t i = 0; status == RF_OK && i < saver->own.n_tensors; i++)
         status = check_fit(checkpoint, &saver->own.tensors[i]);
+    int64_t step = rf_checkpoint_step(checkpoint);
     rf_checkpoint_destroy(checkpoint);
     RF_TRY(status);
 
     rf_path absolute;
     RF_TRY(rf_path_absolute(NULL, path, &absolute));
-    return run_on_path(saver, absolute.text, &saver->own.restore, 1, NULL);
+    RF_TRY(run_on_path(saver, absolute.text, &saver->own.restore, 1, NULL));
+    saver->first_unknown = RF_MIN(step, INT64_MAX - 1) + 1;
+    return RF_OK;
 }

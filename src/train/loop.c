@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/clock.h"
 #include "train/trainer.h"
 
 #define MOST_STEPS_UNMET 64 /* by each async worker, if a callback may stop the run at any step */
@@ -9,14 +10,6 @@
 static bool goes_on(const rf_trainer *t)
 {
     return t->steps_done < t->planned_steps && !t->ends_early && !t->interrupted;
-}
-
-/* The steps that will be done at the next checkpoint, or at the end. */
-static int64_t next_save(const rf_trainer *t)
-{
-    int64_t every = t->config->every_steps, left = t->planned_steps - t->steps_done;
-    int64_t ahead = every ? every - (t->earlier_steps + t->steps_done) % every : left;
-    return t->steps_done + RF_MIN(ahead, left);
 }
 
 static rf_status run_step(rf_trainer *t, int64_t step, rf_span examples,
@@ -91,11 +84,15 @@ static rf_status end_epoch(rf_trainer *t, bool alone)
 
 /* All workers are at steps_done. A checkpoint comes last, so it holds what the callbacks decided.
  */
-static rf_status rest(rf_trainer *t, bool save)
+static rf_status rest(rf_trainer *t, bool at_step_to_save, bool time_is_up)
 {
     if (t->epoch_is_over)
         RF_TRY(end_epoch(t, false));
-    return save && goes_on(t) ? rf_trainer_save(t) : RF_OK;
+    if (goes_on(t) && (at_step_to_save || time_is_up || t->policy.wants_save))
+        RF_TRY(rf_trainer_save(t));
+    if (time_is_up)
+        t->policy.clock_started_at = rf_now();
+    return RF_OK;
 }
 
 /* ---- sync: all workers take each step together, and learn from it whether any wants to stop ----
@@ -116,7 +113,7 @@ static rf_status end_on_bad_loss(rf_trainer *t, const rf_tensor *own_totals)
 static rf_status loop_in_sync(rf_trainer *t)
 {
     while (goes_on(t)) {
-        int64_t step = t->steps_done, save_at = next_save(t);
+        int64_t step = t->steps_done, save_at = rf_policy_next_save(t);
         rf_span batch = rf_schedule_step(&t->schedule, step);
         rf_tensor results[RF_STEP_FETCHES], *everyone = &results[RF_FETCHED_NEWS];
         t->job.stop_vote = rf_trainer_must_stop(t);
@@ -131,7 +128,7 @@ static rf_status loop_in_sync(rf_trainer *t)
         if (t->meets_after_steps)
             RF_TRY(agree_on_finishing(t));
         /* The others may go on during a save: no update happens without the chief's gradients. */
-        RF_TRY(rest(t, t->steps_done == save_at));
+        RF_TRY(rest(t, t->steps_done == save_at, rf_policy_time_is_up(&t->policy)));
     }
     return RF_OK;
 }
@@ -169,15 +166,21 @@ static int64_t next_meeting(const rf_trainer *t, int64_t save_at)
     return limit;
 }
 
-static rf_status meet(rf_trainer *t, const hand *own)
+static bool wants_to_meet(const rf_trainer *t)
+{
+    return rf_trainer_must_stop(t) || t->asked_to_finish || rf_policy_time_is_up(&t->policy);
+}
+
+static rf_status meet(rf_trainer *t, const hand *own, bool *time_is_up)
 {
     double sums[] = { (double)own->steps, rf_trainer_must_stop(t), t->asked_to_finish,
-                      t->epoch_is_over };
+                      t->epoch_is_over, rf_policy_time_is_up(&t->policy) };
     RF_TRY(rf_team_sum(&t->team, sums, RF_LENGTH(sums)));
     t->steps_done = (int64_t)sums[0];
     t->interrupted = sums[1] > 0;
     t->ends_early = sums[2] > 0;
     t->epoch_is_over = sums[3] > 0;
+    *time_is_up = sums[4] > 0;
     return RF_OK;
 }
 
@@ -204,17 +207,18 @@ static rf_status loop_async(rf_trainer *t)
     if (t->team.worker != 0)
         t->totalled_epoch = 0;
     while (goes_on(t)) {
-        int64_t save_at = next_save(t), limit = next_meeting(t, save_at);
-        while (own.ticket < limit && !rf_trainer_must_stop(t) && !t->asked_to_finish)
+        int64_t save_at = rf_policy_next_save(t), limit = next_meeting(t, save_at);
+        while (own.ticket < limit && !wants_to_meet(t))
             RF_TRY(use_ticket(t, &own));
-        RF_TRY(meet(t, &own));
+        bool time_is_up = false;
+        RF_TRY(meet(t, &own, &time_is_up));
         if (t->steps_done < limit) { /* the only gaps are the tickets in hand */
             if (own.ticket < limit)
                 RF_TRY(use_ticket(t, &own));
-            RF_TRY(meet(t, &own));
+            RF_TRY(meet(t, &own, &time_is_up));
         }
         RF_TRY(pool_results(t));
-        RF_TRY(rest(t, t->steps_done == save_at));
+        RF_TRY(rest(t, t->steps_done == save_at, time_is_up));
         RF_TRY(rf_team_sum(&t->team, NULL, 0));
     }
     return RF_OK;
@@ -223,6 +227,7 @@ static rf_status loop_async(rf_trainer *t)
 rf_status rf_trainer_loop(rf_trainer *t)
 {
     RF_TRY(agree_on_finishing(t));
-    RF_TRY(rest(t, false));
+    RF_TRY(rest(t, false, false));
+    RF_TRY(rf_team_sum(&t->team, NULL, 0));
     return t->config->async ? loop_async(t) : loop_in_sync(t);
 }

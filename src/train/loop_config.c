@@ -15,13 +15,8 @@ const rf_key rf_train_keys[] = {
     { "shuffle", rf_check_bool, .fallback = "true" },
     { "log_every", rf_check_integer, "100", RF_FROM(1) },
     { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },
+    { "early_stopping", rf_check_section, .table = rf_early_stopping_keys },
     { "init_from", .check = rf_check_path },
     { "init_skip", rf_check_list, .max = 10000, .table = &skipped_name },
-    { 0 },
-};
-
-const rf_key rf_checkpoint_keys[] = {
-    { "every_steps", rf_check_integer, "1000", RF_FROM(0) },
-    { "keep", rf_check_integer, "5", .min = 1, .max = INT32_MAX },
     { 0 },
 };

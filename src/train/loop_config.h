@@ -1,9 +1,9 @@
-/* The config's `train` and `checkpoint` sections. */
+/* The config's `train` section. */
 #ifndef RF_TRAIN_LOOP_CONFIG_H
 #define RF_TRAIN_LOOP_CONFIG_H
 
-#include "train/schema.h"
+#include "train/policy_config.h"
 
-extern const rf_key rf_train_keys[], rf_checkpoint_keys[];
+extern const rf_key rf_train_keys[];
 
 #endif

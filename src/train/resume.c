@@ -158,7 +158,7 @@ static rf_totals read_totals(const rf_job *job, rf_checkpoint *checkpoint)
     return totals;
 }
 
-static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
 {
     const char *before = NULL;
     if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &before) != RF_OK)
@@ -187,15 +187,6 @@ static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_
         at->first >= job->data.examples[RF_TRAINING])
         return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");
     return RF_OK;
-}
-
-rf_status rf_resume_check(const rf_job *job, const char *checkpoint, rf_bookmark *out)
-{
-    rf_checkpoint *opened = NULL;
-    RF_TRY(rf_checkpoint_open(checkpoint, &opened));
-    rf_status status = read_bookmark(job, opened, out);
-    rf_checkpoint_destroy(opened);
-    return status;
 }
 
 /* ---- init_from ---- */
@@ -231,28 +222,39 @@ static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
 rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
                                const char *model)
 {
-    rf_path path;
-    RF_TRY(rf_model_resolve(model, &path));
+    rf_found found;
+    RF_TRY(rf_model_choose(model, &found));
     if (!count) /* which the saver would take for all */
         return RF_OK;
     rf_saver *saver = NULL;
     RF_TRY(rf_saver_create(
         session, RF_OPTIONS(rf_saver_options, .variables = variables, .n_variables = count),
         &saver));
-    rf_status status = rf_saver_restore(saver, path.text);
+    rf_status status = rf_saver_restore(saver, found.path.text);
     rf_saver_destroy(saver);
     return status;
 }
 
-static rf_status check_vocabularies(const rf_job *job, const char *model)
+static rf_status check_vocabularies(const rf_job *job, const char *path)
 {
-    rf_path path;
-    RF_TRY(rf_model_resolve(model, &path));
     rf_checkpoint *checkpoint = NULL;
-    RF_TRY(rf_checkpoint_open(path.text, &checkpoint));
+    RF_TRY(rf_checkpoint_open(path, &checkpoint));
     rf_status status = rf_trained_check_vocabularies(job, checkpoint);
     rf_checkpoint_destroy(checkpoint);
     return status;
+}
+
+static rf_status take_variables(const rf_job *job, rf_session *session, const rf_value *wanted,
+                                size_t count)
+{
+    rf_found found;
+    RF_TRY(rf_model_choose(job->config->init_from, &found));
+    if (found.skipped[0])
+        rf_report("train.init_from: %s", found.skipped);
+    RF_TRY(rf_restore_variables(session, wanted, count, found.path.text));
+    if (job->config->init_skip->count) /* which may leave out what the vocabularies affect */
+        return RF_OK;
+    return check_vocabularies(job, found.path.text);
 }
 
 rf_status rf_start_afresh(rf_job *job, rf_session *session)
@@ -275,9 +277,7 @@ rf_status rf_start_afresh(rf_job *job, rf_session *session)
         if (!item)
             wanted[count++] = rf_job_variables(job)[i];
     }
-    rf_status status = rf_restore_variables(session, wanted, count, config->init_from);
-    if (status == RF_OK && !config->init_skip->count) /* which may leave out what they affect */
-        status = check_vocabularies(job, config->init_from);
+    rf_status status = take_variables(job, session, wanted, count);
     status = status == RF_OK ? rf_normalize_adapt(job, session, wanted, count)
                              : rf_error_wrap(status, "train.init_from");
     free(wanted);

@@ -24,7 +24,7 @@ rf_status rf_resume_set_number(rf_saver *saver, const char *key, double value);
 bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out);
 
 /* Reads a checkpoint's bookmark. Fails, naming the difference, unless the job may go on from it. */
-rf_status rf_resume_check(const rf_job *job, const char *checkpoint, rf_bookmark *out);
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out);
 
 /* Sets those variables from a run folder, a checkpoint, or any HDF5 file with /variables. */
 rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,

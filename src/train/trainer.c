@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "checkpoint/latest.h"
+#include "checkpoint/model.h"
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
 
@@ -40,13 +42,43 @@ rf_status rf_trainer_save(rf_trainer *t)
         .epoch_totals = t->epoch_totals,
     };
     RF_TRY(rf_resume_mark(&t->job, t->saver, &bookmark));
-    return rf_saver_save(t->saver, t->folder.checkpoints.text, bookmark.step);
+    return rf_policy_save(t, bookmark.step);
 }
 
-static rf_status resume(rf_trainer *t, const char *checkpoint, rf_bookmark *start)
+typedef struct {
+    rf_trainer *trainer;
+    rf_bookmark *start;
+} attempt;
+
+/* Restoring is also the check for damage, which the ranks thus share. */
+static rf_status try_to_resume(const char *path, void *context)
 {
-    RF_TRY(rf_resume_check(&t->job, checkpoint, start));
-    RF_TRY(rf_saver_restore(t->saver, checkpoint));
+    const attempt *a = context;
+    rf_trainer *t = a->trainer;
+    rf_checkpoint *checkpoint = NULL;
+    RF_TRY(rf_checkpoint_open(path, &checkpoint));
+    rf_status status = rf_resume_check(&t->job, checkpoint, a->start);
+    if (status == RF_OK)
+        rf_policy_resume(&t->policy, checkpoint);
+    rf_checkpoint_destroy(checkpoint);
+    if (status == RF_ERR_FORMAT) /* its checksum is right, so this is a misfit and not damage */
+        return RF_ERR_STATE;
+    RF_TRY(status);
+    return rf_saver_restore(t->saver, path);
+}
+
+static rf_status resume_or_start(rf_trainer *t, rf_bookmark *start)
+{
+    rf_found found;
+    rf_status status =
+        rf_find_intact(t->folder.checkpoints.text, try_to_resume, &(attempt){ t, start }, &found);
+    if (status == RF_ERR_NOT_FOUND && !found.path.text[0])
+        return rf_start_afresh(&t->job, t->session);
+    if (status == RF_ERR_FORMAT)
+        return rf_error_wrap(status, "cannot resume (to start afresh, use another --out)");
+    if (status != RF_OK)
+        return rf_error_wrap(status, "cannot resume from %s",
+                             found.path.text[0] ? found.path.text : t->folder.path.text);
     plan_steps(t, *start);
     if ((!t->planned_steps || start->ends_early) &&
         rf_run_folder_is_finished(&t->folder, start->step))
@@ -57,22 +89,14 @@ static rf_status resume(rf_trainer *t, const char *checkpoint, rf_bookmark *star
 static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *start)
 {
     RF_TRY(rf_run_folder_open(folder, &t->folder));
-    RF_TRY(
-        rf_saver_create(t->session,
-                        RF_OPTIONS(rf_saver_options, .variables = rf_job_variables(&t->job),
-                                   .n_variables = t->job.n_saved_variables, .keep = t->config->keep,
-                                   .background = true, .require_finite = true),
-                        &t->saver));
+    RF_TRY(rf_saver_create(t->session,
+                           RF_OPTIONS(rf_saver_options, .variables = rf_job_variables(&t->job),
+                                      .n_variables = t->job.n_saved_variables,
+                                      .keep = rf_policy_keep(&t->policy), .background = true,
+                                      .require_finite = true),
+                           &t->saver));
     RF_TRY(rf_resume_identify(&t->job, t->saver));
-
-    rf_path latest;
-    rf_status status =
-        rf_checkpoint_latest(t->folder.checkpoints.text, latest.text, sizeof latest.text);
-    if (status == RF_ERR_NOT_FOUND)
-        return rf_start_afresh(&t->job, t->session);
-    RF_TRY(status);
-    status = resume(t, latest.text, start);
-    return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot resume from %s", latest.text);
+    return resume_or_start(t, start);
 }
 
 /* The others add zeros to what the chief found. */
@@ -98,6 +122,7 @@ static rf_status share_start(rf_trainer *t, rf_bookmark *start)
 static rf_status set_up(rf_trainer *t, const char *folder)
 {
     RF_TRY(rf_job_open(t->config, &t->job));
+    RF_TRY(rf_policy_open(t));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
                              &t->session));
     RF_TRY(rf_team_open(t->cluster, &t->team));
@@ -108,9 +133,12 @@ static rf_status set_up(rf_trainer *t, const char *folder)
     go_to(t, &start);
     if (t->outcome == RF_RUN_WAS_FINISHED)
         return RF_OK;
-    if (t->team.worker == 0)
+    if (t->team.worker == 0) {
         RF_TRY(rf_run_folder_begin(&t->folder, t->config, t->cluster, start.step));
+        RF_TRY(rf_set_damaged_aside(t->folder.checkpoints.text, start.step + 1, INT64_MAX));
+    }
     RF_TRY(rf_progress_open(t));
+    RF_TRY(rf_policy_add_callbacks(t));
     return rf_team_sum(&t->team, NULL, 0);
 }
 
@@ -193,24 +221,14 @@ void rf_trainer_close(rf_trainer *t)
     rf_config_release(&t->own_config);
 }
 
-static rf_status write_model(const rf_run_folder *folder)
-{
-    rf_path latest;
-    RF_TRY(rf_checkpoint_latest(folder->checkpoints.text, latest.text, sizeof latest.text));
-    rf_checkpoint *checkpoint = NULL;
-    RF_TRY(rf_checkpoint_open(latest.text, &checkpoint));
-    rf_status status = rf_checkpoint_write_model(checkpoint, folder->model.text);
-    rf_checkpoint_destroy(checkpoint);
-    return status;
-}
-
 /* The summary comes last, so a folder that has it has everything. */
 static rf_status write_results(rf_trainer *t, double seconds)
 {
     RF_TRY(rf_trainer_save(t));
     RF_TRY(rf_saver_wait(t->saver));
     if (t->outcome == RF_RUN_FINISHED)
-        RF_TRY(write_model(&t->folder));
+        RF_TRY(
+            rf_model_write(t->folder.checkpoints.text, rf_trainer_step(t), t->folder.model.text));
 
     double peak_bytes = 0;
     RF_TRY(rf_team_peak_bytes(&t->team, &peak_bytes));
@@ -243,6 +261,7 @@ rf_status rf_trainer_run(rf_trainer *trainer)
     double seconds = rf_progress_seconds(t);
 
     if ((t->ends_early || t->steps_done == t->planned_steps) && !t->epoch_is_over) {
+        RF_TRY(rf_policy_restore_best(t));
         RF_TRY(rf_trainer_validate(t, false));
         if (!rf_trainer_owes_evaluation(t))
             t->outcome = RF_RUN_FINISHED;

@@ -7,6 +7,7 @@
 #ifndef RF_TRAIN_TRAINER_H
 #define RF_TRAIN_TRAINER_H
 
+#include "train/policy.h"
 #include "train/resume.h"
 #include "train/run_folder.h"
 #include "train/team.h"
@@ -29,6 +30,7 @@ struct rf_trainer {
     rf_session *session;
     rf_saver *saver; /* these two on the chief only */
     rf_run_folder folder;
+    rf_policy policy;
     rf_outcome outcome;
 
     /* Steps are numbered from 0 within the launch, as its schedule does. */
