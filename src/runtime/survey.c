@@ -126,6 +126,16 @@ static rf_status compile_step(rf_graph *g, rf_roles roles, const rf_feed *feeds,
                            &(rf_request){ plan_feeds, n_feeds, edges, n_fetches }, plan);
 }
 
+rf_status rf_survey_plan(rf_graph *g, int workers, int servers, const rf_feed *feeds,
+                         size_t n_feeds, const rf_value *fetches, size_t n_fetches, rf_plan *plan)
+{
+    rf_pool pool = { 0 };
+    rf_status status = compile_step(g, (rf_roles){ workers, servers }, feeds, n_feeds, fetches,
+                                    n_fetches, &pool, plan);
+    rf_pool_release(&pool);
+    return status;
+}
+
 rf_status rf_survey_step(rf_graph *g, int workers, int servers, const rf_feed *feeds,
                          size_t n_feeds, const rf_value *fetches, size_t n_fetches,
                          rf_rank_survey *ranks)
@@ -135,7 +145,8 @@ rf_status rf_survey_step(rf_graph *g, int workers, int servers, const rf_feed *f
         ranks[rank] = (rf_rank_survey){ 0 };
     rf_pool pool = { 0 };
     rf_plan plan = { 0 };
-    rf_status status = compile_step(g, roles, feeds, n_feeds, fetches, n_fetches, &pool, &plan);
+    rf_status status =
+        rf_survey_plan(g, workers, servers, feeds, n_feeds, fetches, n_fetches, &plan);
     if (status == RF_OK)
         status = add_variables(g, roles, &pool, ranks);
     for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)

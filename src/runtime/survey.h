@@ -2,6 +2,7 @@
 #ifndef RF_RUNTIME_SURVEY_H
 #define RF_RUNTIME_SURVEY_H
 
+#include "compile/plan.h"
 #include "runtime/shards.h"
 
 /* ---- Of a running job. `cluster` is not NULL. ---- */
@@ -19,6 +20,10 @@ const char *rf_cluster_transport(const rf_cluster *cluster);
 rf_status rf_survey_shards(rf_graph *g, int workers, int servers, rf_value variable,
                            rf_placed_rows **shards, size_t *count);
 
+/* Worker 0's plan for a step. Only the feeds' dtypes and shapes are read. */
+rf_status rf_survey_plan(rf_graph *g, int workers, int servers, const rf_feed *feeds,
+                         size_t n_feeds, const rf_value *fetches, size_t n_fetches, rf_plan *plan);
+
 typedef struct rf_rank_survey {
     size_t variable_bytes; /* all of the graph's variables, whether or not the step uses them */
     size_t arena_bytes;
@@ -26,8 +31,7 @@ typedef struct rf_rank_survey {
     bool bytes_vary;                   /* with the ids, so that those two are upper bounds */
 } rf_rank_survey;
 
-/* Fills ranks[0..workers + servers) for a job in which every worker runs this step. Only the feeds'
- * dtypes and shapes are read. */
+/* Fills ranks[0..workers + servers) for a job in which every worker runs this step. */
 rf_status rf_survey_step(rf_graph *g, int workers, int servers, const rf_feed *feeds,
                          size_t n_feeds, const rf_value *fetches, size_t n_fetches,
                          rf_rank_survey *ranks);

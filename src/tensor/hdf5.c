@@ -313,3 +313,14 @@ rf_status rf_hdf5_add_group(rf_hdf5 *file, const char *name)
     add_group(file, name);
     return rf_hdf5_leave(file, name, status);
 }
+
+rf_short_text rf_hdf5_version(void)
+{
+    unsigned major = 0, minor = 0, release = 0;
+    rf_hdf5_enter();
+    H5get_libversion(&major, &minor, &release);
+    (void)rf_hdf5_leave(&(rf_hdf5){ 0 }, NULL, RF_OK);
+    rf_short_text out;
+    snprintf(out.text, sizeof out.text, "%u.%u.%u", major, minor, release);
+    return out;
+}

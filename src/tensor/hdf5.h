@@ -87,4 +87,7 @@ typedef struct rf_hdf5_part {
 rf_status rf_hdf5_join(rf_hdf5 *file, const char *name, const rf_tensor *whole,
                        const rf_hdf5_part *parts, size_t count);
 
+/* Of the library that is loaded: "1.10.8". */
+rf_short_text rf_hdf5_version(void);
+
 #endif
