@@ -24,12 +24,52 @@ RF_VECTOR_LOOP(rf_loop_divide)
     RF_BINARY(INEXACT, element, x / y);
 }
 
+RF_VECTOR_LOOP(rf_loop_div_no_nan)
+{
+    RF_BINARY(INEXACT, element, y == 0 ? 0 : x / y);
+}
+
+RF_VECTOR_LOOP(rf_loop_mul_no_nan)
+{
+    RF_BINARY(INEXACT, element, y == 0 ? 0 : x * y);
+}
+
+void rf_loop_xdivy(const rf_loop_args *args)
+{
+    RF_BINARY(INEXACT, element, x == 0 ? 0 : x / y);
+}
+
+void rf_loop_xlogy(const rf_loop_args *args)
+{
+    RF_BINARY(INEXACT, element, x == 0 ? 0 : x * log(y));
+}
+
 /* A divisor of -1 is set apart here and below, since dividing INT64_MIN by it traps. */
+static int64_t quotient(int64_t x, int64_t y)
+{
+    return y == -1 ? (int64_t)-RF_WRAPPING(x) : x / y;
+}
+
+static int64_t rest_of(int64_t x, int64_t y)
+{
+    return y == -1 ? 0 : x % y;
+}
+
+void rf_loop_truncate_div(const rf_loop_args *args)
+{
+    RF_BINARY(FLOATS, element, trunc(x / y));
+    RF_BINARY(INTEGERS, element, quotient(x, y));
+}
+
+void rf_loop_truncate_mod(const rf_loop_args *args)
+{
+    RF_BINARY(FLOATS, element, fmod(x, y));
+    RF_BINARY(INTEGERS, element, rest_of(x, y));
+}
+
 static int64_t floor_quotient(int64_t x, int64_t y)
 {
-    if (y == -1)
-        return (int64_t)-RF_WRAPPING(x);
-    return x / y - (x % y != 0 && (x < 0) != (y < 0));
+    return quotient(x, y) - (rest_of(x, y) != 0 && (x < 0) != (y < 0));
 }
 
 void rf_loop_floor_div(const rf_loop_args *args)
@@ -43,7 +83,7 @@ void rf_loop_floor_div(const rf_loop_args *args)
 
 static int64_t integer_modulo(int64_t x, int64_t y)
 {
-    int64_t rest = y == -1 ? 0 : x % y;
+    int64_t rest = rest_of(x, y);
     return FLOORED(rest, y);
 }
 
@@ -111,17 +151,20 @@ void rf_loop_complex(const rf_loop_args *args)
     });
 }
 
-RF_VECTOR_LOOP(rf_loop_relu_grad)
+RF_VECTOR_LOOP(rf_loop_sqrt_grad)
 {
-    RF_BINARY(REALS, element, y > 0 ? x : 0);
+    RF_BINARY(FLOATS, element, y / (2 * x));
+    RF_BINARY(COMPLEXES, element, y / (2 * conj(x)));
 }
 
-RF_VECTOR_LOOP(rf_loop_sigmoid_grad)
+RF_VECTOR_LOOP(rf_loop_rsqrt_grad)
 {
-    RF_BINARY(FLOATS, element, (y * x) * (1 - x));
+    RF_BINARY(FLOATS, element, (y * x) * (x * x) / -2);
+    RF_BINARY(COMPLEXES, element, y * conj(x * x * x) / -2);
 }
 
-RF_VECTOR_LOOP(rf_loop_tanh_grad)
+RF_VECTOR_LOOP(rf_loop_reciprocal_grad)
 {
-    RF_BINARY(FLOATS, element, (1 - x * x) * y);
+    RF_BINARY(FLOATS, element, -y * x * x);
+    RF_BINARY(COMPLEXES, element, -y * conj(x * x));
 }

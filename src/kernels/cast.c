@@ -50,6 +50,22 @@ static void to_bool(const rf_loop_args *args)
     RF_UNARY(ANY_DTYPE, bool, (component)x != 0);
 }
 
+static float truncated(double x)
+{
+    float nearest = (float)x;
+    return isfinite(nearest) && fabs(nearest) > fabs(x) ? nextafterf(nearest, 0) : nearest;
+}
+
+void rf_loop_truncate_to_float32(const rf_loop_args *args)
+{
+    RF_UNARY(INEXACT, float, truncated(creal(x)));
+}
+
+void rf_loop_truncate_to_complex64(const rf_loop_args *args)
+{
+    RF_UNARY(INEXACT, float complex, __builtin_complex(truncated(creal(x)), truncated(cimag(x))));
+}
+
 rf_loop *rf_loop_cast_to(rf_dtype dtype)
 {
     static rf_loop *const loops[] = {

@@ -12,15 +12,23 @@
 size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role)
 {
     const rf_window *w = &conv->window;
-    int64_t count = role == RF_CONV_X   ? w->batch * w->y.in * w->x.in * w->channels
-                    : role == RF_CONV_Y ? w->batch * w->y.out * w->x.out * conv->filters
-                                        : w->y.taps * w->x.taps * w->channels * conv->filters;
+    int64_t count = role == RF_CONV_X ? w->batch * w->y.in * w->x.in * w->channels
+                    : role == RF_CONV_Y
+                        ? w->batch * w->y.out * w->x.out * conv->filters
+                        : w->y.taps * w->x.taps * (w->channels / conv->sets) * conv->filters;
     return (size_t)count * rf_dtype_size(conv->dtype);
 }
 
 void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t bytes)
 {
     rf_loop_add(&(rf_loop_args){ dtype, bytes / rf_dtype_size(dtype), { sum, term }, sum });
+}
+
+bool rf_conv_copy_filter(const rf_conv_plan *plan, const void *from, void *to, void *workspace)
+{
+    (void)workspace;
+    memcpy(to, from, plan->filter_bytes);
+    return true;
 }
 
 /* ---- Choosing ---- */
@@ -36,14 +44,14 @@ static bool is_ordinary(const rf_window_axis *axis)
 
 rf_conv_library rf_conv_choose(const rf_conv *conv)
 {
+    if (conv->sets > 1 || !rf_dtype_in(conv->dtype, RF_FLOATS))
+        return RF_CONV_DIRECT;
 #ifdef RF_HAVE_ONEDNN
     const rf_window *w = &conv->window;
     /* oneDNN pads the result's channels to whole vectors, and wastes its work on those. */
     bool narrow = (conv->result == RF_CONV_X ? w->channels : conv->filters) < 8;
     if (conv->dtype == RF_FLOAT32 && !narrow && is_ordinary(&w->y) && is_ordinary(&w->x))
         return RF_CONV_ONEDNN;
-#else
-    (void)conv;
 #endif
     return RF_CONV_GEMM;
 }
@@ -53,10 +61,8 @@ static const rf_conv_method *method_of(rf_conv_library library)
 #ifdef RF_HAVE_ONEDNN
     if (library == RF_CONV_ONEDNN)
         return &rf_conv_by_onednn;
-#else
-    (void)library;
 #endif
-    return &rf_conv_by_gemm;
+    return library == RF_CONV_DIRECT ? &rf_conv_by_loops : &rf_conv_by_gemm;
 }
 
 /* ---- Cutting the work. A part is a run of groups, and a lane is one thread's share of parts. ----

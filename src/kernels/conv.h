@@ -10,21 +10,23 @@
  */
 typedef enum rf_conv_role {
     RF_CONV_X,      /* [batch, y.in, x.in, channels] */
-    RF_CONV_FILTER, /* [y.taps, x.taps, channels, filters] */
+    RF_CONV_FILTER, /* [y.taps, x.taps, channels / sets, filters] */
     RF_CONV_Y,      /* [batch, y.out, x.out, filters] */
     RF_CONV_ROLES
 } rf_conv_role;
 
 typedef struct rf_conv {
-    rf_dtype dtype; /* a float */
+    rf_dtype dtype; /* a float or int32 */
     rf_conv_role result;
     rf_window window;
     int64_t filters;
+    int64_t sets; /* equal runs of channels, each with its own run of the filters; usually 1 */
     void *data[RF_CONV_ROLES];
 } rf_conv;
 
 typedef enum rf_conv_library {
     RF_CONV_GEMM,   /* patches are copied into rows, for a matrix product */
+    RF_CONV_DIRECT, /* plain loops, and the only way for integers or several sets */
     RF_CONV_ONEDNN, /* float32, in a build with RF_HAVE_ONEDNN */
 } rf_conv_library;
 

@@ -146,13 +146,6 @@ static bool plan_workspace(const rf_conv *group, rf_conv_plan *out)
     return true;
 }
 
-static bool copy_filter(const rf_conv_plan *plan, const void *from, void *to, void *workspace)
-{
-    (void)workspace;
-    memcpy(to, from, plan->filter_bytes);
-    return true;
-}
-
 static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
 {
     const rf_window *w = &group->window;
@@ -166,4 +159,4 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     return true;
 }
 
-const rf_conv_method rf_conv_by_gemm = { plan_workspace, copy_filter, run };
+const rf_conv_method rf_conv_by_gemm = { plan_workspace, rf_conv_copy_filter, run };

@@ -21,7 +21,10 @@ typedef struct rf_conv_method {
     bool (*run)(const rf_conv *group, const rf_conv_plan *plan, void *workspace);
 } rf_conv_method;
 
-extern const rf_conv_method rf_conv_by_gemm, rf_conv_by_onednn;
+extern const rf_conv_method rf_conv_by_gemm, rf_conv_by_loops, rf_conv_by_onednn;
+
+/* The convert_filter of a method that keeps the filter's own layout. */
+bool rf_conv_copy_filter(const rf_conv_plan *plan, const void *from, void *to, void *workspace);
 
 size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role);
 

@@ -6,16 +6,16 @@
 #define FILL_BYTES 4096 /* and so does a pattern this long, while it is repeated */
 
 typedef struct {
-    size_t length, to, from; /* the strides are in bytes */
+    ptrdiff_t length, to, from; /* the strides are in bytes */
 } axis;
 
 rf_strided rf_strided_of(const rf_tensor *tensor)
 {
     rf_strided view = { .data = tensor->data };
-    size_t stride = rf_dtype_size(tensor->dtype);
+    ptrdiff_t stride = (ptrdiff_t)rf_dtype_size(tensor->dtype);
     for (int i = tensor->shape.rank - 1; i >= 0; i--) {
         view.strides[i] = stride;
-        stride *= (size_t)tensor->shape.dims[i];
+        stride *= tensor->shape.dims[i];
     }
     return view;
 }
@@ -33,10 +33,10 @@ rf_strided rf_strided_broadcast(const rf_tensor *tensor, int rank)
 static inline __attribute__((always_inline)) void copy_blocks(char *to, const char *from, axis rows,
                                                               axis columns, size_t size)
 {
-    for (size_t top = 0; top < rows.length; top += BLOCK)
-        for (size_t left = 0; left < columns.length; left += BLOCK)
-            for (size_t i = top; i < RF_MIN(top + BLOCK, rows.length); i++)
-                for (size_t j = left; j < RF_MIN(left + BLOCK, columns.length); j++)
+    for (ptrdiff_t top = 0; top < rows.length; top += BLOCK)
+        for (ptrdiff_t left = 0; left < columns.length; left += BLOCK)
+            for (ptrdiff_t i = top; i < RF_MIN(top + BLOCK, rows.length); i++)
+                for (ptrdiff_t j = left; j < RF_MIN(left + BLOCK, columns.length); j++)
                     memcpy(to + i * rows.to + j * columns.to,
                            from + i * rows.from + j * columns.from, size);
 }
@@ -63,7 +63,7 @@ static void copy_axes(char *to, const char *from, const axis *axes, int count, s
         return;
     }
     axis outer = axes[count - 1];
-    for (size_t i = 0; i < outer.length; i++)
+    for (ptrdiff_t i = 0; i < outer.length; i++)
         copy_axes(to + i * outer.to, from + i * outer.from, axes, count - 1, size);
 }
 
@@ -76,15 +76,15 @@ void rf_copy_strided(const rf_strided *to, const rf_strided *from, rf_shape shap
     axis axes[RF_MAX_RANK] = { { .length = 1 }, { .length = 1 } };
     int count = 0;
     for (int i = shape.rank - 1; i >= 0; i--) {
-        axis next = { (size_t)shape.dims[i], to->strides[i], from->strides[i] };
-        if (next.to == size && next.from == size && !count)
-            size *= next.length;
+        axis next = { shape.dims[i], to->strides[i], from->strides[i] };
+        if (next.to == (ptrdiff_t)size && next.from == next.to && !count)
+            size *= (size_t)next.length;
         else if (next.length > 1)
             axes[count++] = next;
     }
     /* The plane gets the axis along which the source is contiguous, so whole lines are used. */
     for (int i = 2; i < count; i++) {
-        if (axes[i].from == size) {
+        if (axes[i].from == (ptrdiff_t)size) {
             axis contiguous = axes[i];
             axes[i] = axes[1];
             axes[1] = contiguous;
@@ -96,8 +96,9 @@ void rf_copy_strided(const rf_strided *to, const rf_strided *from, rf_shape shap
 void rf_copy_rows(void *to, size_t to_stride, const void *from, size_t from_stride, size_t rows,
                   size_t bytes)
 {
-    rf_copy_strided(&(rf_strided){ to, { to_stride } },
-                    &(rf_strided){ (char *)from, { from_stride } }, RF_SHAPE((int64_t)rows), bytes);
+    rf_copy_strided(&(rf_strided){ to, { (ptrdiff_t)to_stride } },
+                    &(rf_strided){ (char *)from, { (ptrdiff_t)from_stride } },
+                    RF_SHAPE((int64_t)rows), bytes);
 }
 
 void rf_fill_tensor(const rf_tensor *tensor, const void *element)

@@ -4,10 +4,11 @@
 
 #include "tensor/tensor.h"
 
-/* Elements in memory: one step along axis i moves by strides[i] bytes, which may be none. */
+/* Elements in memory: one step along axis i moves by strides[i] bytes: forwards, backwards or not
+ * at all. */
 typedef struct rf_strided {
     char *data;
-    size_t strides[RF_MAX_RANK];
+    ptrdiff_t strides[RF_MAX_RANK];
 } rf_strided;
 
 rf_strided rf_strided_of(const rf_tensor *tensor);

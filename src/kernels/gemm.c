@@ -194,7 +194,7 @@ static const char *matrix_in_batch(const rf_gemm_operand *operand, rf_shape batc
 {
     const char *matrix = operand->matrices.data;
     for (int i = batch.rank - 1; i >= 0; i--) {
-        matrix += index % (size_t)batch.dims[i] * operand->matrices.strides[i];
+        matrix += (ptrdiff_t)index % batch.dims[i] * operand->matrices.strides[i];
         index /= (size_t)batch.dims[i];
     }
     return matrix;

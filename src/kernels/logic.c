@@ -43,6 +43,16 @@ RF_VECTOR_LOOP(rf_loop_is_finite)
     RF_UNARY(FLOATS, bool, isfinite(x));
 }
 
+RF_VECTOR_LOOP(rf_loop_is_nan)
+{
+    RF_UNARY(FLOATS, bool, isnan(x));
+}
+
+RF_VECTOR_LOOP(rf_loop_is_inf)
+{
+    RF_UNARY(FLOATS, bool, isinf(x));
+}
+
 void rf_loop_logical_and(const rf_loop_args *args)
 {
     RF_BINARY(BOOL, element, (x && y));

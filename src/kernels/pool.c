@@ -32,8 +32,8 @@ static inline area area_at(const rf_window *w, int64_t image, int64_t row, int64
 
 /* Each runs its last argument: for the area `a` of each window of the image, for the position `at`
  * of each pixel of `a`, and for each channel `c`. */
-#define FOR_EACH_WINDOW(...)                                       \
-    RF_FOR_FLOATS(p->dtype, {                                      \
+#define FOR_EACH_WINDOW(SET, ...)                                  \
+    RF_FOR_##SET(p->dtype, {                                       \
         const rf_window w = p->window;                             \
         for (int64_t row = 0; row < w.y.out; row++) {              \
             for (int64_t column = 0; column < w.x.out; column++) { \
@@ -59,20 +59,20 @@ static inline area area_at(const rf_window *w, int64_t image, int64_t row, int64
 
 RF_VECTORIZED static void take_maxima(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW({
+    FOR_EACH_WINDOW(REALS, {
         const element *x = p->x;
         element *y = (element *)p->y + a.out;
-        FOR_EACH_CHANNEL(a.channels, y[c] = -INFINITY);
+        FOR_EACH_CHANNEL(a.channels, y[c] = x[a.first + c]);
         FOR_EACH_PIXEL(FOR_EACH_CHANNEL(a.channels, {
             element value = x[at + c], best = y[c];
-            y[c] = value > best || isnan(value) ? value : best;
+            y[c] = value > best || isnan((double)value) ? value : best;
         }));
     });
 }
 
 RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW({
+    FOR_EACH_WINDOW(REALS, {
         for (int64_t strip = 0; strip < a.channels; strip += STRIP) {
             int64_t width = RF_MIN(STRIP, a.channels - strip);
             const element *x = (element *)p->x + strip, *y = (element *)p->y + a.out + strip;
@@ -82,7 +82,7 @@ RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t image)
                 FOR_EACH_CHANNEL(width, {
                     element offer = dy[c];
                     bool wins = x[at + c] == y[c];
-                    dx[at + c] += wins ? offer : 0;
+                    dx[at + c] = (element)(dx[at + c] + (wins ? offer : 0));
                     unclaimed[c] = wins ? 0 : offer;
                 });
                 dy = unclaimed;
@@ -93,7 +93,7 @@ RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t image)
 
 RF_VECTORIZED static void take_means(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW({
+    FOR_EACH_WINDOW(FLOATS, {
         const element *x = p->x, count = (element)(a.rows * a.columns);
         element *y = (element *)p->y + a.out;
         FOR_EACH_CHANNEL(a.channels, y[c] = 0);
@@ -104,7 +104,7 @@ RF_VECTORIZED static void take_means(const rf_pooling *p, int64_t image)
 
 RF_VECTORIZED static void spread_evenly(const rf_pooling *p, int64_t image)
 {
-    FOR_EACH_WINDOW({
+    FOR_EACH_WINDOW(FLOATS, {
         const element *dy = (element *)p->dy + a.out, share = 1 / (element)(a.rows * a.columns);
         element *dx = p->dx;
         FOR_EACH_PIXEL(FOR_EACH_CHANNEL(a.channels, dx[at + c] += dy[c] * share));

@@ -1,4 +1,5 @@
-/* Maximum and average pooling, for floats. Every window must hold a pixel, and has no dilation. */
+/* Maximum pooling, and for floats average pooling. Every window must hold a pixel, and has no
+ * dilation. */
 #ifndef RF_KERNELS_POOL_H
 #define RF_KERNELS_POOL_H
 

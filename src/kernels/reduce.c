@@ -13,6 +13,7 @@
 #include "kernels/loops.h"
 
 #define STRIP 512
+#define LANES 64 /* independent sums, which the compiler can keep in vectors */
 
 typedef union {
     _Alignas(RF_ALIGNMENT) int64_t integers[STRIP];
@@ -180,13 +181,28 @@ void rf_reduce(rf_reduction reduction, const rf_tensor *x, unsigned axes, void *
         run_reduction(&job, job.reduced.strides[0] == 1 ? reduce_rows : reduce_columns, threads);
 }
 
+void rf_half_sum_of_squares(const rf_tensor *x, void *out)
+{
+    double partial[LANES] = { 0 }, sum = 0;
+    size_t count = rf_tensor_count(x);
+    RF_FOR_FLOATS(x->dtype, {
+        const element *values = x->data;
+        for (size_t at = 0; at < count; at += LANES)
+            for (size_t i = 0; i < RF_MIN(LANES, count - at); i++)
+                partial[i] += (double)values[at + i] * values[at + i];
+        for (size_t i = 0; i < LANES; i++)
+            sum += partial[i];
+        *(element *)out = (element)(sum / 2);
+    });
+}
+
 /* ---- Positions ---- */
 
 static int64_t find_position(const reduce_job *job, size_t start)
 {
     size_t best = 0, stride = job->reduced.strides[0];
     bool largest = job->reduction == RF_REDUCE_MAX;
-    RF_FOR_REALS(job->x->dtype, {
+    RF_FOR_REALS(job->x->dtype == RF_BOOL ? RF_UINT8 : job->x->dtype, {
         const element *x = (const element *)job->x->data + start;
         element extreme = x[0];
         for (size_t i = 1; i < job->terms; i++) {

@@ -19,8 +19,11 @@ typedef enum rf_reduction {
 void rf_reduce(rf_reduction reduction, const rf_tensor *x, unsigned axes, void *out, int threads);
 
 /* The position along `axis`, which is not empty, of the first maximum or minimum. NaNs are passed
- * over. `out` is int32 or int64. */
+ * over. `out` has any integer dtype. */
 void rf_reduce_to_position(rf_reduction reduction, const rf_tensor *x, int axis,
                            const rf_tensor *out, int threads);
+
+/* For floats. `out` is one element of x's dtype. */
+void rf_half_sum_of_squares(const rf_tensor *x, void *out);
 
 #endif

@@ -47,6 +47,19 @@ void rf_loop_exp(const rf_loop_args *args)
     RF_UNARY(INEXACT, element, exp(x));
 }
 
+/* cos(b) - 1 is formed from the sine of the half angle, which does not cancel near 0. */
+static double complex complex_expm1(double complex z)
+{
+    double a = creal(z), b = cimag(z), half = sin(b / 2);
+    return expm1(a) * cos(b) - 2 * half * half + exp(a) * sin(b) * I;
+}
+
+void rf_loop_expm1(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, expm1(x));
+    RF_UNARY(COMPLEXES, element, complex_expm1(x));
+}
+
 void rf_loop_log(const rf_loop_args *args)
 {
     RF_UNARY(INEXACT, element, log(x));
@@ -81,20 +94,14 @@ void rf_loop_tan(const rf_loop_args *args)
     RF_UNARY(INEXACT, element, tan(x));
 }
 
-void rf_loop_tanh(const rf_loop_args *args)
+void rf_loop_erf(const rf_loop_args *args)
 {
-    RF_UNARY(INEXACT, element, tanh(x));
+    RF_UNARY(FLOATS, element, erf(x));
 }
 
-void rf_loop_sigmoid(const rf_loop_args *args)
+void rf_loop_erfc(const rf_loop_args *args)
 {
-    RF_UNARY(INEXACT, element, 1 / (1 + exp(-x)));
-}
-
-RF_VECTOR_LOOP(rf_loop_relu)
-{
-    RF_UNARY(FLOATS, element, x < 0 ? 0 : x);
-    RF_UNARY(INTEGERS, element, x > 0 ? x : 0);
+    RF_UNARY(FLOATS, element, erfc(x));
 }
 
 RF_VECTOR_LOOP(rf_loop_floor)
@@ -110,6 +117,7 @@ RF_VECTOR_LOOP(rf_loop_ceil)
 RF_VECTOR_LOOP(rf_loop_round)
 {
     RF_UNARY(FLOATS, element, rint(x));
+    RF_UNARY(INTEGERS, element, x);
 }
 
 void rf_loop_real(const rf_loop_args *args)

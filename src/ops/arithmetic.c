@@ -18,6 +18,9 @@ static void add_gradient(rf_graph *g, const rf_grad_args *args)
 RF_BINARY_OP(rf_add, RF_NUMBERS, .name = "AddV2", .label = "add", .symbol = "+",
              RF_ELEMENTWISE(rf_loop_add, rf_infer_broadcast), .gradient = add_gradient)
 
+RF_BINARY_DEF(op_old_add, "x", "y", RF_NUMBERS, .name = "Add", .symbol = "+",
+              RF_ELEMENTWISE(rf_loop_add, rf_infer_broadcast), .gradient = add_gradient)
+
 /* For a result that depends on x - y alone. */
 static void through_difference(rf_graph *g, const rf_grad_args *args, rf_value d_difference)
 {
@@ -114,6 +117,23 @@ RF_BINARY_OP(rf_floor_mod, RF_REALS, .name = "FloorMod", .label = "mod", .symbol
              RF_ELEMENTWISE_BY(compute_division, rf_loop_floor_mod, rf_infer_broadcast),
              .gradient = floor_mod_gradient)
 
+/* Div is RealDiv for floats and TruncateDiv for integers. */
+static void loop_div(const rf_loop_args *args)
+{
+    (rf_dtype_in(args->dtype, RF_INTEGERS) ? rf_loop_truncate_div : rf_loop_divide)(args);
+}
+
+RF_BINARY_DEF(op_div, "x", "y", RF_NUMBERS, .name = "Div", .symbol = "div",
+              RF_ELEMENTWISE_BY(compute_division, loop_div, rf_infer_broadcast),
+              .gradient = divide_gradient)
+
+RF_BINARY_DEF(op_truncate_div, "x", "y", RF_REALS, .name = "TruncateDiv", .symbol = "truncate_div",
+              RF_ELEMENTWISE_BY(compute_division, rf_loop_truncate_div, rf_infer_broadcast),
+              .gradient = rf_gradient_none)
+
+RF_BINARY_DEF(op_mod, "x", "y", RF_REALS, .name = "Mod", .symbol = "truncate_mod",
+              RF_ELEMENTWISE_BY(compute_division, rf_loop_truncate_mod, rf_infer_broadcast))
+
 static rf_status compute_pow(const rf_kernel_args *args)
 {
     for (size_t i = 0, count = count_integer_operands(args); i < count; i++) {
@@ -145,6 +165,62 @@ static void pow_gradient(rf_graph *g, const rf_grad_args *args)
 RF_BINARY_OP(rf_pow, RF_NUMBERS, .name = "Pow", .label = "pow", .symbol = "pow",
              RF_ELEMENTWISE_BY(compute_pow, rf_loop_pow, rf_infer_broadcast),
              .gradient = pow_gradient)
+
+/* ---- Forms in which a zero wins over an infinity or a NaN ---- */
+
+static const rf_op_def op_xdivy;
+
+static rf_value apply(rf_graph *g, const rf_op_def *def, rf_value x, rf_value y)
+{
+    return rf_graph_add(g, def, NULL, RF_LIST(x, y), NULL);
+}
+
+static void div_no_nan_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    through_ratio(g, args, apply(g, args->def, args->dy[0], args->in[1]), args->out[0]);
+}
+
+static void mul_no_nan_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    if (args->wanted[0])
+        args->dx[0] = rf_unbroadcast(g, args, 0, apply(g, args->def, args->dy[0], args->in[1]));
+    if (args->wanted[1])
+        args->dx[1] = rf_unbroadcast(g, args, 1, apply(g, args->def, args->in[0], args->dy[0]));
+}
+
+/* z is x * f(y), but 0 where x is. Its derivative by y is numerator / y. */
+static void through_factor(rf_graph *g, const rf_grad_args *args, rf_value numerator)
+{
+    rf_value x = args->in[0], y = args->in[1], dz = args->dy[0];
+    if (args->wanted[0]) {
+        rf_value nonzero = rf_not_equal(g, x, rf_scalar_like(g, x, 0));
+        rf_value slope = apply(g, args->def, rf_cast(g, nonzero, rf_value_dtype(x)), y);
+        args->dx[0] = rf_unbroadcast(g, args, 0, rf_multiply(g, dz, slope));
+    }
+    if (args->wanted[1])
+        args->dx[1] =
+            rf_unbroadcast(g, args, 1, rf_multiply(g, dz, apply(g, &op_xdivy, numerator, y)));
+}
+
+static void xdivy_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    through_factor(g, args, rf_negative(g, args->out[0]));
+}
+
+static void xlogy_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    through_factor(g, args, args->in[0]);
+}
+
+#define ZERO_WINS(function, op_name)                                                           \
+    RF_BINARY_DEF(op_##function, "x", "y", RF_INEXACT, .name = (op_name), .symbol = #function, \
+                  RF_ELEMENTWISE(rf_loop_##function, rf_infer_broadcast),                      \
+                  .gradient = function##_gradient)
+
+ZERO_WINS(div_no_nan, "DivNoNan")
+ZERO_WINS(mul_no_nan, "MulNoNan")
+ZERO_WINS(xdivy, "Xdivy")
+ZERO_WINS(xlogy, "Xlogy")
 
 /* ---- Maximum and Minimum ---- */
 

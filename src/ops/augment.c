@@ -4,6 +4,7 @@
 
 #include "kernels/warp.h"
 #include "ops/basic.h"
+#include "ops/shape.h"
 #include "ops/window.h"
 
 #define MAX_SHIFT 0x1p31

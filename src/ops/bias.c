@@ -1,10 +1,10 @@
-/* BiasAdd and BiasAddGrad, along the last axis. */
+/* BiasAdd and BiasAddGrad, along the channels. */
 #include "kernels/blocks.h"
-#include "kernels/copy.h"
+#include "kernels/reduce.h"
 #include "kernels/rows.h"
+#include "ops/images.h"
 #include "ops/matmul.h"
 #include "ops/shape.h"
-#include "ops/window.h"
 
 #define MIN_COLUMNS 256 /* for each thread of a sum, which then still reads long runs */
 
@@ -19,13 +19,18 @@ static const rf_attr_def bias_attr_defs[] = {
 
 static rf_status check_layout(const rf_infer_args *args)
 {
-    const char *format = ((const bias_attrs *)args->attrs)->data_format;
     rf_shape shape = args->in[0].shape;
-    RF_TRY(rf_data_format_check(format));
     if (shape.rank != RF_UNKNOWN && shape.rank < 2)
         return rf_error(RF_ERR_SHAPE, "%s has shape %s, expected at least 2 axes",
                         args->def->inputs[0].name, rf_shape_text(shape).text);
     return RF_OK;
+}
+
+static rf_value add_in_same_format(rf_graph *g, const rf_grad_args *args, const rf_op_def *def,
+                                   const rf_value *in, size_t n_in)
+{
+    const char *format = ((const bias_attrs *)args->attrs)->data_format;
+    return rf_graph_add(g, def, NULL, in, n_in, RF_ATTRS(RF_ATTR_STRING("data_format", format)));
 }
 
 /* ---- BiasAddGrad ---- */
@@ -52,8 +57,9 @@ static void sum_columns(const void *context, size_t first, size_t count)
 static rf_status compute_bias_grad(const rf_kernel_args *args)
 {
     rf_block whole = rf_block_of(&args->in[0]);
-    if (!whole.rows) {
-        rf_fill_tensor(&args->out[0], NULL);
+    if (!whole.rows || !rf_dtype_in(whole.dtype, RF_FLOATS)) {
+        unsigned leading_axes = (1U << (args->in[0].shape.rank - 1)) - 1;
+        rf_reduce(RF_REDUCE_SUM, &args->in[0], leading_axes, args->out[0].data, args->threads);
         return RF_OK;
     }
     size_t share = (whole.columns + (size_t)args->threads - 1) / (size_t)args->threads;
@@ -64,18 +70,18 @@ static rf_status compute_bias_grad(const rf_kernel_args *args)
 
 static void bias_grad_gradient(rf_graph *g, const rf_grad_args *args)
 {
-    args->dx[0] = rf_broadcast_to(g, args->dy[0], rf_shape_of(g, args->in[0]));
+    rf_value zeros = rf_zeros_like(g, args->in[0]);
+    args->dx[0] = add_in_same_format(g, args, &rf_op_bias_add, RF_LIST(zeros, args->dy[0]));
 }
 
 static const rf_op_def op_bias_add_grad = {
     .name = "BiasAddGrad",
     .symbol = "bias_add_grad",
-    .inputs = { { "out_backprop", "T", RF_FLOATS, 0 } },
+    .inputs = { { "out_backprop", "T", RF_NUMBERS, 0 } },
     .n_outputs = 1,
     .attrs = bias_attr_defs,
     .attrs_size = sizeof(bias_attrs),
-    .infer = infer_bias_grad,
-    .compute = compute_bias_grad,
+    RF_IMAGE_OP(.infer = infer_bias_grad, .compute = compute_bias_grad, .images = 0x1),
     .gradient = bias_grad_gradient,
 };
 RF_REGISTER_OP(op_bias_add_grad)
@@ -122,7 +128,7 @@ static void bias_add_gradient(rf_graph *g, const rf_grad_args *args)
 {
     args->dx[0] = args->dy[0];
     if (args->wanted[1])
-        args->dx[1] = rf_graph_add(g, &op_bias_add_grad, NULL, args->dy, 1, NULL);
+        args->dx[1] = add_in_same_format(g, args, &op_bias_add_grad, args->dy, 1);
 }
 
 const rf_op_def rf_op_bias_add = {
@@ -132,8 +138,8 @@ const rf_op_def rf_op_bias_add = {
     .n_outputs = 1,
     .attrs = bias_attr_defs,
     .attrs_size = sizeof(bias_attrs),
-    .infer = infer_bias_add,
-    .compute = compute_bias_add,
+    RF_IMAGE_OP(.infer = infer_bias_add, .compute = compute_bias_add, .images = 0x1,
+                .makes_images = true),
     .gradient = bias_add_gradient,
 };
 RF_REGISTER_OP(rf_op_bias_add)

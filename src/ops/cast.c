@@ -17,15 +17,25 @@ static const rf_attr_def cast_attr_defs[] = {
 static rf_status infer_cast(const rf_infer_args *args)
 {
     const cast_attrs *attrs = args->attrs;
-    if (attrs->Truncate)
-        return rf_error(RF_ERR_UNSUPPORTED, "Truncate is set, but floats are always rounded");
     args->out[0] = (rf_tensor){ attrs->DstT, args->in[0].shape, NULL };
     return RF_OK;
 }
 
+/* Truncate matters only where a float loses precision. */
+static rf_loop *choose_loop(rf_dtype from, const cast_attrs *attrs)
+{
+    bool truncates = attrs->Truncate && (from == RF_FLOAT64 || from == RF_COMPLEX128);
+    if (truncates && attrs->DstT == RF_FLOAT32)
+        return rf_loop_truncate_to_float32;
+    if (truncates && attrs->DstT == RF_COMPLEX64)
+        return rf_loop_truncate_to_complex64;
+    return rf_loop_cast_to(attrs->DstT);
+}
+
 static rf_status compute_cast(const rf_kernel_args *args)
 {
-    rf_loop_broadcast(rf_loop_cast_to(args->out[0].dtype), args->in, 1, args->out, args->threads);
+    rf_loop_broadcast(choose_loop(args->in[0].dtype, args->attrs), args->in, 1, args->out,
+                      args->threads);
     return RF_OK;
 }
 

@@ -13,10 +13,24 @@ static rf_dtype counterpart(rf_dtype dtype)
     return dtype == RF_FLOAT32 ? RF_COMPLEX64 : RF_COMPLEX128;
 }
 
+typedef struct {
+    rf_dtype Tout;
+} counterpart_attrs;
+
+static const rf_attr_def whole_attr_defs[] = {
+    RF_DEFAULT(counterpart_attrs, Tout, TYPE, RF_COMPLEX64), { 0 }
+};
+static const rf_attr_def part_attr_defs[] = { RF_DEFAULT(counterpart_attrs, Tout, TYPE, RF_FLOAT32),
+                                              { 0 } };
+
 static rf_status infer_counterpart(const rf_infer_args *args)
 {
+    rf_dtype asked = ((const counterpart_attrs *)args->attrs)->Tout;
+    if (asked != counterpart(args->in[0].dtype))
+        return rf_error(RF_ERR_TYPE, "Tout is %s, which does not go with %s", rf_dtype_name(asked),
+                        rf_dtype_name(args->in[0].dtype));
     RF_TRY(rf_infer_broadcast(args));
-    args->out[0].dtype = counterpart(args->in[0].dtype);
+    args->out[0].dtype = asked;
     return RF_OK;
 }
 
@@ -36,6 +50,8 @@ static const rf_op_def op_complex = {
     .name = "Complex",
     .symbol = "complex",
     .inputs = { { "real", "T", RF_FLOATS, 0 }, { "imag", "T", RF_FLOATS, 0 } },
+    .attrs = whole_attr_defs,
+    .attrs_size = sizeof(counterpart_attrs),
     RF_ELEMENTWISE(rf_loop_complex, infer_counterpart),
 };
 RF_REGISTER_OP(op_complex)
@@ -49,6 +65,8 @@ static const rf_op_def op_real = {
     .name = "Real",
     .symbol = "real",
     .inputs = { { "input", "T", RF_COMPLEXES, 0 } },
+    .attrs = part_attr_defs,
+    .attrs_size = sizeof(counterpart_attrs),
     RF_ELEMENTWISE(rf_loop_real, infer_counterpart),
 };
 RF_REGISTER_OP(op_real)
@@ -62,6 +80,8 @@ static const rf_op_def op_imag = {
     .name = "Imag",
     .symbol = "imag",
     .inputs = { { "input", "T", RF_COMPLEXES, 0 } },
+    .attrs = part_attr_defs,
+    .attrs_size = sizeof(counterpart_attrs),
     RF_ELEMENTWISE(rf_loop_imag, infer_counterpart),
 };
 RF_REGISTER_OP(op_imag)
@@ -76,6 +96,8 @@ static const rf_op_def op_complex_abs = {
     .label = "Abs",
     .symbol = "abs",
     .inputs = { { "x", "T", RF_COMPLEXES, 0 } },
+    .attrs = part_attr_defs,
+    .attrs_size = sizeof(counterpart_attrs),
     RF_ELEMENTWISE(rf_loop_abs, infer_counterpart),
 };
 RF_REGISTER_OP(op_complex_abs)

@@ -1,4 +1,6 @@
-/* Joining tensors along an old axis (ConcatV2) or a new one (Pack), and parting them again. */
+/* Joining tensors along an old axis (ConcatV2) or a new one (Pack), and unpacking them again. */
+#include "ops/concat.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,13 +9,11 @@
 #include "ops/slice.h"
 #include "rankflow/custom_op.h"
 
-#define MAX_UNPACKED (1 << 20)
-
 static const rf_op_def op_pack, op_unpack;
 
 /* Seen as matrices with a row for each index before `axis`, the parts lie side by side. */
-static rf_status copy_parts(const rf_tensor *whole, int64_t signed_axis, const rf_tensor *parts,
-                            size_t count, bool into_whole)
+rf_status rf_copy_parts(const rf_tensor *whole, int64_t signed_axis, const rf_tensor *parts,
+                        size_t count, bool into_whole)
 {
     int axis;
     RF_TRY(rf_axis_resolve(signed_axis, whole->shape.rank, &axis));
@@ -99,6 +99,7 @@ RF_REGISTER_OP(op_concat_offset)
 static rf_status infer_concat(const rf_infer_args *args)
 {
     size_t count = args->n_in - 1;
+    RF_TRY(rf_check_one_element(&args->in[count], "axis"));
     int rank = RF_UNKNOWN, axis;
     for (size_t i = 0; i < count && rank == RF_UNKNOWN; i++)
         rank = args->in[i].shape.rank;
@@ -129,7 +130,7 @@ static rf_status infer_concat(const rf_infer_args *args)
 static rf_status compute_concat(const rf_kernel_args *args)
 {
     size_t count = args->n_in - 1;
-    return copy_parts(&args->out[0], rf_tensor_int(&args->in[count], 0), args->in, count, true);
+    return rf_copy_parts(&args->out[0], rf_tensor_int(&args->in[count], 0), args->in, count, true);
 }
 
 static void concat_gradient(rf_graph *g, const rf_grad_args *args)
@@ -140,6 +141,8 @@ static void concat_gradient(rf_graph *g, const rf_grad_args *args)
         rf_graph_fail(g, RF_ERR_MEMORY);
         return;
     }
+    if (rf_value_shape(axis).rank != 0)
+        axis = rf_reshape(g, axis, RF_SCALAR);
     if (rf_value_dtype(axis) != RF_INT32)
         axis = rf_cast(g, axis, RF_INT32);
     for (size_t i = 0; i < count; i++)
@@ -157,7 +160,7 @@ static const rf_op_def op_concat = {
     .label = "concat",
     .symbol = "concat",
     .inputs = { { "values", "T", RF_ANY_DTYPE, RF_INPUT_LIST },
-                { "axis", "Tidx", RF_INDICES, RF_INPUT_CONST | RF_INPUT_SCALAR } },
+                { "axis", "Tidx", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
     .flags = RF_OP_ANY_LENGTH,
     .infer = infer_concat,
@@ -166,14 +169,19 @@ static const rf_op_def op_concat = {
 };
 RF_REGISTER_OP(op_concat)
 
-rf_value rf_concat(rf_graph *g, const rf_value *values, size_t count, int axis)
+rf_value rf_concat_along(rf_graph *g, const rf_value *values, size_t count, rf_value axis)
 {
     if (!values || !count)
         return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT, "rf_concat: the list of values is %s",
                                          count ? "NULL" : "empty"));
     if (count == 1) /* TensorFlow's op wants at least two */
         return rf_identity(g, op_concat.label, values[0]);
-    return add_with_list(g, &op_concat, values, count, rf_scalar(g, RF_INT32, axis));
+    return add_with_list(g, &op_concat, values, count, axis);
+}
+
+rf_value rf_concat(rf_graph *g, const rf_value *values, size_t count, int axis)
+{
+    return rf_concat_along(g, values, count, count > 1 ? rf_scalar(g, RF_INT32, axis) : RF_NONE);
 }
 
 /* ---- Pack and Unpack ---- */
@@ -208,7 +216,7 @@ static rf_status infer_pack(const rf_infer_args *args)
 static rf_status compute_pack(const rf_kernel_args *args)
 {
     const pack_attrs *attrs = args->attrs;
-    return copy_parts(&args->out[0], attrs->axis, args->in, args->n_in, true);
+    return rf_copy_parts(&args->out[0], attrs->axis, args->in, args->n_in, true);
 }
 
 static void pack_gradient(rf_graph *g, const rf_grad_args *args)
@@ -240,12 +248,10 @@ rf_value rf_stack(rf_graph *g, const rf_value *values, size_t count, int axis)
     return rf_graph_add(g, &op_pack, NULL, values, count, RF_ATTRS(RF_ATTR_INT("axis", axis)));
 }
 
-/* A number out of range gives no outputs, and the shape rule then refuses it. */
 static size_t count_unpacked(const void *attrs, size_t n_in)
 {
     (void)n_in;
-    int64_t num = ((const pack_attrs *)attrs)->num;
-    return num >= 0 && num <= MAX_UNPACKED ? (size_t)num : 0;
+    return rf_outputs_asked_for(((const pack_attrs *)attrs)->num);
 }
 
 static rf_status infer_unpack(const rf_infer_args *args)
@@ -268,20 +274,13 @@ static rf_status infer_unpack(const rf_infer_args *args)
 static rf_status compute_unpack(const rf_kernel_args *args)
 {
     const pack_attrs *attrs = args->attrs;
-    return copy_parts(&args->in[0], attrs->axis, args->out, args->n_out, false);
+    return rf_copy_parts(&args->in[0], attrs->axis, args->out, args->n_out, false);
 }
 
 static void unpack_gradient(rf_graph *g, const rf_grad_args *args)
 {
-    rf_value *parts = rf_alloc(args->n_out, sizeof *parts);
-    if (!parts) {
-        rf_graph_fail(g, RF_ERR_MEMORY);
-        return;
-    }
-    for (size_t i = 0; i < args->n_out; i++)
-        parts[i] = rf_value_is_valid(args->dy[i]) ? args->dy[i] : rf_zeros_like(g, args->out[i]);
+    rf_value *parts = rf_all_output_gradients(g, args);
     args->dx[0] = rf_stack(g, parts, args->n_out, (int)((const pack_attrs *)args->attrs)->axis);
-    free(parts);
 }
 
 static const rf_op_def op_unpack = {

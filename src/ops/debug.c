@@ -78,3 +78,36 @@ rf_value rf_check_numerics(rf_graph *g, rf_value x, const char *message)
     return rf_graph_add(g, &op_check_numerics, NULL, &x, 1,
                         RF_ATTRS(RF_ATTR_STRING("message", message ? message : "")));
 }
+
+static void refuse_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    const message_attrs *attrs = args->attrs;
+    rf_graph_fail(g, rf_error(RF_ERR_UNSUPPORTED, "the graph forbids this gradient%s%s",
+                              attrs->message[0] ? ": " : "", attrs->message));
+}
+
+static const rf_op_def op_prevent_gradient = {
+    .name = "PreventGradient",
+    .symbol = "prevent_gradient",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .attrs = attr_defs,
+    .attrs_size = sizeof(message_attrs),
+    .flags = RF_OP_VIEW | RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .gradient = refuse_gradient,
+};
+RF_REGISTER_OP(op_prevent_gradient)
+
+/* A true copy, so it keeps a variable's value while the variable changes. */
+static const rf_op_def op_snapshot = {
+    .name = "Snapshot",
+    .symbol = "snapshot",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .compute = pass_through,
+    .gradient = rf_gradient_pass_through,
+};
+RF_REGISTER_OP(op_snapshot)

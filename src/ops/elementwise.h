@@ -31,26 +31,33 @@ void rf_gradient_of_choice(rf_graph *g, const rf_grad_args *args, rf_value first
     .n_outputs = 1, .flags = RF_OP_ELEMENTWISE, .context = (rf_loop *const[]){ (loop) }, \
     .infer = (shape_rule), .compute = (kernel)
 
-/* Define and register an op on x, or on x and y, with its builder. The further arguments are
- * members of the definition. */
-#define RF_UNARY_OP(builder, dtypes, ...)                            \
-    static const rf_op_def op_##builder = {                          \
+/* Define and register an op on x, or on two inputs of one dtype. The further arguments are members
+ * of the definition. */
+#define RF_UNARY_DEF(def, dtypes, ...)                               \
+    static const rf_op_def def = {                                   \
         .inputs = { { "x", "T", (dtypes), 0 } }, __VA_ARGS__         \
     };                                                               \
-    RF_REGISTER_OP(op_##builder)                                     \
+    RF_REGISTER_OP(def)
+
+#define RF_BINARY_DEF(def, first, second, dtypes, ...)                                            \
+    static const rf_op_def def = {                                                                \
+        .inputs = { { (first), "T", (dtypes), 0 }, { (second), "T", (dtypes), 0 } }, __VA_ARGS__  \
+    };                                                                                            \
+    RF_REGISTER_OP(def)
+
+/* The same, with a public builder. */
+#define RF_UNARY_OP(builder, dtypes, ...)                            \
+    RF_UNARY_DEF(op_##builder, dtypes, __VA_ARGS__)                  \
     rf_value builder(rf_graph *g, rf_value x)                        \
     {                                                                \
         return rf_graph_add(g, &op_##builder, NULL, &x, 1, NULL);    \
     }
 
-#define RF_BINARY_OP(builder, dtypes, ...)                                                \
-    static const rf_op_def op_##builder = {                                               \
-        .inputs = { { "x", "T", (dtypes), 0 }, { "y", "T", (dtypes), 0 } }, __VA_ARGS__   \
-    };                                                                                    \
-    RF_REGISTER_OP(op_##builder)                                                          \
-    rf_value builder(rf_graph *g, rf_value x, rf_value y)                                 \
-    {                                                                                     \
-        return rf_graph_add(g, &op_##builder, NULL, RF_LIST(x, y), NULL);                 \
+#define RF_BINARY_OP(builder, dtypes, ...)                                \
+    RF_BINARY_DEF(op_##builder, "x", "y", dtypes, __VA_ARGS__)            \
+    rf_value builder(rf_graph *g, rf_value x, rf_value y)                 \
+    {                                                                     \
+        return rf_graph_add(g, &op_##builder, NULL, RF_LIST(x, y), NULL); \
     }
 
 /* clang-format on */

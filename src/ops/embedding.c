@@ -30,6 +30,10 @@ rf_value rf_embedding_lookup(rf_graph *g, rf_value table, rf_value ids)
                                          "variable \"%s\" is not from rf_embedding_table(); "
                                          "rf_gather() takes rows of any tensor",
                                          node->name));
+    const rf_tensor *given = rf_graph_tensor(g, ids);
+    if (given && !rf_dtype_in(given->dtype, RF_INDICES)) /* only these are routed to shards */
+        return rf_graph_fail(g, rf_error(RF_ERR_TYPE, "the ids are %s, expected int32 or int64",
+                                         rf_dtype_name(given->dtype)));
     return rf_gather(g, table, ids, 0);
 }
 

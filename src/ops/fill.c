@@ -9,7 +9,11 @@
 static rf_status infer_fill(const rf_infer_args *args)
 {
     args->out[0].dtype = args->in[1].dtype;
-    return rf_shape_read_sizes(&args->in[0], "dims", &args->out[0].shape);
+    RF_TRY(rf_check_one_element(&args->in[1], "value"));
+    rf_tensor dims = args->in[0];
+    if (dims.shape.rank == 0) /* TensorFlow takes this for a vector of one */
+        dims.shape = RF_SHAPE(1);
+    return rf_shape_read_sizes(&dims, "dims", &args->out[0].shape);
 }
 
 static rf_status compute_fill(const rf_kernel_args *args)
@@ -20,14 +24,15 @@ static rf_status compute_fill(const rf_kernel_args *args)
 
 static void fill_gradient(rf_graph *g, const rf_grad_args *args)
 {
-    args->dx[1] = rf_sum(g, args->dy[0]);
+    rf_value sum = rf_sum(g, args->dy[0]);
+    args->dx[1] = rf_reshape_to(g, sum, rf_shape_of(g, args->in[1]));
 }
 
 static const rf_op_def op_fill = {
     .name = "Fill",
     .symbol = "fill",
     .inputs = { { "dims", "index_type", RF_INDICES, RF_INPUT_CONST },
-                { "value", "T", RF_ANY_DTYPE, RF_INPUT_SCALAR } },
+                { "value", "T", RF_ANY_DTYPE, 0 } },
     .n_outputs = 1,
     .flags = RF_OP_GENERATOR,
     .infer = infer_fill,

@@ -1,4 +1,4 @@
-/* Matrix products: MatMul, BatchMatMulV2, and the fused RfDense. */
+/* Matrix products: MatMul, BatchMatMul and its V2, and the fused RfDense. */
 #include "ops/matmul.h"
 
 #include "kernels/gemm.h"
@@ -6,7 +6,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-static const rf_op_def op_batch_matmul;
+static const rf_op_def op_batch_matmul, op_old_batch_matmul;
 
 /* BatchMatMulV2 has other names for the flags, and conjugates what it transposes. */
 typedef struct {
@@ -19,10 +19,15 @@ typedef struct {
     bool relu;
 } product_attrs;
 
+static bool is_batched(const rf_op_def *def)
+{
+    return def == &op_batch_matmul || def == &op_old_batch_matmul;
+}
+
 static rf_value product(rf_graph *g, const rf_op_def *def, rf_value a, bool transpose_a, rf_value b,
                         bool transpose_b)
 {
-    bool batched = def == &op_batch_matmul;
+    bool batched = is_batched(def);
     return rf_graph_add(g, def, NULL, RF_LIST(a, b),
                         RF_ATTRS(RF_ATTR_BOOL(batched ? "adj_x" : "transpose_a", transpose_a),
                                  RF_ATTR_BOOL(batched ? "adj_y" : "transpose_b", transpose_b)));
@@ -49,7 +54,7 @@ static rf_status read_operand(const rf_infer_args *args, size_t index, bool tran
 {
     rf_shape shape = args->in[index].shape;
     const char *name = args->def->inputs[index].name;
-    bool batched = args->def == &op_batch_matmul;
+    bool batched = is_batched(args->def);
     if (shape.rank != RF_UNKNOWN && (batched ? shape.rank < 2 : shape.rank != 2))
         return rf_error(RF_ERR_SHAPE, "%s has shape %s, expected a matrix", name,
                         rf_shape_text(shape).text);
@@ -95,7 +100,7 @@ static rf_gemm_operand operand_of(const rf_kernel_args *args, size_t index, bool
     return (rf_gemm_operand){
         .matrices = rf_strided_broadcast(x, args->out[0].shape.rank),
         .transpose = transpose,
-        .conjugate = args->def == &op_batch_matmul && rf_dtype_in(x->dtype, RF_COMPLEXES),
+        .conjugate = is_batched(args->def) && rf_dtype_in(x->dtype, RF_COMPLEXES),
     };
 }
 
@@ -145,6 +150,8 @@ static void batch_gradient(rf_graph *g, const rf_grad_args *args)
 static const rf_attr_def matmul_attr_defs[] = {
     RF_DEFAULT(product_attrs, transpose_a, BOOL, false),
     RF_DEFAULT(product_attrs, transpose_b, BOOL, false),
+    RF_IGNORED(grad_a),
+    RF_IGNORED(grad_b),
     { 0 },
 };
 
@@ -164,22 +171,28 @@ RF_REGISTER_OP(rf_op_matmul)
 static const rf_attr_def batch_attr_defs[] = {
     RF_DEFAULT(product_attrs, adj_x, BOOL, false),
     RF_DEFAULT(product_attrs, adj_y, BOOL, false),
+    RF_IGNORED(grad_x),
+    RF_IGNORED(grad_y),
     { 0 },
 };
 
-static const rf_op_def op_batch_matmul = {
-    .name = "BatchMatMulV2",
-    .label = "MatMul",
-    .symbol = "matmul",
-    .inputs = { { "x", "T", RF_NUMBERS, 0 }, { "y", "T", RF_NUMBERS, 0 } },
-    .n_outputs = 1,
-    .attrs = batch_attr_defs,
-    .attrs_size = sizeof(product_attrs),
-    .infer = infer_product,
-    .compute = compute_product,
-    .gradient = batch_gradient,
-};
-RF_REGISTER_OP(op_batch_matmul)
+#define BATCHED(def, op_name)                                                   \
+    static const rf_op_def def = {                                              \
+        .name = (op_name),                                                      \
+        .label = "MatMul",                                                      \
+        .symbol = "matmul",                                                     \
+        .inputs = { { "x", "T", RF_NUMBERS, 0 }, { "y", "T", RF_NUMBERS, 0 } }, \
+        .n_outputs = 1,                                                         \
+        .attrs = batch_attr_defs,                                               \
+        .attrs_size = sizeof(product_attrs),                                    \
+        .infer = infer_product,                                                 \
+        .compute = compute_product,                                             \
+        .gradient = batch_gradient,                                             \
+    };                                                                          \
+    RF_REGISTER_OP(def)
+
+BATCHED(op_old_batch_matmul, "BatchMatMul")
+BATCHED(op_batch_matmul, "BatchMatMulV2")
 
 static const rf_attr_def dense_attr_defs[] = {
     RF_DEFAULT(product_attrs, transpose_a, BOOL, false),

@@ -1,16 +1,18 @@
-/* FusedBatchNormV3 and its gradient, for two or more axes, and layer normalisation. */
+/* FusedBatchNorm and its gradient, for two or more axes, and layer normalisation. V3 has one more
+ * output than the older versions, for its gradient to take; we put nothing in it. */
 #include <math.h>
 #include <string.h>
 
 #include "kernels/batch_norm.h"
 #include "kernels/copy.h"
 #include "kernels/dispatch.h"
+#include "ops/images.h"
 #include "ops/shape.h"
-#include "ops/window.h"
+#include "rankflow/layers.h"
 
 typedef struct {
-    float epsilon, exponential_avg_factor;
     const char *data_format;
+    float epsilon, exponential_avg_factor;
     bool is_training;
 } norm_attrs;
 
@@ -61,7 +63,6 @@ static rf_status infer_vectors(const rf_infer_args *args, size_t first, size_t e
                                size_t n_vectors)
 {
     const norm_attrs *attrs = args->attrs;
-    RF_TRY(rf_data_format_check(attrs->data_format));
     RF_TRY(check_epsilon(attrs->epsilon));
     rf_tensor *x = &args->out[0];
     for (size_t i = first; i < end; i++)
@@ -93,7 +94,7 @@ static rf_normalization normalization_of(const rf_kernel_args *args, const rf_te
     };
 }
 
-/* ---- FusedBatchNormGradV3: gives the gradients of x, the scale and the offset ---- */
+/* ---- FusedBatchNormGrad: gives the gradients of x, the scale and the offset ---- */
 
 static rf_status infer_backward(const rf_infer_args *args)
 {
@@ -111,25 +112,32 @@ static rf_status compute_backward(const rf_kernel_args *args)
     return RF_OK;
 }
 
-static const rf_op_def op_batch_norm_grad = {
-    .name = "FusedBatchNormGradV3",
-    .symbol = "batch_norm_grad",
-    .inputs = { { "y_backprop", "T", RF_FLOATS, 0 },
-                { "x", "T", RF_FLOATS, 0 },
-                { "scale", NULL, RF_FLOATS, 0 },
-                { "reserve_space_1", "U", RF_FLOATS, 0 },
-                { "reserve_space_2", "U", RF_FLOATS, 0 },
-                { "reserve_space_3", "U", RF_FLOATS, 0 } },
-    .n_outputs = 5,
-    .attrs = backward_attr_defs,
-    .attrs_size = sizeof(norm_attrs),
-    .infer = infer_backward,
-    .scratch_bytes = scratch_bytes,
-    .compute = compute_backward,
-};
-RF_REGISTER_OP(op_batch_norm_grad)
+/* clang-format off */
+#define FLOATS(name, type) { (name), (type), RF_FLOATS, 0 }
+/* clang-format on */
 
-/* ---- FusedBatchNormV3 ---- */
+#define BACKWARD(def, op_name, ...)                                                     \
+    static const rf_op_def def = {                                                      \
+        .name = (op_name),                                                              \
+        .symbol = "batch_norm_grad",                                                    \
+        .inputs = { FLOATS("y_backprop", "T"), FLOATS("x", "T"), FLOATS("scale", NULL), \
+                    __VA_ARGS__ },                                                      \
+        .n_outputs = 5,                                                                 \
+        .attrs = backward_attr_defs,                                                    \
+        .attrs_size = sizeof(norm_attrs),                                               \
+        RF_IMAGE_OP(.infer = infer_backward, .scratch_bytes = scratch_bytes,            \
+                    .compute = compute_backward, .images = 0x3, .makes_images = true),  \
+    };                                                                                  \
+    RF_REGISTER_OP(def)
+
+#define STATISTICS(type) FLOATS("reserve_space_1", type), FLOATS("reserve_space_2", type)
+
+BACKWARD(op_batch_norm_grad_v1, "FusedBatchNormGrad", STATISTICS("T"))
+BACKWARD(op_batch_norm_grad_v2, "FusedBatchNormGradV2", STATISTICS("U"))
+BACKWARD(op_batch_norm_grad, "FusedBatchNormGradV3", STATISTICS("U"),
+         FLOATS("reserve_space_3", "U"))
+
+/* ---- FusedBatchNorm ---- */
 
 enum {
     X,
@@ -158,7 +166,8 @@ static rf_status infer_forward(const rf_infer_args *args)
 {
     args->out[Y] = args->in[X];
     RF_TRY(infer_vectors(args, SCALE, reads_estimates(args->attrs) ? N_INPUTS : MEAN, 4));
-    args->out[RESERVED].shape = RF_SCALAR;
+    if (args->n_out > RESERVED)
+        args->out[RESERVED].shape = RF_SCALAR;
     return RF_OK;
 }
 
@@ -180,7 +189,8 @@ static rf_status compute_forward(const rf_kernel_args *args)
     const norm_attrs *attrs = args->attrs;
     const rf_tensor *in = args->in, *out = args->out;
     rf_normalization n = normalization_of(args, &in[X], &out[USED_MEAN], &out[USED_VARIANCE]);
-    rf_fill_tensor(&out[RESERVED], NULL);
+    if (args->n_out > RESERVED)
+        rf_fill_tensor(&out[RESERVED], NULL);
     if (!n.block.columns)
         return RF_OK;
     if (attrs->is_training) {
@@ -218,7 +228,7 @@ static void add_estimates_gradient(rf_graph *g, const rf_grad_args *args)
 static void batch_norm_gradient(rf_graph *g, const rf_grad_args *args)
 {
     const norm_attrs *attrs = args->attrs;
-    for (size_t i = NEW_MEAN; i < N_OUTPUTS; i++)
+    for (size_t i = NEW_MEAN; i < args->n_out; i++)
         if (rf_value_is_valid(args->dy[i]))
             rf_graph_fail(g, rf_error(RF_ERR_UNSUPPORTED,
                                       "the statistic \"%s\" has no gradient; rf_stop_gradient() "
@@ -227,8 +237,9 @@ static void batch_norm_gradient(rf_graph *g, const rf_grad_args *args)
     rf_value backward =
         rf_graph_add(g, &op_batch_norm_grad, NULL,
                      RF_LIST(args->dy[Y], args->in[X], args->in[SCALE], args->out[USED_MEAN],
-                             args->out[USED_VARIANCE], args->out[RESERVED]),
+                             args->out[USED_VARIANCE], args->out[args->n_out - 1]),
                      RF_ATTRS(RF_ATTR_FLOAT("epsilon", attrs->epsilon),
+                              RF_ATTR_STRING("data_format", attrs->data_format),
                               RF_ATTR_BOOL("is_training", attrs->is_training)));
     for (int i = X; i <= OFFSET; i++)
         args->dx[i] = output_of(backward, i);
@@ -236,23 +247,24 @@ static void batch_norm_gradient(rf_graph *g, const rf_grad_args *args)
         add_estimates_gradient(g, args);
 }
 
-static const rf_op_def op_batch_norm = {
-    .name = "FusedBatchNormV3",
-    .symbol = "batch_norm",
-    .inputs = { { "x", "T", RF_FLOATS, 0 },
-                { "scale", "U", RF_FLOATS, 0 },
-                { "offset", "U", RF_FLOATS, 0 },
-                { "mean", "U", RF_FLOATS, 0 },
-                { "variance", "U", RF_FLOATS, 0 } },
-    .n_outputs = N_OUTPUTS,
-    .attrs = forward_attr_defs,
-    .attrs_size = sizeof(norm_attrs),
-    .infer = infer_forward,
-    .scratch_bytes = scratch_bytes,
-    .compute = compute_forward,
-    .gradient = batch_norm_gradient,
-};
-RF_REGISTER_OP(op_batch_norm)
+#define FORWARD(def, op_name, type, outputs)                                          \
+    static const rf_op_def def = {                                                    \
+        .name = (op_name),                                                            \
+        .symbol = "batch_norm",                                                       \
+        .inputs = { FLOATS("x", "T"), FLOATS("scale", type), FLOATS("offset", type),  \
+                    FLOATS("mean", type), FLOATS("variance", type) },                 \
+        .n_outputs = (outputs),                                                       \
+        .attrs = forward_attr_defs,                                                   \
+        .attrs_size = sizeof(norm_attrs),                                             \
+        RF_IMAGE_OP(.infer = infer_forward, .scratch_bytes = scratch_bytes,           \
+                    .compute = compute_forward, .images = 0x1, .makes_images = true), \
+        .gradient = batch_norm_gradient,                                              \
+    };                                                                                \
+    RF_REGISTER_OP(def)
+
+FORWARD(op_batch_norm_v1, "FusedBatchNorm", "T", N_OUTPUTS - 1)
+FORWARD(op_batch_norm_v2, "FusedBatchNormV2", "U", N_OUTPUTS - 1)
+FORWARD(op_batch_norm, "FusedBatchNormV3", "U", N_OUTPUTS)
 
 static rf_value add_batch_norm(rf_graph *g, const rf_value in[N_INPUTS], double epsilon,
                                bool is_training)

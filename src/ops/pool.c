@@ -22,14 +22,48 @@ static const rf_attr_def avg_attr_defs[] = {
 
 static rf_pooling_pass pass_of(const rf_op_def *def)
 {
-    return *(const rf_pooling_pass *)def->context;
+    return (rf_pooling_pass)((const rf_image_op *)def->context)->variant;
 }
 
-static rf_status place(const rf_window_attrs *attrs, rf_shape images, rf_window *out)
+/* TensorFlow's MaxPool can instead pool runs of channels that lie side by side. Each pixel is then
+ * seen as an image of one column. */
+static rf_status place_on_channels(const rf_window_attrs *attrs, rf_shape images, rf_window *out)
 {
+    size_t position = rf_window_position(attrs, 3);
+    int64_t taps = attrs->ksize.at[position], channels = images.dims[3];
+    bool fits = taps > 0 && attrs->strides.count == 4 && !attrs->explicit_paddings.count &&
+                (channels == RF_UNKNOWN || channels % taps == 0);
+    for (size_t i = 0; fits && i < 4; i++)
+        fits = attrs->ksize.at[i] == (i == position ? taps : 1) &&
+               attrs->strides.at[i] == attrs->ksize.at[i];
+    if (!fits)
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "a window of %" PRId64 " channels must divide their number, "
+                        "equal the stride, and span nothing else",
+                        taps);
+    int64_t runs = channels == RF_UNKNOWN ? RF_UNKNOWN : channels / taps;
+    *out = (rf_window){ (int64_t)rf_shape_product(images, 0, 3),
+                        1,
+                        { channels, runs, taps, taps, 1, 0 },
+                        { 1, 1, 1, 1, 1, 0 } };
+    return RF_OK;
+}
+
+static rf_status place(const rf_op_def *def, const rf_window_attrs *attrs, rf_shape images,
+                       rf_window *out, rf_shape *pooled)
+{
+    const int64_t *ksize = attrs->ksize.at;
     if (attrs->ksize.count != 4)
         return rf_error(RF_ERR_ARGUMENT, "ksize has %zu numbers, expected 4", attrs->ksize.count);
-    return rf_window_place(attrs, images, attrs->ksize.at[1], attrs->ksize.at[2], out);
+    if (def->attrs == max_attr_defs && ksize[rf_window_position(attrs, 3)] != 1) {
+        RF_TRY(place_on_channels(attrs, images, out));
+        *pooled = RF_SHAPE(images.dims[0], images.dims[1], images.dims[2], out->y.out);
+        return RF_OK;
+    }
+    RF_TRY(rf_window_place(attrs, images, ksize[rf_window_position(attrs, 1)],
+                           ksize[rf_window_position(attrs, 2)], out));
+    *pooled = RF_SHAPE(out->batch, out->y.out, out->x.out, out->channels);
+    return RF_OK;
 }
 
 /* A window with nothing but padding under it would have no value. */
@@ -56,10 +90,10 @@ static rf_status infer(const rf_infer_args *args)
         RF_TRY(rf_shape_read_sizes(&args->in[0], name, &images));
     RF_TRY(rf_shape_of_images(images, name, &images));
     rf_window w;
-    RF_TRY(place(attrs, images, &w));
+    rf_shape pooled;
+    RF_TRY(place(args->def, attrs, images, &w, &pooled));
     RF_TRY(check_paddings(attrs, &w));
 
-    rf_shape pooled = RF_SHAPE(w.batch, w.y.out, w.x.out, w.channels);
     for (size_t i = 1; i < args->n_in; i++)
         RF_TRY(rf_check_input_shape(pooled, args, i));
     args->out[0].dtype = args->in[args->n_in - 1].dtype;
@@ -75,7 +109,9 @@ static rf_status compute(const rf_kernel_args *args)
     pooling.y = forward ? out->data : in[1].data;
     pooling.dy = in[args->n_in - 1].data;
     pooling.dx = out->data;
-    RF_TRY(place(args->attrs, forward ? in[0].shape : out->shape, &pooling.window));
+    rf_shape pooled;
+    RF_TRY(place(args->def, args->attrs, forward ? in[0].shape : out->shape, &pooling.window,
+                 &pooled));
     rf_pooling_run(&pooling, args->threads);
     return RF_OK;
 }
@@ -99,28 +135,28 @@ static void avg_pool_grad_gradient(rf_graph *g, const rf_grad_args *args)
     args->dx[1] = rf_window_op_like(g, args, &op_avg_pool, args->dy, 1);
 }
 
-#define POOLING(def, pass, attr_defs, ...)             \
-    static const rf_op_def def = {                     \
-        .n_outputs = 1,                                \
-        .attrs = (attr_defs),                          \
-        .attrs_size = sizeof(rf_window_attrs),         \
-        .context = &(const rf_pooling_pass){ (pass) }, \
-        .infer = infer,                                \
-        .compute = compute,                            \
-        __VA_ARGS__,                                   \
-    };                                                 \
+#define POOLING(def, pass, attr_defs, image_inputs, ...)                             \
+    static const rf_op_def def = {                                                   \
+        .n_outputs = 1,                                                              \
+        .attrs = (attr_defs),                                                        \
+        .attrs_size = sizeof(rf_window_attrs),                                       \
+        RF_IMAGE_OP(.infer = infer, .compute = compute, .images = (image_inputs),    \
+                    .takes_sizes = (pass) == RF_POOL_AVG_GRAD, .makes_images = true, \
+                    .variant = (pass)),                                              \
+        __VA_ARGS__,                                                                 \
+    };                                                                               \
     RF_REGISTER_OP(def)
 
-POOLING(op_max_pool, RF_POOL_MAX, max_attr_defs, .name = "MaxPool", .symbol = "max_pool",
-        .inputs = { { "input", "T", RF_FLOATS, 0 } }, .gradient = max_pool_gradient)
-POOLING(op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, .name = "MaxPoolGrad",
+POOLING(op_max_pool, RF_POOL_MAX, max_attr_defs, 0x1, .name = "MaxPool", .symbol = "max_pool",
+        .inputs = { { "input", "T", RF_REALS, 0 } }, .gradient = max_pool_gradient)
+POOLING(op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, 0x7, .name = "MaxPoolGrad",
         .symbol = "max_pool_grad",
-        .inputs = { { "orig_input", "T", RF_FLOATS, 0 },
-                    { "orig_output", "T", RF_FLOATS, 0 },
-                    { "grad", "T", RF_FLOATS, 0 } })
-POOLING(op_avg_pool, RF_POOL_AVG, avg_attr_defs, .name = "AvgPool", .symbol = "avg_pool",
+        .inputs = { { "orig_input", "T", RF_REALS, 0 },
+                    { "orig_output", "T", RF_REALS, 0 },
+                    { "grad", "T", RF_REALS, 0 } })
+POOLING(op_avg_pool, RF_POOL_AVG, avg_attr_defs, 0x1, .name = "AvgPool", .symbol = "avg_pool",
         .inputs = { { "value", "T", RF_FLOATS, 0 } }, .gradient = avg_pool_gradient)
-POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs, .name = "AvgPoolGrad",
+POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs, 0x2, .name = "AvgPoolGrad",
         .symbol = "avg_pool_grad",
         .inputs = { { "orig_input_shape", NULL, RF_ONLY(RF_INT32), RF_INPUT_CONST },
                     { "grad", "T", RF_FLOATS, 0 } },

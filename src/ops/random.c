@@ -103,7 +103,7 @@ static rf_status infer_integers(const rf_infer_args *args)
 static rf_status compute_integers(const rf_kernel_args *args)
 {
     int64_t low = rf_tensor_int(&args->in[1], 0), high = rf_tensor_int(&args->in[2], 0);
-    if (low >= high)
+    if (low >= high && rf_tensor_count(&args->out[0]))
         return rf_error(RF_ERR_ARGUMENT, "the range [%" PRId64 ", %" PRId64 ") is empty", low,
                         high);
     fill(args, (rf_random_sequence){ .distribution = RF_UNIFORM, .low = low, .high = high });

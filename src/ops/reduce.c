@@ -14,20 +14,6 @@ static const rf_attr_def reduce_attr_defs[] = {
     { 0 },
 };
 
-/* Sets a bit for each listed axis. */
-static rf_status read_axes(const rf_tensor *list, rf_shape shape, unsigned *axes)
-{
-    *axes = 0;
-    for (size_t i = 0, count = rf_tensor_count(list); i < count; i++) {
-        int axis;
-        RF_TRY(rf_axis_resolve(rf_tensor_int(list, i), shape.rank, &axis));
-        if (*axes >> axis & 1)
-            return rf_error(RF_ERR_SHAPE, "axis %d is listed twice", axis);
-        *axes |= 1U << axis;
-    }
-    return RF_OK;
-}
-
 static rf_shape reduced_shape(rf_shape shape, unsigned axes, bool keep_dims)
 {
     rf_shape out = RF_SCALAR;
@@ -51,7 +37,7 @@ static rf_status infer_reduction(const rf_infer_args *args)
     args->out[0] = (rf_tensor){ x->dtype, RF_ANY_SHAPE, NULL };
     if (x->shape.rank != RF_UNKNOWN && list->data) {
         unsigned axes;
-        RF_TRY(read_axes(list, x->shape, &axes));
+        RF_TRY(rf_axes_read(list, x->shape.rank, &axes));
         args->out[0].shape = reduced_shape(x->shape, axes, keep_dims);
     } else if (keep_dims) {
         args->out[0].shape = rf_shape_of_rank(x->shape.rank);
@@ -63,7 +49,7 @@ static rf_status compute_reduction(const rf_kernel_args *args)
 {
     const rf_reduction *reduction = args->def->context;
     unsigned axes;
-    RF_TRY(read_axes(&args->in[1], args->in[0].shape, &axes));
+    RF_TRY(rf_axes_read(&args->in[1], args->in[0].shape.rank, &axes));
     rf_reduce(*reduction, &args->in[0], axes, args->out[0].data, args->threads);
     return RF_OK;
 }
@@ -171,6 +157,7 @@ static void prod_gradient(rf_graph *g, const rf_grad_args *args)
         .n_outputs = 1,                                                           \
         .attrs = reduce_attr_defs,                                                \
         .attrs_size = sizeof(reduce_attrs),                                       \
+        .flags = RF_OP_ANY_LENGTH,                                                \
         .context = &(const rf_reduction){ (reduction) },                          \
         .infer = infer_reduction,                                                 \
         .compute = compute_reduction,                                             \
@@ -221,8 +208,8 @@ static rf_status infer_position(const rf_infer_args *args)
 {
     rf_shape shape = args->in[0].shape;
     rf_dtype dtype = ((const position_attrs *)args->attrs)->output_type;
-    if (!rf_dtype_in(dtype, RF_INDICES))
-        return rf_error(RF_ERR_TYPE, "output_type is %s, expected int32 or int64",
+    if (!rf_dtype_in(dtype, RF_ANY_INDICES))
+        return rf_error(RF_ERR_TYPE, "output_type is %s, expected int16, int32 or int64",
                         rf_dtype_name(dtype));
     args->out[0] = (rf_tensor){ dtype, RF_ANY_SHAPE, NULL };
     if (shape.rank == RF_UNKNOWN || !args->in[1].data)
@@ -230,9 +217,11 @@ static rf_status infer_position(const rf_infer_args *args)
 
     int axis;
     RF_TRY(rf_axis_resolve(rf_tensor_int(&args->in[1], 0), shape.rank, &axis));
-    if (shape.dims[axis] == 0 || (dtype == RF_INT32 && shape.dims[axis] > INT32_MAX))
-        return rf_error(RF_ERR_SHAPE, "axis %d of %s is %s", axis, rf_shape_text(shape).text,
-                        shape.dims[axis] ? "too long for int32" : "empty");
+    if (shape.dims[axis] == 0)
+        return rf_error(RF_ERR_SHAPE, "axis %d of %s is empty", axis, rf_shape_text(shape).text);
+    if (dtype != RF_INT64 && shape.dims[axis] > (dtype == RF_INT32 ? INT32_MAX : INT16_MAX))
+        return rf_error(RF_ERR_SHAPE, "axis %d of %s is too long for %s", axis,
+                        rf_shape_text(shape).text, rf_dtype_name(dtype));
     args->out[0].shape = reduced_shape(shape, 1U << axis, false);
     return RF_OK;
 }
@@ -251,11 +240,13 @@ static rf_status compute_position(const rf_kernel_args *args)
     static const rf_op_def op_##builder = {                                                  \
         .name = (op_name),                                                                   \
         .symbol = (function_name),                                                           \
-        .inputs = { { "input", "T", RF_REALS, 0 },                                           \
-                    { "dimension", "Tidx", RF_INDICES, RF_INPUT_CONST | RF_INPUT_SCALAR } }, \
+        .inputs = { { "input", "T", RF_REALS | RF_ONLY(RF_BOOL), 0 },                        \
+                    { "dimension", "Tidx", RF_ANY_INDICES,                                   \
+                      RF_INPUT_CONST | RF_INPUT_SCALAR } },                                  \
         .n_outputs = 1,                                                                      \
         .attrs = position_attr_defs,                                                         \
         .attrs_size = sizeof(position_attrs),                                                \
+        .flags = RF_OP_ANY_LENGTH,                                                           \
         .context = &(const rf_reduction){ (reduction) },                                     \
         .infer = infer_position,                                                             \
         .compute = compute_position,                                                         \

@@ -1,5 +1,6 @@
 /* Reshape, ExpandDims and Squeeze: the same bytes under another shape. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "ops/shape.h"
 
@@ -27,30 +28,69 @@ static int64_t missing_size(rf_shape from, rf_shape to)
     return count / product_without_zeros(to);
 }
 
-static rf_status infer_reshape(const rf_infer_args *args)
+/* Fills in a -1, where `from` is known. A scalar stands for a vector of one, as in TensorFlow. */
+static rf_status read_new_shape(rf_shape from, rf_tensor sizes, rf_shape *asked, rf_shape *to)
 {
-    rf_shape from = args->in[0].shape, asked;
-    RF_TRY(rf_shape_read(&args->in[1], "shape", &asked));
-    RF_TRY(rf_shape_check(asked));
-    rf_shape *to = &args->out[0].shape;
-    args->out[0] = (rf_tensor){ args->in[0].dtype, asked, NULL };
-    if (!args->in[1].data)
-        return RF_OK;
-
+    if (sizes.shape.rank == 0)
+        sizes.shape = RF_SHAPE(1);
+    RF_TRY(rf_shape_read(&sizes, "shape", asked));
+    RF_TRY(rf_shape_check(*asked));
+    *to = *asked;
     int missing = 0;
-    for (int i = 0; i < asked.rank; i++) {
-        missing += asked.dims[i] == RF_UNKNOWN;
-        if (asked.dims[i] == RF_UNKNOWN && rf_shape_is_known(from))
-            to->dims[i] = missing_size(from, asked);
+    for (int i = 0; (sizes.data || asked->rank == 1) && i < asked->rank; i++) {
+        missing += asked->dims[i] == RF_UNKNOWN;
+        if (asked->dims[i] == RF_UNKNOWN && rf_shape_is_known(from))
+            to->dims[i] = missing_size(from, *asked);
     }
     if (missing > 1)
         return rf_error(RF_ERR_SHAPE, "the shape %s has more than one size of -1",
-                        rf_shape_text(asked).text);
-    if (rf_shape_is_known(from) && rf_shape_count(from) != rf_shape_count(*to))
+                        rf_shape_text(*asked).text);
+    return RF_OK;
+}
+
+static rf_status reshape(const rf_tensor *in, bool check_count, rf_tensor *out)
+{
+    rf_shape from = in[0].shape, asked;
+    *out = (rf_tensor){ .dtype = in[0].dtype };
+    RF_TRY(read_new_shape(from, in[1], &asked, &out->shape));
+    if (check_count && in[1].data && rf_shape_is_known(from) &&
+        rf_shape_count(from) != rf_shape_count(out->shape))
         return rf_error(RF_ERR_SHAPE, "cannot reshape %s, which has %" PRId64 " elements, to %s",
                         rf_shape_text(from).text, rf_shape_count(from), rf_shape_text(asked).text);
     return RF_OK;
 }
+
+static rf_status infer_reshape(const rf_infer_args *args)
+{
+    return reshape(args->in, true, args->out);
+}
+
+/* In a plan, the input's length may be a bound, so only the kernel can compare the counts. */
+static rf_status infer_late_reshape(const rf_infer_args *args)
+{
+    return reshape(args->in, false, args->out);
+}
+
+static rf_status compute_late_reshape(const rf_kernel_args *args)
+{
+    rf_tensor checked;
+    RF_TRY(reshape(args->in, true, &checked));
+    if (rf_tensor_bytes(&checked))
+        memcpy(args->out[0].data, args->in[0].data, rf_tensor_bytes(&checked));
+    return RF_OK;
+}
+
+/* A view has the length of its input, so a reshape that may change a varying length must copy. */
+static const rf_op_def op_late_reshape = {
+    .name = "RfLateReshape",
+    .symbol = "reshape",
+    .inputs = { { "tensor", "T", RF_ANY_DTYPE, 0 }, { "shape", "Tshape", RF_INDICES, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
+    .infer = infer_late_reshape,
+    .compute = compute_late_reshape,
+};
+RF_REGISTER_OP(op_late_reshape)
 
 static const rf_op_def op_reshape = {
     .name = "Reshape",
@@ -59,6 +99,7 @@ static const rf_op_def op_reshape = {
                 { "shape", "Tshape", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
     .flags = RF_OP_VIEW,
+    .late = &op_late_reshape,
     .infer = infer_reshape,
     .gradient = reshape_back,
 };
@@ -79,6 +120,7 @@ rf_value rf_reshape(rf_graph *g, rf_value x, rf_shape shape)
 static rf_status infer_expand_dims(const rf_infer_args *args)
 {
     rf_shape shape = args->in[0].shape;
+    RF_TRY(rf_check_one_element(&args->in[1], "dim"));
     args->out[0] = (rf_tensor){ args->in[0].dtype, RF_ANY_SHAPE, NULL };
     if (shape.rank == RF_UNKNOWN || !args->in[1].data)
         return RF_OK;
@@ -90,8 +132,7 @@ static rf_status infer_expand_dims(const rf_infer_args *args)
 static const rf_op_def op_expand_dims = {
     .name = "ExpandDims",
     .symbol = "expand_dims",
-    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 },
-                { "dim", "Tdim", RF_INDICES, RF_INPUT_CONST | RF_INPUT_SCALAR } },
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 }, { "dim", "Tdim", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
     .flags = RF_OP_VIEW,
     .infer = infer_expand_dims,

@@ -5,6 +5,8 @@
 
 #include "ops/basic.h"
 
+#define MAX_OUTPUTS (1 << 20)
+
 rf_shape rf_shape_of_rank(int rank)
 {
     rf_shape shape = { .rank = rank };
@@ -71,12 +73,64 @@ rf_status rf_axis_resolve(int64_t axis, int rank, int *out)
     return RF_OK;
 }
 
+rf_status rf_axes_read(const rf_tensor *list, int rank, unsigned *axes)
+{
+    *axes = 0;
+    for (size_t i = 0, count = rf_tensor_count(list); i < count; i++) {
+        int axis = 0;
+        RF_TRY(rf_axis_resolve(rf_tensor_int(list, i), rank, &axis));
+        if (*axes >> axis & 1)
+            return rf_error(RF_ERR_SHAPE, "axis %d is listed twice", axis);
+        *axes |= 1U << axis;
+    }
+    return RF_OK;
+}
+
+rf_status rf_check_input_shape(rf_shape expected, const rf_infer_args *args, size_t index)
+{
+    if (!rf_shape_merge(expected, args->in[index].shape, NULL))
+        return rf_error(RF_ERR_SHAPE, "%s has shape %s, expected %s", args->def->inputs[index].name,
+                        rf_shape_text(args->in[index].shape).text, rf_shape_text(expected).text);
+    return RF_OK;
+}
+
+rf_status rf_check_one_element(const rf_tensor *tensor, const char *name)
+{
+    if (tensor->shape.rank > 0 && !rf_shape_merge(tensor->shape, RF_SHAPE(1), NULL))
+        return rf_error(RF_ERR_SHAPE, "%s has shape %s, expected a scalar", name,
+                        rf_shape_text(tensor->shape).text);
+    return RF_OK;
+}
+
+rf_status rf_shape_strip(rf_shape data, rf_shape ids, rf_shape *rest)
+{
+    rf_shape leading = data;
+    leading.rank = RF_MIN(data.rank, ids.rank);
+    if (!rf_shape_merge(leading, ids, NULL))
+        return rf_error(RF_ERR_SHAPE,
+                        "data has shape %s, which must start with that of the ids, %s",
+                        rf_shape_text(data).text, rf_shape_text(ids).text);
+    return rf_shape_splice(ids.rank == RF_UNKNOWN ? RF_ANY_SHAPE : data, 0, ids.rank, RF_SCALAR,
+                           rest);
+}
+
+size_t rf_outputs_asked_for(int64_t count)
+{
+    return count >= 0 && count <= MAX_OUTPUTS ? (size_t)count : 0;
+}
+
 rf_status rf_indices_check(const rf_tensor *indices, int64_t bound, const char *noun)
+{
+    return rf_indices_check_from(indices, 0, bound, noun);
+}
+
+rf_status rf_indices_check_from(const rf_tensor *indices, int64_t least, int64_t bound,
+                                const char *noun)
 {
     size_t count = rf_tensor_count(indices);
     for (size_t i = 0; i < count; i++) {
         int64_t index = rf_tensor_int(indices, i);
-        if (index < 0 || index >= bound)
+        if (index < least || index >= bound)
             return rf_error(RF_ERR_ARGUMENT,
                             "%s %" PRId64 " is outside [0, %" PRId64 "), at position %zu", noun,
                             index, bound, i);
@@ -93,6 +147,16 @@ rf_status rf_index_store(const rf_tensor *tensor, size_t index, int64_t value)
     else
         return rf_error(RF_ERR_TYPE, "int32 cannot hold the size %" PRId64, value);
     return RF_OK;
+}
+
+rf_value *rf_all_output_gradients(rf_graph *g, const rf_grad_args *args)
+{
+    rf_value *dy = rf_pool_alloc(&g->pool, args->n_out, sizeof *dy);
+    if (!dy)
+        rf_graph_fail(g, RF_ERR_MEMORY);
+    for (size_t i = 0; dy && i < args->n_out; i++)
+        dy[i] = rf_value_is_valid(args->dy[i]) ? args->dy[i] : rf_zeros_like(g, args->out[i]);
+    return dy;
 }
 
 rf_value rf_shape_constant(rf_graph *g, rf_shape shape)
@@ -117,7 +181,7 @@ rf_value rf_ints_constant(rf_graph *g, rf_ints ints, const char *name)
     return rf_int_vector(g, ints.at, ints.count);
 }
 
-/* ---- Shape and Size ---- */
+/* ---- Shape, ShapeN, Size and Rank ---- */
 
 typedef struct {
     rf_dtype out_type;
@@ -141,7 +205,8 @@ static rf_status infer_size(const rf_infer_args *args)
 static rf_status infer_shape(const rf_infer_args *args)
 {
     RF_TRY(infer_size(args));
-    args->out[0].shape = RF_SHAPE(args->in[0].shape.rank);
+    for (size_t i = 0; i < args->n_out; i++)
+        args->out[i] = (rf_tensor){ args->out[0].dtype, RF_SHAPE(args->in[i].shape.rank), NULL };
     return RF_OK;
 }
 
@@ -152,8 +217,9 @@ static rf_status compute_size(const rf_kernel_args *args)
 
 static rf_status compute_shape(const rf_kernel_args *args)
 {
-    for (int i = 0; i < args->in[0].shape.rank; i++)
-        RF_TRY(rf_index_store(&args->out[0], (size_t)i, args->in[0].shape.dims[i]));
+    for (size_t k = 0; k < args->n_out; k++)
+        for (int i = 0; i < args->in[k].shape.rank; i++)
+            RF_TRY(rf_index_store(&args->out[k], (size_t)i, args->in[k].shape.dims[i]));
     return RF_OK;
 }
 
@@ -182,6 +248,47 @@ static const rf_op_def op_shape = {
     .compute = compute_shape,
 };
 RF_REGISTER_OP(op_shape)
+
+static size_t one_for_each_input(const void *attrs, size_t n_in)
+{
+    (void)attrs;
+    return n_in;
+}
+
+static const rf_op_def op_shape_n = {
+    .name = "ShapeN",
+    .symbol = "shape_n",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, RF_INPUT_LIST } },
+    .count_outputs = one_for_each_input,
+    .attrs = measure_attr_defs,
+    .attrs_size = sizeof(measure_attrs),
+    .flags = RF_OP_SHAPE_ONLY,
+    .infer = infer_shape,
+    .compute = compute_shape,
+};
+RF_REGISTER_OP(op_shape_n)
+
+static rf_status infer_rank(const rf_infer_args *args)
+{
+    args->out[0] = (rf_tensor){ RF_INT32, RF_SCALAR, NULL };
+    return RF_OK;
+}
+
+static rf_status compute_rank(const rf_kernel_args *args)
+{
+    return rf_index_store(&args->out[0], 0, args->in[0].shape.rank);
+}
+
+static const rf_op_def op_rank = {
+    .name = "Rank",
+    .symbol = "rank",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_SHAPE_ONLY,
+    .infer = infer_rank,
+    .compute = compute_rank,
+};
+RF_REGISTER_OP(op_rank)
 
 static rf_value measure(rf_graph *g, const rf_op_def *def, rf_value x, rf_dtype dtype)
 {

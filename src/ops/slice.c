@@ -17,7 +17,7 @@ static rf_strided view_from_corner(const rf_tensor *whole, const rf_tensor *offs
 {
     rf_strided view = rf_strided_of(whole);
     for (int i = 0; i < whole->shape.rank; i++)
-        view.data += (size_t)rf_tensor_int(offsets, (size_t)i * step) * view.strides[i];
+        view.data += rf_tensor_int(offsets, (size_t)i * step) * view.strides[i];
     return view;
 }
 
@@ -84,6 +84,7 @@ static const rf_op_def op_slice = {
                 { "begin", "Index", RF_INDICES, RF_INPUT_CONST },
                 { "size", "Index", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
     .infer = infer_slice,
     .compute = compute_slice,
     .gradient = slice_gradient,
@@ -133,7 +134,7 @@ static rf_status infer_pad(const rf_infer_args *args)
 static rf_status compute_pad(const rf_kernel_args *args)
 {
     const rf_tensor *x = &args->in[0];
-    rf_fill_tensor(&args->out[0], NULL);
+    rf_fill_tensor(&args->out[0], args->n_in > 2 ? args->in[2].data : NULL);
     if (rf_tensor_count(x)) {
         rf_strided from = rf_strided_of(x), to = view_from_corner(&args->out[0], &args->in[1], 2);
         rf_copy_strided(&to, &from, x->shape, rf_dtype_size(x->dtype));
@@ -145,6 +146,11 @@ static void pad_gradient(rf_graph *g, const rf_grad_args *args)
 {
     rf_value before = rf_gather(g, args->in[1], rf_scalar(g, RF_INT32, 0), 1);
     args->dx[0] = rf_slice_like(g, args->dy[0], before, args->in[0]);
+    if (args->n_in > 2 && args->wanted[2]) {
+        rf_value zeros = rf_zeros_like(g, args->in[0]), one = rf_ones_like(g, args->in[2]);
+        rf_value border = rf_graph_add(g, args->def, NULL, RF_LIST(zeros, args->in[1], one), NULL);
+        args->dx[2] = rf_sum(g, rf_multiply(g, args->dy[0], border));
+    }
 }
 
 static const rf_op_def op_pad = {
@@ -153,11 +159,26 @@ static const rf_op_def op_pad = {
     .inputs = { { "input", "T", RF_ANY_DTYPE, 0 },
                 { "paddings", "Tpaddings", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
     .infer = infer_pad,
     .compute = compute_pad,
     .gradient = pad_gradient,
 };
 RF_REGISTER_OP(op_pad)
+
+static const rf_op_def op_pad_with_value = {
+    .name = "PadV2",
+    .symbol = "pad",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 },
+                { "paddings", "Tpaddings", RF_INDICES, RF_INPUT_CONST },
+                { "constant_values", "T", RF_ANY_DTYPE, RF_INPUT_SCALAR } },
+    .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
+    .infer = infer_pad,
+    .compute = compute_pad,
+    .gradient = pad_gradient,
+};
+RF_REGISTER_OP(op_pad_with_value)
 
 rf_value rf_pad(rf_graph *g, rf_value x, rf_ints before, rf_ints after)
 {

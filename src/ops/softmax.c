@@ -1,6 +1,10 @@
 /* Softmax, LogSoftmax, and the cross-entropy losses. */
 #include "kernels/softmax.h"
+
+#include "kernels/copy.h"
 #include "ops/basic.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
 #include "ops/shape.h"
 
 /* ---- Softmax and LogSoftmax ---- */
@@ -83,6 +87,21 @@ rf_value rf_log_softmax(rf_graph *g, rf_value logits)
 /* ---- Softmax cross-entropy. The outputs are the losses, and softmax(logits) - labels, which is
  * their derivative so long as each row of labels sums to 1. ---- */
 
+/* TensorFlow's dense op broadcasts its inputs. Our builder turns that off, since it hides mistakes.
+ */
+typedef struct {
+    bool _rf_same_shapes;
+} dense_attrs;
+
+static const rf_attr_def dense_attr_defs[] = {
+    RF_DEFAULT(dense_attrs, _rf_same_shapes, BOOL, false), { 0 }
+};
+
+static bool broadcasts(const rf_op_def *def, const void *attrs)
+{
+    return def->attrs == dense_attr_defs && !((const dense_attrs *)attrs)->_rf_same_shapes;
+}
+
 static rf_status refuse_labels(rf_shape logits, rf_shape labels, rf_shape expected)
 {
     return rf_error(RF_ERR_SHAPE, "labels has shape %s, but logits of %s need %s",
@@ -92,8 +111,12 @@ static rf_status refuse_labels(rf_shape logits, rf_shape labels, rf_shape expect
 
 static rf_status infer_cross_entropy(const rf_infer_args *args)
 {
-    rf_shape logits, labels = args->in[1].shape;
-    if (!rf_shape_merge(args->in[0].shape, rf_shape_of_rank(2), &logits))
+    rf_shape logits = args->in[0].shape, labels = args->in[1].shape;
+    if (broadcasts(args->def, args->attrs)) {
+        RF_TRY(rf_shape_broadcast(logits, labels, &logits));
+        labels = logits;
+    }
+    if (!rf_shape_merge(logits, rf_shape_of_rank(2), &logits))
         return rf_error(RF_ERR_SHAPE, "logits has shape %s, expected [batch,classes]",
                         rf_shape_text(args->in[0].shape).text);
     rf_shape expected = logits;
@@ -106,9 +129,33 @@ static rf_status infer_cross_entropy(const rf_infer_args *args)
     return RF_OK;
 }
 
+static bool is_stretched(const rf_kernel_args *args, size_t index)
+{
+    return broadcasts(args->def, args->attrs) &&
+           !rf_shape_equal(args->in[index].shape, args->out[1].shape);
+}
+
+static size_t stretching_bytes(const rf_kernel_args *args)
+{
+    return is_stretched(args, 0) || is_stretched(args, 1) ? 2 * rf_tensor_bytes(&args->out[1]) : 0;
+}
+
+static rf_tensor stretch(const rf_kernel_args *args, size_t index)
+{
+    if (!is_stretched(args, index))
+        return args->in[index];
+    rf_tensor whole = args->out[1];
+    whole.data = (char *)args->scratch + index * rf_tensor_bytes(&whole);
+    rf_strided from = rf_strided_broadcast(&args->in[index], whole.shape.rank),
+               to = rf_strided_of(&whole);
+    rf_copy_strided(&to, &from, whole.shape, rf_dtype_size(whole.dtype));
+    return whole;
+}
+
 static rf_status compute_cross_entropy(const rf_kernel_args *args)
 {
-    const rf_tensor *logits = &args->in[0], *labels = &args->in[1];
+    const rf_tensor in[] = { stretch(args, 0), stretch(args, 1) }, *logits = &in[0],
+                    *labels = &in[1];
     if (rf_dtype_in(labels->dtype, RF_INDICES))
         RF_TRY(rf_indices_check(labels, logits->shape.dims[1], "label"));
     rf_cross_entropy_rows(logits, labels, &args->out[0], &args->out[1], args->threads);
@@ -124,6 +171,9 @@ static rf_value plus(rf_graph *g, rf_value so_far, rf_value term)
 static void cross_entropy_gradient(rf_graph *g, const rf_grad_args *args)
 {
     rf_value logits = args->in[0], d_backprop = args->dy[1], *dx = args->dx;
+    bool may_stretch = broadcasts(args->def, args->attrs);
+    if (may_stretch)
+        logits = rf_broadcast_to(g, logits, rf_shape_of(g, args->out[1]));
     if (rf_value_is_valid(args->dy[0])) {
         rf_value d_loss = rf_expand_dims(g, args->dy[0], -1);
         if (args->wanted[0])
@@ -137,6 +187,9 @@ static void cross_entropy_gradient(rf_graph *g, const rf_grad_args *args)
         if (args->wanted[1])
             dx[1] = plus(g, dx[1], rf_negative(g, d_backprop));
     }
+    for (size_t i = 0; may_stretch && i < 2; i++)
+        if (args->wanted[i])
+            dx[i] = rf_unbroadcast(g, args, i, dx[i]);
 }
 
 static const rf_op_def op_cross_entropy = {
@@ -144,7 +197,10 @@ static const rf_op_def op_cross_entropy = {
     .symbol = "softmax_cross_entropy",
     .inputs = { { "features", "T", RF_FLOATS, 0 }, { "labels", "T", RF_FLOATS, 0 } },
     .n_outputs = 2,
+    .attrs = dense_attr_defs,
+    .attrs_size = sizeof(dense_attrs),
     .infer = infer_cross_entropy,
+    .scratch_bytes = stretching_bytes,
     .compute = compute_cross_entropy,
     .gradient = cross_entropy_gradient,
 };
@@ -165,7 +221,8 @@ rf_value rf_softmax_cross_entropy(rf_graph *g, rf_value logits, rf_value labels)
 {
     bool sparse = rf_dtype_in(rf_value_dtype(labels), RF_INTEGERS);
     return rf_graph_add(g, sparse ? &op_sparse_cross_entropy : &op_cross_entropy, NULL,
-                        RF_LIST(logits, labels), NULL);
+                        RF_LIST(logits, labels),
+                        sparse ? NULL : RF_ATTRS(RF_ATTR_BOOL("_rf_same_shapes", true)));
 }
 
 /* ---- Sigmoid cross-entropy ---- */

@@ -13,9 +13,10 @@ static rf_status read_permutation(const rf_tensor *vector, rf_shape *order)
     RF_TRY(rf_shape_read(vector, "the order of axes", order));
     if (!vector->data)
         return RF_OK;
-    RF_TRY(rf_indices_check(vector, order->rank, "axis"));
+    RF_TRY(rf_indices_check_from(vector, -order->rank, order->rank, "axis"));
     bool seen[RF_MAX_RANK] = { false };
     for (int i = 0; i < order->rank; i++) {
+        order->dims[i] += order->dims[i] < 0 ? order->rank : 0;
         if (seen[order->dims[i]])
             return rf_error(RF_ERR_ARGUMENT, "axis %" PRId64 " comes twice in the order %s",
                             order->dims[i], rf_shape_text(*order).text);
@@ -28,18 +29,23 @@ static rf_status read_permutation(const rf_tensor *vector, rf_shape *order)
 
 static rf_status infer_inverse(const rf_infer_args *args)
 {
-    rf_shape order;
-    RF_TRY(read_permutation(&args->in[0], &order));
-    args->out[0] = (rf_tensor){ args->in[0].dtype, RF_SHAPE(order.rank), NULL };
-    return RF_OK;
+    args->out[0] = args->in[0];
+    return rf_check_input_shape(RF_SHAPE(RF_UNKNOWN), args, 0);
 }
 
+/* Negative entries count from the end, as they do for Transpose. */
 static rf_status compute_inverse(const rf_kernel_args *args)
 {
-    rf_shape order;
-    RF_TRY(read_permutation(&args->in[0], &order));
-    for (int i = 0; i < order.rank; i++)
-        RF_TRY(rf_index_store(&args->out[0], (size_t)order.dims[i], i));
+    const rf_tensor *x = &args->in[0], *y = &args->out[0];
+    int64_t count = rf_shape_count(x->shape);
+    RF_TRY(rf_indices_check_from(x, -count, count, "entry"));
+    rf_fill_tensor(y, &(int64_t){ -1 });
+    for (int64_t i = 0; i < count; i++) {
+        size_t place = (size_t)((rf_tensor_int(x, (size_t)i) + count) % count);
+        if (rf_tensor_int(y, place) >= 0)
+            return rf_error(RF_ERR_ARGUMENT, "%zu comes twice in the permutation", place);
+        RF_TRY(rf_index_store(y, place, i));
+    }
     return RF_OK;
 }
 
@@ -71,9 +77,11 @@ static rf_status infer_transpose(const rf_infer_args *args)
 static rf_status compute_transpose(const rf_kernel_args *args)
 {
     const rf_tensor *y = &args->out[0];
+    rf_shape order;
+    RF_TRY(read_permutation(&args->in[1], &order));
     rf_strided stored = rf_strided_of(&args->in[0]), from = stored, to = rf_strided_of(y);
     for (int i = 0; i < y->shape.rank; i++)
-        from.strides[i] = stored.strides[rf_tensor_int(&args->in[1], (size_t)i)];
+        from.strides[i] = stored.strides[order.dims[i]];
     rf_copy_strided(&to, &from, y->shape, rf_dtype_size(y->dtype));
     return RF_OK;
 }

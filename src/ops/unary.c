@@ -1,4 +1,6 @@
 /* Functions of one tensor, element by element. Below, y is the op's result. */
+#include <math.h>
+
 #include "ops/basic.h"
 #include "ops/complex.h"
 #include "ops/elementwise.h"
@@ -7,6 +9,11 @@
 #define FUNCTION(builder, op_name, function_name, dtypes, loop, rule)          \
     RF_UNARY_OP(builder, dtypes, .name = (op_name), .symbol = (function_name), \
                 RF_ELEMENTWISE(loop, rf_infer_like_input), .gradient = (rule))
+
+/* One that has no builder. */
+#define IMPORTED_FUNCTION(function, op_name, dtypes, loop, rule)                \
+    RF_UNARY_DEF(op_##function, dtypes, .name = (op_name), .symbol = #function, \
+                 RF_ELEMENTWISE(loop, rf_infer_like_input), .gradient = (rule))
 
 /* The chain rule, given dy/dx or its reciprocal. */
 static void times(rf_graph *g, const rf_grad_args *args, rf_value slope)
@@ -84,11 +91,25 @@ FUNCTION(rf_square, "Square", "square", RF_NUMBERS, rf_loop_square, square_gradi
 FUNCTION(rf_sqrt, "Sqrt", "sqrt", RF_INEXACT, rf_loop_sqrt, sqrt_gradient)
 FUNCTION(rf_rsqrt, "Rsqrt", "rsqrt", RF_INEXACT, rf_loop_rsqrt, rsqrt_gradient)
 
+/* What TensorFlow's own gradients of these three use. */
+#define GRADIENT_OP(function, op_name)                                                          \
+    RF_BINARY_DEF(op_##function, "y", "dy", RF_INEXACT, .name = (op_name), .symbol = #function, \
+                  RF_ELEMENTWISE(rf_loop_##function, rf_infer_same_shape))
+
+GRADIENT_OP(reciprocal_grad, "ReciprocalGrad")
+GRADIENT_OP(sqrt_grad, "SqrtGrad")
+GRADIENT_OP(rsqrt_grad, "RsqrtGrad")
+
 /* ---- Exponentials and logarithms ---- */
 
 static void exp_gradient(rf_graph *g, const rf_grad_args *args)
 {
     times(g, args, args->out[0]);
+}
+
+static void expm1_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    times(g, args, rf_exp(g, args->in[0]));
 }
 
 static void log_gradient(rf_graph *g, const rf_grad_args *args)
@@ -104,6 +125,27 @@ static void log1p_gradient(rf_graph *g, const rf_grad_args *args)
 FUNCTION(rf_exp, "Exp", "exp", RF_INEXACT, rf_loop_exp, exp_gradient)
 FUNCTION(rf_log, "Log", "log", RF_INEXACT, rf_loop_log, log_gradient)
 FUNCTION(rf_log1p, "Log1p", "log1p", RF_INEXACT, rf_loop_log1p, log1p_gradient)
+IMPORTED_FUNCTION(expm1, "Expm1", RF_INEXACT, rf_loop_expm1, expm1_gradient)
+
+/* ---- The error function ---- */
+
+static void times_bell(rf_graph *g, const rf_grad_args *args, double height)
+{
+    times(g, args, rf_scale(g, rf_exp(g, rf_negative(g, rf_square(g, args->in[0]))), height));
+}
+
+static void erf_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    times_bell(g, args, M_2_SQRTPI);
+}
+
+static void erfc_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    times_bell(g, args, -M_2_SQRTPI);
+}
+
+IMPORTED_FUNCTION(erf, "Erf", RF_FLOATS, rf_loop_erf, erf_gradient)
+IMPORTED_FUNCTION(erfc, "Erfc", RF_FLOATS, rf_loop_erfc, erfc_gradient)
 
 /* ---- Trigonometry ---- */
 
@@ -130,15 +172,8 @@ FUNCTION(rf_tan, "Tan", "tan", RF_INEXACT, rf_loop_tan, tan_gradient)
 
 FUNCTION(rf_floor, "Floor", "floor", RF_FLOATS, rf_loop_floor, rf_gradient_none)
 FUNCTION(rf_ceil, "Ceil", "ceil", RF_FLOATS, rf_loop_ceil, rf_gradient_none)
-
-static const rf_op_def op_round = {
-    .name = "Round",
-    .symbol = "round",
-    .inputs = { { "x", "T", RF_FLOATS, 0 } },
-    RF_ELEMENTWISE(rf_loop_round, rf_infer_like_input),
-    .gradient = rf_gradient_none,
-};
-RF_REGISTER_OP(op_round)
+IMPORTED_FUNCTION(rint, "Rint", RF_FLOATS, rf_loop_round, rf_gradient_none)
+IMPORTED_FUNCTION(round, "Round", RF_REALS, rf_loop_round, rf_gradient_none)
 
 rf_value rf_round(rf_graph *g, rf_value x)
 {

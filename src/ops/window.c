@@ -9,12 +9,10 @@ static const char *const padding_names[] = {
     [RF_PAD_VALID] = "VALID", [RF_PAD_SAME] = "SAME", [RF_PAD_EXPLICIT] = "EXPLICIT"
 };
 
-rf_status rf_data_format_check(const char *data_format)
+size_t rf_window_position(const rf_window_attrs *attrs, size_t axis)
 {
-    if (strcmp(data_format, "NHWC") != 0)
-        return rf_error(RF_ERR_UNSUPPORTED, "data_format is \"%s\"; only NHWC is supported",
-                        data_format);
-    return RF_OK;
+    static const size_t in_nchw[] = { 0, 2, 3, 1 };
+    return rf_channels_come_first(attrs->data_format) ? in_nchw[axis] : axis;
 }
 
 rf_status rf_shape_of_images(rf_shape shape, const char *name, rf_shape *out)
@@ -29,7 +27,8 @@ rf_status rf_shape_of_images(rf_shape shape, const char *name, rf_shape *out)
 
 /* A list with `per_axis` numbers for each axis. `least` means no effect, which is all that the
  * batch and the channels may have. The upper bound keeps products of two within 64 bits. */
-static rf_status check_list(rf_int_list list, const char *name, size_t per_axis, int64_t least)
+static rf_status check_list(const rf_window_attrs *attrs, rf_int_list list, const char *name,
+                            size_t per_axis, int64_t least)
 {
     if (list.count != 4 * per_axis)
         return rf_error(RF_ERR_ARGUMENT, "%s has %zu numbers, expected %zu", name, list.count,
@@ -38,7 +37,8 @@ static rf_status check_list(rf_int_list list, const char *name, size_t per_axis,
         if (list.at[i] < least || list.at[i] > INT32_MAX)
             return rf_error(RF_ERR_ARGUMENT, "%s holds %" PRId64 ", expected %" PRId64 " to %d",
                             name, list.at[i], least, INT32_MAX);
-        if (i / per_axis % 3 == 0 && list.at[i] != least)
+        bool is_spatial = i >= per_axis && i / per_axis != rf_window_position(attrs, 3);
+        if (!is_spatial && list.at[i] != least)
             return rf_error(RF_ERR_UNSUPPORTED,
                             "%s is %" PRId64 " along the %s; only %" PRId64 " is supported", name,
                             list.at[i], i < per_axis ? "batch" : "channels", least);
@@ -48,28 +48,31 @@ static rf_status check_list(rf_int_list list, const char *name, size_t per_axis,
 
 static rf_status check_attrs(const rf_window_attrs *attrs, rf_padding *padding)
 {
-    RF_TRY(rf_data_format_check(attrs->data_format));
+    if (strlen(attrs->data_format) != 4)
+        return rf_error(RF_ERR_ARGUMENT, "data_format is %s, but the images have 4 axes",
+                        attrs->data_format);
     if (attrs->ksize.count)
-        RF_TRY(check_list(attrs->ksize, "ksize", 1, 1));
-    RF_TRY(check_list(attrs->strides, "strides", 1, 1));
+        RF_TRY(check_list(attrs, attrs->ksize, "ksize", 1, 1));
+    RF_TRY(check_list(attrs, attrs->strides, "strides", 1, 1));
     if (attrs->dilations.count)
-        RF_TRY(check_list(attrs->dilations, "dilations", 1, 1));
+        RF_TRY(check_list(attrs, attrs->dilations, "dilations", 1, 1));
     for (*padding = 0; strcmp(attrs->padding, padding_names[*padding]) != 0; ++*padding)
         if (*padding == RF_PAD_EXPLICIT)
             return rf_error(RF_ERR_ARGUMENT, "padding is \"%s\", expected VALID, SAME or EXPLICIT",
                             attrs->padding);
     if (*padding == RF_PAD_EXPLICIT)
-        return check_list(attrs->explicit_paddings, "explicit_paddings", 2, 0);
+        return check_list(attrs, attrs->explicit_paddings, "explicit_paddings", 2, 0);
     if (attrs->explicit_paddings.count)
         return rf_error(RF_ERR_ARGUMENT, "explicit_paddings are given, but padding is %s",
                         attrs->padding);
     return RF_OK;
 }
 
-static rf_status place_axis(const rf_window_attrs *attrs, rf_padding padding, size_t index,
+static rf_status place_axis(const rf_window_attrs *attrs, rf_padding padding, size_t in_nhwc,
                             rf_window_axis *axis)
 {
-    const char *name = index == 1 ? "height" : "width";
+    const char *name = in_nhwc == 1 ? "height" : "width";
+    size_t index = rf_window_position(attrs, in_nhwc);
     axis->stride = attrs->strides.at[index];
     axis->dilation = attrs->dilations.count ? attrs->dilations.at[index] : 1;
     axis->out = RF_UNKNOWN;
@@ -109,14 +112,6 @@ rf_status rf_window_place(const rf_window_attrs *attrs, rf_shape images, int64_t
     return place_axis(attrs, padding, 2, &out->x);
 }
 
-rf_status rf_check_input_shape(rf_shape expected, const rf_infer_args *args, size_t index)
-{
-    if (!rf_shape_merge(expected, args->in[index].shape, NULL))
-        return rf_error(RF_ERR_SHAPE, "%s has shape %s, expected %s", args->def->inputs[index].name,
-                        rf_shape_text(args->in[index].shape).text, rf_shape_text(expected).text);
-    return RF_OK;
-}
-
 /* ---- Builders ---- */
 
 static rf_value add_node(rf_graph *g, const rf_op_def *def, const rf_value *in, size_t n_in,
@@ -128,8 +123,9 @@ static rf_value add_node(rf_graph *g, const rf_op_def *def, const rf_value *in, 
         RF_ATTR_INTS("dilations", a->dilations.at, a->dilations.count),
         RF_ATTR_INTS("explicit_paddings", a->explicit_paddings.at, a->explicit_paddings.count),
     };
-    rf_attr attrs[RF_LENGTH(lists) + 2] = { RF_ATTR_STRING("padding", a->padding) };
-    for (size_t i = 0, count = 1; i < RF_LENGTH(lists); i++)
+    rf_attr attrs[RF_LENGTH(lists) + 3] = { RF_ATTR_STRING("padding", a->padding),
+                                            RF_ATTR_STRING("data_format", a->data_format) };
+    for (size_t i = 0, count = 2; i < RF_LENGTH(lists); i++)
         if (lists[i].as.ints.count)
             attrs[count++] = lists[i];
     return rf_graph_add(g, def, NULL, in, n_in, attrs);
@@ -168,6 +164,7 @@ rf_value rf_window_op(rf_graph *g, const rf_op_def *def, const rf_value *in, siz
         .dilations = { dilations, ksize ? 0 : 4 },
         .explicit_paddings = { paddings, o.padding == RF_PAD_EXPLICIT ? 8 : 0 },
         .padding = padding_names[o.padding],
+        .data_format = "NHWC",
     };
     return add_node(g, def, in, n_in, &attrs);
 }

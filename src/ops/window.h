@@ -2,35 +2,33 @@
 #ifndef RF_OPS_WINDOW_H
 #define RF_OPS_WINDOW_H
 
-#include "graph/graph.h"
 #include "kernels/window.h"
+#include "ops/images.h"
 #include "rankflow/layers.h"
 
-/* TensorFlow's, with an element for each of N, H, W and C, or two for the paddings. A list that an
- * op does not have is empty. */
+/* TensorFlow's. A list has an element for each axis, in the format's order, or two for the
+ * paddings. One that an op does not have is empty. */
 typedef struct rf_window_attrs {
+    const char *data_format, *padding;
     rf_int_list ksize, strides, dilations, explicit_paddings;
-    const char *padding, *data_format;
 } rf_window_attrs;
+
+/* Where the lists have axis `axis` of NHWC. */
+size_t rf_window_position(const rf_window_attrs *attrs, size_t axis);
 
 #define RF_WINDOW_ATTR_DEFS                                                                     \
     RF_REQUIRED(rf_window_attrs, strides, INTS), RF_REQUIRED(rf_window_attrs, padding, STRING), \
         RF_DEFAULT(rf_window_attrs, data_format, STRING, "NHWC")
 #define RF_EXPLICIT_PADDINGS_DEF RF_DEFAULT(rf_window_attrs, explicit_paddings, INTS, NULL, 0)
 
-/* Refuses a `data_format` other than NHWC. */
-rf_status rf_data_format_check(const char *data_format);
-
 /* Refuses a shape that cannot have four axes, and otherwise gives it those. */
 rf_status rf_shape_of_images(rf_shape shape, const char *name, rf_shape *out);
 
 /* Checks the attributes, and places a window of `height` by `width` taps on the four axes of
- * `images`. A length that is unknown, or follows from one that is, is RF_UNKNOWN. */
+ * `images`, which are NHWC. A length that is unknown, or follows from one that is, is RF_UNKNOWN.
+ */
 rf_status rf_window_place(const rf_window_attrs *attrs, rf_shape images, int64_t height,
                           int64_t width, rf_window *out);
-
-/* Refuses input `index` if it cannot have the shape `expected`. */
-rf_status rf_check_input_shape(rf_shape expected, const rf_infer_args *args, size_t index);
 
 /* ---- For builders ---- */
 

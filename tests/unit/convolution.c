@@ -214,9 +214,8 @@ START_TEST(matrix_products_serve_every_shape)
     expect_convolution(c, in, want);
     for (rf_conv_role result = 0; result < RF_CONV_ROLES; result++) {
         rf_window window = { c->images[0], c->images[3], axis_of(c, 0), axis_of(c, 1) };
-        rf_conv conv = {
-            RF_FLOAT32, result, window, c->filters, { in[0].data, in[1].data, in[2].data }
-        };
+        rf_conv conv = { RF_FLOAT32, result, window,
+                         c->filters, 1,      { in[0].data, in[1].data, in[2].data } };
         rf_tensor got = test_draw(RF_FLOAT32, in[result].shape, &(uint64_t){ 2 });
         conv.data[result] = got.data;
         void *scratch = rf_alloc_buffer(rf_conv_scratch_bytes(&conv, RF_CONV_GEMM, 2));
@@ -230,7 +229,7 @@ END_TEST
 START_TEST(onednn_is_used_where_it_was_found)
 {
     rf_window_axis axis = { 14, 14, 3, 1, 1, 1 };
-    rf_conv conv = { RF_FLOAT32, RF_CONV_Y, { 4, 16, axis, axis }, 32, { NULL } };
+    rf_conv conv = { RF_FLOAT32, RF_CONV_Y, { 4, 16, axis, axis }, 32, 1, { NULL } };
 #ifdef RF_HAVE_ONEDNN
     ck_assert_int_eq(rf_conv_choose(&conv), RF_CONV_ONEDNN);
 #else

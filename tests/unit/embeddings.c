@@ -59,7 +59,7 @@ START_TEST(a_varying_length_is_never_taken_for_its_bound)
     rf_value column = rf_ones(NULL, RF_INT64, RF_SHAPE(2, 1));
     rf_value too_many = rf_shift(NULL, rf_size(NULL, distinct), 2);
     rf_value bad[] = { RF_NONE, RF_NONE, RF_NONE, RF_NONE, RF_NONE };
-    bad[0] = rf_sum(NULL, distinct);
+    bad[0] = rf_transpose(NULL, distinct, RF_ALL_AXES);
     bad[1] = rf_add(NULL, distinct, column);
     bad[2] = rf_broadcast_to(NULL, too_many, rf_shape_of(NULL, distinct));
     bad[3] = rf_add(NULL, distinct, x);
