@@ -4,7 +4,8 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model.h"
-#include "command.h"
+#include "import/file.h"
+#include "inspect.h"
 
 static const char *kind_of(const rf_contents *contents)
 {
@@ -18,7 +19,7 @@ static const char *group_of(const rf_stored_tensor *tensor)
 
 /* ---- For people ---- */
 
-static void print_padded(const char *text, size_t width)
+void print_padded(const char *text, size_t width)
 {
     fputs("  ", stdout);
     rf_write_plain_text(stdout, text);
@@ -162,6 +163,8 @@ static void print_json(const char *path, const rf_checkpoint *checkpoint, const 
 
 static int run_inspect(const arguments *args)
 {
+    if (rf_graph_file_recognize(args->operand))
+        return inspect_graph(args);
     rf_path path;
     if (rf_model_resolve(args->operand, &path) != RF_OK)
         return refuse();
@@ -187,7 +190,7 @@ static int run_inspect(const arguments *args)
 const command inspect_command = {
     .name = "inspect",
     .operand = "FILE",
-    .summary = "Show what a run, a checkpoint or a model holds, and verify its checksums",
+    .summary = "Show what a run, a checkpoint, a model or a graph holds, and verify checksums",
     .run = run_inspect,
     .flags = { json_flags },
 };

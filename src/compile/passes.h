@@ -61,7 +61,7 @@ rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out);
 
 typedef struct rf_prune_context {
     const rf_request *request;
-    rf_plan *plan; /* gets its `randoms` */
+    rf_plan *plan; /* gets its `randoms`, or on failure perhaps its `awaited` */
 } rf_prune_context;
 
 rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse, rf_shard_variables;

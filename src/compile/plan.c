@@ -28,11 +28,13 @@ rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_r
     if (status == RF_OK)
         status = rf_partition_graph(current, target, &plan);
     rf_graph_destroy(current);
-    if (status == RF_OK)
+    if (status == RF_OK) {
         *out = plan;
-    else
-        rf_plan_release(&plan);
-    return status;
+        return RF_OK;
+    }
+    *out = (rf_plan){ .awaited = plan.awaited };
+    rf_plan_release(&plan);
+    return out->awaited.node ? RF_OK : status;
 }
 
 void rf_plan_release(rf_plan *plan)

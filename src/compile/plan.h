@@ -60,6 +60,11 @@ typedef struct rf_plan {
     RF_VECTOR(rf_partition) parts; /* the client's first */
     RF_VECTOR(rf_random_use) randoms;
     int n_tags; /* tags count from 0, for each ordered pair of ranks */
+
+    /* Shapes may depend on data in more ways than a plan allows for. If the graph allows stages,
+     * the plan is then empty but for this tensor, which a run of its own must compute. With that as
+     * a further feed, the request gets further. Computing it writes nothing. */
+    rf_edge awaited;
 } rf_plan;
 
 /* Also sets each feed's `decides_shapes`: the plan is good only for that feed's present value. */

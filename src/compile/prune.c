@@ -1,116 +1,7 @@
 /* Copies what a run needs, in order and placed, with the shapes that its feeds give it. */
+#include "compile/needs.h"
 #include "compile/passes.h"
 #include "ops/basic.h"
-
-typedef struct {
-    bool needed;
-    bool is_target;
-    bool decides_shapes;
-    bool has_feed;
-} mark;
-
-typedef struct {
-    const rf_request *request;
-    mark *marks; /* by node id */
-} needs;
-
-static rf_plan_feed *feed_of(const needs *n, rf_edge edge)
-{
-    for (size_t i = 0; n->marks[edge.node->id].has_feed && i < n->request->n_feeds; i++) {
-        rf_plan_feed *feed = &n->request->feeds[i];
-        if (feed->edge.node == edge.node && feed->edge.index == edge.index)
-            return feed;
-    }
-    return NULL;
-}
-
-static void need_node(needs *n, const rf_node *node)
-{
-    mark *m = &n->marks[node->id];
-    m->needed |= !(m->has_feed && rf_node_is(node, RF_OP_FED));
-}
-
-static void need_tensor(needs *n, rf_edge edge, bool decides_shapes)
-{
-    rf_plan_feed *feed = feed_of(n, edge);
-    if (feed) {
-        feed->decides_shapes |= decides_shapes;
-        return;
-    }
-    n->marks[edge.node->id].needed = true;
-    n->marks[edge.node->id].decides_shapes |= decides_shapes;
-}
-
-static rf_status find_needs(const rf_graph *g, const rf_request *request, rf_pool *pool, needs *n)
-{
-    *n = (needs){ request, rf_pool_alloc(pool, g->nodes.count, sizeof(mark)) };
-    if (!n->marks)
-        return RF_ERR_MEMORY;
-    for (size_t i = 0; i < request->n_feeds; i++) {
-        rf_edge edge = request->feeds[i].edge;
-        n->marks[edge.node->id].has_feed = true;
-        if (feed_of(n, edge) != &request->feeds[i])
-            return rf_error(RF_ERR_ARGUMENT, "\"%s\" is fed twice", rf_edge_name(edge));
-        if (edge.node->is_bypassed)
-            return rf_error(RF_ERR_UNSUPPORTED,
-                            "\"%s\" only reads a variable; to feed it, make it one of the "
-                            "import's inputs",
-                            rf_edge_name(edge));
-    }
-    for (size_t i = 0; i < request->n_fetches; i++) {
-        rf_edge fetch = request->fetches[i];
-        n->marks[fetch.node->id].is_target |= fetch.index == RF_WHOLE_NODE;
-        if (fetch.index == RF_WHOLE_NODE)
-            need_node(n, fetch.node);
-        else
-            need_tensor(n, fetch, false);
-    }
-    for (size_t id = g->nodes.count; id-- > 0;) {
-        const rf_node *node = g->nodes.at[id];
-        if (!n->marks[id].needed)
-            continue;
-        bool by_value = n->marks[id].decides_shapes && !rf_node_is(node, RF_OP_SHAPE_ONLY);
-        for (size_t i = 0; i < node->n_in; i++) {
-            unsigned flags = rf_node_input_flags(node, i);
-            if (flags & RF_INPUT_REF && feed_of(n, node->in[i]))
-                return rf_error(RF_ERR_ARGUMENT,
-                                "variable \"%s\" is fed, so \"%s\" cannot write it",
-                                node->in[i].node->name, node->name);
-            need_tensor(n, node->in[i], by_value || flags & RF_INPUT_CONST);
-        }
-        for (size_t i = 0; i < node->after.count; i++)
-            need_node(n, node->after.at[i]);
-    }
-    return RF_OK;
-}
-
-static rf_status list_sources(const rf_graph *g, const needs *n, rf_source_list *out)
-{
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        const rf_node *node = g->nodes.at[id];
-        if (!n->marks[id].needed || !rf_node_is(node, RF_OP_FED))
-            continue;
-        if (!node->source)
-            return rf_error(RF_ERR_ARGUMENT, "placeholder \"%s\" (%s %s) must be fed", node->name,
-                            rf_dtype_name(node->out[0].dtype),
-                            rf_shape_text(node->out[0].shape).text);
-        bool listed = out->count && out->at[out->count - 1] == node->source; /* they are adjacent */
-        if (!listed && !RF_PUSH(*out, node->source))
-            return RF_ERR_MEMORY;
-    }
-    return RF_OK;
-}
-
-rf_status rf_request_sources(const rf_graph *g, const rf_request *request, rf_source_list *out)
-{
-    rf_pool pool = { 0 };
-    needs n;
-    rf_status status = find_needs(g, request, &pool, &n);
-    if (status == RF_OK)
-        status = list_sources(g, &n, out);
-    rf_pool_release(&pool);
-    return status;
-}
 
 /* ---- Copying ---- */
 
@@ -243,23 +134,73 @@ static rf_status add_fetches(rf_rewrite *rw, const rf_request *request)
     return RF_OK;
 }
 
+/* ---- Stages ---- */
+
+static void trace_writes(const rf_needs *n, const rf_node *node)
+{
+    bool follows = rf_op_def_writes(node->def) || rf_node_is(node, RF_OP_JOINT | RF_OP_BLOCKING);
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_need *input = &n->marks[node->in[i].node->id];
+        follows |= input->follows_write && !rf_needs_feed(n, node->in[i]);
+        input->follows_write |= (rf_node_input_flags(node, i) & RF_INPUT_REF) != 0;
+    }
+    for (size_t i = 0; i < node->after.count; i++)
+        follows |= n->marks[node->after.at[i]->id].follows_write;
+    n->marks[node->id].follows_write = follows;
+}
+
+static rf_edge copy_of(const rf_rewrite *rw, rf_edge old)
+{
+    return rw->edges[old.node->id][old.index];
+}
+
+static const rf_edge *varying_input(const rf_rewrite *rw, const rf_node *old)
+{
+    for (size_t i = 0; i < old->n_in; i++)
+        if (rf_edge_varies(copy_of(rw, old->in[i])))
+            return &old->in[i];
+    return NULL;
+}
+
+/* What to compute beforehand for a node that no plan can hold: the first tensor whose length
+ * varies, since that settles all that follow from it; or else the value that decides the node's
+ * shape. */
+static rf_edge find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_node *old)
+{
+    rf_edge awaited = { 0 };
+    for (const rf_edge *in = varying_input(rw, old); in; in = varying_input(rw, in->node))
+        awaited = *in;
+    for (size_t i = 0; i < old->n_in && !awaited.node; i++)
+        if (rf_node_input_flags(old, i) & RF_INPUT_CONST &&
+            !rf_edge_tensor(copy_of(rw, old->in[i]))->data && !rf_needs_feed(n, old->in[i]))
+            awaited = old->in[i];
+    bool is_possible = awaited.node && !n->marks[awaited.node->id].follows_write &&
+                       rw->from->allows_stages && !rw->from->sources.count;
+    return is_possible ? awaited : (rf_edge){ 0 };
+}
+
 rf_status rf_prune(rf_rewrite *rw, const void *context)
 {
     const rf_request *request = ((const rf_prune_context *)context)->request;
-    needs n;
+    rf_needs n;
     rf_node **order;
     rf_layout layout;
-    RF_TRY(find_needs(rw->from, request, &rw->pool, &n));
+    RF_TRY(rf_needs_find(rw->from, request, &rw->pool, &n));
     RF_TRY(rf_order(rw->from, &rw->pool, &order));
     RF_TRY(rf_layout_create(rw->from, rw->target, &rw->pool, &layout));
 
     RF_TRY(add_feeds(rw, request));
     for (size_t i = 0; i < rw->from->nodes.count; i++) {
-        mark m = n.marks[order[i]->id];
+        rf_need m = n.marks[order[i]->id];
         if (m.needed && rf_node_is(order[i], RF_OP_FED))
             return rf_error(RF_ERR_ARGUMENT, "placeholder \"%s\" must be fed", order[i]->name);
-        if (m.needed)
-            RF_TRY(copy_node(rw, context, &layout, order[i], m.is_target));
+        if (!m.needed)
+            continue;
+        rf_status status = copy_node(rw, context, &layout, order[i], m.is_target);
+        if (status == RF_ERR_UNSUPPORTED)
+            ((const rf_prune_context *)context)->plan->awaited = find_awaited(rw, &n, order[i]);
+        RF_TRY(status);
+        trace_writes(&n, order[i]);
     }
     return add_fetches(rw, request);
 }

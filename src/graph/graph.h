@@ -103,6 +103,7 @@ struct rf_graph {
     rf_failure failure;
     int64_t seed;
     bool has_test_values;
+    bool allows_stages; /* see rf_plan's `awaited`; set by an import */
 };
 
 static inline rf_tensor *rf_edge_tensor(rf_edge edge)

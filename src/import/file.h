@@ -3,8 +3,8 @@
 #ifndef RF_IMPORT_FILE_H
 #define RF_IMPORT_FILE_H
 
-#include "graph/graph.h"
 #include "graph/graphdef.pb-c.h"
+#include "ops/basic.h"
 
 #define RF_FILE_MAX_NODES 1000000
 
@@ -60,6 +60,11 @@ const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *n
 static inline bool rf_file_node_is_variable(const rf_file_node *node)
 {
     return node->def && node->def->flags & RF_OP_VARIABLE;
+}
+
+static inline bool rf_file_node_is_placeholder(const rf_file_node *node)
+{
+    return node->def == &rf_op_placeholder || node->def == &rf_op_placeholder_with_default;
 }
 
 /* ---- For file.c ---- */

@@ -14,8 +14,8 @@
 rf_edge rf_importer_replacement(const rf_importer *im, rf_file_edge edge)
 {
     const rf_import_options *options = &im->request->options;
-    bool is_placeholder = strncmp(edge.node->op, "Placeholder", strlen("Placeholder")) == 0;
-    int index = edge.index == RF_WHOLE_NODE && is_placeholder ? 0 : edge.index;
+    int index =
+        edge.index == RF_WHOLE_NODE && rf_file_node_is_placeholder(edge.node) ? 0 : edge.index;
     for (size_t i = 0; im->of[edge.node->id].is_replaced && i < options->n_inputs; i++) {
         rf_value value = options->inputs[i].value;
         if (im->inputs[i].node == edge.node && im->inputs[i].index == index)
@@ -172,6 +172,7 @@ static rf_status import(rf_importer *im, rf_value *outputs)
 {
     RF_TRY(rf_graph_status(im->g));
     RF_TRY(read_request(im));
+    im->g->allows_stages = true;
     RF_TRY(mark_wanted(im));
     RF_TRY(rf_importer_find_groups(im));
     for (size_t n = 0; n < im->file->n_nodes; n++)

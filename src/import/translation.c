@@ -28,6 +28,12 @@ static const rf_translation translations[] = {
     { "ResourceGather",       "GatherV2",              RF_LOWER_GATHER,  true, .dtype = "Tparams",
       .dropped = { "validate_indices" } },
     { "ResourceScatter*",     "Scatter",               RF_LOWER_SCATTER, true, .dtype = "T" },
+
+    /* TensorFlow has these for resources alone. */
+    { "ResourceApplyKerasMomentum",       "RfApplyKerasMomentum",       .is_resource = true },
+    { "ResourceSparseApplyKerasMomentum", "RfSparseApplyKerasMomentum", .is_resource = true },
+    { "ResourceApplyAdamWithAmsgrad",     "RfApplyAdamWithAmsgrad",     .is_resource = true },
+
     { "ResourceApply*",       "Apply",                 RF_LOWER_PLAINLY, .is_resource = true },
     { "ResourceSparseApply*", "SparseApply",           RF_LOWER_PLAINLY, .is_resource = true },
 };

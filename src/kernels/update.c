@@ -46,18 +46,20 @@ typedef void update_step(const rf_update *update, size_t at, size_t from, size_t
 
 #define SCALAR(name) ((element)update->scalars[RF_UPDATE_##name])
 #define SLOT(index) ((element *)update->slots[index] + at)
-#define FOR_FLOATS(...)                                                     \
-    RF_FOR_FLOATS(update->dtype, {                                          \
+#define FOR_DTYPES(SET, ...)                                                \
+    RF_FOR_##SET(update->dtype, {                                           \
         element *w = (element *)update->variable + at;                      \
         const element *gradient = (const element *)update->gradient + from; \
         element rate = SCALAR(RATE);                                        \
         __VA_ARGS__                                                         \
     })
+#define FOR_FLOATS(...) FOR_DTYPES(FLOATS, __VA_ARGS__)
+#define FOR_INEXACT(...) FOR_DTYPES(INEXACT, __VA_ARGS__)
 
 RF_VECTORIZED static void step_gradient_descent(const rf_update *update, size_t at, size_t from,
                                                 size_t count)
 {
-    FOR_FLOATS({
+    FOR_INEXACT({
         for (size_t i = 0; i < count; i++)
             w[i] -= gradient[i] * rate;
     });
@@ -67,7 +69,7 @@ RF_VECTORIZED static void step_momentum(const rf_update *update, size_t at, size
                                         size_t count)
 {
     bool nesterov = update->nesterov;
-    FOR_FLOATS({
+    FOR_INEXACT({
         element *velocity = SLOT(0), momentum = SCALAR(MOMENTUM);
         for (size_t i = 0; i < count; i++) {
             element g = gradient[i];
@@ -78,16 +80,32 @@ RF_VECTORIZED static void step_momentum(const rf_update *update, size_t at, size
     });
 }
 
+RF_VECTORIZED static void step_keras_momentum(const rf_update *update, size_t at, size_t from,
+                                              size_t count)
+{
+    bool nesterov = update->nesterov;
+    FOR_FLOATS({
+        element *velocity = SLOT(0), momentum = SCALAR(MOMENTUM);
+        for (size_t i = 0; i < count; i++) {
+            element step = gradient[i] * rate;
+            element v = velocity[i] * momentum - step;
+            velocity[i] = v;
+            w[i] += nesterov ? v * momentum - step : v;
+        }
+    });
+}
+
 RF_VECTORIZED static void step_adagrad(const rf_update *update, size_t at, size_t from,
                                        size_t count)
 {
-    FOR_FLOATS({
-        element *squares = SLOT(0);
+    bool keeps_slots = update->keeps_slots;
+    FOR_INEXACT({
+        element *squares = SLOT(0), epsilon = SCALAR(EPSILON);
         for (size_t i = 0; i < count; i++) {
             element g = gradient[i];
-            element sum = squares[i] + g * g;
+            element sum = keeps_slots ? squares[i] : squares[i] + g * g;
             squares[i] = sum;
-            w[i] -= g * rate / sqrt(sum);
+            w[i] -= g * rate / (sqrt(sum) + epsilon);
         }
     });
 }
@@ -95,7 +113,7 @@ RF_VECTORIZED static void step_adagrad(const rf_update *update, size_t at, size_
 RF_VECTORIZED static void step_rms_prop(const rf_update *update, size_t at, size_t from,
                                         size_t count)
 {
-    FOR_FLOATS({
+    FOR_INEXACT({
         element *square = SLOT(0), *velocity = SLOT(1);
         element rho = SCALAR(RHO), momentum = SCALAR(MOMENTUM), epsilon = SCALAR(EPSILON);
         for (size_t i = 0; i < count; i++) {
@@ -133,7 +151,7 @@ RF_VECTORIZED static void step_centered_rms_prop(const rf_update *update, size_t
 RF_VECTORIZED static void step_adam(const rf_update *update, size_t at, size_t from, size_t count)
 {
     bool nesterov = update->nesterov;
-    FOR_FLOATS({
+    FOR_INEXACT({
         element *mean = SLOT(0), *square = SLOT(1);
         element beta1 = SCALAR(MOMENTUM), beta2 = SCALAR(RHO), epsilon = SCALAR(EPSILON);
         element decay = rate * SCALAR(WEIGHT_DECAY);
@@ -146,6 +164,23 @@ RF_VECTORIZED static void step_adam(const rf_update *update, size_t at, size_t f
             mean[i] = m;
             square[i] = v;
             w[i] -= w[i] * decay + direction * unbiased / (sqrt(v) + epsilon);
+        }
+    });
+}
+
+RF_VECTORIZED static void step_amsgrad(const rf_update *update, size_t at, size_t from,
+                                       size_t count)
+{
+    FOR_FLOATS({
+        element *mean = SLOT(0), *square = SLOT(1), *most = SLOT(2);
+        element beta1 = SCALAR(MOMENTUM), beta2 = SCALAR(RHO), epsilon = SCALAR(EPSILON);
+        element unbiased = rate * sqrt(1 - SCALAR(RHO_POWER)) / (1 - SCALAR(MOMENTUM_POWER));
+        for (size_t i = 0; i < count; i++) {
+            element g = gradient[i];
+            mean[i] += (g - mean[i]) * (1 - beta1);
+            square[i] += (g * g - square[i]) * (1 - beta2);
+            most[i] = RF_MAX(most[i], square[i]);
+            w[i] -= mean[i] * unbiased / (sqrt(most[i]) + epsilon);
         }
     });
 }
@@ -181,10 +216,12 @@ RF_VECTORIZED static void step_ftrl(const rf_update *update, size_t at, size_t f
 static update_step *const steps[] = {
     [RF_GRADIENT_DESCENT] = step_gradient_descent,
     [RF_MOMENTUM] = step_momentum,
+    [RF_KERAS_MOMENTUM] = step_keras_momentum,
     [RF_ADAGRAD] = step_adagrad,
     [RF_RMS_PROP] = step_rms_prop,
     [RF_CENTERED_RMS_PROP] = step_centered_rms_prop,
     [RF_ADAM] = step_adam,
+    [RF_AMSGRAD] = step_amsgrad,
     [RF_FTRL] = step_ftrl,
 };
 

@@ -1,4 +1,5 @@
-/* Optimizer updates, in place and in one pass, for float32 and float64.
+/* Optimizer updates, in place and in one pass, for float32 and float64. Gradient descent,
+ * momentum, Adagrad, plain RMSProp and Adam also take complex numbers.
  *
  * Each element's result depends on that element alone, so a tensor may be updated in pieces.
  * Denormal numbers count as zero: decaying state ends up among them, and they are slow. */
@@ -13,10 +14,12 @@
 typedef enum rf_update_rule {
     RF_GRADIENT_DESCENT,
     RF_MOMENTUM,          /* velocity */
+    RF_KERAS_MOMENTUM,    /* velocity, which includes the rate */
     RF_ADAGRAD,           /* sum of squares */
     RF_RMS_PROP,          /* mean square, velocity */
     RF_CENTERED_RMS_PROP, /* mean, mean square, velocity */
     RF_ADAM,              /* mean, mean square */
+    RF_AMSGRAD,           /* mean, mean square, its maximum */
     RF_FTRL,              /* sum of squares, linear term */
 } rf_update_rule;
 
@@ -40,8 +43,9 @@ typedef struct rf_update {
     rf_dtype dtype;
     void *variable, *slots[RF_MAX_SLOTS];
     const void *gradient;
-    double scalars[RF_UPDATE_SCALARS];
+    double _Complex scalars[RF_UPDATE_SCALARS];
     bool nesterov;
+    bool keeps_slots; /* Adagrad: leaves the sum of squares as it is */
 } rf_update;
 
 void rf_update_elements(const rf_update *update, size_t count, int threads);

@@ -1,5 +1,6 @@
 #include "ops/apply.h"
 
+#include "kernels/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 #include "ops/variable.h"
@@ -7,7 +8,7 @@
 /* ---- What the optimizers' ops share. An input's flags and dtypes say what it is for. ---- */
 
 typedef struct {
-    bool use_nesterov;
+    bool use_nesterov, update_slots;
 } apply_attrs;
 
 static const rf_attr_def nesterov_attr_defs[] = {
@@ -17,7 +18,7 @@ static const rf_attr_def nesterov_attr_defs[] = {
 };
 
 static const rf_attr_def adagrad_attr_defs[] = {
-    RF_FIXED(update_slots, BOOL, true),
+    RF_DEFAULT(apply_attrs, update_slots, BOOL, true),
     RF_ALWAYS_LOCKED,
     { 0 },
 };
@@ -57,24 +58,30 @@ static rf_status infer_sparse(const rf_infer_args *args)
     return RF_OK;
 }
 
+static double _Complex scalar_of(const rf_tensor *scalar)
+{
+    RF_FOR_INEXACT(scalar->dtype, return *(const element *)scalar->data);
+    return 0;
+}
+
 static rf_update update_of(const rf_kernel_args *args)
 {
     const rf_apply_form *form = args->def->context;
+    const apply_attrs *attrs = args->attrs;
     rf_update update = {
         .rule = form->rule,
         .dtype = args->in[0].dtype,
         .variable = args->in[0].data,
-        .nesterov = ((const apply_attrs *)args->attrs)->use_nesterov,
+        .nesterov = attrs->use_nesterov,
+        .keeps_slots = !attrs->update_slots,
     };
     for (size_t i = 1, n_scalars = 0; i < args->n_in; i++) {
-        const void *data = args->in[i].data;
         if (args->def->inputs[i].flags & RF_INPUT_REF)
             update.slots[i - 1] = args->in[i].data;
         else if (args->def->inputs[i].flags & RF_INPUT_SCALAR)
-            update.scalars[form->scalars[n_scalars++]] =
-                update.dtype == RF_FLOAT32 ? *(const float *)data : *(const double *)data;
+            update.scalars[form->scalars[n_scalars++]] = scalar_of(&args->in[i]);
         else if (args->in[i].dtype == update.dtype)
-            update.gradient = data;
+            update.gradient = args->in[i].data;
     }
     return update;
 }
@@ -99,9 +106,9 @@ static rf_status compute_sparse(const rf_kernel_args *args)
 /* ---- Their signatures ---- */
 
 /* clang-format off */
-#define VARIABLE(name) { (name), "T", RF_FLOATS, RF_INPUT_REF }
-#define SCALAR(name)   { (name), "T", RF_FLOATS, RF_INPUT_SCALAR }
-#define DENSE(name)    { (name), "T", RF_FLOATS, 0 }
+#define VARIABLE(name) { (name), "T", DTYPES, RF_INPUT_REF }
+#define SCALAR(name)   { (name), "T", DTYPES, RF_INPUT_SCALAR }
+#define DENSE(name)    { (name), "T", DTYPES, 0 }
 #define SPARSE(name)   DENSE(name), { "indices", "Tindices", RF_INDICES, RF_INPUT_IDS }
 
 /* Defines the dense and the sparse op. INPUTS(GRADIENT) lists their inputs, and the further
@@ -123,6 +130,8 @@ static rf_status compute_sparse(const rf_kernel_args *args)
     RF_REGISTER_OP(rf_op_apply_##suffix)                                                     \
     RF_REGISTER_OP(rf_op_sparse_apply_##suffix)
 
+#define DTYPES RF_INEXACT
+
 #define GRADIENT_DESCENT(GRADIENT) VARIABLE("var"), SCALAR("alpha"), GRADIENT("delta")
 APPLY_OPS(gradient_descent, "ApplyGradientDescent", "RfSparseApplyGradientDescent",
           RF_GRADIENT_DESCENT, rf_write_attr_defs, GRADIENT_DESCENT, RF_UPDATE_RATE)
@@ -136,6 +145,11 @@ APPLY_OPS(momentum, "ApplyMomentum", "SparseApplyMomentum",
 APPLY_OPS(adagrad, "ApplyAdagrad", "SparseApplyAdagrad",
           RF_ADAGRAD, adagrad_attr_defs, ADAGRAD, RF_UPDATE_RATE)
 
+#define ADAGRAD_V2(GRADIENT) \
+    VARIABLE("var"), VARIABLE("accum"), SCALAR("lr"), SCALAR("epsilon"), GRADIENT("grad")
+APPLY_OPS(adagrad_v2, "ApplyAdagradV2", "SparseApplyAdagradV2",
+          RF_ADAGRAD, adagrad_attr_defs, ADAGRAD_V2, RF_UPDATE_RATE, RF_UPDATE_EPSILON)
+
 #define RMS_PROP_COMMON \
     VARIABLE("ms"), VARIABLE("mom"), SCALAR("lr"), SCALAR("rho"), SCALAR("momentum"), SCALAR("epsilon")
 #define RMS_PROP_SCALARS RF_UPDATE_RATE, RF_UPDATE_RHO, RF_UPDATE_MOMENTUM, RF_UPDATE_EPSILON
@@ -144,13 +158,10 @@ APPLY_OPS(adagrad, "ApplyAdagrad", "SparseApplyAdagrad",
 APPLY_OPS(rms_prop, "ApplyRMSProp", "SparseApplyRMSProp",
           RF_RMS_PROP, rf_write_attr_defs, RMS_PROP, RMS_PROP_SCALARS)
 
-#define CENTERED_RMS_PROP(GRADIENT) VARIABLE("var"), VARIABLE("mg"), RMS_PROP_COMMON, GRADIENT("grad")
-APPLY_OPS(centered_rms_prop, "ApplyCenteredRMSProp", "SparseApplyCenteredRMSProp",
-          RF_CENTERED_RMS_PROP, rf_write_attr_defs, CENTERED_RMS_PROP, RMS_PROP_SCALARS)
-
-#define ADAM_COMMON                                                                              \
-    VARIABLE("var"), VARIABLE("m"), VARIABLE("v"), SCALAR("beta1_power"), SCALAR("beta2_power"), \
-    SCALAR("lr"), SCALAR("beta1"), SCALAR("beta2"), SCALAR("epsilon")
+#define ADAM_RATES                                              \
+    SCALAR("beta1_power"), SCALAR("beta2_power"), SCALAR("lr"), \
+    SCALAR("beta1"), SCALAR("beta2"), SCALAR("epsilon")
+#define ADAM_COMMON VARIABLE("var"), VARIABLE("m"), VARIABLE("v"), ADAM_RATES
 #define ADAM_SCALARS                                               \
     RF_UPDATE_MOMENTUM_POWER, RF_UPDATE_RHO_POWER, RF_UPDATE_RATE, \
     RF_UPDATE_MOMENTUM, RF_UPDATE_RHO, RF_UPDATE_EPSILON
@@ -159,9 +170,24 @@ APPLY_OPS(centered_rms_prop, "ApplyCenteredRMSProp", "SparseApplyCenteredRMSProp
 APPLY_OPS(adam, "ApplyAdam", "RfSparseApplyAdam",
           RF_ADAM, nesterov_attr_defs, ADAM, ADAM_SCALARS)
 
+#undef DTYPES
+#define DTYPES RF_FLOATS
+
 #define ADAMW(GRADIENT) ADAM_COMMON, SCALAR("weight_decay"), GRADIENT("grad")
 APPLY_OPS(adamw, "RfApplyAdamW", "RfSparseApplyAdamW",
           RF_ADAM, nesterov_attr_defs, ADAMW, ADAM_SCALARS, RF_UPDATE_WEIGHT_DECAY)
+
+#define AMSGRAD(GRADIENT) \
+    VARIABLE("var"), VARIABLE("m"), VARIABLE("v"), VARIABLE("vhat"), ADAM_RATES, GRADIENT("grad")
+APPLY_OPS(amsgrad, "RfApplyAdamWithAmsgrad", "RfSparseApplyAdamWithAmsgrad",
+          RF_AMSGRAD, rf_write_attr_defs, AMSGRAD, ADAM_SCALARS)
+
+APPLY_OPS(keras_momentum, "RfApplyKerasMomentum", "RfSparseApplyKerasMomentum",
+          RF_KERAS_MOMENTUM, nesterov_attr_defs, MOMENTUM, RF_UPDATE_RATE, RF_UPDATE_MOMENTUM)
+
+#define CENTERED_RMS_PROP(GRADIENT) VARIABLE("var"), VARIABLE("mg"), RMS_PROP_COMMON, GRADIENT("grad")
+APPLY_OPS(centered_rms_prop, "ApplyCenteredRMSProp", "SparseApplyCenteredRMSProp",
+          RF_CENTERED_RMS_PROP, rf_write_attr_defs, CENTERED_RMS_PROP, RMS_PROP_SCALARS)
 
 #define FTRL_COMMON(GRADIENT)                                                 \
     VARIABLE("var"), VARIABLE("accum"), VARIABLE("linear"), GRADIENT("grad"), \

@@ -1,14 +1,8 @@
 #include "runtime/session.h"
 
-#include <string.h>
-#include <sys/random.h>
-
 #include "base/clock.h"
 #include "base/threads.h"
 #include "ops/variable.h"
-
-/* As in TensorFlow, a run reserves this many 128-bit samples for each random element. */
-#define SAMPLES_PER_ELEMENT 256
 
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
 static rf_session *live;
@@ -91,6 +85,8 @@ void rf_session_destroy(rf_session *s)
     free(s->fetches.at);
     free(s->taken.at);
     free(s->taken_bytes.at);
+    free(s->awaited.at);
+    rf_pool_release(&s->staged);
     free(s);
 }
 
@@ -167,49 +163,6 @@ static rf_status read_request(rf_session *s, const rf_feed *feeds, size_t n_feed
     return RF_OK;
 }
 
-/* The client keeps the state of random nodes, so their kernels are pure wherever they run. */
-static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input)
-{
-    while (s->randoms.count <= (size_t)use.node->id)
-        if (!RF_PUSH(s->randoms, (rf_random_state){ 0 }))
-            return RF_ERR_MEMORY;
-    rf_random_state *state = &s->randoms.at[use.node->id];
-    int64_t *words = state->words;
-    if (!state->seeded) {
-        words[0] = rf_attrs_int(use.node->attrs, "seed", 0);
-        words[1] = rf_attrs_int(use.node->attrs, "seed2", 0);
-        if (!words[0] && !words[1] && getentropy(words, 2 * sizeof *words) != 0)
-            return rf_error_errno(RF_ERR_IO, "cannot get a random seed");
-        state->seeded = true;
-    }
-    if (input)
-        memcpy(input, words, sizeof state->words);
-    words[2] = (int64_t)((uint64_t)words[2] + use.count * SAMPLES_PER_ELEMENT);
-    return RF_OK;
-}
-
-static rf_status run(rf_session *s, double deadline, rf_tensor *results)
-{
-    rf_cached_plan *p;
-    RF_TRY(rf_engine_settle(s->engine, deadline));
-    RF_TRY(rf_session_find_plan(s, deadline, &p));
-    for (size_t i = 0; i < s->feeds.count; i++) {
-        const rf_tensor *feed = &s->feeds.at[i].tensor;
-        if (p->inputs[i] && feed->data)
-            memcpy(p->inputs[i], feed->data, rf_tensor_bytes(feed));
-    }
-    for (size_t i = 0; i < p->plan.randoms.count; i++)
-        RF_TRY(draw_random_state(s, p->plan.randoms.at[i], p->inputs[s->feeds.count + i]));
-
-    rf_status status = rf_dispatch_run(p->dispatch, deadline);
-    const rf_executor *executor = rf_dispatch_executor(p->dispatch);
-    for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
-        results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
-    if (rf_dispatch_is_stuck(p->dispatch))
-        rf_session_drop_plan(&s->plans);
-    return status;
-}
-
 rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
                          const rf_value *fetches, size_t n_fetches, rf_tensor *results)
 {
@@ -219,7 +172,7 @@ rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
     RF_TRY(check_usable(s));
     RF_TRY(read_request(s, feeds, n_feeds, fetches, n_fetches));
     double timeout = s->options.timeout;
-    rf_status status = run(s, timeout > 0 ? rf_now() + timeout : RF_NEVER, results);
+    rf_status status = rf_session_execute(s, timeout > 0 ? rf_now() + timeout : RF_NEVER, results);
     if (status == RF_ERR_TIMEOUT)
         return rf_error_wrap(status, "the run took longer than its timeout of %g s", timeout);
     return status;

@@ -20,7 +20,8 @@ typedef struct rf_cached_plan {
 
 typedef struct rf_random_state {
     bool seeded;
-    int64_t words[3]; /* as RF_OP_RANDOM describes them */
+    int64_t words[3];       /* as RF_OP_RANDOM describes them */
+    uint64_t run, reserved; /* the latest run that drew, and its samples, not yet in `words` */
 } rf_random_state;
 
 struct rf_session {
@@ -38,11 +39,19 @@ struct rf_session {
     RF_VECTOR(rf_edge) fetches;
     RF_VECTOR(rf_tensor) taken;
     RF_VECTOR(char) taken_bytes; /* of all sources */
+    uint64_t n_runs;
+
+    /* For a run in stages, which does allocate: see rf_plan's `awaited`. */
+    RF_VECTOR(rf_edge) awaited;
+    rf_pool staged; /* the feeds' data */
 };
 
 /* Compiles what rf_session_run() would, and runs nothing. Not for runs that take from a source. */
 rf_status rf_session_prepare(rf_session *session, const rf_feed *feeds, size_t n_feeds,
                              const rf_value *fetches, size_t n_fetches);
+
+/* Runs the session's `feeds` and `fetches`. `results` may be NULL. */
+rf_status rf_session_execute(rf_session *session, double deadline, rf_tensor *results);
 
 /* Sets *out to the plan for the session's `feeds` and `fetches`, compiling it if need be. First
  * adds the feeds that sources supply. */
