@@ -163,7 +163,8 @@ static rf_status copy_whole(rf_sharder *s, const rf_node *old)
 static bool adds_up_parts(const rf_sharder *s, const rf_node *node)
 {
     rf_form form = node->n_in ? s->of[node->in[0].node->id].form : RF_FORM_WHOLE;
-    return rf_node_is(node, RF_OP_ADDITIVE) && (form == RF_FORM_PIECES || form == RF_FORM_DEALT);
+    return rf_node_is(node, RF_OP_ADDITIVE) &&
+           (form == RF_FORM_VARIABLE || form == RF_FORM_PIECES || form == RF_FORM_DEALT);
 }
 
 static rf_status add_up_parts(rf_sharder *s, const rf_node *old)
@@ -172,7 +173,7 @@ static rf_status add_up_parts(rf_sharder *s, const rf_node *old)
     rf_edge *terms = outputs_of(s, parts, old->in[0].index, 0), *in;
     if (!terms)
         return RF_ERR_MEMORY;
-    rf_node_spec each, sum = { .def = rf_op_def_find("AddN") };
+    rf_node_spec each, sum = { .def = old->def->merge ? old->def->merge : rf_op_def_find("AddN") };
     RF_TRY(rf_rewrite_spec(s->rw, old, &each, &in));
     size_t n_tasks = 0;
     for (size_t first = 0, end = 0; first < parts.count; first = end) {

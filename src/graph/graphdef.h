@@ -12,6 +12,9 @@
 /* Release *bytes with free(). */
 rf_status rf_graphdef_write(const rf_graph *g, void **bytes, size_t *size);
 
+/* A message in `pool`, or NULL without memory. */
+struct RfPb__Shape *rf_graphdef_shape(rf_pool *pool, rf_shape shape);
+
 /* For what rf_graphdef_write() has made, even of a plan. Users' files go through src/import. */
 rf_status rf_graphdef_read(const void *bytes, size_t size, rf_graph **out);
 

@@ -6,7 +6,7 @@
 
 /* Messages are built in a pool. Each function returns NULL if that runs out of memory. */
 
-static RfPb__Shape *shape_message(rf_pool *pool, rf_shape shape)
+RfPb__Shape *rf_graphdef_shape(rf_pool *pool, rf_shape shape)
 {
     struct {
         RfPb__Shape shape;
@@ -32,7 +32,7 @@ static RfPb__Tensor *tensor_message(rf_pool *pool, const rf_tensor *tensor)
     message.has_dtype = message.has_tensor_content = true;
     message.dtype = (int32_t)tensor->dtype;
     message.tensor_content = (ProtobufCBinaryData){ rf_tensor_bytes(tensor), tensor->data };
-    message.tensor_shape = shape_message(pool, tensor->shape);
+    message.tensor_shape = rf_graphdef_shape(pool, tensor->shape);
     return message.tensor_shape ? rf_pool_copy(pool, &message, 1, sizeof message) : NULL;
 }
 
@@ -87,7 +87,7 @@ static RfPb__AttrEntry *attr_entry(rf_pool *pool, const rf_attr *attr)
         break;
     case RF_KIND_SHAPE:
         value->value_case = RF_PB__ATTR_VALUE__VALUE_SHAPE;
-        value->shape = shape_message(pool, attr->as.shape);
+        value->shape = rf_graphdef_shape(pool, attr->as.shape);
         return value->shape ? &message->entry : NULL;
     case RF_KIND_TENSOR:
         value->value_case = RF_PB__ATTR_VALUE__VALUE_TENSOR;

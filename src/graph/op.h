@@ -122,6 +122,7 @@ struct rf_op_def {
     /* Optional: what plans use instead where an input's length, or a CONST input, is known only in
      * the run. It has the same inputs and attributes. */
     const rf_op_def *late;
+    const rf_op_def *merge; /* ADDITIVE: takes a list of results and combines them; NULL for AddN */
 
     rf_status (*infer)(const rf_infer_args *args);
     /* Optional: bounds the lengths that the shape rule leaves unknown, given the inputs' bounds. */
