@@ -343,9 +343,9 @@ START_TEST(sparse_misfits_are_refused)
     ASSERT_REFUSED(add_node(&c, NULL), RF_ERR_SHAPE, "grad has shape [2,37], expected [3,37]");
     c = prepare(def, gradient, test_zeros(RF_INT32, RF_SHAPE(2, 1)));
     ASSERT_REFUSED(add_node(&c, NULL), RF_ERR_SHAPE, "expected a vector");
-    c = prepare(def, gradient, test_zeros(RF_INT32, RF_SHAPE(2)));
-    ASSERT_REFUSED(add_node(&c, RF_ATTRS(RF_ATTR_BOOL("update_slots", false))), RF_ERR_UNSUPPORTED,
-                   "update_slots");
+    c = prepare(&rf_op_sparse_apply_ftrl, gradient, test_zeros(RF_INT32, RF_SHAPE(2)));
+    ASSERT_REFUSED(add_node(&c, RF_ATTRS(RF_ATTR_BOOL("multiply_linear_by_lr", true))),
+                   RF_ERR_UNSUPPORTED, "multiply_linear_by_lr");
 }
 END_TEST
 
