@@ -13,6 +13,12 @@ rf_status rf_mpi_check(int code, const char *call);
 /* Waits without spinning, which MPI_Wait would do even when ranks share cores. */
 rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what);
 
+/* Collectives over arrays with an item of `size` bytes for each rank, which MPI may still hold
+ * after a failure. The first gives all ranks each one's own item. The second delivers told[i] to
+ * rank i, and puts what that rank had for this one into heard[i]. */
+rf_status rf_mpi_share(MPI_Comm comm, void *all, size_t size, double timeout);
+rf_status rf_mpi_trade(MPI_Comm comm, const void *told, void *heard, size_t size, double timeout);
+
 /* Collective. Every rank gets the status and the message of the lowest rank that failed. */
 rf_status rf_mpi_agree_over(MPI_Comm comm, rf_status status, double timeout);
 

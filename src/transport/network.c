@@ -20,6 +20,12 @@ static bool has_failed(const rf_network *n)
     return atomic_load(&n->liveness.failed);
 }
 
+/* All channels are closed by then, and a peer may have left its other transports already. */
+static bool is_closing(const rf_network *n)
+{
+    return atomic_load(&n->liveness.closing);
+}
+
 static void ring_bell(const rf_network *n, int rank)
 {
     if (n->peers.bells[rank])
@@ -30,7 +36,11 @@ static void ring_bell(const rf_network *n, int rank)
 
 void rf_network_ring(rf_network *n, int rank)
 {
-    ring_bell(n, rank);
+    rf_transport *t = n->routes.to[rank];
+    if (n->peers.bells[rank])
+        ring_bell(n, rank);
+    else if (t->ops->ring && !is_closing(n) && !has_failed(n))
+        rf_liveness_check(n, t->ops->ring(t, rank));
 }
 
 static void deliver(rf_network *n, rf_mail *mail)
@@ -79,8 +89,11 @@ bool rf_network_poll_locked(rf_network *n)
     atomic_store(&n->mail_is_moving, !rf_mailbox_is_quiet(n->mailbox));
     if (has_failed(n))
         return active;
-    /* The probe for mail may have completed a channel. */
-    rf_liveness_check(n, n->routes.mpi->ops->progress(n->routes.mpi, on_channel, n, &active));
+    /* MPI again too, as the probe for mail may have completed a channel. */
+    for (size_t i = 0; i < (is_closing(n) ? 1 : n->routes.n_open); i++) {
+        rf_transport *t = n->routes.open[i];
+        rf_liveness_check(n, t->ops->progress(t, on_channel, n, &active));
+    }
     rf_liveness_tick(n);
     return active;
 }
@@ -97,30 +110,44 @@ bool rf_network_poll(rf_network *n)
     return active;
 }
 
-/* Rings bring most news. But a large send may need its sender's help, and other hosts cannot ring.
- */
+/* Rings bring most news. But a large send may need its sender's help, and MPI cannot ring other
+ * hosts. */
 static bool depends_on_polls(const rf_network *n)
 {
-    return !n->peers.all_can_ring || atomic_load(&n->mail_is_moving) ||
+    return !n->routes.all_can_wake || atomic_load(&n->mail_is_moving) ||
            (rf_network_is_connected(n) && atomic_load(&n->routes.mpi->busy_sends));
+}
+
+/* For a thread that stops polling. Completions that come from now on will ring. */
+static void arm(rf_network *n)
+{
+    bool may_have_missed = false;
+    for (size_t i = 0; i < n->routes.n_open; i++) {
+        rf_transport *t = n->routes.open[i];
+        may_have_missed |= t->ops->arm && t->ops->arm(t);
+    }
+    if (may_have_missed && rf_network_poll(n))
+        rf_doorbell_ring(rf_network_own_bell(n));
 }
 
 void rf_network_sleep(rf_network *n, rf_sleeper who, unsigned ticket, double idle, double limit)
 {
     rf_doorbell *bell = rf_network_own_bell(n);
+    arm(n);
     if (who == RF_SERVICE) /* first, so that a send that starts meanwhile cannot miss it */
         atomic_store(&n->service_dozes, true);
     bool polls = depends_on_polls(n) && (who == RF_CALLER || !atomic_load(&bell->callers));
     if (who == RF_SERVICE && polls)
         atomic_store(&n->service_dozes, false);
 
-    double seconds = n->peers.all_can_ring ? MAX_POLL_GAP : fmax(idle / 8, MIN_POLL_GAP);
+    double seconds = n->routes.all_can_wake ? MAX_POLL_GAP : fmax(idle / 8, MIN_POLL_GAP);
     seconds = polls ? fmin(seconds, MAX_POLL_GAP) : fmin(fmax(idle, 4 * MAX_POLL_GAP), DOZE);
     rf_doorbell_sleep(bell, who, ticket, fmin(seconds, limit));
 }
 
 void rf_network_hand_over(rf_network *n)
 {
+    arm(n);
     if (depends_on_polls(n) && atomic_exchange(&n->service_dozes, false))
         rf_doorbell_wake(rf_network_own_bell(n), RF_SERVICE);
 }
@@ -135,8 +162,9 @@ int rf_network_tag_count(const rf_network *n)
 rf_status rf_channel_open(rf_network *n, rf_channel_spec spec, rf_channel **out)
 {
     spec.tag += FIRST_TAG;
+    rf_transport *t = n->routes.to[spec.peer];
     pthread_mutex_lock(&n->lock);
-    rf_status status = n->routes.mpi->ops->channel_open(n->routes.mpi, &spec, out);
+    rf_status status = t->ops->channel_open(t, &spec, out);
     pthread_mutex_unlock(&n->lock);
     return status;
 }
@@ -145,23 +173,26 @@ void rf_channel_close(rf_network *n, rf_channel *channel)
 {
     if (!channel)
         return;
+    rf_transport *t = n->routes.to[channel->spec.peer];
     pthread_mutex_lock(&n->lock);
-    n->routes.mpi->ops->channel_close(n->routes.mpi, channel);
+    t->ops->channel_close(t, channel);
     pthread_mutex_unlock(&n->lock);
 }
 
 void rf_channel_start(rf_network *n, rf_channel *channel, size_t bytes)
 {
     rf_channel_spec spec = channel->spec; /* another thread may close it once it completes */
+    rf_transport *t = n->routes.to[spec.peer];
     pthread_mutex_lock(&n->lock);
     if (has_failed(n))
         atomic_store(&channel->busy, true);
     else
-        rf_liveness_check(n, n->routes.mpi->ops->start(n->routes.mpi, channel, bytes));
+        rf_liveness_check(n, t->ops->start(t, channel, bytes));
     pthread_mutex_unlock(&n->lock);
-    if (spec.sends)
-        ring_bell(n, spec.peer);
-    if (spec.sends && bytes > EAGER_BYTES && !atomic_load(&rf_network_own_bell(n)->callers))
+    if (!spec.sends || t->ops->ring)
+        return;
+    ring_bell(n, spec.peer);
+    if (bytes > EAGER_BYTES && !atomic_load(&rf_network_own_bell(n)->callers))
         rf_network_hand_over(n);
 }
 
@@ -170,8 +201,8 @@ void rf_network_send(rf_network *n, int to, int kind, const void *head, size_t h
 {
     pthread_mutex_lock(&n->lock);
     rf_liveness_check(n, rf_mailbox_send(n->mailbox, to, kind, head, head_size, tail, tail_size));
+    rf_network_ring(n, to);
     pthread_mutex_unlock(&n->lock);
-    ring_bell(n, to);
 }
 
 rf_mail *rf_network_receive(rf_network *n)
@@ -232,6 +263,7 @@ static rf_status join(rf_network *n, const rf_network_config *config)
         if (atomic_load(&n_connected) && !rf_mpi_is_reentrant())
             return rf_error(RF_ERR_STATE, "a cluster is open already; for two at once, initialise "
                                           "MPI yourself with MPI_THREAD_MULTIPLE");
+        rf_mpi_set_timeout(config->timeout);
         RF_TRY(rf_mpi_start(&rank, &size));
         n->started_mpi = true;
         MPI_Comm_size(parent, &size);
@@ -272,8 +304,11 @@ rf_status rf_network_open(const rf_network_config *config, rf_network **out)
     }
     if (n->started_mpi)
         rf_mpi_cancel();
-    if (status != RF_ERR_NETWORK) /* in which case MPI may still hold our buffers */
-        destroy(n);
+    if (status == RF_ERR_NETWORK) /* MPI may still hold our buffers */
+        return status;
+    if (n->comm != MPI_COMM_NULL)
+        MPI_Comm_free(&n->comm);
+    destroy(n);
     return status;
 }
 
@@ -304,6 +339,8 @@ const char *rf_network_transport_to(const rf_network *n, int rank)
 
 rf_short_text rf_network_describe_route(const rf_network *n, int rank)
 {
+    if (rf_network_is_connected(n) && n->routes.to[rank]->ops->describe)
+        return n->routes.to[rank]->ops->describe(n->routes.to[rank], rank);
     rf_short_text out;
     snprintf(out.text, sizeof out.text, "%s", rf_network_transport_to(n, rank));
     return out;

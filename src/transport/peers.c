@@ -9,7 +9,7 @@
 #include "transport/mpi_calls.h"
 #include "transport/startup.h"
 
-static bool same_host(const rf_peers *peers, int a, int b)
+bool rf_peers_share_host(const rf_peers *peers, int a, int b)
 {
     return strcmp(peers->all[a].host, peers->all[b].host) == 0;
 }
@@ -29,10 +29,10 @@ static void describe_self(rf_peer *self, rf_roles roles, bool has_threads)
 static rf_status share_bells(rf_peers *peers, MPI_Comm comm, double timeout)
 {
     int first = 0;
-    while (!same_host(peers, first, peers->rank))
+    while (!rf_peers_share_host(peers, first, peers->rank))
         first++;
     for (int rank = 0; rank < peers->size; rank++)
-        peers->n_mapped += same_host(peers, rank, peers->rank);
+        peers->n_mapped += rf_peers_share_host(peers, rank, peers->rank);
     char name[64];
     snprintf(name, sizeof name, "/rankflow-%d-%" PRIx64, peers->all[first].pid,
              peers->all[first].nonce);
@@ -49,18 +49,15 @@ static rf_status share_bells(rf_peers *peers, MPI_Comm comm, double timeout)
 
     rf_doorbell *next = peers->mapped;
     for (int rank = 0; next && rank < peers->size; rank++)
-        if (same_host(peers, rank, peers->rank))
+        if (rf_peers_share_host(peers, rank, peers->rank))
             peers->bells[rank] = next++;
-    peers->all_can_ring = all_mapped && peers->n_mapped == (size_t)peers->size;
+    peers->bells_are_shared = all_mapped;
     return status;
 }
 
 static rf_status exchange(rf_peers *peers, MPI_Comm comm, double timeout)
 {
-    MPI_Request request;
-    RF_TRY(RF_MPI(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, peers->all, sizeof(rf_peer), MPI_BYTE,
-                                 comm, &request)));
-    RF_TRY(rf_mpi_wait(&request, timeout, "start"));
+    RF_TRY(rf_mpi_share(comm, peers->all, sizeof *peers->all, timeout));
     for (int rank = 1; rank < peers->size; rank++) {
         rf_roles first = peers->all[0].roles, other = peers->all[rank].roles;
         if (first.workers != other.workers)
@@ -74,7 +71,7 @@ static rf_status exchange(rf_peers *peers, MPI_Comm comm, double timeout)
 
 rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, double timeout)
 {
-    *peers = (rf_peers){ .size = rf_roles_ranks(roles), .all_can_ring = true };
+    *peers = (rf_peers){ .size = rf_roles_ranks(roles) };
     peers->all = rf_alloc((size_t)peers->size, sizeof *peers->all);
     peers->bells = rf_alloc((size_t)peers->size, sizeof(rf_doorbell *));
     if (!peers->all || !peers->bells)
@@ -100,7 +97,7 @@ double rf_peers_core_share(const rf_peers *peers, int rank)
     for (int other = 0; other < peers->size; other++) {
         cpu_set_t both;
         CPU_AND(&both, cores, &peers->all[other].cores);
-        sharing += same_host(peers, rank, other) && CPU_COUNT(&both);
+        sharing += rf_peers_share_host(peers, rank, other) && CPU_COUNT(&both);
     }
     return (double)CPU_COUNT(cores) / sharing;
 }

@@ -24,13 +24,15 @@ typedef struct rf_peers {
     rf_doorbell **bells; /* by rank; NULL where we cannot ring */
     rf_doorbell *mapped;
     size_t n_mapped;
-    bool all_can_ring;
+    bool bells_are_shared; /* by all ranks, with those on their hosts */
 } rf_peers;
 
 /* `comm` points to an MPI_Comm, over which this is collective, or is NULL for a job of one rank.
  * Fails on every rank if they disagree about the roles. `peers` must not move afterwards. */
 rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, double timeout);
 void rf_peers_release(rf_peers *peers);
+
+bool rf_peers_share_host(const rf_peers *peers, int a, int b);
 
 /* The rank's cores, divided by the ranks that may run on them. Below 1 if they must share. */
 double rf_peers_core_share(const rf_peers *peers, int rank);

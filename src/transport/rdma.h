@@ -25,6 +25,9 @@ typedef struct rf_rdma_options {
     int mtu; /* the most to use, in bytes */
 } rf_rdma_options;
 
+/* Refuses values that no device takes. */
+rf_status rf_rdma_check_options(const rf_rdma_options *options);
+
 typedef enum rf_gid_kind {
     RF_GID_INFINIBAND,
     RF_GID_ROCE_V1,
@@ -50,6 +53,7 @@ typedef struct rf_rdma_port {
     char state[64]; /* "active", "down", "initializing", or why it could not be opened */
     rf_link_layer link;
     char interface[16]; /* RoCE only: the network interface of its first GID */
+    bool needs_gids;    /* although it is InfiniBand, as some virtual functions do */
     int lid;            /* InfiniBand only */
     int mtu, max_mtu;   /* the active one and the largest, in bytes */
     double gbps;        /* nominal; 0 if unknown */
@@ -71,6 +75,9 @@ rf_status rf_rdma_survey(rf_rdma_ports *out);
  * wishes it is the fastest active one. The error says why there is none, and what there is. */
 rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options *options,
                               rf_rdma_port *out);
+
+/* The two together. */
+rf_status rf_rdma_find_port(const rf_rdma_options *options, rf_rdma_port *out);
 
 typedef struct rf_rdma_path {
     const rf_gid *local, *remote; /* in the two ports; NULL where LIDs are enough */

@@ -6,6 +6,27 @@
 
 #define SUBNET_BITS 64 /* of an InfiniBand GID */
 
+static rf_status check_range(const char *name, int value, int max)
+{
+    if (value < 0 || value > max)
+        return rf_error(RF_ERR_ARGUMENT, "%s must be from 0 to %d, not %d", name, max, value);
+    return RF_OK;
+}
+
+rf_status rf_rdma_check_options(const rf_rdma_options *options)
+{
+    RF_TRY(check_range("ib_port", options->port, UINT8_MAX));
+    RF_TRY(check_range("gid_index", options->gid_index, UINT8_MAX));
+    RF_TRY(check_range("sl", options->service_level, RF_RDMA_MAX_SERVICE_LEVEL));
+    RF_TRY(check_range("tclass", options->traffic_class, UINT8_MAX));
+    if (options->gid_index && !options->has_gid_index)
+        return rf_error(RF_ERR_ARGUMENT, "gid_index is %d, but has_gid_index is not set",
+                        options->gid_index);
+    if (options->mtu && !rf_rdma_is_mtu(options->mtu))
+        return rf_error(RF_ERR_ARGUMENT, "mtu must be " RF_RDMA_MTUS ", not %d", options->mtu);
+    return RF_OK;
+}
+
 /* ---- Addresses ---- */
 
 static bool is_ipv4(const rf_gid *gid)
@@ -207,7 +228,8 @@ rf_status rf_rdma_choose_path(const rf_rdma_port *local, const rf_rdma_port *rem
     if (local->link == RF_LINK_INFINIBAND) {
         if (local->n_gids && remote->n_gids && common_bits(local->gids, remote->gids) < SUBNET_BITS)
             return rf_error(RF_ERR_NETWORK, "they are on different InfiniBand subnets");
-        path.local = path.remote = NULL;
+        if (!local->needs_gids && !remote->needs_gids)
+            path.local = path.remote = NULL;
     }
     *out = path;
     return RF_OK;

@@ -63,6 +63,7 @@ static void read_port(struct ibv_context *context, rf_rdma_port *port)
     if (context->device->transport_type == IBV_TRANSPORT_IB)
         port->link = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? RF_LINK_ROCE : RF_LINK_INFINIBAND;
     port->lid = attr.lid;
+    port->needs_gids = attr.flags & IBV_QPF_GRH_REQUIRED;
     port->mtu = 128 << attr.active_mtu; /* IBV_MTU_256 is 1 */
     port->max_mtu = 128 << attr.max_mtu;
     port->gbps = nominal_gbps(&attr);
@@ -117,3 +118,10 @@ rf_status rf_rdma_survey(rf_rdma_ports *out)
 }
 
 #endif
+
+rf_status rf_rdma_find_port(const rf_rdma_options *options, rf_rdma_port *out)
+{
+    rf_rdma_ports ports;
+    RF_TRY(rf_rdma_survey(&ports));
+    return rf_rdma_choose_port(&ports, options, out);
+}

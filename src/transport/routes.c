@@ -3,19 +3,37 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "transport/verbs_connect.h"
 
 #define LIMIT_VARIABLE "RANKFLOW_MAX_MESSAGE"
 
 const char *const rf_transport_names[] = { "mpi", "verbs", NULL };
 
+/* ---- One rank's wishes ---- */
+
+/* What each rank tells the others. */
+typedef struct {
+    char transport[8];
+    size_t max_message;
+    bool has_library, has_device; /* of verbs; only looked for if the job might use it */
+    bool names_hardware;
+} wish;
+
+static rf_status check_name(const char *name)
+{
+    for (size_t i = 0; rf_transport_names[i]; i++)
+        if (strcmp(name, rf_transport_names[i]) == 0 || strcmp(name, "auto") == 0)
+            return RF_OK;
+    return rf_error(strcmp(name, "shm") == 0 ? RF_ERR_UNSUPPORTED : RF_ERR_ARGUMENT,
+                    "this version has no transport \"%s\"; use \"auto\", \"mpi\" or \"verbs\"",
+                    name);
+}
+
 rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma)
 {
-    (void)rdma;
-    if (!name || strcmp(name, "auto") == 0 || strcmp(name, "mpi") == 0)
-        return RF_OK;
-    bool is_known = strcmp(name, "shm") == 0 || strcmp(name, "verbs") == 0;
-    return rf_error(is_known ? RF_ERR_UNSUPPORTED : RF_ERR_ARGUMENT,
-                    "this version has no transport \"%s\"; use \"auto\" or \"mpi\"", name);
+    RF_TRY(check_name(name ? name : "auto"));
+    rf_rdma_port port;
+    return name && strcmp(name, "verbs") == 0 ? rf_rdma_find_port(rdma, &port) : RF_OK;
 }
 
 static rf_status read_max_message(size_t *out)
@@ -30,23 +48,151 @@ static rf_status read_max_message(size_t *out)
     return RF_OK;
 }
 
-rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, const rf_peers *peers,
-                         const void *comm)
+static bool spans_hosts(const rf_peers *peers)
 {
-    size_t max_message;
-    RF_TRY(rf_transport_check(config->transport, &config->rdma));
-    RF_TRY(read_max_message(&max_message));
-    snprintf(routes->name, sizeof routes->name, comm ? "mpi" : "none");
-    if (!comm)
-        return RF_OK;
+    for (int rank = 1; rank < peers->size; rank++)
+        if (!rf_peers_share_host(peers, 0, rank))
+            return true;
+    return false;
+}
+
+static rf_status make_wish(const rf_network_config *config, const rf_peers *peers, wish *out)
+{
+    const char *name = config->transport ? config->transport : "auto";
+    const rf_rdma_options *rdma = &config->rdma;
+    RF_TRY(rf_rdma_check_options(rdma));
+    RF_TRY(read_max_message(&out->max_message));
+    rf_status status = rf_transport_check(name, rdma);
+    if (status != RF_OK && strcmp(name, "verbs") == 0)
+        return rf_error_wrap(status, "verbs on %s", rf_peers_describe(peers, peers->rank).text);
+    RF_TRY(status);
+    snprintf(out->transport, sizeof out->transport, "%s", name);
+    out->names_hardware = rdma->device || rdma->port || rdma->has_gid_index;
+    if (strcmp(name, "auto") == 0 && spans_hosts(peers)) {
+        rf_rdma_ports ports;
+        out->has_library = rf_rdma_survey(&ports) == RF_OK;
+        out->has_device = ports.count > 0;
+    }
+    return RF_OK;
+}
+
+/* Leaves in *joint what holds for the job. */
+static rf_status join_wishes(const wish *all, int size, wish *joint)
+{
+    *joint = all[0];
+    for (int rank = 1; rank < size; rank++) {
+        if (strcmp(all[rank].transport, joint->transport) != 0)
+            return rf_error(RF_ERR_ARGUMENT, "rank 0 asks for the transport %s, but rank %d for %s",
+                            joint->transport, rank, all[rank].transport);
+        joint->max_message = RF_MIN(joint->max_message, all[rank].max_message);
+        joint->has_library &= all[rank].has_library;
+        joint->has_device |= all[rank].has_device;
+        joint->names_hardware |= all[rank].names_hardware;
+    }
+    return RF_OK;
+}
+
+static rf_status share_wishes(MPI_Comm comm, const rf_peers *peers, double timeout, wish *own)
+{
+    wish *all = rf_alloc((size_t)peers->size, sizeof *all);
+    if (!all)
+        return RF_ERR_MEMORY;
+    all[peers->rank] = *own;
+    RF_TRY(rf_mpi_share(comm, all, sizeof *all, timeout));
+    rf_status status = join_wishes(all, peers->size, own);
+    free(all);
+    return status;
+}
+
+/* ---- The job's routes ---- */
+
+static rf_status add_verbs(rf_routes *routes, const rf_verbs_request *request, bool within_hosts)
+{
+    const rf_peers *peers = request->ranks;
+    bool *reaches = rf_alloc((size_t)peers->size, sizeof *reaches);
+    if (!reaches)
+        return RF_ERR_MEMORY;
+    for (int rank = 0; rank < peers->size; rank++)
+        reaches[rank] =
+            within_hosts ? rank != peers->rank : !rf_peers_share_host(peers, rank, peers->rank);
+    rf_transport *verbs = NULL;
+    rf_status status = rf_verbs_connect(request, reaches, &verbs);
+    if (verbs)
+        routes->open[routes->n_open++] = verbs;
+    for (int rank = 0; verbs && rank < peers->size; rank++)
+        if (reaches[rank])
+            routes->to[rank] = verbs;
+    free(reaches);
+    return status;
+}
+
+/* Bit i stands for rf_transport_names[i]. */
+static unsigned transports_used(const rf_routes *routes, const rf_peers *peers)
+{
+    unsigned used = 0;
+    for (int rank = 0; rank < peers->size; rank++)
+        for (size_t i = 0; rank != peers->rank && rf_transport_names[i]; i++)
+            used |= (unsigned)(strcmp(routes->to[rank]->ops->name, rf_transport_names[i]) == 0)
+                    << i;
+    return used;
+}
+
+static rf_status name_routes(rf_routes *routes, MPI_Comm comm, const rf_peers *peers,
+                             double timeout)
+{
+    unsigned *all = rf_alloc((size_t)peers->size, sizeof *all), used = 0;
+    if (!all)
+        return RF_ERR_MEMORY;
+    all[peers->rank] = transports_used(routes, peers);
+    RF_TRY(rf_mpi_share(comm, all, sizeof *all, timeout));
+    for (int rank = 0; rank < peers->size; rank++)
+        used |= all[rank];
+    free(all);
+    for (size_t i = 0, length = 0; rf_transport_names[i]; i++)
+        if (used >> i & 1)
+            length += (size_t)snprintf(routes->name + length, sizeof routes->name - length, "%s%s",
+                                       length ? "+" : "", rf_transport_names[i]);
+    return RF_OK;
+}
+
+static bool all_can_wake(const rf_routes *routes, const rf_peers *peers)
+{
+    for (int rank = 0; rank < peers->size; rank++)
+        if (!routes->to[rank]->ops->ring && !(peers->bells_are_shared && peers->bells[rank]))
+            return false;
+    return true;
+}
+
+rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, const rf_peers *peers,
+                         const void *comm_pointer)
+{
+    wish w = { 0 };
+    rf_status status = make_wish(config, peers, &w);
+    if (!comm_pointer) {
+        *routes = (rf_routes){ .name = "none", .all_can_wake = true };
+        return status;
+    }
+    MPI_Comm comm = *(const MPI_Comm *)comm_pointer;
+    RF_TRY(rf_mpi_agree_over(comm, status, config->timeout));
+    RF_TRY(share_wishes(comm, peers, config->timeout, &w));
+
     routes->to = rf_alloc((size_t)peers->size, sizeof(rf_transport *));
     if (!routes->to)
         return RF_ERR_MEMORY;
-    RF_TRY(rf_mpi_transport_open(comm, max_message, &routes->mpi));
+    RF_TRY(rf_mpi_transport_open(&comm, w.max_message, &routes->mpi));
     routes->open[routes->n_open++] = routes->mpi;
     for (int rank = 0; rank < peers->size; rank++)
         routes->to[rank] = routes->mpi;
-    return RF_OK;
+
+    /* Whoever names hardware means it to be used, so under `auto` a wrong name is an error too. */
+    bool is_named = strcmp(w.transport, "verbs") == 0;
+    bool is_auto = strcmp(w.transport, "auto") == 0 && spans_hosts(peers);
+    rf_verbs_request request = { peers,           comm,          &config->rdma,
+                                 config->timeout, w.max_message, is_named || w.names_hardware };
+    if (is_named || (is_auto && (w.names_hardware || (w.has_library && w.has_device))))
+        RF_TRY(add_verbs(routes, &request, is_named));
+    routes->all_can_wake = all_can_wake(routes, peers);
+    return name_routes(routes, comm, peers, config->timeout);
 }
 
 void rf_routes_release(rf_routes *routes)

@@ -12,6 +12,7 @@ typedef struct rf_routes {
     size_t n_open;
     rf_transport **to; /* by rank */
     char name[32];     /* of those that any two ranks use */
+    bool all_can_wake; /* every rank can ring this one's doorbell */
 } rf_routes;
 
 /* Collective over the MPI_Comm that `comm` points to, which is NULL in a job of one rank. Unless

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/status.h"
+#include "base/text.h"
 
 /* One end of a one-way pipe, bound to a buffer. The other end has the same tag and capacity. */
 typedef struct rf_channel_spec {
@@ -37,6 +37,18 @@ typedef struct rf_transport_ops {
 
     /* Never waits. Sets *active if anything moved. */
     rf_status (*progress)(rf_transport *t, rf_channel_event *event, void *context, bool *active);
+
+    /* The rest may be NULL. */
+
+    /* Makes the next completion ring this rank's doorbell. Returns true if that was not so already,
+     * in which case progress must be made once more before a sleep. Needs no lock. */
+    bool (*arm)(rf_transport *t);
+
+    /* Rings a peer's doorbell. A transport with this also rings it for all that channels bring. */
+    rf_status (*ring)(rf_transport *t, int peer);
+
+    /* Its name, and the hardware that leads to `peer`. */
+    rf_short_text (*describe)(const rf_transport *t, int peer);
 } rf_transport_ops;
 
 struct rf_transport {

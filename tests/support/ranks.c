@@ -1,5 +1,7 @@
 #include "support/ranks.h"
 
+#include <stdlib.h>
+
 #include "transport/startup.h"
 
 int test_rank, test_size;
@@ -17,7 +19,9 @@ void test_use_mpi(TCase *cases)
 rf_cluster *test_open_cluster(int servers)
 {
     rf_cluster *cluster = NULL;
-    ASSERT_OK(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = servers), &cluster));
+    ASSERT_OK(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = servers,
+                                         .transport = getenv("RANKFLOW_TEST_TRANSPORT")),
+                              &cluster));
     return cluster;
 }
 

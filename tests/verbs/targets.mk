@@ -1,0 +1,41 @@
+# make test-verbs         tests the verbs transport on this machine's adapter or, if it has none,
+#                         on Soft-RoCE in a QEMU guest. VERBS_MACHINE=guest takes the guest anyway.
+# make test-verbs-short   the part of that which CI runs
+# make bench-verbs        compares its bandwidth with ib_write_bw's, in the same place
+
+VERBS_TESTS := $(COMMAND) $(addprefix $(BUILD)/tests/,verbs/strict-channels verbs/rankflow-without-verbs \
+                                      ranks/channels ranks/random_graphs ranks/replicas ranks/steady_step)
+
+$(BUILD)/tests/verbs/strict-channels: $(call objects,tests/verbs/strict.c tests/ranks/channels.c tests/support/*.c) $(STATIC)
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(LIBS) $(shell pkg-config --libs check) -o $@ $(foreach f,open_device query_device \
+	    create_cq create_qp destroy_qp reg_mr_iova2 dereg_mr dealloc_pd,-Wl,--wrap=ibv_$(f))
+
+# What VERBS=no would build, without compiling everything again.
+$(BUILD)/obj/without-verbs/%.o: %.c Makefile $(CHECKED)
+	@mkdir -p $(@D)
+	@$(COMPILE) -URF_HAVE_VERBS -c $< -o $@
+
+$(BUILD)/tests/verbs/rankflow-without-verbs: $(call objects,launcher/*.c) \
+        $(filter-out $(BUILD)/obj/src/transport/%,$(LIBRARY_OBJECTS)) \
+        $(patsubst %.c,$(BUILD)/obj/without-verbs/%.o,$(wildcard src/transport/*.c))
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(filter-out -libverbs,$(LIBS)) -o $@
+
+-include $(wildcard $(BUILD)/obj/without-verbs/*/*/*.d)
+
+verbs-programs:
+	@.ci/packages install build test verbs
+	@$$(.ci/packages python) tests/verbs/machine.py || .ci/packages install guest
+	@$(MAKE) --no-print-directory $(JOBS) $(VERBS_TESTS)
+
+test-verbs: verbs-programs
+	@$(PYTEST) tests/verbs
+
+test-verbs-short: verbs-programs
+	@$(PYTEST) tests/verbs -m short
+
+bench-verbs: verbs-programs
+	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) tests/verbs/bandwidth.py
+
+.PHONY: verbs-programs test-verbs test-verbs-short bench-verbs
