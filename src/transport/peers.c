@@ -102,12 +102,16 @@ double rf_peers_core_share(const rf_peers *peers, int rank)
     return (double)CPU_COUNT(cores) / sharing;
 }
 
-rf_short_text rf_peers_describe(const rf_peers *peers, int rank)
+rf_short_text rf_peer_describe(const rf_peer *peer, int rank)
 {
-    int workers = peers->all[rank].roles.workers;
+    int workers = peer->roles.workers;
     rf_short_text out;
     snprintf(out.text, sizeof out.text, "rank %d (%s %d, on %s)", rank,
-             rank < workers ? "worker" : "ps", rank < workers ? rank : rank - workers,
-             peers->all[rank].host);
+             rank < workers ? "worker" : "ps", rank < workers ? rank : rank - workers, peer->host);
     return out;
+}
+
+rf_short_text rf_peers_describe(const rf_peers *peers, int rank)
+{
+    return rf_peer_describe(&peers->all[rank], rank);
 }

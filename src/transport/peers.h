@@ -38,6 +38,7 @@ bool rf_peers_share_host(const rf_peers *peers, int a, int b);
 double rf_peers_core_share(const rf_peers *peers, int rank);
 
 /* "rank 2 (ps 0, on node7)". */
+rf_short_text rf_peer_describe(const rf_peer *peer, int rank);
 rf_short_text rf_peers_describe(const rf_peers *peers, int rank);
 
 #endif

@@ -88,6 +88,9 @@ typedef struct rf_rdma_path {
 rf_status rf_rdma_choose_path(const rf_rdma_port *local, const rf_rdma_port *remote,
                               rf_rdma_path *out);
 
+/* RoCE v2, with an address that is not link-local. */
+bool rf_gid_is_routable(const rf_gid *gid);
+
 /* "GID 3 (RoCE v2, 10.0.0.7)". */
 rf_short_text rf_gid_text(const rf_gid *gid);
 

@@ -41,7 +41,7 @@ static bool is_link_local(const rf_gid *gid)
     return is_ipv4(gid) ? a[12] == 169 && a[13] == 254 : a[0] == 0xfe && (a[1] & 0xc0) == 0x80;
 }
 
-static bool is_routable(const rf_gid *gid)
+bool rf_gid_is_routable(const rf_gid *gid)
 {
     return gid->kind == RF_GID_ROCE_V2 && !is_link_local(gid);
 }
@@ -123,7 +123,7 @@ static rf_status check_port(const rf_rdma_port *port, const rf_rdma_options *opt
 static bool is_configured(const rf_rdma_port *port)
 {
     for (size_t i = 0; i < port->n_gids; i++)
-        if (is_routable(&port->gids[i]))
+        if (rf_gid_is_routable(&port->gids[i]))
             return true;
     return port->link == RF_LINK_INFINIBAND;
 }
@@ -195,7 +195,7 @@ static int pair_merit(const rf_gid *a, const rf_gid *b)
 {
     if (a->kind != b->kind || is_ipv4(a) != is_ipv4(b) || is_link_local(a) != is_link_local(b))
         return 0;
-    int class = is_routable(a) ? 3 + is_ipv4(a) : 1 + (a->kind == RF_GID_ROCE_V2);
+    int class = rf_gid_is_routable(a) ? 3 + is_ipv4(a) : 1 + (a->kind == RF_GID_ROCE_V2);
     return class * 256 + common_bits(a, b);
 }
 

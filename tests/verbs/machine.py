@@ -21,8 +21,9 @@ GUEST = Path(__file__).with_name("run-in-guest.sh")
 
 # Runs N.sh for N = 1, 2, ... Booting for each command, or running Python inside, would be slow.
 COMMAND_LOOP = """
+exec {never}<> <(:)  # to wait on, since even starting `sleep` is costly
 for ((n = 1; ; n++)); do
-    until [[ -e $1/$n.sh ]]; do [[ ! -e $1/end ]] || exit 0; sleep 0.3; done
+    until [[ -e $1/$n.sh ]]; do [[ ! -e $1/end ]] || exit 0; read -rt 0.2 -u $never; done
     status=0
     timeout -k 5 "$2" bash "$1/$n.sh" >"$1/$n.out" 2>"$1/$n.err" || status=$?
     echo $status >"$1/status" && mv "$1/status" "$1/$n.status"
