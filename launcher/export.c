@@ -63,6 +63,8 @@ static rf_status make_bytes(const arguments *args, export_run *run)
 {
     RF_TRY(read_flags(args, run));
     RF_TRY(load_config_with(rf_trained_load_config, args, &run->config));
+    if (*run->config.trained_notice)
+        rf_report("%s", run->config.trained_notice);
     RF_TRY(rf_trained_check_output(&run->config, run->path));
     rf_trained_choose_no_data(&run->config);
     RF_TRY(rf_job_open(&run->config, &run->job));

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "train/cluster_config.h"
+#include "train/graph_config.h"
 #include "train/inputs.h"
 #include "train/layers.h"
 #include "train/logging_config.h"
@@ -12,6 +13,7 @@
 #include "train/losses.h"
 #include "train/metrics.h"
 #include "train/optimizers.h"
+#include "train/policy_config.h"
 #include "train/spelling.h"
 #include "train/wiring.h"
 
@@ -22,13 +24,20 @@
 static const rf_key layer_item = { .check = rf_check_variant, .table = &rf_layer_types };
 static const rf_key metric_item = { .check = rf_check_metric };
 
+static rf_status check_model(rf_pool *pool, const rf_key *key, rf_setting *model)
+{
+    if (model->kind == RF_SETTING_MAP && !rf_setting_get(model, "layer"))
+        return rf_check_section(pool, &(rf_key){ key->name, .table = rf_graph_model_keys }, model);
+    return rf_check_list(pool, key, model);
+}
+
 static const rf_key top_keys[] = {
     { "seed", rf_check_integer, "0", RF_FROM(0) },
     { "data", rf_check_section, .required = true, .table = rf_data_keys },
     { "inputs", .check = rf_check_inputs },
-    { "model", rf_check_list, .required = true, .min = 1, .max = RF_MAX_LAYERS,
+    { "model", check_model, .required = true, .min = 1, .max = RF_MAX_LAYERS,
       .table = &layer_item },
-    { "loss", rf_check_variant, .required = true, .table = &rf_loss_types },
+    { "loss", rf_check_variant, .table = &rf_loss_types },
     { "metrics", rf_check_list, "[]", .max = RF_MAX_METRICS, .table = &metric_item },
     { "optimizer", rf_check_variant, .required = true, .table = &rf_optimizer_types },
     { "train", rf_check_section, "{}", .table = rf_train_keys },
@@ -147,8 +156,9 @@ static void read_members(rf_config *config)
 {
     config->seed = at(config, "seed")->integer;
     config->held_out = at(config, "data.validation")->number;
-    config->layers = at(config, "model");
-    config->loss = at(config, "loss");
+    const rf_setting *model = at(config, "model");
+    *(model->kind == RF_SETTING_MAP ? &config->graph : &config->layers) = model;
+    config->loss = rf_setting_get(config->root, "loss");
     config->metrics = at(config, "metrics");
     config->optimizer = at(config, "optimizer");
 
@@ -170,9 +180,6 @@ static void read_members(rf_config *config)
     config->init_skip = at(config, "train.init_skip");
 
     read_cluster_members(config);
-
-    config->every_steps = at(config, "checkpoint.every_steps")->integer;
-    config->keep = (int)at(config, "checkpoint.keep")->integer;
 }
 
 static rf_status put_integer(rf_config *config, const char *section, const char *name, int value)
@@ -212,8 +219,11 @@ static rf_status resolve(rf_config *config, rf_origin origin, const char *text, 
     if (!rf_setting_find(root, "train.epochs") && !rf_setting_find(root, "train.steps"))
         RF_TRY(put_integer(config, "train", "epochs", 1));
     read_members(config);
+    if (!config->loss && !rf_setting_get(config->graph, "loss"))
+        return RF_SETTING_ERROR(root, "the config needs the key \"loss\"%s",
+                                config->graph ? ", or model.loss" : "");
     RF_TRY(rf_inputs_read_csv_options(config));
-    RF_TRY(rf_layers_connect(config));
+    RF_TRY(config->graph ? rf_graph_config_connect(config) : rf_layers_connect(config));
     return rf_settings_format(root, &config->text);
 }
 

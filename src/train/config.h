@@ -21,7 +21,9 @@ typedef struct rf_config {
     RF_VECTOR(rf_input_files) inputs; /* those that the model and the loss use */
     rf_csv_options csv;
     double held_out;
-    const rf_setting *layers, *loss, *metrics, *optimizer;
+    const rf_setting *layers, *graph; /* `model` is one of them, and the other is NULL */
+    const rf_setting *loss;           /* may be NULL if the graph has its own */
+    const rf_setting *metrics, *optimizer;
 
     const char *mode;
     bool async, shuffle; /* ssp is async with a bound */
@@ -39,11 +41,9 @@ typedef struct rf_config {
     double timeout;
     const char *transport;
 
-    int64_t every_steps; /* 0 for only at the end */
-    int keep;
-
     const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
     int64_t trained_step;
+    const char *trained_notice; /* of damaged checkpoints that were passed over; often empty */
 } rf_config;
 
 /* Overrides apply in order. Release the config even after a failure of either function. */

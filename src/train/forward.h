@@ -19,6 +19,8 @@ typedef struct rf_forward {
     rf_value step_and_worker; /* a placeholder to feed: int64 [2] */
     rf_value penalty;         /* a scalar to add to the loss */
     rf_value updates;         /* a node to run */
+
+    uint32_t graph_checksum; /* of what is used of an imported graph */
 } rf_forward;
 
 /* `inputs` has every data input that a layer names. */

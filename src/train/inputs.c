@@ -236,9 +236,10 @@ static const rf_setting *split_setting(const rf_config *config, rf_split split)
     return rf_setting_get(rf_setting_get(config->root, "data"), rf_split_name(split));
 }
 
-static const char *target_name(const rf_config *config)
+static bool is_target(const rf_config *config, const char *name)
 {
-    return rf_setting_get(config->loss, "target")->text;
+    return (config->loss && strcmp(name, text_or_null(config->loss, "target")) == 0) ||
+           rf_setting_get(rf_setting_get(config->graph, "targets"), name);
 }
 
 /* The map whose keys are the inputs' names, or NULL. */
@@ -266,7 +267,7 @@ const char *rf_inputs_only_feature(const rf_config *config)
     const rf_setting *named = named_inputs(config);
     const char *feature = NULL;
     for (const rf_setting *input = named ? named->first : NULL; input; input = input->next) {
-        if (strcmp(input->key, target_name(config)) == 0)
+        if (is_target(config, input->key))
             continue;
         if (feature)
             return NULL;
@@ -284,7 +285,7 @@ static rf_status refuse_input(const rf_config *config, const rf_setting *files,
     if (files != split_setting(config, RF_TRAINING) || !nearest.best)
         return RF_SETTING_ERROR(files, "%s has no file for the input \"%s\"",
                                 rf_setting_path(files).text, name->text);
-    for (const rf_setting *above = config->layers->first; layer && above != layer;
+    for (const rf_setting *above = layer ? config->layers->first : NULL; above != layer;
          above = above->next)
         rf_nearest_offer(&nearest, text_or_null(above, "name"));
     return RF_SETTING_ERROR(name, "%s: \"%s\" is %s in data.train; the nearest name is \"%s\"",
@@ -296,7 +297,8 @@ static rf_status refuse_input(const rf_config *config, const rf_setting *files,
 /* Its ids must then stay exact, which float32 would not keep them. */
 static bool is_embedded(const rf_config *config, const char *name)
 {
-    for (const rf_setting *layer = config->layers->first; layer; layer = layer->next) {
+    const rf_setting *first = config->layers ? config->layers->first : NULL;
+    for (const rf_setting *layer = first; layer; layer = layer->next) {
         const rf_setting *inputs = rf_setting_get(layer, "input");
         bool takes_it = inputs && strcmp(inputs->first->text, name) == 0;
         if (takes_it && strcmp(text_or_null(layer, "layer"), "embedding") == 0)
@@ -330,7 +332,7 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
         .type = type_of(entry, is_embedded(config, name) ? RF_INPUT_INTEGER : RF_INPUT_NUMBER),
         .fill = text_or_null(entry, "fill"),
         .buckets = buckets ? buckets->integer : 0,
-        .is_target = strcmp(name, target_name(config)) == 0,
+        .is_target = is_target(config, name),
     };
     spec->fills_means =
         spec->type == RF_INPUT_NUMBER && spec->fill && strcmp(spec->fill, "mean") == 0;

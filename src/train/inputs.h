@@ -12,7 +12,7 @@ rf_check rf_check_inputs;
 
 rf_status rf_inputs_read_csv_options(rf_config *config);
 
-/* Adds the input to the config's, unless it is there. `layer` takes it; NULL for the loss. */
+/* Adds the input to the config's, unless it is there. `layer` takes it, or is NULL. */
 rf_status rf_inputs_use(rf_config *config, const rf_setting *name, const rf_setting *layer);
 
 /* One that is in use, or NULL. */

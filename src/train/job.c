@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "train/graph_model.h"
 #include "train/step.h"
 
 #define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */
@@ -40,15 +41,22 @@ static const rf_input *target_of(const rf_job *job)
 
 const rf_vocabulary *rf_job_classes(const rf_job *job)
 {
-    return &target_of(job)->vocabulary;
+    static const rf_vocabulary none;
+    const rf_setting *targets = rf_setting_get(job->config->graph, "targets");
+    if (job->config->loss)
+        return &target_of(job)->vocabulary;
+    return targets && targets->count == 1
+               ? &job->data.inputs[input_index(job, targets->first->key)].vocabulary
+               : &none;
 }
 
 rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out)
 {
     const rf_comparison *comparison = &job->comparison;
+    const rf_setting *loss = job->config->loss;
     if (comparison->kind == RF_TARGET_NUMBERS)
         return rf_error(RF_ERR_ARGUMENT, "--probabilities needs a cross-entropy loss, not %s",
-                        text_at(job->config->loss, "type"));
+                        loss ? text_at(loss, "type") : "only model.loss");
     rf_shape shape = rf_value_shape(job->model.evaluation.value);
     *out = (comparison->kind == RF_TARGET_PROBABILITIES ? rf_sigmoid : rf_softmax)(
         job->graph, comparison->scores);
@@ -81,7 +89,9 @@ static rf_status add_model(rf_job *job)
     for (size_t i = 0; i < job->data.n_inputs; i++)
         inputs[i] = (rf_forward_input){ &job->data.inputs[i], job->feeds[i].value };
     rf_status status =
-        rf_forward_build(job->graph, config, inputs, job->data.n_inputs, &job->model);
+        config->graph
+            ? rf_graph_model_build(job->graph, config, &job->data, inputs, &job->model)
+            : rf_forward_build(job->graph, config, inputs, job->data.n_inputs, &job->model);
     free(inputs);
     RF_TRY(status);
 
@@ -90,14 +100,24 @@ static rf_status add_model(rf_job *job)
             (rf_feed){ job->model.step_and_worker,
                        rf_tensor_view(RF_INT64, RF_SHAPE(2), job->step_and_worker) };
     job->n_model_variables = rf_job_count_variables(job, RF_GLOBAL_VARIABLES);
-    if (!rf_job_count_variables(job, RF_TRAINABLE_VARIABLES))
-        return RF_SETTING_ERROR(config->layers, "the model has no trainable variables");
+    if (!config->trained && !rf_job_count_variables(job, RF_TRAINABLE_VARIABLES))
+        return RF_SETTING_ERROR(rf_setting_get(config->root, "model"),
+                                "the model has no trainable variables");
     return RF_OK;
+}
+
+/* What names the model's output in the config. */
+static const rf_setting *output_setting(const rf_config *config)
+{
+    return config->graph ? rf_setting_get(config->graph, "output")
+                         : rf_setting_get(config->layers->last, "name");
 }
 
 static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_comparison *out)
 {
     const rf_config *config = job->config;
+    if (!config->loss)
+        return rf_loss_build_alone(job->graph, output, out);
     const char *target = text_at(config->loss, "target");
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "loss"))
@@ -107,8 +127,8 @@ static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_compari
     if (status == RF_OK)
         return RF_OK;
     status =
-        rf_error_wrap(status, "%s of layer \"%s\" and target \"%s\"", text_at(config->loss, "type"),
-                      text_at(config->layers->last, "name"), target);
+        rf_error_wrap(status, "%s of %s \"%s\" and target \"%s\"", text_at(config->loss, "type"),
+                      config->graph ? "output" : "layer", output_setting(config)->text, target);
     return rf_setting_locate(status, config->loss);
 }
 
@@ -121,7 +141,7 @@ static rf_status check_classes(const rf_job *job)
     int64_t classes = comparison->kind == RF_TARGET_CLASS_IDS ? comparison->width : 2;
     if (comparison->kind == RF_TARGET_NUMBERS || (int64_t)target->vocabulary.names.count <= classes)
         return RF_OK;
-    return RF_SETTING_ERROR(job->config->layers->last,
+    return RF_SETTING_ERROR(output_setting(job->config),
                             "the target \"%s\" has %zu classes, but the model tells %" PRId64
                             " apart and has none for \"%.80s\"",
                             target->name, target->vocabulary.names.count, classes,
@@ -166,9 +186,11 @@ static rf_status build(rf_job *job)
     RF_TRY(add_placeholders(job));
     RF_TRY(add_model(job));
     RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
-    RF_TRY(check_classes(job));
-    for (rf_split split = 0; split < RF_SPLITS; split++)
-        RF_TRY(check_targets(job, &job->comparison, split));
+    if (job->config->loss) {
+        RF_TRY(check_classes(job));
+        for (rf_split split = 0; split < RF_SPLITS; split++)
+            RF_TRY(check_targets(job, &job->comparison, split));
+    }
     job->n_totals = RF_TOTAL_METRICS + job->config->metrics->count;
     RF_WITH (rf_scope_name(job->graph, "evaluation"))
         job->evaluation = rf_evaluation_build(job->graph, job->config->metrics, &job->comparison);

@@ -131,6 +131,12 @@ rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape sha
     return variable;
 }
 
+bool rf_name_is_under(const char *variable, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(variable, name, length) == 0 && (!variable[length] || variable[length] == '/');
+}
+
 /* ---- Regularizers: l1 * sum(|x|) + l2 * sum(x^2) ---- */
 
 /* clang-format off */

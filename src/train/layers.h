@@ -20,6 +20,8 @@ typedef struct rf_layer_output {
     /* Of a data input, and otherwise RF_NONE and NULL. */
     rf_value fed; /* in its stored dtype and shape */
     const rf_input *source;
+
+    rf_value losses; /* [batch], beside the output of an imported graph that has its own */
 } rf_layer_output;
 
 /* What layers know of a training step. */
@@ -124,6 +126,9 @@ rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
 /* Adds NAME_regularizer of x to the loss, if there is such a key: as it is, or per example. */
 void rf_layer_penalize(const rf_layer *layer, const char *name, rf_value x);
 void rf_layer_penalize_examples(const rf_layer *layer, const char *name, rf_value x);
+
+/* Whether `variable` is `name`, or is in the layer or scope of that name. */
+bool rf_name_is_under(const char *variable, const char *name);
 
 /* a + b, where either may be RF_NONE. */
 rf_value rf_add_penalties(rf_graph *g, rf_value a, rf_value b);

@@ -178,6 +178,32 @@ static rf_status weigh_classes(rf_graph *g, const rf_setting *map, const rf_voca
 
 /* ---- The loss ---- */
 
+static void cut_into_rows(rf_graph *g, rf_value scores, rf_comparison *out)
+{
+    rf_shape shape = rf_value_shape(scores);
+    out->width = shape.dims[shape.rank - 1];
+    out->rows_per_example = rf_example_size(shape) / out->width;
+    out->scores = convert(g, scores, RF_FLOAT32, RF_SHAPE(-1, out->width));
+}
+
+/* Each row has its example's loss. */
+static rf_status take_losses(rf_graph *g, rf_value losses, rf_comparison *out)
+{
+    if (out->rows_per_example > 1) {
+        rf_value rows = rf_ones(g, RF_FLOAT32, RF_SHAPE(out->rows_per_example));
+        losses = rf_multiply(g, rf_expand_dims(g, losses, 1), rows);
+    }
+    out->losses = out->unweighted_losses = convert(g, losses, RF_FLOAT32, RF_SHAPE(-1));
+    return rf_graph_status(g);
+}
+
+rf_status rf_loss_build_alone(rf_graph *g, const rf_layer_output *output, rf_comparison *out)
+{
+    *out = (rf_comparison){ .kind = RF_TARGET_NUMBERS };
+    cut_into_rows(g, output->value, out);
+    return take_losses(g, output->losses, out);
+}
+
 rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
                         rf_value target, const rf_vocabulary *names, rf_comparison *out)
 {
@@ -190,14 +216,13 @@ rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_
         scores = output->logits;
     }
 
-    rf_shape shape = rf_value_shape(scores);
-    RF_TRY(match_shapes(type, shape, rf_value_shape(target), &out->kind));
-    out->width = shape.dims[shape.rank - 1];
-    out->rows_per_example = rf_example_size(shape) / out->width;
-    out->scores = convert(g, scores, RF_FLOAT32, RF_SHAPE(-1, out->width));
+    RF_TRY(match_shapes(type, rf_value_shape(scores), rf_value_shape(target), &out->kind));
+    cut_into_rows(g, scores, out);
     out->truth = out->kind == RF_TARGET_CLASS_IDS
                      ? convert(g, target, RF_INT64, RF_SHAPE(-1))
                      : convert(g, target, RF_FLOAT32, RF_SHAPE(-1, out->width));
+    if (rf_value_is_valid(output->losses))
+        return take_losses(g, output->losses, out);
     rf_value aim = smoothed(g, out, rf_setting_get(settings, "label_smoothing"));
     out->losses = out->unweighted_losses = type->build(g, out->scores, aim);
     if (rf_setting_get(settings, "class_weight"))

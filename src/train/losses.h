@@ -30,6 +30,9 @@ extern const rf_choices rf_loss_types;
 rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
                         rf_value target, const rf_vocabulary *names, rf_comparison *out);
 
+/* For an output that has its own losses and no target to be compared with: `truth` is RF_NONE. */
+rf_status rf_loss_build_alone(rf_graph *g, const rf_layer_output *output, rf_comparison *out);
+
 /* Builders, for targets that are classes: each row's int64 class, or a float32 probability for each
  * score. A row of one score is of class 1 if its target is above a half. */
 rf_value rf_true_classes(rf_graph *g, const rf_comparison *comparison);

@@ -9,6 +9,7 @@
 #include "train/spelling.h"
 
 #define LAYOUT_NOTE "layout"
+#define GRAPH_NOTE "graph_checksum"
 #define MEANS_NOTE "means"
 #define VOCABULARY_NOTE "vocabulary"
 
@@ -53,6 +54,8 @@ rf_status rf_trained_describe(const rf_job *job, rf_saver *saver)
 {
     rf_pool pool = { 0 };
     rf_status status = rf_saver_set_text(saver, RF_CONFIG_NOTE, job->config->text);
+    if (status == RF_OK && job->config->graph)
+        status = rf_saver_set_int(saver, GRAPH_NOTE, job->model.graph_checksum);
     for (size_t i = 0; i < job->data.n_inputs && status == RF_OK; i++)
         status = describe_input(&job->data.inputs[i], &pool, saver);
     rf_pool_release(&pool);
@@ -92,6 +95,20 @@ rf_status rf_trained_check_vocabularies(const rf_job *job, rf_checkpoint *checkp
         RF_TRY(status);
     }
     return RF_OK;
+}
+
+rf_status rf_trained_check_graph(const rf_job *job, rf_checkpoint *checkpoint)
+{
+    int64_t before = 0;
+    if (!job->config->graph)
+        return RF_OK;
+    RF_TRY(rf_checkpoint_int(checkpoint, GRAPH_NOTE, &before));
+    if (before == job->model.graph_checksum)
+        return RF_OK;
+    return rf_error(RF_ERR_STATE,
+                    "the model in %s is not the one that the run began with. Undo that change, or "
+                    "start a new run with another --out",
+                    rf_setting_get(job->config->graph, "graph")->text);
 }
 
 /* ---- Reading it back ---- */
@@ -180,13 +197,15 @@ rf_status rf_trained_load_config(const char *model, const rf_override *overrides
                                  size_t n_overrides, rf_config *config)
 {
     *config = (rf_config){ 0 };
-    rf_path path;
-    RF_TRY(rf_model_resolve(model, &path));
+    rf_found found;
+    RF_TRY(rf_model_choose(model, &found));
     rf_checkpoint *checkpoint = NULL;
-    RF_TRY(rf_checkpoint_open(path.text, &checkpoint));
-    rf_status status = read_config(path.text, checkpoint, overrides, n_overrides, config);
+    RF_TRY(rf_checkpoint_open(found.path.text, &checkpoint));
+    rf_status status = read_config(found.path.text, checkpoint, overrides, n_overrides, config);
     rf_checkpoint_destroy(checkpoint);
-    return status;
+    RF_TRY(status);
+    config->trained_notice = rf_pool_format(&config->pool, "%s", found.skipped);
+    return config->trained_notice ? RF_OK : RF_ERR_MEMORY;
 }
 
 /* ---- The data to work on ---- */
@@ -313,6 +332,8 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_train
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster),
                              &t->session));
     RF_TRY(rf_team_open(cluster, &t->team));
+    if (t->team.worker == 0 && *config->trained_notice)
+        rf_report("%s", config->trained_notice);
     if (t->team.worker == 0)
         RF_TRY(rf_restore_variables(t->session, rf_job_variables(&t->job), t->job.n_model_variables,
                                     config->trained));

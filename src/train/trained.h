@@ -13,6 +13,9 @@ rf_status rf_trained_describe(const rf_job *job, rf_saver *saver);
 /* Refuses a checkpoint in which a category's ids stand for other names than in the job. */
 rf_status rf_trained_check_vocabularies(const rf_job *job, rf_checkpoint *checkpoint);
 
+/* Refuses a checkpoint that was trained from another imported graph. The file may have moved. */
+rf_status rf_trained_check_graph(const rf_job *job, rf_checkpoint *checkpoint);
+
 /* Reads the config of a run folder, a checkpoint or a model file, with the default cluster in place
  * of its own, and then the overrides. Release it even after a failure. */
 rf_status rf_trained_load_config(const char *model, const rf_override *overrides,

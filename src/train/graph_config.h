@@ -1,0 +1,14 @@
+/* A config's `model` where that is a graph of TensorFlow's. docs/training-graphs.md lists the keys.
+ */
+#ifndef RF_TRAIN_GRAPH_CONFIG_H
+#define RF_TRAIN_GRAPH_CONFIG_H
+
+#include "train/config.h"
+#include "train/schema.h"
+
+extern const rf_key rf_graph_model_keys[];
+
+/* Checks that the model, the loss and the metrics fit together, and lists config->inputs. */
+rf_status rf_graph_config_connect(rf_config *config);
+
+#endif

@@ -1,0 +1,81 @@
+"""Exported models of layers, in TensorFlow, ONNX Runtime and TensorFlow Lite."""
+
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from exported import MODELS, export, predictions, train_model
+from harness import ROOT
+from runtimes import BATCH_SIZES, assert_close, check_both, in_batches
+
+# Kernels of TensorFlow Lite for Microcontrollers.
+MICRO_OPS = {"ADD", "AVERAGE_POOL_2D", "CAST", "CONV_2D", "DEPTHWISE_CONV_2D", "EXPAND_DIMS"}
+MICRO_OPS |= {"FULLY_CONNECTED", "MAX_POOL_2D", "MUL", "RESHAPE", "SOFTMAX", "SUB"}
+
+
+def test_the_models_have_every_layer():
+    sources = "".join(path.read_text() for path in (ROOT / "src/train").glob("layers_*.c"))
+    known = set(re.findall(r"RF_REGISTER_LAYER\((\w+)\)", sources))
+    random = np.random.default_rng(0)
+    assert {layer["layer"] for make in MODELS.values() for layer in make(random)[1]} == known
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_both_formats_equal_predict(name):
+    check_both(train_model(name))
+
+
+def test_probabilities():
+    check_both(train_model("mlp"), "--probabilities")
+
+
+def test_a_cnn_is_transposed_once_at_each_end():
+    assert check_both(train_model("cnn"))[1].count("Transpose") == 2
+
+
+def to_lite(shapes):
+    return tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
+        "model.pb", list(shapes), ["output"], input_shapes=shapes
+    )
+
+
+def lite_function(content):
+    plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    lite = tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=plain)
+
+    def compute(batch):
+        for detail in lite.get_input_details():
+            lite.resize_tensor_input(detail["index"], batch[detail["name"]].shape)
+        lite.allocate_tensors()
+        for detail in lite.get_input_details():
+            lite.set_tensor(detail["index"], batch[detail["name"]])
+        lite.invoke()
+        return lite.get_tensor(lite.get_output_details()[0]["index"])
+
+    return compute, {op["op_name"] for op in lite._get_ops_details()}
+
+
+@pytest.mark.parametrize("name", ["mlp", "cnn"])
+def test_tensorflow_lite_equals_predict(name):
+    features, want = train_model(name), predictions()
+    export("model.pb")
+    for batch, sizes in (1, [1]), (None, BATCH_SIZES):
+        converter = to_lite({name: [batch, *x.shape[1:]] for name, x in features.items()})
+        compute, ops = lite_function(converter.convert())
+        assert batch is None or ops <= MICRO_OPS
+        for size in sizes:
+            assert_close(in_batches(compute, features, size), want)
+
+
+def test_tensorflow_lite_quantizes_to_8_bits():
+    features = train_model("mlp")
+    export("model.pb")
+    converter = to_lite({"x": [1, 5, 4]})
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([x[None]] for x in features["x"])
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    compute, _ = lite_function(converter.convert())
+    want = predictions()
+    step = np.ptp(want) / 255  # each of two layers adds an error of a few of these
+    np.testing.assert_allclose(in_batches(compute, features, 1), want, atol=8 * step)
