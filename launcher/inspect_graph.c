@@ -84,6 +84,17 @@ static const rf_node *as_end(const survey *s, const rf_file_node *node)
     return imported(s, node, !s->is_used[node->id] && !is_leftover);
 }
 
+static const rf_node *as_target(const survey *s, const rf_file_node *node)
+{
+    const rf_node *end = as_end(s, node);
+    return end && (!end->n_out || rf_op_def_writes(end->def)) ? end : NULL;
+}
+
+static const rf_node *as_result(const survey *s, const rf_file_node *node)
+{
+    return as_target(s, node) ? NULL : as_end(s, node);
+}
+
 /* ---- For people ---- */
 
 static void print_nodes(const survey *s, const char *title, selector *select, size_t most)
@@ -122,7 +133,8 @@ static void print_text(const char *path, const survey *s)
     printf("\n  %s of %zu nodes\n", s->file->meta ? "MetaGraphDef" : "GraphDef", s->file->n_nodes);
     print_nodes(s, "Inputs", as_input, SIZE_MAX);
     print_nodes(s, "Variables", as_variable, SIZE_MAX);
-    print_nodes(s, "Final nodes", as_end, ENDS_SHOWN);
+    print_nodes(s, "Targets", as_target, ENDS_SHOWN);
+    print_nodes(s, "Results", as_result, ENDS_SHOWN);
 
     size_t width = strlen("(any)");
     for (size_t i = 0; i < s->devices.count; i++)
@@ -194,7 +206,8 @@ static void print_json(const char *path, const survey *s)
            s->file->meta ? "MetaGraphDef" : "GraphDef", s->file->n_nodes);
     print_json_nodes(s, "inputs", as_input);
     print_json_nodes(s, "variables", as_variable);
-    print_json_nodes(s, "final_nodes", as_end);
+    print_json_nodes(s, "targets", as_target);
+    print_json_nodes(s, "results", as_result);
     fputs(",\n \"devices\": [", stdout);
     for (size_t i = 0; i < s->devices.count; i++) {
         print_json_field(i ? ",\n  {" : "\n  {", "name", s->devices.at[i]->name);

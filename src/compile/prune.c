@@ -162,18 +162,27 @@ static const rf_edge *varying_input(const rf_rewrite *rw, const rf_node *old)
     return NULL;
 }
 
-/* What to compute beforehand for a node that no plan can hold: the first tensor whose length
- * varies, since that settles all that follow from it; or else the value that decides the node's
- * shape. */
+/* The first input whose value only a run can tell, among those that have all of `flags`. */
+static const rf_edge *unknown_input(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
+                                    unsigned flags)
+{
+    for (size_t i = 0; i < old->n_in; i++)
+        if ((rf_node_input_flags(old, i) & flags) == flags &&
+            !rf_edge_tensor(copy_of(rw, old->in[i]))->data && !rf_needs_feed(n, old->in[i]))
+            return &old->in[i];
+    return NULL;
+}
+
+/* What to compute beforehand for a node that no plan can hold. Best is the first tensor whose
+ * length varies, since that settles all that follow; or else the value that decides its shape. */
 static rf_edge find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_node *old)
 {
-    rf_edge awaited = { 0 };
-    for (const rf_edge *in = varying_input(rw, old); in; in = varying_input(rw, in->node))
+    const rf_edge *value = unknown_input(rw, n, old, RF_INPUT_CONST), *in = varying_input(rw, old);
+    for (const rf_edge *term = value; term && !in; term = unknown_input(rw, n, term->node, 0))
+        in = varying_input(rw, term->node);
+    rf_edge awaited = value ? *value : (rf_edge){ 0 };
+    for (; in; in = varying_input(rw, in->node))
         awaited = *in;
-    for (size_t i = 0; i < old->n_in && !awaited.node; i++)
-        if (rf_node_input_flags(old, i) & RF_INPUT_CONST &&
-            !rf_edge_tensor(copy_of(rw, old->in[i]))->data && !rf_needs_feed(n, old->in[i]))
-            awaited = old->in[i];
     bool is_possible = awaited.node && !n->marks[awaited.node->id].follows_write &&
                        rw->from->allows_stages && !rw->from->sources.count;
     return is_possible ? awaited : (rf_edge){ 0 };
@@ -197,7 +206,8 @@ rf_status rf_prune(rf_rewrite *rw, const void *context)
         if (!m.needed)
             continue;
         rf_status status = copy_node(rw, context, &layout, order[i], m.is_target);
-        if (status == RF_ERR_UNSUPPORTED)
+        /* A length that a stage has settled may not fit another's bound. */
+        if (status == RF_ERR_UNSUPPORTED || (status == RF_ERR_SHAPE && varying_input(rw, order[i])))
             ((const rf_prune_context *)context)->plan->awaited = find_awaited(rw, &n, order[i]);
         RF_TRY(status);
         trace_writes(&n, order[i]);

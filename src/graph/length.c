@@ -48,7 +48,7 @@ static rf_status bound_output(rf_node *node, size_t index, const rf_tensor *in, 
                         "values computed in the run",
                         index, rf_shape_text(open).text);
     RF_TRY(rf_shape_check(out->shape));
-    if (!rf_tensor_row_bytes(out)) /* a receiver finds the length from the bytes */
+    if (!node->n_in && !rf_tensor_row_bytes(out)) /* a Recv finds the length from the bytes */
         return rf_error(RF_ERR_UNSUPPORTED, "output %zu has a varying number of empty rows", index);
     node->varies[index] = true;
     return RF_OK;
