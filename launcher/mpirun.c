@@ -2,20 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/terminal.h"
 #include "base/threads.h"
-#include "stop.h"
+#include "relay.h"
 
 #define LAUNCH_TIME "RANKFLOW_LAUNCH_TIME" /* by the wall clock, which hosts share */
-#define OUR_WORDS 24                       /* room for what we add to mpirun's command line */
+#define SPENT_TIME "RANKFLOW_SPENT_TIME"
+#define OUR_WORDS 24 /* room for what we add to mpirun's command line */
 
 static double wall_clock(void)
 {
@@ -23,6 +24,8 @@ static double wall_clock(void)
     clock_gettime(CLOCK_REALTIME, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
+
+/* ---- On a rank ---- */
 
 bool mpirun_is_ours(void)
 {
@@ -37,6 +40,17 @@ double mpirun_attach(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* or a stopped rank would outlive a killed mpirun */
     double elapsed = wall_clock() - strtod(launch_time, NULL);
     return rf_now() - RF_MAX(elapsed, 0);
+}
+
+double mpirun_spent_seconds(void)
+{
+    const char *spent = getenv(SPENT_TIME);
+    return spent ? strtod(spent, NULL) : 0;
+}
+
+int fault_exit_status(void)
+{
+    return mpirun_is_ours() ? EXIT_FAULT : EXIT_FAILURE;
 }
 
 /* ---- mpirun's settings ---- */
@@ -74,24 +88,28 @@ static void suggest(const char *variable, const char *value)
         setenv(variable, value, 0);
 }
 
-static void set_environment(const arguments *args, int ranks, int threads)
+static void export_seconds(const char *variable, double seconds)
 {
-    char now[32];
-    snprintf(now, sizeof now, "%.6f", wall_clock());
-    setenv(LAUNCH_TIME, now, 1);
+    char text[32];
+    snprintf(text, sizeof text, "%.6f", seconds);
+    setenv(variable, text, 1);
+}
+
+static void set_environment(const arguments *args, const mpirun_job *job, double spent)
+{
+    export_seconds(LAUNCH_TIME, wall_clock());
+    export_seconds(SPENT_TIME, spent);
     rf_terminal_export();
     setenv("OPENBLAS_NUM_THREADS", "1", 0);             /* it runs inside our own threads */
     suggest("OMPI_MCA_odls_base_sigkill_timeout", "0"); /* ends a job 2 s sooner */
     if (may_use_other_hosts(args))
         return;
 
-    if (ranks * RF_MAX(threads, 1) > rf_core_count())
+    if (job->ranks * RF_MAX(job->threads, 1) > rf_core_count())
         setenv("OMP_WAIT_POLICY", "passive", 0);
     suggest("OMPI_MCA_pml", "ob1");             /* no probing for fabrics */
     suggest("OMPI_MCA_btl", "self,vader");      /* and no ports on the ranks */
     suggest("OMPI_MCA_plm_rsh_agent", "false"); /* never run, but mpirun insists on finding one */
-    if (!args->n_mpirun_words) /* otherwise, its banners may be about the user's arguments */
-        suggest("OMPI_MCA_orte_execute_quiet", "1");
 }
 
 /* Fills `words`, which ends up with a NULL after the last. */
@@ -121,7 +139,7 @@ static void compose(const arguments *args, const mpirun_job *job, const char *ra
         *words++ = "--hostfile";
         *words++ = flag_value(args, "--hostfile");
     }
-    static const char *const exported[] = { LAUNCH_TIME, RF_TERMINAL_VARIABLE,
+    static const char *const exported[] = { LAUNCH_TIME, SPENT_TIME, RF_TERMINAL_VARIABLE,
                                             "OPENBLAS_NUM_THREADS" };
     for (size_t i = 0; i < RF_LENGTH(exported); i++) {
         *words++ = "-x";
@@ -138,12 +156,9 @@ static void compose(const arguments *args, const mpirun_job *job, const char *ra
 /* ---- Running it ---- */
 
 /* In a group of its own, mpirun does not see Ctrl-C, on which it would kill the ranks unsaved. */
-__attribute__((noreturn)) static void become_mpirun(const char **words, pid_t launcher)
+static void detach(int errors)
 {
     setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (getppid() != launcher)
-        _exit(EXIT_FAILURE);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -151,85 +166,62 @@ __attribute__((noreturn)) static void become_mpirun(const char **words, pid_t la
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing >= 0)
         dup2(nothing, STDIN_FILENO);
-
-    execvp(words[0], (char *const *)words);
-    rf_report("cannot start mpirun (%s), which a job of several ranks needs; install it with "
-              "`apt install openmpi-bin` or `conda install -c conda-forge openmpi`",
-              strerror(errno));
-    _exit(EXIT_BAD_INPUT);
+    dup2(errors, STDERR_FILENO);
 }
 
-/* mpirun passes on a rank's exit status, or 128 plus the signal that killed it. */
-static int interpret(int wait_status, bool stopping)
-{
-    bool own_death = WIFSIGNALED(wait_status);
-    int status = own_death ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    if (status == EXIT_SUCCESS || status == EXIT_FAILURE || status == EXIT_BAD_INPUT ||
-        status == EXIT_STOPPED)
-        return status;
-    if (stopping && status == 128 + SIGUSR1) {
-        rf_report("stopped while the ranks were starting");
-        return EXIT_STOPPED;
-    }
-    if (status > 128 && status - 128 < NSIG)
-        rf_report("%s was killed by signal %d (%s); run the same command to resume from the "
-                  "latest checkpoint",
-                  own_death ? "mpirun" : "a rank", status - 128, strsignal(status - 128));
-    else
-        rf_report("mpirun failed with status %d", status);
-    return EXIT_FAILURE;
-}
-
-static int supervise(pid_t mpirun, const sigset_t *signals)
-{
-    bool stopping = stop_was_requested(), interrupted = false, killing = false;
-    for (;;) {
-        int wait_status = 0;
-        pid_t ended = waitpid(mpirun, &wait_status, WNOHANG);
-        if (ended != 0)
-            return ended < 0 || killing ? EXIT_FAILURE : interpret(wait_status, stopping);
-        /* mpirun passes this on. It loses one that comes before the ranks exist, so we repeat it.
-         */
-        if (stopping && !killing)
-            kill(mpirun, SIGUSR1);
-
-        int received = sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 });
-        if (received == SIGINT && interrupted && !killing) {
-            killing = true;
-            rf_report(STOP_AT_ONCE_MESSAGE);
-            kill(mpirun, SIGTERM);
-        }
-        interrupted |= received == SIGINT;
-        stopping |= received > 0 && received != SIGCHLD;
-    }
-}
-
-int mpirun_run(const arguments *args, const mpirun_job *job)
+static rf_status try_exec(const arguments *args, const mpirun_job *job)
 {
     rf_path program = { "" };
-    if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) < 0) {
-        rf_report("cannot find this program's own file: %s", strerror(errno));
-        return EXIT_FAILURE;
-    }
+    if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) < 0)
+        return rf_error_errno(RF_ERR_IO, "cannot find this program's own file");
     const char **words = rf_alloc(OUR_WORDS + args->n_mpirun_words + args->n_words, sizeof *words);
-    if (!words) {
-        rf_report("%s", rf_error_message());
-        return EXIT_FAILURE;
-    }
+    if (!words)
+        return RF_ERR_MEMORY;
     char count[16];
     snprintf(count, sizeof count, "%d", job->ranks);
     compose(args, job, count, program.text, words);
-    set_environment(args, job->ranks, job->threads);
-
-    sigset_t signals = stop_signals();
-    sigaddset(&signals, SIGCHLD);
-    signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would discard the exit status */
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    pid_t launcher = getpid(), mpirun = fork();
-    if (mpirun == 0)
-        become_mpirun(words, launcher);
-    if (mpirun < 0)
-        rf_report("cannot start mpirun: %s", strerror(errno));
+    execvp(words[0], (char *const *)words);
     free(words);
-    return mpirun < 0 ? EXIT_FAILURE : supervise(mpirun, &signals);
+    return rf_error(RF_ERR_NOT_FOUND,
+                    "cannot start mpirun (%s), which several ranks or --restarts need; install it "
+                    "with `apt install openmpi-bin` or `conda install -c conda-forge openmpi`",
+                    strerror(errno));
+}
+
+void mpirun_exec(const arguments *args, const mpirun_job *job, double spent, int errors)
+{
+    set_environment(args, job, spent); /* while stderr is still the user's */
+    detach(errors);
+    (void)try_exec(args, job);
+    rf_report("%s", rf_error_message());
+    _exit(EXIT_BAD_INPUT);
+}
+
+/* ---- What it leaves ---- */
+
+static void remove_matches(const char *pattern)
+{
+    glob_t found;
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        (void)rf_path_remove(found.gl_pathv[i]);
+    globfree(&found);
+}
+
+/* Open MPI 4's names. Only its ranks know the job's number. */
+void mpirun_remove_files(pid_t mpirun)
+{
+    char host[128] = "";
+    gethostname(host, sizeof host - 1);
+    host[strcspn(host, ".")] = '\0';
+    const char *temporary = getenv("TMPDIR"), *job = getenv("OMPI_MCA_ess_base_jobid");
+    unsigned user = geteuid();
+    rf_path path;
+    if (job && rf_path_format(&path, "/dev/shm/vader_segment.*.%u.%lx.*", user,
+                              strtoul(job, NULL, 10)) == RF_OK)
+        remove_matches(path.text);
+    if (rf_path_format(&path, "%s/ompi.%s.%u/pid.%d", temporary ? temporary : "/tmp", host, user,
+                       (int)mpirun) == RF_OK)
+        (void)rf_path_remove(path.text);
 }

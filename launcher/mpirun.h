@@ -1,6 +1,8 @@
-/* Starting a job's ranks with Open MPI's mpirun, and standing by until they end. */
+/* What the launcher knows about Open MPI's mpirun: how to start it, and what it leaves behind. */
 #ifndef RF_LAUNCHER_MPIRUN_H
 #define RF_LAUNCHER_MPIRUN_H
+
+#include <sys/types.h>
 
 #include "command.h"
 
@@ -10,15 +12,26 @@ typedef struct mpirun_job {
     bool by_host; /* deal the ranks to the hosts in turn */
 } mpirun_job;
 
-/* Runs this same command line on the ranks, passes on requests to stop, and returns the job's exit
- * status. */
-int mpirun_run(const arguments *args, const mpirun_job *job);
+/* Turns this process into an mpirun that runs the same command line on the ranks. `spent` is the
+ * seconds that earlier attempts took, and `errors` the descriptor for its stderr. */
+__attribute__((noreturn)) void mpirun_exec(const arguments *args, const mpirun_job *job,
+                                           double spent, int errors);
 
-/* Whether this process is a rank that mpirun_run() started. */
+/* For an mpirun, or one of its daemons, that was killed. */
+void mpirun_remove_files(pid_t mpirun);
+
+/* ---- On a rank ---- */
+
+/* Whether mpirun_exec() started this process. */
 bool mpirun_is_ours(void);
 
-/* Call it once, early. Ties such a rank's life to mpirun's. Returns when the user gave the command,
- * by rf_now(). */
+/* Call it once, early. Ties such a process's life to mpirun's. Returns when this attempt began, by
+ * rf_now(). */
 double mpirun_attach(void);
+
+double mpirun_spent_seconds(void);
+
+/* What to exit with for the loss of a rank or a link. */
+int fault_exit_status(void);
 
 #endif

@@ -1,17 +1,32 @@
 #include "ranks.h"
 
+#include <limits.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "mpirun.h"
+#include "keeper.h"
+#include "relay.h"
+#include "sameness.h"
 #include "stop.h"
+#include "supervisor.h"
 #include "train/cluster_config.h"
+#include "transport/liveness.h"
 #include "transport/startup.h"
 
+/* Seconds for which others, who know more, may speak first. */
 #define BYSTANDER_SECONDS 5.0
+#define KEEPER_SECONDS 0.5
+
+#define MAX_RESTARTS 1000000
 
 /* ---- One rank ---- */
+
+static void hold_back(double seconds)
+{
+    for (double until = rf_now() + seconds; rf_now() < until;)
+        rf_sleep(until - rf_now());
+}
 
 void abort_on_failure(rf_cluster *cluster, rf_status status, int exit_status)
 {
@@ -19,12 +34,22 @@ void abort_on_failure(rf_cluster *cluster, rf_status status, int exit_status)
         return;
     rf_failure failure = { 0 };
     rf_failure_keep(&failure, status);
-    if (status == RF_ERR_ABORTED) { /* let the rank that knows the cause speak first */
-        for (double until = rf_now() + BYSTANDER_SECONDS; rf_now() < until;)
-            rf_sleep(until - rf_now());
+    if (status == RF_ERR_ABORTED) {
+        hold_back(BYSTANDER_SECONDS);
+        exit_status = EXIT_FAILURE;
+    } else if (status == RF_ERR_NETWORK || status == RF_ERR_TIMEOUT) {
+        hold_back(KEEPER_SECONDS); /* a broken link may be the sign of a killed rank */
+        exit_status = fault_exit_status();
     }
-    bool fault = status == RF_ERR_ABORTED || status == RF_ERR_NETWORK || status == RF_ERR_TIMEOUT;
-    rf_cluster_abort(cluster, fault ? EXIT_FAILURE : exit_status, failure.message);
+    rf_cluster_abort(cluster, exit_status, failure.message);
+}
+
+/* For an error that all ranks have. */
+static int refuse_together(void)
+{
+    if (rf_mpi_launch_rank() == 0)
+        rf_report("%s", rf_error_message());
+    return EXIT_BAD_INPUT;
 }
 
 /* Streamed data keeps each of its files open. */
@@ -43,10 +68,10 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
     if (program->run_everywhere)
         return program->run_everywhere(args, config);
     rf_cluster *cluster = NULL;
-    rf_status status = RF_OK;
     const rf_cluster_options options = rf_config_cluster_options(config);
-    if (status == RF_OK)
-        status = rf_cluster_open(&options, &cluster);
+    rf_status status = rf_cluster_open(&options, &cluster);
+    if (status == RF_ERR_UNSUPPORTED) /* no such transport */
+        return refuse_together();
     abort_on_failure(cluster, status, EXIT_FAILURE);
 
     allow_many_files();
@@ -68,6 +93,10 @@ static rf_status fit_to_ranks(const arguments *args, int ranks, rf_config *confi
         return rf_error(RF_ERR_ARGUMENT,
                         "the ranks are already started, so give %s to mpirun itself",
                         flag_value(args, "--hostfile") ? "--hostfile" : "what follows --");
+    if (!mpirun_is_ours() && flag_value(args, "--restarts"))
+        return rf_error(RF_ERR_ARGUMENT,
+                        "--restarts cannot start again what your own mpirun or srun has started; "
+                        "let rankflow start the ranks, with --workers");
     if (config->servers >= ranks)
         return rf_error(RF_ERR_ARGUMENT,
                         "too many servers: %d of %d ranks leaves no worker; start more ranks, or "
@@ -81,43 +110,104 @@ static rf_status fit_to_ranks(const arguments *args, int ranks, rf_config *confi
     return rf_config_set_workers(config, workers);
 }
 
+/* As the heartbeats would, though MPI has not started. `config` is NULL if it could not be read. */
+static rf_short_text describe_self(const rf_config *config)
+{
+    int rank = rf_mpi_launch_rank(), ranks = rf_mpi_launch_size();
+    rf_peer self = { .roles.workers = INT_MAX };
+    if (config)
+        self.roles.workers = ranks ? ranks - config->servers : config->workers;
+    gethostname(self.host, sizeof self.host - 1);
+    int workers = self.roles.workers;
+    rf_short_text out;
+    snprintf(out.text, sizeof out.text, "rank %d (%s %d, on %s)", rank,
+             rank < workers ? "worker" : "ps", rank < workers ? rank : rank - workers, self.host);
+    return out;
+}
+
+static rf_status become_rank(const arguments *args, const rank_program *program,
+                             const rf_config *config)
+{
+    double timeout = config ? config->timeout : RF_DEFAULT_TIMEOUT;
+    rf_short_text name = describe_self(config);
+    bool advises = program->resumes && !flag_value(args, "--restarts");
+    RF_TRY(keeper_start(name.text, timeout, advises ? "; run the same command to resume" : ""));
+    if (mpirun_is_ours())
+        rf_liveness_abort_by_exit();
+    rf_mpi_set_timeout(timeout);
+    return RF_OK;
+}
+
+static rf_status check_start(const arguments *args, rf_config *config, rf_failure *failure,
+                             int rank, int ranks)
+{
+    if (failure->status == RF_OK)
+        rf_failure_keep(failure, fit_to_ranks(args, ranks, config));
+    rf_status status = rf_failure_raise(failure);
+    if (status != RF_OK && rank > 0) /* which is heard only if rank 0 is content */
+        status = rf_error_wrap(status, "on rank %d", rank);
+    RF_TRY(rf_mpi_agree(status));
+    status = compare_with_rank_0(rank, config);
+    return status == RF_ERR_NETWORK ? status : rf_mpi_agree(status);
+}
+
 static int join_ranks(const arguments *args, const rank_program *program, rf_config *config,
                       rf_status loaded, double launched_at)
 {
     rf_failure failure = { 0 };
     rf_failure_keep(&failure, loaded);
+    abort_on_failure(NULL, become_rank(args, program, loaded == RF_OK ? config : NULL),
+                     EXIT_FAILURE);
     int rank = 0, ranks = 1;
     abort_on_failure(NULL, rf_mpi_start(&rank, &ranks), EXIT_FAILURE);
-    if (loaded == RF_OK)
-        rf_failure_keep(&failure, fit_to_ranks(args, ranks, config));
+    if (rank == 0 && mpirun_is_ours())
+        relay_send_started();
+    rf_status status = check_start(args, config, &failure, rank, ranks);
+    if (status == RF_ERR_NETWORK)
+        abort_on_failure(NULL, status, EXIT_FAILURE);
 
-    int exit_status = EXIT_BAD_INPUT;
-    if (rf_mpi_agree(rf_failure_raise(&failure)) == RF_OK)
-        exit_status = be_a_rank(args, program, config, launched_at);
-    else if (rank == 0)
-        rf_report("%s", rf_error_message());
+    keeper_tell(RANK_WORKING);
+    config->max_time -= mpirun_spent_seconds();
+    int exit_status =
+        status == RF_OK ? be_a_rank(args, program, config, launched_at) : refuse_together();
+    keeper_tell(RANK_FINISHING);
     rf_mpi_finish();
+    keeper_tell(RANK_DONE);
     return exit_status;
 }
 
 /* ---- By ourselves ---- */
 
+static rf_status read_restarts(const arguments *args, int *out)
+{
+    const char *text = flag_value(args, "--restarts");
+    char *end = NULL;
+    long count = text ? strtol(text, &end, 10) : 0;
+    if (text && (*end || count < 0 || count > MAX_RESTARTS))
+        return rf_error(RF_ERR_ARGUMENT, "--restarts takes a whole number from 0 to %d, not \"%s\"",
+                        MAX_RESTARTS, text);
+    *out = (int)count;
+    return RF_OK;
+}
+
 static int start_ranks(const arguments *args, const rank_program *program, const rf_config *config,
                        double launched_at)
 {
-    if (flag_value(args, "--hostfile") && access(flag_value(args, "--hostfile"), R_OK) != 0) {
-        (void)rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s",
-                             flag_value(args, "--hostfile"));
+    const char *hostfile = flag_value(args, "--hostfile");
+    if (hostfile && access(hostfile, R_OK) != 0) {
+        (void)rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", hostfile);
         return refuse();
     }
-    int ranks = config->workers + config->servers;
-    if (ranks == 1 && !flag_value(args, "--hostfile") && !args->n_mpirun_words)
+    int ranks = config->workers + config->servers, restarts = 0;
+    if (read_restarts(args, &restarts) != RF_OK)
+        return refuse();
+    if (ranks == 1 && !hostfile && !args->n_mpirun_words && !restarts)
         return be_a_rank(args, program, config, launched_at);
-    bool by_host = program->one_rank_per_host && flag_value(args, "--hostfile");
+    bool by_host = program->one_rank_per_host && hostfile;
     const mpirun_job job = { .ranks = by_host && !flag_value(args, "--workers") ? 0 : ranks,
                              .threads = config->threads,
                              .by_host = by_host };
-    return mpirun_run(args, &job);
+    return supervise(args, &job, config->timeout, restarts);
 }
 
 int run_on_ranks(const arguments *args, const rank_program *program)

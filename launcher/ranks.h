@@ -14,6 +14,7 @@ typedef struct rank_program {
     /* In place of `work`: runs on every rank, with MPI started if there are ranks, and no cluster
      * open. */
     int (*run_everywhere)(const arguments *args, const rf_config *config);
+    bool resumes;           /* when it is run again after a fault */
     bool one_rank_per_host; /* of a --hostfile, unless --workers gives their number */
 } rank_program;
 

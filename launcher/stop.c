@@ -8,6 +8,7 @@
 
 static const int numbers[] = { SIGTERM, SIGINT, SIGUSR1 };
 
+static bool is_caught;
 static atomic_bool requested, interrupted;
 static _Atomic(rf_cluster *) listener;
 
@@ -36,6 +37,12 @@ void stop_catch_signals(void)
     struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     for (size_t i = 0; i < RF_LENGTH(numbers); i++)
         sigaction(numbers[i], &action, NULL);
+    is_caught = true;
+}
+
+bool stop_is_caught(void)
+{
+    return is_caught;
 }
 
 bool stop_was_requested(void)

@@ -12,6 +12,7 @@ sigset_t stop_signals(void);
 
 /* From now on, those signals no longer kill this process. */
 void stop_catch_signals(void);
+bool stop_is_caught(void);
 bool stop_was_requested(void);
 
 /* Passes earlier and later requests on to `cluster`, or to nobody for NULL. */

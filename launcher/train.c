@@ -84,11 +84,13 @@ static int run_train(const arguments *args)
     stop_catch_signals();
     signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
     signal(SIGXFSZ, SIG_IGN);
-    return run_on_ranks(args, &(rank_program){ .load = load_config, .work = work });
+    return run_on_ranks(args,
+                        &(rank_program){ .load = load_config, .work = work, .resumes = true });
 }
 
 static const flag train_flags[] = {
     { "--out", "DIR", .summary = "the run folder (default: runs/NAME for NAME.yaml)" },
+    { "--restarts", "N", .summary = "times to start again after losing a rank or a link" },
     { 0 },
 };
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "checkpoint/latest.h"
 #include "checkpoint/model.h"
+#include "train/agreement.h"
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
 
@@ -89,6 +90,7 @@ static rf_status resume_or_start(rf_trainer *t, rf_bookmark *start)
 static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *start)
 {
     RF_TRY(rf_run_folder_open(folder, &t->folder));
+    RF_TRY(rf_check_shared_folder(t->cluster, t->folder.path.text));
     RF_TRY(rf_saver_create(t->session,
                            RF_OPTIONS(rf_saver_options, .variables = rf_job_variables(&t->job),
                                       .n_variables = t->job.n_saved_variables,
@@ -126,6 +128,7 @@ static rf_status set_up(rf_trainer *t, const char *folder)
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
                              &t->session));
     RF_TRY(rf_team_open(t->cluster, &t->team));
+    RF_TRY(rf_agree_on_data(&t->team, &t->job.data));
     rf_bookmark start = { 0 };
     if (t->team.worker == 0)
         RF_TRY(set_variables(t, folder, &start));
@@ -135,6 +138,8 @@ static rf_status set_up(rf_trainer *t, const char *folder)
         return RF_OK;
     if (t->team.worker == 0) {
         RF_TRY(rf_run_folder_begin(&t->folder, t->config, t->cluster, start.step));
+        if (!start.step) /* so the folder may have been made only now */
+            RF_TRY(rf_check_shared_folder(t->cluster, t->folder.path.text));
         RF_TRY(rf_set_damaged_aside(t->folder.checkpoints.text, start.step + 1, INT64_MAX));
     }
     RF_TRY(rf_progress_open(t));

@@ -45,8 +45,10 @@ rf_status rf_heartbeat_check(rf_heartbeat *h, bool leaving)
 
     int previous = h->from_previous->spec.peer;
     if (h->silence > h->timeout && !h->heard_goodbye && h->peers->all[previous].has_threads)
-        return rf_error(RF_ERR_NETWORK, "%s has been silent for %g s",
-                        rf_peers_describe(h->peers, previous).text, h->timeout);
+        return rf_error(RF_ERR_NETWORK,
+                        "%s has been silent for %g s, while %s waited for its heartbeat",
+                        rf_peers_describe(h->peers, previous).text, h->timeout,
+                        rf_peers_describe(h->peers, h->peers->rank).text);
     return RF_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/threads.h"
 #include "transport/network_state.h"
+#include "transport/startup.h"
 
 #define ABORT_PATIENCE 3.0 /* seconds for the reporting rank to end the job, before we do */
 
@@ -21,6 +22,15 @@ typedef struct {
 
 /* Outside the network, because a signal may come while that is being freed. */
 static atomic_bool stop_requested;
+
+/* For an abort that comes after a failed network has been closed: whether another rank reports. */
+static enum {
+    NOT_KNOWN,
+    THIS_RANK,
+    ANOTHER_RANK
+} last_reporter;
+
+static bool exit_aborts;
 
 /* ---- With the lock held ---- */
 
@@ -41,6 +51,7 @@ static void record_failure(rf_network *n, const notice *news)
 {
     n->liveness.failure = news->failure;
     n->liveness.reporter = news->number;
+    last_reporter = news->number == n->peers.rank ? THIS_RANK : ANOTHER_RANK;
     atomic_store(&n->liveness.failed, true);
     rf_doorbell_wake(rf_network_own_bell(n), RF_CALLER);
 }
@@ -59,7 +70,7 @@ __attribute__((noreturn)) static void end_job(const rf_network *n, int status, c
 {
     rf_report("%s", message);
     fflush(NULL);
-    if (n && rf_network_is_connected(n))
+    if (n && rf_network_is_connected(n) && !exit_aborts)
         MPI_Abort(n->comm, status);
     _Exit(status);
 }
@@ -116,6 +127,11 @@ void rf_liveness_reset(void)
     atomic_store(&stop_requested, false);
 }
 
+void rf_liveness_abort_by_exit(void)
+{
+    exit_aborts = true;
+}
+
 void rf_network_abort(rf_network *n, int exit_status, const char *message)
 {
     notice news = { .number = exit_status };
@@ -128,6 +144,10 @@ void rf_network_abort(rf_network *n, int exit_status, const char *message)
             tell(n, reporter, MAIL_ABORT, &news);
         for (; rf_now() < deadline; rf_sleep(5e-3))
             rf_network_poll_locked(n);
+    } else if (!n && (last_reporter == NOT_KNOWN ? rf_mpi_launch_rank() > 0
+                                                 : last_reporter == ANOTHER_RANK)) {
+        for (double deadline = rf_now() + ABORT_PATIENCE; rf_now() < deadline;)
+            rf_sleep(deadline - rf_now());
     }
     end_job(n, exit_status, news.failure.message);
 }

@@ -23,6 +23,10 @@ typedef struct rf_liveness {
 /* Forgets a stop that was requested of an earlier job. */
 void rf_liveness_reset(void);
 
+/* For a rank whose launcher ends the job when any rank fails: aborts then only exit. MPI_Abort
+ * would leave no time to pass on the status. */
+void rf_liveness_abort_by_exit(void);
+
 /* Starts the heartbeat, as the last step in connecting the ranks. */
 rf_status rf_liveness_start(rf_network *n);
 

@@ -15,7 +15,7 @@
 
 static int starts;
 static bool is_ours;
-static double world_timeout = 60;
+static double world_timeout = RF_DEFAULT_TIMEOUT;
 
 rf_status rf_mpi_check(int code, const char *call)
 {

@@ -4,6 +4,8 @@
 
 #include "base/status.h"
 
+#define RF_DEFAULT_TIMEOUT 60.0
+
 /* A wait that cannot tell which rank is missing goes on for so many seconds past its timeout, so
  * that whoever can tell speaks first. */
 #define RF_BLIND_GRACE 4.0

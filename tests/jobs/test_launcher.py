@@ -100,7 +100,7 @@ def test_a_killed_rank_ends_the_job(running):
     write_mlp()
     process = running(f"--workers 2 --ps 1 {ENDLESS}")
     os.kill(pids()[2], signal.SIGKILL)
-    assert_one_message(finish(process, 1), "a rank was killed by signal 9")
+    assert_one_message(finish(process, 1), "rank 2 (ps 0, on ", "killed by signal 9")
     assert not any(map(is_alive, pids()))
 
 

@@ -1,0 +1,34 @@
+/* mpirun's stderr passes through the launcher. It is the one way from a rank on any host to the
+ * launcher that needs no port of ours, so ranks also put two-byte signs in it.
+ *
+ * The first rank to end badly gives the job's verdict, after its message. The launcher then drops
+ * mpirun's banners, and what other ranks have to say about the same fault. */
+#ifndef RF_LAUNCHER_RELAY_H
+#define RF_LAUNCHER_RELAY_H
+
+#include "base/status.h"
+
+/* Between ranks and launcher only: a rank or a link was lost, so another try may succeed. It is
+ * EX_UNAVAILABLE. Users see 1. */
+#define EXIT_FAULT 69
+
+/* ---- On a rank that the launcher started ---- */
+
+void relay_send_started(void); /* all ranks are past MPI_Init */
+void relay_send_verdict(int exit_status);
+
+/* ---- In the launcher ---- */
+
+typedef struct relay {
+    int pipe; /* does not block; -1 once it has ended */
+    bool has_started;
+    int verdict; /* 0 until there is one */
+    bool is_within_sign;
+    char held[4096]; /* not yet passed on */
+    size_t n_held;
+} relay;
+
+/* Passes on all that has arrived. */
+void relay_pump(relay *r);
+
+#endif
