@@ -1,10 +1,8 @@
 #include "transport/doorbell.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,28 +36,4 @@ void rf_doorbell_ring(rf_doorbell *bell)
     /* Count the ring first: a caller that is just leaving then sees it, and passes it on. */
     atomic_fetch_add(&bell->rings, 1);
     wake_sleepers(bell, atomic_load(&bell->callers) ? RF_CALLER : RF_SERVICE);
-}
-
-rf_doorbell *rf_doorbells_map(const char *name, size_t count)
-{
-    int fd = shm_open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return NULL;
-    size_t bytes = count * sizeof(rf_doorbell);
-    void *bells = posix_fallocate(fd, 0, (off_t)bytes) == 0
-                      ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-                      : MAP_FAILED;
-    close(fd);
-    return bells == MAP_FAILED ? NULL : bells;
-}
-
-void rf_doorbells_unlink(const char *name)
-{
-    shm_unlink(name);
-}
-
-void rf_doorbells_unmap(rf_doorbell *bells, size_t count)
-{
-    if (bells)
-        munmap(bells, count * sizeof *bells);
 }

@@ -35,9 +35,4 @@ void rf_doorbell_sleep(rf_doorbell *bell, rf_sleeper who, unsigned ticket, doubl
 void rf_doorbell_ring(rf_doorbell *bell);
 void rf_doorbell_wake(rf_doorbell *bell, rf_sleeper who);
 
-/* Maps `count` bells that are shared under `name`. NULL if that fails, which does no harm. */
-rf_doorbell *rf_doorbells_map(const char *name, size_t count);
-void rf_doorbells_unlink(const char *name);
-void rf_doorbells_unmap(rf_doorbell *bells, size_t count);
-
 #endif

@@ -1,10 +1,8 @@
 #include "transport/peers.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "transport/mpi_calls.h"
 #include "transport/startup.h"
@@ -20,39 +18,25 @@ static void describe_self(rf_peer *self, rf_roles roles, bool has_threads)
     self->pid = (int)getpid();
     self->roles = roles;
     self->has_threads = has_threads;
-    self->nonce = (uint64_t)(rf_now() * 1e9);
     if (sched_getaffinity(0, sizeof self->cores, &self->cores) != 0)
         CPU_SET(0, &self->cores);
 }
 
-/* The file exists only until every rank has had its chance to map it. */
-static rf_status share_bells(rf_peers *peers, MPI_Comm comm, double timeout)
+/* Once this has returned on one rank, all have mapped what they can. */
+static rf_status map_bells(rf_peers *peers, MPI_Comm comm, double timeout)
 {
-    int first = 0;
-    while (!rf_peers_share_host(peers, first, peers->rank))
-        first++;
-    for (int rank = 0; rank < peers->size; rank++)
-        peers->n_mapped += rf_peers_share_host(peers, rank, peers->rank);
-    char name[64];
-    snprintf(name, sizeof name, "/rankflow-%d-%" PRIx64, peers->all[first].pid,
-             peers->all[first].nonce);
-    peers->mapped = rf_doorbells_map(name, peers->n_mapped);
-
     static int all_mapped; /* static, because MPI keeps the buffer if the wait times out */
-    all_mapped = peers->mapped != NULL;
+    all_mapped = peers->bells[peers->rank] != &peers->own_bell;
+    for (int rank = 0; rank < peers->size; rank++)
+        if (rank != peers->rank && rf_peers_share_host(peers, rank, peers->rank)) {
+            peers->bells[rank] = rf_shared_map(&peers->all[rank].bell);
+            all_mapped &= peers->bells[rank] != NULL;
+        }
     MPI_Request request;
-    rf_status status =
-        RF_MPI(MPI_Iallreduce(MPI_IN_PLACE, &all_mapped, 1, MPI_INT, MPI_MIN, comm, &request));
-    if (status == RF_OK)
-        status = rf_mpi_wait(&request, timeout, "start");
-    rf_doorbells_unlink(name);
-
-    rf_doorbell *next = peers->mapped;
-    for (int rank = 0; next && rank < peers->size; rank++)
-        if (rf_peers_share_host(peers, rank, peers->rank))
-            peers->bells[rank] = next++;
+    RF_TRY(RF_MPI(MPI_Iallreduce(MPI_IN_PLACE, &all_mapped, 1, MPI_INT, MPI_MIN, comm, &request)));
+    RF_TRY(rf_mpi_wait(&request, timeout, "start"));
     peers->bells_are_shared = all_mapped;
-    return status;
+    return RF_OK;
 }
 
 static rf_status exchange(rf_peers *peers, MPI_Comm comm, double timeout)
@@ -66,7 +50,7 @@ static rf_status exchange(rf_peers *peers, MPI_Comm comm, double timeout)
                 "rank 0 expects %d workers and %d servers, but rank %d expects %d and %d",
                 first.workers, first.servers, rank, other.workers, other.servers);
     }
-    return share_bells(peers, comm, timeout);
+    return map_bells(peers, comm, timeout);
 }
 
 rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, double timeout)
@@ -80,12 +64,22 @@ rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, doubl
         MPI_Comm_rank(*(const MPI_Comm *)comm, &peers->rank);
     describe_self(&peers->all[peers->rank], roles, !comm || rf_mpi_allows_service_thread());
     peers->bells[peers->rank] = &peers->own_bell;
-    return comm ? exchange(peers, *(const MPI_Comm *)comm, timeout) : RF_OK;
+    if (!comm)
+        return RF_OK;
+    rf_shared_name *name = &peers->all[peers->rank].bell;
+    rf_doorbell *bell = rf_shared_create(sizeof *bell, name);
+    if (bell)
+        peers->bells[peers->rank] = bell;
+    rf_status status = exchange(peers, *(const MPI_Comm *)comm, timeout);
+    rf_shared_withdraw(name);
+    return status;
 }
 
 void rf_peers_release(rf_peers *peers)
 {
-    rf_doorbells_unmap(peers->mapped, peers->n_mapped);
+    for (int rank = 0; peers->bells && rank < peers->size; rank++)
+        if (peers->bells[rank] != &peers->own_bell)
+            rf_shared_unmap(peers->bells[rank], sizeof(rf_doorbell));
     free(peers->bells);
     free(peers->all);
 }

@@ -7,23 +7,22 @@
 #include "base/text.h"
 #include "transport/doorbell.h"
 #include "transport/roles.h"
+#include "transport/shared.h"
 
 typedef struct rf_peer {
     char host[128];
     int pid;
     rf_roles roles;
     bool has_threads; /* so it sends heartbeats whatever its program is doing */
-    uint64_t nonce;   /* names its host's doorbells, if it is the first rank there */
+    rf_shared_name bell;
     cpu_set_t cores;
 } rf_peer;
 
 typedef struct rf_peers {
-    rf_doorbell own_bell; /* if the host's cannot be shared */
+    rf_doorbell own_bell; /* if ours cannot be shared */
     int rank, size;
     rf_peer *all;
-    rf_doorbell **bells; /* by rank; NULL where we cannot ring */
-    rf_doorbell *mapped;
-    size_t n_mapped;
+    rf_doorbell **bells;   /* by rank; NULL where we cannot ring */
     bool bells_are_shared; /* by all ranks, with those on their hosts */
 } rf_peers;
 
