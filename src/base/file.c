@@ -57,6 +57,24 @@ bool rf_path_is_folder(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+/* A power cut must not lose the folder, and with it files that were synced. */
+static rf_status create_one(const char *path)
+{
+    if (rf_path_is_folder(path))
+        return RF_OK;
+    if (mkdir(path, 0777) == 0) {
+        rf_path parent;
+        if (rf_path_parent(path, &parent) == RF_OK)
+            (void)rf_path_sync(parent.text); /* which we may be unable to read */
+        return RF_OK;
+    }
+    int cause = errno == EEXIST ? ENOTDIR : errno;
+    if (rf_path_is_folder(path)) /* another rank may just have made it */
+        return RF_OK;
+    errno = cause;
+    return rf_error_errno(RF_ERR_IO, "cannot create the folder %s", path);
+}
+
 rf_status rf_folder_create(const char *path)
 {
     rf_path prefix;
@@ -66,13 +84,7 @@ rf_status rf_folder_create(const char *path)
         if (kept && kept != '/')
             continue;
         *end = '\0';
-        if (!rf_path_is_folder(prefix.text) && mkdir(prefix.text, 0777) != 0) {
-            int cause = errno == EEXIST ? ENOTDIR : errno;
-            if (!rf_path_is_folder(prefix.text)) { /* another rank may just have made it */
-                errno = cause;
-                return rf_error_errno(RF_ERR_IO, "cannot create the folder %s", prefix.text);
-            }
-        }
+        RF_TRY(create_one(prefix.text));
         if (!kept)
             return RF_OK;
         *end = kept;

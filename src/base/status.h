@@ -9,6 +9,11 @@
 #define RF_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define RF_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* Ways in which a run of the trainer's step can end. They never reach users, and their messages are
+ * passed on as they are. 1000 is the executor's RF_ERR_ECHO. */
+#define RF_ERR_LATE ((rf_status)1001)       /* enough other workers came first */
+#define RF_ERR_NOT_FINITE ((rf_status)1002) /* the loss or a gradient */
+
 /* Returns at once, so use it only while holding nothing. */
 #define RF_TRY(call)                      \
     do {                                  \

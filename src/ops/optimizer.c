@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/basic.h"
+#include "ops/finite.h"
 #include "ops/sparse.h"
 #include "ops/variable.h"
 
@@ -106,6 +107,7 @@ typedef struct {
     rf_value variable;
     rf_slices gradient;
     rf_node *node;
+    rf_value check; /* the worker's own, that the gradient is finite; or RF_NONE */
 } update;
 
 static rf_value add_write(const rf_optimizer *optimizer, const rf_op_def *def, const rf_value *in,
@@ -163,7 +165,11 @@ static rf_value add_update(rf_optimizer *optimizer, const update *u, shared_scal
             in[n_in] = input->flags & RF_INPUT_IDS ? u->gradient.ids : u->gradient.values;
         }
     }
-    return add_write(optimizer, def, in, n_in, optimizer->settings[RF_OPTIMIZER_NESTEROV] != 0);
+    rf_value write = RF_NONE;
+    RF_WITH (rf_scope_after(optimizer->graph, &u->check, rf_value_is_valid(u->check)))
+        write =
+            add_write(optimizer, def, in, n_in, optimizer->settings[RF_OPTIMIZER_NESTEROV] != 0);
+    return write;
 }
 
 /* Nodes beside a variable run as soon as their inputs are ready, and on each of its shards. */
@@ -182,15 +188,50 @@ static rf_graph *scope_of_gradient(const rf_optimizer *optimizer, const update *
                                                 : rf_scope_name(optimizer->graph, u->node->name);
 }
 
+static const char *gradient_name(const rf_optimizer *optimizer, const update *u)
+{
+    const char *name =
+        rf_pool_format(&optimizer->graph->pool, "the gradient of \"%s\"", u->node->name);
+    if (!name)
+        rf_graph_fail(optimizer->graph, RF_ERR_MEMORY);
+    return name;
+}
+
+/* A mean of all workers checks its terms for next to nothing, so there the worker need not. */
+static bool mean_checks(const rf_optimizer *optimizer, const update *u)
+{
+    return rf_value_is_valid(optimizer->rank) && rf_value_is_valid(optimizer->weight) &&
+           !optimizer->roll.quorum && !rf_value_is_valid(u->gradient.ids);
+}
+
+/* Finds the rows of each gradient, and checks them. Lists the checks, and counts them. */
+static size_t prepare_gradients(const rf_optimizer *optimizer, update *updates, size_t count,
+                                rf_value *checks)
+{
+    rf_graph *g = optimizer->graph;
+    size_t n_checks = 0;
+    for (update *u = updates; u < updates + count; u++) {
+        u->gradient = rf_slices_of(g, u->variable, u->gradient.values);
+        if (!rf_value_is_valid(optimizer->rank) || mean_checks(optimizer, u))
+            continue;
+        RF_WITH (rf_scope_name(g, u->node->name))
+            u->check = checks[n_checks++] = rf_assert_finite(
+                g, u->gradient.values, gradient_name(optimizer, u), optimizer->rank);
+    }
+    return n_checks;
+}
+
 /* The mean over workers, clipped by value. */
 static void combine_gradient(const rf_optimizer *optimizer, update *u)
 {
     rf_graph *g = optimizer->graph;
     double limit = optimizer->settings[RF_OPTIMIZER_CLIP_VALUE];
     rf_value *values = &u->gradient.values;
-    u->gradient = rf_slices_of(g, u->variable, *values);
     RF_WITH (scope_of_gradient(optimizer, u)) {
-        if (rf_value_is_valid(optimizer->weight))
+        if (mean_checks(optimizer, u))
+            *values =
+                rf_replica_finite_mean(g, *values, optimizer->weight, gradient_name(optimizer, u));
+        else if (rf_value_is_valid(optimizer->weight))
             u->gradient = rf_slices_replica_mean(g, u->variable, u->gradient, optimizer->weight);
         if (limit > 0) {
             *values = rf_minimum(g, *values, rf_scalar_like(g, *values, limit));
@@ -275,15 +316,16 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
         return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT, "the variables or gradients are NULL"));
     update *updates = rf_pool_alloc(&g->pool, count, sizeof *updates);
     rf_value *writes = rf_pool_alloc(&g->pool, count + RF_LENGTH(power_defs) + 1, sizeof *writes);
-    if (!updates || !writes)
+    rf_value *checks = rf_pool_alloc(&g->pool, count, sizeof *checks);
+    if (!updates || !writes || !checks)
         return rf_graph_fail(g, RF_ERR_MEMORY);
 
     size_t n_writes = 0;
     for (size_t i = 0; i < count; i++)
         if (gradients[i].graph)
-            updates[n_writes++] = (update){ variables[i],
-                                            { gradients[i], RF_NONE },
-                                            rf_variable_node(g, variables[i]) };
+            updates[n_writes++] = (update){
+                variables[i], { gradients[i], RF_NONE }, rf_variable_node(g, variables[i]), RF_NONE
+            };
     if (!n_writes)
         rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT,
                                   "none of the %zu variables has a gradient, "
@@ -293,9 +335,13 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
         return RF_NONE;
 
     RF_WITH (rf_scope_name(g, optimizer->type->label)) {
-        add_updates(optimizer, updates, n_writes, writes);
-        RF_WITH (rf_scope_after(g, writes, n_writes))
-            n_writes += finish_step(optimizer, global_step, writes + n_writes);
+        size_t n_checks = prepare_gradients(optimizer, updates, n_writes, checks);
+        RF_WITH (rf_scope_roll_call(g, &optimizer->roll, checks, n_checks)) {
+            optimizer->roll_call = g->scope.roll_call;
+            add_updates(optimizer, updates, n_writes, writes);
+            RF_WITH (rf_scope_after(g, writes, n_writes))
+                n_writes += finish_step(optimizer, global_step, writes + n_writes);
+        }
     }
     return rf_named_group(g, optimizer->type->label, writes, n_writes);
 }

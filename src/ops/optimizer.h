@@ -3,6 +3,7 @@
 #define RF_OPS_OPTIMIZER_H
 
 #include "ops/apply.h"
+#include "ops/roll_call.h"
 #include "ops/sparse.h"
 #include "rankflow/training.h"
 
@@ -44,6 +45,11 @@ struct rf_optimizer {
     rf_value *variables;
     rf_slices *gradients;
     size_t n_gradients;
+    /* For the trainer. With `rank`, a float64 scalar, gradients must be finite: see finite.h. A
+     * roll call needs that too, as it follows those checks. */
+    rf_value rank;
+    rf_roll roll;
+    rf_node *roll_call; /* of the latest update, for further joint nodes of its step */
 };
 
 #endif

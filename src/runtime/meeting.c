@@ -7,7 +7,7 @@
 struct rf_meeting {
     int n_arrived;
     rf_visit **visits; /* by worker */
-    rf_party party;
+    rf_party party;    /* set when all have come */
     char name[];
 };
 
@@ -54,41 +54,64 @@ rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
     return RF_OK;
 }
 
-static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting)
+/* Lists those who have come, in worker order. Returns the first of them. */
+static int form_party(const rf_meetings *m, rf_meeting *meeting)
 {
-    const rf_step *first = meeting->visits[0]->step;
-    const rf_tensor *want = meeting->party.contributions[0];
-    for (int w = 0; w < m->workers; w++)
-        if (meeting->visits[w]->failure->status != RF_OK)
-            return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
-    for (int w = 1; w < m->workers; w++) {
+    rf_party *party = &meeting->party;
+    int first = -1;
+    party->count = 0;
+    for (int w = 0; w < m->workers; w++) {
+        if (!meeting->visits[w])
+            continue;
         const rf_step *step = meeting->visits[w]->step;
-        const rf_tensor *got = meeting->party.contributions[w];
+        party->contributions[party->count] = rf_step_contribution(step);
+        party->calls[party->count++] = &step->args;
+        first = first < 0 ? w : first;
+    }
+    return first;
+}
+
+static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting, int leader)
+{
+    const rf_step *first = meeting->visits[leader]->step;
+    const rf_tensor *want = rf_step_contribution(first);
+    for (int w = leader; w < m->workers; w++)
+        if (meeting->visits[w] && meeting->visits[w]->failure->status != RF_OK)
+            return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
+    for (int w = leader + 1; w < m->workers; w++) {
+        if (!meeting->visits[w])
+            continue;
+        const rf_step *step = meeting->visits[w]->step;
+        const rf_tensor *got = rf_step_contribution(step);
         if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def)
-            return rf_error(RF_ERR_ARGUMENT, "workers 0 and %d built node \"%s\" differently", w,
-                            meeting->name);
+            return rf_error(RF_ERR_ARGUMENT, "workers %d and %d built node \"%s\" differently",
+                            leader, w, meeting->name);
         rf_shape shape = rf_op_def_takes_ids(step->args.def) /* each has its own number of rows */
                              ? rf_shape_with_rows(got->shape, rf_shape_rows(want->shape))
                              : got->shape;
         if (got->dtype != want->dtype || !rf_shape_equal(shape, want->shape))
-            return rf_error(RF_ERR_SHAPE, "node \"%s\" got %s %s from worker 0, but %s %s from %d",
+            return rf_error(RF_ERR_SHAPE, "node \"%s\" got %s %s from worker %d, but %s %s from %d",
                             meeting->name, rf_dtype_name(want->dtype),
-                            rf_shape_text(want->shape).text, rf_dtype_name(got->dtype),
+                            rf_shape_text(want->shape).text, leader, rf_dtype_name(got->dtype),
                             rf_shape_text(got->shape).text, w);
     }
     return RF_OK;
 }
 
-/* Worker 0's step does the work, whoever came last, so that the result never depends on timing. But
- * of an update by id, each worker has its own share. */
+/* The lowest worker's step does the work, whoever came last, so that the result never depends on
+ * timing. But of an update by id, each worker has its own share. */
 static rf_status hold(const rf_meetings *m, rf_meeting *meeting, rf_store *store, int threads)
 {
-    RF_TRY(check_agreement(m, meeting));
-    const rf_step *first = meeting->visits[0]->step;
+    int leader = form_party(m, meeting);
+    RF_TRY(check_agreement(m, meeting, leader));
+    const rf_step *first = meeting->visits[leader]->step;
     bool by_id = rf_op_def_takes_ids(first->args.def);
-    for (int w = 0; w < (by_id && first->writes ? m->workers : 1); w++)
-        RF_TRY(rf_step_run(meeting->visits[w]->step, store, &meeting->party, threads));
-    for (int w = by_id ? 0 : 1; w < m->workers; w++) {
+    for (int w = leader; w < (by_id && first->writes ? m->workers : leader + 1); w++)
+        if (meeting->visits[w])
+            RF_TRY(rf_step_run(meeting->visits[w]->step, store, &meeting->party, threads));
+    for (int w = by_id ? leader : leader + 1; w < m->workers; w++) {
+        if (!meeting->visits[w])
+            continue;
         const rf_step *step = meeting->visits[w]->step;
         if (step->writes)
             rf_step_copy_variable(step);
@@ -143,14 +166,15 @@ bool rf_meeting_visit(rf_meetings *m, rf_visit *visit, int worker, const rf_step
     }
     /* Another session of this worker may have the seat. */
     if (visit->state == RF_VISIT_NONE && !meeting->visits[worker]) {
+        int quorum = (int)rf_attrs_int(step->instruction.node->attrs, RF_QUORUM_ATTR, m->workers);
+        if (quorum < m->workers && failure->status != RF_OK)
+            return true; /* it came late to the roll call, and nobody waits for it */
         *visit = (rf_visit){ RF_VISIT_WAITING, step, failure, rf_now(), false };
         meeting->visits[worker] = visit;
-        meeting->party.contributions[worker] = rf_step_contribution(step);
-        meeting->party.calls[worker] = &step->args;
         m->n_waiting++;
         if (m->guests[worker].waiting++ == 0)
             m->guests[worker].since = visit->began;
-        if (++meeting->n_arrived == m->workers)
+        if (++meeting->n_arrived == quorum)
             dismiss(m, meeting, hold(m, meeting, store, threads));
     }
     if (visit->state == RF_VISIT_WAITING) {

@@ -75,7 +75,7 @@ const rf_tensor *rf_step_contribution(const rf_step *step)
 
 typedef struct {
     const rf_step *step;
-    const rf_tensor *const *workers;
+    const rf_party *party;
     size_t count, lanes, lane_bytes;
 } fused_job;
 
@@ -96,7 +96,8 @@ static rf_status run_block(const fused_job *job, char *block, size_t first, size
     rf_kernel_args sum = step->fused_args, update = step->args;
     sum.out = &in[step->fused_input];
     sum.first_element = (int64_t)first;
-    sum.workers = job->workers;
+    sum.workers = job->party->contributions;
+    sum.n_workers = job->party->count;
     update.in = in;
     sum.scratch = update.scratch = block + block_bytes(step);
     sum.threads = update.threads = 1;
@@ -122,9 +123,9 @@ static void run_lane(const void *context, size_t lane)
                         run_block(job, block, b * BLOCK, RF_MIN(BLOCK, job->count - b * BLOCK)));
 }
 
-static rf_status run_fused(const rf_step *step, const rf_tensor *const *workers, int threads)
+static rf_status run_fused(const rf_step *step, const rf_party *party, int threads)
 {
-    fused_job job = { step, workers, rf_tensor_count(&step->args.in[step->fused_input]), 0,
+    fused_job job = { step, party, rf_tensor_count(&step->args.in[step->fused_input]), 0,
                       lane_bytes(step) };
     job.lanes = RF_MIN((size_t)threads, job.count / ((size_t)BLOCK * BLOCKS_PER_THREAD) + 1);
     rf_parallel_for(threads, job.lanes, run_lane, &job);
@@ -166,15 +167,18 @@ static rf_status run_kernel(const rf_step *step, const rf_party *party, int thre
     RF_TRY(rf_step_check_initialized(step));
     rf_status status = RF_OK;
     if (step->instruction.fused) {
-        status = run_fused(step, party->contributions, threads);
+        status = run_fused(step, party, threads);
     } else if (node->def->compute) {
         rf_kernel_args args = step->args;
         args.threads = threads;
         args.workers = party->contributions;
         args.calls = party->calls;
+        args.n_workers = party->count;
         status =
             step->row_stride ? generate_rows(args, step->row_stride) : node->def->compute(&args);
     }
+    if (status == RF_ERR_LATE || status == RF_ERR_NOT_FINITE)
+        return status;
     if (status != RF_OK)
         return rf_node_error(status, node);
 
@@ -190,7 +194,7 @@ rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *part
 {
     const rf_tensor *contribution = rf_step_contribution(step);
     const rf_kernel_args *call = &step->args;
-    const rf_party alone = { &contribution, &call };
+    const rf_party alone = { &contribution, &call, 1 };
     bool locks = step->shards && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
     if (locks)
         pthread_mutex_lock(&store->lock);

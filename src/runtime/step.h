@@ -42,6 +42,7 @@ const rf_tensor *rf_step_contribution(const rf_step *step);
 typedef struct rf_party {
     const rf_tensor **contributions;
     const rf_kernel_args **calls;
+    size_t count;
 } rf_party;
 
 /* `party` may be NULL if there is only this worker. */

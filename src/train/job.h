@@ -5,6 +5,7 @@
 
 #include "train/forward.h"
 #include "train/metrics.h"
+#include "train/pace.h"
 
 typedef struct rf_job {
     const rf_config *config;
@@ -15,24 +16,19 @@ typedef struct rf_job {
     rf_forward model;
     rf_comparison comparison; /* of the model's evaluation path with the target */
     rf_value initialize;
-    /* The graph's global variables are the model's, the optimizer's state, and last the tickets. */
+    /* The graph's global variables are the model's, and then the optimizer's state. */
     size_t n_model_variables, n_saved_variables;
 
-    /* One feed for each input, which is all that evaluation needs. Training steps may have two
-     * more: `step_and_worker`, which seeds the layers' noise, and in sync mode `stop_vote`, which
-     * is 1 on a worker that wants to stop. */
+    /* One feed for each input, which is all that evaluation needs. Training steps have up to two
+     * more: `step_and_worker`, which seeds the layers' noise, and the pace's. */
     rf_feed *feeds;
     size_t n_step_feeds;
     int64_t step_and_worker[2];
-    double stop_vote;
 
     rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
     rf_evaluation evaluation;
-    /* Sync: all workers' totals, and then their votes. Async: the ticket of this worker's next
-     * step, from a counter that all share. Each worker starts with its own number as its ticket. */
-    rf_value news;
-    rf_value reset_tickets; /* in async mode */
+    rf_pace pace;
     rf_value update;
     rf_optimizer *optimizer;
 } rf_job;
@@ -59,7 +55,7 @@ enum {
     RF_FETCHED_UPDATE,
     RF_STEP_FETCHES
 };
-#define RF_STEP_OF(job) RF_LIST((job)->totals, (job)->news, (job)->update)
+#define RF_STEP_OF(job) RF_LIST((job)->totals, (job)->pace.news, (job)->update)
 
 size_t rf_job_count_variables(const rf_job *job, const char *collection);
 

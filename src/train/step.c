@@ -1,46 +1,48 @@
 #include "train/step.h"
 
+#include "ops/finite.h"
 #include "train/optimizers.h"
 
-/* Returns the number of this worker's examples. */
-static rf_value add_agreement(rf_job *job)
+static rf_status check_backups(const rf_config *config)
 {
-    rf_graph *g = job->graph;
-    rf_value vote = rf_placeholder(g, "stop_vote", RF_FLOAT64, RF_SHAPE(1));
-    job->feeds[job->n_step_feeds++] =
-        (rf_feed){ vote, rf_tensor_view(RF_FLOAT64, RF_SHAPE(1), &job->stop_vote) };
-    job->news = rf_replica_sum(g, rf_concat(g, RF_LIST(job->totals, vote), 0));
-    rf_value examples = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_EXAMPLES), RF_INTS(1));
-    return rf_reshape(g, examples, RF_SCALAR);
-}
-
-static void add_tickets(rf_job *job)
-{
-    rf_graph *g = job->graph;
-    rf_value last_ticket = rf_get_variable(g, "last_ticket", RF_INT64, RF_SCALAR,
-                                           rf_init_constant(job->config->workers - 1));
-    job->reset_tickets = rf_variables_initializer(g, RF_LIST(last_ticket));
-    job->news = rf_assign_add(g, last_ticket, rf_scalar(g, RF_INT64, 1));
+    const rf_setting *setting = rf_setting_find(config->root, "train.backup_workers");
+    if (config->backup_workers && config->async)
+        return RF_SETTING_ERROR(setting, "train.backup_workers is for the mode sync, not %s",
+                                config->mode);
+    if (config->backup_workers >= config->workers)
+        return RF_SETTING_ERROR(
+            setting,
+            "train.backup_workers is %d, which leaves none of the %d worker%s to take a step",
+            config->backup_workers, config->workers, config->workers == 1 ? "" : "s");
+    return RF_OK;
 }
 
 rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison)
 {
     const rf_config *config = job->config;
+    RF_TRY(check_backups(config));
     rf_graph *g = job->graph;
-    rf_optimizer *optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
-    rf_value loss = RF_NONE;
+    rf_pace *pace = &job->pace;
+    job->optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
+    rf_value loss = RF_NONE, check = RF_NONE;
     RF_WITH (rf_scope_name(g, "step")) {
         loss = rf_add_penalties(g, rf_mean(g, comparison->losses), job->model.penalty);
         job->totals = rf_totals_build(g, config->metrics, comparison);
-        if (!config->async)
-            rf_optimizer_set_sync(optimizer, add_agreement(job));
+        rf_pace_begin(pace, config, job->optimizer, job->totals);
+        /* The sum, since a worker with no examples has no mean. */
+        rf_value sum = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_LOSS), RF_INTS(1));
+        check = rf_assert_finite(g, sum, "the loss", pace->worker);
     }
-    job->update = rf_optimizer_minimize(optimizer, loss, rf_global_step(g));
-    if (rf_value_is_valid(job->model.updates))
-        job->update = rf_group(g, RF_LIST(job->update, job->model.updates));
+    job->feeds[job->n_step_feeds++] =
+        (rf_feed){ pace->placeholder,
+                   rf_tensor_view(RF_FLOAT64, RF_SHAPE(RF_PACE_FED), pace->fed) };
+
+    rf_value update = rf_optimizer_minimize(job->optimizer, loss, rf_global_step(g));
+    RF_WITH (rf_scope_name(g, "pace"))
+        rf_pace_end(pace, config, job->optimizer, job->totals, update);
+    const rf_value parts[] = { check, update, job->model.updates };
+    job->update = rf_group(g, parts, RF_LENGTH(parts) - !rf_value_is_valid(job->model.updates));
     job->n_saved_variables = rf_job_count_variables(job, RF_GLOBAL_VARIABLES);
-    if (config->async)
-        add_tickets(job);
     job->initialize = rf_global_variables_initializer(g);
     return rf_graph_status(g);
 }

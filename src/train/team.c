@@ -3,50 +3,55 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/room.h"
 #include "graph/graph.h"
 
 #define JOIN_ELEMENTS ((size_t)1 << 16) /* at a time, which bounds the server's memory */
 
-static rf_status infer_peak_memory(const rf_infer_args *args)
+#define MEMORY_FIELDS ((int64_t)(sizeof(rf_rank_memory) / sizeof(double)))
+
+static rf_status infer_memory(const rf_infer_args *args)
 {
-    args->out[0] = (rf_tensor){ RF_FLOAT64, RF_SCALAR, NULL };
+    args->out[0] = (rf_tensor){ RF_FLOAT64, RF_SHAPE(MEMORY_FIELDS), NULL };
     return RF_OK;
 }
 
-static rf_status read_peak_memory(const rf_kernel_args *args)
+static rf_status read_memory(const rf_kernel_args *args)
 {
     struct rusage usage;
     if (getrusage(RUSAGE_SELF, &usage) != 0)
         return rf_error_errno(RF_ERR_IO, "cannot read this process's use of memory");
-    *(double *)args->out[0].data = 1024.0 * (double)usage.ru_maxrss;
+    rf_room room = rf_memory_room();
+    *(rf_rank_memory *)args->out[0].data =
+        (rf_rank_memory){ 1024.0 * (double)usage.ru_maxrss, (double)room.host,
+                          (double)room.process };
     return RF_OK;
 }
 
-static const rf_op_def op_peak_memory = {
-    .name = "RfPeakMemory",
+static const rf_op_def op_memory = {
+    .name = "RfMemory",
     .n_outputs = 1,
     .flags = RF_OP_STATEFUL,
-    .infer = infer_peak_memory,
-    .compute = read_peak_memory,
+    .infer = infer_memory,
+    .compute = read_memory,
 };
-RF_REGISTER_OP(op_peak_memory)
+RF_REGISTER_OP(op_memory)
 
-rf_status rf_team_register_ops(void)
+static rf_value add_memory(rf_graph *g, int workers, int servers)
 {
-    return RF_OK;
-}
-
-static rf_value add_peaks(rf_graph *g, rf_value sum, const char *job, int tasks)
-{
-    for (int task = 0; task < tasks; task++) {
+    size_t ranks = (size_t)workers + (size_t)servers;
+    rf_value *each = rf_pool_alloc(&g->pool, ranks, sizeof *each);
+    if (!each)
+        return rf_graph_fail(g, RF_ERR_MEMORY);
+    for (int rank = 0; rank < workers + servers; rank++) {
         char device[64];
-        snprintf(device, sizeof device, "/job:%s/task:%d", job, task);
-        rf_value peak = RF_NONE;
+        snprintf(device, sizeof device, "/job:%s/task:%d",
+                 rank < workers ? RF_JOB_WORKER : RF_JOB_PS,
+                 rank < workers ? rank : rank - workers);
         RF_WITH (rf_scope_device(g, device))
-            peak = rf_graph_add(g, &op_peak_memory, NULL, NULL, 0, NULL);
-        sum = rf_add(g, sum, peak);
+            each[rank] = rf_graph_add(g, &op_memory, NULL, NULL, 0, NULL);
     }
-    return sum;
+    return rf_concat(g, each, ranks, 0);
 }
 
 rf_status rf_team_open(rf_cluster *cluster, rf_team *team)
@@ -59,8 +64,7 @@ rf_status rf_team_open(rf_cluster *cluster, rf_team *team)
         team->sums = rf_replica_sum(g, team->terms);
         team->parts = rf_placeholder(g, "parts", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
         team->whole = rf_replica_sum(g, team->parts);
-        team->peak_bytes = add_peaks(g, rf_scalar(g, RF_FLOAT64, 0), "worker", team->workers);
-        team->peak_bytes = add_peaks(g, team->peak_bytes, "ps", rf_cluster_servers(cluster));
+        team->memory = add_memory(g, team->workers, rf_cluster_servers(cluster));
     }
     RF_TRY(rf_graph_status(g));
     return rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster), &team->session);
@@ -99,10 +103,22 @@ rf_status rf_team_join(rf_team *team, float *values, size_t count)
     return RF_OK;
 }
 
+rf_status rf_team_memory(rf_team *team, const rf_rank_memory **ranks, int *count)
+{
+    rf_tensor all;
+    RF_TRY(rf_session_eval(team->session, team->memory, &all));
+    *ranks = all.data;
+    *count = (int)(all.shape.dims[0] / MEMORY_FIELDS);
+    return RF_OK;
+}
+
 rf_status rf_team_peak_bytes(rf_team *team, double *out)
 {
-    rf_tensor bytes;
-    RF_TRY(rf_session_eval(team->session, team->peak_bytes, &bytes));
-    *out = rf_tensor_at(&bytes, 0);
+    const rf_rank_memory *ranks;
+    int count;
+    RF_TRY(rf_team_memory(team, &ranks, &count));
+    *out = 0;
+    for (int rank = 0; rank < count; rank++)
+        *out += ranks[rank].peak;
     return RF_OK;
 }

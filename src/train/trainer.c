@@ -7,6 +7,7 @@
 #include "checkpoint/latest.h"
 #include "checkpoint/model.h"
 #include "train/agreement.h"
+#include "train/fit.h"
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
 
@@ -84,11 +85,14 @@ static rf_status resume_or_start(rf_trainer *t, rf_bookmark *start)
     if ((!t->planned_steps || start->ends_early) &&
         rf_run_folder_is_finished(&t->folder, start->step))
         t->outcome = RF_RUN_WAS_FINISHED;
-    return t->config->async ? rf_session_eval(t->session, t->job.reset_tickets, NULL) : RF_OK;
+    return RF_OK;
 }
 
 static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *start)
 {
+    RF_TRY(rf_fit_check(&t->job, &t->team, t->cluster));
+    if (rf_value_is_valid(t->job.pace.reset))
+        RF_TRY(rf_session_eval(t->session, t->job.pace.reset, NULL));
     RF_TRY(rf_run_folder_open(folder, &t->folder));
     RF_TRY(rf_check_shared_folder(t->cluster, t->folder.path.text));
     RF_TRY(rf_saver_create(t->session,
@@ -244,6 +248,11 @@ static rf_status write_results(rf_trainer *t, double seconds)
         .examples = examples,
         .examples_per_s = (double)examples / seconds,
         .startup_s = t->began_at - t->launched_at,
+        .has_staleness = t->config->async,
+        .mean_staleness = t->job.pace.mean_staleness,
+        .max_staleness = t->job.pace.most_staleness,
+        .has_backups = t->config->backup_workers > 0,
+        .dropped_examples = examples - t->job.pace.examples_used,
         .peak_rss_mb = peak_bytes / (1 << 20),
         .scores =
             rf_scores_from(t->config->metrics, &t->recent, t->is_evaluated ? &t->validation : NULL),

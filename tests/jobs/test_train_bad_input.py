@@ -209,9 +209,9 @@ def test_a_loss_that_is_not_finite_ends_all_ranks(mode):
     flags = "loss.type=mean_squared_error data.validation=null train.shuffle=false"
     result = train(f"{flags} {SEVERAL_RANKS} --mode {mode} checkpoint.every_steps=2", status=1)
     if mode == "sync":
-        assert_one_message(result, "the loss is NaN at step 6 on rank 1")
+        assert_one_message(result, "the loss is NaN on rank 1 at step 6")
         assert checkpoint_steps() == [2, 4]
     else:
-        assert_one_message(result, "the loss is NaN at step 1")
+        assert_one_message(result, "the loss is NaN on rank ", " at step 12")
         assert max(checkpoint_steps()) < 12
     assert not (RUN / "model.h5").exists()
