@@ -186,7 +186,6 @@ END_TEST
 void test_cases(TCase *cases)
 {
     register_op();
-    RF_CHECK(rf_team_register_ops());
     test_use_mpi(cases);
     tcase_add_loop_test(cases, steps_allocate_nothing, 0, 4);
     tcase_add_loop_test(cases, a_longer_training_run_allocates_no_more, 0, 2);
