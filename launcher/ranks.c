@@ -118,11 +118,7 @@ static rf_short_text describe_self(const rf_config *config)
     if (config)
         self.roles.workers = ranks ? ranks - config->servers : config->workers;
     gethostname(self.host, sizeof self.host - 1);
-    int workers = self.roles.workers;
-    rf_short_text out;
-    snprintf(out.text, sizeof out.text, "rank %d (%s %d, on %s)", rank,
-             rank < workers ? "worker" : "ps", rank < workers ? rank : rank - workers, self.host);
-    return out;
+    return rf_peer_describe(&self, rank);
 }
 
 static rf_status become_rank(const arguments *args, const rank_program *program,

@@ -54,6 +54,7 @@ static void listen_for(supervisor *s, int other, double seconds)
         s->was_interrupted |= number == SIGINT;
         s->is_stopping = true;
     }
+    s->is_stopping |= stop_was_requested(); /* before we blocked it, or on a library's thread */
 }
 
 /* mpirun passes SIGUSR1 on. But that kills a rank that has only just started, and is lost on one
@@ -211,11 +212,7 @@ int supervise(const arguments *args, const mpirun_job *job, double timeout, int 
     sigset_t signals = stop_signals();
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    supervisor s = { args,
-                     job,
-                     timeout,
-                     rf_now(),
-                     .is_stopping = stop_was_requested(),
+    supervisor s = { args, job, timeout, rf_now(),
                      .signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC) };
     if (s.signals < 0) {
         (void)rf_error_errno(RF_ERR_IO, "cannot wait for signals");

@@ -79,9 +79,18 @@ static int work(const arguments *args, const rf_config *config, rf_cluster *clus
     return exit_status;
 }
 
+/* Runs before the libraries' constructors, which take far longer than loading them. */
+static void catch_signals_early(int argc, char **argv, char **environment)
+{
+    (void)environment;
+    if (argc > 1 && strcmp(argv[1], train_command.name) == 0)
+        stop_catch_signals();
+}
+__attribute__((used, section(".preinit_array"))) static void (*const early)(int, char **, char **) =
+    catch_signals_early;
+
 static int run_train(const arguments *args)
 {
-    stop_catch_signals();
     signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
     signal(SIGXFSZ, SIG_IGN);
     return run_on_ranks(args,

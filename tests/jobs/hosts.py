@@ -91,9 +91,9 @@ class Hosts(contextlib.ExitStack):
         run(*enter(self.bridge), "--net", "sh", "-c", script, env=ENVIRONMENT)
 
     def _write_remote_shell(self, path):
-        """What mpirun uses in place of ssh."""
+        """What mpirun uses in place of ssh. As with that, the far side cannot hold our stdout."""
         cases = "".join(
-            f'{name}) exec nsenter -t {holder.pid} --net --uts --mount sh -c "$*" ;;\n'
+            f'{name}) exec nsenter -t {holder.pid} --net --uts --mount sh -c "$*" >&2 ;;\n'
             for name, holder in zip(self.names, self.holders, strict=True)
         )
         unknown = f'echo {shlex.quote(path.name)}: no route to "$host" >&2\nexit 255\n'
