@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "checkpoint/model.h"
+#include "train/layers.h"
 #include "train/layers_normalize.h"
 #include "train/spelling.h"
 #include "train/trained.h"
@@ -101,6 +102,9 @@ static rf_status compare_settings(const rf_setting *now, const rf_setting *befor
 {
     if (!now && !before)
         return RF_OK;
+    if (now && before && now->kind == RF_SETTING_SCALAR &&
+        strcmp(rf_setting_path(now).text, "model.graph") == 0) /* known by its content too */
+        return RF_OK;
     if (!now || !before || now->kind != before->kind || strcmp(now->text, before->text) != 0)
         return differs(rf_setting_path(now ? now : before).text, rf_setting_excerpt(now).text,
                        rf_setting_excerpt(before).text);
@@ -166,6 +170,7 @@ rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookm
     bool same_end = false;
     RF_TRY(compare_configs(job->config, before, &same_end));
     RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
+    RF_TRY(rf_trained_check_graph(job, checkpoint));
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         for (rf_split split = 0; split < RF_SPLITS; split++) {
             fingerprint now;
@@ -200,9 +205,7 @@ static const char *variable_name(rf_value variable)
 /* An item of init_skip names a variable, or a layer for all of its variables. */
 static bool covers(const rf_setting *item, rf_value variable)
 {
-    const char *name = variable_name(variable);
-    size_t length = strlen(item->text);
-    return strncmp(name, item->text, length) == 0 && (!name[length] || name[length] == '/');
+    return rf_name_is_under(variable_name(variable), item->text);
 }
 
 static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
