@@ -4,6 +4,7 @@ import re
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from harness import BUILD, ROOT, run
@@ -84,3 +85,13 @@ def test_debugging():
     assert "w * x: [-2, -4, -6]" in result.stderr
     Path("plan.dot").write_text("digraph" + dot)
     assert ">RfFetch<" in run("dot", "-Tsvg", "plan.dot").stdout
+
+
+def test_callbacks():
+    first = example("callbacks", ranks=2).stdout
+    steps, step, epoch = map(int, re.findall(r"(?<= )\d+", first))
+    assert steps == step == 5 * epoch < 500
+    with h5py.File("runs/callbacks/model.h5") as model:
+        line = model["variables/dense/kernel"][0, 0], model["variables/dense/bias"][0]
+    assert line == pytest.approx((3, -1), abs=0.03)
+    assert example("callbacks").stdout == first.replace(f"took {steps}", "took 0")

@@ -322,6 +322,39 @@ START_TEST(a_truncated_or_missing_file_is_caught)
 }
 END_TEST
 
+START_TEST(a_damaged_checkpoint_is_skipped_and_then_set_aside)
+{
+    char path[16];
+    small_model(SAVER(.keep = 2));
+    save("step", 1);
+    save("step", 2);
+    test_flip_bit("step-2/shard-0.h5", 100, 0);
+    ASSERT_OK(rf_checkpoint_latest("step", path, sizeof path));
+    ck_assert_str_eq(path, "step-1");
+    use_saver(SAVER(.keep = 2));
+    ASSERT_OK(rf_saver_restore(saver, path));
+    save("step", 2 + _i);
+    ck_assert_str_eq(test_list_folder("."),
+                     _i ? "damaged-step-2 step-1 step-3" : "damaged-step-2 step-1 step-2");
+    ck_assert_int_eq(unlink("step-1/index.h5"), 0);
+    ck_assert_int_eq(unlink(_i ? "step-3/shard-0.h5" : "step-2/shard-0.h5"), 0);
+    ASSERT_FAILS(rf_checkpoint_latest("step", path, sizeof path), RF_ERR_FORMAT, "step-1/index.h5");
+}
+END_TEST
+
+START_TEST(a_checkpoint_that_was_being_replaced_still_counts)
+{
+    char path[32];
+    small_model(SAVER(.keep = 2));
+    save("step", 1);
+    ck_assert_int_eq(rename("step-1", ".step-1.replaced"), 0);
+    ASSERT_OK(rf_checkpoint_latest("step", path, sizeof path));
+    ASSERT_OK(rf_saver_restore(saver, path));
+    save("step", 2);
+    ck_assert_str_eq(test_list_folder("."), "step-1 step-2");
+}
+END_TEST
+
 START_TEST(a_full_disk_leaves_the_earlier_checkpoint)
 {
     small_model(SAVER(.keep = 1, .background = true));
@@ -423,6 +456,8 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_run_folder_stands_for_its_latest_checkpoint_or_its_model);
     tcase_add_loop_test(cases, a_flipped_bit_is_caught, 0, LENGTH(files));
     tcase_add_loop_test(cases, a_truncated_or_missing_file_is_caught, 0, LENGTH(files));
+    tcase_add_loop_test(cases, a_damaged_checkpoint_is_skipped_and_then_set_aside, 0, 2);
+    tcase_add_test(cases, a_checkpoint_that_was_being_replaced_still_counts);
     tcase_add_loop_test(cases, a_full_disk_leaves_the_earlier_checkpoint, 0, LENGTH(files));
     tcase_add_test(cases, a_nan_is_saved_unless_that_is_forbidden);
     tcase_add_loop_test(cases, a_misfit_is_refused_before_anything_is_set, 0, 2);

@@ -1,0 +1,110 @@
+/* Trains job.yaml with callbacks, for tests/jobs/test_callbacks.py. Each worker writes what its own
+ * saw to events-RANK.jsonl. Set by the environment:
+ *
+ *   SERVERS   how many ranks are servers; by default they are colocated
+ *   SETTING   KEY=VALUE
+ *   STOP      "EVENT STEP": the last worker finishes the run at that event, from that step on
+ *   SUSPEND   the same, for an interruption
+ *   FAIL      the same, for a callback that fails */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "support/test.h"
+
+static rf_cluster *cluster;
+
+static bool is_due(const char *variable, const char *event, const rf_trainer *trainer)
+{
+    const char *when = getenv(variable);
+    size_t length = strlen(event);
+    return when && rf_cluster_rank(cluster) == rf_cluster_workers(cluster) - 1 &&
+           strncmp(when, event, length) == 0 &&
+           rf_trainer_step(trainer) >= strtoll(when + length, NULL, 10);
+}
+
+static rf_status record(const char *event, rf_trainer *trainer, FILE *file)
+{
+    static const char *const names[] = { "loss", "accuracy", "val_loss", "val_accuracy" };
+    fprintf(file, "{\"event\": \"%s\", \"step\": %" PRId64 ", \"epoch\": %" PRId64, event,
+            rf_trainer_step(trainer), rf_trainer_epoch(trainer));
+    for (int i = 0; i < LENGTH(names); i++) {
+        double value;
+        if (rf_trainer_metric(trainer, names[i], &value) == RF_OK && value >= 0)
+            fprintf(file, ", \"%s\": %.17g", names[i], value);
+    }
+    fprintf(file, ", \"finished\": %d}\n", rf_trainer_is_finished(trainer));
+    if (is_due("STOP", event, trainer))
+        rf_trainer_stop(trainer);
+    if (is_due("SUSPEND", event, trainer))
+        rf_cluster_request_stop(cluster);
+    return is_due("FAIL", event, trainer) ? rf_error(RF_ERR_END, "enough") : RF_OK;
+}
+
+#define CALLBACK(event)                                          \
+    static rf_status on_##event(rf_trainer *trainer, void *file) \
+    {                                                            \
+        return record(#event, trainer, file);                    \
+    }
+CALLBACK(begin)
+CALLBACK(step)
+CALLBACK(epoch)
+CALLBACK(end)
+
+static void work(FILE *events)
+{
+    const char *setting = getenv("SETTING"), *bad[] = { "train.epochs", "train.epoch=1" };
+    rf_trainer *trainer = NULL;
+    ASSERT_FAILS(rf_trainer_create(cluster, "absent.yaml", "runs/job", NULL, &trainer), RF_ERR_IO,
+                 "absent.yaml");
+    for (int i = 0; i < LENGTH(bad); i++)
+        ASSERT_FAILS(
+            rf_trainer_create(cluster, "job.yaml", "runs/job",
+                              RF_OPTIONS(rf_trainer_options, .settings = &bad[i], .n_settings = 1),
+                              &trainer),
+            RF_ERR_ARGUMENT, i ? "\"epochs\"" : "KEY=VALUE");
+    ASSERT_OK(rf_trainer_create(
+        cluster, "job.yaml", "runs/job",
+        RF_OPTIONS(rf_trainer_options, .settings = &setting, .n_settings = setting != NULL),
+        &trainer));
+    const rf_callbacks *callbacks =
+        RF_OPTIONS(rf_callbacks, .on_begin = on_begin, .on_step = on_step, .on_epoch = on_epoch,
+                   .on_end = on_end, .context = events);
+    ASSERT_OK(rf_trainer_add_callbacks(trainer, callbacks));
+    if (getenv("FAIL"))
+        ASSERT_FAILS(rf_trainer_run(trainer), RF_ERR_END, "enough");
+    else
+        ASSERT_OK(rf_trainer_run(trainer));
+
+    double value;
+    ASSERT_FAILS(rf_trainer_metric(trainer, "fame", &value), RF_ERR_NOT_FOUND, "only loss");
+    ASSERT_FAILS(rf_trainer_run(trainer), RF_ERR_STATE, "once");
+    ASSERT_FAILS(rf_trainer_add_callbacks(trainer, callbacks), RF_ERR_STATE, "before");
+    rf_trainer_destroy(trainer);
+}
+
+START_TEST(the_workers_train_with_callbacks)
+{
+    const char *servers = getenv("SERVERS");
+    ASSERT_OK(rf_cluster_open(
+        RF_OPTIONS(rf_cluster_options, .servers = servers ? (int)strtol(servers, NULL, 10) : 0),
+        &cluster));
+    if (rf_cluster_is_worker(cluster)) {
+        char name[32];
+        snprintf(name, sizeof name, "events-%d.jsonl", rf_cluster_rank(cluster));
+        FILE *events = fopen(name, "w");
+        ck_assert_ptr_nonnull(events);
+        work(events);
+        ck_assert_int_eq(fclose(events), 0);
+    } else {
+        rf_trainer *trainer = NULL;
+        ASSERT_FAILS(rf_trainer_create(cluster, "job.yaml", "runs/job", NULL, &trainer),
+                     RF_ERR_STATE, "is a server");
+    }
+    ASSERT_OK(rf_cluster_close(cluster));
+}
+END_TEST
+
+void test_cases(TCase *cases)
+{
+    tcase_add_test(cases, the_workers_train_with_callbacks);
+}
