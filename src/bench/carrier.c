@@ -1,12 +1,13 @@
 #include "bench/carrier.h"
 
 #include "base/clock.h"
+#include "base/room.h"
 #include "transport/mpi_calls.h"
 
 #define CONTROL_TAG 0
-#define SPIN_SECONDS 5e-3 /* after which a wake-up is lost in the transfer's own time */
-/* Only so often do we read the clock, and yield in case the peer is waiting for this core. */
-#define POLLS_IN_A_ROW 256
+#define SPIN_SECONDS 5e-3   /* after which a wake-up is lost in the transfer's own time */
+#define YIELD_SECONDS 10e-6 /* between yields, in case the peer is waiting for this core */
+#define POLLS_PER_CLOCK 16
 
 /* The MPI request lives beside the channel's common part. */
 typedef struct {
@@ -35,6 +36,16 @@ rf_status rf_carrier_close(rf_carrier *c)
     rf_cluster *cluster = c->cluster;
     *c = (rf_carrier){ 0 };
     return rf_cluster_close(cluster);
+}
+
+rf_status rf_carrier_check_room(const rf_carrier *c, size_t bytes)
+{
+    size_t room = rf_memory_room().host;
+    if (bytes > room)
+        return rf_error(RF_ERR_MEMORY,
+                        "rank %d needs %s for buffers, but its host has only %s free", c->rank,
+                        rf_bytes_text(bytes).text, rf_bytes_text(room).text);
+    return RF_OK;
 }
 
 /* ---- Channels ---- */
@@ -76,26 +87,42 @@ rf_status rf_carrier_start(const rf_carrier *c, rf_channel *channel)
         MPI_Irecv(spec->data, count, MPI_BYTE, spec->peer, spec->tag, MPI_COMM_WORLD, request));
 }
 
-/* Bare MPI has no heartbeats, so a transfer itself must end within the timeout. */
-static rf_status await_bare(const rf_carrier *c, bare_channel *channel, double timeout)
+/* Zero it when a wait begins. */
+typedef struct {
+    unsigned polls;
+    double began, yielded, seconds;
+} spinner;
+
+/* Call it between polls. Returns the seconds that the wait has lasted, about. */
+static double spin(spinner *s)
 {
-    double began = 0;
-    for (unsigned polls = 1;; polls++) {
+    if (++s->polls % POLLS_PER_CLOCK)
+        return s->seconds;
+    double now = rf_now();
+    if (s->began == 0)
+        s->began = s->yielded = now;
+    if (now - s->yielded > YIELD_SECONDS) {
+        sched_yield();
+        s->yielded = now;
+    }
+    return s->seconds = now - s->began;
+}
+
+/* Bare MPI has no heartbeats, so a transfer itself must end within the timeout. It moves data only
+ * while it is called, so only a rank that waits for no data may sleep. */
+static rf_status await_bare(const rf_carrier *c, bare_channel *channel, bool spins, double timeout)
+{
+    for (spinner s = { 0 };;) {
         int done = 0;
         RF_TRY(RF_MPI(MPI_Test(&channel->request, &done, MPI_STATUS_IGNORE)));
         if (done)
             return RF_OK;
-        if (polls % POLLS_IN_A_ROW)
-            continue;
-        began = polls == POLLS_IN_A_ROW ? rf_now() : began;
-        double waited = rf_now() - began;
+        double waited = spin(&s);
         if (waited > timeout)
             return rf_error(RF_ERR_NETWORK, "over bare MPI, rank %d waited %g s for rank %d",
                             c->rank, timeout, channel->base.spec.peer);
-        if (timeout == RF_NEVER || waited > 1)
+        if (!spins && waited > 0)
             rf_sleep(fmin(waited / 8, 1e-3));
-        else
-            sched_yield();
     }
 }
 
@@ -106,23 +133,16 @@ static bool is_idle(const void *channel)
 
 static rf_status await_ours(const rf_carrier *c, const rf_channel *channel, bool spins)
 {
-    double until = RF_NEVER;
-    for (unsigned polls = 1; spins && !is_idle(channel); polls++) {
+    for (spinner s = { 0 }; spins && !is_idle(channel) && spin(&s) < SPIN_SECONDS;)
         if (rf_network_poll(c->engine->network))
-            until = RF_NEVER;
-        if (polls % POLLS_IN_A_ROW == 0) {
-            until = fmin(until, rf_now() + SPIN_SECONDS);
-            spins = rf_now() < until;
-            sched_yield();
-        }
-    }
+            s = (spinner){ 0 };
     return is_idle(channel) ? RF_OK : rf_engine_wait(c->engine, is_idle, channel, RF_NEVER);
 }
 
 rf_status rf_carrier_await(const rf_carrier *c, rf_channel *channel)
 {
     return c->engine ? await_ours(c, channel, true)
-                     : await_bare(c, (bare_channel *)channel, c->timeout);
+                     : await_bare(c, (bare_channel *)channel, true, c->timeout);
 }
 
 /* ---- Collectives ---- */
@@ -139,7 +159,7 @@ static rf_status move(const rf_carrier *c, int peer, bool sends, void *data, siz
     rf_status status = rf_carrier_start(c, channel);
     if (status == RF_OK)
         status = c->engine ? await_ours(c, channel, false)
-                           : await_bare(c, (bare_channel *)channel,
+                           : await_bare(c, (bare_channel *)channel, false,
                                         sends || c->rank == 0 ? c->timeout : RF_NEVER);
     if (status == RF_OK || !c->engine)
         rf_carrier_close_channel(c, channel);

@@ -19,6 +19,9 @@ typedef struct rf_carrier {
 rf_status rf_carrier_open(const rf_cluster_options *options, rf_carrier *out);
 rf_status rf_carrier_close(rf_carrier *carrier);
 
+/* Call it before that much memory is touched, which Linux would answer by killing a rank. */
+rf_status rf_carrier_check_room(const rf_carrier *carrier, size_t bytes);
+
 /* ---- Channels, which always move their whole capacity ---- */
 
 rf_status rf_carrier_open_channel(const rf_carrier *carrier, rf_channel_spec spec,

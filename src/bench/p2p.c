@@ -10,6 +10,8 @@
 #define MAX_WINDOW 64
 #define WINDOW_BYTES ((size_t)4 << 20)
 #define MIN_ROUND_TRIPS 3
+/* Between confirmations. MPI would let a sender of small messages run ahead without limit. */
+#define MAX_STREAM ((size_t)4 * MAX_WINDOW)
 
 enum {
     TAG_BATCH = RF_FIRST_BENCH_TAG, /* the length of the next, from the leader; 0 ends the test */
@@ -53,6 +55,7 @@ static rf_status open_end(end *e)
         e->window = 1;
     e->n_sends = e->request->test != RF_ONE_WAY || e->leads ? e->window : 0;
     e->n_receives = e->request->test != RF_ONE_WAY || !e->leads ? e->window : 0;
+    RF_TRY(rf_carrier_check_room(e->carrier, size + e->n_receives * stride));
     e->outgoing = rf_alloc_buffer(e->n_sends ? size : 0);
     e->incoming = rf_alloc_buffer(e->n_receives * stride);
     if (!e->outgoing || !e->incoming)
@@ -149,7 +152,8 @@ static rf_status run_batch(end *e, size_t count, double *seconds)
     if (e->request->test == RF_PING_PONG)
         RF_TRY(pings ? ping(e, e->batch_length) : pong(e, e->batch_length));
     else
-        RF_TRY(stream(e, e->batch_length));
+        for (size_t done = 0; done < e->batch_length; done += MAX_STREAM)
+            RF_TRY(stream(e, RF_MIN(e->batch_length - done, MAX_STREAM)));
     *seconds += rf_now() - began;
     return RF_OK;
 }

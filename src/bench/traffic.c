@@ -26,7 +26,8 @@ typedef struct {
     rf_pool pool;
     RF_VECTOR(strand) strands;
     RF_VECTOR(char *) buffers;
-    size_t arrivals; /* at meetings, of all strands */
+    size_t untouched; /* bytes of those */
+    size_t arrivals;  /* at meetings, of all strands */
     bool checks;
     rf_rank_bytes bytes;
     RF_VECTOR(double) samples; /* of this rank's own worker */
@@ -51,7 +52,9 @@ static char *allocate(player *p, const strand *s, rf_move_kind kind)
     for (const rf_move *move = s->first; move < s->end; move++)
         if (move->kind == kind)
             bytes = RF_MAX(bytes, move->offset + RF_MAX(move->bytes, 1));
-    char *buffer = rf_alloc_buffer(bytes);
+    p->untouched += kind == RF_MOVE_RECEIVE ? bytes : 0;
+    bool fits = rf_carrier_check_room(p->carrier, RF_MAX(p->untouched, bytes)) == RF_OK;
+    char *buffer = fits ? rf_alloc_buffer(bytes) : NULL;
     if (buffer && RF_PUSH(p->buffers, buffer))
         return buffer;
     free(buffer);
