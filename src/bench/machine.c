@@ -41,9 +41,22 @@ static void survey_cpu(rf_machine *m)
 #endif
 }
 
+/* The file has a mask in hexadecimal. */
+static int count_threads_per_core(void)
+{
+    FILE *mask = fopen("/sys/devices/system/cpu/cpu0/topology/thread_siblings", "re");
+    int threads = 0;
+    for (int digit; mask && (digit = getc(mask)) != EOF;)
+        threads += __builtin_popcountl(strtoul((char[]){ (char)digit, '\0' }, NULL, 16));
+    if (mask)
+        fclose(mask);
+    return RF_MAX(threads, 1);
+}
+
 /* Asked for all cores, the kernel grants those that the rank's control group allows. */
 static void survey_cores(rf_machine *m)
 {
+    m->threads_per_core = count_threads_per_core();
     if (sched_getaffinity(0, sizeof m->cores, &m->cores) != 0) {
         CPU_SET(0, &m->cores);
         m->usable_cores = m->cores;

@@ -25,6 +25,7 @@ typedef struct rf_machine {
     rf_vector_level vectors;
     cpu_set_t cores;        /* that the rank is bound to */
     cpu_set_t usable_cores; /* that it could be: the host's, less what a batch system withholds */
+    int threads_per_core;   /* which those sets count as cores */
     char blas_kernels[32];  /* OpenBLAS's name for them */
     bool blas_is_forced;    /* by OPENBLAS_CORETYPE */
 

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "bench/json.h"
 #include "bench/links.h"
 #include "bench/report.h"
 
@@ -10,20 +11,6 @@ static const char *const kind_names[] = {
     [RF_BENCH_REPLAY] = "replay",
 };
 
-/* These two follow an earlier member. */
-
-static void add_number(FILE *stream, const char *name, double value)
-{
-    fprintf(stream, ", \"%s\": ", name);
-    rf_write_json_number(stream, value);
-}
-
-static void add_text(FILE *stream, const char *name, const char *text)
-{
-    fprintf(stream, ", \"%s\": ", name);
-    rf_write_json_string(stream, text);
-}
-
 static double or_null(double setting)
 {
     return setting > 0 ? setting : NAN;
@@ -33,11 +20,11 @@ static void write_settings(FILE *stream, const rf_bench *b)
 {
     const rf_config *config = b->config;
     fprintf(stream, "  \"settings\": {\"ranks\": %d", b->machines.count);
-    add_text(stream, "transport", config->transport);
-    add_number(stream, "iters", or_null((double)b->effort.iterations));
-    add_number(stream, "duration_s", b->effort.iterations ? NAN : b->effort.seconds);
-    add_number(stream, "min_gbps", or_null(b->min_gbps));
-    add_number(stream, "max_latency_us", or_null(b->max_latency_us));
+    rf_json_add_text(stream, "transport", config->transport);
+    rf_json_add_number(stream, "iters", or_null((double)b->effort.iterations));
+    rf_json_add_number(stream, "duration_s", b->effort.iterations ? NAN : b->effort.seconds);
+    rf_json_add_number(stream, "min_gbps", or_null(b->min_gbps));
+    rf_json_add_number(stream, "max_latency_us", or_null(b->max_latency_us));
     if (b->kind == RF_BENCH_P2P || b->kind == RF_BENCH_ALL_PAIRS)
         fprintf(stream, ", \"all_pairs\": %s", b->kind == RF_BENCH_P2P ? "false" : "true");
     else
@@ -46,8 +33,8 @@ static void write_settings(FILE *stream, const rf_bench *b)
     if (b->kind == RF_BENCH_PUSHPULL)
         fprintf(stream, ", \"row_size\": %zu", b->row_bytes);
     if (b->kind == RF_BENCH_REPLAY) {
-        add_text(stream, "config", b->config_path);
-        add_text(stream, "mode", config->mode);
+        rf_json_add_text(stream, "config", b->config_path);
+        rf_json_add_text(stream, "mode", config->mode);
     }
     fputs(", \"sizes\": [", stream);
     for (size_t i = 0; i < b->sizes.count; i++)
@@ -61,13 +48,13 @@ static void write_transports(FILE *stream, const rf_bench *b)
     for (size_t i = 0; i < b->trials.count; i++) {
         fprintf(stream, "%s\n    {\"name\": \"%s\", \"available\": true", i ? "," : "",
                 rf_trial_name(&b->trials.at[i]));
-        add_text(stream, "route", b->trials.at[i].route.text);
+        rf_json_add_text(stream, "route", b->trials.at[i].route.text);
         fputc('}', stream);
     }
     for (size_t i = 0; i < b->absences.count; i++) {
         fprintf(stream, ",\n    {\"name\": \"%s\", \"available\": false",
                 b->absences.at[i].transport);
-        add_text(stream, "reason", b->absences.at[i].reason);
+        rf_json_add_text(stream, "reason", b->absences.at[i].reason);
         fputc('}', stream);
     }
     fputs("\n  ],\n", stream);
@@ -75,9 +62,9 @@ static void write_transports(FILE *stream, const rf_bench *b)
 
 static void add_steps(FILE *stream, const rf_bench *b, const rf_bench_row *row)
 {
-    add_number(stream, "steps_per_s", row->steps_per_s);
+    rf_json_add_number(stream, "steps_per_s", row->steps_per_s);
     if (b->kind == RF_BENCH_REPLAY) {
-        add_number(stream, "examples_per_s", row->steps_per_s * (double)b->script.examples);
+        rf_json_add_number(stream, "examples_per_s", row->steps_per_s * (double)b->script.examples);
         fprintf(stream, ", \"traffic_is_upper_bound\": %s",
                 b->script.is_upper_bound ? "true" : "false");
     }
@@ -93,18 +80,18 @@ static void write_row(FILE *stream, const rf_bench *b, const rf_trial *trial,
 {
     fprintf(stream, "\n    {\"transport\": \"%s\"", rf_trial_name(trial));
     if (b->kind == RF_BENCH_PUSHPULL)
-        add_text(stream, "pattern", row->is_sparse ? "sparse" : "dense");
+        rf_json_add_text(stream, "pattern", row->is_sparse ? "sparse" : "dense");
     else if (b->kind != RF_BENCH_REPLAY)
         fprintf(stream, ", \"from\": %d, \"to\": %d", row->from, row->to);
     if (b->kind != RF_BENCH_REPLAY)
         fprintf(stream, ", \"size\": %zu", row->size);
-    add_number(stream, "bytes_per_s", row->bytes_per_s);
+    rf_json_add_number(stream, "bytes_per_s", row->bytes_per_s);
     if (b->kind == RF_BENCH_P2P)
-        add_number(stream, "both_ways_bytes_per_s", row->both_ways_bytes_per_s);
-    add_number(stream, "latency_us", rf_microseconds(row->latency.median));
-    add_number(stream, "latency_min_us", rf_microseconds(row->latency.min));
-    add_number(stream, "latency_p99_us", rf_microseconds(row->latency.p99));
-    add_number(stream, "latency_max_us", rf_microseconds(row->latency.max));
+        rf_json_add_number(stream, "both_ways_bytes_per_s", row->both_ways_bytes_per_s);
+    rf_json_add_number(stream, "latency_us", rf_microseconds(row->latency.median));
+    rf_json_add_number(stream, "latency_min_us", rf_microseconds(row->latency.min));
+    rf_json_add_number(stream, "latency_p99_us", rf_microseconds(row->latency.p99));
+    rf_json_add_number(stream, "latency_max_us", rf_microseconds(row->latency.max));
     fprintf(stream, ", \"samples\": %zu", row->latency.samples);
     if (b->kind == RF_BENCH_ALL_PAIRS)
         fprintf(stream, ", \"slow\": %s", row->is_slow ? "true" : "false");
@@ -126,8 +113,8 @@ static void write_culprits(FILE *stream, const rf_bench *b)
                 continue;
             fprintf(stream, "%s{\"transport\": \"%s\", \"from\": %d, \"to\": %d", separator,
                     trial->transport, row->from, row->to);
-            add_text(stream, "from_host", machines->at[row->from].host);
-            add_text(stream, "to_host", machines->at[row->to].host);
+            rf_json_add_text(stream, "from_host", machines->at[row->from].host);
+            rf_json_add_text(stream, "to_host", machines->at[row->to].host);
             fputc('}', stream);
             separator = ",\n    ";
         }
@@ -139,7 +126,7 @@ static void write_culprits(FILE *stream, const rf_bench *b)
             if (!rf_links_blame_host(machines, trial, rank))
                 continue;
             fprintf(stream, "%s{\"transport\": \"%s\"", separator, trial->transport);
-            add_text(stream, "host", machines->at[rank].host);
+            rf_json_add_text(stream, "host", machines->at[rank].host);
             fputc('}', stream);
             separator = ",\n    ";
         }
