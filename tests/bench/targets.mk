@@ -1,8 +1,8 @@
-# make bench-p2p   compares our channels over MPI with bare MPI, on this host
+# make bench-stragglers   what one slow worker costs each mode
 
-bench-p2p:
-	@.ci/packages install build test
-	@$(MAKE) --no-print-directory $(JOBS) $(COMMAND)
-	@$$(.ci/packages python) tests/bench/p2p.py $(COMMAND)
+bench-stragglers:
+	@.ci/packages install build demo test
+	@$(MAKE) --no-print-directory $(JOBS) all
+	$$(.ci/packages python) tests/bench/stragglers.py $(COMMAND)
 
-.PHONY: bench-p2p
+.PHONY: bench-stragglers
