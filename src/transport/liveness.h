@@ -9,9 +9,9 @@
 #include "transport/network.h"
 
 typedef struct rf_liveness {
-    atomic_bool failed, closing;
     rf_doorbell watchdog_bell;
     pthread_t watchdog;
+    atomic_bool failed, closing;
 
     /* Under the network's lock. */
     rf_heartbeat heartbeat;

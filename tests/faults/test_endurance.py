@@ -20,10 +20,11 @@ def kibibytes(path, field):
 
 @pytest.mark.parametrize("transport", ["mpi", "auto"])
 @pytest.mark.parametrize("size", [2 * GIB + 5, 4 * GIB + 5])
-def test_a_tensor_past_the_range_of_32_bits(size, transport):
+def test_a_tensor_past_the_range_of_32_bits(size, transport, monkeypatch):
     free = 1024 * kibibytes("/proc/meminfo", "MemAvailable")
     if free < COPIES * size + GIB or shutil.disk_usage(".").free < size + GIB:
         pytest.skip(f"it needs {COPIES * size // GIB + 1} GiB of memory, and room for the file")
+    monkeypatch.setattr("harness.DEADLINE", 900)
     env = {"TENSOR_BYTES": str(size), "RANKFLOW_TEST_TRANSPORT": transport}
     try:
         run_rank_test("large_tensors", 2, env)

@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from harness import MPIRUN_ENVIRONMENT, finish
+from harness import MPIRUN_ENVIRONMENT, RANKFLOW, finish, start
 from mishaps import (
     LAYOUT,
     LIBRARY,
@@ -25,6 +25,7 @@ from training import (
     pids,
     start_training,
     summary,
+    train,
     wait_until,
     write_mlp,
 )
@@ -128,4 +129,23 @@ def test_a_request_to_stop_while_the_ranks_start(number, after, host):
     assert "Forwarding" not in result.stderr and "restart" not in result.stderr
     if (RUN / "summary.json").exists():
         assert checkpoint_steps()[-1] == summary()["global_step"]
+    assert_nothing_left(host)
+
+
+def test_a_frozen_keeper_holds_nothing_up(host):
+    write_mlp()
+    process = launch(host, f"{LAYOUT} train.epochs=100")
+    await_process(host, "rankflow", 1)
+    os.kill(await_process(host, "rankflow-keeper", 1), signal.SIGSTOP)
+    finish(process)
+
+
+def test_a_command_with_nothing_to_save_dies_of_the_signal(host):
+    write_mlp()
+    train()
+    env = host.env | ambush("MPI_Comm_idup", 1, signal.SIGSTOP)
+    process = start(*host.on(0), RANKFLOW, "eval", RUN, "--workers", 2, env=env)
+    wait_until(lambda: not os.path.exists("armed"))
+    process.terminate()
+    assert finish(process, -signal.SIGTERM).stderr == ""
     assert_nothing_left(host)

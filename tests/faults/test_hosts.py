@@ -128,3 +128,13 @@ def test_a_host_with_a_stale_copy(what, hosts):
     result = finish(launch(hosts, SPREAD), 2)
     assert_one_message(result, f"the ranks have different {what}", "rank 1, on node1")
     assert not RUN.exists()
+
+
+def test_on_one_host_only_mpirun_listens(host):
+    write_mlp()
+    process = launch(host, f"{LAYOUT} {ENDLESS}")
+    wait_until(logged_step)
+    sockets = host.run(0, "ss", "--listening", "--tcp", "--udp", "--processes", "-H").stdout
+    assert sockets and all('(("mpirun",' in line for line in sockets.splitlines()), sockets
+    process.terminate()
+    finish(process, 75)

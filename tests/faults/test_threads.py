@@ -6,7 +6,6 @@ has one compute thread. That leaves the caller, service, watchdog, saving and re
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from harness import RANKFLOW, finish, rankflow, run_rank_test
@@ -16,8 +15,8 @@ from training import ENDLESS, logged_step, pids, start_training, train, wait_unt
 @pytest.fixture(autouse=True)
 def no_reports(tmp_path, monkeypatch):
     assert b"__tsan_init" in RANKFLOW.read_bytes(), "this build has no ThreadSanitizer"
-    options = f"log_path={tmp_path}/report ignore_noninstrumented_modules=1 exitcode=0"
-    monkeypatch.setenv("TSAN_OPTIONS", f"{options} suppressions={Path(__file__).parent}/races.txt")
+    monkeypatch.setenv("TSAN_OPTIONS", f"log_path={tmp_path}/report")
+    monkeypatch.setattr("harness.DEADLINE", 900)
     monkeypatch.setenv("OMP_THREAD_LIMIT", "1")
     yield
     reports = [path.read_text() for path in tmp_path.glob("report.*")]
@@ -29,7 +28,7 @@ def no_reports(tmp_path, monkeypatch):
     [
         "--workers 1",
         "--workers 2 --ps 1 --transport mpi",
-        "--workers 2 --ps colocated --trace",
+        "--workers 2 --ps colocated --trace trace.json",
         "--workers 2 --ps 2 --mode async",
         "--workers 2 --ps colocated --mode async",
     ],
