@@ -6,7 +6,7 @@
 
 #include "kernels/copy.h"
 #include "kernels/dispatch.h"
-#include "kernels/rows.h"
+#include "kernels/loops.h"
 #include "ops/gather.h"
 #include "ops/shape.h"
 
@@ -35,6 +35,7 @@ static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices, c
     size_t count = rf_shape_product(indices->shape, 0, indices->shape.rank - 1);
     size_t width = rf_shape_product(whole->shape, depth, whole->shape.rank),
            bytes = width * rf_dtype_size(whole->dtype);
+    rf_loop *add = whole->dtype == RF_BOOL ? rf_loop_logical_or : rf_loop_add;
     for (size_t i = 0, next = 0; i < count; i++) {
         int64_t place = 0;
         for (int axis = 0; axis < depth; axis++) {
@@ -50,7 +51,7 @@ static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices, c
             continue;
         char *there = (char *)whole->data + (size_t)place * bytes, *slice = slices + i * bytes;
         if (into_whole)
-            rf_add_to_rows((rf_block){ whole->dtype, 1, width, width }, there, there, slice, false);
+            add(&(rf_loop_args){ whole->dtype, width, { there, slice }, there });
         else
             memcpy(slice, there, bytes);
     }
@@ -116,7 +117,7 @@ static const rf_op_def op_scatter_nd = {
     .name = "ScatterNd",
     .symbol = "scatter_nd",
     .inputs = { { "indices", "Tindices", RF_INDICES, 0 },
-                { "updates", "T", RF_NUMBERS, 0 },
+                { "updates", "T", RF_ANY_DTYPE, 0 },
                 { "shape", "Tindices", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
     .attrs = attr_defs,

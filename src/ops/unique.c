@@ -105,11 +105,12 @@ rf_value rf_unique(rf_graph *g, rf_value ids, rf_value *places)
 /* ---- ListDiff: the elements of x that y lacks, and their places. It is for lists of axes, so the
  * shape rule searches too, and neither has a table. ---- */
 
-static bool contains(const rf_tensor *set, int64_t value)
+static bool contains(const rf_tensor *set, const rf_tensor *x, size_t index)
 {
+    int64_t key = key_of(x, index);
     for (size_t i = 0, count = rf_tensor_count(set); i < count; i++)
-        if (rf_tensor_int(set, i) == value)
-            return true;
+        if (key_of(set, i) == key)
+            return !isnan(rf_tensor_at(set, (int64_t)i));
     return false;
 }
 
@@ -119,7 +120,7 @@ static rf_status infer_difference(const rf_infer_args *args)
     const rf_tensor *x = &args->in[0], *y = &args->in[1];
     int64_t length = x->data && y->data ? 0 : RF_UNKNOWN;
     for (size_t i = 0; length != RF_UNKNOWN && i < rf_tensor_count(x); i++)
-        length += !contains(y, rf_tensor_int(x, i));
+        length += !contains(y, x, i);
     args->out[0] = (rf_tensor){ x->dtype, RF_SHAPE(length), NULL };
     args->out[1] =
         (rf_tensor){ ((const unique_attrs *)args->attrs)->out_idx, RF_SHAPE(length), NULL };
@@ -130,7 +131,7 @@ static rf_status compute_difference(const rf_kernel_args *args)
 {
     const rf_tensor *x = &args->in[0];
     for (size_t i = 0, kept = 0; i < rf_tensor_count(x); i++) {
-        if (contains(&args->in[1], rf_tensor_int(x, i)))
+        if (contains(&args->in[1], x, i))
             continue;
         copy_element(&args->out[0], (int64_t)kept, x, i);
         RF_TRY(rf_index_store(&args->out[1], kept++, (int64_t)i));
@@ -141,7 +142,7 @@ static rf_status compute_difference(const rf_kernel_args *args)
 static const rf_op_def op_list_diff = {
     .name = "ListDiff",
     .symbol = "list_diff",
-    .inputs = { { "x", "T", RF_INTEGERS, 0 }, { "y", "T", RF_INTEGERS, 0 } },
+    .inputs = { { "x", "T", RF_REALS, 0 }, { "y", "T", RF_REALS, 0 } },
     .n_outputs = 2,
     .attrs = attr_defs,
     .attrs_size = sizeof(unique_attrs),
