@@ -4,6 +4,8 @@
 
 #include "compile/program.h"
 
+#define MOST_GAPS_TRIED 1024 /* which keeps planning about linear in the size of the graph */
+
 typedef struct {
     size_t offset, bytes;
 } gap;
@@ -16,7 +18,7 @@ typedef struct {
 static size_t take(arena *a, size_t bytes)
 {
     gap *best = NULL;
-    for (gap *g = a->gaps; g < a->gaps + a->n_gaps; g++)
+    for (gap *g = a->gaps; g < a->gaps + RF_MIN(a->n_gaps, MOST_GAPS_TRIED); g++)
         if (g->bytes >= bytes && (!best || g->bytes < best->bytes))
             best = g;
     if (!best) {
@@ -24,7 +26,7 @@ static size_t take(arena *a, size_t bytes)
         bool extends = last && last->offset + last->bytes == a->end;
         size_t offset = extends ? last->offset : a->end;
         a->n_gaps -= extends;
-        a->end = offset + bytes;
+        a->end = RF_MAX(a->end, offset + bytes);
         return offset;
     }
     size_t offset = best->offset;
@@ -37,8 +39,13 @@ static size_t take(arena *a, size_t bytes)
 static void give_back(arena *a, gap freed)
 {
     size_t first = 0;
-    while (first < a->n_gaps && a->gaps[first].offset + a->gaps[first].bytes < freed.offset)
-        first++;
+    for (size_t limit = a->n_gaps; first < limit;) { /* the first that reaches `freed` */
+        size_t middle = (first + limit) / 2;
+        if (a->gaps[middle].offset + a->gaps[middle].bytes < freed.offset)
+            first = middle + 1;
+        else
+            limit = middle;
+    }
     size_t end = first;
     for (; end < a->n_gaps && a->gaps[end].offset <= freed.offset + freed.bytes; end++)
         freed =

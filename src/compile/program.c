@@ -1,10 +1,9 @@
 #include "compile/program.h"
 
-#include <string.h>
-
 /* Recvs are posted ahead of their turn by up to this many bytes. That keeps data flowing while a
  * server applies a chunk, and lets it reuse a few buffers, in its cache, for a whole gradient. */
 #define RECV_WINDOW ((size_t)1 << 20)
+#define LEAST_RECV_BYTES 2048 /* what a smaller one counts as, since each poll visits them all */
 
 typedef struct {
     size_t uses;          /* as data */
@@ -12,10 +11,13 @@ typedef struct {
     bool is_fused, in_flight;
 } facts;
 
+/* The Sends that may still be reading one variable. */
+typedef RF_VECTOR(const rf_node *) send_list;
+
 typedef struct {
     rf_program *program;
     facts *of; /* by node id */
-    RF_VECTOR(const rf_node *) shard_sends;
+    rf_map sends_by_variable;
     size_t next_recv, posted_ahead; /* the first node not yet considered for posting; bytes */
 } lowering;
 
@@ -154,17 +156,22 @@ static rf_status emit(lowering *l, rf_instruction_kind kind, const rf_node *node
                : RF_ERR_MEMORY;
 }
 
+static size_t window_bytes(const rf_node *recv)
+{
+    return RF_MAX(rf_tensor_bytes(recv->out), LEAST_RECV_BYTES);
+}
+
 /* Posts every Recv up to node `now`, and later ones as far as the window allows. */
 static rf_status post_recvs(lowering *l, const rf_node *now)
 {
     const rf_graph *g = l->program->graph;
     if (now->def == &rf_op_recv && l->next_recv > (size_t)now->id)
-        l->posted_ahead -= rf_tensor_bytes(now->out);
+        l->posted_ahead -= window_bytes(now);
     for (; l->next_recv < g->nodes.count; l->next_recv++) {
         const rf_node *node = g->nodes.at[l->next_recv];
         if (node->def != &rf_op_recv)
             continue;
-        size_t early = node == now ? 0 : rf_tensor_bytes(node->out);
+        size_t early = node == now ? 0 : window_bytes(node);
         if (node != now && l->posted_ahead + early > RECV_WINDOW)
             break;
         l->posted_ahead += early;
@@ -173,17 +180,30 @@ static rf_status post_recvs(lowering *l, const rf_node *now)
     return RF_OK;
 }
 
+static rf_status note_send(lowering *l, const rf_node *send)
+{
+    const char *variable = rf_shard_variable(send->in[0].node);
+    send_list *sends = rf_map_get(&l->sends_by_variable, variable);
+    if (!sends) {
+        sends = rf_pool_alloc(&l->program->pool, 1, sizeof *sends);
+        RF_TRY(sends ? rf_map_put(&l->sends_by_variable, variable, sends) : RF_ERR_MEMORY);
+    }
+    return RF_PUSH(*sends, send) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static void release_sends(void *sends)
+{
+    free(((send_list *)sends)->at);
+}
+
 static rf_status await_sends_of(lowering *l, const rf_node *shard)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < l->shard_sends.count; i++) {
-        const rf_node *send = l->shard_sends.at[i];
-        if (strcmp(rf_shard_variable(send->in[0].node), rf_shard_variable(shard)) == 0)
-            RF_TRY(emit(l, RF_AWAIT, send));
-        else
-            l->shard_sends.at[kept++] = send;
-    }
-    l->shard_sends.count = kept;
+    send_list *sends = rf_map_get(&l->sends_by_variable, rf_shard_variable(shard));
+    if (!sends)
+        return RF_OK;
+    for (size_t i = 0; i < sends->count; i++)
+        RF_TRY(emit(l, RF_AWAIT, sends->at[i]));
+    sends->count = 0;
     return RF_OK;
 }
 
@@ -198,8 +218,8 @@ static rf_status lower_node(lowering *l, const rf_node *node)
             RF_TRY(await_sends_of(l, node->in[i].node));
     }
     if (node->def == &rf_op_send) {
-        if (node->n_in && node->in[0].node->def == &rf_op_shard && !RF_PUSH(l->shard_sends, node))
-            return RF_ERR_MEMORY;
+        if (node->n_in && node->in[0].node->def == &rf_op_shard)
+            RF_TRY(note_send(l, node));
         return emit(l, RF_START, node);
     }
     bool has_work = node->def->compute || (rf_node_is(node, RF_OP_VIEW) && !is_alias(node));
@@ -224,7 +244,7 @@ rf_status rf_program_create(const rf_graph *graph, rf_program *out)
     program.locations = rf_pool_alloc(&program.pool, graph->nodes.count, sizeof(rf_location *));
     lowering l = { .program = &program, .of = rf_alloc(graph->nodes.count, sizeof(facts)) };
     rf_status status = program.locations && l.of ? lower(&l) : RF_ERR_MEMORY;
-    free(l.shard_sends.at);
+    rf_map_release(&l.sends_by_variable, release_sends);
     free(l.of);
     if (status == RF_OK)
         *out = program;
