@@ -130,7 +130,11 @@ static bool is_dropped(const rf_draft *d, const char *name)
     for (size_t i = 0; i < RF_LENGTH(how->dropped) && how->dropped[i]; i++)
         if (strcmp(name, how->dropped[i]) == 0)
             return true;
-    return name[0] == '_' && strcmp(name, RF_ONCE_ATTR) != 0 && strcmp(name, RF_TABLE_ATTR) != 0;
+    if (strcmp(name, RF_ONCE_ATTR) == 0)
+        return !rf_op_def_writes(d->from->def);
+    if (strcmp(name, RF_TABLE_ATTR) == 0)
+        return !rf_file_node_is_variable(d->from);
+    return name[0] == '_';
 }
 
 static bool is_ignored(const rf_op_def *def, const char *name)

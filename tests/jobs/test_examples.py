@@ -95,3 +95,7 @@ def test_callbacks():
         line = model["variables/dense/kernel"][0, 0], model["variables/dense/bias"][0]
     assert line == pytest.approx((3, -1), abs=0.03)
     assert example("callbacks").stdout == first.replace(f"took {steps}", "took 0")
+
+
+def test_load_graph():
+    assert example("load_graph").stdout == "[9, 16, 25]\n"
