@@ -31,14 +31,12 @@ struct rf_trainer {
     rf_saver *saver; /* these two on the chief only */
     rf_run_folder folder;
     rf_policy policy;
-    rf_outcome outcome;
 
     /* Steps are numbered from 0 within the launch, as its schedule does. */
     rf_schedule schedule;
     int64_t earlier_steps; /* those of earlier launches */
     int64_t planned_steps;
     int64_t steps_done; /* by all workers; in async mode, as of their latest meeting */
-    bool is_saved;      /* the newest checkpoint holds all that has happened */
 
     RF_VECTOR(rf_callbacks) callbacks;
     /* Whether a callback may stop the run there, so that the workers must meet to agree. */
@@ -47,15 +45,17 @@ struct rf_trainer {
     bool asked_to_finish; /* by rf_trainer_stop() on this worker */
     bool ends_early;      /* all workers know that one was asked */
     bool interrupted;     /* all workers know of a signal, or that the time is up */
+    bool is_saved;        /* the newest checkpoint holds all that has happened */
+    rf_outcome outcome;
 
     /* What callbacks see. */
     int64_t step;                 /* steps_done; between async meetings, this worker's latest + 1 */
     const rf_tensor *step_totals; /* during on_step: of all workers in sync mode, else this one's */
-    bool epoch_is_over;           /* and its evaluation and on_epoch are yet to come */
     rf_totals epoch_totals;
     int64_t totalled_epoch; /* that they are of, counted from 1 */
     rf_totals validation;
-    bool is_evaluated; /* `validation` is of the latest step */
+    bool is_evaluated;  /* `validation` is of the latest step */
+    bool epoch_is_over; /* and its evaluation and on_epoch are yet to come */
 
     double began_at, idle_seconds; /* idle: spent on evaluation since then */
 
