@@ -54,16 +54,32 @@ static bool is_among_trainables(const rf_graft *graft, const char *name)
     return false;
 }
 
-static bool is_trainable(const rf_graft *graft, const char *name)
+/* `list` may be NULL. */
+static bool is_listed(const rf_setting *list, const char *name)
 {
+    const rf_setting *item = list ? list->first : NULL;
+    while (item && !rf_name_is_under(name, item->text))
+        item = item->next;
+    return item != NULL;
+}
+
+/* For a variable that no update writes. Only a name can tell a GraphDef's moving statistics. */
+static rf_status decide_training(const rf_graft *graft, const char *name, rf_value variable)
+{
+    const rf_config *config = graft->config;
+    if (config->trained || is_listed(rf_setting_get(config->graph, "frozen"), name))
+        return RF_OK;
     const char *last_part = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
-    if (!graft->knows_trainables && rf_word_in(last_part, "moving_mean moving_variance"))
-        return false;
-    const rf_setting *frozen = rf_setting_get(graft->config->graph, "frozen");
-    for (const rf_setting *item = frozen ? frozen->first : NULL; item; item = item->next)
-        if (rf_name_is_under(name, item->text))
-            return false;
-    return is_among_trainables(graft, name);
+    if (graft->knows_trainables || !rf_word_in(last_part, "moving_mean moving_variance")) {
+        if (is_among_trainables(graft, name))
+            rf_collection_add(graft->g, RF_TRAINABLE_VARIABLES, variable);
+    } else if (!rf_graph_path_setting(config, true, "updates")) {
+        return RF_SETTING_ERROR(config->graph,
+                                "nothing would update \"%s\", since a GraphDef does not list its "
+                                "updates; name them in model.training.updates, or set that to []",
+                                name);
+    }
+    return RF_OK;
 }
 
 rf_status rf_graft_variable(rf_graft *graft, const rf_node *old, rf_value *out)
@@ -89,8 +105,7 @@ rf_status rf_graft_variable(rf_graft *graft, const rf_node *old, rf_value *out)
                                      RF_ATTR_BOOL(is_table ? RF_TABLE_ATTR : NULL, true)));
     }
     rf_collection_add(g, RF_GLOBAL_VARIABLES, *out);
-    if (!count.writes && is_trainable(graft, old->name))
-        rf_collection_add(g, RF_TRAINABLE_VARIABLES, *out);
+    RF_TRY(count.writes ? RF_OK : decide_training(graft, old->name, *out));
     return rf_graph_status(g);
 }
 
@@ -125,14 +140,6 @@ static rf_status visit_initial(rf_copy *copy, const rf_node *old, rf_value *in)
     return RF_OK;
 }
 
-static bool comes_from_elsewhere(const rf_config *config, const char *name)
-{
-    for (const rf_setting *item = config->init_skip->first; item; item = item->next)
-        if (rf_name_is_under(name, item->text))
-            return false;
-    return config->init_from != NULL;
-}
-
 static rf_status find_initial_value(rf_copy *copy, const rf_node *old, rf_value *out)
 {
     const rf_graft *graft = copy->context;
@@ -143,7 +150,7 @@ static rf_status find_initial_value(rf_copy *copy, const rf_node *old, rf_value 
         *out = rf_copy_get(copy, old->initializer->in[1]);
     if (status != RF_ERR_NOT_FOUND)
         return status;
-    if (!comes_from_elsewhere(graft->config, old->name))
+    if (!graft->config->init_from || is_listed(graft->config->init_skip, old->name))
         return rf_setting_locate(
             rf_error_wrap(status, "variable \"%s\" must come from train.init_from", old->name),
             graft->config->graph);

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
-tf.disable_v2_behavior()
-
 UNITS = 500  # enough for the kernels to be cut over two servers
 
 
@@ -29,11 +27,11 @@ def add_losses(logits):
     return tf.reduce_mean(losses, name="loss")
 
 
-def mlp(activation=tf.nn.relu):
+def mlp():
     """For a batch of 100 on a cluster that we lack, with its own optimizer, saver and summary."""
     x = tf.placeholder(tf.float32, [100, 5], name="features")
     with tf.device(tf.train.replica_device_setter(9, worker_device="/job:trainer/task:4/gpu:1")):
-        logits = tf.identity(dense("out", activation(dense("fc", x, UNITS)), 3), name="logits")
+        logits = tf.identity(dense("out", tf.nn.relu(dense("fc", x, UNITS)), 3), name="logits")
         tf.nn.softmax(logits, name="probabilities")
         loss = add_losses(logits)
         step = tf.train.get_or_create_global_step()
@@ -91,12 +89,13 @@ def flawed():
 
 
 def write(path, build, resource=False):
+    tf.disable_control_flow_v2()
     with tf.Graph().as_default() as graph, tf.variable_scope("", use_resource=resource):
         build()
         is_meta = Path(path).suffix == ".meta"
         message = tf.train.export_meta_graph() if is_meta else graph.as_graph_def()
     if is_meta:
-        message.meta_info_def.ClearField("stripped_op_list")
+        message.ClearField("meta_info_def")  # op definitions and the version of the build
     Path(path).write_bytes(message.SerializeToString(deterministic=True))
     return graph
 

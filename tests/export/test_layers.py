@@ -9,9 +9,9 @@ from exported import MODELS, export, predictions, train_model
 from harness import ROOT
 from runtimes import BATCH_SIZES, assert_close, check_both, in_batches
 
-# Kernels of TensorFlow Lite for Microcontrollers.
-MICRO_OPS = {"ADD", "AVERAGE_POOL_2D", "CAST", "CONV_2D", "DEPTHWISE_CONV_2D", "EXPAND_DIMS"}
-MICRO_OPS |= {"FULLY_CONNECTED", "MAX_POOL_2D", "MUL", "RESHAPE", "SOFTMAX", "SUB"}
+# All that docs/export.md says a microcontroller's resolver needs for these models.
+MICRO_OPS = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
+MICRO_OPS |= {"MAX_POOL_2D", "MUL", "RESHAPE", "SOFTMAX"}
 
 
 def test_the_models_have_every_layer():
@@ -62,20 +62,20 @@ def test_tensorflow_lite_equals_predict(name):
     export("model.pb")
     for batch, sizes in (1, [1]), (None, BATCH_SIZES):
         converter = to_lite({name: [batch, *x.shape[1:]] for name, x in features.items()})
-        compute, ops = lite_function(converter.convert())
-        assert batch is None or ops <= MICRO_OPS
+        compute, _ = lite_function(converter.convert())
         for size in sizes:
             assert_close(in_batches(compute, features, size), want)
 
 
-def test_tensorflow_lite_quantizes_to_8_bits():
-    features = train_model("mlp")
+def test_the_route_to_microcontrollers():
+    """As in docs/export.md: from the cast of the bytes on, in 8-bit integers."""
+    images = train_model("cnn")["image"].astype("f4")
     export("model.pb")
-    converter = to_lite({"x": [1, 5, 4]})
+    converter = to_lite({"Cast": [1, *images.shape[1:]]})
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.representative_dataset = lambda: ([x[None]] for x in features["x"])
+    converter.representative_dataset = lambda: ([x[None]] for x in images)
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-    compute, _ = lite_function(converter.convert())
-    want = predictions()
-    step = np.ptp(want) / 255  # each of two layers adds an error of a few of these
-    np.testing.assert_allclose(in_batches(compute, features, 1), want, atol=8 * step)
+    compute, ops = lite_function(converter.convert())
+    assert ops <= MICRO_OPS | {"QUANTIZE", "DEQUANTIZE"}
+    got = in_batches(compute, {"Cast": images}, 1)
+    np.testing.assert_allclose(got, predictions(), atol=5 / 256)  # a few steps of a probability
