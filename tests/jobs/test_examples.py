@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from events import Events
 from harness import BUILD, ROOT, run
 
 # Open MPI leaks, and unloads the plug-ins that did it before the report. Stacks are taken slowly
@@ -66,6 +67,23 @@ def test_save_restore():
     for _ in range(2):
         assert example("save_restore").stdout == "checkpoints/counter-5 holds [5, 10, 15]\n"
     assert sorted(path.name for path in Path("checkpoints").iterdir()) == ["counter-4", "counter-5"]
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_summaries(ranks):
+    for _ in range(2 if ranks is None else 1):  # the second replaces the first
+        example("summaries", ranks)
+    events = Events("logs/summaries")
+    losses = events.scalars["fit/loss"]
+    assert [step for step, _ in losses] == list(range(10, 201, 10))
+    assert losses[1][1] / losses[0][1] == pytest.approx(0.98**20, rel=1e-4)
+    assert events.histograms["pixels"][-1][1]["count"] == 48 * 48
+    assert events.graph["picture"]["device"] == ("/job:ps" if ranks else "/job:ps/task:0")
+
+    y, x = 2 * np.mgrid[:48, :48] - 48
+    rings = 128 + 127 * np.cos(np.hypot(x, y) / 4)
+    picture = events.images["picture/image/0"][-1][1][..., 0]
+    assert np.abs(picture - rings).max() < 12  # what is left of the noise
 
 
 def test_custom_op():

@@ -1,0 +1,137 @@
+#include "kernels/histogram.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "kernels/loops.h"
+#include "kernels/vectorize.h"
+
+#define BLOCK 2048 /* elements, which stay in the first-level cache for both passes */
+#define LANES 16
+#define TALLIES 4 /* so that equal neighbours do not wait for each other's increment */
+
+/* No narrower than this share of the largest magnitude, so that edges differ even as floats. */
+#define FINEST_POWER (-20)
+#define SMALLEST_WIDTH 0x1p-1000
+
+static double first_edge(const rf_histogram *h)
+{
+    return floor(h->min / h->width);
+}
+
+double rf_histogram_limit(const rf_histogram *h, size_t bucket)
+{
+    return (first_edge(h) + (double)bucket + 1) * h->width;
+}
+
+static double width_for(double min, double max)
+{
+    double largest = fmax(fmax(-min, max), SMALLEST_WIDTH);
+    double width = fmax(ldexp(1, ilogb(largest) + FINEST_POWER), SMALLEST_WIDTH);
+    while (floor(max / width) - floor(min / width) >= RF_HISTOGRAM_BUCKETS)
+        width *= 2;
+    return width;
+}
+
+/* Adds the buckets of `from`, which must fit. */
+static void pour(rf_histogram *to, const rf_histogram *from)
+{
+    for (size_t i = 0; from->count > 0 && i < RF_HISTOGRAM_BUCKETS; i++) {
+        if (from->buckets[i] == 0)
+            continue;
+        double inside = fmax((first_edge(from) + (double)i) * from->width, from->min);
+        to->buckets[(size_t)(floor(inside / to->width) - first_edge(to))] += from->buckets[i];
+    }
+}
+
+/* Takes in all of `more` but its buckets, and makes room for those. */
+static void widen(rf_histogram *h, const rf_histogram *more)
+{
+    if (h->count == 0 || more->min < h->min || more->max > h->max) {
+        const rf_histogram before = *h;
+        h->min = h->count > 0 ? fmin(h->min, more->min) : more->min;
+        h->max = h->count > 0 ? fmax(h->max, more->max) : more->max;
+        h->width = width_for(h->min, h->max);
+        memset(h->buckets, 0, sizeof h->buckets);
+        pour(h, &before);
+    }
+    h->count += more->count;
+    h->sum += more->sum;
+    h->sum_squares += more->sum_squares;
+}
+
+void rf_histogram_merge(rf_histogram *h, const rf_histogram *other)
+{
+    if (other->count == 0)
+        return;
+    widen(h, other);
+    pour(h, other);
+}
+
+/* ---- One block ---- */
+
+/* Sets all but the width and the buckets. */
+RF_VECTORIZED static void measure(const double *x, size_t count, rf_histogram *out)
+{
+    double min = DBL_MAX, max = -DBL_MAX, sum = 0, squares = 0;
+#pragma omp simd simdlen(LANES) reduction(min : min) reduction(max : max) reduction(+ : sum, squares)
+    for (size_t i = 0; i < count; i++) {
+        min = x[i] < min ? x[i] : min;
+        max = x[i] > max ? x[i] : max;
+        sum += x[i];
+        squares += x[i] * x[i];
+    }
+    out->count = (double)count;
+    out->min = min;
+    out->max = max;
+    out->sum = sum;
+    out->sum_squares = squares;
+}
+
+static size_t keep_finite(double *x, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (isfinite(x[i]))
+            x[kept++] = x[i];
+    return kept;
+}
+
+RF_VECTORIZED static void tally(const double *x, size_t count, rf_histogram *h)
+{
+    double scale = 1 / h->width, first = first_edge(h);
+    int32_t places[BLOCK], tallies[TALLIES][RF_HISTOGRAM_BUCKETS] = { { 0 } };
+    for (size_t i = 0; i < count; i++)
+        places[i] = (int32_t)(floor(x[i] * scale) - first);
+    size_t i = 0;
+    for (; i + TALLIES <= count; i += TALLIES)
+        for (size_t t = 0; t < TALLIES; t++)
+            tallies[t][places[i + t]]++;
+    for (; i < count; i++)
+        tallies[0][places[i]]++;
+    for (size_t t = 0; t < TALLIES; t++)
+        for (size_t bucket = 0; bucket < RF_HISTOGRAM_BUCKETS; bucket++)
+            h->buckets[bucket] += tallies[t][bucket];
+}
+
+void rf_histogram_add(rf_histogram *h, const rf_tensor *x)
+{
+    size_t total = rf_tensor_count(x);
+    for (size_t first = 0; first < total; first += BLOCK) {
+        double block[BLOCK];
+        size_t count = RF_MIN(BLOCK, total - first);
+        const char *data = (const char *)x->data + first * rf_dtype_size(x->dtype);
+        rf_loop_cast_to(RF_FLOAT64)(&(rf_loop_args){ x->dtype, count, { data }, block });
+        rf_histogram part;
+        measure(block, count, &part);
+        if (!isfinite(part.sum)) {
+            count = keep_finite(block, count);
+            measure(block, count, &part);
+        }
+        if (!count)
+            continue;
+        widen(h, &part);
+        tally(block, count, h);
+    }
+}
