@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "kernels/ranking.h"
-#include "train/trainer.h"
+#include "train/progress.h"
 
 bool rf_trainer_must_stop(const rf_trainer *t)
 {
@@ -94,14 +94,15 @@ static rf_status evaluate(rf_trainer *t, bool alone, ranked_item *items, size_t 
 
 rf_status rf_trainer_evaluate(rf_trainer *t, bool alone, rf_totals *out)
 {
-    double began_at = rf_now();
+    rf_phase phase = rf_phase_begin();
     const rf_job *job = &t->job;
     size_t n_items =
         (size_t)(job->data.examples[RF_VALIDATION] * job->evaluation.ranked_per_example);
     ranked_item *items = n_items ? rf_alloc(n_items, sizeof *items) : NULL;
     rf_status status = items || !n_items ? evaluate(t, alone, items, n_items, out) : RF_ERR_MEMORY;
     free(items);
-    t->idle_seconds += (rf_now() - began_at) / (alone ? t->team.workers : 1);
+    t->idle_seconds += (rf_now() - phase.began_at) / (alone ? t->team.workers : 1);
+    rf_progress_count(t, &phase, RF_TIME_EVALUATION);
     return status;
 }
 

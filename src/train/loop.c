@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "runtime/deadlock.h"
 #include "train/loop.h"
+#include "train/progress.h"
 
 #define MOST_STEPS_UNMET 64 /* by each worker, if a callback may stop the run at any step */
 
@@ -25,9 +26,9 @@ rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples,
     job->step_and_worker[1] = t->team.worker;
     job->pace.fed[RF_PACE_STEP] = (double)step;
     job->pace.fed[RF_PACE_WORKER] = t->team.worker;
+    RF_TRY(rf_progress_begin_step(t, step));
     RF_TRY(rf_job_load(job, RF_TRAINING, examples));
-    rf_status status =
-        rf_session_run(t->session, job->feeds, job->n_step_feeds, RF_STEP_OF(job), results);
+    rf_status status = rf_progress_run_step(t, RF_STEP_OF(job), results);
     if (status != RF_ERR_NOT_FINITE)
         return status;
     return rf_error(RF_ERR_NUMERIC,
@@ -117,11 +118,14 @@ bool rf_loop_wants_to_meet(const rf_trainer *t)
 
 rf_status rf_loop_look(rf_trainer *t, double waited, rf_tensor *board)
 {
+    rf_phase phase = rf_phase_begin();
     rf_sleep(fmin(waited * WAIT_OVERSHOOT, LONGEST_SLEEP));
     int gone = rf_cluster_first_to_leave(t->cluster);
     if (gone >= 0)
         return rf_error(RF_ERR_ABORTED, "worker %d has left in the middle of the run", gone);
-    return rf_session_eval(t->session, t->job.pace.board, board);
+    rf_status status = rf_session_eval(t->session, t->job.pace.board, board);
+    rf_progress_count(t, &phase, RF_TIME_WORKERS);
+    return status;
 }
 
 /* ---- sync: all workers take each step together, and learn from it whether any wants to stop ----

@@ -84,11 +84,10 @@ rf_status rf_run_folder_open(const char *path, rf_run_folder *folder)
 
 void rf_run_folder_close(rf_run_folder *folder)
 {
-    if (folder->log)
-        fclose(folder->log);
+    rf_log_file_close(&folder->log);
     if (folder->lock)
         fclose(folder->lock);
-    folder->log = folder->lock = NULL;
+    folder->lock = NULL;
 }
 
 /* ---- Whole files ---- */
@@ -153,6 +152,7 @@ static void write_summary(FILE *stream, const facts *about)
     const rf_summary *summary = about->summary;
     const rf_config *config = about->config;
     fprintf(stream, "{\n  \"finished\": %s,\n", summary->finished ? "true" : "false");
+    fprintf(stream, "  \"stopped_early\": %s,\n", summary->stopped_early ? "true" : "false");
     fprintf(stream, "  \"global_step\": %" PRId64 ",\n", summary->global_step);
     fprintf(stream, "  \"examples\": %" PRId64, summary->examples);
     write_number(stream, ",\n  ", "examples_per_s", summary->examples_per_s);
@@ -169,6 +169,10 @@ static void write_summary(FILE *stream, const facts *about)
     if (summary->has_backups)
         fprintf(stream, "\"dropped_examples\": %" PRId64 ",\n  ", summary->dropped_examples);
     write_scores(stream, &summary->scores, 0);
+    if (summary->time.exists) {
+        fputs(",\n  \"time\": ", stream);
+        rf_time_report_write_json(&summary->time, stream);
+    }
     fputs("\n}\n", stream);
 }
 
@@ -211,37 +215,57 @@ bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step)
 
 /* ---- The log ---- */
 
-/* Keeps the whole lines up to `step`. A killed run may have left later ones, and half of one. */
-static rf_status open_log(rf_run_folder *folder, int64_t step)
+/* Finds the end of the whole lines up to `step`. A killed run may have left later ones, and half
+ * of one. */
+static off_t measure_log(rf_run_folder *folder, FILE *log, int64_t step)
 {
-    rf_path path;
-    RF_TRY(path_of(folder, RF_RUN_LOG_FILE, &path));
-    FILE *log = folder->log = fopen(path.text, "a+e");
-    if (!log)
-        return rf_error_errno(RF_ERR_IO, "cannot write %s", path.text);
     off_t kept = 0;
     char line[4096];
     size_t start = strlen(LOG_LINE_START);
     while (fgets(line, sizeof line, log) && strchr(line, '\n') &&
-           strncmp(line, LOG_LINE_START, start) == 0 && strtoll(line + start, NULL, 10) <= step)
+           strncmp(line, LOG_LINE_START, start) == 0 && strtoll(line + start, NULL, 10) <= step) {
+        folder->logged_step = strtoll(line + start, NULL, 10);
+        folder->line_start = kept;
         kept += (off_t)strlen(line);
-    if (ferror(log) || fseeko(log, kept, SEEK_SET) != 0 || ftruncate(fileno(log), kept) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot write %s", path.text);
-    return RF_OK;
+    }
+    return kept;
 }
 
-rf_status rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line)
+static rf_status open_log(rf_run_folder *folder, int64_t step)
 {
-    FILE *log = folder->log;
+    rf_path path;
+    RF_TRY(path_of(folder, RF_RUN_LOG_FILE, &path));
+    FILE *earlier = fopen(path.text, "re");
+    off_t kept = earlier ? measure_log(folder, earlier, step) : 0;
+    rf_status status = (earlier ? ferror(earlier) : errno != ENOENT)
+                           ? rf_error_errno(RF_ERR_IO, "cannot read %s", path.text)
+                           : RF_OK;
+    if (earlier)
+        fclose(earlier);
+    return status == RF_OK ? rf_log_file_open(path.text, kept, &folder->log) : status;
+}
+
+static rf_status append_line(rf_run_folder *folder, const rf_log_line *line)
+{
+    if (line->step == folder->logged_step)
+        RF_TRY(rf_log_file_cut(&folder->log, folder->line_start));
+    folder->line_start = folder->log.whole;
+    FILE *log = folder->log.stream;
     fprintf(log, LOG_LINE_START "%" PRId64 ", \"epoch\": %" PRId64, line->step, line->epoch);
     write_number(log, ", ", "loss", line->scores.at[0].value);
     fputs(", ", log);
     write_scores(log, &line->scores, 1);
     write_number(log, ", ", "examples_per_s", line->examples_per_s);
+    write_number(log, ", ", "learning_rate", line->learning_rate);
     fputs("}\n", log);
-    if (fflush(log) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot write %s/%s", folder->path.text, RF_RUN_LOG_FILE);
-    return RF_OK;
+    return rf_log_file_commit(&folder->log);
+}
+
+void rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line)
+{
+    if (folder->log.stream)
+        rf_warn_once(append_line(folder, line), &folder->has_warned);
+    folder->logged_step = line->step;
 }
 
 /* ---- Beginning ---- */
@@ -271,7 +295,7 @@ rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
     if (status != RF_OK)
         return rf_error_wrap(status, "cannot write to the run folder %s", folder->path.text);
     RF_TRY(lock(folder, true));
-    RF_TRY(open_log(folder, step));
+    rf_warn_once(open_log(folder, step), &folder->has_warned);
     RF_TRY(rf_path_remove(summary.text));
     const facts about = { config, cluster, NULL };
     RF_TRY(write_file(folder, CONFIG_FILE, write_config, about));

@@ -2,9 +2,10 @@
 #ifndef RF_TRAIN_RUN_FOLDER_H
 #define RF_TRAIN_RUN_FOLDER_H
 
-#include "base/file.h"
+#include "summary/log_file.h"
 #include "train/config.h"
 #include "train/metrics.h"
+#include "train/time_report.h"
 
 #define RF_RUN_LOG_FILE "metrics.jsonl"
 
@@ -12,7 +13,11 @@
 typedef struct rf_run_folder {
     rf_path path;               /* absolute, since ranks need not share a current folder */
     rf_path checkpoints, model; /* the prefix of the checkpoints, and the model file */
-    FILE *lock, *log;
+    FILE *lock;
+    rf_log_file log;
+    int64_t logged_step; /* of the log's latest line; 0 if there is none */
+    off_t line_start;    /* of that line */
+    bool has_warned;
 } rf_run_folder;
 
 /* Changes nothing. Makes sure that no live run is using the folder, if it exists, and keeps others
@@ -31,20 +36,22 @@ rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
 typedef struct rf_log_line {
     int64_t step, epoch; /* both counted from 1 */
     rf_scores scores;
-    double examples_per_s;
+    double examples_per_s, learning_rate;
 } rf_log_line;
 
-/* Appends to metrics.jsonl. */
-rf_status rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line);
+/* Appends to metrics.jsonl, in place of a line for the same step. A failure gives one warning. */
+void rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line);
 
 typedef struct rf_summary {
-    bool finished; /* rather than stopped early */
+    bool finished;      /* rather than interrupted */
+    bool stopped_early; /* by a callback */
     int64_t global_step, examples;
     double examples_per_s, startup_s, peak_rss_mb;
     rf_scores scores;
     bool has_staleness, has_backups; /* whether the members below apply */
     double mean_staleness;
     int64_t max_staleness, dropped_examples;
+    rf_time_report time;
 } rf_summary;
 
 rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,

@@ -8,6 +8,7 @@
 #include "checkpoint/model.h"
 #include "train/agreement.h"
 #include "train/fit.h"
+#include "train/progress.h"
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
 
@@ -44,7 +45,10 @@ rf_status rf_trainer_save(rf_trainer *t)
         .epoch_totals = t->epoch_totals,
     };
     RF_TRY(rf_resume_mark(&t->job, t->saver, &bookmark));
-    return rf_policy_save(t, bookmark.step);
+    rf_phase phase = rf_phase_begin();
+    rf_status status = rf_policy_save(t, bookmark.step);
+    rf_progress_count(t, &phase, RF_TIME_SAVING);
+    return status;
 }
 
 typedef struct {
@@ -129,6 +133,7 @@ static rf_status set_up(rf_trainer *t, const char *folder)
 {
     RF_TRY(rf_job_open(t->config, &t->job));
     RF_TRY(rf_policy_open(t));
+    RF_TRY(rf_progress_create(t));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
                              &t->session));
     RF_TRY(rf_team_open(t->cluster, &t->team));
@@ -244,6 +249,7 @@ static rf_status write_results(rf_trainer *t, double seconds)
     int64_t examples = rf_schedule_examples(&t->schedule, t->steps_done);
     const rf_summary summary = {
         .finished = t->outcome == RF_RUN_FINISHED,
+        .stopped_early = t->ends_early,
         .global_step = t->earlier_steps + t->steps_done,
         .examples = examples,
         .examples_per_s = (double)examples / seconds,
@@ -254,8 +260,8 @@ static rf_status write_results(rf_trainer *t, double seconds)
         .has_backups = t->config->backup_workers > 0,
         .dropped_examples = examples - t->job.pace.examples_used,
         .peak_rss_mb = peak_bytes / (1 << 20),
-        .scores =
-            rf_scores_from(t->config->metrics, &t->recent, t->is_evaluated ? &t->validation : NULL),
+        .scores = rf_progress_scores(t),
+        .time = rf_progress_time_report(t),
     };
     return rf_run_folder_write_summary(&t->folder, t->config, t->cluster, &summary);
 }

@@ -58,16 +58,7 @@ struct rf_trainer {
     bool epoch_is_over; /* and its evaluation and on_epoch are yet to come */
 
     double began_at, idle_seconds; /* idle: spent on evaluation since then */
-
-    /* progress.c's own */
     rf_progress *progress;
-    struct {
-        int64_t steps;
-        double training_seconds;
-    } logged;         /* as of the latest line of the log */
-    rf_totals recent; /* of the steps since that line or, if there are none, before it */
-    bool recent_is_logged, log_is_complete;
-    double shown_at; /* when progress was last shown */
 };
 
 /* rf_trainer_create() for a config that is loaded already, which the trainer borrows. Checks all
@@ -116,15 +107,5 @@ bool rf_trainer_owes_evaluation(const rf_trainer *t);
 
 /* By a signal or the time limit, as this worker sees it. Once true, it stays true. */
 bool rf_trainer_must_stop(const rf_trainer *t);
-
-/* progress.c. Every worker opens it, once the run folder is taken, and closes it in any case. */
-rf_status rf_progress_open(rf_trainer *t);
-void rf_progress_close(rf_trainer *t);
-void rf_progress_announce(const rf_trainer *t);
-double rf_progress_seconds(const rf_trainer *t); /* spent on training */
-void rf_progress_add(rf_trainer *t, const rf_tensor *totals);
-
-/* Writes the line for the first `steps` steps. `validation` may be NULL. */
-rf_status rf_progress_log(rf_trainer *t, int64_t steps, const rf_totals *validation);
 
 #endif
