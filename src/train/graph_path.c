@@ -89,8 +89,9 @@ static rf_status fit_input(rf_graph *g, const rf_setting *wire, rf_tensor taken,
 static rf_status map_input(importer *im, const rf_setting *wire, rf_value x)
 {
     rf_tensor taken;
-    RF_TRY(rf_graph_file_describe(im->file, wire->text, &taken));
-    RF_TRY(fit_input(im->path->graph, wire, taken, &x));
+    rf_status status = rf_graph_file_describe(im->file, wire->text, &taken);
+    if (status != RF_ERR_UNSUPPORTED) /* nothing is known of what an op that we lack makes */
+        RF_TRY(status == RF_OK ? fit_input(im->path->graph, wire, taken, &x) : status);
     return RF_PUSH(im->mapped, (rf_import_input){ wire->text, x }) ? RF_OK : RF_ERR_MEMORY;
 }
 

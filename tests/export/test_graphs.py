@@ -182,3 +182,16 @@ def test_ops_without_a_translation_are_listed():
     assert_one_message(result, "not to ONNX", "IsFinite (node", "All (node")
     assert not Path("model.onnx").exists()
     check_graphdef({"images": IMAGES}, predictions())
+
+
+def test_data_takes_the_place_of_an_iterator():
+    def build():
+        rows = tf.data.Dataset.from_tensor_slices(np.zeros((4, 60), "f4")).batch(2)
+        x = tf.data.make_initializable_iterator(rows).get_next()
+        make_graphs.add_losses(tf.identity(dense("out", x, 3), name="logits"))
+
+    data = {"IteratorGetNext": IMAGES.reshape(EXAMPLES, -1)}
+    graph = make_graphs.write("in.pb", seeded(build))
+    write_job("in.pb", data)
+    train("--workers 2")
+    assert_weights(train_in_tensorflow(graph, data, {}))
