@@ -281,8 +281,9 @@ rf_status rf_verbs_connect(const rf_verbs_request *request, bool *reaches, rf_tr
     }
     free(s.probes);
     free(s.told);
-    *out = status == RF_OK && count_links(&s) ? &s.t->base : NULL;
-    if (!*out)
+    if (status == RF_OK && count_links(&s))
+        *out = &s.t->base;
+    else
         s.t->base.ops->close(&s.t->base);
     return status;
 }

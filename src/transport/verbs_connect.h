@@ -15,7 +15,7 @@ typedef struct rf_verbs_request {
 } rf_verbs_request;
 
 /* Collective, and all ranks fail alike. `reaches` marks the ranks to connect to, each of which must
- * mark this one, and afterwards those that are connected. *out is NULL if there are none. */
+ * mark this one, and afterwards those that are connected. *out is set only if there are any. */
 rf_status rf_verbs_connect(const rf_verbs_request *request, bool *reaches, rf_transport **out);
 
 #endif

@@ -292,9 +292,9 @@ START_TEST(channels_may_overlap_as_in_an_arena)
     for (int i = 0; test_rank < 2 && i < LENGTH(sizes); i++) {
         ends[i] = open_at(!test_rank, i, test_rank == 0, arena + offsets[i], sizes[i]);
         for (int j = 0; i >= 2 && j <= i; j++) { /* so the later ones join buffers in use */
-            start(&ends[j], sizes[j], (size_t)(i + j));
+            start(&ends[j], sizes[j], (size_t)i + (size_t)j);
             await(&ends[j]);
-            ck_assert_uint_eq(count_wrong(ends[j].data, sizes[j], (size_t)(i + j)), 0);
+            ck_assert_uint_eq(count_wrong(ends[j].data, sizes[j], (size_t)i + (size_t)j), 0);
         }
     }
     for (int i = 0; test_rank < 2 && i < LENGTH(sizes); i++) { /* and outlive them */

@@ -19,6 +19,9 @@ from training import (
 
 VERBS = "--transport verbs"
 TINY = "train.steps=3"
+DROP_FULL_PACKETS = """for i in 1 2; do
+    tc qdisc add dev veth$i root tbf rate 10gbit burst 1500 limit 1mb
+done"""
 
 
 def train(flags, program=RANKFLOW):
@@ -29,6 +32,13 @@ def on_host(name, script, has_device=True):
     """A rank's command that makes it believe that it is on a host of its own."""
     hide = "" if has_device else "mount -t tmpfs none /dev/infiniband; "
     return "exec " + words("unshare", "-um", "bash", "-c", f"hostname {name}; {hide}exec {script}")
+
+
+def keep_only(i):
+    """A script that hides all devices but rxeI, in a mount namespace."""
+    return f"""for d in /sys/class/infiniband_verbs/uverbs*; do
+        [[ $(<$d/ibdev) == rxe{i} ]] || mount --bind /dev/null /dev/infiniband/${{d##*/}}
+    done"""
 
 
 def across_the_cable(flags, first="", second=""):
@@ -130,20 +140,13 @@ def test_auto_leaves_the_device_alone_within_a_host(machine):
 
 
 def test_auto_says_so_when_a_link_fails_its_probe(cabled):
-    cabled.run("tc qdisc add dev veth1 root netem loss 100%")
+    cabled.run(DROP_FULL_PACKETS)
     write_mlp()
     rank = train(f"--ps 1 --timeout 30 {TINY}")
     only = [f"bash -c {words(f'{keep_only(i)}; exec {rank}')}" for i in (1, 2)]
     result = cabled.run(mpirun(on_host("a", only[0]), on_host("b", only[1])))
     the_error(result, "using mpi where", "probe", "rxe1 port 1", "rxe2 port 1")
     assert summary()["transport"] == "mpi"
-
-
-def keep_only(i):
-    """A script that hides all devices but rxeI, in a mount namespace."""
-    return f"""for d in /sys/class/infiniband_verbs/uverbs*; do
-        [[ $(<$d/ibdev) == rxe{i} ]] || mount --bind /dev/null /dev/infiniband/${{d##*/}}
-    done"""
 
 
 # ---- Faults at start-up ----
@@ -190,9 +193,7 @@ def test_gids_that_cannot_talk_are_both_named(cabled):
 
 def test_a_switch_that_drops_full_packets_shows_at_start_up_and_a_lower_mtu_cures_it(cabled):
     write_mlp()
-    cabled.run(
-        "for i in 1 2; do tc qdisc add dev veth$i root tbf rate 10gbit burst 1500 limit 1mb; done"
-    )
+    cabled.run(DROP_FULL_PACKETS)
     result = cabled.run(across_the_cable("--timeout 30"), status=1)
     the_error(result, "start-up probe", "rxe1 port 1", "rxe2 port 1")
     cabled.run(across_the_cable(f"--mtu 1024 {TINY}"))
