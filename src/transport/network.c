@@ -13,6 +13,8 @@
 #define MAX_POLL_GAP 1e-3
 #define DOZE 50e-3 /* where rings bring all news, and polls are only a safety net */
 
+#define MAX_SHORT_POLLS 4 /* so that mail gets through however busy the channels are */
+
 static atomic_int n_connected; /* networks of several ranks; each has its own lock on MPI */
 
 static bool has_failed(const rf_network *n)
@@ -68,33 +70,43 @@ static void on_channel(void *context, const rf_channel *channel, bool complete)
         rf_doorbell_wake(bell, RF_CALLER);
 }
 
-bool rf_network_poll_locked(rf_network *n)
+static void drive(rf_network *n, rf_transport *t, bool *active)
+{
+    if (!has_failed(n))
+        rf_liveness_check(n, t->ops->progress(t, on_channel, n, active));
+}
+
+static void drain_mpi(rf_network *n, bool *active)
 {
     /* One MPI call takes in only so many messages, and completes them in the call after. */
     unsigned ticket = rf_doorbell_ticket(rf_network_own_bell(n));
-    unsigned rounds = 2 + RF_MIN(ticket - n->polled_ticket, 1024) / 16;
+    unsigned rounds = 1 + RF_MIN(ticket - n->polled_ticket, 1024) / 16;
     n->polled_ticket = ticket;
-
-    bool active = false;
-    for (unsigned i = 0; i < rounds && !has_failed(n); i++)
-        rf_liveness_check(n, n->routes.mpi->ops->progress(n->routes.mpi, on_channel, n, &active));
+    for (unsigned i = 0; i < rounds; i++)
+        drive(n, n->routes.mpi, active);
     for (;;) {
         rf_mail *mail = NULL;
         rf_liveness_check(n, rf_mailbox_receive(n->mailbox, &mail));
         if (!mail)
             break;
         deliver(n, mail);
-        active = true;
+        *active = true;
     }
     atomic_store(&n->mail_is_moving, !rf_mailbox_is_quiet(n->mailbox));
-    if (has_failed(n))
-        return active;
-    /* MPI again too, as the probe for mail may have completed a channel. */
-    for (size_t i = 0; i < (is_closing(n) ? 1 : n->routes.n_open); i++) {
-        rf_transport *t = n->routes.open[i];
-        rf_liveness_check(n, t->ops->progress(t, on_channel, n, &active));
-    }
-    rf_liveness_tick(n);
+    drive(n, n->routes.mpi, active); /* the probe for mail may have completed a channel */
+}
+
+bool rf_network_poll_locked(rf_network *n)
+{
+    bool active = false;
+    for (size_t i = 0; i < (is_closing(n) ? 1 : n->routes.n_open); i++)
+        drive(n, n->routes.open[i], &active);
+    /* Somebody may be waiting for what has moved, and a poll that moves is followed by another. */
+    n->short_polls = active ? (n->short_polls + 1) % MAX_SHORT_POLLS : 0;
+    if (!n->short_polls)
+        drain_mpi(n, &active);
+    if (!has_failed(n))
+        rf_liveness_tick(n);
     return active;
 }
 

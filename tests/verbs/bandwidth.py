@@ -1,5 +1,6 @@
 """Compares one-way bandwidth through our channels with ib_write_bw's, on the same port.
 
+An argument gives the size of a message in bytes.
 Fails if ours is below 90% of that. The two take turns, and each counts with its median.
 """
 
@@ -12,7 +13,7 @@ import sys
 from machine import Machine, words  # isort: skip  (it makes harness importable)
 from harness import RANKFLOW
 
-SIZE = 1 << 20
+SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 8 << 20
 ROUNDS = 3
 LEAST = 0.9
 
@@ -37,7 +38,7 @@ def perftest(machine, messages, route):
 def main():
     with Machine() as machine:
         os.chdir(machine.folder)
-        messages = 64 if machine.guest else 5000
+        messages = max((64 << 20 if machine.guest else 8 << 30) // SIZE, 5)
         rates = []
         for _ in range(ROUNDS):
             rate, route = ours(machine, messages)
