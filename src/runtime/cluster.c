@@ -2,8 +2,7 @@
 
 #include "runtime/engine.h"
 #include "runtime/survey.h"
-
-#define DEFAULT_TIMEOUT 60.0
+#include "transport/startup.h"
 
 struct rf_cluster {
     rf_engine *engine;
@@ -16,7 +15,7 @@ rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
         .mpi_comm = options->mpi_comm,
         .workers = options->workers,
         .servers = options->servers,
-        .timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT,
+        .timeout = options->timeout > 0 ? options->timeout : RF_DEFAULT_TIMEOUT,
         .transport = options->transport,
         .rdma = {
             .device = options->ib_dev,

@@ -59,6 +59,14 @@ def the_error(result, *parts):
     return error
 
 
+def each_error(result, *parts):
+    """For a fault that both ends of a link may meet at once."""
+    errors = messages(result, parts[0])
+    assert len(errors) in (1, 2), result.stderr
+    assert all(part in error for part in parts for error in errors), errors
+    return errors
+
+
 # ---- Results ----
 
 
@@ -199,7 +207,7 @@ def test_a_switch_that_drops_full_packets_shows_at_start_up_and_a_lower_mtu_cure
     cabled.run(across_the_cable(f"--mtu 1024 {TINY}"))
 
 
-def test_too_little_locked_memory_is_reported_with_a_limit_that_is_enough(guest):
+def test_too_little_locked_memory_is_reported_with_what_is_needed(guest):
     write_mlp(features=512, units=512)
 
     def limited(kibibytes):
@@ -207,9 +215,10 @@ def test_too_little_locked_memory_is_reported_with_a_limit_that_is_enough(guest)
         return f"ulimit -l {kibibytes}; setpriv --bounding-set -ipc_lock {job}"
 
     result = guest.run(limited(256), status=1)
-    error = the_error(result, "locked memory is 256 KiB", "rank ", "ulimit -l unlimited")
-    assert 1 <= float(re.search(r"needs at least ([\d.]+) MiB", error)[1]) <= 8
-    guest.run(limited(16384))
+    error = each_error(result, "locked memory is 256.0 KiB", "rank ", "ulimit -l unlimited")[0]
+    needed = float(re.search(r"needs at least ([\d.]+) MiB", error)[1])
+    assert 2 <= needed <= 2.5  # the large kernel, and its gradient
+    guest.run(limited(8192))
 
 
 # ---- Faults while running ----
@@ -233,7 +242,7 @@ def test_a_cut_cable_ends_the_job_in_time_with_the_peer_and_the_status(cabled):
     write_mlp()
     cut = "for i in 1 2; do tc qdisc add dev veth$i root netem loss 100%; done"
     result = cabled.run(interrupted(across_the_cable(f"--timeout 30 {ENDLESS}"), cut), status=1)
-    the_error(result, "transport retry counter exceeded", "rank 0 (worker 0", "rank 1 (ps 0")
+    each_error(result, "transport retry counter exceeded", "rank 0 (worker 0", "rank 1 (ps 0")
     assert int(result.stdout.split()[-1]) < 30
 
 
