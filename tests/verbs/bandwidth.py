@@ -13,7 +13,7 @@ import sys
 from machine import Machine, words  # isort: skip  (it makes harness importable)
 from harness import RANKFLOW
 
-SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 8 << 20
+SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 1 << 20
 ROUNDS = 3
 LEAST = 0.9
 

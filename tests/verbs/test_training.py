@@ -60,7 +60,7 @@ def the_error(result, *parts):
 
 
 def each_error(result, *parts):
-    """For a fault that both ends of a link may meet at once."""
+    """For a fault at both ends of a link. The second rank speaks too if it is not ended in time."""
     errors = messages(result, parts[0])
     assert len(errors) in (1, 2), result.stderr
     assert all(part in error for part in parts for error in errors), errors
@@ -196,14 +196,14 @@ def test_gids_that_cannot_talk_are_both_named(cabled):
     write_mlp()
     result = cabled.run(across_the_cable("", "--gid-index 0", "--gid-index 1"), status=1)
     ends = "rxe1 port 1, GID 0 (RoCE v2, fe80:", "rxe2 port 1, GID 1 (RoCE v2, 198.18.1.2)"
-    the_error(result, "no GIDs of one kind", "rank 0 (worker 0", "rank 1 (ps 0", *ends)
+    each_error(result, "no GIDs of one kind", "rank 0 (worker 0", "rank 1 (ps 0", *ends)
 
 
 def test_a_switch_that_drops_full_packets_shows_at_start_up_and_a_lower_mtu_cures_it(cabled):
     write_mlp()
     cabled.run(DROP_FULL_PACKETS)
     result = cabled.run(across_the_cable("--timeout 30"), status=1)
-    the_error(result, "start-up probe", "rxe1 port 1", "rxe2 port 1")
+    each_error(result, "start-up probe", "rxe1 port 1", "rxe2 port 1")
     cabled.run(across_the_cable(f"--mtu 1024 {TINY}"))
 
 
