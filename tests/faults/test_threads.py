@@ -1,21 +1,22 @@
 """For a build with ThreadSanitizer: `make test-threads`.
 
-It cannot see how MPI, HDF5 and libgomp synchronise, so their own accesses are left out, and a rank
-has one compute thread. That leaves the caller, service, watchdog, saving and reading threads.
+It cannot see how libgomp synchronises, so a rank has one compute thread. That leaves the caller,
+service, watchdog, saving and reading threads.
 """
 
 import os
 import signal
 
 import pytest
-from harness import RANKFLOW, finish, rankflow, run_rank_test
+from harness import RANKFLOW, ROOT, finish, rankflow, run_rank_test
 from training import ENDLESS, logged_step, pids, start_training, train, wait_until, write_mlp
 
 
 @pytest.fixture(autouse=True)
 def no_reports(tmp_path, monkeypatch):
     assert b"__tsan_init" in RANKFLOW.read_bytes(), "this build has no ThreadSanitizer"
-    monkeypatch.setenv("TSAN_OPTIONS", f"log_path={tmp_path}/report")
+    suppressions = ROOT / "tests/faults/suppressions.txt"
+    monkeypatch.setenv("TSAN_OPTIONS", f"log_path={tmp_path}/report suppressions={suppressions}")
     monkeypatch.setattr("harness.DEADLINE", 900)
     monkeypatch.setenv("OMP_THREAD_LIMIT", "1")
     yield
