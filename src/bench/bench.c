@@ -9,11 +9,21 @@
 
 /* ---- Pairs of ranks ---- */
 
+static rf_status allocate(rf_bench *b, const rf_carrier *carrier)
+{
+    size_t bytes = rf_p2p_memory_bytes(RF_SMALLEST_SIZE);
+    for (size_t i = 0; i < b->sizes.count; i++)
+        bytes = RF_MAX(bytes, rf_p2p_memory_bytes(b->sizes.at[i]));
+    RF_TRY(rf_carrier_check_room(carrier, bytes));
+    b->memory = rf_alloc_buffer(bytes);
+    return b->memory ? RF_OK : RF_ERR_MEMORY;
+}
+
 static rf_status measure(const rf_bench *b, const rf_carrier *carrier, const rf_bench_row *row,
                          rf_p2p_test test, size_t size, rf_p2p_result *out)
 {
-    return rf_p2p_measure(carrier, &(rf_p2p_request){ test, row->from, row->to, size, b->effort },
-                          out);
+    return rf_p2p_measure(
+        carrier, &(rf_p2p_request){ test, row->from, row->to, size, b->effort, b->memory }, out);
 }
 
 static rf_status run_p2p(const rf_bench *b, const rf_carrier *carrier, rf_trial *trial)
@@ -140,6 +150,8 @@ static rf_status check_thresholds(rf_bench *b, const rf_trial *trial)
 
 static rf_status run_kind(rf_bench *b, const rf_carrier *carrier, rf_trial *trial)
 {
+    if (!b->memory && (b->kind == RF_BENCH_P2P || b->kind == RF_BENCH_ALL_PAIRS))
+        RF_TRY(allocate(b, carrier));
     switch (b->kind) {
     case RF_BENCH_P2P:
         return run_p2p(b, carrier, trial);
@@ -171,6 +183,7 @@ void rf_bench_release(rf_bench *b)
     free(b->absences.at);
     free(b->misses.at);
     free(b->sizes.at);
+    free(b->memory);
     free(b->script.moves.at);
     free(b->machines.at);
     rf_pool_release(&b->pool);

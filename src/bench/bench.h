@@ -55,6 +55,7 @@ typedef struct rf_bench {
 
     rf_machines machines;
     rf_script script; /* of a replay */
+    char *memory;     /* of p2p */
     RF_VECTOR(rf_trial) trials;
     RF_VECTOR(rf_absence) absences;
     RF_VECTOR(const char *) misses; /* of the thresholds */

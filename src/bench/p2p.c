@@ -26,12 +26,21 @@ typedef struct {
     bool leads;
     int peer;
     size_t window, n_sends, n_receives;
-    char *outgoing, *incoming;
     rf_channel *batch, *reply, *sends[MAX_WINDOW], *receives[MAX_WINDOW];
     size_t batch_length;
     char reply_byte;
     RF_VECTOR(double) samples;
 } end;
+
+static size_t window_for(size_t size)
+{
+    return RF_MIN(RF_MAX(WINDOW_BYTES / size, MIN_WINDOW), MAX_WINDOW);
+}
+
+size_t rf_p2p_memory_bytes(size_t size)
+{
+    return (1 + window_for(size)) * rf_align(size);
+}
 
 static uint64_t seed_of(const end *e, int sender)
 {
@@ -50,26 +59,19 @@ static rf_status open_channel(const end *e, size_t tag, bool sends, void *data, 
 static rf_status open_end(end *e)
 {
     size_t size = e->request->size, stride = rf_align(size);
-    e->window = RF_MIN(RF_MAX(WINDOW_BYTES / size, MIN_WINDOW), MAX_WINDOW);
-    if (e->request->test == RF_PING_PONG)
-        e->window = 1;
+    e->window = e->request->test == RF_PING_PONG ? 1 : window_for(size);
     e->n_sends = e->request->test != RF_ONE_WAY || e->leads ? e->window : 0;
     e->n_receives = e->request->test != RF_ONE_WAY || !e->leads ? e->window : 0;
-    RF_TRY(rf_carrier_check_room(e->carrier, size + e->n_receives * stride));
-    e->outgoing = rf_alloc_buffer(e->n_sends ? size : 0);
-    e->incoming = rf_alloc_buffer(e->n_receives * stride);
-    if (!e->outgoing || !e->incoming)
-        return RF_ERR_MEMORY;
-    rf_payload_fill(e->outgoing, e->n_sends ? size : 0, seed_of(e, e->carrier->rank));
-    memset(e->incoming, 0, e->n_receives * stride);
+    char *outgoing = e->request->memory, *incoming = outgoing + stride;
+    rf_payload_fill(outgoing, e->n_sends ? size : 0, seed_of(e, e->carrier->rank));
+    memset(incoming, 0, e->n_receives * stride);
 
     RF_TRY(open_channel(e, TAG_BATCH, e->leads, &e->batch_length, sizeof(size_t), &e->batch));
     RF_TRY(open_channel(e, TAG_REPLY, !e->leads, &e->reply_byte, 1, &e->reply));
     for (size_t i = 0; i < e->n_sends; i++)
-        RF_TRY(open_channel(e, TAG_DATA + i, true, e->outgoing, size, &e->sends[i]));
+        RF_TRY(open_channel(e, TAG_DATA + i, true, outgoing, size, &e->sends[i]));
     for (size_t i = 0; i < e->n_receives; i++)
-        RF_TRY(
-            open_channel(e, TAG_DATA + i, false, e->incoming + i * stride, size, &e->receives[i]));
+        RF_TRY(open_channel(e, TAG_DATA + i, false, incoming + i * stride, size, &e->receives[i]));
     return RF_OK;
 }
 
@@ -81,8 +83,6 @@ static void close_end(end *e)
     }
     rf_carrier_close_channel(e->carrier, e->reply);
     rf_carrier_close_channel(e->carrier, e->batch);
-    free(e->incoming);
-    free(e->outgoing);
     free(e->samples.at);
 }
 

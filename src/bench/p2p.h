@@ -18,7 +18,12 @@ typedef struct rf_p2p_request {
     int from, to;
     size_t size;
     rf_effort effort;
+    char
+        *memory; /* the same for all carriers, since huge pages alone can change a figure by half */
 } rf_p2p_request;
+
+/* What a request of that size needs. */
+size_t rf_p2p_memory_bytes(size_t size);
 
 typedef struct rf_p2p_result {
     rf_latency latency; /* of a ping-pong */
