@@ -22,17 +22,17 @@ typedef struct rf_machine {
     rf_short_text version, system, cpu, mpi, blas, hdf5;
     int mpi_thread_level;
 
-    rf_vector_level vectors;
     cpu_set_t cores;        /* that the rank is bound to */
     cpu_set_t usable_cores; /* that it could be: the host's, less what a batch system withholds */
-    int threads_per_core;   /* which those sets count as cores */
-    char blas_kernels[32];  /* OpenBLAS's name for them */
-    bool blas_is_forced;    /* by OPENBLAS_CORETYPE */
+    rf_vector_level vectors;
+    int threads_per_core;  /* which those sets count as cores */
+    char blas_kernels[32]; /* OpenBLAS's name for them */
+    bool blas_is_forced;   /* by OPENBLAS_CORETYPE */
+    bool has_verbs;        /* in this build */
 
     size_t locked_memory;
     size_t shared_memory, free_shared_memory; /* 0 if it cannot be used */
 
-    bool has_verbs;              /* in this build */
     char kernel_rdma_device[64]; /* any that the kernel has, whether or not libibverbs sees it */
     rf_rdma_ports ports;
     rf_short_text tcp_cause; /* for the doctor: why MPI would not use the adapter, if so */

@@ -34,6 +34,12 @@ def counted(action, ranks):
     return result, np.array([np.loadtxt(f"count.{rank}", dtype=int) for rank in range(ranks)])
 
 
+def descendants(pid):
+    for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+        yield child
+        yield from descendants(child)
+
+
 def totals(ranks):
     return [[rank[key] for rank in ranks] for key in ("bytes_sent", "bytes_received")]
 
@@ -195,11 +201,11 @@ def test_a_frozen_rank_ends_the_benchmark(carrier):
     process = start(RANKFLOW, "bench", *flags)
     while process.stderr.readline() not in ("", f"rankflow: measuring over {carrier}\n"):
         continue
-
-    def children(pid):
-        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-    frozen = children(children(process.pid)[0])[-1]
+    *_, frozen = (  # the innermost, past any process that only stands by
+        pid
+        for pid in descendants(process.pid)
+        if b"OMPI_COMM_WORLD_RANK=1" in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    )
     os.kill(frozen, signal.SIGSTOP)
     assert "rank 1" in finish(process, status=1).stderr
     wait_until(lambda: not Path(f"/proc/{frozen}/fd/0").exists())
