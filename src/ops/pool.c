@@ -41,6 +41,9 @@ static rf_status place_on_channels(const rf_window_attrs *attrs, rf_shape images
                         "a window of %" PRId64 " channels must divide their number, "
                         "equal the stride, and span nothing else",
                         taps);
+    if (strcmp(attrs->padding, "VALID") != 0 && strcmp(attrs->padding, "SAME") != 0)
+        return rf_error(RF_ERR_ARGUMENT, "padding is \"%s\", expected VALID or SAME",
+                        attrs->padding);
     int64_t runs = channels == RF_UNKNOWN ? RF_UNKNOWN : channels / taps;
     *out = (rf_window){ (int64_t)rf_shape_product(images, 0, 3),
                         1,

@@ -101,7 +101,7 @@ START_TEST(bags_leave_out_their_padding)
             count += !pads || *id;
         }
         double divisors[] = { 1, count, sqrt(count) };
-        ck_assert_double_eq_tol(rf_tensor_at(&got[0], i), count ? sum / divisors[combiner] : 0,
+        ck_assert_double_eq_tol(rf_tensor_at(&got[0], i), count > 0 ? sum / divisors[combiner] : 0,
                                 8 * DBL_EPSILON); /* three terms below 1 */
     }
 }
