@@ -74,7 +74,12 @@ void rf_write_dot_text(FILE *stream, const char *text)
 void rf_write_plain_text(FILE *stream, const char *text)
 {
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if ((*c < 0x20 && *c != '\n') || *c == 0x7F)
+        size_t length = rf_utf8_length((const char *)c);
+        if (length && c[0] == 0xC2 && c[1] < 0xA0) /* U+009B, for one, starts an escape sequence */
+            fprintf(stream, "\\x%02x", *++c);
+        else if (length)
+            c += fwrite(c, length, 1, stream) * (length - 1);
+        else if ((*c < 0x20 && *c != '\n') || (*c >= 0x7F && *c < 0xA0))
             fprintf(stream, "\\x%02x", *c);
         else
             fputc(*c, stream);
