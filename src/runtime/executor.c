@@ -105,7 +105,7 @@ static bool compute(rf_executor *e, const rf_step *step, int threads)
     return true;
 }
 
-static inline bool try_step(rf_executor *e, const rf_step *step, int threads)
+static bool try_step(rf_executor *e, const rf_step *step, int threads)
 {
     switch (step->instruction.kind) {
     case RF_START:
@@ -118,11 +118,13 @@ static inline bool try_step(rf_executor *e, const rf_step *step, int threads)
 }
 
 /* Records a step that is done, and whose last try began at `tried`. */
-static void trace_step(const rf_executor *e, const rf_step *step, double tried)
+__attribute__((cold, noinline)) static void trace_step(rf_executor *e, const rf_step *step,
+                                                       double tried)
 {
     const rf_node *node = step->instruction.node;
     rf_trace_event event = { e->first_tried, rf_now(), e->lane, .kind = RF_TRACE_OP };
     bool waited = e->first_tried < tried;
+    e->first_tried = 0;
     if (step->channel) {
         const rf_channel_spec *spec = &step->channel->spec;
         bool starts = step->instruction.kind == RF_START;
@@ -132,22 +134,23 @@ static void trace_step(const rf_executor *e, const rf_step *step, double tried)
         event.bytes = (int64_t)(starts ? bytes_to_start(step) : step->channel->bytes);
         if (starts != spec->sends && !waited)
             return; /* a Recv that was only posted, or a Send that was complete already */
+        if (!spec->sends && waited) { /* apart, so that the arrow points to the arrival */
+            rf_trace_add((rf_trace_event){ event.begin, tried, e->lane, .kind = RF_TRACE_WAIT },
+                         node->name, node->def->name);
+            event.begin = tried;
+        }
     } else if (step->meeting && waited) {
         event.kind = RF_TRACE_WAIT; /* the last to arrive did the work */
     }
     rf_trace_add(event, node->name, node->def->name);
 }
 
-static bool try_traced_step(rf_executor *e, const rf_step *step, int threads)
+static double trace_try(rf_executor *e)
 {
-    double tried = rf_now();
+    double now = rf_now();
     if (e->first_tried == 0)
-        e->first_tried = tried;
-    if (!try_step(e, step, threads))
-        return false;
-    trace_step(e, step, tried);
-    e->first_tried = 0;
-    return true;
+        e->first_tried = now;
+    return now;
 }
 
 bool rf_executor_advance(rf_executor *e, int threads, double deadline)
@@ -161,8 +164,11 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
         if (deadline != RF_NEVER && !has_failed(e) && rf_now() > deadline)
             rf_failure_keep(&e->failure, rf_error(RF_ERR_TIMEOUT, "it had reached \"%s\"",
                                                   step->instruction.node->name));
-        if (!(is_traced ? try_traced_step(e, step, threads) : try_step(e, step, threads)))
+        double tried = is_traced ? trace_try(e) : 0;
+        if (!try_step(e, step, threads))
             break;
+        if (is_traced)
+            trace_step(e, step, tried);
         if (step->instruction.kind == RF_COMPUTE && !peers->all[peers->rank].has_threads)
             rf_network_poll(e->config.network); /* since no service thread moves the transfers */
     }

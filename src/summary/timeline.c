@@ -148,8 +148,8 @@ static rf_status write_event(writer *w, const rf_trace_event *event, const char 
                              const char *op)
 {
     static const char *const categories[] = {
-        [RF_TRACE_PHASE] = "phase", [RF_TRACE_OP] = "op",     [RF_TRACE_WAIT] = "wait",
-        [RF_TRACE_SEND] = "send",   [RF_TRACE_RECV] = "recv",
+        [RF_TRACE_PHASE] = "phase",   [RF_TRACE_OP] = "op",         [RF_TRACE_WAIT] = "wait",
+        [RF_TRACE_SEND] = "transfer", [RF_TRACE_RECV] = "transfer",
     };
     char title[RF_MESSAGE_SIZE];
     snprintf(title, sizeof title, "%s%s", event->kind == RF_TRACE_WAIT ? "wait for " : "", name);
@@ -170,13 +170,9 @@ static rf_status write_event(writer *w, const rf_trace_event *event, const char 
                 event->peer, event->bytes);
     fputs("}}", w->stream);
 
-    /* An arrow's end must lie strictly within its slice. */
-    arrow_end arrow = { receives ? event->peer : w->rank,
-                        receives ? w->rank : event->peer,
-                        event->tag,
-                        receives,
-                        receives ? end - 1 : begin + 1,
-                        thread };
+    /* Some viewers tie an arrow only to a slice with its own time and category. */
+    int from = receives ? event->peer : w->rank, to = receives ? w->rank : event->peer;
+    arrow_end arrow = { from, to, event->tag, receives, begin, thread };
     return !is_end || RF_PUSH(w->ends, arrow) ? RF_OK : RF_ERR_MEMORY;
 }
 

@@ -112,6 +112,15 @@ def test_gradients_are_those_that_the_step_applies(layout):
     assert 0 < events.histograms["gradients/table/embeddings"][0][1]["count"] <= 64 * 4
 
 
+@pytest.mark.parametrize("pace", ["train.backup_workers=1", "--mode ssp"])
+def test_workers_that_do_not_keep_step(pace):
+    write_mlp()
+    result = train(f"--workers 3 --ps 1 {pace} train.log_every=4 {EVERYTHING}")
+    logged = [line["step"] for line in log()]
+    assert logged == sorted(set(logged)) == steps(Events().scalars["loss"])
+    assert ("were dropped" if "backup" in pace else "steps stale") in result.stderr
+
+
 def test_images_and_thinned_histograms():
     pixels = np.random.default_rng(1).integers(0, 256, (3, 5, 7, 3), "u1")
     write_h5("train.h5", {"photo": pixels, "y": np.zeros(3)})

@@ -36,8 +36,7 @@ class Trace:
         return [s["name"] for s in own if s["cat"] == category]
 
     def slice_under(self, end):
-        lane = (s for s in self.slices if s["tid"] == end["tid"] and s["cat"] != "phase")
-        (found,) = (s for s in lane if s["ts"] < end["ts"] < s["ts"] + s["dur"])
+        (found,) = (s for s in self.slices if all(s[k] == end[k] for k in ("tid", "ts", "cat")))
         return found
 
     def check(self):
@@ -45,12 +44,13 @@ class Trace:
         open_until = defaultdict(list)
         for s in sorted(self.slices, key=lambda s: (s["ts"], -s["dur"])):
             stack = open_until[s["tid"]]
-            while stack and stack[-1] <= s["ts"]:
+            begin, end = round(1000 * s["ts"]), round(1000 * (s["ts"] + s["dur"]))
+            while stack and stack[-1] <= begin:
                 stack.pop()
-            assert s["ts"] >= 0
-            assert not stack or s["ts"] + s["dur"] <= stack[-1], s
-            stack.append(s["ts"] + s["dur"])
-        assert len(self.arrows) == sum(s["cat"] == "send" for s in self.slices) > 0
+            assert begin >= 0
+            assert not stack or end <= stack[-1], s
+            stack.append(end)
+        assert len(self.arrows) == sum("to_rank" in s["args"] for s in self.slices) > 0
         for arrow in self.arrows.values():
             send, recv = self.slice_under(arrow["s"]), self.slice_under(arrow["f"])
             assert send["name"].split("@send")[0] == recv["name"].split("@recv")[0]
@@ -94,6 +94,7 @@ def test_default_steps_and_an_odd_file_name():
     assert '"<b>": #\\x1b[2J.json' in result.stderr
     assert "\x1b" not in result.stderr
     assert Trace(name).names("phase", 0).count("input") == 10
+    assert "in \\x9b\u011b\n" in train("--out \x9b\u011b").stdout
     assert "has none of the steps 3 to 4" in train("--trace t.json --trace-steps 3-4").stderr
 
 
