@@ -51,8 +51,8 @@ RF_API RF_MUST_CHECK rf_status rf_trainer_add_callbacks(rf_trainer *trainer,
 /* Trains until the run is finished, or until rf_cluster_request_stop() or `train.max_time`
  * interrupts it, and writes the results. On a run that was finished before, it does nothing.
  *
- * Errors: RF_ERR_STATE if it was called before; RF_ERR_NUMERIC for a loss that is not finite;
- *         RF_ERR_ABORTED if another worker knows the cause. */
+ * Errors: RF_ERR_STATE if it was called before; RF_ERR_NUMERIC for a loss or gradient that is not
+ *         finite; RF_ERR_ABORTED if another worker knows the cause. */
 RF_API RF_MUST_CHECK rf_status rf_trainer_run(rf_trainer *trainer);
 
 /* ---- For callbacks, and for afterwards. Local: no other rank takes part. ---- */
@@ -69,7 +69,8 @@ RF_API RF_MUST_CHECK rf_status rf_trainer_metric(const rf_trainer *trainer, cons
                                                  double *out);
 
 /* Finishes the run early, as early stopping does. One worker's call is enough. No further step is
- * taken, except that after a call from on_step, asynchronous workers take up to 64 more each. */
+ * taken, except that after a call from on_step, a run that is asynchronous or has backup workers
+ * takes up to 64 more for each worker. */
 RF_API void rf_trainer_stop(rf_trainer *trainer);
 
 /* False until the run's end, and after an interruption, from which a new trainer goes on. */

@@ -40,14 +40,27 @@ static rf_status catch_up(rf_trainer *t, const rf_tensor *board, view *seen)
     return rf_loop_end_step(t, t->steps_done - 1, &totals);
 }
 
+/* A worker whose share is empty would be the first to arrive, and crowd out those with examples. So
+ * it comes only if the quorum needs it. It then runs another's share with no weight, since the
+ * statistics of no examples are NaN. */
+static rf_status contribute(rf_trainer *t, int64_t step, rf_tensor results[RF_STEP_FETCHES])
+{
+    rf_span batch = rf_schedule_step(&t->schedule, step);
+    int worker = t->team.worker;
+    bool has_share = worker < batch.count;
+    if (!has_share && worker >= rf_pace_quorum(t->config))
+        return RF_ERR_LATE;
+    t->job.pace.fed[RF_PACE_VOTE] = rf_loop_wants_to_meet(t);
+    t->job.pace.fed[RF_PACE_COUNTS] = has_share;
+    return rf_loop_run_step(t, step, rf_span_share(batch, worker % batch.count, t->team.workers),
+                            results);
+}
+
 static rf_status take_part(rf_trainer *t, view *seen)
 {
     int64_t step = t->steps_done;
-    rf_span share =
-        rf_span_share(rf_schedule_step(&t->schedule, step), t->team.worker, t->team.workers);
     rf_tensor results[RF_STEP_FETCHES], *board = &results[RF_FETCHED_NEWS];
-    t->job.pace.fed[RF_PACE_VOTE] = rf_loop_wants_to_meet(t);
-    rf_status status = rf_loop_run_step(t, step, share, results);
+    rf_status status = contribute(t, step, results);
     RF_TRY(status == RF_ERR_LATE ? await_step(t, step, board) : status);
     return catch_up(t, board, seen);
 }

@@ -67,9 +67,9 @@ static rf_value zeros(rf_graph *g, int64_t count)
     return rf_zeros(g, RF_FLOAT64, RF_SHAPE(count));
 }
 
-static rf_value report_of(rf_graph *g, const rf_pace *pace, rf_value totals)
+static rf_value report_of(rf_graph *g, const rf_pace *pace)
 {
-    return rf_concat(g, RF_LIST(totals, element(g, pace->placeholder, RF_PACE_VOTE)), 0);
+    return rf_concat(g, RF_LIST(pace->totals, element(g, pace->placeholder, RF_PACE_VOTE)), 0);
 }
 
 void rf_pace_begin(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer, rf_value totals)
@@ -88,9 +88,12 @@ void rf_pace_begin(rf_pace *pace, const rf_config *config, rf_optimizer *optimiz
         pace->reset = rf_variables_initializer(g, RF_LIST(pace->board));
         return;
     }
-    rf_optimizer_set_sync(optimizer, scalar(g, totals, RF_TOTAL_EXAMPLES));
+    pace->totals = config->backup_workers
+                       ? rf_multiply(g, totals, scalar(g, pace->placeholder, RF_PACE_COUNTS))
+                       : totals;
+    rf_optimizer_set_sync(optimizer, scalar(g, pace->totals, RF_TOTAL_EXAMPLES));
     if (!config->backup_workers) {
-        pace->news = rf_replica_sum(g, report_of(g, pace, totals));
+        pace->news = rf_replica_sum(g, report_of(g, pace));
         return;
     }
     optimizer->roll =
@@ -107,8 +110,7 @@ static rf_value post_report(rf_graph *g, const rf_pace *pace, rf_node *roll_call
                         RF_ATTRS(RF_ATTR_BOOL(RF_ONCE_ATTR, true)));
 }
 
-void rf_pace_end(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer, rf_value totals,
-                 rf_value update)
+void rf_pace_end(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer, rf_value update)
 {
     rf_graph *g = optimizer ? rf_graph_building(optimizer->graph) : NULL;
     if (!g || !rf_value_is_valid(pace->board))
@@ -116,8 +118,7 @@ void rf_pace_end(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer
     rf_value report =
         config->async
             ? RF_NONE
-            : rf_concat(g, RF_LIST(report_of(g, pace, totals), rf_ones(g, RF_FLOAT64, RF_SHAPE(1))),
-                        0);
+            : rf_concat(g, RF_LIST(report_of(g, pace), rf_ones(g, RF_FLOAT64, RF_SHAPE(1))), 0);
     RF_WITH (rf_scope_colocate(g, pace->board)) {
         /* After the group's members: the group itself is on the worker, a round trip away. */
         g->scope.after = g->nodes.at[update.node]->after;

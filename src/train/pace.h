@@ -19,7 +19,8 @@
 enum {
     RF_PACE_STEP, /* counted within the launch */
     RF_PACE_WORKER,
-    RF_PACE_VOTE, /* 1 on a worker that wants to stop, or to meet */
+    RF_PACE_VOTE,   /* 1 on a worker that wants to stop, or to meet */
+    RF_PACE_COUNTS, /* with backups: 1, or 0 on a worker that only makes up the quorum */
     RF_PACE_FED
 };
 
@@ -32,6 +33,7 @@ typedef struct rf_pace {
     double fed[RF_PACE_FED];
     rf_value placeholder; /* for `fed` */
     rf_value worker;      /* its element, as a scalar */
+    rf_value totals;      /* those that count */
     rf_value news, board;
     rf_value reset; /* makes the board ready for a launch */
     rf_value summon;
@@ -45,8 +47,7 @@ typedef struct rf_pace {
 /* Builders. The first comes before the optimizer's update is built, and sets the optimizer up. */
 void rf_pace_begin(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer,
                    rf_value totals);
-void rf_pace_end(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer, rf_value totals,
-                 rf_value update);
+void rf_pace_end(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer, rf_value update);
 
 /* The workers whose gradients make a synchronous step. */
 static inline int rf_pace_quorum(const rf_config *config)

@@ -39,7 +39,7 @@ rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison)
 
     rf_value update = rf_optimizer_minimize(job->optimizer, loss, rf_global_step(g));
     RF_WITH (rf_scope_name(g, "pace"))
-        rf_pace_end(pace, config, job->optimizer, job->totals, update);
+        rf_pace_end(pace, config, job->optimizer, update);
     const rf_value parts[] = { check, update, job->model.updates };
     job->update = rf_group(g, parts, RF_LENGTH(parts) - !rf_value_is_valid(job->model.updates));
     job->n_saved_variables = rf_job_count_variables(job, RF_GLOBAL_VARIABLES);

@@ -105,6 +105,17 @@ def test_backups_with_tables_batch_norm_and_clipping():
     assert [line["epoch"] for line in log() if "val_loss" in line["metrics"]] == list(range(1, 9))
 
 
+def test_a_batch_smaller_than_the_quorum_counts_once_and_spoils_no_statistics():
+    """Workers without examples are the quickest, and their batch statistics would be NaN."""
+    model = [{"layer": "batch_norm", "input": "x"}, {"layer": "dense", "units": 3}]
+    write_mlp(20, model=model, train={"batch_size": 1, "epochs": 2, "log_every": 1})
+    train("--threads 1 --out alone")
+    train("--threads 1 --workers 3 --ps 1 train.backup_workers=1")
+    assert summary()["dropped_examples"] == 0
+    assert [line["loss"] for line in log()] == [line["loss"] for line in log("alone")]
+    assert np.isfinite(summary()["metrics"]["val_loss"])
+
+
 @pytest.mark.parametrize("straggler", [0, 2])
 def test_the_others_go_on_without_a_slow_worker(running, straggler):
     """Worker w's share is always the unit vector w, so weight w counts its steps."""
