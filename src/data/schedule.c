@@ -35,6 +35,17 @@ rf_span rf_schedule_step(const rf_schedule *schedule, int64_t step)
     return rf_span_share(batch, step % per_batch, schedule->shares);
 }
 
+int64_t rf_schedule_batch(const rf_schedule *schedule, int64_t step)
+{
+    rf_position start = schedule->start, at = rf_schedule_step(schedule, step).start;
+    int64_t size = schedule->batch_size;
+    if (at.epoch == start.epoch)
+        return (at.first - start.first) / size;
+    int64_t in_first_epoch = (schedule->examples - start.first - 1) / size + 1;
+    int64_t per_epoch = (schedule->examples - 1) / size + 1;
+    return in_first_epoch + (at.epoch - start.epoch - 1) * per_epoch + at.first / size;
+}
+
 int64_t rf_schedule_steps_until(const rf_schedule *schedule, int64_t epochs)
 {
     if (epochs <= schedule->start.epoch)

@@ -30,6 +30,9 @@ rf_span rf_span_share(rf_span span, int64_t index, int64_t shares);
 /* Its start is also the position after `step` steps. */
 rf_span rf_schedule_step(const rf_schedule *schedule, int64_t step);
 
+/* The batch that `step` has a share of, counted from 0 as the steps are. */
+int64_t rf_schedule_batch(const rf_schedule *schedule, int64_t step);
+
 /* The steps until `epochs` epochs are complete; INT64_MAX if there are more than that. */
 int64_t rf_schedule_steps_until(const rf_schedule *schedule, int64_t epochs);
 

@@ -1,7 +1,7 @@
 /* async and ssp. A ticket is the number of a step, and goes to whichever worker asks next.
  *
- * A round is as many steps as there are workers, which is one batch. A step's staleness is how many
- * rounds it is ahead of the oldest step that is not done when it starts. */
+ * A step's staleness is how many batches it is ahead of the oldest step that is not done when it
+ * starts. */
 #include "base/clock.h"
 #include "train/loop.h"
 
@@ -32,7 +32,8 @@ static rf_status look(rf_trainer *t, double waited, hand *own)
 
 static int64_t staleness_of(const rf_trainer *t, const hand *own)
 {
-    return own->ticket / t->team.workers - own->oldest / t->team.workers;
+    return rf_schedule_batch(&t->schedule, own->ticket) -
+           rf_schedule_batch(&t->schedule, own->oldest);
 }
 
 static bool is_too_far_ahead(const rf_trainer *t, const hand *own)

@@ -12,6 +12,7 @@ from harness import finish
 from training import (
     ENDLESS,
     assert_one_message,
+    assert_same_bits,
     checkpoint_steps,
     log,
     logged_step,
@@ -20,6 +21,7 @@ from training import (
     tally,
     train,
     wait_until,
+    weights,
     write_config,
     write_h5,
     write_mlp,
@@ -193,3 +195,12 @@ def test_ssp_meets_for_timed_saves_while_a_worker_waits(running):
     with slowed(pids()[2]):
         wait_until(lambda: len(checkpoint_steps()) >= 3)
         stop(process)
+
+
+def test_ssp_counts_batches_that_have_fewer_steps_than_there_are_workers():
+    """Each batch is one step, so with no staleness nothing may overlap."""
+    write_mlp(20, optimizer={"type": "sgd", "learning_rate": 0.1})
+    flags = "--threads 1 --mode ssp train.staleness=0 train.batch_size=1"
+    train(f"{flags} --out alone")
+    train(f"{flags} --workers 3")
+    assert_same_bits(weights(), weights("alone"))

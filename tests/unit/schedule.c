@@ -11,15 +11,16 @@ static const rf_schedule schedules[] = {
 START_TEST(steps_are_the_shares_of_each_batch_in_turn)
 {
     const rf_schedule *schedule = &schedules[_i];
-    int64_t step = 0, seen = 0, next = schedule->start.first;
+    int64_t step = 0, batch = 0, seen = 0, next = schedule->start.first;
     for (int64_t epoch = schedule->start.epoch; epoch < 5; epoch++, next = 0) {
         ck_assert_int_eq(rf_schedule_steps_until(schedule, epoch), step);
-        while (next < schedule->examples) {
+        for (; next < schedule->examples; batch++) {
             int64_t lengths[5] = { 0 }; /* dealt out like cards */
             for (int64_t i = 0; i < schedule->batch_size && next + i < schedule->examples; i++)
                 lengths[i % schedule->shares]++;
             for (int share = 0; share < LENGTH(lengths) && lengths[share]; share++) {
                 ck_assert_int_eq(rf_schedule_examples(schedule, step), seen);
+                ck_assert_int_eq(rf_schedule_batch(schedule, step), batch);
                 rf_span span = rf_schedule_step(schedule, step++);
                 ck_assert_int_eq(span.start.epoch, epoch);
                 ck_assert_int_eq(span.start.first, next);
