@@ -25,7 +25,7 @@ typedef struct {
     const mpirun_job *job;
     double timeout, began_at;
     int signals; /* a signalfd */
-    bool is_stopping, was_interrupted, has_ever_started;
+    bool is_stopping, ranks_were_told, was_interrupted, has_ever_started;
     int fatal_signal; /* that ends the job without a save; 0 until there is one */
 } supervisor;
 
@@ -35,7 +35,6 @@ typedef struct {
     relay relay;
     double deadline;  /* at which we kill mpirun */
     double remind_at; /* of the request to stop */
-    bool ranks_were_told;
 } attempt;
 
 /* ---- Signals ---- */
@@ -59,16 +58,16 @@ static void listen_for(supervisor *s, int other, double seconds)
 
 /* mpirun passes SIGUSR1 on. But that kills a rank that has only just started, and is lost on one
  * that has not, so we wait for the ranks' sign. It is missing if the user has redirected stderr. */
-static void pass_on_stop(attempt *a)
+static void pass_on_stop(supervisor *s, attempt *a)
 {
-    if (a->ranks_were_told)
+    if (s->ranks_were_told)
         return;
     if (a->remind_at == RF_NEVER)
         a->remind_at = rf_now() + STOP_REPEAT;
     if (!a->relay.has_started && rf_now() < a->remind_at)
         return;
     kill(a->mpirun.pid, SIGUSR1);
-    a->ranks_were_told = a->relay.has_started;
+    s->ranks_were_told = a->relay.has_started;
     a->remind_at = RF_NEVER;
 }
 
@@ -97,7 +96,7 @@ static void give_verdict(attempt *a, int exit_status)
     a->deadline = rf_now() + PATIENCE_AFTER_FAULT;
 }
 
-static void steer(const supervisor *s, attempt *a)
+static void steer(supervisor *s, attempt *a)
 {
     int verdict = a->relay.verdict;
     if (verdict) {
@@ -114,7 +113,7 @@ static void steer(const supervisor *s, attempt *a)
         rf_report("mpirun has been frozen for %g s", s->timeout);
         give_verdict(a, EXIT_FAULT);
     } else if (s->is_stopping) {
-        pass_on_stop(a);
+        pass_on_stop(s, a);
     }
 }
 
@@ -207,6 +206,24 @@ static bool pause_before(supervisor *s, int restart)
     return !s->is_stopping;
 }
 
+/* A stop that comes between two attempts interrupts no save, and the job was to go on. So a batch
+ * script should requeue it. */
+static int run_attempts(supervisor *s, int restarts)
+{
+    int status = run_once(s);
+    for (int done = 0; status == EXIT_FAULT && done < restarts && !s->ranks_were_told; done++) {
+        if (!pause_before(s, done + 1)) {
+            if (s->fatal_signal)
+                break;
+            rf_report("stopped before restart %d; run the same command to go on", done + 1);
+            return EXIT_STOPPED;
+        }
+        rf_report("restart %d of %d, from the latest checkpoint", done + 1, restarts);
+        status = run_once(s);
+    }
+    return status;
+}
+
 int supervise(const arguments *args, const mpirun_job *job, double timeout, int restarts)
 {
     sigset_t signals = stop_signals();
@@ -221,12 +238,7 @@ int supervise(const arguments *args, const mpirun_job *job, double timeout, int 
     }
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    int status = run_once(&s);
-    for (int done = 0; status == EXIT_FAULT && done < restarts && pause_before(&s, done + 1);
-         done++) {
-        rf_report("restart %d of %d, from the latest checkpoint", done + 1, restarts);
-        status = run_once(&s);
-    }
+    int status = run_attempts(&s, restarts);
     close(s.signals);
     if (s.fatal_signal &&
         !stop_is_caught()) { /* end as a shell expects of an interrupted command */

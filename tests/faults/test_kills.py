@@ -13,6 +13,7 @@ from training import (
     RUN,
     assert_one_message,
     assert_same_bits,
+    is_alive,
     log,
     logged_step,
     pids,
@@ -132,6 +133,21 @@ def test_restarts_run_out(host):
         os.kill(killed[-1], signal.SIGKILL)
     errors = finish(process, 1).stderr
     assert errors.count(NAMES[1]) == 3 and errors.count("rankflow: restart ") == 2
+    assert_nothing_left(host)
+
+
+def test_a_stop_between_a_fault_and_its_restart_asks_to_be_requeued(host):
+    write_mlp()
+    process = launch(host, f"{LAYOUT} --restarts 2 {ENDLESS}")
+    killed = []
+    for _ in range(2):  # the second restart comes after a pause
+        wait_until(lambda: (RUN / "ranks.json").exists() and pids()[1] not in killed)
+        mpirun = await_process(host, "mpirun")
+        killed.append(pids()[1])
+        os.kill(killed[-1], signal.SIGKILL)
+    wait_until(lambda: not is_alive(mpirun))
+    process.send_signal(signal.SIGUSR1)
+    finish(process, 75)
     assert_nothing_left(host)
 
 
