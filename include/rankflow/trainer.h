@@ -73,7 +73,8 @@ RF_API RF_MUST_CHECK rf_status rf_trainer_metric(const rf_trainer *trainer, cons
  * takes up to 64 more for each worker. */
 RF_API void rf_trainer_stop(rf_trainer *trainer);
 
-/* False until the run's end, and after an interruption, from which a new trainer goes on. */
+/* False until the run's end, and after an interruption, from which a new trainer goes on. The flag
+ * of rf_cluster_request_stop() stays up until the cluster is closed. */
 RF_API bool rf_trainer_is_finished(const rf_trainer *trainer);
 
 #endif
