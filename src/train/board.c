@@ -71,7 +71,8 @@ static rf_value add_histograms(const rf_job *job)
     size_t first = count_summaries(job->graph);
     for (size_t i = 0; i < job->n_model_variables; i++) {
         rf_value variable = rf_job_variables(job)[i];
-        rf_summary_histogram(job->graph, tag_for(job->graph, "", variable), variable);
+        if (rf_dtype_in(rf_value_dtype(variable), RF_REALS)) /* a graph file may have others */
+            rf_summary_histogram(job->graph, tag_for(job->graph, "", variable), variable);
     }
     return merge_from(job->graph, first);
 }
@@ -100,7 +101,7 @@ rf_status rf_board_open(const rf_trainer *t, const rf_logging *logging, rf_board
 {
     const rf_job *job = &t->job;
     *board = (rf_board){ .frequency = logging->histogram_freq,
-                         .histograms_step = t->earlier_steps - t->epoch_is_over,
+                         .histograms_step = t->earlier_steps,
                          .gradients_step = t->earlier_steps };
     bool is_chief = t->team.worker == 0;
     if (logging->tensorboard && is_chief)

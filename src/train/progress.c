@@ -80,7 +80,7 @@ static mark mark_after(const rf_trainer *t, mark before)
 static rf_log_line line_at(const rf_trainer *t, mark now)
 {
     return (rf_log_line){ rf_trainer_step(t), rf_trainer_epoch(t), rf_progress_scores(t),
-                          .examples_per_s = now.examples_per_s };
+                          .examples_per_s = now.examples_per_s, .has_validation = t->is_evaluated };
 }
 
 /* That of the latest step. A schedule depends on the step alone, so no server is asked. */
@@ -108,7 +108,9 @@ static rf_status log_line(rf_trainer *t)
     rf_phase phase = rf_phase_begin();
     rf_log_line line = line_at(t, p->logged);
     RF_TRY(find_learning_rate(t, &line.learning_rate));
-    rf_board_log(&p->board, &line, line.step == t->folder.logged_step);
+    bool is_repeated = line.step == t->folder.logged_step;
+    if (!is_repeated || !t->folder.logged_validation)
+        rf_board_log(&p->board, &line, is_repeated);
     rf_run_folder_log(&t->folder, &line);
     rf_display_log(&p->display, &line, t->is_evaluated,
                    p->log_is_complete || t->outcome == RF_RUN_FINISHED);
@@ -130,11 +132,15 @@ static void update_display(rf_trainer *t)
 
 /* ---- A step ---- */
 
-static rf_status finish_trace(rf_trainer *t)
+static rf_status finish_trace(rf_trainer *t, bool ends_launch)
 {
     rf_progress *p = t->progress;
     rf_phase phase = rf_phase_begin();
-    RF_TRY(rf_tracing_finish(t, &p->tracing, speaks(t, RF_NORMAL)));
+    bool is_whole = true;
+    if (!ends_launch && t->config->async)
+        RF_TRY(rf_tracing_check_tickets(t, &p->tracing, &is_whole));
+    if (is_whole)
+        RF_TRY(rf_tracing_finish(t, &p->tracing, speaks(t, RF_NORMAL)));
     rf_phase_end(&phase, RF_TIME_LOGGING, &p->watch);
     return RF_OK;
 }
@@ -144,7 +150,7 @@ rf_status rf_progress_begin_step(rf_trainer *t, int64_t step)
     rf_progress *p = t->progress;
     p->step = t->earlier_steps + step + 1;
     if (rf_tracing_is_due(&p->tracing, p->step))
-        RF_TRY(finish_trace(t));
+        RF_TRY(finish_trace(t, false));
     if (p->tracing.path)
         rf_trace_switch(rf_tracing_covers(&p->tracing, p->step));
     p->watch.steps++;
@@ -268,12 +274,20 @@ static void show_report(const rf_trainer *t)
                 examples - pace->examples_used, examples);
 }
 
+/* The last step may be an earlier launch's, whose evaluation was broken off. Or it was logged, and
+ * then evaluated because a callback stopped the run. */
+static bool log_lacks_the_end(const rf_trainer *t)
+{
+    return t->folder.logged_step < rf_trainer_step(t) ||
+           (t->step && t->is_evaluated && !t->folder.logged_validation);
+}
+
 static rf_status on_end(rf_trainer *t, void *context)
 {
     rf_progress *p = context;
     if (!p->log_is_complete) {
         RF_TRY(gather_recent(t));
-        if (t->outcome == RF_RUN_FINISHED && t->step > p->logged.steps)
+        if (t->outcome == RF_RUN_FINISHED && log_lacks_the_end(t))
             RF_TRY(log_line(t));
     }
     rf_display_stop(&p->display);
@@ -283,7 +297,7 @@ static rf_status on_end(rf_trainer *t, void *context)
         rf_trace_switch(false);
     RF_TRY(rf_time_report_gather(&t->team, t->cluster, &p->watch, t->steps_done,
                                  speaks(t, RF_VERBOSE), &p->time_report));
-    RF_TRY(finish_trace(t));
+    RF_TRY(finish_trace(t, true));
     if (p->time_report.exists && speaks(t, RF_NORMAL))
         show_report(t);
     return RF_OK;

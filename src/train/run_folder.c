@@ -225,6 +225,7 @@ static off_t measure_log(rf_run_folder *folder, FILE *log, int64_t step)
     while (fgets(line, sizeof line, log) && strchr(line, '\n') &&
            strncmp(line, LOG_LINE_START, start) == 0 && strtoll(line + start, NULL, 10) <= step) {
         folder->logged_step = strtoll(line + start, NULL, 10);
+        folder->logged_validation = strstr(line, "\"val_loss\"") != NULL;
         folder->line_start = kept;
         kept += (off_t)strlen(line);
     }
@@ -266,6 +267,7 @@ void rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line)
     if (folder->log.stream)
         rf_warn_once(append_line(folder, line), &folder->has_warned);
     folder->logged_step = line->step;
+    folder->logged_validation = line->has_validation;
 }
 
 /* ---- Beginning ---- */

@@ -15,8 +15,9 @@ typedef struct rf_run_folder {
     rf_path checkpoints, model; /* the prefix of the checkpoints, and the model file */
     FILE *lock;
     rf_log_file log;
-    int64_t logged_step; /* of the log's latest line; 0 if there is none */
-    off_t line_start;    /* of that line */
+    int64_t logged_step;    /* of the log's latest line; 0 if there is none */
+    off_t line_start;       /* of that line */
+    bool logged_validation; /* whether that line has validation values */
     bool has_warned;
 } rf_run_folder;
 
@@ -37,6 +38,7 @@ typedef struct rf_log_line {
     int64_t step, epoch; /* both counted from 1 */
     rf_scores scores;
     double examples_per_s, learning_rate;
+    bool has_validation; /* among the scores */
 } rf_log_line;
 
 /* Appends to metrics.jsonl, in place of a line for the same step. A failure gives one warning. */

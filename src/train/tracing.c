@@ -54,6 +54,25 @@ void rf_tracing_close(rf_tracing *tracing)
     *tracing = (rf_tracing){ 0 };
 }
 
+/* A worker's next ticket is drawn before it has recorded the end of its step. So once all tickets
+ * are past the range, each worker has to draw one more. */
+rf_status rf_tracing_check_tickets(const rf_trainer *t, rf_tracing *tracing, bool *have_ended)
+{
+    rf_trace_switch(false);
+    rf_tensor board;
+    RF_TRY(rf_session_eval(t->session, t->job.pace.board, &board));
+    int64_t oldest = INT64_MAX, newest = 0;
+    for (int w = 0; w < t->team.workers; w++) {
+        int64_t ticket = (int64_t)rf_tensor_at(&board, RF_BOARD_TICKETS + w);
+        oldest = RF_MIN(oldest, ticket);
+        newest = RF_MAX(newest, ticket);
+    }
+    if (!tracing->awaited_ticket && t->earlier_steps + oldest >= tracing->steps.last)
+        tracing->awaited_ticket = newest + 1;
+    *have_ended = tracing->awaited_ticket && oldest >= tracing->awaited_ticket;
+    return RF_OK;
+}
+
 rf_status rf_tracing_finish(const rf_trainer *t, rf_tracing *tracing, bool says_so)
 {
     if (!tracing->timeline)

@@ -13,6 +13,7 @@ typedef struct rf_tracing {
     rf_step_range steps;
     rf_timeline *timeline; /* on the chief, until the file is written */
     FILE *file;
+    int64_t awaited_ticket; /* see rf_tracing_check_tickets(); 0 until it is known */
 } rf_tracing;
 
 /* Close it even after a failure. */
@@ -29,6 +30,9 @@ static inline bool rf_tracing_is_due(const rf_tracing *tracing, int64_t step)
 {
     return tracing->timeline && step - 1 > tracing->steps.last;
 }
+
+/* In async and ssp, once the file is due: finds whether all workers have ended the range too. */
+rf_status rf_tracing_check_tickets(const rf_trainer *t, rf_tracing *tracing, bool *have_ended);
 
 /* Writes the file, if this worker has yet to. */
 rf_status rf_tracing_finish(const rf_trainer *t, rf_tracing *tracing, bool says_so);

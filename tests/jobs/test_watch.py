@@ -67,12 +67,15 @@ def on_terminal(*arguments, rows=24, columns=80, **variables):
     process = subprocess.Popen(command, stdout=theirs, env=env)
     os.close(theirs)
 
+    pending = b""  # so that a read starts where the one before it found its text
+
     def read(until=None):
-        data = b""
+        nonlocal pending
         with contextlib.suppress(OSError):  # the end of a terminal's output
-            while not until or until.encode() not in data:
-                data += os.read(ours, 65536)
-        return data.decode(errors="replace").replace("\r\n", "\n")
+            while not until or until.encode() not in pending:
+                pending += os.read(ours, 65536)
+        data, end, pending = pending.partition(until.encode()) if until else (pending, b"", b"")
+        return (data + end).decode(errors="replace").replace("\r\n", "\n")
 
     try:
         yield process, read
