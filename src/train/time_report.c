@@ -10,15 +10,20 @@
 
 static const struct {
     const char *key, *words, *advice;
+    const char *colocated_advice; /* where it differs */
 } uses[] = {
     [RF_TIME_COMPUTE] = { "compute", "compute",
                           "compute dominates: with cores to spare, add --workers or --threads" },
     [RF_TIME_SERVERS] = { "servers", "servers",
                           "the servers' updates take long: add servers with --ps, try --ps "
-                          "colocated, or raise train.batch_size" },
+                          "colocated, or raise train.batch_size",
+                          "the updates take long: raise train.batch_size, or give them ranks of "
+                          "their own with --ps N" },
     [RF_TIME_NETWORK] = { "network", "the network",
                           "transfers take long: raise train.batch_size, spread the load with --ps "
-                          "colocated, and check the links with `rankflow bench p2p`" },
+                          "colocated, and check the links with `rankflow bench p2p`",
+                          "transfers take long: raise train.batch_size, and check the links with "
+                          "`rankflow bench p2p`" },
     [RF_TIME_WORKERS] = { "other_workers", "other workers",
                           "the workers take turns at being late: raise train.batch_size, or try "
                           "--mode async" },
@@ -120,7 +125,8 @@ static void find_slowest(account *all, int workers, rf_time_report *report)
     report->typical_step_s = step_seconds(&all[RF_MAX(workers - 2, 0) / 2]);
 }
 
-static const char *advise(const rf_time_report *report, bool cores_are_shared)
+const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_shared,
+                                  bool is_colocated)
 {
     const double *shares = report->shares;
     rf_time_use largest = RF_TIME_INPUT;
@@ -130,7 +136,10 @@ static const char *advise(const rf_time_report *report, bool cores_are_shared)
         return shares[RF_TIME_COMPUTE] >= COMPUTE_BOUND ? uses[RF_TIME_COMPUTE].advice : NULL;
     if (largest == RF_TIME_WORKERS && report->slowest_step_s >= STRAGGLER * report->typical_step_s)
         return straggler_advice;
-    return largest >= RF_TIME_SERVERS && cores_are_shared ? crowding_advice : uses[largest].advice;
+    if (largest >= RF_TIME_SERVERS && cores_are_shared)
+        return crowding_advice;
+    const char *special = is_colocated ? uses[largest].colocated_advice : NULL;
+    return special ? special : uses[largest].advice;
 }
 
 static void list_workers(const account *all, int workers)
@@ -176,7 +185,8 @@ rf_status rf_time_report_gather(rf_team *team, rf_cluster *cluster, const rf_sto
             list_workers(all, team->workers);
         add_up(all, team->workers, steps, out);
         find_slowest(all, team->workers, out);
-        out->advice = advise(out, !rf_cluster_engine(cluster)->may_spin);
+        out->advice = rf_time_report_advice(out, !rf_cluster_engine(cluster)->may_spin,
+                                            rf_cluster_servers(cluster) == 0);
     }
     free(all);
     return status;

@@ -54,6 +54,10 @@ typedef struct rf_time_report {
 rf_status rf_time_report_gather(rf_team *team, rf_cluster *cluster, const rf_stopwatch *watch,
                                 int64_t steps, bool lists_workers, rf_time_report *out);
 
+/* What to try, or NULL if nothing dominates. */
+const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_shared,
+                                  bool is_colocated);
+
 /* On stderr. */
 void rf_time_report_show(const rf_time_report *report, const rf_cluster *cluster);
 
