@@ -16,7 +16,7 @@ typedef struct rf_cluster_options {
     int servers;           /* with neither, all ranks are workers */
     int threads;           /* compute threads per rank; by default, the rank's share of its cores */
     double timeout;        /* seconds for which a rank may be silent; 60 by default */
-    const char *transport; /* "auto" (the default), "mpi" or "verbs" */
+    const char *transport; /* "auto" (the default), "mpi", "shm" or "verbs" */
     const void *mpi_comm;  /* points to the MPI_Comm to use in place of MPI_COMM_WORLD */
 
     /* For verbs. Whatever is left at zero is chosen for each rank. */

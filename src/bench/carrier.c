@@ -38,6 +38,11 @@ rf_status rf_carrier_close(rf_carrier *c)
     return rf_cluster_close(cluster);
 }
 
+void *rf_carrier_alloc(const rf_carrier *c, size_t bytes)
+{
+    return c->engine ? rf_network_alloc(c->engine->network, bytes) : rf_alloc_buffer(bytes);
+}
+
 rf_status rf_carrier_check_room(const rf_carrier *c, size_t bytes)
 {
     size_t room = rf_memory_room().host;

@@ -22,6 +22,9 @@ rf_status rf_carrier_close(rf_carrier *carrier);
 /* Call it before that much memory is touched, which Linux would answer by killing a rank. */
 rf_status rf_carrier_check_room(const rf_carrier *carrier, size_t bytes);
 
+/* For what is to be sent, as a plan would have it. Release it with rf_network_free(). */
+void *rf_carrier_alloc(const rf_carrier *carrier, size_t bytes);
+
 /* ---- Channels, which always move their whole capacity ---- */
 
 rf_status rf_carrier_open_channel(const rf_carrier *carrier, rf_channel_spec spec,

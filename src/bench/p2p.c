@@ -30,6 +30,7 @@ typedef struct {
     size_t batch_length;
     char reply_byte;
     RF_VECTOR(double) samples;
+    char *own_memory; /* to send from, if the transport needs a kind of its own */
 } end;
 
 static size_t window_for(size_t size)
@@ -63,6 +64,10 @@ static rf_status open_end(end *e)
     e->n_sends = e->request->test != RF_ONE_WAY || e->leads ? e->window : 0;
     e->n_receives = e->request->test != RF_ONE_WAY || !e->leads ? e->window : 0;
     char *outgoing = e->request->memory, *incoming = outgoing + stride;
+    if (e->carrier->engine && rf_network_has_own_memory(e->carrier->engine->network))
+        outgoing = e->own_memory = rf_carrier_alloc(e->carrier, size);
+    if (!outgoing)
+        return RF_ERR_MEMORY;
     rf_payload_fill(outgoing, e->n_sends ? size : 0, seed_of(e, e->carrier->rank));
     memset(incoming, 0, e->n_receives * stride);
 
@@ -83,6 +88,7 @@ static void close_end(end *e)
     }
     rf_carrier_close_channel(e->carrier, e->reply);
     rf_carrier_close_channel(e->carrier, e->batch);
+    rf_network_free(e->own_memory);
     free(e->samples.at);
 }
 

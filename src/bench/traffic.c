@@ -54,10 +54,13 @@ static char *allocate(player *p, const strand *s, rf_move_kind kind)
             bytes = RF_MAX(bytes, move->offset + RF_MAX(move->bytes, 1));
     p->untouched += kind == RF_MOVE_RECEIVE ? bytes : 0;
     bool fits = rf_carrier_check_room(p->carrier, RF_MAX(p->untouched, bytes)) == RF_OK;
-    char *buffer = fits ? rf_alloc_buffer(bytes) : NULL;
+    char *buffer = NULL;
+    if (fits)
+        buffer =
+            kind == RF_MOVE_SEND ? rf_carrier_alloc(p->carrier, bytes) : rf_alloc_buffer(bytes);
     if (buffer && RF_PUSH(p->buffers, buffer))
         return buffer;
-    free(buffer);
+    rf_network_free(buffer);
     return NULL;
 }
 
@@ -123,7 +126,7 @@ static void close_player(player *p)
         for (int transfer = 0; transfer < p->script->n_transfers; transfer++)
             rf_carrier_close_channel(p->carrier, p->strands.at[i].channels[transfer]);
     for (size_t i = 0; i < p->buffers.count; i++)
-        free(p->buffers.at[i]);
+        rf_network_free(p->buffers.at[i]);
     free(p->buffers.at);
     free(p->strands.at);
     free(p->samples.at);

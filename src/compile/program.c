@@ -220,6 +220,9 @@ static rf_status lower_node(lowering *l, const rf_node *node)
     if (node->def == &rf_op_send) {
         if (node->n_in && node->in[0].node->def == &rf_op_shard)
             RF_TRY(note_send(l, node));
+        rf_buffer *sent = node->n_in ? rf_program_locate(l->program, node->in[0]).buffer : NULL;
+        if (sent && sent->bytes)
+            sent->is_sent = true;
         return emit(l, RF_START, node);
     }
     bool has_work = node->def->compute || (rf_node_is(node, RF_OP_VIEW) && !is_alias(node));
@@ -233,7 +236,7 @@ static rf_status lower(lowering *l)
     RF_TRY(locate(l));
     for (size_t id = 0; id < g->nodes.count; id++)
         RF_TRY(lower_node(l, g->nodes.at[id]));
-    for (size_t id = 0; id < g->nodes.count; id++)
+    for (size_t id = g->nodes.count; id-- > 0;) /* the latest first, so that one wait covers all */
         RF_TRY(emit(l, RF_AWAIT, g->nodes.at[id]));
     return rf_program_plan_memory(l->program);
 }

@@ -20,6 +20,7 @@ typedef struct rf_buffer {
     const rf_node *owner; /* a constant or a shard; NULL in the arena */
     size_t bytes, offset;
     size_t first, last; /* the instructions between which it is live */
+    bool is_sent;
 } rf_buffer;
 
 typedef struct rf_location {
@@ -33,6 +34,9 @@ typedef struct rf_program {
     rf_location **locations; /* by node id and output */
     RF_VECTOR(rf_buffer *) arena_buffers;
     size_t arena_bytes;
+    /* The buffers that are sent lie from here on, since a transport may want them in memory of its
+     * own kind, which has no huge pages. */
+    size_t outbox_offset;
     rf_pool pool;
 } rf_program;
 

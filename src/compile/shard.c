@@ -44,7 +44,8 @@ rf_status rf_sharder_add_shard(rf_sharder *s, const rf_node *variable, rf_cut cu
     rf_node_spec spec = {
         .def = &rf_op_shard,
         .device = rf_sharder_device(s, cut),
-        .attrs = RF_SHARD_ATTRS(variable->name, &variable->out[0], cut.rows, window),
+        .attrs = RF_SHARD_ATTRS(variable->name, &variable->out[0], cut.rows, window,
+                                rf_node_is_table(variable)),
     };
     const char *suffix = rf_pool_format(&s->rw->pool, "rows%lld-%lld", (long long)window.first,
                                         (long long)rf_strided_rows_end(window));

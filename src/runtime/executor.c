@@ -39,8 +39,10 @@ static bool start_transfer(rf_executor *e, const rf_step *step)
 
 static bool await_transfer(rf_executor *e, const rf_step *step)
 {
-    if (rf_channel_is_busy(step->channel))
+    if (rf_channel_is_busy(step->channel)) {
+        rf_channel_await(e->config.network, step->channel);
         return false;
+    }
     if (!step->channel->bytes && !has_failed(e))
         rf_failure_keep(&e->failure, rf_error(RF_ERR_ECHO, "the run failed on rank %d",
                                               step->channel->spec.peer));
@@ -105,6 +107,19 @@ static bool compute(rf_executor *e, const rf_step *step, int threads)
     return true;
 }
 
+static bool compute_with_loans(rf_executor *e, const rf_step *step, int threads)
+{
+    for (const rf_loan *loan = step->loans; loan && e->helper.state == RF_HELPER_NONE;
+         loan = loan->next)
+        loan->input->data = loan->channel->received;
+    if (!compute(e, step, threads))
+        return false;
+    for (const rf_loan *loan = step->loans; loan; loan = loan->next)
+        if (loan->ends)
+            rf_channel_release(e->config.network, loan->channel);
+    return true;
+}
+
 static bool try_step(rf_executor *e, const rf_step *step, int threads)
 {
     switch (step->instruction.kind) {
@@ -113,7 +128,7 @@ static bool try_step(rf_executor *e, const rf_step *step, int threads)
     case RF_AWAIT:
         return await_transfer(e, step);
     default:
-        return compute(e, step, threads);
+        return compute_with_loans(e, step, threads);
     }
 }
 

@@ -28,7 +28,7 @@ typedef struct rf_executor {
     rf_executor_config config;
     rf_graph *graph;
     rf_program program;
-    char *arena, *scratch;
+    char *arena, *outbox, *scratch; /* the outbox is the arena's second part */
     rf_step *steps;
     size_t n_steps;
     const rf_step **makers; /* by node id: the step that computes or starts it, if any */

@@ -1,10 +1,17 @@
 /* Setting up an executor: binding each instruction to memory, variables and channels. */
 #include "compile/plan.h"
 #include "runtime/executor.h"
+#include "runtime/loans.h"
 
 static rf_roles roles_of(const rf_executor *e)
 {
     return rf_network_peers(e->config.network)->all[0].roles;
+}
+
+static char *in_arena(const rf_executor *e, const rf_buffer *buffer)
+{
+    return buffer->is_sent ? e->outbox + (buffer->offset - e->program.outbox_offset)
+                           : e->arena + buffer->offset;
 }
 
 /* *shard is set if the tensor is a variable. */
@@ -15,9 +22,9 @@ static rf_status bind_tensor(rf_executor *e, rf_edge edge, rf_tensor *out, rf_st
     *out = *rf_edge_tensor(edge);
     out->data = NULL;
     if (owner && owner->def == &rf_op_shard)
-        return rf_store_bind(e->config.store, owner, shard, &out->data);
+        return rf_store_bind(e->config.store, e->config.network, owner, shard, &out->data);
     if (at.buffer)
-        out->data = (owner ? (char *)owner->out[0].data : e->arena + at.buffer->offset) + at.offset;
+        out->data = (owner ? (char *)owner->out[0].data : in_arena(e, at.buffer)) + at.offset;
     return RF_OK;
 }
 
@@ -90,7 +97,7 @@ static rf_status bind_kernel(rf_executor *e, rf_step *step)
     return RF_OK;
 }
 
-static rf_status open_channel(rf_executor *e, rf_step *step)
+static rf_status open_channel(rf_executor *e, rf_step *step, const bool *may_borrow)
 {
     const rf_node *node = step->instruction.node;
     const rf_transfer_attrs *attrs = node->parsed;
@@ -100,6 +107,8 @@ static rf_status open_channel(rf_executor *e, rf_step *step)
         .tag = e->config.first_tag + (int)attrs->tag,
         .sends = node->def == &rf_op_send,
         .capacity = rf_tensor_bytes(&tensor) + (node->varies != NULL),
+        .borrows = may_borrow[node->id],
+        .announces_waits = true,
     };
     if (spec.capacity)
         spec.data = spec.sends ? step->args.in[0].data : step->args.out[0].data;
@@ -112,10 +121,12 @@ static rf_status bind(rf_executor *e)
 {
     rf_program *program = &e->program;
     RF_TRY(rf_program_create(e->graph, program));
-    e->arena = rf_alloc_buffer(program->arena_bytes);
+    e->arena = rf_alloc_buffer(program->outbox_offset);
+    e->outbox = rf_network_alloc(e->config.network, program->arena_bytes - program->outbox_offset);
+    const bool *may_borrow = rf_loans_allowed(program);
     e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
     e->makers = rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_step *));
-    if (!e->arena || !e->steps || !e->makers)
+    if (!e->arena || !e->outbox || !may_borrow || !e->steps || !e->makers)
         return RF_ERR_MEMORY;
     e->next = e->n_steps = program->instructions.count;
 
@@ -130,14 +141,15 @@ static rf_status bind(rf_executor *e)
         RF_TRY(bind_node(e, instruction.node, &step->args, &step->shards));
         if (instruction.node->varies)
             RF_TRY(bind_lengths(e, step));
-        RF_TRY(instruction.kind == RF_START ? open_channel(e, step) : bind_kernel(e, step));
+        RF_TRY(instruction.kind == RF_START ? open_channel(e, step, may_borrow)
+                                            : bind_kernel(e, step));
         e->makers[instruction.node->id] = step;
         scratch_bytes = RF_MAX(scratch_bytes, rf_step_scratch_bytes(step, e->config.threads));
     }
     e->scratch = rf_alloc_buffer(scratch_bytes);
     for (size_t i = 0; i < e->n_steps; i++)
         e->steps[i].args.scratch = e->scratch;
-    return e->scratch ? RF_OK : RF_ERR_MEMORY;
+    return e->scratch ? rf_loans_bind(e) : RF_ERR_MEMORY;
 }
 
 rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out)
@@ -171,6 +183,7 @@ void rf_executor_destroy(rf_executor *e)
         return;
     rf_executor_close(e);
     free(e->scratch);
+    rf_network_free(e->outbox);
     free(e->arena);
     rf_program_release(&e->program);
     rf_graph_release(e->graph);
@@ -180,6 +193,6 @@ void rf_executor_destroy(rf_executor *e)
 rf_tensor rf_executor_tensor(const rf_executor *e, const rf_node *node)
 {
     rf_tensor tensor = node->varies ? e->makers[node->id]->args.out[0] : node->out[0];
-    tensor.data = e->arena + e->program.locations[node->id][0].buffer->offset;
+    tensor.data = in_arena(e, e->program.locations[node->id][0].buffer);
     return tensor;
 }

@@ -21,9 +21,11 @@ rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *
 {
     int go_tag = install->first_tag + install->go_tag;
     int done_tag = install->first_tag + install->done_tag;
-    RF_TRY(rf_channel_open(network, (rf_channel_spec){ peer, go_tag, is_client, signal, 1 }, go));
+    RF_TRY(rf_channel_open(
+        network, (rf_channel_spec){ peer, go_tag, is_client, signal, .capacity = 1 }, go));
     return rf_channel_open(
-        network, (rf_channel_spec){ peer, done_tag, !is_client, report, sizeof *report }, done);
+        network,
+        (rf_channel_spec){ peer, done_tag, !is_client, report, .capacity = sizeof *report }, done);
 }
 
 static void report(served *s, rf_status status)

@@ -8,6 +8,7 @@
 typedef struct rf_placed_rows {
     rf_device device; /* names a job and a task */
     rf_strided_rows rows;
+    bool is_table;
 } rf_placed_rows;
 
 /* `session`, or the default session for NULL. With neither it gives NULL, and sets the message. */

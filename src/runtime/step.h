@@ -8,6 +8,14 @@
 
 typedef struct rf_meeting rf_meeting;
 
+/* An input that is read in its sender's memory. */
+typedef struct rf_loan {
+    rf_tensor *input;
+    rf_channel *channel;
+    bool ends; /* with this step */
+    struct rf_loan *next;
+} rf_loan;
+
 typedef struct rf_step {
     rf_instruction instruction;
     rf_kernel_args args;
@@ -22,6 +30,7 @@ typedef struct rf_step {
     rf_kernel_args fused_args; /* of instruction.fused, which makes input `fused_input` */
     size_t fused_input;
 
+    rf_loan *loans;
     rf_meeting *meeting; /* where all workers must reach this step together */
     rf_channel *channel; /* of a START or an AWAIT */
 } rf_step;

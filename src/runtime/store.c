@@ -9,7 +9,7 @@ void rf_store_init(rf_store *store)
 
 static void destroy_shard(void *shard)
 {
-    free(((rf_stored_shard *)shard)->whole.data);
+    rf_network_free(((rf_stored_shard *)shard)->whole.data);
     free(shard);
 }
 
@@ -37,16 +37,19 @@ static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *
 }
 
 /* Takes over `asked`. */
-static rf_status find_or_keep(rf_store *store, rf_stored_shard *asked, const char *name,
-                              rf_stored_shard **out)
+static rf_status find_or_keep(rf_store *store, const rf_network *network, rf_stored_shard *asked,
+                              const rf_shard_attrs *attrs, rf_stored_shard **out)
 {
+    const char *name = attrs->variable;
     *out = rf_map_get(&store->shards, asked->key);
     rf_status status = RF_ERR_MEMORY;
     if (*out) {
         status = check_same(*out, asked, name);
     } else {
         size_t bytes = (size_t)asked->rows.count * rf_tensor_row_bytes(&asked->whole);
-        asked->whole.data = rf_alloc_buffer(bytes);
+        /* Only a table's rows are sent, and it needs huge pages the most. */
+        asked->whole.data =
+            attrs->is_table ? rf_alloc_buffer(bytes) : rf_network_alloc(network, bytes);
         if (asked->whole.data && rf_map_put(&store->shards, asked->key, asked) == RF_OK) {
             *out = asked;
             return RF_OK;
@@ -57,7 +60,8 @@ static rf_status find_or_keep(rf_store *store, rf_stored_shard *asked, const cha
     return status;
 }
 
-rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **shard, void **data)
+rf_status rf_store_bind(rf_store *store, const rf_network *network, const rf_node *node,
+                        rf_stored_shard **shard, void **data)
 {
     const rf_shard_attrs *attrs = node->parsed;
     size_t key_size = strlen(node->device.job) + strlen(attrs->variable) + 2;
@@ -70,7 +74,7 @@ rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **
     asked->rows = (rf_strided_rows){ attrs->shard_first, attrs->shard_rows, attrs->stride };
 
     pthread_mutex_lock(&store->lock);
-    rf_status status = find_or_keep(store, asked, attrs->variable, shard);
+    rf_status status = find_or_keep(store, network, asked, attrs, shard);
     pthread_mutex_unlock(&store->lock);
     if (status == RF_OK)
         *data = (char *)(*shard)->whole.data +

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "compile/plan_ops.h"
+#include "transport/network.h"
 
 typedef struct rf_stored_shard {
     rf_tensor whole; /* `data` is the shard's first row */
@@ -23,7 +24,8 @@ void rf_store_init(rf_store *store);
 void rf_store_release(rf_store *store);
 
 /* Finds or makes the shard that a node of rf_op_shard names. *data is the node's first row. */
-rf_status rf_store_bind(rf_store *store, const rf_node *node, rf_stored_shard **shard, void **data);
+rf_status rf_store_bind(rf_store *store, const rf_network *network, const rf_node *node,
+                        rf_stored_shard **shard, void **data);
 
 /* Records that those rows have values. A shard is initialised once all of its rows have. */
 void rf_stored_shard_mark_set(rf_stored_shard *shard, const rf_node *node);

@@ -23,7 +23,7 @@ static rf_status list_shards(rf_graph *g, const rf_target *target, rf_value vari
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < cuts.count; i++)
         (*shards)[i] = (rf_placed_rows){ rf_task_device(target->roles, (int)cuts.at[i].task),
-                                         cuts.at[i].rows };
+                                         cuts.at[i].rows, rf_node_is_table(edge.node) };
     *count = cuts.count;
     return RF_OK;
 }
@@ -56,8 +56,9 @@ rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_plac
         g->scope.colocate = NULL;
         g->scope.variables_on_servers = false;
     }
-    rf_value value = rf_graph_add(g, &rf_op_shard, NULL, NULL, 0,
-                                  RF_SHARD_ATTRS(name, whole, shard.rows, shard.rows));
+    rf_value value =
+        rf_graph_add(g, &rf_op_shard, NULL, NULL, 0,
+                     RF_SHARD_ATTRS(name, whole, shard.rows, shard.rows, shard.is_table));
     rf_scope_end(g);
     return value;
 }

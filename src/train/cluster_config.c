@@ -21,8 +21,8 @@ static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
     return rf_setting_refuse(value, RF_RDMA_MTUS);
 }
 
-static const char *const transport_names[] = { "auto", "mpi", "verbs" };
-static const rf_choices transports = { RF_ROWS(transport_names), .absent = "shm" };
+static const char *const transport_names[] = { "auto", "mpi", "shm", "verbs" };
+static const rf_choices transports = { RF_ROWS(transport_names) };
 
 const rf_key rf_cluster_keys[] = {
     { "workers", rf_check_integer, "1", .min = 1, .max = MAX_RANKS },

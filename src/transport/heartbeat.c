@@ -13,10 +13,11 @@ rf_status rf_heartbeat_open(rf_heartbeat *h, const rf_peers *peers, rf_transport
     };
     int next = (peers->rank + 1) % peers->size;
     int previous = (peers->rank + peers->size - 1) % peers->size;
-    RF_TRY(t->ops->channel_open(t, &(rf_channel_spec){ next, RF_HEARTBEAT_TAG, true, &h->beat, 1 },
-                                &h->to_next));
     RF_TRY(t->ops->channel_open(
-        t, &(rf_channel_spec){ previous, RF_HEARTBEAT_TAG, false, &h->heard, 1 },
+        t, &(rf_channel_spec){ next, RF_HEARTBEAT_TAG, true, &h->beat, .capacity = 1 },
+        &h->to_next));
+    RF_TRY(t->ops->channel_open(
+        t, &(rf_channel_spec){ previous, RF_HEARTBEAT_TAG, false, &h->heard, .capacity = 1 },
         &h->from_previous));
     return t->ops->start(t, h->from_previous, 1);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "transport/heap.h"
 #include "transport/network_state.h"
 #include "transport/startup.h"
 
@@ -175,6 +176,7 @@ rf_status rf_channel_open(rf_network *n, rf_channel_spec spec, rf_channel **out)
 {
     spec.tag += FIRST_TAG;
     rf_transport *t = n->routes.to[spec.peer];
+    spec.borrows &= t->ops->release != NULL;
     pthread_mutex_lock(&n->lock);
     rf_status status = t->ops->channel_open(t, &spec, out);
     pthread_mutex_unlock(&n->lock);
@@ -206,6 +208,38 @@ void rf_channel_start(rf_network *n, rf_channel *channel, size_t bytes)
     ring_bell(n, spec.peer);
     if (bytes > EAGER_BYTES && !atomic_load(&rf_network_own_bell(n)->callers))
         rf_network_hand_over(n);
+}
+
+void rf_channel_await(rf_network *n, rf_channel *channel)
+{
+    rf_transport *t = n->routes.to[channel->spec.peer];
+    if (t->ops->await && channel->spec.sends)
+        t->ops->await(t, channel);
+}
+
+void rf_channel_release(rf_network *n, rf_channel *channel)
+{
+    rf_transport *t = n->routes.to[channel->spec.peer];
+    t->ops->release(t, channel);
+}
+
+bool rf_network_has_own_memory(const rf_network *n)
+{
+    return n->routes.shm != NULL;
+}
+
+void *rf_network_alloc(const rf_network *n, size_t bytes)
+{
+    return rf_network_has_own_memory(n) ? rf_heap_alloc(bytes) : rf_alloc_buffer(bytes);
+}
+
+void rf_network_free(void *data)
+{
+    size_t offset;
+    if (rf_heap_locate(data, &offset))
+        rf_heap_free(data);
+    else
+        free(data);
 }
 
 void rf_network_send(rf_network *n, int to, int kind, const void *head, size_t head_size,

@@ -37,7 +37,7 @@ rf_status rf_network_close(rf_network *network);
 
 const rf_peers *rf_network_peers(const rf_network *network);
 
-/* Those that the job's pairs of ranks use: "mpi", "verbs" or "mpi+verbs"; "none" for one rank. */
+/* Those that the job's pairs of ranks use: "mpi", "shm+verbs" and the like; "none" for one rank. */
 const char *rf_network_transport_name(const rf_network *network);
 const char *rf_network_transport_to(const rf_network *network, int rank);
 
@@ -59,6 +59,18 @@ int rf_network_tag_count(const rf_network *network);
 rf_status rf_channel_open(rf_network *network, rf_channel_spec spec, rf_channel **out);
 void rf_channel_close(rf_network *network, rf_channel *channel); /* NULL is harmless */
 void rf_channel_start(rf_network *network, rf_channel *channel, size_t bytes);
+
+/* With `announces_waits`, the end of a send may wake nobody until this has been called. */
+void rf_channel_await(rf_network *network, rf_channel *channel);
+
+/* Opening leaves spec.borrows set only if the transport lends. A message is then at `received`, in
+ * the sender's own memory, and its send lasts until this is called. */
+void rf_channel_release(rf_network *network, rf_channel *channel);
+
+/* Memory that is sent with no copy, where that needs a special kind. It may outlive the network. */
+bool rf_network_has_own_memory(const rf_network *network);
+void *rf_network_alloc(const rf_network *network, size_t bytes);
+void rf_network_free(void *data); /* also for what came from rf_alloc_buffer() */
 
 static inline bool rf_channel_is_busy(const rf_channel *channel)
 {

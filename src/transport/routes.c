@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "transport/heap.h"
+#include "transport/shm_transport.h"
 #include "transport/verbs_connect.h"
 
 #define LIMIT_VARIABLE "RANKFLOW_MAX_MESSAGE"
 
-const char *const rf_transport_names[] = { "mpi", "verbs", NULL };
+const char *const rf_transport_names[] = { "mpi", "shm", "verbs", NULL };
 
 /* ---- One rank's wishes ---- */
 
@@ -24,14 +26,16 @@ static rf_status check_name(const char *name)
     for (size_t i = 0; rf_transport_names[i]; i++)
         if (strcmp(name, rf_transport_names[i]) == 0 || strcmp(name, "auto") == 0)
             return RF_OK;
-    return rf_error(strcmp(name, "shm") == 0 ? RF_ERR_UNSUPPORTED : RF_ERR_ARGUMENT,
-                    "this version has no transport \"%s\"; use \"auto\", \"mpi\" or \"verbs\"",
+    return rf_error(RF_ERR_ARGUMENT, "there is no transport \"%s\"; use auto, mpi, shm or verbs",
                     name);
 }
 
 rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma)
 {
     RF_TRY(check_name(name ? name : "auto"));
+    rf_shared_name heap;
+    if (name && strcmp(name, "shm") == 0)
+        return rf_heap_open(&heap);
     rf_rdma_port port;
     return name && strcmp(name, "verbs") == 0 ? rf_rdma_find_port(rdma, &port) : RF_OK;
 }
@@ -60,12 +64,12 @@ static rf_status make_wish(const rf_network_config *config, const rf_peers *peer
 {
     const char *name = config->transport ? config->transport : "auto";
     const rf_rdma_options *rdma = &config->rdma;
+    RF_TRY(check_name(name));
     RF_TRY(rf_rdma_check_options(rdma));
     RF_TRY(read_max_message(&out->max_message));
     rf_status status = rf_transport_check(name, rdma);
-    if (status != RF_OK && strcmp(name, "verbs") == 0)
-        return rf_error_wrap(status, "verbs on %s", rf_peers_describe(peers, peers->rank).text);
-    RF_TRY(status);
+    if (status != RF_OK)
+        return rf_error_wrap(status, "%s on %s", name, rf_peers_describe(peers, peers->rank).text);
     snprintf(out->transport, sizeof out->transport, "%s", name);
     out->names_hardware = rdma->device || rdma->port || rdma->has_gid_index;
     if (strcmp(name, "auto") == 0 && spans_hosts(peers)) {
@@ -126,6 +130,63 @@ static rf_status add_verbs(rf_routes *routes, const rf_verbs_request *request, b
     return status;
 }
 
+/* Either all ranks get it, or all fail alike. A rank that is alone on its host has no need of it.
+ */
+static rf_status connect_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *peers,
+                             size_t max_message, double timeout)
+{
+    int neighbours = -1;
+    for (int rank = 0; rank < peers->size; rank++)
+        neighbours += rf_peers_share_host(peers, rank, peers->rank);
+    rf_shared_name *heaps = rf_alloc((size_t)peers->size, sizeof *heaps);
+    if (!heaps)
+        return RF_ERR_MEMORY;
+    rf_failure own = { 0 };
+    if (neighbours)
+        rf_failure_keep(&own, rf_heap_open(&heaps[peers->rank]));
+    RF_TRY(rf_mpi_share(comm, heaps, sizeof *heaps, timeout));
+
+    bool all_have_heaps = neighbours; /* or the rank that has none says why */
+    for (int rank = 0; rank < peers->size; rank++)
+        all_have_heaps &= heaps[rank].pid || !rf_peers_share_host(peers, rank, peers->rank);
+    rf_transport *shm = NULL;
+    if (all_have_heaps)
+        rf_failure_keep(&own, rf_shm_transport_open(peers, heaps, routes->mpi, max_message, &shm));
+    free(heaps);
+    rf_status status = rf_failure_raise(&own);
+    if (status != RF_OK)
+        status = rf_error_wrap(status, "shm on %s", rf_peers_describe(peers, peers->rank).text);
+    status = rf_mpi_agree_over(comm, status, timeout);
+    if (shm && status != RF_OK)
+        shm->ops->close(shm);
+    else
+        routes->shm = shm;
+    return status;
+}
+
+static rf_status add_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *peers, const wish *w,
+                         double timeout)
+{
+    bool is_named = strcmp(w->transport, "shm") == 0;
+    for (int rank = 1; is_named && rank < peers->size; rank++)
+        if (!rf_peers_share_host(peers, 0, rank))
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "shm cannot reach from %s to %s; auto uses it within each host",
+                            peers->all[0].host, peers->all[rank].host);
+    rf_status status = connect_shm(routes, comm, peers, w->max_message, timeout);
+    if (status == RF_ERR_UNSUPPORTED && !is_named) {
+        if (peers->rank == 0)
+            rf_report("using mpi within hosts, since there is no %s", rf_error_message());
+        return RF_OK;
+    }
+    if (routes->shm)
+        routes->open[routes->n_open++] = routes->shm;
+    for (int rank = 0; routes->shm && rank < peers->size; rank++)
+        if (rf_peers_share_host(peers, rank, peers->rank))
+            routes->to[rank] = routes->shm;
+    return status;
+}
+
 /* Bit i stands for rf_transport_names[i]. */
 static unsigned transports_used(const rf_routes *routes, const rf_peers *peers)
 {
@@ -183,6 +244,9 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
     routes->open[routes->n_open++] = routes->mpi;
     for (int rank = 0; rank < peers->size; rank++)
         routes->to[rank] = routes->mpi;
+
+    if (strcmp(w.transport, "shm") == 0 || strcmp(w.transport, "auto") == 0)
+        RF_TRY(add_shm(routes, comm, peers, &w, config->timeout));
 
     /* Whoever names hardware means it to be used, so under `auto` a wrong name is an error too. */
     bool is_named = strcmp(w.transport, "verbs") == 0;

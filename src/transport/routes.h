@@ -4,10 +4,11 @@
 
 #include "transport/network.h"
 
-#define RF_MAX_TRANSPORTS 2
+#define RF_MAX_TRANSPORTS 3
 
 typedef struct rf_routes {
     rf_transport *mpi;                     /* reaches every rank, this one too */
+    rf_transport *shm;                     /* NULL unless this rank uses it */
     rf_transport *open[RF_MAX_TRANSPORTS]; /* that one first */
     size_t n_open;
     rf_transport **to; /* by rank */

@@ -22,19 +22,26 @@ static void *map_file(int file, size_t bytes)
     return data == MAP_FAILED ? NULL : data;
 }
 
-void *rf_shared_create(size_t bytes, rf_shared_name *name)
+int rf_shared_create_file(rf_shared_name *name)
 {
-    *name = (rf_shared_name){ 0 };
     uint64_t nonce = (uint64_t)(rf_now() * 1e9);
     int file = memfd_create(label(nonce).text, MFD_CLOEXEC);
+    *name = file < 0 ? (rf_shared_name){ 0 } : (rf_shared_name){ (int)getpid(), file, nonce, 0 };
+    return file;
+}
+
+void *rf_shared_create(size_t bytes, rf_shared_name *name)
+{
+    int file = rf_shared_create_file(name);
     if (file < 0)
         return NULL;
     /* Allocated now, so that a shortage is no SIGBUS later. */
     void *data = posix_fallocate(file, 0, (off_t)bytes) == 0 ? map_file(file, bytes) : NULL;
-    if (data)
-        *name = (rf_shared_name){ (int)getpid(), file, nonce, bytes };
-    else
+    name->bytes = bytes;
+    if (!data) {
         close(file);
+        *name = (rf_shared_name){ 0 };
+    }
     return data;
 }
 
@@ -44,14 +51,19 @@ void rf_shared_withdraw(const rf_shared_name *name)
         close(name->file);
 }
 
-void *rf_shared_map(const rf_shared_name *name)
+int rf_shared_open_file(const rf_shared_name *name)
 {
     char path[64], target[128] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", name->pid, name->file);
     /* In another container, that pid is somebody else's. */
     if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, label(name->nonce).text))
-        return NULL;
-    int file = open(path, O_RDWR | O_CLOEXEC);
+        return -1;
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+void *rf_shared_map(const rf_shared_name *name)
+{
+    int file = rf_shared_open_file(name);
     if (file < 0)
         return NULL;
     void *data = map_file(file, name->bytes);

@@ -20,4 +20,8 @@ void rf_shared_withdraw(const rf_shared_name *name);
 void *rf_shared_map(const rf_shared_name *name);
 void rf_shared_unmap(void *data, size_t bytes); /* NULL is harmless */
 
+/* The same as files, for memory that grows. A new one is empty. Both give -1 on failure. */
+int rf_shared_create_file(rf_shared_name *name);
+int rf_shared_open_file(const rf_shared_name *name);
+
 #endif

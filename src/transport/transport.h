@@ -12,11 +12,14 @@ typedef struct rf_channel_spec {
     bool sends;
     void *data;
     size_t capacity;
+    bool borrows; /* a receiver that can read a message anywhere: see rf_channel_release() */
+    bool announces_waits; /* a sender that calls rf_channel_await() */
 } rf_channel_spec;
 
 typedef struct rf_channel {
     rf_channel_spec spec;
     size_t bytes;     /* that the latest transfer moved */
+    void *received;   /* where that is, for a receiver that borrows */
     atomic_bool busy; /* from a start until progress completes it; the buffer is borrowed so long */
 } rf_channel;
 
@@ -46,6 +49,10 @@ typedef struct rf_transport_ops {
 
     /* Rings a peer's doorbell. A transport with this also rings it for all that channels bring. */
     rf_status (*ring)(rf_transport *t, int peer);
+
+    /* See rf_channel_await() and rf_channel_release(). They need no lock. */
+    void (*await)(rf_transport *t, rf_channel *channel);
+    void (*release)(rf_transport *t, rf_channel *channel);
 
     /* Its name, and the hardware that leads to `peer`. */
     rf_short_text (*describe)(const rf_transport *t, int peer);

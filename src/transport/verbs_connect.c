@@ -146,8 +146,8 @@ static rf_status start_probe(setup *s, int peer)
     p->received = p->sent + p->bytes;
     for (size_t i = 0; i < p->bytes; i++)
         p->sent[i] = probe_byte(s->rank, i);
-    rf_channel_spec in = { peer, PROBE_TAG, false, p->received, p->bytes };
-    rf_channel_spec out = { peer, PROBE_TAG, true, p->sent, p->bytes };
+    rf_channel_spec in = { peer, PROBE_TAG, false, p->received, .capacity = p->bytes };
+    rf_channel_spec out = { peer, PROBE_TAG, true, p->sent, .capacity = p->bytes };
     RF_TRY(t->ops->channel_open(t, &in, &p->receiver));
     RF_TRY(t->ops->channel_open(t, &out, &p->sender));
     RF_TRY(t->ops->start(t, p->receiver, p->bytes));

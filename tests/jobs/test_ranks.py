@@ -3,28 +3,31 @@
 import pytest
 from harness import BUILD, run, run_rank_test
 
-OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
-WITHOUT_SINGLE_COPY = {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+MPI = {"RANKFLOW_TEST_TRANSPORT": "mpi"}
+OVER_TCP = MPI | {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+WITHOUT_SINGLE_COPY = MPI | {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
 
 
 @pytest.mark.parametrize(
-    ("ranks", "env"), [(1, {}), (2, {}), (3, OVER_TCP), (3, WITHOUT_SINGLE_COPY), (4, {})]
+    ("ranks", "env"), [(1, {}), (2, {}), (2, MPI), (3, OVER_TCP), (3, WITHOUT_SINGLE_COPY), (4, {})]
 )
 def test_random_graphs_give_the_same_bits_wherever_they_are_placed(ranks, env):
     run_rank_test("random_graphs", ranks, env)
 
 
-@pytest.mark.parametrize("ranks", [1, 4])
-def test_a_steady_step_allocates_nothing(ranks):
-    run_rank_test("steady_step", ranks)
+@pytest.mark.parametrize(("ranks", "env"), [(1, {}), (4, {}), (4, MPI)])
+def test_a_steady_step_allocates_nothing(ranks, env):
+    run_rank_test("steady_step", ranks, env)
 
 
-def test_replicas():
-    run_rank_test("replicas", 4, WITHOUT_SINGLE_COPY)  # so small messages can overtake large ones
+@pytest.mark.parametrize("env", [{}, WITHOUT_SINGLE_COPY])  # where small messages overtake large
+def test_replicas(env):
+    run_rank_test("replicas", 4, env)
 
 
-def test_channels():
-    run_rank_test("channels", 2)
+@pytest.mark.parametrize(("transport", "ranks"), [("mpi", 2), ("shm", 3)])
+def test_channels(transport, ranks):
+    run_rank_test("channels", ranks, {"RANKFLOW_TEST_TRANSPORT": transport})
 
 
 @pytest.mark.parametrize("level", ["single", "multiple"])

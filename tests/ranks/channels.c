@@ -36,7 +36,7 @@ static void open_network(size_t chunk)
     rf_network_config config = { .timeout = 60, .transport = name, .rdma.device = device };
     ASSERT_OK(rf_network_open(&config, &network));
     unsetenv("RANKFLOW_MAX_MESSAGE");
-    ck_assert_str_eq(rf_network_transport_to(network, !test_rank), name ? name : "mpi");
+    ck_assert_str_eq(rf_network_transport_to(network, !test_rank), name ? name : "shm");
 }
 
 static rf_doorbell *own_bell(void)
@@ -67,14 +67,16 @@ static void poll_for(double seconds)
 static end open_at(int peer, int tag, bool sends, unsigned char *data, size_t capacity)
 {
     end e = { .data = data, .capacity = capacity };
-    RF_CHECK(rf_channel_open(network, (rf_channel_spec){ peer, tag, sends, data, capacity },
-                             &e.channel));
+    RF_CHECK(rf_channel_open(
+        network, (rf_channel_spec){ peer, tag, sends, data, .capacity = capacity }, &e.channel));
     return e;
 }
 
+/* Any memory must do, so buffers of odd sizes are not of the kind that the transport likes. */
 static end open_end(int peer, int tag, bool sends, size_t capacity)
 {
-    unsigned char *data = malloc(capacity + GUARD);
+    unsigned char *data =
+        capacity % 2 ? malloc(capacity + GUARD) : rf_network_alloc(network, capacity + GUARD);
     if (!data)
         abort();
     memset(data, UNTOUCHED, capacity + GUARD);
@@ -89,7 +91,7 @@ static end open_pair(int tag, size_t capacity)
 static void close_end(const end *e)
 {
     rf_channel_close(network, e->channel);
-    free(e->data);
+    rf_network_free(e->data);
 }
 
 static unsigned char pattern(size_t index, size_t seed)
@@ -330,6 +332,37 @@ START_TEST(channels_work_while_a_forked_child_lives)
 }
 END_TEST
 
+START_TEST(a_borrowed_message_stays_as_it_is_until_it_is_released)
+{
+    static unsigned char unused[2 * CHUNK + 1];
+    open_network(CHUNK);
+    bool lends = strcmp(rf_network_transport_to(network, !test_rank), "shm") == 0;
+    for (size_t size = 2 * CHUNK; test_rank == 0 && size <= sizeof unused; size++) {
+        end e = open_pair(0, size);
+        for (size_t round = 0; round < 3; round++)
+            transfer(&e, size, round);
+        close_end(&e);
+    }
+    for (size_t size = 2 * CHUNK; test_rank == 1 && size <= sizeof unused; size++) {
+        end e = { 0 };
+        ASSERT_OK(rf_channel_open(
+            network, (rf_channel_spec){ .data = unused, .capacity = size, .borrows = true },
+            &e.channel));
+        ck_assert_int_eq(e.channel->spec.borrows, lends);
+        for (size_t round = 0; round < 3; round++) {
+            rf_channel_start(network, e.channel, size);
+            await(&e);
+            poll_for(0.01); /* a sender that had finished would spoil it now */
+            ck_assert_uint_eq(count_wrong(lends ? e.channel->received : unused, size, round), 0);
+            if (lends)
+                rf_channel_release(network, e.channel);
+        }
+        rf_channel_close(network, e.channel);
+    }
+    ASSERT_OK(rf_network_close(network));
+}
+END_TEST
+
 /* ---- Sleeping ---- */
 
 START_TEST(a_message_rings_the_doorbell_of_a_rank_that_does_not_poll)
@@ -429,6 +462,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_tag_may_be_reused_while_the_other_rank_has_its_old_end);
     tcase_add_test(cases, channels_may_overlap_as_in_an_arena);
     tcase_add_test(cases, channels_work_while_a_forked_child_lives);
+    tcase_add_test(cases, a_borrowed_message_stays_as_it_is_until_it_is_released);
     tcase_add_test(cases, a_message_rings_the_doorbell_of_a_rank_that_does_not_poll);
     tcase_add_test(cases, a_rank_may_leave_right_after_its_last_send_and_nothing_is_left_behind);
     tcase_add_test(cases, a_failure_cancels_the_transfers_of_all_ranks);

@@ -1,0 +1,38 @@
+/* A process's shared heap: one nameless file that grows, and that ranks on its host can map. A
+ * place in it is an offset. It lasts as long as the process, so its blocks may outlive any network.
+ */
+#ifndef RF_TRANSPORT_HEAP_H
+#define RF_TRANSPORT_HEAP_H
+
+#include "transport/shared.h"
+
+/* ---- This process's. Any thread may call these. ---- */
+
+/* Makes the heap, unless it exists. Errors: RF_ERR_UNSUPPORTED, with the reason. */
+rf_status rf_heap_open(rf_shared_name *name);
+
+/* Like rf_alloc_buffer(), once the heap is open. */
+void *rf_heap_alloc(size_t bytes);
+void rf_heap_free(void *block);
+
+/* Whether `data` lies in the heap, and where. */
+bool rf_heap_locate(const void *data, size_t *offset);
+
+/* ---- Any heap, as this process sees it ---- */
+
+#define RF_HEAP_WINDOWS 32
+
+/* Window i maps the file from its start, twice as far as window i - 1 would. None ever moves. */
+typedef struct rf_heap_view {
+    int file;
+    char *windows[RF_HEAP_WINDOWS];
+} rf_heap_view;
+
+/* The address of the file's first byte, in a window that reaches at least to `end`. NULL, with a
+ * message, if there can be none. */
+char *rf_heap_view_reach(rf_heap_view *view, size_t end);
+
+/* Also closes the file. */
+void rf_heap_view_release(rf_heap_view *view);
+
+#endif
