@@ -399,6 +399,7 @@ static void look_up_few_rows(void)
 START_TEST(only_distinct_rows_move)
 {
     bytes_sent = 0;
+    setenv("RANKFLOW_TEST_TRANSPORT", "mpi", 1); /* whose bytes we can count; this test is last */
     bool is_worker = open_worker();
     long servers = rf_cluster_servers(cluster), row_bytes = WIDE * sizeof(float);
     if (test_rank == 0)
