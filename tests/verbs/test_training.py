@@ -144,7 +144,7 @@ def test_auto_uses_verbs_between_hosts_that_both_have_a_device(guest):
 def test_auto_leaves_the_device_alone_within_a_host(machine):
     write_mlp()
     assert "verbs on" not in machine.run(train(f"--workers 2 {TINY}")).stderr
-    assert summary()["transport"] == "mpi"
+    assert summary()["transport"] == "shm"
 
 
 def test_auto_says_so_when_a_link_fails_its_probe(cabled):
