@@ -111,7 +111,7 @@ static void check_shared_memory(rf_diagnosis *d, int rank, const rf_machine *m)
         note(d, rank, "shared-memory", remedy, "/dev/shm is missing or cannot be written");
     else if (first->shared_memory && first->free_shared_memory < wanted)
         note(d, rank, "shared-memory", remedy,
-             "/dev/shm has only %s free, and the ranks of a host talk through it",
+             "/dev/shm has only %s free, and MPI's ranks on a host talk through it",
              rf_bytes_text(first->free_shared_memory).text);
 }
 
