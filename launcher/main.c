@@ -48,7 +48,7 @@ static void print_command_help(const command *c)
            c->summary);
     for (const flag *const *table = c->flags; *table; table++)
         for (const flag *f = *table; f->name; f++)
-            printf("  %s %-*s %s\n", f->name, 24 - (int)strlen(f->name), f->value ? f->value : "",
+            printf("  %s %-*s %s\n", f->name, 29 - (int)strlen(f->name), f->value ? f->value : "",
                    f->summary);
 }
 

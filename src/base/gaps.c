@@ -12,6 +12,8 @@ size_t rf_gaps_take(rf_gaps *gaps, size_t bytes)
     for (rf_gap *g = gaps->at; g < gaps->at + RF_MIN(gaps->count, MOST_GAPS_TRIED); g++)
         if (g->bytes >= bytes && (!best || g->bytes < best->bytes))
             best = g;
+    if (!best && gaps->count && gaps->at[gaps->count - 1].bytes >= bytes)
+        best = &gaps->at[gaps->count - 1];
     if (!best) {
         rf_gap *last = gaps->count ? &gaps->at[gaps->count - 1] : NULL;
         bool extends = last && last->offset + last->bytes == gaps->end;

@@ -106,6 +106,20 @@ char *rf_pool_format(rf_pool *pool, const char *format, ...)
     return text;
 }
 
+void rf_pool_clear(rf_pool *pool)
+{
+    size_t n_blocks = 0, capacity = pool->capacity;
+    for (const struct rf_pool_block *block = pool->blocks; block; block = block->next)
+        n_blocks++;
+    if (n_blocks > 1) {
+        rf_pool_release(pool);
+        (void)rf_pool_alloc(pool, n_blocks, capacity); /* or it starts empty */
+    }
+    if (pool->blocks)
+        memset(pool->blocks->data, 0, pool->used);
+    pool->used = 0;
+}
+
 void rf_pool_release(rf_pool *pool)
 {
     while (pool->blocks) {

@@ -48,4 +48,7 @@ void *rf_pool_copy(rf_pool *pool, const void *data, size_t count, size_t size);
 char *rf_pool_format(rf_pool *pool, const char *format, ...) RF_PRINTF(2, 3);
 void rf_pool_release(rf_pool *pool);
 
+/* Takes back all that it gave out, and keeps enough memory to give about as much again. */
+void rf_pool_clear(rf_pool *pool);
+
 #endif

@@ -11,6 +11,7 @@ typedef struct transfer {
     rf_edge source; /* of the whole graph; index RF_WHOLE_NODE for a control edge */
     int from, to;
     int32_t anchor; /* both ends stand right after this node */
+    bool is_copied; /* for a joint reader, which may run as late as the update that it feeds */
     rf_edge received;
     struct transfer *next; /* with the same anchor */
 } transfer;
@@ -110,6 +111,8 @@ static rf_status find_inputs(partitioner *p, const rf_node *node, entry *e)
         }
         if (task_of(p, input) != task && !rf_node_is_free_constant(input))
             RF_TRY(need_transfer(p, node->in[i], anchor, task, &e->inputs[i]));
+        if (e->inputs[i] && rf_node_is(node, RF_OP_JOINT))
+            e->inputs[i]->is_copied = true;
     }
     return RF_OK;
 }
@@ -208,10 +211,10 @@ static rf_status sendable_edge(partitioner *p, const transfer *t, rf_edge *out)
 {
     const rf_node *source = t->source.node;
     RF_TRY(local_edge(p, t->source, t->from, out));
-    if (source->def != &rf_op_shard || p->target->roles.workers == 1)
+    if (source->def != &rf_op_shard || (p->target->roles.workers == 1 && !t->is_copied))
         return RF_OK;
     const shard_facts *facts = facts_of(p, source);
-    if (!facts || facts->written_jointly)
+    if (!facts || (facts->written_jointly && !t->is_copied))
         return facts ? RF_OK : RF_ERR_MEMORY;
     rf_edge shard = *out;
     const char *name = rf_pool_format(&p->pool, "%s@copy", source->name);

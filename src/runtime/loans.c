@@ -7,15 +7,6 @@ static void allow_inputs(const rf_node *reader, bool allowed, bool *may_borrow)
             may_borrow[reader->in[i].node->id] = allowed;
 }
 
-/* Whether a fused node, which runs with its update, is held up by more than it would be alone. */
-static bool waits_longer(const rf_graph *g, rf_instruction instruction)
-{
-    for (int32_t id = instruction.fused->id; id < instruction.node->id; id++)
-        if (g->nodes.at[id]->def == &rf_op_recv)
-            return true;
-    return false;
-}
-
 const bool *rf_loans_allowed(rf_program *program)
 {
     const rf_graph *g = program->graph;
@@ -28,11 +19,6 @@ const bool *rf_loans_allowed(rf_program *program)
         const rf_node *node = g->nodes.at[id];
         if (!node->def->compute || node->def == &rf_op_join)
             allow_inputs(node, false, may_borrow);
-    }
-    for (size_t i = 0; i < program->instructions.count; i++) {
-        rf_instruction instruction = program->instructions.at[i];
-        if (instruction.fused && waits_longer(g, instruction))
-            allow_inputs(instruction.fused, false, may_borrow);
     }
     return may_borrow;
 }

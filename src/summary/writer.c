@@ -9,8 +9,14 @@
 #include "summary/item.h"
 #include "summary/png.h"
 
+typedef struct {
+    rf_pool pool;
+    RF_VECTOR(RfEvents__Value *) values;
+} value_list;
+
 struct rf_summary_writer {
     rf_event_file file;
+    value_list list; /* empty between calls, and kept for its memory */
 };
 
 rf_status rf_summary_writer_create(const char *folder, const rf_summary_writer_options *given,
@@ -37,8 +43,11 @@ rf_status rf_summary_writer_create(const char *folder, const rf_summary_writer_o
 
 void rf_summary_writer_destroy(rf_summary_writer *writer)
 {
-    if (writer)
-        rf_event_file_close(&writer->file);
+    if (!writer)
+        return;
+    rf_event_file_close(&writer->file);
+    free(writer->list.values.at);
+    rf_pool_release(&writer->list.pool);
     free(writer);
 }
 
@@ -85,11 +94,6 @@ rf_status rf_summary_writer_add_scalar(rf_summary_writer *writer, const char *ta
 }
 
 /* ---- Fetched summaries ---- */
-
-typedef struct {
-    rf_pool pool;
-    RF_VECTOR(RfEvents__Value *) values;
-} value_list;
 
 static rf_status append(value_list *list, RfEvents__Value value)
 {
@@ -189,15 +193,15 @@ rf_status rf_summary_writer_add(rf_summary_writer *writer, rf_tensor summary, in
     RF_TRY(rf_tensor_check(&summary));
     if (!rf_tensor_count(&summary))
         return RF_OK;
-    value_list list = { 0 };
+    value_list *list = &writer->list;
     rf_status status = RF_OK;
     for (const uint8_t *at = summary.data, *end = at + rf_tensor_count(&summary);
          status == RF_OK && at < end;)
-        status = append_item(&list, &at, end);
+        status = append_item(list, &at, end);
     if (status == RF_OK)
-        status = write_values(writer, list.values.at, list.values.count, step);
-    free(list.values.at);
-    rf_pool_release(&list.pool);
+        status = write_values(writer, list->values.at, list->values.count, step);
+    list->values.count = 0;
+    rf_pool_clear(&list->pool);
     return status;
 }
 

@@ -1,5 +1,6 @@
 #include "transport/heap.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -45,7 +46,7 @@ static struct {
     rf_shared_name name;
     rf_heap_view view;
     rf_gaps gaps;
-    size_t gap_capacity, n_blocks, file_bytes;
+    size_t gap_capacity, n_blocks;
 } heap = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* The kernel counts the heap as a file, and the other ranks' heaps as our addresses. */
@@ -71,24 +72,32 @@ rf_status rf_heap_open(rf_shared_name *name)
     return name->pid ? RF_OK : rf_error_errno(RF_ERR_UNSUPPORTED, "it cannot make shared memory");
 }
 
-static char *take(size_t bytes)
+static void give_back(rf_gap block)
 {
-    if (!rf_reserve(&heap.gaps.at, &heap.gap_capacity, heap.n_blocks + 2, sizeof(rf_gap)))
-        return NULL;
-    size_t offset = rf_gaps_take(&heap.gaps, bytes), end = offset + bytes;
-    char *window = rf_heap_view_reach(&heap.view, end);
-    if (window && end > heap.file_bytes && ftruncate(heap.view.file, (off_t)end) != 0) {
-        (void)rf_error_errno(RF_ERR_MEMORY, "cannot have %zu bytes of shared memory", end);
-        window = NULL;
+    if (block.bytes > KEPT_BYTES) /* a page that it shares is only zeroed in part */
+        (void)fallocate(heap.view.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                        (off_t)block.offset, (off_t)block.bytes);
+    pthread_mutex_lock(&heap.lock);
+    rf_gaps_give_back(&heap.gaps, block);
+    heap.n_blocks--;
+    pthread_mutex_unlock(&heap.lock);
+}
+
+/* The pages are allocated now, so that a shortage is no SIGBUS later. A signal undoes a whole call,
+ * so each is short. */
+static bool allocate_pages(rf_gap block)
+{
+    for (size_t done = 0; done < block.bytes;) {
+        size_t bytes = RF_MIN(block.bytes - done, FIRST_WINDOW);
+        if (fallocate(heap.view.file, 0, (off_t)(block.offset + done), (off_t)bytes) == 0) {
+            done += bytes;
+        } else if (errno != EINTR) {
+            (void)rf_error_errno(RF_ERR_MEMORY, "out of memory: cannot share %zu bytes",
+                                 block.bytes);
+            return false;
+        }
     }
-    if (!window) {
-        rf_gaps_give_back(&heap.gaps, (rf_gap){ offset, bytes });
-        return NULL;
-    }
-    heap.file_bytes = RF_MAX(heap.file_bytes, end);
-    heap.n_blocks++;
-    *(size_t *)(window + offset) = bytes;
-    return window + offset + HEADER;
+    return true;
 }
 
 void *rf_heap_alloc(size_t bytes)
@@ -98,25 +107,31 @@ void *rf_heap_alloc(size_t bytes)
     if (bytes > FIRST_WINDOW && !probe)
         return NULL;
     free(probe);
+
+    rf_gap block = { .bytes = HEADER + rf_align(RF_MAX(bytes, 1)) };
+    char *window = NULL;
     pthread_mutex_lock(&heap.lock);
-    char *block = take(HEADER + rf_align(RF_MAX(bytes, 1)));
+    bool is_taken = rf_reserve(&heap.gaps.at, &heap.gap_capacity, heap.n_blocks + 2, sizeof block);
+    if (is_taken) {
+        heap.n_blocks++;
+        block.offset = rf_gaps_take(&heap.gaps, block.bytes);
+        window = rf_heap_view_reach(&heap.view, block.offset + block.bytes);
+    }
     pthread_mutex_unlock(&heap.lock);
-    return block;
+    if (window && allocate_pages(block)) {
+        *(size_t *)(window + block.offset) = block.bytes;
+        return window + block.offset + HEADER;
+    }
+    if (is_taken)
+        give_back(block);
+    return NULL;
 }
 
 void rf_heap_free(void *block)
 {
     size_t offset = 0;
-    if (!rf_heap_locate(block, &offset))
-        return;
-    rf_gap freed = { offset - HEADER, *(const size_t *)((char *)block - HEADER) };
-    if (freed.bytes > KEPT_BYTES) /* a page that it shares is only zeroed in part */
-        (void)fallocate(heap.view.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                        (off_t)freed.offset, (off_t)freed.bytes);
-    pthread_mutex_lock(&heap.lock);
-    rf_gaps_give_back(&heap.gaps, freed);
-    heap.n_blocks--;
-    pthread_mutex_unlock(&heap.lock);
+    if (rf_heap_locate(block, &offset))
+        give_back((rf_gap){ offset - HEADER, *(const size_t *)((char *)block - HEADER) });
 }
 
 bool rf_heap_locate(const void *data, size_t *offset)

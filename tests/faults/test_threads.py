@@ -31,6 +31,7 @@ def no_reports(tmp_path, monkeypatch):
         "--workers 2 --ps 1 --transport mpi",
         "--workers 2 --ps colocated --trace trace.json",
         "--workers 2 --ps 2 --mode async",
+        "--workers 3 --ps 1 train.backup_workers=1",
         "--workers 2 --ps colocated --mode async",
     ],
 )

@@ -52,7 +52,7 @@ def test_the_run_folder(ranks):
     assert "val_accuracy" in result.stdout and "runs/job" in result.stdout
 
     files = {"config.yaml", "ranks.json", "metrics.jsonl", "summary.json", "model.h5"}
-    assert set(os.listdir(RUN)) == files | {"checkpoints", ".lock"}
+    assert set(os.listdir(RUN)) == files | {"checkpoints", "events", ".lock"}
     listed = json.loads((RUN / "ranks.json").read_text())
     roles = [(rank["rank"], rank["role"], rank["task"]) for rank in listed]
     assert roles == [(0, "worker", 0), (1, "worker", 1), (2, "ps", 0)]

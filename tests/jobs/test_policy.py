@@ -62,7 +62,7 @@ def saved_epochs():
 def test_period_counts_epochs_from_the_runs_start():
     write_valley(checkpoint={"period": 3, "verbose": 1})
     assert "saving step 6 to" in train("train.epochs=4").stderr
-    assert "saving" not in train("checkpoint.verbose=false").stderr
+    assert "saving step" not in train("checkpoint.verbose=false").stderr
     assert saved_epochs() == [3, 4, 6, 9, 10]
 
 

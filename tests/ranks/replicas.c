@@ -114,6 +114,27 @@ START_TEST(a_sync_update_is_applied_once)
 }
 END_TEST
 
+/* Each server needs the other's variable until its own update, which writes that of its own. */
+START_TEST(variables_may_be_each_others_gradients)
+{
+    if (begin(_i, 0)) {
+        rf_value both[2];
+        for (int task = 0; task < 2; task++)
+            RF_WITH (test_on_task(g, "ps", task))
+                both[task] = rf_get_variable(g, task ? "v" : "u", RF_FLOAT32, RF_SHAPE(1 << 14),
+                                             rf_init_constant(1 + 2 * task));
+        rf_optimizer *sgd = rf_optimizer_create(g, "sgd", 0.5);
+        rf_optimizer_set_sync(sgd, RF_NONE);
+        rf_value step = rf_optimizer_apply(sgd, both, (rf_value[]){ both[1], both[0] }, 2, RF_NONE);
+        initialize();
+        ASSERT_OK(rf_session_eval(session, step, NULL));
+        ck_assert_double_eq(test_eval(session, both[0]), -0.5);
+        ck_assert_double_eq(test_eval(session, both[1]), 2.5);
+    }
+    end();
+}
+END_TEST
+
 START_TEST(a_read_can_wait_for_another_workers_write)
 {
     if (begin(_i, 0)) {
@@ -289,6 +310,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, means_are_weighted_and_skip_empty_workers, 0, 2);
     tcase_add_loop_test(cases, a_shared_counter_gives_each_number_once, 0, 2);
     tcase_add_loop_test(cases, a_sync_update_is_applied_once, 0, 4);
+    tcase_add_loop_test(cases, variables_may_be_each_others_gradients, 0, 2);
     tcase_add_loop_test(cases, a_read_can_wait_for_another_workers_write, 0, 2);
     tcase_add_loop_test(cases, errors_on_other_ranks_come_back_and_spare_the_session, 0, 2);
     tcase_add_loop_test(cases, one_workers_failure_fails_a_joint_node_for_all, 0, 2);
