@@ -120,8 +120,10 @@ rf_status rf_lower_node(rf_copy *copy, const rf_node *old, rf_value *in)
             lower(copy, old, in);
         return RF_OK;
     }
-    if (RF_NODE_OP_IS(old, "Identity", "StopGradient", "ReadVariableOp")) {
-        rf_copy_set(copy, old, 0, in[0]);
+    if (RF_NODE_OP_IS(old, "Identity", "IdentityN", "Snapshot", "StopGradient",
+                      "PreventGradient")) {
+        for (size_t i = 0; i < old->n_out; i++)
+            rf_copy_set(copy, old, (int)i, in[i]);
         return RF_OK;
     }
     if (strncmp(old->def->name, "Rf", 2) == 0)

@@ -141,13 +141,26 @@ static const char *cut(rf_onnx_step *s, const char *x, int64_t axis, int64_t fir
 
 static const char *split(rf_onnx_step *s)
 {
-    int64_t axis = axis_input(s, 0);
-    rf_shape part = s->node->out[0].shape;
-    int64_t length = part.rank > 0 ? part.dims[axis < 0 ? axis + part.rank : axis] : RF_UNKNOWN;
-    if (length == RF_UNKNOWN)
-        return rf_onnx_refuse(s, "the length of the axis that is split");
-    int64_t first = (int64_t)s->output * length;
-    return cut(s, rf_onnx_input(s, 1), axis, first, first + length, 1);
+    bool has_sizes = s->node->n_in == 3; /* SplitV, whose inputs come in another order */
+    int64_t axis = axis_input(s, has_sizes ? 2 : 0);
+    int64_t first = 0, length = 0;
+    for (size_t i = 0; i <= s->output; i++) {
+        rf_shape part = s->node->out[i].shape;
+        first += length;
+        length = part.rank > 0 ? part.dims[axis < 0 ? axis + part.rank : axis] : RF_UNKNOWN;
+        if (length == RF_UNKNOWN)
+            return rf_onnx_refuse(s, "the length of the axis that is split");
+    }
+    return cut(s, rf_onnx_input(s, has_sizes ? 0 : 1), axis, first, first + length, 1);
+}
+
+static const char *reverse(rf_onnx_step *s)
+{
+    rf_int_list axes = rf_onnx_input_ints(s, 1);
+    const char *x = rf_onnx_input(s, 0);
+    for (size_t i = 0; i < axes.count; i++)
+        x = cut(s, x, axes.at[i], -1, INT64_MIN, -1);
+    return x;
 }
 
 static const char *slice(rf_onnx_step *s)
@@ -219,6 +232,8 @@ const rf_onnx_rule rf_onnx_array_rules[] = {
     { "GatherV2", NULL, gather },
     { "Unpack", NULL, unpack },
     { "Split", NULL, split },
+    { "SplitV", NULL, split },
+    { "ReverseV2", NULL, reverse },
     { "Slice", NULL, slice },
     { "StridedSlice", NULL, strided_slice },
     { 0 },
