@@ -9,6 +9,7 @@ typedef struct rf_need {
     bool is_target;
     bool decides_shapes;
     bool has_feed;
+    bool is_untaken;    /* set as the nodes are copied: it is on a branch that the run leaves out */
     bool follows_write; /* set as the nodes are copied; for a variable: has been written by now */
 } rf_need;
 

@@ -32,7 +32,7 @@ rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_r
         *out = plan;
         return RF_OK;
     }
-    *out = (rf_plan){ .awaited = plan.awaited };
+    *out = (rf_plan){ .awaited = plan.awaited, .has_branched = plan.has_branched };
     rf_plan_release(&plan);
     return out->awaited.node ? RF_OK : status;
 }

@@ -65,6 +65,7 @@ typedef struct rf_plan {
      * the plan is then empty but for this tensor, which a run of its own must compute. With that as
      * a further feed, the request gets further. Computing it writes nothing. */
     rf_edge awaited;
+    bool has_branched; /* it has met a tf.cond, so with other feeds it may await another tensor */
 } rf_plan;
 
 /* Also sets each feed's `decides_shapes`: the plan is good only for that feed's present value. */

@@ -2,6 +2,7 @@
 #include "compile/needs.h"
 #include "compile/passes.h"
 #include "ops/basic.h"
+#include "ops/control.h"
 
 /* ---- Copying ---- */
 
@@ -70,6 +71,28 @@ static bool lacks_random_state(const rf_node *node)
            !(rf_node_input_flags(node, node->n_in - 1) & RF_INPUT_OPTIONAL);
 }
 
+/* A gate or a merge becomes an Identity of the input that it passes on. */
+static rf_status pass_branch_on(const rf_node *old, rf_node_spec *spec)
+{
+    const rf_tensor *predicate = old->def == &rf_op_gate ? rf_edge_tensor(spec->in[1]) : NULL;
+    if (predicate && predicate->shape.rank != 0)
+        return rf_node_error(rf_error(RF_ERR_SHAPE, "its predicate has shape %s, expected a scalar",
+                                      rf_shape_text(predicate->shape).text),
+                             old);
+    if (predicate && !predicate->data)
+        return rf_node_error(rf_error(RF_ERR_UNSUPPORTED,
+                                      "its tf.cond must be decided before the run writes a "
+                                      "variable or takes a batch, but it depends on \"%s\"",
+                                      old->in[1].node->name),
+                             old);
+    while (!spec->in->node)
+        spec->in++;
+    spec->def = &rf_op_identity;
+    spec->n_in = 1;
+    spec->attrs = NULL;
+    return RF_OK;
+}
+
 static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, const rf_layout *layout,
                            const rf_node *old, bool is_target)
 {
@@ -83,6 +106,8 @@ static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, cons
     spec.device = rf_task_device(rw->target->roles, task);
     if (old->def == &rf_op_placeholder_with_default) /* and not fed, so its value may fold */
         spec.def = &rf_op_identity;
+    if (old->def == &rf_op_gate || old->def == &rf_op_merge)
+        RF_TRY(pass_branch_on(old, &spec));
     if (old->def->late && is_known_late(&spec))
         spec.def = old->def->late;
 
@@ -122,6 +147,9 @@ static rf_status add_fetches(rf_rewrite *rw, const rf_request *request)
         rf_edge fetch = request->fetches[i], added;
         if (fetch.index == RF_WHOLE_NODE)
             continue;
+        if (!rw->edges[fetch.node->id][fetch.index].node)
+            return rf_error(RF_ERR_ARGUMENT, "\"%s\" is on a branch that is not taken",
+                            fetch.node->name);
         rf_node_spec spec = {
             .def = &rf_op_fetch,
             .device = client_device(rw),
@@ -157,7 +185,7 @@ static rf_edge copy_of(const rf_rewrite *rw, rf_edge old)
 static const rf_edge *varying_input(const rf_rewrite *rw, const rf_node *old)
 {
     for (size_t i = 0; i < old->n_in; i++)
-        if (rf_edge_varies(copy_of(rw, old->in[i])))
+        if (copy_of(rw, old->in[i]).node && rf_edge_varies(copy_of(rw, old->in[i])))
             return &old->in[i];
     return NULL;
 }
@@ -167,7 +195,7 @@ static const rf_edge *unknown_input(const rf_rewrite *rw, const rf_needs *n, con
                                     unsigned flags)
 {
     for (size_t i = 0; i < old->n_in; i++)
-        if ((rf_node_input_flags(old, i) & flags) == flags &&
+        if ((rf_node_input_flags(old, i) & flags) == flags && copy_of(rw, old->in[i]).node &&
             !rf_edge_tensor(copy_of(rw, old->in[i]))->data && !rf_needs_feed(n, old->in[i]))
             return &old->in[i];
     return NULL;
@@ -188,9 +216,29 @@ static rf_edge find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_no
     return is_possible ? awaited : (rf_edge){ 0 };
 }
 
+/* ---- The pass ---- */
+
+/* Whether it is on a branch that this run does not take. */
+static bool is_untaken(const rf_rewrite *rw, const rf_needs *n, const rf_node *old)
+{
+    size_t missing = 0;
+    for (size_t i = 0; i < old->n_in; i++)
+        missing += !copy_of(rw, old->in[i]).node;
+    if (old->def == &rf_op_merge)
+        return missing == old->n_in;
+    for (size_t i = 0; i < old->after.count; i++)
+        missing += n->marks[old->after.at[i]->id].is_untaken;
+    if (missing || old->def != &rf_op_gate)
+        return missing > 0;
+    const rf_tensor *predicate = rf_edge_tensor(copy_of(rw, old->in[1]));
+    return predicate->data && predicate->shape.rank == 0 &&
+           rf_tensor_int(predicate, 0) != rf_attrs_int(old->attrs, RF_GATE_WHEN_ATTR, 0);
+}
+
 rf_status rf_prune(rf_rewrite *rw, const void *context)
 {
     const rf_request *request = ((const rf_prune_context *)context)->request;
+    rf_plan *plan = ((const rf_prune_context *)context)->plan;
     rf_needs n;
     rf_node **order;
     rf_layout layout;
@@ -205,10 +253,15 @@ rf_status rf_prune(rf_rewrite *rw, const void *context)
             return rf_error(RF_ERR_ARGUMENT, "placeholder \"%s\" must be fed", order[i]->name);
         if (!m.needed)
             continue;
+        if (is_untaken(rw, &n, order[i])) {
+            plan->has_branched = n.marks[order[i]->id].is_untaken = true;
+            continue;
+        }
+        plan->has_branched |= order[i]->def == &rf_op_gate;
         rf_status status = copy_node(rw, context, &layout, order[i], m.is_target);
         /* A length that a stage has settled may not fit another's bound. */
         if (status == RF_ERR_UNSUPPORTED || (status == RF_ERR_SHAPE && varying_input(rw, order[i])))
-            ((const rf_prune_context *)context)->plan->awaited = find_awaited(rw, &n, order[i]);
+            plan->awaited = find_awaited(rw, &n, order[i]);
         RF_TRY(status);
         trace_writes(&n, order[i]);
     }

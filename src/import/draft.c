@@ -9,6 +9,13 @@
 
 /* ---- Inputs ---- */
 
+rf_status rf_draft_check_arity(const rf_draft *d, size_t expected)
+{
+    if (d->from->n_in != expected)
+        return rf_error(RF_ERR_ARGUMENT, "%zu inputs given, expected %zu", d->from->n_in, expected);
+    return RF_OK;
+}
+
 /* Leaves the tensor without a node if its maker was not added. */
 static rf_status find_tensor(const rf_draft *d, rf_file_edge edge, rf_import_tensor *out)
 {
@@ -36,7 +43,7 @@ rf_status rf_draft_find_inputs(rf_draft *d)
     const rf_file_node *from = d->from, *cause = NULL;
     rf_node_list *after = &d->spec.after;
     d->given = rf_pool_alloc(&d->pool, from->n_edges + 1, sizeof *d->given);
-    after->at = rf_pool_alloc(&d->pool, from->n_edges, sizeof(rf_node *));
+    after->at = rf_pool_alloc(&d->pool, 2 * from->n_edges, sizeof(rf_node *)); /* a gate too */
     if (!d->given || !after->at)
         return RF_ERR_MEMORY;
 
@@ -44,7 +51,11 @@ rf_status rf_draft_find_inputs(rf_draft *d)
     bool is_merge = from->translation->lowering == RF_LOWER_MERGE;
     for (size_t i = 0; i < from->n_edges; i++) {
         const rf_import_entry *maker = &d->im->of[from->in[i].node->id];
+        if (!rf_file_node_takes(from, i))
+            continue;
         RF_TRY(find_tensor(d, from->in[i], &d->given[i]));
+        if (d->given[i].gate)
+            after->at[after->count++] = d->given[i].gate;
         rf_node *node = d->given[i].edge.node;
         if (node && i >= from->n_in)
             after->at[after->count++] = node;
@@ -213,6 +224,18 @@ rf_status rf_draft_add(rf_draft *d)
     for (size_t i = 0; writes && i < node->n_in; i++)
         if (rf_node_input_flags(node, i) & RF_INPUT_REF)
             RF_TRY(rf_map_put(&d->im->last_writes, node->in[i].node->name, node));
+    return RF_OK;
+}
+
+rf_status rf_draft_pass_variable_on(rf_draft *d, size_t output, size_t n_out)
+{
+    rf_node *maker = d->im->of[d->from->in[0].node->id].node, *node;
+    if (maker && maker != d->given[0].variable)
+        d->spec.after.at[d->spec.after.count++] = maker;
+    d->spec.def = &rf_op_no_op;
+    RF_TRY(rf_node_try_add(d->im->g, &d->spec, &node));
+    RF_TRY(rf_draft_finish(d, node, n_out));
+    d->entry->out[output] = d->given[0];
     return RF_OK;
 }
 

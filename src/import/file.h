@@ -57,6 +57,9 @@ rf_status rf_graph_file_collection(rf_graph_file *file, const char *key, const c
 /* NULL if the node lacks it. */
 const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *name);
 
+/* Whether it needs that one of its edges. An Assert does without the data that it would print. */
+bool rf_file_node_takes(const rf_file_node *node, size_t edge);
+
 static inline bool rf_file_node_is_variable(const rf_file_node *node)
 {
     return node->def && node->def->flags & RF_OP_VARIABLE;

@@ -91,7 +91,8 @@ static rf_status mark_wanted(rf_importer *im)
     while (pending.count) {
         const rf_file_node *node = pending.at[--pending.count];
         for (size_t i = 0; i < node->n_edges; i++)
-            want(im, &pending, node->in[i]);
+            if (rf_file_node_takes(node, i))
+                want(im, &pending, node->in[i]);
         if (node->initializer)
             want(im, &pending, (rf_file_edge){ node->initializer, RF_WHOLE_NODE });
     }

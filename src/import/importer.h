@@ -19,6 +19,7 @@ typedef struct rf_import_tensor {
     rf_edge edge;      /* has no node on a branch that is not taken */
     rf_node *variable; /* that the tensor is a ref or a handle of */
     bool is_handle;
+    rf_node *gate; /* of the branch that a ref or a handle has entered; its users wait for it */
 } rf_import_tensor;
 
 typedef struct rf_import_entry {

@@ -37,6 +37,11 @@ const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *n
     return NULL;
 }
 
+bool rf_file_node_takes(const rf_file_node *node, size_t edge)
+{
+    return node->translation->lowering != RF_LOWER_ASSERT || edge == 0 || edge >= node->n_in;
+}
+
 /* TensorFlow's rule, which unlike rf_name_check() allows empty parts. */
 static bool is_valid_name(const char *name)
 {

@@ -20,13 +20,6 @@ static rf_status lower_plainly(rf_draft *d)
     return rf_draft_add(d);
 }
 
-static rf_status check_arity(const rf_draft *d, size_t expected)
-{
-    if (d->from->n_in != expected)
-        return rf_error(RF_ERR_ARGUMENT, "%zu inputs given, expected %zu", d->from->n_in, expected);
-    return RF_OK;
-}
-
 /* ---- Constants and placeholders ---- */
 
 /* A Fill takes no memory in the graph, and each server can make its own part of it. */
@@ -88,35 +81,22 @@ static rf_status lower_variable(rf_draft *d)
     const char *shared_name = text_attr(d, "shared_name");
     const char *key = rf_pool_format(&d->im->pool, "%d %s:%s", is_handle, text_attr(d, "container"),
                                      shared_name[0] ? shared_name : d->from->name);
-    RF_TRY(key ? check_arity(d, 0) : RF_ERR_MEMORY);
+    RF_TRY(key ? rf_draft_check_arity(d, 0) : RF_ERR_MEMORY);
     RF_TRY(prepare(d));
     rf_node *variable = rf_map_get(&d->im->shared_variables, key);
     d->entry->is_second_name = variable != NULL;
     RF_TRY(variable ? check_same_variable(d, variable)
                     : rf_node_try_add(d->im->g, &d->spec, &variable));
     RF_TRY(rf_draft_finish(d, variable, 1));
-    d->entry->out[0] = (rf_import_tensor){ { variable, 0 }, variable, is_handle };
+    d->entry->out[0] = (rf_import_tensor){ { variable, 0 }, variable, is_handle, NULL };
     return rf_map_put(&d->im->shared_variables, key, variable);
-}
-
-/* A handle or a ref is no tensor here, so only its control inputs are left to pass on. */
-static rf_status pass_variable_on(rf_draft *d, size_t output, size_t n_out)
-{
-    rf_node *maker = d->im->of[d->from->in[0].node->id].node, *node;
-    if (maker && maker != d->given[0].variable)
-        d->spec.after.at[d->spec.after.count++] = maker;
-    d->spec.def = &rf_op_no_op;
-    RF_TRY(rf_node_try_add(d->im->g, &d->spec, &node));
-    RF_TRY(rf_draft_finish(d, node, n_out));
-    d->entry->out[output] = d->given[0];
-    return RF_OK;
 }
 
 static rf_status lower_identity(rf_draft *d)
 {
-    RF_TRY(check_arity(d, 1));
+    RF_TRY(rf_draft_check_arity(d, 1));
     if (d->given[0].is_handle)
-        return pass_variable_on(d, 0, 1);
+        return rf_draft_pass_variable_on(d, 0, 1);
     RF_TRY(lower_plainly(d));
     if (d->given[0].variable == d->given[0].edge.node && !d->im->file->graph->in_build_order)
         d->entry->reads = RF_READS_ALIAS;
@@ -132,7 +112,7 @@ static rf_status lower_read(rf_draft *d)
 
 static rf_status lower_gather(rf_draft *d)
 {
-    RF_TRY(check_arity(d, 2));
+    RF_TRY(rf_draft_check_arity(d, 2));
     RF_TRY(prepare(d));
     int64_t axis = rf_attrs_int(d->attrs, "batch_dims", 0);
     RF_TRY(rf_draft_add_constant(d, "axis", rf_tensor_view(RF_INT64, RF_SCALAR, &axis),
@@ -169,52 +149,6 @@ static rf_status lower_scatter(rf_draft *d)
     return rf_draft_add(d);
 }
 
-/* ---- tf.cond, where the predicate is known by now ---- */
-
-static rf_status pass_input_on(rf_draft *d, size_t input)
-{
-    d->spec.def = &rf_op_identity;
-    d->spec.in = &d->given[input].edge;
-    d->spec.n_in = 1;
-    rf_node *node;
-    RF_TRY(rf_node_try_add(d->im->g, &d->spec, &node));
-    return rf_draft_finish(d, node, 2);
-}
-
-static rf_status lower_switch(rf_draft *d)
-{
-    RF_TRY(check_arity(d, 2));
-    const rf_tensor *predicate = rf_edge_tensor(d->given[1].edge);
-    if (predicate->dtype != RF_BOOL || predicate->shape.rank != 0 || !predicate->data)
-        return rf_error(RF_ERR_UNSUPPORTED,
-                        "a tf.cond must be decided before the run, by constants or by a fed bool, "
-                        "but this one depends on \"%s\"",
-                        d->from->message->input[1]);
-    size_t taken = rf_tensor_int(predicate, 0) != 0;
-    if (d->given[0].is_handle || (d->given[0].variable && strcmp(d->from->op, "RefSwitch") == 0))
-        return pass_variable_on(d, taken, 2);
-    RF_TRY(pass_input_on(d, 0));
-    d->entry->out[taken].edge.node = d->entry->node;
-    return RF_OK;
-}
-
-static rf_status lower_merge(rf_draft *d)
-{
-    int32_t taken = 0, n_taken = 0;
-    for (size_t i = 0; i < d->from->n_in; i++) {
-        if (d->given[i].edge.node) {
-            taken = (int32_t)i;
-            n_taken++;
-        }
-    }
-    if (n_taken != 1 || d->given[taken].is_handle)
-        return rf_error(RF_ERR_UNSUPPORTED, "it must join the branches of a tf.cond of tensors");
-    RF_TRY(pass_input_on(d, (size_t)taken));
-    d->entry->out[0].edge.node = d->entry->node;
-    return rf_draft_add_constant(d, "value_index", rf_tensor_view(RF_INT32, RF_SCALAR, &taken),
-                                 &d->entry->out[1].edge);
-}
-
 /* ---- Any node ---- */
 
 static rf_status lower(rf_draft *d)
@@ -224,7 +158,8 @@ static rf_status lower(rf_draft *d)
         [RF_LOWER_DEFAULT] = lower_default,   [RF_LOWER_VARIABLE] = lower_variable,
         [RF_LOWER_IDENTITY] = lower_identity, [RF_LOWER_READ] = lower_read,
         [RF_LOWER_GATHER] = lower_gather,     [RF_LOWER_SCATTER] = lower_scatter,
-        [RF_LOWER_SWITCH] = lower_switch,     [RF_LOWER_MERGE] = lower_merge,
+        [RF_LOWER_SWITCH] = rf_lower_switch,  [RF_LOWER_MERGE] = rf_lower_merge,
+        [RF_LOWER_ASSERT] = rf_lower_assert,
     };
     RF_TRY(rf_draft_find_inputs(d));
     if (d->entry->state != RF_IMPORT_UNTAKEN && !d->from->def)

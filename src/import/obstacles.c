@@ -3,13 +3,21 @@
 
 #include "import/importer.h"
 
+static const char *why_unsupported(const char *op)
+{
+    if (strcmp(op, "If") == 0 || strcmp(op, "StatelessIf") == 0)
+        return "the op is not supported; call tf.compat.v1.disable_control_flow_v2() before "
+               "building the graph";
+    return "the op is not supported";
+}
+
 void rf_obstacle_format(const rf_obstacle *obstacle, char *text, size_t size)
 {
     rf_short_text more = { "" };
     if (obstacle->count > 1)
         snprintf(more.text, sizeof more.text, " and %zu more", obstacle->count - 1);
     snprintf(text, size, "%s (node \"%s\"%s): %s", obstacle->op, obstacle->node, more.text,
-             obstacle->reason ? obstacle->reason : "the op is not supported");
+             obstacle->reason ? obstacle->reason : why_unsupported(obstacle->op));
 }
 
 /* Marks the failed nodes that the outputs need or, with no outputs, all of them. */
@@ -23,7 +31,8 @@ static void mark_needed(const rf_importer *im, bool *needed)
         needed[node->id] =
             (needed[node->id] || !n_outputs) && im->of[node->id].state == RF_IMPORT_FAILED;
         for (size_t i = 0; needed[node->id] && i < node->n_edges; i++)
-            needed[node->in[i].node->id] |= !rf_importer_replacement(im, node->in[i]).node;
+            needed[node->in[i].node->id] |=
+                rf_file_node_takes(node, i) && !rf_importer_replacement(im, node->in[i]).node;
     }
 }
 

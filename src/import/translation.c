@@ -11,6 +11,7 @@ static const rf_translation translations[] = {
     { "Switch",                 "Identity",               .lowering = RF_LOWER_SWITCH },
     { "RefSwitch",              "Identity",               .lowering = RF_LOWER_SWITCH },
     { "Merge",                  "Identity",               RF_LOWER_MERGE, .dropped = { "N" } },
+    { "Assert",                 "RfAssert",               .lowering = RF_LOWER_ASSERT },
     { "Scatter*",               "Scatter",                .lowering = RF_LOWER_SCATTER },
 
     { "Variable",    "VariableV2", RF_LOWER_VARIABLE, .dropped = { "container", "shared_name" } },

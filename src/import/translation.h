@@ -16,6 +16,7 @@ typedef enum rf_lowering {
     RF_LOWER_SCATTER,
     RF_LOWER_SWITCH,
     RF_LOWER_MERGE,
+    RF_LOWER_ASSERT,
 } rf_lowering;
 
 typedef struct rf_translation {

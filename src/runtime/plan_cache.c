@@ -104,11 +104,11 @@ static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
     if (!request->feeds || !request->fetches)
         return RF_ERR_MEMORY;
     RF_TRY(rf_plan_compile(s->graph, &s->target, request, &p->plan));
-    if (p->plan.awaited.node)
-        return RF_OK;
     for (rf_plan_feed *feed = request->feeds; feed < request->feeds + request->n_feeds; feed++)
         if (feed->decides_shapes)
             RF_TRY(rf_tensor_copy(&p->pool, &feed->tensor, &feed->tensor));
+    if (p->plan.awaited.node)
+        return RF_OK;
     RF_TRY(rf_dispatch_create(s->engine, &p->plan, s->options.threads, s->options.check_numerics,
                               deadline, &p->dispatch));
     return find_slots(p);
@@ -161,7 +161,7 @@ rf_status rf_session_find_plan(rf_session *s, double deadline, rf_cached_plan **
         if (!supplied)
             RF_TRY(take_from_sources(s, &p->sources, deadline));
         supplied = true;
-        if (p->plan.awaited.node || feeds_fit(s, p)) {
+        if ((p->plan.awaited.node && !p->plan.has_branched) || feeds_fit(s, p)) {
             *link = p->next;
             p->next = s->plans;
             *out = s->plans = p;

@@ -70,6 +70,15 @@ bool rf_shape_equal(rf_shape a, rf_shape b)
     return true;
 }
 
+rf_shape rf_shape_common(rf_shape a, rf_shape b)
+{
+    if (a.rank != b.rank)
+        return RF_ANY_SHAPE;
+    for (int i = 0; i < a.rank; i++)
+        a.dims[i] = a.dims[i] == b.dims[i] ? a.dims[i] : RF_UNKNOWN;
+    return a;
+}
+
 bool rf_shape_merge(rf_shape a, rf_shape b, rf_shape *merged)
 {
     if (a.rank != RF_UNKNOWN && b.rank != RF_UNKNOWN && a.rank != b.rank)

@@ -43,6 +43,9 @@ bool rf_shape_equal(rf_shape a, rf_shape b);
 /* Whether one tensor could have both shapes. If so, `merged` (or NULL) gets what either knows. */
 bool rf_shape_merge(rf_shape a, rf_shape b, rf_shape *merged);
 
+/* What is known of a tensor that has one shape or the other. */
+rf_shape rf_shape_common(rf_shape a, rf_shape b);
+
 /* Variables are cut along their first axis; a scalar counts as one row. The shape is known. */
 int64_t rf_shape_rows(rf_shape shape);
 rf_shape rf_shape_with_rows(rf_shape shape, int64_t rows);

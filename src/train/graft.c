@@ -108,6 +108,11 @@ static rf_status add_update(const rf_graft *graft, rf_copy *copy, const rf_node 
                                 "node \"%s\" (%s) writes \"%s\", but an update may only assign, "
                                 "add or subtract numbers; the config's optimizer does the training",
                                 old->name, old->def->name, old->in[0].node->name);
+    if (strcmp(old->in[0].node->name, "global_step") == 0)
+        return RF_SETTING_ERROR(graft->config->graph,
+                                "node \"%s\" writes \"global_step\", in which the trainer counts "
+                                "the steps; leave it out of model.training.updates",
+                                old->name);
     if (!rf_config_steps_together(graft->config)) {
         rf_value any = rf_greater(g, graft->examples, rf_scalar(g, RF_FLOAT32, 0));
         rf_value neutral = RF_NODE_OP_IS(old, "Assign") ? in[0] : rf_scalar(g, dtype, 0);

@@ -16,15 +16,6 @@ typedef struct {
     bool lacks_feed;
 } probe;
 
-static rf_shape common_part(rf_shape a, rf_shape b)
-{
-    if (a.rank != b.rank)
-        return RF_ANY_SHAPE;
-    for (int i = 0; i < a.rank; i++)
-        a.dims[i] = a.dims[i] == b.dims[i] ? a.dims[i] : RF_UNKNOWN;
-    return a;
-}
-
 static rf_status copy_input(rf_copy *copy, const rf_node *old)
 {
     probe *p = copy->context;
@@ -49,7 +40,7 @@ static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
     for (size_t i = 0; i < old->n_out; i++) {
         rf_shape *known = &p->path->shapes[old->id][i];
         rf_shape now = rf_value_shape(copy->outputs[old->id][i]);
-        *known = p->is_first ? now : common_part(*known, now);
+        *known = p->is_first ? now : rf_shape_common(*known, now);
     }
     return RF_OK;
 }

@@ -34,7 +34,8 @@ def write_job(path, data, **model):
 
 def train_in_tensorflow(graph, data, feeds):
     with graph.as_default():
-        step = tf.train.GradientDescentOptimizer(RATE).minimize(graph.get_tensor_by_name("loss:0"))
+        loss = graph.get_tensor_by_name("loss:0")
+        step = tf.train.GradientDescentOptimizer(RATE).minimize(loss, tf.train.get_global_step())
         fetches = [step, tf.get_collection(tf.GraphKeys.UPDATE_OPS)]
         with tf.Session() as session:
             session.run(tf.global_variables_initializer())
@@ -149,6 +150,7 @@ def one_of_each(x):
     yield from (tf.pad(x, [[0, 0], [1, 0], [2, 3], [0, 1]], constant_values=c) for c in (0, 2))
     yield from (tf.gather(x, [4, 0], axis=2), tf.slice(x, [0, 1, 2, 0], [-1, 2, -1, 1]))
     yield from (*tf.unstack(x, axis=3), *tf.split(x, 3, axis=-3))
+    yield from (*tf.split(x, [1, -1, 2], axis=2), tf.reverse(x, [1, -1]), tf.nn.swish(v))
     yield from (x[..., 1], x[:, None, -2, ..., 3:0:-2, None, 1:], x[:, 1:5:2, -1], x[:, :2:-1])
 
 
@@ -195,3 +197,36 @@ def test_data_takes_the_place_of_an_iterator():
     write_job("in.pb", data)
     train("--workers 2")
     assert_weights(train_in_tensorflow(graph, data, {}))
+
+
+def test_a_loss_with_weights_and_assertions():
+    def build():
+        x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
+        labels = tf.placeholder(tf.int64, [None], name="labels")
+        logits = dense("out", tf.reshape(x, [-1, 60]), 3)
+        with tf.control_dependencies([tf.assert_less(logits, 1e3)]):
+            logits = tf.identity(logits, name="logits")
+        weights = tf.gather([1.0, 2.0, 0.5], labels)
+        tf.identity(tf.losses.sparse_softmax_cross_entropy(labels, logits, weights), name="loss")
+
+    graph = make_graphs.write("in.pb", seeded(build))
+    write_job("in.pb", {"images": IMAGES})
+    train("--workers 3 --ps 1")
+    assert_weights(train_in_tensorflow(graph, {"images": IMAGES}, {}))
+    check_both({"images": IMAGES})
+
+
+def test_the_graphs_global_step_is_the_trainers():
+    def build():
+        x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
+        step = tf.train.get_or_create_global_step()
+        logits = dense("out", tf.reshape(x, [-1, 60]), 3) * tf.cast(step + 1, tf.float32) / 8
+        make_graphs.add_losses(tf.identity(logits, name="logits"))
+        tf.assign_add(step, 1, name="count")
+
+    graph = make_graphs.write("in.pb", seeded(build))
+    write_job("in.pb", {"images": IMAGES}, training={"updates": ["count"]})
+    assert_one_message(train(status=2), '"count"', "counts the steps")
+    write_job("in.pb", {"images": IMAGES})
+    train("--workers 2 --ps 1")
+    assert_weights(train_in_tensorflow(graph, {"images": IMAGES}, {}))

@@ -3,12 +3,13 @@
 import argparse
 from pathlib import Path
 
+import control_graphs
 import numpy as np
 import op_packs
 import training_graphs
 import variable_graphs
 
-KINDS = ("ops", "training", "keras", "variables")
+KINDS = ("ops", "training", "keras", "variables", "control")
 
 
 def main():
@@ -30,6 +31,8 @@ def main():
         training_graphs.write(args.folder, rng_for("training"), args.small)
     if "variables" in args.kinds:
         variable_graphs.write(args.folder, rng_for("variables"), args.small)
+    if "control" in args.kinds:
+        control_graphs.write(args.folder, rng_for("control"))
     if "keras" in args.kinds:
         import keras_graphs  # Keras takes seconds to load
 

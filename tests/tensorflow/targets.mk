@@ -16,7 +16,7 @@ test-tensorflow: $(TF_PYTHON)
 
 tensorflow-fixtures: $(TF_PYTHON)
 	@rm -rf $(TF_CASES)
-	@$(WITH_TF) tests/tensorflow/generate.py $(TF_CASES) --small --kinds ops training variables
+	@$(WITH_TF) tests/tensorflow/generate.py $(TF_CASES) --small --kinds ops training variables control
 	@tar --sort=name --owner=0 --group=0 --mtime=@0 -cJf tests/tensorflow/fixtures.tar.xz -C $(TF_CASES) .
 
 .PHONY: test-tensorflow tensorflow-fixtures

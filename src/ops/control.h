@@ -1,0 +1,18 @@
+/* The parts of an imported tf.cond whose predicate only a plan can know, and tf.Assert. */
+#ifndef RF_OPS_CONTROL_H
+#define RF_OPS_CONTROL_H
+
+#include "graph/graph.h"
+
+/* Passes input 0 on if input 1 equals the attribute RF_GATE_WHEN_ATTR. Otherwise plans leave it
+ * out, with all that depends on it. */
+extern const rf_op_def rf_op_gate;
+#define RF_GATE_WHEN_ATTR "when"
+
+/* Passes on the first input that a plan has not left out. */
+extern const rf_op_def rf_op_merge;
+
+/* Fails, with its attribute "message", unless its input is true. */
+extern const rf_op_def rf_op_assert;
+
+#endif
