@@ -1,5 +1,7 @@
 /* The `rankflow` command: its sub-commands, and help. */
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "command.h"
@@ -99,8 +101,17 @@ static int dispatch(arguments *args)
     return arguments_read(c, args) == RF_OK ? c->run(args) : refuse();
 }
 
+/* Or the next file to be opened would get our messages. Writing still fails, as it should. */
+static void occupy_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
+    occupy_closed_streams();
     size_t count = argc > 0 ? (size_t)argc - 1 : 0;
     arguments args = { .words = argv + 1 };
     while (args.n_words < count && strcmp(args.words[args.n_words], "--") != 0)

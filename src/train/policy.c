@@ -6,6 +6,7 @@
 #include "checkpoint/latest.h"
 #include "checkpoint/model.h"
 #include "checkpoint/saver.h"
+#include "train/logging_config.h"
 #include "train/trainer.h"
 
 #define SAVED_KEY "save_best_only"
@@ -15,8 +16,11 @@
 
 rf_status rf_policy_open(rf_trainer *t)
 {
+    rf_logging logging;
+    RF_TRY(rf_logging_read(t->config, &logging));
     t->policy = (rf_policy){ .saving = rf_saving_from(t->config->root),
-                             .stopping = rf_stopping_from(t->config->root) };
+                             .stopping = rf_stopping_from(t->config->root),
+                             .is_quiet = logging.verbosity == RF_QUIET };
     RF_TRY(rf_goal_check(&t->policy.saving.goal, &t->job));
     return rf_goal_check(&t->policy.stopping.goal, &t->job);
 }
@@ -181,10 +185,11 @@ static rf_status stop_without_progress(rf_trainer *t, void *unused)
         *best = (rf_record){ value, rf_trainer_step(t), epoch, counts ? 0 : best->waited };
         t->policy.wants_save |= stopping->restores_best;
     } else if (best->waited >= stopping->patience && epoch > 1) {
-        rf_report("stopping early after epoch %" PRId64 ": %s has not improved %sfor %" PRId64
-                  " epoch%s",
-                  epoch, goal->monitor->text, stopping->baseline ? "enough " : "", best->waited,
-                  best->waited == 1 ? "" : "s");
+        if (!t->policy.is_quiet)
+            rf_report("stopping early after epoch %" PRId64 ": %s has not improved %sfor %" PRId64
+                      " epoch%s",
+                      epoch, goal->monitor->text, stopping->baseline ? "enough " : "", best->waited,
+                      best->waited == 1 ? "" : "s");
         rf_trainer_stop(t);
     }
     return RF_OK;
@@ -218,7 +223,9 @@ static rf_status restore_best(rf_trainer *t, double *restored)
                   best->epoch, rf_error_message());
         return RF_OK;
     }
-    rf_report("restoring the weights of epoch %" PRId64 ", step %" PRId64, best->epoch, best->step);
+    if (!t->policy.is_quiet)
+        rf_report("restoring the weights of epoch %" PRId64 ", step %" PRId64, best->epoch,
+                  best->step);
     *restored = 1;
     return rf_restore_variables(t->session, rf_job_variables(&t->job), t->job.n_model_variables,
                                 path.text);

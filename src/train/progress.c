@@ -267,7 +267,7 @@ static void show_report(const rf_trainer *t)
     int64_t examples = rf_schedule_examples(&t->schedule, t->steps_done);
     rf_time_report_show(&t->progress->time_report, t->cluster);
     if (t->config->async)
-        fprintf(stderr, "Gradients were %.2f steps stale on average, and %" PRId64 " at most\n",
+        fprintf(stderr, "Gradients were %.2f batches stale on average, and %" PRId64 " at most\n",
                 pace->mean_staleness, pace->most_staleness);
     if (t->config->backup_workers)
         fprintf(stderr, "%" PRId64 " of %" PRId64 " examples came too late, and were dropped\n",

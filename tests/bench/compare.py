@@ -19,6 +19,7 @@ from workloads import DEFAULT_DATA, MOMENTUM, WORKLOADS, Workload
 
 HERE = Path(__file__).resolve().parent
 WORKERS = 2
+TRANSPORTS = ("shm", "mpi")
 UNTRAINED_LOSS = log(10)
 
 # Both sides get the BLAS kernels that their library picks for this CPU.
@@ -72,12 +73,12 @@ def rankflow_config(workload: Workload, seconds: float) -> dict[str, Any]:
     }
 
 
-def measure_rankflow(rankflow: Path, workload: Workload, seconds: float) -> float:
+def measure_rankflow(rankflow: Path, workload: Workload, seconds: float, transport: str) -> float:
     """The rate covers every step, since rankflow is given no warm-up."""
     with tempfile.TemporaryDirectory() as scratch:
         config, out = Path(scratch, "job.yaml"), Path(scratch, "run")
         config.write_text(json.dumps(rankflow_config(workload, seconds)))
-        cluster = ["--workers", WORKERS, "--ps", 1, "--transport", "mpi"]
+        cluster = ["--workers", WORKERS, "--ps", 1, "--transport", transport]
         run([rankflow, "train", config, "--out", out, *cluster], statuses=(75,))
         summary = json.loads((out / "summary.json").read_text())
         last_logged = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
@@ -104,26 +105,26 @@ def main() -> None:
     parser.add_argument("rankflow", type=Path)
     parser.add_argument("--workloads", nargs="+", choices=["mlp", "wide"], default=["mlp", "wide"])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--seconds", type=float, default=5)
     args = parser.parse_args()
 
     for name in args.workloads:
         workload = WORKLOADS[name]
         settings = best_tensorflow_settings(workload, args.seconds / 2)
-        pairs = [
-            (
-                measure_rankflow(args.rankflow, workload, args.seconds),
-                measure_tensorflow(workload, args.seconds, settings),
+        ours: dict[str, list[float]] = {transport: [] for transport in TRANSPORTS}
+        theirs = []
+        for _ in range(args.rounds):
+            for transport, rates in ours.items():
+                rates.append(measure_rankflow(args.rankflow, workload, args.seconds, transport))
+            theirs.append(measure_tensorflow(workload, args.seconds, settings))
+        print(f"{name}: TensorFlow {median(theirs):,.0f} examples/s with {' '.join(settings)}")
+        for transport, rates in ours.items():
+            ratios = [rate / other for rate, other in zip(rates, theirs, strict=True)]
+            print(
+                f"  {transport}: {median(rates):,.0f} examples/s, {median(ratios):.2f}x "
+                f"({min(ratios):.2f} to {max(ratios):.2f})",
+                flush=True,
             )
-            for _ in range(args.rounds)
-        ]
-        ratios = [ours / theirs for ours, theirs in pairs]
-        print(
-            f"{name}: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}); "
-            f"rankflow {median(ours for ours, _ in pairs):,.0f} examples/s, "
-            f"TensorFlow {median(theirs for _, theirs in pairs):,.0f} with {' '.join(settings)}",
-            flush=True,
-        )
 
 
 if __name__ == "__main__":

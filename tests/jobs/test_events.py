@@ -118,7 +118,7 @@ def test_workers_that_do_not_keep_step(pace):
     result = train(f"--workers 3 --ps 1 {pace} train.log_every=4 {EVERYTHING}")
     logged = [line["step"] for line in log()]
     assert logged == sorted(set(logged)) == steps(Events().scalars["loss"])
-    assert ("were dropped" if "backup" in pace else "steps stale") in result.stderr
+    assert ("were dropped" if "backup" in pace else "batches stale") in result.stderr
 
 
 def test_images_and_thinned_histograms():

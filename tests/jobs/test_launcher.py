@@ -143,3 +143,9 @@ def test_fashion_mnist(mode, least):
     assert json.loads(result.stdout) == summary("runs/fashion-mlp")
     assert summary("runs/fashion-mlp")["examples"] == 5 * 60000
     assert summary("runs/fashion-mlp")["metrics"]["val_accuracy"] >= least
+
+
+def test_messages_go_to_no_file_when_stderr_is_closed():
+    write_mlp()
+    train(preexec_fn=lambda: os.close(2))
+    assert (RUN / ".lock").read_text() == ""

@@ -247,3 +247,9 @@ def test_a_signal_breaks_off_a_long_evaluation(flags):
     step = summary()["global_step"]
     train(f"{flags} train.steps={step + 1}")
     assert [line[0] for line in evaluations()] == [step, step + 1]
+
+
+def test_a_quiet_run_stops_early_in_silence():
+    write_valley(early_stopping={"patience": 2, "restore_best_weights": True})
+    assert train("--quiet").stderr == ""
+    assert summary()["stopped_early"]
