@@ -13,9 +13,10 @@
 #include "stop.h"
 #include "transport/startup.h"
 
-#define TICK 0.25                  /* seconds between looks at a frozen rank */
-#define GRACE (RF_BLIND_GRACE / 2) /* after the heartbeats' turn, and before that of blind waits \
-                                    */
+#define TICK 0.25 /* seconds between looks at a frozen rank */
+
+/* After the heartbeats' turn, and before that of blind waits. */
+#define GRACE (RF_BLIND_GRACE / 2)
 
 static _Atomic(rank_phase) *shared_phase;
 

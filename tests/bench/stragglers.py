@@ -18,7 +18,7 @@ from compare import ENVIRONMENT, rankflow_config
 from workloads import WORKLOADS
 
 WORKERS = 3
-MODES = {
+MODES: dict[str, list[str]] = {
     "sync": [],
     "sync, 1 backup": ["--set", "train.backup_workers=1"],
     "ssp": ["--mode", "ssp"],
