@@ -1,6 +1,7 @@
 /* rankflow run. Worker 0 is the graph's one client, and every other rank runs what is placed on it.
  */
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -11,26 +12,9 @@
 
 /* ---- The results ---- */
 
-/* Finds out before the run that its results can be written. */
-static rf_status check_output(const char *path, const run_request *r)
+static rf_status name_draft(const char *path, rf_path *out)
 {
-    rf_path folder;
-    RF_TRY(rf_path_parent(path, &folder));
-    if (rf_path_is_folder(path))
-        return rf_error(RF_ERR_IO, "cannot write %s: it is a folder", path);
-    if (access(folder.text, W_OK) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot write %s", path);
-    for (size_t i = 0; i < r->fetches.count; i++) {
-        size_t length = strlen(r->fetch_names[i]);
-        for (size_t j = 0; j < r->fetches.count; j++)
-            if (strncmp(r->fetch_names[j], r->fetch_names[i], length) == 0 &&
-                r->fetch_names[j][length] == '/')
-                return rf_error(RF_ERR_ARGUMENT,
-                                "one HDF5 file cannot hold both \"%s\" and \"%s\", for which the "
-                                "first would have to be a group",
-                                r->fetch_names[i], r->fetch_names[j]);
-    }
-    return RF_OK;
+    return rf_path_format(out, "%s.partial", path);
 }
 
 static rf_status write_draft(const char *draft, const run_request *r, const rf_tensor *results)
@@ -46,13 +30,61 @@ static rf_status write_draft(const char *draft, const run_request *r, const rf_t
 static rf_status write_results(const char *path, const run_request *r, const rf_tensor *results)
 {
     rf_path draft;
-    RF_TRY(rf_path_format(&draft, "%s.partial", path));
+    RF_TRY(name_draft(path, &draft));
     rf_status status = write_draft(draft.text, r, results);
     if (status == RF_OK)
         status = rf_path_commit(draft.text, path);
     if (status != RF_OK)
         unlink(draft.text);
     return status;
+}
+
+static rf_status check_output_path(const arguments *args, const char *path)
+{
+    struct stat existing;
+    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+        return rf_error(RF_ERR_IO, "cannot write %s: it is not a plain file", path);
+    if (rf_path_is_same(path, args->operand))
+        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the graph", path);
+    word_list feeds = flag_values(args, "--feed");
+    for (size_t i = 0; i < feeds.count; i++)
+        if (rf_path_is_same(path, strchr(feeds.at[i], '=') + 1))
+            return rf_error(RF_ERR_ARGUMENT, "--output %s would replace a feed", path);
+    return RF_OK;
+}
+
+static rf_status check_no_name_is_a_group(const run_request *r)
+{
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        size_t length = strlen(r->fetch_names[i]);
+        for (size_t j = 0; j < r->fetches.count; j++)
+            if (strncmp(r->fetch_names[j], r->fetch_names[i], length) == 0 &&
+                r->fetch_names[j][length] == '/')
+                return rf_error(RF_ERR_ARGUMENT,
+                                "one HDF5 file cannot hold both \"%s\" and \"%s\", for which the "
+                                "first would have to be a group",
+                                r->fetch_names[i], r->fetch_names[j]);
+    }
+    return RF_OK;
+}
+
+/* Writes a draft of empty results, so that no run is lost to a folder or a name that will not do.
+ */
+static rf_status check_output(const arguments *args, run_request *r)
+{
+    const char *path = flag_value(args, "--output");
+    RF_TRY(check_output_path(args, path));
+    RF_TRY(check_no_name_is_a_group(r));
+    rf_path draft;
+    RF_TRY(name_draft(path, &draft));
+    rf_tensor *empty = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *empty);
+    if (!empty)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < r->fetches.count; i++)
+        empty[i] = (rf_tensor){ RF_FLOAT32, RF_SHAPE(0), empty };
+    rf_status status = write_draft(draft.text, r, empty);
+    unlink(draft.text);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot write %s", path);
 }
 
 static void print_text(const run_request *r, const rf_tensor *results)
@@ -115,10 +147,10 @@ static rf_status deliver(const arguments *args, const run_request *r, const rf_t
 /* ---- The run ---- */
 
 /* Compiles every plan, so that whatever is wrong with the input shows before anything runs. */
-static rf_status prepare(const arguments *args, const run_request *r, rf_session *session)
+static rf_status prepare(const arguments *args, run_request *r, rf_session *session)
 {
     if (flag_value(args, "--output"))
-        RF_TRY(check_output(flag_value(args, "--output"), r));
+        RF_TRY(check_output(args, r));
     for (size_t i = 0; i < r->inits.count; i++)
         RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, &r->inits.at[i], 1));
     if (r->targets.count)

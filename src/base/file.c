@@ -51,6 +51,12 @@ bool rf_path_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool rf_path_is_same(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
 bool rf_path_is_folder(const char *path)
 {
     struct stat info;

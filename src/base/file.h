@@ -21,6 +21,7 @@ rf_status rf_path_parent(const char *path, rf_path *out);
 
 bool rf_path_exists(const char *path);
 bool rf_path_is_folder(const char *path);
+bool rf_path_is_same(const char *a, const char *b); /* both exist, and are one file */
 
 /* Like mkdir -p. */
 rf_status rf_folder_create(const char *path);

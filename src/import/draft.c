@@ -101,6 +101,11 @@ static rf_status connect_input(rf_draft *d, size_t input)
     const char *name = d->from->message->input[input];
     d->in[input] = given->edge;
     if (takes_variable(d, input)) {
+        if (!given->variable && d->im->of[d->from->in[input].node->id].is_replaced)
+            return rf_error(RF_ERR_ARGUMENT,
+                            "\"%s\" is fed, so it cannot serve as a variable; to set one, feed its "
+                            "initial value",
+                            name);
         if (!given->variable)
             return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", name);
         d->in[input] = (rf_edge){ given->variable, 0 };

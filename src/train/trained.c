@@ -1,7 +1,6 @@
 #include "train/trained.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "checkpoint/model.h"
 #include "data/decimal.h"
@@ -287,25 +286,20 @@ void rf_trained_choose_no_data(rf_config *config)
 
 /* ---- Where results go ---- */
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
 /* A checkpoint is a folder, and a run's model.h5 lies two above it. */
 static bool is_part_of_model(const char *path, const char *model)
 {
     rf_path folder, final;
-    if (same_file(path, model))
+    if (rf_path_is_same(path, model))
         return true;
     if (!rf_path_is_folder(model) || !rf_path_exists(path) ||
         rf_path_parent(path, &folder) != RF_OK ||
         rf_path_format(&final, "%s/../../" RF_RUN_MODEL_FILE, model) != RF_OK)
         return false;
     size_t length = strlen(path);
-    return same_file(path, final.text) ||
-           (same_file(folder.text, model) && length > 3 && strcmp(path + length - 3, ".h5") == 0);
+    return rf_path_is_same(path, final.text) ||
+           (rf_path_is_same(folder.text, model) && length > 3 &&
+            strcmp(path + length - 3, ".h5") == 0);
 }
 
 rf_status rf_trained_check_output(const rf_config *config, const char *output)
@@ -316,7 +310,7 @@ rf_status rf_trained_check_output(const rf_config *config, const char *output)
         for (rf_split split = 0; split < RF_SPLITS; split++) {
             rf_names files = config->inputs.at[i].patterns[split];
             for (size_t j = 0; j < files.count; j++)
-                if (same_file(output, files.at[j]))
+                if (rf_path_is_same(output, files.at[j]))
                     return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the data", output);
         }
     }

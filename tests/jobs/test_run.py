@@ -136,6 +136,10 @@ def test_any_tensor_can_be_fed():
         node("y", "Mul", "product", "scale"),
     ]
     assert_same(*fetch(nodes, ["y"], "--init v/Assign", image=np.float32(3)), np.float32([3, 12]))
+    np.save("start.npy", np.float32([7, 8]))
+    assert_same(
+        *fetch(nodes, ["v"], "--init v/Assign --feed v/start=start.npy"), np.float32([7, 8])
+    )
     np.save("read.npy", np.float32([5, 6]))
     got = fetch(
         nodes, ["y"], "--feed v/read:0=read.npy", image=np.float32(1), scale=np.float32([2])
@@ -295,12 +299,19 @@ def test_bad_files(command, content, cause):
         ("--fetch x --steps 2", {}, "needs a --target"),
         ("--fetch x --output no/got.h5", {}, "cannot write no/got.h5"),
         ("--fetch x --fetch x/y --output got.h5", {}, 'both "x" and "x/y"'),
+        ("--fetch x/. --output got.h5", {}, "cannot write got.h5"),
+        ("--fetch x --output .", {}, "not a plain file"),
+        ("--fetch x --output ./graph.pb", {}, "would replace the graph"),
+        ("--fetch y --output p.npy", {"p": np.zeros([1, 2], "f")}, "would replace a feed"),
+        ("--init v/Assign", {"v": np.float32(1)}, '"v" is fed, so it cannot serve as a variable'),
         ("", {}, "nothing to run"),
     ],
 )
 def test_bad_requests(flags, feeds, cause):
     nodes = [X, placeholder("p", "float32", -1, 2), node("y", "Add", "x", "p"), constant("x/y", 1)]
+    nodes += [constant("x/.", 1), variable("v", 1, resource=True)]
     assert cause in run(nodes, flags, status=2, **feeds).stderr
+    assert not list(Path().glob("got*"))
 
 
 @pytest.mark.parametrize(
