@@ -36,7 +36,9 @@ void rf_history_release(rf_history *h)
     }
     free(h->tracks.at);
     free(h->last_line);
-    *h = (rf_history){ .folder = h->folder };
+    const char *folder = h->folder;
+    memset(h, 0, sizeof *h);
+    h->folder = folder;
 }
 
 /* ---- One line ---- */

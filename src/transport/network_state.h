@@ -8,8 +8,8 @@
 
 struct rf_network {
     rf_peers peers;
-    bool started_mpi;
     double timeout;
+    bool started_mpi;
     atomic_bool has_mail, mail_is_moving, service_dozes;
 
     pthread_mutex_t lock; /* of MPI, and of everything below */
