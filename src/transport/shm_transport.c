@@ -153,9 +153,13 @@ static bool receive_on(shm_transport *t, shm_channel *c, bool *active)
 
 static rf_status advance(shm_transport *t, shm_channel *c, bool *complete, bool *active)
 {
+    if (c->base.spec.sends) {
+        *complete = send_on(t, c, active);
+        return RF_OK;
+    }
     if (!c->slot && is_introduced(t, c))
         RF_TRY(find_sender(t, c));
-    *complete = c->base.spec.sends ? send_on(t, c, active) : receive_on(t, c, active);
+    *complete = receive_on(t, c, active);
     return RF_OK;
 }
 
