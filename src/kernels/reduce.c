@@ -154,7 +154,8 @@ static void reduce_rows(const void *context, size_t first, size_t count)
     }
 }
 
-/* The conversion makes the infinities an integer's limits, and the mean's NaN its zero. */
+/* The conversion makes the infinities an integer's limits. As in TensorFlow, only a mean of floats
+ * is NaN. */
 static void reduce_nothing(const void *context, size_t first, size_t count)
 {
     static const double identities[] = {
@@ -163,7 +164,9 @@ static void reduce_nothing(const void *context, size_t first, size_t count)
     };
     const reduce_job *job = context;
     bool any = job->out_dtype == RF_BOOL && job->reduction == RF_REDUCE_MAX;
-    double identity = any ? 0 : identities[job->reduction];
+    bool is_zero =
+        any || (job->reduction == RF_REDUCE_MEAN && !rf_dtype_in(job->out_dtype, RF_FLOATS));
+    double identity = is_zero ? 0 : identities[job->reduction];
     for (size_t at = first; at < first + count; at++)
         store(job, RF_FLOAT64, &identity, at, 1);
 }

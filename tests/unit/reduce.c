@@ -141,6 +141,7 @@ START_TEST(empty_axes_give_the_identity)
     ASSERT_ELEMENTS(over_nothing(rf_reduce_prod, RF_INT8), 1, 1);
     ASSERT_ELEMENTS(over_nothing(rf_reduce_mean, RF_FLOAT32), NAN, NAN);
     ASSERT_ELEMENTS(over_nothing(rf_reduce_mean, RF_INT32), 0, 0);
+    ASSERT_ELEMENTS(over_nothing(rf_reduce_mean, RF_COMPLEX64), 0, 0);
     ASSERT_ELEMENTS(over_nothing(rf_reduce_max, RF_FLOAT64), -INFINITY, -INFINITY);
     ASSERT_ELEMENTS(over_nothing(rf_reduce_max, RF_INT16), INT16_MIN, INT16_MIN);
     ASSERT_ELEMENTS(over_nothing(rf_reduce_min, RF_INT64), INT64_MAX, INT64_MAX);
