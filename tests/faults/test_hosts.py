@@ -138,3 +138,9 @@ def test_on_one_host_only_mpirun_listens(host):
     assert sockets and all('(("mpirun",' in line for line in sockets.splitlines()), sockets
     process.terminate()
     finish(process, 75)
+
+
+def test_shm_is_refused_between_hosts(hosts):
+    write_mlp()
+    result = finish(launch(hosts, f"{SPREAD} --transport shm"), 2)
+    assert "shm cannot reach from" in result.stderr

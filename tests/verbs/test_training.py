@@ -1,10 +1,12 @@
 """`rankflow train` over verbs: what it computes, what it chooses, and how it fails."""
 
+import json
 import re
+import shutil
 
 import numpy as np
 import pytest
-from harness import BUILD, RANKFLOW, run
+from harness import BUILD, RANKFLOW, ROOT, run
 from machine import mpirun, words
 from training import (
     ENDLESS,
@@ -93,6 +95,17 @@ def test_async_visits_every_example_once_an_epoch(machine):
     write_tally(80, batch_size=8, epochs=2)
     machine.run(train(f"--workers 2 --ps 2 --mode async {VERBS}"))
     np.testing.assert_allclose(tally(), 2 / 4, rtol=1e-6)
+
+
+def test_run_gives_tensorflows_result(machine):
+    shutil.copytree(ROOT / "tests/jobs/tf_samples/mlp_adam_two_servers", "case")
+    flags = "--ps 2 --init init --target train --steps 20 --feed x=case/x.npy --feed y=case/y.npy"
+    result = machine.run(
+        words(RANKFLOW, "run", "case/graph.pb", *f"{flags} --fetch out/loss --json {VERBS}".split())
+    )
+    assert messages(result, " verbs on ")
+    loss = json.loads(result.stdout)["out/loss"]["values"]
+    np.testing.assert_allclose(loss, np.load("case/expected.npz")["loss"], 2e-4, 2e-5)
 
 
 def test_training_gives_the_same_bits_when_packets_are_lost(cabled):
