@@ -109,20 +109,22 @@ def test_the_live_server_has_one_value_per_step(tensorboard):
 
 
 @pytest.mark.parametrize(
-    ("page", "drawn", "text"),
-    [
-        ("scalars", "path.line", ""),
-        ("histograms", "g.histogram path.outline", ""),
-        ("graphs&run=job/events", "text.nodelabel title", "fc"),
-        ("graphs&run=job/events/partitions", "text.nodelabel title", "ps_1"),
-    ],
+    ("page", "drawn"), [("scalars", "path.line"), ("histograms", "g.histogram path.outline")]
 )
-def test_pages_are_drawn(tensorboard, browser, page, drawn, text):
+def test_pages_are_drawn(tensorboard, browser, page, drawn):
     browser.open(f"{tensorboard}/#{page}")
-    eventually(lambda: text in browser.texts(drawn))
-    if page.startswith("graphs"):
-        browser.click("paper-radio-button", "Device")
-    browser.photograph(SCREENSHOTS / f"{page.rpartition('/')[2]}.png")
+    eventually(lambda: browser.texts(drawn))
+    browser.photograph(SCREENSHOTS / f"{page}.png")
+
+
+@pytest.mark.parametrize(("name", "node"), [("events", "fc"), ("events/partitions", "ps_1")])
+def test_graphs_are_drawn(tensorboard, browser, name, node):
+    browser.open(f"{tensorboard}/#graphs")
+    eventually(lambda: browser.texts("text.nodelabel title"))
+    browser.click("paper-item", f"job/{name}")  # the page may ignore a run in its address
+    eventually(lambda: node in browser.texts("text.nodelabel title"))
+    browser.click("paper-radio-button", "Device")
+    browser.photograph(SCREENSHOTS / f"{name.rpartition('/')[2]}.png")
 
 
 def test_devtools_loads_the_trace():
