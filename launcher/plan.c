@@ -41,8 +41,7 @@ static rf_status survey(plan *p)
         RF_TRY(rf_survey_shards(job->graph, config->workers, config->servers, value,
                                 &variable->shards, &variable->n_shards));
     }
-    rf_span batch = { .count = RF_MIN(config->batch_size, job->data.examples[RF_TRAINING]) };
-    RF_TRY(rf_job_load(job, RF_TRAINING, rf_span_share(batch, 0, config->workers)));
+    RF_TRY(rf_job_load_first_share(job));
     return rf_survey_step(job->graph, config->workers, config->servers, job->feeds,
                           job->n_step_feeds, RF_STEP_OF(job), p->ranks);
 }

@@ -143,9 +143,8 @@ static rf_status add_partition(writer *w, const rf_plan *plan, const rf_partitio
 static rf_status plan_step(const rf_config *config, rf_job *job, int64_t *examples, rf_plan *plan)
 {
     RF_TRY(rf_job_open(config, job));
-    rf_span batch = { .count = RF_MIN(config->batch_size, job->data.examples[RF_TRAINING]) };
-    *examples = batch.count;
-    RF_TRY(rf_job_load(job, RF_TRAINING, rf_span_share(batch, 0, config->workers)));
+    *examples = rf_job_first_batch(job).count;
+    RF_TRY(rf_job_load_first_share(job));
     return rf_survey_plan(job->graph, config->workers, config->servers, job->feeds,
                           job->n_step_feeds, RF_STEP_OF(job), plan);
 }

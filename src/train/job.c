@@ -176,6 +176,17 @@ rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
     return RF_OK;
 }
 
+rf_span rf_job_first_batch(const rf_job *job)
+{
+    return (rf_span){ .count = RF_MIN(job->config->batch_size, job->data.examples[RF_TRAINING]) };
+}
+
+rf_status rf_job_load_first_share(rf_job *job)
+{
+    return rf_job_load(job, RF_TRAINING,
+                       rf_span_share(rf_job_first_batch(job), 0, job->config->workers));
+}
+
 /* ---- The whole ---- */
 
 static rf_status build(rf_job *job)

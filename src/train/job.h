@@ -17,7 +17,7 @@ typedef struct rf_job {
     rf_comparison comparison; /* of the model's evaluation path with the target */
     rf_value initialize;
     /* The graph's global variables are the model's, and then the optimizer's state. */
-    size_t n_model_variables, n_saved_variables;
+    size_t n_model_variables;
 
     /* One feed for each input, which is all that evaluation needs. Training steps have up to two
      * more: `step_and_worker`, which seeds the layers' noise, and the pace's. */
@@ -39,6 +39,10 @@ void rf_job_close(rf_job *job);
 
 /* Points the feeds at those examples. */
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
+
+/* Worker 0's share of the first batch has the shapes that a step is planned for. */
+rf_span rf_job_first_batch(const rf_job *job);
+rf_status rf_job_load_first_share(rf_job *job);
 
 /* The names of the target's classes; empty unless it is a category. */
 const rf_vocabulary *rf_job_classes(const rf_job *job);

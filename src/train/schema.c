@@ -170,9 +170,6 @@ rf_status rf_check_choice(rf_pool *pool, const rf_key *key, rf_setting *value)
         const char *separator = i + 1 < choices->count ? ", " : " or ";
         snprintf(names + length, sizeof names - length, "%s%s", i ? separator : "", name);
     }
-    if (rf_word_in(value->text, choices->absent))
-        return RF_SETTING_ERROR(value, "%s: this version does not have %s; use %s",
-                                rf_setting_path(value).text, value->text, names);
     return rf_setting_refuse(value, names);
 }
 

@@ -25,7 +25,6 @@ struct rf_key {
 typedef struct rf_choices {
     const void *rows;
     size_t count, row_size;
-    const char *absent; /* names that this version does not have, separated by spaces */
 
     /* For variants: the key that holds the row's name, and the keys that every row takes. */
     const char *tag;

@@ -42,7 +42,6 @@ rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison)
         rf_pace_end(pace, config, job->optimizer, update);
     const rf_value parts[] = { check, update, job->model.updates };
     job->update = rf_group(g, parts, RF_LENGTH(parts) - !rf_value_is_valid(job->model.updates));
-    job->n_saved_variables = rf_job_count_variables(job, RF_GLOBAL_VARIABLES);
     job->initialize = rf_global_variables_initializer(g);
     return rf_graph_status(g);
 }

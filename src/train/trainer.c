@@ -99,12 +99,12 @@ static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *s
         RF_TRY(rf_session_eval(t->session, t->job.pace.reset, NULL));
     RF_TRY(rf_run_folder_open(folder, &t->folder));
     RF_TRY(rf_check_shared_folder(t->cluster, t->folder.path.text));
-    RF_TRY(rf_saver_create(t->session,
-                           RF_OPTIONS(rf_saver_options, .variables = rf_job_variables(&t->job),
-                                      .n_variables = t->job.n_saved_variables,
-                                      .keep = rf_policy_keep(&t->policy), .background = true,
-                                      .require_finite = true),
-                           &t->saver));
+    RF_TRY(rf_saver_create(
+        t->session,
+        RF_OPTIONS(rf_saver_options, .variables = rf_job_variables(&t->job),
+                   .n_variables = rf_job_count_variables(&t->job, RF_GLOBAL_VARIABLES),
+                   .keep = rf_policy_keep(&t->policy), .background = true, .require_finite = true),
+        &t->saver));
     RF_TRY(rf_resume_identify(&t->job, t->saver));
     return resume_or_start(t, start);
 }
