@@ -1,7 +1,7 @@
 # make          build the command, the libraries and the examples
 # make demo     install missing packages, build, and train on 2 workers and 1 server
 # make test     install missing packages, build, and run the tests
-# make bench    compare the speed with TensorFlow's
+# make bench    compare the speed with that of TensorFlow, PyTorch and Horovod
 # make lint     run the formatters' checks, the linters and the type checker
 #
 # CC, CFLAGS, LDFLAGS and PKG_CONFIG_PATH are honoured. Further settings:
@@ -115,11 +115,6 @@ $(BUILD)/tensorflow/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/tensorflow -c conda-forge python=3.12 tensorflow-cpu=2.19 \
 	    tensorboard h5py pytest
 
-bench: $(TF_PYTHON)
-	@.ci/packages install build demo bench
-	@$(MAKE) --no-print-directory $(JOBS) all
-	$(TF_PYTHON) tests/bench/compare.py $(COMMAND)
-
 # ---- Tests ----
 
 UNIT_TESTS := $(call programs,tests/unit/*.c)
@@ -179,7 +174,7 @@ tidy/%: % | $(GENERATED)
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo bench test-slow test test-unit test-jobs test-leaks format lint clean
+.PHONY: all demo test-slow test test-unit test-jobs test-leaks format lint clean
 .SECONDARY: $(GENERATED) $(call objects,examples/*.c tests/*/*.c)
 .DELETE_ON_ERROR:
 
