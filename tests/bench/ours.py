@@ -1,0 +1,230 @@
+"""Runs one workload through `rankflow train`, and measures it as the peers are measured.
+
+Any further flags go to `rankflow train`, such as --transport, --threads, --set and --trace.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import harness
+import numpy as np
+import workloads
+from workloads import WORKLOADS, Workload
+
+WORKERS = 2
+LOG_EVERY = 5
+STOPPED = 75  # rankflow's exit status after a signal or the time limit
+
+# Both sides get the BLAS kernels that their library picks for this CPU.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+}
+
+
+def embed_data(rankflow: Path) -> Path:
+    """The peers' ids and labels, kept in the build folder that holds the command."""
+    path = rankflow.resolve().parents[1] / "bench" / "embed.npz"
+    if not path.exists() or path.stat().st_mtime < Path(workloads.__file__).stat().st_mtime:
+        path.parent.mkdir(exist_ok=True)
+        ids, labels = workloads.zipf_ids(slice(None))
+        draft = path.with_suffix(f".{os.getpid()}.npz")
+        np.savez(draft, ids=ids, label=labels)
+        draft.rename(path)
+    return path
+
+
+def front_layers(workload: Workload) -> list[dict[str, Any]]:
+    if workload.name == "embed":
+        limit = workloads.EMBED_INIT_RANGE
+        uniform = {"type": "random_uniform", "minval": -limit, "maxval": limit}
+        table = {"input_dim": workloads.EMBED_ROWS, "output_dim": workloads.EMBED_DIM}
+        return [{"layer": "embedding", "input": "ids", **table, "embeddings_initializer": uniform}]
+    layers: list[dict[str, Any]] = [{"layer": "rescale", "input": "image", "scale": 1 / 255}]
+    if workload.name == "cnn":
+        conv = {"layer": "conv2d", "kernel_size": 5, "padding": "same", "activation": "relu"}
+        for filters in (32, 64):
+            layers += [{**conv, "filters": filters}, {"layer": "max_pool"}]
+    return layers
+
+
+def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
+    """An endless job. The peers write no events, so it does not either."""
+    *hidden, classes = workload.dense[1:]
+    settings = {
+        "momentum": {"momentum": workloads.MOMENTUM},
+        "adagrad": {"initial_accumulator_value": workloads.ADAGRAD_INITIAL_ACCUMULATOR},
+    }
+    fashion = {
+        "image": str(workloads.DEFAULT_DATA / "train-images-idx3-ubyte.gz"),
+        "label": str(workloads.DEFAULT_DATA / "train-labels-idx1-ubyte.gz"),
+    }
+    return {
+        "seed": workloads.SEED,
+        "data": {"train": str(embed_data(rankflow)) if workload.name == "embed" else fashion},
+        "model": [
+            *front_layers(workload),
+            {"layer": "flatten"},
+            *({"layer": "dense", "units": units, "activation": "relu"} for units in hidden),
+            {"layer": "dense", "units": classes},
+        ],
+        "loss": {"type": "softmax_cross_entropy", "target": "label"},
+        "optimizer": {
+            "type": workload.optimizer,
+            "learning_rate": workload.learning_rate,
+            **settings.get(workload.optimizer, {}),
+        },
+        "train": {"batch_size": batch, "epochs": 10**6, "log_every": LOG_EVERY},
+        "logging": {"tensorboard": False},
+    }
+
+
+@dataclass
+class Job:
+    process: subprocess.Popen[bytes]
+    folder: Path
+    launched_at: float
+
+    def fail(self, reason: str) -> None:
+        sys.exit(f"{(self.folder / 'log').read_text()}\nerror: rankflow {reason}")
+
+    def lines(self, period: float) -> Iterator[dict[str, Any]]:
+        """Follows metrics.jsonl, looking once in each period."""
+        path, done = self.folder / "run" / "metrics.jsonl", 0
+        deadline = time.monotonic() + harness.GRACE_SECONDS
+        while self.process.poll() is None and time.monotonic() < deadline:
+            whole = path.read_text().split("\n")[done:-1] if path.exists() else []
+            if whole:
+                deadline = time.monotonic() + harness.GRACE_SECONDS
+            done += len(whole)
+            yield from map(json.loads, whole)
+            time.sleep(period)
+        self.fail("timed out" if self.process.poll() is None else "ended early")
+
+
+def family(pid: int) -> list[int]:
+    """A process and all its descendants."""
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for path in lists for child in path.read_text().split()]
+    return [pid, *(member for child in children for member in family(child))]
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@contextmanager
+def launch(
+    rankflow: Path, job_config: dict[str, Any], flags: Sequence[str], keep: Path | None = None
+) -> Iterator[Job]:
+    """A job that is to be kept is stopped in good order. Any other is spared its final save."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        folder = keep or Path(scratch)
+        (folder / "job.yaml").write_text(json.dumps(job_config, indent=1))
+        command = [str(rankflow), "train", f"{folder}/job.yaml", f"--out={folder}/run", *flags]
+        launched_at = time.monotonic()
+        with (folder / "log").open("wb") as log:
+            process = subprocess.Popen(
+                command, env=ENVIRONMENT, stdout=log, stderr=log, preexec_fn=harness.die_with_parent
+            )
+        job = Job(process, folder, launched_at)
+        try:
+            yield job
+            if keep:
+                process.terminate()
+                if process.wait(harness.GRACE_SECONDS) != STOPPED:
+                    job.fail("did not stop")
+        finally:
+            members = family(process.pid) if process.poll() is None else []
+            process.kill()
+            process.wait()
+            deadline = time.monotonic() + 10
+            while any(map(is_running, members)) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def measure(
+    rankflow: Path,
+    workload: Workload,
+    flags: Sequence[str],
+    *,
+    batch: int,
+    seconds: float,
+    warmup: float,
+    keep: Path | None = None,
+) -> dict[str, Any]:
+    """The peers' figures for a sync job, over the logged intervals that follow the warm-up."""
+    per_epoch = workloads.EMBED_EXAMPLES if workload.name == "embed" else workloads.FASHION_EXAMPLES
+    steps_per_epoch = -(-per_epoch // batch)  # the last batch may be short
+    seen, warm_for, timed_for, timed_examples = 0, 0.0, 0.0, 0
+    losses = []
+    with launch(rankflow, config(rankflow, workload, batch), flags, keep) as job:
+        for line in job.lines(0.1):
+            epochs, steps = divmod(line["step"], steps_per_epoch)
+            examples = epochs * per_epoch + steps * batch - seen
+            if not examples:
+                continue
+            seen += examples
+            losses.append(line["loss"])
+            if warm_for <= warmup:
+                warm_for += examples / line["examples_per_s"]
+                continue
+            timed_examples += examples
+            timed_for += examples / line["examples_per_s"]
+            if timed_for >= seconds:
+                break
+        peak = sum(map(harness.peak_rss_mb, family(job.process.pid)))
+    return {
+        "examples_per_s": round(timed_examples / timed_for, 1),
+        "peak_rss_mb": round(peak),
+        "final_loss": round(fmean(losses[-4:]), 5),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("rankflow", type=Path)
+    add("--workload", choices=[name for name in WORKLOADS if name != "linreg"], default="mlp")
+    add("--workers", type=int, default=WORKERS)
+    add("--ps", default="1", help="a number, or colocated")
+    add("--batch", type=int, help=f"over all workers (default: that of {WORKERS} workers)")
+    add("--seconds", type=float, default=3, help="length of the timed part")
+    add("--warmup", type=float, default=0.5, help="seconds of untimed steps")
+    add("--keep", type=Path, metavar="DIR", help="leave job.yaml, the log and the run there")
+    add("--config", action="store_true", help="only prepare the data and print the config")
+    args, further = parser.parse_known_args()
+    workload = WORKLOADS[args.workload]
+    batch = args.batch or WORKERS * workload.batch
+    if args.config:
+        return print(json.dumps(config(args.rankflow, workload, batch), indent=1))
+    if args.keep:
+        if (args.keep / "run").exists():
+            parser.error(f"{args.keep} already holds a run")
+        args.keep.mkdir(parents=True, exist_ok=True)
+    flags = [f"--workers={args.workers}", f"--ps={args.ps}", *further]
+    timing = {"seconds": args.seconds, "warmup": args.warmup}
+    print(
+        json.dumps(measure(args.rankflow, workload, flags, batch=batch, keep=args.keep, **timing))
+    )
+
+
+if __name__ == "__main__":
+    main()
