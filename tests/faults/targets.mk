@@ -4,7 +4,7 @@
 
 $(BUILD)/tests/faults/ambush.so: tests/faults/ambush.c Makefile $(CHECKED)
 	@mkdir -p $(@D)
-	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -fPIC -shared $< $(shell pkg-config --libs mpi-c) -o $@
+	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared $< $(MPI_LIBS) -o $@
 
 test-faults:
 	@.ci/packages install build test faults

@@ -4,7 +4,6 @@ SHIMS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/shims/*.c))
 
 $(BUILD)/tests/shims/%.so: tests/shims/%.c Makefile $(CHECKED)
 	@mkdir -p $(@D)
-	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC $< -ldl \
-	    $(shell pkg-config --libs mpi-c) -o $@
+	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC $< -ldl $(MPI_LIBS) -o $@
 
 test-jobs test-slow: $(SHIMS)

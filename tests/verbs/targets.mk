@@ -8,7 +8,7 @@ VERBS_TESTS := $(COMMAND) $(addprefix $(BUILD)/tests/,verbs/strict-channels verb
 
 $(BUILD)/tests/verbs/strict-channels: $(call objects,tests/verbs/strict.c tests/ranks/channels.c tests/support/*.c) $(STATIC)
 	@mkdir -p $(@D)
-	@$(LINK) $^ $(LIBS) $(shell pkg-config --libs check) -o $@ $(foreach f,open_device query_device \
+	@$(LINK) $^ $(LIBS) $(CHECK_LIBS) -o $@ $(foreach f,open_device query_device \
 	    create_cq create_qp destroy_qp reg_mr_iova2 dereg_mr dealloc_pd,-Wl,--wrap=ibv_$(f))
 
 # What VERBS=no would build, without compiling everything again.
