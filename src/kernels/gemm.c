@@ -1,7 +1,6 @@
 #include "kernels/gemm.h"
 
 #include <cblas.h>
-#include <stdatomic.h>
 #include <string.h>
 #ifdef RF_HAVE_ONEDNN
 #include <dnnl.h>
@@ -10,19 +9,20 @@
 #include "base/threads.h"
 #include "kernels/dispatch.h"
 #include "kernels/foreign.h"
+#include "kernels/product.h"
 #include "kernels/rows.h"
 
 /* Each cut makes the library pack an operand once more. We allow one such element for this many
  * multiply-adds, which bounds what a single thread loses to a few percent at most. */
 #define WORK_PER_REPACK 512
 #define MIN_TILE_WORK 0x1p20 /* multiply-adds that are worth waking a thread for */
-#define TILE_MULTIPLE 16     /* keeps tiles on whole vectors and cache lines */
+#define LEAST_OWN_COLUMNS 8
+#define TILE_MULTIPLE 16 /* keeps tiles on whole vectors and cache lines */
 
 /* ---- The libraries ---- */
 
 static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
 static char description[128];
-static bool onednn_has_avx2;
 
 static void set_up(void)
 {
@@ -34,19 +34,16 @@ static void set_up(void)
     const char *config = openblas_get_config(); /* "OpenBLAS VERSION OPTIONS..." */
     size_t name_length = strcspn(config, " ");
     name_length += config[name_length] ? 1 + strcspn(config + name_length + 1, " ") : 0;
-    snprintf(description, sizeof description, "%.*s (%s)", (int)name_length, config,
-             openblas_get_corename());
+    const rf_product_kernel *kernel = rf_product_kernel_here();
+    int used = snprintf(description, sizeof description, "%s%s%.*s (%s)",
+                        kernel ? rf_product_kernel_name(kernel) : "", kernel ? " products, " : "",
+                        (int)name_length, config, openblas_get_corename());
 #ifdef RF_HAVE_ONEDNN
-    dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa();
-    onednn_has_avx2 = (isa & dnnl_cpu_isa_avx2) == dnnl_cpu_isa_avx2;
-    bool onednn_has_avx512 = (isa & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core;
     const dnnl_version_t *version = dnnl_version();
-    const char *narrower = onednn_has_avx2 ? "AVX2" : "not used on this CPU";
-    size_t used = strlen(description);
-    snprintf(description + used, sizeof description - used, ", oneDNN %d.%d.%d (%s)",
-             version->major, version->minor, version->patch,
-             onednn_has_avx512 ? "AVX-512" : narrower);
+    snprintf(description + used, sizeof description - (size_t)used, ", oneDNN %d.%d.%d",
+             version->major, version->minor, version->patch);
 #endif
+    (void)used;
 }
 
 const char *rf_gemm_description(void)
@@ -62,15 +59,12 @@ static double multiply_adds(const rf_gemm *gemm)
 
 rf_gemm_library rf_gemm_choose(const rf_gemm *gemm)
 {
-    pthread_once(&set_up_once, set_up);
     if (rf_dtype_in(gemm->dtype, RF_INTEGERS))
         return RF_GEMM_LOOP;
-    bool narrow = gemm->n < 16, small = multiply_adds(gemm) < 0x1p18;
-    if (gemm->dtype != RF_FLOAT32 || narrow || small)
-        return RF_GEMM_OPENBLAS;
-    /* With AVX2 the two tie at best. OpenBLAS 0.3.21 prefetches past its packed panel, and in a
-     * virtual machine runs at a third of its speed if that page has never been touched. */
-    return onednn_has_avx2 ? RF_GEMM_ONEDNN : RF_GEMM_OPENBLAS;
+    bool fills_vectors = gemm->n >= LEAST_OWN_COLUMNS;
+    return gemm->dtype == RF_FLOAT32 && fills_vectors && rf_product_kernel_here()
+               ? RF_GEMM_OWN
+               : RF_GEMM_OPENBLAS;
 }
 
 /* ---- One tile ---- */
@@ -97,6 +91,8 @@ static void multiply_with_openblas(const rf_gemm *gemm, const tile *t)
     int m = (int)t->m, n = (int)t->n, k = (int)gemm->k;
     int lda = (int)t->lda, ldb = (int)t->ldb, ldc = (int)t->ldc;
 
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, false);
     if (gemm->dtype == RF_FLOAT32)
         cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
     else if (gemm->dtype == RF_FLOAT64)
@@ -105,19 +101,28 @@ static void multiply_with_openblas(const rf_gemm *gemm, const tile *t)
         cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, one32, t->a, lda, t->b, ldb, zero32, t->c, ldc);
     else
         cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, one64, t->a, lda, t->b, ldb, zero64, t->c, ldc);
+    rf_foreign_call_end(&call);
 }
 
-static bool multiply_with_onednn(const rf_gemm *gemm, const tile *t)
+static rf_matrix matrix_of(const void *data, size_t stride, bool transpose)
 {
-#ifdef RF_HAVE_ONEDNN
-    return dnnl_sgemm(gemm->a.transpose ? 'T' : 'N', gemm->b.transpose ? 'T' : 'N',
-                      (dnnl_dim_t)t->m, (dnnl_dim_t)t->n, (dnnl_dim_t)gemm->k, 1, t->a,
-                      (dnnl_dim_t)t->lda, t->b, (dnnl_dim_t)t->ldb, 0, t->c,
-                      (dnnl_dim_t)t->ldc) == dnnl_success;
-#else
-    (void)gemm, (void)t;
-    return false;
-#endif
+    return (rf_matrix){ (float *)data, transpose ? 1 : stride, transpose ? stride : 1 };
+}
+
+static void multiply_with_own(const rf_gemm *gemm, const tile *t)
+{
+    rf_product product = {
+        .m = gemm->m,
+        .n = gemm->n,
+        .k = gemm->k,
+        .a = matrix_of(t->a, t->lda, gemm->a.transpose),
+        .b = matrix_of(t->b, t->ldb, gemm->b.transpose),
+        .c = matrix_of(t->c, t->ldc, false),
+    };
+    rf_product_method method = rf_product_choose(&product);
+    product.m = t->m;
+    product.n = t->n;
+    rf_product_run(rf_product_kernel_here(), product, method);
 }
 
 static void clear_tile(const rf_gemm *gemm, const tile *t)
@@ -157,7 +162,6 @@ typedef struct {
     const rf_gemm *gemm;
     rf_gemm_library library;
     cuts rows, columns;
-    atomic_bool *failed;
 } tiling;
 
 static cuts cut_into(size_t length, size_t parts)
@@ -176,7 +180,7 @@ static bool is_worth_cutting(const rf_gemm *gemm, size_t rows, size_t columns)
 }
 
 /* Halves the tiles' longer side for as long as that is cheap. */
-static void choose_tiles(tiling *work)
+static void cut_by_shape(tiling *work)
 {
     const rf_gemm *gemm = work->gemm;
     size_t rows = 1, columns = 1;
@@ -186,6 +190,20 @@ static void choose_tiles(tiling *work)
             break;
         *(tall ? &rows : &columns) *= 2;
     }
+    work->rows = cut_into(gemm->m, rows);
+    work->columns = cut_into(gemm->n, columns);
+}
+
+/* Our own kernel's bits do not depend on the cuts, so each thread gets one tile, as square as the
+ * factors of their number allow. */
+static void cut_by_threads(tiling *work, size_t threads)
+{
+    const rf_gemm *gemm = work->gemm;
+    size_t left = (size_t)RF_MIN((double)threads, multiply_adds(gemm) / MIN_TILE_WORK);
+    size_t rows = 1, columns = 1;
+    for (size_t factor = 2; left > 1; factor++)
+        for (; left % factor == 0; left /= factor)
+            *(gemm->m / rows > gemm->n / columns ? &rows : &columns) *= factor;
     work->rows = cut_into(gemm->m, rows);
     work->columns = cut_into(gemm->n, columns);
 }
@@ -200,16 +218,11 @@ static const char *matrix_in_batch(const rf_gemm_operand *operand, rf_shape batc
     return matrix;
 }
 
-static bool multiply(const rf_gemm *gemm, rf_gemm_library library, const tile *t)
-{
-    if (library == RF_GEMM_ONEDNN)
-        return multiply_with_onednn(gemm, t);
-    if (library == RF_GEMM_OPENBLAS)
-        multiply_with_openblas(gemm, t);
-    else
-        multiply_with_loop(gemm, t);
-    return true;
-}
+static void (*const multiply_with[])(const rf_gemm *gemm, const tile *t) = {
+    [RF_GEMM_LOOP] = multiply_with_loop,
+    [RF_GEMM_OPENBLAS] = multiply_with_openblas,
+    [RF_GEMM_OWN] = multiply_with_own,
+};
 
 static void run_tile(const void *context, size_t item)
 {
@@ -232,11 +245,7 @@ static void run_tile(const void *context, size_t item)
               (gemm->a.transpose ? top : top * t.lda) * size;
         t.b = matrix_in_batch(&gemm->b, gemm->batch, index) +
               (gemm->b.transpose ? left * t.ldb : left) * size;
-        rf_foreign_call call;
-        rf_foreign_call_begin(&call, work->library == RF_GEMM_ONEDNN);
-        if (!multiply(gemm, work->library, &t))
-            atomic_store(work->failed, true);
-        rf_foreign_call_end(&call);
+        multiply_with[work->library](gemm, &t);
     } else {
         clear_tile(gemm, &t);
     }
@@ -250,16 +259,15 @@ rf_status rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
     if (!gemm->m || !gemm->n)
         return RF_OK;
     pthread_once(&set_up_once, set_up);
-    atomic_bool failed = false;
-    tiling work = { .gemm = gemm, .library = library, .failed = &failed };
-    choose_tiles(&work);
-
     size_t products = (size_t)rf_shape_count(gemm->batch);
+    tiling work = { .gemm = gemm, .library = library };
+    if (library == RF_GEMM_OWN)
+        cut_by_threads(&work, (size_t)threads / RF_MAX(products, 1));
+    else
+        cut_by_shape(&work);
+
     bool small = multiply_adds(gemm) * (double)products < MIN_TILE_WORK;
     rf_parallel_for(small ? 1 : threads, products * work.rows.count * work.columns.count, run_tile,
                     &work);
-    if (atomic_load(&failed))
-        return rf_error(RF_ERR_MEMORY, "oneDNN could not multiply [%zu,%zu] by [%zu,%zu]", gemm->m,
-                        gemm->k, gemm->k, gemm->n);
     return RF_OK;
 }

@@ -1,5 +1,5 @@
-/* Matrix products. The work is cut into tiles by its shape alone, and a library computes each tile
- * on one thread, so the result has the same bits for any number of threads. */
+/* Matrix products. The work is cut into tiles, each computed on one thread. OpenBLAS's tiles depend
+ * on the shape alone, so every result has the same bits for any number of threads. */
 #ifndef RF_KERNELS_GEMM_H
 #define RF_KERNELS_GEMM_H
 
@@ -28,16 +28,15 @@ typedef struct rf_gemm {
 typedef enum rf_gemm_library {
     RF_GEMM_LOOP,     /* integers */
     RF_GEMM_OPENBLAS, /* floats and complex numbers */
-    RF_GEMM_ONEDNN,   /* float32, in a build with RF_HAVE_ONEDNN */
+    RF_GEMM_OWN,      /* float32, on a CPU that product.h has a kernel for */
 } rf_gemm_library;
 
 /* Depends only on the dtype, the shape and the kind of CPU. */
 rf_gemm_library rf_gemm_choose(const rf_gemm *gemm);
 
-/* Fails only if the library cannot get memory for its own buffers. */
 rf_status rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads);
 
-/* The kernels in use, such as "OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3 (AVX2)". */
+/* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
 const char *rf_gemm_description(void);
 
 #endif

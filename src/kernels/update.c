@@ -4,44 +4,13 @@
 
 #include "base/threads.h"
 #include "kernels/blocks.h"
+#include "kernels/denormals.h"
 #include "kernels/dispatch.h"
 #include "kernels/vectorize.h"
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
+/* ---- The rules ---- */
 
-#define FLUSH_DENORMALS 0x8040U /* MXCSR's flush-to-zero and denormals-are-zero */
-
-static uint64_t get_float_mode(void)
-{
-    return _mm_getcsr();
-}
-
-static void set_float_mode(uint64_t mode)
-{
-    _mm_setcsr((unsigned)mode);
-}
-#elif defined(__aarch64__)
-#define FLUSH_DENORMALS (1U << 24) /* FPCR's FZ */
-
-static uint64_t get_float_mode(void)
-{
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-
-static void set_float_mode(uint64_t mode)
-{
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
-}
-#else
-#error "rankflow runs on x86-64 and AArch64"
-#endif
-
-/* ---- The rules. Each updates `count` elements from `at` on, by the gradient from `from` on. ----
- */
-
+/* Updates `count` elements from `at` on, by the gradient from `from` on. */
 typedef void update_step(const rf_update *update, size_t at, size_t from, size_t count);
 
 #define SCALAR(name) ((element)update->scalars[RF_UPDATE_##name])
@@ -225,16 +194,14 @@ static update_step *const steps[] = {
     [RF_FTRL] = step_ftrl,
 };
 
-/* ---- Running them. The floating-point mode belongs to the thread, so each work item sets it. ----
- */
+/* ---- Running them ---- */
 
 static void update_block(const void *context, size_t first, size_t count)
 {
     const rf_update *update = context;
-    uint64_t mode = get_float_mode();
-    set_float_mode(mode | FLUSH_DENORMALS);
+    rf_float_mode mode = rf_flush_denormals();
     steps[update->rule](update, first, first, count);
-    set_float_mode(mode);
+    rf_float_mode_set(mode);
 }
 
 void rf_update_elements(const rf_update *update, size_t count, int threads)
@@ -268,8 +235,7 @@ static void update_lane(const void *context, size_t lane)
 {
     const rows_job *job = context;
     size_t count = rf_tensor_count(job->indices);
-    uint64_t mode = get_float_mode();
-    set_float_mode(mode | FLUSH_DENORMALS);
+    rf_float_mode mode = rf_flush_denormals();
     for (size_t i = 0; i < count; i++) {
         size_t ahead = (size_t)rf_tensor_int(job->indices, RF_MIN(i + PREFETCH_ROWS, count - 1));
         size_t row = (size_t)rf_tensor_int(job->indices, i);
@@ -278,7 +244,7 @@ static void update_lane(const void *context, size_t lane)
         if (row % job->lanes == lane)
             steps[job->update->rule](job->update, row * job->width, i * job->width, job->width);
     }
-    set_float_mode(mode);
+    rf_float_mode_set(mode);
 }
 
 void rf_update_rows(const rf_update *update, const rf_tensor *indices, size_t width, int threads)

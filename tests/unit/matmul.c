@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "kernels/gemm.h"
+#include "kernels/product.h"
 #include "support/gradient_check.h"
 
 typedef struct {
@@ -81,11 +82,12 @@ static const layout small[] = {
     { .m = 3, .k = 0, .n = 2 }, { .m = 2, .k = 3, .n = 0 }, { .m = 33, .k = 129, .n = 17 },
 };
 
-/* These are cut into tiles: by rows, by columns, and both ways. */
+/* These are cut into tiles: by rows, by columns, both ways, and into ones of few rows. */
 static const layout tiled[] = {
     { .m = 2101, .k = 71, .n = 31 },
     { .m = 19, .k = 131, .n = 2111 },
     { .m = 1031, .k = 5, .n = 1049 },
+    { .m = 67, .k = 601, .n = 131 },
 };
 
 START_TEST(products_match_a_plain_loop)
@@ -130,10 +132,13 @@ static const struct {
     { RF_GEMM_LOOP, RF_INT16 },
     { RF_GEMM_OPENBLAS, RF_FLOAT32 },
     { RF_GEMM_OPENBLAS, RF_COMPLEX128 },
-#ifdef RF_HAVE_ONEDNN
-    { RF_GEMM_ONEDNN, RF_FLOAT32 },
-#endif
+    { RF_GEMM_OWN, RF_FLOAT32 }, /* last, since not every CPU has it */
 };
+
+static int count_back_ends(void)
+{
+    return LENGTH(back_ends) - !rf_product_kernel_here();
+}
 
 static rf_tensor run_gemm(rf_gemm_library library, rf_tensor a, rf_tensor b, layout l, int threads)
 {
@@ -229,7 +234,7 @@ START_TEST(signal_handlers_do_no_harm)
     layout l = { .m = 128, .k = 784, .n = 256 };
     rf_tensor a = random_a(RF_FLOAT32, RF_SCALAR, l, &random);
     rf_tensor b = random_b(RF_FLOAT32, RF_SCALAR, l, &random);
-    rf_gemm_library library = back_ends[LENGTH(back_ends) - 1].library; /* oneDNN, if it is here */
+    rf_gemm_library library = back_ends[count_back_ends() - 1].library;
     rf_tensor calm = run_gemm(library, a, b, l, 1);
 
     struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
@@ -339,10 +344,10 @@ void test_cases(TCase *cases)
     int numeric_dtypes = TEST_DTYPES - 1;
     tcase_add_loop_test(cases, products_match_a_plain_loop, 0, numeric_dtypes);
     tcase_add_loop_test(cases, batches_broadcast, 0, numeric_dtypes);
-    tcase_add_loop_test(cases, each_library_is_right_on_any_threads, 0, LENGTH(back_ends));
-    tcase_add_loop_test(cases, bits_do_not_depend_on_alignment, 0, LENGTH(back_ends));
+    tcase_add_loop_test(cases, each_library_is_right_on_any_threads, 0, count_back_ends());
+    tcase_add_loop_test(cases, bits_do_not_depend_on_alignment, 0, count_back_ends());
     tcase_add_loop_test(cases, libraries_start_no_threads_and_leave_openmp_as_it_was, 0,
-                        LENGTH(back_ends));
+                        count_back_ends());
     tcase_add_test(cases, signal_handlers_do_no_harm);
     tcase_add_loop_test(cases, a_fused_layer_has_the_bits_of_its_parts, 0, 2);
     tcase_add_loop_test(cases, gradients_match_finite_differences, 0, LENGTH(small) - 1);

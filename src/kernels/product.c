@@ -1,0 +1,173 @@
+/* Cuts a product into blocks that fit the caches. A block of b is packed into a panel, which stays
+ * in the second-level cache while the rows of a pass by it, a strip at a time. */
+#include <string.h>
+
+#include "base/memory.h"
+#include "kernels/denormals.h"
+#include "kernels/product_kernel.h"
+
+#define PANEL_FLOATS 32768
+#define FEW_ROWS 64 /* with so few, fetching b takes about as long as multiplying by it */
+
+/* Deeper blocks pass over c less often. Shallower ones are wider, so b is read in longer runs. */
+#define DEPTH 512
+#define DEPTH_OF_PACKED_A 256
+#define DEPTH_OF_STREAMED_B 64
+#define DEPTH_OF_STREAMED_A 1024
+
+/* The size of the fewest equal parts of at most `most`, in whole multiples. */
+static size_t even_part(size_t length, size_t most, size_t multiple)
+{
+    size_t parts = (length + most - 1) / most, part = (length + parts - 1) / parts;
+    return (part + multiple - 1) / multiple * multiple;
+}
+
+rf_product_method rf_product_choose(const rf_product *p)
+{
+    bool has_few_rows = p->m <= FEW_ROWS && p->n > FEW_ROWS;
+    /* The rows then lie along the vectors, so there must be enough to fill most of one. */
+    bool transposes = has_few_rows && p->b.across != 1 && p->m >= 12 && p->k >= DEPTH_OF_PACKED_A;
+    size_t most = p->a.across == 1 ? DEPTH : DEPTH_OF_PACKED_A;
+    if (transposes)
+        most = DEPTH_OF_STREAMED_A;
+    else if (has_few_rows && p->b.across == 1)
+        most = DEPTH_OF_STREAMED_B;
+    return (rf_product_method){ even_part(p->k, most, 8), transposes };
+}
+
+const rf_product_kernel *rf_product_kernel_here(void)
+{
+    return rf_product_kernel_at(0);
+}
+
+const char *rf_product_kernel_name(const rf_product_kernel *kernel)
+{
+    return kernel->name;
+}
+
+/* ---- Packing ---- */
+
+typedef struct {
+    rf_matrix at;
+    size_t rows, columns;
+} block;
+
+/* Whatever the fast ways have left: the slice at `left`, from row `top` on. */
+static void pack_rest(float *panel, size_t width, const block *b, size_t left, size_t top)
+{
+    size_t columns = RF_MIN(width, b->columns - left);
+    float *slice = panel + left * b->rows;
+    if (columns < width)
+        memset(slice + top * width, 0, (b->rows - top) * width * sizeof(float));
+    for (size_t p = top; p < b->rows; p++)
+        for (size_t j = 0; j < columns; j++)
+            slice[p * width + j] = *rf_matrix_from(b->at, p, left + j).data;
+}
+
+/* Leaves whole slices whose rows are contiguous to the first strip. */
+static void pack_panel(const rf_product_kernel *kernel, float *panel, const block *b)
+{
+    size_t width = kernel->width, whole = b->columns / width * width, top = b->rows / 4 * 4;
+    for (size_t left = 0; b->at.across != 1 && left < whole; left += width) {
+        for (size_t j = 0; j < width; j += 8)
+            kernel->transpose(panel + left * b->rows + j, width,
+                              rf_matrix_from(b->at, 0, left + j).data, b->at.across, top);
+        pack_rest(panel, width, b, left, top);
+    }
+    if (whole < b->columns)
+        pack_rest(panel, width, b, whole, 0);
+}
+
+/* The columns of a transposed `a` are a line each, and their lines evict one another. `readable` is
+ * the number of rows that `a` has from here on. */
+static void pack_strip(float *to, rf_strip *strip, size_t readable)
+{
+    rf_matrix a = strip->a;
+    for (size_t p = 0; p < strip->depth && readable >= RF_STRIP_ROWS; p++)
+        memcpy(to + p * RF_STRIP_ROWS, a.data + p * a.across, RF_STRIP_ROWS * sizeof(float));
+    for (size_t p = 0; p < strip->depth && readable < RF_STRIP_ROWS; p++)
+        for (size_t i = 0; i < strip->rows; i++)
+            to[p * RF_STRIP_ROWS + i] = a.data[p * a.across + i];
+    strip->a = (rf_matrix){ to, 1, RF_STRIP_ROWS };
+}
+
+/* ---- Multiplying ---- */
+
+static rf_lookahead lookahead_of(block b)
+{
+    bool by_rows = b.at.across == 1;
+    return (rf_lookahead){
+        .row = (const char *)b.at.data,
+        .rows = by_rows ? b.rows : b.columns,
+        .bytes = (by_rows ? b.columns : b.rows) * sizeof(float),
+        .stride = (by_rows ? b.at.down : b.at.across) * sizeof(float),
+    };
+}
+
+/* `all` is like a strip, but with every row. Strips of nearly equal height leave no thin one at the
+ * end, whose few sums would wait for each other. */
+static void multiply_by_panel(const rf_product_kernel *kernel, const rf_strip *all,
+                              rf_lookahead ahead)
+{
+    _Alignas(RF_ALIGNMENT) float packed[DEPTH_OF_PACKED_A * RF_STRIP_ROWS];
+    bool packs = all->a.across != 1 && all->depth <= DEPTH_OF_PACKED_A;
+    bool streams_a = all->a.across == 1 && all->columns <= FEW_ROWS;
+    size_t strips = (all->rows + kernel->rows - 1) / kernel->rows;
+    size_t least = all->rows / strips, taller = all->rows % strips;
+    for (size_t s = 0, top = 0; s < strips; s++) {
+        rf_strip strip = *all;
+        strip.rows = least + (s < taller);
+        strip.b.data = s ? NULL : all->b.data;
+        strip.a = rf_matrix_from(all->a, top, 0);
+        strip.c = rf_matrix_from(all->c, top, 0);
+        if (packs)
+            pack_strip(packed, &strip, all->rows - top);
+        top += strip.rows;
+        if (streams_a && !ahead.rows && top < all->rows)
+            ahead = lookahead_of((block){ rf_matrix_from(all->a, top, 0), least, all->depth });
+        kernel->multiply(&strip, &ahead);
+    }
+}
+
+static rf_matrix transposed(rf_matrix x)
+{
+    return (rf_matrix){ x.data, x.across, x.down };
+}
+
+static block block_of_b(const rf_product *p, size_t top, size_t left, size_t depth, size_t width)
+{
+    return (block){ rf_matrix_from(p->b, top, left), RF_MIN(depth, p->k - top),
+                    RF_MIN(width, p->n - left) };
+}
+
+void rf_product_run(const rf_product_kernel *kernel, rf_product p, rf_product_method method)
+{
+    if (method.transposes)
+        p = (rf_product){ p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c) };
+    _Alignas(RF_ALIGNMENT) float panel[PANEL_FLOATS];
+    size_t depth = method.depth, fitting = PANEL_FLOATS / depth / kernel->width * kernel->width;
+    size_t width = even_part(p.n, fitting, kernel->width);
+    rf_float_mode mode = rf_flush_denormals();
+    for (size_t top = 0; top < p.k; top += depth) {
+        for (size_t left = 0; left < p.n; left += width) {
+            block b = block_of_b(&p, top, left, depth, width), next = { 0 };
+            if (left + width < p.n)
+                next = block_of_b(&p, top, left + width, depth, width);
+            else if (top + depth < p.k)
+                next = block_of_b(&p, top + depth, 0, depth, width);
+            pack_panel(kernel, panel, &b);
+            rf_strip all = {
+                .rows = p.m,
+                .columns = b.columns,
+                .depth = b.rows,
+                .a = rf_matrix_from(p.a, 0, top),
+                .c = rf_matrix_from(p.c, 0, left),
+                .b = b.at.across == 1 ? b.at : (rf_matrix){ 0 },
+                .panel = panel,
+                .adds = top > 0,
+            };
+            multiply_by_panel(kernel, &all, lookahead_of(next));
+        }
+    }
+    rf_float_mode_set(mode);
+}

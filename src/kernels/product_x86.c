@@ -1,0 +1,59 @@
+/* The product's kernels for AVX2 and AVX-512. Other CPUs have none, and use OpenBLAS. */
+#include "kernels/product_kernel.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2,fma")))
+
+#define NAMED(name) name##_avx2
+#define TARGET AVX2
+#define LANES 8
+#define ROWS 6 /* 12 sums, 2 vectors of b and a factor, in 16 registers */
+#define SPLAT _mm256_set1_ps
+#define FMA _mm256_fmadd_ps
+#include "kernels/product_strip.h"
+
+#define NAMED(name) name##_avx512
+#define TARGET __attribute__((target("avx512f")))
+#define LANES 16
+#define ROWS 8 /* more would fit, but not the addresses of their rows */
+#define SPLAT _mm512_set1_ps
+#define FMA _mm512_fmadd_ps
+#include "kernels/product_strip.h"
+
+AVX2 static void transpose(float *to, size_t width, const float *from, size_t stride, size_t depth)
+{
+    for (size_t p = 0; p < depth; p += 4, from += 4, to += 4 * width) {
+        __m256 rows[4]; /* four elements of row i, and four of row i + 4 */
+        for (size_t i = 0; i < 4; i++)
+            rows[i] = _mm256_loadu2_m128(from + (i + 4) * stride, from + i * stride);
+        __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]);
+        __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]);
+        __m256 high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
+        __m256 high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
+        _mm256_storeu_ps(to, _mm256_shuffle_ps(low01, low23, 0x44));
+        _mm256_storeu_ps(to + width, _mm256_shuffle_ps(low01, low23, 0xEE));
+        _mm256_storeu_ps(to + 2 * width, _mm256_shuffle_ps(high01, high23, 0x44));
+        _mm256_storeu_ps(to + 3 * width, _mm256_shuffle_ps(high01, high23, 0xEE));
+    }
+}
+
+const rf_product_kernel *rf_product_kernel_at(size_t index)
+{
+    static const rf_product_kernel kernels[] = {
+        { "AVX-512", 8, 32, multiply_avx512, transpose },
+        { "AVX2", 6, 16, multiply_avx2, transpose },
+    };
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return NULL;
+    index += !__builtin_cpu_supports("avx512f");
+    return index < RF_LENGTH(kernels) ? &kernels[index] : NULL;
+}
+#else
+const rf_product_kernel *rf_product_kernel_at(size_t index)
+{
+    (void)index;
+    return NULL;
+}
+#endif
