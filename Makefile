@@ -1,6 +1,7 @@
 # make           build the command, the libraries and the examples
 # make demo      install missing packages, build, and train on 2 workers and 1 server
 # make test      install missing packages, build, and run the tests      (tests/targets.mk)
+# make install   also uninstall, dist and deb                            (packaging/targets.mk)
 # make bench     compare the speed with other systems'                   (tests/bench/targets.mk)
 # make lint      run the formatters' checks, linters and type checker    (.ci/lint.mk)
 #
@@ -23,10 +24,12 @@ SONAME := librankflow.so.0
 
 # ---- Dependencies ----
 
-# $(shell) does not see settings from make's own command line, so they are handed on.
 quote = '$(subst ','\'',$(1))'
+as_environment = $(foreach name,$(1),$(name)=$(call quote,$($(name))))
+
+# $(shell) does not see settings from make's own command line, so they are handed on.
 TOOLCHAIN := CC MPICC CFLAGS CPPFLAGS LDFLAGS PKG_CONFIG PKG_CONFIG_PATH
-ask = $(shell $(foreach v,$(TOOLCHAIN),$(v)=$(call quote,$($(v)))) .ci/packages $(1) 2>/dev/null)
+ask = $(shell $(call as_environment,$(TOOLCHAIN)) .ci/packages $(1) 2>/dev/null)
 
 ONEDNN ?= $(call ask,finds dnnl.h)
 VERBS  ?= $(call ask,finds infiniband/verbs.h)
@@ -128,7 +131,7 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include tests/targets.mk .ci/lint.mk
+include packaging/targets.mk tests/targets.mk .ci/lint.mk
 
 .PHONY: all demo clean
 .SECONDARY: $(GENERATED) $(call objects,examples/*.c tests/*/*.c)

@@ -1,9 +1,17 @@
 # make lint     checks every C file, script and Python file
 # make format   lays out the C files
 
-C_FILES := $(wildcard src/*/*.c launcher/*.c examples/*.c tests/*/*.c)
-HEADERS := $(wildcard include/*.h include/*/*.h src/*/*.h launcher/*.h tests/*/*.h)
-SCRIPTS := .ci/run .ci/packages $(wildcard configs/*.sh tests/*/*.sh)
+# Files are found, not listed, so that a new folder or script cannot be forgotten.
+LINTED := .ci configs docs examples include launcher packaging src tests
+find = $(sort $(shell find $(1) -type f $(2)))
+
+C_FILES = $(call find,$(LINTED),-name '*.c')
+HEADERS = $(call find,$(LINTED),-name '*.h')
+SCRIPTS = $(sort $(call find,$(LINTED),\( -name '*.sh' -o -name '*.bash' \)) \
+                 $(shell grep -rIlE '^.!/.*[/ ](ba)?sh$$' .ci packaging))
+PYTHON_FILES = $(call find,$(LINTED),-name '*.py')
+# Tests need no type annotations. The benchmarks are tools, and do.
+TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES)) $(filter tests/bench/%,$(PYTHON_FILES))
 RUFF = $$(.ci/packages ruff)
 
 format:
@@ -11,13 +19,16 @@ format:
 
 lint:
 	@.ci/packages install build lint
+	@$(MAKE) --no-print-directory lint-scripts
 	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)
 	@$(MAKE) --no-print-directory $(JOBS) $(addprefix tidy/,$(C_FILES))
-	shellcheck $(SCRIPTS)
-	$(RUFF) check . && $(RUFF) format --check .
-	mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(wildcard tests/bench/*.py configs/*.py)
+
+lint-scripts:
+	@shellcheck $(SCRIPTS)
+	@$(RUFF) check $(PYTHON_FILES) && $(RUFF) format --check $(PYTHON_FILES)
+	@mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(TYPED_FILES)
 
 tidy/%: % | $(GENERATED)
 	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics
 
-.PHONY: format lint
+.PHONY: format lint lint-scripts

@@ -1,0 +1,40 @@
+# make install [PREFIX=DIR] [LIBDIR=DIR] [DESTDIR=DIR] [FASHION_MNIST=DIR]
+# make uninstall   with the same settings
+# make dist        an archive of the latest commit, in the build folder
+# make deb         a Debian package, likewise
+
+PREFIX ?= /usr/local
+
+MAN_PAGE := $(BUILD)/man/rankflow.1
+RELEASE := rankflow-$(VERSION)
+ARCHIVE := $(BUILD)/$(RELEASE).tar.gz
+DEB = $(BUILD)/rankflow_$(VERSION)_$(shell dpkg --print-architecture).deb
+ABOUT_BUILD = $(call as_environment,BUILD VERSION SONAME LIBS)
+
+$(MAN_PAGE): packaging/manual.sh packaging/rankflow.1.in $(COMMAND)
+	@mkdir -p $(@D)
+	@packaging/manual.sh $(COMMAND) <packaging/rankflow.1.in >$@
+
+installable: $(COMMAND) $(STATIC) $(SHARED) $(MAN_PAGE)
+
+install:
+	@$(MAKE) --no-print-directory $(JOBS) installable
+	@$(ABOUT_BUILD) $(call as_environment,PREFIX) packaging/install.sh install
+
+uninstall:
+	@$(ABOUT_BUILD) $(call as_environment,PREFIX) packaging/install.sh uninstall
+
+dist:
+	@test -e .git || { echo "make dist needs a git clone" >&2; exit 1; }
+	@git diff --quiet HEAD || echo "The archive leaves out your uncommitted changes." >&2
+	@mkdir -p $(BUILD)
+	@git archive --prefix=$(RELEASE)/ --output=$(ARCHIVE) HEAD
+	@echo $(ARCHIVE)
+
+deb:
+	@.ci/packages install build demo deb
+	@$(MAKE) --no-print-directory $(JOBS) installable
+	@$(ABOUT_BUILD) packaging/deb.sh $(DEB)
+	@echo $(DEB)
+
+.PHONY: installable install uninstall dist deb
