@@ -93,10 +93,13 @@ void *rf_pool_copy(rf_pool *pool, const void *data, size_t count, size_t size)
 
 char *rf_pool_format(rf_pool *pool, const char *format, ...)
 {
+    char short_text[256];
     va_list args;
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    size_t size = (size_t)vsnprintf(short_text, sizeof short_text, format, args) + 1;
     va_end(args);
+    if (size <= sizeof short_text)
+        return rf_pool_copy(pool, short_text, size, 1);
     char *text = rf_pool_alloc(pool, size, 1);
     if (text) {
         va_start(args, format);

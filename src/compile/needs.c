@@ -2,18 +2,14 @@
 
 rf_plan_feed *rf_needs_feed(const rf_needs *n, rf_edge edge)
 {
-    for (size_t i = 0; n->marks[edge.node->id].has_feed && i < n->request->n_feeds; i++) {
-        rf_plan_feed *feed = &n->request->feeds[i];
-        if (feed->edge.node == edge.node && feed->edge.index == edge.index)
-            return feed;
-    }
-    return NULL;
+    rf_plan_feed **feeds = n->marks[edge.node->id].feeds;
+    return feeds ? feeds[edge.index] : NULL;
 }
 
 static void need_node(rf_needs *n, const rf_node *node)
 {
     rf_need *m = &n->marks[node->id];
-    m->needed |= !(m->has_feed && rf_node_is(node, RF_OP_FED));
+    m->needed |= !(m->feeds && rf_node_is(node, RF_OP_FED));
 }
 
 static void need_tensor(rf_needs *n, rf_edge edge, bool decides_shapes)
@@ -29,14 +25,19 @@ static void need_tensor(rf_needs *n, rf_edge edge, bool decides_shapes)
 
 rf_status rf_needs_find(const rf_graph *g, const rf_request *request, rf_pool *pool, rf_needs *n)
 {
-    *n = (rf_needs){ request, rf_pool_alloc(pool, g->nodes.count, sizeof(rf_need)) };
+    *n = (rf_needs){ rf_pool_alloc(pool, g->nodes.count, sizeof(rf_need)) };
     if (!n->marks)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < request->n_feeds; i++) {
         rf_edge edge = request->feeds[i].edge;
-        n->marks[edge.node->id].has_feed = true;
-        if (rf_needs_feed(n, edge) != &request->feeds[i])
+        rf_need *m = &n->marks[edge.node->id];
+        if (!m->feeds)
+            m->feeds = rf_pool_alloc(pool, edge.node->n_out, sizeof(rf_plan_feed *));
+        if (!m->feeds)
+            return RF_ERR_MEMORY;
+        if (m->feeds[edge.index])
             return rf_error(RF_ERR_ARGUMENT, "\"%s\" is fed twice", rf_edge_name(edge));
+        m->feeds[edge.index] = &request->feeds[i];
         if (edge.node->is_bypassed)
             return rf_error(RF_ERR_UNSUPPORTED,
                             "\"%s\" only reads a variable; to feed it, make it one of the "

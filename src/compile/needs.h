@@ -5,16 +5,15 @@
 #include "compile/plan.h"
 
 typedef struct rf_need {
+    rf_plan_feed **feeds; /* by output; NULL if none is fed */
     bool needed;
     bool is_target;
     bool decides_shapes;
-    bool has_feed;
     bool is_untaken;    /* set as the nodes are copied: it is on a branch that the run leaves out */
     bool follows_write; /* set as the nodes are copied; for a variable: has been written by now */
 } rf_need;
 
 typedef struct rf_needs {
-    const rf_request *request;
     rf_need *marks; /* by node id */
 } rf_needs;
 

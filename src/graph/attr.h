@@ -21,6 +21,8 @@ typedef enum rf_attr_kind {
     RF_KIND_TYPES, /* in `ints` */
 } rf_attr_kind;
 
+typedef struct rf_bulk rf_bulk;
+
 /* Lists of attributes end with a NULL name. Names that start with "_rf_" belong to our passes. */
 typedef struct rf_attr {
     const char *name;
@@ -35,6 +37,7 @@ typedef struct rf_attr {
         rf_tensor tensor;
         rf_int_list ints;
     } as;
+    rf_bulk *bulk; /* holds the tensor's elements, if graphs share them: see bulk.h */
 } rf_attr;
 
 /* clang-format off */

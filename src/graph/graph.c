@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include "graph/bulk.h"
+
 static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
 static RF_VECTOR(rf_graph *) live; /* by rising id */
 static uint64_t last_id;
@@ -78,6 +80,7 @@ void rf_graph_release(rf_graph *g)
     free(g->sources.at);
     free(g->outer_scopes.at);
     free(g->nodes.at);
+    rf_bulks_release(g);
     rf_collections_release(g);
     rf_map_release(&g->left_out, NULL);
     rf_map_release(&g->name_uses, NULL);

@@ -66,11 +66,12 @@ struct rf_node {
      * make such tensors. */
     bool *varies;
 
-    rf_tensor *test_values; /* one per output, or NULL */
-    rf_node *initializer;   /* of a variable */
-    rf_value setter;        /* of a variable: the Assign that rf_session_assign() feeds */
-    rf_source *source;      /* of a placeholder */
-    bool is_bypassed;       /* an imported read, some of whose readers take the variable itself */
+    rf_tensor *test_values;     /* one per output, or NULL */
+    rf_node *initializer;       /* of a variable */
+    rf_value setter;            /* of a variable: the Assign that rf_session_assign() feeds */
+    struct rf_slot_list *slots; /* of a variable: each optimizer's state for it */
+    rf_source *source;          /* of a placeholder */
+    bool is_bypassed; /* an imported read, some of whose readers take the variable itself */
 };
 
 /* What the open scopes add up to. */
@@ -98,6 +99,7 @@ struct rf_graph {
     rf_map collections;
     rf_map left_out; /* name of a node that an import could not add -> why */
     RF_VECTOR(rf_source *) sources;
+    RF_VECTOR(rf_bulk *) bulks;
     rf_scope scope;
     RF_VECTOR(rf_scope) outer_scopes;
     rf_failure failure;

@@ -198,6 +198,7 @@ static rf_status read_value(rf_pool *pool, const RfPb__AttrValue *value, size_t 
 rf_status rf_graphdef_attr(rf_pool *pool, const RfPb__AttrEntry *entry, size_t *allowance,
                            rf_attr *out)
 {
+    *out = (rf_attr){ 0 };
     rf_status status = read_value(pool, entry->value, allowance, out);
     out->name = entry->key;
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "attribute %s", entry->key);

@@ -1,7 +1,7 @@
 /* Adding a node: its name, attributes, type checks and inferred outputs. */
 #include <string.h>
 
-#include "graph/graph.h"
+#include "graph/bulk.h"
 
 /* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
 #define MAX_FOLDED_ELEMENTS 4096
@@ -15,7 +15,7 @@ rf_status rf_node_error(rf_status status, const rf_node *node)
 
 const char *rf_graph_unique_name(rf_graph *g, const char *name)
 {
-    const char *unique = rf_pool_format(&g->pool, "%s", name);
+    const char *unique = rf_pool_copy(&g->pool, name, strlen(name) + 1, 1);
     size_t *next_suffix = rf_map_get(&g->name_uses, name);
     while (unique && next_suffix && rf_map_get(&g->name_uses, unique))
         unique = rf_pool_format(&g->pool, "%s_%zu", name, ++*next_suffix);
@@ -25,7 +25,7 @@ const char *rf_graph_unique_name(rf_graph *g, const char *name)
 
 /* A list of attributes with room to grow, in which the first of each name wins. */
 typedef struct {
-    rf_pool *pool;
+    rf_graph *g;
     rf_attr *at;
     size_t count;
 } attr_set;
@@ -34,7 +34,7 @@ static rf_status add_attrs(attr_set *set, const rf_attr *attrs)
 {
     for (; attrs && attrs->name; attrs++)
         if (!rf_attrs_find(set->at, attrs->name))
-            RF_TRY(rf_attr_copy(set->pool, attrs, &set->at[set->count++]));
+            RF_TRY(rf_graph_keep_attr(set->g, attrs, &set->at[set->count++]));
     return RF_OK;
 }
 
@@ -63,14 +63,27 @@ static rf_status check_inputs(const rf_node *node, attr_set *set)
     return RF_OK;
 }
 
+static bool is_given(const rf_node_spec *spec, const char *name)
+{
+    return rf_attrs_find(spec->attrs, name) || rf_attrs_find(spec->overrides, name);
+}
+
+/* Attributes are most of a node's memory, and a pass's copy of a node has all of them already. */
+static size_t most_attrs(const rf_node_spec *spec)
+{
+    const rf_op_def *def = spec->def;
+    size_t count = rf_attrs_count(spec->attrs) + rf_attrs_count(spec->overrides);
+    for (const rf_attr_def *row = def->attrs; row && row->fallback.name; row++)
+        count += row->use == RF_USE_DEFAULT && !is_given(spec, row->fallback.name);
+    for (size_t i = 0; i < RF_OP_MAX_INPUTS && def->inputs[i].name; i++)
+        count += def->inputs[i].type && !is_given(spec, def->inputs[i].type);
+    return count + rf_op_def_counts_lists(def);
+}
+
 static rf_status set_attrs(rf_graph *g, rf_node *node, const rf_node_spec *spec)
 {
     const rf_op_def *def = node->def;
-    size_t room = rf_attrs_count(spec->attrs) + rf_attrs_count(spec->overrides) + 2;
-    for (const rf_attr_def *row = def->attrs; row && row->fallback.name; row++)
-        room++;
-    room += RF_MIN(node->n_in, RF_OP_MAX_INPUTS);
-    attr_set set = { &g->pool, rf_pool_alloc(&g->pool, room, sizeof(rf_attr)), 0 };
+    attr_set set = { g, rf_pool_alloc(&g->pool, most_attrs(spec) + 1, sizeof(rf_attr)), 0 };
     void *parsed = rf_pool_alloc(&g->pool, 1, def->attrs_size);
     if (!set.at || !parsed)
         return RF_ERR_MEMORY;

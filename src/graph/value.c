@@ -125,14 +125,15 @@ rf_status rf_graph_find(rf_graph *g, const char *name, rf_value *out)
     if (obstacle)
         return rf_error(RF_ERR_UNSUPPORTED, "\"%s\" could not be imported: %s", name, obstacle);
 
-    for (int i = RF_WHOLE_NODE; node && i < (int)node->n_out; i++) {
-        if (strcmp(rf_edge_name((rf_edge){ node, i }), name) == 0) {
-            *out = rf_edge_value(g, (rf_edge){ node, i });
-            return RF_OK;
-        }
+    const char *colon = strchr(name, ':');
+    long index = colon ? strtol(colon + 1, NULL, 10) : RF_WHOLE_NODE;
+    if (node && index >= RF_WHOLE_NODE && index < (long)node->n_out &&
+        strcmp(rf_edge_name((rf_edge){ node, (int)index }), name) == 0) {
+        *out = rf_edge_value(g, (rf_edge){ node, (int)index });
+        return RF_OK;
     }
-    return rf_error(RF_ERR_NOT_FOUND, "the graph has no %s \"%s\"",
-                    strchr(name, ':') ? "tensor" : "node", name);
+    return rf_error(RF_ERR_NOT_FOUND, "the graph has no %s \"%s\"", colon ? "tensor" : "node",
+                    name);
 }
 
 rf_status rf_name_check(const char *name)

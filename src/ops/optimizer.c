@@ -11,7 +11,7 @@
 #define GLOBAL_STEP "global_step"
 
 typedef struct rf_slot_list {
-    const rf_node *variable;
+    const rf_optimizer *optimizer;
     rf_value slots[RF_MAX_SLOTS]; /* as the type lists them; RF_NONE until an op needs one */
     struct rf_slot_list *next;
 } slot_list;
@@ -69,15 +69,15 @@ rf_value rf_global_step(rf_graph *g)
 static rf_value find_slot(rf_optimizer *optimizer, rf_node *variable, const char *input)
 {
     rf_graph *g = optimizer->graph;
-    slot_list *list = optimizer->slots;
-    while (list && list->variable != variable)
+    slot_list *list = variable->slots;
+    while (list && list->optimizer != optimizer)
         list = list->next;
     if (!list) {
         list = rf_pool_alloc(&g->pool, 1, sizeof *list);
         if (!list)
             return rf_graph_fail(g, RF_ERR_MEMORY);
-        *list = (slot_list){ .variable = variable, .next = optimizer->slots };
-        optimizer->slots = list;
+        *list = (slot_list){ .optimizer = optimizer, .next = variable->slots };
+        variable->slots = list;
     }
     for (size_t i = 0;; i++) {
         if (!rf_value_is_valid(list->slots[i])) {

@@ -38,7 +38,6 @@ struct rf_optimizer {
     double settings[RF_OPTIMIZER_SETTINGS];
     rf_value rate, weight; /* RF_NONE: a fixed rate; not synchronous */
     rf_value powers[2];    /* Adam's betas to the power of the step */
-    struct rf_slot_list *slots;
 
     /* Of the latest rf_optimizer_apply(): each variable, and its gradient before clipping by norm.
      */
