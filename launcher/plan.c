@@ -10,7 +10,7 @@
 typedef struct {
     const char *name;
     rf_tensor whole;
-    rf_placed_rows *shards;
+    const rf_placed_rows *shards;
     size_t n_shards;
 } placed_variable;
 
@@ -20,6 +20,7 @@ typedef struct {
     placed_variable *variables; /* the model's; the optimizer's state lies beside each */
     rf_rank_survey *ranks;
     int n_ranks;
+    rf_pool pool;
 } plan;
 
 static rf_status survey(plan *p)
@@ -33,13 +34,16 @@ static rf_status survey(plan *p)
     if (!p->ranks || !p->variables)
         return RF_ERR_MEMORY;
 
+    rf_placement *places;
+    RF_TRY(rf_survey_shards(job->graph, config->workers, config->servers, rf_job_variables(job),
+                            job->n_model_variables, &p->pool, &places));
     for (size_t i = 0; i < job->n_model_variables; i++) {
         rf_value value = rf_job_variables(job)[i];
         placed_variable *variable = &p->variables[i];
         variable->name = rf_value_name(rf_value_node(value));
         variable->whole = (rf_tensor){ rf_value_dtype(value), rf_value_shape(value), NULL };
-        RF_TRY(rf_survey_shards(job->graph, config->workers, config->servers, value,
-                                &variable->shards, &variable->n_shards));
+        variable->shards = places[i].at;
+        variable->n_shards = places[i].count;
     }
     RF_TRY(rf_job_load_first_share(job));
     return rf_survey_step(job->graph, config->workers, config->servers, job->feeds,
@@ -169,8 +173,7 @@ static int run_plan(const arguments *args)
     else
         print_text(&p);
 
-    for (size_t i = 0; p.variables && i < p.job.n_model_variables; i++)
-        free(p.variables[i].shards);
+    rf_pool_release(&p.pool);
     free(p.variables);
     free(p.ranks);
     rf_job_close(&p.job);

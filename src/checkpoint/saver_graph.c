@@ -21,19 +21,15 @@ typedef struct {
     RF_VECTOR(rf_value) copies, restores;
 } builder;
 
-static rf_status add_pieces(builder *b, size_t variable)
+static rf_status add_pieces(builder *b, size_t variable, rf_placement places)
 {
-    rf_placed_rows *places;
-    size_t count;
-    RF_TRY(rf_session_shards(b->session, b->options->variables[variable], &places, &count));
     rf_stored_tensor *tensor = &b->out->tensors[variable];
     tensor->slices = b->slices[variable] =
-        rf_pool_alloc(&b->out->pool, count, sizeof(rf_stored_slice));
-    tensor->n_slices = count;
+        rf_pool_alloc(&b->out->pool, places.count, sizeof(rf_stored_slice));
+    tensor->n_slices = places.count;
     bool added = tensor->slices;
-    for (size_t i = 0; added && i < count; i++)
-        added = RF_PUSH(b->pieces, (piece){ variable, i, places[i] });
-    free(places);
+    for (size_t i = 0; added && i < places.count; i++)
+        added = RF_PUSH(b->pieces, (piece){ variable, i, places.at[i] });
     return added ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -106,8 +102,11 @@ static rf_status build(builder *b)
     b->slices = rf_pool_alloc(&out->pool, out->n_tensors, sizeof(rf_stored_slice *));
     if (!b->slices)
         return RF_ERR_MEMORY;
+    rf_placement *places;
+    RF_TRY(
+        rf_session_shards(b->session, b->options->variables, out->n_tensors, &out->pool, &places));
     for (size_t i = 0; i < out->n_tensors; i++)
-        RF_TRY(add_pieces(b, i));
+        RF_TRY(add_pieces(b, i, places[i]));
     piece *pieces = b->pieces.at;
     size_t count = b->pieces.count;
     if (count)

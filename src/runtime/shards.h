@@ -11,14 +11,20 @@ typedef struct rf_placed_rows {
     bool is_table;
 } rf_placed_rows;
 
+/* A variable's shards, by first row, at most one per task. */
+typedef struct rf_placement {
+    const rf_placed_rows *at;
+    size_t count;
+} rf_placement;
+
 /* `session`, or the default session for NULL. With neither it gives NULL, and sets the message. */
 rf_session *rf_session_resolve(rf_session *session);
 
 rf_graph *rf_session_graph(const rf_session *session);
 
-/* The variable's shards, by first row, at most one per task. Release *shards with free(). */
-rf_status rf_session_shards(rf_session *session, rf_value variable, rf_placed_rows **shards,
-                            size_t *count);
+/* Sets *out to a placement for each of the variables, in `pool`. */
+rf_status rf_session_shards(rf_session *session, const rf_value *variables, size_t count,
+                            rf_pool *pool, rf_placement **out);
 
 /* A session for another graph that shares this one's variables, and may run on another thread. */
 rf_status rf_session_create_sibling(rf_session *session, rf_graph *g, rf_session **out);

@@ -4,49 +4,51 @@
 #include "compile/place.h"
 #include "runtime/session.h"
 
-static rf_status list_shards(rf_graph *g, const rf_target *target, rf_value variable, rf_pool *pool,
-                             rf_placed_rows **shards, size_t *count)
+static rf_status list_shards(rf_graph *g, const rf_layout *layout, rf_value variable, rf_pool *pool,
+                             rf_placement *out)
 {
     rf_edge edge;
-    rf_layout layout;
     int task;
     RF_TRY(rf_graph_edge(g, variable, false, &edge));
     if (!rf_node_is(edge.node, RF_OP_VARIABLE))
         return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", edge.node->name);
-    RF_TRY(rf_layout_create(g, target, pool, &layout));
-    rf_cuts cuts = layout.cuts[edge.node->id];
+    rf_cuts cuts = layout->cuts[edge.node->id];
     if (!cuts.count)
-        RF_TRY(rf_place(&layout, edge.node, &task)); /* which says why it has no place */
+        RF_TRY(rf_place(layout, edge.node, &task)); /* which says why it has no place */
 
-    *shards = rf_alloc(cuts.count, sizeof **shards);
-    if (!*shards)
+    rf_placed_rows *shards = rf_pool_alloc(pool, cuts.count, sizeof *shards);
+    if (!shards)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < cuts.count; i++)
-        (*shards)[i] = (rf_placed_rows){ rf_task_device(target->roles, (int)cuts.at[i].task),
-                                         cuts.at[i].rows, rf_node_is_table(edge.node) };
-    *count = cuts.count;
+        shards[i] = (rf_placed_rows){ rf_task_device(layout->target->roles, (int)cuts.at[i].task),
+                                      cuts.at[i].rows, rf_node_is_table(edge.node) };
+    *out = (rf_placement){ shards, cuts.count };
     return RF_OK;
 }
 
-static rf_status shards_of(rf_graph *g, const rf_target *target, rf_value variable,
-                           rf_placed_rows **shards, size_t *count)
+static rf_status shards_of(rf_graph *g, const rf_target *target, const rf_value *variables,
+                           size_t count, rf_pool *pool, rf_placement **out)
 {
-    rf_pool pool = { 0 };
-    rf_status status = list_shards(g, target, variable, &pool, shards, count);
-    rf_pool_release(&pool);
+    rf_pool scratch = { 0 };
+    rf_layout layout;
+    *out = rf_pool_alloc(pool, count, sizeof **out);
+    rf_status status = *out ? rf_layout_create(g, target, &scratch, &layout) : RF_ERR_MEMORY;
+    for (size_t i = 0; status == RF_OK && i < count; i++)
+        status = list_shards(g, &layout, variables[i], pool, &(*out)[i]);
+    rf_pool_release(&scratch);
     return status;
 }
 
-rf_status rf_session_shards(rf_session *s, rf_value variable, rf_placed_rows **shards,
-                            size_t *count)
+rf_status rf_session_shards(rf_session *s, const rf_value *variables, size_t count, rf_pool *pool,
+                            rf_placement **out)
 {
-    return shards_of(s->graph, &s->target, variable, shards, count);
+    return shards_of(s->graph, &s->target, variables, count, pool, out);
 }
 
-rf_status rf_survey_shards(rf_graph *g, int workers, int servers, rf_value variable,
-                           rf_placed_rows **shards, size_t *count)
+rf_status rf_survey_shards(rf_graph *g, int workers, int servers, const rf_value *variables,
+                           size_t count, rf_pool *pool, rf_placement **out)
 {
-    return shards_of(g, &(rf_target){ .roles = { workers, servers } }, variable, shards, count);
+    return shards_of(g, &(rf_target){ .roles = { workers, servers } }, variables, count, pool, out);
 }
 
 rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_placed_rows shard)

@@ -17,8 +17,8 @@ const char *rf_cluster_transport(const rf_cluster *cluster);
 /* ---- Of a job that is only imagined. `servers` is 0 when they are colocated. ---- */
 
 /* Like rf_session_shards(). */
-rf_status rf_survey_shards(rf_graph *g, int workers, int servers, rf_value variable,
-                           rf_placed_rows **shards, size_t *count);
+rf_status rf_survey_shards(rf_graph *g, int workers, int servers, const rf_value *variables,
+                           size_t count, rf_pool *pool, rf_placement **out);
 
 /* Worker 0's plan for a step. Only the feeds' dtypes and shapes are read. */
 rf_status rf_survey_plan(rf_graph *g, int workers, int servers, const rf_feed *feeds,

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "rankflow/ops.h"
 #include "runtime/survey.h"
 #include "transport/roles.h"
 
@@ -89,40 +90,54 @@ static bool is_elsewhere(const rf_cluster *cluster, int task)
                   rf_cluster_host(cluster, rf_cluster_rank(cluster))) != 0;
 }
 
-static rf_status ask_server(rf_cluster *cluster, rf_graph *g, rf_session *session, int task,
-                            const char *folder, rf_path *probe)
+/* One run asks all servers on other hosts. The others' answers are 0. */
+static rf_value add_questions(const rf_cluster *cluster, rf_graph *g, const rf_path *probe)
 {
-    char device[64];
-    snprintf(device, sizeof device, "/job:ps/task:%d", task);
-    rf_value answer = RF_NONE;
-    RF_WITH (rf_scope_device(g, device)) {
-        rf_value path = rf_constant(
-            g, rf_tensor_view(RF_UINT8, RF_SHAPE((int64_t)strlen(probe->text)), probe->text));
-        answer = rf_graph_add(g, &op_access, NULL, &path, 1, NULL);
+    int servers = rf_roles_ps_tasks(roles_of(cluster));
+    rf_value *answers = rf_pool_alloc(&g->pool, (size_t)servers, sizeof *answers);
+    if (!answers)
+        return rf_graph_fail(g, RF_ERR_MEMORY);
+    rf_value path = rf_constant(
+        g, rf_tensor_view(RF_UINT8, RF_SHAPE((int64_t)strlen(probe->text)), probe->text));
+    for (int task = 0; task < servers; task++) {
+        char device[64];
+        snprintf(device, sizeof device, "/job:ps/task:%d", task);
+        RF_WITH (rf_scope_device(g, device))
+            answers[task] = is_elsewhere(cluster, task)
+                                ? rf_graph_add(g, &op_access, NULL, &path, 1, NULL)
+                                : rf_scalar(g, RF_INT32, 0);
     }
-    rf_tensor result;
-    RF_TRY(rf_session_eval(session, answer, &result));
-    errno = *(const int32_t *)result.data;
-    if (!errno)
-        return RF_OK;
-    int rank = rank_of_server(cluster, task);
-    return rf_error_errno(
-        RF_ERR_IO,
-        "%s must be on a shared file system, at the same path on every host, "
-        "but rank %d (ps %d, on %s) cannot write to a file that was just made in it",
-        folder, rank, task, rf_cluster_host(cluster, rank));
+    return rf_stack(g, answers, (size_t)servers, 0);
 }
 
-static rf_status ask_servers(rf_cluster *cluster, const char *folder, rf_path *probe)
+static rf_status check_answers(const rf_cluster *cluster, const char *folder,
+                               const rf_tensor *answers)
+{
+    for (int task = 0; task < answers->shape.dims[0]; task++) {
+        int rank = rank_of_server(cluster, task);
+        errno = ((const int32_t *)answers->data)[task];
+        if (errno)
+            return rf_error_errno(
+                RF_ERR_IO,
+                "%s must be on a shared file system, at the same path on every host, "
+                "but rank %d (ps %d, on %s) cannot write to a file that was just made in it",
+                folder, rank, task, rf_cluster_host(cluster, rank));
+    }
+    return RF_OK;
+}
+
+static rf_status ask_servers(rf_cluster *cluster, const char *folder, const rf_path *probe)
 {
     rf_graph *g = NULL;
     RF_TRY(rf_graph_create(&g));
     rf_session *session = NULL;
+    rf_tensor answers;
     rf_status status =
         rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster), &session);
-    for (int task = 0; status == RF_OK && task < rf_roles_ps_tasks(roles_of(cluster)); task++)
-        if (is_elsewhere(cluster, task))
-            status = ask_server(cluster, g, session, task, folder, probe);
+    if (status == RF_OK)
+        status = rf_session_eval(session, add_questions(cluster, g, probe), &answers);
+    if (status == RF_OK)
+        status = check_answers(cluster, folder, &answers);
     rf_session_destroy(session);
     rf_graph_destroy(g);
     return status;

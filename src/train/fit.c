@@ -1,7 +1,5 @@
 #include "train/fit.h"
 
-#include <string.h>
-
 #include "runtime/survey.h"
 
 #define REMEDY \
@@ -13,6 +11,12 @@ typedef struct {
     rf_rank_survey *surveys;
     int ranks;
 } fit;
+
+typedef struct {
+    const char *name;
+    size_t need;
+    double room;
+} host_total;
 
 /* A save copies the variables. */
 static size_t need_of(const fit *f, int rank)
@@ -35,31 +39,45 @@ static rf_status check_rank(const fit *f, int rank)
 }
 
 /* Ranks may have cgroups of their own, so the host has at least the most that any of them sees. */
-static rf_status check_host(const fit *f, const char *host)
+static rf_status sum_hosts(const fit *f, rf_map *by_name, host_total *hosts)
 {
-    size_t need = 0;
-    double room = 0;
     for (int rank = 0; rank < f->ranks; rank++) {
-        if (strcmp(rf_cluster_host(f->cluster, rank), host) == 0) {
-            need += need_of(f, rank);
-            room = RF_MAX(room, f->memory[rank].host_room);
+        const char *name = rf_cluster_host(f->cluster, rank);
+        host_total *host = rf_map_get(by_name, name);
+        if (!host) {
+            host = &hosts[by_name->count];
+            host->name = name;
+            RF_TRY(rf_map_put(by_name, name, host));
         }
+        host->need += need_of(f, rank);
+        host->room = RF_MAX(host->room, f->memory[rank].host_room);
     }
-    if ((double)need <= room)
+    return RF_OK;
+}
+
+static rf_status check_host(const host_total *host)
+{
+    if ((double)host->need <= host->room)
         return RF_OK;
     return rf_error(RF_ERR_MEMORY,
                     "the model is too big: the ranks on %s need at least %s (%zu bytes) together, "
                     "but it has only %s free; " REMEDY,
-                    host, rf_bytes_text(need).text, need, rf_bytes_text((size_t)room).text);
+                    host->name, rf_bytes_text(host->need).text, host->need,
+                    rf_bytes_text((size_t)host->room).text);
 }
 
 static rf_status check_all(const fit *f)
 {
     for (int rank = 0; rank < f->ranks; rank++)
         RF_TRY(check_rank(f, rank));
-    for (int rank = 0; rank < f->ranks; rank++)
-        RF_TRY(check_host(f, rf_cluster_host(f->cluster, rank)));
-    return RF_OK;
+    rf_map by_name = { 0 };
+    host_total *hosts = rf_alloc((size_t)f->ranks, sizeof *hosts);
+    rf_status status = hosts ? sum_hosts(f, &by_name, hosts) : RF_ERR_MEMORY;
+    for (size_t i = 0; status == RF_OK && i < by_name.count; i++)
+        status = check_host(&hosts[i]);
+    rf_map_release(&by_name, NULL);
+    free(hosts);
+    return status;
 }
 
 /* The variables come first, by themselves: a plan for terabytes would itself take long. */

@@ -89,9 +89,11 @@ double rf_peers_core_share(const rf_peers *peers, int rank)
     const cpu_set_t *cores = &peers->all[rank].cores;
     int sharing = 0;
     for (int other = 0; other < peers->size; other++) {
+        if (!rf_peers_share_host(peers, rank, other))
+            continue;
         cpu_set_t both;
         CPU_AND(&both, cores, &peers->all[other].cores);
-        sharing += rf_peers_share_host(peers, rank, other) && CPU_COUNT(&both);
+        sharing += CPU_COUNT(&both) > 0;
     }
     return (double)CPU_COUNT(cores) / sharing;
 }

@@ -108,6 +108,28 @@ START_TEST(an_arena_reuses_dead_tensors)
 }
 END_TEST
 
+START_TEST(plans_share_a_large_constant_and_may_outlive_its_graph)
+{
+    static float values[2000] = { [1999] = 7 };
+    rf_graph *g = NULL;
+    ASSERT_OK(rf_graph_create(&g));
+    rf_value table = rf_constant(g, rf_tensor_view(RF_FLOAT32, RF_SHAPE(LENGTH(values)), values));
+    rf_value noise = rf_random_normal(g, RF_FLOAT32, RF_SCALAR, 0, 1, 1), sum = RF_NONE;
+    RF_WITH (rf_scope_device(g, "/job:ps/task:0"))
+        sum = rf_add(g, table, noise);
+    rf_tensor original;
+    rf_plan shared;
+    ASSERT_OK(rf_value_constant(table, &original));
+    ASSERT_OK(rf_survey_plan(g, 1, 1, RF_NO_FEEDS, &sum, 1, &shared));
+    const rf_node *copy =
+        rf_map_get(&shared.parts.at[1].graph->by_name, rf_value_name(rf_value_node(table)));
+    ck_assert_ptr_eq(copy->out[0].data, original.data);
+    rf_graph_destroy(g);
+    ck_assert_mem_eq(copy->out[0].data, values, sizeof values);
+    rf_plan_release(&shared);
+}
+END_TEST
+
 START_TEST(servers_are_level_and_shards_tile_their_variable)
 {
     static const int64_t big_rows[] = { 900, 90, 37 };
@@ -117,22 +139,24 @@ START_TEST(servers_are_level_and_shards_tile_their_variable)
     variables[1] = variable("big", big_rows[_i], 90000 / big_rows[_i]);
     variables[2] = variable("flat", 1, 1000);
     variables[3] = variable("rest", 30, 100);
+    rf_pool pool = { 0 };
+    rf_placement *places;
+    ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL), 2, 4, variables, RF_LENGTH(variables), &pool,
+                               &places));
     double bytes[4] = { 0 }, total = 0;
     for (int v = 0; v < LENGTH(variables); v++) {
         rf_shape shape = rf_value_shape(variables[v]);
-        rf_placed_rows *shards;
-        size_t count;
+        const rf_placed_rows *shards = places[v].at;
         int64_t next = 0;
-        ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL), 2, 4, variables[v], &shards, &count));
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < places[v].count; i++) {
             ck_assert_int_eq(shards[i].rows.first, next);
             next += shards[i].rows.count;
             bytes[shards[i].device.task] += (double)(shards[i].rows.count * shape.dims[1]);
         }
         ck_assert_int_eq(next, shape.dims[0]);
         total += (double)rf_shape_count(shape);
-        free(shards);
     }
+    rf_pool_release(&pool);
     for (int task = 0; task < 4; task++)
         ck_assert_double_eq_tol(bytes[task], total / 4, 0.1 * total / 4);
 }
@@ -151,5 +175,6 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
     tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
     tcase_add_test(cases, an_arena_reuses_dead_tensors);
+    tcase_add_test(cases, plans_share_a_large_constant_and_may_outlive_its_graph);
     tcase_add_loop_test(cases, servers_are_level_and_shards_tile_their_variable, 0, 3);
 }
