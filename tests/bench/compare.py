@@ -1,130 +1,148 @@
-"""rankflow beside TensorFlow: sync training on 2 workers and 1 server, measured in turn."""
+"""rankflow beside TensorFlow, PyTorch and Horovod, measured in turn: `make bench`.
+
+Each section that is run replaces its part of the results file, and the other parts stay.
+"""
 
 from __future__ import annotations
 
 import argparse
 import json
-import os
-import subprocess
+import platform
+import re
 import sys
-import tempfile
-from collections.abc import Sequence
-from itertools import product
-from math import log
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from workloads import DEFAULT_DATA, MOMENTUM, WORKLOADS, Workload
+import harness
+import report
+import sides
+from comparisons import BOUNDS, COMPARISONS, MODELS, RATE, Rounds, sections_of
+from sides import PEERS, Programs, Timing
+from workloads import WORKLOADS, Workload
 
-HERE = Path(__file__).resolve().parent
-WORKERS = 2
-TRANSPORTS = ("shm", "mpi")
-UNTRAINED_LOSS = log(10)
+TRIAL_SHARE = 0.4  # of a round's length, for trying a peer's variant
 
-# Both sides get the BLAS kernels that their library picks for this CPU.
-ENVIRONMENT = {
-    name: value
-    for name, value in os.environ.items()
-    if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-}
-
-
-def run(command: Sequence[object], statuses: Sequence[int] = (0,)) -> str:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, env=ENVIRONMENT, capture_output=True, text=True, check=False)
-    if result.returncode not in statuses:
-        sys.exit(f"{' '.join(words)} failed:\n{result.stderr}")
-    return result.stdout
+# The least by which a loss must fall. `embed` learns slowly: a few seconds are not one epoch.
+LOSS_FALLS = {"embed": 0.01}
+USUAL_LOSS_FALL = 0.1
 
 
-def checked_rate(side: str, rate: float, loss: float) -> float:
-    if not loss < 0.9 * UNTRAINED_LOSS:
-        sys.exit(f"{side} did not learn: its loss is {loss}")
-    return rate
+def machine() -> dict[str, Any]:
+    names = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {"cpu": names[0] if names else platform.machine(), "cores": harness.CORES}
 
 
-def rankflow_config(workload: Workload, seconds: float) -> dict[str, Any]:
-    *hidden, classes = workload.dense[1:]
-    optimizer: dict[str, Any] = {
-        "type": workload.optimizer,
-        "learning_rate": workload.learning_rate,
-    }
-    if workload.optimizer == "momentum":
-        optimizer["momentum"] = MOMENTUM
-    images = DEFAULT_DATA / "train-images-idx3-ubyte.gz"
-    labels = DEFAULT_DATA / "train-labels-idx1-ubyte.gz"
-    return {
-        "data": {"train": {"image": str(images), "label": str(labels)}},
-        "model": [
-            {"layer": "rescale", "input": "image", "scale": 1 / 255},
-            {"layer": "flatten"},
-            *({"layer": "dense", "units": units, "activation": "relu"} for units in hidden),
-            {"layer": "dense", "units": classes},
-        ],
-        "loss": {"type": "softmax_cross_entropy", "target": "label"},
-        "optimizer": optimizer,
-        "train": {
-            "batch_size": WORKERS * workload.batch,
-            "epochs": 10**6,
-            "max_time": seconds,
-            "log_every": 10,
-        },
-    }
+def load(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {"machine": machine(), "versions": {}, "variants": {}, "workloads": {}}
+    results: dict[str, Any] = json.loads(path.read_text())
+    if results["machine"] != machine():
+        sys.exit(
+            f"{path} is from {results['machine']}, not {machine()}: remove it, or name another"
+        )
+    return results
 
 
-def measure_rankflow(rankflow: Path, workload: Workload, seconds: float, transport: str) -> float:
-    """The rate covers every step, since rankflow is given no warm-up."""
-    with tempfile.TemporaryDirectory() as scratch:
-        config, out = Path(scratch, "job.yaml"), Path(scratch, "run")
-        config.write_text(json.dumps(rankflow_config(workload, seconds)))
-        cluster = ["--workers", WORKERS, "--ps", 1, "--transport", transport]
-        run([rankflow, "train", config, "--out", out, *cluster], statuses=(75,))
-        summary = json.loads((out / "summary.json").read_text())
-        last_logged = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
-    return checked_rate("rankflow", summary["examples_per_s"], last_logged["loss"])
+def save(path: Path, results: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.write_text(json.dumps(results, indent=1) + "\n")
+    draft.rename(path)
 
 
-def measure_tensorflow(workload: Workload, seconds: float, settings: Sequence[str]) -> float:
-    cluster = ["--mode", "sync", "--workers", WORKERS, "--ps", 1]
-    script = [sys.executable, HERE / "tf_ps.py", "--workload", workload.name, "--seconds", seconds]
-    result = json.loads(run([*script, *cluster, *settings]).splitlines()[-1])
-    return checked_rate("TensorFlow", result["examples_per_s"], result["final_loss"])
+def show(workload: Workload, what: str, sample: dict[str, Any]) -> None:
+    figures = (f"{key} {value:g}" for key, value in sample.items())
+    print(f"{workload.name}, {what}: {', '.join(figures)}", file=sys.stderr, flush=True)
 
 
-def best_tensorflow_settings(workload: Workload, seconds: float) -> list[str]:
-    choices = [
-        [f"--variables={kind}", f"--inter-threads={threads}"]
-        for kind, threads in product(("ref", "resource"), (1, 2))
+def best_variant(programs: Programs, side: str, workload: Workload, timing: Timing) -> list[str]:
+    trial = Timing(TRIAL_SHARE * timing.warmup, TRIAL_SHARE * timing.seconds)
+
+    def rate(variant: list[str]) -> float:
+        measured = float(sides.measure(programs, side, workload, trial, variant)[RATE])
+        show(workload, f"{side} with {' '.join(variant)}", {RATE: measured})
+        return measured
+
+    return max(PEERS[side].variants, key=rate)
+
+
+def run_workload(
+    args: argparse.Namespace, programs: Programs, workload: Workload, results: dict[str, Any]
+) -> Rounds:
+    """Runs each side once a round, however many sections need it."""
+    sections = {s: needs for s, needs in sections_of(workload.name).items() if s in args.sections}
+    rounds: Rounds = {side: [] for needs in sections.values() for side in needs}
+    timing = Timing(args.warmup, args.seconds)
+
+    variants = results["variants"].setdefault(workload.name, {})
+    for side in rounds:
+        if side in PEERS and PEERS[side].variants and (args.retune or side not in variants):
+            variants[side] = best_variant(programs, side, workload, timing)
+            save(args.results, results)
+
+    for number in range(args.rounds):
+        # Back and forth, so that a drift in the machine's speed favours neither side.
+        for side in list(rounds)[:: -1 if number % 2 else 1]:
+            measured = sides.measure(programs, side, workload, timing, variants.get(side, ()))
+            if side in PEERS:
+                results["versions"][measured["peer"]] = measured["version"]
+            sample = {key: measured[key] for key in report.FIGURES if key in measured}
+            show(workload, side, sample)
+            rounds[side].append(sample)
+
+    if args.rounds:
+        stored = results["workloads"].setdefault(workload.name, {})
+        stored.update({s: {side: rounds[side] for side in needs} for s, needs in sections.items()})
+        save(args.results, results)
+    return rounds
+
+
+def failures_to_learn(workload: Workload, rounds: Rounds) -> list[str]:
+    kept = 1 - LOSS_FALLS.get(workload.name, USUAL_LOSS_FALL)
+    return [
+        f"{side} did not learn {workload.name}: "
+        f"its loss went from {sample['first_loss']} to {sample['final_loss']}"
+        for side, samples in rounds.items()
+        for sample in samples
+        if RATE in sample and not sample["final_loss"] < kept * sample["first_loss"]
     ]
-    return max(choices, key=lambda settings: measure_tensorflow(workload, seconds, settings))
+
+
+def parse_arguments() -> argparse.Namespace:
+    workloads, sections = [*MODELS, "linreg"], [*COMPARISONS, BOUNDS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("rankflow", type=Path)
+    add("--results", type=Path, required=True, metavar="FILE.json")
+    for peer in ("tensorflow", "torch", "horovod"):
+        add(f"--{peer}", type=Path, required=True, metavar="PYTHON")
+    add("--workloads", nargs="+", choices=workloads, default=workloads)
+    add("--sections", nargs="+", choices=sections, default=sections)
+    add("--rounds", type=int, default=3, help="0 only finds the peers' best variants")
+    add("--seconds", type=float, default=3, help="length of a run's timed part")
+    add("--warmup", type=float, default=0.5, help="seconds of untimed steps")
+    add("--retune", action="store_true", help="find the best variants again, though they are known")
+    args = parser.parse_args()
+    if args.rounds < 0 or args.seconds <= 0 or args.warmup < 0:
+        parser.error("--seconds must be positive, and --rounds and --warmup not negative")
+    if not any(s in args.sections for name in args.workloads for s in sections_of(name)):
+        parser.error("none of those sections applies to those workloads")
+    return args
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rankflow", type=Path)
-    parser.add_argument("--workloads", nargs="+", choices=["mlp", "wide"], default=["mlp", "wide"])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=5)
-    args = parser.parse_args()
-
+    args = parse_arguments()
+    harness.loopback_only()  # MPI over TCP listens on every interface too
+    pythons = {"tensorflow": args.tensorflow, "torch": args.torch, "horovod": args.horovod}
+    programs = Programs(args.rankflow, pythons)
+    results = load(args.results)
+    failures = []
     for name in args.workloads:
-        workload = WORKLOADS[name]
-        settings = best_tensorflow_settings(workload, args.seconds / 2)
-        ours: dict[str, list[float]] = {transport: [] for transport in TRANSPORTS}
-        theirs = []
-        for _ in range(args.rounds):
-            for transport, rates in ours.items():
-                rates.append(measure_rankflow(args.rankflow, workload, args.seconds, transport))
-            theirs.append(measure_tensorflow(workload, args.seconds, settings))
-        print(f"{name}: TensorFlow {median(theirs):,.0f} examples/s with {' '.join(settings)}")
-        for transport, rates in ours.items():
-            ratios = [rate / other for rate, other in zip(rates, theirs, strict=True)]
-            print(
-                f"  {transport}: {median(rates):,.0f} examples/s, {median(ratios):.2f}x "
-                f"({min(ratios):.2f} to {max(ratios):.2f})",
-                flush=True,
-            )
+        rounds = run_workload(args, programs, WORKLOADS[name], results)
+        failures += failures_to_learn(WORKLOADS[name], rounds)
+    print("\n\n".join(report.tables(results).values()))
+    if failures:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

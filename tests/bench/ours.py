@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NoReturn
 
 import harness
 import numpy as np
@@ -57,7 +57,7 @@ def front_layers(workload: Workload) -> list[dict[str, Any]]:
     layers: list[dict[str, Any]] = [{"layer": "rescale", "input": "image", "scale": 1 / 255}]
     if workload.name == "cnn":
         conv = {"layer": "conv2d", "kernel_size": 5, "padding": "same", "activation": "relu"}
-        for filters in (32, 64):
+        for _, filters in workloads.CNN_CHANNELS:
             layers += [{**conv, "filters": filters}, {"layer": "max_pool"}]
     return layers
 
@@ -99,7 +99,7 @@ class Job:
     folder: Path
     launched_at: float
 
-    def fail(self, reason: str) -> None:
+    def fail(self, reason: str) -> NoReturn:
         sys.exit(f"{(self.folder / 'log').read_text()}\nerror: rankflow {reason}")
 
     def lines(self, period: float) -> Iterator[dict[str, Any]]:
@@ -194,8 +194,18 @@ def measure(
     return {
         "examples_per_s": round(timed_examples / timed_for, 1),
         "peak_rss_mb": round(peak),
+        "first_loss": round(losses[0], 5),
         "final_loss": round(fmean(losses[-4:]), 5),
     }
+
+
+def seconds_to_first_step(rankflow: Path, workload: Workload, flags: Sequence[str]) -> float:
+    """From launch until the first step has been logged, by a clock outside the job."""
+    job_config = config(rankflow, workload, WORKERS * workload.batch)
+    job_config["train"]["log_every"] = 1
+    with launch(rankflow, job_config, flags) as job:
+        next(job.lines(0.01))
+        return round(time.monotonic() - job.launched_at, 3)
 
 
 def main() -> None:

@@ -7,14 +7,14 @@ import json
 import os
 import signal
 import subprocess
-import sys
-import tempfile
 import time
 from contextlib import suppress
+from itertools import product
+from math import log
 from pathlib import Path
 from statistics import median
 
-from compare import ENVIRONMENT, rankflow_config
+import ours
 from workloads import WORKLOADS
 
 WORKERS = 3
@@ -24,10 +24,11 @@ MODES: dict[str, list[str]] = {
     "ssp": ["--mode", "ssp"],
     "async": ["--mode", "async"],
 }
+UNTRAINED_LOSS = log(10)
 PERIOD = 0.02  # seconds, of which the slow worker may run for a tenth
 
 
-def throttle(job: subprocess.Popen[str], ranks: Path) -> None:
+def throttle(job: subprocess.Popen[bytes], ranks: Path) -> None:
     while not ranks.exists() and job.poll() is None:
         time.sleep(0.001)
     with suppress(FileNotFoundError, ProcessLookupError):
@@ -41,22 +42,23 @@ def throttle(job: subprocess.Popen[str], ranks: Path) -> None:
 
 def batches_per_second(rankflow: Path, flags: list[str], seconds: float, slowed: bool) -> float:
     workload = WORKLOADS["mlp"]
-    config = rankflow_config(workload, seconds)
-    config["train"]["batch_size"] = WORKERS * workload.batch
-    with tempfile.TemporaryDirectory() as scratch:
-        path, out = Path(scratch, "job.yaml"), Path(scratch, "run")
-        path.write_text(json.dumps(config))
-        words = [rankflow, "train", path, "--out", out, "--workers", WORKERS, "--ps", 1, *flags]
-        with Path(scratch, "log").open("w+") as log:
-            command = [str(word) for word in words]
-            job = subprocess.Popen(command, env=ENVIRONMENT, stdout=log, stderr=log, text=True)
-            if slowed:
-                throttle(job, out / "ranks.json")
-            if job.wait() != 75:
-                log.seek(0)
-                sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
-        summary = json.loads((out / "summary.json").read_text())
-    return float(summary["examples_per_s"]) / (WORKERS * workload.batch)
+    batch = WORKERS * workload.batch
+    config = ours.config(rankflow, workload, batch)
+    config["train"]["max_time"] = seconds
+    with ours.launch(rankflow, config, [f"--workers={WORKERS}", "--ps=1", *flags]) as job:
+        if slowed:
+            throttle(job.process, job.folder / "run" / "ranks.json")
+        if job.process.wait() != ours.STOPPED:
+            job.fail("failed")
+        summary = json.loads((job.folder / "run" / "summary.json").read_text())
+        if not summary["metrics"]["loss"] < 0.75 * UNTRAINED_LOSS:
+            job.fail("did not learn")
+    return float(summary["examples_per_s"]) / batch
+
+
+def spread(tops: list[float], bottoms: list[float], form: str) -> str:
+    ratios = [top / bottom for top, bottom in zip(tops, bottoms, strict=True)]
+    return f"{median(ratios):{form}} ({min(ratios):{form}} to {max(ratios):{form}})"
 
 
 def main() -> None:
@@ -66,18 +68,21 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=4)
     args = parser.parse_args()
 
-    for name, flags in MODES.items():
-        pairs = [
-            [batches_per_second(args.rankflow, flags, args.seconds, slow) for slow in (False, True)]
-            for _ in range(args.rounds)
-        ]
-        kept = [slowed / undisturbed for undisturbed, slowed in pairs]
+    rates: dict[tuple[str, bool], list[float]] = {
+        case: [] for case in product(MODES, (False, True))
+    }
+    for _ in range(args.rounds):
+        for (name, slowed), measured in rates.items():
+            measured.append(batches_per_second(args.rankflow, MODES[name], args.seconds, slowed))
+    for name in MODES:
+        undisturbed, disturbed = rates[name, False], rates[name, True]
         print(
-            f"{name}: {median(pair[0] for pair in pairs):.1f} batches/s undisturbed, "
-            f"{median(pair[1] for pair in pairs):.1f} with a slow worker: "
-            f"{median(kept):.0%} ({min(kept):.0%} to {max(kept):.0%})",
-            flush=True,
+            f"{name}: {median(undisturbed):.1f} batches/s undisturbed, "
+            f"{median(disturbed):.1f} with a slow worker: {spread(disturbed, undisturbed, '.0%')}"
         )
+    for slowed, case in ((False, "undisturbed"), (True, "with a slow worker (target: 2)")):
+        ratio = spread(rates["async", slowed], rates["sync", slowed], ".2f")
+        print(f"async as a multiple of sync, {case}: {ratio}")
 
 
 if __name__ == "__main__":

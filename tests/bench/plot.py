@@ -1,0 +1,68 @@
+"""Draws the ratios to the peers as bars, in SVG."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+from statistics import median
+
+WIDTH, HEIGHT = 820, 340
+LEFT, RIGHT, TOP, BOTTOM = 44, 806, 64, 308  # of the area that holds the bars
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # told apart by the colour-blind too
+TITLE = "Examples a second, as a multiple of the peer's. Lines span the rounds; ◆ is the target."
+
+
+@dataclass(frozen=True)
+class Bar:
+    ratios: Sequence[float]
+    target: float
+
+
+Groups = Mapping[str, Mapping[str, Bar]]  # by workload, then by peer
+
+
+def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = "#222") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
+
+
+def box(x: float, y: float, width: float, height: float, colour: str) -> str:
+    size = f'width="{width:.1f}" height="{height:.1f}"'
+    return f'<rect x="{x:.1f}" y="{y:.1f}" {size} fill="{colour}"/>'
+
+
+def shapes(peers: Sequence[str], groups: Groups) -> Iterator[str]:
+    bars = [bar for group in groups.values() for bar in group.values()]
+    highest = ceil(max(max(bar.target, *bar.ratios) for bar in bars))
+
+    def y_of(ratio: float) -> float:
+        return BOTTOM - (BOTTOM - TOP) * ratio / highest
+
+    yield box(0, 0, WIDTH, HEIGHT, "white")
+    yield text(LEFT, 20, TITLE, "start")
+    for i, peer in enumerate(peers):
+        x = LEFT + i * (RIGHT - LEFT) / len(peers)
+        yield box(x, 32, 12, 12, COLOURS[i]) + text(x + 17, 43, peer, "start")
+    for ratio in range(highest + 1):
+        yield box(LEFT, y_of(ratio), RIGHT - LEFT, 1, "#555" if ratio == 1 else "#ddd")
+        yield text(LEFT - 8, y_of(ratio) + 5, f"{ratio}x", "end")
+
+    group_width = (RIGHT - LEFT) / len(groups)
+    pitch = group_width / (len(peers) + 1)
+    for g, (workload, group) in enumerate(groups.items()):
+        yield text(LEFT + (g + 0.5) * group_width, BOTTOM + 21, workload)
+        for peer, bar in group.items():
+            x = LEFT + g * group_width + (peers.index(peer) + 1) * pitch
+            top, high, low = map(y_of, (median(bar.ratios), max(bar.ratios), min(bar.ratios)))
+            yield box(x - 0.45 * pitch, top, 0.9 * pitch, BOTTOM - top, COLOURS[peers.index(peer)])
+            yield box(x - 0.75, high, 1.5, low - high, "#222")
+            yield f'<path d="M{x - 15:.1f} {y_of(bar.target):.1f}l5-5 5 5-5 5z" fill="#222"/>'
+            yield text(x, BOTTOM - 7, f"{median(bar.ratios):.1f}", colour="white")
+
+
+def draw(peers: Sequence[str], groups: Groups) -> str:
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {HEIGHT}" '
+        'font-family="sans-serif" font-size="13">'
+    )
+    return "\n".join([head, *shapes(peers, groups), "</svg>\n"])
