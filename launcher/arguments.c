@@ -37,6 +37,24 @@ static rf_status add_value(arguments *args, const flag *f, const char *value)
     return RF_PUSH(given->values, value) ? RF_OK : RF_ERR_MEMORY;
 }
 
+/* A flag such as --batch-size may be a key of the config. `name` starts with a dash. */
+static rf_status refuse_flag(const command *c, const char *name, const rf_nearest *nearest)
+{
+    rf_short_text key;
+    snprintf(key.text, sizeof key.text, "%s", name + strspn(name, "-"));
+    for (char *dash = key.text; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    const char *section = c == &train_command ? rf_config_section_taking(key.text) : NULL;
+    if (section)
+        return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; did you mean --set %s.%s=VALUE?",
+                        c->name, name, section, key.text);
+    if (rf_nearest_is_close(nearest) || strstr(nearest->best, name) == nearest->best)
+        return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; did you mean %s?", c->name, name,
+                        nearest->best);
+    return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; see `rankflow %s --help`", c->name, name,
+                    c->name);
+}
+
 /* `word` is --NAME or --NAME=VALUE. */
 static rf_status find_flag(const command *c, const char *word, const flag **out)
 {
@@ -53,8 +71,7 @@ static rf_status find_flag(const command *c, const char *word, const flag **out)
             rf_nearest_offer(&nearest, f->name);
         }
     }
-    return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; did you mean %s?", c->name, name.text,
-                    nearest.best);
+    return refuse_flag(c, name.text, &nearest);
 }
 
 /* Reads the flag at word *i, and moves *i to the last word that belongs to it. */

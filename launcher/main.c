@@ -79,8 +79,9 @@ static int dispatch(arguments *args)
         print_help(stderr);
         return EXIT_BAD_INPUT;
     }
-    const char *name = args->words[0];
-    if (asks_for_help(name) || strcmp(name, "help") == 0) {
+    bool wants_help = asks_for_help(args->words[0]) || strcmp(args->words[0], "help") == 0;
+    const char *name = args->words[wants_help && args->n_words > 1];
+    if (wants_help && args->n_words == 1) {
         print_help(stdout);
         return EXIT_SUCCESS;
     }
@@ -93,7 +94,7 @@ static int dispatch(arguments *args)
     if (find_command(name, &c) != RF_OK)
         return refuse();
     for (size_t i = 1; i < args->n_words; i++) {
-        if (asks_for_help(args->words[i])) {
+        if (wants_help || asks_for_help(args->words[i])) {
             print_command_help(c);
             return EXIT_SUCCESS;
         }

@@ -1,4 +1,5 @@
 /* From the command line to a config. A flag is an override of one key, so the same checks apply. */
+#include <ctype.h>
 #include <string.h>
 
 #include "command.h"
@@ -9,15 +10,35 @@ const flag set_flags[] = {
     { 0 },
 };
 
+/* As YAML that stands for just that text. NULL without memory. */
+static const char *quoted(rf_pool *pool, const char *text)
+{
+    char *yaml = rf_pool_alloc(pool, 4 * strlen(text) + 3, 1), *next = yaml;
+    if (!yaml)
+        return NULL;
+    *next++ = '"';
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c == '"' || *c == '\\' || *c == 0x7f)
+            next += snprintf(next, 5, "\\x%02x", *c);
+        else
+            *next++ = (char)*c;
+    }
+    *next = '"';
+    return yaml;
+}
+
+/* A lone mark, such as a delimiter, means itself rather than YAML's syntax. "~" is still null. */
 static rf_status from_setting(rf_pool *pool, const char *setting, rf_override *out)
 {
     const char *equals = strchr(setting, '=');
     if (!equals)
         return rf_error(RF_ERR_ARGUMENT, "--set takes KEY=VALUE, not \"%s\"", setting);
-    *out =
-        (rf_override){ rf_pool_format(pool, "--set %.200s", setting),
-                       rf_pool_format(pool, "%.*s", (int)(equals - setting), setting), equals + 1 };
-    return out->origin && out->key ? RF_OK : RF_ERR_MEMORY;
+    const char *value = equals + 1;
+    bool is_mark = strlen(value) == 1 && !isalnum((unsigned char)*value) && *value != '~';
+    *out = (rf_override){ rf_pool_format(pool, "--set %.200s", setting),
+                          rf_pool_format(pool, "%.*s", (int)(equals - setting), setting),
+                          is_mark ? quoted(pool, value) : value };
+    return out->origin && out->key && out->value ? RF_OK : RF_ERR_MEMORY;
 }
 
 /* A path is taken as it is, whatever it would mean in YAML. NULL without memory. */
@@ -25,20 +46,7 @@ static const char *as_yaml(rf_pool *pool, const flag *f, const char *value)
 {
     if (!f->value)
         return "true";
-    if (!rf_word_in(f->value, "FILE DIR"))
-        return value;
-    char *quoted = rf_pool_alloc(pool, 4 * strlen(value) + 3, 1), *next = quoted;
-    if (!quoted)
-        return NULL;
-    *next++ = '"';
-    for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
-        if (*c < ' ' || *c == '"' || *c == '\\' || *c == 0x7f)
-            next += snprintf(next, 5, "\\x%02x", *c);
-        else
-            *next++ = (char)*c;
-    }
-    *next = '"';
-    return quoted;
+    return rf_word_in(f->value, "FILE DIR") ? quoted(pool, value) : value;
 }
 
 static rf_status load(config_reader *read, rf_pool *pool, const arguments *args, rf_config *config)

@@ -73,6 +73,11 @@ static rf_status refuse_cell(const rf_input_spec *spec, const rf_cell *cell)
             return rf_error(RF_ERR_FORMAT,
                             "\"%.*s\" is not a number, unless data.csv.thousands is \"%c\"",
                             SHOWN(cell), *separator);
+    if (spec->columns.count > 1)
+        return rf_error(RF_ERR_FORMAT,
+                        "\"%.*s\" is not a number; a column of names needs an input of its own, "
+                        "with type: category",
+                        SHOWN(cell));
     return rf_error(RF_ERR_FORMAT,
                     "\"%.*s\" is not a number; a column of names needs inputs.%s.type: category",
                     SHOWN(cell), spec->name);

@@ -47,6 +47,7 @@ typedef struct rf_input {
 
     rf_vocabulary vocabulary; /* a category's */
     int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
+    rf_unseen unseen;         /* a category's names in the validation files that have no id */
     const float *means;       /* one for each column, if they fill missing cells */
 } rf_input;
 

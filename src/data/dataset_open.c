@@ -201,8 +201,10 @@ static rf_status find_means(rf_dataset *dataset, const slot *training)
                  : RF_ERR_MEMORY;
 }
 
-static rf_status finish_values(slot *s)
+static rf_status finish_values(slot *s, rf_pool *pool)
 {
+    if (s->split == RF_VALIDATION)
+        RF_TRY(rf_values_find_unseen(&s->values, &s->input->vocabulary, pool, &s->input->unseen));
     if (s->given->spec.type == RF_INPUT_CATEGORY)
         RF_TRY(rf_values_number(&s->values, &s->input->vocabulary));
     if (s->input->means)
@@ -248,7 +250,7 @@ static rf_status finish_input(const opener *o, size_t index)
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         slot *s = &o->slots[split][index];
         if (s->values.all.dtype)
-            RF_TRY(finish_values(s));
+            RF_TRY(finish_values(s, &o->dataset->pool));
         if (s->files.count)
             RF_TRY(in_slot(s, fit_layout(s)));
     }

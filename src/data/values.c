@@ -67,16 +67,32 @@ rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t 
     return status;
 }
 
+rf_status rf_sighting_locate(rf_status status, rf_sighting where)
+{
+    return where.place.line ? rf_place_locate(status, where.place, where.column)
+                            : rf_error_wrap(status, "%s", where.place.path);
+}
+
+rf_status rf_values_find_unseen(const rf_values *values, const rf_vocabulary *vocabulary,
+                                rf_pool *pool, rf_unseen *out)
+{
+    *out = (rf_unseen){ 0 };
+    for (size_t i = 0; i < values->seen.names.count; i++) {
+        const char *name = values->seen.names.at[i];
+        if (rf_vocabulary_find(vocabulary, name) < 0 && !out->count++)
+            *out = (rf_unseen){ 1, rf_pool_format(pool, "%s", name), values->sightings.at[i] };
+    }
+    return out->count && !out->first ? RF_ERR_MEMORY : RF_OK;
+}
+
 static rf_status refuse_class(const rf_values *values, size_t number, size_t classes)
 {
     const rf_input_spec *spec = values->spec;
-    rf_sighting where = values->sightings.at[number];
     rf_status status = rf_error(RF_ERR_FORMAT,
                                 "\"%.80s\" is not one of the %zu classes that the model is trained "
                                 "on; inputs.%s.vocabulary can list them all",
                                 values->seen.names.at[number], classes, spec->name);
-    return where.place.line ? rf_place_locate(status, where.place, where.column)
-                            : rf_error_wrap(status, "%s", where.place.path);
+    return rf_sighting_locate(status, values->sightings.at[number]);
 }
 
 rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary)

@@ -40,6 +40,16 @@ typedef struct rf_sighting {
     const char *column;
 } rf_sighting;
 
+/* Puts the place before this thread's message. */
+rf_status rf_sighting_locate(rf_status status, rf_sighting where);
+
+/* The distinct names that a vocabulary lacks. */
+typedef struct rf_unseen {
+    size_t count;
+    const char *first;
+    rf_sighting where;
+} rf_unseen;
+
 /* Set `spec`, and zero the rest. */
 typedef struct rf_values {
     const rf_input_spec *spec;
@@ -62,6 +72,10 @@ rf_status rf_values_from_array(rf_values *values, const rf_array *array, const c
 /* Adds the names that are in those rows, in the order of their bytes. */
 rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t count,
                           rf_vocabulary *vocabulary);
+
+/* The first name is copied into `pool`. */
+rf_status rf_values_find_unseen(const rf_values *values, const rf_vocabulary *vocabulary,
+                                rf_pool *pool, rf_unseen *out);
 
 /* Gives a category its ids. A feature's start at 1, and other names get 0. */
 rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary);

@@ -47,6 +47,11 @@ static const rf_key top_keys[] = {
     { 0 },
 };
 
+const char *rf_config_section_taking(const char *key)
+{
+    return rf_section_taking(top_keys, key);
+}
+
 /* ---- Overrides ---- */
 
 /* Gives the tree the paths that overrides may use, before any of it is checked. */
@@ -57,6 +62,10 @@ static rf_status make_reachable(rf_pool *pool, rf_setting *root)
         if (value && value->kind == RF_SETTING_SCALAR && key->check == rf_check_variant)
             RF_TRY(rf_setting_wrap(pool, value, ((const rf_choices *)key->table)->tag));
     }
+    const rf_setting *inputs = rf_setting_get(root, "inputs");
+    for (rf_setting *input = inputs ? inputs->first : NULL; input; input = input->next)
+        if (input->kind == RF_SETTING_SCALAR)
+            RF_TRY(rf_setting_wrap(pool, input, "type"));
     return rf_layers_name(pool, rf_setting_get(root, "model"));
 }
 

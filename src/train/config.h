@@ -1,4 +1,4 @@
-/* A training job's config: read, overridden, checked and resolved. docs/training.md lists the keys.
+/* A training job's config: read, overridden, checked and resolved. docs/config.md lists the keys.
  * No file that a config names is touched here. */
 #ifndef RF_TRAIN_CONFIG_H
 #define RF_TRAIN_CONFIG_H
@@ -52,6 +52,9 @@ rf_status rf_config_load(const char *path, const rf_override *overrides, size_t 
 rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,
                           size_t n_overrides, rf_config *config);
 void rf_config_release(rf_config *config);
+
+/* The section of a config that takes this key, or NULL. */
+const char *rf_config_section_taking(const char *key);
 
 /* A config with nothing but its `cluster` section, for ranks that train nothing. */
 rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides, rf_config *config);

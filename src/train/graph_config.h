@@ -1,4 +1,4 @@
-/* A config's `model` where that is a graph of TensorFlow's. docs/training-graphs.md lists the keys.
+/* A config's `model` where that is a graph of TensorFlow's. docs/tensorflow.md lists the keys.
  */
 #ifndef RF_TRAIN_GRAPH_CONFIG_H
 #define RF_TRAIN_GRAPH_CONFIG_H

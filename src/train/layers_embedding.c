@@ -102,7 +102,9 @@ static rf_status find_shape(const rf_layer *layer, rf_shape *out)
         return rf_error(RF_ERR_ARGUMENT, "it needs the key \"output_dim\"");
     if (!shares && rows == RF_UNKNOWN)
         return rf_error(RF_ERR_ARGUMENT, "it needs the key \"input_dim\", since %s",
-                        hashes ? "it hashes its ids" : "its input has no vocabulary");
+                        hashes ? "it hashes its ids"
+                               : "its input has no vocabulary; ids that do not count from 0 need "
+                                 "type: category in inputs");
     return RF_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The config's `logging` section. docs/monitoring.md lists the keys. */
+/* The config's `logging` section. docs/config.md lists the keys. */
 #ifndef RF_TRAIN_LOGGING_CONFIG_H
 #define RF_TRAIN_LOGGING_CONFIG_H
 

@@ -10,6 +10,7 @@
 #include "runtime/survey.h"
 #include "train/board.h"
 #include "train/display.h"
+#include "train/slips.h"
 #include "train/tracing.h"
 
 #define MAX_FETCHES 8
@@ -344,6 +345,8 @@ rf_status rf_progress_open(rf_trainer *t)
     rf_progress *p = t->progress;
     if (speaks(t, RF_NORMAL))
         announce(t);
+    if (t->team.worker == 0)
+        rf_slips_report_before_training(&t->job);
     RF_TRY(rf_board_open(t, &p->logging, &p->board));
     RF_TRY(rf_tracing_open(t, &p->logging, &p->tracing));
     if (t->team.worker == 0 && rf_value_is_valid(t->job.optimizer->rate))

@@ -180,22 +180,59 @@ typedef struct {
     const rf_key *tables[3];
 } key_set;
 
-static rf_status check_known(const key_set *keys, const rf_setting *entry)
+static bool has_key(const rf_key *keys, const char *name)
+{
+    for (const rf_key *key = keys; key && key->name; key++)
+        if (strcmp(key->name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool any_variant_has(const rf_choices *choices, const char *name)
+{
+    for (size_t i = 0; i < choices->count; i++)
+        if (has_key(((const rf_variant *)row_at(choices, i))->keys, name))
+            return true;
+    return has_key(choices->common_keys, name);
+}
+
+const char *rf_section_taking(const rf_key *keys, const char *name)
+{
+    for (const rf_key *key = keys; key && key->name; key++)
+        if ((key->check == rf_check_section && has_key(key->table, name)) ||
+            (key->check == rf_check_variant && any_variant_has(key->table, name)))
+            return key->name;
+    return NULL;
+}
+
+static rf_status refuse_key(const key_set *keys, const rf_setting *entry)
 {
     rf_nearest nearest = { .word = entry->key };
+    char names[RF_MESSAGE_SIZE / 2] = "";
     for (size_t i = 0; i < RF_LENGTH(keys->tables); i++) {
         for (const rf_key *key = keys->tables[i]; key && key->name; key++) {
-            if (strcmp(key->name, entry->key) == 0)
-                return key->check || entry->kind == RF_SETTING_NULL
-                           ? RF_OK
-                           : RF_SETTING_ERROR(entry, "this version does not have %s",
-                                              rf_setting_path(entry).text);
-            if (key->check)
-                rf_nearest_offer(&nearest, key->name);
+            rf_nearest_offer(&nearest, key->name);
+            size_t length = strlen(names);
+            snprintf(names + length, sizeof names - length, "%s%s", length ? ", " : "", key->name);
         }
     }
-    return RF_SETTING_ERROR(entry, "unknown key \"%s\" in %s; the nearest known key is \"%s\"",
-                            entry->key, rf_setting_path(entry->parent).text, nearest.best);
+    rf_short_text map = rf_setting_path(entry->parent);
+    const char *section = rf_section_taking(keys->tables[0], entry->key);
+    if (section)
+        return RF_SETTING_ERROR(entry, "unknown key \"%s\" in %s; it belongs under \"%s\"",
+                                entry->key, map.text, section);
+    bool close = rf_nearest_is_close(&nearest);
+    return RF_SETTING_ERROR(entry, "unknown key \"%s\" in %s; the nearest known key is \"%s\"%s%s",
+                            entry->key, map.text, nearest.best,
+                            close ? "" : ", of: ", close ? "" : names);
+}
+
+static rf_status check_known(const key_set *keys, const rf_setting *entry)
+{
+    for (size_t i = 0; i < RF_LENGTH(keys->tables); i++)
+        if (has_key(keys->tables[i], entry->key))
+            return RF_OK;
+    return refuse_key(keys, entry);
 }
 
 static rf_status check_entry(rf_pool *pool, const rf_key *key, rf_setting *map)

@@ -13,7 +13,7 @@ typedef rf_status rf_check(rf_pool *pool, const rf_key *key, rf_setting *value);
 /* One key of a map. A table of keys ends with a zeroed row. */
 struct rf_key {
     const char *name;
-    rf_check *check;      /* NULL for a key that this version does not have */
+    rf_check *check;
     const char *fallback; /* as YAML; with none, the key may be left out unless it is required */
     double min, max;
     bool above_min, below_max; /* leave out that end of the range */
@@ -52,6 +52,9 @@ rf_check rf_check_choice;  /* a name from the rf_choices in `table` */
 rf_check rf_check_section; /* a map of the keys in `table` */
 rf_check rf_check_variant; /* a map whose tag picks its keys from rf_choices; or just the name */
 rf_check rf_check_list;    /* min to max items, each as the rf_key in `table`; or just one item */
+
+/* The first of the sections and variants among `keys` that takes `name` itself, or NULL. */
+const char *rf_section_taking(const rf_key *keys, const char *name);
 
 /* Fails with "PATH must be EXPECTED, not VALUE". */
 rf_status rf_setting_refuse(const rf_setting *value, const char *expected);

@@ -5,6 +5,7 @@
 #include "checkpoint/model.h"
 #include "data/decimal.h"
 #include "train/inputs.h"
+#include "train/slips.h"
 #include "train/spelling.h"
 
 #define LAYOUT_NOTE "layout"
@@ -328,8 +329,10 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_train
     RF_TRY(rf_team_open(cluster, &t->team));
     if (t->team.worker == 0 && *config->trained_notice)
         rf_report("%s", config->trained_notice);
-    if (t->team.worker == 0)
+    if (t->team.worker == 0) {
         RF_TRY(rf_restore_variables(t->session, rf_job_variables(&t->job), t->job.n_model_variables,
                                     config->trained));
+        rf_slips_report_unseen_names(&t->job);
+    }
     return rf_team_sum(&t->team, NULL, 0);
 }
