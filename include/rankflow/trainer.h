@@ -1,5 +1,5 @@
-/* The training loop of `rankflow train`, for C programs. docs/training.md describes the config and
- * the run folder.
+/* The training loop of `rankflow train`, for C programs. docs/training.md describes a run and
+ * its folder, and docs/config.md the config.
  *
  * Ranks:   all workers create a trainer, add the same kinds of callback, run it and destroy it.
  *          After a failure the others may be waiting for this one, so end the job.

@@ -167,4 +167,4 @@ def test_every_problem_is_documented_and_tested():
     for name in ids:
         assert f'"{name}"' in tests
     for name in ids | set(re.findall(r'"(different-\w+)"', source)):
-        assert f"`{name}`" in (ROOT / "docs/benchmarks.md").read_text()
+        assert f"`{name}`" in (ROOT / "docs/infiniband.md").read_text()
