@@ -92,9 +92,26 @@ static void broadcast_block(const void *context, size_t first, size_t count)
     }
 }
 
+/* For small tensors, setting up a walk costs more than the arithmetic. */
+static bool run_at_once(rf_loop *loop, const rf_tensor *in, size_t n_in, const rf_tensor *out)
+{
+    rf_loop_args run = { in[n_in - 1].dtype, rf_tensor_count(out), { NULL }, out->data };
+    if (!run.count || run.count > RF_BLOCK_ELEMENTS)
+        return false;
+    for (size_t k = 0; k < n_in; k++) {
+        if (rf_tensor_count(&in[k]) != run.count)
+            return false;
+        run.in[k] = in[k].data;
+    }
+    loop(&run);
+    return true;
+}
+
 void rf_loop_broadcast(rf_loop *loop, const rf_tensor *in, size_t n_in, const rf_tensor *out,
                        int threads)
 {
+    if (run_at_once(loop, in, n_in, out))
+        return;
     broadcast_job job = {
         .loop = loop,
         .dtype = in[n_in - 1].dtype,

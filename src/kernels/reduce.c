@@ -171,15 +171,26 @@ static void reduce_nothing(const void *context, size_t first, size_t count)
         store(job, RF_FLOAT64, &identity, at, 1);
 }
 
+/* As when a gradient is summed over the axes of a broadcast that did not take place. */
+static bool has_single_terms(const rf_shape *shape, unsigned axes)
+{
+    for (int i = 0; i < shape->rank; i++)
+        if (axes >> i & 1 ? shape->dims[i] != 1 : shape->dims[i] == 0)
+            return false;
+    return true;
+}
+
 void rf_reduce(rf_reduction reduction, const rf_tensor *x, unsigned axes, void *out, int threads)
 {
+    if (has_single_terms(&x->shape, axes)) {
+        memcpy(out, x->data, rf_tensor_bytes(x));
+        return;
+    }
     reduce_job job = plan_reduction(reduction, x, axes);
     job.out_dtype = x->dtype;
     job.out = out;
     if (job.terms == 0)
         run_reduction(&job, reduce_nothing, threads);
-    else if (job.terms == 1 && job.outputs)
-        memcpy(out, x->data, job.outputs * job.size);
     else
         run_reduction(&job, job.reduced.strides[0] == 1 ? reduce_rows : reduce_columns, threads);
 }
