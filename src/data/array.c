@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -11,6 +13,7 @@
 #include "data/source.h"
 
 #define UNPACKED_AT_ONCE ((size_t)16 << 20)
+#define LEAST_SHARED ((size_t)2 << 20) /* less is unpacked sooner than the ranks could meet */
 #define SUMMED_AT_ONCE ((size_t)1 << 20)
 #define SUMMED_PIECES 1024
 
@@ -25,6 +28,7 @@ typedef struct {
 
 struct rf_array {
     rf_tensor whole; /* with no data if it is streamed */
+    bool is_mapped;
     const char *name;
     part *parts;
     size_t n_parts;
@@ -112,11 +116,14 @@ static rf_status unpack(const void *context, int fd)
     return status;
 }
 
-/* Changes with the array's name, and with any of its files. */
+/* Changes with the array's name, with any of its files, and with the host: in a folder that hosts
+ * share, one's removing the file would take it from the others. */
 static uint64_t scratch_key(const rf_array *array)
 {
     const char *name = array->name ? array->name : "";
-    uLong files = 0;
+    char host[128] = "";
+    gethostname(host, sizeof host - 1);
+    uLong files = crc32_z(0, (const Bytef *)host, sizeof host);
     for (size_t i = 0; i < array->n_parts; i++) {
         struct stat info = { 0 };
         (void)stat(array->parts[i].path, &info); /* unpacking reports a file that has gone */
@@ -140,6 +147,24 @@ static rf_status stream_from_scratch(rf_array *array)
     return status;
 }
 
+/* Only a saving, so it leaves any failure to load(), which needs no room in a folder. */
+static bool map_scratch(rf_array *array)
+{
+    size_t bytes = rf_tensor_bytes(&array->whole);
+    struct rlimit files; /* passing that limit is a signal */
+    if (bytes < LEAST_SHARED || getrlimit(RLIMIT_FSIZE, &files) != 0 || files.rlim_cur < bytes)
+        return false;
+    int fd = -1;
+    void *data = MAP_FAILED;
+    if (rf_scratch_open(scratch_key(array), bytes, unpack, array, &fd) == RF_OK)
+        data = mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (fd >= 0)
+        close(fd);
+    array->is_mapped = data != MAP_FAILED;
+    array->whole.data = array->is_mapped ? data : NULL;
+    return array->is_mapped;
+}
+
 static rf_status open_files(rf_array *array, rf_names files)
 {
     array->parts = rf_alloc(files.count, sizeof *array->parts);
@@ -151,7 +176,7 @@ static rf_status open_files(rf_array *array, rf_names files)
         in_place &= array->parts[i].offset >= 0;
     }
     if (rf_tensor_bytes(&array->whole) <= RF_ARRAY_MEMORY_LIMIT)
-        return load(array);
+        return !in_place && map_scratch(array) ? RF_OK : load(array);
     if (!in_place)
         return stream_from_scratch(array);
     for (part *file = array->parts; file < array->parts + array->n_parts; file++) {
@@ -196,7 +221,10 @@ void rf_array_destroy(rf_array *array)
         if (array->parts[i].fd >= 0)
             close(array->parts[i].fd);
     free(array->parts);
-    free(array->whole.data);
+    if (array->is_mapped)
+        munmap(array->whole.data, rf_tensor_bytes(&array->whole));
+    else
+        free(array->whole.data);
     free(array);
 }
 

@@ -2,7 +2,8 @@
  *
  * A small array is kept in memory. A larger one is streamed: its rows are read when they are asked
  * for, through the page cache, which a host's ranks share. Unlike a mapping, that survives a file
- * that shrinks. Files that do not hold plain rows are first unpacked into a scratch file.
+ * that shrinks. Files that do not hold plain rows are first unpacked into a scratch file, once for
+ * the host. Nothing can shrink that one, so a small array maps it.
  *
  * Threads: any number may read an array at once. */
 #ifndef RF_DATA_ARRAY_H

@@ -12,7 +12,7 @@
 #include "base/file.h"
 
 #define PATIENCE_SECONDS 30.0 /* with a file that has stopped growing */
-#define POLL_SECONDS 0.02
+#define POLL_SECONDS 0.005
 
 static const char *folder(void)
 {

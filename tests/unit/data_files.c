@@ -91,6 +91,7 @@ START_TEST(idx_of_each_type_is_recognised_whatever_its_name)
 }
 END_TEST
 
+/* It is unpacked into TMPDIR, or else into memory. */
 START_TEST(large_idx_in_several_gzip_members_gives_any_rows)
 {
     enum {
@@ -110,7 +111,11 @@ START_TEST(large_idx_in_several_gzip_members_gives_any_rows)
     write_gzip("x", "ab1", (uint8_t *)pixels + HALF, ROWS * WIDTH - HALF);
 
     rf_array *array;
+    char *usual = getenv("TMPDIR") ? strdup(getenv("TMPDIR")) : NULL;
+    setenv("TMPDIR", _i ? "missing" : ".", 1);
     ASSERT_OK(open_array("x", NULL, &array));
+    setenv("TMPDIR", usual ? usual : "/tmp", 1);
+    free(usual);
     const int64_t rows[] = { ROWS - 1, 0, HALF / WIDTH, 0 };
     ASSERT_OK(rf_array_read_rows(array, rows, 4, got));
     for (int i = 0; i < 4; i++)
@@ -325,7 +330,7 @@ void test_cases(TCase *cases)
     test_use_scratch_folders(cases);
     tcase_add_loop_test(cases, idx_of_each_type_is_recognised_whatever_its_name, 0,
                         LENGTH(idx_pairs));
-    tcase_add_test(cases, large_idx_in_several_gzip_members_gives_any_rows);
+    tcase_add_loop_test(cases, large_idx_in_several_gzip_members_gives_any_rows, 0, 2);
     tcase_add_loop_test(cases, bad_idx_is_refused, 0, LENGTH(bad_idx));
     tcase_add_test(cases, bad_gzip_is_refused);
     tcase_add_test(cases, what_is_not_a_file_is_refused);
