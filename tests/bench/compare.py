@@ -22,8 +22,8 @@ from workloads import WORKLOADS, Workload
 
 TRIAL_SHARE = 0.4  # of a round's length, for trying a peer's variant
 
-# The least by which a loss must fall. `embed` learns slowly: a few seconds are not one epoch.
-LOSS_FALLS = {"embed": 0.01}
+# The least by which a loss must fall. `embed` loses 3% in a run, and up to 1% by chance alone.
+LOSS_FALLS = {"embed": 0.02}
 USUAL_LOSS_FALL = 0.1
 
 

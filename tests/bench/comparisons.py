@@ -59,6 +59,7 @@ COMPARISONS = {
         Comparison("single", "colocated", ("tf", "torch"), by_model(1.2, 1.2, 1.3, 1.3)),
         Comparison("tcp", "tcp", ("tf-server",), {"mlp": 2, "wide": 1.3}),
         Comparison("line", "line", ("tf",), {"linreg": 20}),
+        Comparison("line-inline", "line", ("tf-inline",), {"linreg": 20}),
         Comparison("line-server", "line-server", ("tf-async",), {"linreg": 100}),
         Comparison("eight", "eight", ("colocated",), {"mlp": 3, "cnn": 1.5}, at_most=True),
         Comparison("start", "start", ("tf-server",), by_model(1, 1, 1, 1), START, at_most=True),

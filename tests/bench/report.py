@@ -48,6 +48,7 @@ def microseconds(rate: float) -> str:
 OTHER_ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "tcp": ("examples/s with MPI on TCP", count),
     "line": ("a step in one process", microseconds),
+    "line-inline": ("the same, with TensorFlow's ops on the calling thread", microseconds),
     "line-server": ("a step with a server", microseconds),
     "start": ("from launch to the end of the first step", lambda value: f"{value:.2f} s"),
     "memory": ("summed peak memory", lambda value: f"{value:,.0f} MiB"),
@@ -178,15 +179,17 @@ def bars(results: Results) -> plot.Groups:
 
 def write_page(results: Results, page: Path) -> None:
     """Fills what lies between <!-- NAME --> and <!-- end -->, and draws the plot beside it."""
-    text = page.read_text()
-    for name, content in tables(results).items():
+    text, parts = page.read_text(), tables(results)
+    if groups := bars(results):
+        picture = page.with_suffix(".svg")
+        picture.write_text(plot.draw(list(PEER_NAMES.values()), groups))
+        parts["plot"] = f"![rankflow's speed as a multiple of each peer's]({picture.name})"
+    for name, content in parts.items():
         place = re.search(f"<!-- {name} -->(.*?)<!-- end -->", text, re.DOTALL)
         if not place:
             sys.exit(f"{page} has no <!-- {name} --> with an <!-- end --> after it")
         text = f"{text[: place.start(1)]}\n\n{content}\n\n{text[place.end(1) :]}"
     page.write_text(text)
-    if groups := bars(results):
-        page.with_suffix(".svg").write_text(plot.draw(list(PEER_NAMES.values()), groups))
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ TF_VARIANTS = [
     [f"--variables={kind}", f"--inter-threads={threads}"]
     for kind, threads in product(("ref", "resource"), (1, 2))
 ]
+TF_INLINE_VARIANTS = [[f"--variables={kind}", "--inter-threads=-1"] for kind in ("ref", "resource")]
 HOROVOD_VARIANTS = [
     [f"HOROVOD_CYCLE_TIME={cycle}", *fusion]
     for cycle in (1, 5)
@@ -43,6 +44,7 @@ class Peer:
 
 PEERS = {
     "tf": Peer("tensorflow", "tf_ps.py", ["--mode=local"], TF_VARIANTS),
+    "tf-inline": Peer("tensorflow", "tf_ps.py", ["--mode=local"], TF_INLINE_VARIANTS),
     "tf-server": Peer("tensorflow", "tf_ps.py", [*SYNC, "--ps=1"], TF_VARIANTS),
     "tf-async": Peer("tensorflow", "tf_ps.py", ["--mode=async", "--ps=1"], TF_VARIANTS),
     "torch": Peer("torch", "torch_ddp.py", ["--mode=local"]),
