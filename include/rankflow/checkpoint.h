@@ -83,8 +83,4 @@ RF_API RF_MUST_CHECK rf_status rf_checkpoint_read(rf_checkpoint *checkpoint, con
 /* Reads every file and compares its checksums. Errors: RF_ERR_FORMAT, naming the damaged file. */
 RF_API RF_MUST_CHECK rf_status rf_checkpoint_verify(rf_checkpoint *checkpoint);
 
-/* Writes one self-contained model file, atomically, with all but the optimizer's state. */
-RF_API RF_MUST_CHECK rf_status rf_checkpoint_write_model(rf_checkpoint *checkpoint,
-                                                         const char *path);
-
 #endif

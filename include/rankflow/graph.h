@@ -96,10 +96,10 @@ RF_API void rf_scope_end(rf_graph *g);
 
 #define RF_GLOBAL_VARIABLES "variables"
 #define RF_TRAINABLE_VARIABLES "trainable_variables"
-#define RF_OPTIMIZER_STATE                                                \
-    "optimizer_state" /* slots and the global step; also global variables \
-                       */
 #define RF_SUMMARIES "summaries"
+
+/* Slots and the global step, which are global variables too. */
+#define RF_OPTIMIZER_STATE "optimizer_state"
 
 RF_API void rf_collection_add(rf_graph *g, const char *name, rf_value value);
 

@@ -63,9 +63,6 @@ RF_API rf_value rf_assign_moving_average(rf_graph *g, rf_value variable, rf_valu
 /* ---- Noise that follows from `seed` alone, an int32 or int64 tensor of shape [2]. Make it from
  * the step and the worker, and a resumed run draws what the first one would have. ---- */
 
-/* In [0, 1), with the values of tf.random.stateless_uniform. `shape` is an integer vector. */
-RF_API rf_value rf_stateless_uniform(rf_graph *g, rf_dtype dtype, rf_value shape, rf_value seed);
-
 /* Zeroes each element with the probability `rate`, and divides the rest by 1 - rate. */
 RF_API rf_value rf_dropout(rf_graph *g, rf_value x, double rate, rf_value seed);
 

@@ -3,6 +3,7 @@
 #define RF_CHECKPOINT_MODEL_H
 
 #include "checkpoint/latest.h"
+#include "rankflow/checkpoint.h"
 
 /* Within a run folder. */
 #define RF_RUN_MODEL_FILE "model.h5"
@@ -17,7 +18,10 @@ rf_status rf_model_choose(const char *model, rf_found *out);
 /* The same, but with the newest checkpoint even if it is damaged. */
 rf_status rf_model_resolve(const char *model, rf_path *out);
 
-/* Writes the model file `path` from the checkpoint PREFIX-STEP. */
+/* Writes one self-contained model file, atomically, with all but the optimizer's state. */
+rf_status rf_checkpoint_write_model(rf_checkpoint *checkpoint, const char *path);
+
+/* The same from the checkpoint PREFIX-STEP. */
 rf_status rf_model_write(const char *prefix, int64_t step, const char *path);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "kernels/warp.h"
 #include "ops/basic.h"
+#include "ops/noise.h"
 #include "ops/shape.h"
 #include "ops/window.h"
 

@@ -1,9 +1,10 @@
 /* StatelessRandomUniform, and dropout. */
+#include "ops/noise.h"
+
 #include "kernels/philox.h"
 #include "kernels/random.h"
 #include "ops/basic.h"
 #include "ops/shape.h"
-#include "rankflow/layers.h"
 
 typedef struct {
     rf_dtype dtype;

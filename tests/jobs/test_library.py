@@ -7,15 +7,46 @@ import pytest
 from harness import BUILD, ROOT, run
 
 HEADERS = sorted((ROOT / "include").rglob("*.h"))
+DECLARATIONS = re.sub(
+    r"/\*.*?\*/|^#.*?$", "", "".join(h.read_text() for h in HEADERS), flags=re.S | re.M
+)
+
+
+def exported():
+    listing = run("nm", "-D", "--defined-only", BUILD / "lib/librankflow.so").stdout
+    return {line.split()[-1] for line in listing.splitlines()}
+
+
+def promised(name):
+    lines = (Path(__file__).parent / name).read_text().splitlines()
+    return {line for line in lines if not line.startswith("#")}
 
 
 def test_the_shared_library_exports_exactly_what_the_headers_declare():
-    listing = run("nm", "-D", "--defined-only", BUILD / "lib/librankflow.so").stdout
-    exported = {line.split()[-1] for line in listing.splitlines()}
-    text = re.sub(
-        r"/\*.*?\*/|^#.*?$", "", "".join(h.read_text() for h in HEADERS), flags=re.S | re.M
-    )
-    assert exported == set(re.findall(r"RF_API[^;]*?\b(rf_\w+)\(", text))
+    assert exported() == set(re.findall(r"RF_API[^;]*?\b(rf_\w+)\(", DECLARATIONS))
+
+
+def test_no_symbol_disappears_or_appears_unlisted():
+    found, listed = exported(), promised("exported_symbols.txt")
+    assert not listed - found, "programs that use these would no longer start"
+    assert not found - listed, "list these in exported_symbols.txt, if they are to stay for good"
+
+
+def compiled_constants():
+    """What a user's program takes from the headers: sizes, offsets and enumerators."""
+    expressions = re.findall(r"(RF_\w+) = \d+,", DECLARATIONS)
+    for struct, body in re.findall(r"typedef struct (\w+) \{(.*?)\}", DECLARATIONS, re.S):
+        expressions.append(f"sizeof({struct})")
+        members = re.findall(r"(\w+)(?:\[\w+\])?[,;]", body)
+        expressions += [f"offsetof({struct}, {member})" for member in members]
+    lines = "".join(f'printf("{e} %d\\n", (int){e});' for e in expressions)
+    Path("main.c").write_text(f"#include <rankflow.h>\nint main(void) {{ {lines} }}")
+    run("cc", f"-I{ROOT / 'include'}", "main.c", "-o", "main")
+    return run("./main").stdout.splitlines()
+
+
+def test_no_struct_or_enum_changes_unlisted():
+    assert set(compiled_constants()) == promised("public_layouts.txt")
 
 
 @pytest.mark.parametrize(("compiler", "standard"), [("cc", "c11"), ("c++", "c++11")])

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "checkpoint/model.h"
 #include "support/saved_variables.h"
 
 static void save(rf_saver *saver, rf_session *session, rf_graph *g, const char *prefix)

@@ -1,5 +1,5 @@
 /* Stateless random numbers, dropout, and random flips and shifts. */
-#include "rankflow/layers.h"
+#include "ops/noise.h"
 #include "support/gradient_check.h"
 
 static rf_value seed_in(rf_graph *g)
