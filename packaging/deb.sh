@@ -59,7 +59,7 @@ Maintainer: $maintainer
 Installed-Size: $(du --summarize --apparent-size -k usr | cut -f1)
 Depends: $libraries, $launcher
 Recommends: dataset-fashion-mnist${providers:-}
-Suggests: gcc, libc6-dev, pkg-config, python3-h5py
+Suggests: gcc, libc6-dev, pkg-config, python3, python3-h5py
 Section: science
 Priority: optional
 Description: distributed training on parameter servers, over MPI
