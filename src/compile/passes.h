@@ -64,7 +64,7 @@ typedef struct rf_prune_context {
     rf_plan *plan; /* gets its `randoms`, or on failure perhaps its `awaited` */
 } rf_prune_context;
 
-rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse, rf_shard_variables;
+rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse, rf_shard_variables;
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);
 

@@ -14,7 +14,8 @@ int rf_node_task(rf_roles roles, const rf_node *node)
 rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_request *request,
                           rf_plan *out)
 {
-    static rf_pass *const passes[] = { rf_fold, rf_sweep, rf_fuse, rf_shard_variables };
+    static rf_pass *const passes[] = { rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse,
+                                       rf_shard_variables };
     rf_plan plan = { 0 };
     rf_graph *current = NULL;
     rf_status status =

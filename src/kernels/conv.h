@@ -22,12 +22,18 @@ typedef struct rf_conv {
     int64_t filters;
     int64_t sets; /* equal runs of channels, each with its own run of the filters; usually 1 */
     void *data[RF_CONV_ROLES];
+    /* Optional, where no tensor is empty. y then exists only in scratch memory, for one group of
+     * images at a time. The stage takes it from there if it is the result, and else puts it there.
+     */
+    void (*stage)(const void *context, void *y, int64_t first_image, int64_t images);
+    const void *stage_context;
 } rf_conv;
 
 typedef enum rf_conv_library {
-    RF_CONV_GEMM,   /* patches are copied into rows, for a matrix product */
-    RF_CONV_DIRECT, /* plain loops, and the only way for integers or several sets */
-    RF_CONV_ONEDNN, /* float32, in a build with RF_HAVE_ONEDNN */
+    RF_CONV_GEMM,     /* patches are copied into rows, for a matrix product */
+    RF_CONV_DIRECT,   /* plain loops, and the only way for integers or several sets */
+    RF_CONV_ONEDNN,   /* float32, in a build with RF_HAVE_ONEDNN */
+    RF_CONV_WINOGRAD, /* float32, 3x3 or 5x5 with no strides or gaps, and 8 channels or more */
 } rf_conv_library;
 
 /* Depends only on the dtype and the shapes. */

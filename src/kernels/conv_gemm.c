@@ -5,10 +5,11 @@
 
 #include "kernels/conv_method.h"
 #include "kernels/dispatch.h"
-#include "kernels/gemm.h"
+#include "kernels/lanes.h"
 #include "kernels/vectorize.h"
 
 #define BAND_PIXELS 512 /* whose patches exist at one time, unless one row has more */
+#define CHUNK sizeof(rf_floats)
 
 /* Rows of output, counted through all images. */
 typedef struct {
@@ -97,65 +98,132 @@ static void move_patches(const rf_conv *conv, band rows, char *patches)
     }
 }
 
-/* ---- The method ---- */
+/* ---- A faster way to patches. In images framed by their padding, a patch is one run for each row
+ * of taps. Runs are copied in whole chunks, each over the excess of the one before. ---- */
 
-static rf_gemm_operand operand(void *matrix, bool transpose)
+static bool has_thin_padding(const rf_window_axis *axis)
 {
-    return (rf_gemm_operand){ .matrices.data = matrix, .transpose = transpose };
+    return axis->dilation == 1 && axis->before < axis->taps && rf_window_after(axis) < axis->taps;
 }
 
-static bool multiply(rf_dtype dtype, const size_t mnk[3], rf_gemm_operand a, rf_gemm_operand b,
-                     void *c)
+static bool uses_frames(const rf_conv *conv)
 {
-    rf_gemm gemm = { dtype, RF_SCALAR, mnk[0], mnk[1], mnk[2], a, b, c, NULL, false };
-    return rf_gemm_run(&gemm, rf_gemm_choose(&gemm), 1) == RF_OK;
+    return conv->result != RF_CONV_X && has_thin_padding(&conv->window.y) &&
+           has_thin_padding(&conv->window.x);
 }
 
-static bool run_band(const rf_conv *conv, band rows, char *patches, void *term)
+/* In bytes. */
+typedef struct {
+    size_t pixel, row, image;
+} frame_strides;
+
+static frame_strides frame_strides_of(const rf_conv *conv)
 {
     const rf_window *w = &conv->window;
-    size_t pixels = (size_t)(rows.count * w->x.out), depth = (size_t)depth_of(w);
-    size_t filters = (size_t)conv->filters;
-    void *filter = conv->data[RF_CONV_FILTER];
-    char *y = (char *)conv->data[RF_CONV_Y] +
-              (size_t)(rows.first * w->x.out) * filters * rf_dtype_size(conv->dtype);
-
-    if (conv->result == RF_CONV_X) {
-        bool done = multiply(conv->dtype, (size_t[]){ pixels, depth, filters }, operand(y, false),
-                             operand(filter, true), patches);
-        move_patches(conv, rows, patches);
-        return done;
-    }
-    memset(patches, 0, patches_bytes(conv, rows.count));
-    move_patches(conv, rows, patches);
-    if (conv->result == RF_CONV_Y)
-        return multiply(conv->dtype, (size_t[]){ pixels, filters, depth }, operand(patches, false),
-                        operand(filter, false), y);
-    bool done = multiply(conv->dtype, (size_t[]){ depth, filters, pixels }, operand(patches, true),
-                         operand(y, false), term);
-    rf_conv_accumulate(conv->dtype, filter, term, rf_conv_bytes(conv, RF_CONV_FILTER));
-    return done;
+    size_t pixel = (size_t)w->channels * rf_dtype_size(conv->dtype);
+    size_t row = (size_t)(w->x.before + w->x.in + rf_window_after(&w->x)) * pixel;
+    return (frame_strides){ pixel, row,
+                            (size_t)(w->y.before + w->y.in + rf_window_after(&w->y)) * row };
 }
 
-/* The workspace holds one band's term of the filter's gradient, and then its patches. */
+static size_t frames_bytes(const rf_conv *conv)
+{
+    return uses_frames(conv) ? (size_t)conv->window.batch * frame_strides_of(conv).image + CHUNK
+                             : 0;
+}
+
+static void frame_images(const rf_conv *conv, char *frames)
+{
+    const rf_window *w = &conv->window;
+    frame_strides s = frame_strides_of(conv);
+    memset(frames, 0, frames_bytes(conv));
+    frames += (size_t)w->y.before * s.row + (size_t)w->x.before * s.pixel;
+    size_t row_bytes = (size_t)w->x.in * s.pixel;
+    const char *from = conv->data[RF_CONV_X];
+    for (int64_t image = 0; image < w->batch; image++, frames += s.image)
+        for (size_t row = 0; row < (size_t)w->y.in; row++, from += row_bytes)
+            memcpy(frames + row * s.row, from, row_bytes);
+}
+
+RF_VECTORIZED static void cut_patches(const rf_conv *conv, band rows, const char *frames,
+                                      char *patches)
+{
+    const rf_window w = conv->window;
+    const frame_strides s = frame_strides_of(conv);
+    size_t run = (size_t)w.x.taps * s.pixel;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        const char *top = frames + (size_t)(row / w.y.out) * s.image +
+                          (size_t)(row % w.y.out * w.y.stride) * s.row;
+        for (int64_t column = 0; column < w.x.out; column++) {
+            const char *from = top + (size_t)(column * w.x.stride) * s.pixel;
+            for (int64_t tap = 0; tap < w.y.taps; tap++, from += s.row, patches += run) {
+                *(rf_floats *)patches = *(const rf_floats *)from;
+                for (size_t at = CHUNK; at < run; at += CHUNK)
+                    *(rf_floats *)(patches + at) = *(const rf_floats *)(from + at);
+            }
+        }
+    }
+}
+
+/* ---- The method ---- */
+
+typedef struct {
+    char *term; /* of the filter's gradient, from one band */
+    char *frames, *patches;
+} workspace_layout;
+
+static void run_band(const rf_conv *conv, band rows, const workspace_layout *room)
+{
+    const rf_window *w = &conv->window;
+    int64_t pixels = rows.count * w->x.out, depth = depth_of(w), filters = conv->filters;
+    void *filter = conv->data[RF_CONV_FILTER];
+    char *y = (char *)conv->data[RF_CONV_Y] +
+              (size_t)(rows.first * w->x.out * filters) * rf_dtype_size(conv->dtype);
+
+    if (conv->result == RF_CONV_X) {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, depth, filters }, y, false, filter, true,
+                         room->patches);
+        move_patches(conv, rows, room->patches);
+        return;
+    }
+    if (uses_frames(conv)) {
+        cut_patches(conv, rows, room->frames, room->patches);
+    } else {
+        memset(room->patches, 0, patches_bytes(conv, rows.count));
+        move_patches(conv, rows, room->patches);
+    }
+    if (conv->result == RF_CONV_Y) {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, filters, depth }, room->patches, false,
+                         filter, false, y);
+        return;
+    }
+    rf_conv_multiply(conv->dtype, (int64_t[]){ depth, filters, pixels }, room->patches, true, y,
+                     false, room->term);
+    rf_conv_accumulate(conv->dtype, filter, room->term, rf_conv_bytes(conv, RF_CONV_FILTER));
+}
+
 static bool plan_workspace(const rf_conv *group, rf_conv_plan *out)
 {
     size_t filter = rf_conv_bytes(group, RF_CONV_FILTER);
-    size_t patches = patches_bytes(group, rows_per_band(&group->window));
-    *out = (rf_conv_plan){ NULL, filter, rf_align(filter) + patches };
+    size_t patches = patches_bytes(group, rows_per_band(&group->window)) + CHUNK;
+    *out =
+        (rf_conv_plan){ NULL, filter, rf_align(filter) + rf_align(frames_bytes(group)) + patches };
     return true;
 }
 
 static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
 {
     const rf_window *w = &group->window;
+    workspace_layout room = { .term = workspace };
+    room.frames = room.term + rf_align(plan->filter_bytes);
+    room.patches = room.frames + rf_align(frames_bytes(group));
     if (group->result == RF_CONV_X)
         memset(group->data[RF_CONV_X], 0, rf_conv_bytes(group, RF_CONV_X));
-    char *patches = (char *)workspace + rf_align(plan->filter_bytes);
+    if (uses_frames(group))
+        frame_images(group, room.frames);
     int64_t rows = w->batch * w->y.out, step = rows_per_band(w);
     for (int64_t first = 0; first < rows; first += step)
-        if (!run_band(group, (band){ first, RF_MIN(step, rows - first) }, patches, workspace))
-            return false;
+        run_band(group, (band){ first, RF_MIN(step, rows - first) }, &room);
     return true;
 }
 

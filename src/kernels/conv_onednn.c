@@ -100,11 +100,6 @@ static layout layout_in(const_dnnl_primitive_t primitive, int argument)
     return dnnl_primitive_desc_query_md(d, dnnl_query_exec_arg_md, argument);
 }
 
-static int64_t padding_after(const rf_window_axis *axis)
-{
-    return RF_MAX(rf_window_source(axis, axis->out - 1, axis->taps - 1) + 1 - axis->in, 0);
-}
-
 static bool create_convolution(prepared *p, layout images, layout filter, layout outputs,
                                const_dnnl_primitive_attr_t attr)
 {
@@ -116,7 +111,7 @@ static bool create_convolution(prepared *p, layout images, layout filter, layout
         .strides = { y->stride, x->stride },
         .gaps = { y->dilation - 1, x->dilation - 1 },
         .before = { y->before, x->before },
-        .after = { padding_after(y), padding_after(x) },
+        .after = { rf_window_after(y), rf_window_after(x) },
     };
     dnnl_primitive_desc_t forward = NULL, pass = NULL;
     bool done = (p->result == RF_CONV_Y || describe(RF_CONV_Y, &shapes, attr, NULL, &forward)) &&
@@ -246,8 +241,10 @@ static binding scratchpad_in(const char *workspace, const rf_conv_plan *plan)
     return (binding){ DNNL_ARG_SCRATCHPAD, workspace + rf_align(plan->filter_bytes) };
 }
 
-static bool convert_filter(const rf_conv_plan *plan, const void *from, void *to, void *workspace)
+static bool convert_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from,
+                           void *to, void *workspace)
 {
+    (void)group;
     const prepared *p = plan->state;
     const binding bindings[] = { { DNNL_ARG_FROM, from },
                                  { DNNL_ARG_TO, to },

@@ -254,10 +254,10 @@ static void run_tile(const void *context, size_t item)
                        (const char *)gemm->bias + left * size, gemm->relu);
 }
 
-rf_status rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
+void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
 {
     if (!gemm->m || !gemm->n)
-        return RF_OK;
+        return;
     pthread_once(&set_up_once, set_up);
     size_t products = (size_t)rf_shape_count(gemm->batch);
     tiling work = { .gemm = gemm, .library = library };
@@ -269,5 +269,4 @@ rf_status rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
     bool small = multiply_adds(gemm) * (double)products < MIN_TILE_WORK;
     rf_parallel_for(small ? 1 : threads, products * work.rows.count * work.columns.count, run_tile,
                     &work);
-    return RF_OK;
 }

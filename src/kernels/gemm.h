@@ -34,7 +34,7 @@ typedef enum rf_gemm_library {
 /* Depends only on the dtype, the shape and the kind of CPU. */
 rf_gemm_library rf_gemm_choose(const rf_gemm *gemm);
 
-rf_status rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads);
+void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads);
 
 /* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
 const char *rf_gemm_description(void);

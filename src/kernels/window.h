@@ -19,6 +19,12 @@ static inline int64_t rf_window_source(const rf_window_axis *axis, int64_t out, 
     return out * axis->stride + tap * axis->dilation - axis->before;
 }
 
+/* The padding that the last window reaches into. */
+static inline int64_t rf_window_after(const rf_window_axis *axis)
+{
+    return RF_MAX(rf_window_source(axis, axis->out - 1, axis->taps - 1) + 1 - axis->in, 0);
+}
+
 /* The distance that the taps cover. */
 static inline int64_t rf_window_extent(const rf_window_axis *axis)
 {

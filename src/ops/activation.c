@@ -16,18 +16,18 @@ static void relu_grad_gradient(rf_graph *g, const rf_grad_args *args)
         args->dx[1] = rf_zeros_like(g, args->in[1]);
 }
 
-static const rf_op_def op_relu_grad = {
+const rf_op_def rf_op_relu_grad = {
     .name = "ReluGrad",
     .symbol = "relu_grad",
     .inputs = { { "gradients", "T", RF_REALS, 0 }, { "features", "T", RF_REALS, 0 } },
     RF_ELEMENTWISE(rf_loop_relu_grad, rf_infer_same_shape),
     .gradient = relu_grad_gradient,
 };
-RF_REGISTER_OP(op_relu_grad)
+RF_REGISTER_OP(rf_op_relu_grad)
 
 static void relu_gradient(rf_graph *g, const rf_grad_args *args)
 {
-    args->dx[0] = rf_graph_add(g, &op_relu_grad, NULL, RF_LIST(args->dy[0], args->out[0]), NULL);
+    args->dx[0] = rf_graph_add(g, &rf_op_relu_grad, NULL, RF_LIST(args->dy[0], args->out[0]), NULL);
 }
 
 const rf_op_def rf_op_relu = {

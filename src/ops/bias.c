@@ -2,6 +2,7 @@
 #include "kernels/blocks.h"
 #include "kernels/reduce.h"
 #include "kernels/rows.h"
+#include "ops/conv.h"
 #include "ops/images.h"
 #include "ops/matmul.h"
 #include "ops/shape.h"
@@ -74,7 +75,7 @@ static void bias_grad_gradient(rf_graph *g, const rf_grad_args *args)
     args->dx[0] = add_in_same_format(g, args, &rf_op_bias_add, RF_LIST(zeros, args->dy[0]));
 }
 
-static const rf_op_def op_bias_add_grad = {
+const rf_op_def rf_op_bias_add_grad = {
     .name = "BiasAddGrad",
     .symbol = "bias_add_grad",
     .inputs = { { "out_backprop", "T", RF_NUMBERS, 0 } },
@@ -84,7 +85,7 @@ static const rf_op_def op_bias_add_grad = {
     RF_IMAGE_OP(.infer = infer_bias_grad, .compute = compute_bias_grad, .images = 0x1),
     .gradient = bias_grad_gradient,
 };
-RF_REGISTER_OP(op_bias_add_grad)
+RF_REGISTER_OP(rf_op_bias_add_grad)
 
 /* ---- BiasAdd ---- */
 
@@ -128,7 +129,7 @@ static void bias_add_gradient(rf_graph *g, const rf_grad_args *args)
 {
     args->dx[0] = args->dy[0];
     if (args->wanted[1])
-        args->dx[1] = add_in_same_format(g, args, &op_bias_add_grad, args->dy, 1);
+        args->dx[1] = add_in_same_format(g, args, &rf_op_bias_add_grad, args->dy, 1);
 }
 
 const rf_op_def rf_op_bias_add = {

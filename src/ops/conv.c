@@ -3,12 +3,11 @@
  *
  * A filter with fewer channels than the images splits them into sets, each with its own filters.
  * DepthwiseConv2dNative's [h, w, channels, n] has the bytes of [h, w, 1, channels * n]. */
-#include "kernels/conv.h"
+#include "ops/conv.h"
 
 #include <inttypes.h>
 
 #include "ops/shape.h"
-#include "ops/window.h"
 
 static const int64_t no_dilations[] = { 1, 1, 1, 1 };
 
@@ -34,12 +33,17 @@ static rf_conv_role result_of(const rf_op_def *def)
     return (rf_conv_role)((const rf_image_op *)def->context)->variant;
 }
 
-static const rf_op_def *sibling(const rf_op_def *def, rf_conv_role result)
+const rf_op_def *rf_op_conv2d(rf_conv_role result)
 {
     static const rf_op_def *const full[] = { &op_full_x, &op_full_filter, &op_full_y };
+    return full[result];
+}
+
+static const rf_op_def *sibling(const rf_op_def *def, rf_conv_role result)
+{
     static const rf_op_def *const depthwise[] = { &op_depthwise_x, &op_depthwise_filter,
                                                   &op_depthwise_y };
-    return is_depthwise(def) ? depthwise[result] : full[result];
+    return is_depthwise(def) ? depthwise[result] : rf_op_conv2d(result);
 }
 
 /* Conv2DBackpropInput's sizes may be just the height and the width. */
@@ -101,23 +105,27 @@ static rf_status infer(const rf_infer_args *args)
     return RF_OK;
 }
 
+rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
+                   const rf_tensor tensors[RF_CONV_ROLES], bool depthwise)
+{
+    rf_conv conv = { .dtype = tensors[result].dtype, .result = result };
+    for (rf_conv_role role = 0; role < RF_CONV_ROLES; role++)
+        conv.data[role] = tensors[role].data;
+    const int64_t *filter = tensors[RF_CONV_FILTER].shape.dims;
+    int64_t channels = tensors[RF_CONV_X].shape.dims[3], depth = depthwise ? 1 : filter[2];
+    conv.filters = tensors[RF_CONV_Y].shape.dims[3];
+    conv.sets = channels ? channels / depth : 1;
+    (void)rf_window_place(attrs, tensors[RF_CONV_X].shape, filter[0], filter[1], &conv.window);
+    return conv;
+}
+
 static rf_conv conv_of(const rf_kernel_args *args)
 {
-    rf_conv conv = { .dtype = args->out[0].dtype, .result = result_of(args->def) };
-    const rf_tensor *tensors[RF_CONV_ROLES];
-    for (rf_conv_role role = 0; role < RF_CONV_ROLES; role++) {
-        tensors[role] = role == conv.result ? &args->out[0] : &args->in[role];
-        conv.data[role] = tensors[role]->data;
-    }
-    const int64_t *filter = tensors[RF_CONV_FILTER]->shape.dims;
-    int64_t channels = tensors[RF_CONV_X]->shape.dims[3],
-            depth = is_depthwise(args->def) ? 1 : filter[2];
-    conv.filters = tensors[RF_CONV_Y]->shape.dims[3];
-    conv.sets = channels ? channels / depth : 1;
-    /* The shape rule has accepted these. */
-    (void)rf_window_place(args->attrs, tensors[RF_CONV_X]->shape, filter[0], filter[1],
-                          &conv.window);
-    return conv;
+    rf_conv_role result = result_of(args->def);
+    rf_tensor tensors[RF_CONV_ROLES];
+    for (rf_conv_role role = 0; role < RF_CONV_ROLES; role++)
+        tensors[role] = role == result ? args->out[0] : args->in[role];
+    return rf_conv_of(args->attrs, result, tensors, is_depthwise(args->def));
 }
 
 static size_t scratch_bytes(const rf_kernel_args *args)

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ops/conv.h"
 #include "ops/shape.h"
-#include "ops/window.h"
 
 static const rf_attr_def max_attr_defs[] = {
     RF_REQUIRED(rf_window_attrs, ksize, INTS),
@@ -119,11 +119,11 @@ static rf_status compute(const rf_kernel_args *args)
     return RF_OK;
 }
 
-static const rf_op_def op_max_pool_grad, op_avg_pool, op_avg_pool_grad;
+static const rf_op_def op_avg_pool, op_avg_pool_grad;
 
 static void max_pool_gradient(rf_graph *g, const rf_grad_args *args)
 {
-    args->dx[0] = rf_window_op_like(g, args, &op_max_pool_grad,
+    args->dx[0] = rf_window_op_like(g, args, &rf_op_max_pool_grad,
                                     RF_LIST(args->in[0], args->out[0], args->dy[0]));
 }
 
@@ -139,7 +139,7 @@ static void avg_pool_grad_gradient(rf_graph *g, const rf_grad_args *args)
 }
 
 #define POOLING(def, pass, attr_defs, image_inputs, ...)                             \
-    static const rf_op_def def = {                                                   \
+    const rf_op_def def = {                                                          \
         .n_outputs = 1,                                                              \
         .attrs = (attr_defs),                                                        \
         .attrs_size = sizeof(rf_window_attrs),                                       \
@@ -150,25 +150,28 @@ static void avg_pool_grad_gradient(rf_graph *g, const rf_grad_args *args)
     };                                                                               \
     RF_REGISTER_OP(def)
 
-POOLING(op_max_pool, RF_POOL_MAX, max_attr_defs, 0x1, .name = "MaxPool", .symbol = "max_pool",
+POOLING(rf_op_max_pool, RF_POOL_MAX, max_attr_defs, 0x1, .name = "MaxPool", .symbol = "max_pool",
         .inputs = { { "input", "T", RF_REALS, 0 } }, .gradient = max_pool_gradient)
-POOLING(op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, 0x7, .name = "MaxPoolGrad",
+POOLING(rf_op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, 0x7, .name = "MaxPoolGrad",
         .symbol = "max_pool_grad",
         .inputs = { { "orig_input", "T", RF_REALS, 0 },
                     { "orig_output", "T", RF_REALS, 0 },
                     { "grad", "T", RF_REALS, 0 } })
-POOLING(op_avg_pool, RF_POOL_AVG, avg_attr_defs, 0x1, .name = "AvgPool", .symbol = "avg_pool",
-        .inputs = { { "value", "T", RF_FLOATS, 0 } }, .gradient = avg_pool_gradient)
-POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs, 0x2, .name = "AvgPoolGrad",
-        .symbol = "avg_pool_grad",
-        .inputs = { { "orig_input_shape", NULL, RF_ONLY(RF_INT32), RF_INPUT_CONST },
-                    { "grad", "T", RF_FLOATS, 0 } },
-        .gradient = avg_pool_grad_gradient)
+static POOLING(
+    op_avg_pool, RF_POOL_AVG, avg_attr_defs, 0x1, .name = "AvgPool", .symbol = "avg_pool",
+    .inputs = { { "value", "T", RF_FLOATS, 0 } },
+    .gradient = avg_pool_gradient) static POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs,
+                                                  0x2, .name = "AvgPoolGrad",
+                                                  .symbol = "avg_pool_grad",
+                                                  .inputs = { { "orig_input_shape", NULL,
+                                                                RF_ONLY(RF_INT32), RF_INPUT_CONST },
+                                                              { "grad", "T", RF_FLOATS, 0 } },
+                                                  .gradient = avg_pool_grad_gradient)
 
-rf_value rf_max_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,
-                     const rf_window_options *options)
+    rf_value rf_max_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,
+                         const rf_window_options *options)
 {
-    return rf_window_op(g, &op_max_pool, &images, 1, (int64_t[]){ height, width }, options);
+    return rf_window_op(g, &rf_op_max_pool, &images, 1, (int64_t[]){ height, width }, options);
 }
 
 rf_value rf_avg_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,

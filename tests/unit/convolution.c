@@ -204,6 +204,26 @@ static rf_window_axis axis_of(const geometry *c, int axis)
                              dilation(c, axis),   before };
 }
 
+static rf_tensor run_with(rf_conv_library library, const geometry *c, const rf_tensor in[3],
+                          rf_conv_role result, int threads)
+{
+    rf_conv conv = {
+        .dtype = RF_FLOAT32,
+        .result = result,
+        .window = { c->images[0], c->images[3], axis_of(c, 0), axis_of(c, 1) },
+        .filters = c->filters,
+        .sets = 1,
+        .data = { in[0].data, in[1].data, in[2].data },
+    };
+    rf_tensor got = test_draw(RF_FLOAT32, in[result].shape, &(uint64_t){ 2 });
+    conv.data[result] = got.data;
+    size_t bytes = rf_conv_scratch_bytes(&conv, library, threads);
+    void *scratch = memset(rf_alloc_buffer(bytes), 0xFF, bytes); /* NaNs */
+    ASSERT_OK(rf_conv_run(&conv, library, scratch, threads));
+    free(scratch);
+    return got;
+}
+
 /* Where oneDNN is found, the ops above leave most float32 shapes to it. */
 START_TEST(matrix_products_serve_every_shape)
 {
@@ -213,28 +233,69 @@ START_TEST(matrix_products_serve_every_shape)
     draw_operands(c, RF_FLOAT32, in);
     expect_convolution(c, in, want);
     for (rf_conv_role result = 0; result < RF_CONV_ROLES; result++) {
-        rf_window window = { c->images[0], c->images[3], axis_of(c, 0), axis_of(c, 1) };
-        rf_conv conv = { RF_FLOAT32, result, window,
-                         c->filters, 1,      { in[0].data, in[1].data, in[2].data } };
-        rf_tensor got = test_draw(RF_FLOAT32, in[result].shape, &(uint64_t){ 2 });
-        conv.data[result] = got.data;
-        void *scratch = rf_alloc_buffer(rf_conv_scratch_bytes(&conv, RF_CONV_GEMM, 2));
-        ASSERT_OK(rf_conv_run(&conv, RF_CONV_GEMM, scratch, 2));
-        free(scratch);
+        rf_tensor got = run_with(RF_CONV_GEMM, c, in, result, 2);
         assert_expected("result", &got, in[result].shape, want[result]);
     }
 }
 END_TEST
 
-START_TEST(onednn_is_used_where_it_was_found)
+/* Ragged tiles, vectors and blocks, several groups, and padding wider than the filter. */
+static const geometry winograd_geometries[] = {
+    { { 1, 1, 1, 8 }, { 3, 3 }, 8, OPTIONS(.strides = { 1, 1 }, .padding = RF_PAD_SAME) },
+    { { 3, 7, 10, 9 }, { 3, 3 }, 23, OPTIONS(.strides = { 1, 1 }) },
+    { { 2, 9, 14, 17 }, { 5, 5 }, 11, OPTIONS(.strides = { 1, 1 }, .padding = RF_PAD_SAME) },
+    { { 1, 6, 13, 32 }, { 5, 5 }, 16, OPTIONS(.strides = { 1, 1 }) },
+    { { 2, 41, 53, 8 }, { 3, 3 }, 9, OPTIONS(.strides = { 1, 1 }, .padding = RF_PAD_SAME) },
+    { { 2, 4, 3, 8 },
+      { 5, 5 },
+      10,
+      OPTIONS(.strides = { 1, 1 }, .before = { 7, 0 }, .after = { 1, 6 },
+              .padding = RF_PAD_EXPLICIT) },
+};
+
+/* A tile shares its rounding errors, so the bound is relative to the largest result. The transforms
+ * of 5 x 5 filters magnify them to about 30 roundings of that. */
+START_TEST(winograd_matches_a_plain_loop)
 {
-    rf_window_axis axis = { 14, 14, 3, 1, 1, 1 };
-    rf_conv conv = { RF_FLOAT32, RF_CONV_Y, { 4, 16, axis, axis }, 32, 1, { NULL } };
+    const geometry *c = &winograd_geometries[_i];
+    rf_tensor in[3];
+    expectation want[3];
+    draw_operands(c, RF_FLOAT32, in);
+    expect_convolution(c, in, want);
+    for (rf_conv_role result = 0; result < RF_CONV_ROLES; result++) {
+        rf_tensor got = run_with(RF_CONV_WINOGRAD, c, in, result, 1);
+        rf_tensor threaded = run_with(RF_CONV_WINOGRAD, c, in, result, 3);
+        ck_assert(test_same_bits(&got, &threaded));
+        double largest = 0;
+        for (size_t i = 0; i < rf_tensor_count(&got); i++)
+            largest = fmax(largest, fabs(want[result].sums[i]));
+        double tolerance = 100 * (double)test_epsilon(RF_FLOAT32) * largest;
+        for (size_t i = 0; i < rf_tensor_count(&got); i++)
+            if (!(fabs(rf_tensor_at(&got, (int64_t)i) - want[result].sums[i]) <= tolerance))
+                test_assert_element("result", &got, i, want[result].sums[i], tolerance);
+    }
+}
+END_TEST
+
+static rf_conv_library choice_for(int64_t side, int64_t channels, int64_t taps, int64_t stride)
+{
+    rf_window_axis axis = { side, side / stride, taps, stride, 1, taps / 2 };
+    return rf_conv_choose(&(rf_conv){
+        RF_FLOAT32, RF_CONV_Y, { 16, channels, axis, axis }, .filters = 64, .sets = 1 });
+}
+
+START_TEST(the_shape_decides_the_method)
+{
 #ifdef RF_HAVE_ONEDNN
-    ck_assert_int_eq(rf_conv_choose(&conv), RF_CONV_ONEDNN);
+    rf_conv_library ordinary = RF_CONV_ONEDNN;
 #else
-    ck_assert_int_eq(rf_conv_choose(&conv), RF_CONV_GEMM);
+    rf_conv_library ordinary = RF_CONV_GEMM;
 #endif
+    ck_assert_int_eq(choice_for(14, 32, 3, 1), RF_CONV_WINOGRAD);
+    ck_assert_int_eq(choice_for(14, 32, 5, 1), RF_CONV_WINOGRAD);
+    ck_assert_int_eq(choice_for(14, 32, 3, 2), ordinary);
+    ck_assert_int_eq(choice_for(14, 32, 7, 1), ordinary);
+    ck_assert_int_eq(choice_for(2, 32, 3, 1), ordinary); /* a quarter of a tile */
 }
 END_TEST
 
@@ -385,7 +446,8 @@ void test_cases(TCase *cases)
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, convolutions_match_a_plain_loop, 0, 2 * LENGTH(geometries));
     tcase_add_loop_test(cases, matrix_products_serve_every_shape, 0, LENGTH(geometries));
-    tcase_add_test(cases, onednn_is_used_where_it_was_found);
+    tcase_add_loop_test(cases, winograd_matches_a_plain_loop, 0, LENGTH(winograd_geometries));
+    tcase_add_test(cases, the_shape_decides_the_method);
     tcase_add_loop_test(cases, pooling_matches_a_plain_loop, 0, 2 * POOLING_GEOMETRIES);
     tcase_add_test(cases, pooling_by_hand);
     tcase_add_test(cases, same_padding_is_tensorflows);

@@ -153,7 +153,7 @@ static rf_tensor run_gemm(rf_gemm_library library, rf_tensor a, rf_tensor b, lay
         .b = { .matrices.data = b.data, .transpose = l.tb },
         .c = c.data,
     };
-    ASSERT_OK(rf_gemm_run(&gemm, library, threads));
+    rf_gemm_run(&gemm, library, threads);
     return c;
 }
 

@@ -1,0 +1,34 @@
+/* The ops of a convolutional layer, which the compiler fuses. */
+#ifndef RF_OPS_CONV_H
+#define RF_OPS_CONV_H
+
+#include "kernels/conv.h"
+#include "ops/window.h"
+
+/* Conv2DBackpropInput, Conv2DBackpropFilter and Conv2D, by what they make. */
+const rf_op_def *rf_op_conv2d(rf_conv_role result);
+
+extern const rf_op_def rf_op_max_pool, rf_op_max_pool_grad, rf_op_bias_add_grad;
+
+/* The convolution of such an op, or of a depthwise one, whose shape rule has accepted the shapes.
+ */
+rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
+                   const rf_tensor tensors[RF_CONV_ROLES], bool depthwise);
+
+/* ---- For plans, on float32 and NHWC, with exactly the bits of the ops that they replace ----
+ *
+ * The attribute `pool` holds the height and width of the convolution's output, of a window that
+ * rf_winners_suit(), and of the pooled images. */
+
+#define RF_POOL_NUMBERS 6
+
+/* Conv2D, then BiasAdd if there is a third input, Relu if `relu`, and MaxPool if `pool`. With that,
+ * a second output holds the winners. */
+extern const rf_op_def rf_op_conv_layer;
+
+/* The two backprops and BiasAddGrad, for an `out_backprop` that is the pooled images' gradient. The
+ * winners are one more input. */
+extern const rf_op_def rf_op_pooled_backprop_input, rf_op_pooled_backprop_filter,
+    rf_op_pooled_bias_grad;
+
+#endif
