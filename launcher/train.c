@@ -105,6 +105,8 @@ static const flag train_flags[] = {
 
 const flag mode_flags[] = {
     { "--mode", "sync|async|ssp", "how the workers' updates are applied", .key = "train.mode" },
+    { "--wire-dtype", "float32|bfloat16", "how weights and gradients travel (default: float32)",
+      .key = "train.wire_dtype" },
     { 0 },
 };
 

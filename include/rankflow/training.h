@@ -45,6 +45,12 @@ RF_API void rf_optimizer_set_rate(rf_optimizer *optimizer, rf_value learning_rat
  * worker's update is applied by itself as it arrives. */
 RF_API void rf_optimizer_set_sync(rf_optimizer *optimizer, rf_value examples);
 
+/* "float32", the default, or "bfloat16", which halves what a step sends. The float32 gradients of
+ * later updates are then rounded on their worker, and so are the values of those variables that the
+ * gradients are computed from, even on one rank. The variables, the optimizer's state, and whatever
+ * else reads them stay exact. */
+RF_API void rf_optimizer_set_wire_dtype(rf_optimizer *optimizer, const char *dtype);
+
 /* A node that updates variables[i] by gradients[i], skipping RF_NONE, and then adds 1 to
  * `global_step` unless that is RF_NONE. The optimizer's state lives beside each variable; build the
  * initializer after this call, so that it covers the state. */

@@ -1,4 +1,5 @@
 #include "compile/passes.h"
+#include "ops/round.h"
 
 rf_device rf_task_device(rf_roles roles, int task)
 {
@@ -11,21 +12,50 @@ int rf_node_task(rf_roles roles, const rf_node *node)
     return node->device.task + (rf_device_in_job(&node->device, RF_JOB_PS) ? roles.workers : 0);
 }
 
+static bool rounds(const rf_graph *g)
+{
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (g->nodes.at[id]->def == &rf_op_round)
+            return true;
+    return false;
+}
+
+/* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
+static rf_status run_passes(const rf_target *target, rf_graph **graph)
+{
+    bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
+    rf_pass *const passes[] = {
+        rf_fold,
+        rf_sweep,
+        rf_fuse_convolutions,
+        rf_fuse,
+        is_rounded ? rf_round_weights : NULL,
+        rf_shard_variables,
+        is_narrowed ? rf_narrow_transfers : NULL,
+        is_narrowed ? rf_sweep : NULL,
+        target->keeps_mirrors ? rf_add_mirrors : NULL,
+        target->keeps_mirrors ? rf_sweep : NULL,
+    };
+    for (size_t i = 0; i < RF_LENGTH(passes); i++) {
+        if (!passes[i])
+            continue;
+        rf_graph *next = NULL;
+        RF_TRY(rf_rewrite_run(target, *graph, passes[i], NULL, &next));
+        rf_graph_destroy(*graph);
+        *graph = next;
+    }
+    return RF_OK;
+}
+
 rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_request *request,
                           rf_plan *out)
 {
-    static rf_pass *const passes[] = { rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse,
-                                       rf_shard_variables };
     rf_plan plan = { 0 };
     rf_graph *current = NULL;
     rf_status status =
         rf_rewrite_run(target, g, rf_prune, &(rf_prune_context){ request, &plan }, &current);
-    for (size_t i = 0; status == RF_OK && i < RF_LENGTH(passes); i++) {
-        rf_graph *next = NULL;
-        status = rf_rewrite_run(target, current, passes[i], NULL, &next);
-        rf_graph_destroy(current);
-        current = next;
-    }
+    if (status == RF_OK)
+        status = run_passes(target, &current);
     if (status == RF_OK)
         status = rf_partition_graph(current, target, &plan);
     rf_graph_destroy(current);

@@ -5,7 +5,10 @@
  *   prune      keeps what the fetches need, with the feeds' shapes
  *   fold       replaces what is known by constants, and drops what that leaves unused
  *   fuse       joins a product with its bias and activation
+ *   round      with bfloat16 on the wire, rounds the weights that gradients are computed from
  *   shard      splits variables and their updates into shards and chunks, and routes lookups
+ *   narrow     makes what is rounded travel in half the bytes
+ *   mirror     has servers send each updated chunk back at once, for the next run
  *   partition  makes a graph per task, with Send and Recv on the edges between them
  *
  * Each rank then turns its graph into a program: see program.h.
@@ -24,6 +27,7 @@ typedef struct rf_target {
     rf_roles roles;
     int client; /* the worker that runs the session */
     bool soft_placement, log_placement, check_numerics;
+    bool keeps_mirrors; /* see mirror.h */
 } rf_target;
 
 typedef struct rf_plan_feed {

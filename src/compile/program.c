@@ -1,5 +1,7 @@
 #include "compile/program.h"
 
+#include "compile/mirror.h"
+
 /* Recvs are posted ahead of their turn by up to this many bytes. That keeps data flowing while a
  * server applies a chunk, and lets it reuse a few buffers, in its cache, for a whole gradient. */
 #define RECV_WINDOW ((size_t)1 << 20)
@@ -9,6 +11,7 @@ typedef struct {
     size_t uses;          /* as data */
     const rf_node *fused; /* see rf_instruction */
     bool is_fused, in_flight;
+    bool refreshes; /* a Recv into a mirror, which is being read until its turn */
 } facts;
 
 /* The Sends that may still be reading one variable. */
@@ -72,7 +75,8 @@ static rf_status new_buffer(rf_program *program, rf_edge edge)
         buffer->owner = edge.node;
         return RF_OK;
     }
-    if (rf_node_is(edge.node, RF_OP_FED) || edge.node->def == &rf_op_fetch) {
+    if (rf_node_is(edge.node, RF_OP_FED) || edge.node->def == &rf_op_fetch ||
+        rf_attrs_int(edge.node->attrs, RF_MIRROR_ATTR, 0)) {
         buffer->first = 0; /* a result may be fed to the next run, so the two never share */
         buffer->last = SIZE_MAX;
     }
@@ -94,6 +98,16 @@ static rf_status locate_join(lowering *l, rf_node *join)
     return RF_OK;
 }
 
+static void locate_refresh(lowering *l, const rf_node *refresh)
+{
+    const rf_node *recv = refresh->in[1].node;
+    size_t first = (size_t)rf_attrs_int(refresh->attrs, RF_FIRST_ELEMENT_ATTR, 0);
+    rf_location at = rf_program_locate(l->program, refresh->in[0]);
+    at.offset += first * rf_dtype_size(recv->out[0].dtype);
+    l->program->locations[recv->id][0] = at;
+    l->of[recv->id].refreshes = true;
+}
+
 static rf_status locate(lowering *l)
 {
     rf_program *program = l->program;
@@ -105,6 +119,8 @@ static rf_status locate(lowering *l)
             return RF_ERR_MEMORY;
         if (node->def == &rf_op_join)
             RF_TRY(locate_join(l, node));
+        if (node->def == &rf_op_refresh)
+            locate_refresh(l, node);
     }
     for (size_t id = 0; id < g->nodes.count; id++) {
         rf_node *node = g->nodes.at[id];
@@ -172,7 +188,7 @@ static rf_status post_recvs(lowering *l, const rf_node *now)
         if (node->def != &rf_op_recv)
             continue;
         size_t early = node == now ? 0 : window_bytes(node);
-        if (node != now && l->posted_ahead + early > RECV_WINDOW)
+        if (node != now && (l->posted_ahead + early > RECV_WINDOW || l->of[node->id].refreshes))
             break;
         l->posted_ahead += early;
         RF_TRY(emit(l, RF_START, node));
@@ -210,6 +226,8 @@ static rf_status await_sends_of(lowering *l, const rf_node *shard)
 static rf_status lower_node(lowering *l, const rf_node *node)
 {
     RF_TRY(post_recvs(l, node));
+    if (node->def == &rf_op_refresh) /* only the run's end waits for it */
+        return RF_OK;
     for (size_t i = 0; i < node->after.count; i++)
         RF_TRY(emit(l, RF_AWAIT, node->after.at[i]));
     for (size_t i = 0; i < node->n_in; i++) {
@@ -218,7 +236,8 @@ static rf_status lower_node(lowering *l, const rf_node *node)
             RF_TRY(await_sends_of(l, node->in[i].node));
     }
     if (node->def == &rf_op_send) {
-        if (node->n_in && node->in[0].node->def == &rf_op_shard)
+        if (node->n_in && node->in[0].node->def == &rf_op_shard &&
+            !rf_attrs_int(node->in[0].node->attrs, RF_FINAL_ATTR, 0))
             RF_TRY(note_send(l, node));
         rf_buffer *sent = node->n_in ? rf_program_locate(l->program, node->in[0]).buffer : NULL;
         if (sent && sent->bytes)

@@ -5,6 +5,7 @@
 
 #include "ops/basic.h"
 #include "ops/finite.h"
+#include "ops/round.h"
 #include "ops/sparse.h"
 #include "ops/variable.h"
 
@@ -37,6 +38,18 @@ void rf_optimizer_set_sync(rf_optimizer *optimizer, rf_value examples)
     if (optimizer)
         optimizer->weight = examples.graph ? as_dtype(optimizer->graph, examples, RF_FLOAT64)
                                            : rf_scalar(optimizer->graph, RF_FLOAT64, 1);
+}
+
+void rf_optimizer_set_wire_dtype(rf_optimizer *optimizer, const char *dtype)
+{
+    if (!optimizer)
+        return;
+    optimizer->sends_bfloat16 = dtype && strcmp(dtype, "bfloat16") == 0;
+    if (!optimizer->sends_bfloat16 && (!dtype || strcmp(dtype, "float32") != 0))
+        rf_graph_fail(optimizer->graph,
+                      rf_error(RF_ERR_ARGUMENT,
+                               "the wire dtype is \"%s\", expected float32 or bfloat16",
+                               dtype ? dtype : "(NULL)"));
 }
 
 /* ---- State ---- */
@@ -221,6 +234,14 @@ static size_t prepare_gradients(const rf_optimizer *optimizer, update *updates, 
     return n_checks;
 }
 
+/* For a gradient that is about to leave its worker. */
+static void round_for_wire(const rf_optimizer *optimizer, update *u)
+{
+    if (optimizer->sends_bfloat16)
+        RF_WITH (rf_scope_name(optimizer->graph, u->node->name))
+            u->gradient.values = rf_round_gradient(optimizer->graph, u->gradient.values, u->node);
+}
+
 /* The mean over workers, clipped by value. */
 static void combine_gradient(const rf_optimizer *optimizer, update *u)
 {
@@ -266,7 +287,10 @@ static void add_updates(rf_optimizer *optimizer, update *updates, size_t count, 
         rf_graph_fail(optimizer->graph, RF_ERR_MEMORY);
         return;
     }
+    bool is_sync = rf_value_is_valid(optimizer->weight);
     for (size_t i = 0; i < count; i++) {
+        if (is_sync)
+            round_for_wire(optimizer, &updates[i]);
         combine_gradient(optimizer, &updates[i]);
         optimizer->variables[i] = updates[i].variable;
         optimizer->gradients[i] = updates[i].gradient;
@@ -278,6 +302,8 @@ static void add_updates(rf_optimizer *optimizer, update *updates, size_t count, 
     shared_scalars for_float32 = { 0 }, for_float64 = { 0 };
     for (size_t i = 0; i < count; i++) {
         bool is_float32 = updates[i].node->out[0].dtype == RF_FLOAT32;
+        if (!is_sync)
+            round_for_wire(optimizer, &updates[i]);
         RF_WITH (scope_beside(optimizer->graph, &updates[i]))
             writes[i] =
                 add_update(optimizer, &updates[i], is_float32 ? &for_float32 : &for_float64);

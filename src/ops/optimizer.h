@@ -37,7 +37,8 @@ struct rf_optimizer {
     const rf_optimizer_type *type;
     double settings[RF_OPTIMIZER_SETTINGS];
     rf_value rate, weight; /* RF_NONE: a fixed rate; not synchronous */
-    rf_value powers[2];    /* Adam's betas to the power of the step */
+    bool sends_bfloat16;
+    rf_value powers[2]; /* Adam's betas to the power of the step */
 
     /* Of the latest rf_optimizer_apply(): each variable, and its gradient before clipping by norm.
      */

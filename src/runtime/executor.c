@@ -2,9 +2,11 @@
 
 #include "base/clock.h"
 #include "base/threads.h"
+#include "runtime/mirrors.h"
 
 void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
 {
+    rf_mirrors_check(e, e->failure.status == RF_OK);
     e->next = e->sent = e->received = 0;
     e->lane = lane;
     e->failure.status = e->visit.cancelled ? RF_ERR_ECHO : RF_OK;
@@ -23,6 +25,8 @@ static bool has_failed(const rf_executor *e)
 
 static size_t bytes_to_start(const rf_step *step)
 {
+    if (step->cut_to)
+        return step->cut_to;
     return step->sources && step->channel->spec.sends ? rf_tensor_bytes(step->sources[0]) + 1
                                                       : step->channel->spec.capacity;
 }

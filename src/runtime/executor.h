@@ -24,6 +24,8 @@ typedef struct rf_executor_config {
     bool check_numerics;
 } rf_executor_config;
 
+typedef struct rf_mirror rf_mirror;
+
 typedef struct rf_executor {
     rf_executor_config config;
     rf_graph *graph;
@@ -32,6 +34,7 @@ typedef struct rf_executor {
     rf_step *steps;
     size_t n_steps;
     const rf_step **makers; /* by node id: the step that computes or starts it, if any */
+    rf_mirror *mirrors;     /* see mirrors.h */
 
     size_t next; /* the step to run */
     rf_failure failure;

@@ -2,6 +2,7 @@
 #include "compile/plan.h"
 #include "runtime/executor.h"
 #include "runtime/loans.h"
+#include "runtime/mirrors.h"
 
 static rf_roles roles_of(const rf_executor *e)
 {
@@ -146,6 +147,7 @@ static rf_status bind(rf_executor *e)
         e->makers[instruction.node->id] = step;
         scratch_bytes = RF_MAX(scratch_bytes, rf_step_scratch_bytes(step, e->config.threads));
     }
+    RF_TRY(rf_mirrors_bind(e));
     e->scratch = rf_alloc_buffer(scratch_bytes);
     for (size_t i = 0; i < e->n_steps; i++)
         e->steps[i].args.scratch = e->scratch;

@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/threads.h"
 #include "ops/variable.h"
@@ -13,6 +15,16 @@ static _Thread_local uint64_t default_id;
 
 /* ---- Lifetime ---- */
 
+/* Over shm a worker reads variables in place. And with colocated servers, gradients keep every link
+ * busy in both directions. */
+static bool gains_from_mirrors(const rf_engine *engine)
+{
+    for (int rank = engine->roles.workers; rank < rf_roles_ranks(engine->roles); rank++)
+        if (strcmp(rf_network_transport_to(engine->network, rank), "shm") != 0)
+            return true;
+    return false;
+}
+
 static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options *options,
                         rf_session **out)
 {
@@ -21,8 +33,14 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
         return RF_ERR_MEMORY;
     *s = (rf_session){ .graph = g, .engine = engine, .options = *options };
     s->options.threads = options->threads ? options->threads : engine->threads;
-    s->target = (rf_target){ engine->roles, engine->rank, options->soft_placement,
-                             options->log_placement, options->check_numerics };
+    s->target = (rf_target){
+        .roles = engine->roles,
+        .client = engine->rank,
+        .soft_placement = options->soft_placement,
+        .log_placement = options->log_placement,
+        .check_numerics = options->check_numerics,
+        .keeps_mirrors = gains_from_mirrors(engine),
+    };
     rf_graph_retain(g);
     rf_engine_retain(engine);
 

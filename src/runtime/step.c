@@ -190,6 +190,14 @@ static rf_status run_kernel(const rf_step *step, const rf_party *party, int thre
     return RF_OK;
 }
 
+static void count_writes(const rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    for (size_t i = 0; step->writes && step->shards && i < node->n_in; i++)
+        if (step->shards[i] && rf_node_input_flags(node, i) & RF_INPUT_REF)
+            atomic_fetch_add(&step->shards[i]->writes, 1);
+}
+
 rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads)
 {
     const rf_tensor *contribution = rf_step_contribution(step);
@@ -199,6 +207,7 @@ rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *part
     if (locks)
         pthread_mutex_lock(&store->lock);
     rf_status status = run_kernel(step, party ? party : &alone, threads);
+    count_writes(step);
     if (locks)
         pthread_mutex_unlock(&store->lock);
     return status;

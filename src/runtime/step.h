@@ -33,6 +33,7 @@ typedef struct rf_step {
     rf_loan *loans;
     rf_meeting *meeting; /* where all workers must reach this step together */
     rf_channel *channel; /* of a START or an AWAIT */
+    size_t cut_to;       /* unless 0, a Send moves only so many bytes in this run */
 } rf_step;
 
 /* The scratch memory that the step needs when it has `threads` threads. */

@@ -12,6 +12,7 @@ typedef struct rf_stored_shard {
     rf_strided_rows rows;
     int64_t rows_set; /* from its first on, by initializers */
     atomic_bool initialized;
+    atomic_uint_fast64_t writes; /* kernels so far that may have changed it */
     char key[];
 } rf_stored_shard;
 

@@ -3,6 +3,9 @@
 static const char *const mode_names[] = { "sync", "async", "ssp" };
 static const rf_choices modes = { RF_ROWS(mode_names) };
 
+static const char *const wire_names[] = { "float32", "bfloat16" };
+static const rf_choices wire_dtypes = { RF_ROWS(wire_names) };
+
 static const rf_key skipped_name = { .check = rf_check_text };
 
 const rf_key rf_train_keys[] = {
@@ -12,6 +15,7 @@ const rf_key rf_train_keys[] = {
     { "steps", rf_check_integer, RF_FROM(1) },
     { "staleness", rf_check_integer, "3", RF_FROM(0) },
     { "backup_workers", rf_check_integer, "0", .min = 0, .max = INT32_MAX },
+    { "wire_dtype", rf_check_choice, "float32", .table = &wire_dtypes },
     { "shuffle", rf_check_bool, .fallback = "true" },
     { "log_every", rf_check_integer, "100", RF_FROM(1) },
     { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },

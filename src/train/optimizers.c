@@ -84,5 +84,6 @@ rf_optimizer *rf_optimizer_from(rf_graph *g, const rf_config *config, int64_t ex
             rf_optimizer_set(optimizer, entry->key, entry->number);
     if (rf_setting_get(settings, "schedule"))
         rf_optimizer_set_rate(optimizer, rf_rate_from(g, config, examples));
+    rf_optimizer_set_wire_dtype(optimizer, rf_setting_find(config->root, "train.wire_dtype")->text);
     return optimizer;
 }

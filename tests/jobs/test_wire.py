@@ -1,0 +1,110 @@
+"""bfloat16 on the wire, and servers that send new values ahead, in training."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import rankflow, run_rank_test
+from training import (
+    RUN,
+    assert_one_message,
+    assert_same_bits,
+    summary,
+    train,
+    weights,
+    write_config,
+    write_h5,
+    write_mlp,
+    write_weights,
+)
+
+NARROW = "--wire-dtype bfloat16"
+
+
+def write_job():
+    """A table, a kernel of several pieces, and epochs that end in a short batch."""
+    random = np.random.default_rng(1)
+    write_h5("train.h5", {"ids": random.integers(0, 300, (44, 20)), "y": random.integers(0, 3, 44)})
+    write_config(
+        {
+            "data": {"train": "train.h5", "validation": "train.h5"},
+            "model": [
+                {"layer": "embedding", "input": "ids", "input_dim": 300, "output_dim": 32},
+                {"layer": "flatten"},
+                {"layer": "dense", "units": 401, "activation": "relu"},
+                {"layer": "dense", "units": 3, "kernel_regularizer": {"l2": 0.01}},
+            ],
+            "loss": {"type": "softmax_cross_entropy", "target": "y"},
+            "optimizer": {"type": "adam", "global_clipnorm": 0.5},
+            "train": {"batch_size": 10, "epochs": 2},
+        }
+    )
+
+
+def bfloat16(x):
+    fraction, exponent = np.frexp(np.asarray(x, "f8"))
+    return np.ldexp(np.rint(256 * fraction), exponent - 8)
+
+
+def test_the_bytes_of_each_step_and_the_values_they_lead_to():
+    run_rank_test("wire", 4, {"RANKFLOW_TEST_TRANSPORT": "mpi"})
+
+
+@pytest.mark.parametrize(
+    ("common", "one", "other"),
+    [
+        (NARROW, "", "--ps 2 --transport mpi"),
+        (f"{NARROW} --workers 2", "--transport shm", "--ps 1 --transport mpi"),
+        (f"{NARROW} --mode async", "", "--ps 2"),
+    ],
+)
+def test_the_bits_depend_on_neither_servers_nor_transport(common, one, other):
+    write_job()
+    train(f"{common} {one} --out one")
+    train(f"{common} {other}")
+    assert_same_bits(weights(), weights("one"))
+
+
+def test_weights_and_gradients_are_rounded_and_nothing_else():
+    """Small whole inputs keep every sum exact, so no rounding can go the other way."""
+    random = np.random.default_rng(3)
+    x, y = random.integers(-3, 4, (4, 6)).astype("f4"), random.integers(-9, 9, 4).astype("f4")
+    write_h5("train.h5", {"x": x, "y": y})
+    start = write_weights({"fc/kernel": (6, 1)})["fc/kernel"][:, 0]
+    write_config(
+        {
+            "data": {"train": "train.h5", "validation": "train.h5"},
+            "model": [
+                {"layer": "dense", "name": "fc", "input": "x", "units": 1, "use_bias": False}
+            ],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": 2**-5},
+            "train": {"batch_size": 4, "steps": 1, "init_from": "start.h5", "shuffle": False},
+        }
+    )
+    train("--workers 2 train.wire_dtype=bfloat16")
+
+    errors = x @ bfloat16(start) - y
+    gradients = [bfloat16(errors[half] @ x[half]) for half in (slice(2), slice(2, 4))]
+    want = (start - 2**-5 * np.mean(gradients, 0)).astype("f4")
+    np.testing.assert_array_equal(weights()["fc/kernel"][:, 0], want)
+    metrics = summary()["metrics"]
+    assert metrics["loss"] == pytest.approx(np.mean(errors**2), rel=2e-6)
+    assert metrics["val_loss"] == pytest.approx(np.mean((x @ want.astype("f8") - y) ** 2), rel=2e-6)
+    assert "wire_dtype: bfloat16" in (RUN / "config.yaml").read_text()
+
+
+@pytest.mark.parametrize("servers", ["2", "colocated"])
+def test_plan_counts_half_the_bytes(servers):
+    write_mlp(features=700, units=401)
+
+    def sent(*flags):
+        words = ("plan", "job.yaml", "--workers", 3, "--ps", servers, "--json", *flags)
+        return [rank["bytes_sent"] for rank in json.loads(rankflow(*words).stdout)["ranks"]]
+
+    assert sent(*NARROW.split()) == pytest.approx([full / 2 for full in sent()], abs=300)
+
+
+def test_another_dtype_is_refused():
+    write_mlp()
+    assert_one_message(train("--wire-dtype float16", status=2), "float16", "bfloat16")
