@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "compile/plan_ops.h"
+#include "plan_forecast.h"
 #include "runtime/survey.h"
 #include "train/job.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     placed_variable *variables; /* the model's; the optimizer's state lies beside each */
     rf_rank_survey *ranks;
     int n_ranks;
+    plan_forecast forecast;
     rf_pool pool;
 } plan;
 
@@ -121,6 +123,7 @@ static void print_text(const plan *p)
         puts("Traffic depends on the ids. These are upper bounds, as if no id were repeated and "
              "each\n"
              "server had them all.");
+    plan_forecast_print_text(&p->forecast, p->config);
 }
 
 /* ---- As JSON ---- */
@@ -158,7 +161,9 @@ static void print_json(const plan *p)
                rank ? "," : "", rank, role_of(p, rank), task_of(p, rank), r->variable_bytes,
                r->arena_bytes, r->bytes_sent, r->bytes_received, r->bytes_vary ? "true" : "false");
     }
-    puts("\n  ]\n}");
+    fputs("\n  ]", stdout);
+    plan_forecast_print_json(&p->forecast, p->config);
+    puts("\n}");
 }
 
 static int run_plan(const arguments *args)
@@ -166,7 +171,9 @@ static int run_plan(const arguments *args)
     rf_config config;
     plan p = { .config = &config };
     int exit_status = EXIT_SUCCESS;
-    if (load_config(args, &config) != RF_OK || survey(&p) != RF_OK)
+    if (load_config(args, &config) != RF_OK ||
+        plan_forecast_read_flags(args, &p.forecast) != RF_OK || survey(&p) != RF_OK ||
+        plan_forecast_make(&p.forecast, &p.job) != RF_OK)
         exit_status = refuse();
     else if (flag_value(args, "--json"))
         print_json(&p);
@@ -186,5 +193,5 @@ const command plan_command = {
     .operand = "CONFIG",
     .summary = "Show placement, memory and bytes per step, without starting ranks",
     .run = run_plan,
-    .flags = { mode_flags, set_flags, cluster_flags, json_flags },
+    .flags = { mode_flags, set_flags, cluster_flags, forecast_flags, json_flags },
 };

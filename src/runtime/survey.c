@@ -110,9 +110,9 @@ static rf_status add_partition(const rf_partition *part, rf_roles roles, rf_rank
     return RF_OK;
 }
 
-static rf_status compile_step(rf_graph *g, rf_roles roles, const rf_feed *feeds, size_t n_feeds,
-                              const rf_value *fetches, size_t n_fetches, rf_pool *pool,
-                              rf_plan *plan)
+static rf_status compile_step(rf_graph *g, const rf_target *target, const rf_feed *feeds,
+                              size_t n_feeds, const rf_value *fetches, size_t n_fetches,
+                              rf_pool *pool, rf_plan *plan)
 {
     rf_plan_feed *plan_feeds = rf_pool_alloc(pool, n_feeds, sizeof *plan_feeds);
     rf_edge *edges = rf_pool_alloc(pool, n_fetches, sizeof *edges);
@@ -125,18 +125,24 @@ static rf_status compile_step(rf_graph *g, rf_roles roles, const rf_feed *feeds,
     }
     for (size_t i = 0; i < n_fetches; i++)
         RF_TRY(rf_graph_edge(g, fetches[i], true, &edges[i]));
-    return rf_plan_compile(g, &(rf_target){ .roles = roles },
-                           &(rf_request){ plan_feeds, n_feeds, edges, n_fetches }, plan);
+    return rf_plan_compile(g, target, &(rf_request){ plan_feeds, n_feeds, edges, n_fetches }, plan);
+}
+
+rf_status rf_survey_plan_for(rf_graph *g, const rf_target *target, const rf_feed *feeds,
+                             size_t n_feeds, const rf_value *fetches, size_t n_fetches,
+                             rf_plan *plan)
+{
+    rf_pool pool = { 0 };
+    rf_status status = compile_step(g, target, feeds, n_feeds, fetches, n_fetches, &pool, plan);
+    rf_pool_release(&pool);
+    return status;
 }
 
 rf_status rf_survey_plan(rf_graph *g, int workers, int servers, const rf_feed *feeds,
                          size_t n_feeds, const rf_value *fetches, size_t n_fetches, rf_plan *plan)
 {
-    rf_pool pool = { 0 };
-    rf_status status = compile_step(g, (rf_roles){ workers, servers }, feeds, n_feeds, fetches,
-                                    n_fetches, &pool, plan);
-    rf_pool_release(&pool);
-    return status;
+    return rf_survey_plan_for(g, &(rf_target){ .roles = { workers, servers } }, feeds, n_feeds,
+                              fetches, n_fetches, plan);
 }
 
 rf_status rf_survey_step(rf_graph *g, int workers, int servers, const rf_feed *feeds,

@@ -23,6 +23,9 @@ rf_status rf_survey_shards(rf_graph *g, int workers, int servers, const rf_value
 /* Worker 0's plan for a step. Only the feeds' dtypes and shapes are read. */
 rf_status rf_survey_plan(rf_graph *g, int workers, int servers, const rf_feed *feeds,
                          size_t n_feeds, const rf_value *fetches, size_t n_fetches, rf_plan *plan);
+rf_status rf_survey_plan_for(rf_graph *g, const rf_target *target, const rf_feed *feeds,
+                             size_t n_feeds, const rf_value *fetches, size_t n_fetches,
+                             rf_plan *plan);
 
 typedef struct rf_rank_survey {
     size_t variable_bytes; /* all of the graph's variables, whether or not the step uses them */
