@@ -1,0 +1,55 @@
+"""Measures a link with plain TCP, which owes nothing to MPI or rankflow.
+
+Run `listen ADDRESS` on one host, and once it has printed its port, `ADDRESS PORT` on the other.
+"""
+
+from __future__ import annotations
+
+import json
+import socket
+import sys
+import time
+from statistics import median
+
+PINGS = 200
+BLOCK = 1 << 20
+SECONDS = 0.5
+TIMEOUT = 30
+
+
+def listen(address: str) -> None:
+    with socket.create_server((address, 0)) as server:
+        server.settimeout(TIMEOUT)
+        print(server.getsockname()[1], flush=True)
+        peer, _ = server.accept()
+    with peer:
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for _ in range(PINGS):
+            peer.sendall(peer.recv(1))
+        block, until = bytes(BLOCK), time.monotonic() + SECONDS
+        while time.monotonic() < until:
+            peer.sendall(block)
+
+
+def probe(address: str, port: int) -> dict[str, float]:
+    with socket.create_connection((address, port), TIMEOUT) as peer:
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        trips = []
+        for _ in range(PINGS):
+            began = time.perf_counter()
+            peer.sendall(b"?")
+            peer.recv(1)
+            trips.append(time.perf_counter() - began)
+        room, total, arrivals = bytearray(BLOCK), 0, []
+        while count := peer.recv_into(room):
+            total += count
+            arrivals.append((time.perf_counter(), total))
+    (start, before), (end, after) = arrivals[len(arrivals) // 4], arrivals[-1]  # past slow start
+    return {"bytes_per_s": (after - before) / (end - start), "latency": median(trips) / 2}
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "listen":
+        listen(sys.argv[2])
+    else:
+        print(json.dumps(probe(sys.argv[1], int(sys.argv[2]))))

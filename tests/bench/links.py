@@ -1,0 +1,266 @@
+"""Training on shaped links: each step against what the model allows, and against `rankflow plan`.
+
+Every rank gets a network namespace and one core. docs/slow-networks.md derives the bound.
+Any further flags go to `rankflow train`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from workloads import DEFAULT_DATA, WORKLOADS, fashion_mnist
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "jobs"))
+import hosts as namespaces  # noqa: E402
+
+MOST_OVER_BOUND = 1.15
+MOST_ERROR = 0.25
+EXAMPLES = 3072  # a multiple of every batch
+DEADLINE = 60
+CORES = sorted(os.sched_getaffinity(0))
+CASES = [
+    f"{workload},{layout},{gbps}{wire}"
+    for gbps in (1, 10)
+    for layout in ("1+1", "2")
+    for workload, wire in (("mlp", ""), ("wide", ""), ("wide", ",bfloat16"), ("cnn", ""))
+] + ["mlp,2+1,1", "wide,2+1,1"]
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: str
+    workers: int
+    servers: int  # 0 when they are colocated
+    gbps: float
+    wire: str
+
+    @classmethod
+    def parse(cls, text: str) -> Case:
+        workload, layout, gbps, *wire = text.split(",")
+        workers, _, servers = layout.partition("+")
+        return cls(workload, int(workers), int(servers or 0), float(gbps), *wire or ["float32"])
+
+    def flags(self) -> list[str]:
+        batch = self.workers * WORKLOADS[self.workload].batch
+        return [
+            f"--workers={self.workers}",
+            f"--ps={self.servers or 'colocated'}",
+            f"--wire-dtype={self.wire}",
+            f"--set=train.batch_size={batch}",
+            "--threads=1",
+        ]
+
+    @property
+    def burst(self) -> int:
+        """What the shaper lets through at once: a whole offloaded segment, or 0.2 ms' worth."""
+        return max(80_000, int(self.gbps * 25_000))
+
+
+def output_of(*command: object) -> str:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, timeout=DEADLINE, check=False)
+    if result.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{result.stderr}")
+    return result.stdout
+
+
+@cache
+def job_file(rankflow: Path, workload: str) -> str:
+    """The workload of `make bench`, on few enough examples to start quickly."""
+    if not Path("data.npz").exists():
+        pixels, labels = fashion_mnist(DEFAULT_DATA, "t10k", slice(EXAMPLES))
+        images = (255 * pixels).round().astype(np.uint8).reshape(-1, 28, 28)
+        np.savez("data.npz", image=images, label=labels)
+    ours = (sys.executable, HERE / "ours.py", rankflow, "--workload", workload, "--config")
+    config = json.loads(output_of(*ours)) | {"data": {"train": "data.npz"}}
+    Path(f"{workload}.yaml").write_text(json.dumps(config))
+    return f"{workload}.yaml"
+
+
+def lines_of(job: subprocess.Popen[bytes], folder: str) -> Iterator[dict[str, Any]]:
+    path, done, deadline = Path(folder, "metrics.jsonl"), 0, time.monotonic() + DEADLINE
+    while job.poll() is None and time.monotonic() < deadline:
+        whole = path.read_text().split("\n")[done:-1] if path.exists() else []
+        done += len(whole)
+        yield from map(json.loads, whole)
+        time.sleep(0.1)
+    sys.exit(f"training failed or hangs:\n{Path('log').read_text()}")
+
+
+# ---- What the model allows ----
+
+
+@dataclass(frozen=True)
+class Layer:
+    elements: int
+    onwards: float  # seconds of compute from its forward pass to the end of its backward pass
+
+
+@cache
+def profile(rankflow: Path, workload: str) -> tuple[list[Layer], float]:
+    """The layers that have variables, and a step's compute, from kernels' times over shm."""
+    job = (job_file(rankflow, workload), *Case(workload, 1, 1, 0, "float32").flags())
+    elements: dict[str, int] = {}
+    for variable in json.loads(output_of(rankflow, "plan", *job, "--json"))["variables"]:
+        name = variable["name"].split("/")[0]
+        elements[name] = elements.get(name, 0) + math.prod(variable["shape"])
+
+    traced = ("--set=train.steps=12", "--trace=trace.json", "--trace-steps=4-10", "--transport=shm")
+    output_of(rankflow, "train", *job, f"--out=profile-{workload}", *traced)
+    durations: dict[str, list[float]] = {}  # in the order in which worker 0 runs them
+    for event in json.loads(Path("trace.json").read_text())["traceEvents"]:
+        if event.get("cat") == "op" and event["pid"] == 1:
+            durations.setdefault(event["name"], []).append(event["dur"] / 1e6)
+    names, seconds = list(durations), [median(each) for each in durations.values()]
+
+    def onwards(layer: str) -> float:
+        own = [i for i, name in enumerate(names) if layer in name.split("/")[:2]]
+        return sum(seconds[own[0] : own[-1] + 1])
+
+    return [Layer(count, onwards(name)) for name, count in elements.items()], sum(seconds)
+
+
+def link_seconds(case: Case, layers: list[Layer], bytes_per_s: float) -> float:
+    """How long the busiest link needs for these layers' gradients and new values."""
+    model = sum(layer.elements for layer in layers) * (2 if case.wire == "bfloat16" else 4)
+    copies = max(1, case.workers / case.servers) if case.servers else 2 - 2 / case.workers
+    return max(copies * model - case.burst, 0) / bytes_per_s
+
+
+def bound(case: Case, layers: list[Layer], compute: float, bytes_per_s: float) -> float:
+    """While a layer and all after it compute, the layers up to it can have nothing on the wire."""
+    cycles = (
+        link_seconds(case, layers[: last + 1], bytes_per_s) + layer.onwards
+        for last, layer in enumerate(layers)
+    )
+    return max(compute, *cycles)
+
+
+# ---- Shaped hosts ----
+
+
+@contextlib.contextmanager
+def shaped_hosts(case: Case) -> Iterator[Any]:
+    """Both directions of each host's link are shaped, with queues that drop nothing."""
+    shaper = f"root tbf rate {case.gbps * 1000:.0f}mbit burst {case.burst} limit 32m"
+    with namespaces.Hosts(case.workers + case.servers) as hosts:
+        at_bridge = (*namespaces.enter(hosts.bridge), "--net", "env", f"PATH={hosts.env['PATH']}")
+        for host, name in enumerate(hosts.names):
+            hosts.run(host, *f"tc qdisc add dev eth0 {shaper}".split())
+            output_of(*at_bridge, *f"tc qdisc add dev {name} {shaper}".split())
+        yield hosts
+
+
+def probe_link(hosts: Any) -> dict[str, float]:
+    probe, address = (sys.executable, HERE / "link_probe.py"), f"{namespaces.SUBNET}.2"
+    command = [str(word) for word in (*hosts.on(1), *probe, "listen", address)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as listener:
+        assert listener.stdout
+        link: dict[str, float] = json.loads(
+            output_of(*hosts.on(0), *probe, address, listener.stdout.readline().strip())
+        )
+    return link
+
+
+def step_seconds(hosts: Any, train: list[str], every: int, seconds: float) -> float:
+    """The median over logged intervals, without the first. Leaving `hosts` ends the job."""
+    folder = tempfile.mkdtemp(dir=".")
+    cores = " ".join(str(CORES[rank % len(CORES)]) for rank in range(len(hosts.names)))
+    pin = f'exec taskset -c $(set -- {cores}; shift $OMPI_COMM_WORLD_RANK; echo $1) "$@"'
+    mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--hostfile", hosts.hostfile]
+    mpirun += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "sh", "-c", pin, "sh"]
+    command = [*hosts.on(0), *mpirun, *train, f"--out={folder}", f"--set=train.log_every={every}"]
+    with Path("log").open("wb") as log:
+        job = subprocess.Popen(
+            [str(word) for word in command],
+            env=os.environ | hosts.env | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+    batch = int(next(word for word in train if "batch_size" in word).rpartition("=")[2])
+    times: list[float] = []
+    for line in lines_of(job, folder):
+        if line["step"] > every and line["step"] % every == 0:
+            times.append(batch / line["examples_per_s"])
+        if len(times) > 1 and every * sum(times) >= seconds:
+            break
+    return median(times)
+
+
+def predicted_seconds(rankflow: Path, case: Case, link: dict[str, float]) -> float:
+    network = (f"--gbps={link['bytes_per_s'] * 8e-9}", f"--latency-us={link['latency'] * 1e6}")
+    job = job_file(rankflow, case.workload)
+    plan = json.loads(output_of(rankflow, "plan", job, *case.flags(), *network, "--json"))
+    return float(plan["prediction"]["scaling"][-1]["step_s"])
+
+
+def compare(args: argparse.Namespace, cases: list[Case], further: list[str]) -> bool:
+    print("| Model | Ranks | Gb/s | Compute | Link | Bound | Step | / bound | Predicted | Error |")
+    print("|---" * 10 + "|")
+    links: dict[float, dict[str, float]] = {}
+    all_met = True
+    for case in cases:
+        layers, compute = profile(args.rankflow, case.workload)
+        with shaped_hosts(case) as hosts:
+            link = links[case.gbps] = links.get(case.gbps) or probe_link(hosts)
+            least = bound(case, layers, compute, link["bytes_per_s"])
+            job = job_file(args.rankflow, case.workload)
+            train = [str(args.rankflow), "train", job, *case.flags(), *further]
+            step = step_seconds(hosts, train, math.ceil(0.1 / least), args.seconds)
+        predicted = predicted_seconds(args.rankflow, case, link)
+        ratio, error = step / least, predicted / step - 1
+        all_met &= ratio <= MOST_OVER_BOUND and abs(error) <= MOST_ERROR
+        wire = link_seconds(case, layers, link["bytes_per_s"])
+        cells = [
+            f"`{case.workload}`" + ("" if case.wire == "float32" else f", {case.wire}"),
+            f"{case.workers} + {case.servers}" if case.servers else f"{case.workers} colocated",
+            f"{case.gbps:g}",
+            *(f"{1000 * seconds:.1f}" for seconds in (compute, wire, least, step)),
+            f"{ratio:.2f}",
+            f"{1000 * predicted:.1f}",
+            f"{error:+.0%}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print("\nTimes are in ms.")
+    for gbps, link in links.items():
+        rate, latency = link["bytes_per_s"] * 8e-9, link["latency"] * 1e6
+        print(f"Plain TCP on the {gbps:g} Gb/s link: {rate:.2f} Gb/s, {latency:.0f} us one way.")
+    return all_met
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("rankflow", type=lambda text: Path(text).resolve())
+    add("--cases", nargs="+", default=CASES, metavar="WORKLOAD,WORKERS[+SERVERS],GBPS[,bfloat16]")
+    add("--seconds", type=float, default=3, help="length of each timed part")
+    args, further = parser.parse_known_args()
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory(prefix="links-") as scratch, contextlib.chdir(scratch):
+        all_met = compare(args, [Case.parse(text) for text in args.cases], further)
+    if not all_met:
+        sys.exit(
+            f"a step is over {MOST_OVER_BOUND}x its bound, or mispredicted by over {MOST_ERROR:.0%}"
+        )
+
+
+if __name__ == "__main__":
+    main()
