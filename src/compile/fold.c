@@ -1,5 +1,8 @@
 /* Small results of constants and of shapes are known as soon as their node is added. Folding makes
- * constants of them, and sweeping drops the nodes that only they needed. */
+ * constants of them, and sweeping drops the nodes that only they needed. A sum that has nothing to
+ * add becomes a view. */
+#include <string.h>
+
 #include "compile/passes.h"
 
 /* A known node still runs if it passes on a control dependency. */
@@ -17,13 +20,38 @@ static bool can_fold(const rf_rewrite *rw, const rf_node *node)
     return true;
 }
 
+/* A gradient is summed over any axes along which its input may have been broadcast. Now that the
+ * shapes are known, there are often none. */
+static bool sums_single_terms(const rf_node *node)
+{
+    return strcmp(node->def->name, "Sum") == 0 && !node->varies &&
+           rf_tensor_count(node->out) == rf_tensor_count(rf_edge_tensor(node->in[0]));
+}
+
+/* The axes are dropped only if they pass on no control dependency. */
+static rf_status add_view(rf_rewrite *rw, const rf_node *sum)
+{
+    rf_node_spec spec;
+    rf_edge *in;
+    RF_TRY(rf_rewrite_spec(rw, sum, &spec, &in));
+    if (!rf_node_is_free_constant(in[1].node))
+        return rf_rewrite_replace(rw, sum, &spec);
+    rf_shape shape = sum->out[0].shape;
+    rf_tensor dims = { RF_INT64, RF_SHAPE(shape.rank), shape.dims };
+    RF_TRY(rf_rewrite_add_const(rw, sum->name, "shape", &dims, sum->device, &in[1]));
+    spec.def = rf_op_def_find("Reshape");
+    spec.attrs = RF_ATTRS(RF_ATTR_BOOL(RF_TARGET_ATTR, rf_node_has(sum, RF_TARGET_ATTR)));
+    return rf_rewrite_replace(rw, sum, &spec);
+}
+
 rf_status rf_fold(rf_rewrite *rw, const void *context)
 {
     (void)context;
     for (size_t id = 0; id < rw->from->nodes.count; id++) {
         const rf_node *node = rw->from->nodes.at[id];
         if (!can_fold(rw, node)) {
-            RF_TRY(rf_rewrite_copy(rw, node));
+            bool is_view = sums_single_terms(node) && !rw->target->check_numerics;
+            RF_TRY(is_view ? add_view(rw, node) : rf_rewrite_copy(rw, node));
             continue;
         }
         for (size_t i = 0; i < node->n_out; i++)

@@ -88,9 +88,8 @@ bool rf_op_def_knows_attr(const rf_op_def *def, const char *name)
 
 const rf_input_def *rf_op_def_input(const rf_op_def *def, size_t n_in, size_t index)
 {
-    size_t length = length_of_lists(def, n_in);
     for (const rf_input_def *input = def->inputs;; input++) {
-        size_t span = input->flags & RF_INPUT_LIST ? length : 1;
+        size_t span = input->flags & RF_INPUT_LIST ? length_of_lists(def, n_in) : 1;
         if (index < span)
             return input;
         index -= span;

@@ -64,11 +64,11 @@ static double _Complex scalar_of(const rf_tensor *scalar)
     return 0;
 }
 
-static rf_update update_of(const rf_kernel_args *args)
+static void read_update(const rf_kernel_args *args, rf_update *update)
 {
     const rf_apply_form *form = args->def->context;
     const apply_attrs *attrs = args->attrs;
-    rf_update update = {
+    *update = (rf_update){
         .rule = form->rule,
         .dtype = args->in[0].dtype,
         .variable = args->in[0].data,
@@ -77,18 +77,18 @@ static rf_update update_of(const rf_kernel_args *args)
     };
     for (size_t i = 1, n_scalars = 0; i < args->n_in; i++) {
         if (args->def->inputs[i].flags & RF_INPUT_REF)
-            update.slots[i - 1] = args->in[i].data;
+            update->slots[i - 1] = args->in[i].data;
         else if (args->def->inputs[i].flags & RF_INPUT_SCALAR)
-            update.scalars[form->scalars[n_scalars++]] = scalar_of(&args->in[i]);
-        else if (args->in[i].dtype == update.dtype)
-            update.gradient = args->in[i].data;
+            update->scalars[form->scalars[n_scalars++]] = scalar_of(&args->in[i]);
+        else if (args->in[i].dtype == update->dtype)
+            update->gradient = args->in[i].data;
     }
-    return update;
 }
 
 static rf_status compute_dense(const rf_kernel_args *args)
 {
-    rf_update update = update_of(args);
+    rf_update update;
+    read_update(args, &update);
     rf_update_elements(&update, rf_tensor_count(&args->in[0]), args->threads);
     return RF_OK;
 }
@@ -98,7 +98,8 @@ static rf_status compute_sparse(const rf_kernel_args *args)
     const rf_tensor *indices = &args->in[sparse_gradient_input(args->def) + 1];
     rf_shape table = args->in[0].shape;
     RF_TRY(rf_indices_check(indices, table.dims[0], "index"));
-    rf_update update = update_of(args);
+    rf_update update;
+    read_update(args, &update);
     rf_update_rows(&update, indices, rf_shape_product(table, 1, table.rank), args->threads);
     return RF_OK;
 }

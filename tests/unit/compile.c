@@ -108,6 +108,14 @@ START_TEST(an_arena_reuses_dead_tensors)
 }
 END_TEST
 
+START_TEST(a_sum_of_single_terms_does_no_work)
+{
+    rf_value x = rf_random_normal(NULL, RF_FLOAT32, RF_SHAPE(3, 1 + _i), 0, 1, 1);
+    compile(1, 0, rf_reduce_sum(NULL, x, RF_INTS(1), false));
+    ck_assert_int_eq(position(0, "Sum", false) >= 0, _i);
+}
+END_TEST
+
 START_TEST(plans_share_a_large_constant_and_may_outlive_its_graph)
 {
     static float values[2000] = { [1999] = 7 };
@@ -175,6 +183,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
     tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
     tcase_add_test(cases, an_arena_reuses_dead_tensors);
+    tcase_add_loop_test(cases, a_sum_of_single_terms_does_no_work, 0, 2);
     tcase_add_test(cases, plans_share_a_large_constant_and_may_outlive_its_graph);
     tcase_add_loop_test(cases, servers_are_level_and_shards_tile_their_variable, 0, 3);
 }
