@@ -114,6 +114,16 @@ void rf_winners_find(const rf_winners *winners, const float *x, const float *bia
 
 /* ---- Backward ---- */
 
+/* wanted ? value : 0, in a form that compilers do not turn into a branch around a load. */
+RF_INLINE float only_if(bool wanted, float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits &= -(uint32_t)wanted;
+    memcpy(&value, &bits, sizeof bits);
+    return value;
+}
+
 RF_INLINE void spread_in_window(const rf_winners *winners, corners at, int64_t channels, float *dx)
 {
     const float *dy = winners->pooled + at.out;
@@ -123,10 +133,10 @@ RF_INLINE void spread_in_window(const rf_winners *winners, corners at, int64_t c
     for (int64_t i = 0; i < channels; i++) {
         int32_t tap = taps[i];
         float share = 0 + dy[i]; /* as in MaxPoolGrad, where that makes a zero positive */
-        dx[at.down + at.right + i] = tap == BOTTOM_RIGHT ? share : 0; /* repeats come first */
-        dx[at.down + i] = tap == BOTTOM_LEFT ? share : 0;
-        dx[at.right + i] = tap == TOP_RIGHT ? share : 0;
-        dx[i] = tap == TOP_LEFT ? share : 0;
+        dx[at.down + at.right + i] = only_if(tap == BOTTOM_RIGHT, share); /* repeats come first */
+        dx[at.down + i] = only_if(tap == BOTTOM_LEFT, share);
+        dx[at.right + i] = only_if(tap == TOP_RIGHT, share);
+        dx[i] = only_if(tap == TOP_LEFT, share);
     }
 }
 
@@ -161,10 +171,8 @@ RF_INLINE void sum_channels(const sum_job *job, int64_t first, int64_t count)
                 const float *dy = job->winners->pooled + at;
                 const uint8_t *taps = job->winners->taps + at;
 #pragma omp simd
-                for (int64_t i = 0; i < count; i++) {
-                    float share = dy[i];
-                    running[i] += (int32_t)taps[i] >> 1 == level ? share : 0;
-                }
+                for (int64_t i = 0; i < count; i++)
+                    running[i] += only_if(taps[i] >> 1 == level, dy[i]);
             }
         }
     }
