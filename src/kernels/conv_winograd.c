@@ -11,7 +11,7 @@
 #include "kernels/lanes.h"
 #include "kernels/winograd.h"
 
-#define BLOCK_TILES 32
+#define BLOCK_TILES 64
 #define SUM_BLOCK_TILES 128 /* more, since each block's sum is transformed and added */
 #define SKEW 16 /* floats between the points' matrices, to spread them over the cache's sets */
 #define MAX_FILTER_BYTES 0x1p26

@@ -136,15 +136,30 @@ RF_INLINE void transform_line(const scheme *s, rf_winograd_step step, rf_floats 
 
 /* ---- Along both ---- */
 
+/* The CPU cannot follow so many streams by itself. A cache line lasts for two vectors of channels,
+ * so the even and the odd lines of the square take turns. */
+RF_INLINE void ask_ahead(rf_winograd_square square, int64_t channel, int line, int first, int step,
+                         int count)
+{
+    if ((channel / RF_LANES + line) % 2)
+        return;
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        __builtin_prefetch(square.cells[first + i * step] + square.offset + channel + 2 * RF_LANES,
+                           0, 2);
+}
+
 RF_INLINE void transform_square(const scheme *s, rf_winograd_step step, int from_side, int to_side,
                                 int64_t channels, rf_winograd_square from, rf_winograd_square to)
 {
     for (int64_t c = 0; c < channels; c = rf_next_lanes(c, channels)) {
-        rf_floats half_done[MAX_SIDE][MAX_SIDE], in[MAX_SIDE], out[MAX_SIDE];
+        _Alignas(sizeof(rf_floats)) rf_floats half_done[MAX_SIDE][MAX_SIDE];
+        rf_floats in[MAX_SIDE], out[MAX_SIDE];
         for (int column = 0; column < from_side; column++) {
             UNROLLED
             for (int i = 0; i < from_side; i++)
                 in[i] = *(const rf_floats *)(from.cells[i * from_side + column] + from.offset + c);
+            ask_ahead(from, c, column, column, from_side, from_side);
             transform_line(s, step, in, out);
             UNROLLED
             for (int i = 0; i < to_side; i++)
@@ -154,6 +169,7 @@ RF_INLINE void transform_square(const scheme *s, rf_winograd_step step, int from
             UNROLLED
             for (int i = 0; i < from_side; i++)
                 in[i] = half_done[row][i];
+            ask_ahead(to, c, row, row * to_side, 1, to_side);
             transform_line(s, step, in, out);
             UNROLLED
             for (int i = 0; i < to_side; i++)
