@@ -6,12 +6,20 @@
 
 #define AVX2 __attribute__((target("avx2,fma")))
 
+/* With the intrinsic, GCC moves the sums among the registers and ends up keeping one in memory. */
+#define FMA_IN_PLACE(x, y, z)                                           \
+    __extension__({                                                     \
+        vector sum = (z);                                               \
+        __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y)); \
+        sum;                                                            \
+    })
+
 #define NAMED(name) name##_avx2
 #define TARGET AVX2
 #define LANES 8
 #define ROWS 6 /* 12 sums, 2 vectors of b and a factor, in 16 registers */
 #define SPLAT _mm256_set1_ps
-#define FMA _mm256_fmadd_ps
+#define FMA FMA_IN_PLACE
 #include "kernels/product_strip.h"
 
 #define NAMED(name) name##_avx512
@@ -19,7 +27,7 @@
 #define LANES 16
 #define ROWS 8 /* more would fit, but not the addresses of their rows */
 #define SPLAT _mm512_set1_ps
-#define FMA _mm512_fmadd_ps
+#define FMA FMA_IN_PLACE
 #include "kernels/product_strip.h"
 
 AVX2 static void transpose(float *to, size_t width, const float *from, size_t stride, size_t depth)
