@@ -32,6 +32,13 @@ static size_t patches_bytes(const rf_conv *conv, int64_t rows)
            rf_dtype_size(conv->dtype);
 }
 
+/* The images are then their own patches. */
+static bool is_pointwise(const rf_window *w)
+{
+    return w->y.taps == 1 && w->x.taps == 1 && w->y.stride == 1 && w->x.stride == 1 &&
+           w->y.out == w->y.in && w->x.out == w->x.in;
+}
+
 /* ---- Between images and patches ---- */
 
 /* Where one tap meets a row of the image: at `count` output pixels in a row. All is in elements. */
@@ -108,8 +115,8 @@ static bool has_thin_padding(const rf_window_axis *axis)
 
 static bool uses_frames(const rf_conv *conv)
 {
-    return conv->result != RF_CONV_X && has_thin_padding(&conv->window.y) &&
-           has_thin_padding(&conv->window.x);
+    return conv->result != RF_CONV_X && !is_pointwise(&conv->window) &&
+           has_thin_padding(&conv->window.y) && has_thin_padding(&conv->window.x);
 }
 
 /* In bytes. */
@@ -172,6 +179,20 @@ typedef struct {
     char *frames, *patches;
 } workspace_layout;
 
+/* Where the band's patches are, or for their gradient, are to go. */
+static char *patches_of(const rf_conv *conv, band rows, const workspace_layout *room)
+{
+    if (is_pointwise(&conv->window))
+        return (char *)conv->data[RF_CONV_X] + patches_bytes(conv, rows.first);
+    if (uses_frames(conv)) {
+        cut_patches(conv, rows, room->frames, room->patches);
+    } else if (conv->result != RF_CONV_X) {
+        memset(room->patches, 0, patches_bytes(conv, rows.count));
+        move_patches(conv, rows, room->patches);
+    }
+    return room->patches;
+}
+
 static void run_band(const rf_conv *conv, band rows, const workspace_layout *room)
 {
     const rf_window *w = &conv->window;
@@ -180,26 +201,20 @@ static void run_band(const rf_conv *conv, band rows, const workspace_layout *roo
     char *y = (char *)conv->data[RF_CONV_Y] +
               (size_t)(rows.first * w->x.out * filters) * rf_dtype_size(conv->dtype);
 
-    if (conv->result == RF_CONV_X) {
-        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, depth, filters }, y, false, filter, true,
-                         room->patches);
-        move_patches(conv, rows, room->patches);
-        return;
-    }
-    if (uses_frames(conv)) {
-        cut_patches(conv, rows, room->frames, room->patches);
-    } else {
-        memset(room->patches, 0, patches_bytes(conv, rows.count));
-        move_patches(conv, rows, room->patches);
-    }
+    char *patches = patches_of(conv, rows, room);
     if (conv->result == RF_CONV_Y) {
-        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, filters, depth }, room->patches, false,
-                         filter, false, y);
-        return;
+        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, filters, depth }, patches, false, filter,
+                         false, y);
+    } else if (conv->result == RF_CONV_X) {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, depth, filters }, y, false, filter, true,
+                         patches);
+        if (!is_pointwise(w))
+            move_patches(conv, rows, patches);
+    } else {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ depth, filters, pixels }, patches, true, y,
+                         false, room->term);
+        rf_conv_accumulate(conv->dtype, filter, room->term, rf_conv_bytes(conv, RF_CONV_FILTER));
     }
-    rf_conv_multiply(conv->dtype, (int64_t[]){ depth, filters, pixels }, room->patches, true, y,
-                     false, room->term);
-    rf_conv_accumulate(conv->dtype, filter, room->term, rf_conv_bytes(conv, RF_CONV_FILTER));
 }
 
 static bool plan_workspace(const rf_conv *group, rf_conv_plan *out)
@@ -217,7 +232,7 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     workspace_layout room = { .term = workspace };
     room.frames = room.term + rf_align(plan->filter_bytes);
     room.patches = room.frames + rf_align(frames_bytes(group));
-    if (group->result == RF_CONV_X)
+    if (group->result == RF_CONV_X && !is_pointwise(w))
         memset(group->data[RF_CONV_X], 0, rf_conv_bytes(group, RF_CONV_X));
     if (uses_frames(group))
         frame_images(group, room.frames);

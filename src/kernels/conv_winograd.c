@@ -17,7 +17,7 @@
 #define MAX_FILTER_BYTES 0x1p26
 
 /* What a transform costs for each number at the points, in multiply-adds of a product. */
-#define TRANSFORM_COST 16
+#define TRANSFORM_COST 12
 #define FILTER_COST 32
 
 typedef struct {

@@ -42,6 +42,7 @@ static const geometry geometries[] = {
       8,
       OPTIONS(.strides = { 2, 1 }, .before = { 5, 0 }, .after = { 0, 4 },
               .padding = RF_PAD_EXPLICIT) },
+    { { 3, 23, 25, 9 }, { 1, 1 }, 10, OPTIONS(.strides = { 1, 1 }) },
     { { 2, 3, 3, 0 }, { 2, 2 }, 3, OPTIONS(.strides = { 1, 1 }) },
 };
 #define SMALL_GEOMETRIES 3
