@@ -7,8 +7,10 @@
 #include "base/status.h"
 #include "kernels/blocks.h"
 #include "kernels/philox.h"
+#include "kernels/vectorize.h"
 
 #define BLOCK_ELEMENTS 4096
+#define RUN_GROUPS 64         /* drawn together, one in each vector lane */
 #define SMALLEST_UNIFORM 1e-7 /* keeps Box and Muller's logarithm finite */
 
 /* A truncated normal may need any number of samples, so each element has this many 32-bit words set
@@ -22,42 +24,59 @@ typedef union {
     uint64_t u64[2];
 } group;
 
-static group random_bits(const rf_random_sequence *sequence, uint64_t sample)
+/* Each of these draws `count` groups, from the one at `first` on. */
+typedef void draw_groups(const rf_random_sequence *sequence, uint64_t first, size_t count,
+                         group *out);
+
+RF_VECTORIZED static void draw_bits(const rf_random_sequence *sequence, uint64_t first,
+                                    size_t count, group *out)
 {
-    uint64_t low = sequence->skip + sample, high = sequence->seed2 + (low < sample);
-    uint32_t counter[] = { (uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high,
-                           (uint32_t)(high >> 32) };
-    uint32_t key[] = { (uint32_t)sequence->seed, (uint32_t)(sequence->seed >> 32) };
-    group bits;
-    rf_philox(counter, key, bits.u32);
-    return bits;
+    const uint32_t key[] = { (uint32_t)sequence->seed, (uint32_t)(sequence->seed >> 32) };
+    while (count) {
+        /* Up to the next carry, only the lowest word of the counter changes. */
+        uint64_t low = sequence->skip + first, high = sequence->seed2 + (low < first);
+        uint32_t length = (uint32_t)RF_MIN(count, (uint64_t)UINT32_MAX + 1 - (uint32_t)low);
+        for (uint32_t i = 0; i < length; i++) {
+            const uint32_t counter[] = { (uint32_t)low + i, (uint32_t)(low >> 32), (uint32_t)high,
+                                         (uint32_t)(high >> 32) };
+            rf_philox(counter, key, out[i].u32);
+        }
+        first += length;
+        out += length;
+        count -= length;
+    }
 }
 
-static group uniform_group(const rf_random_sequence *sequence, uint64_t sample)
+RF_VECTORIZED static void draw_uniform(const rf_random_sequence *sequence, uint64_t first,
+                                       size_t count, group *out)
 {
-    group bits = random_bits(sequence, sample), out;
-    const uint32_t *word = bits.u32;
+    draw_bits(sequence, first, count, out);
+    rf_dtype dtype = sequence->dtype;
     uint64_t low = (uint64_t)sequence->low, range = (uint64_t)sequence->high - low;
-    for (size_t i = 0; sequence->dtype == RF_FLOAT32 && i < 4; i++)
-        out.f32[i] = (float)(word[i] & 0x7FFFFF) * 0x1p-23F;
-    for (size_t i = 0; sequence->dtype == RF_FLOAT64 && i < 2; i++)
-        out.f64[i] = (double)((int64_t)(word[2 * i] & 0xFFFFF) << 32 | word[2 * i + 1]) * 0x1p-52;
-    for (size_t i = 0; sequence->dtype == RF_INT32 && i < 4; i++)
-        out.u32[i] = (uint32_t)low + word[i] % (uint32_t)range;
-    for (size_t i = 0; sequence->dtype == RF_INT64 && i < 2; i++)
-        out.u64[i] = low + ((uint64_t)word[2 * i + 1] << 32 | word[2 * i]) % range;
-    return out;
+    for (group *g = out; dtype == RF_FLOAT32 && g < out + count; g++)
+        for (size_t i = 0; i < 4; i++)
+            g->f32[i] = (float)(g->u32[i] & 0x7FFFFF) * 0x1p-23F;
+    for (group *g = out; dtype == RF_FLOAT64 && g < out + count; g++)
+        for (size_t i = 0; i < 2; i++)
+            g->f64[i] =
+                (double)((int64_t)(g->u32[2 * i] & 0xFFFFF) << 32 | g->u32[2 * i + 1]) * 0x1p-52;
+    for (group *g = out; dtype == RF_INT32 && g < out + count; g++)
+        for (size_t i = 0; i < 4; i++)
+            g->u32[i] = (uint32_t)low + g->u32[i] % (uint32_t)range;
+    for (group *g = out; dtype == RF_INT64 && g < out + count; g++)
+        for (size_t i = 0; i < 2; i++)
+            g->u64[i] = low + ((uint64_t)g->u32[2 * i + 1] << 32 | g->u32[2 * i]) % range;
 }
 
 /* Box and Muller's transform of each pair of uniforms. */
-static group normal_group(const rf_random_sequence *sequence, uint64_t sample)
+static group to_normal(rf_dtype dtype, group uniform)
 {
-    group uniform = uniform_group(sequence, sample), out;
-    if (sequence->dtype == RF_FLOAT64) {
+    if (dtype == RF_FLOAT64) {
         double radius = sqrt(-2 * log(fmax(uniform.f64[0], SMALLEST_UNIFORM)));
         double angle = 2 * M_PI * uniform.f64[1];
         return (group){ .f64 = { sin(angle) * radius, cos(angle) * radius } };
     }
+    group out;
     for (size_t i = 0; i < 4; i += 2) {
         float radius = sqrtf(-2 * logf(fmaxf(uniform.f32[i], (float)SMALLEST_UNIFORM)));
         float angle = (float)(2 * M_PI * uniform.f32[i + 1]);
@@ -67,13 +86,22 @@ static group normal_group(const rf_random_sequence *sequence, uint64_t sample)
     return out;
 }
 
+static void draw_normal(const rf_random_sequence *sequence, uint64_t first, size_t count,
+                        group *out)
+{
+    draw_uniform(sequence, first, count, out);
+    for (size_t i = 0; i < count; i++)
+        out[i] = to_normal(sequence->dtype, out[i]);
+}
+
 static group truncated_group(const rf_random_sequence *sequence, uint64_t index)
 {
     bool single = sequence->dtype == RF_FLOAT32;
     size_t length = single ? 4 : 2, filled = 0;
     group out = { .u64 = { 0, 0 } };
     for (uint64_t sample = index * length * WORDS_PER_TRUNCATED / 4; filled < length; sample++) {
-        group normal = normal_group(sequence, sample);
+        group normal;
+        draw_normal(sequence, sample, 1, &normal);
         for (size_t i = 0; i < length && filled < length; i++) {
             if (single && fabsf(normal.f32[i]) < 2)
                 out.f32[filled++] = normal.f32[i];
@@ -84,6 +112,13 @@ static group truncated_group(const rf_random_sequence *sequence, uint64_t index)
     return out;
 }
 
+static void draw_truncated(const rf_random_sequence *sequence, uint64_t first, size_t count,
+                           group *out)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] = truncated_group(sequence, first + i);
+}
+
 typedef struct {
     const rf_random_sequence *sequence;
     size_t first;
@@ -92,10 +127,10 @@ typedef struct {
 
 static void fill_block(const void *context, size_t first, size_t count)
 {
-    static group (*const draw[])(const rf_random_sequence *, uint64_t) = {
-        [RF_UNIFORM] = uniform_group,
-        [RF_NORMAL] = normal_group,
-        [RF_TRUNCATED_NORMAL] = truncated_group,
+    static draw_groups *const draw[] = {
+        [RF_UNIFORM] = draw_uniform,
+        [RF_NORMAL] = draw_normal,
+        [RF_TRUNCATED_NORMAL] = draw_truncated,
     };
     const fill_job *job = context;
     size_t size = rf_dtype_size(job->sequence->dtype);
@@ -103,9 +138,11 @@ static void fill_block(const void *context, size_t first, size_t count)
 
     size_t start = (job->first + first) * size; /* in bytes of the whole sequence */
     for (size_t at = start, end = start + count * size; at < end;) {
-        group numbers = draw[job->sequence->distribution](job->sequence, at / sizeof(group));
-        size_t within = at % sizeof(group), bytes = RF_MIN(sizeof(group) - within, end - at);
-        memcpy(out + (at - start), (const char *)&numbers + within, bytes);
+        group run[RUN_GROUPS];
+        size_t within = at % sizeof(group), bytes = RF_MIN(sizeof run - within, end - at);
+        draw[job->sequence->distribution](job->sequence, at / sizeof(group),
+                                          (within + bytes - 1) / sizeof(group) + 1, run);
+        memcpy(out + (at - start), (const char *)run + within, bytes);
         at += bytes;
     }
 }

@@ -1,4 +1,5 @@
 /* Random ops, against Philox's published vectors and against numbers from TensorFlow 2.19. */
+#include "kernels/random.h"
 #include "graph/graph.h"
 #include "kernels/philox.h"
 #include "support/numbers.h"
@@ -213,6 +214,33 @@ START_TEST(pieces_have_the_bits_of_the_whole)
 }
 END_TEST
 
+/* Samples are drawn many at a time, so a carry in the 128-bit counter may fall among them. */
+START_TEST(the_counter_carries_between_any_two_samples)
+{
+    enum {
+        SAMPLES = 150
+    };
+    for (uint64_t before = 1; before < SAMPLES; before++) {
+        const rf_random_sequence sequence = { RF_UNIFORM, RF_FLOAT32, .seed = 5,
+                                              .seed2 = UINT32_MAX,
+                                              .skip = (_i ? 0 : (uint64_t)1 << 32) - before };
+        float got[SAMPLES][4], want[SAMPLES][4];
+        rf_random_fill(&sequence, 0, sizeof got / sizeof(float), got, 1);
+        uint32_t counter[] = { (uint32_t)sequence.skip, (uint32_t)(sequence.skip >> 32), UINT32_MAX,
+                               0 };
+        for (int i = 0; i < SAMPLES; i++) {
+            uint32_t bits[4];
+            rf_philox(counter, (const uint32_t[]){ 5, 0 }, bits);
+            for (int j = 0; j < 4; j++)
+                want[i][j] = ldexpf((float)(bits[j] % (1 << 23)), -23);
+            for (int word = 0; word < 4 && ++counter[word] == 0;)
+                word++;
+        }
+        ck_assert_mem_eq(got, want, sizeof want);
+    }
+}
+END_TEST
+
 START_TEST(seeds_are_derived_as_in_tensorflow)
 {
     static const struct {
@@ -278,6 +306,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, philox_gives_the_published_answers, 0, 3);
     tcase_add_loop_test(cases, sequences_are_tensorflows_in_every_session, 0, LENGTH(sequences));
     tcase_add_loop_test(cases, pieces_have_the_bits_of_the_whole, 0, LENGTH(sequences));
+    tcase_add_loop_test(cases, the_counter_carries_between_any_two_samples, 0, 2);
     tcase_add_loop_test(cases, seeds_are_derived_as_in_tensorflow, 0, 4);
     tcase_add_test(cases, only_seeded_ops_repeat);
     tcase_add_test(cases, bad_requests_are_refused);
