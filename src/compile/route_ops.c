@@ -1,7 +1,10 @@
 #include "compile/route_ops.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
+#include "kernels/blocks.h"
+#include "kernels/by_index.h"
 #include "kernels/id_map.h"
 #include "ops/gather.h"
 #include "ops/shape.h"
@@ -19,7 +22,7 @@ typedef struct {
     int64_t row;
 } address;
 
-static address address_of(const rf_route_attrs *attrs, int64_t id)
+static inline address address_of(const rf_route_attrs *attrs, int64_t id)
 {
     if (attrs->stride > 1)
         return (address){ (size_t)(id % attrs->stride), id / attrs->stride };
@@ -57,7 +60,15 @@ static rf_status begin(const rf_kernel_args *args)
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "table \"%s\"", attrs->table);
 }
 
-/* ---- RfRoute. A place is an index in a shard's output, times the shards, plus that shard. ---- */
+/* ---- RfRoute. A place is an index in a shard's output, above bits that name the shard. ---- */
+
+static int shard_bits(size_t n_shards)
+{
+    int bits = 0;
+    while ((size_t)1 << bits < n_shards)
+        bits++;
+    return bits;
+}
 
 static size_t count_route_outputs(const void *attrs, size_t n_in)
 {
@@ -86,16 +97,19 @@ static rf_status compute_route(const rf_kernel_args *args)
     size_t n_shards = args->n_out - 1, count = rf_tensor_count(&args->in[0]);
     int64_t *places = args->out[n_shards].data;
     rf_id_map seen = rf_id_map_empty(args->scratch, (size_t)most_distinct(args->attrs, args->in));
-    for (size_t i = 0; i < count; i++) {
-        int64_t id = rf_tensor_int(&args->in[0], i), *place = rf_id_map_find(seen, id);
-        if (*place == RF_ID_IS_NEW) {
-            address to = address_of(args->attrs, id);
-            int64_t index = args->out[to.shard].shape.dims[0]++;
-            ((int64_t *)args->out[to.shard].data)[index] = to.row;
-            *place = index * (int64_t)n_shards + (int64_t)to.shard;
-        }
-        places[i] = *place;
+    for (size_t i = 0; i < count; i++)
+        places[i] = (int64_t)rf_id_map_number(&seen, rf_index_at(&args->in[0], i));
+
+    int64_t *place_by_number = seen.ids; /* each takes over from its id */
+    int bits = shard_bits(n_shards);
+    for (size_t number = 0; number < seen.count; number++) {
+        address to = address_of(args->attrs, seen.ids[number]);
+        int64_t index = args->out[to.shard].shape.dims[0]++;
+        ((int64_t *)args->out[to.shard].data)[index] = to.row;
+        place_by_number[number] = index << bits | (int64_t)to.shard;
     }
+    for (size_t i = 0; i < count; i++)
+        places[i] = place_by_number[places[i]];
     return RF_OK;
 }
 
@@ -121,20 +135,46 @@ static rf_status infer_collect(const rf_infer_args *args)
     return rf_shape_splice(args->in[1].shape, 0, 1, args->in[0].shape, &args->out[0].shape);
 }
 
+/* NULL if no shard gave that row. */
+static inline const char *row_at(const rf_kernel_args *args, int bits, size_t bytes, int64_t place)
+{
+    size_t shard = (size_t)place & (((size_t)1 << bits) - 1), index = (size_t)place >> bits;
+    if (shard >= args->n_in - 1 || index >= (size_t)args->in[1 + shard].shape.dims[0])
+        return NULL;
+    return (const char *)args->in[1 + shard].data + index * bytes;
+}
+
+typedef struct {
+    const rf_kernel_args *args;
+    atomic_bool *lacks_a_row;
+} collect_job;
+
+static void collect_block(const void *context, size_t first, size_t count)
+{
+    const collect_job *job = context;
+    const rf_kernel_args *args = job->args;
+    const int64_t *places = args->in[0].data;
+    size_t bytes = rf_tensor_row_bytes(&args->in[1]);
+    int bits = shard_bits(args->n_in - 1);
+    for (size_t i = first, last = first + count - 1; i <= last; i++) {
+        const char *row = row_at(args, bits, bytes, places[i]);
+        const char *ahead = row_at(args, bits, bytes, places[RF_MIN(i + RF_ROWS_AHEAD, last)]);
+        if (!row || !ahead) {
+            atomic_store(job->lacks_a_row, true);
+            return;
+        }
+        rf_prefetch_row(ahead, bytes);
+        memcpy((char *)args->out[0].data + i * bytes, row, bytes);
+    }
+}
+
 static rf_status compute_collect(const rf_kernel_args *args)
 {
-    const rf_tensor *shards = args->in + 1;
-    const int64_t *places = args->in[0].data;
-    size_t n_shards = args->n_in - 1, bytes = rf_tensor_row_bytes(shards);
-    char *out = args->out[0].data;
-    for (size_t i = 0, count = rf_tensor_count(&args->in[0]); i < count; i++) {
-        const rf_tensor *rows = &shards[(size_t)places[i] % n_shards];
-        size_t index = (size_t)places[i] / n_shards;
-        if (index >= (size_t)rows->shape.dims[0])
-            return rf_error(RF_ERR_ARGUMENT, "no shard gave a row for position %zu", i);
-        memcpy(out + i * bytes, (const char *)rows->data + index * bytes, bytes);
-    }
-    return RF_OK;
+    atomic_bool lacks_a_row = false;
+    rf_for_blocks(args->threads, rf_tensor_count(&args->in[0]),
+                  rf_rows_per_block(rf_tensor_row_bytes(&args->in[1])), collect_block,
+                  &(collect_job){ args, &lacks_a_row });
+    return lacks_a_row ? rf_error(RF_ERR_ARGUMENT, "a shard gave too few rows") : RF_OK;
 }
 
 const rf_op_def rf_op_collect = {
@@ -164,7 +204,7 @@ static rf_status compute_deal(const rf_kernel_args *args)
     RF_TRY(begin(args));
     size_t bytes = rf_tensor_row_bytes(&args->out[0]);
     for (size_t i = 0, count = rf_tensor_count(&args->in[0]); i < count; i++) {
-        address to = address_of(args->attrs, rf_tensor_int(&args->in[0], i));
+        address to = address_of(args->attrs, rf_index_at(&args->in[0], i));
         rf_tensor *out = &args->out[to.shard];
         size_t index = (size_t)out->shape.dims[0]++;
         if (args->n_in == 1)

@@ -105,6 +105,8 @@ static rf_status find_input(rf_sharder *s, const rf_node *old, const rf_node *ta
                                       "beside a sparse mean, \"%s\" must be a scalar",
                                       rf_edge_name(input)),
                              old);
+    if (s->of[table->id].cuts.count == 1 && rf_edge_varies(input))
+        return RF_OK; /* a deal would be a plain copy */
     rf_edge in[] = { { 0 }, out->edge };
     RF_TRY(rf_sharder_whole(s, old->in[ids], old, &in[0]));
     return split(s, old, table, (rf_node_spec){ .def = &rf_op_deal, .in = in, .n_in = 2 }, out);

@@ -1,18 +1,14 @@
-/* A hash table from ids to numbers, in a kernel's scratch memory. */
+/* Numbers ids in the order of their first appearance, with a hash table in a kernel's scratch. */
 #ifndef RF_KERNELS_ID_MAP_H
 #define RF_KERNELS_ID_MAP_H
 
 #include <stdint.h>
 #include <string.h>
 
-#define RF_ID_IS_NEW (-1)
-
-typedef struct rf_id_entry {
-    int64_t id, number;
-} rf_id_entry;
-
 typedef struct rf_id_map {
-    rf_id_entry *entries;
+    size_t count;  /* of the distinct ids so far */
+    int64_t *ids;  /* by number, with room for one more */
+    size_t *slots; /* 0, or an id's number plus 1 */
     size_t mask;
 } rf_id_map;
 
@@ -25,29 +21,41 @@ static inline uint64_t rf_id_hash(int64_t id)
     return bits ^ bits >> 31;
 }
 
-/* For up to `count` ids, which fill it at most half. */
-static inline size_t rf_id_map_bytes(size_t count)
+/* `most` distinct ids fill them at most half. */
+static inline size_t rf_id_map_slots(size_t most)
 {
-    size_t entries = 1;
-    while (entries < 2 * count)
-        entries *= 2;
-    return entries * sizeof(rf_id_entry);
+    size_t slots = 1;
+    while (slots < 2 * most)
+        slots *= 2;
+    return slots;
 }
 
-static inline rf_id_map rf_id_map_empty(void *scratch, size_t count)
+static inline size_t rf_id_map_bytes(size_t most)
 {
-    size_t bytes = rf_id_map_bytes(count);
-    return (rf_id_map){ memset(scratch, RF_ID_IS_NEW, bytes), bytes / sizeof(rf_id_entry) - 1 };
+    return (most + 1) * sizeof(int64_t) + rf_id_map_slots(most) * sizeof(size_t);
 }
 
-/* Where the id's number is kept. If that holds RF_ID_IS_NEW, the caller must set it. */
-static inline int64_t *rf_id_map_find(rf_id_map map, int64_t id)
+static inline rf_id_map rf_id_map_empty(void *scratch, size_t most)
 {
-    size_t at = rf_id_hash(id) & map.mask;
-    while (map.entries[at].number != RF_ID_IS_NEW && map.entries[at].id != id)
-        at = (at + 1) & map.mask;
-    map.entries[at].id = id;
-    return &map.entries[at].number;
+    int64_t *ids = scratch;
+    size_t slots = rf_id_map_slots(most);
+    return (rf_id_map){ 0, ids, memset(ids + most + 1, 0, slots * sizeof(size_t)), slots - 1 };
+}
+
+/* A new id gets the next number. No CPU can predict which ids are new, so nothing branches on that:
+ * the id is listed in any case, and an empty slot then counts as one that holds it. */
+static inline size_t rf_id_map_number(rf_id_map *map, int64_t id)
+{
+    size_t next = map->count;
+    map->ids[next] = id;
+    for (size_t at = rf_id_hash(id) & map->mask;; at = (at + 1) & map->mask) {
+        size_t is_empty = !map->slots[at], number = map->slots[at] - 1 + (-is_empty & (next + 1));
+        if (map->ids[number] == id) {
+            map->slots[at] = number + 1;
+            map->count = next + is_empty;
+            return number;
+        }
+    }
 }
 
 #endif

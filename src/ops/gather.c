@@ -3,17 +3,12 @@
 #include "ops/gather.h"
 
 #include <inttypes.h>
-#include <string.h>
 
+#include "kernels/by_index.h"
 #include "kernels/copy.h"
-#include "kernels/rows.h"
 #include "ops/range.h"
 #include "ops/shape.h"
 #include "ops/transpose.h"
-
-/* A large table's rows are seldom in the cache, so we ask for the start of each before its turn. */
-#define PREFETCH_ROWS 16
-#define PREFETCH_BYTES 512
 
 int64_t rf_count_input_0(const void *attrs, const rf_tensor *in)
 {
@@ -45,17 +40,7 @@ static rf_status compute_segment_sum(const rf_kernel_args *args)
     const rf_tensor *ids = &args->in[1], *sums = &args->out[0];
     RF_TRY(rf_indices_check_from(ids, INT64_MIN, sums->shape.dims[0], "index"));
     rf_fill_tensor(sums, NULL);
-
-    size_t width = rf_shape_product(sums->shape, 1, sums->shape.rank);
-    size_t bytes = rf_tensor_row_bytes(sums), count = bytes ? rf_tensor_count(ids) : 0;
-    for (size_t i = 0; i < count; i++) {
-        int64_t id = rf_tensor_int(ids, i);
-        if (id < 0)
-            continue;
-        char *sum = (char *)sums->data + (size_t)id * bytes;
-        rf_add_to_rows((rf_block){ sums->dtype, 1, width, width }, sum, sum,
-                       (const char *)args->in[0].data + i * bytes, false);
-    }
+    rf_add_rows_by_index(sums, args->in[0].data, ids);
     return RF_OK;
 }
 
@@ -135,23 +120,6 @@ static rf_status infer_gather(const rf_infer_args *args)
     return rf_shape_splice(params, axes.axis, 1, picked, &args->out[0].shape);
 }
 
-/* Takes the rows that `count` indices name, from the one at `first` on. A negative one gives zeros.
- */
-static void gather_rows(const char *table, size_t bytes, const rf_tensor *indices, size_t first,
-                        size_t count, char *out)
-{
-    for (size_t i = first, last = first + count - 1; i <= last; i++, out += bytes) {
-        int64_t row = rf_tensor_int(indices, i),
-                ahead = rf_tensor_int(indices, RF_MIN(i + PREFETCH_ROWS, last));
-        for (size_t at = 0; ahead >= 0 && at < RF_MIN(bytes, PREFETCH_BYTES); at += RF_ALIGNMENT)
-            __builtin_prefetch(table + (size_t)ahead * bytes + at);
-        if (row < 0)
-            memset(out, 0, bytes);
-        else
-            memcpy(out, table + (size_t)row * bytes, bytes);
-    }
-}
-
 static rf_status compute_gather(const rf_kernel_args *args)
 {
     const rf_tensor *indices = &args->in[1];
@@ -167,10 +135,13 @@ static rf_status compute_gather(const rf_kernel_args *args)
     size_t per_example = rf_shape_product(shape, axes.batch, axes.axis);
     size_t count = rf_shape_product(indices->shape, axes.batch, indices->shape.rank);
     size_t bytes = (size_t)rf_strided_of(&args->in[0]).strides[axes.axis];
-    for (size_t t = 0; t < tables; t++)
-        gather_rows((const char *)args->in[0].data + t * (size_t)shape.dims[axes.axis] * bytes,
-                    bytes, indices, t / per_example * count, count,
-                    (char *)args->out[0].data + t * count * bytes);
+    for (size_t t = 0; t < tables; t++) {
+        size_t first = t / per_example * count * rf_dtype_size(indices->dtype);
+        rf_tensor own = { indices->dtype, RF_SHAPE((int64_t)count), (char *)indices->data + first };
+        rf_gather_rows((char *)args->out[0].data + t * count * bytes,
+                       (const char *)args->in[0].data + t * (size_t)shape.dims[axes.axis] * bytes,
+                       bytes, &own, args->threads);
+    }
     return RF_OK;
 }
 

@@ -10,6 +10,9 @@ extern const rf_op_def rf_op_segment_sum; /* (data, segment_ids, num_segments) *
 /* Whether the node gathers rows of a variable. */
 bool rf_node_is_lookup(const rf_node *node);
 
+/* Whether the node adds up the rows that share an id: a segment sum by the places of a Unique. */
+bool rf_node_sums_by_id(const rf_node *node);
+
 /* The distinct elements of the vector `ids`, in the order of their first appearance. *places says
  * where in the result each of `ids` is. */
 rf_value rf_unique(rf_graph *g, rf_value ids, rf_value *places);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "kernels/by_index.h"
 #include "ops/basic.h"
 
 #define MAX_OUTPUTS (1 << 20)
@@ -127,15 +128,12 @@ rf_status rf_indices_check(const rf_tensor *indices, int64_t bound, const char *
 rf_status rf_indices_check_from(const rf_tensor *indices, int64_t least, int64_t bound,
                                 const char *noun)
 {
-    size_t count = rf_tensor_count(indices);
-    for (size_t i = 0; i < count; i++) {
-        int64_t index = rf_tensor_int(indices, i);
-        if (index < least || index >= bound)
-            return rf_error(RF_ERR_ARGUMENT,
-                            "%s %" PRId64 " is outside [0, %" PRId64 "), at position %zu", noun,
-                            index, bound, i);
-    }
-    return RF_OK;
+    int64_t position = rf_indices_find_outside(indices, least, bound);
+    if (position < 0)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT,
+                    "%s %" PRId64 " is outside [0, %" PRId64 "), at position %" PRId64, noun,
+                    rf_tensor_int(indices, (size_t)position), bound, position);
 }
 
 rf_status rf_index_store(const rf_tensor *tensor, size_t index, int64_t value)

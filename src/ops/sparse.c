@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/combine.h"
+#include "kernels/by_index.h"
 #include "kernels/id_map.h"
 #include "ops/gather.h"
 #include "ops/shape.h"
@@ -94,10 +94,24 @@ static rf_status infer_mean(const rf_infer_args *args)
     return RF_OK;
 }
 
-/* Enough for all workers' ids, in the case of the worker that has the most. */
+/* Lies in the scratch of the worker that has the most ids, which must do for all workers' ids. */
+typedef struct {
+    rf_id_map numbers;
+    void **sums;            /* by an id's number */
+    rf_row_target *targets; /* for the rows of one worker */
+} merger;
+
 static size_t mean_scratch_bytes(const rf_kernel_args *args)
 {
-    return rf_id_map_bytes(args->n_workers * rf_tensor_count(&args->in[IDS]));
+    size_t own = rf_tensor_count(&args->in[IDS]), all = args->n_workers * own;
+    return own * sizeof(rf_row_target) + all * sizeof(void *) + rf_id_map_bytes(all);
+}
+
+static merger merger_in(const rf_kernel_args *largest, size_t n_ids)
+{
+    rf_row_target *targets = largest->scratch;
+    void **sums = (void **)(targets + rf_tensor_count(&largest->in[IDS]));
+    return (merger){ rf_id_map_empty(sums + n_ids, n_ids), sums, targets };
 }
 
 static double weight_of(const rf_kernel_args *call)
@@ -105,28 +119,23 @@ static double weight_of(const rf_kernel_args *call)
     return *(const double *)call->in[WEIGHT].data;
 }
 
-/* `places` gives an id's row times the number of workers, plus the worker that has that row. */
-static void add_worker(const rf_kernel_args *args, size_t worker, double share, rf_id_map places)
+static void add_worker(merger *m, const rf_kernel_args *own, double share)
 {
-    const rf_kernel_args *own = args->calls[worker];
-    const rf_tensor *values = &own->in[VALUES];
     const int64_t *ids = own->in[IDS].data;
-    size_t bytes = rf_tensor_row_bytes(values), width = bytes / rf_dtype_size(values->dtype);
-    size_t count = share > 0 ? rf_tensor_count(&own->in[IDS]) : 0, n_first = 0;
+    size_t bytes = rf_tensor_row_bytes(&own->in[VALUES]), before = m->numbers.count;
+    size_t count = share > 0 ? rf_tensor_count(&own->in[IDS]) : 0;
     for (size_t i = 0; i < count; i++) {
-        int64_t *place = rf_id_map_find(places, ids[i]);
-        size_t is_new = *place == RF_ID_IS_NEW;
-        if (is_new) {
-            ((int64_t *)own->out[IDS].data)[n_first] = ids[i];
-            *place = (int64_t)(n_first++ * args->n_workers + worker);
-        }
-        const rf_tensor *sums = &args->calls[(size_t)*place % args->n_workers]->out[VALUES];
-        char *sum = (char *)sums->data + (size_t)*place / args->n_workers * bytes;
-        const void *terms[] = { sum, (const char *)values->data + i * bytes };
-        const double weights[] = { 1, share };
-        rf_weighted_sum(values->dtype, terms + is_new, weights + is_new, 2 - is_new, width, sum);
+        size_t next = m->numbers.count;
+        m->sums[next] = (char *)own->out[VALUES].data + (next - before) * bytes; /* if it is new */
+        size_t number = rf_id_map_number(&m->numbers, ids[i]);
+        m->targets[i] = (rf_row_target){ m->sums[number], number == next };
     }
+    size_t n_first = m->numbers.count - before;
     own->out[VALUES].shape.dims[0] = own->out[IDS].shape.dims[0] = (int64_t)n_first;
+    if (!count)
+        return;
+    memcpy(own->out[IDS].data, m->numbers.ids + before, n_first * sizeof *ids);
+    rf_add_scaled_rows(&own->in[VALUES], share, m->targets);
 }
 
 static rf_status compute_mean(const rf_kernel_args *args)
@@ -143,9 +152,9 @@ static rf_status compute_mean(const rf_kernel_args *args)
         if (rf_tensor_count(&call->in[IDS]) > rf_tensor_count(&largest->in[IDS]))
             largest = call;
     }
-    rf_id_map places = rf_id_map_empty(largest->scratch, n_ids);
+    merger m = merger_in(largest, n_ids);
     for (size_t w = 0; w < args->n_workers; w++)
-        add_worker(args, w, total > 0 ? weight_of(args->calls[w]) / total : 0, places);
+        add_worker(&m, args->calls[w], total > 0 ? weight_of(args->calls[w]) / total : 0);
     return RF_OK;
 }
 

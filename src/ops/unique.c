@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/by_index.h"
 #include "kernels/id_map.h"
 #include "ops/gather.h"
 #include "ops/shape.h"
@@ -52,10 +53,10 @@ static size_t scratch_bytes(const rf_kernel_args *args)
 }
 
 /* Equal for equal elements. So the two zeros share a key, and each NaN has its own. */
-static int64_t key_of(const rf_tensor *x, size_t index)
+static inline int64_t key_of(const rf_tensor *x, size_t index)
 {
     if (!rf_dtype_in(x->dtype, RF_FLOATS))
-        return rf_tensor_int(x, index);
+        return rf_index_at(x, index);
     double value = rf_tensor_at(x, (int64_t)index) + 0.0;
     int64_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -64,18 +65,23 @@ static int64_t key_of(const rf_tensor *x, size_t index)
 
 static rf_status compute_unique(const rf_kernel_args *args)
 {
-    size_t count = rf_tensor_count(&args->in[0]);
-    rf_id_map places = rf_id_map_empty(args->scratch, count);
-    int64_t n_distinct = 0;
-    for (size_t i = 0; i < count; i++) {
-        int64_t *place = rf_id_map_find(places, key_of(&args->in[0], i));
-        if (*place == RF_ID_IS_NEW) {
-            *place = n_distinct++;
-            copy_element(&args->out[0], *place, &args->in[0], i);
+    const rf_tensor *x = &args->in[0], *places = &args->out[1];
+    size_t count = rf_tensor_count(x);
+    rf_id_map map = rf_id_map_empty(args->scratch, count);
+    if (x->dtype == RF_INT64 && places->dtype == RF_INT64) { /* as for every table's gradient */
+        for (size_t i = 0; i < count; i++)
+            ((int64_t *)places->data)[i] = (int64_t)rf_id_map_number(&map, rf_index_at(x, i));
+        if (count)
+            memcpy(args->out[0].data, map.ids, map.count * sizeof *map.ids);
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            size_t next = map.count, place = rf_id_map_number(&map, key_of(x, i));
+            if (place == next)
+                copy_element(&args->out[0], (int64_t)place, x, i);
+            RF_TRY(rf_index_store(places, i, (int64_t)place));
         }
-        RF_TRY(rf_index_store(&args->out[1], i, *place));
     }
-    args->out[0].shape.dims[0] = n_distinct;
+    args->out[0].shape.dims[0] = (int64_t)map.count;
     return RF_OK;
 }
 
@@ -93,6 +99,11 @@ static const rf_op_def op_unique = {
     .compute = compute_unique,
 };
 RF_REGISTER_OP(op_unique)
+
+bool rf_node_sums_by_id(const rf_node *node)
+{
+    return node->def == &rf_op_segment_sum && node->in[1].node->def == &op_unique;
+}
 
 rf_value rf_unique(rf_graph *g, rf_value ids, rf_value *places)
 {
