@@ -175,7 +175,10 @@ static rf_value create(rf_graph *g, const char *name, const rf_tensor *like,
 rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
                             rf_initializer initializer)
 {
-    return create(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, false);
+    const rf_node *beside = rf_graph_building(g) ? g->scope.colocate : NULL;
+    bool is_table =
+        beside && rf_node_is_table(beside) && rf_shape_equal(beside->out[0].shape, shape);
+    return create(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, is_table);
 }
 
 static rf_status check_reuse(const rf_node *node, rf_reuse reuse, rf_dtype dtype, rf_shape shape)

@@ -14,7 +14,8 @@ extern const rf_attr_def rf_write_attr_defs[];
  * dependencies. It is colocated with `with`, if that is not NULL. */
 rf_graph *rf_scope_apart(rf_graph *g, const char *names, rf_node *with);
 
-/* A variable under exactly `name`, if that is free, that joins the global variables only. */
+/* A variable under exactly `name`, if that is free, that joins the global variables only. If it
+ * is colocated with a table of its shape, it is a table too, and gets the same kind of memory. */
 rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
                             rf_initializer initializer);
 
