@@ -1,6 +1,8 @@
 /* Lengths that depend on data, bags, hashing and the global norm, in one process. */
 #include <float.h>
+#include <string.h>
 
+#include "compile/passes.h"
 #include "ops/gather.h"
 #include "ops/sparse.h"
 #include "runtime/survey.h"
@@ -193,6 +195,61 @@ START_TEST(clipping_by_norm_gathers_no_gradient)
 }
 END_TEST
 
+/* Otherwise they would lie in shared memory, whose small pages make an update twice as slow. */
+START_TEST(the_slots_of_a_table_are_tables)
+{
+    rf_value rows =
+        rf_embedding_lookup(NULL, add_table("t", RF_SHAPE(5)), TEST_VECTOR(RF_INT32, 0));
+    rf_value w = rf_get_variable(NULL, "w", RF_FLOAT64, RF_SHAPE(5), rf_init_constant(1));
+    rf_optimizer_minimize(rf_optimizer_create(NULL, "adam", 1), rf_add(NULL, rows, w), RF_NONE);
+    size_t count;
+    const rf_value *state = rf_collection_get(NULL, RF_OPTIMIZER_STATE, &count);
+    ck_assert_uint_eq(count, 6); /* two slots for each, and two powers */
+    for (size_t i = 0; i < count; i++) {
+        const rf_node *node = rf_graph_resolve(NULL)->nodes.at[state[i].node];
+        ck_assert_int_eq(rf_node_is_table(node), strncmp(node->name, "t/", 2) == 0);
+    }
+}
+END_TEST
+
+/* The graph's products and its work on rows by id, in their order, with a space after each. */
+static void assert_order(const char *want)
+{
+    const rf_graph *g = rf_graph_resolve(NULL);
+    rf_pool pool = { 0 };
+    rf_node **order;
+    ASSERT_OK(rf_order(g, &pool, &order));
+    bool *has_run = rf_pool_alloc(&pool, g->nodes.count, sizeof *has_run);
+    const char *got = "";
+    for (size_t n = 0; n < g->nodes.count; n++) {
+        const rf_node *node = order[n];
+        for (size_t i = 0; i < node->n_in; i++)
+            ck_assert(has_run[node->in[i].node->id]);
+        has_run[node->id] = true;
+        if (rf_node_is_lookup(node) || rf_op_def_takes_ids(node->def) ||
+            strcmp(node->def->name, "MatMul") == 0)
+            got = rf_pool_format(&pool, "%s%s ", got, node->def->name);
+    }
+    ck_assert_str_eq(got, want);
+    rf_pool_release(&pool);
+}
+
+START_TEST(rows_travel_while_the_worker_computes)
+{
+    rf_scope_servers(NULL);
+    rf_value ids = rf_placeholder(NULL, "ids", RF_INT32, RF_SHAPE(RF_UNKNOWN, 2));
+    rf_value x = rf_embedding_lookup(NULL, add_table("t", RF_SHAPE(5, 3)), ids);
+    rf_value w = rf_get_variable(NULL, "w", RF_FLOAT64, RF_SHAPE(6, 1), rf_init_constant(1));
+    rf_value y = rf_matmul(NULL, rf_reshape(NULL, x, RF_SHAPE(RF_UNKNOWN, 6)), w);
+    rf_value frozen = rf_freeze(NULL, add_table("frozen", RF_SHAPE(7)));
+    rf_value later = rf_embedding_lookup(NULL, frozen, rf_hash_ids(NULL, ids, 7));
+    rf_optimizer *optimizer = rf_optimizer_create(NULL, "adagrad", 1);
+    rf_optimizer_set_sync(optimizer, RF_NONE);
+    rf_optimizer_minimize(optimizer, rf_multiply(NULL, y, later), RF_NONE);
+    assert_order("GatherV2 GatherV2 MatMul MatMul RfReplicaSparseMean SparseApplyAdagrad MatMul ");
+}
+END_TEST
+
 START_TEST(misuse_is_refused)
 {
     rf_value table = add_table("table", RF_SHAPE(5, 2)), ids = TEST_VECTOR(RF_INT32, 1);
@@ -220,5 +277,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_table_is_not_initialised_until_its_last_piece_is);
     tcase_add_test(cases, a_synchronous_table_must_be_on_the_servers);
     tcase_add_test(cases, clipping_by_norm_gathers_no_gradient);
+    tcase_add_test(cases, the_slots_of_a_table_are_tables);
+    tcase_add_test(cases, rows_travel_while_the_worker_computes);
     tcase_add_test(cases, misuse_is_refused);
 }
