@@ -37,22 +37,22 @@ static rf_status add_value(arguments *args, const flag *f, const char *value)
     return RF_PUSH(given->values, value) ? RF_OK : RF_ERR_MEMORY;
 }
 
-/* A flag such as --batch-size may be a key of the config. `name` starts with a dash. */
-static rf_status refuse_flag(const command *c, const char *name, const rf_nearest *nearest)
+/* For a flag that the command lacks. One such as --batch-size may be a key of the config. */
+static rf_short_text flag_advice(const command *c, const char *name, const rf_nearest *nearest)
 {
-    rf_short_text key;
+    rf_short_text key, out;
     snprintf(key.text, sizeof key.text, "%s", name + strspn(name, "-"));
     for (char *dash = key.text; (dash = strchr(dash, '-'));)
         *dash = '_';
     const char *section = c == &train_command ? rf_config_section_taking(key.text) : NULL;
     if (section)
-        return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; did you mean --set %s.%s=VALUE?",
-                        c->name, name, section, key.text);
-    if (rf_nearest_is_close(nearest) || strstr(nearest->best, name) == nearest->best)
-        return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; did you mean %s?", c->name, name,
-                        nearest->best);
-    return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; see `rankflow %s --help`", c->name, name,
-                    c->name);
+        snprintf(out.text, sizeof out.text, "did you mean --set %s.%.64s=VALUE?", section,
+                 key.text);
+    else if (rf_nearest_is_close(nearest) || strstr(nearest->best, name) == nearest->best)
+        snprintf(out.text, sizeof out.text, "did you mean %s?", nearest->best);
+    else
+        snprintf(out.text, sizeof out.text, "see `rankflow %s --help`", c->name);
+    return out;
 }
 
 /* `word` is --NAME or --NAME=VALUE. */
@@ -71,7 +71,8 @@ static rf_status find_flag(const command *c, const char *word, const flag **out)
             rf_nearest_offer(&nearest, f->name);
         }
     }
-    return refuse_flag(c, name.text, &nearest);
+    return rf_error(RF_ERR_ARGUMENT, "%s does not take %s; %s", c->name, name.text,
+                    flag_advice(c, name.text, &nearest).text);
 }
 
 /* Reads the flag at word *i, and moves *i to the last word that belongs to it. */
