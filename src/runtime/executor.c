@@ -91,7 +91,7 @@ static bool compute_on_helper(rf_executor *e)
 
 static bool compute(rf_executor *e, const rf_step *step, int threads)
 {
-    if (!has_failed(e) && e->visit.state == RF_VISIT_NONE)
+    if (step->sources && !has_failed(e) && e->visit.state == RF_VISIT_NONE)
         rf_failure_keep(&e->failure, rf_step_fit(step));
     if (step->meeting) {
         if (!has_failed(e) && e->visit.state == RF_VISIT_NONE)
@@ -104,7 +104,9 @@ static bool compute(rf_executor *e, const rf_step *step, int threads)
     } else if (rf_node_is(step->instruction.node, RF_OP_BLOCKING)) {
         return compute_on_helper(e);
     } else {
-        rf_failure_keep(&e->failure, rf_step_run(step, e->config.store, NULL, threads));
+        rf_status status = rf_step_run(step, e->config.store, NULL, threads);
+        if (status != RF_OK)
+            rf_failure_keep(&e->failure, status);
     }
     if (e->config.check_numerics && !has_failed(e))
         rf_failure_keep(&e->failure, rf_step_check_finite(step));
@@ -177,6 +179,7 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
     const rf_peers *peers = rf_network_peers(e->config.network);
     size_t first = e->next;
     bool is_traced = e->lane.thread != RF_UNTRACED;
+    bool polls = !peers->all[peers->rank].has_threads; /* no service thread moves the transfers */
     threads = RF_MIN(threads, e->config.threads);
     for (; e->next < e->n_steps; e->next++) {
         const rf_step *step = &e->steps[e->next];
@@ -188,8 +191,8 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
             break;
         if (is_traced)
             trace_step(e, step, tried);
-        if (step->instruction.kind == RF_COMPUTE && !peers->all[peers->rank].has_threads)
-            rf_network_poll(e->config.network); /* since no service thread moves the transfers */
+        if (polls && step->instruction.kind == RF_COMPUTE)
+            rf_network_poll(e->config.network);
     }
     return e->next != first;
 }

@@ -164,7 +164,8 @@ static rf_status generate_rows(rf_kernel_args args, int64_t stride)
 static rf_status run_kernel(const rf_step *step, const rf_party *party, int threads)
 {
     const rf_node *node = step->instruction.node;
-    RF_TRY(rf_step_check_initialized(step));
+    if (step->shards)
+        RF_TRY(rf_step_check_initialized(step));
     rf_status status = RF_OK;
     if (step->instruction.fused) {
         status = run_fused(step, party, threads);
