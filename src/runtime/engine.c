@@ -1,5 +1,6 @@
 #include "runtime/engine.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -104,9 +105,20 @@ void rf_engine_nudge(rf_engine *e)
     (void)rf_failure_raise(&message);
 }
 
+/* Has this thread, when it is woken, wait for a core that is free or whose turn is over, and not
+ * push aside one that computes. It then finds several messages at once. Only a hint. */
+static void stop_preempting(void)
+{
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+}
+
 static void *run_service(void *context)
 {
     rf_engine *e = context;
+    /* Other transports move nothing without it. In shm, whoever waits for it leaves a core free. */
+    if (strcmp(rf_network_transport_name(e->network), "shm") == 0)
+        stop_preempting();
     for (double active = rf_now();;) {
         unsigned ticket = rf_doorbell_ticket(e->bell);
         if (atomic_load(&e->service_ends))
