@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,6 +11,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/threads.h"
 #include "data/scratch.h"
 #include "data/source.h"
 
@@ -26,9 +29,19 @@ typedef struct {
     int fd;         /* once they are streamed; else -1 */
 } part;
 
+/* The thread that unpacks an array into memory. */
+typedef struct {
+    pthread_t thread;
+    sem_t ended; /* each waiter posts it again */
+    atomic_bool has_ended;
+    rf_failure failure;
+} unpacker;
+
 struct rf_array {
     rf_tensor whole; /* with no data if it is streamed */
-    bool is_mapped;
+    bool is_mapped, has_checksum;
+    uint32_t checksum;
+    unpacker *unpacker; /* or NULL */
     const char *name;
     part *parts;
     size_t n_parts;
@@ -152,7 +165,7 @@ static bool map_scratch(rf_array *array)
 {
     size_t bytes = rf_tensor_bytes(&array->whole);
     struct rlimit files; /* passing that limit is a signal */
-    if (bytes < LEAST_SHARED || getrlimit(RLIMIT_FSIZE, &files) != 0 || files.rlim_cur < bytes)
+    if (getrlimit(RLIMIT_FSIZE, &files) != 0 || files.rlim_cur < bytes)
         return false;
     int fd = -1;
     void *data = MAP_FAILED;
@@ -165,6 +178,41 @@ static bool map_scratch(rf_array *array)
     return array->is_mapped;
 }
 
+static void *run_unpacker(void *context)
+{
+    rf_array *array = context;
+    if (!map_scratch(array))
+        rf_failure_keep(&array->unpacker->failure, load(array));
+    atomic_store(&array->unpacker->has_ended, true);
+    sem_post(&array->unpacker->ended);
+    return NULL;
+}
+
+static rf_status start_unpacker(rf_array *array)
+{
+    unpacker *u = array->unpacker = rf_alloc(1, sizeof *u);
+    if (!u)
+        return RF_ERR_MEMORY;
+    sem_init(&u->ended, 0, 0);
+    rf_status status = rf_thread_start(run_unpacker, array, &u->thread);
+    if (status != RF_OK) {
+        free(u);
+        array->unpacker = NULL;
+    }
+    return status;
+}
+
+rf_status rf_array_wait(const rf_array *array)
+{
+    unpacker *u = array->unpacker;
+    if (!u)
+        return RF_OK;
+    while (!atomic_load(&u->has_ended))
+        if (sem_wait(&u->ended) == 0) /* or a signal came */
+            sem_post(&u->ended);
+    return rf_failure_raise(&u->failure);
+}
+
 static rf_status open_files(rf_array *array, rf_names files)
 {
     array->parts = rf_alloc(files.count, sizeof *array->parts);
@@ -175,8 +223,9 @@ static rf_status open_files(rf_array *array, rf_names files)
         RF_TRY(add_part(array, files.at[i]));
         in_place &= array->parts[i].offset >= 0;
     }
-    if (rf_tensor_bytes(&array->whole) <= RF_ARRAY_MEMORY_LIMIT)
-        return !in_place && map_scratch(array) ? RF_OK : load(array);
+    size_t bytes = rf_tensor_bytes(&array->whole);
+    if (bytes <= RF_ARRAY_MEMORY_LIMIT)
+        return in_place || bytes < LEAST_SHARED ? load(array) : start_unpacker(array);
     if (!in_place)
         return stream_from_scratch(array);
     for (part *file = array->parts; file < array->parts + array->n_parts; file++) {
@@ -187,13 +236,25 @@ static rf_status open_files(rf_array *array, rf_names files)
     return RF_OK;
 }
 
-rf_status rf_array_open(rf_names files, const char *name, rf_array **out)
+rf_status rf_array_begin(rf_names files, const char *name, rf_array **out)
 {
     rf_array *array = rf_alloc(1, sizeof *array);
     if (!array)
         return RF_ERR_MEMORY;
     array->name = name;
     rf_status status = open_files(array, files);
+    if (status == RF_OK)
+        *out = array;
+    else
+        rf_array_destroy(array);
+    return status;
+}
+
+rf_status rf_array_open(rf_names files, const char *name, rf_array **out)
+{
+    rf_array *array = NULL;
+    RF_TRY(rf_array_begin(files, name, &array));
+    rf_status status = rf_array_wait(array);
     if (status == RF_OK)
         *out = array;
     else
@@ -217,6 +278,11 @@ void rf_array_destroy(rf_array *array)
 {
     if (!array)
         return;
+    if (array->unpacker) {
+        pthread_join(array->unpacker->thread, NULL);
+        sem_destroy(&array->unpacker->ended);
+        free(array->unpacker);
+    }
     for (size_t i = 0; i < array->n_parts; i++)
         if (array->parts[i].fd >= 0)
             close(array->parts[i].fd);
@@ -237,7 +303,7 @@ rf_tensor rf_array_describe(const rf_array *array)
 
 bool rf_array_is_streamed(const rf_array *array)
 {
-    return !array->whole.data;
+    return !array->unpacker && !array->whole.data;
 }
 
 static const part *part_with(const rf_array *array, int64_t row)
@@ -278,11 +344,13 @@ static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows,
 
 rf_status rf_array_read_run(const rf_array *array, rf_rows rows, void *out)
 {
+    RF_TRY(rf_array_wait(array));
     return read_run(array, rf_tensor_row_bytes(&array->whole), rows, out);
 }
 
 rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t count, void *out)
 {
+    RF_TRY(rf_array_wait(array));
     size_t row_bytes = rf_tensor_row_bytes(&array->whole);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && rows[end] - 1 == rows[end - 1])
@@ -293,7 +361,7 @@ rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t 
     return RF_OK;
 }
 
-rf_status rf_array_checksum(const rf_array *array, uint32_t *out)
+static rf_status compute_checksum(const rf_array *array, uint32_t *out)
 {
     const rf_tensor *whole = &array->whole;
     int64_t kind[] = { whole->dtype, whole->shape.rank };
@@ -315,4 +383,13 @@ rf_status rf_array_checksum(const rf_array *array, uint32_t *out)
     free(buffer);
     *out = (uint32_t)crc;
     return status;
+}
+
+rf_status rf_array_checksum(rf_array *array, uint32_t *out)
+{
+    if (!array->has_checksum)
+        RF_TRY(compute_checksum(array, &array->checksum));
+    array->has_checksum = true;
+    *out = array->checksum;
+    return RF_OK;
 }

@@ -25,6 +25,11 @@ typedef struct rf_array rf_array;
  * differ from the first file's; RF_ERR_TYPE; RF_ERR_MEMORY. */
 rf_status rf_array_open(rf_names files, const char *name, rf_array **out);
 
+/* The same, but if unpacking the array into memory takes long, a thread does that. Reads wait for
+ * it, and fail if it has. */
+rf_status rf_array_begin(rf_names files, const char *name, rf_array **out);
+rf_status rf_array_wait(const rf_array *array);
+
 /* Takes over values.data, which came from malloc(), even if it fails. */
 rf_status rf_array_adopt(rf_tensor values, rf_array **out);
 
@@ -42,7 +47,7 @@ rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t 
 rf_status rf_array_read_run(const rf_array *array, rf_rows rows, void *out);
 
 /* Of the dtype, the shape and the values, whatever format and however many files they came in. Of
- * more than 1 GiB of values, it covers that much, evenly spread. */
-rf_status rf_array_checksum(const rf_array *array, uint32_t *out);
+ * more than 1 GiB of values, it covers that much, evenly spread. It is computed once. */
+rf_status rf_array_checksum(rf_array *array, uint32_t *out);
 
 #endif

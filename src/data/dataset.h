@@ -36,6 +36,7 @@ typedef struct rf_dataset_options {
     bool shuffle;
     int64_t seed;
     int64_t largest_batch;
+    bool in_background; /* opening may leave unpacking to go on: see rf_dataset_wait() */
 } rf_dataset_options;
 
 typedef struct rf_input {
@@ -75,6 +76,10 @@ typedef struct rf_dataset {
  * move. Close it even after a failure. */
 rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset);
 void rf_dataset_close(rf_dataset *dataset);
+
+/* For a dataset that was opened in the background, even in part: waits until its arrays are
+ * unpacked, and reports a damaged file. Reads wait by themselves. */
+rf_status rf_dataset_wait(const rf_dataset *dataset);
 
 /* The last part of opening: sets aside what reading needs. */
 rf_status rf_dataset_prepare(rf_dataset *dataset, const rf_dataset_options *options);

@@ -95,9 +95,10 @@ static rf_status open_array(const opener *o, slot *s)
                             "file for each input",
                             s->files.at[0], other->input->name, s->input->name);
     rf_array **array = &s->input->arrays[s->split];
-    RF_TRY(rf_array_open(s->files, s->input->name, array));
     if (!rf_input_has_names(&s->given->spec))
-        return RF_OK;
+        return (o->options->in_background ? rf_array_begin : rf_array_open)(s->files,
+                                                                            s->input->name, array);
+    RF_TRY(rf_array_open(s->files, s->input->name, array));
     rf_status status = rf_values_from_array(&s->values, *array, s->input->paths[s->split]);
     rf_array_destroy(*array);
     *array = NULL;
@@ -293,4 +294,17 @@ rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset
     for (size_t i = 0; i < RF_SPLITS * count; i++)
         rf_values_release(&slots[i].values);
     return status;
+}
+
+rf_status rf_dataset_wait(const rf_dataset *dataset)
+{
+    for (rf_split split = 0; split < RF_SPLITS; split++) {
+        for (size_t i = 0; i < dataset->n_inputs; i++) {
+            const rf_input *input = &dataset->inputs[i];
+            rf_status status = input->arrays[split] ? rf_array_wait(input->arrays[split]) : RF_OK;
+            if (status != RF_OK)
+                return rf_error_wrap(status, "data.%s.%s", rf_split_name(split), input->name);
+        }
+    }
+    return RF_OK;
 }

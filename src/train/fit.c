@@ -87,7 +87,7 @@ static rf_status check_job(rf_job *job, const fit *f)
     RF_TRY(
         rf_survey_step(job->graph, config->workers, config->servers, NULL, 0, NULL, 0, f->surveys));
     RF_TRY(check_all(f));
-    RF_TRY(rf_job_load_first_share(job));
+    RF_TRY(rf_job_shape_first_share(job));
     RF_TRY(rf_survey_step(job->graph, config->workers, config->servers, job->feeds,
                           job->n_step_feeds, RF_STEP_OF(job), f->surveys));
     return check_all(f);

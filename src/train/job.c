@@ -166,13 +166,18 @@ static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_
     return RF_OK;
 }
 
-rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
+static void set_feeds(rf_job *job, rf_split split, rf_span span)
 {
-    RF_TRY(rf_dataset_read(&job->data, split, span));
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         job->feeds[i].tensor = job->data.inputs[i].layout;
         job->feeds[i].tensor.shape.dims[0] = job->data.inputs[i].arrays[split] ? span.count : 0;
     }
+}
+
+rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
+{
+    RF_TRY(rf_dataset_read(&job->data, split, span));
+    set_feeds(job, split, span);
     return RF_OK;
 }
 
@@ -181,10 +186,22 @@ rf_span rf_job_first_batch(const rf_job *job)
     return (rf_span){ .count = RF_MIN(job->config->batch_size, job->data.examples[RF_TRAINING]) };
 }
 
+static rf_span first_share(const rf_job *job)
+{
+    return rf_span_share(rf_job_first_batch(job), 0, job->config->workers);
+}
+
 rf_status rf_job_load_first_share(rf_job *job)
 {
-    return rf_job_load(job, RF_TRAINING,
-                       rf_span_share(rf_job_first_batch(job), 0, job->config->workers));
+    return rf_job_load(job, RF_TRAINING, first_share(job));
+}
+
+rf_status rf_job_shape_first_share(rf_job *job)
+{
+    if (job->config->graph) /* no layer's shape depends on values, but a graph's may */
+        return rf_job_load_first_share(job);
+    set_feeds(job, RF_TRAINING, first_share(job));
+    return RF_OK;
 }
 
 /* ---- The whole ---- */
@@ -214,7 +231,7 @@ static rf_status build(rf_job *job)
     return rf_job_add_step(job, &training);
 }
 
-rf_status rf_job_open(const rf_config *config, rf_job *job)
+static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
 {
     rf_span share = rf_span_share((rf_span){ .count = config->batch_size }, 0, config->workers);
     *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, EVALUATION_BATCH) };
@@ -228,6 +245,7 @@ rf_status rf_job_open(const rf_config *config, rf_job *job)
         .shuffle = config->shuffle,
         .seed = config->seed,
         .largest_batch = job->largest_batch,
+        .in_background = in_background,
     };
     RF_TRY(rf_dataset_open(&options, &job->data));
     RF_TRY(rf_graph_create(&job->graph));
@@ -236,6 +254,16 @@ rf_status rf_job_open(const rf_config *config, rf_job *job)
     RF_WITH (rf_scope_servers(job->graph))
         status = build(job);
     return status;
+}
+
+rf_status rf_job_open(const rf_config *config, rf_job *job)
+{
+    return open_job(config, false, job);
+}
+
+rf_status rf_job_begin(const rf_config *config, rf_job *job)
+{
+    return open_job(config, true, job);
 }
 
 void rf_job_close(rf_job *job)

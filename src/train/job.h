@@ -35,6 +35,9 @@ typedef struct rf_job {
 
 /* The job borrows the config, and must not move. Close it even after a failure. */
 rf_status rf_job_open(const rf_config *config, rf_job *job);
+
+/* The same, but the data may still be unpacking: see rf_dataset_wait(). */
+rf_status rf_job_begin(const rf_config *config, rf_job *job);
 void rf_job_close(rf_job *job);
 
 /* Points the feeds at those examples. */
@@ -43,6 +46,9 @@ rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
 /* Worker 0's share of the first batch has the shapes that a step is planned for. */
 rf_span rf_job_first_batch(const rf_job *job);
 rf_status rf_job_load_first_share(rf_job *job);
+
+/* The same, for compiling alone: it reads no data unless a shape may depend on that. */
+rf_status rf_job_shape_first_share(rf_job *job);
 
 /* The names of the target's classes; empty unless it is a category. */
 const rf_vocabulary *rf_job_classes(const rf_job *job);

@@ -105,7 +105,6 @@ static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *s
                    .n_variables = rf_job_count_variables(&t->job, RF_GLOBAL_VARIABLES),
                    .keep = rf_policy_keep(&t->policy), .background = true, .require_finite = true),
         &t->saver));
-    RF_TRY(rf_resume_identify(&t->job, t->saver));
     return resume_or_start(t, start);
 }
 
@@ -129,18 +128,28 @@ static rf_status share_start(rf_trainer *t, rf_bookmark *start)
     return rf_team_sum(&t->team, start->epoch_totals.at, t->job.n_totals);
 }
 
-static rf_status set_up(rf_trainer *t, const char *folder)
+/* What can go on while the data is being unpacked. */
+static rf_status set_up_model(rf_trainer *t, const char *folder, rf_bookmark *start)
 {
-    RF_TRY(rf_job_open(t->config, &t->job));
+    RF_TRY(rf_job_begin(t->config, &t->job));
     RF_TRY(rf_policy_open(t));
     RF_TRY(rf_progress_create(t));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
                              &t->session));
     RF_TRY(rf_team_open(t->cluster, &t->team));
-    RF_TRY(rf_agree_on_data(&t->team, &t->job.data));
+    return t->team.worker == 0 ? set_variables(t, folder, start) : RF_OK;
+}
+
+static rf_status set_up(rf_trainer *t, const char *folder)
+{
     rf_bookmark start = { 0 };
+    rf_failure failure = { 0 };
+    rf_failure_keep(&failure, set_up_model(t, folder, &start));
+    RF_TRY(rf_dataset_wait(&t->job.data)); /* first, since a damaged file may be the cause */
+    RF_TRY(rf_failure_raise(&failure));
+    RF_TRY(rf_agree_on_data(&t->team, &t->job.data));
     if (t->team.worker == 0)
-        RF_TRY(set_variables(t, folder, &start));
+        RF_TRY(rf_resume_identify(&t->job, t->saver));
     RF_TRY(share_start(t, &start)); /* after which every check has passed on every worker */
     go_to(t, &start);
     if (t->outcome == RF_RUN_WAS_FINISHED)

@@ -15,6 +15,7 @@ from mirror import assert_refused, predict, shared_mirror, train_mirror
 from training import (
     ENDLESS,
     RUN,
+    assert_one_message,
     assert_same_bits,
     pids,
     summary,
@@ -137,6 +138,27 @@ def write_wide_job(x, count, **train_keys):
 
 def wide_bytes(count):
     return np.random.default_rng(1).integers(0, 4, (count, WIDTH), "u1")
+
+
+def test_an_array_that_is_unpacked_in_the_background():
+    array = wide_bytes((3 << 20) // WIDTH)
+    np.save("x.npy", array)
+    write_wide_job("x.npy", len(array), epochs=1)
+    train("--workers 2 --out plain")
+
+    packed = gzip.compress(npy_bytes(array), 1)
+    write_wide_job("x.npy.gz", len(array), epochs=1)
+    os.mkdir("scratch")
+    env = {"TMPDIR": os.path.abspath("scratch")}
+    Path("x.npy.gz").write_bytes(packed[:-20])
+    result = train("--workers 2", env=env, status=2)
+    assert_one_message(result, "data.train.x", "x.npy.gz is truncated")
+    assert not Path(RUN).exists()
+
+    Path("x.npy.gz").write_bytes(packed)
+    train("--workers 2", env=env)
+    assert_same_bits(weights(), weights("plain"))
+    assert not list(Path("scratch").glob("rankflow*"))
 
 
 def write_chunked(path, array):
