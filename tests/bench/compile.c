@@ -14,7 +14,7 @@
 #define SERVERS 4
 #define LARGE 100000 /* nodes */
 #define SMALL (LARGE / 8)
-#define REPEATS 1
+#define REPEATS 3
 
 /* Quadratic work would give 8. Linear work gives more than 1, as the graph outgrows the caches. */
 #define MOST_GROWTH 2.5

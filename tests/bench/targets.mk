@@ -1,6 +1,7 @@
 # make bench              compares the speed with that of TensorFlow, PyTorch and Horovod.
 #                         BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
 # make bench-report       writes those results into docs/performance.md, with their plot
+# make bench-compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 # make bench-p2p          compares our channels over MPI with bare MPI, on this host
 # make bench-stragglers   measures what one slow worker costs each mode
 
@@ -18,7 +19,7 @@ $(BUILD)/horovod/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/horovod -c conda-forge \
 	    'horovod=0.28.1=cpu_mpi_mpich*' 'pytorch=2.1.*=cpu*' 'numpy<2'
 
-$(BUILD)/bench/line_fit: $(BUILD)/obj/tests/bench/line_fit.o $(STATIC)
+$(BUILD)/bench/line_fit $(BUILD)/bench/compile: $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(STATIC)
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -38,9 +39,14 @@ bench: $(TF_PYTHON) $(TORCH_PYTHON) $(HOROVOD_PYTHON)
 bench-report:
 	@$$(.ci/packages python) tests/bench/report.py $(BENCH_RESULTS) --page docs/performance.md
 
+bench-compile:
+	@.ci/packages install build
+	@$(MAKE) --no-print-directory $(JOBS) $(BUILD)/bench/compile
+	@$(BUILD)/bench/compile
+
 bench-p2p bench-stragglers: bench-%:
 	@.ci/packages install build demo test
 	@$(MAKE) --no-print-directory $(JOBS) $(COMMAND)
 	@$$(.ci/packages python) tests/bench/$*.py $(COMMAND)
 
-.PHONY: bench bench-programs bench-report bench-p2p bench-stragglers
+.PHONY: bench bench-programs bench-report bench-compile bench-p2p bench-stragglers
