@@ -4,7 +4,7 @@
 
 /* Recvs are posted ahead of their turn by up to this many bytes. That keeps data flowing while a
  * server applies a chunk, and lets it reuse a few buffers, in its cache, for a whole gradient. */
-#define RECV_WINDOW ((size_t)1 << 20)
+#define RECV_WINDOW ((size_t)4 << 20)
 #define LEAST_RECV_BYTES 2048 /* what a smaller one counts as, since each poll visits them all */
 
 typedef struct {

@@ -1,13 +1,16 @@
 #include "transport/routes.h"
 
+#include <glob.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "transport/heap.h"
+#include "transport/paced_transport.h"
 #include "transport/shm_transport.h"
 #include "transport/verbs_connect.h"
 
 #define LIMIT_VARIABLE "RANKFLOW_MAX_MESSAGE"
+#define PACING_VARIABLE "RANKFLOW_PACING"
 
 const char *const rf_transport_names[] = { "mpi", "shm", "verbs", NULL };
 
@@ -19,6 +22,7 @@ typedef struct {
     size_t max_message;
     bool has_library, has_device; /* of verbs; only looked for if the job might use it */
     bool names_hardware;
+    bool paces; /* its mpi channels to other hosts */
 } wish;
 
 static rf_status check_name(const char *name)
@@ -52,6 +56,19 @@ static rf_status read_max_message(size_t *out)
     return RF_OK;
 }
 
+/* MPI does not say how it reaches a rank. Without an adapter for anything better, it is by TCP. */
+static rf_status read_pacing(bool *out)
+{
+    const char *text = getenv(PACING_VARIABLE);
+    if (text && strcmp(text, "on") != 0 && strcmp(text, "off") != 0)
+        return rf_error(RF_ERR_ARGUMENT, "%s must be on or off, not \"%s\"", PACING_VARIABLE, text);
+    glob_t adapters = { 0 };
+    *out = text ? strcmp(text, "on") == 0
+                : glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, NULL, &adapters) != 0;
+    globfree(&adapters);
+    return RF_OK;
+}
+
 static bool spans_hosts(const rf_peers *peers)
 {
     for (int rank = 1; rank < peers->size; rank++)
@@ -67,6 +84,7 @@ static rf_status make_wish(const rf_network_config *config, const rf_peers *peer
     RF_TRY(check_name(name));
     RF_TRY(rf_rdma_check_options(rdma));
     RF_TRY(read_max_message(&out->max_message));
+    RF_TRY(read_pacing(&out->paces));
     rf_status status = rf_transport_check(name, rdma);
     if (status != RF_OK)
         return rf_error_wrap(status, "%s on %s", name, rf_peers_describe(peers, peers->rank).text);
@@ -90,6 +108,7 @@ static rf_status join_wishes(const wish *all, int size, wish *joint)
                             joint->transport, rank, all[rank].transport);
         joint->max_message = RF_MIN(joint->max_message, all[rank].max_message);
         joint->has_library &= all[rank].has_library;
+        joint->paces &= all[rank].paces;
         joint->has_device |= all[rank].has_device;
         joint->names_hardware |= all[rank].names_hardware;
     }
@@ -187,6 +206,24 @@ static rf_status add_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *peers
     return status;
 }
 
+/* For the ranks on other hosts that nothing but MPI reaches. */
+static rf_status add_pacing(rf_routes *routes, MPI_Comm comm, const rf_peers *peers,
+                            size_t max_message)
+{
+    routes->mpi->max_tag = (routes->mpi->max_tag - 1) / 2;
+    rf_transport *paced = NULL;
+    for (int rank = 0; rank < peers->size; rank++) {
+        if (routes->to[rank] != routes->mpi || rf_peers_share_host(peers, rank, peers->rank))
+            continue;
+        if (!paced) {
+            RF_TRY(rf_paced_transport_open(&comm, max_message, &paced));
+            routes->open[routes->n_open++] = paced;
+        }
+        routes->to[rank] = paced;
+    }
+    return RF_OK;
+}
+
 /* Bit i stands for rf_transport_names[i]. */
 static unsigned transports_used(const rf_routes *routes, const rf_peers *peers)
 {
@@ -255,6 +292,8 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
                                  config->timeout, w.max_message, is_named || w.names_hardware };
     if (is_named || (is_auto && (w.names_hardware || (w.has_library && w.has_device))))
         RF_TRY(add_verbs(routes, &request, is_named));
+    if (w.paces && spans_hosts(peers))
+        RF_TRY(add_pacing(routes, comm, peers, w.max_message));
     routes->all_can_wake = all_can_wake(routes, peers);
     return name_routes(routes, comm, peers, config->timeout);
 }

@@ -4,7 +4,7 @@
 
 #include "transport/network.h"
 
-#define RF_MAX_TRANSPORTS 3
+#define RF_MAX_TRANSPORTS 4
 
 typedef struct rf_routes {
     rf_transport *mpi;                     /* reaches every rank, this one too */

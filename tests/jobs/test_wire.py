@@ -1,14 +1,16 @@
-"""bfloat16 on the wire, and servers that send new values ahead, in training."""
+"""bfloat16 on the wire, mirrors, and pacing between hosts."""
 
 import json
 
 import numpy as np
 import pytest
-from harness import rankflow, run_rank_test
+from harness import BUILD, RANKFLOW, rankflow, run_rank_test
+from hosts import Hosts
 from training import (
     RUN,
     assert_one_message,
     assert_same_bits,
+    command,
     summary,
     train,
     weights,
@@ -65,6 +67,24 @@ def test_the_bits_depend_on_neither_servers_nor_transport(common, one, other):
     assert_same_bits(weights(), weights("one"))
 
 
+def test_paced_channels_do_what_every_transport_must():
+    env = {"RANKFLOW_TEST_TRANSPORT": "mpi", "RANKFLOW_PACING": "on", "CK_FORK": "no"}
+    with Hosts(2) as hosts:
+        mpirun = ("mpirun", "--allow-run-as-root", "--bind-to", "none", "--mca", "pml", "ob1")
+        program = BUILD / "tests/ranks/channels"
+        result = hosts.run(0, *mpirun, "--hostfile", hosts.hostfile, program, env=env)
+    assert result.stdout.count("100%: Checks") == 2
+
+
+def test_paced_training_between_hosts_gives_the_bits_of_one_host():
+    write_job()
+    train("--workers 2 --out one")
+    with Hosts(3) as hosts:
+        flags = command(f"--workers 2 --ps 1 --threads 1 --hostfile {hosts.hostfile.name}")
+        hosts.run(0, RANKFLOW, *flags, env={"RANKFLOW_PACING": "on"})
+    assert_same_bits(weights(), weights("one"))
+
+
 def test_weights_and_gradients_are_rounded_and_nothing_else():
     """Small whole inputs keep every sum exact, so no rounding can go the other way."""
     random = np.random.default_rng(3)
@@ -105,6 +125,8 @@ def test_plan_counts_half_the_bytes(servers):
     assert sent(*NARROW.split()) == pytest.approx([full / 2 for full in sent()], abs=300)
 
 
-def test_another_dtype_is_refused():
+def test_unknown_settings_are_refused():
     write_mlp()
     assert_one_message(train("--wire-dtype float16", status=2), "float16", "bfloat16")
+    refused = train("--workers 2", status=None, env={"RANKFLOW_PACING": "yes"})
+    assert_one_message(refused, "RANKFLOW_PACING must be on or off")
