@@ -234,12 +234,16 @@ static size_t prepare_gradients(const rf_optimizer *optimizer, update *updates, 
     return n_checks;
 }
 
-/* For a gradient that is about to leave its worker. */
+/* Plans cut what is beside a variable into its pieces, and then move each piece's rounding to where
+ * that is made. Rows are not cut so, but dealt out, and are rounded before that. */
 static void round_for_wire(const rf_optimizer *optimizer, update *u)
 {
-    if (optimizer->sends_bfloat16)
-        RF_WITH (rf_scope_name(optimizer->graph, u->node->name))
-            u->gradient.values = rf_round_gradient(optimizer->graph, u->gradient.values, u->node);
+    rf_graph *g = optimizer->graph;
+    if (!optimizer->sends_bfloat16)
+        return;
+    RF_WITH (rf_value_is_valid(u->gradient.ids) ? rf_scope_name(g, u->node->name)
+                                                : scope_beside(g, u))
+        u->gradient.values = rf_round_gradient(g, u->gradient.values, u->node);
 }
 
 /* The mean over workers, clipped by value. */
