@@ -1,5 +1,7 @@
 #include "plan_forecast.h"
 
+#include <string.h>
+
 #include "base/threads.h"
 #include "flag_values.h"
 #include "runtime/survey.h"
@@ -10,7 +12,7 @@
 #define MOST_CHECKED_RANKS 3
 #define LEAST_CHECKED_GBPS 0.9
 #define MOST_CHECKED_GBPS 10
-#define MOST_CHECKED_LATENCY_US 50
+#define MOST_CHECKED_LATENCY_US 100
 
 const flag forecast_flags[] = {
     { "--gbps", "RATE", .summary = "predict step times, with links of this many Gb/s" },
@@ -34,6 +36,11 @@ rf_status plan_forecast_read_flags(const arguments *args, plan_forecast *f)
 }
 
 /* ---- Predicting ---- */
+
+static bool is_rdma(const rf_config *config)
+{
+    return strcmp(config->transport, "verbs") == 0;
+}
 
 static double factor_for(double given_ms, double measured)
 {
@@ -67,7 +74,7 @@ rf_status plan_forecast_make(plan_forecast *f, rf_job *job)
     const rf_config *config = job->config;
     f->threads = config->threads ? config->threads : rf_core_count();
     f->batch = rf_job_first_batch(job).count;
-    rf_forecast_model model = { f->gbps * 1e9 / 8, f->latency_us / 1e6, 1, 1 };
+    rf_forecast_model model = { f->gbps * 1e9 / 8, f->latency_us / 1e6, 1, 1, is_rdma(config) };
     rf_kernel_costs costs;
     rf_status status = rf_kernel_costs_open(f->threads, &costs);
     for (rf_roles roles = { config->workers, config->servers }; status == RF_OK;) {
@@ -92,7 +99,7 @@ static bool is_extrapolated(const plan_forecast *f, const rf_config *config, siz
 {
     return rf_roles_ranks(f->rows[row].roles) > MOST_CHECKED_RANKS ||
            f->gbps < LEAST_CHECKED_GBPS || f->gbps > MOST_CHECKED_GBPS ||
-           f->latency_us > MOST_CHECKED_LATENCY_US || f->threads > 1 ||
+           f->latency_us > MOST_CHECKED_LATENCY_US || f->threads > 1 || is_rdma(config) ||
            f->rows[row].seconds.bytes_vary || !rf_config_steps_together(config);
 }
 

@@ -8,6 +8,8 @@
 #define EAGER_BYTES 65536 /* up to this size, MPI over TCP sends without asking the receiver */
 /* A message costs the core at each end half the latency, but no more than this. */
 #define MOST_MESSAGE_SECONDS 15e-6
+/* And over TCP, its bytes cost that core as much as so many copies in memory. */
+#define TCP_COPIES 3
 
 /* A link in one direction, or a core. It serves in the order of asking. */
 typedef struct {
@@ -184,7 +186,7 @@ static double carry(forecaster *f, const transfer *x, task *end, double from)
     task *other = end == x->from ? x->to : x->from;
     double copies = end->number ? f->roles.workers : !is_colocated_with_client(f, other);
     double each = fmin(f->model->latency / 2, MOST_MESSAGE_SECONDS) +
-                  x->bytes * f->costs->copy_seconds_per_byte;
+                  x->bytes * f->costs->copy_seconds_per_byte * (f->model->is_rdma ? 0 : TCP_COPIES);
     work(f, end, from, copies * each);
     if (!f->roles.servers && !other->number) /* one worker is on this server's own rank */
         copies--;

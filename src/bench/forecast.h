@@ -12,6 +12,7 @@
 typedef struct rf_forecast_model {
     double bytes_per_s, latency;         /* of a link; of a small message from rank to rank */
     double worker_factor, server_factor; /* on the costs that were measured */
+    bool is_rdma;
 } rf_forecast_model;
 
 typedef struct rf_forecast {

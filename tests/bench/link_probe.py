@@ -1,6 +1,7 @@
 """Measures a link with plain TCP, which owes nothing to MPI or rankflow.
 
 Run `listen ADDRESS` on one host, and once it has printed its port, `ADDRESS PORT` on the other.
+The listener sends, and ends by printing the CPU time that this took it.
 """
 
 from __future__ import annotations
@@ -27,8 +28,10 @@ def listen(address: str) -> None:
         for _ in range(PINGS):
             peer.sendall(peer.recv(1))
         block, until = bytes(BLOCK), time.monotonic() + SECONDS
+        used = time.process_time()
         while time.monotonic() < until:
             peer.sendall(block)
+        print(time.process_time() - used)
 
 
 def probe(address: str, port: int) -> dict[str, float]:
@@ -41,11 +44,17 @@ def probe(address: str, port: int) -> dict[str, float]:
             peer.recv(1)
             trips.append(time.perf_counter() - began)
         room, total, arrivals = bytearray(BLOCK), 0, []
+        used = time.process_time()
         while count := peer.recv_into(room):
             total += count
             arrivals.append((time.perf_counter(), total))
     (start, before), (end, after) = arrivals[len(arrivals) // 4], arrivals[-1]  # past slow start
-    return {"bytes_per_s": (after - before) / (end - start), "latency": median(trips) / 2}
+    return {
+        "bytes_per_s": (after - before) / (end - start),
+        "latency": median(trips) / 2,
+        "bytes": total,
+        "cpu_s": time.process_time() - used,
+    }
 
 
 if __name__ == "__main__":

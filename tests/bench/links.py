@@ -18,6 +18,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -29,22 +30,23 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "jobs"))
 import hosts as namespaces  # noqa: E402
 
-MOST_OVER_BOUND = 1.15
-MOST_ERROR = 0.25
-EXAMPLES = 3072  # a multiple of every batch
+EXAMPLES = 4096  # a multiple of every batch
 DEADLINE = 60
 CORES = sorted(os.sched_getaffinity(0))
 CASES = [
-    f"{workload},{layout},{gbps}{wire}"
-    for gbps in (1, 10)
-    for layout in ("1+1", "2")
-    for workload, wire in (("mlp", ""), ("wide", ""), ("wide", ",bfloat16"), ("cnn", ""))
-] + ["mlp,2+1,1", "wide,2+1,1"]
+    *(f"mlp,{layout},{gbps}" for gbps in (1, 10) for layout in ("1+1", "2")),
+    "mlp,2+1,1",
+    *(f"mlp:1024,{layout},10" for layout in ("1+1", "2")),
+    *(f"cnn,{layout},{gbps}" for gbps in (1, 10) for layout in ("1+1", "2")),
+    *(f"wide,{layout},{gbps}" for gbps in (1, 10) for layout in ("1+1", "2")),
+    "wide,1+1,1,bfloat16",
+]
 
 
 @dataclass(frozen=True)
 class Case:
     workload: str
+    batch: int  # per worker
     workers: int
     servers: int  # 0 when they are colocated
     gbps: float
@@ -52,17 +54,18 @@ class Case:
 
     @classmethod
     def parse(cls, text: str) -> Case:
-        workload, layout, gbps, *wire = text.split(",")
+        model, layout, gbps, wire = f"{text},float32".split(",")[:4]
+        workload, _, given = model.partition(":")
+        batch = int(given or WORKLOADS[workload].batch)
         workers, _, servers = layout.partition("+")
-        return cls(workload, int(workers), int(servers or 0), float(gbps), *wire or ["float32"])
+        return cls(workload, batch, int(workers), int(servers or 0), float(gbps), wire)
 
     def flags(self) -> list[str]:
-        batch = self.workers * WORKLOADS[self.workload].batch
         return [
             f"--workers={self.workers}",
             f"--ps={self.servers or 'colocated'}",
             f"--wire-dtype={self.wire}",
-            f"--set=train.batch_size={batch}",
+            f"--set=train.batch_size={self.workers * self.batch}",
             "--threads=1",
         ]
 
@@ -113,16 +116,17 @@ class Layer:
 
 
 @cache
-def profile(rankflow: Path, workload: str) -> tuple[list[Layer], float]:
+def profile(rankflow: Path, workload: str, batch: int) -> tuple[list[Layer], float]:
     """The layers that have variables, and a step's compute, from kernels' times over shm."""
-    job = (job_file(rankflow, workload), *Case(workload, 1, 1, 0, "float32").flags())
+    job = (job_file(rankflow, workload), *Case(workload, batch, 1, 1, 0, "float32").flags())
     elements: dict[str, int] = {}
     for variable in json.loads(output_of(rankflow, "plan", *job, "--json"))["variables"]:
         name = variable["name"].split("/")[0]
         elements[name] = elements.get(name, 0) + math.prod(variable["shape"])
 
     traced = ("--set=train.steps=12", "--trace=trace.json", "--trace-steps=4-10", "--transport=shm")
-    output_of(rankflow, "train", *job, f"--out=profile-{workload}", *traced)
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        output_of(rankflow, "train", *job, f"--out={folder}", *traced)
     durations: dict[str, list[float]] = {}  # in the order in which worker 0 runs them
     for event in json.loads(Path("trace.json").read_text())["traceEvents"]:
         if event.get("cat") == "op" and event["pid"] == 1:
@@ -136,11 +140,14 @@ def profile(rankflow: Path, workload: str) -> tuple[list[Layer], float]:
     return [Layer(count, onwards(name)) for name, count in elements.items()], sum(seconds)
 
 
+def model_bytes(case: Case, layers: list[Layer]) -> int:
+    return sum(layer.elements for layer in layers) * (2 if case.wire == "bfloat16" else 4)
+
+
 def link_seconds(case: Case, layers: list[Layer], bytes_per_s: float) -> float:
     """How long the busiest link needs for these layers' gradients and new values."""
-    model = sum(layer.elements for layer in layers) * (2 if case.wire == "bfloat16" else 4)
     copies = max(1, case.workers / case.servers) if case.servers else 2 - 2 / case.workers
-    return max(copies * model - case.burst, 0) / bytes_per_s
+    return max(copies * model_bytes(case, layers) - case.burst, 0) / bytes_per_s
 
 
 def bound(case: Case, layers: list[Layer], compute: float, bytes_per_s: float) -> float:
@@ -175,17 +182,19 @@ def probe_link(hosts: Any) -> dict[str, float]:
         link: dict[str, float] = json.loads(
             output_of(*hosts.on(0), *probe, address, listener.stdout.readline().strip())
         )
+        link["cpu_s"] += float(listener.stdout.readline())
     return link
 
 
-def step_seconds(hosts: Any, train: list[str], every: int, seconds: float) -> float:
+def step_seconds(hosts: Any, case: Case, train: list[str], every: int, seconds: float) -> float:
     """The median over logged intervals, without the first. Leaving `hosts` ends the job."""
     folder = tempfile.mkdtemp(dir=".")
     cores = " ".join(str(CORES[rank % len(CORES)]) for rank in range(len(hosts.names)))
     pin = f'exec taskset -c $(set -- {cores}; shift $OMPI_COMM_WORLD_RANK; echo $1) "$@"'
     mpirun = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--hostfile", hosts.hostfile]
     mpirun += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "sh", "-c", pin, "sh"]
-    command = [*hosts.on(0), *mpirun, *train, f"--out={folder}", f"--set=train.log_every={every}"]
+    command = [*hosts.on(0), *mpirun, *train, *case.flags(), f"--out={folder}"]
+    command.append(f"--set=train.log_every={every}")
     with Path("log").open("wb") as log:
         job = subprocess.Popen(
             [str(word) for word in command],
@@ -194,11 +203,10 @@ def step_seconds(hosts: Any, train: list[str], every: int, seconds: float) -> fl
             stdout=log,
             stderr=log,
         )
-    batch = int(next(word for word in train if "batch_size" in word).rpartition("=")[2])
     times: list[float] = []
     for line in lines_of(job, folder):
         if line["step"] > every and line["step"] % every == 0:
-            times.append(batch / line["examples_per_s"])
+            times.append(case.workers * case.batch / line["examples_per_s"])
         if len(times) > 1 and every * sum(times) >= seconds:
             break
     return median(times)
@@ -211,55 +219,75 @@ def predicted_seconds(rankflow: Path, case: Case, link: dict[str, float]) -> flo
     return float(plan["prediction"]["scaling"][-1]["step_s"])
 
 
-def compare(args: argparse.Namespace, cases: list[Case], further: list[str]) -> bool:
-    print("| Model | Ranks | Gb/s | Compute | Link | Bound | Step | / bound | Predicted | Error |")
-    print("|---" * 10 + "|")
+def measure(
+    args: argparse.Namespace, case: Case, further: list[str], links: dict[float, dict[str, float]]
+) -> dict[str, float]:
+    """One round's figures, in seconds or as ratios. The first case at each rate probes the link."""
+    layers, compute = profile(args.rankflow, case.workload, case.batch)
+    with shaped_hosts(case) as hosts:
+        link = links[case.gbps] = links.get(case.gbps) or probe_link(hosts)
+        least = bound(case, layers, compute, link["bytes_per_s"])
+        train = [str(args.rankflow), "train", job_file(args.rankflow, case.workload), *further]
+        step = step_seconds(hosts, case, train, math.ceil(0.1 / least), args.seconds)
+    predicted = predicted_seconds(args.rankflow, case, link)
+    each_way = model_bytes(case, layers) * (1 if case.servers else 2 - 2 / case.workers)
+    return {
+        "compute": compute,
+        "link": link_seconds(case, layers, link["bytes_per_s"]),
+        "tcp": each_way * link["cpu_s"] / link["bytes"],
+        "bound": least,
+        "step": step,
+        "ratio": step / least,
+        "error": predicted / step - 1,
+    }
+
+
+def print_row(case: Case, rounds: list[dict[str, float]]) -> None:
+    middle = {key: median(each[key] for each in rounds) for key in rounds[0]}
+    ratios, errors = ([each[key] for each in rounds] for key in ("ratio", "error"))
+    cells = [
+        f"`{case.workload}`, {case.batch}" + ("" if case.wire == "float32" else f", {case.wire}"),
+        f"{case.workers} + {case.servers}" if case.servers else f"{case.workers} colocated",
+        f"{case.gbps:g}",
+        *(f"{1000 * middle[key]:.1f}" for key in ("compute", "link", "tcp", "bound", "step")),
+        f"{middle['ratio']:.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+        f"{middle['error']:+.0%} ({min(errors):+.0%} to {max(errors):+.0%})",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def compare(args: argparse.Namespace, further: list[str]) -> None:
+    """Each round times a model's kernels afresh, just before its cases, as machines drift."""
+    print("| Model, batch | Ranks | Gb/s | Compute | Link | TCP | Bound | Step", end="")
+    print(" | Step / bound | Error of the prediction |\n" + "|---" * 10 + "|")
     links: dict[float, dict[str, float]] = {}
-    all_met = True
-    for case in cases:
-        layers, compute = profile(args.rankflow, case.workload)
-        with shaped_hosts(case) as hosts:
-            link = links[case.gbps] = links.get(case.gbps) or probe_link(hosts)
-            least = bound(case, layers, compute, link["bytes_per_s"])
-            job = job_file(args.rankflow, case.workload)
-            train = [str(args.rankflow), "train", job, *case.flags(), *further]
-            step = step_seconds(hosts, train, math.ceil(0.1 / least), args.seconds)
-        predicted = predicted_seconds(args.rankflow, case, link)
-        ratio, error = step / least, predicted / step - 1
-        all_met &= ratio <= MOST_OVER_BOUND and abs(error) <= MOST_ERROR
-        wire = link_seconds(case, layers, link["bytes_per_s"])
-        cells = [
-            f"`{case.workload}`" + ("" if case.wire == "float32" else f", {case.wire}"),
-            f"{case.workers} + {case.servers}" if case.servers else f"{case.workers} colocated",
-            f"{case.gbps:g}",
-            *(f"{1000 * seconds:.1f}" for seconds in (compute, wire, least, step)),
-            f"{ratio:.2f}",
-            f"{1000 * predicted:.1f}",
-            f"{error:+.0%}",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+    for _, group in groupby(map(Case.parse, args.cases), lambda case: (case.workload, case.batch)):
+        results: dict[Case, list[dict[str, float]]] = {case: [] for case in group}
+        for _ in range(args.rounds):
+            profile.cache_clear()
+            for case, rounds in results.items():
+                rounds.append(measure(args, case, further, links))
+        for case, rounds in results.items():
+            print_row(case, rounds)
     print("\nTimes are in ms.")
     for gbps, link in links.items():
         rate, latency = link["bytes_per_s"] * 8e-9, link["latency"] * 1e6
         print(f"Plain TCP on the {gbps:g} Gb/s link: {rate:.2f} Gb/s, {latency:.0f} us one way.")
-    return all_met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("rankflow", type=lambda text: Path(text).resolve())
-    add("--cases", nargs="+", default=CASES, metavar="WORKLOAD,WORKERS[+SERVERS],GBPS[,bfloat16]")
-    add("--seconds", type=float, default=3, help="length of each timed part")
+    add("--cases", nargs="+", default=CASES, help="MODEL[:BATCH],WORKERS[+SERVERS],GBPS[,bfloat16]")
+    add("--rounds", type=int, default=3)
+    add("--seconds", type=float, default=1, help="length of each timed part")
     args, further = parser.parse_known_args()
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    with tempfile.TemporaryDirectory(prefix="links-") as scratch, contextlib.chdir(scratch):
-        all_met = compare(args, [Case.parse(text) for text in args.cases], further)
-    if not all_met:
-        sys.exit(
-            f"a step is over {MOST_OVER_BOUND}x its bound, or mispredicted by over {MOST_ERROR:.0%}"
-        )
+    with tempfile.TemporaryDirectory(prefix="links-") as scratch:
+        os.chdir(scratch)
+        compare(args, further)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 # make bench-compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 # make bench-p2p          compares our channels over MPI with bare MPI, on this host
 # make bench-stragglers   measures what one slow worker costs each mode
+# make bench-links        trains on shaped links, against a bound and against the prediction of plan
 
 # The peers come from conda-forge, unless these and TF_PYTHON name Pythons that have them.
 TORCH_PYTHON   ?= $(BUILD)/torch/bin/python
@@ -44,9 +45,9 @@ bench-compile:
 	@$(MAKE) --no-print-directory $(JOBS) $(BUILD)/bench/compile
 	@$(BUILD)/bench/compile
 
-bench-p2p bench-stragglers: bench-%:
+bench-p2p bench-stragglers bench-links: bench-%:
 	@.ci/packages install build demo test
 	@$(MAKE) --no-print-directory $(JOBS) $(COMMAND)
 	@$$(.ci/packages python) tests/bench/$*.py $(COMMAND)
 
-.PHONY: bench bench-programs bench-report bench-compile bench-p2p bench-stragglers
+.PHONY: bench bench-programs bench-report bench-compile bench-p2p bench-stragglers bench-links
