@@ -80,7 +80,7 @@ copy 644 "$share/man/man1" "$BUILD/man/rankflow.1"
 place "$share/bash-completion/completions/rankflow" install -m 644 packaging/completion.bash
 copy 644 "$share/doc/rankflow" README.md LICENSE
 copy 644 "$share/doc/rankflow/docs" docs/*.*
-copy 644 "$share/doc/rankflow/examples" examples/*.c
+copy 644 "$share/doc/rankflow/examples" examples/*.*
 
 if [[ $action == install ]]; then
     echo "Installed in $stage$prefix"
