@@ -5,6 +5,7 @@
  *
  * The filter's gradient is patches^T x tiles. The images' gradient is a convolution of y's, with
  * the filter turned by half a circle and transposed. */
+#include <assert.h>
 #include <string.h>
 
 #include "kernels/conv_method.h"
@@ -237,6 +238,7 @@ static void sum_block(const rf_conv *group, const pass *p, const workspace_layou
 static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
 {
     (void)plan;
+    assert(workspace); /* or lay_out() would only measure */
     pass p = pass_of(group);
     workspace_layout w = lay_out(group, &p, workspace);
     for (int64_t first = 0; first < p.tiles; first += p.block) {

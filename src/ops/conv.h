@@ -17,7 +17,7 @@ rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
 
 /* ---- For plans, on float32 and NHWC, with exactly the bits of the ops that they replace ----
  *
- * The attribute `pool` holds the height and width of the convolution's output, of a window that
+ * The attribute `pool` holds the height and width of the unpooled images, of a window that
  * rf_winners_suit(), and of the pooled images. */
 
 #define RF_POOL_NUMBERS 6
@@ -26,8 +26,14 @@ rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
  * a second output holds the winners. */
 extern const rf_op_def rf_op_conv_layer;
 
-/* The two backprops and BiasAddGrad, for an `out_backprop` that is the pooled images' gradient. The
- * winners are one more input. */
+/* The same without the convolution and the bias. */
+extern const rf_op_def rf_op_pool_layer;
+
+/* MaxPoolGrad and ReluGrad, from the pooled images' gradient and the winners. */
+extern const rf_op_def rf_op_unpool;
+
+/* The two backprops and BiasAddGrad of what that gives, with its inputs for their `out_backprop`.
+ */
 extern const rf_op_def rf_op_pooled_backprop_input, rf_op_pooled_backprop_filter,
     rf_op_pooled_bias_grad;
 

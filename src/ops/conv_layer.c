@@ -1,5 +1,6 @@
 /* A convolution fused with what follows it, and their gradients. The convolution's output, usually
  * the largest tensor of a layer, exists only for one group of images at a time, in the cache. */
+#include "kernels/blocks.h"
 #include "kernels/rows.h"
 #include "kernels/winners.h"
 #include "ops/conv.h"
@@ -55,17 +56,22 @@ static size_t count_layer_outputs(const void *attrs, size_t n_in)
     return ((const layer_attrs *)attrs)->pool.count ? 2 : 1;
 }
 
-static rf_status infer_layer(const rf_infer_args *args)
+/* Output 0 starts as the unpooled images. */
+static void infer_pooled(const rf_infer_args *args)
 {
     const layer_attrs *attrs = args->attrs;
-    rf_window_attrs window = window_attrs_of(attrs);
+    args->out[0].shape.dims[1] = attrs->pool.at[4];
+    args->out[0].shape.dims[2] = attrs->pool.at[5];
+    args->out[1] = (rf_tensor){ RF_UINT8, args->out[0].shape, NULL };
+}
+
+static rf_status infer_layer(const rf_infer_args *args)
+{
+    rf_window_attrs window = window_attrs_of(args->attrs);
     const rf_op_def *conv2d = rf_op_conv2d(RF_CONV_Y);
     RF_TRY(conv2d->infer(&(rf_infer_args){ conv2d, &window, args->in, 2, args->out, 1 }));
-    if (attrs->pool.count) {
-        args->out[0].shape.dims[1] = attrs->pool.at[4];
-        args->out[0].shape.dims[2] = attrs->pool.at[5];
-        args->out[1] = (rf_tensor){ RF_UINT8, args->out[0].shape, NULL };
-    }
+    if (args->n_out > 1)
+        infer_pooled(args);
     return RF_OK;
 }
 
@@ -101,7 +107,7 @@ static rf_status infer_backprop(const rf_infer_args *args)
 static void unpool_images(const void *context, void *dy, int64_t first, int64_t count)
 {
     const rf_kernel_args *args = context;
-    rf_winners all = winners_of(args->attrs, &args->in[RF_CONV_Y]);
+    rf_winners all = winners_of(args->attrs, &args->in[args->n_in - 2]);
     rf_winners some = rf_winners_slice(&all, first, count);
     rf_winners_spread(&some, dy);
 }
@@ -116,6 +122,37 @@ static rf_status compute_bias_grad(const rf_kernel_args *args)
 {
     rf_winners winners = winners_of(args->attrs, args->in);
     rf_winners_sum(&winners, args->out[0].data, args->threads);
+    return RF_OK;
+}
+
+/* ---- Pooling by itself ---- */
+
+static rf_status infer_pool_layer(const rf_infer_args *args)
+{
+    args->out[0] = (rf_tensor){ RF_FLOAT32, args->in[0].shape, NULL };
+    infer_pooled(args);
+    return RF_OK;
+}
+
+static rf_status infer_unpool(const rf_infer_args *args)
+{
+    args->out[0] = (rf_tensor){ RF_FLOAT32, unpooled_shape(args->attrs, args->in[0].shape), NULL };
+    return RF_OK;
+}
+
+static void pool_or_unpool(const void *context, size_t first, size_t count)
+{
+    const rf_kernel_args *args = context;
+    bool forward = args->def == &rf_op_pool_layer;
+    const rf_tensor *images = forward ? args->in : args->out;
+    float *some = (float *)images->data + first * rf_shape_product(images->shape, 1, 4);
+    (forward ? finish_images : unpool_images)(args, some, (int64_t)first, (int64_t)count);
+}
+
+static rf_status compute_pooling(const rf_kernel_args *args)
+{
+    size_t batch = (size_t)args->in->shape.dims[0], image = rf_tensor_count(args->in) / batch;
+    rf_for_blocks(args->threads, batch, RF_BLOCK_ELEMENTS / image + 1, pool_or_unpool, args);
     return RF_OK;
 }
 
@@ -171,6 +208,11 @@ FUSED(rf_op_conv_layer, .name = "RfConvLayer", .symbol = "conv_layer",
                   { "bias", "T", RF_ONLY(RF_FLOAT32), RF_INPUT_OPTIONAL } },
       .count_outputs = count_layer_outputs, .infer = infer_layer, .scratch_bytes = scratch_bytes,
       .compute = compute)
+FUSED(rf_op_pool_layer, .name = "RfPoolLayer", .symbol = "pool_layer",
+      .inputs = { TENSOR("input") }, .count_outputs = count_layer_outputs,
+      .infer = infer_pool_layer, .compute = compute_pooling)
+FUSED(rf_op_unpool, .name = "RfUnpool", .symbol = "unpool", .inputs = { POOLED },
+      .infer = infer_unpool, .compute = compute_pooling)
 FUSED(rf_op_pooled_backprop_input, .name = "RfPooledBackpropInput",
       .symbol = "pooled_backprop_input",
       .inputs = { SIZES("input_sizes"), TENSOR("filter"), POOLED }, .infer = infer_backprop,

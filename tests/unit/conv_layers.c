@@ -87,7 +87,7 @@ static network build(const layer *l, bool has_bias, bool has_relu)
 
 typedef struct {
     rf_tensor results[RESULTS];
-    bool has_layer, has_pooling, has_pooling_gradient;
+    bool has_layer, has_pool_layer, has_unpool, has_pooling, has_pooling_gradient;
 } outcome;
 
 /* Also fetches the inner tensors that have a bit in `inner`. */
@@ -116,6 +116,8 @@ static outcome run(const network *n, size_t results, unsigned inner, int threads
     ASSERT_OK(rf_session_print_plan(session, RF_FORMAT_TEXT, stream));
     fclose(stream);
     o.has_layer = strstr(plan, "RfConvLayer") != NULL;
+    o.has_pool_layer = strstr(plan, "RfPoolLayer") != NULL;
+    o.has_unpool = strstr(plan, "RfUnpool") != NULL;
     o.has_pooling = strstr(plan, "MaxPool(") != NULL;
     o.has_pooling_gradient = strstr(plan, "MaxPoolGrad(") != NULL;
     free(plan);
@@ -135,14 +137,21 @@ START_TEST(fusing_keeps_the_bits)
     bool has_bias = _i & 1, has_relu = _i & 2;
     network n = build(l, has_bias, has_relu);
     outcome separate = run(&n, RESULTS, 0xF, 1);
-    ck_assert(!separate.has_layer);
+    ck_assert(!separate.has_layer && !separate.has_pool_layer);
+    ck_assert(separate.has_pooling_gradient == (l->pool[0] != 0));
 
     for (int threads = 1; threads <= 3; threads += 2) {
         outcome fused = run(&n, RESULTS, 0, threads);
         ck_assert(fused.has_layer == (has_bias || l->fuses_pool));
         ck_assert(fused.has_pooling == (l->pool[0] && !l->fuses_pool));
         ck_assert(fused.has_pooling_gradient == fused.has_pooling);
+        ck_assert(!fused.has_pool_layer && !fused.has_unpool);
         assert_same(&fused, &separate, RESULTS);
+    }
+    if (has_relu && l->fuses_pool) { /* as after a batch norm, which reads the gradient too */
+        outcome pooled = run(&n, RESULTS, 0xB, 3);
+        ck_assert(pooled.has_pool_layer && pooled.has_unpool && !pooled.has_pooling_gradient);
+        assert_same(&pooled, &separate, RESULTS);
     }
     outcome forward = run(&n, 1, 0, 2);
     ck_assert(forward.has_layer == (has_bias || l->fuses_pool));
@@ -158,6 +167,22 @@ START_TEST(any_inner_tensor_can_be_fetched)
         outcome partly = run(&n, RESULTS, inner, 1);
         assert_same(&partly, &fused, RESULTS);
     }
+}
+END_TEST
+
+START_TEST(pooling_alone_uses_winners_too)
+{
+    const layer *l = &layers[2];
+    uint64_t random = 2;
+    network n = build(l, false, false);
+    rf_value x = rf_square(NULL, n.feeds[X].value), y = rf_max_pool(NULL, x, 2, 2, NULL);
+    rf_value dy = feed(&n, DY, test_draw(RF_FLOAT32, rf_value_shape(y), &random));
+    n.results[0] = y;
+    n.inner[0] = x;
+    ASSERT_OK(rf_gradients(NULL, rf_multiply(NULL, y, dy), &x, 1, &n.results[1]));
+    outcome fused = run(&n, 2, 0, 2), separate = run(&n, 2, 1, 1);
+    ck_assert(fused.has_pool_layer && fused.has_unpool && separate.has_pooling_gradient);
+    assert_same(&fused, &separate, 2);
 }
 END_TEST
 
@@ -200,6 +225,7 @@ void test_cases(TCase *cases)
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, fusing_keeps_the_bits, 0, 4 * LENGTH(layers));
     tcase_add_loop_test(cases, any_inner_tensor_can_be_fetched, 0, 4);
+    tcase_add_test(cases, pooling_alone_uses_winners_too);
     tcase_add_loop_test(cases, extreme_values_are_pooled_alike, 0, 2);
     tcase_add_test(cases, a_layer_does_not_move_past_a_write);
 }
