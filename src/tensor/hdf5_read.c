@@ -71,7 +71,7 @@ static rf_status check_chunks(const dataset *set)
     return check_filters(set);
 }
 
-static rf_status check_stored(const rf_hdf5 *file, const dataset *set)
+static rf_status check_stored(const dataset *set)
 {
     hssize_t count = H5Sget_simple_extent_npoints(set->space);
     H5D_layout_t layout = H5Pget_layout(set->properties);
@@ -83,8 +83,8 @@ static rf_status check_stored(const rf_hdf5 *file, const dataset *set)
     if (layout == H5D_CHUNKED)
         return check_chunks(set);
 
-    hsize_t file_size = 0;
-    H5Fget_filesize(file->id, &file_size);
+    hsize_t file_size = 0; /* of the file that holds it, to which a link may have led */
+    H5Fget_filesize(rf_hdf5_hold(H5Iget_file_id(set->id)), &file_size);
     hsize_t stored = RF_MIN(H5Dget_storage_size(set->id), file_size);
     double claimed = (double)count * (double)H5Tget_size(set->type);
     if ((double)stored < claimed)
@@ -97,7 +97,7 @@ rf_status rf_hdf5_check_stored(rf_hdf5 *file, const char *name)
 {
     rf_hdf5_enter();
     dataset set = open_dataset(file, name);
-    return rf_hdf5_leave(file, name, check_stored(file, &set));
+    return rf_hdf5_leave(file, name, check_stored(&set));
 }
 
 /* A link may lead to a dataset in another file, where the offset would mean nothing here. */
@@ -215,12 +215,12 @@ rf_status rf_hdf5_read(rf_hdf5 *file, const char *name, rf_pool *pool, rf_tensor
     return RF_OK;
 }
 
-static rf_status read_text(const rf_hdf5 *file, const dataset *set, rf_pool *pool, const char **out)
+static rf_status read_text(const dataset *set, rf_pool *pool, const char **out)
 {
     if (H5Tget_class(set->type) != H5T_STRING || H5Tis_variable_str(set->type) != 0 ||
         H5Sget_simple_extent_npoints(set->space) != 1)
         return rf_error(RF_ERR_FORMAT, "it is not one string of fixed length");
-    RF_TRY(check_stored(file, set));
+    RF_TRY(check_stored(set));
     char *text = rf_pool_alloc(pool, H5Tget_size(set->type) + 1, 1);
     if (!text)
         return RF_ERR_MEMORY;
@@ -233,7 +233,7 @@ rf_status rf_hdf5_read_text(rf_hdf5 *file, const char *name, rf_pool *pool, cons
 {
     rf_hdf5_enter();
     dataset set = open_dataset(file, name);
-    return rf_hdf5_leave(file, name, read_text(file, &set, pool, out));
+    return rf_hdf5_leave(file, name, read_text(&set, pool, out));
 }
 
 static rf_status read_attribute(hid_t attribute, rf_pool *pool, rf_tensor *out)

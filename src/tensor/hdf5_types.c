@@ -95,6 +95,11 @@ static rf_dtype float_dtype(hid_t type)
     return size <= sizeof(float) ? RF_FLOAT32 : RF_FLOAT64;
 }
 
+static rf_dtype complex_of(rf_dtype part)
+{
+    return part == RF_NO_DTYPE ? RF_NO_DTYPE : part == RF_FLOAT32 ? RF_COMPLEX64 : RF_COMPLEX128;
+}
+
 static rf_dtype complex_dtype(hid_t type)
 {
     if (H5Tget_nmembers(type) != 2 || H5Tget_member_index(type, "r") != 0 ||
@@ -102,9 +107,7 @@ static rf_dtype complex_dtype(hid_t type)
         return RF_NO_DTYPE;
     rf_dtype real = float_dtype(rf_hdf5_hold(H5Tget_member_type(type, 0)));
     rf_dtype imaginary = float_dtype(rf_hdf5_hold(H5Tget_member_type(type, 1)));
-    if (real == RF_NO_DTYPE || real != imaginary)
-        return RF_NO_DTYPE;
-    return real == RF_FLOAT32 ? RF_COMPLEX64 : RF_COMPLEX128;
+    return real == imaginary ? complex_of(real) : RF_NO_DTYPE;
 }
 
 static rf_status dtype_of(hid_t type, rf_dtype *out)
@@ -128,6 +131,12 @@ static rf_status dtype_of(hid_t type, rf_dtype *out)
         *out = complex_dtype(type);
         kind = "records other than complex64 or complex128";
         break;
+#if H5_VERSION_GE(2, 0, 0)
+    case H5T_COMPLEX: /* We read it, but write records, which every version can read. */
+        *out = complex_of(float_dtype(rf_hdf5_hold(H5Tget_super(type))));
+        kind = "complex numbers of over 128 bits";
+        break;
+#endif
     case H5T_STRING:
         kind = "text";
         break;

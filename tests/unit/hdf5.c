@@ -107,6 +107,50 @@ START_TEST(threads_keep_their_files_and_errors_apart)
 }
 END_TEST
 
+START_TEST(a_link_may_lead_to_a_larger_file)
+{
+    ASSERT_OK(write_sample("large", 5));
+    hid_t links = H5Fcreate("small", H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    H5Lcreate_external("large", "a/b/values", links, "linked", H5P_DEFAULT, H5P_DEFAULT);
+    H5Fclose(links);
+    ck_assert_int_lt(test_file_size("small"), COUNT * sizeof(int32_t));
+
+    rf_hdf5 *file;
+    rf_pool pool = { 0 };
+    rf_tensor values;
+    ASSERT_OK(rf_hdf5_open("small", &file));
+    ASSERT_OK(rf_hdf5_close(file, rf_hdf5_read(file, "linked", &pool, &values)));
+    ck_assert_int_eq(((int32_t *)values.data)[COUNT - 1], 5 + COUNT - 1);
+    ck_assert_int_eq(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 0);
+    rf_pool_release(&pool);
+}
+END_TEST
+
+#if H5_VERSION_GE(2, 0, 0)
+START_TEST(the_complex_types_of_version_2_are_read)
+{
+    const hid_t stored[] = { H5T_COMPLEX_IEEE_F32LE, H5T_COMPLEX_IEEE_F32BE };
+    const float numbers[] = { 1, -2, 3.5F, 4 };
+    hid_t out = H5Fcreate("file", H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    hid_t space = H5Screate_simple(1, &(hsize_t){ 2 }, NULL);
+    hid_t set = H5Dcreate2(out, "z", stored[_i], space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    H5Dwrite(set, H5T_NATIVE_FLOAT_COMPLEX, H5S_ALL, H5S_ALL, H5P_DEFAULT, numbers);
+    H5Dclose(set);
+    H5Sclose(space);
+    H5Fclose(out);
+
+    rf_hdf5 *file;
+    rf_pool pool = { 0 };
+    rf_tensor z;
+    ASSERT_OK(rf_hdf5_open("file", &file));
+    ASSERT_OK(rf_hdf5_close(file, rf_hdf5_read(file, "z", &pool, &z)));
+    ck_assert_int_eq(z.dtype, RF_COMPLEX64);
+    ck_assert_mem_eq(z.data, numbers, sizeof numbers);
+    rf_pool_release(&pool);
+}
+END_TEST
+#endif
+
 void test_cases(TCase *cases)
 {
     test_use_scratch_folders(cases);
@@ -114,4 +158,8 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_host_programs_handler_sees_only_its_own_errors);
     tcase_add_test(cases, no_file_lock_is_taken);
     tcase_add_test(cases, threads_keep_their_files_and_errors_apart);
+    tcase_add_test(cases, a_link_may_lead_to_a_larger_file);
+#if H5_VERSION_GE(2, 0, 0)
+    tcase_add_loop_test(cases, the_complex_types_of_version_2_are_read, 0, 2);
+#endif
 }
