@@ -78,9 +78,11 @@ static void check_blas(rf_diagnosis *d, int rank, const rf_machine *m)
     static const struct {
         const char *vectors, *kernels, *best;
     } levels[] = {
-        [RF_VECTORS_OLDER] = { "SSE", "Katmai Coppermine Northwood Prescott Banias Atom Core2 "
-                                      "Penryn Dunnington Nehalem Athlon Opteron Opteron_SSE3 "
-                                      "Barcelona Nano Bobcat Unknown" },
+        [RF_VECTORS_OLDER] = { "SSE",
+                               "Katmai Coppermine Northwood Prescott Banias Atom Core2 "
+                               "Penryn Dunnington Nehalem Athlon Opteron Opteron_SSE3 "
+                               "Barcelona Nano Bobcat Unknown",
+                               NULL },
         [RF_VECTORS_AVX] = { "AVX", "Sandybridge Bulldozer Piledriver Steamroller", "Sandybridge" },
         [RF_VECTORS_AVX2] = { "AVX2", "Haswell Zen Excavator", "Haswell" },
         [RF_VECTORS_AVX512] = { "AVX-512", NULL, "SkylakeX" },

@@ -13,7 +13,8 @@ static const struct {
     const char *colocated_advice; /* where it differs */
 } uses[] = {
     [RF_TIME_COMPUTE] = { "compute", "compute",
-                          "compute dominates: with cores to spare, add --workers or --threads" },
+                          "compute dominates: with cores to spare, add --workers or --threads",
+                          NULL },
     [RF_TIME_SERVERS] = { "servers", "servers",
                           "the servers' updates take long: add servers with --ps, try --ps "
                           "colocated, or raise train.batch_size",
@@ -26,15 +27,19 @@ static const struct {
                           "`rankflow bench p2p`" },
     [RF_TIME_WORKERS] = { "other_workers", "other workers",
                           "the workers take turns at being late: raise train.batch_size, or try "
-                          "--mode async" },
+                          "--mode async",
+                          NULL },
     [RF_TIME_INPUT] = { "input", "input",
                         "reading examples takes long: keep the data on a local disk, as .npy or "
-                        "uncompressed .h5" },
+                        "uncompressed .h5",
+                        NULL },
     [RF_TIME_SAVING] = { "saving", "saving",
                          "saving takes long: raise checkpoint.every_steps, or put the run folder "
-                         "on a faster disk" },
+                         "on a faster disk",
+                         NULL },
     [RF_TIME_LOGGING] = { "logging", "logging",
-                          "logging takes long: raise train.log_every or logging.histogram_freq" },
+                          "logging takes long: raise train.log_every or logging.histogram_freq",
+                          NULL },
     [RF_TIME_EVALUATION] = { .key = "evaluation" },
 };
 
