@@ -70,8 +70,10 @@ __attribute__((noreturn)) static void end_job(const rf_network *n, int status, c
 {
     rf_report("%s", message);
     fflush(NULL);
-    if (n && rf_network_is_connected(n) && !exit_aborts)
+    if (n && rf_network_is_connected(n) && !exit_aborts) {
+        rf_mpi_await_output();
         MPI_Abort(n->comm, status);
+    }
     _Exit(status);
 }
 
@@ -197,10 +199,10 @@ static bool mail_is_quiet(rf_network *n, void *context)
 
 static bool request_is_done(rf_network *n, void *request)
 {
-    (void)n;
     int done = 0;
-    MPI_Test(request, &done, MPI_STATUS_IGNORE);
-    return done;
+    rf_status status = RF_MPI(MPI_Test(request, &done, MPI_STATUS_IGNORE));
+    rf_network_fail(n, status);
+    return done && status == RF_OK;
 }
 
 static bool beats_have_ended(rf_network *n, void *context)

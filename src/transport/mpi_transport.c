@@ -124,6 +124,24 @@ static void complete_part(mpi_transport *t, size_t index, const MPI_Status *stat
     atomic_store(&c->base.busy, false);
 }
 
+/* The call's own code may say only that the cause is in one of the statuses. */
+static rf_status test_requests(mpi_transport *t, int *n_done)
+{
+    int code =
+        MPI_Testsome((int)t->requests.count, t->requests.at, n_done, t->indices.at, t->statuses.at);
+    int class = MPI_SUCCESS;
+    if (code != MPI_SUCCESS)
+        MPI_Error_class(code, &class);
+    for (int i = 0; class == MPI_ERR_IN_STATUS && i < *n_done; i++) {
+        const rf_channel_spec *spec = &t->owners.at[t->indices.at[i]]->base.spec;
+        rf_status status = rf_mpi_check(t->statuses.at[i].MPI_ERROR, "MPI_Testsome");
+        if (status != RF_OK)
+            return rf_error_wrap(status, "%s rank %d",
+                                 spec->sends ? "sending to" : "receiving from", spec->peer);
+    }
+    return rf_mpi_check(code, "MPI_Testsome");
+}
+
 static rf_status progress(rf_transport *base, rf_channel_event *event, void *context, bool *active)
 {
     mpi_transport *t = (mpi_transport *)base;
@@ -131,8 +149,7 @@ static rf_status progress(rf_transport *base, rf_channel_event *event, void *con
         return RF_OK;
     int n_done = 0;
     double began = rf_now();
-    RF_TRY(RF_MPI(MPI_Testsome((int)t->requests.count, t->requests.at, &n_done, t->indices.at,
-                               t->statuses.at)));
+    RF_TRY(test_requests(t, &n_done));
     bool copied = n_done <= 0 && rf_now() - began > BUSY_TEST_SECONDS;
     *active |= n_done > 0 || copied;
     for (size_t i = 0; copied && i < t->requests.count; i++)

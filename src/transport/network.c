@@ -312,6 +312,11 @@ static rf_status join(rf_network *n, const rf_network_config *config)
         rf_mpi_set_timeout(config->timeout);
         RF_TRY(rf_mpi_start(&rank, &size));
         n->started_mpi = true;
+        int is_inter = 0;
+        MPI_Comm_test_inter(parent, &is_inter);
+        if (is_inter)
+            return rf_error(RF_ERR_ARGUMENT, "the communicator is an intercommunicator; join its "
+                                             "groups with MPI_Intercomm_merge");
         MPI_Comm_size(parent, &size);
     }
     rf_roles roles;

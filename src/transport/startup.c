@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -10,6 +13,7 @@
 #include "transport/mpi_calls.h"
 
 #define GUARD_TICK 0.25 /* seconds */
+#define OUTPUT_PATIENCE 1.0
 #define NAMES(...) RF_ARRAY_OF(char *, __VA_ARGS__), RF_COUNT_OF(char *, __VA_ARGS__)
 #define GAVE_UP "waited %g s for all ranks to %s"
 
@@ -24,6 +28,8 @@ rf_status rf_mpi_check(int code, const char *call)
     char text[MPI_MAX_ERROR_STRING] = "";
     int length;
     MPI_Error_string(code, text, &length);
+    for (char *line_end = text; (line_end = strchr(line_end, '\n'));) /* MPICH gives a stack */
+        *line_end = ' ';
     return rf_error(RF_ERR_NETWORK, "%.*s: %s", (int)strcspn(call, "("), call, text);
 }
 
@@ -88,11 +94,22 @@ static bool is_initialized(void)
     return initialized;
 }
 
+static int thread_level(void)
+{
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    return level;
+}
+
+/* Open MPI's, then the PMIx and PMI launchers: srun, MPICH's Hydra and others. */
+static bool has_launcher(void)
+{
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+}
+
 bool rf_mpi_launched(void)
 {
-    /* Open MPI, then the PMIx and PMI launchers: srun, MPICH's Hydra and others. */
-    return is_initialized() || getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") ||
-           getenv("PMI_RANK");
+    return is_initialized() || has_launcher();
 }
 
 static int first_number_in(const char *const *variables, size_t count)
@@ -121,6 +138,49 @@ void rf_mpi_set_timeout(double seconds)
         world_timeout = seconds;
 }
 
+/* A library that does not understand the launcher makes each process a job of its own, and all of
+ * them would then do the same work in the same files. */
+static rf_status check_world(int launch_size)
+{
+    int size = 0, length = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (size > 1 || launch_size <= 1)
+        return RF_OK;
+    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    MPI_Get_library_version(library, &length);
+    return rf_error(RF_ERR_STATE,
+                    "%d ranks were started, but each is alone in MPI; start them with the mpirun "
+                    "of %.*s, which rankflow was built with, or give srun the right --mpi",
+                    launch_size, (int)strcspn(library, ",:\n"), library);
+}
+
+static rf_status initialize(void)
+{
+    /* Open MPI would yield the core while we hold our lock. We sleep by ourselves instead. */
+    setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+    guard g;
+    RF_TRY(guard_begin(&g, "start"));
+    int provided, code = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    guard_end(&g);
+    RF_TRY(rf_mpi_check(code, "MPI_Init_thread"));
+    is_ours = true;
+    /* These are fatal by default. They also get the errors of calls that name no communicator, such
+     * as MPI_Testsome: the first up to MPI 3.1, and the second since. */
+    RF_TRY(RF_MPI(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)));
+    return RF_MPI(MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
+}
+
+/* Ours or not, MPI may have granted less than was asked for. */
+static rf_status check_thread(void)
+{
+    int is_main = 0;
+    MPI_Is_thread_main(&is_main);
+    if (is_main || thread_level() >= MPI_THREAD_SERIALIZED)
+        return RF_OK;
+    return rf_error(RF_ERR_STATE, "only the thread that initialised MPI may use it; for another, "
+                                  "initialise it with MPI_THREAD_SERIALIZED or more");
+}
+
 rf_status rf_mpi_start(int *rank, int *size)
 {
     int finalized = 0;
@@ -128,16 +188,11 @@ rf_status rf_mpi_start(int *rank, int *size)
     if (finalized)
         return rf_error(RF_ERR_STATE, "MPI has been finalised, and cannot start again; to open "
                                       "several clusters in turn, initialise it yourself");
-    if (!is_initialized()) {
-        /* Open MPI would yield the core while we hold our lock. We sleep by ourselves instead. */
-        setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
-        guard g;
-        RF_TRY(guard_begin(&g, "start"));
-        int provided, code = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
-        guard_end(&g);
-        RF_TRY(rf_mpi_check(code, "MPI_Init_thread"));
-        is_ours = true;
-    }
+    int launch_size = has_launcher() ? rf_mpi_launch_size() : 0;
+    if (!is_initialized())
+        RF_TRY(initialize());
+    RF_TRY(check_thread());
+    RF_TRY(check_world(launch_size));
     starts++;
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);
@@ -160,13 +215,6 @@ void rf_mpi_cancel(void)
     starts--;
 }
 
-static int thread_level(void)
-{
-    int level = MPI_THREAD_SINGLE;
-    MPI_Query_thread(&level);
-    return level;
-}
-
 bool rf_mpi_is_reentrant(void)
 {
     return thread_level() == MPI_THREAD_MULTIPLE;
@@ -175,6 +223,21 @@ bool rf_mpi_is_reentrant(void)
 bool rf_mpi_allows_service_thread(void)
 {
     return is_ours ? thread_level() >= MPI_THREAD_SERIALIZED : rf_mpi_is_reentrant();
+}
+
+static bool has_unread_output(int fd)
+{
+    struct stat about;
+    int bytes = 0;
+    return fstat(fd, &about) == 0 && S_ISFIFO(about.st_mode) && ioctl(fd, FIONREAD, &bytes) == 0 &&
+           bytes > 0;
+}
+
+void rf_mpi_await_output(void)
+{
+    for (double until = rf_now() + OUTPUT_PATIENCE; rf_now() < until; rf_sleep(1e-3))
+        if (!has_unread_output(STDOUT_FILENO) && !has_unread_output(STDERR_FILENO))
+            return;
 }
 
 /* ---- Agreeing ---- */

@@ -36,6 +36,9 @@ bool rf_mpi_is_reentrant(void);
 /* Whether a thread of ours may call MPI while the program's own threads go on. */
 bool rf_mpi_allows_service_thread(void);
 
+/* Waits, briefly, until the launcher has taken what we wrote. On an abort, Hydra drops the rest. */
+void rf_mpi_await_output(void);
+
 /* Collective over MPI_COMM_WORLD, for use outside an open cluster. Every rank gets the status and
  * the message of the lowest rank that failed, or RF_OK. */
 rf_status rf_mpi_agree(rf_status status);

@@ -35,6 +35,10 @@ def test_inside_a_program_that_uses_mpi(level):
     run_rank_test("inside_mpi", 4, {"RANKFLOW_MPI_THREADS": level})
 
 
+def test_an_error_inside_mpi():
+    run_rank_test("mpi_errors", 2)
+
+
 def test_waiting():
     run_rank_test("waiting", 2)
 

@@ -1,17 +1,21 @@
 /* The library inside a program that uses MPI itself, at the thread level in RANKFLOW_MPI_THREADS.
  */
 #include <mpi.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "support/ranks.h"
 
-static void start_mpi(void)
+static bool wants_threads(void)
 {
     const char *level = getenv("RANKFLOW_MPI_THREADS");
+    return level && strcmp(level, "multiple") == 0;
+}
+
+static void start_mpi(void)
+{
     int provided;
-    MPI_Init_thread(NULL, NULL,
-                    level && strcmp(level, "multiple") == 0 ? MPI_THREAD_MULTIPLE
-                                                            : MPI_THREAD_SINGLE,
+    MPI_Init_thread(NULL, NULL, wants_threads() ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                     &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &test_rank);
 }
@@ -63,8 +67,39 @@ START_TEST(two_clusters_run_side_by_side_on_the_programs_communicators)
 }
 END_TEST
 
+static void *open_from_thread(void *unused)
+{
+    rf_cluster *cluster;
+    ASSERT_FAILS(rf_cluster_open(NULL, &cluster), RF_ERR_STATE, "the thread that initialised MPI");
+    return unused;
+}
+
+START_TEST(another_thread_is_refused_where_mpi_forbids_it)
+{
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, open_from_thread, NULL), 0);
+    pthread_join(thread, NULL);
+}
+END_TEST
+
+START_TEST(an_intercommunicator_is_refused)
+{
+    MPI_Comm half, bridge;
+    MPI_Comm_split(MPI_COMM_WORLD, test_rank % 2, test_rank, &half);
+    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, !(test_rank % 2), 0, &bridge);
+    rf_cluster *cluster;
+    ASSERT_FAILS(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .mpi_comm = &bridge), &cluster),
+                 RF_ERR_ARGUMENT, "intercommunicator");
+    MPI_Comm_free(&bridge);
+    MPI_Comm_free(&half);
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     tcase_add_unchecked_fixture(cases, start_mpi, finish_mpi);
     tcase_add_loop_test(cases, two_clusters_run_side_by_side_on_the_programs_communicators, 0, 2);
+    tcase_add_test(cases, an_intercommunicator_is_refused);
+    if (!wants_threads())
+        tcase_add_test(cases, another_thread_is_refused_where_mpi_forbids_it);
 }
