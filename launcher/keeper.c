@@ -120,5 +120,8 @@ rf_status keeper_start(const char *name, double timeout, const char *advice)
     int exit_status = keep(&k, &signals);
     if (exit_status != EXIT_SUCCESS && mpirun_is_ours())
         relay_send_verdict(exit_status);
-    _exit(exit_status == EXIT_FAULT ? fault_exit_status() : exit_status);
+    exit_status = exit_status == EXIT_FAULT ? fault_exit_status() : exit_status;
+    if (exit_status != EXIT_SUCCESS && *shared_phase != RANK_DONE)
+        mpirun_end_job(exit_status);
+    _exit(exit_status);
 }

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <mpi.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -12,11 +12,19 @@
 #include "base/file.h"
 #include "base/terminal.h"
 #include "base/threads.h"
+#include "mpirun_dialect.h"
 #include "relay.h"
 
 #define LAUNCH_TIME "RANKFLOW_LAUNCH_TIME" /* by the wall clock, which hosts share */
 #define SPENT_TIME "RANKFLOW_SPENT_TIME"
-#define OUR_WORDS 24 /* room for what we add to mpirun's command line */
+#define OUR_WORDS 32 /* room for what we add to mpirun's command line */
+
+/* Ranks can only be started by the launcher of the MPI that they were built with. */
+#ifdef OPEN_MPI
+static const mpirun_dialect *const dialect = &open_mpi_dialect;
+#else
+static const mpirun_dialect *const dialect = &hydra_dialect;
+#endif
 
 static double wall_clock(void)
 {
@@ -53,9 +61,15 @@ int fault_exit_status(void)
     return mpirun_is_ours() ? EXIT_FAULT : EXIT_FAILURE;
 }
 
+void mpirun_end_job(int exit_status)
+{
+    if (dialect->end_job)
+        dialect->end_job(exit_status);
+}
+
 /* ---- mpirun's settings ---- */
 
-static bool user_gave(const arguments *args, const char *part_of_a_word)
+bool mpirun_was_given(const arguments *args, const char *part_of_a_word)
 {
     for (size_t i = 0; i < args->n_mpirun_words; i++)
         if (strstr(args->mpirun_words[i], part_of_a_word))
@@ -63,29 +77,25 @@ static bool user_gave(const arguments *args, const char *part_of_a_word)
     return false;
 }
 
-/* Open MPI also takes hosts from a batch system's allocation. */
-static bool may_use_other_hosts(const arguments *args)
+/* mpirun also takes hosts from a batch system's allocation. */
+bool mpirun_may_use_other_hosts(const arguments *args)
 {
-    static const char *const variables[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
-                                             "PE_HOSTFILE", "OMPI_MCA_orte_default_hostfile" };
-    static const char *const words[] = { "host", "-H", "machinefile", "rankfile", "-rf" };
+    static const char *const variables[] = {
+        "SLURM_JOB_ID",
+        "PBS_JOBID",
+        "LSB_JOBID",
+        "PE_HOSTFILE",
+        "OMPI_MCA_orte_default_hostfile",
+        "PRTE_MCA_prte_default_hostfile",
+        "HYDRA_HOST_FILE",
+    };
+    static const char *const words[] = { "host", "-H", "machinefile", "rankfile", "-rf", "-f" };
     bool may = flag_value(args, "--hostfile") != NULL;
     for (size_t i = 0; i < RF_LENGTH(variables); i++)
         may |= getenv(variables[i]) != NULL;
     for (size_t i = 0; i < RF_LENGTH(words); i++)
-        may |= user_gave(args, words[i]);
+        may |= mpirun_was_given(args, words[i]);
     return may;
-}
-
-/* Ours go in the environment, where they yield to the user's variables and arguments. They would
- * win over the user's file, so with such a file we set none. */
-static void suggest(const char *variable, const char *value)
-{
-    const char *home = getenv("HOME");
-    rf_path file;
-    if (!home || rf_path_format(&file, "%s/.openmpi/mca-params.conf", home) != RF_OK ||
-        !rf_path_exists(file.text))
-        setenv(variable, value, 0);
 }
 
 static void export_seconds(const char *variable, double seconds)
@@ -100,50 +110,27 @@ static void set_environment(const arguments *args, const mpirun_job *job, double
     export_seconds(LAUNCH_TIME, wall_clock());
     export_seconds(SPENT_TIME, spent);
     rf_terminal_export();
-    setenv("OPENBLAS_NUM_THREADS", "1", 0);             /* it runs inside our own threads */
-    suggest("OMPI_MCA_odls_base_sigkill_timeout", "0"); /* ends a job 2 s sooner */
-    if (may_use_other_hosts(args))
-        return;
-
-    if (job->ranks * RF_MAX(job->threads, 1) > rf_core_count())
+    setenv("OPENBLAS_NUM_THREADS", "1", 0); /* it runs inside our own threads */
+    if (!mpirun_may_use_other_hosts(args) && job->ranks * RF_MAX(job->threads, 1) > rf_core_count())
         setenv("OMP_WAIT_POLICY", "passive", 0);
-    suggest("OMPI_MCA_pml", "ob1");             /* no probing for fabrics */
-    suggest("OMPI_MCA_btl", "self,vader");      /* and no ports on the ranks */
-    suggest("OMPI_MCA_plm_rsh_agent", "false"); /* never run, but mpirun insists on finding one */
 }
 
-/* Fills `words`, which ends up with a NULL after the last. */
+/* Fills `words` with mpirun's arguments, and a NULL after the last. */
 static void compose(const arguments *args, const mpirun_job *job, const char *ranks,
                     const char *program, const char **words)
 {
-    *words++ = "mpirun";
-    if (job->ranks) {
-        *words++ = "-n";
-        *words++ = ranks;
-    }
-    if (job->by_host && !user_gave(args, "map-by") && !user_gave(args, "-N") &&
-        !user_gave(args, "pernode")) {
-        *words++ = "--map-by";
-        *words++ = job->ranks ? "node" : "ppr:1:node";
-    }
-    if (geteuid() == 0 && !user_gave(args, "allow-run-as-root"))
-        *words++ = "--allow-run-as-root";
-    if (!user_gave(args, "oversubscribe"))
-        *words++ = "--oversubscribe";
-    /* A small job's ranks would be pinned to one core each, whatever their threads. */
-    if (!user_gave(args, "bind") && !getenv("OMPI_MCA_hwloc_base_binding_policy")) {
-        *words++ = "--bind-to";
-        *words++ = "none";
-    }
+    words = dialect->add_options(args, job, words);
     if (flag_value(args, "--hostfile")) {
-        *words++ = "--hostfile";
+        *words++ = dialect->hostfile_option;
         *words++ = flag_value(args, "--hostfile");
     }
     static const char *const exported[] = { LAUNCH_TIME, SPENT_TIME, RF_TERMINAL_VARIABLE,
                                             "OPENBLAS_NUM_THREADS" };
-    for (size_t i = 0; i < RF_LENGTH(exported); i++) {
-        *words++ = "-x";
-        *words++ = exported[i];
+    for (size_t i = 0; i < RF_LENGTH(exported); i++)
+        words = dialect->add_variable(exported[i], words);
+    if (job->ranks) {
+        *words++ = "-n";
+        *words++ = ranks;
     }
     for (size_t i = 0; i < args->n_mpirun_words; i++)
         *words++ = args->mpirun_words[i];
@@ -179,13 +166,16 @@ static rf_status try_exec(const arguments *args, const mpirun_job *job)
         return RF_ERR_MEMORY;
     char count[16];
     snprintf(count, sizeof count, "%d", job->ranks);
-    compose(args, job, count, program.text, words);
-    execvp(words[0], (char *const *)words);
+    compose(args, job, count, program.text, words + 1);
+    for (const char *const *name = dialect->programs; *name; name++) {
+        words[0] = *name;
+        execvp(*name, (char *const *)words);
+    }
     free(words);
     return rf_error(RF_ERR_NOT_FOUND,
                     "cannot start mpirun (%s), which several ranks or --restarts need; install it "
-                    "with `apt install openmpi-bin` or `conda install -c conda-forge openmpi`",
-                    strerror(errno));
+                    "with %s",
+                    strerror(errno), dialect->how_to_install);
 }
 
 void mpirun_exec(const arguments *args, const mpirun_job *job, double spent, int errors)
@@ -197,31 +187,20 @@ void mpirun_exec(const arguments *args, const mpirun_job *job, double spent, int
     _exit(EXIT_BAD_INPUT);
 }
 
-/* ---- What it leaves ---- */
+/* ---- How it ends ---- */
 
-static void remove_matches(const char *pattern)
+int mpirun_ending_signal(void)
 {
-    glob_t found;
-    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        (void)rf_path_remove(found.gl_pathv[i]);
-    globfree(&found);
+    return dialect->ending_signal;
 }
 
-/* Open MPI 4's names. Only its ranks know the job's number. */
+int mpirun_signal_in(int exit_status)
+{
+    return dialect->signal_in(exit_status);
+}
+
 void mpirun_remove_files(pid_t mpirun)
 {
-    char host[128] = "";
-    gethostname(host, sizeof host - 1);
-    host[strcspn(host, ".")] = '\0';
-    const char *temporary = getenv("TMPDIR"), *job = getenv("OMPI_MCA_ess_base_jobid");
-    unsigned user = geteuid();
-    rf_path path;
-    if (job && rf_path_format(&path, "/dev/shm/vader_segment.*.%u.%lx.*", user,
-                              strtoul(job, NULL, 10)) == RF_OK)
-        remove_matches(path.text);
-    if (rf_path_format(&path, "%s/ompi.%s.%u/pid.%d", temporary ? temporary : "/tmp", host, user,
-                       (int)mpirun) == RF_OK)
-        (void)rf_path_remove(path.text);
+    if (dialect->remove_files)
+        dialect->remove_files(mpirun);
 }

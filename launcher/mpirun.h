@@ -1,4 +1,4 @@
-/* What the launcher knows about Open MPI's mpirun: how to start it, and what it leaves behind. */
+/* What the launcher knows about mpirun: how to start it, and what it leaves behind. */
 #ifndef RF_LAUNCHER_MPIRUN_H
 #define RF_LAUNCHER_MPIRUN_H
 
@@ -17,6 +17,12 @@ typedef struct mpirun_job {
 __attribute__((noreturn)) void mpirun_exec(const arguments *args, const mpirun_job *job,
                                            double spent, int errors);
 
+/* What makes mpirun kill the ranks, which then do not save. */
+int mpirun_ending_signal(void);
+
+/* The signal that killed a process, by mpirun's exit status; 0 if that tells of none. */
+int mpirun_signal_in(int exit_status);
+
 /* For an mpirun, or one of its daemons, that was killed. */
 void mpirun_remove_files(pid_t mpirun);
 
@@ -33,5 +39,8 @@ double mpirun_spent_seconds(void);
 
 /* What to exit with for the loss of a rank or a link. */
 int fault_exit_status(void);
+
+/* Call it just before exiting with that status, if the rank has not finalised MPI. */
+void mpirun_end_job(int exit_status);
 
 #endif

@@ -11,7 +11,7 @@
 
 static void send_sign(int value)
 {
-    const char sign[] = { RECORD_SEPARATOR, (char)value };
+    const char sign[] = { RECORD_SEPARATOR, (char)value, '\n' };
     (void)!write(STDERR_FILENO, sign, sizeof sign);
 }
 
@@ -47,12 +47,14 @@ static void pass_on(relay *r)
 
 static void take(relay *r, char byte)
 {
-    if (r->is_within_sign) {
-        r->is_within_sign = false;
+    if (r->left_of_sign == 1) {
+        r->left_of_sign = 0;
+    } else if (r->left_of_sign == 2) {
+        r->left_of_sign = 1;
         r->has_started |= byte == STARTED;
         r->verdict = r->verdict ? r->verdict : (unsigned char)byte;
     } else if (byte == RECORD_SEPARATOR) {
-        r->is_within_sign = true;
+        r->left_of_sign = 2;
         pass_on(r);
     } else {
         r->held[r->n_held++] = byte;

@@ -1,5 +1,6 @@
 /* mpirun's stderr passes through the launcher. It is the one way from a rank on any host to the
- * launcher that needs no port of ours, so ranks also put two-byte signs in it.
+ * launcher that needs no port of ours, so ranks also put signs in it: two bytes, and a newline
+ * for an mpirun that passes on only whole lines.
  *
  * The first rank to end badly gives the job's verdict, after its message. The launcher then drops
  * mpirun's banners, and what other ranks have to say about the same fault. */
@@ -22,9 +23,9 @@ void relay_send_verdict(int exit_status);
 typedef struct relay {
     int pipe; /* does not block; -1 once it has ended */
     bool has_started;
-    int verdict; /* 0 until there is one */
-    bool is_within_sign;
-    char held[4096]; /* not yet passed on */
+    int verdict;      /* 0 until there is one */
+    int left_of_sign; /* bytes */
+    char held[4096];  /* not yet passed on */
     size_t n_held;
 } relay;
 

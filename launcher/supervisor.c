@@ -79,7 +79,7 @@ static rf_status start(const supervisor *s, attempt *a)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return rf_error_errno(RF_ERR_IO, "cannot make a pipe");
-    rf_status status = child_fork(&a->mpirun, SIGTERM);
+    rf_status status = child_fork(&a->mpirun, mpirun_ending_signal());
     if (a->mpirun.pid == 0)
         mpirun_exec(s->args, s->job, rf_now() - s->began_at, ends[1]);
     close(ends[1]);
@@ -92,7 +92,7 @@ static void give_verdict(attempt *a, int exit_status)
 {
     a->relay.verdict = exit_status;
     kill(a->mpirun.pid, SIGCONT);
-    kill(a->mpirun.pid, SIGTERM);
+    kill(a->mpirun.pid, mpirun_ending_signal());
     a->deadline = rf_now() + PATIENCE_AFTER_FAULT;
 }
 
@@ -153,27 +153,26 @@ static void clear_up(supervisor *s, attempt *a)
 }
 
 /* For an end on which no keeper gave a verdict. mpirun has then said what it knows, and passes on a
- * process's exit status, or 128 plus the signal that killed it. */
+ * process's exit status, or the signal that killed it. */
 static int interpret(const supervisor *s, int how)
 {
     int status = WIFSIGNALED(how) ? 128 + WTERMSIG(how) : WEXITSTATUS(how);
     if (status == EXIT_SUCCESS || status == EXIT_BAD_INPUT || status == EXIT_STOPPED ||
         status == EXIT_FAULT)
         return status;
-    if (s->is_stopping && status == 128 + SIGUSR1) {
+    int fatal = WIFSIGNALED(how) ? WTERMSIG(how) : mpirun_signal_in(status);
+    if (s->is_stopping && fatal == SIGUSR1) {
         rf_report("stopped while the ranks were starting");
         return EXIT_STOPPED;
     }
-    bool was_killed = status > 128 && status - 128 <= SIGSYS;
     if (WIFSIGNALED(how))
-        rf_report("mpirun was %s", killed_by(WTERMSIG(how)).text);
-    else if (was_killed && s->has_ever_started)
-        rf_report("the rank that mpirun names above was %s", killed_by(status - 128).text);
+        rf_report("mpirun was %s", killed_by(fatal).text);
+    else if (fatal && s->has_ever_started)
+        rf_report("the rank that mpirun names above was %s", killed_by(fatal).text);
     else if (status != EXIT_FAILURE || s->has_ever_started)
         rf_report("mpirun failed with status %d", status);
     /* A job that has never started is most likely badly described, and would fail again. */
-    return s->has_ever_started || WIFSIGNALED(how) || status == 128 + SIGKILL ? EXIT_FAULT
-                                                                              : EXIT_FAILURE;
+    return s->has_ever_started || WIFSIGNALED(how) || fatal == SIGKILL ? EXIT_FAULT : EXIT_FAILURE;
 }
 
 static int run_once(supervisor *s)

@@ -10,6 +10,7 @@
 static void strike(const char *call)
 {
     const char *plan = getenv("AMBUSH"), *rank = getenv("OMPI_COMM_WORLD_RANK");
+    rank = rank ? rank : getenv("PMI_RANK");
     if (!plan || !rank || strncmp(plan, call, strlen(call)) != 0)
         return;
     char *rest = NULL;

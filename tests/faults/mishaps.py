@@ -4,12 +4,13 @@ import contextlib
 import os
 from pathlib import Path
 
-from harness import BUILD, RANKFLOW, start
+from harness import BUILD, RANK_VARIABLE, RANKFLOW, start
 from training import command, wait_until
 
 LIBRARY = str(BUILD / "tests/faults/ambush.so")
 LAYOUT = "--workers 2 --ps 1 --threads 1"
 NAMES = ["rank 0 (worker 0, on node", "rank 1 (worker 1, on node", "rank 2 (ps 0, on node"]
+ALIASES = {"mpirun": ["mpirun", "prterun", "mpiexec.hydra"]}
 PROMPTLY = 15  # seconds in which a job with --timeout 3 must have ended
 
 
@@ -34,8 +35,8 @@ def find(hosts, name, rank=None):
             variables = (process / "environ").read_bytes().split(b"\0")
             parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
             if (
-                (process / "comm").read_text() == f"{name}\n"
-                and (rank is None or f"OMPI_COMM_WORLD_RANK={rank}".encode() in variables)
+                (process / "comm").read_text().strip() in ALIASES.get(name, [name])
+                and (rank is None or f"{RANK_VARIABLE}={rank}".encode() in variables)
                 and (name != "rankflow" or "keeper" in Path(f"/proc/{parent}/comm").read_text())
             ):
                 return pid

@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from harness import MPIRUN_ENVIRONMENT, RANKFLOW, finish, start
+from harness import MPIRUN, MPIRUN_ENVIRONMENT, RANK_VARIABLE, RANKFLOW, finish, start
 from mishaps import (
     LAYOUT,
     LIBRARY,
@@ -30,7 +30,7 @@ from training import (
     write_mlp,
 )
 
-OWN_MPIRUN = ("mpirun", "--oversubscribe", "-n", 3)
+OWN_MPIRUN = (*MPIRUN, "-n", 3)
 
 
 def assert_ends_promptly(process, *message):
@@ -79,7 +79,7 @@ def test_under_the_users_own_mpirun(call, host):
 
 def test_a_rank_that_never_arrives(host):
     write_mlp()
-    late = ("sh", "-c", '[ "$OMPI_COMM_WORLD_RANK" = 2 ] && exec sleep 1000; exec "$@"', "-")
+    late = ("sh", "-c", f'[ "${RANK_VARIABLE}" = 2 ] && exec sleep 1000; exec "$@"', "-")
     process = launch(host, "--ps 1 --timeout 3", MPIRUN_ENVIRONMENT, before=OWN_MPIRUN + late)
     await_process(host, "rankflow", 0)
     result = finish(process, 1)

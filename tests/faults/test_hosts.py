@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import time
 from pathlib import Path
 
 import pytest
-from harness import RANKFLOW, finish
+from harness import OPEN_MPI, RANKFLOW, finish
 from mishaps import LAYOUT, NAMES, PROMPTLY, assert_nothing_left, launch
 from training import (
     ENDLESS,
@@ -96,7 +97,7 @@ def test_a_restart_goes_on_once_the_link_is_back(hosts):
 
 def test_a_host_that_cannot_be_reached_at_first_is_not_tried_again(hosts):
     write_mlp()
-    Path("hostfile").write_text("node0 slots=1\nnode7 slots=2\n")
+    Path("hostfile").write_text(Path("hostfile").read_text().replace("node2", "node7"))
     result = finish(launch(hosts, f"{SPREAD} --restarts 3"), 1)
     assert result.stderr.count("no route to node7") == 1
 
@@ -130,12 +131,13 @@ def test_a_host_with_a_stale_copy(what, hosts):
     assert not RUN.exists()
 
 
+@pytest.mark.skipif(not OPEN_MPI, reason="MPICH's ranks listen through UCX or libfabric")
 def test_on_one_host_only_mpirun_listens(host):
     write_mlp()
     process = launch(host, f"{LAYOUT} {ENDLESS}")
     wait_until(logged_step)
     sockets = host.run(0, "ss", "--listening", "--tcp", "--udp", "--processes", "-H").stdout
-    assert sockets and all('(("mpirun",' in line for line in sockets.splitlines()), sockets
+    assert set(re.findall(r'\(\("(.*?)"', sockets)) in ({"mpirun"}, {"prterun"}), sockets
     process.terminate()
     finish(process, 75)
 

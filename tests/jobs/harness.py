@@ -10,11 +10,22 @@ BUILD = Path(os.environ.get("RANKFLOW_BUILD", ROOT / "build"))
 RANKFLOW = BUILD / "bin" / "rankflow"
 DEADLINE = 120  # seconds; against hangs only
 
+
+def _is_open_mpi():
+    """Whether the build uses Open MPI, whose MPI_COMM_WORLD is a symbol, rather than MPICH."""
+    built = [path for path in (RANKFLOW, BUILD / "lib/librankflow.so") if path.exists()]
+    return not built or b"ompi_mpi_comm_world" in built[0].read_bytes()
+
+
+OPEN_MPI = _is_open_mpi()
+MPIRUN = ("mpirun", "--oversubscribe", "--bind-to", "none") if OPEN_MPI else ("mpiexec.hydra",)
+RANK_VARIABLE = "OMPI_COMM_WORLD_RANK" if OPEN_MPI else "PMI_RANK"
+
 # Settings for the tests' own mpirun: any user, no ssh, more ranks than cores, and a quick start.
 MPIRUN_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_plm_rsh_agent": "false",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
@@ -25,7 +36,7 @@ MPIRUN_ENVIRONMENT = {
 def start(*command, ranks=None, env=None, **options):
     """Start `command`, under mpirun if `ranks` is given, with its output on pipes."""
     if ranks:
-        command = ("mpirun", "--oversubscribe", "--bind-to", "none", "-n", ranks, *command)
+        command = (*MPIRUN, "-n", ranks, *command)
     return subprocess.Popen(
         [str(word) for word in command],
         env={**os.environ, **(MPIRUN_ENVIRONMENT if ranks else {}), **(env or {})},

@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import run
+from harness import OPEN_MPI, run
 
 SUBNET = "10.77.0"
 ENVIRONMENT = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}  # where Debian keeps ip and tc
@@ -58,8 +58,13 @@ class Hosts(contextlib.ExitStack):
         super().__init__()
         self.names = [f"node{host}" for host in range(count)]
         self.hostfile, shell = Path("hostfile").resolve(), Path("remote-shell").resolve()
-        self.hostfile.write_text("".join(f"{name} slots={slots}\n" for name in self.names))
-        self.env = ENVIRONMENT | {"OMPI_MCA_plm_rsh_agent": str(shell)}
+        room = f" slots={slots}" if OPEN_MPI else f":{slots}"
+        self.hostfile.write_text("".join(f"{name}{room}\n" for name in self.names))
+        self.env = ENVIRONMENT | {
+            "OMPI_MCA_plm_rsh_agent": str(shell),
+            "HYDRA_LAUNCHER": "rsh",
+            "HYDRA_LAUNCHER_EXEC": str(shell),
+        }
         with contextlib.ExitStack() as made:
             self._build(made)
             self.push(made.pop_all())

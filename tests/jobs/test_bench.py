@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, RANKFLOW, finish, rankflow, start
+from harness import BUILD, RANK_VARIABLE, RANKFLOW, finish, rankflow, start
 from hosts import Hosts
 from training import train, wait_until, write_config, write_h5, write_mlp
 
@@ -204,7 +204,7 @@ def test_a_frozen_rank_ends_the_benchmark(carrier):
     *_, frozen = (  # the innermost, past any process that only stands by
         pid
         for pid in descendants(process.pid)
-        if b"OMPI_COMM_WORLD_RANK=1" in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+        if f"{RANK_VARIABLE}=1".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
     )
     os.kill(frozen, signal.SIGSTOP)
     assert "rank 1" in finish(process, status=1).stderr

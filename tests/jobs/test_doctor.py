@@ -10,7 +10,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MPIRUN_ENVIRONMENT, RANKFLOW, ROOT, rankflow, run
+from harness import BUILD, MPIRUN, MPIRUN_ENVIRONMENT, OPEN_MPI, RANKFLOW, ROOT, rankflow, run
 from hosts import Hosts
 
 SHIM = {"LD_PRELOAD": str(BUILD / "tests/shims/machine.so"), "SYSFS_PATH": "sys"}
@@ -40,8 +40,7 @@ def doctor_on(*ranks, flags=()):
     for rank in ranks:
         shim = (f"{name}={value}" for name, value in SHIM.items())
         words += [":", "-n", 1, "env", *shim, *rank, "doctor", "--json", *flags]
-    mpirun = ("mpirun", "--oversubscribe", "--bind-to", "none", *words[1:])
-    return problems(run(*mpirun, env=MPIRUN_ENVIRONMENT, status=None))
+    return problems(run(*MPIRUN, *words[1:], env=MPIRUN_ENVIRONMENT, status=None))
 
 
 @functools.cache
@@ -63,7 +62,7 @@ def test_the_facts_are_this_machine_s():
     assert machine["shared_memory_bytes"] == shared.f_blocks * shared.f_frsize
     assert machine["locked_memory_bytes"] == (None if locked == resource.RLIM_INFINITY else locked)
     assert machine["hdf5"] == run("pkg-config", "--modversion", "hdf5").stdout.strip()
-    assert run("mpirun", "--version").stdout.split()[3] in machine["mpi"]
+    assert re.search(r"\d+\.\d+\.\d+", run(MPIRUN[0], "--version").stdout)[0] in machine["mpi"]
     assert machine["mpi_thread_level"] in ("MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE")
     assert problems(plain_report()).keys() <= {"binding", "shared-memory"}  # the tester's own
 
@@ -145,14 +144,21 @@ def test_little_locked_memory_and_variables_that_ask_for_tcp(verbs):
     assert "FI_PROVIDER" in found["mpi-tcp"]["problem"]
 
 
-def test_one_rank_on_each_host_with_its_own_problems(verbs):
+def test_one_rank_on_each_host():
+    with Hosts(2, slots=4) as hosts:
+        result = hosts.run(0, RANKFLOW, "doctor", "--json", "--hostfile", "hostfile", status=None)
+    assert result.stdout, result.stderr
+    assert [machine["host"] for machine in json.loads(result.stdout)["machines"]] == hosts.names
+
+
+@pytest.mark.skipif(not OPEN_MPI, reason="is about Open MPI's settings")
+def test_each_host_has_its_own_problems(verbs):
     with Hosts(2, slots=4) as hosts:
         hosts.run(1, "mount", "-o", "remount,size=64m", "/dev/shm")
         exports = ("-x", f"LD_PRELOAD={SHIM['LD_PRELOAD']}", "-x", "FAKE_RDMA=")
         mpirun = ("--", *exports, "--mca", "pml", "ob1", "--mca", "btl", "self,tcp")
         command = (RANKFLOW, "doctor", "--json", "--hostfile", hosts.hostfile, *mpirun)
         result = hosts.run(0, *command, status=1)
-    assert [machine["host"] for machine in json.loads(result.stdout)["machines"]] == hosts.names
     found = problems(result)
     assert found["shared-memory"]["ranks"] == [1]
     assert found["mpi-tcp"]["ranks"] == [0, 1]

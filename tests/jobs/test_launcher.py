@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
 
 import h5py
 import pytest
-from harness import ROOT, finish, rankflow
+from harness import OPEN_MPI, ROOT, finish, rankflow
 from training import (
     ENDLESS,
     RUN,
@@ -48,7 +49,7 @@ def test_bad_usage(words, message):
 def test_the_run_folder(ranks):
     write_mlp(cluster={"workers": 7 if ranks else 2, "ps": 1})  # the number of ranks wins
     result = train("--transport=mpi --threads 1 train.log_every=10", ranks=ranks)
-    assert "transport mpi; 1 thread per rank; OpenBLAS" in result.stderr
+    assert re.search("transport mpi; 1 thread per rank; .*OpenBLAS", result.stderr)
     assert "val_accuracy" in result.stdout and "runs/job" in result.stdout
 
     files = {"config.yaml", "ranks.json", "metrics.jsonl", "summary.json", "model.h5"}
@@ -80,9 +81,20 @@ def test_paths_are_relative_to_where_they_were_written():
 
 def test_a_hostfile_and_arguments_reach_mpirun():
     write_mlp()
-    Path("hosts").write_text("localhost slots=2\n")
-    result = train("--workers 2 --hostfile hosts -- --mca plm isolated --mca pml ob1 --tag-output")
-    assert "<stdout>:Finished" in result.stdout
+    Path("hosts").write_text("localhost slots=2\n" if OPEN_MPI else "localhost:2\n")
+    words = "--mca plm_rsh_agent false --mca pml ob1 --tag-output" if OPEN_MPI else "-prepend-rank"
+    result = train(f"--workers 2 --hostfile hosts -- {words}")
+    assert re.search(r"\b0\](<stdout>:)? ?Finished", result.stdout)
+
+
+def test_ranks_from_another_mpi_s_mpirun_do_not_each_train_alone():
+    write_mlp()
+    foreign = {"PMI_RANK": "0", "PMI_SIZE": "3"}
+    if not OPEN_MPI:
+        foreign = {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "3"}
+    result = train(env=foreign | {"OMPI_MCA_ess_singleton_isolated": "1"}, status=1)
+    assert_one_message(result, "3 ranks were started, but each is alone", "mpirun of ")
+    assert not RUN.exists()
 
 
 def test_mpirun_is_needed_only_for_several_ranks_and_ssh_never():
@@ -90,8 +102,9 @@ def test_mpirun_is_needed_only_for_several_ranks_and_ssh_never():
     Path("bin").mkdir()
     bare = {"PATH": str(Path("bin").resolve())}
     train("--out alone", env=bare)
-    assert_one_message(train("--workers 2", env=bare, status=2), "cannot start mpirun", "openmpi")
-    for program in ("mpirun", "false"):
+    package = "openmpi" if OPEN_MPI else "mpich"
+    assert_one_message(train("--workers 2", env=bare, status=2), "cannot start mpirun", package)
+    for program in ("mpirun", "false") if OPEN_MPI else ("mpiexec.hydra", "hydra_pmi_proxy"):
         Path("bin", program).symlink_to(shutil.which(program))
     train("--workers 2", env=bare)
 
@@ -100,7 +113,9 @@ def test_a_killed_rank_ends_the_job(running):
     write_mlp()
     process = running(f"--workers 2 --ps 1 {ENDLESS}")
     os.kill(pids()[2], signal.SIGKILL)
-    assert_one_message(finish(process, 1), "rank 2 (ps 0, on ", "killed by signal 9")
+    result = finish(process, 1)
+    assert_one_message(result, "rank 2 (ps 0, on ", "killed by signal 9")
+    assert result.stdout == ""  # where Hydra would put its banner
     assert not any(map(is_alive, pids()))
 
 
