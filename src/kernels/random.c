@@ -10,7 +10,7 @@
 #include "kernels/vectorize.h"
 
 #define BLOCK_ELEMENTS 4096
-#define RUN_GROUPS 64         /* drawn together, one in each vector lane */
+#define RUN_GROUPS 64         /* drawn in one call */
 #define SMALLEST_UNIFORM 1e-7 /* keeps Box and Muller's logarithm finite */
 
 /* A truncated normal may need any number of samples, so each element has this many 32-bit words set
@@ -28,23 +28,11 @@ typedef union {
 typedef void draw_groups(const rf_random_sequence *sequence, uint64_t first, size_t count,
                          group *out);
 
-RF_VECTORIZED static void draw_bits(const rf_random_sequence *sequence, uint64_t first,
-                                    size_t count, group *out)
+static void draw_bits(const rf_random_sequence *sequence, uint64_t first, size_t count, group *out)
 {
     const uint32_t key[] = { (uint32_t)sequence->seed, (uint32_t)(sequence->seed >> 32) };
-    while (count) {
-        /* Up to the next carry, only the lowest word of the counter changes. */
-        uint64_t low = sequence->skip + first, high = sequence->seed2 + (low < first);
-        uint32_t length = (uint32_t)RF_MIN(count, (uint64_t)UINT32_MAX + 1 - (uint32_t)low);
-        for (uint32_t i = 0; i < length; i++) {
-            const uint32_t counter[] = { (uint32_t)low + i, (uint32_t)(low >> 32), (uint32_t)high,
-                                         (uint32_t)(high >> 32) };
-            rf_philox(counter, key, out[i].u32);
-        }
-        first += length;
-        out += length;
-        count -= length;
-    }
+    uint64_t low = sequence->skip + first;
+    rf_philox_run(low, sequence->seed2 + (low < first), key, count, out);
 }
 
 RF_VECTORIZED static void draw_uniform(const rf_random_sequence *sequence, uint64_t first,
