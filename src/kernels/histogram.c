@@ -8,8 +8,8 @@
 #include "kernels/vectorize.h"
 
 #define BLOCK 2048 /* elements, which stay in the first-level cache for both passes */
-#define LANES 16
-#define TALLIES 4 /* so that equal neighbours do not wait for each other's increment */
+#define LANES 8
+#define TALLIES 8 /* so that equal neighbours do not wait for each other's increment */
 
 /* No narrower than this share of the largest magnitude, so that edges differ even as floats. */
 #define FINEST_POWER (-20)
@@ -71,22 +71,42 @@ void rf_histogram_merge(rf_histogram *h, const rf_histogram *other)
 
 /* ---- One block ---- */
 
+typedef struct {
+    double min[LANES], max[LANES], sum[LANES], squares[LANES];
+} lane_totals;
+
+static inline void take_in(lane_totals *totals, size_t lane, double x)
+{
+    totals->min[lane] = x < totals->min[lane] ? x : totals->min[lane];
+    totals->max[lane] = x > totals->max[lane] ? x : totals->max[lane];
+    totals->sum[lane] += x;
+    totals->squares[lane] += x * x;
+}
+
 /* Sets all but the width and the buckets. */
 RF_VECTORIZED static void measure(const double *x, size_t count, rf_histogram *out)
 {
-    double min = DBL_MAX, max = -DBL_MAX, sum = 0, squares = 0;
-#pragma omp simd simdlen(LANES) reduction(min : min) reduction(max : max) reduction(+ : sum, squares)
-    for (size_t i = 0; i < count; i++) {
-        min = x[i] < min ? x[i] : min;
-        max = x[i] > max ? x[i] : max;
-        sum += x[i];
-        squares += x[i] * x[i];
+    lane_totals totals = { 0 };
+    for (size_t lane = 0; lane < LANES; lane++) {
+        totals.min[lane] = DBL_MAX;
+        totals.max[lane] = -DBL_MAX;
     }
-    out->count = (double)count;
-    out->min = min;
-    out->max = max;
-    out->sum = sum;
-    out->sum_squares = squares;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+#pragma GCC unroll 1 /* or GCC takes the lanes apart, and finds no vectors in them */
+        for (size_t lane = 0; lane < LANES; lane++)
+            take_in(&totals, lane, x[i + lane]);
+    }
+    for (; i < count; i++)
+        take_in(&totals, i % LANES, x[i]);
+
+    *out = (rf_histogram){ .count = (double)count, .min = DBL_MAX, .max = -DBL_MAX };
+    for (size_t lane = 0; lane < LANES; lane++) {
+        out->min = RF_MIN(out->min, totals.min[lane]);
+        out->max = RF_MAX(out->max, totals.max[lane]);
+        out->sum += totals.sum[lane];
+        out->sum_squares += totals.squares[lane];
+    }
 }
 
 static size_t keep_finite(double *x, size_t count)
@@ -98,30 +118,37 @@ static size_t keep_finite(double *x, size_t count)
     return kept;
 }
 
-RF_VECTORIZED static void tally(const double *x, size_t count, rf_histogram *h)
+/* Counting leaves the memory idle, so it fetches the next block, of `size` bytes an element. */
+RF_VECTORIZED static void tally(const double *x, size_t count, const char *next, size_t size,
+                                rf_histogram *h)
 {
     double scale = 1 / h->width, first = first_edge(h);
     int32_t places[BLOCK], tallies[TALLIES][RF_HISTOGRAM_BUCKETS] = { { 0 } };
     for (size_t i = 0; i < count; i++)
         places[i] = (int32_t)(floor(x[i] * scale) - first);
     size_t i = 0;
-    for (; i + TALLIES <= count; i += TALLIES)
+    for (; i + TALLIES <= count; i += TALLIES) {
+        __builtin_prefetch(next + i * size);
         for (size_t t = 0; t < TALLIES; t++)
             tallies[t][places[i + t]]++;
+    }
     for (; i < count; i++)
         tallies[0][places[i]]++;
-    for (size_t t = 0; t < TALLIES; t++)
-        for (size_t bucket = 0; bucket < RF_HISTOGRAM_BUCKETS; bucket++)
-            h->buckets[bucket] += tallies[t][bucket];
+    for (size_t bucket = 0; bucket < RF_HISTOGRAM_BUCKETS; bucket++) {
+        int32_t all = 0;
+        for (size_t t = 0; t < TALLIES; t++)
+            all += tallies[t][bucket];
+        h->buckets[bucket] += all;
+    }
 }
 
 void rf_histogram_add(rf_histogram *h, const rf_tensor *x)
 {
-    size_t total = rf_tensor_count(x);
+    size_t total = rf_tensor_count(x), size = rf_dtype_size(x->dtype);
     for (size_t first = 0; first < total; first += BLOCK) {
         double block[BLOCK];
         size_t count = RF_MIN(BLOCK, total - first);
-        const char *data = (const char *)x->data + first * rf_dtype_size(x->dtype);
+        const char *data = (const char *)x->data + first * size;
         rf_loop_cast_to(RF_FLOAT64)(&(rf_loop_args){ x->dtype, count, { data }, block });
         rf_histogram part;
         measure(block, count, &part);
@@ -132,6 +159,6 @@ void rf_histogram_add(rf_histogram *h, const rf_tensor *x)
         if (!count)
             continue;
         widen(h, &part);
-        tally(block, count, h);
+        tally(block, count, first + BLOCK + BLOCK <= total ? data + BLOCK * size : data, size, h);
     }
 }
