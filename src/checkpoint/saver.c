@@ -281,6 +281,11 @@ static rf_status take_graph(snapshot *s, const rf_graph *g)
     return RF_OK;
 }
 
+static bool saves_a_copy(const rf_saver *saver)
+{
+    return saver->background && !saver->snapshot.extras.variables_rest;
+}
+
 static rf_status take_snapshot(rf_saver *saver, const char *prefix, int64_t step)
 {
     snapshot *s = &saver->snapshot;
@@ -302,7 +307,7 @@ static rf_status take_snapshot(rf_saver *saver, const char *prefix, int64_t step
     s->contents.n_notes = saver->notes.count;
     s->contents.tensors = saver->own.tensors;
     s->contents.n_tensors = saver->own.n_tensors;
-    return saver->background ? rf_session_eval(saver->session, saver->own.copy, NULL) : RF_OK;
+    return saves_a_copy(saver) ? rf_session_eval(saver->session, saver->own.copy, NULL) : RF_OK;
 }
 
 static rf_status write_draft(rf_saver *saver, const char *draft)
@@ -313,7 +318,8 @@ static rf_status write_draft(rf_saver *saver, const char *draft)
     rf_digest *digests = rf_pool_alloc(&s->pool, count, sizeof *digests);
     if (!results || !digests)
         return RF_ERR_MEMORY;
-    RF_TRY(run_on_path(saver, draft, saver->own.saves, count, results));
+    const rf_value *saves = saves_a_copy(saver) ? saver->own.copy_saves : saver->own.saves;
+    RF_TRY(run_on_path(saver, draft, saves, count, results));
     for (size_t i = 0; i < count; i++)
         memcpy(&digests[i], results[i].data, sizeof *digests);
     s->contents.shards = digests;
@@ -379,8 +385,8 @@ rf_status rf_saver_save_with(rf_saver *saver, const char *prefix, int64_t step,
                              rf_save_extras extras)
 {
     RF_TRY(rf_saver_wait(saver));
-    RF_TRY(while_saving(take_snapshot(saver, prefix, step), step));
     saver->snapshot.extras = extras;
+    RF_TRY(while_saving(take_snapshot(saver, prefix, step), step));
     if (!saver->background) {
         write_snapshot(saver);
         return rf_saver_wait(saver);

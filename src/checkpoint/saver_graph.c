@@ -46,31 +46,31 @@ static int by_task_then_variable(const void *first, const void *second)
     return order ? order : (a->variable > b->variable) - (a->variable < b->variable);
 }
 
-/* Adds the piece's shard, and sets *source to what a save reads of it. */
-static rf_status add_shard(builder *b, const piece *p, rf_value *shard, rf_value *source)
+/* Adds the piece's shard, and for saves in the background, its copy. */
+static rf_status add_shard(builder *b, const piece *p, rf_value *shard, rf_value *copy)
 {
     rf_graph *g = b->out->graph;
     const rf_tensor *whole = &b->out->tensors[p->variable].whole;
     const char *name = rf_value_name(rf_value_node(b->options->variables[p->variable]));
-    *source = *shard = rf_shard(g, name, whole, p->place);
+    *shard = rf_shard(g, name, whole, p->place);
     if (!b->options->background)
         return RF_OK;
     const char *copy_name = rf_pool_format(&b->out->pool, "%s%s", name, b->copy_suffix);
     if (!copy_name)
         return RF_ERR_MEMORY;
-    *source = rf_shard(g, copy_name, whole, p->place);
-    return RF_PUSH(b->copies, rf_assign(g, *source, *shard)) ? RF_OK : RF_ERR_MEMORY;
+    *copy = rf_shard(g, copy_name, whole, p->place);
+    return RF_PUSH(b->copies, rf_assign(g, *copy, *shard)) ? RF_OK : RF_ERR_MEMORY;
 }
 
 static rf_status add_task(builder *b, const piece *pieces, size_t count)
 {
     rf_saver_graph *out = b->out;
     rf_value *shards = rf_pool_alloc(&out->pool, count, sizeof *shards);
-    rf_value *sources = rf_pool_alloc(&out->pool, count, sizeof *sources);
+    rf_value *copies = rf_pool_alloc(&out->pool, count, sizeof *copies);
     const char **datasets = rf_pool_alloc(&out->pool, count, sizeof *datasets);
     int64_t *first_rows = rf_pool_alloc(&out->pool, count, sizeof *first_rows);
     int64_t *strides = rf_pool_alloc(&out->pool, count, sizeof *strides);
-    if (!shards || !sources || !datasets || !first_rows || !strides)
+    if (!shards || !copies || !datasets || !first_rows || !strides)
         return RF_ERR_MEMORY;
 
     size_t number = out->n_shards++;
@@ -81,17 +81,19 @@ static rf_status add_task(builder *b, const piece *pieces, size_t count)
         datasets[i] = out->tensors[p->variable].dataset;
         first_rows[i] = rows.first;
         strides[i] = rows.stride;
-        RF_TRY(add_shard(b, p, &shards[i], &sources[i]));
+        RF_TRY(add_shard(b, p, &shards[i], &copies[i]));
     }
 
     rf_graph *g = out->graph;
     rf_value restore = RF_NONE;
     RF_WITH (rf_scope_device(g, rf_device_text(&pieces->place.device).text)) {
-        out->saves[number] =
-            rf_save_shards(g, &(rf_shard_list){ sources, datasets, first_rows, strides, count },
-                           out->path, number, b->options->require_finite);
-        restore = rf_restore_shards(
-            g, &(rf_shard_list){ shards, datasets, first_rows, strides, count }, out->path);
+        rf_shard_list own = { shards, datasets, first_rows, strides, count }, copied = own;
+        copied.shards = copies;
+        bool finite = b->options->require_finite;
+        out->saves[number] = rf_save_shards(g, &own, out->path, number, finite);
+        if (b->options->background)
+            out->copy_saves[number] = rf_save_shards(g, &copied, out->path, number, finite);
+        restore = rf_restore_shards(g, &own, out->path);
     }
     return RF_PUSH(b->restores, restore) ? RF_OK : RF_ERR_MEMORY;
 }
@@ -115,7 +117,8 @@ static rf_status build(builder *b)
     RF_TRY(rf_graph_create(&out->graph));
     out->path = rf_placeholder(out->graph, "path", RF_UINT8, RF_PATH_SHAPE);
     out->saves = rf_pool_alloc(&out->pool, count, sizeof *out->saves);
-    if (!out->saves)
+    out->copy_saves = rf_pool_alloc(&out->pool, count, sizeof *out->copy_saves);
+    if (!out->saves || !out->copy_saves)
         return RF_ERR_MEMORY;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && compare_tasks(&pieces[first], &pieces[end]) == 0)

@@ -8,10 +8,11 @@
 
 typedef struct rf_saver_graph {
     rf_graph *graph;
-    rf_value path;    /* the placeholder of a draft folder, or of what to restore */
-    rf_value copy;    /* node: copies the variables for `saves` to read; only in the background */
-    rf_value *saves;  /* one per shard file, yielding its digest */
-    rf_value restore; /* node */
+    rf_value path;        /* the placeholder of a draft folder, or of what to restore */
+    rf_value *saves;      /* one per shard file, yielding its digest */
+    rf_value copy;        /* node: copies the variables; only in the background */
+    rf_value *copy_saves; /* like `saves`, from those copies */
+    rf_value restore;     /* node */
     size_t n_shards;
     rf_stored_tensor *tensors; /* one per variable */
     size_t n_tensors;

@@ -113,7 +113,7 @@ rf_status rf_policy_save(rf_trainer *t, int64_t step)
     if (policy->saving.verbose)
         rf_report("saving step %" PRId64 " to %s-%" PRId64, step, t->folder.checkpoints.text, step);
 
-    rf_save_extras extras = { .then = write_models, .context = t };
+    rf_save_extras extras = { .then = write_models, .context = t, .variables_rest = t->has_ended };
     if (policy->best_saved.step && !policy->saving.weights_only)
         extras.spared.steps[extras.spared.count++] = policy->best_saved.step;
     if (policy->best_seen.step && policy->stopping.restores_best)

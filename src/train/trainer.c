@@ -247,6 +247,7 @@ void rf_trainer_close(rf_trainer *t)
 /* The summary comes last, so a folder that has it has everything. */
 static rf_status write_results(rf_trainer *t, double seconds)
 {
+    t->has_ended = true;
     RF_TRY(rf_trainer_save(t));
     RF_TRY(rf_saver_wait(t->saver));
     if (t->outcome == RF_RUN_FINISHED)

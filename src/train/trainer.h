@@ -46,6 +46,7 @@ struct rf_trainer {
     bool ends_early;      /* all workers know that one was asked */
     bool interrupted;     /* all workers know of a signal, or that the time is up */
     bool is_saved;        /* the newest checkpoint holds all that has happened */
+    bool has_ended;       /* no variable will change again */
     rf_outcome outcome;
 
     /* What callbacks see. */

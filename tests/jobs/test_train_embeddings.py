@@ -148,6 +148,17 @@ def test_the_plan_deals_out_rows_and_its_traffic_ignores_the_size_of_the_table()
         assert small | {"variable_bytes": 0} == large | {"variable_bytes": 0}
 
 
+def test_the_last_save_of_a_run_makes_no_copy_of_the_table():
+    peaks = []
+    for rows in (ROWS, 2_000_000):
+        write_job(input_dim=rows)
+        shutil.rmtree(RUN, ignore_errors=True)
+        train()
+        peaks.append(summary()["peak_rss_mb"])
+    variables = 2 * 2_000_000 * DIM * 4 / 2**20  # with the velocity
+    assert 0.3 * variables < peaks[1] - peaks[0] < 1.3 * variables, peaks
+
+
 def train_ready_config(name, data):
     run(sys.executable, ROOT / "configs/prepare_data.py", data, "--out", "data")
     shutil.copy(ROOT / f"configs/{name}.yaml", "job.yaml")
