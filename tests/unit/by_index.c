@@ -27,7 +27,7 @@ START_TEST(ids_are_numbered_as_they_appear)
     void *scratch = malloc(rf_id_map_bytes(most));
     rf_id_map map = rf_id_map_empty(scratch, most);
     int64_t seen[500];
-    for (int64_t i = 0; n_seen < most || i < 1000; i++) {
+    for (int64_t i = 0; i < 6000; i++) {
         int64_t id = ((int64_t)(rf_id_hash(i) % most) - 1) * ((int64_t)1 << 50);
         size_t want = 0;
         while (want < n_seen && seen[want] != id)
@@ -36,6 +36,7 @@ START_TEST(ids_are_numbered_as_they_appear)
             seen[n_seen++] = id;
         ck_assert(rf_id_map_number(&map, id) == want && map.count == n_seen);
     }
+    ck_assert_uint_eq(n_seen, most);
     ck_assert_mem_eq(map.ids, seen, most * sizeof *seen);
     free(scratch);
 }
