@@ -197,7 +197,8 @@ def undescribed(place, text):
     for kind in "initializer", "regularizer":  # of any variable that the text names
         if f"VARIABLE_{kind}" in words:
             words |= {f"{word}_{kind}" for word in words}
-    return sorted((survey.keys | survey.choices) - words - {"true", "false", "0", "1"}), survey.keys
+    names = {name for name in survey.keys | survey.choices if not name.isdigit()}
+    return sorted(names - words - {"true", "false"}), survey.keys
 
 
 def test_each_key_is_described_in_its_section():
@@ -206,7 +207,7 @@ def test_each_key_is_described_in_its_section():
     places = {name: lambda value, name=name: {name: value} for name in sections}
     places["inputs"] = lambda value: {"inputs": {"x": value}}
     found = set()
-    for name in set(sections) - {"seed", "model"}:
+    for name in sorted(set(sections) - {"seed", "model"}):
         missing, keys = undescribed(places[name], section("config.md", name))
         assert not missing, name
         found |= keys
