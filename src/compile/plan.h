@@ -28,6 +28,7 @@ typedef struct rf_target {
     int client; /* the worker that runs the session */
     bool soft_placement, log_placement, check_numerics;
     bool keeps_mirrors; /* see mirror.h */
+    int threads;        /* of the client, or 0 where that is not known */
 } rf_target;
 
 typedef struct rf_plan_feed {

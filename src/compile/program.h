@@ -21,6 +21,7 @@ typedef struct rf_buffer {
     size_t bytes, offset;
     size_t first, last; /* the instructions between which it is live */
     bool is_sent;
+    char *pages; /* of its own, which an executor may give it in place of its part of the arena */
 } rf_buffer;
 
 typedef struct rf_location {

@@ -2,6 +2,7 @@
  * nodes beside the variable that lead to it. So a server averages only its own rows, and makes only
  * its own initial values, a piece at a time. */
 #include "compile/sharder.h"
+#include "ops/matmul.h"
 
 #define MAX_INLINE_DEPTH 32 /* bounds our recursion */
 
@@ -27,10 +28,12 @@ static bool can_cut(const rf_sharder *s, const rf_node *node, const rf_node *use
 /* An inlined node runs later than its turn, when a variable may have changed. */
 static bool can_inline(const rf_sharder *s, const rf_node *node, int depth)
 {
+    if (s->rw->uses[node->id] != 1 || depth > MAX_INLINE_DEPTH)
+        return false;
     for (size_t i = 0; i < node->n_in; i++)
         if (rf_node_is(node->in[i].node, RF_OP_VARIABLE))
             return false;
-    return s->rw->uses[node->id] == 1 && depth <= MAX_INLINE_DEPTH;
+    return true;
 }
 
 void rf_sharder_find_pieces(rf_sharder *s)
@@ -41,13 +44,14 @@ void rf_sharder_find_pieces(rf_sharder *s)
         rf_shard_facts *f = &s->of[id];
         if (written && rf_node_is(node, RF_OP_ELEMENTWISE))
             *f = (rf_shard_facts){ .form = RF_FORM_PIECES, .variable = written };
-        if (!f->variable || rf_node_is(node, RF_OP_GENERATOR))
+        if (!f->variable || !rf_node_is(node, RF_OP_ELEMENTWISE))
             continue;
         for (size_t i = 0; i < node->n_in; i++) {
             const rf_node *input = node->in[i].node;
-            if (!can_cut(s, input, node))
-                continue;
             bool inlined = can_inline(s, input, f->depth + 1);
+            if (!can_cut(s, input, node) &&
+                !(inlined && rf_sharder_can_cut_product(s, input, f->variable)))
+                continue;
             s->of[input->id] = (rf_shard_facts){
                 .form = inlined ? RF_FORM_INLINED : RF_FORM_PIECES,
                 .variable = f->variable,
@@ -101,6 +105,9 @@ static rf_status piece_of(rf_sharder *s, rf_edge old, const rf_node *reader, con
 {
     const rf_shard_facts *f = &s->of[old.node->id];
     rf_shape shape = rf_edge_tensor(old)->shape;
+    if (f->form == RF_FORM_INLINED && old.node->def == &rf_op_matmul)
+        return rf_sharder_add_product_rows(s, old.node, p->variable, p->cut, p->rows, p->suffix,
+                                           out);
     if (f->form == RF_FORM_INLINED)
         return copy_piece(s, old.node, p, out);
     if (rf_shape_equal(shape, shape_of(p)) || !rf_shape_equal(shape, p->variable->out[0].shape))

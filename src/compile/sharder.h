@@ -1,5 +1,6 @@
 /* What the files of the shard pass share: shard.c for whole tensors and the pass itself,
- * shard_pieces.c for work on all of a variable's rows, and shard_ids.c for work on rows by id. */
+ * shard_pieces.c for work on all of a variable's rows, shard_product.c for the products that feed
+ * it, and shard_ids.c for work on rows by id. */
 #ifndef RF_COMPILE_SHARDER_H
 #define RF_COMPILE_SHARDER_H
 
@@ -65,6 +66,14 @@ rf_status rf_sharder_reserve(rf_sharder *s, const rf_node *old, rf_form form,
 /* Finds the nodes of the forms INLINED and PIECES. */
 void rf_sharder_find_pieces(rf_sharder *s);
 rf_status rf_sharder_add_pieces(rf_sharder *s, const rf_node *old);
+
+/* ---- shard_product.c ---- */
+
+/* Whether the node is a product that is best made in the variable's pieces. */
+bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable);
+rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *variable,
+                                      rf_cut cut, rf_strided_rows rows, const char *suffix,
+                                      rf_edge *out);
 
 /* ---- shard_ids.c ---- */
 

@@ -24,10 +24,12 @@ static size_t even_part(size_t length, size_t most, size_t multiple)
 
 rf_product_method rf_product_choose(const rf_product *p)
 {
+    if (p->a.down == 1)
+        return (rf_product_method){ .depth = even_part(p->k, DEPTH_OF_PACKED_A, 8) };
     bool has_few_rows = p->m <= FEW_ROWS && p->n > FEW_ROWS;
     /* The rows then lie along the vectors, so there must be enough to fill most of one. */
     bool transposes = has_few_rows && p->b.across != 1 && p->m >= 12 && p->k >= DEPTH_OF_PACKED_A;
-    size_t most = p->a.across == 1 ? DEPTH : DEPTH_OF_PACKED_A;
+    size_t most = DEPTH;
     if (transposes)
         most = DEPTH_OF_STREAMED_A;
     else if (has_few_rows && p->b.across == 1)
@@ -78,8 +80,8 @@ static void pack_panel(const rf_product_kernel *kernel, float *panel, const bloc
         pack_rest(panel, width, b, whole, 0);
 }
 
-/* The columns of a transposed `a` are a line each, and their lines evict one another. `readable` is
- * the number of rows that `a` has from here on. */
+/* The columns of a tall, transposed `a` are far apart, and their lines evict one another.
+ * `readable` is the number of rows that `a` has from here on. */
 static void pack_strip(float *to, rf_strip *strip, size_t readable)
 {
     rf_matrix a = strip->a;
@@ -110,7 +112,7 @@ static void multiply_by_panel(const rf_product_kernel *kernel, const rf_strip *a
                               rf_lookahead ahead)
 {
     _Alignas(RF_ALIGNMENT) float packed[DEPTH_OF_PACKED_A * RF_STRIP_ROWS];
-    bool packs = all->a.across != 1 && all->depth <= DEPTH_OF_PACKED_A;
+    bool packs = all->a.across > FEW_ROWS && all->depth <= DEPTH_OF_PACKED_A;
     bool streams_a = all->a.across == 1 && all->columns <= FEW_ROWS;
     size_t strips = (all->rows + kernel->rows - 1) / kernel->rows;
     size_t least = all->rows / strips, taller = all->rows % strips;

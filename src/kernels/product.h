@@ -34,7 +34,8 @@ typedef struct rf_product_method {
     bool transposes; /* computes the transpose of c, so that b is the operand read in place */
 } rf_product_method;
 
-/* Choose for the whole product, and use that for all its parts. */
+/* Choose for the whole product, and use that for all its parts. But where `a` is transposed the
+ * choice depends only on k, so some rows of the result can be a product of their own. */
 rf_product_method rf_product_choose(const rf_product *product);
 
 typedef struct rf_product_kernel rf_product_kernel;

@@ -11,6 +11,8 @@ static rf_roles roles_of(const rf_executor *e)
 
 static char *in_arena(const rf_executor *e, const rf_buffer *buffer)
 {
+    if (buffer->pages)
+        return buffer->pages;
     return buffer->is_sent ? e->outbox + (buffer->offset - e->program.outbox_offset)
                            : e->arena + buffer->offset;
 }
@@ -98,7 +100,7 @@ static rf_status bind_kernel(rf_executor *e, rf_step *step)
     return RF_OK;
 }
 
-static rf_status open_channel(rf_executor *e, rf_step *step, const bool *may_borrow)
+static rf_status open_channel(rf_executor *e, rf_step *step, const rf_loan_terms *terms)
 {
     const rf_node *node = step->instruction.node;
     const rf_transfer_attrs *attrs = node->parsed;
@@ -108,7 +110,8 @@ static rf_status open_channel(rf_executor *e, rf_step *step, const bool *may_bor
         .tag = e->config.first_tag + (int)attrs->tag,
         .sends = node->def == &rf_op_send,
         .capacity = rf_tensor_bytes(&tensor) + (node->varies != NULL),
-        .borrows = may_borrow[node->id],
+        .borrows = terms[node->id].borrows,
+        .overlays = terms[node->id].overlays,
         .announces_waits = true,
     };
     if (spec.capacity)
@@ -124,11 +127,12 @@ static rf_status bind(rf_executor *e)
     RF_TRY(rf_program_create(e->graph, program));
     e->arena = rf_alloc_buffer(program->outbox_offset);
     e->outbox = rf_network_alloc(e->config.network, program->arena_bytes - program->outbox_offset);
-    const bool *may_borrow = rf_loans_allowed(program);
     e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
     e->makers = rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_step *));
-    if (!e->arena || !e->outbox || !may_borrow || !e->steps || !e->makers)
+    if (!e->arena || !e->outbox || !e->steps || !e->makers)
         return RF_ERR_MEMORY;
+    const rf_loan_terms *terms;
+    RF_TRY(rf_loans_prepare(e, &terms));
     e->next = e->n_steps = program->instructions.count;
 
     size_t scratch_bytes = 0;
@@ -142,8 +146,7 @@ static rf_status bind(rf_executor *e)
         RF_TRY(bind_node(e, instruction.node, &step->args, &step->shards));
         if (instruction.node->varies)
             RF_TRY(bind_lengths(e, step));
-        RF_TRY(instruction.kind == RF_START ? open_channel(e, step, may_borrow)
-                                            : bind_kernel(e, step));
+        RF_TRY(instruction.kind == RF_START ? open_channel(e, step, terms) : bind_kernel(e, step));
         e->makers[instruction.node->id] = step;
         scratch_bytes = RF_MAX(scratch_bytes, rf_step_scratch_bytes(step, e->config.threads));
     }
@@ -187,6 +190,7 @@ void rf_executor_destroy(rf_executor *e)
     free(e->scratch);
     rf_network_free(e->outbox);
     free(e->arena);
+    rf_loans_release(&e->program);
     rf_program_release(&e->program);
     rf_graph_release(e->graph);
     free(e);

@@ -40,6 +40,7 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
         .log_placement = options->log_placement,
         .check_numerics = options->check_numerics,
         .keeps_mirrors = gains_from_mirrors(engine),
+        .threads = s->options.threads,
     };
     rf_graph_retain(g);
     rf_engine_retain(engine);

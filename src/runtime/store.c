@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "transport/heap.h"
+
 void rf_store_init(rf_store *store)
 {
     *store = (rf_store){ .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -36,6 +38,16 @@ static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *
     return RF_OK;
 }
 
+/* Only a table's rows are sent, and it needs huge pages the most. */
+static void *allocate(const rf_network *network, const rf_stored_shard *shard, bool is_table)
+{
+    size_t row_bytes = rf_tensor_row_bytes(&shard->whole);
+    size_t bytes = (size_t)shard->rows.count * row_bytes;
+    if (is_table || !rf_network_has_own_memory(network))
+        return rf_alloc_buffer(bytes);
+    return rf_heap_alloc_in_phase(bytes, (size_t)shard->rows.first * row_bytes);
+}
+
 /* Takes over `asked`. */
 static rf_status find_or_keep(rf_store *store, const rf_network *network, rf_stored_shard *asked,
                               const rf_shard_attrs *attrs, rf_stored_shard **out)
@@ -46,10 +58,7 @@ static rf_status find_or_keep(rf_store *store, const rf_network *network, rf_sto
     if (*out) {
         status = check_same(*out, asked, name);
     } else {
-        size_t bytes = (size_t)asked->rows.count * rf_tensor_row_bytes(&asked->whole);
-        /* Only a table's rows are sent, and it needs huge pages the most. */
-        asked->whole.data =
-            attrs->is_table ? rf_alloc_buffer(bytes) : rf_network_alloc(network, bytes);
+        asked->whole.data = allocate(network, asked, attrs->is_table);
         if (asked->whole.data && rf_map_put(&store->shards, asked->key, asked) == RF_OK) {
             *out = asked;
             return RF_OK;

@@ -3,16 +3,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/gaps.h"
 #include "base/memory.h"
 
 #define FIRST_WINDOW ((size_t)16 << 20)
-#define HEADER RF_ALIGNMENT            /* before each block, with its size */
+#define HEADER RF_ALIGNMENT            /* before each block, with its rf_gap */
 #define KEPT_BYTES ((size_t)256 << 10) /* the pages of smaller blocks are not given back */
+#define LEAST_OVERLAY ((size_t)32 << 10)
+
+static size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
 
 /* ---- Views ---- */
 
@@ -30,6 +36,20 @@ char *rf_heap_view_reach(rf_heap_view *view, size_t end)
         return NULL;
     }
     return view->windows[i] = window;
+}
+
+rf_status rf_heap_view_lay_over(const rf_heap_view *view, size_t offset, char *at, size_t bytes,
+                                rf_gap *pages)
+{
+    size_t page = page_bytes(), head = -(uintptr_t)at % page;
+    *pages = (rf_gap){ 0 };
+    if ((offset + head) % page || bytes < head + RF_MAX(LEAST_OVERLAY, page))
+        return RF_OK;
+    *pages = (rf_gap){ head, (bytes - head) / page * page };
+    if (mmap(at + head, pages->bytes, PROT_READ, MAP_SHARED | MAP_FIXED, view->file,
+             (off_t)(offset + head)) == MAP_FAILED)
+        return rf_error_errno(RF_ERR_MEMORY, "cannot map %zu bytes of shared memory", bytes);
+    return RF_OK;
 }
 
 void rf_heap_view_release(rf_heap_view *view)
@@ -100,7 +120,8 @@ static bool allocate_pages(rf_gap block)
     return true;
 }
 
-void *rf_heap_alloc(size_t bytes)
+/* Gives a block whose offset is `phase` modulo `period`, a power of two. */
+static void *allocate(size_t bytes, size_t phase, size_t period)
 {
     /* The kernel refuses private memory that it could never give, but not shared memory. */
     void *probe = bytes > FIRST_WINDOW ? rf_alloc_buffer(bytes) : NULL;
@@ -108,7 +129,7 @@ void *rf_heap_alloc(size_t bytes)
         return NULL;
     free(probe);
 
-    rf_gap block = { .bytes = HEADER + rf_align(RF_MAX(bytes, 1)) };
+    rf_gap block = { .bytes = HEADER + rf_align(RF_MAX(bytes, 1) + period - 1) };
     char *window = NULL;
     pthread_mutex_lock(&heap.lock);
     bool is_taken = rf_reserve(&heap.gaps.at, &heap.gap_capacity, heap.n_blocks + 2, sizeof block);
@@ -119,19 +140,34 @@ void *rf_heap_alloc(size_t bytes)
     }
     pthread_mutex_unlock(&heap.lock);
     if (window && allocate_pages(block)) {
-        *(size_t *)(window + block.offset) = block.bytes;
-        return window + block.offset + HEADER;
+        size_t offset = block.offset + HEADER;
+        offset += (phase - offset) % period;
+        memcpy(window + offset - sizeof block, &block, sizeof block);
+        return window + offset;
     }
     if (is_taken)
         give_back(block);
     return NULL;
 }
 
+void *rf_heap_alloc(size_t bytes)
+{
+    return allocate(bytes, 0, 1);
+}
+
+void *rf_heap_alloc_in_phase(size_t bytes, size_t phase)
+{
+    return allocate(bytes, phase, bytes < LEAST_OVERLAY ? 1 : page_bytes());
+}
+
 void rf_heap_free(void *block)
 {
     size_t offset = 0;
-    if (rf_heap_locate(block, &offset))
-        give_back((rf_gap){ offset - HEADER, *(const size_t *)((char *)block - HEADER) });
+    if (!rf_heap_locate(block, &offset))
+        return;
+    rf_gap gap;
+    memcpy(&gap, (char *)block - sizeof gap, sizeof gap);
+    give_back(gap);
 }
 
 bool rf_heap_locate(const void *data, size_t *offset)

@@ -4,6 +4,7 @@
 #ifndef RF_TRANSPORT_HEAP_H
 #define RF_TRANSPORT_HEAP_H
 
+#include "base/gaps.h"
 #include "transport/shared.h"
 
 /* ---- This process's. Any thread may call these. ---- */
@@ -13,6 +14,11 @@ rf_status rf_heap_open(rf_shared_name *name);
 
 /* Like rf_alloc_buffer(), once the heap is open. */
 void *rf_heap_alloc(size_t bytes);
+
+/* Like that, but the block lies within its page as the address `phase` does. The parts of a tensor
+ * can then be mapped side by side, if each one's phase is its offset in the whole. */
+void *rf_heap_alloc_in_phase(size_t bytes, size_t phase);
+
 void rf_heap_free(void *block);
 
 /* Whether `data` lies in the heap, and where. */
@@ -31,6 +37,12 @@ typedef struct rf_heap_view {
 /* The address of the file's first byte, in a window that reaches at least to `end`. NULL, with a
  * message, if there can be none. */
 char *rf_heap_view_reach(rf_heap_view *view, size_t end);
+
+/* Replaces the whole pages of [at, at + bytes), which the caller has mapped, by the file's from
+ * `offset` on, for reading. *pages gets the range that now shows them, counted from `at`. It is
+ * empty if the two are out of phase, or if there are too few pages to be worth a mapping. */
+rf_status rf_heap_view_lay_over(const rf_heap_view *view, size_t offset, char *at, size_t bytes,
+                                rf_gap *pages);
 
 /* Also closes the file. */
 void rf_heap_view_release(rf_heap_view *view);

@@ -3,7 +3,9 @@
  * is in the heap too. Otherwise, or if it is small, the sender copies it behind the slot and is
  * done.
  *
- * The receiver copies it out, or borrows it: reads it in place, and takes it only afterwards.
+ * The receiver copies it out, or borrows it: reads it in place, and takes it only afterwards. In
+ * place may also mean in its own buffer, with the sender's pages mapped over that. Only the two
+ * ends, which share their pages with other things, are then copied.
  *
  * With its first message, the sender says where all this is, over an MPI channel with the same tag.
  * MPI's order of matching then pairs the right ends, however often a tag is used again. */
@@ -16,6 +18,8 @@
 
 #define SMALL_BYTES 4096               /* copying so few is cheaper than waiting for the receiver */
 #define COPY_AT_ONCE ((size_t)4 << 20) /* other channels and the heartbeats wait meanwhile */
+#define MOST_OVERLAYS \
+    8192 /* each takes two of a process's mappings, of which Linux allows 65,530 */
 
 typedef struct {
     _Alignas(RF_ALIGNMENT) atomic_size_t taken;
@@ -35,8 +39,9 @@ typedef struct shm_channel {
 
     slot *slot;
     char *data;
-    size_t count;  /* of the messages that this end has offered or taken */
-    size_t copied; /* of the current one */
+    rf_gap overlay; /* the part of a receiver's buffer that shows the sender's pages */
+    size_t count;   /* of the messages that this end has offered or taken */
+    size_t copied;  /* of the current one */
     bool is_offered;
     struct shm_channel *next; /* that is busy, or closed */
 } shm_channel;
@@ -45,7 +50,7 @@ typedef struct {
     rf_transport base;
     const rf_peers *peers;
     rf_transport *mpi;
-    size_t copy_at_once;
+    size_t copy_at_once, n_overlays;
     rf_heap_view **heaps; /* by rank; NULL on other hosts */
     shm_channel *busy, **busy_end;
     shm_channel *closed; /* senders whose last message has yet to be taken */
@@ -122,7 +127,35 @@ static void take(rf_transport *base, rf_channel *channel)
         rf_doorbell_ring(peer_bell((shm_transport *)base, c));
 }
 
-static rf_status find_sender(const shm_transport *t, shm_channel *c)
+static void release(rf_transport *base, rf_channel *channel)
+{
+    if (channel->spec.borrows)
+        take(base, channel);
+}
+
+/* A receiver that gets no pages copies, and borrows nothing. */
+static rf_status lay_over(shm_transport *t, shm_channel *c)
+{
+    rf_channel_spec *spec = &c->base.spec;
+    if (t->n_overlays < MOST_OVERLAYS)
+        RF_TRY(rf_heap_view_lay_over(t->heaps[spec->peer], c->where.data, spec->data,
+                                     spec->capacity, &c->overlay));
+    spec->borrows = c->overlay.bytes > 0;
+    t->n_overlays += spec->borrows;
+    c->base.received = spec->data;
+    return RF_OK;
+}
+
+static void copy_ends(const shm_channel *c)
+{
+    char *to = c->base.spec.data;
+    size_t bytes = c->base.bytes, tail = c->overlay.offset + c->overlay.bytes;
+    memcpy(to, c->data, RF_MIN(c->overlay.offset, bytes));
+    if (bytes > tail)
+        memcpy(to + tail, c->data + tail, bytes - tail);
+}
+
+static rf_status find_sender(shm_transport *t, shm_channel *c)
 {
     const rf_channel_spec *spec = &c->base.spec;
     size_t end = RF_MAX(c->where.slot + sizeof(slot), c->where.data + spec->capacity);
@@ -133,7 +166,7 @@ static rf_status find_sender(const shm_transport *t, shm_channel *c)
     c->data = heap + c->where.data;
     if (spec->borrows)
         c->base.received = c->data;
-    return RF_OK;
+    return spec->borrows && spec->overlays ? lay_over(t, c) : RF_OK;
 }
 
 static bool receive_on(shm_transport *t, shm_channel *c, bool *active)
@@ -141,6 +174,8 @@ static bool receive_on(shm_transport *t, shm_channel *c, bool *active)
     if (!c->slot || atomic_load_explicit(&c->slot->offered, memory_order_acquire) == c->count)
         return false;
     c->base.bytes = c->slot->bytes;
+    if (c->overlay.bytes)
+        copy_ends(c);
     if (c->base.spec.borrows)
         return true;
     if (!copy_on(t, c, c->base.spec.data, c->data, active))
@@ -232,6 +267,7 @@ static void channel_close(rf_transport *base, rf_channel *channel)
     shm_channel *c = (shm_channel *)channel;
     if (c->introduction)
         t->mpi->ops->channel_close(t->mpi, c->introduction);
+    t->n_overlays -= c->overlay.bytes > 0;
     if (channel->spec.sends && c->slot) {
         c->next = t->closed;
         t->closed = c;
@@ -308,7 +344,7 @@ static const rf_transport_ops ops = {
     .progress = progress,
     .ring = ring,
     .await = await,
-    .release = take,
+    .release = release,
 };
 
 static rf_status open_heaps(shm_transport *t, const rf_shared_name *heaps)

@@ -13,6 +13,9 @@ typedef struct rf_channel_spec {
     void *data;
     size_t capacity;
     bool borrows; /* a receiver that can read a message anywhere: see rf_channel_release() */
+    /* A borrower that needs the message in its buffer all the same. It only reads that, and has
+     * mapped the pages itself, so a transport may map the sender's in their place. */
+    bool overlays;
     bool announces_waits; /* a sender that calls rf_channel_await() */
 } rf_channel_spec;
 

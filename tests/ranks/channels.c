@@ -4,11 +4,13 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "support/ranks.h"
+#include "transport/heap.h"
 #include "transport/network.h"
 #include "transport/startup.h"
 
@@ -363,6 +365,46 @@ START_TEST(a_borrowed_message_stays_as_it_is_until_it_is_released)
 }
 END_TEST
 
+/* The buffer starts and ends within pages. Only at the first offset is the sender's in phase. */
+START_TEST(an_overlaid_message_appears_in_its_buffer_and_nowhere_else)
+{
+    const size_t size = (size_t)3 * CHUNK, phase = 100, mapped = size + 1000;
+    open_network(CHUNK);
+    bool lends = strcmp(rf_network_transport_to(network, !test_rank), "shm") == 0;
+    for (size_t offset = phase; test_rank == 0 && offset <= phase + 4; offset += 4) {
+        end e =
+            open_at(1, 0, true, lends ? rf_heap_alloc_in_phase(size, phase) : malloc(size), size);
+        for (size_t round = 0; round < 3; round++)
+            transfer(&e, size, round);
+        close_end(&e);
+    }
+    for (size_t offset = phase; test_rank == 1 && offset <= phase + 4; offset += 4) {
+        unsigned char *pages =
+            mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        ck_assert(pages != MAP_FAILED);
+        memset(pages, UNTOUCHED, mapped);
+        rf_channel_spec spec = {
+            .data = pages + offset, .capacity = size, .borrows = true, .overlays = true
+        };
+        end e = { 0 };
+        ASSERT_OK(rf_channel_open(network, spec, &e.channel));
+        for (size_t round = 0; round < 3; round++) {
+            rf_channel_start(network, e.channel, size);
+            await(&e);
+            poll_for(0.01);
+            ck_assert_uint_eq(count_wrong(spec.data, size, round), 0);
+            ck_assert(pages[offset - 1] == UNTOUCHED && pages[offset + size] == UNTOUCHED);
+            ck_assert_int_eq(e.channel->spec.borrows, lends && offset == phase);
+            if (lends)
+                rf_channel_release(network, e.channel);
+        }
+        rf_channel_close(network, e.channel);
+        munmap(pages, mapped);
+    }
+    ASSERT_OK(rf_network_close(network));
+}
+END_TEST
+
 /* ---- Sleeping ---- */
 
 START_TEST(a_message_rings_the_doorbell_of_a_rank_that_does_not_poll)
@@ -463,6 +505,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, channels_may_overlap_as_in_an_arena);
     tcase_add_test(cases, channels_work_while_a_forked_child_lives);
     tcase_add_test(cases, a_borrowed_message_stays_as_it_is_until_it_is_released);
+    tcase_add_test(cases, an_overlaid_message_appears_in_its_buffer_and_nowhere_else);
     tcase_add_test(cases, a_message_rings_the_doorbell_of_a_rank_that_does_not_poll);
     tcase_add_test(cases, a_rank_may_leave_right_after_its_last_send_and_nothing_is_left_behind);
     tcase_add_test(cases, a_failure_cancels_the_transfers_of_all_ranks);

@@ -3,10 +3,12 @@
 
 #include "compile/plan.h"
 #include "compile/program.h"
+#include "kernels/product.h"
 #include "runtime/survey.h"
 #include "support/numbers.h"
 
 static rf_plan plan;
+static int threads = 1;
 
 static rf_value variable(const char *name, int64_t rows, int64_t columns)
 {
@@ -20,7 +22,8 @@ static void compile(int workers, int servers, rf_value fetch)
     ASSERT_OK(rf_graph_status(NULL));
     ASSERT_OK(rf_value_edge(fetch, true, &edge));
     rf_plan_release(&plan);
-    ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &(rf_target){ .roles = { workers, servers } },
+    ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL),
+                              &(rf_target){ .roles = { workers, servers }, .threads = threads },
                               &(rf_request){ .fetches = &edge, .n_fetches = 1 }, &plan));
 }
 
@@ -33,6 +36,20 @@ static int position(size_t part, const char *op, bool last)
         if (strcmp(g->nodes.at[id]->def->name, op) == 0 && (last || found < 0))
             found = (int)id;
     return found;
+}
+
+/* The bytes that the partition sends before it reaches a node. */
+static size_t sent_before(size_t part, int end)
+{
+    const rf_graph *g = plan.parts.at[part].graph;
+    size_t bytes = 0;
+    for (size_t id = 0; id < g->nodes.count && id < (size_t)end; id++) {
+        if (g->nodes.at[id]->def == &rf_op_send) {
+            rf_tensor sent = rf_transfer_tensor(g->nodes.at[id]);
+            bytes += rf_tensor_bytes(&sent);
+        }
+    }
+    return bytes;
 }
 
 static size_t arena_bytes(size_t part)
@@ -59,6 +76,28 @@ static rf_value train_two_layers(int64_t width)
     return rf_optimizer_minimize(optimizer, rf_mean(NULL, h), RF_NONE);
 }
 
+START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
+{
+    const size_t gradients = (size_t)2 * 2048 * 2048 * sizeof(float);
+    bool can_cut = rf_product_kernel_here() != NULL;
+    rf_value step = train_two_layers(2048);
+    compile(2, 1, step);
+    ck_assert_int_eq(position(0, "RfColumns", false) >= 0, can_cut);
+    ck_assert_int_eq(position(1, "MatMul", false), -1); /* one server would do every worker's */
+    ck_assert_uint_ge(sent_before(0, INT32_MAX), gradients);
+
+    compile(2, 0, step); /* only the factors travel, with their 8 rows */
+    ck_assert_int_eq(position(1, "MatMul", false) >= 0, can_cut);
+    ck_assert_int_eq(sent_before(0, INT32_MAX) < gradients / 32, can_cut);
+
+    threads = 16; /* which a piece could not keep busy */
+    compile(2, 0, step);
+    threads = 1;
+    ck_assert_int_eq(position(0, "RfColumns", false), -1);
+    ck_assert_int_eq(position(1, "MatMul", false), -1);
+}
+END_TEST
+
 START_TEST(a_step_is_fused_folded_and_overlapped)
 {
     compile(2, 1, train_two_layers(2048));
@@ -70,7 +109,7 @@ START_TEST(a_step_is_fused_folded_and_overlapped)
     ck_assert_int_eq(position(0, "ApplyAdam", false), -1);
     ck_assert_int_ge(position(1, "ApplyAdam", false), 0);
     /* The last layer's gradient leaves before the first layer's is computed. */
-    ck_assert_int_lt(position(0, "RfRows", false), position(0, "MatMul", true));
+    ck_assert_uint_ge(sent_before(0, position(0, "MatMul", true)), 2048 * 2048 * sizeof(float));
     /* The server needs a few chunks' room for 32 MiB of gradients. */
     ck_assert_uint_lt(arena_bytes(1), 4 << 20);
 }
@@ -179,6 +218,7 @@ void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
     tcase_add_checked_fixture(cases, NULL, release_plan);
+    tcase_add_test(cases, a_gradient_is_multiplied_in_pieces_where_that_pays);
     tcase_add_test(cases, a_step_is_fused_folded_and_overlapped);
     tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
     tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
