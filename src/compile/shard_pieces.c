@@ -106,8 +106,7 @@ static rf_status piece_of(rf_sharder *s, rf_edge old, const rf_node *reader, con
     const rf_shard_facts *f = &s->of[old.node->id];
     rf_shape shape = rf_edge_tensor(old)->shape;
     if (f->form == RF_FORM_INLINED && old.node->def == &rf_op_matmul)
-        return rf_sharder_add_product_rows(s, old.node, p->variable, p->cut, p->rows, p->suffix,
-                                           out);
+        return rf_sharder_add_product_rows(s, old.node, reader, p->cut, p->rows, p->suffix, out);
     if (f->form == RF_FORM_INLINED)
         return copy_piece(s, old.node, p, out);
     if (rf_shape_equal(shape, shape_of(p)) || !rf_shape_equal(shape, p->variable->out[0].shape))

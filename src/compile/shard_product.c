@@ -7,6 +7,7 @@
 #include "compile/sharder.h"
 #include "kernels/gemm.h"
 #include "ops/matmul.h"
+#include "ops/round.h"
 
 #define LEAST_ROWS 24          /* of a piece, since each reads all of dy */
 #define WORK_PER_THREAD 0x1p21 /* multiply-adds; with fewer in a piece, the whole is faster */
@@ -58,12 +59,15 @@ static rf_gemm sizes_of(const rf_node *product)
                       .k = (size_t)x[0] };
 }
 
-static bool servers_multiply(const rf_sharder *s, const rf_node *product, rf_cuts cuts)
+static bool servers_multiply(const rf_sharder *s, const rf_node *product, const rf_node *reader)
 {
+    rf_cuts cuts = s->of[s->of[product->id].variable->id].cuts;
     rf_roles roles = s->rw->target->roles;
     rf_gemm size = sizes_of(product);
+    size_t factors = size.k * (size.m + size.n) * cuts.count; /* to all servers, in floats */
+    size_t gradient = size.m * size.n / (reader->def == &rf_op_round ? 2 : 1);
     return !roles.servers && roles.workers > 1 && cuts.count == (size_t)roles.workers &&
-           size.k * (size.m + size.n) * cuts.count <= size.m * size.n;
+           factors <= gradient;
 }
 
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable)
@@ -85,7 +89,7 @@ bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const 
            work >= WORK_PER_THREAD * (s->rw->target->threads - 1);
 }
 
-rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *variable,
+rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *reader,
                                       rf_cut cut, rf_strided_rows rows, const char *suffix,
                                       rf_edge *out)
 {
@@ -94,7 +98,7 @@ rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const r
     RF_TRY(rf_rewrite_spec(s->rw, old, &product, &in));
     RF_TRY(rf_sharder_whole(s, old->in[0], old, &x));
     RF_TRY(rf_sharder_whole(s, old->in[1], old, &in[1]));
-    if (servers_multiply(s, old, s->of[variable->id].cuts))
+    if (servers_multiply(s, old, reader))
         product.device = rf_sharder_device(s, cut);
     rf_node_spec columns = {
         .def = &op_columns,

@@ -71,7 +71,7 @@ rf_status rf_sharder_add_pieces(rf_sharder *s, const rf_node *old);
 
 /* Whether the node is a product that is best made in the variable's pieces. */
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable);
-rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *variable,
+rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *reader,
                                       rf_cut cut, rf_strided_rows rows, const char *suffix,
                                       rf_edge *out);
 

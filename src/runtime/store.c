@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/resident.h"
 #include "transport/heap.h"
 
 void rf_store_init(rf_store *store)
@@ -43,7 +44,9 @@ static void *allocate(const rf_network *network, const rf_stored_shard *shard, b
 {
     size_t row_bytes = rf_tensor_row_bytes(&shard->whole);
     size_t bytes = (size_t)shard->rows.count * row_bytes;
-    if (is_table || !rf_network_has_own_memory(network))
+    if (is_table)
+        return rf_alloc_resident(bytes);
+    if (!rf_network_has_own_memory(network))
         return rf_alloc_buffer(bytes);
     return rf_heap_alloc_in_phase(bytes, (size_t)shard->rows.first * row_bytes);
 }

@@ -116,7 +116,8 @@ def test_weights_and_gradients_are_rounded_and_nothing_else():
 
 @pytest.mark.parametrize("servers", ["2", "colocated"])
 def test_plan_counts_half_the_bytes(servers):
-    write_mlp(features=700, units=401)
+    # With a smaller batch, colocated servers would be sent the gradient's factors.
+    write_mlp(examples=300, features=700, units=401, train={"batch_size": 300, "epochs": 1})
 
     def sent(*flags):
         words = ("plan", "job.yaml", "--workers", 3, "--ps", servers, "--json", *flags)

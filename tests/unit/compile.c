@@ -110,8 +110,8 @@ START_TEST(a_step_is_fused_folded_and_overlapped)
     ck_assert_int_ge(position(1, "ApplyAdam", false), 0);
     /* The last layer's gradient leaves before the first layer's is computed. */
     ck_assert_uint_ge(sent_before(0, position(0, "MatMul", true)), 2048 * 2048 * sizeof(float));
-    /* The server needs a few chunks' room for 32 MiB of gradients. */
-    ck_assert_uint_lt(arena_bytes(1), 4 << 20);
+    /* The server needs room only for its window of 4 MiB and a piece or two, not all 32 MiB. */
+    ck_assert_uint_lt(arena_bytes(1), 5 << 20);
 }
 END_TEST
 
