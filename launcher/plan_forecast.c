@@ -52,7 +52,10 @@ static rf_status add_row(plan_forecast *f, rf_job *job, rf_roles roles, rf_forec
                          rf_kernel_costs *costs)
 {
     rf_plan plan = { 0 };
-    rf_target target = { .roles = roles, .keeps_mirrors = roles.servers > 0 };
+    rf_target target = { .roles = roles,
+                         .threads = f->threads,
+                         .keeps_mirrors = roles.servers > 0,
+                         .has_slow_links = !model->is_rdma };
     RF_TRY(rf_survey_plan_for(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
                               &plan));
     rf_forecast *seconds = &f->rows[f->n_rows].seconds;

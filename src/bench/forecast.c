@@ -78,7 +78,7 @@ static bool fills_mirror(const rf_node *node)
 static rf_status add_kernel(forecaster *f, task *t, const rf_node *node)
 {
     double seconds = 0;
-    if (node && !fills_mirror(node))
+    if (!fills_mirror(node))
         RF_TRY(rf_kernel_cost(f->costs, node, &seconds));
     if (seconds == 0)
         return RF_OK;
@@ -96,7 +96,8 @@ static rf_status add_instruction(forecaster *f, task *t, const rf_instruction *i
 {
     const rf_node *node = instruction->node;
     if (instruction->kind == RF_COMPUTE) {
-        RF_TRY(add_kernel(f, t, instruction->fused));
+        if (instruction->fused)
+            RF_TRY(add_kernel(f, t, instruction->fused));
         return add_kernel(f, t, node);
     }
     const rf_transfer_attrs *attrs = node->parsed;

@@ -27,8 +27,9 @@ typedef struct rf_target {
     rf_roles roles;
     int client; /* the worker that runs the session */
     bool soft_placement, log_placement, check_numerics;
-    bool keeps_mirrors; /* see mirror.h */
-    int threads;        /* of the client, or 0 where that is not known */
+    bool has_slow_links; /* which want smaller pieces; all workers must agree on it */
+    bool keeps_mirrors;  /* see mirror.h */
+    int threads;         /* of the client, or 0 where that is not known */
 } rf_target;
 
 typedef struct rf_plan_feed {

@@ -39,6 +39,7 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
         .soft_placement = options->soft_placement,
         .log_placement = options->log_placement,
         .check_numerics = options->check_numerics,
+        .has_slow_links = engine->network && rf_network_has_slow_links(engine->network),
         .keeps_mirrors = gains_from_mirrors(engine),
         .threads = s->options.threads,
     };

@@ -125,21 +125,26 @@ static void complete_part(mpi_transport *t, size_t index, const MPI_Status *stat
 }
 
 /* The call's own code may say only that the cause is in one of the statuses. */
-static rf_status test_requests(mpi_transport *t, int *n_done)
+rf_status rf_mpi_test_some(size_t count, MPI_Request *requests, int *n_done, int *indices,
+                           MPI_Status *statuses, rf_request_owner *owner, const void *transport)
 {
-    int code =
-        MPI_Testsome((int)t->requests.count, t->requests.at, n_done, t->indices.at, t->statuses.at);
+    int code = MPI_Testsome((int)count, requests, n_done, indices, statuses);
     int class = MPI_SUCCESS;
     if (code != MPI_SUCCESS)
         MPI_Error_class(code, &class);
     for (int i = 0; class == MPI_ERR_IN_STATUS && i < *n_done; i++) {
-        const rf_channel_spec *spec = &t->owners.at[t->indices.at[i]]->base.spec;
-        rf_status status = rf_mpi_check(t->statuses.at[i].MPI_ERROR, "MPI_Testsome");
+        const rf_channel_spec *spec = owner(transport, indices[i]);
+        rf_status status = rf_mpi_check(statuses[i].MPI_ERROR, "MPI_Testsome");
         if (status != RF_OK)
             return rf_error_wrap(status, "%s rank %d",
                                  spec->sends ? "sending to" : "receiving from", spec->peer);
     }
     return rf_mpi_check(code, "MPI_Testsome");
+}
+
+static const rf_channel_spec *owner_of(const void *transport, int request)
+{
+    return &((const mpi_transport *)transport)->owners.at[request]->base.spec;
 }
 
 static rf_status progress(rf_transport *base, rf_channel_event *event, void *context, bool *active)
@@ -149,7 +154,8 @@ static rf_status progress(rf_transport *base, rf_channel_event *event, void *con
         return RF_OK;
     int n_done = 0;
     double began = rf_now();
-    RF_TRY(test_requests(t, &n_done));
+    RF_TRY(rf_mpi_test_some(t->requests.count, t->requests.at, &n_done, t->indices.at,
+                            t->statuses.at, owner_of, t));
     bool copied = n_done <= 0 && rf_now() - began > BUSY_TEST_SECONDS;
     *active |= n_done > 0 || copied;
     for (size_t i = 0; copied && i < t->requests.count; i++)

@@ -388,6 +388,11 @@ const char *rf_network_transport_to(const rf_network *n, int rank)
     return rf_network_is_connected(n) ? n->routes.to[rank]->ops->name : "none";
 }
 
+bool rf_network_has_slow_links(const rf_network *n)
+{
+    return n->routes.is_paced;
+}
+
 rf_short_text rf_network_describe_route(const rf_network *n, int rank)
 {
     if (rf_network_is_connected(n) && n->routes.to[rank]->ops->describe)

@@ -41,6 +41,9 @@ const rf_peers *rf_network_peers(const rf_network *network);
 const char *rf_network_transport_name(const rf_network *network);
 const char *rf_network_transport_to(const rf_network *network, int rank);
 
+/* Whether hosts talk over TCP, as far as we can tell. All ranks get the same answer. */
+bool rf_network_has_slow_links(const rf_network *network);
+
 /* "mpi", or "verbs on mlx5_0 port 1, LID 12, MTU 4096". */
 rf_short_text rf_network_describe_route(const rf_network *network, int rank);
 

@@ -124,7 +124,7 @@ static rf_status start_sending(paced_transport *t, paced_channel *c)
                             add_request(t, (purpose){ c, .kind = at_once ? PLAIN : CREDIT })));
 }
 
-/* A last part is never acknowledged, which would add a round trip to the send. */
+/* The last part in the queue is never acknowledged, which would add a round trip to its send. */
 static rf_status send_part(paced_transport *t, link_state *link)
 {
     paced_channel *c = link->first;
@@ -133,12 +133,11 @@ static rf_status send_part(paced_transport *t, link_state *link)
     size_t count = RF_MIN(c->base.bytes - c->done, t->part);
     c->done += count;
     link->sent += (double)count;
-    bool is_last = count < t->part || c->done == spec->capacity;
-    if (is_last) {
+    if (count < t->part || c->done == spec->capacity) {
         link->first = c->next;
         c->n_pending--;
     }
-    if (is_last || link->sent - link->asked < link->window / ACKS_PER_WINDOW)
+    if (!link->first || link->sent - link->asked < link->window / ACKS_PER_WINDOW)
         return RF_MPI(MPI_Isend(data, (int)count, MPI_BYTE, spec->peer, data_tag(c), t->comm,
                                 add_request(t, (purpose){ c, .kind = PLAIN })));
     link->asked = link->sent;
@@ -224,6 +223,11 @@ static void remove_finished(paced_transport *t, int n_done, purpose *finished)
     t->requests.count = kept;
 }
 
+static const rf_channel_spec *owner_of(const void *transport, int request)
+{
+    return &((const paced_transport *)transport)->purposes.at[request].channel->base.spec;
+}
+
 /* A test that finds nothing may have read a part, which only the next one reports. Peers are on
  * other hosts, where no event could wake them. */
 static rf_status progress(rf_transport *base, rf_channel_event *event, void *context, bool *active)
@@ -235,8 +239,8 @@ static rf_status progress(rf_transport *base, rf_channel_event *event, void *con
     for (int round = 0, misses = 0; t->requests.count && misses < 2 && round < MOST_ROUNDS;
          round++) {
         int n_done = 0;
-        RF_TRY(RF_MPI(MPI_Testsome((int)t->requests.count, t->requests.at, &n_done, t->indices.at,
-                                   t->statuses.at)));
+        RF_TRY(rf_mpi_test_some(t->requests.count, t->requests.at, &n_done, t->indices.at,
+                                t->statuses.at, owner_of, t));
         misses = n_done > 0 ? 0 : misses + 1;
         if (n_done <= 0)
             continue;

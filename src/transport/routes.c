@@ -292,7 +292,8 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
                                  config->timeout, w.max_message, is_named || w.names_hardware };
     if (is_named || (is_auto && (w.names_hardware || (w.has_library && w.has_device))))
         RF_TRY(add_verbs(routes, &request, is_named));
-    if (w.paces && spans_hosts(peers))
+    routes->is_paced = w.paces && spans_hosts(peers);
+    if (routes->is_paced)
         RF_TRY(add_pacing(routes, comm, peers, w.max_message));
     routes->all_can_wake = all_can_wake(routes, peers);
     return name_routes(routes, comm, peers, config->timeout);

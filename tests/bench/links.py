@@ -112,6 +112,7 @@ def lines_of(job: subprocess.Popen[bytes], folder: str) -> Iterator[dict[str, An
 @dataclass(frozen=True)
 class Layer:
     elements: int
+    factors: float  # for each example, those of a dense layer's input and output; or infinity
     onwards: float  # seconds of compute from its forward pass to the end of its backward pass
 
 
@@ -120,9 +121,12 @@ def profile(rankflow: Path, workload: str, batch: int) -> tuple[list[Layer], flo
     """The layers that have variables, and a step's compute, from kernels' times over shm."""
     job = (job_file(rankflow, workload), *Case(workload, batch, 1, 1, 0, "float32").flags())
     elements: dict[str, int] = {}
+    factors: dict[str, float] = {}
     for variable in json.loads(output_of(rankflow, "plan", *job, "--json"))["variables"]:
         name = variable["name"].split("/")[0]
         elements[name] = elements.get(name, 0) + math.prod(variable["shape"])
+        if len(variable["shape"]) == 2:
+            factors[name] = sum(variable["shape"])
 
     traced = ("--set=train.steps=12", "--trace=trace.json", "--trace-steps=4-10", "--transport=shm")
     with tempfile.TemporaryDirectory(dir=".") as folder:
@@ -137,17 +141,28 @@ def profile(rankflow: Path, workload: str, batch: int) -> tuple[list[Layer], flo
         own = [i for i, name in enumerate(names) if layer in name.split("/")[:2]]
         return sum(seconds[own[0] : own[-1] + 1])
 
-    return [Layer(count, onwards(name)) for name, count in elements.items()], sum(seconds)
+    layers = [
+        Layer(count, factors.get(name, math.inf), onwards(name)) for name, count in elements.items()
+    ]
+    return layers, sum(seconds)
 
 
-def model_bytes(case: Case, layers: list[Layer]) -> int:
-    return sum(layer.elements for layer in layers) * (2 if case.wire == "bfloat16" else 4)
+def worker_bytes(case: Case, layers: list[Layer]) -> float:
+    """What these layers need of a worker's link, in each direction.
+
+    A colocated rank sends the others their part of its gradient, or that gradient's two factors if
+    they are smaller, and its own part of the new values."""
+    size = 2 if case.wire == "bfloat16" else 4
+    if case.servers:
+        return size * sum(layer.elements for layer in layers)
+    parts = [(size * layer.elements / case.workers, layer.factors) for layer in layers]
+    return (case.workers - 1) * sum(part + min(part, 4 * case.batch * n) for part, n in parts)
 
 
 def link_seconds(case: Case, layers: list[Layer], bytes_per_s: float) -> float:
     """How long the busiest link needs for these layers' gradients and new values."""
-    copies = max(1, case.workers / case.servers) if case.servers else 2 - 2 / case.workers
-    return max(copies * model_bytes(case, layers) - case.burst, 0) / bytes_per_s
+    copies = max(1, case.workers / case.servers) if case.servers else 1
+    return max(copies * worker_bytes(case, layers) - case.burst, 0) / bytes_per_s
 
 
 def bound(case: Case, layers: list[Layer], compute: float, bytes_per_s: float) -> float:
@@ -230,11 +245,10 @@ def measure(
         train = [str(args.rankflow), "train", job_file(args.rankflow, case.workload), *further]
         step = step_seconds(hosts, case, train, math.ceil(0.1 / least), args.seconds)
     predicted = predicted_seconds(args.rankflow, case, link)
-    each_way = model_bytes(case, layers) * (1 if case.servers else 2 - 2 / case.workers)
     return {
         "compute": compute,
         "link": link_seconds(case, layers, link["bytes_per_s"]),
-        "tcp": each_way * link["cpu_s"] / link["bytes"],
+        "tcp": worker_bytes(case, layers) * link["cpu_s"] / link["bytes"],
         "bound": least,
         "step": step,
         "ratio": step / least,

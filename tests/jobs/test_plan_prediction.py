@@ -28,10 +28,17 @@ def scaling(flags):
 
 
 def test_colocated_servers_cost_what_an_all_reduce_does():
+    write_mlp(examples=1024, features=FEATURES, units=UNITS)
+    row = scaling(f"--workers 8 --gbps {GBPS} --set train.batch_size=1024")[-1]
+    assert row["step_s"] == pytest.approx(2 * (1 - 1 / 8) * ONE_COPY, rel=0.03)
+
+
+def test_with_small_batches_they_cost_what_an_all_gather_does():
+    """The layer's inputs and its outputs' gradients travel in place of their product."""
     rows = scaling(f"--workers 8 --gbps {GBPS}")
     assert [row["workers"] for row in rows] == [1, 2, 4, 8]
     for row in rows[1:]:
-        assert row["step_s"] == pytest.approx(2 * (1 - 1 / row["workers"]) * ONE_COPY, rel=0.03)
+        assert row["step_s"] == pytest.approx((1 - 1 / row["workers"]) * ONE_COPY, rel=0.03)
         assert row["examples_per_s"] == pytest.approx(row["workers"] / row["step_s"], rel=1e-4)
     assert all(row["extrapolated"] for row in rows)
 

@@ -140,10 +140,10 @@ START_TEST(a_fetch_beside_a_step_is_exact)
 {
     if (begin(_i ? 2 : 0, true, false)) {
         for (int step = 0; step < 2; step++) {
-            rf_tensor got;
+            rf_tensor got = { .data = NULL };
             ASSERT_OK(try_step(1, w, &got));
             foretell(COUNT);
-            ck_assert(memcmp(got.data, (const void *)want, sizeof want) == 0);
+            ck_assert(got.data && memcmp(got.data, (const void *)want, sizeof want) == 0);
         }
     }
     end();

@@ -10,7 +10,7 @@ static float nearest(float x)
     if (!isfinite(x))
         return x;
     int exponent;
-    frexp(x, &exponent);
+    frexpf(x, &exponent);
     int last_place = (exponent < FLT_MIN_EXP ? FLT_MIN_EXP : exponent) - 8; /* of 8 binary digits */
     double rounded = ldexp(nearbyint(ldexp(x, -last_place)), last_place);
     return fabs(rounded) > FLT_MAX ? copysignf(INFINITY, x) : (float)rounded;
