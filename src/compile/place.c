@@ -8,10 +8,12 @@
  * overlaps receiving, and each piece is still in the cache. */
 #define PIECE_BYTES ((size_t)512 << 10)
 
-/* A step ends with the last piece's whole time on a link, so on slow ones a shard has about this
- * many. The least fills two of the paced transport's parts. */
+/* A step ends with the last piece's whole time on a link, so on slow ones a shard has up to this
+ * many. The least fills two of the paced transport's parts, and has rows enough for
+ * shard_product.c. */
 #define SLOW_LINK_PIECES 16
 #define LEAST_PIECE_BYTES 130000
+#define LEAST_PIECE_ROWS 32
 
 /* A table has pieces wherever it is, so that initialising it takes little memory beside it. But it
  * has few, since each adds nodes to a plan. */
@@ -120,10 +122,12 @@ static size_t set_pieces(const rf_target *target, const rf_node *variable, rf_cu
 {
     for (rf_cut *cut = cuts; cut < cuts + count; cut++) {
         size_t rows = (size_t)RF_MAX(cut->rows.count, 1);
-        size_t bytes = rows * rf_tensor_row_bytes(&variable->out[0]), most = PIECE_BYTES;
+        size_t bytes = rows * rf_tensor_row_bytes(&variable->out[0]);
+        size_t pieces = (bytes + PIECE_BYTES - 1) / PIECE_BYTES;
+        size_t finest =
+            RF_MIN((bytes + LEAST_PIECE_BYTES - 1) / LEAST_PIECE_BYTES, rows / LEAST_PIECE_ROWS);
         if (target->has_slow_links)
-            most = RF_MIN(most, RF_MAX(bytes / SLOW_LINK_PIECES, LEAST_PIECE_BYTES));
-        size_t pieces = (bytes + most - 1) / most;
+            pieces = RF_MAX(pieces, RF_MIN(finest, SLOW_LINK_PIECES));
         if (rf_node_is_table(variable))
             pieces = RF_MIN(pieces, MOST_TABLE_PIECES);
         else if (cut->task == target->client)
