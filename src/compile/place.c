@@ -5,8 +5,10 @@
 #define MIN_SHARD_BYTES 4096 /* below this, a message costs more than the balance gains */
 
 /* An update that arrives from another task is applied in pieces of this size, so that applying
- * overlaps receiving, and each piece is still in the cache. */
+ * overlaps receiving, and each piece is still in the cache. Up to twice that size, it has enough
+ * rows for the product that makes it to run well. */
 #define PIECE_BYTES ((size_t)512 << 10)
+#define PIECE_ROWS 64
 
 /* A step ends with the last piece's whole time on a link, so on slow ones a shard has up to this
  * many. The least fills two of the paced transport's parts, and has rows enough for
@@ -122,8 +124,9 @@ static size_t set_pieces(const rf_target *target, const rf_node *variable, rf_cu
 {
     for (rf_cut *cut = cuts; cut < cuts + count; cut++) {
         size_t rows = (size_t)RF_MAX(cut->rows.count, 1);
-        size_t bytes = rows * rf_tensor_row_bytes(&variable->out[0]);
-        size_t pieces = (bytes + PIECE_BYTES - 1) / PIECE_BYTES;
+        size_t row_bytes = rf_tensor_row_bytes(&variable->out[0]), bytes = rows * row_bytes;
+        size_t most = RF_MIN(RF_MAX(PIECE_BYTES, PIECE_ROWS * row_bytes), 2 * PIECE_BYTES);
+        size_t pieces = (bytes + most - 1) / most;
         size_t finest =
             RF_MIN((bytes + LEAST_PIECE_BYTES - 1) / LEAST_PIECE_BYTES, rows / LEAST_PIECE_ROWS);
         if (target->has_slow_links)

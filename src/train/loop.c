@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "runtime/cores.h"
 #include "runtime/deadlock.h"
 #include "train/loop.h"
 #include "train/progress.h"
@@ -173,5 +174,10 @@ rf_status rf_trainer_loop(rf_trainer *t)
     RF_TRY(rf_team_sum(&t->team, NULL, 0));
     if (t->config->async)
         return rf_loop_async(t);
-    return t->config->backup_workers ? rf_loop_with_backups(t) : loop_in_sync(t);
+    if (t->config->backup_workers)
+        return rf_loop_with_backups(t);
+    rf_held_core core = t->team.workers > 1 ? rf_core_hold(t->cluster) : (rf_held_core){ 0 };
+    rf_status status = loop_in_sync(t);
+    rf_core_let_go(&core);
+    return status;
 }
