@@ -135,13 +135,25 @@ static H5T_conv_ret_t refuse_overflow(H5T_conv_except_t exception, hid_t from, h
     return H5T_CONV_ABORT;
 }
 
+/* HDF5 converts its own complex numbers to our records only where no byte need change. */
+static hid_t type_in_memory(hid_t stored, rf_dtype dtype)
+{
+#if H5_VERSION_GE(2, 0, 0)
+    if (H5Tget_class(stored) == H5T_COMPLEX && (dtype == RF_COMPLEX64 || dtype == RF_COMPLEX128))
+        return rf_hdf5_hold(
+            H5Tcomplex_create(rf_hdf5_type(dtype == RF_COMPLEX64 ? RF_FLOAT32 : RF_FLOAT64)));
+#endif
+    (void)stored;
+    return rf_hdf5_type(dtype);
+}
+
 /* False if a value does not fit. HDF5 overlooks that from uint64 to int64 of the other byte order,
  * so those are read as they are, and checked here. */
 static bool read_in_range(const dataset *set, hid_t selection, const rf_tensor *piece)
 {
     bool overflowed = false;
     bool is_unsigned = piece->dtype == RF_INT64 && H5Tget_sign(set->type) == H5T_SGN_NONE;
-    hid_t type = is_unsigned ? H5T_NATIVE_UINT64 : rf_hdf5_type(piece->dtype);
+    hid_t type = is_unsigned ? H5T_NATIVE_UINT64 : type_in_memory(set->type, piece->dtype);
     hid_t transfer = rf_hdf5_hold(H5Pcreate(H5P_DATASET_XFER));
     H5Pset_type_conv_cb(transfer, refuse_overflow, &overflowed);
     H5Dread(set->id, type, rf_hdf5_space(piece->shape), selection, transfer, piece->data);
@@ -244,7 +256,7 @@ static rf_status read_attribute(hid_t attribute, rf_pool *pool, rf_tensor *out)
     tensor.data = rf_pool_alloc(pool, rf_tensor_bytes(&tensor), 1);
     if (!tensor.data)
         return RF_ERR_MEMORY;
-    if (H5Aread(attribute, rf_hdf5_type(tensor.dtype), tensor.data) >= 0)
+    if (H5Aread(attribute, type_in_memory(type, tensor.dtype), tensor.data) >= 0)
         *out = tensor;
     return RF_OK;
 }

@@ -62,6 +62,7 @@ class Hosts(contextlib.ExitStack):
         self.hostfile.write_text("".join(f"{name}{room}\n" for name in self.names))
         self.env = ENVIRONMENT | {
             "OMPI_MCA_plm_rsh_agent": str(shell),
+            "PRTE_MCA_plm_ssh_agent": str(shell),
             "HYDRA_LAUNCHER": "rsh",
             "HYDRA_LAUNCHER_EXEC": str(shell),
         }

@@ -154,7 +154,7 @@ def test_one_rank_on_each_host():
 @pytest.mark.skipif(not OPEN_MPI, reason="is about Open MPI's settings")
 def test_each_host_has_its_own_problems(verbs):
     with Hosts(2, slots=4) as hosts:
-        hosts.run(1, "mount", "-o", "remount,size=64m", "/dev/shm")
+        hosts.run(1, "mount", "-t", "tmpfs", "-o", "size=64m", "none", "/dev/shm")
         exports = ("-x", f"LD_PRELOAD={SHIM['LD_PRELOAD']}", "-x", "FAKE_RDMA=")
         mpirun = ("--", *exports, "--mca", "pml", "ob1", "--mca", "btl", "self,tcp")
         command = (RANKFLOW, "doctor", "--json", "--hostfile", hosts.hostfile, *mpirun)
