@@ -32,13 +32,25 @@ size_t rf_utf8_length(const char *text)
     return overlong || no_character ? 0 : length;
 }
 
+/* The character that starts `c` if YAML would refuse it or take it for a line break, or else 0. */
+static unsigned unsafe_in_yaml(const unsigned char *c, size_t length)
+{
+    if (length == 2)
+        return c[0] == 0xC2 && c[1] < 0xA0 ? c[1] : 0;
+    unsigned code = length == 3 ? (c[0] & 0xFU) << 12 | (c[1] & 0x3FU) << 6 | (c[2] & 0x3FU) : 0;
+    return code == 0x2028 || code == 0x2029 || code == 0xFEFF || code >= 0xFFFE ? code : 0;
+}
+
 void rf_write_json_string(FILE *stream, const char *text)
 {
     fputc('"', stream);
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         size_t length = rf_utf8_length((const char *)c);
-        if (length)
-            c += fwrite(c, length, 1, stream) * (length - 1);
+        unsigned escaped = unsafe_in_yaml(c, length);
+        if (escaped)
+            fprintf(stream, "\\u%04x", escaped);
+        else if (length)
+            fwrite(c, length, 1, stream);
         else if (*c >= 0x80)
             fputs("\\ufffd", stream);
         else if (*c == '"' || *c == '\\')
@@ -47,6 +59,7 @@ void rf_write_json_string(FILE *stream, const char *text)
             fprintf(stream, "\\u%04x", *c);
         else
             fputc(*c, stream);
+        c += length ? length - 1 : 0;
     }
     fputc('"', stream);
 }
@@ -57,18 +70,6 @@ void rf_write_json_number(FILE *stream, double value)
         fprintf(stream, "%.9g", value);
     else
         fputs("null", stream);
-}
-
-void rf_write_dot_text(FILE *stream, const char *text)
-{
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            fprintf(stream, "\\%c", *c);
-        else if (*c == '&') /* Graphviz expands HTML entities in labels */
-            fputs("&amp;", stream);
-        else
-            fputc(*c < 0x20 ? ' ' : *c, stream);
-    }
 }
 
 void rf_write_plain_text(FILE *stream, const char *text)

@@ -99,10 +99,9 @@ void rf_graph_write_dot(const rf_graph *g, size_t part, bool with_devices, FILE 
     for (size_t id = 0; id < g->nodes.count; id++) {
         const rf_node *node = g->nodes.at[id];
         rf_short_text device = rf_device_text(&node->device);
-        fprintf(stream, "  n%zu_%zu [shape=%s, label=\"", part, id,
-                rf_node_is(node, RF_OP_VARIABLE) ? "cylinder" : "box");
-        rf_write_dot_text(stream, node->name);
-        fprintf(stream, "\\n%s", node->def->name);
+        /* No name of a node, op or device can have a character that a quoted string must escape. */
+        fprintf(stream, "  n%zu_%zu [shape=%s, label=\"%s\\n%s", part, id,
+                rf_node_is(node, RF_OP_VARIABLE) ? "cylinder" : "box", node->name, node->def->name);
         if (with_devices && device.text[0])
             fprintf(stream, "\\n%s", device.text);
         fputs("\"];\n", stream);

@@ -6,6 +6,10 @@
 #include "train/settings.h"
 #include "train/spelling.h"
 
+#define STANDARD_TAG "tag:yaml.org,2002:" /* which "!!" stands for */
+/* Those that leave a value as it is written, unlike "binary". PyYAML writes the last. */
+#define HARMLESS_TAGS "null bool int float str timestamp seq map merge python/tuple"
+
 #define MAX_DEPTH 32
 #define MAX_KEYS 1000     /* in one map */
 #define MAX_VALUES 100000 /* in all, with aliases expanded */
@@ -88,17 +92,20 @@ static rf_status put_entry(rf_setting *map, const char *key, rf_setting *value)
     return RF_OK;
 }
 
-/* The key "<<" brings the entries of a map, or of a list of maps, that are not there yet. */
-static rf_status merge(rf_setting *map, const rf_setting *source)
+/* The key "<<" brings the entries of a map, or of a list of maps, that are not there yet. They
+ * are copied, since an anchor may name their map. */
+static rf_status merge(reader *r, int depth, rf_setting *map, const rf_setting *source)
 {
     if (source->kind != RF_SETTING_MAP && source->kind != RF_SETTING_LIST)
         return RF_SETTING_ERROR(source, "<< takes a map or a list of maps");
-    for (rf_setting *entry = source->first, *next; entry; entry = next) {
-        next = entry->next;
-        if (source->kind == RF_SETTING_LIST)
-            RF_TRY(merge(map, entry));
-        else if (!rf_setting_get(map, entry->key))
-            RF_TRY(put_entry(map, entry->key, entry));
+    for (const rf_setting *entry = source->first; entry; entry = entry->next) {
+        if (source->kind == RF_SETTING_LIST) {
+            RF_TRY(merge(r, depth, map, entry));
+        } else if (!rf_setting_get(map, entry->key)) {
+            rf_setting *twin = NULL;
+            RF_TRY(copy(r, entry, depth + 1, &twin));
+            RF_TRY(put_entry(map, entry->key, twin));
+        }
     }
     return RF_OK;
 }
@@ -109,7 +116,7 @@ static rf_status read_map(reader *r, int depth, rf_setting *map)
     for (;;) {
         RF_TRY(advance(r));
         if (r->event.type == YAML_MAPPING_END_EVENT)
-            return merged ? merge(map, merged) : RF_OK;
+            return merged ? merge(r, depth, map, merged) : RF_OK;
         rf_setting *key = NULL, *value = NULL;
         RF_TRY(read_value(r, depth + 1, &key));
         if (key->kind != RF_SETTING_SCALAR)
@@ -140,12 +147,22 @@ static rf_status read_list(reader *r, int depth, rf_setting *list)
     }
 }
 
+/* Whether the tag is one of the standard ones that `names` lists. */
+static bool is_tagged(const reader *r, const char *names)
+{
+    const char *tag = (const char *)r->event.data.scalar.tag;
+    size_t length = strlen(STANDARD_TAG);
+    return tag && strncmp(tag, STANDARD_TAG, length) == 0 && rf_word_in(tag + length, names);
+}
+
 static rf_status read_scalar(reader *r, int depth, rf_setting **out)
 {
     const char *text = (const char *)r->event.data.scalar.value;
     if (strlen(text) != r->event.data.scalar.length)
         return RF_SETTING_ERROR(&r->place, "a value holds a NUL character");
-    if (r->event.data.scalar.plain_implicit && (!*text || rf_word_in(text, "~ null Null NULL")))
+    bool may_be_null =
+        r->event.data.scalar.tag ? is_tagged(r, "null") : r->event.data.scalar.plain_implicit;
+    if (may_be_null && (!*text || rf_word_in(text, "~ null Null NULL")))
         return create(r, RF_SETTING_NULL, "", depth, out);
     return create(r, RF_SETTING_SCALAR, text, depth, out);
 }
@@ -162,8 +179,8 @@ static rf_status read_value(reader *r, int depth, rf_setting **out)
             return RF_SETTING_ERROR(&r->place, "*%s names no earlier value", anchor);
         return copy(r, original, depth, out);
     }
-    const char *tag = (const char *)r->event.data.scalar.tag, *standard = "tag:yaml.org,2002:";
-    if (tag && strcmp(tag, "!") != 0 && strncmp(tag, standard, strlen(standard)) != 0)
+    const char *tag = (const char *)r->event.data.scalar.tag;
+    if (tag && strcmp(tag, "!") != 0 && !is_tagged(r, HARMLESS_TAGS))
         return RF_SETTING_ERROR(&r->place, "unknown tag %s", tag);
     if (anchor) {
         anchor = rf_pool_format(r->pool, "%s", anchor);

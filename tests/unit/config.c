@@ -63,6 +63,10 @@ static const struct {
     { "optimizer.learning_rate", "0.30000000000000004", "0.30000000000000004" },
     { "train.shuffle", "No", "false" },
     { "train.batch_size", "null", "32" },
+    { "train.batch_size", "!!null ''", "32" },
+    { "train.init_skip", "!!python/tuple [!!str null, ! ~]", "[\"null\", \"~\"]" },
+    { "train.init_skip", "[\"a\\x92 \\N \\L \\P \\uFEFF\\uFFFF\\xE9\"]",
+      "[\"a\\u0092 \\u0085 \\u2028 \\u2029 \\ufeff\\uffff\xC3\xA9\"]" },
     { "metrics", "accuracy", "[accuracy]" },
     { "model.flatten", "{layer: flatten}", "{name: flatten, layer: flatten, input: [x]}" },
     { "train.init_from", "\"/a: b #\\\"\\n\"", "/a: b #\"\n" },
@@ -112,6 +116,21 @@ START_TEST(an_alias_is_a_copy_and_merged_keys_yield)
 }
 END_TEST
 
+START_TEST(a_map_that_is_anchored_where_it_is_merged_stays_whole)
+{
+    ASSERT_OK(load("data: {train: a.h5}\n"
+                   "model:\n"
+                   "  - <<: &hidden {layer: dense, input: x, units: 4, activation: relu}\n"
+                   "    activation: tanh\n"
+                   "  - *hidden\n"
+                   "loss: {type: mean_squared_error, target: y}\n"
+                   "optimizer: sgd\n",
+                   NULL, NULL));
+    ck_assert_str_eq(text_at("model.dense.activation"), "tanh");
+    ck_assert_str_eq(text_at("model.dense_1.activation"), "relu");
+}
+END_TEST
+
 static const struct {
     const char *text, *key, *value, *message;
 } mistakes[] = {
@@ -126,6 +145,7 @@ static const struct {
     { JOB "---\nseed: 1", .message = "a second YAML document" },
     { JOB "seed: &a [*a]", .message = "*a names no earlier value" },
     { JOB "seed: !mine 1", .message = "unknown tag" },
+    { JOB "seed: !!binary 1234", .message = "unknown tag" },
     { JOB "inputs: {x: {type: hash}}", .message = "inputs.x: type: hash and the key \"buckets\"" },
     { JOB "inputs: {x: {vocabulary: [a, b, a]}}", .message = "lists \"a\" twice" },
     { JOB "inputs: {x: {fill: many}}",
@@ -186,6 +206,7 @@ void test_cases(TCase *cases)
                         LENGTH(overrides));
     tcase_add_test(cases, windows_text_reads_the_same);
     tcase_add_test(cases, an_alias_is_a_copy_and_merged_keys_yield);
+    tcase_add_test(cases, a_map_that_is_anchored_where_it_is_merged_stays_whole);
     tcase_add_loop_test(cases, mistakes_are_named, 0, LENGTH(mistakes));
     tcase_add_test(cases, nesting_and_aliases_are_bounded);
 }

@@ -164,6 +164,22 @@ START_TEST(device_scopes_merge)
 }
 END_TEST
 
+START_TEST(no_name_can_break_out_of_a_dot_label)
+{
+    rf_value x = rf_placeholder(NULL, "-a->b/_.node", RF_FLOAT32, RF_SCALAR);
+    ck_assert_str_eq(text_of(NULL, RF_NONE, RF_FORMAT_DOT),
+                     "digraph {\n"
+                     "  n0_0 [shape=box, label=\"-a->b/_.node\\nPlaceholder\"];\n"
+                     "}\n");
+    const char *odd[] = { "a\"b", "a\\N", "a&lt", "a\nb", "a\xE9" };
+    for (int i = 0; i < LENGTH(odd); i++) {
+        ASSERT_REFUSED(rf_identity(NULL, odd[i], x), RF_ERR_ARGUMENT, "not a valid name");
+        rf_op *op = NULL;
+        ASSERT_FAILS(rf_op_create(odd[i], 1, 1, NULL, &op), RF_ERR_ARGUMENT, "not an op name");
+    }
+}
+END_TEST
+
 START_TEST(formulas_bracket_only_where_needed)
 {
     rf_value a = rf_placeholder(NULL, "a", RF_FLOAT32, RF_SCALAR);
@@ -231,6 +247,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, the_first_error_stays);
     tcase_add_test(cases, without_a_default_graph_nothing_crashes);
     tcase_add_test(cases, device_scopes_merge);
+    tcase_add_test(cases, no_name_can_break_out_of_a_dot_label);
     tcase_add_test(cases, formulas_bracket_only_where_needed);
     tcase_add_test(cases, test_values_catch_a_mistake_where_it_is_made);
     tcase_add_test(cases, a_graphdef_reads_back_as_it_was_written);
