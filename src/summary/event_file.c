@@ -171,6 +171,16 @@ static rf_status visit_earlier(rf_event_file *file, const char *folder, int64_t 
     return status;
 }
 
+rf_status rf_event_files_purge(const char *folder, int64_t step)
+{
+    if (!rf_path_is_folder(folder))
+        return RF_OK;
+    rf_event_file reader = { 0 };
+    rf_status status = visit_earlier(&reader, folder, step, &(int64_t){ 0 });
+    rf_event_file_close(&reader);
+    return status;
+}
+
 rf_status rf_event_file_create(const char *folder, int64_t purge_step, rf_event_file *out)
 {
     *out = (rf_event_file){ 0 };

@@ -18,6 +18,9 @@ typedef struct rf_event_file {
 rf_status rf_event_file_create(const char *folder, int64_t purge_step, rf_event_file *out);
 void rf_event_file_close(rf_event_file *file);
 
+/* Drops those steps without starting a file. The folder need not exist. */
+rf_status rf_event_files_purge(const char *folder, int64_t step);
+
 /* Sets the event's time and step. */
 rf_status rf_event_file_add(rf_event_file *file, RfEvents__Event *event, int64_t step);
 

@@ -5,6 +5,7 @@
 
 #include "ops/optimizer.h"
 #include "runtime/shards.h"
+#include "summary/event_file.h"
 #include "summary/item.h"
 #include "summary/writer.h"
 
@@ -97,6 +98,14 @@ static rf_status create_writer(const rf_trainer *t, const char *name, int64_t pu
         folder.text, RF_OPTIONS(rf_summary_writer_options, .purge_step = purge_step), out);
 }
 
+/* A later launch that logs again would take the abandoned steps for this one's. */
+static rf_status drop_abandoned_steps(const rf_trainer *t)
+{
+    rf_path folder;
+    RF_TRY(rf_path_format(&folder, "%s/" FOLDER, t->folder.path.text));
+    return rf_event_files_purge(folder.text, t->earlier_steps + 1);
+}
+
 rf_status rf_board_open(const rf_trainer *t, const rf_logging *logging, rf_board *board)
 {
     const rf_job *job = &t->job;
@@ -107,6 +116,8 @@ rf_status rf_board_open(const rf_trainer *t, const rf_logging *logging, rf_board
     if (logging->tensorboard && is_chief)
         rf_warn_once(create_writer(t, FOLDER, t->earlier_steps + 1, &board->writer),
                      &board->has_warned);
+    else if (is_chief)
+        rf_warn_once(drop_abandoned_steps(t), &board->has_warned);
     if (board->writer) /* before the summaries' own nodes clutter it */
         rf_warn_once(rf_summary_writer_add_graph(board->writer, job->graph, t->cluster),
                      &board->has_warned);

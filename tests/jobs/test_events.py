@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -164,6 +165,15 @@ def test_history_after_a_kill_and_a_resume(running):
     assert {line["learning_rate"] for line in log()} == {0.01}
     assert_scalars_match_the_log()
     assert steps(Events().histograms["fc/bias"]) == [100, 200]
+
+
+def test_a_resume_without_tensorboard_drops_the_abandoned_steps_too():
+    write_mlp()
+    common = "train.log_every=2 checkpoint.every_steps=4"
+    train(f"{common} train.steps=8")
+    shutil.rmtree(RUN / "checkpoints/step-8")
+    train(f"{common} train.steps=10 logging.tensorboard=false")
+    assert steps(Events().scalars["loss"]) == [2, 4]
 
 
 def warnings(result):
