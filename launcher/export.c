@@ -18,6 +18,7 @@ static rf_status write_graphdef(const rf_frozen *model, const char *signature, v
                                 size_t *size)
 {
     (void)signature; /* a GraphDef has no place for it */
+    RF_TRY(rf_check_graphdef_names(model));
     return rf_graphdef_write(model->graph, bytes, size);
 }
 

@@ -55,24 +55,45 @@ static rf_status fill_in_variable(rf_copy *copy, const rf_node *old, rf_value *i
     return status;
 }
 
-/* Leaves the result's name free. */
+static bool tensorflow_takes(const char *name)
+{
+    return !strchr("_->", name[0]);
+}
+
+rf_status rf_check_graphdef_names(const rf_frozen *model)
+{
+    for (size_t id = 0; id < model->graph->nodes.count; id++) {
+        const char *name = model->graph->nodes.at[id]->name;
+        if (!tensorflow_takes(name))
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "TensorFlow takes no input named \"%s\", since its names start with a "
+                            "letter or a digit; rename it, or export to ONNX",
+                            name);
+    }
+    return RF_OK;
+}
+
+/* Leaves the result's name free, and mends those that TensorFlow refuses. Inputs keep theirs. */
+static const char *exported_name(rf_copy *copy, const rf_node *old)
+{
+    bool is_fine = strcmp(old->name, RF_OUTPUT_NAME) != 0 && tensorflow_takes(old->name);
+    return is_fine || rf_node_is(old, RF_OP_FED)
+               ? old->name
+               : rf_pool_format(&copy->pool, "model/%s", old->name);
+}
+
 static rf_status keep_node(rf_copy *copy, const rf_node *old, rf_value *in)
 {
-    if (strcmp(old->name, RF_OUTPUT_NAME) != 0)
-        return rf_copy_node(copy, old, in, old->n_in, NULL);
-    if (rf_node_is(old, RF_OP_FED))
+    if (rf_node_is(old, RF_OP_FED) && strcmp(old->name, RF_OUTPUT_NAME) == 0)
         return rf_error(RF_ERR_UNSUPPORTED, "the input \"" RF_OUTPUT_NAME
                                             "\" has the name that the result is exported under");
-    rf_status status = RF_OK;
-    RF_WITH (rf_scope_name(copy->to, "model"))
-        status = rf_copy_node(copy, old, in, old->n_in, NULL);
-    return status;
+    return rf_copy_node(copy, old, in, old->n_in, NULL);
 }
 
 /* Moves *output into a new graph, which replaces *g. */
-static rf_status copy_once(rf_copy_visitor *visit, void *context, rf_value *output, rf_graph **g)
+static rf_status copy_once(rf_copy copy, rf_value *output, rf_graph **g)
 {
-    rf_copy copy = { .from = rf_graph_of(*output), .visit = visit, .context = context };
+    copy.from = rf_graph_of(*output);
     rf_edge wanted;
     RF_TRY(rf_value_edge(*output, false, &wanted));
     RF_TRY(rf_graph_create(&copy.to));
@@ -90,10 +111,12 @@ static rf_status copy_once(rf_copy_visitor *visit, void *context, rf_value *outp
 rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out)
 {
     *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
-    RF_TRY(copy_once(rf_lower_node, NULL, &output, &out->graph));
+    RF_TRY(copy_once((rf_copy){ .visit = rf_lower_node }, &output, &out->graph));
     RF_TRY(check_variables_fit(out->graph));
-    RF_TRY(copy_once(fill_in_variable, checkpoint, &output, &out->graph));
-    RF_TRY(copy_once(keep_node, NULL, &output, &out->graph));
+    RF_TRY(copy_once((rf_copy){ .visit = fill_in_variable, .context = checkpoint }, &output,
+                     &out->graph));
+    RF_TRY(
+        copy_once((rf_copy){ .visit = keep_node, .rename = exported_name }, &output, &out->graph));
     rf_identity(out->graph, RF_OUTPUT_NAME, output);
     return rf_graph_status(out->graph);
 }

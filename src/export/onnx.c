@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "export/onnx_ops.h"
+#include "graph/copy.h"
 #include "ops/shape.h"
 
 static const int64_t to_channels_first[] = { 0, 3, 1, 2 }, to_channels_last[] = { 0, 2, 3, 1 };
@@ -165,6 +166,32 @@ static rf_status check_ops(const rf_graph *g)
                     "these ops can be exported as a GraphDef, but not to ONNX: %s", list + 2);
 }
 
+/* Operator set 18 computes with no complex numbers, and some of its ops lack further dtypes. */
+static rf_dtypes lacking_dtypes(const rf_node *node)
+{
+    const rf_dtypes narrow = RF_INTEGERS & ~RF_INDICES;
+    if (RF_NODE_OP_IS(node, "AddN", "Round", "Conv2D", "DepthwiseConv2dNative"))
+        return RF_COMPLEXES | RF_INTEGERS;
+    if (RF_NODE_OP_IS(node, "Pow", "Sum", "Mean", "Prod", "MatMul", "BatchMatMul", "BatchMatMulV2"))
+        return RF_COMPLEXES | narrow;
+    if (RF_NODE_OP_IS(node, "Neg", "Relu"))
+        return RF_COMPLEXES | RF_ONLY(RF_UINT8);
+    if (RF_NODE_OP_IS(node, "Max", "Min"))
+        return RF_ONLY(RF_INT16);
+    if (RF_NODE_OP_IS(node, "MaxPool"))
+        return RF_ONLY(RF_INT16) | RF_INDICES;
+    return RF_NODE_OP_IS(node, "ArgMax", "ArgMin") ? RF_ONLY(RF_BOOL) : RF_COMPLEXES;
+}
+
+static void check_dtype(rf_onnx_step *step, rf_dtype dtype)
+{
+    rf_short_text need;
+    if (!rf_dtype_in(dtype, lacking_dtypes(step->node)))
+        return;
+    snprintf(need.text, sizeof need.text, "another dtype than %s here", rf_dtype_name(dtype));
+    rf_onnx_refuse(step, need.text);
+}
+
 static rf_onnx_layout layout_of_elements(const rf_onnx_step *step)
 {
     rf_onnx_layout layout = RF_AS_IS;
@@ -186,6 +213,8 @@ static rf_status translate(rf_onnx_step *step)
     const rf_attr *format = rf_attrs_find(node->attrs, "data_format");
     if (format && strcmp(format->as.string, "NHWC") != 0)
         rf_onnx_refuse(step, "the data_format NHWC");
+    check_dtype(step, rf_edge_tensor(node->in[0])->dtype);
+    check_dtype(step, node->out[0].dtype);
     step->op = rule->theirs;
     if (find_in(rf_onnx_elementwise_rules, node)) {
         const char **in = rf_pool_alloc(&step->file->pool, node->n_in, sizeof *in);

@@ -65,9 +65,12 @@ static const char *squeeze(rf_onnx_step *s)
 
 static const char *transpose(rf_onnx_step *s)
 {
-    rf_int_list order = rf_onnx_input_ints(s, 1);
+    rf_int_list given = rf_onnx_input_ints(s, 1);
+    int64_t order[RF_MAX_RANK];
+    for (size_t i = 0; i < given.count; i++) /* here ONNX does not count from the end */
+        order[i] = given.at[i] + (given.at[i] < 0 ? (int64_t)given.count : 0);
     return rf_onnx_node(s->file, "Transpose", RF_NAMES(rf_onnx_input(s, 0)),
-                        RF_ATTRS(RF_ATTR_INTS("perm", order.at, order.count)));
+                        RF_ATTRS(RF_ATTR_INTS("perm", order, given.count)));
 }
 
 /* ---- Joining ---- */
@@ -120,6 +123,8 @@ static const char *gather(rf_onnx_step *s)
     if (attr_of(s, "batch_dims"))
         return rf_onnx_refuse(s, "batch_dims to be 0");
     const char *x = rf_onnx_input(s, 0), *indices = rf_onnx_input(s, 1);
+    if (!rf_dtype_in(rf_edge_tensor(s->node->in[1])->dtype, RF_INDICES))
+        indices = rf_onnx_cast(s, indices, RF_INT32);
     return take(s, x, indices, s->node->n_in == 3 ? axis_input(s, 2) : 0);
 }
 

@@ -56,13 +56,19 @@ static const rf_attr *merge_attrs(rf_pool *pool, const rf_attr *overrides, const
     return all;
 }
 
+static const char *new_name(rf_copy *copy, const rf_node *old)
+{
+    return copy->rename ? copy->rename(copy, old) : old->name;
+}
+
 rf_status rf_copy_node(rf_copy *copy, const rf_node *old, const rf_value *in, size_t n_in,
                        const rf_attr *overrides)
 {
     const rf_attr *attrs = merge_attrs(&copy->pool, overrides, old->attrs);
-    if (!attrs)
+    const char *name = new_name(copy, old);
+    if (!attrs || !name)
         return RF_ERR_MEMORY;
-    rf_value added = rf_graph_add(copy->to, old->def, old->name, in, n_in, attrs);
+    rf_value added = rf_graph_add(copy->to, old->def, name, in, n_in, attrs);
     RF_TRY(rf_graph_status(copy->to));
     copy->nodes[old->id] = rf_value_node(added);
     for (size_t i = 0; i < old->n_out; i++)
@@ -85,11 +91,14 @@ static bool is_known(const rf_copy *copy, const rf_node *node)
 
 static rf_status add_constants(rf_copy *copy, const rf_node *old)
 {
+    const char *name = new_name(copy, old);
+    if (!name)
+        return RF_ERR_MEMORY;
     for (size_t i = 0; i < old->n_out; i++) {
         const rf_attr *attrs = RF_ATTRS(RF_ATTR_TENSOR("value", old->out[i]),
                                         RF_ATTR_TYPE("dtype", old->out[i].dtype));
         rf_copy_set(copy, old, (int)i,
-                    rf_graph_add(copy->to, rf_op_def_find("Const"), old->name, NULL, 0, attrs));
+                    rf_graph_add(copy->to, rf_op_def_find("Const"), name, NULL, 0, attrs));
     }
     return rf_graph_status(copy->to);
 }

@@ -17,6 +17,7 @@ struct rf_copy {
     rf_copy_visitor *visit;
     void *context;
     bool keeps_controls; /* otherwise, a node that is only waited for is left behind */
+    const char *(*rename)(rf_copy *copy, const rf_node *old); /* optional; NULL without memory */
 
     rf_pool pool;
     rf_value **outputs; /* by old node, then by output */

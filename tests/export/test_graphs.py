@@ -8,7 +8,7 @@ import pytest
 from exported import TOLERANCE, predictions
 from harness import rankflow
 from make_graphs import dense, tf, variable
-from runtimes import check_both, check_graphdef
+from runtimes import check_both, check_graphdef, check_onnx
 from training import RUN, assert_one_message, summary, train, weights, write_config, write_h5
 
 EXAMPLES, BATCH, RATE = 29, 8, 0.05
@@ -147,6 +147,7 @@ def one_of_each(x):
     yield tf.broadcast_to(v[:, None], [batch, 2, 5])
     yield tf.fill([batch], tf.size(x) // batch)
     yield from (tf.transpose(x, [0, 3, 1, 2]), tf.stack([v, positive], -1))
+    yield tf.gather(variable("rows", [3, 2]), tf.cast(n % 3, tf.int16))
     yield from (tf.pad(x, [[0, 0], [1, 0], [2, 3], [0, 1]], constant_values=c) for c in (0, 2))
     yield from (tf.gather(x, [4, 0], axis=2), tf.slice(x, [0, 1, 2, 0], [-1, 2, -1, 1]))
     yield from (*tf.unstack(x, axis=3), *tf.split(x, 3, axis=-3))
@@ -169,6 +170,20 @@ def test_every_translation_to_onnx():
     check_both({"images": IMAGES})
 
 
+def test_a_transpose_may_count_axes_from_the_end():
+    """Only in ONNX Runtime, since TensorFlow's oneDNN kernel aborts on it."""
+
+    def build():
+        x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
+        x = tf.reshape(tf.raw_ops.Transpose(x=x, perm=[0, -1, 1, -2]), [-1, 60])
+        make_graphs.add_losses(tf.identity(dense("out", x, 3), name="logits"))
+
+    make_graphs.write("in.pb", build)
+    write_job("in.pb", {"images": IMAGES})
+    train("train.steps=1")
+    check_onnx({"images": IMAGES}, predictions())
+
+
 def test_ops_without_a_translation_are_listed():
     def build():
         x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
@@ -184,6 +199,28 @@ def test_ops_without_a_translation_are_listed():
     assert_one_message(result, "not to ONNX", "IsFinite (node", "All (node")
     assert not Path("model.onnx").exists()
     check_graphdef({"images": IMAGES}, predictions())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "op"),
+    [
+        ("int32", lambda n: tf.add_n([n, n * n])),
+        ("int8", lambda n: tf.reduce_sum(n, 1, keepdims=True)),
+        ("complex64", tf.square),
+    ],
+)
+def test_a_dtype_that_onnx_lacks_is_refused(dtype, op):
+    def build():
+        x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
+        scores = dense("out", tf.reshape(x, [-1, 60]), 3)
+        make_graphs.add_losses(scores)
+        tf.add(scores, tf.cast(op(tf.cast(scores, dtype)), tf.float32), name="logits")
+
+    make_graphs.write("in.pb", build)
+    write_job("in.pb", {"images": IMAGES})
+    train("train.steps=1")
+    result = rankflow("export", RUN, "--output", "model.onnx", status=2)
+    assert_one_message(result, f"another dtype than {dtype}")
 
 
 def test_data_takes_the_place_of_an_iterator():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from exported import MODELS, TOLERANCE, export, predictions, run_graphdef, train_model
 from harness import rankflow
-from training import RUN, assert_one_message, snapshot, train, write_config, write_mlp
+from training import RUN, assert_one_message, snapshot, train, write_config, write_h5, write_mlp
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -83,6 +83,32 @@ def test_the_signature_is_enough_to_feed_a_table():
     np.testing.assert_allclose(run_graphdef("model.pb", features), want, **TOLERANCE)
     text = rankflow("export", RUN, "--output", "model.onnx").stdout
     assert "colour: int64 [?" in text and "ids of the 2 names" in text
+
+
+def test_a_graphdef_has_only_names_that_tensorflow_takes():
+    features = {"x": np.eye(3, dtype="f4")}
+    write_h5("data.h5", features | {"_x": features["x"], "y": np.ones((3, 2), "f4")})
+    write_config(
+        {
+            "data": {"train": "data.h5"},
+            "model": [
+                {"layer": "dense", "name": "_first", "input": "x", "units": 2},
+                {"layer": "dense", "name": "-second", "units": 2},
+            ],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": "sgd",
+        }
+    )
+    train()
+    export("model.pb")
+    nodes = re.findall(rb"[\w/-]*(?:_first|-second)", Path("model.pb").read_bytes())
+    assert nodes and all(b"model/" in node for node in nodes)
+    np.testing.assert_allclose(run_graphdef("model.pb", features), predictions(), **TOLERANCE)
+
+    train("model._first.input=_x --out other")
+    result = rankflow("export", "other", "--output", "other.pb", status=2)
+    assert_one_message(result, 'no input named "_x"')
+    rankflow("export", "other", "--output", "other.onnx")
 
 
 def test_bad_requests_change_nothing():
