@@ -26,8 +26,13 @@ rf_status rf_trainer_notify(rf_trainer *t, rf_event event)
     for (size_t i = 0; i < t->callbacks.count; i++) {
         const rf_callbacks *c = &t->callbacks.at[i];
         rf_callback *const by_event[] = { c->on_begin, c->on_step, c->on_epoch, c->on_end };
-        if (by_event[event])
-            RF_TRY(by_event[event](t, c->context));
+        if (!by_event[event])
+            continue;
+        locale_t ours = i < t->n_own_callbacks ? (locale_t)0 : uselocale(t->callers_locale);
+        rf_status status = by_event[event](t, c->context);
+        if (ours)
+            uselocale(ours);
+        RF_TRY(status);
     }
     return RF_OK;
 }

@@ -12,6 +12,20 @@
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
 
+/* Configs, logs and checkpoints have a decimal point, whatever locale the program has set. So the
+ * public functions work in the C locale. Returns the thread's earlier one. */
+static locale_t enter_c_locale(void)
+{
+    locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return c ? uselocale(c) : (locale_t)0;
+}
+
+static void leave_c_locale(locale_t earlier)
+{
+    if (earlier)
+        freelocale(uselocale(earlier));
+}
+
 static void plan_steps(rf_trainer *t, rf_bookmark start)
 {
     const rf_config *config = t->config;
@@ -162,6 +176,7 @@ static rf_status set_up(rf_trainer *t, const char *folder)
     }
     RF_TRY(rf_progress_open(t));
     RF_TRY(rf_policy_add_callbacks(t));
+    t->n_own_callbacks = t->callbacks.count;
     return rf_team_sum(&t->team, NULL, 0);
 }
 
@@ -214,10 +229,12 @@ rf_status rf_trainer_create(rf_cluster *cluster, const char *config, const char 
         return RF_ERR_MEMORY;
     *t = (rf_trainer){ .config = &t->own_config, .cluster = cluster, .launched_at = rf_now() };
     rf_pool pool = { 0 };
+    locale_t earlier = enter_c_locale();
     rf_status status = load_config(t, config, &chosen, &pool);
     rf_pool_release(&pool);
     if (status == RF_OK)
         status = set_up(t, folder);
+    leave_c_locale(earlier);
     if (status == RF_OK)
         *out = t;
     else
@@ -227,8 +244,10 @@ rf_status rf_trainer_create(rf_cluster *cluster, const char *config, const char 
 
 void rf_trainer_destroy(rf_trainer *trainer)
 {
+    locale_t earlier = enter_c_locale();
     if (trainer)
         rf_trainer_close(trainer);
+    leave_c_locale(earlier);
     free(trainer);
 }
 
@@ -276,15 +295,8 @@ static rf_status write_results(rf_trainer *t, double seconds)
     return rf_run_folder_write_summary(&t->folder, t->config, t->cluster, &summary);
 }
 
-rf_status rf_trainer_run(rf_trainer *trainer)
+static rf_status run(rf_trainer *t)
 {
-    RF_REQUIRE(trainer);
-    rf_trainer *t = trainer;
-    if (t->has_run)
-        return rf_error(RF_ERR_STATE, "a trainer runs once; create another to go on");
-    t->has_run = true;
-    if (t->outcome == RF_RUN_WAS_FINISHED)
-        return RF_OK;
     t->began_at = rf_now();
     RF_TRY(rf_trainer_notify(t, RF_ON_BEGIN));
     RF_TRY(rf_trainer_loop(t));
@@ -298,4 +310,19 @@ rf_status rf_trainer_run(rf_trainer *trainer)
     }
     RF_TRY(rf_trainer_notify(t, RF_ON_END));
     return t->team.worker == 0 ? write_results(t, seconds) : RF_OK;
+}
+
+rf_status rf_trainer_run(rf_trainer *trainer)
+{
+    RF_REQUIRE(trainer);
+    rf_trainer *t = trainer;
+    if (t->has_run)
+        return rf_error(RF_ERR_STATE, "a trainer runs once; create another to go on");
+    t->has_run = true;
+    if (t->outcome == RF_RUN_WAS_FINISHED)
+        return RF_OK;
+    t->callers_locale = enter_c_locale();
+    rf_status status = run(t);
+    leave_c_locale(t->callers_locale);
+    return status;
 }

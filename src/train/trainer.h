@@ -7,6 +7,8 @@
 #ifndef RF_TRAIN_TRAINER_H
 #define RF_TRAIN_TRAINER_H
 
+#include <locale.h>
+
 #include "train/policy.h"
 #include "train/resume.h"
 #include "train/run_folder.h"
@@ -39,6 +41,8 @@ struct rf_trainer {
     int64_t steps_done; /* by all workers; in async mode, as of their latest meeting */
 
     RF_VECTOR(rf_callbacks) callbacks;
+    size_t n_own_callbacks;  /* the program's come after them, */
+    locale_t callers_locale; /* and run in this */
     /* Whether a callback may stop the run there, so that the workers must meet to agree. */
     bool meets_after_steps, meets_after_epochs;
     bool has_run;

@@ -1,11 +1,12 @@
 """The training loop from C, through tests/ranks/trainer.c."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import run_rank_test
+from harness import run, run_rank_test
 from training import assert_same_bits, log, summary, tally, train, weights, write_mlp, write_tally
 
 
@@ -61,6 +62,23 @@ def test_an_interrupted_run_goes_on_with_the_epochs_means():
     Path("runs").rename("broken")
     (unbroken,) = run_trainer()
     assert before[:-1] + after[1:] == unbroken
+
+
+def test_the_programs_locale_reaches_its_callbacks_but_no_file():
+    if not shutil.which("localedef"):
+        pytest.skip("there is no localedef to make a locale with")
+    Path("numbers").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    )
+    Path("charmap").write_text("CHARMAP\n<U0000>..<U007F> \\x00\nEND CHARMAP\n")
+    run("localedef", "-c", "-f", "./charmap", "-i", "./numbers", "./comma", status=1)  # it warns
+    write_mlp(optimizer={"type": "sgd", "learning_rate": 0.25})
+    run_trainer(numbers="comma", locpath=str(Path.cwd()), suspend="step 17")
+    run_trainer(numbers="comma", locpath=str(Path.cwd()))
+    train("--out command")
+    assert_same_bits(weights(), weights("command"))
+    assert summary()["metrics"] == summary("command")["metrics"]
+    assert log()[-1]["loss"] == log("command")[-1]["loss"]
 
 
 def test_a_callbacks_error_ends_the_run():

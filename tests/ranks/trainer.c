@@ -5,8 +5,10 @@
  *   SETTING   KEY=VALUE
  *   STOP      "EVENT STEP": the last worker finishes the run at that event, from that step on
  *   SUSPEND   the same, for an interruption
- *   FAIL      the same, for a callback that fails */
+ *   FAIL      the same, for a callback that fails
+ *   NUMBERS   a locale with a decimal comma, which the program sets */
 #include <inttypes.h>
+#include <locale.h>
 #include <stdlib.h>
 
 #include "support/test.h"
@@ -25,9 +27,13 @@ static bool is_due(const char *variable, const char *event, const rf_trainer *tr
 static rf_status record(const char *event, rf_trainer *trainer, FILE *file)
 {
     static const char *const names[] = { "loss", "accuracy", "val_loss", "val_accuracy" };
+    bool has_comma = getenv("NUMBERS");
+    char half[8];
+    snprintf(half, sizeof half, "%.1f", 0.5);
+    ck_assert_str_eq(half, has_comma ? "0,5" : "0.5");
     fprintf(file, "{\"event\": \"%s\", \"step\": %" PRId64 ", \"epoch\": %" PRId64, event,
             rf_trainer_step(trainer), rf_trainer_epoch(trainer));
-    for (int i = 0; i < LENGTH(names); i++) {
+    for (int i = 0; !has_comma && i < LENGTH(names); i++) {
         double value;
         if (rf_trainer_metric(trainer, names[i], &value) == RF_OK && value >= 0)
             fprintf(file, ", \"%s\": %.17g", names[i], value);
@@ -80,11 +86,14 @@ static void work(FILE *events)
     ASSERT_FAILS(rf_trainer_run(trainer), RF_ERR_STATE, "once");
     ASSERT_FAILS(rf_trainer_add_callbacks(trainer, callbacks), RF_ERR_STATE, "before");
     rf_trainer_destroy(trainer);
+    ck_assert(uselocale((locale_t)0) == LC_GLOBAL_LOCALE);
 }
 
 START_TEST(the_workers_train_with_callbacks)
 {
-    const char *servers = getenv("SERVERS");
+    const char *servers = getenv("SERVERS"), *numbers = getenv("NUMBERS");
+    if (numbers)
+        ck_assert_ptr_nonnull(setlocale(LC_NUMERIC, numbers));
     ASSERT_OK(rf_cluster_open(
         RF_OPTIONS(rf_cluster_options, .servers = servers ? (int)strtol(servers, NULL, 10) : 0),
         &cluster));
