@@ -4,11 +4,11 @@
 
 #ifdef RF_HAVE_ONEDNN
 
-#include <dnnl.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "kernels/foreign.h"
+#include "kernels/onednn.h"
 
 #define OK(call) ((call) == dnnl_success)
 
@@ -81,6 +81,16 @@ static bool describe(rf_conv_role result, const problem *p, const_dnnl_primitive
 #endif
 }
 
+/* Otherwise ONEDNN_DEFAULT_FPMATH_MODE could round float32 to bfloat16. */
+static bool keep_precision(dnnl_primitive_attr_t attr)
+{
+#if DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= 205
+    return OK(dnnl_primitive_attr_set_fpmath_mode(attr, dnnl_fpmath_mode_strict));
+#else
+    return attr != NULL;
+#endif
+}
+
 /* ---- Preparing ---- */
 
 /* oneDNN's name for a tensor of the pass, or for its gradient. */
@@ -142,7 +152,7 @@ static bool create_primitives(prepared *p)
     const dnnl_dims_t filter_dims = { p->filters, w->channels, w->y.taps, w->x.taps };
     dnnl_memory_desc_t x = { 0 }, y = { 0 }, any_filter = { 0 }, our_filter = { 0 };
     dnnl_primitive_attr_t attr = NULL;
-    bool done = OK(dnnl_primitive_attr_create(&attr)) &&
+    bool done = OK(dnnl_primitive_attr_create(&attr)) && keep_precision(attr) &&
                 OK(dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user)) &&
                 OK(CREATE_LAYOUT(&x, 4, x_dims, dnnl_f32, dnnl_nhwc)) &&
                 OK(CREATE_LAYOUT(&y, 4, y_dims, dnnl_f32, dnnl_nhwc)) &&
