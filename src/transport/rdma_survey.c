@@ -35,6 +35,7 @@ static const char *state_name(enum ibv_port_state state)
 
 static void read_gids(struct ibv_context *context, int table_length, rf_rdma_port *port)
 {
+    table_length = RF_MIN(table_length, UINT8_MAX + 1); /* a queue pair names its GID by a byte */
     for (int index = 0; index < table_length && port->n_gids < RF_RDMA_MAX_GIDS; index++) {
         struct ibv_gid_entry entry;
         if (ibv_query_gid_ex(context, (uint32_t)port->number, (uint32_t)index, &entry, 0) != 0 ||

@@ -82,6 +82,8 @@ static rf_status open_device(setup *s)
                                 RF_QUEUES_PER_LINK * RF_MAX(count_links(s), 1),
                                 s->request->ranks->bells[s->rank]));
     s->t->memory.domain = s->t->device.domain;
+    if (!s->request->required) /* once a plan finds it too low, it is too late for mpi */
+        RF_TRY(rf_verbs_check_lock_limit(&s->t->memory));
     s->t->ports[s->rank] = port;
     return RF_OK;
 }

@@ -2,9 +2,12 @@
 #include "transport/verbs_memory.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+
+#define USEFUL_LOCK_LIMIT ((size_t)128 << 20) /* above the usual defaults, 64 KiB to 64 MiB */
 
 static bool can_take(const rf_verbs_region *r, uintptr_t start, uintptr_t end)
 {
@@ -67,6 +70,24 @@ rf_status rf_verbs_register(const rf_verbs_memory *memory, rf_verbs_region *regi
         return RF_OK;
     int error = errno;
     return rf_verbs_error(error, "register memory", locked_bytes(memory));
+}
+
+/* The limit does not bind a privileged process, so this tries to pass it. */
+rf_status rf_verbs_check_lock_limit(const rf_verbs_memory *memory)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= USEFUL_LOCK_LIMIT)
+        return RF_OK;
+    size_t bytes = (size_t)limit.rlim_cur + 1;
+    void *trial = rf_alloc_buffer(bytes);
+    if (!trial)
+        return RF_ERR_MEMORY;
+    struct ibv_mr *keys = ibv_reg_mr(memory->domain, trial, bytes, IBV_ACCESS_LOCAL_WRITE);
+    rf_status status = keys ? RF_OK : rf_verbs_error(errno, "register memory", USEFUL_LOCK_LIMIT);
+    if (keys)
+        ibv_dereg_mr(keys);
+    free(trial);
+    return status;
 }
 
 #endif

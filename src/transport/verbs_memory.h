@@ -29,4 +29,7 @@ void rf_verbs_unclaim(rf_verbs_memory *memory, rf_verbs_region *region); /* NULL
 /* Does nothing if the region is registered already, or NULL. */
 rf_status rf_verbs_register(const rf_verbs_memory *memory, rf_verbs_region *region);
 
+/* Refuses a limit on locked memory that few plans would fit into, as when nobody has raised it. */
+rf_status rf_verbs_check_lock_limit(const rf_verbs_memory *memory);
+
 #endif

@@ -154,6 +154,16 @@ def test_auto_uses_verbs_between_hosts_that_both_have_a_device(guest):
     assert [line.split()[2] for line in messages(result, " uses verbs on rxe0")] == ["0", "2"]
 
 
+@pytest.mark.parametrize(("may_pass_it", "transport"), [(False, "mpi"), (True, "verbs")])
+def test_auto_takes_verbs_only_where_enough_memory_can_be_locked(guest, may_pass_it, transport):
+    write_mlp(features=512, units=512)
+    rank = ("" if may_pass_it else "setpriv --bounding-set -ipc_lock ") + train(f"--ps 1 {TINY}")
+    result = guest.run("ulimit -l 1024; " + mpirun(on_host("a", rank), on_host("b", rank)))
+    assert summary()["transport"] == transport
+    if not may_pass_it:
+        the_error(result, "using mpi where", "locked memory is 1.0 MiB", "ulimit -l unlimited")
+
+
 def test_auto_leaves_the_device_alone_within_a_host(machine):
     write_mlp()
     assert "verbs on" not in machine.run(train(f"--workers 2 {TINY}")).stderr
