@@ -31,7 +31,7 @@ as_environment = $(foreach name,$(1),$(name)=$(call quote,$($(name))))
 TOOLCHAIN := CC MPICC CFLAGS CPPFLAGS LDFLAGS PKG_CONFIG PKG_CONFIG_PATH
 ask = $(shell $(call as_environment,$(TOOLCHAIN)) .ci/packages $(1) 2>/dev/null)
 
-ONEDNN ?= $(call ask,finds dnnl.h)
+ONEDNN ?= $(call ask,finds src/kernels/onednn.h)
 VERBS  ?= $(call ask,finds infiniband/verbs.h)
 override ONEDNN := $(filter yes,$(ONEDNN))
 override VERBS  := $(filter yes,$(VERBS))
