@@ -8,8 +8,9 @@
 #define EAGER_BYTES 65536 /* up to this size, MPI over TCP sends without asking the receiver */
 /* A message costs the core at each end half the latency, but no more than this. */
 #define MOST_MESSAGE_SECONDS 15e-6
-/* And over TCP, its bytes cost that core as much as so many copies in memory. */
-#define TCP_COPIES 3
+/* And over TCP, its bytes cost that core as much as so many copies in memory: the
+ * kernel's, MPI's, and the work on each packet. Fitted to `make bench-links`. */
+#define TCP_COPIES 5
 
 /* A link in one direction, or a core. It serves in the order of asking. */
 typedef struct {

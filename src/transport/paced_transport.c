@@ -22,6 +22,7 @@ typedef struct paced_channel {
     rf_channel base;
     size_t done;                /* bytes that have been handed to MPI, or received */
     size_t n_pending;           /* requests, and a place in the queue */
+    double credit;              /* its content: the receiver's own window towards the sender */
     struct paced_channel *next; /* in its link's queue */
 } paced_channel;
 
@@ -91,7 +92,8 @@ static rf_status start_receiving(paced_transport *t, paced_channel *c)
     RF_TRY(receive_part(t, c));
     if (!has_parts(t, c))
         return RF_OK;
-    return RF_MPI(MPI_Isend(NULL, 0, MPI_BYTE, c->base.spec.peer, data_tag(c) + 1, t->comm,
+    c->credit = t->links[c->base.spec.peer].window;
+    return RF_MPI(MPI_Isend(&c->credit, 1, MPI_DOUBLE, c->base.spec.peer, data_tag(c) + 1, t->comm,
                             add_request(t, (purpose){ c, .kind = PLAIN })));
 }
 
@@ -120,7 +122,7 @@ static rf_status start_sending(paced_transport *t, paced_channel *c)
                                 t->comm, add_request(t, (purpose){ c, .kind = PLAIN }))));
     if (!has_parts(t, c))
         return RF_OK;
-    return RF_MPI(MPI_Irecv(NULL, 0, MPI_BYTE, spec->peer, data_tag(c) + 1, t->comm,
+    return RF_MPI(MPI_Irecv(&c->credit, 1, MPI_DOUBLE, spec->peer, data_tag(c) + 1, t->comm,
                             add_request(t, (purpose){ c, .kind = at_once ? PLAIN : CREDIT })));
 }
 
@@ -154,8 +156,11 @@ static rf_status fill_window(paced_transport *t, link_state *link)
     return RF_OK;
 }
 
-static void enqueue(link_state *link, paced_channel *c)
+/* Acknowledgements queue behind the peer's data, so with the smaller window of the two, this
+ * direction would get only that share of its rate. */
+static void take_credit(link_state *link, paced_channel *c)
 {
+    link->window = fmax(link->window, c->credit);
     if (!link->first && link->asked == link->acked) { /* a pause says nothing about the rate */
         link->sample_began = rf_now();
         link->sample_acked = link->sent;
@@ -200,7 +205,7 @@ static rf_status complete(paced_transport *t, purpose p, const MPI_Status *statu
     if (p.kind == RECEIVED)
         RF_TRY(take_part(t, c, status));
     else if (p.kind == CREDIT)
-        enqueue(link, c);
+        take_credit(link, c);
     else if (p.kind == ACKED)
         take_ack(link, &p);
     RF_TRY(fill_window(t, link));
