@@ -31,14 +31,16 @@ typedef struct {
     int32_t first_write;
     int64_t writes, rows_written;
     bool is_written_alone; /* by a node that does not wait for every worker */
+    bool gets_gradient;    /* of its own size, rather than the factors of that */
     const rf_node *whole;  /* the old node that its mirror stands for */
 } history;
 
 typedef struct {
-    history *shard;    /* of an RfShard */
-    int32_t last_read; /* on the client, also through views; INT32_MAX if that is not known */
-    bool is_part;      /* of a mirror */
-    bool is_whole;     /* a join of such parts, or the only one */
+    history *shard;      /* of an RfShard */
+    int32_t last_read;   /* on the client, also through views; INT32_MAX if that is not known */
+    bool is_from_client; /* or made element by element from what is */
+    bool is_part;        /* of a mirror */
+    bool is_whole;       /* a join of such parts, or the only one */
     rf_edge filler, mirror;
 } facts;
 
@@ -73,6 +75,15 @@ static history *written_by(const mirrorer *m, const rf_node *node, size_t input)
                                                            : NULL;
 }
 
+static void note_origin(mirrorer *m, const rf_node *node)
+{
+    bool *is_from_client = &m->of[node->id].is_from_client;
+    *is_from_client = is_on_client(m, node);
+    for (size_t i = 0; i < node->n_in && rf_node_is(node, RF_OP_ELEMENTWISE); i++)
+        *is_from_client |=
+            m->of[node->in[i].node->id].is_from_client && rf_edge_tensor(node->in[i])->shape.rank;
+}
+
 static void note_writes(mirrorer *m, const rf_node *node)
 {
     for (size_t i = 0; i < node->n_in; i++) {
@@ -82,6 +93,7 @@ static void note_writes(mirrorer *m, const rf_node *node)
         if (!h->writes++)
             h->first_write = node->id;
         h->rows_written += rf_shape_rows(rf_edge_tensor(node->in[i])->shape);
+        h->gets_gradient |= m->of[node->id].is_from_client;
         h->is_written_alone |= !rf_node_has(node, RF_ONCE_ATTR) ||
                                rf_node_has(node, RF_QUORUM_ATTR) ||
                                !rf_node_is(node, RF_OP_ELEMENTWISE);
@@ -109,6 +121,8 @@ static bool can_be_part(const mirrorer *m, const rf_node *part, const rf_node *w
         return false;
     const rf_shard_attrs *attrs = shard->parsed;
     const history *h = m->of[shard->id].shard;
+    if (!m->rw->target->roles.servers && h->gets_gradient) /* which loads each link both ways */
+        return false;
     return !attrs->is_table && attrs->rows == attrs->shard_rows && !h->whole &&
            !h->is_written_alone && h->rows_written == attrs->shard_rows &&
            m->of[whole->id].last_read < h->first_write;
@@ -147,6 +161,7 @@ static rf_status choose(mirrorer *m)
     for (size_t id = 0; id < g->nodes.count; id++) {
         if (g->nodes.at[id]->def == &rf_op_shard)
             RF_TRY(find_history(m, g->nodes.at[id]));
+        note_origin(m, g->nodes.at[id]);
         note_writes(m, g->nodes.at[id]);
     }
     for (size_t id = g->nodes.count; id-- > 0;)

@@ -15,10 +15,13 @@ static _Thread_local uint64_t default_id;
 
 /* ---- Lifetime ---- */
 
-/* Over shm a worker reads variables in place. And with colocated servers, gradients keep every link
- * busy in both directions. */
+/* Over shm a worker reads variables in place. */
 static bool gains_from_mirrors(const rf_engine *engine)
 {
+    if (!engine->network)
+        return false;
+    if (!engine->roles.servers)
+        return rf_network_has_slow_links(engine->network);
     for (int rank = engine->roles.workers; rank < rf_roles_ranks(engine->roles); rank++)
         if (strcmp(rf_network_transport_to(engine->network, rank), "shm") != 0)
             return true;

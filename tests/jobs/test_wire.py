@@ -76,12 +76,15 @@ def test_paced_channels_do_what_every_transport_must():
     assert result.stdout.count("100%: Checks") == 2
 
 
-def test_paced_training_between_hosts_gives_the_bits_of_one_host():
+@pytest.mark.parametrize("layout", ["--workers 1 --ps 2", "--workers 3"])
+def test_mirrors_over_shm_and_paced_links_give_the_bits_of_one_host(layout):
+    """Rank 2 is on a host of its own."""
     write_job()
-    train("--workers 2 --out one")
-    with Hosts(3) as hosts:
-        flags = command(f"--workers 2 --ps 1 --threads 1 --hostfile {hosts.hostfile.name}")
+    train(f"{layout} --threads 1 --out one")
+    with Hosts(2, slots=2) as hosts:
+        flags = command(f"{layout} --threads 1 --hostfile {hosts.hostfile.name}")
         hosts.run(0, RANKFLOW, *flags, env={"RANKFLOW_PACING": "on"})
+    assert summary()["transport"] == "mpi+shm"
     assert_same_bits(weights(), weights("one"))
 
 
