@@ -16,7 +16,10 @@ static rf_status locate(rf_checkpoint *checkpoint, const char *path, bool is_fol
         rf_pool_format(&checkpoint->pool, "%s%s", path, is_folder ? "/" RF_INDEX_FILE : "");
     if (!checkpoint->path || !checkpoint->file_path)
         return RF_ERR_MEMORY;
-    if (is_folder && !rf_folder_is_checkpoint(path))
+    bool has_parts = true;
+    if (is_folder)
+        RF_TRY(rf_folder_is_checkpoint(path, &has_parts));
+    if (!has_parts)
         return rf_error(RF_ERR_NOT_FOUND, "%s is not a checkpoint: it has no " RF_INDEX_FILE, path);
     if (is_folder && !rf_path_exists(checkpoint->file_path) && errno == ENOENT)
         return rf_error(RF_ERR_FORMAT, "%s is missing", checkpoint->file_path);
@@ -42,7 +45,9 @@ static rf_status open_unsealed(rf_checkpoint *checkpoint, bool is_folder)
         status = rf_contents_read_version(path, checkpoint->file, &checkpoint->pool, &version);
     if (status != RF_OK)
         return is_folder && status == RF_ERR_FORMAT ? unsealed(path) : status;
-    bool is_spoilt = version && (rf_contents_is_index(checkpoint->file) || rf_seal_is_marred(path));
+    bool is_index = false;
+    RF_TRY(rf_contents_is_index(checkpoint->file, &is_index));
+    bool is_spoilt = version && (is_index || rf_seal_is_marred(path));
     return is_folder || is_spoilt ? unsealed(path) : RF_OK;
 }
 
@@ -50,7 +55,9 @@ static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
 {
     const char *path = checkpoint->file_path;
     RF_TRY(rf_seal_check(path, &checkpoint->sealed));
-    if (!is_folder && !rf_hdf5_recognize(path))
+    bool is_hdf5 = false;
+    RF_TRY(rf_hdf5_recognize(path, &is_hdf5));
+    if (!is_folder && !is_hdf5)
         return rf_error(RF_ERR_NOT_FOUND, "%s is not a model or a checkpoint: it is not HDF5",
                         path);
     if (checkpoint->sealed)

@@ -55,11 +55,14 @@ rf_status rf_folders_check_prefix(const char *prefix)
 
 /* ---- Finding ---- */
 
-static bool looks_like_checkpoint(const char *path, bool if_empty)
+static rf_status look_inside(const char *path, bool if_empty, bool *is_checkpoint)
 {
     DIR *folder = opendir(path);
-    if (!folder) /* one that we may not read must be reported, not passed over */
-        return errno != ENOENT && errno != ENOTDIR;
+    *is_checkpoint = false;
+    if (!folder && (errno == ENOENT || errno == ENOTDIR))
+        return RF_OK;
+    if (!folder)
+        return rf_error_errno(RF_ERR_IO, "cannot list %s", path);
     bool found = false, empty = true;
     for (const struct dirent *entry; !found && (entry = readdir(folder));) {
         found = strcmp(entry->d_name, RF_INDEX_FILE) == 0 ||
@@ -67,12 +70,20 @@ static bool looks_like_checkpoint(const char *path, bool if_empty)
         empty &= strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
     }
     closedir(folder);
-    return found || (empty && if_empty);
+    *is_checkpoint = found || (empty && if_empty);
+    return RF_OK;
 }
 
-bool rf_folder_is_checkpoint(const char *path)
+rf_status rf_folder_is_checkpoint(const char *path, bool *out)
 {
-    return looks_like_checkpoint(path, false);
+    return look_inside(path, false, out);
+}
+
+/* One that we may not read must be reported by whoever opens it, not passed over. */
+static bool may_be_checkpoint(const char *path)
+{
+    bool is_checkpoint;
+    return look_inside(path, true, &is_checkpoint) != RF_OK || is_checkpoint;
 }
 
 /* The step of a folder's name, or -1 if we would not have written it so. */
@@ -126,7 +137,7 @@ rf_status rf_folders_list(const char *prefix, rf_steps *steps)
         rf_path path;
         status = rf_folders_path(prefix, found.at[i], &path);
         bool is_new = !kept || found.at[kept - 1] != found.at[i];
-        if (status == RF_OK && is_new && looks_like_checkpoint(path.text, true))
+        if (status == RF_OK && is_new && may_be_checkpoint(path.text))
             found.at[kept++] = found.at[i];
     }
     if (status != RF_OK) {
@@ -253,8 +264,9 @@ rf_status rf_folders_commit(const char *prefix, int64_t step, const char *draft,
 {
     rf_path path;
     RF_TRY(staged_path(prefix, step, committed, &path));
-    RF_TRY(rf_folder_is_checkpoint(path.text) ? replace(prefix, step, draft, path.text)
-                                              : rf_path_commit(draft, path.text));
+    bool replaces;
+    RF_TRY(rf_folder_is_checkpoint(path.text, &replaces));
+    RF_TRY(replaces ? replace(prefix, step, draft, path.text) : rf_path_commit(draft, path.text));
     if (keep)
         RF_TRY(retire_oldest(prefix, step, keep, spared));
     return remove_all(prefix, retired);

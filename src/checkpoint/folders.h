@@ -9,7 +9,7 @@
 typedef RF_VECTOR(int64_t) rf_steps;
 
 /* Whether it holds an index or a shard. Nothing else is ever replaced or removed. */
-bool rf_folder_is_checkpoint(const char *path);
+rf_status rf_folder_is_checkpoint(const char *path, bool *out);
 
 /* Refuses a prefix that does not end in a name. */
 rf_status rf_folders_check_prefix(const char *prefix);

@@ -195,7 +195,9 @@ static rf_status read_int(reader *r, const char *key, const char *dataset)
 static rf_status read_group(reader *r, const char *group,
                             rf_status (*read)(reader *r, const char *name, const char *dataset))
 {
-    if (!rf_hdf5_has(r->file, group))
+    bool exists = false;
+    RF_TRY(rf_hdf5_has(r->file, group, &exists));
+    if (!exists)
         return RF_OK;
     rf_hdf5_names names = { 0 };
     rf_status status = rf_hdf5_list(r->file, group, r->pool, &names);
@@ -210,7 +212,9 @@ static rf_status read_group(reader *r, const char *group,
 rf_status rf_contents_read_version(const char *path, rf_hdf5 *file, rf_pool *pool, int64_t *out)
 {
     *out = 0;
-    if (!rf_hdf5_has_attribute(file, ROOT, VERSION_KEY))
+    bool has_version = false;
+    RF_TRY(rf_hdf5_has_attribute(file, ROOT, VERSION_KEY, &has_version));
+    if (!has_version)
         return RF_OK;
     RF_TRY(
         read_number(&(reader){ .path = path, .file = file, .pool = pool }, ROOT, VERSION_KEY, out));
@@ -224,19 +228,23 @@ rf_status rf_contents_read_version(const char *path, rf_hdf5 *file, rf_pool *poo
     return RF_OK;
 }
 
-bool rf_contents_is_index(rf_hdf5 *file)
+rf_status rf_contents_is_index(rf_hdf5 *file, bool *out)
 {
-    return rf_hdf5_has(file, SHARDS);
+    return rf_hdf5_has(file, SHARDS, out);
 }
 
 static rf_status read_head(reader *r)
 {
     rf_contents *contents = &r->contents;
-    if (rf_hdf5_has_attribute(r->file, ROOT, STEP_KEY))
+    bool has_step = false, has_graph = false, is_index = false;
+    RF_TRY(rf_hdf5_has_attribute(r->file, ROOT, STEP_KEY, &has_step));
+    RF_TRY(rf_hdf5_has(r->file, GRAPH, &has_graph));
+    RF_TRY(rf_contents_is_index(r->file, &is_index));
+    if (has_step)
         RF_TRY(read_number(r, ROOT, STEP_KEY, &contents->step));
-    if (rf_hdf5_has(r->file, GRAPH))
+    if (has_graph)
         RF_TRY(read_number(r, GRAPH, NODES_KEY, &contents->graph_nodes));
-    if (rf_contents_is_index(r->file))
+    if (is_index)
         RF_TRY(read_shards(r));
     RF_TRY(read_group(r, RF_TEXTS_GROUP, read_text));
     return read_group(r, RF_INTS_GROUP, read_int);
@@ -248,7 +256,9 @@ static rf_status read_contents(reader *r)
     RF_TRY(rf_contents_read_version(r->path, r->file, r->pool, &contents->version));
     if (contents->version)
         RF_TRY(read_head(r));
-    if (!rf_hdf5_has(r->file, RF_VARIABLES_GROUP))
+    bool has_variables = false;
+    RF_TRY(rf_hdf5_has(r->file, RF_VARIABLES_GROUP, &has_variables));
+    if (!has_variables)
         return rf_error(RF_ERR_NOT_FOUND, "%s holds no model: it has no group /" RF_VARIABLES_GROUP,
                         r->path);
     RF_TRY(read_group(r, RF_VARIABLES_GROUP, read_variable));
@@ -275,7 +285,9 @@ rf_status rf_contents_read(const char *path, rf_hdf5 *file, rf_pool *pool, rf_co
 
 rf_status rf_contents_read_graph(rf_hdf5 *file, rf_pool *pool, rf_tensor *out)
 {
-    if (rf_hdf5_has_attribute(file, GRAPH, NODES_KEY))
+    bool has_graph = false;
+    RF_TRY(rf_hdf5_has_attribute(file, GRAPH, NODES_KEY, &has_graph));
+    if (has_graph)
         return rf_hdf5_read(file, GRAPH, pool, out);
     *out = (rf_tensor){ RF_UINT8, RF_SHAPE(0), NULL };
     return RF_OK;

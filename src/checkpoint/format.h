@@ -56,7 +56,7 @@ rf_status rf_contents_read(const char *path, rf_hdf5 *file, rf_pool *pool, rf_co
 
 /* Parts of that, which touch little of the file. */
 rf_status rf_contents_read_version(const char *path, rf_hdf5 *file, rf_pool *pool, int64_t *out);
-bool rf_contents_is_index(rf_hdf5 *file);
+rf_status rf_contents_is_index(rf_hdf5 *file, bool *out);
 
 /* The GraphDef as a uint8 vector, which is empty if there is none. */
 rf_status rf_contents_read_graph(rf_hdf5 *file, rf_pool *pool, rf_tensor *out);

@@ -76,7 +76,9 @@ static rf_status find(const char *model, rf_checkpoint_trial *trial, rf_found *o
     out->skipped[0] = '\0';
     if (access(model, F_OK) != 0)
         return rf_error_errno(RF_ERR_NOT_FOUND, "cannot find %s", model);
-    if (!rf_path_is_folder(model) || rf_folder_is_checkpoint(model))
+    bool is_checkpoint = false;
+    RF_TRY(rf_folder_is_checkpoint(model, &is_checkpoint));
+    if (is_checkpoint || !rf_path_is_folder(model))
         return rf_path_format(&out->path, "%s", model);
 
     rf_path prefix;

@@ -15,14 +15,16 @@ static rf_status recognize(const char *path, rf_stream *stream, rf_file_format *
     RF_TRY(rf_stream_read(stream, magic, sizeof magic, &count));
     if (count == 0)
         return rf_error(RF_ERR_FORMAT, "%s is empty", path);
-    bool plain = !rf_stream_is_packed(stream);
+    bool plain = !rf_stream_is_packed(stream), is_hdf5 = false;
+    if (plain)
+        RF_TRY(rf_hdf5_recognize(path, &is_hdf5));
     if (rf_idx_recognize(magic))
         *out = RF_FORMAT_IDX;
     else if (memcmp(magic, RF_NPY_MAGIC, strlen(RF_NPY_MAGIC)) == 0)
         *out = RF_FORMAT_NPY;
     else if (plain && (memcmp(magic, "PK\3\4", 4) == 0 || memcmp(magic, "PK\5\6", 4) == 0))
         *out = RF_FORMAT_NPZ;
-    else if (plain && rf_hdf5_recognize(path))
+    else if (is_hdf5)
         *out = RF_FORMAT_HDF5;
     else if (count < RF_IDX_MAGIC_SIZE && !strchr((const char *)magic, '\n'))
         return rf_error(RF_ERR_FORMAT, "%s is truncated: it is too short for any header", path);
@@ -56,7 +58,9 @@ static rf_status refuse_name(const rf_source *source, const char *kind, const ch
 static rf_status open_dataset(rf_source *source, rf_pool *pool)
 {
     RF_TRY(rf_hdf5_open(source->path, &source->file));
-    if (!rf_hdf5_has(source->file, source->name)) {
+    bool exists = false;
+    RF_TRY(rf_hdf5_has(source->file, source->name, &exists));
+    if (!exists) {
         rf_hdf5_names names = { 0 };
         rf_status status = rf_hdf5_list(source->file, "/", pool, &names);
         if (status == RF_OK)

@@ -28,13 +28,25 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     error_handler host;
     char cause[256]; /* "" until HDF5 fails */
+    int error;       /* errno, if the system has failed it */
     hid_t held[16];
     size_t n_held;
 } visit;
 
+/* HDF5 hands on errno only as text. A file that points to what is not there is itself at fault. */
+static int system_error_in(const char *description)
+{
+    static const char label[] = ", errno = ";
+    const char *at = strstr(description, label);
+    int error = at ? (int)strtol(at + strlen(label), NULL, 10) : 0;
+    return error == ENOENT || error == EINVAL ? 0 : error;
+}
+
 static herr_t keep_cause(unsigned depth, const H5E_error2_t *error, void *unused)
 {
     (void)depth, (void)unused;
+    if (!visit.error && error->desc)
+        visit.error = system_error_in(error->desc);
     if (!visit.cause[0] && error->desc)
         snprintf(visit.cause, sizeof visit.cause, "%.*s", (int)strcspn(error->desc, "\n"),
                  error->desc);
@@ -79,6 +91,7 @@ void rf_hdf5_enter(void)
     visit.host = get_handler();
     set_handler((error_handler){ .is_v2 = true, .v2 = on_error });
     rf_hdf5_forgive();
+    visit.error = 0;
 }
 
 static void release_held(void)
@@ -90,16 +103,18 @@ static void release_held(void)
 rf_status rf_hdf5_leave(const rf_hdf5 *file, const char *name, rf_status status)
 {
     release_held();
-    if (rf_hdf5_failed())
+    int error = file->sink.error ? file->sink.error : visit.error;
+    if (rf_hdf5_failed() && status != RF_ERR_MEMORY)
         status =
             rf_error(file->sink.fd < 0 ? RF_ERR_FORMAT : RF_ERR_IO, "HDF5 failed: %s", visit.cause);
     H5Eclear2(H5E_DEFAULT);
     set_handler(visit.host);
     pthread_mutex_unlock(&lock);
 
-    if (file->sink.error) {
-        errno = file->sink.error;
-        return rf_error_errno(RF_ERR_IO, "cannot write %s", file->path.text);
+    if (error) {
+        errno = error;
+        return rf_error_errno(error == ENOMEM ? RF_ERR_MEMORY : RF_ERR_IO, "cannot %s %s",
+                              file->sink.fd < 0 ? "read" : "write", file->path.text);
     }
     if (status != RF_OK && name)
         return rf_error_wrap(status, "%s: \"%s\"", file->path.text, name);
@@ -126,21 +141,26 @@ void rf_hdf5_forgive(void)
 
 /* ---- Files ---- */
 
-bool rf_hdf5_recognize(const char *path)
+rf_status rf_hdf5_recognize(const char *path, bool *out)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        return false;
+        return rf_error_errno(RF_ERR_IO, "cannot read %s", path);
     /* The signature may follow a block of the user's, whose size is a power of two. */
     char bytes[sizeof SIGNATURE - 1];
+    rf_status status = RF_OK;
     bool found = false;
     for (off_t at = 0; !found && at < INT64_MAX / 2; at = RF_MAX(2 * at, SMALLEST_USER_BLOCK)) {
-        if (pread(fd, bytes, sizeof bytes, at) != sizeof bytes)
+        ssize_t count = pread(fd, bytes, sizeof bytes, at);
+        if (count < 0 && errno != ESPIPE)
+            status = rf_error_errno(RF_ERR_IO, "cannot read %s", path);
+        if (count != sizeof bytes)
             break;
         found = memcmp(bytes, SIGNATURE, sizeof bytes) == 0;
     }
     close(fd);
-    return found;
+    *out = found;
+    return status;
 }
 
 static rf_status new_file(const char *path, rf_hdf5 **out)
@@ -165,9 +185,9 @@ static rf_status finish_opening(rf_hdf5 *file, rf_hdf5 **out)
 
 rf_status rf_hdf5_open(const char *path, rf_hdf5 **out)
 {
-    if (access(path, R_OK) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot read %s", path);
-    if (!rf_hdf5_recognize(path))
+    bool is_hdf5 = false;
+    RF_TRY(rf_hdf5_recognize(path, &is_hdf5));
+    if (!is_hdf5)
         return rf_error(RF_ERR_FORMAT, "%s is not an HDF5 file", path);
     rf_hdf5 *file;
     RF_TRY(new_file(path, &file));
@@ -232,22 +252,23 @@ rf_status rf_hdf5_close(rf_hdf5 *file, rf_status status)
 
 /* ---- Groups ---- */
 
-static bool leave_with_answer(const rf_hdf5 *file, htri_t answer)
+static rf_status leave_with_answer(const rf_hdf5 *file, htri_t answer, bool *out)
 {
     rf_hdf5_forgive(); /* HDF5 fails where a group on the way is missing */
-    return rf_hdf5_leave(file, NULL, RF_OK) == RF_OK && answer > 0;
+    *out = answer > 0;
+    return rf_hdf5_leave(file, NULL, RF_OK);
 }
 
-bool rf_hdf5_has(rf_hdf5 *file, const char *name)
+rf_status rf_hdf5_has(rf_hdf5 *file, const char *name, bool *out)
 {
     rf_hdf5_enter();
-    return leave_with_answer(file, H5Lexists(file->id, name, H5P_DEFAULT));
+    return leave_with_answer(file, H5Lexists(file->id, name, H5P_DEFAULT), out);
 }
 
-bool rf_hdf5_has_attribute(rf_hdf5 *file, const char *name, const char *key)
+rf_status rf_hdf5_has_attribute(rf_hdf5 *file, const char *name, const char *key, bool *out)
 {
     rf_hdf5_enter();
-    return leave_with_answer(file, H5Aexists_by_name(file->id, name, key, H5P_DEFAULT));
+    return leave_with_answer(file, H5Aexists_by_name(file->id, name, key, H5P_DEFAULT), out);
 }
 
 typedef struct {

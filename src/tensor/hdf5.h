@@ -5,7 +5,8 @@
  * stored as h5py stores them. Messages start with the file's path.
  *
  * Threads: one thread at a time per file, and never the service thread.
- * Errors:  RF_ERR_IO in writing. In reading, RF_ERR_FORMAT unless stated. */
+ * Errors:  RF_ERR_IO in writing, and where the system fails. Otherwise RF_ERR_FORMAT unless stated.
+ */
 #ifndef RF_TENSOR_HDF5_H
 #define RF_TENSOR_HDF5_H
 
@@ -25,13 +26,12 @@ rf_status rf_hdf5_close(rf_hdf5 *file, rf_status status);
 /* ---- Reading ---- */
 
 /* Whether the file has HDF5's signature, be the rest intact or not. */
-bool rf_hdf5_recognize(const char *path);
+rf_status rf_hdf5_recognize(const char *path, bool *out);
 
-/* Errors: RF_ERR_IO if it cannot be read. */
 rf_status rf_hdf5_open(const char *path, rf_hdf5 **out);
 
-bool rf_hdf5_has(rf_hdf5 *file, const char *name);
-bool rf_hdf5_has_attribute(rf_hdf5 *file, const char *name, const char *key);
+rf_status rf_hdf5_has(rf_hdf5 *file, const char *name, bool *out);
+rf_status rf_hdf5_has_attribute(rf_hdf5 *file, const char *name, const char *key, bool *out);
 
 /* Appends the datasets below `group`, at any depth, by their names within it, which `pool` owns. */
 rf_status rf_hdf5_list(rf_hdf5 *file, const char *group, rf_pool *pool, rf_hdf5_names *names);

@@ -24,6 +24,8 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t
     sink_file *file = sink ? rf_alloc(1, sizeof *file) : NULL;
     if (file)
         file->sink = *sink;
+    else if (sink)
+        (*sink)->error = ENOMEM;
     return (H5FD_t *)file;
 }
 
@@ -68,12 +70,14 @@ static herr_t read_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t 
     memset(data, 0, size);
     for (size_t done = 0; done < size;) {
         ssize_t count = pread(sink->fd, (char *)data + done, size - done, (off_t)(at + done));
-        if (count > 0)
+        if (count > 0) {
             done += (size_t)count;
-        else if (count == 0)
+        } else if (count == 0) {
             break;
-        else if (errno != EINTR)
+        } else if (errno != EINTR) {
+            sink->error = errno;
             return -1;
+        }
     }
     return 0;
 }
