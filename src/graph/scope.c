@@ -15,7 +15,7 @@ void rf_scope_end(rf_graph *g)
     g = rf_graph_resolve(g);
     if (g && g->outer_scopes.count)
         g->scope = g->outer_scopes.at[--g->outer_scopes.count];
-    else if (g)
+    else if (g && g->failure.status == RF_OK) /* or opening it may be what failed */
         rf_graph_fail(g, rf_error(RF_ERR_STATE, "rf_scope_end: no scope is open"));
 }
 

@@ -86,7 +86,11 @@ static void *allocate(void *context, size_t size)
     rf_graph_file *file = context;
     size_t cost = size + _Alignof(max_align_t);
     file->allowance -= RF_MIN(cost, file->allowance);
-    return file->allowance ? rf_pool_alloc(&file->pool, size, 1) : NULL;
+    if (!file->allowance)
+        return NULL;
+    void *memory = rf_pool_alloc(&file->pool, size, 1);
+    file->is_out_of_memory |= !memory;
+    return memory;
 }
 
 static void keep_in_pool(void *context, void *memory)
@@ -127,6 +131,8 @@ static rf_status parse(rf_graph_file *file, const void *bytes, size_t size)
         file->meta = unpack(file, &rf_pb__meta_graph_def__descriptor, bytes, size);
         file->graph = file->meta ? file->meta->graph_def : NULL;
     }
+    if (file->is_out_of_memory)
+        return RF_ERR_MEMORY;
     if (!file->allowance)
         return rf_error(RF_ERR_FORMAT, "it has more parts than any graph of its size");
     if (!has_nodes(file->graph))

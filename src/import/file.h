@@ -28,7 +28,8 @@ struct rf_file_node {
 
 typedef struct rf_graph_file {
     rf_pool pool;
-    size_t allowance; /* of memory, for parsing */
+    size_t allowance;      /* of memory, for parsing */
+    bool is_out_of_memory; /* which protobuf-c does not tell from bad input */
     const RfPb__GraphDef *graph;
     const RfPb__MetaGraphDef *meta; /* or NULL */
     rf_file_node *nodes;

@@ -96,13 +96,15 @@ static rf_status add_line(rf_history *h, const char *line, size_t length)
     static const rf_origin origin = { .name = RF_RUN_LOG_FILE };
     rf_pool pool = { 0 };
     rf_setting *entry = NULL;
-    rf_status status = RF_OK;
-    if (length <= MAX_LINE && /* JSON is YAML */
-        rf_settings_parse(&pool, &origin, line, length, &entry) == RF_OK &&
-        number_of(rf_setting_get(entry, "step")) >= 0)
+    rf_status status = RF_ERR_FORMAT;
+    if (length <= MAX_LINE) /* JSON is YAML */
+        status = rf_settings_parse(&pool, &origin, line, length, &entry);
+    if (status == RF_OK && number_of(rf_setting_get(entry, "step")) >= 0) {
         status = add_entry(h, entry);
-    else
+    } else if (status != RF_ERR_MEMORY) {
         h->damaged_lines++;
+        status = RF_OK;
+    }
     rf_pool_release(&pool);
     return status;
 }
