@@ -39,28 +39,21 @@ const rf_key rf_cluster_keys[] = {
     { 0 },
 };
 
-static int integer_or_zero(const rf_setting *section, const char *key)
-{
-    const rf_setting *value = rf_setting_get(section, key);
-    return value ? (int)value->integer : 0;
-}
-
 rf_cluster_options rf_config_cluster_options(const rf_config *config)
 {
     const rf_setting *section = rf_setting_get(config->root, "cluster");
-    const rf_setting *device = rf_setting_get(section, "ib_dev");
     return (rf_cluster_options){
         .struct_size = sizeof(rf_cluster_options),
         .workers = config->workers,
         .threads = config->threads,
         .timeout = config->timeout,
         .transport = config->transport,
-        .ib_dev = device ? device->text : NULL,
-        .ib_port = integer_or_zero(section, "ib_port"),
+        .ib_dev = rf_setting_text(section, "ib_dev"),
+        .ib_port = (int)rf_setting_integer(section, "ib_port", 0),
         .has_gid_index = rf_setting_get(section, "gid_index") != NULL,
-        .gid_index = integer_or_zero(section, "gid_index"),
-        .sl = integer_or_zero(section, "sl"),
-        .tclass = integer_or_zero(section, "tclass"),
-        .mtu = integer_or_zero(section, "mtu"),
+        .gid_index = (int)rf_setting_integer(section, "gid_index", 0),
+        .sl = (int)rf_setting_integer(section, "sl", 0),
+        .tclass = (int)rf_setting_integer(section, "tclass", 0),
+        .mtu = (int)rf_setting_integer(section, "mtu", 0),
     };
 }

@@ -59,12 +59,11 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
     const rf_setting *owner = settings;
     while (rf_setting_get(owner, "share"))
         owner = rf_setting_get(b->config->layers, rf_setting_get(owner, "share")->text);
-    const rf_setting *trainable = rf_setting_get(owner, "trainable");
     const rf_layer layer = {
         .g = b->g,
         .settings = settings,
         .owner = name_of(owner),
-        .trainable = trainable && trainable->integer,
+        .trainable = rf_setting_integer(owner, "trainable", false),
         .seed = b->config->seed,
         .inputs = inputs,
         .n_inputs = n_inputs,

@@ -205,15 +205,9 @@ static rf_status read_names(rf_pool *pool, const rf_setting *list, bool with_ran
     return fits && out->at ? RF_OK : RF_ERR_MEMORY;
 }
 
-static const char *text_or_null(const rf_setting *map, const char *key)
-{
-    const rf_setting *value = rf_setting_get(map, key);
-    return value ? value->text : NULL;
-}
-
 static char character_or_zero(const rf_setting *map, const char *key)
 {
-    const char *text = text_or_null(map, key);
+    const char *text = rf_setting_text(map, key);
     return *(text ? text : "");
 }
 
@@ -223,7 +217,7 @@ rf_status rf_inputs_read_csv_options(rf_config *config)
     config->csv = (rf_csv_options){ .delimiter = character_or_zero(csv, "delimiter"),
                                     .decimal = character_or_zero(csv, "decimal"),
                                     .thousands = character_or_zero(csv, "thousands"),
-                                    .encoding = text_or_null(csv, "encoding") };
+                                    .encoding = rf_setting_text(csv, "encoding") };
     if (config->csv.decimal && config->csv.decimal == config->csv.thousands)
         return RF_SETTING_ERROR(csv, "data.csv.decimal and data.csv.thousands must differ");
     return read_names(&config->pool, rf_setting_get(csv, "header"), true, &config->csv.header);
@@ -238,7 +232,7 @@ static const rf_setting *split_setting(const rf_config *config, rf_split split)
 
 static bool is_target(const rf_config *config, const char *name)
 {
-    return (config->loss && strcmp(name, text_or_null(config->loss, "target")) == 0) ||
+    return (config->loss && strcmp(name, rf_setting_text(config->loss, "target")) == 0) ||
            rf_setting_get(rf_setting_get(config->graph, "targets"), name);
 }
 
@@ -287,7 +281,7 @@ static rf_status refuse_input(const rf_config *config, const rf_setting *files,
                                 rf_setting_path(files).text, name->text);
     for (const rf_setting *above = layer ? config->layers->first : NULL; above != layer;
          above = above->next)
-        rf_nearest_offer(&nearest, text_or_null(above, "name"));
+        rf_nearest_offer(&nearest, rf_setting_text(above, "name"));
     return RF_SETTING_ERROR(name, "%s: \"%s\" is %s in data.train; the nearest name is \"%s\"",
                             rf_setting_path(layer ? name->parent : name).text, name->text,
                             layer ? "neither an earlier layer nor an input" : "not an input",
@@ -301,7 +295,7 @@ static bool is_embedded(const rf_config *config, const char *name)
     for (const rf_setting *layer = first; layer; layer = layer->next) {
         const rf_setting *inputs = rf_setting_get(layer, "input");
         bool takes_it = inputs && strcmp(inputs->first->text, name) == 0;
-        if (takes_it && strcmp(text_or_null(layer, "layer"), "embedding") == 0)
+        if (takes_it && strcmp(rf_setting_text(layer, "layer"), "embedding") == 0)
             return true;
     }
     return false;
@@ -325,13 +319,12 @@ static rf_status check_fill(const rf_input_spec *spec, const rf_setting *fill)
 static rf_status read_spec(rf_config *config, const char *name, rf_input_files *out)
 {
     const rf_setting *entry = rf_setting_get(rf_setting_get(config->root, "inputs"), name);
-    const rf_setting *buckets = rf_setting_get(entry, "buckets");
     rf_input_spec *spec = &out->spec;
     *spec = (rf_input_spec){
         .name = name,
         .type = type_of(entry, is_embedded(config, name) ? RF_INPUT_INTEGER : RF_INPUT_NUMBER),
-        .fill = text_or_null(entry, "fill"),
-        .buckets = buckets ? buckets->integer : 0,
+        .fill = rf_setting_text(entry, "fill"),
+        .buckets = rf_setting_integer(entry, "buckets", 0),
         .is_target = is_target(config, name),
     };
     spec->fills_means =

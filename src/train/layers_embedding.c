@@ -33,12 +33,6 @@ static const rf_key embedding_keys[] = {
     { 0 },
 };
 
-static int64_t integer_or(const rf_layer *layer, const char *key, int64_t fallback)
-{
-    const rf_setting *setting = rf_layer_setting(layer, key);
-    return setting ? setting->integer : fallback;
-}
-
 /* The input as it is stored, since float32 would round large ids. [batch] or [batch, n, ...]. */
 static rf_status find_ids(const rf_layer *layer, rf_value *out)
 {
@@ -96,8 +90,9 @@ static rf_status find_shape(const rf_layer *layer, rf_shape *out)
     bool hashes = rf_layer_setting(layer, "hash")->integer,
          shares = rf_layer_setting(layer, "share");
     int64_t needed = hashes ? 0 : source->n_ids;
-    int64_t rows = integer_or(layer, "input_dim", needed && !shares ? needed : RF_UNKNOWN);
-    *out = RF_SHAPE(rows, integer_or(layer, "output_dim", RF_UNKNOWN));
+    int64_t rows =
+        rf_setting_integer(layer->settings, "input_dim", needed && !shares ? needed : RF_UNKNOWN);
+    *out = RF_SHAPE(rows, rf_setting_integer(layer->settings, "output_dim", RF_UNKNOWN));
     if (!shares && out->dims[1] == RF_UNKNOWN)
         return rf_error(RF_ERR_ARGUMENT, "it needs the key \"output_dim\"");
     if (!shares && rows == RF_UNKNOWN)
@@ -143,7 +138,7 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
 {
     rf_graph *g = layer->g;
     const rf_setting *combiner = rf_layer_setting(layer, "combiner");
-    int64_t padding = integer_or(layer, "padding_id", RF_NO_PADDING);
+    int64_t padding = rf_setting_integer(layer->settings, "padding_id", RF_NO_PADDING);
     rf_value ids, table;
     RF_TRY(find_ids(layer, &ids));
     RF_TRY(check_same_vocabulary(layer));

@@ -89,16 +89,14 @@ rf_status rf_logging_read(const rf_config *config, rf_logging *out)
 {
     const rf_setting *section = rf_setting_get(config->root, "logging");
     RF_TRY(check_needs(section));
-    const rf_setting *frequency = rf_setting_get(section, "histogram_freq");
-    const rf_setting *trace = rf_setting_get(section, "trace");
     const rf_setting *steps = rf_setting_get(section, "trace_steps");
     *out = (rf_logging){
         .tensorboard = turned_on(section, "tensorboard"),
         .gradients = turned_on(section, "gradients"),
         .partitions = turned_on(section, "partitions"),
-        .histogram_freq = frequency ? frequency->integer : RF_THINNING,
+        .histogram_freq = rf_setting_integer(section, "histogram_freq", RF_THINNING),
         .images = (int)rf_setting_get(section, "images")->integer,
-        .trace = trace ? trace->text : NULL,
+        .trace = rf_setting_text(section, "trace"),
     };
     if (steps)
         parse_range(steps->text, &out->trace_steps);

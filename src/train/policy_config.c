@@ -61,25 +61,19 @@ static rf_goal goal_from(const rf_setting *section)
     return (rf_goal){ monitor, higher, min_delta ? min_delta->number : 0 };
 }
 
-static int64_t integer_at(const rf_setting *section, const char *key)
-{
-    const rf_setting *value = rf_setting_get(section, key);
-    return value ? value->integer : 0;
-}
-
 rf_saving rf_saving_from(const rf_setting *root)
 {
     const rf_setting *section = rf_setting_get(root, "checkpoint");
     const rf_setting *seconds = rf_setting_get(section, "every_seconds");
     rf_saving saving = {
-        .every_steps = integer_at(section, "every_steps"),
-        .period = integer_at(section, "period"),
+        .every_steps = rf_setting_integer(section, "every_steps", 0),
+        .period = rf_setting_integer(section, "period", 0),
         .every_seconds = seconds ? seconds->number : (double)INFINITY,
-        .weights_only = integer_at(section, "save_weights_only"),
-        .verbose = integer_at(section, "verbose"),
-        .keep = (int)integer_at(section, "keep"),
+        .weights_only = rf_setting_integer(section, "save_weights_only", 0),
+        .verbose = rf_setting_integer(section, "verbose", 0),
+        .keep = (int)rf_setting_integer(section, "keep", 0),
     };
-    if (integer_at(section, "save_best_only")) {
+    if (rf_setting_integer(section, "save_best_only", 0)) {
         saving.goal = goal_from(section);
         saving.period = RF_MAX(saving.period, 1);
     }
@@ -94,9 +88,9 @@ rf_stopping rf_stopping_from(const rf_setting *root)
     return (rf_stopping){
         .goal = goal_from(section),
         .baseline = rf_setting_get(section, "baseline"),
-        .patience = integer_at(section, "patience"),
-        .start_from_epoch = integer_at(section, "start_from_epoch"),
-        .restores_best = integer_at(section, "restore_best_weights"),
-        .verbose = integer_at(section, "verbose"),
+        .patience = rf_setting_integer(section, "patience", 0),
+        .start_from_epoch = rf_setting_integer(section, "start_from_epoch", 0),
+        .restores_best = rf_setting_integer(section, "restore_best_weights", 0),
+        .verbose = rf_setting_integer(section, "verbose", 0),
     };
 }

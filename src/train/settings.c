@@ -81,6 +81,18 @@ rf_setting *rf_setting_get(const rf_setting *parent, const char *key)
     return get(parent, key, strlen(key));
 }
 
+const char *rf_setting_text(const rf_setting *parent, const char *key)
+{
+    const rf_setting *entry = rf_setting_get(parent, key);
+    return entry ? entry->text : NULL;
+}
+
+int64_t rf_setting_integer(const rf_setting *parent, const char *key, int64_t fallback)
+{
+    const rf_setting *entry = rf_setting_get(parent, key);
+    return entry ? entry->integer : fallback;
+}
+
 rf_setting *rf_setting_find(const rf_setting *root, const char *path)
 {
     size_t length = strcspn(path, ".");

@@ -59,6 +59,10 @@ rf_status rf_setting_wrap(rf_pool *pool, rf_setting *scalar, const char *key);
  */
 rf_setting *rf_setting_get(const rf_setting *parent, const char *key);
 
+/* The text or the whole number of such an entry. With none, NULL or `fallback`. */
+const char *rf_setting_text(const rf_setting *parent, const char *key);
+int64_t rf_setting_integer(const rf_setting *parent, const char *key, int64_t fallback);
+
 /* Follows a dotted path such as "model.fc1.units". */
 rf_setting *rf_setting_find(const rf_setting *root, const char *path);
 
