@@ -7,6 +7,7 @@
 #include "train/cluster_config.h"
 #include "train/graph_config.h"
 #include "train/inputs.h"
+#include "train/inputs_config.h"
 #include "train/layers.h"
 #include "train/logging_config.h"
 #include "train/loop_config.h"

@@ -1,14 +1,8 @@
-/* The config's `data` and `inputs`: their keys, and the inputs that they describe. */
+/* The inputs that a checked config's `data` and `inputs` describe. */
 #ifndef RF_TRAIN_INPUTS_H
 #define RF_TRAIN_INPUTS_H
 
 #include "train/config.h"
-#include "train/schema.h"
-
-extern const rf_key rf_data_keys[];
-rf_check rf_check_inputs;
-
-/* The rest take a checked config. */
 
 rf_status rf_inputs_read_csv_options(rf_config *config);
 
