@@ -134,10 +134,7 @@ rf_status rf_machines_gather(const rf_machine *own, double timeout, rf_machines 
         return RF_ERR_MEMORY;
     all[rank] = *own;
     *out = (rf_machines){ all, size };
-    MPI_Request request;
-    RF_TRY(RF_MPI(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, sizeof *all, MPI_BYTE,
-                                 MPI_COMM_WORLD, &request)));
-    RF_TRY(rf_mpi_wait(&request, timeout, "describe their machines"));
+    RF_TRY(rf_mpi_share(MPI_COMM_WORLD, all, sizeof *all, timeout));
     for (rf_machine *m = all; m < all + size; m++)
         while (strcmp(all[m->first_on_host].host, m->host) != 0)
             m->first_on_host++;

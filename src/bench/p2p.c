@@ -177,22 +177,22 @@ static rf_status check_and_clear(const end *e, size_t messages)
 
 static rf_status run_test(end *e, rf_p2p_result *out)
 {
-    rf_pace pace = { e->request->effort, .least = RF_MAX(e->window, MIN_ROUND_TRIPS) };
+    rf_batches batches = { e->request->effort, .least = RF_MAX(e->window, MIN_ROUND_TRIPS) };
     double warm_up = 0;
-    RF_TRY(run_batch(e, pace.least, &warm_up));
-    RF_TRY(check_and_clear(e, pace.least));
+    RF_TRY(run_batch(e, batches.least, &warm_up));
+    RF_TRY(check_and_clear(e, batches.least));
     e->samples.count = 0;
     do {
-        RF_TRY(run_batch(e, e->leads ? rf_pace_next(&pace) : 0, &pace.seconds));
-        pace.done += e->batch_length;
+        RF_TRY(run_batch(e, e->leads ? rf_batches_next(&batches) : 0, &batches.seconds));
+        batches.done += e->batch_length;
     } while (e->batch_length);
-    RF_TRY(check_and_clear(e, pace.done));
+    RF_TRY(check_and_clear(e, batches.done));
 
     double ways = e->request->test == RF_BOTH_WAYS ? 2 : 1;
     if (e->samples.count)
         out->latency = rf_latency_of(e->samples.at, e->samples.count);
     else
-        out->bytes_per_s = ways * (double)e->request->size * (double)pace.done / pace.seconds;
+        out->bytes_per_s = ways * (double)e->request->size * (double)batches.done / batches.seconds;
     return RF_OK;
 }
 

@@ -18,8 +18,7 @@ typedef struct rf_p2p_request {
     int from, to;
     size_t size;
     rf_effort effort;
-    char
-        *memory; /* the same for all carriers, since huge pages alone can change a figure by half */
+    char *memory; /* one for all carriers, since huge pages alone can change a figure by half */
 } rf_p2p_request;
 
 /* What a request of that size needs. */

@@ -5,18 +5,18 @@
 
 #define GROWTH 8 /* of a batch over all before it, in case those were unusually fast */
 
-size_t rf_pace_next(const rf_pace *pace)
+size_t rf_batches_next(const rf_batches *batches)
 {
-    if (pace->effort.iterations)
-        return pace->effort.iterations - pace->done;
-    if (!pace->done)
-        return pace->least;
-    double done = (double)pace->done;
-    double wanted = ceil((pace->effort.seconds - pace->seconds) / pace->seconds * done);
-    if (pace->seconds >= pace->effort.seconds)
+    if (batches->effort.iterations)
+        return batches->effort.iterations - batches->done;
+    if (!batches->done)
+        return batches->least;
+    double done = (double)batches->done;
+    double wanted = ceil((batches->effort.seconds - batches->seconds) / batches->seconds * done);
+    if (batches->seconds >= batches->effort.seconds)
         return 0;
-    size_t count = (size_t)fmax(fmin(wanted, GROWTH * done), (double)pace->least);
-    return RF_MIN(count, RF_MAX_ITERATIONS - pace->done);
+    size_t count = (size_t)fmax(fmin(wanted, GROWTH * done), (double)batches->least);
+    return RF_MIN(count, RF_MAX_ITERATIONS - batches->done);
 }
 
 static int compare(const void *a, const void *b)

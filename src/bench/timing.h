@@ -12,15 +12,15 @@ typedef struct rf_effort {
 } rf_effort;
 
 /* Iterations run in batches, whose lengths one rank decides and tells the others. */
-typedef struct rf_pace {
+typedef struct rf_batches {
     rf_effort effort;
     size_t least; /* in a batch that goes by time */
     size_t done;
     double seconds; /* that those took */
-} rf_pace;
+} rf_batches;
 
 /* 0 when it has been enough. */
-size_t rf_pace_next(const rf_pace *pace);
+size_t rf_batches_next(const rf_batches *batches);
 
 typedef struct rf_latency {
     double min, median, p99, max; /* seconds */

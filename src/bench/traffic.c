@@ -220,8 +220,8 @@ static rf_status play(player *p, size_t steps, bool checks)
 
 /* ---- Measuring ---- */
 
-/* Ranks start together, and learn the time of the slowest. So all keep the same pace. */
-static rf_status play_timed(player *p, rf_pace *pace, size_t steps, double *times)
+/* Ranks start together, and learn the time of the slowest. So all run the same batches. */
+static rf_status play_timed(player *p, rf_batches *batches, size_t steps, double *times)
 {
     RF_TRY(rf_carrier_gather(p->carrier, times, sizeof *times));
     double began = rf_now(), longest = 0;
@@ -230,27 +230,27 @@ static rf_status play_timed(player *p, rf_pace *pace, size_t steps, double *time
     RF_TRY(rf_carrier_gather(p->carrier, times, sizeof *times));
     for (int worker = 0; worker < p->roles.workers; worker++)
         longest = fmax(longest, times[worker]);
-    pace->done += steps;
-    pace->seconds += longest;
+    batches->done += steps;
+    batches->seconds += longest;
     return RF_OK;
 }
 
 static rf_status measure(player *p, rf_effort effort, rf_traffic_result *out, rf_rank_bytes *ranks)
 {
     const rf_carrier *carrier = p->carrier;
-    rf_pace pace = { effort, .least = MIN_STEPS };
+    rf_batches batches = { effort, .least = MIN_STEPS };
     double *times = rf_pool_alloc(&p->pool, (size_t)carrier->size, sizeof *times);
     RF_TRY(times ? open_player(p) : RF_ERR_MEMORY);
     RF_TRY(play(p, 1, true));
     p->samples.count = 0;
     p->bytes = (rf_rank_bytes){ 0 };
-    for (size_t steps; (steps = rf_pace_next(&pace));)
-        RF_TRY(play_timed(p, &pace, steps, times));
+    for (size_t steps; (steps = rf_batches_next(&batches));)
+        RF_TRY(play_timed(p, &batches, steps, times));
 
-    *out = (rf_traffic_result){ .steps_per_s = (double)pace.done / pace.seconds };
+    *out = (rf_traffic_result){ .steps_per_s = (double)batches.done / batches.seconds };
     if (carrier->rank == 0 && p->samples.count)
         out->step = rf_latency_of(p->samples.at, p->samples.count);
-    size_t steps = RF_MAX(pace.done, 1);
+    size_t steps = RF_MAX(batches.done, 1);
     ranks[carrier->rank] = (rf_rank_bytes){ p->bytes.sent / steps, p->bytes.received / steps };
     RF_TRY(play(p, 1, true));
     RF_TRY(rf_carrier_gather(carrier, ranks, sizeof *ranks));

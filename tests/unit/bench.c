@@ -24,13 +24,13 @@ END_TEST
 START_TEST(a_measurement_lasts_about_its_duration)
 {
     static const double each[] = { 1e-6, 1e-3, 0.9, 1e-12 };
-    rf_pace pace = { { .seconds = 1 }, .least = 3 };
-    for (size_t count; (count = rf_pace_next(&pace));) {
-        pace.done += count;
-        pace.seconds += (double)count * each[_i];
+    rf_batches batches = { { .seconds = 1 }, .least = 3 };
+    for (size_t count; (count = rf_batches_next(&batches));) {
+        batches.done += count;
+        batches.seconds += (double)count * each[_i];
     }
-    ck_assert(pace.seconds >= 1 || pace.done == RF_MAX_ITERATIONS);
-    ck_assert(pace.seconds <= 1 + 3 * each[_i] && pace.done <= RF_MAX_ITERATIONS);
+    ck_assert(batches.seconds >= 1 || batches.done == RF_MAX_ITERATIONS);
+    ck_assert(batches.seconds <= 1 + 3 * each[_i] && batches.done <= RF_MAX_ITERATIONS);
 }
 END_TEST
 
