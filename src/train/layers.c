@@ -107,36 +107,6 @@ void rf_layer_activate(const rf_layer *layer, rf_layer_output *out)
                                   .logits = out->value };
 }
 
-/* ---- Variables ---- */
-
-rf_initializer rf_layer_initializer(const rf_layer *layer, const char *name, rf_shape shape)
-{
-    return rf_initializer_from(setting_for(layer, name, "initializer"), shape,
-                               rf_layer_seed(layer, name));
-}
-
-rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
-                        rf_initializer initializer)
-{
-    return rf_freeze(layer->g, rf_get_variable(layer->g, name, RF_FLOAT32, shape, initializer));
-}
-
-rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape)
-{
-    rf_initializer initializer = rf_layer_initializer(layer, name, shape);
-    if (!layer->trainable)
-        return rf_layer_state(layer, name, shape, initializer);
-    rf_value variable = rf_get_variable(layer->g, name, RF_FLOAT32, shape, initializer);
-    rf_layer_penalize(layer, name, variable);
-    return variable;
-}
-
-bool rf_name_is_under(const char *variable, const char *name)
-{
-    size_t length = strlen(name);
-    return strncmp(variable, name, length) == 0 && (!variable[length] || variable[length] == '/');
-}
-
 /* ---- Regularizers: l1 * sum(|x|) + l2 * sum(x^2) ---- */
 
 /* clang-format off */
@@ -180,10 +150,9 @@ static rf_value penalty_of(const rf_layer *layer, const char *name, rf_value x)
     return penalty;
 }
 
-void rf_layer_penalize(const rf_layer *layer, const char *name, rf_value x)
+static void add_penalty(const rf_layer *layer, rf_value penalty)
 {
-    layer->effects->penalty =
-        rf_add_penalties(layer->g, layer->effects->penalty, penalty_of(layer, name, x));
+    layer->effects->penalty = rf_add_penalties(layer->g, layer->effects->penalty, penalty);
 }
 
 void rf_layer_penalize_examples(const rf_layer *layer, const char *name, rf_value x)
@@ -191,5 +160,35 @@ void rf_layer_penalize_examples(const rf_layer *layer, const char *name, rf_valu
     rf_value penalty = penalty_of(layer, name, x);
     if (rf_value_is_valid(penalty))
         penalty = rf_divide(layer->g, penalty, rf_layer_examples(layer));
-    layer->effects->penalty = rf_add_penalties(layer->g, layer->effects->penalty, penalty);
+    add_penalty(layer, penalty);
+}
+
+/* ---- Variables ---- */
+
+rf_initializer rf_layer_initializer(const rf_layer *layer, const char *name, rf_shape shape)
+{
+    return rf_initializer_from(setting_for(layer, name, "initializer"), shape,
+                               rf_layer_seed(layer, name));
+}
+
+rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
+                        rf_initializer initializer)
+{
+    return rf_freeze(layer->g, rf_get_variable(layer->g, name, RF_FLOAT32, shape, initializer));
+}
+
+rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape)
+{
+    rf_initializer initializer = rf_layer_initializer(layer, name, shape);
+    if (!layer->trainable)
+        return rf_layer_state(layer, name, shape, initializer);
+    rf_value variable = rf_get_variable(layer->g, name, RF_FLOAT32, shape, initializer);
+    add_penalty(layer, penalty_of(layer, name, variable));
+    return variable;
+}
+
+bool rf_name_is_under(const char *variable, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(variable, name, length) == 0 && (!variable[length] || variable[length] == '/');
 }

@@ -123,8 +123,7 @@ rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape sha
 rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
                         rf_initializer initializer);
 
-/* Adds NAME_regularizer of x to the loss, if there is such a key: as it is, or per example. */
-void rf_layer_penalize(const rf_layer *layer, const char *name, rf_value x);
+/* Adds NAME_regularizer of x to the loss, per example, if there is such a key. */
 void rf_layer_penalize_examples(const rf_layer *layer, const char *name, rf_value x);
 
 /* Whether `variable` is `name`, or is in the layer or scope of that name. */

@@ -69,7 +69,8 @@ static rf_status check_same_vocabulary(const rf_layer *layer)
 {
     const rf_input *source = layer->inputs[0].source;
     const char *other = rf_setting_get(owner_settings(layer), "input")->first->text;
-    if (!source->vocabulary.names.count || strcmp(source->name, other) == 0)
+    if (!rf_layer_setting(layer, "share") || !source->vocabulary.names.count ||
+        strcmp(source->name, other) == 0)
         return RF_OK;
     const rf_setting *a = first_listed(layer, source->name), *b = first_listed(layer, other);
     bool is_listed = a;

@@ -132,6 +132,11 @@ def test_categories_size_a_table_and_share_one_only_with_the_same_vocabulary():
     train("inputs.home.vocabulary=[ant,bee,cat] inputs.away.vocabulary=[ant,bee,cat]")
     assert weights()["a/embeddings"].shape == (4, 2)
 
+    # A table that is not shared has no such rule, even behind a layer that passes its ids on.
+    model = [{"layer": "flatten", "input": "home"}, {"layer": "embedding", "output_dim": 1}]
+    write_config(config | {"optimizer": "sgd", "model": model})
+    rankflow("plan", "job.yaml")
+
 
 def test_the_plan_deals_out_rows_and_its_traffic_ignores_the_size_of_the_table():
     plans = []
