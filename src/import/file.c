@@ -190,6 +190,8 @@ static rf_status name_variables(rf_graph_file *file, const RfPb__BytesList *list
     for (size_t i = 0; i < list->n_value; i++) {
         const RfPb__VariableDef *variable =
             unpack(file, &rf_pb__variable_def__descriptor, list->value[i].data, list->value[i].len);
+        if (file->is_out_of_memory)
+            return RF_ERR_MEMORY;
         if (!variable || !variable->variable_name)
             return rf_error(RF_ERR_FORMAT, "entry %zu is not a variable", i);
         names[i] = variable->variable_name;

@@ -9,16 +9,16 @@
 
 static rf_status check_servers(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
-    if (strcmp(value->text, "colocated") == 0 || rf_check_integer(pool, key, value) == RF_OK)
+    if (strcmp(value->text, "colocated") == 0)
         return RF_OK;
-    return rf_setting_refuse(value, "a number of servers, or colocated");
+    return rf_setting_reword(rf_check_integer(pool, key, value), value,
+                             "a number of servers, or colocated");
 }
 
 static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
-    if (rf_check_integer(pool, key, value) == RF_OK && rf_rdma_is_mtu((int)value->integer))
-        return RF_OK;
-    return rf_setting_refuse(value, RF_RDMA_MTUS);
+    RF_TRY(rf_setting_reword(rf_check_integer(pool, key, value), value, RF_RDMA_MTUS));
+    return rf_rdma_is_mtu((int)value->integer) ? RF_OK : rf_setting_refuse(value, RF_RDMA_MTUS);
 }
 
 static const char *const transport_names[] = { "auto", "mpi", "shm", "verbs" };

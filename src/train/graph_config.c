@@ -34,12 +34,13 @@ static rf_status check_feeds(rf_pool *pool, const rf_key *key, rf_setting *value
     rf_setting_drop_nulls(value);
     for (rf_setting *entry = value->first; entry; entry = entry->next) {
         double number;
-        if (rf_parse_number(entry->text, &number))
+        if (rf_parse_number(entry->text, &number)) {
             RF_TRY(rf_check_number(pool, &(rf_key){ RF_ANY_FLOAT }, entry));
-        else if (rf_check_bool(pool, key, entry) == RF_OK)
-            entry->number = (double)entry->integer;
-        else
-            return rf_setting_refuse(entry, "a number, true or false");
+            continue;
+        }
+        RF_TRY(
+            rf_setting_reword(rf_check_bool(pool, key, entry), entry, "a number, true or false"));
+        entry->number = (double)entry->integer;
     }
     return RF_OK;
 }

@@ -133,9 +133,8 @@ rf_status rf_check_metric(rf_pool *pool, const rf_key *key, rf_setting *value)
     }
     static const rf_choices choices = { RF_ROWS(types) };
     value->integer = DEFAULT_K;
-    if (rf_check_choice(pool, &(rf_key){ .table = &choices }, value) == RF_OK)
-        return RF_OK;
-    return rf_setting_refuse(value, "accuracy, top_k, top_3 and the like, auc, rmse or mae");
+    return rf_setting_reword(rf_check_choice(pool, &(rf_key){ .table = &choices }, value), value,
+                             "accuracy, top_k, top_3 and the like, auc, rmse or mae");
 }
 
 /* ---- Totals ---- */

@@ -9,9 +9,10 @@ static const rf_choices modes = { RF_ROWS(mode_names) };
 /* Keras's is a number. */
 static rf_status check_verbose(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
-    if (rf_check_bool(pool, key, value) == RF_OK || rf_check_integer(pool, key, value) == RF_OK)
-        return RF_OK;
-    return rf_setting_refuse(value, "0, 1, true or false");
+    rf_status status = rf_check_bool(pool, key, value);
+    if (status == RF_ERR_ARGUMENT)
+        status = rf_check_integer(pool, key, value);
+    return rf_setting_reword(status, value, "0, 1, true or false");
 }
 
 const rf_key rf_checkpoint_keys[] = {

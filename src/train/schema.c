@@ -16,6 +16,11 @@ rf_status rf_setting_refuse(const rf_setting *value, const char *expected)
                             rf_setting_excerpt(value).text);
 }
 
+rf_status rf_setting_reword(rf_status status, const rf_setting *value, const char *expected)
+{
+    return status == RF_ERR_ARGUMENT ? rf_setting_refuse(value, expected) : status;
+}
+
 /* ---- Scalars ---- */
 
 static rf_status respell(rf_pool *pool, rf_setting *value, const char *text, bool is_literal)
