@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "checkpoint/catalog.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/latest.h"
 #include "checkpoint/ops.h"
@@ -22,14 +23,12 @@ typedef struct {
 
 struct rf_saver {
     rf_graph *user_graph;
+    rf_catalog catalog;
     rf_saver_graph own;
     rf_session *session; /* on own.graph */
     int keep;
     bool background;
     int copy_slot; /* or -1 */
-
-    RF_VECTOR(rf_note) notes; /* owns the texts */
-    rf_map claims;            /* dataset or group -> the first dataset at or below it */
 
     /* While `saving`, these and `session` belong to the thread. */
     snapshot snapshot;
@@ -38,98 +37,6 @@ struct rf_saver {
     bool saving;
     pthread_t thread;
 };
-
-/* ---- Names ---- */
-
-/* HDF5 cannot have a dataset where a group must be: "a" rules out "a/b". */
-static rf_status claim(rf_saver *saver, const char *group, const char *name, const char **dataset)
-{
-    RF_TRY(rf_name_check(name));
-    rf_pool *pool = &saver->own.pool;
-    char *path = rf_pool_format(pool, "%s/%s", group, name);
-    if (!path)
-        return RF_ERR_MEMORY;
-    size_t length = strlen(path), name_at = length - strlen(name);
-    for (size_t end = name_at; end <= length; end++) {
-        if (end < length && path[end] != '/')
-            continue;
-        const char *key = rf_pool_format(pool, "%.*s", (int)end, path);
-        if (!key)
-            return RF_ERR_MEMORY;
-        const char *other = rf_map_get(&saver->claims, key);
-        if (!other)
-            RF_TRY(rf_map_put(&saver->claims, key, path));
-        else if (end == length || strcmp(other, key) == 0)
-            return rf_error(RF_ERR_EXISTS,
-                            "\"%s\" and \"%s\" cannot both be saved, since HDF5 would need one "
-                            "name for a dataset and a group; save one under another name",
-                            other + name_at, name);
-    }
-    *dataset = path;
-    return RF_OK;
-}
-
-static bool is_optimizer_state(rf_graph *g, rf_value variable)
-{
-    size_t count;
-    const rf_value *state = rf_collection_get(g, RF_OPTIMIZER_STATE, &count);
-    for (size_t i = 0; i < count; i++)
-        if (state[i].node == variable.node)
-            return true;
-    return false;
-}
-
-static rf_status note_once(rf_map *seen, const char *what, const char *name)
-{
-    if (rf_map_get(seen, name))
-        return rf_error(RF_ERR_EXISTS, "the saver was given the %s \"%s\" twice", what, name);
-    return rf_map_put(seen, name, seen);
-}
-
-/* seen[0] has the variables so far, and seen[1] their names in the files. */
-static rf_status describe_variable(rf_saver *saver, const rf_saver_options *options, size_t index,
-                                   rf_map seen[2])
-{
-    rf_value variable = options->variables[index];
-    rf_edge edge;
-    RF_TRY(rf_graph_edge(saver->user_graph, variable, false, &edge));
-    if (!rf_node_is(edge.node, RF_OP_VARIABLE))
-        return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", edge.node->name);
-    const char *name = options->names ? options->names[index] : edge.node->name;
-    RF_TRY(rf_name_check(name));
-    RF_TRY(note_once(&seen[0], "variable", edge.node->name));
-    RF_TRY(note_once(&seen[1], "name", name));
-
-    rf_stored_tensor *tensor = &saver->own.tensors[index];
-    tensor->is_optimizer_state = is_optimizer_state(saver->user_graph, variable);
-    tensor->whole = (rf_tensor){ rf_edge_tensor(edge)->dtype, rf_edge_tensor(edge)->shape, NULL };
-    const char *group = tensor->is_optimizer_state ? RF_OPTIMIZER_GROUP : RF_VARIABLES_GROUP;
-    RF_TRY(claim(saver, group, name, &tensor->dataset));
-    tensor->name = tensor->dataset + strlen(group) + 1;
-    return RF_OK;
-}
-
-static rf_status describe_variables(rf_saver *saver, rf_saver_options *options)
-{
-    if (!options->variables && (options->names || options->n_variables))
-        return rf_error(RF_ERR_ARGUMENT, "the saver's names and n_variables need its variables");
-    if (!options->variables)
-        options->variables =
-            rf_collection_get(saver->user_graph, RF_GLOBAL_VARIABLES, &options->n_variables);
-    if (!options->n_variables)
-        return rf_error(RF_ERR_ARGUMENT, "the saver has no variables; create it after them");
-
-    rf_saver_graph *own = &saver->own;
-    own->n_tensors = options->n_variables;
-    own->tensors = rf_pool_alloc(&own->pool, own->n_tensors, sizeof *own->tensors);
-    rf_status status = own->tensors ? RF_OK : RF_ERR_MEMORY;
-    rf_map seen[2] = { 0 };
-    for (size_t i = 0; status == RF_OK && i < own->n_tensors; i++)
-        status = describe_variable(saver, options, i, seen);
-    rf_map_release(&seen[0], NULL);
-    rf_map_release(&seen[1], NULL);
-    return status;
-}
 
 /* ---- Lifetime ---- */
 
@@ -154,7 +61,9 @@ static rf_status set_up(rf_saver *saver, rf_session *session, rf_saver_options *
     if (options->keep < 0)
         return rf_error(RF_ERR_ARGUMENT, "keep is %d; it cannot be negative", options->keep);
     RF_TRY(rf_graph_status(saver->user_graph));
-    RF_TRY(describe_variables(saver, options));
+    RF_TRY(rf_catalog_add_variables(&saver->catalog, saver->user_graph, options));
+    saver->own.tensors = saver->catalog.tensors;
+    saver->own.n_tensors = saver->catalog.n_tensors;
     if (options->background)
         RF_TRY(take_copy_slot(&saver->copy_slot));
     rf_short_text suffix; /* no user's name has an @ */
@@ -207,35 +116,15 @@ void rf_saver_destroy(rf_saver *saver)
     rf_session_destroy(saver->session);
     if (saver->copy_slot >= 0)
         atomic_fetch_and(&copy_slots_taken, ~((uint64_t)1 << saver->copy_slot));
-    for (size_t i = 0; i < saver->notes.count; i++)
-        free((char *)saver->notes.at[i].text);
-    free(saver->notes.at);
     free(saver->snapshot.graphdef.data);
     rf_pool_release(&saver->snapshot.pool);
-    rf_map_release(&saver->claims, NULL);
     rf_saver_graph_release(&saver->own);
+    rf_catalog_release(&saver->catalog);
     rf_graph_release(saver->user_graph);
     free(saver);
 }
 
 /* ---- Texts and numbers ---- */
-
-/* Takes over note.text if it succeeds. */
-static rf_status set_note(rf_saver *saver, rf_note note)
-{
-    for (size_t i = 0; i < saver->notes.count; i++) {
-        rf_note *old = &saver->notes.at[i];
-        if (!old->text == !note.text && strcmp(old->key, note.key) == 0) {
-            free((char *)old->text);
-            *old = (rf_note){ old->key, note.text, note.number };
-            return RF_OK;
-        }
-    }
-    const char *group = note.text ? RF_TEXTS_GROUP : RF_INTS_GROUP, *dataset = NULL;
-    RF_TRY(claim(saver, group, note.key, &dataset));
-    note.key = dataset + strlen(group) + 1;
-    return RF_PUSH(saver->notes, note) ? RF_OK : RF_ERR_MEMORY;
-}
 
 rf_status rf_saver_set_text(rf_saver *saver, const char *key, const char *text)
 {
@@ -243,7 +132,8 @@ rf_status rf_saver_set_text(rf_saver *saver, const char *key, const char *text)
     RF_REQUIRE(key);
     RF_REQUIRE(text);
     char *copy = rf_strdup(text);
-    rf_status status = copy ? set_note(saver, (rf_note){ key, copy, 0 }) : RF_ERR_MEMORY;
+    rf_status status =
+        copy ? rf_catalog_set_note(&saver->catalog, (rf_note){ key, copy, 0 }) : RF_ERR_MEMORY;
     if (status != RF_OK)
         free(copy);
     return status;
@@ -253,7 +143,7 @@ rf_status rf_saver_set_int(rf_saver *saver, const char *key, int64_t value)
 {
     RF_REQUIRE(saver);
     RF_REQUIRE(key);
-    return set_note(saver, (rf_note){ key, NULL, value });
+    return rf_catalog_set_note(&saver->catalog, (rf_note){ key, NULL, value });
 }
 
 /* ---- Saving ---- */
@@ -292,10 +182,11 @@ static rf_status take_snapshot(rf_saver *saver, const char *prefix, int64_t step
     RF_TRY(rf_path_absolute(NULL, prefix, &s->prefix));
     RF_TRY(take_graph(s, saver->user_graph));
     rf_pool_release(&s->pool);
-    rf_note *notes = rf_pool_copy(&s->pool, saver->notes.at, saver->notes.count, sizeof *notes);
+    rf_note *notes =
+        rf_pool_copy(&s->pool, saver->catalog.notes.at, saver->catalog.notes.count, sizeof *notes);
     if (!notes)
         return RF_ERR_MEMORY;
-    for (size_t i = 0; i < saver->notes.count; i++) {
+    for (size_t i = 0; i < saver->catalog.notes.count; i++) {
         if (!notes[i].text)
             continue;
         notes[i].text = rf_pool_copy(&s->pool, notes[i].text, strlen(notes[i].text) + 1, 1);
@@ -304,7 +195,7 @@ static rf_status take_snapshot(rf_saver *saver, const char *prefix, int64_t step
     }
     s->contents.step = step;
     s->contents.notes = notes;
-    s->contents.n_notes = saver->notes.count;
+    s->contents.n_notes = saver->catalog.notes.count;
     s->contents.tensors = saver->own.tensors;
     s->contents.n_tensors = saver->own.n_tensors;
     return saves_a_copy(saver) ? rf_session_eval(saver->session, saver->own.copy, NULL) : RF_OK;

@@ -14,7 +14,7 @@ typedef struct rf_saver_graph {
     rf_value *copy_saves; /* like `saves`, from those copies */
     rf_value restore;     /* node */
     size_t n_shards;
-    rf_stored_tensor *tensors; /* one per variable */
+    rf_stored_tensor *tensors; /* one per variable; borrowed */
     size_t n_tensors;
     rf_pool pool;
 } rf_saver_graph;
