@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "ops/basic.h"
-#include "ops/finite.h"
-#include "ops/round.h"
+#include "ops/optimizer_gradients.h"
 #include "ops/sparse.h"
 #include "ops/variable.h"
 
@@ -115,14 +114,6 @@ static rf_value find_power(rf_optimizer *optimizer, rf_node *variable, size_t in
 
 /* ---- Updates ---- */
 
-/* One variable's part in a step. */
-typedef struct {
-    rf_value variable;
-    rf_slices gradient;
-    rf_node *node;
-    rf_value check; /* the worker's own, that the gradient is finite; or RF_NONE */
-} update;
-
 static rf_value add_write(const rf_optimizer *optimizer, const rf_op_def *def, const rf_value *in,
                           size_t n_in, bool nesterov)
 {
@@ -156,7 +147,8 @@ typedef struct {
     rf_value inputs[RF_UPDATE_SCALARS];
 } shared_scalars;
 
-static rf_value add_update(rf_optimizer *optimizer, const update *u, shared_scalars *shared)
+static rf_value add_update(rf_optimizer *optimizer, const rf_variable_step *u,
+                           shared_scalars *shared)
 {
     const rf_optimizer_type *type = optimizer->type;
     bool is_variant = type->variant.dense && optimizer->settings[type->variant_if] != 0;
@@ -185,130 +177,16 @@ static rf_value add_update(rf_optimizer *optimizer, const update *u, shared_scal
     return write;
 }
 
-/* Nodes beside a variable run as soon as their inputs are ready, and on each of its shards. */
-static rf_graph *scope_beside(rf_graph *g, const update *u)
+static void add_updates(rf_optimizer *optimizer, rf_variable_step *updates, size_t count,
+                        rf_value *writes)
 {
-    rf_scope_name(g, u->node->name);
-    g->scope.colocate = u->node->colocate ? u->node->colocate : u->node;
-    return g;
-}
-
-/* A mean is clipped where it is made, beside the variable, and a worker's own gradient on that
- * worker. */
-static rf_graph *scope_of_gradient(const rf_optimizer *optimizer, const update *u)
-{
-    return rf_value_is_valid(optimizer->weight) ? scope_beside(optimizer->graph, u)
-                                                : rf_scope_name(optimizer->graph, u->node->name);
-}
-
-static const char *gradient_name(const rf_optimizer *optimizer, const update *u)
-{
-    const char *name =
-        rf_pool_format(&optimizer->graph->pool, "the gradient of \"%s\"", u->node->name);
-    if (!name)
-        rf_graph_fail(optimizer->graph, RF_ERR_MEMORY);
-    return name;
-}
-
-/* A mean of all workers checks its terms for next to nothing, so there the worker need not. */
-static bool mean_checks(const rf_optimizer *optimizer, const update *u)
-{
-    return rf_value_is_valid(optimizer->rank) && rf_value_is_valid(optimizer->weight) &&
-           !optimizer->roll.quorum && !rf_value_is_valid(u->gradient.ids);
-}
-
-/* Finds the rows of each gradient, and checks them. Lists the checks, and counts them. */
-static size_t prepare_gradients(const rf_optimizer *optimizer, update *updates, size_t count,
-                                rf_value *checks)
-{
-    rf_graph *g = optimizer->graph;
-    size_t n_checks = 0;
-    for (update *u = updates; u < updates + count; u++) {
-        u->gradient = rf_slices_of(g, u->variable, u->gradient.values);
-        if (!rf_value_is_valid(optimizer->rank) || mean_checks(optimizer, u))
-            continue;
-        RF_WITH (rf_scope_name(g, u->node->name))
-            u->check = checks[n_checks++] = rf_assert_finite(
-                g, u->gradient.values, gradient_name(optimizer, u), optimizer->rank);
-    }
-    return n_checks;
-}
-
-/* Plans cut what is beside a variable into its pieces, and then move each piece's rounding to where
- * that is made. Rows are not cut so, but dealt out, and are rounded before that. */
-static void round_for_wire(const rf_optimizer *optimizer, update *u)
-{
-    rf_graph *g = optimizer->graph;
-    if (!optimizer->sends_bfloat16)
-        return;
-    RF_WITH (rf_value_is_valid(u->gradient.ids) ? rf_scope_name(g, u->node->name)
-                                                : scope_beside(g, u))
-        u->gradient.values = rf_round_gradient(g, u->gradient.values, u->node);
-}
-
-/* The mean over workers, clipped by value. */
-static void combine_gradient(const rf_optimizer *optimizer, update *u)
-{
-    rf_graph *g = optimizer->graph;
-    double limit = optimizer->settings[RF_OPTIMIZER_CLIP_VALUE];
-    rf_value *values = &u->gradient.values;
-    RF_WITH (scope_of_gradient(optimizer, u)) {
-        if (mean_checks(optimizer, u))
-            *values =
-                rf_replica_finite_mean(g, *values, optimizer->weight, gradient_name(optimizer, u));
-        else if (rf_value_is_valid(optimizer->weight))
-            u->gradient = rf_slices_replica_mean(g, u->variable, u->gradient, optimizer->weight);
-        if (limit > 0) {
-            *values = rf_minimum(g, *values, rf_scalar_like(g, *values, limit));
-            *values = rf_maximum(g, *values, rf_scalar_like(g, *values, -limit));
-        }
-    }
-}
-
-/* Scales all gradients by limit / max(norm, limit). */
-static void clip_by_norm(const rf_optimizer *optimizer, update *updates, size_t count, double limit)
-{
-    rf_graph *g = optimizer->graph;
-    rf_value norm =
-        rf_global_norm(g, optimizer->gradients, count, rf_value_is_valid(optimizer->weight));
-    rf_value most = rf_scalar(g, RF_FLOAT64, limit);
-    rf_value factor = rf_divide(g, most, rf_maximum(g, norm, most));
-    rf_value narrowed = rf_cast(g, factor, RF_FLOAT32);
-    for (update *u = updates; u < updates + count; u++) {
-        bool is_float32 = u->node->out[0].dtype == RF_FLOAT32;
-        RF_WITH (scope_of_gradient(optimizer, u))
-            u->gradient.values = rf_multiply(g, u->gradient.values, is_float32 ? narrowed : factor);
-    }
-}
-
-static void add_updates(rf_optimizer *optimizer, update *updates, size_t count, rf_value *writes)
-{
-    double limit = optimizer->settings[RF_OPTIMIZER_CLIP_NORM];
-    rf_pool *pool = &optimizer->graph->pool;
-    optimizer->variables = rf_pool_alloc(pool, count, sizeof *optimizer->variables);
-    optimizer->gradients = rf_pool_alloc(pool, count, sizeof *optimizer->gradients);
-    if (!optimizer->variables || !optimizer->gradients) {
-        rf_graph_fail(optimizer->graph, RF_ERR_MEMORY);
-        return;
-    }
     bool is_sync = rf_value_is_valid(optimizer->weight);
-    for (size_t i = 0; i < count; i++) {
-        if (is_sync)
-            round_for_wire(optimizer, &updates[i]);
-        combine_gradient(optimizer, &updates[i]);
-        optimizer->variables[i] = updates[i].variable;
-        optimizer->gradients[i] = updates[i].gradient;
-    }
-    optimizer->n_gradients = count;
-    if (limit > 0)
-        clip_by_norm(optimizer, updates, count, limit);
-
     shared_scalars for_float32 = { 0 }, for_float64 = { 0 };
     for (size_t i = 0; i < count; i++) {
         bool is_float32 = updates[i].node->out[0].dtype == RF_FLOAT32;
         if (!is_sync)
-            round_for_wire(optimizer, &updates[i]);
-        RF_WITH (scope_beside(optimizer->graph, &updates[i]))
+            rf_optimizer_round_gradient(optimizer, &updates[i]);
+        RF_WITH (rf_scope_beside(optimizer->graph, &updates[i]))
             writes[i] =
                 add_update(optimizer, &updates[i], is_float32 ? &for_float32 : &for_float64);
     }
@@ -344,7 +222,7 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
         return RF_NONE;
     if (count && (!variables || !gradients))
         return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT, "the variables or gradients are NULL"));
-    update *updates = rf_pool_alloc(&g->pool, count, sizeof *updates);
+    rf_variable_step *updates = rf_pool_alloc(&g->pool, count, sizeof *updates);
     rf_value *writes = rf_pool_alloc(&g->pool, count + RF_LENGTH(power_defs) + 1, sizeof *writes);
     rf_value *checks = rf_pool_alloc(&g->pool, count, sizeof *checks);
     if (!updates || !writes || !checks)
@@ -353,7 +231,7 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
     size_t n_writes = 0;
     for (size_t i = 0; i < count; i++)
         if (gradients[i].graph)
-            updates[n_writes++] = (update){
+            updates[n_writes++] = (rf_variable_step){
                 variables[i], { gradients[i], RF_NONE }, rf_variable_node(g, variables[i]), RF_NONE
             };
     if (!n_writes)
@@ -365,9 +243,10 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
         return RF_NONE;
 
     RF_WITH (rf_scope_name(g, optimizer->type->label)) {
-        size_t n_checks = prepare_gradients(optimizer, updates, n_writes, checks);
+        size_t n_checks = rf_optimizer_check_gradients(optimizer, updates, n_writes, checks);
         RF_WITH (rf_scope_roll_call(g, &optimizer->roll, checks, n_checks)) {
             optimizer->roll_call = g->scope.roll_call;
+            rf_optimizer_combine_gradients(optimizer, updates, n_writes);
             add_updates(optimizer, updates, n_writes, writes);
             RF_WITH (rf_scope_after(g, writes, n_writes))
                 n_writes += finish_step(optimizer, global_step, writes + n_writes);
