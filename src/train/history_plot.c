@@ -3,16 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#define VALIDATION_PREFIX "val_"
-
-static bool is_validation(const char *name)
-{
-    return strncmp(name, VALIDATION_PREFIX, strlen(VALIDATION_PREFIX)) == 0;
-}
+#include "train/metrics.h"
 
 static const char *panel_title(const char *name)
 {
-    return is_validation(name) ? name + strlen(VALIDATION_PREFIX) : name;
+    return rf_score_validates(name) ? rf_score_validates(name) : name;
 }
 
 static bool is_shown(const rf_history_view *view, const char *name)
@@ -73,7 +68,7 @@ static rf_status add_series(rf_figure *figure, const rf_history *run, const rf_h
     size_t index = figure->series.count;
     for (size_t i = 0; i < run->tracks.count; i++) {
         const rf_track *track = &run->tracks.at[i];
-        if (!track->points.count || is_validation(track->name) != series.dashed ||
+        if (!track->points.count || (rf_score_validates(track->name) != NULL) != series.dashed ||
             !is_shown(view, track->name) ||
             (hides_rate && strcmp(track->name, RF_HISTORY_RATE) == 0))
             continue;

@@ -7,6 +7,7 @@
 #include "graph/graph.h"
 #include "rankflow/metrics.h"
 
+#define VALIDATION_PREFIX "val_"
 #define TOP_PREFIX "top_"
 #define DEFAULT_K 5
 
@@ -209,12 +210,18 @@ static void add_scores(rf_scores *scores, const char *prefix, const rf_setting *
     }
 }
 
+const char *rf_score_validates(const char *name)
+{
+    size_t length = strlen(VALIDATION_PREFIX);
+    return strncmp(name, VALIDATION_PREFIX, length) == 0 ? name + length : NULL;
+}
+
 rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
                          const rf_totals *validation)
 {
     rf_scores scores = { .count = 0 };
     add_scores(&scores, "", metrics, training);
     if (validation)
-        add_scores(&scores, "val_", metrics, validation);
+        add_scores(&scores, VALIDATION_PREFIX, metrics, validation);
     return scores;
 }

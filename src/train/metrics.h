@@ -48,6 +48,9 @@ typedef struct rf_scores {
     size_t count;
 } rf_scores;
 
+/* What follows "val_" in the name of a validation score; NULL for any other name. */
+const char *rf_score_validates(const char *name);
+
 /* loss, accuracy, ... and then, unless `validation` is NULL, val_loss, val_accuracy, ... */
 rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
                          const rf_totals *validation);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "train/metrics.h"
+
 static const char *const mode_names[] = { "auto", "min", "max" };
 static const rf_choices modes = { RF_ROWS(mode_names) };
 
@@ -44,8 +46,8 @@ const rf_key rf_early_stopping_keys[] = {
 static bool rises_as_it_improves(const char *name)
 {
     static const char *const falling[] = { "loss", "mae", "rmse" };
-    if (strncmp(name, "val_", strlen("val_")) == 0)
-        name += strlen("val_");
+    if (rf_score_validates(name))
+        name = rf_score_validates(name);
     for (size_t i = 0; i < RF_LENGTH(falling); i++)
         if (strcmp(name, falling[i]) == 0)
             return false;

@@ -20,7 +20,7 @@ rf_status rf_goal_check(const rf_goal *goal, const rf_job *job)
         rf_nearest_offer(&nearest, name);
         if (strcmp(name, monitor->text) != 0)
             continue;
-        if (validates || strncmp(name, "val_", strlen("val_")) != 0)
+        if (validates || !rf_score_validates(name))
             return RF_OK;
         return RF_SETTING_ERROR(monitor, "%s is %s, which needs data.validation",
                                 rf_setting_path(monitor).text, name);
