@@ -36,8 +36,13 @@ rf_status rf_timeline_create(rf_cluster *cluster, rf_timeline **out)
 
 void rf_timeline_destroy(rf_timeline *t)
 {
-    if (t)
-        rf_probe_close(&t->probe);
+    if (!t)
+        return;
+    /* A failure leaves events behind, or half of one, which the next timeline must not find. */
+    char scrap[4096];
+    while (rf_trace_take(scrap, sizeof scrap, &(int64_t){ 0 }))
+        continue;
+    rf_probe_close(&t->probe);
     free(t);
 }
 
