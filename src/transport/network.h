@@ -31,8 +31,8 @@ rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma);
  * another. To open several networks in turn, hold MPI open with rf_mpi_start(). */
 rf_status rf_network_open(const rf_network_config *config, rf_network **out);
 
-/* Collective, once all channels are closed. After a failure it only stops our thread, and leaves
- * MPI as it is, so that the process's exit ends the job. */
+/* Collective, once all channels are closed. After a failure among several ranks it only stops our
+ * thread, and leaves MPI as it is, so that the process's exit ends the job. */
 rf_status rf_network_close(rf_network *network);
 
 const rf_peers *rf_network_peers(const rf_network *network);

@@ -1,4 +1,4 @@
-/* The inside of a network, which network.c and liveness.c share. */
+/* The inside of a network, which network.c, network_open.c and liveness.c share. */
 #ifndef RF_TRANSPORT_NETWORK_STATE_H
 #define RF_TRANSPORT_NETWORK_STATE_H
 
