@@ -1,11 +1,12 @@
 /* The flags of every command that involves ranks. */
 #include "command.h"
+#include "transport/names.h"
 
 const flag cluster_flags[] = {
     { "--workers", "N", "ranks that compute gradients", .key = "cluster.workers" },
     { "--ps", "N|colocated", "ranks that hold variables, or a share on each worker",
       .key = "cluster.ps" },
-    { "--transport", "auto|mpi|shm|verbs", "how tensors travel", .key = "cluster.transport" },
+    { "--transport", RF_TRANSPORT_CHOICES, "how tensors travel", .key = "cluster.transport" },
     { "--threads", "N", "threads per rank (default: its share of the cores)",
       .key = "cluster.threads" },
     { "--timeout", "SECONDS", "how long a rank may be silent (default: 60)",

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "transport/names.h"
 #include "transport/rdma.h"
 
 #define MAX_RANKS 65536
@@ -21,7 +22,7 @@ static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
     return rf_rdma_is_mtu((int)value->integer) ? RF_OK : rf_setting_refuse(value, RF_RDMA_MTUS);
 }
 
-static const char *const transport_names[] = { "auto", "mpi", "shm", "verbs" };
+static const char *const transport_names[] = { "auto", RF_TRANSPORT_NAMES };
 static const rf_choices transports = { RF_ROWS(transport_names) };
 
 const rf_key rf_cluster_keys[] = {

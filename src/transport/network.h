@@ -21,7 +21,7 @@ typedef struct rf_network_config {
     rf_rdma_options rdma;
 } rf_network_config;
 
-/* Those that can be asked for by name, whatever this build and host have. Ends with NULL. */
+/* Those of names.h, and then NULL. */
 extern const char *const rf_transport_names[];
 
 /* Local. RF_OK if this rank could use the transport, or else why not. */

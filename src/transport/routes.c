@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "transport/heap.h"
+#include "transport/names.h"
 #include "transport/paced_transport.h"
 #include "transport/shm_transport.h"
 #include "transport/verbs_connect.h"
@@ -12,7 +13,7 @@
 #define LIMIT_VARIABLE "RANKFLOW_MAX_MESSAGE"
 #define PACING_VARIABLE "RANKFLOW_PACING"
 
-const char *const rf_transport_names[] = { "mpi", "shm", "verbs", NULL };
+const char *const rf_transport_names[] = { RF_TRANSPORT_NAMES NULL };
 
 /* ---- One rank's wishes ---- */
 
@@ -30,8 +31,8 @@ static rf_status check_name(const char *name)
     for (size_t i = 0; rf_transport_names[i]; i++)
         if (strcmp(name, rf_transport_names[i]) == 0 || strcmp(name, "auto") == 0)
             return RF_OK;
-    return rf_error(RF_ERR_ARGUMENT, "there is no transport \"%s\"; use auto, mpi, shm or verbs",
-                    name);
+    return rf_error(RF_ERR_ARGUMENT,
+                    "there is no transport \"%s\"; use one of " RF_TRANSPORT_CHOICES, name);
 }
 
 rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma)
