@@ -1,5 +1,5 @@
 # Two 5x5 convolutions with pooling, and a dense layer, on Fashion-MNIST.
-# 89.84% of the test images after its 2 epochs.
+# 89.78% of the test images after its 2 epochs.
 seed: 1
 
 data:
