@@ -7,11 +7,11 @@
  *   FMA(x, y, z)   x * y + z, rounded once */
 #include "base/memory.h"
 #include "kernels/product_kernel.h"
+#include "kernels/vectorize.h"
 
 #define WIDTH ((size_t)2 * LANES)
 #define STEPS 4 /* along the depth, between two requests for memory */
 #define INLINE TARGET static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
 #define vector NAMED(vector)
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
@@ -39,7 +39,7 @@ INLINE void NAMED(add_term)(size_t rows, bool packs, vector sums[][2], rf_matrix
         *(vector *)(*slice + LANES) = right;
         b->data += b->down;
     }
-    UNROLLED
+    RF_UNROLLED
     for (size_t i = 0; i < rows; i++) {
         vector factor = SPLAT(a->data[i * a->down]);
         sums[i][0] = FMA(factor, left, sums[i][0]);
@@ -57,20 +57,20 @@ INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip,
     float *slice = strip->panel + column * strip->depth;
     size_t left = strip->depth;
     vector sums[ROWS][2];
-    UNROLLED
+    RF_UNROLLED
     for (size_t i = 0; i < rows; i++) {
         sums[i][0] = sums[i][1] = SPLAT(0);
         __builtin_prefetch(c.data + i * c.down + WIDTH, 1);
     }
     for (; left >= STEPS; left -= STEPS) {
         NAMED(look_ahead)(ahead);
-        UNROLLED
+        RF_UNROLLED
         for (size_t p = 0; p < STEPS; p++)
             NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
     }
     for (; left; left--)
         NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
-    UNROLLED
+    RF_UNROLLED
     for (size_t i = 0; i < rows; i++) {
         vector *out = (vector *)(c.data + i * c.down);
         if (adds) {
@@ -123,7 +123,6 @@ TARGET static void NAMED(multiply)(const rf_strip *strip, rf_lookahead *ahead)
 }
 
 #undef vector
-#undef UNROLLED
 #undef INLINE
 #undef STEPS
 #undef WIDTH

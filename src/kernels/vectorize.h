@@ -12,4 +12,12 @@
 #define RF_VECTORIZED
 #endif
 
+/* For a loop of up to 8 turns, whose count is a constant once its function is inlined. Given a
+ * number, clang would unroll before it inlines, and keep the loop's arrays in memory. */
+#ifdef __clang__
+#define RF_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define RF_UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 #endif

@@ -7,7 +7,6 @@
 
 #define MAX_SIDE 8
 #define MAX_PAIRS 3
-#define UNROLLED _Pragma("GCC unroll 8")
 
 typedef struct {
     int taps, side, pairs;
@@ -49,7 +48,7 @@ RF_INLINE void sum_alternate(const float *factors, int factor_step, const rf_flo
                              int count, rf_floats *sum)
 {
     *sum = factors[0] * terms[0];
-    UNROLLED
+    RF_UNROLLED
     for (int i = 1; i < count; i++)
         *sum += factors[i * factor_step] * terms[2 * i];
 }
@@ -58,7 +57,7 @@ RF_INLINE void patch_to_points(const scheme *s, const rf_floats *in, rf_floats *
 {
     sum_alternate(s->all, 1, in, s->pairs + 1, &out[0]);
     sum_alternate(s->all, 1, in + 1, s->pairs + 1, &out[s->side - 1]);
-    UNROLLED
+    RF_UNROLLED
     for (int p = 0; p < s->pairs; p++) {
         rf_floats even, odd;
         sum_alternate(s->others[p], 1, in + 2, s->pairs, &even);
@@ -74,7 +73,7 @@ RF_INLINE void evaluate(const scheme *s, int count, const rf_floats *in, rf_floa
 {
     out[0] = in[0];
     out[s->side - 1] = in[count - 1];
-    UNROLLED
+    RF_UNROLLED
     for (int p = 0; p < s->pairs; p++) {
         rf_floats even, odd;
         sum_alternate(s->powers[p], 2, in, (count + 1) / 2, &even);
@@ -86,10 +85,10 @@ RF_INLINE void evaluate(const scheme *s, int count, const rf_floats *in, rf_floa
 
 RF_INLINE void evaluate_transposed(const scheme *s, int count, const rf_floats *in, rf_floats *out)
 {
-    UNROLLED
+    RF_UNROLLED
     for (int p = 0; p < s->pairs; p++) {
         rf_floats even = in[2 * p + 1] + in[2 * p + 2], odd = in[2 * p + 1] - in[2 * p + 2];
-        UNROLLED
+        RF_UNROLLED
         for (int i = 0; i < count; i++) {
             rf_floats term = s->powers[p][i] * (i % 2 ? odd : even);
             if (p)
@@ -105,7 +104,7 @@ RF_INLINE void evaluate_transposed(const scheme *s, int count, const rf_floats *
 RF_INLINE void weigh(const scheme *s, rf_floats *points)
 {
     points[0] *= s->zero_weight;
-    UNROLLED
+    RF_UNROLLED
     for (int i = 0; i < 2 * s->pairs; i++)
         points[i + 1] *= s->weights[i / 2];
 }
@@ -143,7 +142,7 @@ RF_INLINE void ask_ahead(rf_winograd_square square, int64_t channel, int line, i
 {
     if ((channel / RF_LANES + line) % 2)
         return;
-    UNROLLED
+    RF_UNROLLED
     for (int i = 0; i < count; i++)
         __builtin_prefetch(square.cells[first + i * step] + square.offset + channel + 2 * RF_LANES,
                            0, 2);
@@ -156,22 +155,22 @@ RF_INLINE void transform_square(const scheme *s, rf_winograd_step step, int from
         _Alignas(sizeof(rf_floats)) rf_floats half_done[MAX_SIDE][MAX_SIDE];
         rf_floats in[MAX_SIDE], out[MAX_SIDE];
         for (int column = 0; column < from_side; column++) {
-            UNROLLED
+            RF_UNROLLED
             for (int i = 0; i < from_side; i++)
                 in[i] = *(const rf_floats *)(from.cells[i * from_side + column] + from.offset + c);
             ask_ahead(from, c, column, column, from_side, from_side);
             transform_line(s, step, in, out);
-            UNROLLED
+            RF_UNROLLED
             for (int i = 0; i < to_side; i++)
                 half_done[i][column] = out[i];
         }
         for (int row = 0; row < to_side; row++) {
-            UNROLLED
+            RF_UNROLLED
             for (int i = 0; i < from_side; i++)
                 in[i] = half_done[row][i];
             ask_ahead(to, c, row, row * to_side, 1, to_side);
             transform_line(s, step, in, out);
-            UNROLLED
+            RF_UNROLLED
             for (int i = 0; i < to_side; i++)
                 *(rf_floats *)(to.cells[row * to_side + i] + to.offset + c) = out[i];
         }
