@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <mpi.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -14,17 +13,17 @@
 #include "base/threads.h"
 #include "mpirun_dialect.h"
 #include "relay.h"
+#include "transport/startup.h"
 
 #define LAUNCH_TIME "RANKFLOW_LAUNCH_TIME" /* by the wall clock, which hosts share */
 #define SPENT_TIME "RANKFLOW_SPENT_TIME"
 #define OUR_WORDS 32 /* room for what we add to mpirun's command line */
 
 /* Ranks can only be started by the launcher of the MPI that they were built with. */
-#ifdef OPEN_MPI
-static const mpirun_dialect *const dialect = &open_mpi_dialect;
-#else
-static const mpirun_dialect *const dialect = &hydra_dialect;
-#endif
+static const mpirun_dialect *dialect(void)
+{
+    return rf_open_mpi_version() ? &open_mpi_dialect : &hydra_dialect;
+}
 
 static double wall_clock(void)
 {
@@ -63,8 +62,8 @@ int fault_exit_status(void)
 
 void mpirun_end_job(int exit_status)
 {
-    if (dialect->end_job)
-        dialect->end_job(exit_status);
+    if (dialect()->end_job)
+        dialect()->end_job(exit_status);
 }
 
 /* ---- mpirun's settings ---- */
@@ -119,15 +118,15 @@ static void set_environment(const arguments *args, const mpirun_job *job, double
 static void compose(const arguments *args, const mpirun_job *job, const char *ranks,
                     const char *program, const char **words)
 {
-    words = dialect->add_options(args, job, words);
+    words = dialect()->add_options(args, job, words);
     if (flag_value(args, "--hostfile")) {
-        *words++ = dialect->hostfile_option;
+        *words++ = dialect()->hostfile_option;
         *words++ = flag_value(args, "--hostfile");
     }
     static const char *const exported[] = { LAUNCH_TIME, SPENT_TIME, RF_TERMINAL_VARIABLE,
                                             "OPENBLAS_NUM_THREADS" };
     for (size_t i = 0; i < RF_LENGTH(exported); i++)
-        words = dialect->add_variable(exported[i], words);
+        words = dialect()->add_variable(exported[i], words);
     if (job->ranks) {
         *words++ = "-n";
         *words++ = ranks;
@@ -167,7 +166,7 @@ static rf_status try_exec(const arguments *args, const mpirun_job *job)
     char count[16];
     snprintf(count, sizeof count, "%d", job->ranks);
     compose(args, job, count, program.text, words + 1);
-    for (const char *const *name = dialect->programs; *name; name++) {
+    for (const char *const *name = dialect()->programs; *name; name++) {
         words[0] = *name;
         execvp(*name, (char *const *)words);
     }
@@ -175,7 +174,7 @@ static rf_status try_exec(const arguments *args, const mpirun_job *job)
     return rf_error(RF_ERR_NOT_FOUND,
                     "cannot start mpirun (%s), which several ranks or --restarts need; install it "
                     "with %s",
-                    strerror(errno), dialect->how_to_install);
+                    strerror(errno), dialect()->how_to_install);
 }
 
 void mpirun_exec(const arguments *args, const mpirun_job *job, double spent, int errors)
@@ -191,16 +190,16 @@ void mpirun_exec(const arguments *args, const mpirun_job *job, double spent, int
 
 int mpirun_ending_signal(void)
 {
-    return dialect->ending_signal;
+    return dialect()->ending_signal;
 }
 
 int mpirun_signal_in(int exit_status)
 {
-    return dialect->signal_in(exit_status);
+    return dialect()->signal_in(exit_status);
 }
 
 void mpirun_remove_files(pid_t mpirun)
 {
-    if (dialect->remove_files)
-        dialect->remove_files(mpirun);
+    if (dialect()->remove_files)
+        dialect()->remove_files(mpirun);
 }

@@ -1,18 +1,17 @@
 /* Open MPI's mpirun, which is ORTE's in version 4 and PRRTE's from 5 on. */
 #include <glob.h>
-#include <mpi.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "mpirun_dialect.h"
+#include "transport/startup.h"
 
-#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5
-#define IS_PRRTE true
-#else
-#define IS_PRRTE false
-#endif
+static bool is_prrte(void)
+{
+    return rf_open_mpi_version() >= 5;
+}
 
 /* ---- Starting it ---- */
 
@@ -32,8 +31,8 @@ static void suggest_parameters(const arguments *args)
     suggest("OMPI_MCA_odls_base_sigkill_timeout", "0"); /* ends a job 2 s sooner */
     if (mpirun_may_use_other_hosts(args))
         return;
-    suggest("OMPI_MCA_pml", "ob1");                               /* no probing for fabrics */
-    suggest("OMPI_MCA_btl", IS_PRRTE ? "self,sm" : "self,vader"); /* and no ports on the ranks */
+    suggest("OMPI_MCA_pml", "ob1");                                 /* no probing for fabrics */
+    suggest("OMPI_MCA_btl", is_prrte() ? "self,sm" : "self,vader"); /* and no ports on the ranks */
     suggest("OMPI_MCA_plm_rsh_agent", "false"); /* never run, but mpirun insists on finding one */
     if (!args->n_mpirun_words)                  /* which might place ranks by their devices */
         suggest("HWLOC_COMPONENTS", "-pci,-linuxio"); /* spares each process a scan of the bus */
@@ -57,7 +56,7 @@ static const char **add_options(const arguments *args, const mpirun_job *job, co
         *words++ = "--bind-to";
         *words++ = "none";
     }
-    if (IS_PRRTE &&
+    if (is_prrte() &&
         !mpirun_was_given(args, "output")) { /* or it would hold the progress bar back */
         *words++ = "--output";
         *words++ = ":raw";
@@ -95,17 +94,17 @@ static uint32_t number_of_namespace(const char *name)
 /* 0 in the launcher, since only the ranks are told. */
 static uint32_t job_number(void)
 {
-    const char *text = getenv(IS_PRRTE ? "PMIX_NAMESPACE" : "OMPI_MCA_ess_base_jobid");
+    const char *text = getenv(is_prrte() ? "PMIX_NAMESPACE" : "OMPI_MCA_ess_base_jobid");
     if (!text)
         return 0;
-    return IS_PRRTE ? number_of_namespace(text) : (uint32_t)strtoul(text, NULL, 10);
+    return is_prrte() ? number_of_namespace(text) : (uint32_t)strtoul(text, NULL, 10);
 }
 
 static void remove_segments(uint32_t job)
 {
     rf_path pattern;
     glob_t found;
-    if (rf_path_format(&pattern, "/dev/shm/%s_segment.*.%u.%x.*", IS_PRRTE ? "sm" : "vader",
+    if (rf_path_format(&pattern, "/dev/shm/%s_segment.*.%u.%x.*", is_prrte() ? "sm" : "vader",
                        geteuid(), job) != RF_OK ||
         glob(pattern.text, GLOB_NOSORT, NULL, &found) != 0)
         return;
@@ -118,7 +117,7 @@ static rf_status find_session_folder(pid_t mpirun, rf_path *out)
 {
     const char *temporary = getenv("TMPDIR");
     temporary = temporary ? temporary : "/tmp";
-    if (IS_PRRTE)
+    if (is_prrte())
         return rf_path_format(out, "%s/ompi.%d", temporary, (int)mpirun);
     char host[128] = "";
     gethostname(host, sizeof host - 1);

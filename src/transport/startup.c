@@ -87,6 +87,15 @@ static void guard_end(guard *g)
 
 /* ---- Starting and finishing ---- */
 
+int rf_open_mpi_version(void)
+{
+#ifdef OPEN_MPI
+    return OMPI_MAJOR_VERSION;
+#else
+    return 0;
+#endif
+}
+
 static bool is_initialized(void)
 {
     int initialized = 0;

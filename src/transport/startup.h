@@ -10,6 +10,9 @@
  * that whoever can tell speaks first. */
 #define RF_BLIND_GRACE 4.0
 
+/* The major version of the Open MPI that we were built with, or 0 for another MPI. */
+int rf_open_mpi_version(void);
+
 /* Whether mpirun, srun or the like started this process, or its program has initialised MPI. */
 bool rf_mpi_launched(void);
 

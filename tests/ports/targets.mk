@@ -6,8 +6,8 @@
 # make test-exchange   each of these builds, and the plain one, reads the files of the others
 
 PORTS := $(abspath $(BUILD))/ports
-KERNEL_TESTS := $(addprefix $(BUILD)/tests/unit/,convolution elementwise matmul normalization \
-                                                 product random rearrange reduce update)
+KERNEL_TESTS := $(addprefix $(BUILD)/tests/unit/,bfloat16 by_index conv_layers convolution elementwise \
+                  matmul normalization product random rearrange reduce update)
 
 SYSROOT := $(PORTS)/sysroot
 ARM_LIBRARIES := $(SYSROOT)/usr/lib/aarch64-linux-gnu
