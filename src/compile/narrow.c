@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     rf_rewrite *rw;
     narrow_form **of; /* by old node and output */
+    rf_map written;   /* the names of the variables that have been, so far */
 } narrower;
 
 static narrow_form *form_of(const narrower *n, rf_edge old)
@@ -73,9 +74,36 @@ static rf_status convert(narrower *n, const rf_op_def *def, rf_edge input, rf_de
                           out);
 }
 
+/* A shard's twin is made as the run begins, so that it can leave at once. But a reader that follows
+ * a write, or a control input, must get the values as they are by then. */
+static rf_status twin_for(narrower *n, const rf_node *reader, rf_edge old, rf_edge *out)
+{
+    const rf_node *source = old.node;
+    *out = form_of(n, old)->twin;
+    if (source->def != &rf_op_shard ||
+        (!reader->after.count && !rf_map_get(&n->written, rf_shard_variable(source))))
+        return RF_OK;
+    rf_node_spec spec = {
+        .def = &rf_op_narrow, .device = source->device, .in = n->rw->edges[source->id], .n_in = 1
+    };
+    RF_TRY(rf_rewrite_controls(n->rw, reader, &spec.after));
+    return rf_rewrite_add(n->rw, source->name, "narrow", spec, out);
+}
+
+static rf_status note_writes(narrower *n, const rf_node *node)
+{
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_node *input = node->in[i].node;
+        if (input->def == &rf_op_shard && rf_node_input_flags(node, i) & RF_INPUT_REF)
+            RF_TRY(rf_map_put(&n->written, rf_shard_variable(input), input));
+    }
+    return RF_OK;
+}
+
 static rf_status split_round(narrower *n, const rf_node *old)
 {
-    rf_edge twin = form_of(n, old->in[0])->twin;
+    rf_edge twin;
+    RF_TRY(twin_for(n, old, old->in[0], &twin));
     n->of[old->id][0] = (narrow_form){ .is_exact = true, .twin = twin };
     rf_node_spec spec = { &rf_op_widen, old->name, old->device, .in = &twin, .n_in = 1 };
     spec.attrs = RF_ATTRS(RF_ATTR_BOOL(RF_TARGET_ATTR, rf_node_has(old, RF_TARGET_ATTR)));
@@ -96,7 +124,7 @@ static rf_status add_twin(narrower *n, const rf_node *mover)
     RF_TRY(rf_rewrite_spec(n->rw, mover, &spec, &in));
     for (size_t i = 0; i < mover->n_in; i++)
         if (is_float32(mover->in[i]))
-            in[i] = form_of(n, mover->in[i])->twin;
+            RF_TRY(twin_for(n, mover, mover->in[i], &in[i]));
     const rf_attr *narrow_type = RF_ATTRS(RF_ATTR_TYPE("T", RF_INT16));
     spec.overrides = narrow_type;
     RF_TRY(rf_rewrite_add(n->rw, mover->name, "narrow", spec, &twin));
@@ -117,6 +145,7 @@ static rf_status add_node(narrower *n, const rf_node *old)
             RF_TRY(convert(n, &rf_op_widen, input->twin, old->device, &in[i]));
     }
     RF_TRY(rf_rewrite_replace(n->rw, old, &spec));
+    RF_TRY(note_writes(n, old));
     if (only_moves(old))
         return add_twin(n, old);
     for (size_t i = 0; i < old->n_out; i++)
@@ -130,11 +159,12 @@ rf_status rf_narrow_transfers(rf_rewrite *rw, const void *context)
 {
     (void)context;
     size_t count = rw->from->nodes.count;
-    narrower n = { rw, rf_pool_alloc(&rw->pool, count, sizeof(narrow_form *)) };
-    RF_TRY(n.of ? find_wanted(&n) : RF_ERR_MEMORY);
-    for (size_t id = 0; id < count; id++) {
+    narrower n = { rw, rf_pool_alloc(&rw->pool, count, sizeof(narrow_form *)), { 0 } };
+    rf_status status = n.of ? find_wanted(&n) : RF_ERR_MEMORY;
+    for (size_t id = 0; status == RF_OK && id < count; id++) {
         const rf_node *node = rw->from->nodes.at[id];
-        RF_TRY(node->def == &rf_op_round ? split_round(&n, node) : add_node(&n, node));
+        status = node->def == &rf_op_round ? split_round(&n, node) : add_node(&n, node);
     }
-    return RF_OK;
+    rf_map_release(&n.written, NULL);
+    return status;
 }

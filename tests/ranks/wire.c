@@ -150,6 +150,31 @@ START_TEST(a_fetch_beside_a_step_is_exact)
 }
 END_TEST
 
+/* Gradients are summed in a variable, which the same run then applies. */
+static void apply_accumulated(rf_shape shape, bool is_ordered_by_control)
+{
+    rf_value v = rf_get_variable(g, "v", RF_FLOAT32, shape, rf_init_constant(0));
+    rf_value sum = rf_get_variable(g, "sum", RF_FLOAT32, shape, rf_init_constant(0));
+    rf_value add = rf_assign_add(g, sum, rf_ones_like(g, sum)), apply = RF_NONE;
+    rf_optimizer *optimizer = rf_optimizer_create(g, "sgd", 1);
+    rf_optimizer_set_wire_dtype(optimizer, "bfloat16");
+    RF_WITH (rf_scope_after(g, &add, is_ordered_by_control))
+        apply = rf_optimizer_apply(optimizer, &v, &sum, 1, RF_NONE);
+    rf_value step = rf_group(g, (rf_value[]){ add, apply }, 2);
+    ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(g), NULL));
+    for (int i = 0; i < 2; i++)
+        ASSERT_OK(rf_session_eval(session, step, NULL));
+    ck_assert_double_eq(test_eval(session, rf_sum(g, v)), -3.0 * (double)rf_shape_count(shape));
+}
+
+START_TEST(a_variable_is_rounded_as_it_is_at_its_readers_turn)
+{
+    if (begin(_i & 4 ? 2 : 1, false, false) && test_rank == 0)
+        apply_accumulated(_i & 2 ? RF_SHAPE(ROWS, COLUMNS) : RF_SHAPE(3), _i & 1);
+    end();
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     test_use_mpi(cases);
@@ -157,4 +182,5 @@ void test_cases(TCase *cases)
                         0, 2);
     tcase_add_loop_test(cases, rows_of_a_table_travel_in_half_the_bytes, 0, 2);
     tcase_add_loop_test(cases, a_fetch_beside_a_step_is_exact, 0, 2);
+    tcase_add_loop_test(cases, a_variable_is_rounded_as_it_is_at_its_readers_turn, 0, 8);
 }
