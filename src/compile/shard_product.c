@@ -81,6 +81,8 @@ bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const 
         return false;
 
     rf_cuts cuts = s->of[variable->id].cuts;
+    if (cuts.at[0].rows.stride > 1) /* dealt out with a table, so its pieces are not runs of rows */
+        return false;
     size_t rows = size.m;
     for (size_t i = 0; i < cuts.count; i++)
         rows = RF_MIN(rows, (size_t)cuts.at[i].piece_rows);

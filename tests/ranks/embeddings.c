@@ -413,6 +413,42 @@ START_TEST(only_distinct_rows_move)
 }
 END_TEST
 
+/* With as many rows as the table, it is dealt out with it, so no piece is a run of the product. */
+static void assign_product_beside_table(void)
+{
+    enum {
+        UNITS = 8
+    };
+    float x[ROWS], dy[UNITS];
+    for (int i = 0; i < ROWS; i++)
+        x[i] = (float)i;
+    for (int j = 0; j < UNITS; j++)
+        dy[j] = (float)(j + 1);
+    rf_value beside = RF_NONE;
+    RF_WITH (rf_scope_colocate(g, add_table("table", ROWS, DIM)))
+        beside = rf_get_variable(g, "w", RF_FLOAT32, RF_SHAPE(ROWS, UNITS), rf_init_constant(0));
+    rf_value product = rf_matmul_transposed(
+        g, rf_constant(g, rf_tensor_view(RF_FLOAT32, RF_SHAPE(1, ROWS), x)),
+        rf_constant(g, rf_tensor_view(RF_FLOAT32, RF_SHAPE(1, UNITS), dy)), true, false);
+    rf_value assign = rf_assign(g, beside, product);
+
+    rf_session_destroy(session); /* on more threads, so small a product is made whole */
+    ASSERT_OK(rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster, .threads = 1),
+                                &session));
+    rf_tensor got;
+    ASSERT_OK(rf_session_eval(session, assign, &got));
+    for (int i = 0; i < ROWS * UNITS; i++)
+        ck_assert_double_eq(rf_tensor_at(&got, i), x[i / UNITS] * dy[i % UNITS]);
+}
+
+START_TEST(a_variable_beside_a_table_gets_its_own_rows_of_a_product)
+{
+    if (open_worker() && test_rank == 0)
+        assign_product_beside_table();
+    close_all();
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     test_use_mpi(cases);
@@ -421,5 +457,6 @@ void test_cases(TCase *cases)
         return;
     tcase_add_loop_test(cases, training_matches_plain_loops, 0, LENGTH(recipes));
     tcase_add_test(cases, a_bad_id_is_named_and_the_session_goes_on);
+    tcase_add_test(cases, a_variable_beside_a_table_gets_its_own_rows_of_a_product);
     tcase_add_test(cases, only_distinct_rows_move);
 }
