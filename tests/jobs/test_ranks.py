@@ -15,6 +15,11 @@ def test_random_graphs_give_the_same_bits_wherever_they_are_placed(ranks, env):
     run_rank_test("random_graphs", ranks, env)
 
 
+@pytest.mark.parametrize("env", [{}, MPI])
+def test_random_training_steps_give_the_bits_of_one_rank(env):
+    run_rank_test("random_steps", 3, env)
+
+
 @pytest.mark.parametrize(("ranks", "env"), [(1, {}), (4, {}), (4, MPI)])
 def test_a_steady_step_allocates_nothing(ranks, env):
     run_rank_test("steady_step", ranks, env)

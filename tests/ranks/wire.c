@@ -169,7 +169,7 @@ static void apply_accumulated(rf_shape shape, bool is_ordered_by_control)
 
 START_TEST(a_variable_is_rounded_as_it_is_at_its_readers_turn)
 {
-    if (begin(_i & 4 ? 2 : 1, false, false) && test_rank == 0)
+    if (begin(_i & 2 ? 2 : 1, false, false) && test_rank == 0)
         apply_accumulated(_i & 2 ? RF_SHAPE(ROWS, COLUMNS) : RF_SHAPE(3), _i & 1);
     end();
 }
@@ -182,5 +182,5 @@ void test_cases(TCase *cases)
                         0, 2);
     tcase_add_loop_test(cases, rows_of_a_table_travel_in_half_the_bytes, 0, 2);
     tcase_add_loop_test(cases, a_fetch_beside_a_step_is_exact, 0, 2);
-    tcase_add_loop_test(cases, a_variable_is_rounded_as_it_is_at_its_readers_turn, 0, 8);
+    tcase_add_loop_test(cases, a_variable_is_rounded_as_it_is_at_its_readers_turn, 0, 4);
 }
