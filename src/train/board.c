@@ -31,7 +31,10 @@ rf_status rf_board_check(const rf_job *job, const rf_logging *logging)
 
 static const char *tag_for(rf_graph *g, const char *prefix, rf_value value)
 {
-    return rf_pool_format(&g->pool, "%s%s", prefix, rf_value_name(rf_value_node(value)));
+    const char *tag = rf_pool_format(&g->pool, "%s%s", prefix, rf_value_name(rf_value_node(value)));
+    if (!tag)
+        rf_graph_fail(g, RF_ERR_MEMORY);
+    return tag;
 }
 
 static size_t count_summaries(rf_graph *g)
@@ -154,7 +157,7 @@ void rf_board_log(rf_board *board, const rf_log_line *line, bool only_validation
     rf_tagged_scalar scalars[RF_MAX_SCALARS];
     size_t count = 0;
     for (const rf_score *s = line->scores.at; s < line->scores.at + line->scores.count; s++)
-        if (!only_validation || strncmp(s->name, "val_", strlen("val_")) == 0)
+        if (!only_validation || rf_score_validates(s->name))
             scalars[count++] = (rf_tagged_scalar){ s->name, s->value };
     if (!only_validation)
         scalars[count++] = (rf_tagged_scalar){ "learning_rate", line->learning_rate };
