@@ -1,6 +1,8 @@
 #include "ranks.h"
 
 #include <limits.h>
+#include <omp.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -62,6 +64,16 @@ static void allow_many_files(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* As it starts, LLVM's OpenMP makes a file by which to notice a second copy of itself. A rank that
+ * is killed would leave that in /dev/shm. */
+static void remove_openmp_marker(void)
+{
+    char name[64];
+    snprintf(name, sizeof name, "/__KMP_REGISTERED_LIB_%d_%u", (int)getpid(), getuid());
+    if (omp_get_max_threads() > 0)
+        shm_unlink(name);
+}
+
 static int be_a_rank(const arguments *args, const rank_program *program, const rf_config *config,
                      double launched_at)
 {
@@ -75,6 +87,7 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
     abort_on_failure(cluster, status, EXIT_FAILURE);
 
     allow_many_files();
+    remove_openmp_marker();
     stop_forward_to(cluster);
     int exit_status = rf_cluster_is_worker(cluster)
                           ? program->work(args, config, cluster, launched_at)

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import finish
+from harness import OPEN_MPI, finish
 from mishaps import LAYOUT, NAMES, ambush, assert_nothing_left, await_process, launch
 from training import (
     ENDLESS,
@@ -118,7 +118,8 @@ def test_mpirun_or_a_keeper_is_killed(name, rank, host, unbroken):
     victim = await_process(host, name, rank)
     wait_until(lambda: logged_step() > 40)
     os.kill(victim, signal.SIGKILL)
-    assert ("rank 1 " if rank else "mpirun was killed") in finish(process).stderr
+    keeper = "rank 1 " if OPEN_MPI else "was killed by signal 9"  # Hydra gives only a process id
+    assert (keeper if rank else "mpirun was killed") in finish(process).stderr
     assert_as_unbroken(unbroken)
     assert_nothing_left(host)
 

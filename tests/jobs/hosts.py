@@ -66,6 +66,8 @@ class Hosts(contextlib.ExitStack):
             "HYDRA_LAUNCHER": "rsh",
             "HYDRA_LAUNCHER_EXEC": str(shell),
         }
+        if not OPEN_MPI:  # or UCX would find that the hosts share memory, and pass by their links
+            self.env["UCX_TLS"] = "self,tcp"
         with contextlib.ExitStack() as made:
             self._build(made)
             self.push(made.pop_all())
