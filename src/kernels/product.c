@@ -13,19 +13,12 @@
 #define DEPTH 512
 #define DEPTH_OF_PACKED_A 256
 #define DEPTH_OF_STREAMED_B 64
-#define DEPTH_OF_STREAMED_A 1024
-
-/* The size of the fewest equal parts of at most `most`, in whole multiples. */
-static size_t even_part(size_t length, size_t most, size_t multiple)
-{
-    size_t parts = (length + most - 1) / most, part = (length + parts - 1) / parts;
-    return (part + multiple - 1) / multiple * multiple;
-}
+#define DEPTH_OF_STREAMED_A RF_MOST_DEPTH
 
 rf_product_method rf_product_choose(const rf_product *p)
 {
     if (p->a.down == 1)
-        return (rf_product_method){ .depth = even_part(p->k, DEPTH_OF_PACKED_A, 8) };
+        return (rf_product_method){ .depth = rf_even_part(p->k, DEPTH_OF_PACKED_A, 8) };
     bool has_few_rows = p->m <= FEW_ROWS && p->n > FEW_ROWS;
     /* The rows then lie along the vectors, so there must be enough to fill most of one. */
     bool transposes = has_few_rows && p->b.across != 1 && p->m >= 12 && p->k >= DEPTH_OF_PACKED_A;
@@ -34,7 +27,7 @@ rf_product_method rf_product_choose(const rf_product *p)
         most = DEPTH_OF_STREAMED_A;
     else if (has_few_rows && p->b.across == 1)
         most = DEPTH_OF_STREAMED_B;
-    return (rf_product_method){ even_part(p->k, most, 8), transposes };
+    return (rf_product_method){ rf_even_part(p->k, most, 8), transposes };
 }
 
 const rf_product_kernel *rf_product_kernel_here(void)
@@ -49,13 +42,8 @@ const char *rf_product_kernel_name(const rf_product_kernel *kernel)
 
 /* ---- Packing ---- */
 
-typedef struct {
-    rf_matrix at;
-    size_t rows, columns;
-} block;
-
 /* Whatever the fast ways have left: the slice at `left`, from row `top` on. */
-static void pack_rest(float *panel, size_t width, const block *b, size_t left, size_t top)
+static void pack_rest(float *panel, size_t width, const rf_submatrix *b, size_t left, size_t top)
 {
     size_t columns = RF_MIN(width, b->columns - left);
     float *slice = panel + left * b->rows;
@@ -66,10 +54,10 @@ static void pack_rest(float *panel, size_t width, const block *b, size_t left, s
             slice[p * width + j] = *rf_matrix_from(b->at, p, left + j).data;
 }
 
-/* Leaves whole slices whose rows are contiguous to the first strip. */
-static void pack_panel(const rf_product_kernel *kernel, float *panel, const block *b)
+void rf_product_pack(const rf_product_kernel *kernel, float *panel, size_t width,
+                     const rf_submatrix *b)
 {
-    size_t width = kernel->width, whole = b->columns / width * width, top = b->rows / 4 * 4;
+    size_t whole = b->columns / width * width, top = b->rows / 4 * 4;
     for (size_t left = 0; b->at.across != 1 && left < whole; left += width) {
         for (size_t j = 0; j < width; j += 8)
             kernel->transpose(panel + left * b->rows + j, width,
@@ -95,17 +83,6 @@ static void pack_strip(float *to, rf_strip *strip, size_t readable)
 
 /* ---- Multiplying ---- */
 
-static rf_lookahead lookahead_of(block b)
-{
-    bool by_rows = b.at.across == 1;
-    return (rf_lookahead){
-        .row = (const char *)b.at.data,
-        .rows = by_rows ? b.rows : b.columns,
-        .bytes = (by_rows ? b.columns : b.rows) * sizeof(float),
-        .stride = (by_rows ? b.at.down : b.at.across) * sizeof(float),
-    };
-}
-
 /* `all` is like a strip, but with every row. Strips of nearly equal height leave no thin one at the
  * end, whose few sums would wait for each other. */
 static void multiply_by_panel(const rf_product_kernel *kernel, const rf_strip *all,
@@ -126,7 +103,8 @@ static void multiply_by_panel(const rf_product_kernel *kernel, const rf_strip *a
             pack_strip(packed, &strip, all->rows - top);
         top += strip.rows;
         if (streams_a && !ahead.rows && top < all->rows)
-            ahead = lookahead_of((block){ rf_matrix_from(all->a, top, 0), least, all->depth });
+            ahead = rf_lookahead_of(
+                (rf_submatrix){ rf_matrix_from(all->a, top, 0), least, all->depth });
         kernel->multiply(&strip, &ahead);
     }
 }
@@ -136,28 +114,30 @@ static rf_matrix transposed(rf_matrix x)
     return (rf_matrix){ x.data, x.across, x.down };
 }
 
-static block block_of_b(const rf_product *p, size_t top, size_t left, size_t depth, size_t width)
+static rf_submatrix block_of_b(const rf_product *p, size_t top, size_t left, size_t depth,
+                               size_t width)
 {
-    return (block){ rf_matrix_from(p->b, top, left), RF_MIN(depth, p->k - top),
-                    RF_MIN(width, p->n - left) };
+    return (rf_submatrix){ rf_matrix_from(p->b, top, left), RF_MIN(depth, p->k - top),
+                           RF_MIN(width, p->n - left) };
 }
 
-void rf_product_run(const rf_product_kernel *kernel, rf_product p, rf_product_method method)
+/* Not inlined, so that its panel and the sparse product never take up the stack together. */
+__attribute__((noinline)) static void run_dense(const rf_product_kernel *kernel, rf_product p,
+                                                rf_product_method method)
 {
     if (method.transposes)
         p = (rf_product){ p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c) };
     _Alignas(RF_ALIGNMENT) float panel[PANEL_FLOATS];
     size_t depth = method.depth, fitting = PANEL_FLOATS / depth / kernel->width * kernel->width;
-    size_t width = even_part(p.n, fitting, kernel->width);
-    rf_float_mode mode = rf_flush_denormals();
+    size_t width = rf_even_part(p.n, fitting, kernel->width);
     for (size_t top = 0; top < p.k; top += depth) {
         for (size_t left = 0; left < p.n; left += width) {
-            block b = block_of_b(&p, top, left, depth, width), next = { 0 };
+            rf_submatrix b = block_of_b(&p, top, left, depth, width), next = { 0 };
             if (left + width < p.n)
                 next = block_of_b(&p, top, left + width, depth, width);
             else if (top + depth < p.k)
                 next = block_of_b(&p, top + depth, 0, depth, width);
-            pack_panel(kernel, panel, &b);
+            rf_product_pack(kernel, panel, kernel->width, &b);
             rf_strip all = {
                 .rows = p.m,
                 .columns = b.columns,
@@ -168,8 +148,17 @@ void rf_product_run(const rf_product_kernel *kernel, rf_product p, rf_product_me
                 .panel = panel,
                 .adds = top > 0,
             };
-            multiply_by_panel(kernel, &all, lookahead_of(next));
+            multiply_by_panel(kernel, &all, rf_lookahead_of(next));
         }
     }
+}
+
+void rf_product_run(const rf_product_kernel *kernel, rf_product p, rf_product_method method)
+{
+    rf_float_mode mode = rf_flush_denormals();
+    if (rf_product_is_sparse(kernel, &p))
+        rf_product_run_sparse(kernel, &p, method.depth);
+    else
+        run_dense(kernel, p, method);
     rf_float_mode_set(mode);
 }

@@ -5,7 +5,8 @@
  * for its next block meanwhile. docs/performance.md has the figures.
  *
  * An element of the result is a sum of runs of `depth` terms, each a chain of fused multiply-adds,
- * all in order. So its bits depend on neither the vector width nor how the result is cut up. */
+ * all in order. So its bits depend on neither the vector width nor how the result is cut up,
+ * nor on whether zeros are skipped (product_sparse.c). */
 #ifndef RF_KERNELS_PRODUCT_H
 #define RF_KERNELS_PRODUCT_H
 

@@ -4,7 +4,8 @@
  *   TARGET         the attribute that allows its instructions
  *   LANES, ROWS    a tile of c has up to ROWS rows of two vectors, of LANES floats each
  *   SPLAT(x)       a vector of x
- *   FMA(x, y, z)   x * y + z, rounded once */
+ *   FMA(x, y, z)   x * y + z, rounded once
+ *   NONZERO(x)     a bit for each lane of x that is no zero, such as a NaN */
 #include "base/memory.h"
 #include "kernels/product_kernel.h"
 #include "kernels/vectorize.h"
@@ -73,6 +74,8 @@ INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip,
     RF_UNROLLED
     for (size_t i = 0; i < rows; i++) {
         vector *out = (vector *)(c.data + i * c.down);
+        sums[i][0] += SPLAT(0); /* turns -0 into +0, so that it cannot tell of skipped zeros */
+        sums[i][1] += SPLAT(0);
         if (adds) {
             sums[i][0] += out[0];
             sums[i][1] += out[1];
@@ -122,10 +125,13 @@ TARGET static void NAMED(multiply)(const rf_strip *strip, rf_lookahead *ahead)
 #undef FOR_ROWS
 }
 
+#include "kernels/product_sparse_rows.h"
+
 #undef vector
 #undef INLINE
 #undef STEPS
 #undef WIDTH
+#undef NONZERO
 #undef FMA
 #undef SPLAT
 #undef ROWS

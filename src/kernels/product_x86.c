@@ -4,30 +4,37 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,fma")))
+#define AVX2 __attribute__((target("avx2,fma,bmi")))
 
+#ifdef __clang__
+#define FMA_OF(bits) _mm##bits##_fmadd_ps
+#else
 /* With the intrinsic, GCC moves the sums among the registers and ends up keeping one in memory. */
-#define FMA_IN_PLACE(x, y, z)                                           \
-    __extension__({                                                     \
-        vector sum = (z);                                               \
-        __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y)); \
-        sum;                                                            \
+#define FMA_IN_PLACE(x, y, z)                                            \
+    __extension__({                                                      \
+        vector sum = (z);                                                \
+        __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "vm"(y)); \
+        sum;                                                             \
     })
+#define FMA_OF(bits) FMA_IN_PLACE
+#endif
 
 #define NAMED(name) name##_avx2
 #define TARGET AVX2
 #define LANES 8
 #define ROWS 6 /* 12 sums, 2 vectors of b and a factor, in 16 registers */
 #define SPLAT _mm256_set1_ps
-#define FMA FMA_IN_PLACE
+#define NONZERO(x) (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, SPLAT(0), _CMP_NEQ_UQ))
+#define FMA FMA_OF(256)
 #include "kernels/product_strip.h"
 
 #define NAMED(name) name##_avx512
-#define TARGET __attribute__((target("avx512f")))
+#define TARGET __attribute__((target("avx512f,bmi")))
 #define LANES 16
 #define ROWS 8 /* more would fit, but not the addresses of their rows */
 #define SPLAT _mm512_set1_ps
-#define FMA FMA_IN_PLACE
+#define NONZERO(x) _mm512_cmp_ps_mask(x, SPLAT(0), _CMP_NEQ_UQ)
+#define FMA FMA_OF(512)
 #include "kernels/product_strip.h"
 
 AVX2 static void transpose(float *to, size_t width, const float *from, size_t stride, size_t depth)
@@ -50,10 +57,13 @@ AVX2 static void transpose(float *to, size_t width, const float *from, size_t st
 const rf_product_kernel *rf_product_kernel_at(size_t index)
 {
     static const rf_product_kernel kernels[] = {
-        { "AVX-512", 8, 32, multiply_avx512, transpose },
-        { "AVX2", 6, 16, multiply_avx2, transpose },
+        { "AVX-512", 8, 32, multiply_avx512, transpose, 128, 0.4, find_terms_avx512,
+          multiply_sparse_avx512 },
+        { "AVX2", 6, 16, multiply_avx2, transpose, 64, 0.65, find_terms_avx2,
+          multiply_sparse_avx2 },
     };
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi"))
         return NULL;
     index += !__builtin_cpu_supports("avx512f");
     return index < RF_LENGTH(kernels) ? &kernels[index] : NULL;
