@@ -45,7 +45,7 @@ typedef struct rf_product_kernel rf_product_kernel;
 const rf_product_kernel *rf_product_kernel_here(void);
 const char *rf_product_kernel_name(const rf_product_kernel *kernel);
 
-/* On the calling thread, with about 140 KiB of its stack. Denormal numbers count as zero. */
+/* On the calling thread, with up to 200 KiB of its stack. Denormal numbers count as zero. */
 void rf_product_run(const rf_product_kernel *kernel, rf_product product, rf_product_method method);
 
 #endif
