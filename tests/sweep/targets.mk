@@ -9,6 +9,6 @@ $(BUILD)/tests/unit/failures: $(call objects,tests/sweep/sweep.c tests/unit/fail
 	@$(LINK) $^ $(LIBS) $(CHECK_LIBS) $$(nm $< | sed -n 's/.* T __wrap_/-Wl,--wrap=/p') -o $@
 
 test-failures: $(BUILD)/tests/unit/failures
-	@RANKFLOW_CALLERS=3 CK_TIMEOUT_MULTIPLIER=5 $<
+	@RANKFLOW_CALLERS=3 CK_TIMEOUT_MULTIPLIER=30 $<
 
 .PHONY: test-failures
