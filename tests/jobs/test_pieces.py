@@ -1,4 +1,4 @@
-"""A layer that is large enough for its gradient to be made in pieces, and its shards to be mapped."""
+"""A layer large enough for its gradient to be made in pieces, and its shards to be mapped."""
 
 import pytest
 from training import assert_same_bits, train, weights, write_mlp
