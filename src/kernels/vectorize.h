@@ -5,7 +5,8 @@
 #ifndef RF_KERNELS_VECTORIZE_H
 #define RF_KERNELS_VECTORIZE_H
 
-/* ThreadSanitizer cannot run the resolvers, which are called before it has started. */
+/* ThreadSanitizer cannot run the resolvers, which are called before it has started.
+ * clang 14 makes them global, so even static functions with this mark need names of their own. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define RF_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else

@@ -180,7 +180,7 @@ RF_INLINE void sum_channels(const sum_job *job, int64_t first, int64_t count)
         job->sums[first + i] = (float)running[i];
 }
 
-RF_VECTORIZED static void sum_strip(const void *context, size_t first, size_t count)
+RF_VECTORIZED static void sum_winners_strip(const void *context, size_t first, size_t count)
 {
     if (count == STRIP)
         sum_channels(context, (int64_t)first, STRIP);
@@ -190,6 +190,6 @@ RF_VECTORIZED static void sum_strip(const void *context, size_t first, size_t co
 
 void rf_winners_sum(const rf_winners *winners, float *dbias, int threads)
 {
-    rf_for_blocks(threads, (size_t)winners->window.channels, STRIP, sum_strip,
+    rf_for_blocks(threads, (size_t)winners->window.channels, STRIP, sum_winners_strip,
                   &(sum_job){ winners, dbias });
 }
