@@ -15,6 +15,8 @@
 
 #define TICK 0.25 /* seconds between looks at a frozen rank */
 
+#define DEFERENCE 0.5 /* seconds in which the keeper of a killed peer may speak first */
+
 /* After the heartbeats' turn, and before that of blind waits. */
 #define GRACE (RF_BLIND_GRACE / 2)
 
@@ -44,12 +46,24 @@ static int report_fault(const keeper *k, const char *fate)
     return EXIT_FAULT;
 }
 
+static bool is_our_status(int status)
+{
+    return status == EXIT_SUCCESS || status == EXIT_FAILURE || status == EXIT_BAD_INPUT ||
+           status == EXIT_STOPPED || status == EXIT_FAULT;
+}
+
 static int judge_end(const keeper *k)
 {
     int how = k->rank.wait_status;
     if (WIFSIGNALED(how)) {
         char fate[256];
         snprintf(fate, sizeof fate, "was %s", killed_by(WTERMSIG(how)).text);
+        return report_fault(k, fate);
+    }
+    if (!is_our_status(WEXITSTATUS(how))) { /* as when Open MPI 5 finds a peer's socket closed */
+        char fate[64];
+        snprintf(fate, sizeof fate, "was ended by a library, with status %d,", WEXITSTATUS(how));
+        rf_sleep(DEFERENCE);
         return report_fault(k, fate);
     }
     bool was_inside_mpi = *shared_phase == RANK_STARTING || *shared_phase == RANK_FINISHING;

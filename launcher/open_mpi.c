@@ -117,8 +117,12 @@ static rf_status find_session_folder(pid_t mpirun, rf_path *out)
 {
     const char *temporary = getenv("TMPDIR");
     temporary = temporary ? temporary : "/tmp";
-    if (is_prrte())
-        return rf_path_format(out, "%s/ompi.%d", temporary, (int)mpirun);
+    if (is_prrte()) { /* mpirun's own, or else that of its daemon on another host */
+        RF_TRY(rf_path_format(out, "%s/ompi.%d", temporary, (int)mpirun));
+        return rf_path_exists(out->text)
+                   ? RF_OK
+                   : rf_path_format(out, "%s/prted.%d", temporary, (int)mpirun);
+    }
     char host[128] = "";
     gethostname(host, sizeof host - 1);
     host[strcspn(host, ".")] = '\0';

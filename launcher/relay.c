@@ -56,7 +56,7 @@ static void take(relay *r, char byte)
     } else if (byte == RECORD_SEPARATOR) {
         r->left_of_sign = 2;
         pass_on(r);
-    } else {
+    } else if (byte) { /* Open MPI 5 ends its own messages with a NUL */
         r->held[r->n_held++] = byte;
         if (byte == '\n' || r->n_held == sizeof r->held)
             pass_on(r);

@@ -78,7 +78,9 @@ def test_a_cut_link_ends_the_job(host, hosts):
         finish(process, 1), f"rankflow: {NAMES[host]}{host}) has been silent for 3 s"
     )
     wait_until(lambda: not any(map(is_alive, pids())))  # beyond the cut too
-    shutil.rmtree(f"tmp/ompi.node{host}.0", ignore_errors=True)  # that host's own /tmp
+    # The idle daemon's folder, in what would be that host's own /tmp.
+    for folder in [f"ompi.node{host}.0", *(f"prted.{pid}" for pid in hosts.processes(host))]:
+        shutil.rmtree(Path("tmp", folder), ignore_errors=True)
     assert_nothing_left(hosts)
 
 
