@@ -99,3 +99,8 @@ rf_room rf_memory_room(void)
     size_t host = memory + RF_MIN(swap, UNLIMITED - memory);
     return (rf_room){ host, RF_MIN(host, RF_MIN(addresses, data)) };
 }
+
+size_t rf_memory_peak(void)
+{
+    return read_number("/proc/self", "status", "VmHWM:", 1024, 0);
+}

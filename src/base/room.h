@@ -13,4 +13,8 @@ typedef struct rf_room {
 
 rf_room rf_memory_room(void);
 
+/* The most bytes that this program has had resident. getrusage() would also count the program that
+ * started it. */
+size_t rf_memory_peak(void);
+
 #endif

@@ -1,7 +1,6 @@
 #include "train/team.h"
 
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/room.h"
 #include "graph/graph.h"
@@ -18,13 +17,9 @@ static rf_status infer_memory(const rf_infer_args *args)
 
 static rf_status read_memory(const rf_kernel_args *args)
 {
-    struct rusage usage;
-    if (getrusage(RUSAGE_SELF, &usage) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot read this process's use of memory");
     rf_room room = rf_memory_room();
     *(rf_rank_memory *)args->out[0].data =
-        (rf_rank_memory){ 1024.0 * (double)usage.ru_maxrss, (double)room.host,
-                          (double)room.process };
+        (rf_rank_memory){ (double)rf_memory_peak(), (double)room.host, (double)room.process };
     return RF_OK;
 }
 

@@ -154,12 +154,13 @@ def test_the_plan_deals_out_rows_and_its_traffic_ignores_the_size_of_the_table()
 
 
 def test_the_last_save_of_a_run_makes_no_copy_of_the_table():
-    peaks = []
+    peaks, parents_memory = [], np.ones(2**25)  # which must not count as the run's
     for rows in (ROWS, 2_000_000):
         write_job(input_dim=rows)
         shutil.rmtree(RUN, ignore_errors=True)
         train()
         peaks.append(summary()["peak_rss_mb"])
+    assert peaks[0] < parents_memory.nbytes / 2**20
     variables = 2 * 2_000_000 * DIM * 4 / 2**20  # with the velocity
     assert 0.3 * variables < peaks[1] - peaks[0] < 1.3 * variables, peaks
 
