@@ -55,6 +55,7 @@ static rf_status add_row(plan_forecast *f, rf_job *job, rf_roles roles, rf_forec
     rf_target target = { .roles = roles,
                          .threads = f->threads,
                          .keeps_mirrors = roles.servers > 0 || !model->is_rdma,
+                         .servers_copy = !model->is_rdma,
                          .has_slow_links = !model->is_rdma };
     RF_TRY(rf_survey_plan_for(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
                               &plan));

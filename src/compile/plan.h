@@ -29,6 +29,7 @@ typedef struct rf_target {
     bool soft_placement, log_placement, check_numerics;
     bool has_slow_links; /* which want smaller pieces; all workers must agree on it */
     bool keeps_mirrors;  /* see mirror.h */
+    bool servers_copy;   /* the cores of dedicated servers copy each byte that they receive */
     int threads;         /* of the client, or 0 where that is not known */
 } rf_target;
 

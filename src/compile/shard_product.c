@@ -1,9 +1,10 @@
 /* A dense layer's gradient, x^T dy, is made a piece at a time, just before each piece is needed.
  * The first pieces then travel and are applied while the later ones are computed.
  *
- * With colocated servers, x and dy may be smaller than their product. Then they travel instead, and
- * each server multiplies its own rows for every worker. That is as much arithmetic for each rank,
- * and the gradient never leaves the cache. The bits are the same in every case. */
+ * x and dy may be smaller than their product. Then they can travel instead, and each server
+ * multiplies its own rows for every worker, so the gradient never leaves the cache. With colocated
+ * servers that is as much arithmetic for each rank. A dedicated server takes it on only where
+ * receiving the product would cost it more. The bits are the same in every case. */
 #include "compile/sharder.h"
 #include "kernels/gemm.h"
 #include "ops/matmul.h"
@@ -11,6 +12,7 @@
 
 #define LEAST_ROWS 24          /* of a piece, since each reads all of dy */
 #define WORK_PER_THREAD 0x1p21 /* multiply-adds; with fewer in a piece, the whole is faster */
+#define WORK_PER_FLOAT 64      /* multiply-adds that a core does while it receives one over TCP */
 
 /* ---- RfColumns: some columns of a matrix, from RF_FIRST_ELEMENT_ATTR on ---- */
 
@@ -66,8 +68,12 @@ static bool servers_multiply(const rf_sharder *s, const rf_node *product, const 
     rf_gemm size = sizes_of(product);
     size_t factors = size.k * (size.m + size.n) * cuts.count; /* to all servers, in floats */
     size_t gradient = size.m * size.n / (reader->def == &rf_op_round ? 2 : 1);
-    return !roles.servers && roles.workers > 1 && cuts.count == (size_t)roles.workers &&
-           factors <= gradient;
+    if (factors > gradient)
+        return false;
+    if (!roles.servers)
+        return roles.workers > 1 && cuts.count == (size_t)roles.workers;
+    double work = (double)size.m * (double)size.n * (double)size.k;
+    return s->rw->target->servers_copy && work <= WORK_PER_FLOAT * (double)(gradient - factors);
 }
 
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable)

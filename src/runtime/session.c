@@ -15,13 +15,9 @@ static _Thread_local uint64_t default_id;
 
 /* ---- Lifetime ---- */
 
-/* Over shm a worker reads variables in place. */
-static bool gains_from_mirrors(const rf_engine *engine)
+/* Whether some dedicated server is out of reach of shm, over which tensors are read in place. */
+static bool copies_to_servers(const rf_engine *engine)
 {
-    if (!engine->network)
-        return false;
-    if (!engine->roles.servers)
-        return rf_network_has_slow_links(engine->network);
     for (int rank = engine->roles.workers; rank < rf_roles_ranks(engine->roles); rank++)
         if (strcmp(rf_network_transport_to(engine->network, rank), "shm") != 0)
             return true;
@@ -36,14 +32,17 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
         return RF_ERR_MEMORY;
     *s = (rf_session){ .graph = g, .engine = engine, .options = *options };
     s->options.threads = options->threads ? options->threads : engine->threads;
+    bool has_slow_links = engine->network && rf_network_has_slow_links(engine->network);
+    bool copies = copies_to_servers(engine);
     s->target = (rf_target){
         .roles = engine->roles,
         .client = engine->rank,
         .soft_placement = options->soft_placement,
         .log_placement = options->log_placement,
         .check_numerics = options->check_numerics,
-        .has_slow_links = engine->network && rf_network_has_slow_links(engine->network),
-        .keeps_mirrors = gains_from_mirrors(engine),
+        .has_slow_links = has_slow_links,
+        .keeps_mirrors = engine->roles.servers ? copies : has_slow_links,
+        .servers_copy = copies && rf_network_lacks_rdma(engine->network),
         .threads = s->options.threads,
     };
     rf_graph_retain(g);

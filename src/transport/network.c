@@ -285,6 +285,11 @@ bool rf_network_has_slow_links(const rf_network *n)
     return n->routes.is_paced;
 }
 
+bool rf_network_lacks_rdma(const rf_network *n)
+{
+    return n->routes.lacks_rdma;
+}
+
 rf_short_text rf_network_describe_route(const rf_network *n, int rank)
 {
     if (rf_network_is_connected(n) && n->routes.to[rank]->ops->describe)

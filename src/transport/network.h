@@ -44,6 +44,9 @@ const char *rf_network_transport_to(const rf_network *network, int rank);
 /* Whether hosts talk over TCP, as far as we can tell. All ranks get the same answer. */
 bool rf_network_has_slow_links(const rf_network *network);
 
+/* Whether no host has an RDMA adapter, as far as we can tell. */
+bool rf_network_lacks_rdma(const rf_network *network);
+
 /* "mpi", or "verbs on mlx5_0 port 1, LID 12, MTU 4096". */
 rf_short_text rf_network_describe_route(const rf_network *network, int rank);
 

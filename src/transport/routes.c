@@ -293,6 +293,7 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
                                  config->timeout, w.max_message, is_named || w.names_hardware };
     if (is_named || (is_auto && (w.names_hardware || (w.has_library && w.has_device))))
         RF_TRY(add_verbs(routes, &request, is_named));
+    routes->lacks_rdma = w.paces;
     routes->is_paced = w.paces && spans_hosts(peers);
     if (routes->is_paced)
         RF_TRY(add_pacing(routes, comm, peers, w.max_message));

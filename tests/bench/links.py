@@ -114,12 +114,28 @@ class Layer:
     elements: int
     factors: float  # for each example, those of a dense layer's input and output; or infinity
     onwards: float  # seconds of compute from its forward pass to the end of its backward pass
+    server_multiplies: bool  # its gradient, so that the worker sends only the factors
 
 
 @cache
-def profile(rankflow: Path, workload: str, batch: int) -> tuple[list[Layer], float]:
-    """The layers that have variables, and a step's compute, from kernels' times over shm."""
-    job = (job_file(rankflow, workload), *Case(workload, batch, 1, 1, 0, "float32").flags())
+def worker_kernels(rankflow: Path, job: tuple[str, ...], *flags: str) -> dict[str, float]:
+    """The seconds of each, in the order in which worker 0 runs them."""
+    traced = ("--set=train.steps=12", "--trace=trace.json", "--trace-steps=4-10")
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        output_of(rankflow, "train", *job, f"--out={folder}", *traced, *flags)
+    durations: dict[str, list[float]] = {}
+    for event in json.loads(Path("trace.json").read_text())["traceEvents"]:
+        if event.get("cat") == "op" and event["pid"] == 1:
+            durations.setdefault(event["name"], []).append(event["dur"] / 1e6)
+    return {name: median(each) for name, each in durations.items()}
+
+
+def profile(rankflow: Path, case: Case) -> tuple[list[Layer], float]:
+    """The layers that have variables, and a step's compute, from kernels' times over shm.
+
+    What a dedicated server takes over when it is reached by TCP does not count."""
+    pair = Case(case.workload, case.batch, 1, 1, 0, "float32")
+    job = (job_file(rankflow, case.workload), *pair.flags())
     elements: dict[str, int] = {}
     factors: dict[str, float] = {}
     for variable in json.loads(output_of(rankflow, "plan", *job, "--json"))["variables"]:
@@ -128,27 +144,22 @@ def profile(rankflow: Path, workload: str, batch: int) -> tuple[list[Layer], flo
         if len(variable["shape"]) == 2:
             factors[name] = sum(variable["shape"])
 
-    traced = ("--set=train.steps=12", "--trace=trace.json", "--trace-steps=4-10", "--transport=shm")
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        output_of(rankflow, "train", *job, f"--out={folder}", *traced)
-    durations: dict[str, list[float]] = {}  # in the order in which worker 0 runs them
-    for event in json.loads(Path("trace.json").read_text())["traceEvents"]:
-        if event.get("cat") == "op" and event["pid"] == 1:
-            durations.setdefault(event["name"], []).append(event["dur"] / 1e6)
-    names, seconds = list(durations), [median(each) for each in durations.values()]
+    seconds = kept = worker_kernels(rankflow, job, "--transport=shm")
+    if case.servers:
+        kept = worker_kernels(rankflow, job, "--transport=mpi", f"--wire-dtype={case.wire}")
+    names = [name for name in seconds if name in kept]
 
-    def onwards(layer: str) -> float:
-        own = [i for i, name in enumerate(names) if layer in name.split("/")[:2]]
-        return sum(seconds[own[0] : own[-1] + 1])
+    def layer(name: str) -> Layer:
+        own = [kernel for kernel in seconds if name in kernel.split("/")[:2]]
+        places = [names.index(kernel) for kernel in own if kernel in kept]
+        onwards = sum(seconds[kernel] for kernel in names[places[0] : places[-1] + 1])
+        return Layer(elements[name], factors.get(name, math.inf), onwards, len(places) < len(own))
 
-    layers = [
-        Layer(count, factors.get(name, math.inf), onwards(name)) for name, count in elements.items()
-    ]
-    return layers, sum(seconds)
+    return [layer(name) for name in elements], sum(seconds[name] for name in names)
 
 
 def worker_bytes(case: Case, layers: list[Layer]) -> float:
-    """What these layers need of a worker's link, in each direction.
+    """What these layers need of a worker's link, in its busier direction.
 
     A colocated rank sends the others their part of its gradient, or that gradient's two factors if
     they are smaller, and its own part of the new values."""
@@ -157,6 +168,14 @@ def worker_bytes(case: Case, layers: list[Layer]) -> float:
         return size * sum(layer.elements for layer in layers)
     parts = [(size * layer.elements / case.workers, layer.factors) for layer in layers]
     return (case.workers - 1) * sum(part + min(part, 4 * case.batch * n) for part, n in parts)
+
+
+def tcp_bytes(case: Case, layers: list[Layer]) -> float:
+    """The mean of what a worker sends and what it receives."""
+    spared = (
+        each.elements - case.batch * each.factors for each in layers if each.server_multiplies
+    )
+    return worker_bytes(case, layers) - 4 * sum(spared) / 2
 
 
 def link_seconds(case: Case, layers: list[Layer], bytes_per_s: float) -> float:
@@ -238,7 +257,7 @@ def measure(
     args: argparse.Namespace, case: Case, further: list[str], links: dict[float, dict[str, float]]
 ) -> dict[str, float]:
     """One round's figures, in seconds or as ratios. The first case at each rate probes the link."""
-    layers, compute = profile(args.rankflow, case.workload, case.batch)
+    layers, compute = profile(args.rankflow, case)
     with shaped_hosts(case) as hosts:
         link = links[case.gbps] = links.get(case.gbps) or probe_link(hosts)
         least = bound(case, layers, compute, link["bytes_per_s"])
@@ -248,7 +267,7 @@ def measure(
     return {
         "compute": compute,
         "link": link_seconds(case, layers, link["bytes_per_s"]),
-        "tcp": worker_bytes(case, layers) * link["cpu_s"] / link["bytes"],
+        "tcp": tcp_bytes(case, layers) * link["cpu_s"] / link["bytes"],
         "bound": least,
         "step": step,
         "ratio": step / least,
@@ -278,7 +297,7 @@ def compare(args: argparse.Namespace, further: list[str]) -> None:
     for _, group in groupby(map(Case.parse, args.cases), lambda case: (case.workload, case.batch)):
         results: dict[Case, list[dict[str, float]]] = {case: [] for case in group}
         for _ in range(args.rounds):
-            profile.cache_clear()
+            worker_kernels.cache_clear()
             for case, rounds in results.items():
                 rounds.append(measure(args, case, further, links))
         for case, rounds in results.items():

@@ -127,9 +127,10 @@ def run_train(programs: Programs, side: str, workload: Workload, timing: Timing)
         warmup=timing.warmup,
     )
     if side == "tcp":
-        # Each worker's step fetches every weight, and sends a gradient for it.
+        # Each worker's step fetches every weight, and sends its gradient or that one's factors.
         steps = sample["examples_per_s"] * timing.seconds / workload.batch
-        expected = steps * 2 * 4 * sum(rows * columns for rows, columns in workload.dense_shapes)
+        floats = (m * n + min(m * n, workload.batch * (m + n)) for m, n in workload.dense_shapes)
+        expected = steps * 4 * sum(floats)
         sent = harness.loopback_bytes() - sent_before
         if sent < expected:
             sys.exit(f"MPI was to use TCP, but only {sent} of {expected:.0f} bytes did")

@@ -1,20 +1,48 @@
 """A layer large enough for its gradient to be made in pieces, and its shards to be mapped."""
 
+import json
+from pathlib import Path
+
 import pytest
 from training import assert_same_bits, train, weights, write_mlp
+
+
+def write_job():
+    # Odd sizes put the shards' ends within pages. The last batch leaves a worker without examples.
+    write_mlp(examples=19, features=701, units=523, train={"batch_size": 9, "epochs": 2})
 
 
 @pytest.mark.parametrize(
     ("workers", "layouts"),
     [
         (2, ["--ps 1", "--ps 3", "--ps colocated", "--ps colocated --transport mpi"]),
-        (3, ["--ps colocated"]),
+        (3, ["--ps colocated", "--ps 2 --transport mpi"]),
     ],
 )
 def test_the_bits_are_those_of_the_whole_product(workers, layouts):
-    # Odd sizes put the shards' ends within pages. The last batch leaves a worker without examples.
-    write_mlp(examples=19, features=701, units=523, train={"batch_size": 9, "epochs": 2})
+    write_job()
     train(f"--workers {workers} --ps 1 --transport mpi --threads 4 --out whole")  # no pieces
     for index, layout in enumerate(layouts):
         train(f"--workers {workers} {layout} --threads 1 --out run{index}")
         assert_same_bits(weights(f"run{index}"), weights("whole"))
+
+
+@pytest.mark.parametrize(
+    "flags", ["--workers 2", "--workers 2 --wire-dtype bfloat16", "--workers 1"]
+)
+def test_a_server_without_rdma_makes_the_products_itself(flags):
+    write_job()
+
+    def multipliers(pacing):
+        traced = f"--out {pacing} --trace {pacing}.json --trace-steps 1-2"
+        train(
+            f"{flags} --ps 1 --transport mpi --threads 1 {traced}", env={"RANKFLOW_PACING": pacing}
+        )
+        events = json.loads(Path(f"{pacing}.json").read_text())["traceEvents"]
+        return {event["pid"] for event in events if event.get("args", {}).get("op") == "RfColumns"}
+
+    workers, server = multipliers("off"), multipliers("on")
+    assert_same_bits(weights("on"), weights("off"))
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no kernel that multiplies in pieces")
+    assert workers and server == {max(workers) + 1}

@@ -46,6 +46,7 @@ def test_with_small_batches_they_cost_what_an_all_gather_does():
 @pytest.mark.parametrize(("wire", "share"), [("float32", 1), ("bfloat16", 0.5)])
 def test_a_server_sends_while_it_receives(wire, share):
     """The last piece's new values, a 31st of all, follow the last gradient."""
+    write_mlp(examples=512, features=FEATURES, units=UNITS, train={"batch_size": 512, "epochs": 1})
     for row in scaling(f"--workers 4 --ps 1 --gbps {GBPS} --wire-dtype {wire}"):
         link = share * row["workers"] * ONE_COPY
         assert row["link_s"] == pytest.approx(link, rel=1e-3)

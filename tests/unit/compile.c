@@ -9,6 +9,7 @@
 
 static rf_plan plan;
 static int threads = 1;
+static bool servers_copy;
 
 static rf_value variable(const char *name, int64_t rows, int64_t columns)
 {
@@ -22,8 +23,8 @@ static void compile(int workers, int servers, rf_value fetch)
     ASSERT_OK(rf_graph_status(NULL));
     ASSERT_OK(rf_value_edge(fetch, true, &edge));
     rf_plan_release(&plan);
-    ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL),
-                              &(rf_target){ .roles = { workers, servers }, .threads = threads },
+    rf_target target = { { workers, servers }, .threads = threads, .servers_copy = servers_copy };
+    ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &target,
                               &(rf_request){ .fetches = &edge, .n_fetches = 1 }, &plan));
 }
 
@@ -61,10 +62,10 @@ static size_t arena_bytes(size_t part)
     return bytes;
 }
 
-static rf_value train_two_layers(int64_t width)
+static rf_value train_two_layers(int64_t width, int64_t batch)
 {
     rf_scope_servers(NULL);
-    rf_value h = rf_random_normal(NULL, RF_FLOAT32, RF_SHAPE(8, width), 0, 1, 1);
+    rf_value h = rf_random_normal(NULL, RF_FLOAT32, RF_SHAPE(batch, width), 0, 1, 1);
     for (int i = 0; i < 2; i++) {
         rf_value w = variable(i ? "w1" : "w0", width, width);
         rf_value b = rf_get_variable(NULL, i ? "b1" : "b0", RF_FLOAT32, RF_SHAPE(width),
@@ -80,7 +81,7 @@ START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
 {
     const size_t gradients = (size_t)2 * 2048 * 2048 * sizeof(float);
     bool can_cut = rf_product_kernel_here() != NULL;
-    rf_value step = train_two_layers(2048);
+    rf_value step = train_two_layers(2048, 8);
     compile(2, 1, step);
     ck_assert_int_eq(position(0, "RfColumns", false) >= 0, can_cut);
     ck_assert_int_eq(position(1, "MatMul", false), -1); /* one server would do every worker's */
@@ -98,9 +99,21 @@ START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
 }
 END_TEST
 
+START_TEST(a_server_multiplies_where_receiving_would_cost_it_more)
+{
+    const size_t gradients = (size_t)2 * 2048 * 2048 * sizeof(float);
+    bool is_small = _i == 0, multiplies = is_small && rf_product_kernel_here();
+    servers_copy = true;
+    compile(2, 1, train_two_layers(2048, is_small ? 32 : 128));
+    servers_copy = false;
+    ck_assert_int_eq(position(1, "MatMul", false) >= 0, multiplies);
+    ck_assert_int_eq(sent_before(0, INT32_MAX) < gradients / 16, multiplies);
+}
+END_TEST
+
 START_TEST(a_step_is_fused_folded_and_overlapped)
 {
-    compile(2, 1, train_two_layers(2048));
+    compile(2, 1, train_two_layers(2048, 8));
     ck_assert_uint_eq(plan.parts.count, 2);
     ck_assert_int_ge(position(0, "RfDense", false), 0);
     ck_assert_int_eq(position(0, "BiasAdd", false), -1);
@@ -117,7 +130,7 @@ END_TEST
 
 START_TEST(a_workers_plan_does_not_grow_with_the_workers)
 {
-    rf_value train = train_two_layers(64);
+    rf_value train = train_two_layers(64, 8);
     compile(2, 3, train);
     size_t nodes = plan.parts.at[0].graph->nodes.count;
     compile(1000, 3, train);
@@ -219,6 +232,7 @@ void test_cases(TCase *cases)
     test_add_default_graph(cases);
     tcase_add_checked_fixture(cases, NULL, release_plan);
     tcase_add_test(cases, a_gradient_is_multiplied_in_pieces_where_that_pays);
+    tcase_add_loop_test(cases, a_server_multiplies_where_receiving_would_cost_it_more, 0, 2);
     tcase_add_test(cases, a_step_is_fused_folded_and_overlapped);
     tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
     tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
