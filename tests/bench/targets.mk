@@ -2,6 +2,7 @@
 #                         BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
 # make bench-report       writes those results into docs/performance.md, with their plot
 # make bench-compile      checks that compiling a plan grows linearly, up to 100,000 nodes
+# make bench-products     compares our matrix product with OpenBLAS's
 # make bench-p2p          compares our channels over MPI with bare MPI, on this host
 # make bench-stragglers   measures what one slow worker costs each mode
 # make bench-links        trains on shaped links, against a bound and against the prediction of plan
@@ -20,7 +21,7 @@ $(BUILD)/horovod/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/horovod -c conda-forge \
 	    'horovod=0.28.1=cpu_mpi_mpich*' 'pytorch=2.1.*=cpu*' 'numpy<2'
 
-$(BUILD)/bench/line_fit $(BUILD)/bench/compile: $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(STATIC)
+$(addprefix $(BUILD)/bench/,line_fit compile products): $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(STATIC)
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -40,14 +41,14 @@ bench: $(TF_PYTHON) $(TORCH_PYTHON) $(HOROVOD_PYTHON)
 bench-report:
 	@$$(.ci/packages python) tests/bench/report.py $(BENCH_RESULTS) --page docs/performance.md
 
-bench-compile:
+bench-compile bench-products: bench-%:
 	@.ci/packages install build
-	@$(MAKE) --no-print-directory $(JOBS) $(BUILD)/bench/compile
-	@$(BUILD)/bench/compile
+	@$(MAKE) --no-print-directory $(JOBS) $(BUILD)/bench/$*
+	@$(BUILD)/bench/$*
 
 bench-p2p bench-stragglers bench-links: bench-%:
 	@.ci/packages install build demo test
 	@$(MAKE) --no-print-directory $(JOBS) $(COMMAND)
 	@$$(.ci/packages python) tests/bench/$*.py $(COMMAND)
 
-.PHONY: bench bench-programs bench-report bench-compile bench-p2p bench-stragglers bench-links
+.PHONY: bench bench-programs bench-report bench-compile bench-products bench-p2p bench-stragglers bench-links
