@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/memory.h"
-
 /* Each slot's hash follows the slots, and is 0 if it is free. So a search in a large map, whose
  * keys are out of the cache, reads no key but the one that it finds. */
 static uint32_t *hashes_of(const rf_map *map)
@@ -66,6 +64,15 @@ rf_status rf_map_put(rf_map *map, const char *key, void *value)
         RF_TRY(grow(map));
     place(map, (rf_map_entry){ key, value }, hash_of(key));
     return RF_OK;
+}
+
+void *rf_map_record(rf_map *map, rf_pool *pool, const char *key, size_t size)
+{
+    void *found = key ? rf_map_get(map, key) : NULL;
+    if (found || !key)
+        return found;
+    found = rf_pool_alloc(pool, 1, size);
+    return found && rf_map_put(map, key, found) == RF_OK ? found : NULL;
 }
 
 void rf_map_release(rf_map *map, void (*destroy)(void *value))

@@ -62,11 +62,8 @@ static rf_status find_history(mirrorer *m, const rf_node *shard)
     rf_pool *pool = &m->rw->pool;
     const char *key = rf_pool_format(pool, "%d %s", rf_node_task(m->rw->target->roles, shard),
                                      rf_shard_variable(shard));
-    history **found = &m->of[shard->id].shard;
-    if (!key || (*found = rf_map_get(&m->histories, key)))
-        return key ? RF_OK : RF_ERR_MEMORY;
-    *found = rf_pool_alloc(pool, 1, sizeof **found);
-    return *found ? rf_map_put(&m->histories, key, *found) : RF_ERR_MEMORY;
+    m->of[shard->id].shard = rf_map_record(&m->histories, pool, key, sizeof(history));
+    return m->of[shard->id].shard ? RF_OK : RF_ERR_MEMORY;
 }
 
 static history *written_by(const mirrorer *m, const rf_node *node, size_t input)

@@ -39,14 +39,9 @@ typedef struct {
     rf_map records;    /* see record() */
 } partitioner;
 
-/* A zeroed struct that is the same for the same key. NULL without memory. */
 static void *record(partitioner *p, const char *key, size_t size)
 {
-    void *found = key ? rf_map_get(&p->records, key) : NULL;
-    if (found || !key)
-        return found;
-    found = rf_pool_alloc(&p->pool, 1, size);
-    return found && rf_map_put(&p->records, key, found) == RF_OK ? found : NULL;
+    return rf_map_record(&p->records, &p->pool, key, size);
 }
 
 static int task_of(const partitioner *p, const rf_node *node)

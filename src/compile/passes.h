@@ -10,6 +10,9 @@
 #define RF_CUTS_ATTR "_rf_cuts"       /* of a variable: its rf_cut array */
 #define RF_FOLLOWS_ATTR "_rf_follows" /* names the variable it is colocated and may be cut with */
 
+/* Up to so many servers tell another something, or hear it, faster than the client could relay. */
+#define RF_MOST_DIRECT_PEERS 4
+
 /* Copies one graph into another, node by node, with a pass's changes. */
 typedef struct rf_rewrite {
     const rf_target *target;
@@ -65,7 +68,7 @@ typedef struct rf_prune_context {
 } rf_prune_context;
 
 rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse, rf_shard_variables;
-rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors;
+rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors, rf_relay_through_client;
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);
 

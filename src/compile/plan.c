@@ -20,6 +20,15 @@ static bool rounds(const rf_graph *g)
     return false;
 }
 
+/* With a quorum, a step must be able to end while one of its workers stands still. */
+static bool needs_relays(const rf_graph *g, const rf_target *target)
+{
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (rf_node_has(g->nodes.at[id], RF_QUORUM_ATTR))
+            return false;
+    return rf_roles_ps_tasks(target->roles) - 1 > RF_MOST_DIRECT_PEERS;
+}
+
 /* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
 static rf_status run_passes(const rf_target *target, rf_graph **graph)
 {
@@ -35,6 +44,7 @@ static rf_status run_passes(const rf_target *target, rf_graph **graph)
         is_narrowed ? rf_sweep : NULL,
         target->keeps_mirrors ? rf_add_mirrors : NULL,
         target->keeps_mirrors ? rf_sweep : NULL,
+        needs_relays(*graph, target) ? rf_relay_through_client : NULL,
     };
     for (size_t i = 0; i < RF_LENGTH(passes); i++) {
         if (!passes[i])

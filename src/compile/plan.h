@@ -9,6 +9,7 @@
  *   shard      splits variables and their updates into shards and chunks, and routes lookups
  *   narrow     makes what is rounded travel in half the bytes
  *   mirror     has servers send each updated chunk back at once, for the next run
+ *   relay      takes what passes between one server and many others by way of the client
  *   partition  makes a graph per task, with Send and Recv on the edges between them
  *
  * Each rank then turns its graph into a program: see program.h.

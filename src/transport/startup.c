@@ -47,8 +47,7 @@ rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what)
     }
 }
 
-/* ---- MPI_Init and MPI_Finalize, which wait for a frozen rank for ever and cannot be cancelled
- * ---- */
+/* ---- Bounding MPI_Init and MPI_Finalize, which would wait for a frozen rank for ever ---- */
 
 typedef struct {
     rf_doorbell done;

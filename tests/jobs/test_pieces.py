@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
-from training import assert_same_bits, train, weights, write_mlp
+from harness import RANKFLOW
+from hosts import Hosts
+from training import assert_same_bits, command, train, weights, write_mlp
 
 
 def write_job():
@@ -46,3 +48,14 @@ def test_a_server_without_rdma_makes_the_products_itself(flags):
     if "avx2" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this CPU has no kernel that multiplies in pieces")
     assert workers and server == {max(workers) + 1}
+
+
+def test_one_worker_may_lend_its_products_while_the_others_send_factors():
+    """Worker 2 shares the server's host."""
+    write_job()
+    layout = "--workers 3 --ps 1 --threads 1"
+    train(f"{layout} --out one")
+    with Hosts(2, slots=2) as hosts:
+        flags = command(f"{layout} --hostfile {hosts.hostfile.name}")
+        hosts.run(0, RANKFLOW, *flags, env={"RANKFLOW_PACING": "on"})
+    assert_same_bits(weights(), weights("one"))

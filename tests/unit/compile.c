@@ -10,6 +10,7 @@
 static rf_plan plan;
 static int threads = 1;
 static bool servers_copy;
+static double clip_norm;
 
 static rf_value variable(const char *name, int64_t rows, int64_t columns)
 {
@@ -74,7 +75,9 @@ static rf_value train_two_layers(int64_t width, int64_t batch)
     }
     rf_optimizer *optimizer = rf_optimizer_create(NULL, "adam", 0.1);
     rf_optimizer_set_sync(optimizer, RF_NONE);
-    return rf_optimizer_minimize(optimizer, rf_mean(NULL, h), RF_NONE);
+    if (clip_norm > 0)
+        rf_optimizer_set(optimizer, "global_clipnorm", clip_norm);
+    return rf_optimizer_minimize(optimizer, rf_mean(NULL, h), rf_global_step(NULL));
 }
 
 START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
@@ -125,6 +128,32 @@ START_TEST(a_step_is_fused_folded_and_overlapped)
     ck_assert_uint_ge(sent_before(0, position(0, "MatMul", true)), 2048 * 2048 * sizeof(float));
     /* The server needs room only for its window of 4 MiB and a piece or two, not all 32 MiB. */
     ck_assert_uint_lt(arena_bytes(1), 5 << 20);
+}
+END_TEST
+
+static size_t most_transfers_of_a_server(void)
+{
+    size_t most = 0;
+    for (size_t part = 1; part < plan.parts.count; part++) {
+        const rf_graph *g = plan.parts.at[part].graph;
+        size_t count = 0;
+        for (size_t id = 0; id < g->nodes.count; id++)
+            count += g->nodes.at[id]->def == &rf_op_send || g->nodes.at[id]->def == &rf_op_recv;
+        most = RF_MAX(most, count);
+    }
+    return most;
+}
+
+START_TEST(a_servers_messages_do_not_grow_with_the_servers)
+{
+    clip_norm = _i;
+    rf_value train = train_two_layers(512, 8);
+    clip_norm = 0;
+    compile(2, 16, train);
+    size_t among_few = most_transfers_of_a_server();
+    compile(2, 128, train);
+    ck_assert_uint_eq(plan.parts.count, 129);
+    ck_assert_uint_le(most_transfers_of_a_server(), among_few);
 }
 END_TEST
 
@@ -234,6 +263,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_gradient_is_multiplied_in_pieces_where_that_pays);
     tcase_add_loop_test(cases, a_server_multiplies_where_receiving_would_cost_it_more, 0, 2);
     tcase_add_test(cases, a_step_is_fused_folded_and_overlapped);
+    tcase_add_loop_test(cases, a_servers_messages_do_not_grow_with_the_servers, 0, 2);
     tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
     tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
     tcase_add_test(cases, an_arena_reuses_dead_tensors);

@@ -1,0 +1,189 @@
+/* Scalars and control edges that join one server to many others go by way of the client.
+ *
+ * A server runs a partition for every worker. So one that tells all others the learning rate, or
+ * waits for their updates before it counts the step, would have workers x servers messages in each
+ * step. The client talks to every server anyway, and has only its own to pass on. */
+#include <string.h>
+
+#include "compile/passes.h"
+#include "ops/basic.h"
+
+/* A scalar of one server; of a variable, between two writes. */
+typedef struct {
+    int servers; /* others that read it */
+    rf_edge relayed;
+} scalar;
+
+typedef struct {
+    int task;        /* where it will run */
+    scalar **inputs; /* NULL for those that are no such thing */
+} facts;
+
+typedef struct {
+    rf_rewrite *rw;
+    facts *of; /* by old node */
+    rf_map records;
+    size_t *counted_in, n_counts; /* by task: the latest count of senders that it was in */
+    rf_node_list awaited;         /* the control inputs that `signal` stands for */
+    rf_node *signal;
+} relayer;
+
+static rf_device client_device(const relayer *r)
+{
+    return rf_task_device(r->rw->target->roles, r->rw->target->client);
+}
+
+static bool is_on_server(const relayer *r, const rf_node *node)
+{
+    return r->of[node->id].task >= r->rw->target->roles.workers;
+}
+
+static bool crosses_servers(const relayer *r, const rf_node *from, const rf_node *to)
+{
+    return is_on_server(r, from) && is_on_server(r, to) && !rf_node_is_free_constant(from) &&
+           r->of[from->id].task != r->of[to->id].task;
+}
+
+/* 1 if `from` is on another server than `to`, and is the first of that server in this count. */
+static int count_sender(relayer *r, const rf_node *from, const rf_node *to)
+{
+    size_t *counted_in = &r->counted_in[r->of[from->id].task];
+    if (!crosses_servers(r, from, to) || *counted_in == r->n_counts)
+        return 0;
+    *counted_in = r->n_counts;
+    return 1;
+}
+
+/* ---- Finding ---- */
+
+/* As does the sum of the shards' squares, for a norm. */
+static bool combines_many_scalars(relayer *r, const rf_node *node)
+{
+    if (rf_node_is(node, RF_OP_STATEFUL | RF_OP_JOINT) || rf_op_def_writes(node->def))
+        return false;
+    int senders = 0;
+    r->n_counts++;
+    for (size_t i = 0; i < node->n_in; i++) {
+        if (rf_edge_tensor(node->in[i])->shape.rank)
+            return false;
+        senders += count_sender(r, node->in[i].node, node);
+    }
+    return senders > RF_MOST_DIRECT_PEERS;
+}
+
+static int32_t *last_write_to(relayer *r, const rf_node *shard)
+{
+    const char *key = rf_pool_format(&r->rw->pool, "written %s", rf_shard_variable(shard));
+    return rf_map_record(&r->records, &r->rw->pool, key, sizeof(int32_t));
+}
+
+static rf_status note_reader(relayer *r, rf_edge edge, int task, scalar **out)
+{
+    rf_pool *pool = &r->rw->pool;
+    const char *key = rf_pool_format(pool, "edge %d %d", edge.node->id, edge.index);
+    if (edge.node->def == &rf_op_shard) {
+        const int32_t *write = last_write_to(r, edge.node);
+        key = write ? rf_pool_format(pool, "value %d %s", *write, rf_shard_variable(edge.node))
+                    : NULL;
+    }
+    *out = rf_map_record(&r->records, pool, key, sizeof **out);
+    key = *out ? rf_pool_format(pool, "reader %d %s", task, key) : NULL;
+    bool *is_counted = rf_map_record(&r->records, pool, key, sizeof *is_counted);
+    if (!is_counted)
+        return RF_ERR_MEMORY;
+    (*out)->servers += !*is_counted;
+    *is_counted = true;
+    return RF_OK;
+}
+
+static rf_status note_node(relayer *r, const rf_node *node)
+{
+    facts *f = &r->of[node->id];
+    f->task = rf_node_task(r->rw->target->roles, node);
+    if (combines_many_scalars(r, node))
+        f->task = r->rw->target->client;
+    if (!(f->inputs = rf_pool_alloc(&r->rw->pool, node->n_in, sizeof(scalar *))))
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < node->n_in; i++) {
+        const rf_node *input = node->in[i].node;
+        if (rf_edge_tensor(node->in[i])->shape.rank)
+            continue;
+        if (input->def == &rf_op_shard && rf_node_input_flags(node, i) & RF_INPUT_REF) {
+            int32_t *write = last_write_to(r, input);
+            if (!write)
+                return RF_ERR_MEMORY;
+            *write = node->id;
+        } else if (crosses_servers(r, input, node)) {
+            RF_TRY(note_reader(r, node->in[i], f->task, &f->inputs[i]));
+        }
+    }
+    return RF_OK;
+}
+
+/* ---- Rewriting ---- */
+
+static bool awaits_many_servers(relayer *r, const rf_node *node)
+{
+    int senders = 0;
+    r->n_counts++;
+    for (size_t i = 0; i < node->after.count; i++)
+        senders += count_sender(r, node->after.at[i], node);
+    return senders > RF_MOST_DIRECT_PEERS;
+}
+
+/* The nodes that end a step all wait for the same updates, and so share one signal. */
+static rf_status await_through_client(relayer *r, rf_node_spec *spec)
+{
+    rf_node_list after = spec->after;
+    if (!r->signal || after.count != r->awaited.count ||
+        memcmp(after.at, r->awaited.at, after.count * sizeof(rf_node *)) != 0) {
+        rf_node_spec group = { .def = &rf_op_no_op, .device = client_device(r), .after = after };
+        rf_edge added;
+        RF_TRY(rf_rewrite_add(r->rw, spec->name, "signal", group, &added));
+        r->signal = added.node;
+        r->awaited = after;
+    }
+    spec->after = (rf_node_list){ &r->signal, 1 };
+    return RF_OK;
+}
+
+static rf_status add_node(relayer *r, const rf_node *old)
+{
+    rf_node_spec spec;
+    rf_edge *in;
+    RF_TRY(rf_rewrite_spec(r->rw, old, &spec, &in));
+    if (r->of[old->id].task != rf_node_task(r->rw->target->roles, old))
+        spec.device = client_device(r);
+    if (awaits_many_servers(r, old))
+        RF_TRY(await_through_client(r, &spec));
+    for (size_t i = 0; i < old->n_in; i++) {
+        scalar *s = r->of[old->id].inputs[i];
+        if (!s || s->servers <= RF_MOST_DIRECT_PEERS)
+            continue;
+        rf_node_spec copy = {
+            .def = &rf_op_identity, .device = client_device(r), .in = &in[i], .n_in = 1
+        };
+        if (!s->relayed.node)
+            RF_TRY(rf_rewrite_add(r->rw, in[i].node->name, "relay", copy, &s->relayed));
+        in[i] = s->relayed;
+    }
+    return rf_rewrite_replace(r->rw, old, &spec);
+}
+
+rf_status rf_relay_through_client(rf_rewrite *rw, const void *context)
+{
+    (void)context;
+    size_t count = rw->from->nodes.count, tasks = (size_t)rf_roles_tasks(rw->target->roles);
+    relayer r = {
+        .rw = rw,
+        .of = rf_pool_alloc(&rw->pool, count, sizeof(facts)),
+        .counted_in = rf_pool_alloc(&rw->pool, tasks, sizeof(size_t)),
+    };
+    rf_status status = r.of && r.counted_in ? RF_OK : RF_ERR_MEMORY;
+    for (size_t id = 0; status == RF_OK && id < count; id++)
+        status = note_node(&r, rw->from->nodes.at[id]);
+    rf_map_release(&r.records, NULL);
+    for (size_t id = 0; status == RF_OK && id < count; id++)
+        status = add_node(&r, rw->from->nodes.at[id]);
+    return status;
+}
