@@ -15,15 +15,10 @@ typedef struct {
 } scalar;
 
 typedef struct {
-    int task;        /* where it will run */
-    scalar **inputs; /* NULL for those that are no such thing */
-} facts;
-
-typedef struct {
     rf_rewrite *rw;
-    facts *of; /* by old node */
+    scalar ***inputs; /* by old node and input; NULL for what is no such thing */
     rf_map records;
-    size_t *counted_in, n_counts; /* by task: the latest count of senders that it was in */
+    const rf_node **last_awaiter; /* by task: the latest node that was found to wait for it */
     rf_node_list awaited;         /* the control inputs that `signal` stands for */
     rf_node *signal;
 } relayer;
@@ -33,43 +28,18 @@ static rf_device client_device(const relayer *r)
     return rf_task_device(r->rw->target->roles, r->rw->target->client);
 }
 
-static bool is_on_server(const relayer *r, const rf_node *node)
+static int task_of(const relayer *r, const rf_node *node)
 {
-    return r->of[node->id].task >= r->rw->target->roles.workers;
+    return rf_node_task(r->rw->target->roles, node);
 }
 
 static bool crosses_servers(const relayer *r, const rf_node *from, const rf_node *to)
 {
-    return is_on_server(r, from) && is_on_server(r, to) && !rf_node_is_free_constant(from) &&
-           r->of[from->id].task != r->of[to->id].task;
-}
-
-/* 1 if `from` is on another server than `to`, and is the first of that server in this count. */
-static int count_sender(relayer *r, const rf_node *from, const rf_node *to)
-{
-    size_t *counted_in = &r->counted_in[r->of[from->id].task];
-    if (!crosses_servers(r, from, to) || *counted_in == r->n_counts)
-        return 0;
-    *counted_in = r->n_counts;
-    return 1;
+    return rf_device_in_job(&from->device, RF_JOB_PS) && rf_device_in_job(&to->device, RF_JOB_PS) &&
+           task_of(r, from) != task_of(r, to) && !rf_node_is_free_constant(from);
 }
 
 /* ---- Finding ---- */
-
-/* As does the sum of the shards' squares, for a norm. */
-static bool combines_many_scalars(relayer *r, const rf_node *node)
-{
-    if (rf_node_is(node, RF_OP_STATEFUL | RF_OP_JOINT) || rf_op_def_writes(node->def))
-        return false;
-    int senders = 0;
-    r->n_counts++;
-    for (size_t i = 0; i < node->n_in; i++) {
-        if (rf_edge_tensor(node->in[i])->shape.rank)
-            return false;
-        senders += count_sender(r, node->in[i].node, node);
-    }
-    return senders > RF_MOST_DIRECT_PEERS;
-}
 
 static int32_t *last_write_to(relayer *r, const rf_node *shard)
 {
@@ -98,11 +68,9 @@ static rf_status note_reader(relayer *r, rf_edge edge, int task, scalar **out)
 
 static rf_status note_node(relayer *r, const rf_node *node)
 {
-    facts *f = &r->of[node->id];
-    f->task = rf_node_task(r->rw->target->roles, node);
-    if (combines_many_scalars(r, node))
-        f->task = r->rw->target->client;
-    if (!(f->inputs = rf_pool_alloc(&r->rw->pool, node->n_in, sizeof(scalar *))))
+    scalar **inputs = r->inputs[node->id] =
+        rf_pool_alloc(&r->rw->pool, node->n_in, sizeof(scalar *));
+    if (!inputs)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < node->n_in; i++) {
         const rf_node *input = node->in[i].node;
@@ -114,7 +82,7 @@ static rf_status note_node(relayer *r, const rf_node *node)
                 return RF_ERR_MEMORY;
             *write = node->id;
         } else if (crosses_servers(r, input, node)) {
-            RF_TRY(note_reader(r, node->in[i], f->task, &f->inputs[i]));
+            RF_TRY(note_reader(r, node->in[i], task_of(r, node), &inputs[i]));
         }
     }
     return RF_OK;
@@ -125,9 +93,13 @@ static rf_status note_node(relayer *r, const rf_node *node)
 static bool awaits_many_servers(relayer *r, const rf_node *node)
 {
     int senders = 0;
-    r->n_counts++;
-    for (size_t i = 0; i < node->after.count; i++)
-        senders += count_sender(r, node->after.at[i], node);
+    for (size_t i = 0; i < node->after.count; i++) {
+        if (!crosses_servers(r, node->after.at[i], node))
+            continue;
+        const rf_node **last = &r->last_awaiter[task_of(r, node->after.at[i])];
+        senders += *last != node;
+        *last = node;
+    }
     return senders > RF_MOST_DIRECT_PEERS;
 }
 
@@ -152,12 +124,10 @@ static rf_status add_node(relayer *r, const rf_node *old)
     rf_node_spec spec;
     rf_edge *in;
     RF_TRY(rf_rewrite_spec(r->rw, old, &spec, &in));
-    if (r->of[old->id].task != rf_node_task(r->rw->target->roles, old))
-        spec.device = client_device(r);
     if (awaits_many_servers(r, old))
         RF_TRY(await_through_client(r, &spec));
     for (size_t i = 0; i < old->n_in; i++) {
-        scalar *s = r->of[old->id].inputs[i];
+        scalar *s = r->inputs[old->id][i];
         if (!s || s->servers <= RF_MOST_DIRECT_PEERS)
             continue;
         rf_node_spec copy = {
@@ -176,10 +146,10 @@ rf_status rf_relay_through_client(rf_rewrite *rw, const void *context)
     size_t count = rw->from->nodes.count, tasks = (size_t)rf_roles_tasks(rw->target->roles);
     relayer r = {
         .rw = rw,
-        .of = rf_pool_alloc(&rw->pool, count, sizeof(facts)),
-        .counted_in = rf_pool_alloc(&rw->pool, tasks, sizeof(size_t)),
+        .inputs = rf_pool_alloc(&rw->pool, count, sizeof(scalar **)),
+        .last_awaiter = rf_pool_alloc(&rw->pool, tasks, sizeof(rf_node *)),
     };
-    rf_status status = r.of && r.counted_in ? RF_OK : RF_ERR_MEMORY;
+    rf_status status = r.inputs && r.last_awaiter ? RF_OK : RF_ERR_MEMORY;
     for (size_t id = 0; status == RF_OK && id < count; id++)
         status = note_node(&r, rw->from->nodes.at[id]);
     rf_map_release(&r.records, NULL);

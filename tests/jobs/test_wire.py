@@ -58,7 +58,7 @@ def test_the_bytes_of_each_step_and_the_values_they_lead_to():
         (NARROW, "", "--ps 2 --transport mpi"),
         (f"{NARROW} --workers 2", "--transport shm", "--ps 1 --transport mpi"),
         (f"{NARROW} --mode async", "", "--ps 2"),
-        # With so many servers, workers relay the powers, the norm and the step's end.
+        # With so many servers, workers relay Adam's powers and the step's end.
         ("--workers 2 --threads 1", "--ps 1", "--ps 7 --transport mpi"),
         ("--workers 7 --threads 1", "--ps 1", "--ps colocated"),
         ("--mode async --threads 1", "", "--ps 7"),
