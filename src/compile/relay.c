@@ -57,7 +57,9 @@ static rf_status note_reader(relayer *r, rf_edge edge, int task, scalar **out)
                     : NULL;
     }
     *out = rf_map_record(&r->records, pool, key, sizeof **out);
-    key = *out ? rf_pool_format(pool, "reader %d %s", task, key) : NULL;
+    if (!*out)
+        return RF_ERR_MEMORY;
+    key = rf_pool_format(pool, "reader %d %s", task, key);
     bool *is_counted = rf_map_record(&r->records, pool, key, sizeof *is_counted);
     if (!is_counted)
         return RF_ERR_MEMORY;
