@@ -47,7 +47,7 @@ bench-compile bench-products: bench-%:
 	@$(BUILD)/bench/$*
 
 bench-p2p bench-stragglers bench-links: bench-%:
-	@.ci/packages install build demo test
+	@.ci/packages install build demo test bench
 	@$(MAKE) --no-print-directory $(JOBS) $(COMMAND)
 	@$$(.ci/packages python) tests/bench/$*.py $(COMMAND)
 

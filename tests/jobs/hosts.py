@@ -7,6 +7,7 @@ Nothing leads out of them. They last as long as the processes that hold them, an
 import contextlib
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -56,6 +57,8 @@ class Hosts(contextlib.ExitStack):
 
     def __init__(self, count, slots=1):
         super().__init__()
+        if not shutil.which("ip", path=ENVIRONMENT["PATH"]):
+            pytest.skip("hosts are linked with iproute2's ip, which is missing")
         self.names = [f"node{host}" for host in range(count)]
         self.hostfile, shell = Path("hostfile").resolve(), Path("remote-shell").resolve()
         room = f" slots={slots}" if OPEN_MPI else f":{slots}"
