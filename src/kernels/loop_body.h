@@ -12,13 +12,13 @@
  * which is the one form that both GCC and Clang 14 link correctly. */
 #define RF_VECTOR_LOOP(name)                                                                 \
     __attribute__((always_inline)) static inline void name##_body(const rf_loop_args *args); \
-    RF_VECTORIZED static void name##_clones(const rf_loop_args *args)                        \
+    RF_VECTORIZED static void clones_of_##name(const rf_loop_args *args)                     \
     {                                                                                        \
         name##_body(args);                                                                   \
     }                                                                                        \
     void name(const rf_loop_args *args)                                                      \
     {                                                                                        \
-        name##_clones(args);                                                                 \
+        clones_of_##name(args);                                                              \
     }                                                                                        \
     static inline void name##_body(const rf_loop_args *args)
 

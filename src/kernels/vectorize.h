@@ -6,7 +6,8 @@
 #define RF_KERNELS_VECTORIZE_H
 
 /* ThreadSanitizer cannot run the resolvers, which are called before it has started.
- * clang 14 makes them global, so even static functions with this mark need names of their own. */
+ * clang 14 makes them global, so even static functions with this mark need names of their own,
+ * and ones that exports.map does not match. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define RF_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
