@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import finish, rankflow
+from harness import OPEN_MPI, finish, rankflow
 from training import (
     ENDLESS,
     MLP_SHAPES,
@@ -73,7 +73,8 @@ def test_a_signal_saves_and_stops(flags, ranks, receiver, number, running):
     write_mlp()
     process = running(f"{flags} {ENDLESS}", ranks=ranks)
     os.kill(process.pid if receiver == "launcher" else pids()[-1], number)
-    result = finish(process, 75)
+    # Hydra exits 0 once it has passed a signal on, whatever the ranks do.
+    result = finish(process, 0 if ranks and not OPEN_MPI else 75)
 
     step = summary()["global_step"]
     assert f"Saved and stopped at step {step}" in result.stdout

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import BUILD, RANKFLOW, rankflow, run_rank_test
+from harness import BUILD, MPIRUN, OPEN_MPI, RANKFLOW, rankflow, run_rank_test
 from hosts import Hosts
 from training import (
     RUN,
@@ -74,9 +74,11 @@ def test_the_bits_depend_on_neither_servers_nor_transport(common, one, other):
 def test_paced_channels_do_what_every_transport_must():
     env = {"RANKFLOW_TEST_TRANSPORT": "mpi", "RANKFLOW_PACING": "on", "CK_FORK": "no"}
     with Hosts(2) as hosts:
-        mpirun = ("mpirun", "--allow-run-as-root", "--bind-to", "none", "--mca", "pml", "ob1")
+        options = (
+            ("--allow-run-as-root", "--mca", "pml", "ob1", "--hostfile") if OPEN_MPI else ("-f",)
+        )
         program = BUILD / "tests/ranks/channels"
-        result = hosts.run(0, *mpirun, "--hostfile", hosts.hostfile, program, env=env)
+        result = hosts.run(0, *MPIRUN, *options, hosts.hostfile, program, env=env)
     assert result.stdout.count("100%: Checks") == 2
 
 
