@@ -41,7 +41,9 @@ def test_the_bits_are_those_of_one_host(hosts):
     write_mlp(features=131, units=257)
     finish(launch(hosts, SPREAD))
     assert [rank["host"] for rank in json.loads((RUN / "ranks.json").read_text())] == hosts.names
-    assert bytes_received(hosts, 2) > 39 * 2 * 4 * 131 * 257  # both gradients of each step
+    for worker in (0, 1):
+        assert bytes_received(hosts, worker) > 39 * 4 * 131 * 257  # the weights of each step
+    assert bytes_received(hosts, 2) > 3 * 103 * 4 * (131 + 257)  # each example's factors
     train(f"{LAYOUT} --out together")
     assert_same_bits(weights(), weights("together"))
     assert not list(RUN.glob(".probe-*"))

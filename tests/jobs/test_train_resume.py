@@ -73,8 +73,9 @@ def test_a_signal_saves_and_stops(flags, ranks, receiver, number, running):
     write_mlp()
     process = running(f"{flags} {ENDLESS}", ranks=ranks)
     os.kill(process.pid if receiver == "launcher" else pids()[-1], number)
-    # Hydra exits 0 once it has passed a signal on, whatever the ranks do.
-    result = finish(process, 0 if ranks and not OPEN_MPI else 75)
+    result = finish(process, None)
+    # Once Hydra has passed a signal on, it may drop the ranks' statuses.
+    assert result.returncode in ((0, 75) if ranks and not OPEN_MPI else (75,)), result.stderr
 
     step = summary()["global_step"]
     assert f"Saved and stopped at step {step}" in result.stdout
