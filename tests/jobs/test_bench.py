@@ -173,8 +173,9 @@ def test_replay_moves_the_bytes_of_training():
     write_wide_job()
     layout = f"{MPI} --workers 2 --ps 2"
     steps = f"{layout} train.log_every=1000 train.steps="
-    _, fewer = counted(lambda env: train(f"--out a {steps}2", env=env), 4)
-    _, more = counted(lambda env: train(f"--out b {steps}10", env=env), 4)
+    as_with_rdma = {"RANKFLOW_PACING": "off"}  # or so small a batch would travel as factors
+    _, fewer = counted(lambda env: train(f"--out a {steps}2", env=env | as_with_rdma), 4)
+    _, more = counted(lambda env: train(f"--out b {steps}10", env=env | as_with_rdma), 4)
     (row,) = report(f"replay job.yaml {layout} --iters 1")["results"]
     sent = (more - fewer).sum(1) / 8  # with a few bytes more, for each server's report
     assert sent == pytest.approx(totals(row["ranks"])[0], abs=64)
