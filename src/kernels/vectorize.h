@@ -17,7 +17,11 @@
 /* For a loop of up to 8 turns, whose count is a constant once its function is inlined. Given a
  * number, clang would unroll before it inlines, and keep the loop's arrays in memory. */
 #ifdef __clang__
+#if __has_feature(address_sanitizer) /* with every check unrolled, one file takes many minutes */
+#define RF_UNROLLED
+#else
 #define RF_UNROLLED _Pragma("clang loop unroll(full)")
+#endif
 #else
 #define RF_UNROLLED _Pragma("GCC unroll 8")
 #endif
