@@ -59,11 +59,11 @@ static rf_status add_transfer(forecaster *f, task *t, rf_instruction_kind kind, 
 {
     task *from = sends ? t : &f->tasks[peer], *to = sends ? &f->tasks[peer] : t;
     const char *key = rf_pool_format(&f->pool, "%d %d %d", from->number, to->number, tag);
-    transfer *found = key ? rf_map_get(&f->transfers, key) : NULL;
-    if (!found) {
-        found = rf_pool_copy(&f->pool, &(transfer){ from, to, 0, -1, -1, -1 }, 1, sizeof *found);
-        RF_TRY(key && found ? rf_map_put(&f->transfers, key, found) : RF_ERR_MEMORY);
-    }
+    transfer *found = rf_map_record(&f->transfers, &f->pool, key, sizeof *found);
+    if (!found)
+        return RF_ERR_MEMORY;
+    if (!found->from)
+        *found = (transfer){ from, to, 0, -1, -1, -1 };
     if (sends)
         found->bytes = (double)bytes;
     return RF_PUSH(t->moves, (move){ .kind = kind, .transfer = found }) ? RF_OK : RF_ERR_MEMORY;

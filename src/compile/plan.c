@@ -23,10 +23,12 @@ static bool rounds(const rf_graph *g)
 /* With a quorum, a step must be able to end while one of its workers stands still. */
 static bool needs_relays(const rf_graph *g, const rf_target *target)
 {
+    if (rf_roles_ps_tasks(target->roles) - 1 <= RF_MOST_DIRECT_PEERS)
+        return false;
     for (size_t id = 0; id < g->nodes.count; id++)
         if (rf_node_has(g->nodes.at[id], RF_QUORUM_ATTR))
             return false;
-    return rf_roles_ps_tasks(target->roles) - 1 > RF_MOST_DIRECT_PEERS;
+    return true;
 }
 
 /* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
