@@ -2,7 +2,7 @@
 # make demo      install missing packages, build, and train on 2 workers and 1 server
 # make test      install missing packages, build, and run the tests      (tests/targets.mk)
 # make install   also uninstall, dist and deb                            (packaging/targets.mk)
-# make bench     compare the speed with other systems'                   (tests/bench/targets.mk)
+# make bench     compare the speed with other systems'                   (bench/targets.mk)
 # make lint      run the formatters' checks, linters and type checker    (.ci/lint.mk)
 #
 # CC, MPICC, CFLAGS, CPPFLAGS, LDFLAGS and PKG_CONFIG_PATH are honoured. Further settings:
@@ -31,7 +31,7 @@ as_environment = $(foreach name,$(1),$(name)=$(call quote,$($(name))))
 TOOLCHAIN := CC MPICC CFLAGS CPPFLAGS LDFLAGS PKG_CONFIG PKG_CONFIG_PATH
 ask = $(shell $(call as_environment,$(TOOLCHAIN)) .ci/packages $(1) 2>/dev/null)
 
-ONEDNN ?= $(call ask,finds src/kernels/onednn.h)
+ONEDNN ?= $(call ask,finds src/kernels/cpu/image/onednn.h)
 VERBS  ?= $(call ask,finds infiniband/verbs.h)
 override ONEDNN := $(filter yes,$(ONEDNN))
 override VERBS  := $(filter yes,$(VERBS))
@@ -53,7 +53,7 @@ CHECKED := $(BUILD)/checked-$(firstword $(shell echo $(call quote,$(PACKAGE_FLAG
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wvla $(if $(WERROR),-Werror)
 SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -fopenmp \
                 $(if $(ONEDNN),-DRF_HAVE_ONEDNN) $(if $(VERBS),-DRF_HAVE_VERBS) \
-                -Iinclude -Isrc -isystem $(BUILD)/gen $(call compiler_part,$(PACKAGE_FLAGS)) $(CPPFLAGS)
+                -Iinclude -Isrc -Ilauncher -isystem $(BUILD)/gen $(call compiler_part,$(PACKAGE_FLAGS)) $(CPPFLAGS)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 # Without contraction into FMAs, a loop gives the same bits on every CPU and wherever it is cut.
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -ffp-contract=off -fno-math-errno -fPIC \
@@ -64,11 +64,14 @@ $(BUILD)/obj/src/kernels/%.o: EXTRA := $(if $(SANITIZE),,-O3) -fno-trapping-math
 
 # ---- The product ----
 
+# The files in some folders, at any depth, whose names end in a suffix.
+under = $(sort $(shell find $(1) -type f -name '*$(2)'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 
-GENERATED := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard src/*/*.proto))
-LIBRARY_OBJECTS := $(call objects,src/*/*.c) $(GENERATED:.c=.o)
+GENERATED := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.c,$(call under,src,.proto))
+LIBRARY_OBJECTS := $(call objects,$(call under,src,.c)) $(GENERATED:.c=.o)
+COMMAND_OBJECTS := $(call objects,$(call under,launcher,.c))
 STATIC   := $(BUILD)/lib/librankflow.a
 SHARED   := $(BUILD)/lib/librankflow.so
 COMMAND  := $(BUILD)/bin/rankflow
@@ -109,7 +112,7 @@ $(SHARED).$(VERSION): $(LIBRARY_OBJECTS) src/exports.map
 $(SHARED): $(SHARED).$(VERSION)
 	@ln -sf $(<F) $(@D)/$(SONAME) && ln -sf $(SONAME) $@
 
-$(COMMAND): $(call objects,launcher/*.c) $(STATIC)
+$(COMMAND): $(COMMAND_OBJECTS) $(STATIC)
 	@echo "  LINK $@"
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -o $@
@@ -131,10 +134,10 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include packaging/targets.mk tests/targets.mk .ci/lint.mk
+include packaging/targets.mk tests/targets.mk bench/targets.mk .ci/lint.mk
 
 .PHONY: all demo clean
-.SECONDARY: $(GENERATED) $(call objects,examples/*.c tests/*/*.c)
+.SECONDARY: $(GENERATED) $(call objects,$(call under,examples tests bench,.c))
 .DELETE_ON_ERROR:
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(if $(wildcard $(BUILD)/obj),$(call under,$(BUILD)/obj,.d))

@@ -2,7 +2,7 @@
 # make format   lays out the C files
 
 # Files are found, not listed, so that a new folder or script cannot be forgotten.
-LINTED := .ci configs docs examples include launcher packaging src tests
+LINTED := .ci bench configs docs examples include launcher packaging src tests
 find = $(sort $(shell find $(1) -type f $(2)))
 
 C_FILES = $(call find,$(LINTED),-name '*.c')
@@ -10,8 +10,8 @@ HEADERS = $(call find,$(LINTED),-name '*.h')
 SCRIPTS = $(sort $(call find,$(LINTED),\( -name '*.sh' -o -name '*.bash' \)) \
                  $(shell grep -rIlE '^.!/.*[/ ](ba)?sh$$' .ci packaging))
 PYTHON_FILES = $(call find,$(LINTED),-name '*.py')
-# Tests need no type annotations. The benchmarks are tools, and do.
-TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES)) $(filter tests/bench/%,$(PYTHON_FILES))
+# Tests need no type annotations.
+TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
 RUFF = $$(.ci/packages ruff)
 
 format:

@@ -1,8 +1,8 @@
 /* Reading a command's flags and operands. */
 #include <string.h>
 
+#include "base/spelling.h"
 #include "command.h"
-#include "train/spelling.h"
 
 const flag json_flags[] = {
     { "--json", .summary = "write the result as JSON" },

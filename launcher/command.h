@@ -2,12 +2,8 @@
 #ifndef RF_LAUNCHER_COMMAND_H
 #define RF_LAUNCHER_COMMAND_H
 
-#include "train/config.h"
-
-enum {
-    EXIT_BAD_INPUT = 2, /* bad usage, config or input */
-    EXIT_STOPPED = 75,  /* saved and stopped early; EX_TEMPFAIL, on which a batch script requeues */
-};
+#include "launch/exit_status.h"
+#include "train/config/config.h"
 
 typedef RF_VECTOR(const char *) word_list;
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "train/schema.h"
-#include "train/spelling.h"
+#include "base/spelling.h"
+#include "yaml/schema.h"
 
 rf_status flag_number(const arguments *args, const char *name, double min, double max, double *out)
 {

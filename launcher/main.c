@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "command.h"
-#include "train/spelling.h"
-#include "transport/startup.h"
+#include "transport/mpi/startup.h"
 
 static const command *const commands[] = {
     &train_command,   &eval_command,   &predict_command, &run_command,   &plan_command,

@@ -2,8 +2,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "command.h"
-#include "train/spelling.h"
 
 const flag set_flags[] = {
     { "--set", "KEY=VALUE", .summary = "override a config key, as in model.fc1.units=256" },

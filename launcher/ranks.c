@@ -7,14 +7,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "keeper.h"
-#include "relay.h"
-#include "sameness.h"
-#include "stop.h"
-#include "supervisor.h"
-#include "train/cluster_config.h"
+#include "launch/rank_monitor.h"
+#include "launch/same_config.h"
+#include "launch/signals.h"
+#include "launch/stderr_pipe.h"
+#include "launch/supervisor.h"
+#include "train/config/cluster.h"
 #include "transport/liveness.h"
-#include "transport/startup.h"
+#include "transport/mpi/startup.h"
 
 /* Seconds for which others, who know more, may speak first. */
 #define BYSTANDER_SECONDS 5.0
@@ -213,10 +213,15 @@ static int start_ranks(const arguments *args, const rank_program *program, const
     if (ranks == 1 && !hostfile && !args->n_mpirun_words && !restarts)
         return be_a_rank(args, program, config, launched_at);
     bool by_host = program->one_rank_per_host && hostfile;
-    const mpirun_job job = { .ranks = by_host && !flag_value(args, "--workers") ? 0 : ranks,
+    const mpirun_job job = { .words = args->words,
+                             .n_words = args->n_words,
+                             .mpirun_words = args->mpirun_words,
+                             .n_mpirun_words = args->n_mpirun_words,
+                             .hostfile = hostfile,
+                             .ranks = by_host && !flag_value(args, "--workers") ? 0 : ranks,
                              .threads = config->threads,
                              .by_host = by_host };
-    return supervise(args, &job, config->timeout, restarts);
+    return supervise(&job, config->timeout, restarts);
 }
 
 int run_on_ranks(const arguments *args, const rank_program *program)

@@ -1,9 +1,11 @@
 # make test        the unit tests and the jobs, after installing what they need
 # make test-slow   the long training runs
 
-UNIT_TESTS := $(call programs,tests/unit/*.c)
+UNIT_TESTS := $(call programs,$(call under,tests/unit,.c))
 RANK_TESTS := $(call programs,tests/ranks/*.c)
-PYTEST = RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) -m pytest -q -rs
+JOB_TESTS := tests/cli tests/ranks tests/project/test_*.py
+FOR_TESTS = RANKFLOW_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(CURDIR)/tests/support/python
+PYTEST = $(FOR_TESTS) $$(.ci/packages python) -m pytest -q -rs
 
 CHECK_FLAGS := $(call ask,flags check)
 CHECK_LIBS  := $(call linker_part,$(CHECK_FLAGS))
@@ -27,14 +29,14 @@ test-unit: $(UNIT_TESTS)
 	@status=0; for program in $^; do $$program || status=1; done; exit $$status
 
 test-jobs: all $(RANK_TESTS)
-	@$(PYTEST) tests/jobs -m 'not slow'
+	@$(PYTEST) $(JOB_TESTS) -m 'not slow'
 
 test-slow: all $(RANK_TESTS)
-	@$(PYTEST) tests/jobs -m slow
+	@$(PYTEST) $(JOB_TESTS) -m slow
 
 # For a build with SANITIZE=address.
 test-leaks: $(EXAMPLES)
-	@$(PYTEST) tests/jobs/test_examples.py
+	@$(PYTEST) tests/project/test_examples.py
 
 # TensorFlow comes from conda-forge, unless TF_PYTHON names a Python that has it.
 TF_PYTHON ?= $(BUILD)/tensorflow/bin/python
@@ -44,6 +46,6 @@ $(BUILD)/tensorflow/bin/python:
 	    tensorboard h5py pytest
 
 # A suite with needs of its own keeps its targets beside it.
-include $(wildcard tests/*/targets.mk)
+include $(call under,$(wildcard tests/*/),targets.mk)
 
 .PHONY: test test-unit test-jobs test-slow test-leaks

@@ -5,7 +5,7 @@
 
 #include "checkpoint/folders.h"
 #include "compile/plan_ops.h"
-#include "kernels/copy.h"
+#include "kernels/cpu/copy.h"
 
 /* ---- Opening ---- */
 

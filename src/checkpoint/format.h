@@ -3,7 +3,7 @@
 #define RF_CHECKPOINT_FORMAT_H
 
 #include "checkpoint/digest.h"
-#include "tensor/hdf5.h"
+#include "hdf5/file.h"
 
 #define RF_FORMAT_VERSION 1
 

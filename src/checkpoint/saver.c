@@ -10,7 +10,7 @@
 #include "checkpoint/ops.h"
 #include "checkpoint/saver_graph.h"
 #include "graph/graphdef.h"
-#include "runtime/session.h"
+#include "runtime/session/session.h"
 
 /* All that one save needs, taken when it starts, so that the caller can go on changing things. */
 typedef struct {

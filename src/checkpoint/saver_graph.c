@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "checkpoint/ops.h"
-#include "runtime/shards.h"
+#include "runtime/session/shards.h"
 
 /* One shard of one variable. */
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef RF_COMPILE_PASSES_H
 #define RF_COMPILE_PASSES_H
 
-#include "compile/place.h"
+#include "compile/passes/place.h"
 #include "compile/plan_ops.h"
 
 /* Marks that passes leave on nodes. */

@@ -1,5 +1,5 @@
 #include "compile/passes.h"
-#include "ops/round.h"
+#include "ops/replica/wire_round.h"
 
 rf_device rf_task_device(rf_roles roles, int task)
 {

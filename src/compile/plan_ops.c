@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/copy.h"
+#include "kernels/cpu/copy.h"
 
 /* ---- RfShard ---- */
 

@@ -2,7 +2,7 @@
 #ifndef RF_DATA_DATASET_H
 #define RF_DATA_DATASET_H
 
-#include "data/csv_header.h"
+#include "data/csv/header.h"
 #include "data/read_ahead.h"
 #include "data/schedule.h"
 

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/csv/table.h"
 #include "data/dataset.h"
 #include "data/shuffle.h"
 #include "data/source.h"
-#include "data/table.h"
 
 #define HOLD_OUT_STREAM (-1) /* epochs shuffle with the streams from 0 up */
 

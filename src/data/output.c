@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "data/decimal.h"
-#include "data/letters.h"
-#include "data/npy.h"
-#include "tensor/hdf5.h"
+#include "data/csv/decimal.h"
+#include "data/csv/unicode.h"
+#include "data/formats/npy.h"
+#include "hdf5/file.h"
 
 #define VALUES_NAME "output"
 

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "graph/graph.h"
-#include "kernels/philox.h"
+#include "kernels/cpu/random/philox.h"
 
 #define DEFAULT_CAPACITY 1024
 

@@ -1,6 +1,6 @@
 #include "data/shuffle.h"
 
-#include "kernels/philox.h"
+#include "kernels/cpu/random/philox.h"
 
 /* Fisher and Yates's shuffle. The remainder's bias, below count / 2^64, is too small to matter. */
 void rf_shuffle(int64_t *items, int64_t count, int64_t seed, int64_t stream)

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "data/idx.h"
-#include "data/npy.h"
-#include "data/zip.h"
+#include "data/formats/idx.h"
+#include "data/formats/npy.h"
+#include "data/formats/zip.h"
 
 #define NAMES_SHOWN 8
 

@@ -3,8 +3,8 @@
 #define RF_DATA_SOURCE_H
 
 #include "data/elements.h"
-#include "data/stream.h"
-#include "tensor/hdf5.h"
+#include "data/formats/stream.h"
+#include "hdf5/file.h"
 
 typedef enum rf_file_format {
     RF_FORMAT_OTHER, /* which may be a table */

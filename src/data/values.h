@@ -3,7 +3,7 @@
 #define RF_DATA_VALUES_H
 
 #include "data/array.h"
-#include "data/csv.h"
+#include "data/csv/cells.h"
 #include "data/vocabulary.h"
 
 typedef enum rf_input_type {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/bitwise.h"
+#include "ops/math/bitwise.h"
 #include "ops/shape.h"
 
 static rf_value integer(rf_graph *g, uint64_t bits)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "data/decimal.h"
+#include "data/csv/decimal.h"
 
 /* Targets stay behind, and so does an input that the output does not depend on. */
 static bool is_exported(const rf_frozen *model, const rf_input *input)

@@ -4,7 +4,7 @@
 #define RF_EXPORT_SIGNATURE_H
 
 #include "export/freeze.h"
-#include "train/job.h"
+#include "train/loop/job.h"
 
 /* One JSON object, as docs/export.md describes it. Release *out with free(). */
 rf_status rf_signature_format(const rf_job *job, const rf_frozen *model, char **out);

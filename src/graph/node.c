@@ -1,7 +1,7 @@
 /* Adding a node: its name, attributes, type checks and inferred outputs. */
 #include <string.h>
 
-#include "graph/bulk.h"
+#include "graph/shared_constant.h"
 
 /* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
 #define MAX_FOLDED_ELEMENTS 4096

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "kernels/by_index.h"
+#include "kernels/cpu/index/gather_scatter.h"
 #include "ops/basic.h"
 
 #define MAX_OUTPUTS (1 << 20)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "graph/graph.h"
-#include "kernels/histogram.h"
+#include "kernels/cpu/reduce/histogram.h"
 #include "summary/item.h"
 
 #define HISTOGRAM_SHAPE RF_SHAPE(sizeof(rf_histogram) / sizeof(double))

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
-#include "runtime/engine.h"
-#include "summary/probe.h"
+#include "runtime/rank/engine.h"
+#include "summary/remote_trace.h"
 
 struct rf_timeline {
     rf_probe probe;

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "graph/graph.h"
-#include "kernels/histogram.h"
-#include "summary/drawing.h"
+#include "kernels/cpu/reduce/histogram.h"
 #include "summary/event_file.h"
+#include "summary/graph_drawing.h"
 #include "summary/item.h"
 #include "summary/png.h"
 

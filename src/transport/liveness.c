@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/threads.h"
+#include "transport/mpi/startup.h"
 #include "transport/network_state.h"
-#include "transport/startup.h"
 
 #define ABORT_PATIENCE 3.0 /* seconds for the reporting rank to end the job, before we do */
 

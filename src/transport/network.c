@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "transport/heap.h"
 #include "transport/network_state.h"
+#include "transport/shm/heap.h"
 
 #define FIRST_TAG 2      /* after those of mail and heartbeats */
 #define EAGER_BYTES 1024 /* up to this size, no MPI makes a sender wait for its receiver */

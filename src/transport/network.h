@@ -5,10 +5,10 @@
 #ifndef RF_TRANSPORT_NETWORK_H
 #define RF_TRANSPORT_NETWORK_H
 
-#include "transport/mailbox.h"
+#include "transport/mpi/mailbox.h"
 #include "transport/peers.h"
-#include "transport/rdma.h"
 #include "transport/transport.h"
+#include "transport/verbs/rdma.h"
 
 typedef struct rf_network rf_network;
 

@@ -1,7 +1,7 @@
 /* Opening and closing a network. */
 #include "base/memory.h"
+#include "transport/mpi/startup.h"
 #include "transport/network_state.h"
-#include "transport/startup.h"
 
 static atomic_int n_connected; /* networks of several ranks; each has its own lock on MPI */
 

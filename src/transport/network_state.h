@@ -3,7 +3,7 @@
 #define RF_TRANSPORT_NETWORK_STATE_H
 
 #include "transport/liveness.h"
-#include "transport/mpi_calls.h"
+#include "transport/mpi/calls.h"
 #include "transport/routes.h"
 
 struct rf_network {

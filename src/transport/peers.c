@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "transport/mpi_calls.h"
-#include "transport/startup.h"
+#include "transport/mpi/calls.h"
+#include "transport/mpi/startup.h"
 
 bool rf_peers_share_host(const rf_peers *peers, int a, int b)
 {

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "transport/doorbell.h"
 #include "transport/roles.h"
-#include "transport/shared.h"
+#include "transport/shm/segment.h"
 
 typedef struct rf_peer {
     char host[128];

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "transport/heap.h"
+#include "transport/mpi/tcp_channels.h"
 #include "transport/names.h"
-#include "transport/paced_transport.h"
-#include "transport/shm_transport.h"
-#include "transport/verbs_connect.h"
+#include "transport/shm/channels.h"
+#include "transport/shm/heap.h"
+#include "transport/verbs/connect.h"
 
 #define LIMIT_VARIABLE "RANKFLOW_MAX_MESSAGE"
 #define PACING_VARIABLE "RANKFLOW_PACING"

@@ -10,9 +10,9 @@
 
 #include "base/clock.h"
 #include "support/ranks.h"
-#include "transport/heap.h"
+#include "transport/mpi/startup.h"
 #include "transport/network.h"
-#include "transport/startup.h"
+#include "transport/shm/heap.h"
 
 #define CHUNK 70000 /* above the size where MPI starts to wait for the receiver */
 #define UNTOUCHED 0xEE

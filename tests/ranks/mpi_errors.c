@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "support/ranks.h"
+#include "transport/mpi/startup.h"
 #include "transport/network.h"
-#include "transport/startup.h"
 
 START_TEST(a_message_that_does_not_fit_fails_both_ranks)
 {

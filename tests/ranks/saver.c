@@ -1,4 +1,5 @@
-/* Saves or restores the test variables, for tests/jobs/test_checkpoints.py. Set by the environment:
+/* Saves or restores the test variables, for tests/cli/state/test_checkpoints.py. Set by the
+ * environment:
  *
  *   SERVERS     how many ranks are servers; by default they are colocated
  *   RESTORE     what to restore, which must have the values of seed 1; by default they are set

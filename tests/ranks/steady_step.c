@@ -5,7 +5,7 @@
 
 #include "support/files.h"
 #include "support/ranks.h"
-#include "train/trainer.h"
+#include "train/loop/trainer.h"
 
 static atomic_long allocations;
 

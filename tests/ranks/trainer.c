@@ -1,5 +1,5 @@
-/* Trains job.yaml with callbacks, for tests/jobs/test_callbacks.py. Each worker writes what its own
- * saw to events-RANK.jsonl. Set by the environment:
+/* Trains job.yaml with callbacks, for tests/cli/train/test_callbacks.py. Each worker writes what
+ * its own saw to events-RANK.jsonl. Set by the environment:
  *
  *   SERVERS   how many ranks are servers; by default they are colocated
  *   SETTING   KEY=VALUE

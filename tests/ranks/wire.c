@@ -4,7 +4,7 @@
  * every value can be foretold exactly. */
 #include <math.h>
 
-#include "runtime/usage.h"
+#include "runtime/rank/usage.h"
 #include "support/ranks.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "transport/startup.h"
+#include "transport/mpi/startup.h"
 
 int test_rank, test_size;
 

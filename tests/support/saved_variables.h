@@ -1,5 +1,5 @@
 /* Variables of every dtype and of awkward shapes, with values that follow from a seed.
- * tests/jobs/test_checkpoints.py knows them too. */
+ * tests/cli/state/test_checkpoints.py knows them too. */
 #ifndef RF_TESTS_SAVED_VARIABLES_H
 #define RF_TESTS_SAVED_VARIABLES_H
 

@@ -5,17 +5,17 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "data/array.h"
-#include "export/onnx.h"
+#include "export/onnx/onnx.h"
 #include "export/signature.h"
 #include "graph/graphdef.h"
+#include "hdf5/file.h"
 #include "support/files.h"
-#include "sweep/sweep.h"
-#include "tensor/hdf5.h"
-#include "train/history_plot.h"
-#include "train/predict.h"
-#include "train/trained.h"
+#include "stress/sweep/sweep.h"
+#include "train/report/history_plot.h"
+#include "train/state/predict.h"
+#include "train/state/trained_model.h"
 
-static rf_path samples; /* tests/jobs, to which each test has the link "in" */
+static rf_path samples; /* tests/data, to which each test has the link "in" */
 
 static void note_tensor(rf_tensor tensor)
 {
@@ -319,7 +319,7 @@ END_TEST
 
 void test_cases(TCase *cases)
 {
-    RF_CHECK(rf_path_absolute(NULL, "tests/jobs", &samples));
+    RF_CHECK(rf_path_absolute(NULL, "tests/data", &samples));
     test_use_scratch_folders(cases);
     int count = LENGTH(tasks) - (getenv("RANKFLOW_CALLERS") ? 0 : 1);
     tcase_add_loop_test(cases, each_failure_is_reported_or_harmless, 0, count * TEST_RESOURCES);

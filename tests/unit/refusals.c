@@ -3,7 +3,7 @@
 
 #include "data/array.h"
 #include "support/files.h"
-#include "train/config.h"
+#include "train/config/config.h"
 
 static rf_graph *g;
 

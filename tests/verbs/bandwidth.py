@@ -10,8 +10,8 @@ import re
 import statistics
 import sys
 
-from machine import Machine, words  # isort: skip  (it makes harness importable)
 from harness import RANKFLOW
+from machine import Machine, words
 
 SIZE = int(sys.argv[1]) if len(sys.argv) > 1 else 1 << 20
 ROUNDS = 3

@@ -3,12 +3,6 @@ import tempfile
 import pytest
 from machine import TWO_DEVICES, Machine
 
-pytest.register_assert_rewrite("training")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "short: also run by `make test-verbs-short`")
-
 
 @pytest.fixture(scope="session")
 def started_machine():

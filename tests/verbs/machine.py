@@ -12,9 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "jobs"))
-
-from harness import BUILD, MPIRUN_ENVIRONMENT  # noqa: E402
+from harness import BUILD, MPIRUN_ENVIRONMENT
 
 DEADLINE = 600  # seconds; against hangs only, and emulation is slow
 GUEST = Path(__file__).with_name("run-in-guest.sh")

@@ -16,17 +16,15 @@ $(BUILD)/obj/without-verbs/%.o: %.c Makefile $(CHECKED)
 	@mkdir -p $(@D)
 	@$(COMPILE) -URF_HAVE_VERBS -c $< -o $@
 
-$(BUILD)/tests/verbs/rankflow-without-verbs: $(call objects,launcher/*.c) \
+$(BUILD)/tests/verbs/rankflow-without-verbs: $(COMMAND_OBJECTS) \
         $(filter-out $(BUILD)/obj/src/transport/%,$(LIBRARY_OBJECTS)) \
-        $(patsubst %.c,$(BUILD)/obj/without-verbs/%.o,$(wildcard src/transport/*.c))
+        $(patsubst %.c,$(BUILD)/obj/without-verbs/%.o,$(call under,src/transport,.c))
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(filter-out -libverbs,$(LIBS)) -o $@
 
--include $(wildcard $(BUILD)/obj/without-verbs/*/*/*.d)
-
 verbs-programs:
 	@.ci/packages install build test verbs
-	@$$(.ci/packages python) tests/verbs/machine.py || .ci/packages install guest
+	@$(FOR_TESTS) $$(.ci/packages python) tests/verbs/machine.py || .ci/packages install guest
 	@$(MAKE) --no-print-directory $(JOBS) $(VERBS_TESTS)
 
 test-verbs: verbs-programs
@@ -36,6 +34,6 @@ test-verbs-short: verbs-programs
 	@$(PYTEST) tests/verbs -m short
 
 bench-verbs: verbs-programs
-	@RANKFLOW_BUILD=$(abspath $(BUILD)) $$(.ci/packages python) tests/verbs/bandwidth.py
+	@$(FOR_TESTS) $$(.ci/packages python) tests/verbs/bandwidth.py
 
 .PHONY: verbs-programs test-verbs test-verbs-short bench-verbs

@@ -98,7 +98,7 @@ def test_async_visits_every_example_once_an_epoch(machine):
 
 
 def test_run_gives_tensorflows_result(machine):
-    shutil.copytree(ROOT / "tests/jobs/tf_samples/mlp_adam_two_servers", "case")
+    shutil.copytree(ROOT / "tests/data/tf_samples/mlp_adam_two_servers", "case")
     flags = "--ps 2 --init init --target train --steps 20 --feed x=case/x.npy --feed y=case/y.npy"
     result = machine.run(
         words(RANKFLOW, "run", "case/graph.pb", *f"{flags} --fetch out/loss --json {VERBS}".split())

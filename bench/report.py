@@ -1,0 +1,211 @@
+"""Turns the benchmark's results into Markdown tables, and into a page's tables and plot."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import bounds
+from comparisons import BOUNDS, COMPARISONS, MEMORY, MODELS, RATE, START, Rounds
+from ours import WORKERS
+from workloads import WORKLOADS
+
+import plot
+
+FIGURES = (RATE, MEMORY, START, "first_loss", "final_loss", "flops_per_s", "bytes_per_s")
+NOT_RUN = "not run"
+
+PEER_NAMES = {
+    "server": "TensorFlow, 1 server",
+    "ddp": "PyTorch DDP",
+    "horovod": "Horovod",
+    "single": "the faster single process",
+}
+RATE_ROWS = (  # a label, a section and one of its sides
+    ("rankflow, `--ps 1`", "server", "server"),
+    ("rankflow, `--ps colocated`", "single", "colocated"),
+    ("TensorFlow, 1 server", "server", "tf-server"),
+    ("PyTorch DDP", "ddp", "ddp"),
+    ("Horovod", "horovod", "horovod"),
+    ("TensorFlow, one process", "single", "tf"),
+    ("PyTorch, one process", "single", "torch"),
+)
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def microseconds(rate: float) -> str:
+    return f"{1e6 / rate:,.{0 if rate < 1e4 else 1 if rate < 1e5 else 2}f} µs"
+
+
+OTHER_ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "tcp": ("examples/s with MPI on TCP", count),
+    "line": ("a step in one process", microseconds),
+    "line-inline": ("the same, with TensorFlow's ops on the calling thread", microseconds),
+    "line-server": ("a step with a server", microseconds),
+    "start": ("from launch to the end of the first step", lambda value: f"{value:.2f} s"),
+    "memory": ("summed peak memory", lambda value: f"{value:,.0f} MiB"),
+}
+
+Results = dict[str, Any]
+
+
+def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (head, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(head), *lines[1:]])
+
+
+def rounds_of(results: Results, workload: str, section: str) -> Rounds:
+    return dict(results["workloads"].get(workload, {}).get(section, {}))
+
+
+def middle(rounds: Rounds, side: str, figure: str = RATE) -> float:
+    return median(sample[figure] for sample in rounds[side])
+
+
+def verdict(results: Results, workload: str, section: str) -> str:
+    """The median, in bold if it meets the target, then the range and the target."""
+    comparison, rounds = COMPARISONS[section], rounds_of(results, workload, section)
+    if not rounds:
+        return NOT_RUN
+    scores = comparison.scores(rounds)
+    digits, unit = 2 if median(scores) < 10 else 1, " s" if comparison.figure == START else "x"
+    mark = "**" if comparison.is_met(workload, rounds) else ""
+    return (
+        f"{mark}{median(scores):.{digits}f}{unit}{mark} "
+        f"({min(scores):.{digits}f} to {max(scores):.{digits}f}); "
+        f"{'≤' if comparison.at_most else '≥'} {comparison.targets[workload]:g}"
+    )
+
+
+def setting(results: Results) -> str:
+    names = {"tensorflow": "TensorFlow", "pytorch": "PyTorch", "horovod": "Horovod"}
+    versions = [f"{names[peer]} {version}" for peer, version in results["versions"].items()]
+    machine = f"Measured on {results['machine']['cores']} cores of {results['machine']['cpu']}"
+    return "; ".join([machine, *versions]) + "."
+
+
+def ratios(results: Results) -> str:
+    layouts = {"server": "`--ps 1`", "colocated": "`--ps colocated`"}
+    rows = [
+        [layouts[COMPARISONS[s].ours], peer, *(verdict(results, name, s) for name in MODELS)]
+        for s, peer in PEER_NAMES.items()
+    ]
+    return table(["rankflow", "Peer", *(f"`{name}`" for name in MODELS)], rows)
+
+
+def rates(results: Results) -> str:
+    rows = []
+    for label, section, side in RATE_ROWS:
+        measured = (rounds_of(results, name, section) for name in MODELS)
+        rows.append([label, *(count(middle(r, side)) if r else NOT_RUN for r in measured)])
+    return table(["Examples a second", *(f"`{name}`" for name in MODELS)], rows)
+
+
+def pairs(results: Results, section: str, text: Callable[[float], str]) -> list[list[str]]:
+    """For each workload that has been run: its name, both sides' figures, and the verdict."""
+    comparison, rows = COMPARISONS[section], []
+    for name in comparison.targets:
+        if rounds := rounds_of(results, name, section):
+            both = (text(middle(rounds, side, comparison.figure)) for side in comparison.sides)
+            rows.append([f"`{name}`", *both, verdict(results, name, section)])
+    return rows
+
+
+def tensorflow(results: Results) -> str:
+    rows = [
+        ["" if i else label, *row]
+        for section, (label, text) in OTHER_ROWS.items()
+        for i, row in enumerate(pairs(results, section, text))
+    ]
+    return table(["What", "Workload", "rankflow", "TensorFlow", "Result; target"], rows)
+
+
+def eight(results: Results) -> str:
+    head = ["Workload", "8 workers, examples/s", "2 workers", "Time of 8 against 2; target"]
+    return table(head, pairs(results, "eight", count))
+
+
+def distances(results: Results) -> str:
+    rows = []
+    for name in MODELS:
+        if not (rounds := rounds_of(results, name, BOUNDS)):
+            continue
+        workload = WORKLOADS[name]
+        batch = WORKERS * workload.batch
+        flops, moved = bounds.flops_per_example(workload), bounds.bytes_per_step(workload, batch)
+        peak = max(sample["flops_per_s"] for sample in rounds["peak"])
+        bandwidth = max(sample["bytes_per_s"] for sample in rounds["peak"])
+        by_flops, by_bytes = peak / flops, batch * bandwidth / moved
+        reached = (
+            middle(rounds, side) / min(by_flops, by_bytes) for side in ("server", "colocated")
+        )
+        rows.append(
+            [
+                f"`{name}`",
+                f"{flops * batch / 1e9:.2f} GFLOP at {peak / 1e9:.0f} a second",
+                count(by_flops),
+                f"{moved / 1e6:.0f} MB at {bandwidth / 1e9:.0f} GB/s",
+                count(by_bytes),
+                *(f"{share:.0%}" for share in reached),
+            ]
+        )
+    head = ["Workload", "A step's arithmetic", "Limit, examples/s", "Its traffic", "Limit"]
+    return table([*head, "`--ps 1` reaches", "`--ps colocated`"], rows)
+
+
+def tables(results: Results) -> dict[str, str]:
+    parts = (setting, ratios, rates, tensorflow, eight, distances)
+    return {part.__name__: part(results) for part in parts}
+
+
+def bars(results: Results) -> plot.Groups:
+    groups: dict[str, dict[str, plot.Bar]] = {}
+    for name in MODELS:
+        for section, peer in PEER_NAMES.items():
+            if rounds := rounds_of(results, name, section):
+                comparison = COMPARISONS[section]
+                bar = plot.Bar(comparison.scores(rounds), comparison.targets[name])
+                groups.setdefault(name, {})[peer] = bar
+    return groups
+
+
+def write_page(results: Results, page: Path) -> None:
+    """Fills what lies between <!-- NAME --> and <!-- end -->, and draws the plot beside it."""
+    text, parts = page.read_text(), tables(results)
+    if groups := bars(results):
+        picture = page.with_suffix(".svg")
+        picture.write_text(plot.draw(list(PEER_NAMES.values()), groups))
+        parts["plot"] = f"![rankflow's speed as a multiple of each peer's]({picture.name})"
+    for name, content in parts.items():
+        place = re.search(f"<!-- {name} -->(.*?)<!-- end -->", text, re.DOTALL)
+        if not place:
+            sys.exit(f"{page} has no <!-- {name} --> with an <!-- end --> after it")
+        text = f"{text[: place.start(1)]}\n\n{content}\n\n{text[place.end(1) :]}"
+    page.write_text(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--page", type=Path, help="update this page instead of printing")
+    args = parser.parse_args()
+    if not args.results.exists():
+        parser.error(f"there is no {args.results}: run `make bench` first")
+    results = json.loads(args.results.read_text())
+    if args.page:
+        write_page(results, args.page)
+    else:
+        print("\n\n".join(tables(results).values()))
+
+
+if __name__ == "__main__":
+    main()

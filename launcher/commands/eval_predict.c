@@ -1,0 +1,153 @@
+/* rankflow eval and rankflow predict. */
+#include <inttypes.h>
+
+#include "launch/signals.h"
+#include "ranks.h"
+#include "train/state/predict.h"
+#include "train/state/trained_model.h"
+
+static rf_names data_of(const arguments *args)
+{
+    word_list data = flag_values(args, "--data");
+    return (rf_names){ data.at, data.count };
+}
+
+/* Some faults of the data, such as an id beyond its table, show only once the model meets it. */
+static void abort_while_running(rf_cluster *cluster, rf_status status)
+{
+    bool bad_input = status == RF_ERR_ARGUMENT || status == RF_ERR_TYPE;
+    abort_on_failure(cluster, status, bad_input ? EXIT_BAD_INPUT : EXIT_FAILURE);
+}
+
+/* ---- eval ---- */
+
+static rf_status load_for_eval(const arguments *args, rf_config *config)
+{
+    RF_TRY(load_config_with(rf_trained_load_config, args, config));
+    return rf_trained_choose_data(config, data_of(args), true);
+}
+
+static void print_scores(const rf_trainer *t, const rf_scores *scores)
+{
+    printf("%" PRId64 " examples at step %" PRId64, t->job.data.examples[RF_VALIDATION],
+           t->config->trained_step);
+    for (size_t i = 0; i < scores->count; i++)
+        printf("%s %s %#.4g", i ? "," : ":", scores->at[i].name, scores->at[i].value);
+    putchar('\n');
+}
+
+static void print_json_scores(const rf_trainer *t, const rf_scores *scores)
+{
+    printf("{\"global_step\": %" PRId64 ", \"examples\": %" PRId64 ", \"metrics\": {",
+           t->config->trained_step, t->job.data.examples[RF_VALIDATION]);
+    for (size_t i = 0; i < scores->count; i++) {
+        printf("%s\"%s\": ", i ? ", " : "", scores->at[i].name);
+        rf_write_json_number(stdout, scores->at[i].value);
+    }
+    puts("}}");
+}
+
+static int evaluate(const arguments *args, const rf_config *config, rf_cluster *cluster,
+                    double launched_at)
+{
+    (void)launched_at;
+    rf_trainer t;
+    abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    rf_totals totals;
+    abort_while_running(cluster, rf_trainer_evaluate(&t, false, &totals));
+    rf_scores scores = rf_scores_from(config->metrics, &totals, NULL);
+    if (t.team.worker == 0)
+        (flag_value(args, "--json") ? print_json_scores : print_scores)(&t, &scores);
+    fflush(stdout); /* mpirun may end this rank as soon as another has exited */
+    rf_trainer_close(&t);
+    return EXIT_SUCCESS;
+}
+
+static int run_eval(const arguments *args)
+{
+    return run_on_ranks(args, &(rank_program){ .load = load_for_eval, .work = evaluate });
+}
+
+/* ---- predict ---- */
+
+static rf_status load_for_predict(const arguments *args, rf_config *config)
+{
+    RF_TRY(load_config_with(rf_trained_load_config, args, config));
+    if (!data_of(args).count)
+        return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
+    RF_TRY(rf_trained_choose_data(config, data_of(args), false));
+    return flag_value(args, "--output")
+               ? rf_trained_check_output(config, flag_value(args, "--output"))
+               : RF_OK;
+}
+
+static void report_written(const arguments *args, int64_t examples)
+{
+    if (!flag_value(args, "--json")) {
+        rf_report("wrote %" PRId64 " predictions to %s", examples, flag_value(args, "--output"));
+        return;
+    }
+    printf("{\"examples\": %" PRId64 ", \"output\": ", examples);
+    rf_write_json_string(stdout, flag_value(args, "--output"));
+    puts("}");
+    fflush(stdout);
+}
+
+static int predict(const arguments *args, const rf_config *config, rf_cluster *cluster,
+                   double launched_at)
+{
+    (void)launched_at;
+    rf_trainer t;
+    abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    const rf_predict_options options = { flag_value(args, "--probabilities"),
+                                         flag_value(args, "--classes"),
+                                         flag_value(args, "--output"), flag_value(args, "--json") };
+    rf_predictor predictor;
+    abort_on_failure(cluster, rf_predictor_open(&t, &options, &predictor), EXIT_BAD_INPUT);
+    rf_status status = rf_predictor_run(&predictor);
+    abort_while_running(cluster, rf_predictor_close(&predictor, status));
+    if (t.team.worker == 0 && flag_value(args, "--output"))
+        report_written(args, t.job.data.examples[RF_VALIDATION]);
+    rf_trainer_close(&t);
+    return EXIT_SUCCESS;
+}
+
+static int run_predict(const arguments *args)
+{
+    if (flag_value(args, "--output")) /* so that an unfinished file is removed */
+        stop_catch_signals();
+    return run_on_ranks(args, &(rank_program){ .load = load_for_predict, .work = predict });
+}
+
+/* ---- The commands ---- */
+
+static const flag data_flags[] = {
+    { "--data", "[INPUT=]FILE", "examples, for all inputs or for one; may be repeated",
+      .takes_files = true },
+    { 0 },
+};
+
+static const flag output_flags[] = {
+    { "--output", "FILE", .summary = "a .csv, .json, .npy or .h5 file (default: CSV on stdout)" },
+    { "--probabilities", .summary = "apply the loss's softmax or sigmoid" },
+    { "--classes", .summary = "give the likeliest class, by name where it has one" },
+    { 0 },
+};
+
+const command eval_command = {
+    .name = "eval",
+    .operand = "MODEL",
+    .summary = "Measure a model's loss and metrics, by default on its run's validation data",
+    .run = run_eval,
+    .flags = { data_flags, set_flags, cluster_flags, json_flags },
+    .starts_ranks = true,
+};
+
+const command predict_command = {
+    .name = "predict",
+    .operand = "MODEL",
+    .summary = "Write a model's outputs for new data",
+    .run = run_predict,
+    .flags = { data_flags, output_flags, set_flags, cluster_flags, json_flags },
+    .starts_ranks = true,
+};

@@ -1,0 +1,122 @@
+/* rankflow export. It starts no ranks. */
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "command.h"
+#include "export/onnx/onnx.h"
+#include "export/signature.h"
+#include "graph/graphdef.h"
+#include "train/state/trained_model.h"
+
+typedef struct {
+    const char *name, *title, *ending;
+    rf_status (*write)(const rf_frozen *model, const char *signature, void **bytes, size_t *size);
+} format;
+
+static rf_status write_graphdef(const rf_frozen *model, const char *signature, void **bytes,
+                                size_t *size)
+{
+    (void)signature; /* a GraphDef has no place for it */
+    RF_TRY(rf_check_graphdef_names(model));
+    return rf_graphdef_write(model->graph, bytes, size);
+}
+
+static const format formats[] = {
+    { "graphdef", "a frozen GraphDef", ".pb", write_graphdef },
+    { "onnx", "ONNX", ".onnx", rf_onnx_write },
+};
+
+/* All is released at the end, however far it came. */
+typedef struct {
+    const char *path;
+    const format *format;
+    rf_config config;
+    rf_job job;
+    rf_checkpoint *checkpoint;
+    rf_frozen model;
+    char *signature;
+    void *bytes;
+    size_t size;
+} export_run;
+
+static rf_status read_flags(const arguments *args, export_run *run)
+{
+    const char *name = flag_value(args, "--format");
+    run->path = flag_value(args, "--output");
+    if (!run->path || !*run->path)
+        return rf_error(RF_ERR_ARGUMENT, "export needs --output FILE");
+    struct stat existing;
+    if (stat(run->path, &existing) == 0 && !S_ISREG(existing.st_mode))
+        return rf_error(RF_ERR_ARGUMENT, "--output %s is not a plain file", run->path);
+
+    const char *ending = strrchr(run->path, '.');
+    for (run->format = formats; run->format < formats + RF_LENGTH(formats); run->format++)
+        if (name ? strcmp(name, run->format->name) == 0
+                 : ending && strcmp(ending, run->format->ending) == 0)
+            return RF_OK;
+    if (!name)
+        return rf_error(RF_ERR_ARGUMENT, "export needs --format graphdef or --format onnx");
+    return rf_error(RF_ERR_ARGUMENT, "--format must be graphdef or onnx, not \"%s\"", name);
+}
+
+static rf_status make_bytes(const arguments *args, export_run *run)
+{
+    RF_TRY(read_flags(args, run));
+    RF_TRY(load_config_with(rf_trained_load_config, args, &run->config));
+    if (*run->config.trained_notice)
+        rf_report("%s", run->config.trained_notice);
+    RF_TRY(rf_trained_check_output(&run->config, run->path));
+    rf_trained_choose_no_data(&run->config);
+    RF_TRY(rf_job_open(&run->config, &run->job));
+    rf_value output = run->job.model.evaluation.value;
+    if (flag_value(args, "--probabilities"))
+        RF_TRY(rf_job_add_probabilities(&run->job, &output));
+
+    RF_TRY(rf_checkpoint_open(run->config.trained, &run->checkpoint));
+    RF_TRY(rf_freeze_graph(output, run->checkpoint, &run->model));
+    RF_TRY(rf_signature_format(&run->job, &run->model, &run->signature));
+    return run->format->write(&run->model, run->signature, &run->bytes, &run->size);
+}
+
+static int export_model(const arguments *args, export_run *run)
+{
+    if (make_bytes(args, run) != RF_OK || rf_file_write(run->path, run->bytes, run->size) != RF_OK)
+        return refuse();
+    if (flag_value(args, "--json")) {
+        puts(run->signature);
+        return EXIT_SUCCESS;
+    }
+    rf_report("wrote step %" PRId64 " to %s as %s, %s", run->config.trained_step, run->path,
+              run->format->title, rf_bytes_text(run->size).text);
+    rf_signature_print(&run->job, &run->model, stdout);
+    return EXIT_SUCCESS;
+}
+
+static int run_export(const arguments *args)
+{
+    export_run run = { 0 };
+    int status = export_model(args, &run);
+    free(run.bytes);
+    free(run.signature);
+    rf_graph_destroy(run.model.graph);
+    rf_checkpoint_destroy(run.checkpoint);
+    rf_job_close(&run.job);
+    rf_config_release(&run.config);
+    return status;
+}
+
+static const flag export_flags[] = {
+    { "--format", "graphdef|onnx", .summary = "default: by the file's ending, .pb or .onnx" },
+    { "--output", "FILE", .summary = "the file to write" },
+    { "--probabilities", .summary = "apply the loss's softmax or sigmoid" },
+    { 0 },
+};
+
+const command export_command = {
+    .name = "export",
+    .operand = "MODEL",
+    .summary = "Write a model's inference graph for TensorFlow or ONNX runtimes",
+    .run = run_export,
+    .flags = { export_flags, json_flags },
+};

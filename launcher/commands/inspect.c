@@ -1,0 +1,196 @@
+/* `rankflow inspect`: what a checkpoint or a model holds, and whether it is intact. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/model.h"
+#include "commands/inspect.h"
+#include "import/tensorflow/file.h"
+
+static const char *kind_of(const rf_contents *contents)
+{
+    return contents->shards ? "checkpoint" : contents->version ? "model" : "weights";
+}
+
+static const char *group_of(const rf_stored_tensor *tensor)
+{
+    return tensor->is_optimizer_state ? RF_OPTIMIZER_GROUP : RF_VARIABLES_GROUP;
+}
+
+/* ---- For people ---- */
+
+void print_padded(const char *text, size_t width)
+{
+    fputs("  ", stdout);
+    rf_write_plain_text(stdout, text);
+    printf("%*s", (int)(width - strlen(text)), "");
+}
+
+static void print_tensors(const rf_contents *contents, bool optimizer_state, const char *title)
+{
+    size_t name_width = 0, shape_width = 0, count = 0, bytes = 0;
+    const rf_stored_tensor *end = contents->tensors + contents->n_tensors;
+    for (const rf_stored_tensor *tensor = contents->tensors; tensor < end; tensor++) {
+        name_width = RF_MAX(name_width, strlen(tensor->name));
+        shape_width = RF_MAX(shape_width, strlen(rf_shape_text(tensor->whole.shape).text));
+        if (tensor->is_optimizer_state == optimizer_state) {
+            count++;
+            bytes += rf_tensor_bytes(&tensor->whole);
+        }
+    }
+    if (count)
+        printf("\n%s: %zu, %s\n", title, count, rf_bytes_text(bytes).text);
+    for (const rf_stored_tensor *tensor = contents->tensors; tensor < end; tensor++) {
+        if (tensor->is_optimizer_state != optimizer_state)
+            continue;
+        print_padded(tensor->name, name_width);
+        printf("  %-10s", rf_dtype_name(tensor->whole.dtype));
+        print_padded(rf_shape_text(tensor->whole.shape).text, shape_width);
+        printf("  %10s", rf_bytes_text(rf_tensor_bytes(&tensor->whole)).text);
+        if (tensor->n_slices > 1)
+            printf("  in %zu shards", tensor->n_slices);
+        putchar('\n');
+    }
+}
+
+static void print_notes(const rf_contents *contents)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < contents->n_notes; i++)
+        width = RF_MAX(width, strlen(contents->notes[i].key));
+    if (contents->n_notes)
+        printf("\nTexts and numbers: %zu\n", contents->n_notes);
+    for (size_t i = 0; i < contents->n_notes; i++) {
+        const rf_note *note = &contents->notes[i];
+        print_padded(note->key, width);
+        if (note->text)
+            printf("  text, %s\n", rf_bytes_text(strlen(note->text)).text);
+        else
+            printf("  %" PRId64 "\n", note->number);
+    }
+}
+
+static void print_text(const char *path, const rf_contents *contents, bool intact)
+{
+    rf_write_plain_text(stdout, path);
+    if (contents->version)
+        printf("\n  %s of step %" PRId64 ", format version %" PRId64 ", graph of %" PRId64
+               " nodes\n",
+               kind_of(contents), contents->step, contents->version, contents->graph_nodes);
+    else
+        fputs("\n  weights in a plain HDF5 file\n", stdout);
+    print_tensors(contents, false, "Variables");
+    print_tensors(contents, true, "Optimizer state");
+    print_notes(contents);
+    if (contents->n_shards)
+        printf("\nShards: %zu\n", contents->n_shards);
+    for (size_t i = 0; i < contents->n_shards; i++)
+        printf("  " RF_SHARD_FILE "  %10s  crc32 %08" PRIx64 "\n", i,
+               rf_bytes_text((size_t)contents->shards[i].bytes).text, contents->shards[i].crc32);
+    printf("\nChecksums: %s\n", !contents->version ? "none" : intact ? "ok" : "FAILED");
+}
+
+/* ---- For programs ---- */
+
+static void print_json_tensor(const rf_stored_tensor *tensor)
+{
+    fputs("{\"name\": ", stdout);
+    rf_write_json_string(stdout, tensor->name);
+    printf(", \"group\": \"%s\", \"dtype\": \"%s\", \"shape\": %s, \"bytes\": %zu, \"shards\": [",
+           group_of(tensor), rf_dtype_name(tensor->whole.dtype),
+           rf_shape_text(tensor->whole.shape).text, rf_tensor_bytes(&tensor->whole));
+    for (size_t i = 0; i < tensor->n_slices; i++)
+        printf("%s%" PRId64, i ? ", " : "", tensor->slices[i].shard);
+    fputs("]}", stdout);
+}
+
+static void print_json_notes(const rf_contents *contents, bool texts)
+{
+    printf(",\n \"%s\": {", texts ? RF_TEXTS_GROUP : RF_INTS_GROUP);
+    const char *separator = "";
+    for (size_t i = 0; i < contents->n_notes; i++) {
+        const rf_note *note = &contents->notes[i];
+        if ((note->text != NULL) != texts)
+            continue;
+        fputs(separator, stdout);
+        separator = ", ";
+        rf_write_json_string(stdout, note->key);
+        fputs(": ", stdout);
+        if (texts)
+            rf_write_json_string(stdout, note->text);
+        else
+            printf("%" PRId64, note->number);
+    }
+    putchar('}');
+}
+
+static void print_json_contents(const rf_contents *contents)
+{
+    printf(",\n \"kind\": \"%s\"", kind_of(contents));
+    if (contents->version)
+        printf(", \"format_version\": %" PRId64 ", \"global_step\": %" PRId64
+               ", \"graph_nodes\": %" PRId64,
+               contents->version, contents->step, contents->graph_nodes);
+    fputs(",\n \"tensors\": [", stdout);
+    for (size_t i = 0; i < contents->n_tensors; i++) {
+        fputs(i ? ",\n  " : "\n  ", stdout);
+        print_json_tensor(&contents->tensors[i]);
+    }
+    fputs("],\n \"shards\": [", stdout);
+    for (size_t i = 0; i < contents->n_shards; i++)
+        printf("%s\n  {\"file\": \"" RF_SHARD_FILE "\", \"bytes\": %" PRId64 ", \"crc32\": %" PRId64
+               "}",
+               i ? "," : "", i, contents->shards[i].bytes, contents->shards[i].crc32);
+    putchar(']');
+    print_json_notes(contents, true);
+    print_json_notes(contents, false);
+}
+
+/* `checkpoint` is NULL if it is too damaged to open. */
+static void print_json(const char *path, const rf_checkpoint *checkpoint, const rf_failure *damage)
+{
+    fputs("{\"path\": ", stdout);
+    rf_write_json_string(stdout, path);
+    printf(", \"intact\": %s", damage->status == RF_OK ? "true" : "false");
+    if (damage->status != RF_OK) {
+        fputs(", \"error\": ", stdout);
+        rf_write_json_string(stdout, damage->message);
+    }
+    if (checkpoint)
+        print_json_contents(&checkpoint->contents);
+    puts("}");
+}
+
+static int run_inspect(const arguments *args)
+{
+    if (rf_graph_file_recognize(args->operand))
+        return inspect_graph(args);
+    rf_path path;
+    if (rf_model_resolve(args->operand, &path) != RF_OK)
+        return refuse();
+    rf_checkpoint *checkpoint = NULL;
+    rf_status status = rf_checkpoint_load(path.text, &checkpoint);
+    if (status != RF_OK && status != RF_ERR_FORMAT)
+        return refuse();
+
+    rf_failure damage = { 0 };
+    rf_failure_keep(&damage, checkpoint ? rf_checkpoint_verify(checkpoint) : status);
+    if (flag_value(args, "--json"))
+        print_json(path.text, checkpoint, &damage);
+    else if (checkpoint)
+        print_text(path.text, &checkpoint->contents, damage.status == RF_OK);
+    rf_checkpoint_destroy(checkpoint);
+    if (damage.status == RF_OK)
+        return EXIT_SUCCESS;
+    fflush(stdout);
+    rf_report("%s", damage.message);
+    return EXIT_FAILURE;
+}
+
+const command inspect_command = {
+    .name = "inspect",
+    .operand = "FILE",
+    .summary = "Show what a run, a checkpoint, a model or a graph holds, and verify checksums",
+    .run = run_inspect,
+    .flags = { json_flags },
+};

@@ -1,0 +1,239 @@
+/* `rankflow inspect GRAPH`: what it takes to run a TensorFlow graph, and what stands in the way. */
+#include <string.h>
+
+#include "commands/inspect.h"
+#include "import/tensorflow/import.h"
+#include "import/tensorflow/translation.h"
+
+#define ENDS_SHOWN 20
+
+typedef struct {
+    const char *name;
+    size_t nodes;
+} device_use;
+
+typedef struct {
+    rf_graph_file *file;
+    rf_graph *graph;
+    rf_obstacles obstacles;
+    bool *is_used; /* by the file's node */
+    rf_map by_device;
+    RF_VECTOR(device_use *) devices;
+} survey;
+
+static rf_status count_device(survey *s, const char *name)
+{
+    device_use *use = rf_map_get(&s->by_device, name);
+    if (!use) {
+        use = rf_pool_copy(&s->file->pool, &(device_use){ name, 0 }, 1, sizeof *use);
+        if (!use || !RF_PUSH(s->devices, use))
+            return RF_ERR_MEMORY;
+        RF_TRY(rf_map_put(&s->by_device, name, use));
+    }
+    use->nodes++;
+    return RF_OK;
+}
+
+static rf_status take_survey(const char *path, survey *s)
+{
+    RF_TRY(rf_graph_file_open(path, &s->file));
+    RF_TRY(rf_graph_create(&s->graph));
+    rf_import_request request = { .keeps_defaults = true, .obstacles = &s->obstacles };
+    rf_status status = rf_graph_file_import(s->file, s->graph, &request, NULL);
+    if (status != RF_OK)
+        return rf_error_wrap(status, "%s", path);
+    s->is_used = rf_pool_alloc(&s->file->pool, s->file->n_nodes, sizeof *s->is_used);
+    if (!s->is_used)
+        return RF_ERR_MEMORY;
+    for (size_t id = 0; id < s->file->n_nodes; id++) {
+        const rf_file_node *node = &s->file->nodes[id];
+        RF_TRY(count_device(s, node->device));
+        for (size_t i = 0; i < node->n_edges; i++)
+            s->is_used[node->in[i].node->id] = true;
+    }
+    return RF_OK;
+}
+
+/* ---- The lists of nodes. Each gives the imported node, or NULL if the file's is not listed. ----
+ */
+
+typedef const rf_node *selector(const survey *s, const rf_file_node *node);
+
+static const rf_node *imported(const survey *s, const rf_file_node *node, bool is_listed)
+{
+    return is_listed ? rf_map_get(&s->graph->by_name, node->name) : NULL;
+}
+
+static const rf_node *as_input(const survey *s, const rf_file_node *node)
+{
+    return imported(s, node, rf_file_node_is_placeholder(node));
+}
+
+static const rf_node *as_variable(const survey *s, const rf_file_node *node)
+{
+    return imported(s, node, rf_file_node_is_variable(node));
+}
+
+/* The likely targets and fetches. TensorFlow leaves many unused reads and gradients behind. */
+static const rf_node *as_end(const survey *s, const rf_file_node *node)
+{
+    bool is_leftover = !node->n_edges || node->translation->is_resource ||
+                       strstr(node->name, "_grad/") ||
+                       (node->n_in == 1 && rf_file_node_is_variable(node->in[0].node) &&
+                        strstr(node->name, "/read"));
+    return imported(s, node, !s->is_used[node->id] && !is_leftover);
+}
+
+static const rf_node *as_target(const survey *s, const rf_file_node *node)
+{
+    const rf_node *end = as_end(s, node);
+    return end && (!end->n_out || rf_op_def_writes(end->def)) ? end : NULL;
+}
+
+static const rf_node *as_result(const survey *s, const rf_file_node *node)
+{
+    return as_target(s, node) ? NULL : as_end(s, node);
+}
+
+/* ---- For people ---- */
+
+static void print_nodes(const survey *s, const char *title, selector *select, size_t most)
+{
+    const rf_file_node *nodes = s->file->nodes, *end = nodes + s->file->n_nodes;
+    size_t name_width = 0, shape_width = 0, count = 0;
+    for (const rf_file_node *at = nodes; at < end; at++) {
+        const rf_node *node = select(s, at);
+        if (!node || count++ >= most)
+            continue;
+        name_width = RF_MAX(name_width, strlen(at->name));
+        if (node->n_out)
+            shape_width = RF_MAX(shape_width, strlen(rf_shape_text(node->out[0].shape).text));
+    }
+    printf("\n%s: %zu\n", title, count);
+    size_t shown = 0;
+    for (const rf_file_node *at = nodes; at < end && shown < most; at++) {
+        const rf_node *node = select(s, at);
+        if (!node)
+            continue;
+        shown++;
+        print_padded(at->name, name_width);
+        printf("  %-10s", node->n_out ? rf_dtype_name(node->out[0].dtype) : "");
+        print_padded(node->n_out ? rf_shape_text(node->out[0].shape).text : "", shape_width);
+        print_padded(at->op, strlen(at->op));
+        rf_short_text device = rf_device_text(&node->device);
+        printf("%s%s\n", device.text[0] ? " on " : "", device.text);
+    }
+    if (count > most)
+        printf("  and %zu more, which --json lists\n", count - most);
+}
+
+static void print_text(const char *path, const survey *s)
+{
+    rf_write_plain_text(stdout, path);
+    printf("\n  %s of %zu nodes\n", s->file->meta ? "MetaGraphDef" : "GraphDef", s->file->n_nodes);
+    print_nodes(s, "Inputs", as_input, SIZE_MAX);
+    print_nodes(s, "Variables", as_variable, SIZE_MAX);
+    print_nodes(s, "Targets", as_target, ENDS_SHOWN);
+    print_nodes(s, "Results", as_result, ENDS_SHOWN);
+
+    size_t width = strlen("(any)");
+    for (size_t i = 0; i < s->devices.count; i++)
+        width = RF_MAX(width, strlen(s->devices.at[i]->name));
+    printf("\nDevices: %zu\n", s->devices.count);
+    for (size_t i = 0; i < s->devices.count; i++) {
+        const device_use *use = s->devices.at[i];
+        print_padded(use->name[0] ? use->name : "(any)", width);
+        printf("  %zu node%s\n", use->nodes, use->nodes == 1 ? "" : "s");
+    }
+    if (s->obstacles.count)
+        printf("\nUnsupported, which matters only to a run that needs them: %zu\n",
+               s->obstacles.count);
+    else
+        puts("\nUnsupported: none");
+    for (size_t i = 0; i < s->obstacles.count; i++) {
+        char line[2 * RF_MESSAGE_SIZE];
+        rf_obstacle_format(&s->obstacles.at[i], line, sizeof line);
+        print_padded(line, strlen(line));
+        putchar('\n');
+    }
+}
+
+/* ---- For programs ---- */
+
+static void print_json_field(const char *before, const char *key, const char *text)
+{
+    printf("%s\"%s\": ", before, key);
+    rf_write_json_string(stdout, text);
+}
+
+/* An unknown size, or an unknown rank, is null. */
+static void print_json_type(const rf_tensor *tensor)
+{
+    printf(", \"dtype\": \"%s\", \"shape\": %s", rf_dtype_name(tensor->dtype),
+           tensor->shape.rank == RF_UNKNOWN ? "null" : "[");
+    for (int i = 0; i < tensor->shape.rank; i++) {
+        fputs(i ? ", " : "", stdout);
+        if (tensor->shape.dims[i] == RF_UNKNOWN)
+            fputs("null", stdout);
+        else
+            printf("%lld", (long long)tensor->shape.dims[i]);
+    }
+    fputs(tensor->shape.rank == RF_UNKNOWN ? "" : "]", stdout);
+}
+
+static void print_json_nodes(const survey *s, const char *key, selector *select)
+{
+    printf(",\n \"%s\": [", key);
+    size_t count = 0;
+    for (const rf_file_node *at = s->file->nodes; at < s->file->nodes + s->file->n_nodes; at++) {
+        const rf_node *node = select(s, at);
+        if (!node)
+            continue;
+        print_json_field(count++ ? ",\n  {" : "\n  {", "name", at->name);
+        print_json_field(", ", "op", at->op);
+        if (node->n_out)
+            print_json_type(&node->out[0]);
+        print_json_field(", ", "device", rf_device_text(&node->device).text);
+        putchar('}');
+    }
+    putchar(']');
+}
+
+static void print_json(const char *path, const survey *s)
+{
+    print_json_field("{", "path", path);
+    printf(", \"kind\": \"graph\", \"format\": \"%s\", \"graph_nodes\": %zu",
+           s->file->meta ? "MetaGraphDef" : "GraphDef", s->file->n_nodes);
+    print_json_nodes(s, "inputs", as_input);
+    print_json_nodes(s, "variables", as_variable);
+    print_json_nodes(s, "targets", as_target);
+    print_json_nodes(s, "results", as_result);
+    fputs(",\n \"devices\": [", stdout);
+    for (size_t i = 0; i < s->devices.count; i++) {
+        print_json_field(i ? ",\n  {" : "\n  {", "name", s->devices.at[i]->name);
+        printf(", \"nodes\": %zu}", s->devices.at[i]->nodes);
+    }
+    fputs("],\n \"unsupported\": [", stdout);
+    for (size_t i = 0; i < s->obstacles.count; i++) {
+        const rf_obstacle *obstacle = &s->obstacles.at[i];
+        print_json_field(i ? ",\n  {" : "\n  {", "op", obstacle->op);
+        print_json_field(", ", "node", obstacle->node);
+        if (obstacle->reason)
+            print_json_field(", ", "reason", obstacle->reason);
+        printf(", \"nodes\": %zu}", obstacle->count);
+    }
+    puts("]}");
+}
+
+int inspect_graph(const arguments *args)
+{
+    survey s = { 0 };
+    rf_status status = take_survey(args->operand, &s);
+    if (status == RF_OK)
+        (flag_value(args, "--json") ? print_json : print_text)(args->operand, &s);
+    free(s.devices.at);
+    rf_map_release(&s.by_device, NULL);
+    rf_graph_destroy(s.graph);
+    rf_graph_file_destroy(s.file);
+    return status == RF_OK ? EXIT_SUCCESS : refuse();
+}

@@ -1,0 +1,197 @@
+/* rankflow plan: where a job's variables would live, and what a step would cost each rank. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "command.h"
+#include "commands/plan_forecast.h"
+#include "compile/plan_ops.h"
+#include "runtime/session/plan_stats.h"
+#include "train/loop/job.h"
+
+typedef struct {
+    const char *name;
+    rf_tensor whole;
+    const rf_placed_rows *shards;
+    size_t n_shards;
+} placed_variable;
+
+typedef struct {
+    const rf_config *config;
+    rf_job job;
+    placed_variable *variables; /* the model's; the optimizer's state lies beside each */
+    rf_rank_survey *ranks;
+    int n_ranks;
+    plan_forecast forecast;
+    rf_pool pool;
+} plan;
+
+static rf_status survey(plan *p)
+{
+    const rf_config *config = p->config;
+    rf_job *job = &p->job;
+    RF_TRY(rf_job_open(config, job));
+    p->n_ranks = config->workers + config->servers;
+    p->ranks = rf_alloc((size_t)p->n_ranks, sizeof *p->ranks);
+    p->variables = rf_alloc(job->n_model_variables, sizeof *p->variables);
+    if (!p->ranks || !p->variables)
+        return RF_ERR_MEMORY;
+
+    rf_placement *places;
+    RF_TRY(rf_survey_shards(job->graph, config->workers, config->servers, rf_job_variables(job),
+                            job->n_model_variables, &p->pool, &places));
+    for (size_t i = 0; i < job->n_model_variables; i++) {
+        rf_value value = rf_job_variables(job)[i];
+        placed_variable *variable = &p->variables[i];
+        variable->name = rf_value_name(rf_value_node(value));
+        variable->whole = (rf_tensor){ rf_value_dtype(value), rf_value_shape(value), NULL };
+        variable->shards = places[i].at;
+        variable->n_shards = places[i].count;
+    }
+    RF_TRY(rf_job_load_first_share(job));
+    return rf_survey_step(job->graph, config->workers, config->servers, job->feeds,
+                          job->n_step_feeds, RF_STEP_OF(job), p->ranks);
+}
+
+static const char *role_of(const plan *p, int rank)
+{
+    return rank < p->config->workers ? RF_JOB_WORKER : RF_JOB_PS;
+}
+
+static int task_of(const plan *p, int rank)
+{
+    return rank < p->config->workers ? rank : rank - p->config->workers;
+}
+
+/* ---- As text ---- */
+
+static void print_variables(const plan *p)
+{
+    int width = (int)strlen("Variable");
+    for (size_t i = 0; i < p->job.n_model_variables; i++)
+        width = RF_MAX(width, (int)strlen(p->variables[i].name));
+    printf("%-*s  %-14s %10s  %s\n", width, "Variable", "Shape", "Size", "Rows on each server");
+    for (size_t i = 0; i < p->job.n_model_variables; i++) {
+        const placed_variable *v = &p->variables[i];
+        printf("%-*s  %-14s %10s", width, v->name, rf_shape_text(v->whole.shape).text,
+               rf_bytes_text(rf_tensor_bytes(&v->whole)).text);
+        for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++) {
+            printf("%s %s %d: %" PRId64 "-%" PRId64, shard == v->shards ? " " : ",",
+                   shard->device.job, shard->device.task, shard->rows.first,
+                   rf_strided_rows_end(shard->rows) - 1);
+            if (shard->rows.stride > 1)
+                printf(" by %" PRId64, shard->rows.stride);
+        }
+        putchar('\n');
+    }
+}
+
+static void print_ranks(const plan *p)
+{
+    double all_variables = 0;
+    for (int rank = 0; rank < p->n_ranks; rank++)
+        all_variables += (double)p->ranks[rank].variable_bytes;
+    printf("%4s  %-10s %10s %7s %11s %11s %14s\n", "Rank", "Task", "Variables", "Share", "Buffers",
+           "Sent/step", "Received/step");
+    for (int rank = 0; rank < p->n_ranks; rank++) {
+        const rf_rank_survey *r = &p->ranks[rank];
+        char task[32];
+        snprintf(task, sizeof task, "%s %d", role_of(p, rank), task_of(p, rank));
+        printf("%4d  %-10s %10s %6.1f%% %11s %11s %14s\n", rank, task,
+               rf_bytes_text(r->variable_bytes).text,
+               100 * (double)r->variable_bytes / all_variables, rf_bytes_text(r->arena_bytes).text,
+               rf_bytes_text(r->bytes_sent).text, rf_bytes_text(r->bytes_received).text);
+    }
+}
+
+static bool bytes_vary(const plan *p)
+{
+    for (int rank = 0; rank < p->n_ranks; rank++)
+        if (p->ranks[rank].bytes_vary)
+            return true;
+    return false;
+}
+
+static void print_text(const plan *p)
+{
+    printf("Batches of %" PRId64 ", %s\n\n", p->config->batch_size,
+           rf_config_layout_text(p->config).text);
+    print_variables(p);
+    putchar('\n');
+    print_ranks(p);
+    puts("\nA rank's variables include the optimizer's state, and a save copies them once more.");
+    if (bytes_vary(p))
+        puts("Traffic depends on the ids. These are upper bounds, as if no id were repeated and "
+             "each\n"
+             "server had them all.");
+    plan_forecast_print_text(&p->forecast, p->config);
+}
+
+/* ---- As JSON ---- */
+
+static void print_variable_json(const placed_variable *v)
+{
+    fputs("    {\"name\": ", stdout);
+    rf_write_json_string(stdout, v->name);
+    printf(", \"dtype\": \"%s\", \"shape\": %s, \"bytes\": %zu, \"shards\": [",
+           rf_dtype_name(v->whole.dtype), rf_shape_text(v->whole.shape).text,
+           rf_tensor_bytes(&v->whole));
+    for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++)
+        printf("%s\n      {\"device\": \"%s\", \"first_row\": %" PRId64 ", \"rows\": %" PRId64
+               ", \"row_stride\": %" PRId64 ", \"bytes\": %zu}",
+               shard == v->shards ? "" : ",", rf_device_text(&shard->device).text,
+               shard->rows.first, shard->rows.count, shard->rows.stride,
+               (size_t)shard->rows.count * rf_tensor_row_bytes(&v->whole));
+    fputs("]}", stdout);
+}
+
+static void print_json(const plan *p)
+{
+    printf("{\n  \"workers\": %d,\n  \"ps\": %s,\n  \"mode\": \"%s\",\n  \"variables\": [\n",
+           p->config->workers, rf_config_servers_json(p->config).text, p->config->mode);
+    for (size_t i = 0; i < p->job.n_model_variables; i++) {
+        fputs(i ? ",\n" : "", stdout);
+        print_variable_json(&p->variables[i]);
+    }
+    fputs("\n  ],\n  \"ranks\": [", stdout);
+    for (int rank = 0; rank < p->n_ranks; rank++) {
+        const rf_rank_survey *r = &p->ranks[rank];
+        printf("%s\n    {\"rank\": %d, \"role\": \"%s\", \"task\": %d, \"variable_bytes\": %zu, "
+               "\"buffer_bytes\": %zu, \"bytes_sent\": %zu, \"bytes_received\": %zu, "
+               "\"traffic_is_upper_bound\": %s}",
+               rank ? "," : "", rank, role_of(p, rank), task_of(p, rank), r->variable_bytes,
+               r->arena_bytes, r->bytes_sent, r->bytes_received, r->bytes_vary ? "true" : "false");
+    }
+    fputs("\n  ]", stdout);
+    plan_forecast_print_json(&p->forecast, p->config);
+    puts("\n}");
+}
+
+static int run_plan(const arguments *args)
+{
+    rf_config config;
+    plan p = { .config = &config };
+    int exit_status = EXIT_SUCCESS;
+    if (load_config(args, &config) != RF_OK ||
+        plan_forecast_read_flags(args, &p.forecast) != RF_OK || survey(&p) != RF_OK ||
+        plan_forecast_make(&p.forecast, &p.job) != RF_OK)
+        exit_status = refuse();
+    else if (flag_value(args, "--json"))
+        print_json(&p);
+    else
+        print_text(&p);
+
+    rf_pool_release(&p.pool);
+    free(p.variables);
+    free(p.ranks);
+    rf_job_close(&p.job);
+    rf_config_release(&config);
+    return exit_status;
+}
+
+const command plan_command = {
+    .name = "plan",
+    .operand = "CONFIG",
+    .summary = "Show placement, memory and bytes per step, without starting ranks",
+    .run = run_plan,
+    .flags = { mode_flags, set_flags, cluster_flags, forecast_flags, json_flags },
+};

@@ -1,0 +1,162 @@
+#include "commands/plan_forecast.h"
+
+#include <string.h>
+
+#include "base/threads.h"
+#include "flag_values.h"
+#include "runtime/session/plan_stats.h"
+
+#define DEFAULT_LATENCY_US 25 /* TCP within a rack */
+
+/* What `make bench-links` compares with real runs. TCP's headers take a link below its rating. */
+#define MOST_CHECKED_RANKS 3
+#define LEAST_CHECKED_GBPS 0.9
+#define MOST_CHECKED_GBPS 10
+#define MOST_CHECKED_LATENCY_US 100
+
+const flag forecast_flags[] = {
+    { "--gbps", "RATE", .summary = "predict step times, with links of this many Gb/s" },
+    { "--latency-us", "TIME", .summary = "and this latency, one way (default: 25)" },
+    { "--worker-ms", "TIME", .summary = "a worker's compute per step (default: measured here)" },
+    { "--servers-ms", "TIME", .summary = "that of all servers together (default: measured here)" },
+    { 0 },
+};
+
+rf_status plan_forecast_read_flags(const arguments *args, plan_forecast *f)
+{
+    *f = (plan_forecast){ .latency_us = DEFAULT_LATENCY_US, .worker_ms = -1, .servers_ms = -1 };
+    for (const flag *other = forecast_flags + 1; other->name; other++)
+        if (flag_value(args, other->name) && !flag_value(args, "--gbps"))
+            return rf_error(RF_ERR_ARGUMENT, "%s is for a prediction, which needs --gbps too",
+                            other->name);
+    RF_TRY(flag_number(args, "--gbps", 1e-6, 1e6, &f->gbps));
+    RF_TRY(flag_number(args, "--latency-us", 0, 1e9, &f->latency_us));
+    RF_TRY(flag_number(args, "--worker-ms", 0, 1e9, &f->worker_ms));
+    return flag_number(args, "--servers-ms", 0, 1e9, &f->servers_ms);
+}
+
+/* ---- Predicting ---- */
+
+static bool is_rdma(const rf_config *config)
+{
+    return strcmp(config->transport, "verbs") == 0;
+}
+
+static double factor_for(double given_ms, double measured)
+{
+    return given_ms >= 0 && measured > 0 ? given_ms / 1e3 / measured : 1;
+}
+
+/* The user's times are for the config's own layout, and are shared out as the measured ones are. */
+static rf_status add_row(plan_forecast *f, rf_job *job, rf_roles roles, rf_forecast_model *model,
+                         rf_kernel_costs *costs)
+{
+    rf_plan plan = { 0 };
+    rf_target target = { .roles = roles,
+                         .threads = f->threads,
+                         .keeps_mirrors = roles.servers > 0 || !model->is_rdma,
+                         .servers_copy = !model->is_rdma,
+                         .has_slow_links = !model->is_rdma };
+    RF_TRY(rf_survey_plan_for(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
+                              &plan));
+    rf_forecast *seconds = &f->rows[f->n_rows].seconds;
+    rf_status status = rf_forecast_step(&plan, roles, model, costs, seconds);
+    if (status == RF_OK && !f->n_rows && (f->worker_ms >= 0 || f->servers_ms >= 0)) {
+        model->worker_factor = factor_for(f->worker_ms, seconds->worker);
+        model->server_factor = factor_for(f->servers_ms, seconds->servers);
+        status = rf_forecast_step(&plan, roles, model, costs, seconds);
+    }
+    f->rows[f->n_rows++].roles = roles;
+    rf_plan_release(&plan);
+    return status;
+}
+
+rf_status plan_forecast_make(plan_forecast *f, rf_job *job)
+{
+    if (f->gbps == 0)
+        return RF_OK;
+    const rf_config *config = job->config;
+    f->threads = config->threads ? config->threads : rf_core_count();
+    f->batch = rf_job_first_batch(job).count;
+    rf_forecast_model model = { f->gbps * 1e9 / 8, f->latency_us / 1e6, 1, 1, is_rdma(config) };
+    rf_kernel_costs costs;
+    rf_status status = rf_kernel_costs_open(f->threads, &costs);
+    for (rf_roles roles = { config->workers, config->servers }; status == RF_OK;) {
+        status = add_row(f, job, roles, &model, &costs);
+        if (roles.workers == 1)
+            break;
+        roles = (rf_roles){ (roles.workers + 1) / 2, (roles.servers + 1) / 2 };
+    }
+    rf_kernel_costs_release(&costs);
+    return status;
+}
+
+/* ---- Printing ---- */
+
+static double examples_per_s(const plan_forecast *f, size_t row)
+{
+    double share = (double)f->batch / f->rows[0].roles.workers;
+    return share * f->rows[row].roles.workers / f->rows[row].seconds.step;
+}
+
+static bool is_extrapolated(const plan_forecast *f, const rf_config *config, size_t row)
+{
+    return rf_roles_ranks(f->rows[row].roles) > MOST_CHECKED_RANKS ||
+           f->gbps < LEAST_CHECKED_GBPS || f->gbps > MOST_CHECKED_GBPS ||
+           f->latency_us > MOST_CHECKED_LATENCY_US || f->threads > 1 || is_rdma(config) ||
+           f->rows[row].seconds.bytes_vary || !rf_config_steps_together(config);
+}
+
+void plan_forecast_print_text(const plan_forecast *f, const rf_config *config)
+{
+    if (!f->n_rows)
+        return;
+    printf("\nPredicted, with a host for each rank, links of %g Gb/s and %g us, and %g examples a "
+           "worker.\n",
+           f->gbps, f->latency_us, (double)f->batch / config->workers);
+    if (f->worker_ms < 0 || f->servers_ms < 0)
+        printf("Kernels were timed on this machine, with %d thread%s.\n", f->threads,
+               f->threads == 1 ? "" : "s");
+    printf("\n%7s %9s %11s %9s %9s %12s %10s\n", "Workers", "Servers", "Compute ms", "Link ms",
+           "Step ms", "Examples/s", "Computing");
+    bool any_extrapolated = false;
+    for (size_t row = f->n_rows; row-- > 0;) {
+        const rf_forecast *seconds = &f->rows[row].seconds;
+        char servers[16] = "colocated";
+        if (config->servers)
+            snprintf(servers, sizeof servers, "%d", f->rows[row].roles.servers);
+        any_extrapolated |= is_extrapolated(f, config, row);
+        printf("%7d %9s %11.2f %9.2f %9.2f %12.0f %9.0f%%%s\n", f->rows[row].roles.workers, servers,
+               1e3 * seconds->worker, 1e3 * seconds->link, 1e3 * seconds->step,
+               examples_per_s(f, row), 100 * seconds->worker / seconds->step,
+               is_extrapolated(f, config, row) ? " *" : "");
+    }
+    if (any_extrapolated)
+        printf("\n* Only a prediction. The model has been checked against sync runs of dense "
+               "layers,\n  on up to %d ranks of one thread, over TCP at 1 and 10 Gb/s.\n",
+               MOST_CHECKED_RANKS);
+    if (!rf_config_steps_together(config))
+        puts("  It takes the workers to keep in step, which these need not do.");
+}
+
+void plan_forecast_print_json(const plan_forecast *f, const rf_config *config)
+{
+    if (!f->n_rows)
+        return;
+    printf(",\n  \"prediction\": {\"bytes_per_s\": %.9g, \"latency_us\": %.9g, \"threads\": %d, "
+           "\"scaling\": [",
+           f->gbps * 1e9 / 8, f->latency_us, f->threads);
+    for (size_t row = f->n_rows; row-- > 0;) {
+        const rf_forecast *seconds = &f->rows[row].seconds;
+        char servers[16] = "\"colocated\"";
+        if (config->servers)
+            snprintf(servers, sizeof servers, "%d", f->rows[row].roles.servers);
+        printf("\n    {\"workers\": %d, \"ps\": %s, \"worker_s\": %.6g, \"servers_s\": %.6g, "
+               "\"link_s\": %.6g, \"step_s\": %.6g, \"examples_per_s\": %.6g, "
+               "\"extrapolated\": %s}%s",
+               f->rows[row].roles.workers, servers, seconds->worker, seconds->servers,
+               seconds->link, seconds->step, examples_per_s(f, row),
+               is_extrapolated(f, config, row) ? "true" : "false", row ? "," : "");
+    }
+    fputs("\n  ]}", stdout);
+}

@@ -1,0 +1,233 @@
+/* rankflow run. Worker 0 is the graph's one client, and every other rank runs what is placed on it.
+ */
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "commands/run_request.h"
+#include "hdf5/file.h"
+#include "ranks.h"
+#include "runtime/session/session.h"
+
+/* ---- The results ---- */
+
+static rf_status name_draft(const char *path, rf_path *out)
+{
+    return rf_path_format(out, "%s.partial", path);
+}
+
+static rf_status write_draft(const char *draft, const run_request *r, const rf_tensor *results)
+{
+    rf_hdf5 *file;
+    RF_TRY(rf_hdf5_create(draft, &file));
+    rf_status status = RF_OK;
+    for (size_t i = 0; i < r->fetches.count && status == RF_OK; i++)
+        status = rf_hdf5_write(file, r->fetch_names[i], &results[i]);
+    return rf_hdf5_close(file, status);
+}
+
+static rf_status write_results(const char *path, const run_request *r, const rf_tensor *results)
+{
+    rf_path draft;
+    RF_TRY(name_draft(path, &draft));
+    rf_status status = write_draft(draft.text, r, results);
+    if (status == RF_OK)
+        status = rf_path_commit(draft.text, path);
+    if (status != RF_OK)
+        unlink(draft.text);
+    return status;
+}
+
+static rf_status check_output_path(const arguments *args, const char *path)
+{
+    struct stat existing;
+    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+        return rf_error(RF_ERR_IO, "cannot write %s: it is not a plain file", path);
+    if (rf_path_is_same(path, args->operand))
+        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the graph", path);
+    word_list feeds = flag_values(args, "--feed");
+    for (size_t i = 0; i < feeds.count; i++)
+        if (rf_path_is_same(path, strchr(feeds.at[i], '=') + 1))
+            return rf_error(RF_ERR_ARGUMENT, "--output %s would replace a feed", path);
+    return RF_OK;
+}
+
+static rf_status check_no_name_is_a_group(const run_request *r)
+{
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        size_t length = strlen(r->fetch_names[i]);
+        for (size_t j = 0; j < r->fetches.count; j++)
+            if (strncmp(r->fetch_names[j], r->fetch_names[i], length) == 0 &&
+                r->fetch_names[j][length] == '/')
+                return rf_error(RF_ERR_ARGUMENT,
+                                "one HDF5 file cannot hold both \"%s\" and \"%s\", for which the "
+                                "first would have to be a group",
+                                r->fetch_names[i], r->fetch_names[j]);
+    }
+    return RF_OK;
+}
+
+/* Writes a draft of empty results, so that no run is lost to a folder or a name that will not do.
+ */
+static rf_status check_output(const arguments *args, run_request *r)
+{
+    const char *path = flag_value(args, "--output");
+    RF_TRY(check_output_path(args, path));
+    RF_TRY(check_no_name_is_a_group(r));
+    rf_path draft;
+    RF_TRY(name_draft(path, &draft));
+    rf_tensor *empty = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *empty);
+    if (!empty)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < r->fetches.count; i++)
+        empty[i] = (rf_tensor){ RF_FLOAT32, RF_SHAPE(0), empty };
+    rf_status status = write_draft(draft.text, r, empty);
+    unlink(draft.text);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot write %s", path);
+}
+
+static void print_text(const run_request *r, const rf_tensor *results)
+{
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        rf_write_plain_text(stdout, r->fetch_names[i]);
+        printf(": %s %s = ", rf_dtype_name(results[i].dtype), rf_shape_text(results[i].shape).text);
+        rf_tensor_print(&results[i], stdout);
+    }
+}
+
+static void print_json_element(const rf_tensor *tensor, size_t index)
+{
+    if (!rf_dtype_in(tensor->dtype, RF_INEXACT)) {
+        rf_tensor_write_element(tensor, index, stdout);
+    } else if (rf_dtype_in(tensor->dtype, RF_FLOATS)) {
+        rf_write_json_number(stdout, rf_tensor_at(tensor, (int64_t)index));
+    } else {
+        rf_dtype part = tensor->dtype == RF_COMPLEX64 ? RF_FLOAT32 : RF_FLOAT64;
+        rf_tensor parts = { part, RF_SHAPE(2),
+                            (char *)tensor->data + index * rf_dtype_size(tensor->dtype) };
+        putchar('[');
+        rf_write_json_number(stdout, rf_tensor_at(&parts, 0));
+        fputs(", ", stdout);
+        rf_write_json_number(stdout, rf_tensor_at(&parts, 1));
+        putchar(']');
+    }
+}
+
+static void print_json(const run_request *r, const rf_tensor *results)
+{
+    putchar('{');
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        fputs(i ? ",\n " : "", stdout);
+        rf_write_json_string(stdout, r->fetch_names[i]);
+        printf(": {\"dtype\": \"%s\", \"shape\": %s, \"values\": [",
+               rf_dtype_name(results[i].dtype), rf_shape_text(results[i].shape).text);
+        for (size_t j = 0; j < rf_tensor_count(&results[i]); j++) {
+            fputs(j ? ", " : "", stdout);
+            print_json_element(&results[i], j);
+        }
+        fputs("]}", stdout);
+    }
+    puts("}");
+}
+
+static rf_status deliver(const arguments *args, const run_request *r, const rf_tensor *results)
+{
+    if (flag_value(args, "--output"))
+        RF_TRY(write_results(flag_value(args, "--output"), r, results));
+    if (flag_value(args, "--json"))
+        print_json(r, results);
+    else if (!flag_value(args, "--output"))
+        print_text(r, results);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return rf_error_errno(RF_ERR_IO, "cannot print the results");
+    return RF_OK;
+}
+
+/* ---- The run ---- */
+
+/* Compiles every plan, so that whatever is wrong with the input shows before anything runs. */
+static rf_status prepare(const arguments *args, run_request *r, rf_session *session)
+{
+    if (flag_value(args, "--output"))
+        RF_TRY(check_output(args, r));
+    for (size_t i = 0; i < r->inits.count; i++)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, &r->inits.at[i], 1));
+    if (r->targets.count)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count));
+    if (r->fetches.count)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count));
+    return RF_OK;
+}
+
+static rf_status run(const arguments *args, run_request *r, rf_session *session)
+{
+    for (size_t i = 0; i < r->inits.count; i++)
+        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, &r->inits.at[i], 1, NULL));
+    for (int64_t step = 0; r->targets.count && step < r->steps; step++) {
+        rf_status status =
+            rf_session_run(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count, NULL);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "step %lld", (long long)step + 1);
+    }
+    rf_tensor *results = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *results);
+    if (!results)
+        return RF_ERR_MEMORY;
+    if (r->fetches.count)
+        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count,
+                              results));
+    return deliver(args, r, results);
+}
+
+static int work(const arguments *args, const rf_config *config, rf_cluster *cluster,
+                double launched_at)
+{
+    (void)config, (void)launched_at;
+    if (rf_cluster_rank(cluster) != 0)
+        return EXIT_SUCCESS;
+    run_request request;
+    abort_on_failure(cluster, run_request_load(args, &request), EXIT_BAD_INPUT);
+    rf_session *session = NULL;
+    const rf_session_options *options =
+        RF_OPTIONS(rf_session_options, .cluster = cluster,
+                   .soft_placement = flag_value(args, "--soft-placement") != NULL,
+                   .log_placement = flag_value(args, "--log-placement") != NULL);
+    abort_on_failure(cluster, rf_session_create(request.graph, options, &session), EXIT_FAILURE);
+    abort_on_failure(cluster, prepare(args, &request, session), EXIT_BAD_INPUT);
+    abort_on_failure(cluster, run(args, &request, session), EXIT_FAILURE);
+    rf_session_destroy(session);
+    run_request_release(&request);
+    return EXIT_SUCCESS;
+}
+
+static rf_status load(const arguments *args, rf_config *config)
+{
+    RF_TRY(load_cluster_config(args, config));
+    return run_request_check(args);
+}
+
+static int run_run(const arguments *args)
+{
+    return run_on_ranks(args, &(rank_program){ .load = load, .work = work });
+}
+
+static const flag run_flags[] = {
+    { "--init", "NODE", .summary = "run it once, first; several run one after another" },
+    { "--target", "NODE", .summary = "run it in every step; several run together" },
+    { "--steps", "N", .summary = "how many steps to take (default: 1)" },
+    { "--feed", "NAME=FILE", .summary = "give a tensor the value in a .npy file, in every run" },
+    { "--fetch", "TENSOR", .summary = "compute it after the last step" },
+    { "--output", "FILE.h5", .summary = "write the fetches there, instead of printing them" },
+    { "--soft-placement", .summary = "move nodes from devices that do not exist" },
+    { "--log-placement", .summary = "write each node's device to stderr" },
+    { 0 },
+};
+
+const command run_command = {
+    .name = "run",
+    .operand = "GRAPH",
+    .summary = "Run a TensorFlow graph: a binary GraphDef or MetaGraphDef",
+    .run = run_run,
+    .flags = { run_flags, cluster_flags, json_flags },
+    .starts_ranks = true,
+};

@@ -1,0 +1,35 @@
+/* Where nodes run, and where variables' rows live. */
+#ifndef RF_COMPILE_PASSES_PLACE_H
+#define RF_COMPILE_PASSES_PLACE_H
+
+#include "compile/plan.h"
+
+/* A shard. All members are int64_t, so that an array of these can be an attribute. */
+typedef struct rf_cut {
+    int64_t task;
+    rf_strided_rows rows; /* a run, or for a table every n-th row */
+    int64_t piece_rows;   /* how many an element-wise update takes at a time */
+} rf_cut;
+
+typedef struct rf_cuts {
+    const rf_cut *at; /* by first row */
+    size_t count;
+} rf_cuts;
+
+typedef struct rf_layout {
+    const rf_target *target;
+    rf_cuts *cuts; /* by node id; empty but for variables on devices that exist */
+} rf_layout;
+
+/* A variable's cuts depend only on the variables built before it, so they are the same on every
+ * worker, and stay as they are when the graph grows. */
+rf_status rf_layout_create(const rf_graph *g, const rf_target *target, rf_pool *pool,
+                           rf_layout *out);
+
+/* The node's task; for a variable, that of its first shard. Reports moves and logs, if asked to. */
+rf_status rf_place(const rf_layout *layout, const rf_node *node, int *task);
+
+/* Whether all workers must reach the node together, given that it is on `task`. */
+rf_status rf_place_is_joint(const rf_layout *layout, const rf_node *node, int task, bool *joint);
+
+#endif

@@ -1,0 +1,122 @@
+/* A dense layer's gradient, x^T dy, is made a piece at a time, just before each piece is needed.
+ * The first pieces then travel and are applied while the later ones are computed.
+ *
+ * x and dy may be smaller than their product. Then they can travel instead, and each server
+ * multiplies its own rows for every worker, so the gradient never leaves the cache. With colocated
+ * servers that is as much arithmetic for each rank. A dedicated server takes it on only where
+ * receiving the product would cost it more. The bits are the same in every case. */
+#include "compile/shard/sharder.h"
+#include "kernels/cpu/gemm/gemm.h"
+#include "ops/math/matmul.h"
+#include "ops/replica/wire_round.h"
+
+#define LEAST_ROWS 24          /* of a piece, since each reads all of dy */
+#define WORK_PER_THREAD 0x1p21 /* multiply-adds; with fewer in a piece, the whole is faster */
+#define WORK_PER_FLOAT 64      /* multiply-adds that a core does while it receives one over TCP */
+
+/* ---- RfColumns: some columns of a matrix, from RF_FIRST_ELEMENT_ATTR on ---- */
+
+typedef struct {
+    int64_t columns;
+} columns_attrs;
+
+static rf_status infer_columns(const rf_infer_args *args)
+{
+    int64_t columns = ((const columns_attrs *)args->attrs)->columns;
+    args->out[0] =
+        (rf_tensor){ args->in[0].dtype, RF_SHAPE(args->in[0].shape.dims[0], columns), NULL };
+    return RF_OK;
+}
+
+static rf_status compute_columns(const rf_kernel_args *args)
+{
+    const rf_tensor *in = &args->in[0], *out = &args->out[0];
+    size_t bytes = rf_tensor_row_bytes(out);
+    rf_copy_rows(out->data, bytes,
+                 (const char *)in->data + (size_t)args->first_element * rf_dtype_size(in->dtype),
+                 rf_tensor_row_bytes(in), (size_t)in->shape.dims[0], bytes);
+    return RF_OK;
+}
+
+static const rf_op_def op_columns = {
+    .name = "RfColumns",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .attrs = (const rf_attr_def[]){ RF_REQUIRED(columns_attrs, columns, INT), { 0 } },
+    .attrs_size = sizeof(columns_attrs),
+    .flags = RF_OP_PLAN_ONLY,
+    .infer = infer_columns,
+    .compute = compute_columns,
+};
+RF_REGISTER_OP(op_columns)
+
+/* ---- The pass's part ---- */
+
+static rf_gemm sizes_of(const rf_node *product)
+{
+    const int64_t *x = rf_edge_tensor(product->in[0])->shape.dims;
+    return (rf_gemm){ .dtype = product->out[0].dtype,
+                      .m = (size_t)x[1],
+                      .n = (size_t)product->out[0].shape.dims[1],
+                      .k = (size_t)x[0] };
+}
+
+static bool servers_multiply(const rf_sharder *s, const rf_node *product, const rf_node *reader)
+{
+    rf_cuts cuts = s->of[s->of[product->id].variable->id].cuts;
+    rf_roles roles = s->rw->target->roles;
+    rf_gemm size = sizes_of(product);
+    size_t factors = size.k * (size.m + size.n) * cuts.count; /* to all servers, in floats */
+    size_t gradient = size.m * size.n / (reader->def == &rf_op_round ? 2 : 1);
+    if (factors > gradient)
+        return false;
+    if (!roles.servers)
+        return roles.workers > 1 && cuts.count == (size_t)roles.workers;
+    double work = (double)size.m * (double)size.n * (double)size.k;
+    return s->rw->target->servers_copy && work <= WORK_PER_FLOAT * (double)(gradient - factors);
+}
+
+bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable)
+{
+    if (node->def != &rf_op_matmul || !rf_node_has(node, "transpose_a") || node->varies ||
+        node->after.count || rf_node_has(node, RF_TARGET_ATTR) || rf_node_is_table(variable) ||
+        !rf_shape_equal(node->out[0].shape, variable->out[0].shape))
+        return false;
+    rf_gemm size = sizes_of(node);
+    if (rf_gemm_choose(&size) != RF_GEMM_OWN) /* whose rows are the same wherever they are cut */
+        return false;
+
+    rf_cuts cuts = s->of[variable->id].cuts;
+    if (cuts.at[0].rows.stride > 1) /* dealt out with a table, so its pieces are not runs of rows */
+        return false;
+    size_t rows = size.m;
+    for (size_t i = 0; i < cuts.count; i++)
+        rows = RF_MIN(rows, (size_t)cuts.at[i].piece_rows);
+    double work = (double)rows * (double)size.n * (double)size.k;
+    return rows < size.m && rows >= LEAST_ROWS &&
+           work >= WORK_PER_THREAD * (s->rw->target->threads - 1);
+}
+
+rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *reader,
+                                      rf_cut cut, rf_strided_rows rows, const char *suffix,
+                                      rf_edge *out)
+{
+    rf_node_spec product;
+    rf_edge *in, x;
+    RF_TRY(rf_rewrite_spec(s->rw, old, &product, &in));
+    RF_TRY(rf_sharder_whole(s, old->in[0], old, &x));
+    RF_TRY(rf_sharder_whole(s, old->in[1], old, &in[1]));
+    if (servers_multiply(s, old, reader))
+        product.device = rf_sharder_device(s, cut);
+    rf_node_spec columns = {
+        .def = &op_columns,
+        .device = product.device,
+        .in = &x,
+        .n_in = 1,
+        .attrs = RF_ATTRS(RF_ATTR_INT("columns", rows.count),
+                          RF_ATTR_INT(RF_FIRST_ELEMENT_ATTR, rows.first)),
+    };
+    const char *name = rf_pool_format(&s->rw->pool, "columns%lld", (long long)rows.first);
+    RF_TRY(rf_rewrite_add(s->rw, old->name, name, columns, &in[0]));
+    return rf_rewrite_add(s->rw, old->name, suffix, product, out);
+}

@@ -1,0 +1,25 @@
+/* The ops with which a plan takes ids to the shards that hold their rows, and the rows back. */
+#ifndef RF_COMPILE_SHARD_ROUTE_OPS_H
+#define RF_COMPILE_SHARD_ROUTE_OPS_H
+
+#include "graph/graph.h"
+
+/* How a variable is cut. Shard i has the rows from first_rows[i] on, `stride` apart. */
+typedef struct rf_route_attrs {
+    const char *table;
+    int64_t rows, stride;
+    rf_int_list first_rows;
+} rf_route_attrs;
+
+/* Both refuse an id outside the table, and count a shard's ids from its own first row. */
+
+/* (ids): for each shard, its distinct ids. One more output says where each of `ids` has gone. */
+extern const rf_op_def rf_op_route;
+
+/* (ids): for each shard, its ids. (ids, values): for each shard, the rows that go with those. */
+extern const rf_op_def rf_op_deal;
+
+/* (the last output of a route, each shard's rows): the row of each id. */
+extern const rf_op_def rf_op_collect;
+
+#endif

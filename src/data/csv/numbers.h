@@ -1,0 +1,28 @@
+/* The numbers in one table's cells. Only the whole file tells whether 1,234 has a fraction, so each
+ * mark is taken for a decimal one, and the file is refused at its end unless that was sure. */
+#ifndef RF_DATA_CSV_NUMBERS_H
+#define RF_DATA_CSV_NUMBERS_H
+
+#include "data/csv/header.h"
+
+/* The first cell with a point, or with a comma. */
+typedef struct rf_mark_use {
+    rf_sighting where;
+    rf_cell cell;
+    bool is_decimal; /* some cell, such as 0,5, allows no other reading */
+} rf_mark_use;
+
+/* Set the options, and zero the rest. */
+typedef struct rf_csv_numbers {
+    const rf_csv_options *options;
+    rf_mark_use point, comma;
+    char settled; /* a mark that is known to be decimal, so that further uses tell nothing; or 0 */
+} rf_csv_numbers;
+
+/* Writes a float or an int64, as the input's type says. The caller adds the place to a message. */
+rf_status rf_csv_number(rf_csv_numbers *numbers, const rf_input_spec *spec, const rf_cell *cell,
+                        const rf_sighting *where, void *out);
+
+rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, char delimiter);
+
+#endif

@@ -1,0 +1,48 @@
+/* An ONNX model in the making. Tensors go by their names. A builder that fails keeps the failure
+ * and returns "", and rf_onnx_pack() then reports it. */
+#ifndef RF_EXPORT_ONNX_FILE_H
+#define RF_EXPORT_ONNX_FILE_H
+
+#include "export/onnx/onnx.pb-c.h"
+#include "graph/attr.h"
+
+#define RF_ONNX_OPSET 18
+
+typedef struct rf_onnx_file {
+    rf_pool pool;
+    RF_VECTOR(RfOnnxPb__Node *) nodes;
+    RF_VECTOR(RfOnnxPb__Tensor *) constants;
+    RF_VECTOR(RfOnnxPb__ValueInfo *) inputs;
+    RfOnnxPb__ValueInfo *output;
+    const char *stem; /* new tensors are named "STEM:N" */
+    size_t n_named;
+    rf_failure failure;
+} rf_onnx_file;
+
+/* Expands to the two arguments of a list of names. */
+typedef const char *rf_onnx_name;
+#define RF_NAMES(...) RF_ARRAY_OF(rf_onnx_name, __VA_ARGS__), RF_COUNT_OF(rf_onnx_name, __VA_ARGS__)
+
+int64_t rf_onnx_dtype(rf_dtype dtype);
+
+/* The first axis of each is called "batch". */
+void rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_tensor *like);
+void rf_onnx_set_output(rf_onnx_file *file, const char *name, const rf_tensor *like,
+                        const char *value);
+
+/* `attrs` are ints, floats, strings or lists of ints; it may be NULL. */
+const char *rf_onnx_node(rf_onnx_file *file, const char *op, const char *const *in, size_t n_in,
+                         const rf_attr *attrs);
+
+/* Borrows the data until the file is packed. */
+const char *rf_onnx_constant(rf_onnx_file *file, const rf_tensor *value);
+
+const char *rf_onnx_ints(rf_onnx_file *file, const int64_t *values, size_t count);
+const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, int32_t value);
+
+/* The model gets one property. Release *bytes with free(). */
+rf_status rf_onnx_pack(rf_onnx_file *file, const char *key, const char *value, void **bytes,
+                       size_t *size);
+void rf_onnx_release(rf_onnx_file *file);
+
+#endif

@@ -1,0 +1,79 @@
+/* A user's GraphDef or MetaGraphDef, parsed and checked: names are unique, every input names a
+ * node, and there is no cycle. Whether we can run its nodes is the importer's question. */
+#ifndef RF_IMPORT_TENSORFLOW_FILE_H
+#define RF_IMPORT_TENSORFLOW_FILE_H
+
+#include "graph/graphdef.pb-c.h"
+#include "ops/basic.h"
+
+#define RF_FILE_MAX_NODES 1000000
+
+typedef struct rf_file_node rf_file_node;
+
+typedef struct rf_file_edge {
+    rf_file_node *node;
+    int index; /* RF_WHOLE_NODE for a control input */
+} rf_file_edge;
+
+struct rf_file_node {
+    size_t id; /* its index in the file */
+    const char *name, *op, *device;
+    const RfPb__NodeDef *message;
+    const struct rf_translation *translation; /* see translation.h; or NULL */
+    const rf_op_def *def;                     /* what it becomes; NULL if we lack the op */
+    rf_file_edge *in;                         /* `n_in` of data, then the control inputs */
+    size_t n_in, n_edges;
+    rf_file_node *initializer; /* of a variable */
+};
+
+typedef struct rf_graph_file {
+    rf_pool pool;
+    size_t allowance;      /* of memory, for parsing */
+    bool is_out_of_memory; /* which protobuf-c does not tell from bad input */
+    const RfPb__GraphDef *graph;
+    const RfPb__MetaGraphDef *meta; /* or NULL */
+    rf_file_node *nodes;
+    size_t n_nodes;
+    rf_map by_name;
+    rf_file_node **order; /* in which to add them: see order.c */
+} rf_graph_file;
+
+/* Errors: RF_ERR_FORMAT, which says how to convert a text file or a SavedModel; RF_ERR_IO. */
+rf_status rf_graph_file_open(const char *path, rf_graph_file **out);
+rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **out);
+void rf_graph_file_destroy(rf_graph_file *file);
+
+/* Whether the path starts like a graph in any of TensorFlow's formats, even one that we refuse. */
+bool rf_graph_file_recognize(const char *path);
+
+/* "add:1" gives that output, whether or not the op has it, and "add" gives RF_WHOLE_NODE. */
+rf_status rf_graph_file_find(const rf_graph_file *file, const char *name, rf_file_edge *out);
+
+bool rf_graph_file_has_collections(const rf_graph_file *file);
+
+/* The names of the tensors, nodes or variables in a collection; none if there is no such one. */
+rf_status rf_graph_file_collection(rf_graph_file *file, const char *key, const char *const **names,
+                                   size_t *count);
+
+/* NULL if the node lacks it. */
+const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *name);
+
+/* Whether it needs that one of its edges. An Assert does without the data that it would print. */
+bool rf_file_node_takes(const rf_file_node *node, size_t edge);
+
+static inline bool rf_file_node_is_variable(const rf_file_node *node)
+{
+    return node->def && node->def->flags & RF_OP_VARIABLE;
+}
+
+static inline bool rf_file_node_is_placeholder(const rf_file_node *node)
+{
+    return node->def == &rf_op_placeholder || node->def == &rf_op_placeholder_with_default;
+}
+
+/* ---- For file.c ---- */
+
+rf_status rf_graph_file_link(rf_graph_file *file);
+rf_status rf_graph_file_sort(rf_graph_file *file);
+
+#endif

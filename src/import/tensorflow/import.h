@@ -1,0 +1,41 @@
+/* Adding a file's nodes to a graph, with more control than rankflow/graph_file.h gives. */
+#ifndef RF_IMPORT_TENSORFLOW_IMPORT_H
+#define RF_IMPORT_TENSORFLOW_IMPORT_H
+
+#include "import/tensorflow/file.h"
+#include "rankflow/graph_file.h"
+
+/* Nodes that cannot be added, all of one op and for one reason. The file owns the texts. */
+typedef struct rf_obstacle {
+    const char *op, *node; /* the first of them */
+    size_t count;
+    rf_status status;
+    const char *reason; /* NULL if we lack the op */
+} rf_obstacle;
+
+typedef struct rf_obstacles {
+    rf_obstacle *at;
+    size_t count;
+} rf_obstacles;
+
+typedef struct rf_import_request {
+    rf_import_options options;
+    /* A PlaceholderWithDefault that is not among the inputs will never be fed, so its value may
+     * decide a Switch. */
+    bool keeps_defaults;
+    /* Optional. Gets what stands in the way of the outputs or, with none, of any node. An error's
+     * message has room for only so many. */
+    rf_obstacles *obstacles;
+} rf_import_request;
+
+/* As rf_graph_import(). */
+rf_status rf_graph_file_import(rf_graph_file *file, rf_graph *g, const rf_import_request *request,
+                               rf_value *outputs);
+
+/* The dtype and the shape of the tensor "x:0" or "x", with no data. Errors: as for an import. */
+rf_status rf_graph_file_describe(rf_graph_file *file, const char *name, rf_tensor *out);
+
+/* One line, such as: Erf (node "gelu/Erf" and 11 more): the op is not supported */
+void rf_obstacle_format(const rf_obstacle *obstacle, char *text, size_t size);
+
+#endif

@@ -1,0 +1,83 @@
+/* What the files of an import share: import.c for the whole, placement.c for devices, lower.c for
+ * each node, and obstacles.c for those that cannot be added. */
+#ifndef RF_IMPORT_TENSORFLOW_IMPORTER_H
+#define RF_IMPORT_TENSORFLOW_IMPORTER_H
+
+#include "import/tensorflow/import.h"
+#include "import/tensorflow/translation.h"
+
+typedef enum rf_import_state {
+    RF_IMPORT_UNWANTED,
+    RF_IMPORT_WANTED,
+    RF_IMPORT_ADDED,
+    RF_IMPORT_UNTAKEN, /* it is on the branch of a Switch that is not taken */
+    RF_IMPORT_FAILED,  /* it, or something that it needs, cannot be added */
+} rf_import_state;
+
+/* What stands for one of the file's tensors. */
+typedef struct rf_import_tensor {
+    rf_edge edge;      /* has no node on a branch that is not taken */
+    rf_node *variable; /* that the tensor is a ref or a handle of */
+    bool is_handle;
+    rf_node *gate; /* of the branch that a ref or a handle has entered; its users wait for it */
+} rf_import_tensor;
+
+typedef struct rf_import_entry {
+    rf_import_state state;
+    bool is_replaced;    /* some output is among the import's inputs */
+    bool is_second_name; /* of a variable that an earlier node has made */
+    rf_node *node;       /* what stands for it as a control input */
+    rf_import_tensor *out;
+    size_t n_out;
+
+    enum {
+        RF_READS_NOTHING,
+        RF_READS_VALUE, /* ReadVariableOp: the variable as it is at the node's turn */
+        RF_READS_ALIAS, /* the Identity of a ref: the variable as it is at each reader's turn */
+    } reads;
+
+    size_t leader;    /* on the way to the first of its colocation group, which leads itself */
+    rf_device device; /* that it asks for; of a leader, that its group asks for */
+
+    const rf_file_node *cause; /* of its failure: itself, or a node that it needs */
+    rf_status status;          /* of a cause; RF_OK for any other node */
+    const char *reason;
+} rf_import_entry;
+
+typedef struct rf_importer {
+    rf_graph_file *file;
+    rf_graph *g;
+    const rf_import_request *request;
+    rf_pool pool;
+    rf_import_entry *of;            /* by the file's node */
+    rf_file_edge *inputs, *outputs; /* the request's */
+    rf_map shared_variables;        /* by container and shared name */
+    rf_map last_writes;             /* by the variable's name in the graph */
+    size_t allowance;               /* see rf_graphdef_attr() */
+} rf_importer;
+
+/* ---- import.c ---- */
+
+/* The value that the request puts in the tensor's place, or for a node in a placeholder's. Has no
+ * node if there is none. */
+rf_edge rf_importer_replacement(const rf_importer *im, rf_file_edge edge);
+
+/* ---- placement.c ---- */
+
+rf_status rf_importer_find_groups(rf_importer *im);
+
+/* Sets the spec's device and colocation. */
+void rf_importer_place(rf_importer *im, const rf_file_node *node, rf_node_spec *spec);
+
+/* ---- lower.c ---- */
+
+/* Sets the entry's state to ADDED, UNTAKEN or, with the cause, FAILED. An error is the node's own.
+ */
+rf_status rf_importer_lower(rf_importer *im, const rf_file_node *node);
+
+/* ---- obstacles.c ---- */
+
+/* Lists them for the request, and fails if they stand in the way of an output. */
+rf_status rf_importer_check_obstacles(rf_importer *im);
+
+#endif

@@ -1,0 +1,151 @@
+/* The order in which a file's nodes are added, which is the order in which they use their
+ * variables.
+ *
+ * TensorFlow orders nodes by their edges alone, and a read that waits for nothing is over long
+ * before an update has its gradient. So we put every write as late as the edges allow: a node sees
+ * a new value only if it depends on some write. Apart from that, the file's order holds. A file of
+ * our own keeps its order altogether. */
+#include <string.h>
+
+#include "import/tensorflow/file.h"
+
+#define CYCLE_NODES_SHOWN 8
+
+typedef struct {
+    size_t waiting;             /* for so many of its inputs */
+    size_t first_user, n_users; /* in `users` */
+    bool visited;
+} facts;
+
+typedef struct {
+    rf_graph_file *file;
+    facts *of;
+    rf_file_node **users;
+    size_t *ready, n_ready; /* a heap of keys, with the least at the top */
+} sorter;
+
+/* The edges that close a while loop. We cannot run one, but a run may not need it. */
+static bool counts(rf_file_edge edge)
+{
+    return strcmp(edge.node->op, "NextIteration") != 0 &&
+           strcmp(edge.node->op, "RefNextIteration") != 0;
+}
+
+/* Variables come first, so that nodes can be colocated with them. */
+static size_t key_of(const rf_graph_file *file, const rf_file_node *node)
+{
+    if (file->graph->in_build_order || rf_file_node_is_variable(node))
+        return node->id;
+    bool writes = node->def && rf_op_def_writes(node->def);
+    return (writes ? 2 : 1) * file->n_nodes + node->id;
+}
+
+static void push(sorter *s, const rf_file_node *node)
+{
+    size_t key = key_of(s->file, node), at = s->n_ready++;
+    for (; at && s->ready[(at - 1) / 2] > key; at = (at - 1) / 2)
+        s->ready[at] = s->ready[(at - 1) / 2];
+    s->ready[at] = key;
+}
+
+static rf_file_node *pop(sorter *s)
+{
+    size_t top = s->ready[0], last = s->ready[--s->n_ready], at = 0;
+    for (size_t child; (child = 2 * at + 1) < s->n_ready; at = child) {
+        child += child + 1 < s->n_ready && s->ready[child + 1] < s->ready[child];
+        if (last < s->ready[child])
+            break;
+        s->ready[at] = s->ready[child];
+    }
+    s->ready[at] = last;
+    return &s->file->nodes[top % s->file->n_nodes];
+}
+
+static rf_status find_users(sorter *s, rf_pool *pool)
+{
+    rf_file_node *nodes = s->file->nodes, *end = nodes + s->file->n_nodes;
+    size_t total = 0;
+    for (const rf_file_node *node = nodes; node < end; node++)
+        for (size_t i = 0; i < node->n_edges; i++)
+            s->of[node->in[i].node->id].n_users++;
+    for (facts *f = s->of; f < s->of + s->file->n_nodes; f++) {
+        f->first_user = total;
+        total += f->n_users;
+        f->n_users = 0;
+    }
+    s->users = rf_pool_alloc(pool, total, sizeof(rf_file_node *));
+    if (!s->users)
+        return RF_ERR_MEMORY;
+    for (rf_file_node *node = nodes; node < end; node++) {
+        for (size_t i = 0; i < node->n_edges; i++) {
+            if (!counts(node->in[i]))
+                continue;
+            facts *input = &s->of[node->in[i].node->id];
+            s->users[input->first_user + input->n_users++] = node;
+            s->of[node->id].waiting++;
+        }
+    }
+    return RF_OK;
+}
+
+static const rf_file_node *unsorted_input(const sorter *s, const rf_file_node *node)
+{
+    const rf_file_edge *edge = node->in;
+    while (!counts(*edge) || !s->of[edge->node->id].waiting)
+        edge++;
+    return edge->node;
+}
+
+/* Each node that is left waits for another, so following them leads into a cycle. */
+static rf_status refuse_cycle(const sorter *s)
+{
+    const rf_file_node *first = s->file->nodes;
+    while (!s->of[first->id].waiting)
+        first++;
+    for (; !s->of[first->id].visited; first = unsorted_input(s, first))
+        s->of[first->id].visited = true;
+
+    char list[RF_MESSAGE_SIZE];
+    size_t used = 0;
+    const rf_file_node *node = first;
+    for (int shown = 0; shown < CYCLE_NODES_SHOWN && (!shown || node != first); shown++) {
+        used += (size_t)sprintf(list + used, "\"%.80s\" needs ", node->name);
+        node = unsorted_input(s, node);
+    }
+    return rf_error(RF_ERR_FORMAT, "the graph has a cycle: %s%s\"%s\"", list,
+                    node == first ? "" : "... ", first->name);
+}
+
+static rf_status sort(rf_graph_file *file, rf_pool *pool)
+{
+    sorter s = {
+        .file = file,
+        .of = rf_pool_alloc(pool, file->n_nodes, sizeof(facts)),
+        .ready = rf_pool_alloc(pool, file->n_nodes, sizeof(size_t)),
+    };
+    file->order = rf_pool_alloc(&file->pool, file->n_nodes, sizeof(rf_file_node *));
+    if (!s.of || !s.ready || !file->order)
+        return RF_ERR_MEMORY;
+    RF_TRY(find_users(&s, pool));
+    for (size_t id = 0; id < file->n_nodes; id++)
+        if (!s.of[id].waiting)
+            push(&s, &file->nodes[id]);
+
+    size_t count = 0;
+    while (s.n_ready) {
+        rf_file_node *node = file->order[count++] = pop(&s);
+        const facts *f = &s.of[node->id];
+        for (size_t i = f->first_user; i < f->first_user + f->n_users; i++)
+            if (--s.of[s.users[i]->id].waiting == 0)
+                push(&s, s.users[i]);
+    }
+    return count == file->n_nodes ? RF_OK : refuse_cycle(&s);
+}
+
+rf_status rf_graph_file_sort(rf_graph_file *file)
+{
+    rf_pool pool = { 0 };
+    rf_status status = sort(file, &pool);
+    rf_pool_release(&pool);
+    return status;
+}

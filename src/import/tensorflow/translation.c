@@ -1,0 +1,64 @@
+#include "import/tensorflow/translation.h"
+
+#include <string.h>
+
+/* clang-format off */
+static const rf_translation translations[] = {
+    { "Const",                  "Const",                  .lowering = RF_LOWER_CONSTANT },
+    { "PlaceholderV2",          "Placeholder",            .lowering = RF_LOWER_PLAINLY },
+    { "PlaceholderWithDefault", "PlaceholderWithDefault", .lowering = RF_LOWER_DEFAULT },
+    { "Identity",               "Identity",               .lowering = RF_LOWER_IDENTITY },
+    { "Switch",                 "Identity",               .lowering = RF_LOWER_SWITCH },
+    { "RefSwitch",              "Identity",               .lowering = RF_LOWER_SWITCH },
+    { "Merge",                  "Identity",               RF_LOWER_MERGE, .dropped = { "N" } },
+    { "Assert",                 "RfAssert",               .lowering = RF_LOWER_ASSERT },
+    { "Scatter*",               "Scatter",                .lowering = RF_LOWER_SCATTER },
+
+    { "Variable",    "VariableV2", RF_LOWER_VARIABLE, .dropped = { "container", "shared_name" } },
+    { "VariableV2",  "VariableV2", RF_LOWER_VARIABLE, .dropped = { "container", "shared_name" } },
+    { "VarHandleOp", "VariableV2", RF_LOWER_VARIABLE, .is_resource = true,
+      .dropped = { "container", "shared_name", "debug_name", "allowed_devices" } },
+
+    { "ReadVariableOp",       "Identity",              RF_LOWER_READ,    true, .dtype = "T" },
+    { "AssignVariableOp",     "Assign",                RF_LOWER_PLAINLY, true, .dtype = "T" },
+    { "AssignAddVariableOp",  "AssignAdd",             RF_LOWER_PLAINLY, true, .dtype = "T" },
+    { "AssignSubVariableOp",  "AssignSub",             RF_LOWER_PLAINLY, true, .dtype = "T" },
+    { "VarIsInitializedOp",   "IsVariableInitialized", RF_LOWER_PLAINLY, .is_resource = true },
+    { "VariableShape",        "Shape",                 RF_LOWER_PLAINLY, .is_resource = true },
+    { "ResourceGatherNd",     "GatherNd",              RF_LOWER_PLAINLY, true, .dtype = "Tparams" },
+    { "ResourceGather",       "GatherV2",              RF_LOWER_GATHER,  true, .dtype = "Tparams",
+      .dropped = { "validate_indices" } },
+    { "ResourceScatter*",     "Scatter",               RF_LOWER_SCATTER, true, .dtype = "T" },
+
+    /* TensorFlow has these for resources alone. */
+    { "ResourceApplyKerasMomentum",       "RfApplyKerasMomentum",       .is_resource = true },
+    { "ResourceSparseApplyKerasMomentum", "RfSparseApplyKerasMomentum", .is_resource = true },
+    { "ResourceApplyAdamWithAmsgrad",     "RfApplyAdamWithAmsgrad",     .is_resource = true },
+
+    { "ResourceApply*",       "Apply",                 RF_LOWER_PLAINLY, .is_resource = true },
+    { "ResourceSparseApply*", "SparseApply",           RF_LOWER_PLAINLY, .is_resource = true },
+};
+/* clang-format on */
+
+/* The end of `op` that the row's '*' stands for; NULL if the row is for other ops. */
+static const char *match(const rf_translation *row, const char *op)
+{
+    size_t length = strcspn(row->from, "*");
+    return strncmp(op, row->from, length) == 0 && (row->from[length] || !op[length]) ? op + length
+                                                                                     : NULL;
+}
+
+const rf_op_def *rf_translate(const char *op, const rf_translation **how)
+{
+    static const rf_translation unchanged = { "*", "", .lowering = RF_LOWER_PLAINLY };
+    *how = &unchanged;
+    for (size_t i = 0; i < RF_LENGTH(translations) && *how == &unchanged; i++)
+        if (match(&translations[i], op))
+            *how = &translations[i];
+
+    rf_short_text name;
+    snprintf(name.text, sizeof name.text, "%s%s", (*how)->to, match(*how, op));
+    const rf_op_def *def = rf_op_def_find(name.text);
+    /* A BLOCKING op reads or writes files. */
+    return def && !(def->flags & (RF_OP_PLAN_ONLY | RF_OP_BLOCKING)) ? def : NULL;
+}

@@ -1,0 +1,104 @@
+/* Activation functions, and the loops for their gradients. */
+#include "kernels/cpu/elementwise/loop_body.h"
+
+#define SELU_SCALE 1.0507009873554804934
+#define SELU_DEPTH 1.7580993408473768599 /* the scale times alpha: how far below 0 it can go */
+
+RF_VECTOR_LOOP(rf_loop_relu)
+{
+    RF_UNARY(FLOATS, element, x < 0 ? 0 : x);
+    RF_UNARY(INTEGERS, element, x > 0 ? x : 0);
+}
+
+RF_VECTOR_LOOP(rf_loop_relu_grad)
+{
+    RF_BINARY(REALS, element, y > 0 ? x : 0);
+}
+
+RF_VECTOR_LOOP(rf_loop_relu6)
+{
+    RF_UNARY(REALS, element, x <= 0 ? 0 : x > 6 ? 6 : x);
+}
+
+RF_VECTOR_LOOP(rf_loop_relu6_grad)
+{
+    RF_BINARY(REALS, element, y > 0 && y < 6 ? x : 0);
+}
+
+RF_VECTOR_LOOP(rf_loop_leaky_relu)
+{
+    RF_BINARY(FLOATS, element, x > 0 ? x : x * y);
+}
+
+RF_VECTOR_LOOP(rf_loop_leaky_relu_grad)
+{
+    RF_FOR_FLOATS(args->dtype, {
+        const element *dy = args->in[0], *x = args->in[1], *alpha = args->in[2];
+        element *dx = args->out;
+        for (size_t i = 0, count = args->count; i < count; i++) {
+            element leaked = dy[i] * alpha[i];
+            dx[i] = x[i] > 0 ? dy[i] : leaked;
+        }
+    });
+}
+
+void rf_loop_elu(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, x < 0 ? expm1(x) : x);
+}
+
+RF_VECTOR_LOOP(rf_loop_elu_grad)
+{
+    RF_BINARY(FLOATS, element, y < 0 ? x * (y + 1) : x);
+}
+
+void rf_loop_selu(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, x < 0 ? (element)SELU_DEPTH * expm1(x) : (element)SELU_SCALE * x);
+}
+
+RF_VECTOR_LOOP(rf_loop_selu_grad)
+{
+    RF_BINARY(FLOATS, element, (y < 0 ? y + (element)SELU_DEPTH : (element)SELU_SCALE) * x);
+}
+
+/* log(1 + exp(x)), in a form that cannot overflow. */
+void rf_loop_softplus(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, (x > 0 ? x : 0) + log1p(exp(-fabs(x))));
+}
+
+void rf_loop_softplus_grad(const rf_loop_args *args)
+{
+    RF_BINARY(FLOATS, element, x / (1 + exp(-y)));
+}
+
+RF_VECTOR_LOOP(rf_loop_softsign)
+{
+    RF_UNARY(FLOATS, element, x / (1 + fabs(x)));
+}
+
+RF_VECTOR_LOOP(rf_loop_softsign_grad)
+{
+    RF_BINARY(FLOATS, element, x / ((1 + fabs(y)) * (1 + fabs(y))));
+}
+
+void rf_loop_sigmoid(const rf_loop_args *args)
+{
+    RF_UNARY(INEXACT, element, 1 / (1 + exp(-x)));
+}
+
+RF_VECTOR_LOOP(rf_loop_sigmoid_grad)
+{
+    RF_BINARY(INEXACT, element, (y * x) * (1 - x));
+}
+
+void rf_loop_tanh(const rf_loop_args *args)
+{
+    RF_UNARY(INEXACT, element, tanh(x));
+}
+
+RF_VECTOR_LOOP(rf_loop_tanh_grad)
+{
+    RF_BINARY(INEXACT, element, (1 - x * x) * y);
+}

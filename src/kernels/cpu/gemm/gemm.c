@@ -1,0 +1,272 @@
+#include "kernels/cpu/gemm/gemm.h"
+
+#include <cblas.h>
+#include <string.h>
+#ifdef RF_HAVE_ONEDNN
+#include <dnnl.h>
+#endif
+
+#include "base/threads.h"
+#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/foreign.h"
+#include "kernels/cpu/gemm/sgemm.h"
+#include "kernels/cpu/reduce/bias.h"
+
+/* Each cut makes the library pack an operand once more. We allow one such element for this many
+ * multiply-adds, which bounds what a single thread loses to a few percent at most. */
+#define WORK_PER_REPACK 512
+#define MIN_TILE_WORK 0x1p20 /* multiply-adds that are worth waking a thread for */
+#define LEAST_OWN_COLUMNS 8
+#define TILE_MULTIPLE 16 /* keeps tiles on whole vectors and cache lines */
+
+/* ---- The libraries ---- */
+
+static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
+static char description[128];
+
+static void set_up(void)
+{
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, false);
+    openblas_set_num_threads(1);
+    rf_foreign_call_end(&call);
+
+    const char *config = openblas_get_config(); /* "OpenBLAS VERSION OPTIONS..." */
+    size_t name_length = strcspn(config, " ");
+    name_length += config[name_length] ? 1 + strcspn(config + name_length + 1, " ") : 0;
+    const rf_product_kernel *kernel = rf_product_kernel_here();
+    int used = snprintf(description, sizeof description, "%s%s%.*s (%s)",
+                        kernel ? rf_product_kernel_name(kernel) : "", kernel ? " products, " : "",
+                        (int)name_length, config, openblas_get_corename());
+#ifdef RF_HAVE_ONEDNN
+    const dnnl_version_t *version = dnnl_version();
+    snprintf(description + used, sizeof description - (size_t)used, ", oneDNN %d.%d.%d",
+             version->major, version->minor, version->patch);
+#endif
+    (void)used;
+}
+
+const char *rf_gemm_description(void)
+{
+    pthread_once(&set_up_once, set_up);
+    return description;
+}
+
+static double multiply_adds(const rf_gemm *gemm)
+{
+    return (double)gemm->m * (double)gemm->n * (double)gemm->k;
+}
+
+rf_gemm_library rf_gemm_choose(const rf_gemm *gemm)
+{
+    if (rf_dtype_in(gemm->dtype, RF_INTEGERS))
+        return RF_GEMM_LOOP;
+    bool fills_vectors = gemm->n >= LEAST_OWN_COLUMNS;
+    return gemm->dtype == RF_FLOAT32 && fills_vectors && rf_product_kernel_here()
+               ? RF_GEMM_OWN
+               : RF_GEMM_OPENBLAS;
+}
+
+/* ---- One tile ---- */
+
+typedef struct {
+    size_t m, n;
+    const void *a, *b;
+    void *c;
+    size_t lda, ldb, ldc; /* elements between the starts of stored rows */
+} tile;
+
+static enum CBLAS_TRANSPOSE blas_transpose(const rf_gemm_operand *operand)
+{
+    if (!operand->transpose)
+        return CblasNoTrans;
+    return operand->conjugate ? CblasConjTrans : CblasTrans;
+}
+
+static void multiply_with_openblas(const rf_gemm *gemm, const tile *t)
+{
+    static const float one32[2] = { 1 }, zero32[2];
+    static const double one64[2] = { 1 }, zero64[2];
+    enum CBLAS_TRANSPOSE ta = blas_transpose(&gemm->a), tb = blas_transpose(&gemm->b);
+    int m = (int)t->m, n = (int)t->n, k = (int)gemm->k;
+    int lda = (int)t->lda, ldb = (int)t->ldb, ldc = (int)t->ldc;
+
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, false);
+    if (gemm->dtype == RF_FLOAT32)
+        cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
+    else if (gemm->dtype == RF_FLOAT64)
+        cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
+    else if (gemm->dtype == RF_COMPLEX64)
+        cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, one32, t->a, lda, t->b, ldb, zero32, t->c, ldc);
+    else
+        cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, one64, t->a, lda, t->b, ldb, zero64, t->c, ldc);
+    rf_foreign_call_end(&call);
+}
+
+static rf_matrix matrix_of(const void *data, size_t stride, bool transpose)
+{
+    return (rf_matrix){ (float *)data, transpose ? 1 : stride, transpose ? stride : 1 };
+}
+
+static void multiply_with_own(const rf_gemm *gemm, const tile *t)
+{
+    rf_product product = {
+        .m = gemm->m,
+        .n = gemm->n,
+        .k = gemm->k,
+        .a = matrix_of(t->a, t->lda, gemm->a.transpose),
+        .b = matrix_of(t->b, t->ldb, gemm->b.transpose),
+        .c = matrix_of(t->c, t->ldc, false),
+    };
+    rf_product_method method = rf_product_choose(&product);
+    product.m = t->m;
+    product.n = t->n;
+    rf_product_run(rf_product_kernel_here(), product, method);
+}
+
+static void clear_tile(const rf_gemm *gemm, const tile *t)
+{
+    size_t size = rf_dtype_size(gemm->dtype);
+    for (size_t i = 0; i < t->m; i++)
+        memset((char *)t->c + i * t->ldc * size, 0, t->n * size);
+}
+
+/* In unsigned arithmetic, which wraps. */
+static void multiply_with_loop(const rf_gemm *gemm, const tile *t)
+{
+    size_t a_row = gemm->a.transpose ? 1 : t->lda, a_column = gemm->a.transpose ? t->lda : 1;
+    size_t b_row = gemm->b.transpose ? 1 : t->ldb, b_column = gemm->b.transpose ? t->ldb : 1;
+    clear_tile(gemm, t);
+    RF_FOR_INTEGERS(gemm->dtype, {
+        const element *a = t->a, *b = t->b;
+        for (size_t i = 0; i < t->m; i++) {
+            element *c = (element *)t->c + i * t->ldc;
+            for (size_t p = 0; p < gemm->k; p++) {
+                uint64_t factor = (uint64_t)a[i * a_row + p * a_column];
+                for (size_t j = 0; j < t->n; j++)
+                    c[j] =
+                        (element)((uint64_t)c[j] + factor * (uint64_t)b[p * b_row + j * b_column]);
+            }
+        }
+    });
+}
+
+/* ---- Tiling ---- */
+
+typedef struct {
+    size_t side, count; /* the last tile may be shorter than `side` */
+} cuts;
+
+typedef struct {
+    const rf_gemm *gemm;
+    rf_gemm_library library;
+    cuts rows, columns;
+} tiling;
+
+static cuts cut_into(size_t length, size_t parts)
+{
+    size_t side = (length + parts - 1) / parts;
+    side = (side + TILE_MULTIPLE - 1) / TILE_MULTIPLE * TILE_MULTIPLE;
+    return (cuts){ side, (length + side - 1) / side };
+}
+
+static bool is_worth_cutting(const rf_gemm *gemm, size_t rows, size_t columns)
+{
+    double repacked =
+        (double)(rows - 1) / (double)gemm->m + (double)(columns - 1) / (double)gemm->n;
+    return repacked * WORK_PER_REPACK <= 1 &&
+           multiply_adds(gemm) >= MIN_TILE_WORK * (double)rows * (double)columns;
+}
+
+/* Halves the tiles' longer side for as long as that is cheap. */
+static void cut_by_shape(tiling *work)
+{
+    const rf_gemm *gemm = work->gemm;
+    size_t rows = 1, columns = 1;
+    for (;;) {
+        bool tall = gemm->m / rows > gemm->n / columns;
+        if (!is_worth_cutting(gemm, tall ? 2 * rows : rows, tall ? columns : 2 * columns))
+            break;
+        *(tall ? &rows : &columns) *= 2;
+    }
+    work->rows = cut_into(gemm->m, rows);
+    work->columns = cut_into(gemm->n, columns);
+}
+
+/* Our own kernel's bits do not depend on the cuts, so each thread gets one tile, as square as the
+ * factors of their number allow. */
+static void cut_by_threads(tiling *work, size_t threads)
+{
+    const rf_gemm *gemm = work->gemm;
+    size_t left = (size_t)RF_MIN((double)threads, multiply_adds(gemm) / MIN_TILE_WORK);
+    size_t rows = 1, columns = 1;
+    for (size_t factor = 2; left > 1; factor++)
+        for (; left % factor == 0; left /= factor)
+            *(gemm->m / rows > gemm->n / columns ? &rows : &columns) *= factor;
+    work->rows = cut_into(gemm->m, rows);
+    work->columns = cut_into(gemm->n, columns);
+}
+
+static const char *matrix_in_batch(const rf_gemm_operand *operand, rf_shape batch, size_t index)
+{
+    const char *matrix = operand->matrices.data;
+    for (int i = batch.rank - 1; i >= 0; i--) {
+        matrix += (ptrdiff_t)index % batch.dims[i] * operand->matrices.strides[i];
+        index /= (size_t)batch.dims[i];
+    }
+    return matrix;
+}
+
+static void (*const multiply_with[])(const rf_gemm *gemm, const tile *t) = {
+    [RF_GEMM_LOOP] = multiply_with_loop,
+    [RF_GEMM_OPENBLAS] = multiply_with_openblas,
+    [RF_GEMM_OWN] = multiply_with_own,
+};
+
+static void run_tile(const void *context, size_t item)
+{
+    const tiling *work = context;
+    const rf_gemm *gemm = work->gemm;
+    size_t size = rf_dtype_size(gemm->dtype);
+    size_t left = item % work->columns.count * work->columns.side;
+    size_t top = item / work->columns.count % work->rows.count * work->rows.side;
+    size_t index = item / work->columns.count / work->rows.count;
+    tile t = {
+        .m = RF_MIN(work->rows.side, gemm->m - top),
+        .n = RF_MIN(work->columns.side, gemm->n - left),
+        .c = (char *)gemm->c + ((index * gemm->m + top) * gemm->n + left) * size,
+        .lda = gemm->a.transpose ? gemm->m : gemm->k,
+        .ldb = gemm->b.transpose ? gemm->k : gemm->n,
+        .ldc = gemm->n,
+    };
+    if (gemm->k) {
+        t.a = matrix_in_batch(&gemm->a, gemm->batch, index) +
+              (gemm->a.transpose ? top : top * t.lda) * size;
+        t.b = matrix_in_batch(&gemm->b, gemm->batch, index) +
+              (gemm->b.transpose ? left * t.ldb : left) * size;
+        multiply_with[work->library](gemm, &t);
+    } else {
+        clear_tile(gemm, &t);
+    }
+    if (gemm->bias)
+        rf_add_to_rows((rf_block){ gemm->dtype, t.m, t.n, t.ldc }, t.c, t.c,
+                       (const char *)gemm->bias + left * size, gemm->relu);
+}
+
+void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
+{
+    if (!gemm->m || !gemm->n)
+        return;
+    pthread_once(&set_up_once, set_up);
+    size_t products = (size_t)rf_shape_count(gemm->batch);
+    tiling work = { .gemm = gemm, .library = library };
+    if (library == RF_GEMM_OWN)
+        cut_by_threads(&work, (size_t)threads / RF_MAX(products, 1));
+    else
+        cut_by_shape(&work);
+
+    bool small = multiply_adds(gemm) * (double)products < MIN_TILE_WORK;
+    rf_parallel_for(small ? 1 : threads, products * work.rows.count * work.columns.count, run_tile,
+                    &work);
+}

@@ -1,0 +1,42 @@
+/* Matrix products. The work is cut into tiles, each computed on one thread. OpenBLAS's tiles depend
+ * on the shape alone, so every result has the same bits for any number of threads. */
+#ifndef RF_KERNELS_CPU_GEMM_GEMM_H
+#define RF_KERNELS_CPU_GEMM_GEMM_H
+
+#include "kernels/cpu/copy.h"
+
+#define RF_GEMM_MAX_SIZE INT32_MAX /* of m, n and k, since BLAS counts in ints */
+
+typedef struct rf_gemm_operand {
+    rf_strided matrices; /* along the batch's axes; each matrix is dense */
+    bool transpose;
+    bool conjugate; /* only along with `transpose` */
+} rf_gemm_operand;
+
+/* c [batch..., m, n] = a [m, k] x b [k, n], where a and b have those shapes once transposed. All
+ * are row-major, of any one dtype but bool. Integers wrap. */
+typedef struct rf_gemm {
+    rf_dtype dtype;
+    rf_shape batch; /* a scalar for one product */
+    size_t m, n, k;
+    rf_gemm_operand a, b;
+    void *c;
+    const void *bias; /* if not NULL, each tile then goes through rf_add_to_rows() */
+    bool relu;
+} rf_gemm;
+
+typedef enum rf_gemm_library {
+    RF_GEMM_LOOP,     /* integers */
+    RF_GEMM_OPENBLAS, /* floats and complex numbers */
+    RF_GEMM_OWN,      /* float32, on a CPU that product.h has a kernel for */
+} rf_gemm_library;
+
+/* Depends only on the dtype, the shape and the kind of CPU. */
+rf_gemm_library rf_gemm_choose(const rf_gemm *gemm);
+
+void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads);
+
+/* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
+const char *rf_gemm_description(void);
+
+#endif

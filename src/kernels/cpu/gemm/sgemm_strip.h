@@ -1,0 +1,140 @@
+/* The arithmetic of a product, for any vector width. Before each inclusion, define:
+ *
+ *   NAMED(name)    a name of this variant's own
+ *   TARGET         the attribute that allows its instructions
+ *   LANES, ROWS    a tile of c has up to ROWS rows of two vectors, of LANES floats each
+ *   SPLAT(x)       a vector of x
+ *   FMA(x, y, z)   x * y + z, rounded once
+ *   NONZERO(x)     a bit for each lane of x that is no zero, such as a NaN */
+#include "base/memory.h"
+#include "kernels/cpu/gemm/sgemm_kernel.h"
+#include "kernels/cpu/vectorize.h"
+
+#define WIDTH ((size_t)2 * LANES)
+#define STEPS 4 /* along the depth, between two requests for memory */
+#define INLINE TARGET static inline __attribute__((always_inline))
+#define vector NAMED(vector)
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
+
+/* Keeps ahead of a product of 32 rows, which has the least time for each line. */
+INLINE void NAMED(look_ahead)(rf_lookahead *ahead)
+{
+    if (!ahead->rows)
+        return;
+    for (size_t line = 0; line < LANES / 8; line++, ahead->asked += RF_ALIGNMENT)
+        __builtin_prefetch(ahead->row + ahead->asked, 0, 2);
+    if (ahead->asked >= ahead->bytes)
+        *ahead = (rf_lookahead){ ahead->row + ahead->stride, ahead->rows - 1, ahead->bytes,
+                                 ahead->stride, 0 };
+}
+
+/* Adds a column of a times a row of b, and moves on to the next. */
+INLINE void NAMED(add_term)(size_t rows, bool packs, vector sums[][2], rf_matrix *a, rf_matrix *b,
+                            float **slice)
+{
+    const float *row = packs ? b->data : *slice;
+    vector left = *(const vector *)row, right = *(const vector *)(row + LANES);
+    if (packs) {
+        *(vector *)*slice = left;
+        *(vector *)(*slice + LANES) = right;
+        b->data += b->down;
+    }
+    RF_UNROLLED
+    for (size_t i = 0; i < rows; i++) {
+        vector factor = SPLAT(a->data[i * a->down]);
+        sums[i][0] = FMA(factor, left, sums[i][0]);
+        sums[i][1] = FMA(factor, right, sums[i][1]);
+    }
+    a->data += a->across;
+    *slice += WIDTH;
+}
+
+/* `rows` and `packs` are constants wherever this is inlined, so the sums stay in registers. */
+INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip, size_t column,
+                                 rf_matrix c, bool adds, rf_lookahead *ahead)
+{
+    rf_matrix a = strip->a, b = packs ? rf_matrix_from(strip->b, 0, column) : strip->b;
+    float *slice = strip->panel + column * strip->depth;
+    size_t left = strip->depth;
+    vector sums[ROWS][2];
+    RF_UNROLLED
+    for (size_t i = 0; i < rows; i++) {
+        sums[i][0] = sums[i][1] = SPLAT(0);
+        __builtin_prefetch(c.data + i * c.down + WIDTH, 1);
+    }
+    for (; left >= STEPS; left -= STEPS) {
+        NAMED(look_ahead)(ahead);
+        RF_UNROLLED
+        for (size_t p = 0; p < STEPS; p++)
+            NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
+    }
+    for (; left; left--)
+        NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
+    RF_UNROLLED
+    for (size_t i = 0; i < rows; i++) {
+        vector *out = (vector *)(c.data + i * c.down);
+        sums[i][0] += SPLAT(0); /* turns -0 into +0, so that it cannot tell of skipped zeros */
+        sums[i][1] += SPLAT(0);
+        if (adds) {
+            sums[i][0] += out[0];
+            sums[i][1] += out[1];
+        }
+        out[0] = sums[i][0];
+        out[1] = sums[i][1];
+    }
+}
+
+/* A tile that is cut short, or whose rows are not contiguous, goes by way of a buffer. */
+INLINE void NAMED(multiply_rows)(size_t rows, const rf_strip *strip, rf_lookahead *shared)
+{
+    rf_lookahead ahead = *shared;
+    float buffer[(ROWS + 1) * WIDTH];
+    for (size_t j = 0; j < strip->columns; j += WIDTH) {
+        size_t columns = RF_MIN(WIDTH, strip->columns - j);
+        rf_matrix c = rf_matrix_from(strip->c, 0, j);
+        bool direct = columns == WIDTH && c.across == 1, adds = direct && strip->adds;
+        rf_matrix to = direct ? c : (rf_matrix){ buffer, WIDTH, 1 };
+        if (strip->b.data && columns == WIDTH)
+            NAMED(multiply_tile)(rows, true, strip, j, to, adds, &ahead);
+        else
+            NAMED(multiply_tile)(rows, false, strip, j, to, adds, &ahead);
+        for (size_t column = 0; !direct && column < columns; column++) {
+            for (size_t i = 0; i < rows; i++) {
+                float *out = rf_matrix_from(c, i, column).data, sum = buffer[i * WIDTH + column];
+                *out = strip->adds ? *out + sum : sum;
+            }
+        }
+    }
+    *shared = ahead;
+}
+
+TARGET static void NAMED(multiply)(const rf_strip *strip, rf_lookahead *ahead)
+{
+#define FOR_ROWS(count)                            \
+    if ((count) <= ROWS && strip->rows == (count)) \
+    NAMED(multiply_rows)(count, strip, ahead)
+    FOR_ROWS(1);
+    FOR_ROWS(2);
+    FOR_ROWS(3);
+    FOR_ROWS(4);
+    FOR_ROWS(5);
+    FOR_ROWS(6);
+    FOR_ROWS(7);
+    FOR_ROWS(8);
+#undef FOR_ROWS
+}
+
+#include "kernels/cpu/gemm/sgemm_skip_zeros_rows.h"
+
+#undef vector
+#undef INLINE
+#undef STEPS
+#undef WIDTH
+#undef NONZERO
+#undef FMA
+#undef SPLAT
+#undef ROWS
+#undef LANES
+#undef TARGET
+#undef NAMED

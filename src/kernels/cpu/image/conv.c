@@ -1,0 +1,232 @@
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/threads.h"
+#include "kernels/cpu/denormals.h"
+#include "kernels/cpu/elementwise/loops.h"
+#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/image/conv_method.h"
+
+#define GROUP_PIXELS 2048 /* of output: enough to repay a pass over the filter */
+#define MAX_PARTS 32      /* partial sums of the filter's gradient, and so threads that share it */
+#define MAX_PARTS_BYTES ((size_t)64 << 20)
+
+size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role)
+{
+    const rf_window *w = &conv->window;
+    int64_t count = role == RF_CONV_X ? w->batch * w->y.in * w->x.in * w->channels
+                    : role == RF_CONV_Y
+                        ? w->batch * w->y.out * w->x.out * conv->filters
+                        : w->y.taps * w->x.taps * (w->channels / conv->sets) * conv->filters;
+    return (size_t)count * rf_dtype_size(conv->dtype);
+}
+
+void rf_conv_multiply(rf_dtype dtype, const int64_t mnk[3], void *a, bool transpose_a, void *b,
+                      bool transpose_b, void *c)
+{
+    rf_gemm gemm = {
+        .dtype = dtype,
+        .batch = RF_SCALAR,
+        .m = (size_t)mnk[0],
+        .n = (size_t)mnk[1],
+        .k = (size_t)mnk[2],
+        .a = { .matrices.data = a, .transpose = transpose_a },
+        .b = { .matrices.data = b, .transpose = transpose_b },
+        .c = c,
+    };
+    rf_gemm_run(&gemm, rf_gemm_choose(&gemm), 1);
+}
+
+void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t bytes)
+{
+    rf_loop_add(&(rf_loop_args){ dtype, bytes / rf_dtype_size(dtype), { sum, term }, sum });
+}
+
+bool rf_conv_copy_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from, void *to,
+                         void *workspace)
+{
+    (void)group, (void)workspace;
+    memcpy(to, from, plan->filter_bytes);
+    return true;
+}
+
+/* ---- Choosing ---- */
+
+static bool is_empty(const rf_conv *conv)
+{
+    return !rf_conv_bytes(conv, RF_CONV_X) || !rf_conv_bytes(conv, RF_CONV_FILTER) ||
+           !rf_conv_bytes(conv, RF_CONV_Y);
+}
+
+/* Its images are a divisor of the batch, so that one plan serves all groups. */
+static rf_conv first_group(const rf_conv *conv)
+{
+    const rf_window *w = &conv->window;
+    rf_conv group = *conv;
+    group.window.batch = RF_MIN(RF_MAX(GROUP_PIXELS / (w->y.out * w->x.out), 1), w->batch);
+    while (w->batch % group.window.batch)
+        group.window.batch--;
+    return group;
+}
+
+#ifdef RF_HAVE_ONEDNN
+/* oneDNN's fast kernels expect every window to hold a pixel, and count their steps in ints. */
+static bool is_ordinary(const rf_window_axis *axis)
+{
+    return axis->dilation == 1 && axis->stride <= axis->in && axis->before < axis->taps &&
+           rf_window_source(axis, axis->out - 1, 0) < axis->in;
+}
+#endif
+
+rf_conv_library rf_conv_choose(const rf_conv *conv)
+{
+    if (is_empty(conv) || conv->sets > 1 || !rf_dtype_in(conv->dtype, RF_FLOATS))
+        return RF_CONV_DIRECT;
+    rf_conv group = first_group(conv);
+    if (rf_conv_suits_winograd(&group))
+        return RF_CONV_WINOGRAD;
+#ifdef RF_HAVE_ONEDNN
+    const rf_window *w = &conv->window;
+    /* oneDNN pads the result's channels to whole vectors, and wastes its work on those. */
+    bool narrow = (conv->result == RF_CONV_X ? w->channels : conv->filters) < 8;
+    if (conv->dtype == RF_FLOAT32 && !narrow && is_ordinary(&w->y) && is_ordinary(&w->x))
+        return RF_CONV_ONEDNN;
+#endif
+    return RF_CONV_GEMM;
+}
+
+static const rf_conv_method *method_of(rf_conv_library library)
+{
+#ifdef RF_HAVE_ONEDNN
+    if (library == RF_CONV_ONEDNN)
+        return &rf_conv_by_onednn;
+#endif
+    if (library == RF_CONV_WINOGRAD)
+        return &rf_conv_by_winograd;
+    return library == RF_CONV_DIRECT ? &rf_conv_by_loops : &rf_conv_by_gemm;
+}
+
+/* ---- Cutting the work. A part is a run of groups, and a lane is one thread's share of parts. ----
+ */
+
+typedef struct {
+    const rf_conv_method *method;
+    rf_conv group; /* the first */
+    rf_conv_plan plan;
+    size_t groups, parts, lanes;
+    size_t n_filters; /* one for each part if they are sums; otherwise one for all */
+    char *scratch;    /* the filters, then each lane's workspace and staged y */
+    atomic_bool *failed;
+} conv_job;
+
+static bool plan_job(const rf_conv *conv, rf_conv_library library, int threads, conv_job *job)
+{
+    *job = (conv_job){ .method = method_of(library), .group = first_group(conv), .n_filters = 1 };
+    job->parts = job->groups = (size_t)(conv->window.batch / job->group.window.batch);
+    if (!job->method->plan(&job->group, &job->plan))
+        return false;
+    if (conv->result == RF_CONV_FILTER) {
+        size_t affordable = RF_MAX(MAX_PARTS_BYTES / job->plan.filter_bytes, 1);
+        job->n_filters = job->parts = RF_MIN(job->groups, RF_MIN(affordable, MAX_PARTS));
+    }
+    job->lanes = RF_MIN(job->parts, (size_t)threads);
+    return true;
+}
+
+static size_t filter_offset(const conv_job *job, size_t index)
+{
+    return index * rf_align(job->plan.filter_bytes);
+}
+
+static size_t workspace_offset(const conv_job *job, size_t lane)
+{
+    size_t staged = job->group.stage ? rf_conv_bytes(&job->group, RF_CONV_Y) : 0;
+    return filter_offset(job, job->n_filters) +
+           lane * (rf_align(job->plan.workspace_bytes) + rf_align(staged));
+}
+
+size_t rf_conv_scratch_bytes(const rf_conv *conv, rf_conv_library library, int threads)
+{
+    conv_job job;
+    if (is_empty(conv))
+        return 0;
+    /* Planning fails for lack of memory, and so will asking for this much. */
+    return plan_job(conv, library, threads, &job) ? workspace_offset(&job, job.lanes)
+                                                  : SIZE_MAX / 2;
+}
+
+/* ---- Running ---- */
+
+static void run_group(const conv_job *job, rf_conv group, size_t index, char *workspace)
+{
+    char *x = group.data[RF_CONV_X], *y = group.data[RF_CONV_Y];
+    group.data[RF_CONV_X] = x + index * rf_conv_bytes(&group, RF_CONV_X);
+    y = group.stage ? workspace + rf_align(job->plan.workspace_bytes)
+                    : y + index * rf_conv_bytes(&group, RF_CONV_Y);
+    group.data[RF_CONV_Y] = y;
+    int64_t images = group.window.batch, first = (int64_t)index * images;
+
+    if (group.stage && group.result != RF_CONV_Y)
+        group.stage(group.stage_context, y, first, images);
+    rf_float_mode mode = rf_flush_denormals();
+    if (!job->method->run(&group, &job->plan, workspace))
+        atomic_store(job->failed, true);
+    rf_float_mode_set(mode);
+    if (group.stage && group.result == RF_CONV_Y)
+        group.stage(group.stage_context, y, first, images);
+}
+
+static void run_part(const conv_job *job, size_t part, void *workspace)
+{
+    rf_conv group = job->group;
+    bool sums = group.result == RF_CONV_FILTER;
+    group.data[RF_CONV_FILTER] = job->scratch + filter_offset(job, sums ? part : 0);
+    if (sums)
+        memset(group.data[RF_CONV_FILTER], 0, job->plan.filter_bytes);
+    size_t end = (part + 1) * job->groups / job->parts;
+    for (size_t i = part * job->groups / job->parts; i < end; i++)
+        run_group(job, group, i, workspace);
+}
+
+static void run_lane(const void *context, size_t lane)
+{
+    const conv_job *job = context;
+    size_t end = (lane + 1) * job->parts / job->lanes;
+    for (size_t part = lane * job->parts / job->lanes; part < end; part++)
+        run_part(job, part, job->scratch + workspace_offset(job, lane));
+}
+
+static bool run_job(const conv_job *job, char *scratch)
+{
+    const rf_conv *group = &job->group;
+    void *filter = group->data[RF_CONV_FILTER], *workspace = scratch + workspace_offset(job, 0);
+    bool sums = group->result == RF_CONV_FILTER;
+    if (!sums && !job->method->convert_filter(group, &job->plan, filter, scratch, workspace))
+        return false;
+
+    atomic_bool failed = false;
+    conv_job running = *job;
+    running.scratch = scratch;
+    running.failed = &failed;
+    rf_parallel_for((int)job->lanes, job->lanes, run_lane, &running);
+
+    for (size_t part = 1; part < job->n_filters; part++)
+        rf_conv_accumulate(group->dtype, scratch, scratch + filter_offset(job, part),
+                           job->plan.filter_bytes);
+    return !atomic_load(&failed) &&
+           (!sums || job->method->convert_filter(group, &job->plan, scratch, filter, workspace));
+}
+
+rf_status rf_conv_run(const rf_conv *conv, rf_conv_library library, void *scratch, int threads)
+{
+    if (is_empty(conv)) {
+        if (rf_conv_bytes(conv, conv->result))
+            memset(conv->data[conv->result], 0, rf_conv_bytes(conv, conv->result));
+        return RF_OK;
+    }
+    conv_job job;
+    if (plan_job(conv, library, threads, &job) && run_job(&job, scratch))
+        return RF_OK;
+    return rf_error(RF_ERR_MEMORY, "no memory to convolve images of %zu bytes",
+                    rf_conv_bytes(conv, RF_CONV_X));
+}

@@ -1,0 +1,245 @@
+/* A convolution as a matrix product. Each output pixel has a patch: the inputs under its window, in
+ * the filter's order. Then y [pixels, filters] = patches [pixels, depth] x filter [depth, filters].
+ */
+#include <string.h>
+
+#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/image/conv_method.h"
+#include "kernels/cpu/lanes.h"
+#include "kernels/cpu/vectorize.h"
+
+#define BAND_PIXELS 512 /* whose patches exist at one time, unless one row has more */
+#define CHUNK sizeof(rf_floats)
+
+/* Rows of output, counted through all images. */
+typedef struct {
+    int64_t first, count;
+} band;
+
+static int64_t depth_of(const rf_window *w)
+{
+    return w->y.taps * w->x.taps * w->channels;
+}
+
+static int64_t rows_per_band(const rf_window *w)
+{
+    return RF_MIN(RF_MAX(BAND_PIXELS / w->x.out, 1), w->batch * w->y.out);
+}
+
+static size_t patches_bytes(const rf_conv *conv, int64_t rows)
+{
+    return (size_t)(rows * conv->window.x.out * depth_of(&conv->window)) *
+           rf_dtype_size(conv->dtype);
+}
+
+/* The images are then their own patches. */
+static bool is_pointwise(const rf_window *w)
+{
+    return w->y.taps == 1 && w->x.taps == 1 && w->y.stride == 1 && w->x.stride == 1 &&
+           w->y.out == w->y.in && w->x.out == w->x.in;
+}
+
+/* ---- Between images and patches ---- */
+
+/* Where one tap meets a row of the image: at `count` output pixels in a row. All is in elements. */
+typedef struct {
+    int64_t count, channels;
+    int64_t in_image, image_step, in_patches, patch_step;
+} crossing;
+
+static crossing cross(const rf_window *w, int64_t row, int64_t tap_y, int64_t tap_x)
+{
+    int64_t y = rf_window_source(&w->y, row % w->y.out, tap_y);
+    int64_t x = rf_window_source(&w->x, 0, tap_x), stride = w->x.stride;
+    int64_t first = x < 0 ? (stride - 1 - x) / stride : 0;
+    int64_t end = RF_MIN((w->x.in - x + stride - 1) / stride, w->x.out);
+    return (crossing){
+        .count = y >= 0 && y < w->y.in ? end - first : 0,
+        .channels = w->channels,
+        .in_image = ((row / w->y.out * w->y.in + y) * w->x.in + x + first * stride) * w->channels,
+        .image_step = stride * w->channels,
+        .in_patches = first * depth_of(w) + (tap_y * w->x.taps + tap_x) * w->channels,
+        .patch_step = depth_of(w),
+    };
+}
+
+/* One channel has a loop of its own, since an inner loop would cost more than its one element. */
+#define FOR_EACH_ELEMENT(statement)                                         \
+    RF_FOR_FLOATS(dtype, {                                                  \
+        element *image = (element *)images + c.in_image;                    \
+        element *patch = (element *)patches + c.in_patches;                 \
+        for (int64_t k = 0; c.channels == 1 && k < c.count; k++) {          \
+            int64_t i = k * c.image_step, p = k * c.patch_step;             \
+            statement;                                                      \
+        }                                                                   \
+        for (int64_t k = 0; c.channels > 1 && k < c.count; k++)             \
+            for (int64_t j = 0; j < c.channels; j++) {                      \
+                int64_t i = k * c.image_step + j, p = k * c.patch_step + j; \
+                statement;                                                  \
+            }                                                               \
+    })
+
+RF_VECTORIZED static void gather(rf_dtype dtype, crossing c, void *images, void *patches)
+{
+    FOR_EACH_ELEMENT(patch[p] = image[i]);
+}
+
+RF_VECTORIZED static void scatter(rf_dtype dtype, crossing c, void *images, void *patches)
+{
+    FOR_EACH_ELEMENT(image[i] += patch[p]);
+}
+
+static void move_patches(const rf_conv *conv, band rows, char *patches)
+{
+    const rf_window *w = &conv->window;
+    for (int64_t row = 0; row < rows.count; row++, patches += patches_bytes(conv, 1)) {
+        for (int64_t tap_y = 0; tap_y < w->y.taps; tap_y++) {
+            for (int64_t tap_x = 0; tap_x < w->x.taps; tap_x++) {
+                crossing c = cross(w, rows.first + row, tap_y, tap_x);
+                if (c.count > 0 && conv->result == RF_CONV_X)
+                    scatter(conv->dtype, c, conv->data[RF_CONV_X], patches);
+                else if (c.count > 0)
+                    gather(conv->dtype, c, conv->data[RF_CONV_X], patches);
+            }
+        }
+    }
+}
+
+/* ---- A faster way to patches. In images framed by their padding, a patch is one run for each row
+ * of taps. Runs are copied in whole chunks, each over the excess of the one before. ---- */
+
+static bool has_thin_padding(const rf_window_axis *axis)
+{
+    return axis->dilation == 1 && axis->before < axis->taps && rf_window_after(axis) < axis->taps;
+}
+
+static bool uses_frames(const rf_conv *conv)
+{
+    return conv->result != RF_CONV_X && !is_pointwise(&conv->window) &&
+           has_thin_padding(&conv->window.y) && has_thin_padding(&conv->window.x);
+}
+
+/* In bytes. */
+typedef struct {
+    size_t pixel, row, image;
+} frame_strides;
+
+static frame_strides frame_strides_of(const rf_conv *conv)
+{
+    const rf_window *w = &conv->window;
+    size_t pixel = (size_t)w->channels * rf_dtype_size(conv->dtype);
+    size_t row = (size_t)(w->x.before + w->x.in + rf_window_after(&w->x)) * pixel;
+    return (frame_strides){ pixel, row,
+                            (size_t)(w->y.before + w->y.in + rf_window_after(&w->y)) * row };
+}
+
+static size_t frames_bytes(const rf_conv *conv)
+{
+    return uses_frames(conv) ? (size_t)conv->window.batch * frame_strides_of(conv).image + CHUNK
+                             : 0;
+}
+
+static void frame_images(const rf_conv *conv, char *frames)
+{
+    const rf_window *w = &conv->window;
+    frame_strides s = frame_strides_of(conv);
+    memset(frames, 0, frames_bytes(conv));
+    frames += (size_t)w->y.before * s.row + (size_t)w->x.before * s.pixel;
+    size_t row_bytes = (size_t)w->x.in * s.pixel;
+    const char *from = conv->data[RF_CONV_X];
+    for (int64_t image = 0; image < w->batch; image++, frames += s.image)
+        for (size_t row = 0; row < (size_t)w->y.in; row++, from += row_bytes)
+            memcpy(frames + row * s.row, from, row_bytes);
+}
+
+RF_VECTORIZED static void cut_patches(const rf_conv *conv, band rows, const char *frames,
+                                      char *patches)
+{
+    const rf_window w = conv->window;
+    const frame_strides s = frame_strides_of(conv);
+    size_t run = (size_t)w.x.taps * s.pixel;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        const char *top = frames + (size_t)(row / w.y.out) * s.image +
+                          (size_t)(row % w.y.out * w.y.stride) * s.row;
+        for (int64_t column = 0; column < w.x.out; column++) {
+            const char *from = top + (size_t)(column * w.x.stride) * s.pixel;
+            for (int64_t tap = 0; tap < w.y.taps; tap++, from += s.row, patches += run) {
+                *(rf_floats *)patches = *(const rf_floats *)from;
+                for (size_t at = CHUNK; at < run; at += CHUNK)
+                    *(rf_floats *)(patches + at) = *(const rf_floats *)(from + at);
+            }
+        }
+    }
+}
+
+/* ---- The method ---- */
+
+typedef struct {
+    char *term; /* of the filter's gradient, from one band */
+    char *frames, *patches;
+} workspace_layout;
+
+/* Where the band's patches are, or for their gradient, are to go. */
+static char *patches_of(const rf_conv *conv, band rows, const workspace_layout *room)
+{
+    if (is_pointwise(&conv->window))
+        return (char *)conv->data[RF_CONV_X] + patches_bytes(conv, rows.first);
+    if (uses_frames(conv)) {
+        cut_patches(conv, rows, room->frames, room->patches);
+    } else if (conv->result != RF_CONV_X) {
+        memset(room->patches, 0, patches_bytes(conv, rows.count));
+        move_patches(conv, rows, room->patches);
+    }
+    return room->patches;
+}
+
+static void run_band(const rf_conv *conv, band rows, const workspace_layout *room)
+{
+    const rf_window *w = &conv->window;
+    int64_t pixels = rows.count * w->x.out, depth = depth_of(w), filters = conv->filters;
+    void *filter = conv->data[RF_CONV_FILTER];
+    char *y = (char *)conv->data[RF_CONV_Y] +
+              (size_t)(rows.first * w->x.out * filters) * rf_dtype_size(conv->dtype);
+
+    char *patches = patches_of(conv, rows, room);
+    if (conv->result == RF_CONV_Y) {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, filters, depth }, patches, false, filter,
+                         false, y);
+    } else if (conv->result == RF_CONV_X) {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, depth, filters }, y, false, filter, true,
+                         patches);
+        if (!is_pointwise(w))
+            move_patches(conv, rows, patches);
+    } else {
+        rf_conv_multiply(conv->dtype, (int64_t[]){ depth, filters, pixels }, patches, true, y,
+                         false, room->term);
+        rf_conv_accumulate(conv->dtype, filter, room->term, rf_conv_bytes(conv, RF_CONV_FILTER));
+    }
+}
+
+static bool plan_workspace(const rf_conv *group, rf_conv_plan *out)
+{
+    size_t filter = rf_conv_bytes(group, RF_CONV_FILTER);
+    size_t patches = patches_bytes(group, rows_per_band(&group->window)) + CHUNK;
+    *out =
+        (rf_conv_plan){ NULL, filter, rf_align(filter) + rf_align(frames_bytes(group)) + patches };
+    return true;
+}
+
+static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
+{
+    const rf_window *w = &group->window;
+    workspace_layout room = { .term = workspace };
+    room.frames = room.term + rf_align(plan->filter_bytes);
+    room.patches = room.frames + rf_align(frames_bytes(group));
+    if (group->result == RF_CONV_X && !is_pointwise(w))
+        memset(group->data[RF_CONV_X], 0, rf_conv_bytes(group, RF_CONV_X));
+    if (uses_frames(group))
+        frame_images(group, room.frames);
+    int64_t rows = w->batch * w->y.out, step = rows_per_band(w);
+    for (int64_t first = 0; first < rows; first += step)
+        run_band(group, (band){ first, RF_MIN(step, rows - first) }, &room);
+    return true;
+}
+
+const rf_conv_method rf_conv_by_gemm = { plan_workspace, rf_conv_copy_filter, run };

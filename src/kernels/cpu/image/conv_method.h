@@ -1,0 +1,44 @@
+/* The ways to convolve one group of images on one thread. */
+#ifndef RF_KERNELS_CPU_IMAGE_CONV_METHOD_H
+#define RF_KERNELS_CPU_IMAGE_CONV_METHOD_H
+
+#include "kernels/cpu/image/conv.h"
+
+typedef struct rf_conv_plan {
+    const void *state;   /* the method's own; lasts for ever */
+    size_t filter_bytes; /* in the method's layout */
+    size_t workspace_bytes;
+} rf_conv_plan;
+
+/* A group is a convolution with no empty tensor. */
+typedef struct rf_conv_method {
+    bool (*plan)(const rf_conv *group, rf_conv_plan *out);
+
+    /* Copies the filter into the method's layout or, if it is the result, out of that. */
+    bool (*convert_filter)(const rf_conv *group, const rf_conv_plan *plan, const void *from,
+                           void *to, void *workspace);
+
+    /* The filter is in the method's layout. If it is the result, it is added to. */
+    bool (*run)(const rf_conv *group, const rf_conv_plan *plan, void *workspace);
+} rf_conv_method;
+
+extern const rf_conv_method rf_conv_by_gemm, rf_conv_by_loops, rf_conv_by_onednn,
+    rf_conv_by_winograd;
+
+/* Whether that method can take the group, and would save enough to be worth its rounding. */
+bool rf_conv_suits_winograd(const rf_conv *group);
+
+/* The convert_filter of a method that keeps the filter's own layout. */
+bool rf_conv_copy_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from, void *to,
+                         void *workspace);
+
+size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role);
+
+/* c [m, n] = a [m, k] x b [k, n] on this thread, for dense matrices, once they are transposed. */
+void rf_conv_multiply(rf_dtype dtype, const int64_t mnk[3], void *a, bool transpose_a, void *b,
+                      bool transpose_b, void *c);
+
+/* sum += term, for arrays of `bytes` bytes. */
+void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t bytes);
+
+#endif

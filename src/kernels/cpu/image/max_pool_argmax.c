@@ -1,0 +1,195 @@
+#include "kernels/cpu/image/max_pool_argmax.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/cpu/blocks.h"
+#include "kernels/cpu/lanes.h"
+#include "kernels/cpu/vectorize.h"
+
+#define STRIP 32 /* channels whose running sums stay in registers */
+
+enum tap {
+    TOP_LEFT,
+    TOP_RIGHT,
+    BOTTOM_LEFT,
+    BOTTOM_RIGHT,
+    NO_TAP
+};
+
+static bool is_tiled(const rf_window_axis *axis)
+{
+    return axis->taps <= 2 && axis->stride == axis->taps && axis->before == 0;
+}
+
+bool rf_winners_suit(const rf_window *window)
+{
+    return is_tiled(&window->y) && is_tiled(&window->x);
+}
+
+rf_winners rf_winners_slice(const rf_winners *all, int64_t first, int64_t count)
+{
+    int64_t offset = first * all->window.y.out * all->window.x.out * all->window.channels;
+    rf_winners slice = { all->window, all->pooled + offset, all->taps + offset };
+    slice.window.batch = count;
+    return slice;
+}
+
+/* A window with one row or column has it twice, and the repeat never wins. All is in elements. */
+typedef struct {
+    int64_t out, first, right, down;
+} corners;
+
+static inline int64_t step_within(const rf_window_axis *axis, int64_t out)
+{
+    return axis->taps == 2 && 2 * out + 1 < axis->in;
+}
+
+/* Runs its argument for the corners `at` of each window of `w`. */
+#define FOR_EACH_WINDOW(...)                                                          \
+    for (int64_t image = 0, out = 0; image < w.batch; image++) {                      \
+        for (int64_t row = 0; row < w.y.out; row++) {                                 \
+            int64_t top = (image * w.y.in + row * w.y.taps) * w.x.in;                 \
+            for (int64_t column = 0; column < w.x.out; column++, out += w.channels) { \
+                const corners at = { out, (top + column * w.x.taps) * w.channels,     \
+                                     step_within(&w.x, column) * w.channels,          \
+                                     step_within(&w.y, row) * w.x.in * w.channels };  \
+                __VA_ARGS__;                                                          \
+            }                                                                         \
+        }                                                                             \
+    }
+
+/* ---- Forward ---- */
+
+RF_INLINE float at_least(float least, float value)
+{
+    return value < least ? least : value;
+}
+
+RF_INLINE float larger(float best, float value)
+{
+    return (value > best) | isnan(value) ? value : best;
+}
+
+RF_INLINE void find_in_window(const rf_winners *winners, corners at, int64_t channels,
+                              const float *x, const float *bias, bool relu)
+{
+    float *pooled = winners->pooled + at.out;
+    uint8_t *taps = winners->taps + at.out;
+    const float least = relu ? 0 : -INFINITY, dead = relu ? 0 : NAN;
+    x += at.first;
+#pragma omp simd
+    for (int64_t i = 0; i < channels; i++) {
+        float term = bias ? bias[i] : -0.0F;
+        float a = at_least(least, x[i] + term), b = at_least(least, x[at.right + i] + term);
+        float c = at_least(least, x[at.down + i] + term);
+        float d = at_least(least, x[at.down + at.right + i] + term);
+        float best = larger(larger(larger(a, b), c), d);
+        float live = best == dead ? NAN : best;
+        int32_t tap = d == live ? BOTTOM_RIGHT : NO_TAP;
+        tap = c == live ? BOTTOM_LEFT : tap;
+        tap = b == live ? TOP_RIGHT : tap;
+        tap = a == live ? TOP_LEFT : tap;
+        pooled[i] = best;
+        taps[i] = (uint8_t)tap;
+    }
+}
+
+RF_VECTORIZED static void find(const rf_winners *winners, const float *x, const float *bias,
+                               bool relu)
+{
+    const rf_window w = winners->window;
+    FOR_EACH_WINDOW({
+        if (bias) /* so that each loop knows */
+            find_in_window(winners, at, w.channels, x, bias, relu);
+        else
+            find_in_window(winners, at, w.channels, x, NULL, relu);
+    });
+}
+
+void rf_winners_find(const rf_winners *winners, const float *x, const float *bias, bool relu)
+{
+    find(winners, x, bias, relu);
+}
+
+/* ---- Backward ---- */
+
+/* wanted ? value : 0, in a form that compilers do not turn into a branch around a load. */
+RF_INLINE float only_if(bool wanted, float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits &= -(uint32_t)wanted;
+    memcpy(&value, &bits, sizeof bits);
+    return value;
+}
+
+RF_INLINE void spread_in_window(const rf_winners *winners, corners at, int64_t channels, float *dx)
+{
+    const float *dy = winners->pooled + at.out;
+    const uint8_t *taps = winners->taps + at.out;
+    dx += at.first;
+#pragma omp simd
+    for (int64_t i = 0; i < channels; i++) {
+        int32_t tap = taps[i];
+        float share = 0 + dy[i]; /* as in MaxPoolGrad, where that makes a zero positive */
+        dx[at.down + at.right + i] = only_if(tap == BOTTOM_RIGHT, share); /* repeats come first */
+        dx[at.down + i] = only_if(tap == BOTTOM_LEFT, share);
+        dx[at.right + i] = only_if(tap == TOP_RIGHT, share);
+        dx[i] = only_if(tap == TOP_LEFT, share);
+    }
+}
+
+RF_VECTORIZED static void spread(const rf_winners *winners, float *dx)
+{
+    const rf_window w = winners->window;
+    FOR_EACH_WINDOW(spread_in_window(winners, at, w.channels, dx));
+}
+
+void rf_winners_spread(const rf_winners *winners, float *dx)
+{
+    const rf_window *w = &winners->window;
+    if (w->y.out * w->y.taps < w->y.in || w->x.out * w->x.taps < w->x.in)
+        memset(dx, 0, (size_t)(w->batch * w->y.in * w->x.in * w->channels) * sizeof *dx);
+    spread(winners, dx);
+}
+
+typedef struct {
+    const rf_winners *winners;
+    float *sums;
+} sum_job;
+
+/* In double and in the order of the pixels, as rf_sum_rows() would, but without the zeros. */
+RF_INLINE void sum_channels(const sum_job *job, int64_t first, int64_t count)
+{
+    const rf_window w = job->winners->window;
+    double running[STRIP] = { 0 };
+    for (int64_t row = 0; row < w.batch * w.y.out; row++) {
+        for (int32_t level = 0; level < w.y.taps; level++) {
+            for (int64_t column = 0; column < w.x.out; column++) {
+                int64_t at = (row * w.x.out + column) * w.channels + first;
+                const float *dy = job->winners->pooled + at;
+                const uint8_t *taps = job->winners->taps + at;
+#pragma omp simd
+                for (int64_t i = 0; i < count; i++)
+                    running[i] += only_if(taps[i] >> 1 == level, dy[i]);
+            }
+        }
+    }
+    for (int64_t i = 0; i < count; i++)
+        job->sums[first + i] = (float)running[i];
+}
+
+RF_VECTORIZED static void sum_winners_strip(const void *context, size_t first, size_t count)
+{
+    if (count == STRIP)
+        sum_channels(context, (int64_t)first, STRIP);
+    else
+        sum_channels(context, (int64_t)first, (int64_t)count);
+}
+
+void rf_winners_sum(const rf_winners *winners, float *dbias, int threads)
+{
+    rf_for_blocks(threads, (size_t)winners->window.channels, STRIP, sum_winners_strip,
+                  &(sum_job){ winners, dbias });
+}

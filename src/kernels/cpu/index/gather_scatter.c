@@ -1,0 +1,117 @@
+#include "kernels/cpu/index/gather_scatter.h"
+
+#include <string.h>
+
+#include "kernels/cpu/blocks.h"
+#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/vectorize.h"
+
+RF_VECTORIZED static bool any_is_outside(const rf_tensor *indices, int64_t least, int64_t bound)
+{
+    size_t count = rf_tensor_count(indices);
+    int64_t outside = 0;
+    RF_FOR_INTEGERS(indices->dtype, {
+        const element *index = indices->data;
+        for (size_t i = 0; i < count; i++)
+            outside |= (index[i] < least) | (index[i] >= bound);
+    });
+    return outside;
+}
+
+int64_t rf_indices_find_outside(const rf_tensor *indices, int64_t least, int64_t bound)
+{
+    if (!any_is_outside(indices, least, bound))
+        return -1;
+    size_t i = 0;
+    while (rf_index_at(indices, i) >= least && rf_index_at(indices, i) < bound)
+        i++;
+    return (int64_t)i;
+}
+
+typedef struct {
+    char *out;
+    const char *table;
+    size_t row_bytes;
+    const rf_tensor *indices;
+} gather_job;
+
+static void gather_block(const void *context, size_t first, size_t count)
+{
+    const gather_job job = *(const gather_job *)context;
+    for (size_t i = first, last = first + count - 1; i <= last; i++) {
+        int64_t row = rf_index_at(job.indices, i);
+        int64_t ahead = rf_index_at(job.indices, RF_MIN(i + RF_ROWS_AHEAD, last));
+        if (ahead >= 0)
+            rf_prefetch_row(job.table + (size_t)ahead * job.row_bytes, job.row_bytes);
+        if (row < 0)
+            memset(job.out + i * job.row_bytes, 0, job.row_bytes);
+        else
+            memcpy(job.out + i * job.row_bytes, job.table + (size_t)row * job.row_bytes,
+                   job.row_bytes);
+    }
+}
+
+void rf_gather_rows(void *out, const void *table, size_t row_bytes, const rf_tensor *indices,
+                    int threads)
+{
+    if (row_bytes)
+        rf_for_blocks(threads, rf_tensor_count(indices), rf_rows_per_block(row_bytes), gather_block,
+                      &(gather_job){ out, table, row_bytes, indices });
+}
+
+/* Given SUM(a, b) of two components. */
+#define ADD_ROWS(SUM)                                                                    \
+    size_t width = row_bytes / sizeof(component);                                        \
+    for (size_t i = 0; i < count; i++) {                                                 \
+        int64_t row = rf_index_at(indices, i);                                           \
+        int64_t ahead = rf_index_at(indices, RF_MIN(i + RF_ROWS_AHEAD, count - 1));      \
+        if (ahead >= 0)                                                                  \
+            rf_prefetch_row((component *)sums->data + (size_t)ahead * width, row_bytes); \
+        if (row < 0)                                                                     \
+            continue;                                                                    \
+        component *restrict sum = (component *)sums->data + (size_t)row * width;         \
+        const component *restrict term = (const component *)terms + i * width;           \
+        for (size_t j = 0; j < width; j++)                                               \
+            sum[j] = (component)SUM(sum[j], term[j]);                                    \
+    }
+#define ROUNDING(a, b) ((a) + (b))
+#define WRAPPING(a, b) ((uint64_t)(a) + (uint64_t)(b))
+
+RF_VECTORIZED static void add_rows(const rf_tensor *sums, const void *terms,
+                                   const rf_tensor *indices)
+{
+    size_t row_bytes = rf_tensor_row_bytes(sums), count = row_bytes ? rf_tensor_count(indices) : 0;
+    RF_FOR_INEXACT(sums->dtype, ADD_ROWS(ROUNDING));
+    RF_FOR_INTEGERS(sums->dtype, ADD_ROWS(WRAPPING));
+}
+
+void rf_add_rows_by_index(const rf_tensor *sums, const void *terms, const rf_tensor *indices)
+{
+    add_rows(sums, terms, indices);
+}
+
+RF_VECTORIZED static void add_scaled_rows(const rf_tensor *terms, double scale,
+                                          const rf_row_target *targets)
+{
+    size_t count = (size_t)terms->shape.dims[0], bytes = rf_tensor_row_bytes(terms);
+    RF_FOR_FLOATS(terms->dtype, {
+        size_t width = bytes / sizeof(element);
+        element factor = (element)scale;
+        for (size_t i = 0; i < count; i++) {
+            rf_prefetch_row(targets[RF_MIN(i + RF_ROWS_AHEAD, count - 1)].sum, bytes);
+            element *restrict sum = targets[i].sum;
+            const element *restrict term = (const element *)terms->data + i * width;
+            if (targets[i].is_first)
+                for (size_t j = 0; j < width; j++)
+                    sum[j] = factor * term[j];
+            else
+                for (size_t j = 0; j < width; j++)
+                    sum[j] += factor * term[j];
+        }
+    });
+}
+
+void rf_add_scaled_rows(const rf_tensor *terms, double scale, const rf_row_target *targets)
+{
+    add_scaled_rows(terms, scale, targets);
+}

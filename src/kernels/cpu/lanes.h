@@ -1,0 +1,26 @@
+/* Eight floats as one value, for loops that must keep several vectors in registers. The compiler
+ * maps them to whatever the CPU has. Functions take them by address, since the calling convention
+ * for values would differ between the variants of RF_VECTORIZED. */
+#ifndef RF_KERNELS_CPU_LANES_H
+#define RF_KERNELS_CPU_LANES_H
+
+#include <stdint.h>
+
+#define RF_LANES 8
+
+/* These may lie wherever their elements may. */
+typedef float rf_floats __attribute__((vector_size(4 * RF_LANES), aligned(4), may_alias));
+typedef int32_t rf_ints __attribute__((vector_size(4 * RF_LANES), aligned(4), may_alias));
+
+/* For a helper that must become part of each variant, with its constant arguments folded. */
+#define RF_INLINE static inline __attribute__((always_inline))
+
+/* Steps from 0 through `count` >= RF_LANES elements, and gives `count` after the last vector. That
+ * one overlaps the one before if it must, so a loop's body has to bear being repeated. */
+static inline int64_t rf_next_lanes(int64_t at, int64_t count)
+{
+    at += RF_LANES;
+    return at < count && at + RF_LANES > count ? count - RF_LANES : at;
+}
+
+#endif

@@ -1,0 +1,190 @@
+#include "kernels/cpu/reduce/batch_norm.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/cpu/blocks.h"
+#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/vectorize.h"
+
+#define MAX_RUNS 64
+#define N_FACTORS 3 /* vectors of coefficients, which come first in the scratch */
+
+static size_t rows_per_run(rf_block block)
+{
+    return RF_MAX(RF_BLOCK_ELEMENTS / RF_MAX(block.columns, 1), block.rows / MAX_RUNS) + 1;
+}
+
+static size_t count_runs(rf_block block)
+{
+    return RF_MAX((block.rows + rows_per_run(block) - 1) / rows_per_run(block), 1);
+}
+
+/* Each vector in the scratch has cache lines of its own. */
+static size_t vector_bytes(rf_block block)
+{
+    return rf_align(block.columns * sizeof(double));
+}
+
+static void *vector(const rf_normalization *n, size_t index)
+{
+    return (char *)n->scratch + index * vector_bytes(n->block);
+}
+
+size_t rf_normalization_scratch_bytes(rf_block block)
+{
+    return (N_FACTORS + 2 * count_runs(block)) * vector_bytes(block);
+}
+
+/* ---- Sums down the columns, of u and of u * v. v is x - centre, and u is dy or else v. ---- */
+
+typedef struct {
+    const rf_normalization *n;
+    const void *centre, *dy;
+} sum_job;
+
+#define FOR_EACH_ELEMENT(...)                                                          \
+    for (size_t at = first * columns; at < (first + count) * columns; at += columns) { \
+        _Pragma("omp simd") for (size_t j = 0; j < columns; j++)                       \
+        {                                                                              \
+            __VA_ARGS__;                                                               \
+        }                                                                              \
+    }
+
+RF_VECTORIZED static void sum_rows(const sum_job *job, size_t first, size_t count, double *sums,
+                                   double *products)
+{
+    size_t columns = job->n->block.columns;
+    RF_FOR_FLOATS(job->n->block.dtype, {
+        const element *x = job->n->x, *centre = job->centre, *dy = job->dy;
+        if (dy) {
+            FOR_EACH_ELEMENT(double u = dy[at + j], v = x[at + j] - centre[j];
+                             sums[j] += u, products[j] += u * v)
+        } else {
+            FOR_EACH_ELEMENT(double v = (double)x[at + j] - centre[j];
+                             sums[j] += v, products[j] += v * v)
+        }
+    });
+}
+
+static void sum_run(const void *context, size_t first, size_t count)
+{
+    const sum_job *job = context;
+    size_t index = N_FACTORS + 2 * (first / rows_per_run(job->n->block));
+    sum_rows(job, first, count, vector(job->n, index), vector(job->n, index + 1));
+}
+
+typedef struct {
+    double *sums, *products;
+} totals;
+
+static totals sum_columns(const rf_normalization *n, const void *centre, const void *dy)
+{
+    size_t runs = count_runs(n->block);
+    totals all = { vector(n, N_FACTORS), vector(n, N_FACTORS + 1) };
+    memset(all.sums, 0, 2 * runs * vector_bytes(n->block));
+    rf_for_blocks(n->threads, n->block.rows, rows_per_run(n->block), sum_run,
+                  &(sum_job){ n, centre, dy });
+    for (size_t run = 1; run < runs; run++) {
+        const double *sums = vector(n, N_FACTORS + 2 * run);
+        const double *products = vector(n, N_FACTORS + 2 * run + 1);
+        for (size_t j = 0; j < n->block.columns; j++) {
+            all.sums[j] += sums[j];
+            all.products[j] += products[j];
+        }
+    }
+    return all;
+}
+
+/* One pass is enough: measured from the first row, a large mean cannot swamp a small variance. */
+void rf_normalization_measure(const rf_normalization *n, void *mean, void *variance)
+{
+    totals all = sum_columns(n, n->x, NULL);
+    double rows = (double)n->block.rows;
+    RF_FOR_FLOATS(n->block.dtype, {
+        for (size_t j = 0; j < n->block.columns; j++) {
+            double shift = all.sums[j] / rows, spread = all.products[j] / rows - shift * shift;
+            ((element *)mean)[j] = rows > 0 ? (element)(((const element *)n->x)[j] + shift) : NAN;
+            ((element *)variance)[j] = spread < 0 ? 0 : (element)spread;
+        }
+    });
+}
+
+/* ---- out = (x - mean) * slope + intercept, plus dy * gain if there is a dy ---- */
+
+enum {
+    SLOPE,
+    INTERCEPT,
+    GAIN
+};
+
+typedef struct {
+    const rf_normalization *n;
+    const void *dy;
+    bool uses_x;
+    void *out;
+} map_job;
+
+RF_VECTORIZED static void map_rows(const map_job *job, size_t first, size_t count)
+{
+    const rf_normalization *n = job->n;
+    size_t columns = n->block.columns;
+    RF_FOR_FLOATS(n->block.dtype, {
+        const element *x = n->x, *mean = n->mean, *dy = job->dy, *slope = vector(n, SLOPE);
+        const element *intercept = vector(n, INTERCEPT), *gain = vector(n, GAIN);
+        element *out = job->out;
+        if (!dy) {
+            FOR_EACH_ELEMENT(out[at + j] = (x[at + j] - mean[j]) * slope[j] + intercept[j])
+        } else if (job->uses_x) {
+            FOR_EACH_ELEMENT(out[at + j] = (x[at + j] - mean[j]) * slope[j] + intercept[j] +
+                                           dy[at + j] * gain[j])
+        } else {
+            FOR_EACH_ELEMENT(out[at + j] = dy[at + j] * gain[j])
+        }
+    });
+}
+
+static void map_run(const void *context, size_t first, size_t count)
+{
+    map_rows(context, first, count);
+}
+
+static void map(const map_job *job)
+{
+    rf_block block = job->n->block;
+    rf_for_blocks(job->n->threads, block.rows, rows_per_run(block), map_run, job);
+}
+
+void rf_normalization_apply(const rf_normalization *n, const void *offset, void *y)
+{
+    RF_FOR_FLOATS(n->block.dtype, {
+        const element *scale = n->scale, *variance = n->variance;
+        element *slope = vector(n, SLOPE), *intercept = vector(n, INTERCEPT);
+        for (size_t j = 0; j < n->block.columns; j++) {
+            slope[j] = (element)(scale[j] / sqrt(variance[j] + n->epsilon));
+            intercept[j] = ((const element *)offset)[j];
+        }
+    });
+    map(&(map_job){ n, NULL, true, y });
+}
+
+void rf_normalization_backprop(const rf_normalization *n, bool measured, const void *dy, void *dx,
+                               void *dscale, void *doffset)
+{
+    totals all = sum_columns(n, n->mean, dy);
+    double rows = (double)n->block.rows;
+    RF_FOR_FLOATS(n->block.dtype, {
+        const element *scale = n->scale, *variance = n->variance;
+        element *slope = vector(n, SLOPE), *intercept = vector(n, INTERCEPT);
+        element *gain = vector(n, GAIN);
+        for (size_t j = 0; j < n->block.columns; j++) {
+            double padded = variance[j] + n->epsilon, factor = scale[j] / sqrt(padded);
+            ((element *)dscale)[j] = rows > 0 ? (element)(all.products[j] / sqrt(padded)) : 0;
+            ((element *)doffset)[j] = (element)all.sums[j];
+            gain[j] = (element)factor;
+            slope[j] = (element)(-factor * all.products[j] / (rows * padded));
+            intercept[j] = (element)(-factor * all.sums[j] / rows);
+        }
+    });
+    map(&(map_job){ n, dy, measured, dx });
+}

@@ -1,0 +1,28 @@
+/* Batch normalisation of the columns of a float matrix. Sums are taken in double, over runs of rows
+ * that the shape fixes, and those are added in order. */
+#ifndef RF_KERNELS_CPU_REDUCE_BATCH_NORM_H
+#define RF_KERNELS_CPU_REDUCE_BATCH_NORM_H
+
+#include "kernels/cpu/reduce/bias.h"
+
+/* x, y and their gradients are dense matrices. The rest are vectors, with an element per column. */
+typedef struct rf_normalization {
+    rf_block block;
+    const void *x, *scale, *mean, *variance;
+    double epsilon;
+    void *scratch;
+    int threads;
+} rf_normalization;
+
+size_t rf_normalization_scratch_bytes(rf_block block);
+
+/* x's mean and biased variance, which are NaN without rows. */
+void rf_normalization_measure(const rf_normalization *n, void *mean, void *variance);
+
+void rf_normalization_apply(const rf_normalization *n, const void *offset, void *y);
+
+/* With `measured`, the mean and the variance count as functions of x. */
+void rf_normalization_backprop(const rf_normalization *n, bool measured, const void *dy, void *dx,
+                               void *dscale, void *doffset);
+
+#endif

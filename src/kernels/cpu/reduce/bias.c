@@ -1,0 +1,68 @@
+#include "kernels/cpu/reduce/bias.h"
+
+#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/vectorize.h"
+
+#define STRIP 1024 /* columns whose running sums stay in the L1 cache */
+
+/* Promises that iterations are independent, which `restrict` cannot where y is x. */
+#define INDEPENDENT _Pragma("omp simd")
+
+rf_block rf_block_of(const rf_tensor *tensor)
+{
+    rf_shape leading = tensor->shape;
+    size_t columns = (size_t)leading.dims[--leading.rank];
+    return (rf_block){ tensor->dtype, (size_t)rf_shape_count(leading), columns, columns };
+}
+
+/* Sets each element of y to `result`, an expression in `value` and `term`. */
+#define FOR_EACH_ELEMENT(result)                                                    \
+    for (size_t i = 0; i < block.rows; i++) {                                       \
+        const element *in = (const element *)x + i * block.stride, *terms = vector; \
+        element *out = (element *)y + i * block.stride;                             \
+        INDEPENDENT                                                                 \
+        for (size_t j = 0; j < block.columns; j++) {                                \
+            element value = in[j], term = terms[j];                                 \
+            out[j] = (element)(result);                                             \
+        }                                                                           \
+    }
+
+RF_VECTORIZED static void add_to_rows(rf_block block, void *y, const void *x, const void *vector,
+                                      bool relu)
+{
+    if (relu) {
+        RF_FOR_FLOATS(block.dtype, FOR_EACH_ELEMENT(value + term <= 0 ? 0 : value + term));
+        return;
+    }
+    RF_FOR_FLOATS(block.dtype, FOR_EACH_ELEMENT(value + term));
+    RF_FOR_INTEGERS(block.dtype, FOR_EACH_ELEMENT((uint64_t)value + (uint64_t)term));
+}
+
+void rf_add_to_rows(rf_block block, void *y, const void *x, const void *vector, bool relu)
+{
+    if (rf_dtype_in(block.dtype, RF_COMPLEXES)) {
+        block.dtype = block.dtype == RF_COMPLEX64 ? RF_FLOAT32 : RF_FLOAT64;
+        block.columns *= 2;
+        block.stride *= 2;
+    }
+    add_to_rows(block, y, x, vector, relu);
+}
+
+RF_VECTORIZED static void sum_strip(rf_block block, size_t left, void *sums, const void *x)
+{
+    size_t width = RF_MIN(STRIP, block.columns - left);
+    double running[STRIP] = { 0 };
+    RF_FOR_FLOATS(block.dtype, {
+        for (size_t i = 0; i < block.rows; i++)
+            for (size_t j = 0; j < width; j++)
+                running[j] += ((const element *)x)[i * block.stride + left + j];
+        for (size_t j = 0; j < width; j++)
+            ((element *)sums)[left + j] = (element)running[j];
+    });
+}
+
+void rf_sum_rows(rf_block block, void *sums, const void *x)
+{
+    for (size_t left = 0; left < block.columns; left += STRIP)
+        sum_strip(block, left, sums, x);
+}

@@ -1,0 +1,23 @@
+/* Adding a vector to the rows of a matrix, and adding the rows up. */
+#ifndef RF_KERNELS_CPU_REDUCE_BIAS_H
+#define RF_KERNELS_CPU_REDUCE_BIAS_H
+
+#include "tensor/tensor.h"
+
+/* Part of a row-major matrix, whose rows start `stride` elements apart. */
+typedef struct rf_block {
+    rf_dtype dtype;
+    size_t rows, columns, stride;
+} rf_block;
+
+/* All of a tensor that is no scalar, with its last axis as the columns. */
+rf_block rf_block_of(const rf_tensor *tensor);
+
+/* y[i, j] = x[i, j] + vector[j], for any dtype but bool; integers wrap. y may be x. With `relu`,
+ * which is for floats, a sum that is at most zero becomes +0 and a NaN stays. */
+void rf_add_to_rows(rf_block block, void *y, const void *x, const void *vector, bool relu);
+
+/* sums[j] = the sum of x[i, j], taken in double and in the order of i. For floats. */
+void rf_sum_rows(rf_block block, void *sums, const void *x);
+
+#endif

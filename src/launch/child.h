@@ -1,0 +1,26 @@
+/* A child process that is watched until it ends, and that does not outlive its parent. */
+#ifndef RF_LAUNCH_CHILD_H
+#define RF_LAUNCH_CHILD_H
+
+#include <signal.h>
+
+#include "base/text.h"
+
+typedef struct child {
+    pid_t pid;
+    bool has_ended, is_frozen;
+    int wait_status;   /* once it has ended */
+    double frozen_for; /* seconds, without those in which we were suspended too */
+    double looked_at;
+} child;
+
+/* Like fork(), with the result in `pid`. The child gets `death_signal` when its parent dies. */
+rf_status child_fork(child *c, int death_signal);
+
+/* Never waits. Call it on SIGCHLD, and a few times a second while the child is frozen. */
+void child_look(child *c);
+
+/* "killed by signal 9 (Killed)". */
+rf_short_text killed_by(int signal_number);
+
+#endif

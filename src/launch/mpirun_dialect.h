@@ -1,0 +1,29 @@
+/* MPI does not standardise its launcher. This is all that differs between those that we drive. */
+#ifndef RF_LAUNCH_MPIRUN_DIALECT_H
+#define RF_LAUNCH_MPIRUN_DIALECT_H
+
+#include "launch/mpirun.h"
+
+typedef struct mpirun_dialect {
+    const char *programs[3]; /* the first that is on PATH; NULL after the last */
+    const char *how_to_install;
+    const char *hostfile_option;
+    int ending_signal; /* on which it kills the ranks */
+
+    /* Each writes a few words of the command line, and returns their end. The first may set
+     * variables too. The second has a variable of ours reach every host. */
+    const char **(*add_options)(const mpirun_job *job, const char **words);
+    const char **(*add_variable)(const char *name, const char **words);
+
+    /* As in mpirun.h. The last two are NULL where there is nothing to do. */
+    int (*signal_in)(int exit_status);
+    void (*end_job)(int exit_status);
+    void (*remove_files)(pid_t mpirun);
+} mpirun_dialect;
+
+extern const mpirun_dialect open_mpi_dialect, hydra_dialect;
+
+bool mpirun_was_given(const mpirun_job *job, const char *part_of_a_word);
+bool mpirun_may_use_other_hosts(const mpirun_job *job);
+
+#endif

@@ -1,0 +1,143 @@
+#include "launch/rank_monitor.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "launch/child.h"
+#include "launch/mpirun.h"
+#include "launch/signals.h"
+#include "launch/stderr_pipe.h"
+#include "transport/mpi/startup.h"
+
+#define TICK 0.25 /* seconds between looks at a frozen rank */
+
+#define DEFERENCE 0.5 /* seconds in which the keeper of a killed peer may speak first */
+
+/* After the heartbeats' turn, and before that of blind waits. */
+#define GRACE (RF_BLIND_GRACE / 2)
+
+static _Atomic(rank_phase) *shared_phase;
+
+typedef struct {
+    child rank;
+    pid_t parent;
+    const char *name, *advice;
+    double timeout;
+} keeper;
+
+void keeper_tell(rank_phase phase)
+{
+    *shared_phase = phase;
+}
+
+static int report_fault(const keeper *k, const char *fate)
+{
+    static const char *const moments[] = {
+        [RANK_STARTING] = "while the job waited for it to start",
+        [RANK_WORKING] = "while the job waited for its work",
+        [RANK_FINISHING] = "while the job waited for it to finish",
+        [RANK_DONE] = "as it was exiting",
+    };
+    rf_report("%s %s %s%s", k->name, fate, moments[*shared_phase], k->advice);
+    return EXIT_FAULT;
+}
+
+static bool is_our_status(int status)
+{
+    return status == EXIT_SUCCESS || status == EXIT_FAILURE || status == EXIT_BAD_INPUT ||
+           status == EXIT_STOPPED || status == EXIT_FAULT;
+}
+
+static int judge_end(const keeper *k)
+{
+    int how = k->rank.wait_status;
+    if (WIFSIGNALED(how)) {
+        char fate[256];
+        snprintf(fate, sizeof fate, "was %s", killed_by(WTERMSIG(how)).text);
+        return report_fault(k, fate);
+    }
+    if (!is_our_status(WEXITSTATUS(how))) { /* as when Open MPI 5 finds a peer's socket closed */
+        char fate[64];
+        snprintf(fate, sizeof fate, "was ended by a library, with status %d,", WEXITSTATUS(how));
+        rf_sleep(DEFERENCE);
+        return report_fault(k, fate);
+    }
+    bool was_inside_mpi = *shared_phase == RANK_STARTING || *shared_phase == RANK_FINISHING;
+    return was_inside_mpi && WEXITSTATUS(how) == EXIT_FAILURE ? EXIT_FAULT : WEXITSTATUS(how);
+}
+
+static void end_rank(const keeper *k)
+{
+    kill(k->rank.pid, SIGKILL);
+    waitpid(k->rank.pid, NULL, 0);
+}
+
+static int keep(keeper *k, const sigset_t *signals)
+{
+    for (;;) {
+        child_look(&k->rank);
+        if (getppid() != k->parent) {
+            if (!k->rank.has_ended)
+                end_rank(k);
+            mpirun_remove_files(k->parent);
+            _exit(EXIT_FAILURE);
+        }
+        if (k->rank.has_ended)
+            return judge_end(k);
+        if (k->rank.frozen_for > k->timeout + GRACE) {
+            char fate[64];
+            snprintf(fate, sizeof fate, "has been frozen for %g s", k->timeout + GRACE);
+            end_rank(k);
+            return report_fault(k, fate);
+        }
+        struct timespec patience = rf_timespec(TICK);
+        int received = sigtimedwait(signals, NULL, k->rank.is_frozen ? &patience : NULL);
+        /* Never as SIGINT: the rank may have got that one too, and would count two. */
+        if (received > 0 && received != SIGCHLD && received != SIGCONT)
+            kill(k->rank.pid, SIGUSR1);
+    }
+}
+
+/* A keeper that someone has stopped could not exit, and mpirun would wait for it. */
+static void wake_keeper(void)
+{
+    kill(getppid(), SIGCONT);
+}
+
+rf_status keeper_start(const char *name, double timeout, const char *advice)
+{
+    shared_phase =
+        mmap(NULL, sizeof *shared_phase, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared_phase == MAP_FAILED)
+        return rf_error_errno(RF_ERR_MEMORY, "cannot map a page");
+
+    sigset_t signals = stop_signals(), before;
+    if (!stop_is_caught())
+        sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGCONT);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    keeper k = { .parent = getppid(), .name = name, .advice = advice, .timeout = timeout };
+    prctl(PR_SET_PDEATHSIG, SIGCONT); /* the one signal that a stopped process acts on and lives */
+    rf_status status = child_fork(&k.rank, SIGKILL);
+    if (k.rank.pid <= 0) {
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        atexit(wake_keeper);
+        return status;
+    }
+
+    prctl(PR_SET_NAME, "rankflow-keeper");
+    int exit_status = keep(&k, &signals);
+    if (exit_status != EXIT_SUCCESS && mpirun_is_ours())
+        relay_send_verdict(exit_status);
+    exit_status = exit_status == EXIT_FAULT ? fault_exit_status() : exit_status;
+    if (exit_status != EXIT_SUCCESS && *shared_phase != RANK_DONE)
+        mpirun_end_job(exit_status);
+    _exit(exit_status);
+}

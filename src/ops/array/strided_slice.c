@@ -1,0 +1,305 @@
+/* NumPy's x[begin:end:stride, ...], its gradient, and ReverseV2, which is x[::-1] on some axes. */
+#include <inttypes.h>
+
+#include "kernels/cpu/copy.h"
+#include "ops/shape.h"
+
+#define MAX_ENTRIES 32 /* each has a bit in the masks */
+
+typedef struct {
+    int64_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask;
+} slice_attrs;
+
+static const rf_attr_def attr_defs[] = {
+    RF_DEFAULT(slice_attrs, begin_mask, INT, 0),
+    RF_DEFAULT(slice_attrs, end_mask, INT, 0),
+    RF_DEFAULT(slice_attrs, ellipsis_mask, INT, 0),
+    RF_DEFAULT(slice_attrs, new_axis_mask, INT, 0),
+    RF_DEFAULT(slice_attrs, shrink_axis_mask, INT, 0),
+    { 0 },
+};
+
+/* Inputs 1 to 3 of both ops: one entry for each subscript. */
+enum {
+    BEGIN = 1,
+    END,
+    STRIDES
+};
+
+/* What the subscripts pick. `counts` has the axes of the whole; `result` lacks those that a single
+ * index picks from, and has the new ones. Lengths that cannot be known yet are RF_UNKNOWN. */
+typedef struct {
+    int64_t first[RF_MAX_RANK], steps[RF_MAX_RANK];
+    rf_shape counts, result;
+} selection;
+
+static bool has_bit(int64_t mask, size_t entry)
+{
+    return (uint64_t)mask >> entry & 1;
+}
+
+static rf_status add_result_axis(selection *s, int64_t length)
+{
+    return rf_shape_splice(s->result, s->result.rank, 0, RF_SHAPE(length), &s->result);
+}
+
+static void pick(selection *s, int64_t first, int64_t step, int64_t count)
+{
+    s->first[s->counts.rank] = first;
+    s->steps[s->counts.rank] = step;
+    s->counts.dims[s->counts.rank++] = count;
+}
+
+static rf_status pick_whole_axes(selection *s, rf_shape whole, int count)
+{
+    for (int i = 0; i < count; i++) {
+        RF_TRY(add_result_axis(s, whole.dims[s->counts.rank]));
+        pick(s, 0, 1, whole.dims[s->counts.rank]);
+    }
+    return RF_OK;
+}
+
+static rf_status pick_index(selection *s, int64_t length, const rf_tensor *in, size_t entry)
+{
+    bool known = length != RF_UNKNOWN && in[BEGIN].data;
+    int64_t index = known ? rf_tensor_int(&in[BEGIN], entry) : 0;
+    if (in[STRIDES].data && rf_tensor_int(&in[STRIDES], entry) < 0)
+        return rf_error(RF_ERR_ARGUMENT, "the single index on axis %d has a negative stride",
+                        s->counts.rank);
+    if (known && (index < -length || index >= length))
+        return rf_error(RF_ERR_ARGUMENT, "index %" PRId64 " is outside axis %d, of length %" PRId64,
+                        index, s->counts.rank, length);
+    pick(s, index < 0 ? index + length : index, 1, 1);
+    return RF_OK;
+}
+
+/* Going backwards, places run from length - 1 down to -1. */
+static int64_t place_on_axis(int64_t index, int64_t length, bool backwards)
+{
+    int64_t place = index < 0 ? index + length : index;
+    return RF_MIN(RF_MAX(place, -(int64_t)backwards), length - backwards);
+}
+
+static rf_status pick_range(selection *s, int64_t length, const slice_attrs *attrs,
+                            const rf_tensor *in, size_t entry)
+{
+    bool from_edge = has_bit(attrs->begin_mask, entry), to_edge = has_bit(attrs->end_mask, entry);
+    if (length == RF_UNKNOWN || !in[STRIDES].data || !(from_edge || in[BEGIN].data) ||
+        !(to_edge || in[END].data)) {
+        pick(s, 0, 1, RF_UNKNOWN);
+        return add_result_axis(s, RF_UNKNOWN);
+    }
+    int64_t step = rf_tensor_int(&in[STRIDES], entry);
+    bool backwards = step < 0;
+    int64_t start = backwards ? INT64_MAX : INT64_MIN, stop = backwards ? INT64_MIN : INT64_MAX;
+    start = place_on_axis(from_edge ? start : rf_tensor_int(&in[BEGIN], entry), length, backwards);
+    stop = place_on_axis(to_edge ? stop : rf_tensor_int(&in[END], entry), length, backwards);
+    bool empty = backwards ? stop >= start : stop <= start;
+    int64_t count = empty ? 0 : (stop - start + (backwards ? 1 : -1)) / step + 1;
+    pick(s, start, step, count);
+    return add_result_axis(s, count);
+}
+
+/* Gives the number of entries, or RF_UNKNOWN. */
+static rf_status check_entries(const slice_attrs *attrs, const rf_tensor *in, int64_t *count)
+{
+    rf_shape shape = RF_SHAPE(RF_UNKNOWN);
+    for (size_t i = BEGIN; i <= STRIDES; i++)
+        if (!rf_shape_merge(shape, in[i].shape, &shape) || shape.dims[0] > MAX_ENTRIES)
+            return rf_error(RF_ERR_SHAPE,
+                            "begin, end and strides have the shapes %s, %s and %s, expected "
+                            "vectors of one length, at most %d",
+                            rf_shape_text(in[BEGIN].shape).text, rf_shape_text(in[END].shape).text,
+                            rf_shape_text(in[STRIDES].shape).text, MAX_ENTRIES);
+    if (__builtin_popcount((unsigned)attrs->ellipsis_mask) > 1)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "ellipsis_mask is %" PRId64 ", but at most one bit may be set",
+                        attrs->ellipsis_mask);
+    *count = shape.dims[0];
+    return RF_OK;
+}
+
+static bool takes_an_axis(const slice_attrs *attrs, size_t entry)
+{
+    return !has_bit(attrs->ellipsis_mask | attrs->new_axis_mask, entry);
+}
+
+static rf_status select_from(rf_shape whole, const slice_attrs *attrs, const rf_tensor *in,
+                             selection *s)
+{
+    int64_t entries = 0;
+    RF_TRY(check_entries(attrs, in, &entries));
+    *s = (selection){ .result = RF_ANY_SHAPE };
+    if (entries == RF_UNKNOWN || whole.rank == RF_UNKNOWN)
+        return RF_OK;
+    s->result = RF_SCALAR;
+
+    int unnamed = whole.rank; /* the axes that an ellipsis stands for */
+    for (size_t i = 0; i < (size_t)entries; i++)
+        unnamed -= takes_an_axis(attrs, i);
+    if (unnamed < 0)
+        return rf_error(RF_ERR_SHAPE, "there are %d subscripts for the shape %s",
+                        whole.rank - unnamed, rf_shape_text(whole).text);
+
+    for (size_t i = 0; i < (size_t)entries; i++) {
+        if (has_bit(attrs->ellipsis_mask, i))
+            RF_TRY(pick_whole_axes(s, whole, unnamed));
+        else if (has_bit(attrs->new_axis_mask, i))
+            RF_TRY(add_result_axis(s, 1));
+        else if (in[STRIDES].data && !rf_tensor_int(&in[STRIDES], i))
+            return rf_error(RF_ERR_ARGUMENT, "strides[%zu] is 0", i);
+        else if (has_bit(attrs->shrink_axis_mask, i))
+            RF_TRY(pick_index(s, whole.dims[s->counts.rank], in, i));
+        else
+            RF_TRY(pick_range(s, whole.dims[s->counts.rank], attrs, in, i));
+    }
+    return pick_whole_axes(s, whole, whole.rank - s->counts.rank);
+}
+
+/* Copies between the selected elements of `whole` and the dense `part`. */
+static void copy_selection(const selection *s, const rf_tensor *whole, const rf_tensor *part,
+                           bool into_whole)
+{
+    if (!rf_tensor_count(part))
+        return;
+    rf_strided spread = rf_strided_of(whole);
+    rf_strided dense = rf_strided_of(&(rf_tensor){ part->dtype, s->counts, part->data });
+    for (int i = 0; i < s->counts.rank; i++) {
+        spread.data += s->first[i] * spread.strides[i];
+        spread.strides[i] *= s->counts.dims[i] > 1 ? s->steps[i] : 1;
+    }
+    rf_copy_strided(into_whole ? &spread : &dense, into_whole ? &dense : &spread, s->counts,
+                    rf_dtype_size(part->dtype));
+}
+
+/* ---- StridedSlice and StridedSliceGrad ---- */
+
+static const rf_op_def op_slice, op_slice_grad;
+
+static rf_status infer_slice(const rf_infer_args *args)
+{
+    selection s;
+    RF_TRY(select_from(args->in[0].shape, args->attrs, args->in, &s));
+    args->out[0] = (rf_tensor){ args->in[0].dtype, s.result, NULL };
+    return RF_OK;
+}
+
+static rf_status compute_slice(const rf_kernel_args *args)
+{
+    selection s;
+    RF_TRY(select_from(args->in[0].shape, args->attrs, args->in, &s));
+    copy_selection(&s, &args->in[0], &args->out[0], false);
+    return RF_OK;
+}
+
+static rf_status infer_slice_grad(const rf_infer_args *args)
+{
+    const rf_tensor *dy = &args->in[STRIDES + 1];
+    selection s;
+    args->out[0].dtype = dy->dtype;
+    RF_TRY(rf_shape_read_sizes(&args->in[0], "shape", &args->out[0].shape));
+    RF_TRY(select_from(args->out[0].shape, args->attrs, args->in, &s));
+    if (!rf_shape_merge(s.result, dy->shape, NULL))
+        return rf_error(RF_ERR_SHAPE, "dy has shape %s, but the slice has %s",
+                        rf_shape_text(dy->shape).text, rf_shape_text(s.result).text);
+    return RF_OK;
+}
+
+static rf_status compute_slice_grad(const rf_kernel_args *args)
+{
+    selection s;
+    RF_TRY(select_from(args->out[0].shape, args->attrs, args->in, &s));
+    rf_fill_tensor(&args->out[0], NULL);
+    copy_selection(&s, &args->out[0], &args->in[STRIDES + 1], true);
+    return RF_OK;
+}
+
+/* Each op is the other's gradient. */
+static void slice_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    const slice_attrs *a = args->attrs;
+    const rf_attr *masks =
+        RF_ATTRS(RF_ATTR_INT("begin_mask", a->begin_mask), RF_ATTR_INT("end_mask", a->end_mask),
+                 RF_ATTR_INT("ellipsis_mask", a->ellipsis_mask),
+                 RF_ATTR_INT("new_axis_mask", a->new_axis_mask),
+                 RF_ATTR_INT("shrink_axis_mask", a->shrink_axis_mask));
+    rf_value in[] = { args->dy[0], args->in[BEGIN], args->in[END], args->in[STRIDES], args->dy[0] };
+    if (args->def == &op_slice_grad) {
+        args->dx[STRIDES + 1] = rf_graph_add(g, &op_slice, NULL, in, STRIDES + 1, masks);
+        return;
+    }
+    in[0] = rf_shape_of(g, args->in[0]);
+    for (size_t i = BEGIN; i <= STRIDES; i++)
+        in[i] = rf_cast(g, in[i], RF_INT64);
+    args->dx[0] = rf_graph_add(g, &op_slice_grad, NULL, in, RF_LENGTH(in), masks);
+}
+
+/* clang-format off */
+#define SUBSCRIPTS(name) { (name), "Index", RF_ANY_INDICES, RF_INPUT_CONST }
+/* clang-format on */
+
+static const rf_op_def op_slice = {
+    .name = "StridedSlice",
+    .symbol = "strided_slice",
+    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 },
+                SUBSCRIPTS("begin"),
+                SUBSCRIPTS("end"),
+                SUBSCRIPTS("strides") },
+    .n_outputs = 1,
+    .attrs = attr_defs,
+    .attrs_size = sizeof(slice_attrs),
+    .infer = infer_slice,
+    .compute = compute_slice,
+    .gradient = slice_gradient,
+};
+RF_REGISTER_OP(op_slice)
+
+static const rf_op_def op_slice_grad = {
+    .name = "StridedSliceGrad",
+    .symbol = "strided_slice_grad",
+    .inputs = { SUBSCRIPTS("shape"),
+                SUBSCRIPTS("begin"),
+                SUBSCRIPTS("end"),
+                SUBSCRIPTS("strides"),
+                { "dy", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .attrs = attr_defs,
+    .attrs_size = sizeof(slice_attrs),
+    .infer = infer_slice_grad,
+    .compute = compute_slice_grad,
+    .gradient = slice_gradient,
+};
+RF_REGISTER_OP(op_slice_grad)
+
+/* ---- ReverseV2 ---- */
+
+static rf_status compute_reverse(const rf_kernel_args *args)
+{
+    rf_shape shape = args->in[0].shape;
+    unsigned axes;
+    RF_TRY(rf_axes_read(&args->in[1], shape.rank, &axes));
+    selection s = { .counts = RF_SCALAR };
+    for (int i = 0; i < shape.rank; i++) {
+        bool reversed = axes >> i & 1;
+        pick(&s, reversed ? shape.dims[i] - 1 : 0, reversed ? -1 : 1, shape.dims[i]);
+    }
+    copy_selection(&s, &args->in[0], &args->out[0], false);
+    return RF_OK;
+}
+
+static void reverse_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = rf_graph_add(g, args->def, NULL, RF_LIST(args->dy[0], args->in[1]), NULL);
+}
+
+static const rf_op_def op_reverse = {
+    .name = "ReverseV2",
+    .symbol = "reverse",
+    .inputs = { { "tensor", "T", RF_ANY_DTYPE, 0 }, { "axis", "Tidx", RF_INDICES, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_ANY_LENGTH,
+    .infer = rf_infer_like_input,
+    .compute = compute_reverse,
+    .gradient = reverse_gradient,
+};
+RF_REGISTER_OP(op_reverse)

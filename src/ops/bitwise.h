@@ -1,9 +1,0 @@
-/* Ops on the bits of integers. */
-#ifndef RF_OPS_BITWISE_H
-#define RF_OPS_BITWISE_H
-
-#include "graph/graph.h"
-
-rf_value rf_bitwise_xor(rf_graph *g, rf_value x, rf_value y);
-
-#endif

@@ -1,0 +1,31 @@
+/* Ops with a data_format. Their rules and kernels are written for the channels as the last axis.
+ * Where the channels come first, images are transposed in scratch memory on their way in and out.
+ */
+#ifndef RF_OPS_NN_DATA_FORMAT_H
+#define RF_OPS_NN_DATA_FORMAT_H
+
+#include "graph/graph.h"
+
+/* The context of such an op. The first member of its attributes is the string data_format. */
+typedef struct rf_image_op {
+    rf_status (*infer)(const rf_infer_args *args);
+    size_t (*scratch_bytes)(const rf_kernel_args *args); /* optional */
+    rf_status (*compute)(const rf_kernel_args *args);
+    unsigned images;   /* a bit for each input that has the format */
+    bool takes_sizes;  /* input 0 is the shape of images */
+    bool makes_images; /* output 0 has the format */
+    int variant;       /* for functions that serve a family of ops */
+} rf_image_op;
+
+/* The members of a definition that make it such an op. The arguments are those of its context. */
+#define RF_IMAGE_OP(...)                                                        \
+    .context = &(const rf_image_op){ __VA_ARGS__ }, .infer = rf_image_op_infer, \
+    .scratch_bytes = rf_image_op_scratch_bytes, .compute = rf_image_op_compute
+
+rf_status rf_image_op_infer(const rf_infer_args *args);
+size_t rf_image_op_scratch_bytes(const rf_kernel_args *args);
+rf_status rf_image_op_compute(const rf_kernel_args *args);
+
+bool rf_channels_come_first(const char *data_format);
+
+#endif

@@ -1,0 +1,82 @@
+#include <math.h>
+
+#include "ops/state/variable.h"
+
+enum {
+    CONSTANT,
+    UNIFORM,
+    NORMAL,
+    TRUNCATED_NORMAL,
+    GLOROT_UNIFORM,
+    GLOROT_NORMAL
+};
+
+/* The standard deviation of a unit normal that is cut at -2 and 2. */
+#define TRUNCATED_STDDEV 0.87962566103423978
+
+rf_initializer rf_init_constant(double value)
+{
+    return (rf_initializer){ CONSTANT, { value }, RF_NO_SEED };
+}
+
+rf_initializer rf_init_uniform(double low, double high, int64_t seed)
+{
+    return (rf_initializer){ UNIFORM, { low, high }, seed };
+}
+
+rf_initializer rf_init_normal(double mean, double stddev, int64_t seed)
+{
+    return (rf_initializer){ NORMAL, { mean, stddev }, seed };
+}
+
+rf_initializer rf_init_truncated_normal(double mean, double stddev, int64_t seed)
+{
+    return (rf_initializer){ TRUNCATED_NORMAL, { mean, stddev }, seed };
+}
+
+rf_initializer rf_init_glorot_uniform(int64_t seed)
+{
+    return (rf_initializer){ GLOROT_UNIFORM, { 0 }, seed };
+}
+
+rf_initializer rf_init_glorot_normal(int64_t seed)
+{
+    return (rf_initializer){ GLOROT_NORMAL, { 0 }, seed };
+}
+
+/* 2 / (fan_in + fan_out). The last two axes are in and out, and any before them a filter's. */
+static double glorot_variance(rf_shape shape)
+{
+    double fans = shape.rank == 1 ? 2 * (double)shape.dims[0] : 2;
+    if (shape.rank >= 2)
+        fans = (double)(shape.dims[shape.rank - 2] + shape.dims[shape.rank - 1]);
+    for (int i = 0; i < shape.rank - 2; i++)
+        fans *= (double)shape.dims[i];
+    return 2 / fmax(fans, 2);
+}
+
+rf_value rf_initial_value(rf_graph *g, rf_initializer initializer, rf_dtype dtype, rf_shape shape)
+{
+    const double *p = initializer.parameters;
+    int64_t seed = initializer.seed;
+    double variance = glorot_variance(shape);
+    switch (initializer.kind) {
+    case CONSTANT:
+        return rf_fill(g, shape, rf_scalar(g, dtype, p[0]));
+    case UNIFORM:
+        return rf_random_uniform(g, dtype, shape, p[0], p[1], seed);
+    case NORMAL:
+        return rf_random_normal(g, dtype, shape, p[0], p[1], seed);
+    case TRUNCATED_NORMAL:
+        return rf_truncated_normal(g, dtype, shape, p[0], p[1], seed);
+    case GLOROT_UNIFORM:
+        if (!rf_dtype_in(dtype, RF_FLOATS))
+            return rf_graph_fail(g, rf_error(RF_ERR_TYPE, "Glorot initializers need floats, not %s",
+                                             rf_dtype_name(dtype)));
+        return rf_random_uniform(g, dtype, shape, -sqrt(3 * variance), sqrt(3 * variance), seed);
+    case GLOROT_NORMAL:
+        return rf_truncated_normal(g, dtype, shape, 0, sqrt(variance) / TRUNCATED_STDDEV, seed);
+    default:
+        return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT, "not an initializer from rf_init_*()"));
+    }
+}

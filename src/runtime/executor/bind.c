@@ -1,0 +1,204 @@
+/* Setting up an executor: binding each instruction to memory, variables and channels. */
+#include "compile/plan.h"
+#include "runtime/executor/executor.h"
+#include "runtime/executor/weight_prefetch.h"
+#include "runtime/executor/zero_copy.h"
+
+static rf_roles roles_of(const rf_executor *e)
+{
+    return rf_network_peers(e->config.network)->all[0].roles;
+}
+
+static char *in_arena(const rf_executor *e, const rf_buffer *buffer)
+{
+    if (buffer->pages)
+        return buffer->pages;
+    return buffer->is_sent ? e->outbox + (buffer->offset - e->program.outbox_offset)
+                           : e->arena + buffer->offset;
+}
+
+/* *shard is set if the tensor is a variable. */
+static rf_status bind_tensor(rf_executor *e, rf_edge edge, rf_tensor *out, rf_stored_shard **shard)
+{
+    rf_location at = rf_program_locate(&e->program, edge);
+    const rf_node *owner = at.buffer ? at.buffer->owner : NULL;
+    *out = *rf_edge_tensor(edge);
+    out->data = NULL;
+    if (owner && owner->def == &rf_op_shard)
+        return rf_store_bind(e->config.store, e->config.network, owner, shard, &out->data);
+    if (at.buffer)
+        out->data = (owner ? (char *)owner->out[0].data : in_arena(e, at.buffer)) + at.offset;
+    return RF_OK;
+}
+
+static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *args,
+                           rf_stored_shard ***shards)
+{
+    rf_pool *pool = &e->program.pool;
+    rf_tensor *in = rf_pool_alloc(pool, node->n_in + node->n_out, sizeof *in);
+    rf_stored_shard **found = rf_pool_alloc(pool, node->n_in, sizeof(rf_stored_shard *)), *none;
+    if (!in || !found)
+        return RF_ERR_MEMORY;
+    rf_tensor *out = in + node->n_in;
+    for (size_t i = 0; i < node->n_in; i++) {
+        RF_TRY(bind_tensor(e, node->in[i], &in[i], &found[i]));
+        if (found[i])
+            *shards = found;
+    }
+    if (rf_node_is(node, RF_OP_PROBES))
+        in[0].data = found[0] ? (void *)&found[0]->initialized : NULL;
+    for (size_t i = 0; i < node->n_out; i++)
+        RF_TRY(bind_tensor(e, (rf_edge){ (rf_node *)node, (int)i }, &out[i], &none));
+    *args = (rf_kernel_args){
+        .def = node->def,
+        .attrs = node->parsed,
+        .in = in,
+        .n_in = node->n_in,
+        .out = out,
+        .n_out = node->n_out,
+        .first_element = rf_attrs_int(node->attrs, RF_FIRST_ELEMENT_ATTR, 0),
+        .n_workers = (size_t)roles_of(e).workers,
+    };
+    return RF_OK;
+}
+
+/* An input's maker has an earlier step, which for a Recv is its start. */
+static rf_status bind_lengths(rf_executor *e, rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    rf_pool *pool = &e->program.pool;
+    step->sources = rf_pool_alloc(pool, node->n_in, sizeof(rf_tensor *));
+    step->spare = rf_pool_alloc(pool, node->n_out, sizeof *step->spare);
+    step->args.in = step->inputs = rf_pool_copy(pool, step->args.in, node->n_in, sizeof(rf_tensor));
+    if (!step->sources || !step->spare || !step->inputs)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_edge edge = node->in[i];
+        if (!rf_edge_varies(edge))
+            continue;
+        while (rf_node_is(edge.node, RF_OP_VIEW))
+            edge = edge.node->in[0];
+        step->sources[i] = &e->makers[edge.node->id]->args.out[edge.index];
+    }
+    return RF_OK;
+}
+
+static rf_status bind_kernel(rf_executor *e, rf_step *step)
+{
+    const rf_node *node = step->instruction.node, *fused = step->instruction.fused;
+    step->writes = rf_op_def_writes(node->def);
+    step->row_stride = rf_attrs_int(node->attrs, RF_ROW_STRIDE_ATTR, 0);
+    if (fused) {
+        rf_stored_shard **none;
+        RF_TRY(bind_node(e, fused, &step->fused_args, &none));
+        while (node->in[step->fused_input].node != fused)
+            step->fused_input++;
+    }
+    bool is_joint = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
+    if (is_joint && roles_of(e).workers > 1)
+        return rf_meetings_find(e->config.meetings, node->name, &step->meeting);
+    return RF_OK;
+}
+
+static rf_status open_channel(rf_executor *e, rf_step *step, const rf_loan_terms *terms)
+{
+    const rf_node *node = step->instruction.node;
+    const rf_transfer_attrs *attrs = node->parsed;
+    rf_tensor tensor = rf_transfer_tensor(node);
+    rf_channel_spec spec = {
+        .peer = rf_roles_rank_of(roles_of(e), (int)attrs->peer),
+        .tag = e->config.first_tag + (int)attrs->tag,
+        .sends = node->def == &rf_op_send,
+        .capacity = rf_tensor_bytes(&tensor) + (node->varies != NULL),
+        .borrows = terms[node->id].borrows,
+        .overlays = terms[node->id].overlays,
+        .announces_waits = true,
+    };
+    if (spec.capacity)
+        spec.data = spec.sends ? step->args.in[0].data : step->args.out[0].data;
+    else
+        spec.data = rf_pool_alloc(&e->program.pool, ++spec.capacity, 1);
+    return spec.data ? rf_channel_open(e->config.network, spec, &step->channel) : RF_ERR_MEMORY;
+}
+
+static rf_status bind(rf_executor *e)
+{
+    rf_program *program = &e->program;
+    RF_TRY(rf_program_create(e->graph, program));
+    e->arena = rf_alloc_buffer(program->outbox_offset);
+    e->outbox = rf_network_alloc(e->config.network, program->arena_bytes - program->outbox_offset);
+    e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
+    e->makers = rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_step *));
+    if (!e->arena || !e->outbox || !e->steps || !e->makers)
+        return RF_ERR_MEMORY;
+    const rf_loan_terms *terms;
+    RF_TRY(rf_loans_prepare(e, &terms));
+    e->next = e->n_steps = program->instructions.count;
+
+    size_t scratch_bytes = 0;
+    for (size_t i = 0; i < e->n_steps; i++) {
+        rf_step *step = &e->steps[i];
+        rf_instruction instruction = step->instruction = program->instructions.at[i];
+        if (instruction.kind == RF_AWAIT) {
+            step->channel = e->makers[instruction.node->id]->channel;
+            continue;
+        }
+        RF_TRY(bind_node(e, instruction.node, &step->args, &step->shards));
+        if (instruction.node->varies)
+            RF_TRY(bind_lengths(e, step));
+        RF_TRY(instruction.kind == RF_START ? open_channel(e, step, terms) : bind_kernel(e, step));
+        e->makers[instruction.node->id] = step;
+        scratch_bytes = RF_MAX(scratch_bytes, rf_step_scratch_bytes(step, e->config.threads));
+    }
+    RF_TRY(rf_mirrors_bind(e));
+    e->scratch = rf_alloc_buffer(scratch_bytes);
+    for (size_t i = 0; i < e->n_steps; i++)
+        e->steps[i].args.scratch = e->scratch;
+    return e->scratch ? rf_loans_bind(e) : RF_ERR_MEMORY;
+}
+
+rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out)
+{
+    rf_executor *e = rf_alloc(1, sizeof *e);
+    if (!e)
+        return RF_ERR_MEMORY;
+    e->config = *config;
+    e->graph = graph;
+    rf_graph_retain(graph);
+    rf_status status = bind(e);
+    if (status == RF_OK)
+        *out = e;
+    else
+        rf_executor_destroy(e);
+    return status;
+}
+
+void rf_executor_close(rf_executor *e)
+{
+    for (size_t i = 0; e && i < e->n_steps; i++) {
+        if (e->steps[i].instruction.kind == RF_START)
+            rf_channel_close(e->config.network, e->steps[i].channel);
+        e->steps[i].channel = NULL;
+    }
+}
+
+void rf_executor_destroy(rf_executor *e)
+{
+    if (!e)
+        return;
+    rf_executor_close(e);
+    free(e->scratch);
+    rf_network_free(e->outbox);
+    free(e->arena);
+    rf_loans_release(&e->program);
+    rf_program_release(&e->program);
+    rf_graph_release(e->graph);
+    free(e);
+}
+
+rf_tensor rf_executor_tensor(const rf_executor *e, const rf_node *node)
+{
+    rf_tensor tensor = node->varies ? e->makers[node->id]->args.out[0] : node->out[0];
+    tensor.data = in_arena(e, e->program.locations[node->id][0].buffer);
+    return tensor;
+}

@@ -1,0 +1,231 @@
+#include "runtime/executor/bound_instruction.h"
+
+#include <string.h>
+
+#include "base/threads.h"
+
+/* A fused update works through this many elements at a time, which stay in the first-level cache
+ * between being summed and being applied. */
+#define BLOCK 2048
+#define BLOCKS_PER_THREAD 16 /* at least, for a thread to be worth waking */
+
+static size_t kernel_scratch_bytes(rf_kernel_args args, int threads)
+{
+    args.threads = threads;
+    return rf_align(args.def->scratch_bytes ? args.def->scratch_bytes(&args) : 0);
+}
+
+/* Each thread's scratch holds its status, a block, and the two kernels' own scratch. */
+static size_t block_bytes(const rf_step *step)
+{
+    return BLOCK * rf_dtype_size(step->args.in[step->fused_input].dtype);
+}
+
+static size_t lane_bytes(const rf_step *step)
+{
+    return rf_align(sizeof(rf_failure)) + block_bytes(step) +
+           RF_MAX(kernel_scratch_bytes(step->fused_args, 1), kernel_scratch_bytes(step->args, 1));
+}
+
+size_t rf_step_scratch_bytes(const rf_step *step, int threads)
+{
+    if (step->instruction.kind != RF_COMPUTE)
+        return 0;
+    if (step->instruction.fused)
+        return (size_t)threads * lane_bytes(step);
+    return RF_MAX(kernel_scratch_bytes(step->args, threads), kernel_scratch_bytes(step->args, 1));
+}
+
+static bool is_initialized_by(const rf_step *step, size_t input)
+{
+    const rf_node *node = step->instruction.node;
+    return rf_node_is(node, RF_OP_INITIALIZES) && rf_node_input_flags(node, input) & RF_INPUT_REF;
+}
+
+rf_status rf_step_check_initialized(const rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    for (size_t i = 0; step->shards && i < node->n_in; i++)
+        if (step->shards[i] && !atomic_load(&step->shards[i]->initialized) &&
+            !is_initialized_by(step, i) && !rf_node_is(node, RF_OP_SHAPE_ONLY))
+            return rf_error(RF_ERR_STATE,
+                            "variable \"%s\" is not initialised; run its initializer first",
+                            rf_shard_variable(node->in[i].node));
+    return RF_OK;
+}
+
+rf_status rf_step_fit(const rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    if (!step->sources)
+        return RF_OK;
+    for (size_t i = 0; i < node->n_in; i++)
+        if (step->sources[i])
+            step->inputs[i].shape.dims[0] = step->sources[i]->shape.dims[0];
+    rf_status status = rf_node_fit_outputs(node, step->inputs, step->spare, step->args.out);
+    return status == RF_OK ? RF_OK : rf_node_error(status, node);
+}
+
+const rf_tensor *rf_step_contribution(const rf_step *step)
+{
+    return step->instruction.fused ? step->fused_args.in : step->args.in;
+}
+
+/* ---- A sum over workers, fused with the update that it feeds ---- */
+
+typedef struct {
+    const rf_step *step;
+    const rf_party *party;
+    size_t count, lanes, lane_bytes;
+} fused_job;
+
+static rf_status run_block(const fused_job *job, char *block, size_t first, size_t count)
+{
+    const rf_step *step = job->step;
+    const rf_tensor *whole = &step->args.in[step->fused_input];
+    rf_tensor in[RF_OP_MAX_INPUTS];
+    for (size_t i = 0; i < step->args.n_in; i++) {
+        in[i] = step->args.in[i];
+        if (!rf_shape_equal(in[i].shape, whole->shape))
+            continue;
+        in[i].shape = whole->shape.rank ? RF_SHAPE((int64_t)count) : RF_SCALAR;
+        in[i].data = i == step->fused_input
+                         ? block
+                         : (char *)in[i].data + first * rf_dtype_size(in[i].dtype);
+    }
+    rf_kernel_args sum = step->fused_args, update = step->args;
+    sum.out = &in[step->fused_input];
+    sum.first_element = (int64_t)first;
+    sum.workers = job->party->contributions;
+    sum.n_workers = job->party->count;
+    update.in = in;
+    sum.scratch = update.scratch = block + block_bytes(step);
+    sum.threads = update.threads = 1;
+    RF_TRY(sum.def->compute(&sum));
+    return update.def->compute(&update);
+}
+
+static rf_failure *lane_failure(const fused_job *job, size_t lane)
+{
+    return (rf_failure *)((char *)job->step->args.scratch + lane * job->lane_bytes);
+}
+
+static void run_lane(const void *context, size_t lane)
+{
+    const fused_job *job = context;
+    rf_failure *failure = lane_failure(job, lane);
+    char *block = (char *)failure + rf_align(sizeof *failure);
+    size_t blocks = (job->count + BLOCK - 1) / BLOCK;
+    failure->status = RF_OK;
+    for (size_t b = lane * blocks / job->lanes;
+         b < (lane + 1) * blocks / job->lanes && failure->status == RF_OK; b++)
+        rf_failure_keep(failure,
+                        run_block(job, block, b * BLOCK, RF_MIN(BLOCK, job->count - b * BLOCK)));
+}
+
+static rf_status run_fused(const rf_step *step, const rf_party *party, int threads)
+{
+    fused_job job = { step, party, rf_tensor_count(&step->args.in[step->fused_input]), 0,
+                      lane_bytes(step) };
+    job.lanes = RF_MIN((size_t)threads, job.count / ((size_t)BLOCK * BLOCKS_PER_THREAD) + 1);
+    rf_parallel_for(threads, job.lanes, run_lane, &job);
+    for (size_t lane = 0; lane < job.lanes; lane++)
+        RF_TRY(rf_failure_raise(lane_failure(&job, lane)));
+    return RF_OK;
+}
+
+/* ---- Running ---- */
+
+void rf_step_copy_variable(const rf_step *step)
+{
+    const rf_kernel_args *args = &step->args;
+    if (args->n_out && args->out[0].data)
+        memcpy(args->out[0].data,
+               (char *)args->in[0].data +
+                   (size_t)args->first_element * rf_dtype_size(args->in[0].dtype),
+               rf_tensor_bytes(&args->out[0]));
+}
+
+/* A generator makes runs of elements, and a table's shard has one in each of its rows. */
+static rf_status generate_rows(rf_kernel_args args, int64_t stride)
+{
+    const rf_tensor all = args.out[0];
+    rf_tensor row = { all.dtype, rf_shape_with_rows(all.shape, 1), all.data };
+    size_t bytes = rf_tensor_bytes(&row);
+    int64_t distance = stride * rf_shape_count(row.shape);
+    args.out = &row;
+    for (int64_t i = 0; i < all.shape.dims[0]; i++, args.first_element += distance) {
+        row.data = (char *)all.data + (size_t)i * bytes;
+        RF_TRY(args.def->compute(&args));
+    }
+    return RF_OK;
+}
+
+static rf_status run_kernel(const rf_step *step, const rf_party *party, int threads)
+{
+    const rf_node *node = step->instruction.node;
+    if (step->shards)
+        RF_TRY(rf_step_check_initialized(step));
+    rf_status status = RF_OK;
+    if (step->instruction.fused) {
+        status = run_fused(step, party, threads);
+    } else if (node->def->compute) {
+        rf_kernel_args args = step->args;
+        args.threads = threads;
+        args.workers = party->contributions;
+        args.calls = party->calls;
+        args.n_workers = party->count;
+        status =
+            step->row_stride ? generate_rows(args, step->row_stride) : node->def->compute(&args);
+    }
+    if (status == RF_ERR_LATE || status == RF_ERR_NOT_FINITE)
+        return status;
+    if (status != RF_OK)
+        return rf_node_error(status, node);
+
+    if (step->writes || !node->def->compute)
+        rf_step_copy_variable(step);
+    for (size_t i = 0; step->shards && i < node->n_in; i++)
+        if (is_initialized_by(step, i))
+            rf_stored_shard_mark_set(step->shards[i], node->in[i].node);
+    return RF_OK;
+}
+
+static void count_writes(const rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    for (size_t i = 0; step->writes && step->shards && i < node->n_in; i++)
+        if (step->shards[i] && rf_node_input_flags(node, i) & RF_INPUT_REF)
+            atomic_fetch_add(&step->shards[i]->writes, 1);
+}
+
+rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads)
+{
+    const rf_tensor *contribution = rf_step_contribution(step);
+    const rf_kernel_args *call = &step->args;
+    const rf_party alone = { &contribution, &call, 1 };
+    bool locks = step->shards && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
+    if (locks)
+        pthread_mutex_lock(&store->lock);
+    rf_status status = run_kernel(step, party ? party : &alone, threads);
+    count_writes(step);
+    if (locks)
+        pthread_mutex_unlock(&store->lock);
+    return status;
+}
+
+rf_status rf_step_check_finite(const rf_step *step)
+{
+    const rf_node *node = step->instruction.node;
+    const rf_op_def *def = node->def;
+    if (!def->compute || def == &rf_op_fetch || def == &rf_op_join || def == &rf_op_interleave ||
+        def == &rf_op_strided_rows)
+        return RF_OK; /* these only copy */
+    const rf_tensor *made = step->writes ? step->args.in : step->args.out;
+    for (size_t i = 0; i < (step->writes ? 1 : node->n_out); i++) {
+        rf_status status = rf_tensor_check_finite(&made[i]);
+        if (status != RF_OK)
+            return rf_node_error(status, node);
+    }
+    return RF_OK;
+}

@@ -1,0 +1,67 @@
+/* An instruction that is bound to memory, and the ways of running its kernel. */
+#ifndef RF_RUNTIME_EXECUTOR_BOUND_INSTRUCTION_H
+#define RF_RUNTIME_EXECUTOR_BOUND_INSTRUCTION_H
+
+#include "compile/lower/program.h"
+#include "runtime/executor/variable_store.h"
+#include "transport/transport.h"
+
+typedef struct rf_meeting rf_meeting;
+
+/* An input that is read in its sender's memory. */
+typedef struct rf_loan {
+    rf_tensor *input;
+    rf_channel *channel;
+    bool ends; /* with this step */
+    struct rf_loan *next;
+} rf_loan;
+
+typedef struct rf_step {
+    rf_instruction instruction;
+    rf_kernel_args args;
+    rf_stored_shard **shards; /* by input; NULL if no input is a variable */
+    bool writes;
+    int64_t row_stride; /* see RF_ROW_STRIDE_ATTR */
+
+    /* For a node with `varies`: by input, its maker's own tensor, which has this run's length. */
+    const rf_tensor **sources;
+    rf_tensor *inputs, *spare; /* args.in; room to infer the outputs */
+
+    rf_kernel_args fused_args; /* of instruction.fused, which makes input `fused_input` */
+    size_t fused_input;
+
+    rf_loan *loans;
+    rf_meeting *meeting; /* where all workers must reach this step together */
+    rf_channel *channel; /* of a START or an AWAIT */
+    size_t cut_to;       /* unless 0, a Send moves only so many bytes in this run */
+} rf_step;
+
+/* The scratch memory that the step needs when it has `threads` threads. */
+size_t rf_step_scratch_bytes(const rf_step *step, int threads);
+
+/* Refuses a step that would read a variable before anything has set it. */
+rf_status rf_step_check_initialized(const rf_step *step);
+
+/* Gives the step's inputs and outputs their lengths for this run. */
+rf_status rf_step_fit(const rf_step *step);
+
+/* The inputs that the step contributes to a JOINT kernel. */
+const rf_tensor *rf_step_contribution(const rf_step *step);
+
+/* What the workers bring to a JOINT kernel, in worker order. */
+typedef struct rf_party {
+    const rf_tensor **contributions;
+    const rf_kernel_args **calls;
+    size_t count;
+} rf_party;
+
+/* `party` may be NULL if there is only this worker. */
+rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads);
+
+/* Makes output 0 of a step that writes: a copy of the variable. */
+void rf_step_copy_variable(const rf_step *step);
+
+/* Refuses a NaN or an infinity in what the step has made or written. */
+rf_status rf_step_check_finite(const rf_step *step);
+
+#endif

@@ -1,0 +1,82 @@
+/* Runs one task's part of a plan. It never waits: it advances until it would have to.
+ *
+ * A run that has failed skips its kernels but still makes every transfer, sending empty messages
+ * that fail their receivers in turn. So all tasks reach their ends, ready for the next run.
+ *
+ * A tensor with no elements, or whose length varies, therefore travels with one spare byte. */
+#ifndef RF_RUNTIME_EXECUTOR_EXECUTOR_H
+#define RF_RUNTIME_EXECUTOR_EXECUTOR_H
+
+#include "base/trace.h"
+#include "runtime/executor/rendezvous.h"
+#include "transport/network.h"
+
+/* The failure of a task that only received another's. Users see it as RF_ERR_ABORTED. */
+#define RF_ERR_ECHO ((rf_status)1000)
+
+typedef struct rf_executor_config {
+    rf_network *network;
+    rf_store *store;
+    rf_meetings *meetings;
+    int client;    /* the worker whose plan this is */
+    int first_tag; /* of the plan */
+    int threads;   /* the most that it will be given */
+    bool check_numerics;
+} rf_executor_config;
+
+typedef struct rf_mirror rf_mirror;
+
+typedef struct rf_executor {
+    rf_executor_config config;
+    rf_graph *graph;
+    rf_program program;
+    char *arena, *outbox, *scratch; /* the outbox is the arena's second part */
+    rf_step *steps;
+    size_t n_steps;
+    const rf_step **makers; /* by node id: the step that computes or starts it, if any */
+    rf_mirror *mirrors;     /* see mirrors.h */
+
+    size_t next; /* the step to run */
+    rf_failure failure;
+    rf_visit visit;
+    size_t sent, received; /* bytes of this run, to and from other ranks */
+    rf_trace_lane lane;
+    double first_tried; /* in a traced run: when the next step was first tried; or 0 */
+    struct {
+        enum {
+            RF_HELPER_NONE,
+            RF_HELPER_STARTED
+        } state;
+        pthread_t thread;
+        atomic_bool finished;
+        rf_failure failure;
+    } helper; /* the thread of a BLOCKING kernel */
+} rf_executor;
+
+/* Allocates all that runs will need, and opens the channels. Retains `graph`. */
+rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out);
+
+/* Not during a run. Closing leaves only the memory, for results that still point into it. */
+void rf_executor_close(rf_executor *executor);
+void rf_executor_destroy(rf_executor *executor);
+
+/* Where a placeholder's or a fetch's tensor lives, with the length that the last run gave it. */
+rf_tensor rf_executor_tensor(const rf_executor *executor, const rf_node *node);
+
+void rf_executor_begin(rf_executor *executor, rf_trace_lane lane);
+
+/* Fails this run and all later ones, which then wait for no other worker. */
+void rf_executor_cancel(rf_executor *executor);
+
+/* Runs steps until one must wait. Past `deadline` the run fails. Returns whether any step ran. */
+bool rf_executor_advance(rf_executor *executor, int threads, double deadline);
+
+/* Whether the transfer or the blocking kernel that stopped it has finished. */
+bool rf_executor_can_advance(const rf_executor *executor);
+
+static inline bool rf_executor_is_done(const rf_executor *executor)
+{
+    return executor->next == executor->n_steps;
+}
+
+#endif

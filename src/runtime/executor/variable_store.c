@@ -1,0 +1,105 @@
+#include "runtime/executor/variable_store.h"
+
+#include <string.h>
+
+#include "base/resident.h"
+#include "transport/shm/heap.h"
+
+void rf_store_init(rf_store *store)
+{
+    *store = (rf_store){ .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+static void destroy_shard(void *shard)
+{
+    rf_network_free(((rf_stored_shard *)shard)->whole.data);
+    free(shard);
+}
+
+void rf_store_release(rf_store *store)
+{
+    rf_map_release(&store->shards, destroy_shard);
+    pthread_mutex_destroy(&store->lock);
+}
+
+static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *asked,
+                            const char *name)
+{
+    if (kept->whole.dtype != asked->whole.dtype ||
+        !rf_shape_equal(kept->whole.shape, asked->whole.shape))
+        return rf_error(RF_ERR_EXISTS,
+                        "variable \"%s\" is %s %s here, but another graph made it %s %s", name,
+                        rf_dtype_name(asked->whole.dtype), rf_shape_text(asked->whole.shape).text,
+                        rf_dtype_name(kept->whole.dtype), rf_shape_text(kept->whole.shape).text);
+    if (memcmp(&kept->rows, &asked->rows, sizeof kept->rows) != 0)
+        return rf_error(RF_ERR_EXISTS,
+                        "variable \"%s\" was cut differently for another graph; graphs that share "
+                        "variables must create the same ones, in the same order",
+                        name);
+    return RF_OK;
+}
+
+/* Only a table's rows are sent, and it needs huge pages the most. */
+static void *allocate(const rf_network *network, const rf_stored_shard *shard, bool is_table)
+{
+    size_t row_bytes = rf_tensor_row_bytes(&shard->whole);
+    size_t bytes = (size_t)shard->rows.count * row_bytes;
+    if (is_table)
+        return rf_alloc_resident(bytes);
+    if (!rf_network_has_own_memory(network))
+        return rf_alloc_buffer(bytes);
+    return rf_heap_alloc_in_phase(bytes, (size_t)shard->rows.first * row_bytes);
+}
+
+/* Takes over `asked`. */
+static rf_status find_or_keep(rf_store *store, const rf_network *network, rf_stored_shard *asked,
+                              const rf_shard_attrs *attrs, rf_stored_shard **out)
+{
+    const char *name = attrs->variable;
+    *out = rf_map_get(&store->shards, asked->key);
+    rf_status status = RF_ERR_MEMORY;
+    if (*out) {
+        status = check_same(*out, asked, name);
+    } else {
+        asked->whole.data = allocate(network, asked, attrs->is_table);
+        if (asked->whole.data && rf_map_put(&store->shards, asked->key, asked) == RF_OK) {
+            *out = asked;
+            return RF_OK;
+        }
+        status = rf_error_wrap(status, "variable \"%s\"", name);
+    }
+    destroy_shard(asked);
+    return status;
+}
+
+rf_status rf_store_bind(rf_store *store, const rf_network *network, const rf_node *node,
+                        rf_stored_shard **shard, void **data)
+{
+    const rf_shard_attrs *attrs = node->parsed;
+    size_t key_size = strlen(node->device.job) + strlen(attrs->variable) + 2;
+    rf_stored_shard *asked = rf_alloc(1, sizeof *asked + key_size);
+    if (!asked)
+        return RF_ERR_MEMORY;
+    /* A worker with a colocated server has two tasks, whose variables are distinct. */
+    snprintf(asked->key, key_size, "%s:%s", node->device.job, attrs->variable);
+    asked->whole = (rf_tensor){ attrs->dtype, attrs->shape, NULL };
+    asked->rows = (rf_strided_rows){ attrs->shard_first, attrs->shard_rows, attrs->stride };
+
+    pthread_mutex_lock(&store->lock);
+    rf_status status = find_or_keep(store, network, asked, attrs, shard);
+    pthread_mutex_unlock(&store->lock);
+    if (status == RF_OK)
+        *data = (char *)(*shard)->whole.data +
+                (size_t)rf_shard_window(attrs).first * rf_tensor_row_bytes(&(*shard)->whole);
+    return status;
+}
+
+/* A plan sets a shard's pieces in order. */
+void rf_stored_shard_mark_set(rf_stored_shard *shard, const rf_node *node)
+{
+    rf_rows window = rf_shard_window(node->parsed);
+    if (window.first <= shard->rows_set)
+        shard->rows_set = RF_MAX(shard->rows_set, window.first + window.count);
+    if (shard->rows_set == shard->rows.count)
+        atomic_store(&shard->initialized, true);
+}

@@ -1,0 +1,27 @@
+/* Reading received tensors in their senders' memory, where the transport allows it.
+ *
+ * A send then lasts until the tensor's last reader has run, and a variable's next write waits for
+ * that. This cannot deadlock as long as each reader runs at its place in the plan's order, which is
+ * before the write. Views have readers elsewhere, so they do not borrow. Joint nodes may be fused
+ * into a later update, so they are sent copies of variables.
+ *
+ * The shards of a variable are borrowed side by side: their join gets pages of its own, over which
+ * the transport maps theirs. Their loans last until the join's last reader has run. */
+#ifndef RF_RUNTIME_EXECUTOR_ZERO_COPY_H
+#define RF_RUNTIME_EXECUTOR_ZERO_COPY_H
+
+#include "runtime/executor/executor.h"
+
+/* What a Recv may do: see rf_channel_spec. */
+typedef struct rf_loan_terms {
+    bool borrows, overlays;
+} rf_loan_terms;
+
+/* Gives the terms by node id, in the program's pool. Comes before any tensor is bound to memory. */
+rf_status rf_loans_prepare(rf_executor *executor, const rf_loan_terms **out);
+void rf_loans_release(rf_program *program);
+
+/* Gives the steps their loans, once all channels are open. */
+rf_status rf_loans_bind(rf_executor *executor);
+
+#endif

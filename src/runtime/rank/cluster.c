@@ -1,0 +1,127 @@
+#include "runtime/rank/cluster.h"
+
+#include "runtime/rank/engine.h"
+#include "runtime/session/plan_stats.h"
+#include "transport/mpi/startup.h"
+
+struct rf_cluster {
+    rf_engine *engine;
+    int threads; /* as asked for */
+};
+
+rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
+{
+    return (rf_network_config){
+        .mpi_comm = options->mpi_comm,
+        .workers = options->workers,
+        .servers = options->servers,
+        .timeout = options->timeout > 0 ? options->timeout : RF_DEFAULT_TIMEOUT,
+        .transport = options->transport,
+        .rdma = {
+            .device = options->ib_dev,
+            .port = options->ib_port,
+            .has_gid_index = options->has_gid_index,
+            .gid_index = options->gid_index,
+            .service_level = options->sl,
+            .traffic_class = options->tclass,
+            .mtu = options->mtu,
+        },
+    };
+}
+
+rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
+{
+    RF_REQUIRE(out);
+    rf_cluster_options options;
+    RF_TRY(rf_options_read(given, &options, sizeof options));
+    if (!(options.timeout >= 0))
+        return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
+    rf_network_config config = rf_cluster_network_config(&options);
+    rf_cluster *cluster = rf_alloc(1, sizeof *cluster);
+    if (!cluster)
+        return RF_ERR_MEMORY;
+    cluster->threads = options.threads;
+    rf_status status = rf_engine_open(&config, options.threads, &cluster->engine);
+    if (status == RF_OK)
+        *out = cluster;
+    else
+        free(cluster);
+    return status;
+}
+
+rf_status rf_cluster_close(rf_cluster *cluster)
+{
+    if (!cluster)
+        return RF_OK;
+    rf_status status = rf_engine_close(cluster->engine);
+    rf_engine_release(cluster->engine);
+    free(cluster);
+    return status;
+}
+
+void rf_cluster_abort(rf_cluster *cluster, int exit_status, const char *message)
+{
+    rf_network_abort(cluster ? cluster->engine->network : NULL, exit_status,
+                     message ? message : "aborted");
+}
+
+rf_engine *rf_cluster_engine(const rf_cluster *cluster)
+{
+    return cluster->engine;
+}
+
+int rf_cluster_rank(const rf_cluster *cluster)
+{
+    return cluster ? cluster->engine->rank : 0;
+}
+
+int rf_cluster_workers(const rf_cluster *cluster)
+{
+    return cluster ? cluster->engine->roles.workers : 1;
+}
+
+int rf_cluster_servers(const rf_cluster *cluster)
+{
+    return cluster ? cluster->engine->roles.servers : 0;
+}
+
+bool rf_cluster_is_worker(const rf_cluster *cluster)
+{
+    return rf_cluster_rank(cluster) < rf_cluster_workers(cluster);
+}
+
+void rf_cluster_request_stop(rf_cluster *cluster)
+{
+    if (cluster)
+        rf_network_request_stop();
+}
+
+bool rf_cluster_stop_requested(const rf_cluster *cluster)
+{
+    return cluster && rf_network_stop_requested();
+}
+
+static const rf_peers *peers_of(const rf_cluster *cluster)
+{
+    return rf_network_peers(cluster->engine->network);
+}
+
+const char *rf_cluster_host(const rf_cluster *cluster, int rank)
+{
+    return peers_of(cluster)->all[rank].host;
+}
+
+int rf_cluster_pid(const rf_cluster *cluster, int rank)
+{
+    return peers_of(cluster)->all[rank].pid;
+}
+
+int rf_cluster_threads(const rf_cluster *cluster, int rank)
+{
+    return cluster->threads ? cluster->threads : rf_engine_default_threads(peers_of(cluster), rank);
+}
+
+const char *rf_cluster_transport(const rf_cluster *cluster)
+{
+    return rf_network_transport_name(cluster->engine->network);
+}

@@ -1,0 +1,84 @@
+/* What a rank runs plans with: its network, its variables, and the loop that serves other ranks.
+ *
+ * That loop is driven by whichever thread has time. A caller that must wait anyway takes it over,
+ * and the service thread steps in while the program's own threads compute or are elsewhere. */
+#ifndef RF_RUNTIME_RANK_ENGINE_H
+#define RF_RUNTIME_RANK_ENGINE_H
+
+#include "rankflow/cluster.h"
+#include "runtime/executor/executor.h"
+
+enum rf_mail_kind {
+    RF_MAIL_INSTALL,  /* a partition: see server.h */
+    RF_MAIL_CANCEL,   /* of a partition's run: the tag of its go channel */
+    RF_MAIL_STUCK,    /* to rank 0, and */
+    RF_MAIL_DEADLOCK, /* from it: see deadlock.h */
+    RF_MAIL_LEAVING,  /* to rank 0, from each worker that closes the cluster */
+    RF_MAIL_LEFT,     /* from rank 0: the first worker to do so */
+    RF_MAIL_ALL_LEFT,
+};
+
+/* Something that the serving loop advances, until it is finished and has removed itself. */
+typedef struct rf_errand rf_errand;
+struct rf_errand {
+    rf_errand *next;
+    bool (*advance)(rf_errand *errand, int threads, bool *finished); /* returns whether it moved */
+    void (*destroy)(rf_errand *errand);
+};
+
+typedef struct rf_dispatch rf_dispatch;
+
+typedef struct rf_engine {
+    atomic_int references;
+    rf_network *network; /* NULL once it is closed */
+    rf_roles roles;
+    int rank, threads;
+    bool may_spin; /* the rank has a core to itself */
+    rf_store store;
+    rf_doorbell *bell;
+    bool has_service;
+    pthread_t service;
+    atomic_bool service_ends, all_left;
+    atomic_size_t n_errands;
+    atomic_size_t n_abandoned; /* plans that were dropped in the middle of a run or an install */
+
+    pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */
+    rf_errand *errands;
+    rf_meetings meetings;
+    int n_left;
+    double busy_seconds;     /* spent running other ranks' partitions */
+    rf_dispatch *dispatches; /* this worker's plans, by rising first tag */
+} rf_engine;
+
+/* Collective. `threads` of 0 means the rank's share of its cores. */
+rf_status rf_engine_open(const rf_network_config *config, int threads, rf_engine **out);
+
+/* Collective: serves until all workers have left. Sessions may keep the engine, but cannot run. */
+rf_status rf_engine_close(rf_engine *engine);
+
+/* The last release closes an engine of one rank. */
+void rf_engine_retain(rf_engine *engine);
+void rf_engine_release(rf_engine *engine);
+
+/* The compute threads that a rank gets unless it is told otherwise. */
+int rf_engine_default_threads(const rf_peers *peers, int rank);
+
+/* Serves until `ready` holds. Errors: RF_ERR_TIMEOUT, or the network's failure. */
+rf_status rf_engine_wait(rf_engine *engine, bool (*ready)(const void *), const void *context,
+                         double deadline);
+
+/* Waits until abandoned plans have come to rest, so that they cannot disturb what comes next. */
+rf_status rf_engine_settle(rf_engine *engine, double deadline);
+
+/* With `serving` held. */
+void rf_engine_add_errand(rf_engine *engine, rf_errand *errand);
+
+/* Makes one pass of the loop, for a thread that has given it something to do. */
+void rf_engine_nudge(rf_engine *engine);
+
+rf_executor_config rf_engine_executor_config(rf_engine *engine, int client, int first_tag);
+
+/* The engine of an open cluster. */
+rf_engine *rf_cluster_engine(const rf_cluster *cluster);
+
+#endif

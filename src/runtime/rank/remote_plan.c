@@ -1,0 +1,279 @@
+#include "runtime/rank/remote_plan.h"
+
+#include "base/clock.h"
+#include "graph/graphdef.h"
+#include "runtime/rank/server.h"
+
+typedef struct {
+    rf_channel *go, *done;
+    bool installed;
+    char signal;
+    rf_run_report report;
+} remote;
+
+struct rf_dispatch {
+    rf_errand errand; /* while it retires */
+    rf_engine *engine;
+    rf_executor *executor;
+    int threads, first_tag, n_tags;
+    bool stuck;
+
+    /* Under the engine's `serving`. It is freed once it is retired and no longer owned. */
+    rf_dispatch *next;
+    enum {
+        ACTIVE,
+        DRAINING,
+        RELEASING,
+        RETIRED
+    } state;
+    bool owned, abandoned;
+
+    size_t n_remotes;
+    remote remotes[];
+};
+
+const rf_executor *rf_dispatch_executor(const rf_dispatch *d)
+{
+    return d->executor;
+}
+
+bool rf_dispatch_is_stuck(const rf_dispatch *d)
+{
+    return d->stuck;
+}
+
+static bool remotes_are_idle(const void *context)
+{
+    const rf_dispatch *d = context;
+    for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++)
+        if (r->installed && (rf_channel_is_busy(r->go) || rf_channel_is_busy(r->done)))
+            return false;
+    return true;
+}
+
+static int nearness_to_cause(const rf_failure *failure)
+{
+    if (failure->status == RF_OK || failure->status == RF_ERR_ECHO)
+        return failure->status == RF_ERR_ECHO;
+    return failure->status == RF_ERR_ABORTED ? 2 : 3;
+}
+
+static rf_status outcome(const rf_dispatch *d)
+{
+    const rf_failure *cause = &d->executor->failure;
+    for (size_t i = 0; i < d->n_remotes; i++)
+        if (nearness_to_cause(&d->remotes[i].report.failure) > nearness_to_cause(cause))
+            cause = &d->remotes[i].report.failure;
+    rf_status status = rf_failure_raise(cause);
+    return status == RF_ERR_ECHO ? RF_ERR_ABORTED : status;
+}
+
+/* ---- Retiring ---- */
+
+static void free_if_unused(rf_dispatch *d)
+{
+    if (d->owned || d->state != RETIRED)
+        return;
+    rf_executor_destroy(d->executor);
+    free(d);
+}
+
+static bool advance_retirement(rf_errand *errand, int threads, bool *finished)
+{
+    rf_dispatch *d = (rf_dispatch *)errand;
+    bool moved = d->executor && rf_executor_advance(d->executor, threads, RF_NEVER);
+    if ((d->executor && !rf_executor_is_done(d->executor)) || !remotes_are_idle(d))
+        return moved;
+    *finished = d->state == RELEASING || !d->n_remotes;
+    for (size_t i = 0; !*finished && i < d->n_remotes; i++)
+        if (d->remotes[i].installed)
+            rf_channel_start(d->engine->network, d->remotes[i].go, 0);
+    d->state = RELEASING;
+    return true;
+}
+
+static void finish_retirement(rf_errand *errand)
+{
+    rf_dispatch *d = (rf_dispatch *)errand;
+    rf_executor_close(d->executor);
+    for (size_t i = 0; i < d->n_remotes; i++) {
+        rf_channel_close(d->engine->network, d->remotes[i].go);
+        rf_channel_close(d->engine->network, d->remotes[i].done);
+    }
+    rf_dispatch **link = &d->engine->dispatches;
+    while (*link != d)
+        link = &(*link)->next;
+    *link = d->next;
+    d->state = RETIRED;
+    atomic_fetch_sub(&d->engine->n_abandoned, d->abandoned);
+    free_if_unused(d);
+}
+
+static void retire(rf_dispatch *d)
+{
+    if (d->state != ACTIVE)
+        return;
+    d->state = DRAINING;
+    d->abandoned = d->stuck || !remotes_are_idle(d);
+    atomic_fetch_add(&d->engine->n_abandoned, d->abandoned);
+    if (d->stuck) {
+        rf_executor_cancel(d->executor);
+        for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++)
+            rf_network_send(d->engine->network, r->go->spec.peer, RF_MAIL_CANCEL, &r->go->spec.tag,
+                            sizeof r->go->spec.tag, NULL, 0);
+    }
+    d->errand = (rf_errand){ .advance = advance_retirement, .destroy = finish_retirement };
+    rf_engine_add_errand(d->engine, &d->errand);
+}
+
+void rf_dispatch_destroy(rf_dispatch *d)
+{
+    if (!d)
+        return;
+    rf_engine *engine = d->engine;
+    pthread_mutex_lock(&engine->serving);
+    d->owned = false;
+    retire(d);
+    free_if_unused(d);
+    pthread_mutex_unlock(&engine->serving);
+    if (engine->network)
+        rf_engine_nudge(engine);
+}
+
+void rf_dispatch_retire_all(rf_engine *engine)
+{
+    pthread_mutex_lock(&engine->serving);
+    for (rf_dispatch *d = engine->dispatches; d; d = d->next)
+        retire(d);
+    pthread_mutex_unlock(&engine->serving);
+}
+
+/* ---- Installing ---- */
+
+/* Each worker has its own range of tags, and gives a plan the first gap in it that fits. */
+static rf_status enlist(rf_dispatch *d)
+{
+    rf_engine *engine = d->engine;
+    int share = rf_network_tag_count(engine->network) / engine->roles.workers;
+    d->first_tag = engine->rank * share;
+
+    pthread_mutex_lock(&engine->serving);
+    rf_dispatch **link = &engine->dispatches;
+    for (; *link && (*link)->first_tag - d->first_tag < d->n_tags; link = &(*link)->next)
+        d->first_tag = (*link)->first_tag + (*link)->n_tags;
+    d->next = *link;
+    *link = d;
+    pthread_mutex_unlock(&engine->serving);
+
+    if (d->n_tags > (engine->rank + 1) * share - d->first_tag)
+        return rf_error(
+            RF_ERR_UNSUPPORTED,
+            "this worker's plans need more than the %d message tags that MPI has for it", share);
+    return RF_OK;
+}
+
+static rf_status install(rf_dispatch *d, const rf_partition *part, bool check_numerics, remote *r)
+{
+    rf_network *network = d->engine->network;
+    int rank = rf_roles_rank_of(d->engine->roles, part->task);
+    rf_install head = { d->first_tag, part->go_tag, part->done_tag, check_numerics };
+    RF_TRY(
+        rf_open_run_channels(network, rank, &head, true, &r->signal, &r->report, &r->go, &r->done));
+    void *graphdef;
+    size_t size;
+    RF_TRY(rf_graphdef_write(part->graph, &graphdef, &size));
+    rf_channel_start(network, r->done, sizeof r->report);
+    rf_network_send(network, rank, RF_MAIL_INSTALL, &head, sizeof head, graphdef, size);
+    r->installed = true;
+    free(graphdef);
+    return RF_OK;
+}
+
+static rf_status set_up(rf_dispatch *d, const rf_plan *plan, bool check_numerics, double deadline)
+{
+    RF_TRY(enlist(d));
+    for (size_t i = 0; i < d->n_remotes; i++)
+        RF_TRY(install(d, &plan->parts.at[i + 1], check_numerics, &d->remotes[i]));
+    rf_executor_config config = rf_engine_executor_config(d->engine, d->engine->rank, d->first_tag);
+    config.threads = d->threads;
+    config.check_numerics = check_numerics;
+    RF_TRY(rf_executor_create(plan->parts.at[0].graph, &config, &d->executor));
+    if (d->n_remotes)
+        RF_TRY(rf_engine_wait(d->engine, remotes_are_idle, d, deadline));
+    return outcome(d);
+}
+
+rf_status rf_dispatch_create(rf_engine *engine, const rf_plan *plan, int threads,
+                             bool check_numerics, double deadline, rf_dispatch **out)
+{
+    size_t n_remotes = plan->parts.count - 1;
+    rf_dispatch *d = rf_alloc(1, sizeof *d + n_remotes * sizeof(remote));
+    if (!d)
+        return RF_ERR_MEMORY;
+    *d = (rf_dispatch){ .engine = engine,
+                        .threads = threads,
+                        .n_tags = plan->n_tags,
+                        .owned = true,
+                        .n_remotes = n_remotes };
+    rf_status status = set_up(d, plan, check_numerics, deadline);
+    if (status == RF_OK)
+        *out = d;
+    else
+        rf_dispatch_destroy(d);
+    return status;
+}
+
+/* ---- Running ---- */
+
+static bool can_go_on(const void *context)
+{
+    const rf_dispatch *d = context;
+    return rf_executor_is_done(d->executor) ? remotes_are_idle(d)
+                                            : rf_executor_can_advance(d->executor);
+}
+
+static void count_usage(const rf_dispatch *d, double waited)
+{
+    rf_delays longest = { 0 };
+    for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++) {
+        longest.workers = RF_MAX(longest.workers, r->report.delays.workers);
+        longest.servers = RF_MAX(longest.servers, r->report.delays.servers);
+    }
+    rf_usage *usage = rf_thread_usage();
+    rf_usage_add_wait(usage, waited, longest);
+    usage->sent += (double)d->executor->sent;
+    usage->received += (double)d->executor->received;
+}
+
+static rf_status wait_to_go_on(rf_dispatch *d, double deadline, double *waited)
+{
+    double began = rf_now();
+    rf_status status = rf_engine_wait(d->engine, can_go_on, d, deadline);
+    *waited += rf_now() - began;
+    if (rf_executor_is_done(d->executor)) /* the executor traces its own waits */
+        rf_trace_add_own(RF_TRACE_WAIT, "the other tasks", began);
+    d->stuck = status != RF_OK;
+    return status;
+}
+
+rf_status rf_dispatch_run(rf_dispatch *d, double deadline)
+{
+    rf_network *network = d->engine->network;
+    rf_trace_lane lane = rf_trace_own_lane();
+    for (remote *r = d->remotes; r < d->remotes + d->n_remotes; r++) {
+        r->signal = (char)lane.thread;
+        rf_channel_start(network, r->done, sizeof r->report);
+        rf_channel_start(network, r->go, 1);
+    }
+    rf_executor_begin(d->executor, lane);
+    double waited = 0;
+    for (;;) {
+        rf_executor_advance(d->executor, d->threads, deadline);
+        if (rf_executor_is_done(d->executor) && remotes_are_idle(d))
+            break;
+        RF_TRY(wait_to_go_on(d, deadline, &waited));
+    }
+    if (d->n_remotes)
+        count_usage(d, waited);
+    return outcome(d);
+}

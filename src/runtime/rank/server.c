@@ -1,0 +1,135 @@
+#include "runtime/rank/server.h"
+
+#include "base/clock.h"
+#include "graph/graphdef.h"
+
+typedef struct {
+    rf_errand errand;
+    rf_engine *engine;
+    rf_executor *executor; /* NULL if installing failed, so that only the release will come */
+    rf_channel *go, *done;
+    bool running;
+    char signal;
+    rf_run_report report;
+    double busy_before; /* the engine's busy_seconds as the run began */
+    double idle_before; /* its idle seconds as the run last stopped, if that was at a meeting */
+} served;
+
+rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *install,
+                               bool is_client, char *signal, rf_run_report *report, rf_channel **go,
+                               rf_channel **done)
+{
+    int go_tag = install->first_tag + install->go_tag;
+    int done_tag = install->first_tag + install->done_tag;
+    RF_TRY(rf_channel_open(
+        network, (rf_channel_spec){ peer, go_tag, is_client, signal, .capacity = 1 }, go));
+    return rf_channel_open(
+        network,
+        (rf_channel_spec){ peer, done_tag, !is_client, report, .capacity = sizeof *report }, done);
+}
+
+static void report(served *s, rf_status status)
+{
+    rf_network *network = s->engine->network;
+    if (status != RF_OK && status != RF_ERR_ABORTED && status < RF_ERR_ECHO)
+        status = rf_error_wrap(status, "on %s",
+                               rf_peers_describe(rf_network_peers(network), s->engine->rank).text);
+    s->report.failure.status = RF_OK;
+    rf_failure_keep(&s->report.failure, status);
+    /* In this order, a release can only reach this partition, never a later one with its tags. */
+    rf_channel_start(network, s->go, 1);
+    rf_channel_start(network, s->done, rf_report_bytes(&s->report));
+}
+
+static void begin(served *s)
+{
+    rf_executor_begin(s->executor, (rf_trace_lane){ (rf_trace_thread)s->signal, s->go->spec.peer });
+    s->report.delays = (rf_delays){ 0 };
+    s->busy_before = s->engine->busy_seconds;
+    s->idle_before = RF_NEVER;
+}
+
+/* Advances the run, and keeps count of its delays. */
+static bool advance_run(served *s, int threads)
+{
+    rf_engine *engine = s->engine;
+    double began = rf_now(), idle = began - engine->busy_seconds;
+    bool moved = rf_executor_advance(s->executor, threads, RF_NEVER);
+    if (moved)
+        engine->busy_seconds += rf_now() - began;
+    s->report.delays.workers += RF_MAX(idle - s->idle_before, 0);
+    s->report.delays.servers = engine->busy_seconds - s->busy_before;
+    s->idle_before = s->executor->visit.state == RF_VISIT_WAITING ? idle : RF_NEVER;
+    return moved;
+}
+
+static bool advance(rf_errand *errand, int threads, bool *finished)
+{
+    served *s = (served *)errand;
+    bool begins = !s->running;
+    if (begins) {
+        if (rf_channel_is_busy(s->go) || rf_channel_is_busy(s->done))
+            return false;
+        *finished = !s->go->bytes || !s->executor;
+        if (*finished)
+            return true;
+        begin(s);
+    }
+    bool moved = advance_run(s, threads);
+    s->running = !rf_executor_is_done(s->executor);
+    if (!s->running)
+        report(s, rf_failure_raise(&s->executor->failure));
+    return moved || begins;
+}
+
+static void destroy(rf_errand *errand)
+{
+    served *s = (served *)errand;
+    rf_executor_destroy(s->executor);
+    rf_channel_close(s->engine->network, s->go);
+    rf_channel_close(s->engine->network, s->done);
+    free(s);
+}
+
+static rf_status load(served *s, const rf_mail *mail)
+{
+    const rf_install *install = (const rf_install *)mail->body;
+    rf_graph *graph;
+    RF_TRY(rf_graphdef_read(install + 1, mail->size - sizeof *install, &graph));
+    rf_executor_config config =
+        rf_engine_executor_config(s->engine, mail->from, install->first_tag);
+    config.check_numerics = install->check_numerics;
+    rf_status status = rf_executor_create(graph, &config, &s->executor);
+    rf_graph_destroy(graph);
+    return status;
+}
+
+void rf_server_install(rf_engine *engine, const rf_mail *mail)
+{
+    served *s = rf_alloc(1, sizeof *s);
+    if (!s) {
+        rf_network_fail(engine->network, RF_ERR_MEMORY);
+        return;
+    }
+    *s = (served){ .errand = { .advance = advance, .destroy = destroy }, .engine = engine };
+    rf_status status =
+        rf_open_run_channels(engine->network, mail->from, (const rf_install *)mail->body, false,
+                             &s->signal, &s->report, &s->go, &s->done);
+    if (status != RF_OK) {
+        rf_network_fail(engine->network, status);
+        destroy(&s->errand);
+        return;
+    }
+    report(s, load(s, mail));
+    rf_engine_add_errand(engine, &s->errand);
+}
+
+void rf_server_cancel(rf_engine *engine, int client, int go_tag)
+{
+    for (rf_errand *errand = engine->errands; errand; errand = errand->next) {
+        served *s = (served *)errand;
+        if (errand->advance == advance && s->executor && s->go->spec.peer == client &&
+            s->go->spec.tag == go_tag)
+            rf_executor_cancel(s->executor);
+    }
+}

@@ -1,0 +1,104 @@
+/* Carrying out a session's request: feeding its plan, and first any stages that the plan awaits. */
+#include <string.h>
+#include <sys/random.h>
+
+#include "runtime/session/session.h"
+
+/* As in TensorFlow, a run reserves this many 128-bit samples for each random element. */
+#define SAMPLES_PER_ELEMENT 256
+
+/* The client keeps the state of random nodes, so their kernels are pure wherever they run. */
+static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input)
+{
+    while (s->randoms.count <= (size_t)use.node->id)
+        if (!RF_PUSH(s->randoms, (rf_random_state){ 0 }))
+            return RF_ERR_MEMORY;
+    rf_random_state *state = &s->randoms.at[use.node->id];
+    int64_t *words = state->words;
+    if (!state->seeded) {
+        words[0] = rf_attrs_int(use.node->attrs, "seed", 0);
+        words[1] = rf_attrs_int(use.node->attrs, "seed2", 0);
+        if (!words[0] && !words[1] && getentropy(words, 2 * sizeof *words) != 0)
+            return rf_error_errno(RF_ERR_IO, "cannot get a random seed");
+        state->seeded = true;
+    }
+    if (state->run != s->n_runs) /* the stages of one run draw the same values */
+        words[2] = (int64_t)((uint64_t)words[2] + state->reserved);
+    state->run = s->n_runs;
+    state->reserved = use.count * SAMPLES_PER_ELEMENT;
+    if (input)
+        memcpy(input, words, sizeof state->words);
+    return RF_OK;
+}
+
+static rf_status run_plan(rf_session *s, const rf_cached_plan *p, double deadline,
+                          rf_tensor *results)
+{
+    for (size_t i = 0; i < s->feeds.count; i++) {
+        const rf_tensor *feed = &s->feeds.at[i].tensor;
+        if (p->inputs[i] && feed->data)
+            memcpy(p->inputs[i], feed->data, rf_tensor_bytes(feed));
+    }
+    for (size_t i = 0; i < p->plan.randoms.count; i++)
+        RF_TRY(draw_random_state(s, p->plan.randoms.at[i], p->inputs[s->feeds.count + i]));
+
+    rf_status status = rf_dispatch_run(p->dispatch, deadline);
+    const rf_executor *executor = rf_dispatch_executor(p->dispatch);
+    for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
+        results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
+    if (rf_dispatch_is_stuck(p->dispatch))
+        rf_session_drop_plan(&s->plans);
+    return status;
+}
+
+/* Makes a feed of the last awaited tensor, or finds that this awaits another. */
+static rf_status run_stage(rf_session *s, double deadline)
+{
+    rf_edge *fetches = s->fetches.at, awaited = s->awaited.at[s->awaited.count - 1];
+    size_t n_fetches = s->fetches.count;
+    s->fetches.at = &awaited;
+    s->fetches.count = 1;
+    rf_cached_plan *p;
+    rf_tensor value;
+    rf_status status = rf_session_find_plan(s, deadline, &p);
+    rf_edge earlier = status == RF_OK ? p->plan.awaited : (rf_edge){ 0 };
+    if (status == RF_OK && !earlier.node)
+        status = run_plan(s, p, deadline, &value);
+    s->fetches.at = fetches;
+    s->fetches.count = n_fetches;
+    RF_TRY(status);
+
+    if (earlier.node)
+        return RF_PUSH(s->awaited, earlier) ? RF_OK : RF_ERR_MEMORY;
+    s->awaited.count--;
+    RF_TRY(rf_tensor_copy(&s->staged, &value, &value));
+    return RF_PUSH(s->feeds, (rf_plan_feed){ awaited, value, false }) ? RF_OK : RF_ERR_MEMORY;
+}
+
+/* Computes what *plan awaits, until there is a plan that can run. */
+static rf_status run_stages(rf_session *s, double deadline, rf_cached_plan **plan)
+{
+    rf_pool_release(&s->staged);
+    s->awaited.count = 0;
+    for (size_t i = 0; i < s->feeds.count; i++) /* which may be results that a stage overwrites */
+        RF_TRY(rf_tensor_copy(&s->staged, &s->feeds.at[i].tensor, &s->feeds.at[i].tensor));
+    while ((*plan)->plan.awaited.node) {
+        if (!RF_PUSH(s->awaited, (*plan)->plan.awaited))
+            return RF_ERR_MEMORY;
+        while (s->awaited.count)
+            RF_TRY(run_stage(s, deadline));
+        RF_TRY(rf_session_find_plan(s, deadline, plan));
+    }
+    return RF_OK;
+}
+
+rf_status rf_session_execute(rf_session *s, double deadline, rf_tensor *results)
+{
+    rf_cached_plan *p;
+    s->n_runs++;
+    RF_TRY(rf_engine_settle(s->engine, deadline));
+    RF_TRY(rf_session_find_plan(s, deadline, &p));
+    if (p->plan.awaited.node)
+        RF_TRY(run_stages(s, deadline, &p));
+    return run_plan(s, p, deadline, results);
+}

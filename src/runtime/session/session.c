@@ -1,0 +1,241 @@
+#include "runtime/session/session.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/threads.h"
+#include "ops/state/variable.h"
+
+static pthread_mutex_t live_lock = PTHREAD_MUTEX_INITIALIZER;
+static rf_session *live;
+static uint64_t last_id;
+
+/* An id rather than a pointer, since another thread may destroy the session. */
+static _Thread_local uint64_t default_id;
+
+/* ---- Lifetime ---- */
+
+/* Whether some dedicated server is out of reach of shm, over which tensors are read in place. */
+static bool copies_to_servers(const rf_engine *engine)
+{
+    for (int rank = engine->roles.workers; rank < rf_roles_ranks(engine->roles); rank++)
+        if (strcmp(rf_network_transport_to(engine->network, rank), "shm") != 0)
+            return true;
+    return false;
+}
+
+static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options *options,
+                        rf_session **out)
+{
+    rf_session *s = rf_alloc(1, sizeof *s);
+    if (!s)
+        return RF_ERR_MEMORY;
+    *s = (rf_session){ .graph = g, .engine = engine, .options = *options };
+    s->options.threads = options->threads ? options->threads : engine->threads;
+    bool has_slow_links = engine->network && rf_network_has_slow_links(engine->network);
+    bool copies = copies_to_servers(engine);
+    s->target = (rf_target){
+        .roles = engine->roles,
+        .client = engine->rank,
+        .soft_placement = options->soft_placement,
+        .log_placement = options->log_placement,
+        .check_numerics = options->check_numerics,
+        .has_slow_links = has_slow_links,
+        .keeps_mirrors = engine->roles.servers ? copies : has_slow_links,
+        .servers_copy = copies && rf_network_lacks_rdma(engine->network),
+        .threads = s->options.threads,
+    };
+    rf_graph_retain(g);
+    rf_engine_retain(engine);
+
+    pthread_mutex_lock(&live_lock);
+    s->id = ++last_id;
+    s->next = live;
+    live = s;
+    pthread_mutex_unlock(&live_lock);
+    *out = s;
+    return RF_OK;
+}
+
+rf_status rf_session_create(rf_graph *g, const rf_session_options *given, rf_session **out)
+{
+    RF_REQUIRE(out);
+    g = rf_graph_resolve(g);
+    if (!g)
+        return RF_ERR_ARGUMENT;
+    rf_session_options options;
+    RF_TRY(rf_options_read(given, &options, sizeof options));
+    RF_TRY(rf_threads_check(options.threads));
+    if (!(options.timeout >= 0))
+        return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
+    if (!rf_cluster_is_worker(options.cluster))
+        return rf_error(RF_ERR_STATE,
+                        "rank %d is a server, which needs no session: rf_cluster_close() serves",
+                        rf_cluster_rank(options.cluster));
+    if (options.cluster)
+        return create(g, rf_cluster_engine(options.cluster), &options, out);
+
+    rf_engine *engine;
+    RF_TRY(rf_engine_open(&(rf_network_config){ .alone = true }, options.threads, &engine));
+    rf_status status = create(g, engine, &options, out);
+    rf_engine_release(engine);
+    return status;
+}
+
+rf_status rf_session_create_sibling(rf_session *s, rf_graph *g, rf_session **out)
+{
+    return create(g, s->engine, &(rf_session_options){ .threads = 1 }, out);
+}
+
+void rf_session_destroy(rf_session *s)
+{
+    if (!s)
+        return;
+    pthread_mutex_lock(&live_lock);
+    rf_session **link = &live;
+    while (*link != s)
+        link = &(*link)->next;
+    *link = s->next;
+    pthread_mutex_unlock(&live_lock);
+
+    while (s->plans)
+        rf_session_drop_plan(&s->plans);
+    rf_engine_release(s->engine);
+    rf_graph_release(s->graph);
+    free(s->randoms.at);
+    free(s->feeds.at);
+    free(s->fetches.at);
+    free(s->taken.at);
+    free(s->taken_bytes.at);
+    free(s->awaited.at);
+    rf_pool_release(&s->staged);
+    free(s);
+}
+
+static rf_session *default_session(void)
+{
+    pthread_mutex_lock(&live_lock);
+    rf_session *s = live;
+    while (s && s->id != default_id)
+        s = s->next;
+    pthread_mutex_unlock(&live_lock);
+    return s;
+}
+
+rf_session *rf_session_set_default(rf_session *s)
+{
+    rf_session *previous = default_session();
+    default_id = s ? s->id : 0;
+    return previous;
+}
+
+rf_session *rf_session_resolve(rf_session *s)
+{
+    s = s ? s : default_session();
+    if (!s)
+        (void)rf_error(RF_ERR_ARGUMENT,
+                       "the session is NULL, and this thread has no default session");
+    return s;
+}
+
+bool rf_session_allows_threads(const rf_session *s)
+{
+    return s->engine->has_service || rf_roles_ranks(s->engine->roles) == 1;
+}
+
+rf_graph *rf_session_graph(const rf_session *s)
+{
+    return s->graph;
+}
+
+/* ---- Running ---- */
+
+static rf_status check_usable(const rf_session *s)
+{
+    if (s->graph->destroyed)
+        return rf_error(RF_ERR_STATE, "the session's graph was destroyed");
+    if (!s->engine->network)
+        return rf_error(RF_ERR_STATE, "the session's cluster is closed");
+    RF_TRY(rf_network_status(s->engine->network));
+    return rf_graph_status(s->graph);
+}
+
+static rf_status read_request(rf_session *s, const rf_feed *feeds, size_t n_feeds,
+                              const rf_value *fetches, size_t n_fetches)
+{
+    if ((n_feeds && !feeds) || (n_fetches && !fetches))
+        return rf_error(RF_ERR_ARGUMENT, "the list of feeds or of fetches is NULL");
+    s->feeds.count = s->fetches.count = 0;
+    rf_edge edge;
+    for (size_t i = 0; i < n_feeds; i++) {
+        rf_status status = rf_graph_edge(s->graph, feeds[i].value, false, &edge);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "feed %zu", i);
+        RF_TRY(rf_edge_check_tensor(edge, &feeds[i].tensor, "its feed"));
+        if (!RF_PUSH(s->feeds, (rf_plan_feed){ edge, feeds[i].tensor, false }))
+            return RF_ERR_MEMORY;
+    }
+    for (size_t i = 0; i < n_fetches; i++) {
+        rf_status status = rf_graph_edge(s->graph, fetches[i], true, &edge);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "fetch %zu", i);
+        if (!RF_PUSH(s->fetches, edge))
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
+rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
+                         const rf_value *fetches, size_t n_fetches, rf_tensor *results)
+{
+    s = rf_session_resolve(s);
+    if (!s)
+        return RF_ERR_ARGUMENT;
+    RF_TRY(check_usable(s));
+    RF_TRY(read_request(s, feeds, n_feeds, fetches, n_fetches));
+    double timeout = s->options.timeout;
+    rf_status status = rf_session_execute(s, timeout > 0 ? rf_now() + timeout : RF_NEVER, results);
+    if (status == RF_ERR_TIMEOUT)
+        return rf_error_wrap(status, "the run took longer than its timeout of %g s", timeout);
+    return status;
+}
+
+rf_status rf_session_prepare(rf_session *s, const rf_feed *feeds, size_t n_feeds,
+                             const rf_value *fetches, size_t n_fetches)
+{
+    rf_cached_plan *p;
+    RF_TRY(check_usable(s));
+    RF_TRY(read_request(s, feeds, n_feeds, fetches, n_fetches));
+    return rf_session_find_plan(s, RF_NEVER, &p);
+}
+
+rf_status rf_session_eval(rf_session *s, rf_value value, rf_tensor *out)
+{
+    return rf_session_run(s, RF_NO_FEEDS, &value, 1, out);
+}
+
+rf_status rf_session_assign(rf_session *s, rf_value variable, rf_tensor tensor)
+{
+    s = rf_session_resolve(s);
+    if (!s)
+        return RF_ERR_ARGUMENT;
+    RF_TRY(check_usable(s));
+    rf_graph *g = s->graph;
+    rf_edge edge;
+    RF_TRY(rf_graph_edge(g, variable, false, &edge));
+    rf_node *node = edge.node;
+    if (!rf_node_is(node, RF_OP_VARIABLE))
+        return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", node->name);
+    RF_TRY(rf_edge_check_tensor(edge, &tensor, "its new value"));
+
+    if (!rf_value_is_valid(node->setter)) {
+        RF_WITH (rf_scope_apart(g, rf_pool_format(&g->pool, "%s/", node->name), NULL)) {
+            rf_value value = rf_placeholder(g, "new_value", tensor.dtype, tensor.shape);
+            node->setter = rf_assign(g, variable, value);
+        }
+        RF_TRY(rf_graph_status(g));
+    }
+    rf_value value = rf_edge_value(g, g->nodes.at[node->setter.node]->in[1]);
+    return rf_session_run(s, RF_FEEDS({ value, tensor }), RF_LIST(rf_value_node(node->setter)),
+                          NULL);
+}

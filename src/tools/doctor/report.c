@@ -1,0 +1,141 @@
+#include <string.h>
+
+#include "tools/doctor/doctor.h"
+#include "tools/doctor/json.h"
+
+#define NAME_COLUMNS 16
+#define MAX_HOSTS_NAMED 8
+
+static void write_fact(FILE *stream, const char *name, const char *text)
+{
+    fprintf(stream, "  %-*s", NAME_COLUMNS, name);
+    rf_write_plain_text(stream, text);
+    fputc('\n', stream);
+}
+
+static rf_short_text limit_text(size_t bytes)
+{
+    return bytes == RF_UNLIMITED ? (rf_short_text){ "unlimited" } : rf_bytes_text(bytes);
+}
+
+static void write_port(FILE *stream, const rf_rdma_port *port, const rf_rdma_port *chosen)
+{
+    bool is_chosen =
+        chosen && chosen->number == port->number && strcmp(chosen->device, port->device) == 0;
+    char text[RF_MESSAGE_SIZE];
+    if (port->number)
+        snprintf(text, sizeof text, "%s: %s, %s%s%s, %g Gb/s, MTU %d of %d%s",
+                 rf_rdma_port_text(port, NULL).text, port->state, rf_link_layer_name(port->link),
+                 port->interface[0] ? " on " : "", port->interface, port->gbps, port->mtu,
+                 port->max_mtu, is_chosen ? " (chosen)" : "");
+    else
+        snprintf(text, sizeof text, "%s: %s", port->device, port->state);
+    write_fact(stream, "RDMA", text);
+    rf_rdma_path path = { 0 };
+    if (is_chosen)
+        (void)rf_rdma_choose_path(chosen, chosen, &path);
+    for (const rf_gid *gid = port->gids; gid < port->gids + port->n_gids; gid++)
+        fprintf(stream, "  %*s  %s%s\n", NAME_COLUMNS, "", rf_gid_text(gid).text,
+                path.local && path.local->index == gid->index ? " (chosen)" : "");
+}
+
+/* Its first rank speaks for a host. Where others differ, that is among the problems. */
+static void write_host(FILE *stream, const rf_diagnosis *d, int first)
+{
+    const rf_machine *m = &d->machines.at[first];
+    char text[RF_MESSAGE_SIZE];
+    rf_write_plain_text(stream, m->host);
+    fputc('\n', stream);
+    write_fact(stream, "rankflow", m->version.text);
+    write_fact(stream, "System", m->system.text);
+    write_fact(stream, "CPU", m->cpu.text);
+    for (int rank = first; rank < d->machines.count; rank++)
+        if (rf_machines_share_host(&d->machines, first, rank))
+            fprintf(stream, "  %-*srank %d on cores %s of %s\n", NAME_COLUMNS,
+                    rank == first ? "Binding" : "", rank,
+                    rf_cores_text(&d->machines.at[rank].cores).text,
+                    rf_cores_text(&d->machines.at[rank].usable_cores).text);
+    snprintf(text, sizeof text, "%s, %s", m->mpi.text, rf_thread_level_name(m->mpi_thread_level));
+    write_fact(stream, "MPI", text);
+    write_fact(stream, "BLAS", m->blas.text);
+    write_fact(stream, "HDF5", m->hdf5.text);
+    snprintf(text, sizeof text, "%s, of which %s free", limit_text(m->shared_memory).text,
+             limit_text(m->free_shared_memory).text);
+    write_fact(stream, "Shared memory", text);
+    write_fact(stream, "Locked memory", limit_text(m->locked_memory).text);
+
+    rf_rdma_port chosen;
+    bool has_chosen = rf_rdma_choose_port(&m->ports, &d->rdma, &chosen) == RF_OK;
+    if (!m->ports.count)
+        write_fact(stream, "RDMA", m->has_verbs ? "no device" : "built without libibverbs");
+    for (size_t i = 0; i < m->ports.count; i++)
+        write_port(stream, &m->ports.at[i], has_chosen ? &chosen : NULL);
+    fputc('\n', stream);
+}
+
+/* "ranks 0-3,6 (node1, node2)". */
+static void write_ranks(FILE *stream, const rf_machines *machines, const bool *ranks)
+{
+    int count = 0, hosts = 0;
+    for (int rank = 0; rank < machines->count; rank++)
+        count += ranks[rank];
+    const char *before = count == 1 ? "rank " : "ranks ";
+    for (int first = 0, last = 0; first < machines->count; first = ++last) {
+        if (!ranks[first])
+            continue;
+        while (last + 1 < machines->count && ranks[last + 1])
+            last++;
+        fprintf(stream, last > first ? "%s%d-%d" : "%s%d", before, first, last);
+        before = ",";
+    }
+    for (int rank = 0; rank < machines->count && hosts <= MAX_HOSTS_NAMED; rank++) {
+        bool is_new = ranks[rank];
+        for (int earlier = machines->at[rank].first_on_host; is_new && earlier < rank; earlier++)
+            is_new = !ranks[earlier] || !rf_machines_share_host(machines, earlier, rank);
+        if (is_new) {
+            fputs(hosts ? ", " : " (", stream);
+            rf_write_plain_text(stream,
+                                hosts++ < MAX_HOSTS_NAMED ? machines->at[rank].host : "...");
+        }
+    }
+    fputc(')', stream);
+}
+
+void rf_diagnosis_write_text(FILE *stream, const rf_diagnosis *d)
+{
+    for (int rank = 0; rank < d->machines.count; rank++)
+        if (d->machines.at[rank].first_on_host == rank)
+            write_host(stream, d, rank);
+    for (const rf_problem *p = d->problems.at; p && p < d->problems.at + d->problems.count; p++) {
+        fprintf(stream, "Problem %s, on ", p->id);
+        write_ranks(stream, &d->machines, p->ranks);
+        fputc('\n', stream);
+        write_fact(stream, "Found", p->text);
+        write_fact(stream, "Remedy", p->remedy);
+        fputc('\n', stream);
+    }
+    if (d->problems.count)
+        fprintf(stream, "%zu problem%s found.\n", d->problems.count,
+                d->problems.count == 1 ? "" : "s");
+    else
+        fputs("No problems found.\n", stream);
+}
+
+void rf_diagnosis_write_json(FILE *stream, const rf_diagnosis *d)
+{
+    fputs("{\n  \"machines\": ", stream);
+    rf_machines_write_json(stream, &d->machines);
+    fputs(",\n  \"problems\": [", stream);
+    for (size_t i = 0; i < d->problems.count; i++) {
+        const rf_problem *p = &d->problems.at[i];
+        fprintf(stream, "%s\n    {\"id\": \"%s\", \"ranks\": [", i ? "," : "", p->id);
+        for (int rank = 0, count = 0; rank < d->machines.count; rank++)
+            if (p->ranks[rank])
+                fprintf(stream, "%s%d", count++ ? ", " : "", rank);
+        fputc(']', stream);
+        rf_json_add_text(stream, "problem", p->text);
+        rf_json_add_text(stream, "remedy", p->remedy);
+        fputc('}', stream);
+    }
+    fprintf(stream, "\n  ],\n  \"passed\": %s\n}\n", d->problems.count ? "false" : "true");
+}

@@ -1,0 +1,228 @@
+#include "tools/netbench/step_traffic.h"
+
+#include "base/map.h"
+#include "compile/lower/program.h"
+#include "runtime/session/plan_stats.h"
+#include "train/loop/job.h"
+
+#define ANYWHERE SIZE_MAX
+
+typedef struct {
+    rf_script *script;
+    rf_pool pool;
+    rf_map numbers;               /* of the transfers, by their tasks and tag */
+    int task;                     /* whose moves are being written */
+    size_t send_end, receive_end; /* of its memory so far */
+} writer;
+
+typedef struct {
+    bool sends;
+    int peer, tag;
+} port;
+
+static void begin_task(writer *w, int task, size_t planned_bytes)
+{
+    w->task = task;
+    w->send_end = 0;
+    w->receive_end = rf_align(planned_bytes);
+}
+
+/* A plan's tags are unique only between the ranks of the worker that it was compiled for. */
+static rf_status add(writer *w, rf_move_kind kind, port p, size_t bytes, size_t offset)
+{
+    const char *key = rf_pool_format(&w->pool, "%d %d %d", p.sends ? w->task : p.peer,
+                                     p.sends ? p.peer : w->task, p.tag);
+    if (!key)
+        return RF_ERR_MEMORY;
+    if (!rf_map_get(&w->numbers, key)) {
+        int *number = rf_pool_copy(&w->pool, &w->script->n_transfers, 1, sizeof *number);
+        RF_TRY(number ? rf_map_put(&w->numbers, key, number) : RF_ERR_MEMORY);
+        w->script->n_transfers++;
+    }
+    rf_move move = { kind, w->task, p.peer, *(int *)rf_map_get(&w->numbers, key), bytes, offset };
+    return RF_PUSH(w->script->moves, move) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status add_start(writer *w, port p, size_t bytes, size_t offset)
+{
+    if (offset == ANYWHERE) {
+        size_t *end = p.sends ? &w->send_end : &w->receive_end;
+        offset = *end;
+        *end += rf_align(RF_MAX(bytes, 1));
+    }
+    return add(w, p.sends ? RF_MOVE_SEND : RF_MOVE_RECEIVE, p, bytes, offset);
+}
+
+static rf_status add_await(writer *w, port p)
+{
+    return add(w, RF_MOVE_AWAIT, p, 0, 0);
+}
+
+static rf_status add_transfer(writer *w, port p, size_t bytes)
+{
+    RF_TRY(add_start(w, p, bytes, ANYWHERE));
+    return add_await(w, p);
+}
+
+static rf_status add_meeting(writer *w)
+{
+    rf_move move = { .kind = RF_MOVE_MEET, .task = w->task };
+    return RF_PUSH(w->script->moves, move) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status finish(writer *w, rf_status status)
+{
+    rf_map_release(&w->numbers, NULL);
+    rf_pool_release(&w->pool);
+    return status;
+}
+
+/* ---- From a plan ---- */
+
+static rf_status add_instruction(writer *w, const rf_program *program, rf_instruction instruction)
+{
+    const rf_node *node = instruction.node;
+    if (instruction.kind == RF_COMPUTE) {
+        bool meets = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
+        return meets && w->task ? add_meeting(w) : RF_OK;
+    }
+    const rf_transfer_attrs *attrs = node->parsed;
+    port p = { node->def == &rf_op_send, (int)attrs->peer, (int)attrs->tag };
+    if (instruction.kind == RF_AWAIT)
+        return add_await(w, p);
+
+    rf_tensor tensor = rf_transfer_tensor(node);
+    size_t bytes = rf_tensor_bytes(&tensor), offset = ANYWHERE;
+    w->script->is_upper_bound |= node->varies != NULL;
+    if (!p.sends && bytes) { /* as planned, so that a server reuses the same few buffers */
+        rf_location at = rf_program_locate(program, (rf_edge){ (rf_node *)node, 0 });
+        offset = at.buffer->offset + at.offset;
+    }
+    return add_start(w, p, bytes, offset);
+}
+
+static rf_status add_instructions(writer *w, const rf_program *program)
+{
+    for (size_t i = 0; i < program->instructions.count; i++)
+        RF_TRY(add_instruction(w, program, program->instructions.at[i]));
+    return RF_OK;
+}
+
+static rf_status add_client(writer *w, const rf_plan *plan, const rf_program *program)
+{
+    const rf_partition *first = plan->parts.at + 1, *end = plan->parts.at + plan->parts.count;
+    for (const rf_partition *part = first; part < end; part++) {
+        RF_TRY(add_start(w, (port){ false, part->task, part->done_tag }, 0, ANYWHERE));
+        RF_TRY(add_start(w, (port){ true, part->task, part->go_tag }, 0, ANYWHERE));
+    }
+    RF_TRY(add_instructions(w, program));
+    for (const rf_partition *part = first; part < end; part++) {
+        RF_TRY(add_await(w, (port){ true, part->task, part->go_tag }));
+        RF_TRY(add_await(w, (port){ false, part->task, part->done_tag }));
+    }
+    return RF_OK;
+}
+
+static rf_status add_server(writer *w, const rf_partition *part, const rf_program *program)
+{
+    RF_TRY(add_transfer(w, (port){ false, 0, part->go_tag }, 0));
+    RF_TRY(add_instructions(w, program));
+    return add_transfer(w, (port){ true, 0, part->done_tag }, 0);
+}
+
+static rf_status add_partition(writer *w, const rf_plan *plan, const rf_partition *part)
+{
+    rf_program program;
+    RF_TRY(rf_program_create(part->graph, &program));
+    begin_task(w, part->task, program.arena_bytes);
+    rf_status status = part->task ? add_server(w, part, &program) : add_client(w, plan, &program);
+    rf_program_release(&program);
+    return status;
+}
+
+static rf_status plan_step(const rf_config *config, rf_job *job, int64_t *examples, rf_plan *plan)
+{
+    RF_TRY(rf_job_open(config, job));
+    *examples = rf_job_first_batch(job).count;
+    RF_TRY(rf_job_load_first_share(job));
+    return rf_survey_plan(job->graph, config->workers, config->servers, job->feeds,
+                          job->n_step_feeds, RF_STEP_OF(job), plan);
+}
+
+rf_status rf_script_of_job(const rf_config *config, rf_script *script)
+{
+    *script = (rf_script){ 0 };
+    writer w = { .script = script };
+    rf_job job = { 0 };
+    rf_plan plan = { 0 };
+    rf_status status = plan_step(config, &job, &script->examples, &plan);
+    for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
+        status = add_partition(&w, &plan, &plan.parts.at[i]);
+    rf_plan_release(&plan);
+    rf_job_close(&job);
+    return finish(&w, status);
+}
+
+/* ---- Push and pull ---- */
+
+enum {
+    ASK, /* the ids, or a signal */
+    PULL,
+    PUSH,
+    DONE
+};
+
+typedef struct {
+    size_t ids, values; /* bytes */
+} share;
+
+static share share_of(int server, int servers, size_t bytes, size_t row_bytes)
+{
+    size_t unit = RF_MAX(row_bytes, 1), units = (bytes + unit - 1) / unit;
+    size_t mine = units / (size_t)servers + ((size_t)server < units % (size_t)servers);
+    return (share){ row_bytes ? mine * sizeof(int64_t) : 0, mine * unit };
+}
+
+static rf_status add_pushpull_worker(writer *w, rf_roles roles, size_t bytes, size_t row_bytes)
+{
+    int servers = rf_roles_ps_tasks(roles);
+    begin_task(w, 0, 0);
+    for (int ask = ASK; ask <= PUSH; ask += PUSH - ASK) { /* each is answered by the next tag */
+        for (int server = 0; server < servers; server++) {
+            share s = share_of(server, servers, bytes, row_bytes);
+            int task = roles.workers + server;
+            RF_TRY(
+                add_start(w, (port){ false, task, ask + 1 }, ask == ASK ? s.values : 0, ANYWHERE));
+            RF_TRY(
+                add_start(w, (port){ true, task, ask }, ask == ASK ? s.ids : s.values, ANYWHERE));
+        }
+        for (int task = roles.workers; task < rf_roles_tasks(roles); task++) {
+            RF_TRY(add_await(w, (port){ true, task, ask }));
+            RF_TRY(add_await(w, (port){ false, task, ask + 1 }));
+        }
+    }
+    return RF_OK;
+}
+
+static rf_status add_pushpull_server(writer *w, int task, share s)
+{
+    begin_task(w, task, 0);
+    RF_TRY(add_transfer(w, (port){ false, 0, ASK }, s.ids));
+    RF_TRY(add_start(w, (port){ false, 0, PUSH }, s.values, ANYWHERE));
+    RF_TRY(add_transfer(w, (port){ true, 0, PULL }, s.values));
+    RF_TRY(add_await(w, (port){ false, 0, PUSH }));
+    RF_TRY(add_meeting(w));
+    return add_transfer(w, (port){ true, 0, DONE }, 0);
+}
+
+rf_status rf_script_of_pushpull(rf_roles roles, size_t bytes, size_t row_bytes, rf_script *script)
+{
+    *script = (rf_script){ 0 };
+    writer w = { .script = script };
+    int servers = rf_roles_ps_tasks(roles);
+    rf_status status = add_pushpull_worker(&w, roles, bytes, row_bytes);
+    for (int server = 0; status == RF_OK && server < servers; server++)
+        status = add_pushpull_server(&w, roles.workers + server,
+                                     share_of(server, servers, bytes, row_bytes));
+    return finish(&w, status);
+}

@@ -1,0 +1,60 @@
+#include "train/config/cluster.h"
+
+#include <string.h>
+
+#include "base/threads.h"
+#include "transport/names.h"
+#include "transport/verbs/rdma.h"
+
+#define MAX_RANKS 65536
+
+static rf_status check_servers(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    if (strcmp(value->text, "colocated") == 0)
+        return RF_OK;
+    return rf_setting_reword(rf_check_integer(pool, key, value), value,
+                             "a number of servers, or colocated");
+}
+
+static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    RF_TRY(rf_setting_reword(rf_check_integer(pool, key, value), value, RF_RDMA_MTUS));
+    return rf_rdma_is_mtu((int)value->integer) ? RF_OK : rf_setting_refuse(value, RF_RDMA_MTUS);
+}
+
+static const char *const transport_names[] = { "auto", RF_TRANSPORT_NAMES };
+static const rf_choices transports = { RF_ROWS(transport_names) };
+
+const rf_key rf_cluster_keys[] = {
+    { "workers", rf_check_integer, "1", .min = 1, .max = MAX_RANKS },
+    { "ps", check_servers, "colocated", .min = 0, .max = MAX_RANKS },
+    { "transport", rf_check_choice, "auto", .table = &transports },
+    { "threads", rf_check_integer, .min = 1, .max = RF_MAX_THREADS },
+    { "timeout", rf_check_number, "60", .max = FLT_MAX, .above_min = true },
+    { "ib_dev", .check = rf_check_text },
+    { "ib_port", rf_check_integer, .min = 1, .max = UINT8_MAX },
+    { "gid_index", rf_check_integer, .min = 0, .max = UINT8_MAX },
+    { "sl", rf_check_integer, .min = 0, .max = RF_RDMA_MAX_SERVICE_LEVEL },
+    { "tclass", rf_check_integer, .min = 0, .max = UINT8_MAX },
+    { "mtu", check_mtu, .min = 0, .max = INT32_MAX },
+    { 0 },
+};
+
+rf_cluster_options rf_config_cluster_options(const rf_config *config)
+{
+    const rf_setting *section = rf_setting_get(config->root, "cluster");
+    return (rf_cluster_options){
+        .struct_size = sizeof(rf_cluster_options),
+        .workers = config->workers,
+        .threads = config->threads,
+        .timeout = config->timeout,
+        .transport = config->transport,
+        .ib_dev = rf_setting_text(section, "ib_dev"),
+        .ib_port = (int)rf_setting_integer(section, "ib_port", 0),
+        .has_gid_index = rf_setting_get(section, "gid_index") != NULL,
+        .gid_index = (int)rf_setting_integer(section, "gid_index", 0),
+        .sl = (int)rf_setting_integer(section, "sl", 0),
+        .tclass = (int)rf_setting_integer(section, "tclass", 0),
+        .mtu = (int)rf_setting_integer(section, "mtu", 0),
+    };
+}

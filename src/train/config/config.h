@@ -1,0 +1,77 @@
+/* A training job's config: read, overridden, checked and resolved. docs/config.md lists the keys.
+ * No file that a config names is touched here. */
+#ifndef RF_TRAIN_CONFIG_CONFIG_H
+#define RF_TRAIN_CONFIG_CONFIG_H
+
+#include "data/dataset.h"
+#include "yaml/tree.h"
+
+typedef struct rf_override {
+    const char *origin; /* what the user typed, for messages */
+    const char *key;    /* dotted */
+    const char *value;  /* YAML */
+} rf_override;
+
+typedef struct rf_config {
+    rf_pool pool;
+    rf_setting *root; /* resolved; the rest is read from it */
+    char *text;       /* the same as YAML, which is itself a valid config */
+
+    int64_t seed;
+    RF_VECTOR(rf_input_files) inputs; /* those that the model and the loss use */
+    rf_csv_options csv;
+    double held_out;
+    const rf_setting *layers, *graph; /* `model` is one of them, and the other is NULL */
+    const rf_setting *loss;           /* may be NULL if the graph has its own */
+    const rf_setting *metrics, *optimizer;
+
+    const char *mode;
+    bool async, shuffle; /* ssp is async with a bound */
+    int backup_workers;  /* in sync mode: a step goes on without so many of the slowest */
+    int64_t staleness;   /* in batches; INT64_MAX for no bound */
+    int64_t batch_size, log_every;
+    int64_t epochs, steps; /* INT64_MAX for no limit */
+    double max_time;       /* infinite for no limit */
+    const char *init_from; /* or NULL */
+    const rf_setting *init_skip;
+
+    int workers;
+    int servers; /* 0 when they are colocated */
+    int threads; /* 0 for each rank's share of the cores */
+    double timeout;
+    const char *transport;
+
+    const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
+    int64_t trained_step;
+    const char *trained_notice; /* of damaged checkpoints that were passed over; often empty */
+} rf_config;
+
+/* Overrides apply in order. Release the config even after a failure of either function. */
+rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
+                         rf_config *config);
+rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,
+                          size_t n_overrides, rf_config *config);
+void rf_config_release(rf_config *config);
+
+/* The section of a config that takes this key, or NULL. */
+const char *rf_config_section_taking(const char *key);
+
+/* A config with nothing but its `cluster` section, for ranks that train nothing. */
+rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides, rf_config *config);
+
+/* For a job whose number of ranks was not ours to choose. */
+rf_status rf_config_set_workers(rf_config *config, int workers);
+
+/* Whether every worker takes part in every step. */
+static inline bool rf_config_steps_together(const rf_config *config)
+{
+    return !config->async && !config->backup_workers;
+}
+
+/* "sync on 2 workers and 1 server". */
+rf_short_text rf_config_layout_text(const rf_config *config);
+
+/* The number of servers, or "colocated" in quotes. */
+rf_short_text rf_config_servers_json(const rf_config *config);
+
+#endif

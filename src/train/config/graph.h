@@ -1,0 +1,14 @@
+/* A config's `model` where that is a graph of TensorFlow's. docs/tensorflow.md lists the keys.
+ */
+#ifndef RF_TRAIN_CONFIG_GRAPH_H
+#define RF_TRAIN_CONFIG_GRAPH_H
+
+#include "train/config/config.h"
+#include "yaml/schema.h"
+
+extern const rf_key rf_graph_model_keys[];
+
+/* Checks that the model, the loss and the metrics fit together, and lists config->inputs. */
+rf_status rf_graph_config_connect(rf_config *config);
+
+#endif

@@ -1,0 +1,206 @@
+#include "train/config/inputs.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/spelling.h"
+#include "data/csv/decimal.h"
+#include "train/config/inputs_keys.h"
+
+/* ---- Lists ---- */
+
+typedef RF_VECTOR(const char *) texts;
+
+static size_t without_last_digits(const char *text, size_t length)
+{
+    while (length && isdigit((unsigned char)text[length - 1]))
+        length--;
+    return length;
+}
+
+/* "x1..x3" stands for x1, x2 and x3, and "x08..x10" for x08, x09 and x10. */
+static bool add_range(rf_pool *pool, const char *text, texts *out)
+{
+    const char *dots = strstr(text, ".."), *second = dots ? dots + 2 : "";
+    size_t length = dots ? (size_t)(dots - text) : 0, stem = without_last_digits(text, length);
+    if (stem == length || !second[0] || without_last_digits(second, strlen(second)) != stem ||
+        strncmp(text, second, stem) != 0)
+        return RF_PUSH(*out, text);
+    long first = strtol(text + stem, NULL, 10), last = strtol(second + stem, NULL, 10);
+    if (first >= last || last - first >= RF_MAX_LIST_ITEMS)
+        return RF_PUSH(*out, text);
+    for (long i = 0; i <= last - first; i++) {
+        const char *name =
+            rf_pool_format(pool, "%.*s%0*ld", (int)stem, text, (int)(length - stem), first + i);
+        if (!name || !RF_PUSH(*out, name))
+            return false;
+    }
+    return true;
+}
+
+/* From a list, a scalar or NULL. */
+static rf_status read_names(rf_pool *pool, const rf_setting *list, bool with_ranges, rf_names *out)
+{
+    if (!list || list->kind == RF_SETTING_SCALAR) {
+        *out = list ? (rf_names){ &list->text, 1 } : (rf_names){ 0 };
+        return RF_OK;
+    }
+    texts names = { 0 };
+    bool fits = true;
+    for (const rf_setting *item = list->first; item && fits; item = item->next)
+        fits = with_ranges ? add_range(pool, item->text, &names) : RF_PUSH(names, item->text);
+    *out = (rf_names){ rf_pool_copy(pool, names.at, names.count, sizeof *names.at), names.count };
+    free(names.at);
+    return fits && out->at ? RF_OK : RF_ERR_MEMORY;
+}
+
+static char character_or_zero(const rf_setting *map, const char *key)
+{
+    const char *text = rf_setting_text(map, key);
+    return *(text ? text : "");
+}
+
+rf_status rf_inputs_read_csv_options(rf_config *config)
+{
+    const rf_setting *csv = rf_setting_find(config->root, "data.csv");
+    config->csv = (rf_csv_options){ .delimiter = character_or_zero(csv, "delimiter"),
+                                    .decimal = character_or_zero(csv, "decimal"),
+                                    .thousands = character_or_zero(csv, "thousands"),
+                                    .encoding = rf_setting_text(csv, "encoding") };
+    if (config->csv.decimal && config->csv.decimal == config->csv.thousands)
+        return RF_SETTING_ERROR(csv, "data.csv.decimal and data.csv.thousands must differ");
+    return read_names(&config->pool, rf_setting_get(csv, "header"), true, &config->csv.header);
+}
+
+/* ---- The inputs in use ---- */
+
+static const rf_setting *split_setting(const rf_config *config, rf_split split)
+{
+    return rf_setting_get(rf_setting_get(config->root, "data"), rf_split_name(split));
+}
+
+static bool is_target(const rf_config *config, const char *name)
+{
+    return (config->loss && strcmp(name, rf_setting_text(config->loss, "target")) == 0) ||
+           rf_setting_get(rf_setting_get(config->graph, "targets"), name);
+}
+
+/* The map whose keys are the inputs' names, or NULL. */
+static const rf_setting *named_inputs(const rf_config *config)
+{
+    const rf_setting *files = split_setting(config, RF_TRAINING);
+    return files->kind == RF_SETTING_MAP ? files : rf_setting_get(config->root, "inputs");
+}
+
+rf_input_files *rf_inputs_find(const rf_config *config, const char *name)
+{
+    for (size_t i = 0; i < config->inputs.count; i++)
+        if (strcmp(config->inputs.at[i].spec.name, name) == 0)
+            return &config->inputs.at[i];
+    return NULL;
+}
+
+bool rf_inputs_have(const rf_config *config, const char *name)
+{
+    return rf_inputs_find(config, name) || rf_setting_get(named_inputs(config), name);
+}
+
+const char *rf_inputs_only_feature(const rf_config *config)
+{
+    const rf_setting *named = named_inputs(config);
+    const char *feature = NULL;
+    for (const rf_setting *input = named ? named->first : NULL; input; input = input->next) {
+        if (is_target(config, input->key))
+            continue;
+        if (feature)
+            return NULL;
+        feature = input->key;
+    }
+    return feature;
+}
+
+static rf_status refuse_input(const rf_config *config, const rf_setting *files,
+                              const rf_setting *name, const rf_setting *layer)
+{
+    rf_nearest nearest = { .word = name->text };
+    for (const rf_setting *file = files->first; file; file = file->next)
+        rf_nearest_offer(&nearest, file->key);
+    if (files != split_setting(config, RF_TRAINING) || !nearest.best)
+        return RF_SETTING_ERROR(files, "%s has no file for the input \"%s\"",
+                                rf_setting_path(files).text, name->text);
+    for (const rf_setting *above = layer ? config->layers->first : NULL; above != layer;
+         above = above->next)
+        rf_nearest_offer(&nearest, rf_setting_text(above, "name"));
+    return RF_SETTING_ERROR(name, "%s: \"%s\" is %s in data.train; the nearest name is \"%s\"",
+                            rf_setting_path(layer ? name->parent : name).text, name->text,
+                            layer ? "neither an earlier layer nor an input" : "not an input",
+                            nearest.best);
+}
+
+/* Its ids must then stay exact, which float32 would not keep them. */
+static bool is_embedded(const rf_config *config, const char *name)
+{
+    const rf_setting *first = config->layers ? config->layers->first : NULL;
+    for (const rf_setting *layer = first; layer; layer = layer->next) {
+        const rf_setting *inputs = rf_setting_get(layer, "input");
+        bool takes_it = inputs && strcmp(inputs->first->text, name) == 0;
+        if (takes_it && strcmp(rf_setting_text(layer, "layer"), "embedding") == 0)
+            return true;
+    }
+    return false;
+}
+
+static rf_status check_fill(const rf_input_spec *spec, const rf_setting *fill)
+{
+    if (!fill || rf_input_has_names(spec) || spec->fills_means)
+        return RF_OK;
+    rf_decimal number;
+    bool is_number =
+        rf_decimal_parse(fill->text, strlen(fill->text), &number) && number.mark != ',';
+    if (spec->type == RF_INPUT_INTEGER &&
+        !(is_number && rf_decimal_to_integer(&number, &(int64_t){ 0 })))
+        return rf_setting_refuse(fill, "a whole number");
+    return is_number && isfinite(rf_decimal_to_float(&number))
+               ? RF_OK
+               : rf_setting_refuse(fill, "a number, or mean");
+}
+
+static rf_status read_spec(rf_config *config, const char *name, rf_input_files *out)
+{
+    const rf_setting *entry = rf_setting_get(rf_setting_get(config->root, "inputs"), name);
+    rf_input_spec *spec = &out->spec;
+    *spec = (rf_input_spec){
+        .name = name,
+        .type =
+            rf_input_type_of(entry, is_embedded(config, name) ? RF_INPUT_INTEGER : RF_INPUT_NUMBER),
+        .fill = rf_setting_text(entry, "fill"),
+        .buckets = rf_setting_integer(entry, "buckets", 0),
+        .is_target = is_target(config, name),
+    };
+    spec->fills_means =
+        spec->type == RF_INPUT_NUMBER && spec->fill && strcmp(spec->fill, "mean") == 0;
+    out->declared = entry != NULL;
+    RF_TRY(check_fill(spec, rf_setting_get(entry, "fill")));
+    RF_TRY(read_names(&config->pool, rf_setting_get(entry, "columns"), true, &spec->columns));
+    return read_names(&config->pool, rf_setting_get(entry, "vocabulary"), false, &spec->vocabulary);
+}
+
+rf_status rf_inputs_use(rf_config *config, const rf_setting *name, const rf_setting *layer)
+{
+    if (rf_inputs_find(config, name->text))
+        return RF_OK;
+    rf_input_files input = { .is_feature = layer != NULL };
+    for (rf_split split = 0; split < RF_SPLITS; split++) {
+        const rf_setting *all = split_setting(config, split);
+        if (!all || all->is_literal)
+            continue;
+        input.shared[split] = all->kind != RF_SETTING_MAP;
+        const rf_setting *files = input.shared[split] ? all : rf_setting_get(all, name->text);
+        if (!files)
+            return refuse_input(config, all, name, layer);
+        RF_TRY(read_names(&config->pool, files, false, &input.patterns[split]));
+    }
+    RF_TRY(read_spec(config, name->text, &input));
+    return RF_PUSH(config->inputs, input) ? RF_OK : RF_ERR_MEMORY;
+}

@@ -1,0 +1,155 @@
+#include "train/config/inputs_keys.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/spelling.h"
+#include "data/csv/unicode.h"
+
+/* ---- The keys of `data` ---- */
+
+static const rf_key path_item = { .check = rf_check_path };
+static const rf_key name_item = { .check = rf_check_text };
+
+static rf_status check_files(rf_pool *pool, rf_setting *files)
+{
+    if (files->kind != RF_SETTING_LIST)
+        return rf_check_path(pool, &path_item, files);
+    return rf_check_list(pool, &(rf_key){ .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &path_item },
+                         files);
+}
+
+static rf_status check_split(rf_pool *pool, const rf_key *key, rf_setting *split)
+{
+    (void)key;
+    if (split->kind != RF_SETTING_MAP)
+        return check_files(pool, split);
+    rf_setting_drop_nulls(split);
+    for (rf_setting *files = split->first; files; files = files->next)
+        RF_TRY(check_files(pool, files));
+    return RF_OK;
+}
+
+static rf_status check_validation(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    double fraction;
+    return rf_parse_number(value->text, &fraction) ? rf_check_number(pool, key, value)
+                                                   : check_split(pool, key, value);
+}
+
+static rf_status check_delimiter(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)pool, (void)key;
+    if (rf_word_in(value->text, "tab \\t"))
+        value->text = "\t";
+    unsigned char c = (unsigned char)*value->text;
+    if (strlen(value->text) != 1 || c == '"' || !(ispunct(c) || isblank(c)))
+        return rf_setting_refuse(value, "one character such as \";\", or tab");
+    return RF_OK;
+}
+
+/* One of the characters in `table`. */
+static rf_status check_mark(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)pool;
+    if (strlen(value->text) == 1 && strchr(key->table, *value->text))
+        return RF_OK;
+    char expected[48];
+    snprintf(expected, sizeof expected, "one of the characters in \"%s\"",
+             (const char *)key->table);
+    return rf_setting_refuse(value, expected);
+}
+
+static const rf_key csv_keys[] = {
+    { "delimiter", .check = check_delimiter },
+    { "decimal", check_mark, .table = ".," },
+    { "thousands", check_mark, .table = ".,' " },
+    { "encoding", .check = rf_check_text },
+    { "header", rf_check_list, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &name_item },
+    { 0 },
+};
+
+const rf_key rf_data_keys[] = {
+    { "train", check_split, .required = true },
+    { "validation", check_validation, .max = 1, .above_min = true, .below_max = true },
+    { "csv", rf_check_section, .table = csv_keys },
+    { 0 },
+};
+
+/* ---- The keys of `inputs` ---- */
+
+static const char *const type_names[] = {
+    [RF_INPUT_NUMBER] = "number",
+    [RF_INPUT_INTEGER] = "integer",
+    [RF_INPUT_CATEGORY] = "category",
+    [RF_INPUT_HASH] = "hash",
+};
+static const rf_choices types = { RF_ROWS(type_names) };
+
+/* Spells a category's name as the reader of tables would. */
+static rf_status check_category(rf_pool *pool, const rf_key *key, rf_setting *name)
+{
+    RF_TRY(rf_check_text(pool, key, name));
+    name->text = rf_join_accents(rf_pool_format(pool, "%s", name->text));
+    return name->text ? RF_OK : RF_ERR_MEMORY;
+}
+
+static const rf_key category_item = { .check = check_category };
+
+static rf_status check_vocabulary(rf_pool *pool, const rf_key *key, rf_setting *list)
+{
+    RF_TRY(rf_check_list(pool, key, list));
+    rf_vocabulary seen = { 0 };
+    rf_status status = RF_OK;
+    for (const rf_setting *name = list->first; name && status == RF_OK; name = name->next)
+        status = rf_vocabulary_find(&seen, name->text) < 0
+                     ? rf_vocabulary_add(&seen, name->text, NULL)
+                     : RF_SETTING_ERROR(name, "%s lists \"%s\" twice", rf_setting_path(list).text,
+                                        name->text);
+    rf_vocabulary_release(&seen);
+    return status;
+}
+
+static const rf_key input_keys[] = {
+    { "columns", rf_check_list, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &name_item },
+    { "type", rf_check_choice, .table = &types },
+    { "vocabulary", check_vocabulary, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &category_item },
+    { "buckets", rf_check_integer, .min = 1, .max = UINT32_MAX },
+    { "fill", .check = check_category },
+    { 0 },
+};
+
+rf_input_type rf_input_type_of(const rf_setting *entry, rf_input_type otherwise)
+{
+    const rf_setting *type = rf_setting_get(entry, "type");
+    if (type)
+        return (rf_input_type)((const char *const *)type->row - type_names);
+    if (rf_setting_get(entry, "vocabulary"))
+        return RF_INPUT_CATEGORY;
+    return rf_setting_get(entry, "buckets") ? RF_INPUT_HASH : otherwise;
+}
+
+static rf_status check_input(rf_pool *pool, rf_setting *entry)
+{
+    RF_TRY(rf_check_section(pool, &(rf_key){ .table = input_keys }, entry));
+    rf_input_type type = rf_input_type_of(entry, RF_INPUT_NUMBER);
+    const rf_setting *vocabulary = rf_setting_get(entry, "vocabulary");
+    if (vocabulary && type != RF_INPUT_CATEGORY)
+        return RF_SETTING_ERROR(vocabulary, "%s needs type: category",
+                                rf_setting_path(vocabulary).text);
+    if (!rf_setting_get(entry, "buckets") == (type == RF_INPUT_HASH))
+        return RF_SETTING_ERROR(entry, "%s: type: hash and the key \"buckets\" go together",
+                                rf_setting_path(entry).text);
+    return RF_OK;
+}
+
+rf_status rf_check_inputs(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)key;
+    if (value->kind != RF_SETTING_MAP)
+        return rf_setting_refuse(value, "a map from each input to its columns and type");
+    rf_setting_drop_nulls(value);
+    for (rf_setting *entry = value->first; entry; entry = entry->next)
+        RF_TRY(check_input(pool, entry));
+    return RF_OK;
+}

@@ -1,0 +1,13 @@
+/* Warnings about what is allowed in a config or its data, but is seldom meant. They go to stderr,
+ * so one rank calls these. */
+#ifndef RF_TRAIN_CONFIG_WARNINGS_H
+#define RF_TRAIN_CONFIG_WARNINGS_H
+
+#include "train/loop/job.h"
+
+void rf_slips_report_before_training(const rf_job *job);
+
+/* Names in new data that a trained model has no id for. */
+void rf_slips_report_unseen_names(const rf_job *job);
+
+#endif

@@ -1,0 +1,275 @@
+#include "train/loop/job.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "train/loop/step_graph.h"
+#include "train/model/imported/model.h"
+
+#define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */
+
+const rf_value *rf_job_variables(const rf_job *job)
+{
+    return rf_collection_get(job->graph, RF_GLOBAL_VARIABLES, NULL);
+}
+
+size_t rf_job_count_variables(const rf_job *job, const char *collection)
+{
+    size_t count = 0;
+    rf_collection_get(job->graph, collection, &count);
+    return count;
+}
+
+static const char *text_at(const rf_setting *map, const char *key)
+{
+    return rf_setting_get(map, key)->text;
+}
+
+/* The config has made sure that there is one. */
+static size_t input_index(const rf_job *job, const char *name)
+{
+    size_t index = 0;
+    while (strcmp(job->data.inputs[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+static const rf_input *target_of(const rf_job *job)
+{
+    return &job->data.inputs[input_index(job, text_at(job->config->loss, "target"))];
+}
+
+const rf_vocabulary *rf_job_classes(const rf_job *job)
+{
+    static const rf_vocabulary none;
+    const rf_setting *targets = rf_setting_get(job->config->graph, "targets");
+    if (job->config->loss)
+        return &target_of(job)->vocabulary;
+    return targets && targets->count == 1
+               ? &job->data.inputs[input_index(job, targets->first->key)].vocabulary
+               : &none;
+}
+
+rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out)
+{
+    const rf_comparison *comparison = &job->comparison;
+    const rf_setting *loss = job->config->loss;
+    if (comparison->kind == RF_TARGET_NUMBERS)
+        return rf_error(RF_ERR_ARGUMENT, "--probabilities needs a cross-entropy loss, not %s",
+                        loss ? text_at(loss, "type") : "only model.loss");
+    rf_shape shape = rf_value_shape(job->model.evaluation.value);
+    *out = (comparison->kind == RF_TARGET_PROBABILITIES ? rf_sigmoid : rf_softmax)(
+        job->graph, comparison->scores);
+    if (!rf_shape_equal(rf_value_shape(*out), shape))
+        *out = rf_reshape(job->graph, *out, shape);
+    return rf_graph_status(job->graph);
+}
+
+/* ---- The model ---- */
+
+static rf_status add_placeholders(rf_job *job)
+{
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        const rf_input *input = &job->data.inputs[i];
+        job->feeds[job->n_step_feeds++].value =
+            rf_placeholder(job->graph, input->name, input->layout.dtype, input->layout.shape);
+        rf_status status = rf_graph_status(job->graph);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "the input \"%s\"", input->name);
+    }
+    return RF_OK;
+}
+
+static rf_status add_model(rf_job *job)
+{
+    const rf_config *config = job->config;
+    rf_forward_input *inputs = rf_alloc(job->data.n_inputs, sizeof *inputs);
+    if (!inputs)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < job->data.n_inputs; i++)
+        inputs[i] = (rf_forward_input){ &job->data.inputs[i], job->feeds[i].value };
+    rf_status status =
+        config->graph
+            ? rf_graph_model_build(job->graph, config, &job->data, inputs, &job->model)
+            : rf_forward_build(job->graph, config, inputs, job->data.n_inputs, &job->model);
+    free(inputs);
+    RF_TRY(status);
+
+    if (rf_value_is_valid(job->model.step_and_worker))
+        job->feeds[job->n_step_feeds++] =
+            (rf_feed){ job->model.step_and_worker,
+                       rf_tensor_view(RF_INT64, RF_SHAPE(2), job->step_and_worker) };
+    job->n_model_variables = rf_job_count_variables(job, RF_GLOBAL_VARIABLES);
+    if (!config->trained && !rf_job_count_variables(job, RF_TRAINABLE_VARIABLES))
+        return RF_SETTING_ERROR(rf_setting_get(config->root, "model"),
+                                "the model has no trainable variables");
+    return RF_OK;
+}
+
+/* What names the model's output in the config. */
+static const rf_setting *output_setting(const rf_config *config)
+{
+    return config->graph ? rf_setting_get(config->graph, "output")
+                         : rf_setting_get(config->layers->last, "name");
+}
+
+static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_comparison *out)
+{
+    const rf_config *config = job->config;
+    if (!config->loss)
+        return rf_loss_build_alone(job->graph, output, out);
+    const char *target = text_at(config->loss, "target");
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_name(job->graph, "loss"))
+        status =
+            rf_loss_build(job->graph, config->loss, output,
+                          job->feeds[input_index(job, target)].value, rf_job_classes(job), out);
+    if (status == RF_OK)
+        return RF_OK;
+    status =
+        rf_error_wrap(status, "%s of %s \"%s\" and target \"%s\"", text_at(config->loss, "type"),
+                      config->graph ? "output" : "layer", output_setting(config)->text, target);
+    return rf_setting_locate(status, config->loss);
+}
+
+/* ---- The data ---- */
+
+static rf_status check_classes(const rf_job *job)
+{
+    const rf_input *target = target_of(job);
+    const rf_comparison *comparison = &job->comparison;
+    int64_t classes = comparison->kind == RF_TARGET_CLASS_IDS ? comparison->width : 2;
+    if (comparison->kind == RF_TARGET_NUMBERS || (int64_t)target->vocabulary.names.count <= classes)
+        return RF_OK;
+    return RF_SETTING_ERROR(output_setting(job->config),
+                            "the target \"%s\" has %zu classes, but the model tells %" PRId64
+                            " apart and has none for \"%.80s\"",
+                            target->name, target->vocabulary.names.count, classes,
+                            target->vocabulary.names.at[classes]);
+}
+
+static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_split split)
+{
+    const rf_input *input = target_of(job);
+    int64_t examples = input->arrays[split] ? job->data.examples[split] : 0;
+    for (int64_t first = 0; first < examples; first += job->largest_batch) {
+        const int64_t *rows = job->data.rows[split] + first;
+        rf_tensor targets;
+        RF_TRY(rf_input_read(input, split, rows, RF_MIN(job->largest_batch, examples - first),
+                             &targets));
+        int64_t bad = 0;
+        rf_status status = rf_loss_check_targets(comparison, &targets, &bad);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "%s: \"%s\" at index %" PRId64, input->paths[split],
+                                 input->name, rows[bad]);
+    }
+    return RF_OK;
+}
+
+static void set_feeds(rf_job *job, rf_split split, rf_span span)
+{
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        job->feeds[i].tensor = job->data.inputs[i].layout;
+        job->feeds[i].tensor.shape.dims[0] = job->data.inputs[i].arrays[split] ? span.count : 0;
+    }
+}
+
+rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
+{
+    RF_TRY(rf_dataset_read(&job->data, split, span));
+    set_feeds(job, split, span);
+    return RF_OK;
+}
+
+rf_span rf_job_first_batch(const rf_job *job)
+{
+    return (rf_span){ .count = RF_MIN(job->config->batch_size, job->data.examples[RF_TRAINING]) };
+}
+
+static rf_span first_share(const rf_job *job)
+{
+    return rf_span_share(rf_job_first_batch(job), 0, job->config->workers);
+}
+
+rf_status rf_job_load_first_share(rf_job *job)
+{
+    return rf_job_load(job, RF_TRAINING, first_share(job));
+}
+
+rf_status rf_job_shape_first_share(rf_job *job)
+{
+    if (job->config->graph) /* no layer's shape depends on values, but a graph's may */
+        return rf_job_load_first_share(job);
+    set_feeds(job, RF_TRAINING, first_share(job));
+    return RF_OK;
+}
+
+/* ---- The whole ---- */
+
+static rf_status build(rf_job *job)
+{
+    job->feeds = rf_alloc(job->data.n_inputs + 2, sizeof *job->feeds);
+    if (!job->feeds)
+        return RF_ERR_MEMORY;
+    RF_TRY(add_placeholders(job));
+    RF_TRY(add_model(job));
+    RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
+    if (job->config->loss) {
+        RF_TRY(check_classes(job));
+        for (rf_split split = 0; split < RF_SPLITS; split++)
+            RF_TRY(check_targets(job, &job->comparison, split));
+    }
+    job->n_totals = RF_TOTAL_METRICS + job->config->metrics->count;
+    RF_WITH (rf_scope_name(job->graph, "evaluation"))
+        job->evaluation = rf_evaluation_build(job->graph, job->config->metrics, &job->comparison);
+    if (job->config->trained)
+        return rf_graph_status(job->graph);
+
+    rf_comparison training = job->comparison;
+    if (job->model.paths_differ)
+        RF_TRY(add_loss(job, &job->model.training, &training));
+    return rf_job_add_step(job, &training);
+}
+
+static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
+{
+    rf_span share = rf_span_share((rf_span){ .count = config->batch_size }, 0, config->workers);
+    *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, EVALUATION_BATCH) };
+    if (config->trained) /* the same for any number of workers */
+        job->largest_batch = EVALUATION_BATCH;
+    const rf_dataset_options options = {
+        .inputs = config->inputs.at,
+        .n_inputs = config->inputs.count,
+        .csv = config->csv,
+        .held_out = config->held_out,
+        .shuffle = config->shuffle,
+        .seed = config->seed,
+        .largest_batch = job->largest_batch,
+        .in_background = in_background,
+    };
+    RF_TRY(rf_dataset_open(&options, &job->data));
+    RF_TRY(rf_graph_create(&job->graph));
+
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_servers(job->graph))
+        status = build(job);
+    return status;
+}
+
+rf_status rf_job_open(const rf_config *config, rf_job *job)
+{
+    return open_job(config, false, job);
+}
+
+rf_status rf_job_begin(const rf_config *config, rf_job *job)
+{
+    return open_job(config, true, job);
+}
+
+void rf_job_close(rf_job *job)
+{
+    rf_graph_destroy(job->graph);
+    rf_dataset_close(&job->data);
+    free(job->feeds);
+    *job = (rf_job){ 0 };
+}

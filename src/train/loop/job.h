@@ -1,0 +1,72 @@
+/* A config made ready to run: its data, opened and checked, and one worker's graph. Every worker
+ * builds the same job by itself. That of a trained model has no training step. */
+#ifndef RF_TRAIN_LOOP_JOB_H
+#define RF_TRAIN_LOOP_JOB_H
+
+#include "train/loop/coordination.h"
+#include "train/model/forward.h"
+#include "train/model/metrics.h"
+
+typedef struct rf_job {
+    const rf_config *config;
+    rf_dataset data;
+    int64_t largest_batch; /* that can be loaded; evaluation uses it */
+
+    rf_graph *graph;
+    rf_forward model;
+    rf_comparison comparison; /* of the model's evaluation path with the target */
+    rf_value initialize;
+    /* The graph's global variables are the model's, and then the optimizer's state. */
+    size_t n_model_variables;
+
+    /* One feed for each input, which is all that evaluation needs. Training steps have up to two
+     * more: `step_and_worker`, which seeds the layers' noise, and the pace's. */
+    rf_feed *feeds;
+    size_t n_step_feeds;
+    int64_t step_and_worker[2];
+
+    rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
+    size_t n_totals;
+    rf_evaluation evaluation;
+    rf_pace pace;
+    rf_value update;
+    rf_optimizer *optimizer;
+} rf_job;
+
+/* The job borrows the config, and must not move. Close it even after a failure. */
+rf_status rf_job_open(const rf_config *config, rf_job *job);
+
+/* The same, but the data may still be unpacking: see rf_dataset_wait(). */
+rf_status rf_job_begin(const rf_config *config, rf_job *job);
+void rf_job_close(rf_job *job);
+
+/* Points the feeds at those examples. */
+rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
+
+/* Worker 0's share of the first batch has the shapes that a step is planned for. */
+rf_span rf_job_first_batch(const rf_job *job);
+rf_status rf_job_load_first_share(rf_job *job);
+
+/* The same, for compiling alone: it reads no data unless a shape may depend on that. */
+rf_status rf_job_shape_first_share(rf_job *job);
+
+/* The names of the target's classes; empty unless it is a category. */
+const rf_vocabulary *rf_job_classes(const rf_job *job);
+
+/* Adds the output under the loss's softmax or sigmoid. */
+rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out);
+
+const rf_value *rf_job_variables(const rf_job *job);
+
+/* Expands to two arguments: what a training step fetches, and how many. */
+enum {
+    RF_FETCHED_TOTALS,
+    RF_FETCHED_NEWS,
+    RF_FETCHED_UPDATE,
+    RF_STEP_FETCHES
+};
+#define RF_STEP_OF(job) RF_LIST((job)->totals, (job)->pace.news, (job)->update)
+
+size_t rf_job_count_variables(const rf_job *job, const char *collection);
+
+#endif

@@ -1,0 +1,11 @@
+/* Refusing a job that its ranks' memory cannot hold, before the kernel would kill one of them. */
+#ifndef RF_TRAIN_LOOP_MEMORY_CHECK_H
+#define RF_TRAIN_LOOP_MEMORY_CHECK_H
+
+#include "train/loop/collectives.h"
+#include "train/loop/job.h"
+
+/* Ranks: any one worker, before the variables exist. Errors: RF_ERR_MEMORY. */
+rf_status rf_fit_check(rf_job *job, rf_team *team, const rf_cluster *cluster);
+
+#endif

@@ -1,0 +1,155 @@
+#include "train/model/forward.h"
+
+#include <string.h>
+
+/* A data input or a layer, on the path that was built last. */
+typedef struct {
+    const char *name;
+    rf_layer_output output;
+    rf_layer_effects effects;
+    bool differs; /* in training */
+} stage;
+
+typedef struct {
+    rf_graph *g;
+    const rf_config *config;
+    stage *stages; /* the data inputs, then the layers */
+    size_t count;
+} builder;
+
+static const char *name_of(const rf_setting *layer)
+{
+    return rf_setting_get(layer, "name")->text;
+}
+
+/* The config has made sure that there is one. */
+static stage *find_stage(const builder *b, const char *name)
+{
+    stage *found = b->stages;
+    while (strcmp(found->name, name) != 0)
+        found++;
+    return found;
+}
+
+/* A data input becomes what layers take at its first use. */
+static rf_layer_output take_output(rf_graph *g, stage *from)
+{
+    rf_layer_output *out = &from->output;
+    if (out->activation)
+        return *out;
+    rf_value x = out->fed;
+    if (rf_value_dtype(x) != RF_FLOAT32)
+        x = rf_cast(g, x, RF_FLOAT32);
+    if (rf_value_shape(x).rank == 1)
+        x = rf_expand_dims(g, x, 1);
+    out->value = out->logits = x;
+    out->activation = "linear";
+    return *out;
+}
+
+static rf_status build_layer(const builder *b, const rf_setting *settings,
+                             const rf_training_path *training, stage *own)
+{
+    rf_layer_output inputs[RF_MAX_LAYER_INPUTS];
+    size_t n_inputs = 0;
+    for (const rf_setting *name = rf_setting_get(settings, "input")->first; name; name = name->next)
+        inputs[n_inputs++] = take_output(b->g, find_stage(b, name->text));
+    RF_TRY(rf_graph_status(b->g));
+
+    const rf_setting *owner = settings;
+    while (rf_setting_get(owner, "share"))
+        owner = rf_setting_get(b->config->layers, rf_setting_get(owner, "share")->text);
+    const rf_layer layer = {
+        .g = b->g,
+        .settings = settings,
+        .owner = name_of(owner),
+        .trainable = rf_setting_integer(owner, "trainable", false),
+        .seed = b->config->seed,
+        .inputs = inputs,
+        .n_inputs = n_inputs,
+        .training = training,
+        .effects = &own->effects,
+    };
+    own->output = (rf_layer_output){ .activation = "linear" };
+    own->effects = (rf_layer_effects){ RF_NONE, RF_NONE };
+    rf_reuse reuse = owner == settings && !training ? RF_CREATE : RF_REUSE;
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_variables(b->g, layer.owner, reuse)) {
+        status = ((const rf_layer_type *)settings->row)->build(&layer, &own->output);
+        if (status == RF_OK)
+            rf_layer_penalize_examples(&layer, "activity", own->output.value);
+    }
+    return status == RF_OK ? rf_graph_status(b->g) : status;
+}
+
+static rf_status build_path(const builder *b, const rf_training_path *training)
+{
+    stage *own = b->stages + b->count - b->config->layers->count;
+    for (const rf_setting *layer = b->config->layers->first; layer; layer = layer->next, own++) {
+        rf_status status = !training || own->differs ? build_layer(b, layer, training, own) : RF_OK;
+        if (status != RF_OK)
+            return rf_setting_locate(rf_error_wrap(status, "layer \"%s\"", own->name), layer);
+    }
+    return RF_OK;
+}
+
+/* Returns whether any differs in training. */
+static bool add_layer_stages(builder *b)
+{
+    bool any = false;
+    for (const rf_setting *layer = b->config->layers->first; layer; layer = layer->next) {
+        bool differs = ((const rf_layer_type *)layer->row)->differs_in_training;
+        for (const rf_setting *name = rf_setting_get(layer, "input")->first; name;
+             name = name->next)
+            differs |= find_stage(b, name->text)->differs;
+        b->stages[b->count++] = (stage){ .name = name_of(layer), .differs = differs };
+        any |= differs;
+    }
+    return any;
+}
+
+static void gather_effects(const builder *b, rf_forward *out)
+{
+    for (size_t i = 0; i < b->count; i++) {
+        rf_layer_effects effects = b->stages[i].effects;
+        out->penalty = rf_add_penalties(b->g, out->penalty, effects.penalty);
+        if (rf_value_is_valid(effects.update))
+            out->updates = rf_value_is_valid(out->updates)
+                               ? rf_group(b->g, RF_LIST(out->updates, effects.update))
+                               : effects.update;
+    }
+}
+
+static rf_status build_paths(builder *b, rf_forward *out)
+{
+    bool any_differs = add_layer_stages(b);
+    const stage *last = &b->stages[b->count - 1];
+    RF_TRY(build_path(b, NULL));
+    *out = (rf_forward){ .evaluation = last->output, .paths_differ = last->differs };
+
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_name(b->g, "training")) {
+        if (any_differs) {
+            out->step_and_worker = rf_placeholder(b->g, "step_and_worker", RF_INT64, RF_SHAPE(2));
+            status = build_path(b, &(rf_training_path){ out->step_and_worker,
+                                                        rf_config_steps_together(b->config) });
+        }
+        gather_effects(b, out);
+    }
+    out->training = last->output;
+    return status == RF_OK ? rf_graph_status(b->g) : status;
+}
+
+rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forward_input *inputs,
+                           size_t n_inputs, rf_forward *out)
+{
+    builder b = { g, config, rf_alloc(n_inputs + config->layers->count, sizeof(stage)), n_inputs };
+    if (!b.stages)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < n_inputs; i++)
+        b.stages[i] = (stage){ .name = inputs[i].source->name,
+                               .output = { .fed = inputs[i].fed, .source = inputs[i].source } };
+    rf_status status = build_paths(&b, out);
+    free(b.stages);
+    return status;
+}

@@ -1,0 +1,227 @@
+#include "train/model/imported/model.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "train/model/imported/replica.h"
+
+enum {
+    EVALUATION,
+    TRAINING,
+    PATHS
+};
+
+/* ---- The results, in the form that layers give them ---- */
+
+static rf_value as_floats(rf_graph *g, rf_value x, rf_shape shape)
+{
+    if (rf_value_dtype(x) != RF_FLOAT32)
+        x = rf_cast(g, x, RF_FLOAT32);
+    return rf_shape_equal(rf_value_shape(x), shape) ? x : rf_reshape(g, x, shape);
+}
+
+/* Looks past the nodes that only rename, reshape or round a tensor. */
+static const rf_node *maker_of(const rf_graph *g, rf_value value)
+{
+    const rf_node *node = g->nodes.at[value.node];
+    while (rf_node_is(node, RF_OP_VIEW) ||
+           (RF_NODE_OP_IS(node, "Cast") && rf_dtype_in(node->out[0].dtype, RF_FLOATS)))
+        node = node->in[0].node;
+    return node;
+}
+
+static rf_layer_output finish_output(rf_graph *g, rf_value output, rf_shape shape)
+{
+    if (shape.rank == 1)
+        shape = RF_SHAPE(RF_UNKNOWN, 1);
+    const rf_node *maker = maker_of(g, output);
+    rf_layer_output out = { as_floats(g, output, shape), .activation = "linear" };
+    if (RF_NODE_OP_IS(maker, "Softmax", "Sigmoid")) {
+        out.activation = RF_NODE_OP_IS(maker, "Softmax") ? "softmax" : "sigmoid";
+        out.logits = as_floats(g, rf_edge_value(g, maker->in[0]), shape);
+    }
+    return out;
+}
+
+/* Taken for a mean, a sum would make the gradients depend on the number of workers. */
+static rf_status check_reduction(const rf_graft *graft, const rf_setting *name, rf_value loss)
+{
+    const rf_node *maker = maker_of(graft->g, loss);
+    if (RF_NODE_OP_IS(maker, "Neg"))
+        maker = maker_of(graft->g, rf_edge_value(graft->g, maker->in[0]));
+    if (!RF_NODE_OP_IS(maker, "Sum", "L2Loss"))
+        return RF_OK;
+    return RF_SETTING_ERROR(name,
+                            "%s: \"%s\" looks like a sum; set model.loss_reduction to sum if it "
+                            "grows with the batch, and otherwise to mean",
+                            rf_setting_path(name).text, name->text);
+}
+
+/* Gives a loss for each example. One for the whole batch counts for each of them. */
+static rf_status finish_loss(const rf_graft *graft, const rf_graph_path *path, rf_value *loss)
+{
+    rf_graph *g = graft->g;
+    const rf_setting *name = rf_graph_path_setting(graft->config, path->is_training, "loss");
+    const rf_setting *reduction = rf_setting_get(graft->config->graph, "loss_reduction");
+    bool sums = reduction && strcmp(reduction->text, "sum") == 0;
+    rf_shape shape = path->results[RF_PATH_LOSS];
+    if (!name) {
+        *loss = RF_NONE;
+    } else if (shape.rank == 0) {
+        RF_TRY(reduction ? RF_OK : check_reduction(graft, name, *loss));
+        rf_value mean = as_floats(g, *loss, RF_SCALAR);
+        if (sums)
+            mean = rf_divide(g, mean, graft->examples);
+        rf_value batch = rf_slice(g, rf_shape_of(g, graft->inputs->fed), RF_INTS(0), RF_INTS(1));
+        *loss = rf_broadcast_to(g, mean, batch);
+    } else {
+        rf_value rows = as_floats(g, *loss, RF_SHAPE(RF_UNKNOWN, rf_example_size(shape)));
+        *loss = (sums ? rf_reduce_sum : rf_reduce_mean)(g, rows, RF_INTS(1), false);
+    }
+    return rf_graph_status(g);
+}
+
+static rf_status add_path(rf_graft *graft, const rf_graph_path *path, rf_layer_output *output,
+                          rf_value *updates)
+{
+    rf_graph *g = graft->g;
+    rf_value *values = rf_alloc(path->n_wanted, sizeof *values);
+    rf_status status = values ? rf_graft_path(graft, path, values) : RF_ERR_MEMORY;
+    RF_WITH (rf_scope_name(g, path->is_training ? "training_results" : "results")) {
+        if (status == RF_OK) {
+            *output = finish_output(g, values[RF_PATH_OUTPUT], path->results[RF_PATH_OUTPUT]);
+            output->losses = values[RF_PATH_LOSS];
+            status = finish_loss(graft, path, &output->losses);
+        }
+        if (status == RF_OK && path->n_wanted > RF_PATH_UPDATES)
+            *updates = rf_group(g, values + RF_PATH_UPDATES, path->n_wanted - RF_PATH_UPDATES);
+    }
+    free(values);
+    return status == RF_OK ? rf_graph_status(g) : status;
+}
+
+/* ---- A checksum that the order of nodes and attributes does not change, since TensorFlow writes
+ * the same graph in many ---- */
+
+static uLong add_text(uLong sum, const char *text)
+{
+    return crc32_z(sum, (const Bytef *)text, strlen(text) + 1);
+}
+
+static uLong add_bytes(uLong sum, const void *data, size_t size)
+{
+    return size ? crc32_z(sum, data, size) : sum;
+}
+
+static uLong checksum_of_attr(uLong node, const rf_attr *attr)
+{
+    uLong sum = add_text(node, attr->name);
+    switch (attr->kind) {
+    case RF_KIND_INT:
+        return add_bytes(sum, &attr->as.integer, sizeof attr->as.integer);
+    case RF_KIND_FLOAT:
+        return add_bytes(sum, &attr->as.real, sizeof attr->as.real);
+    case RF_KIND_BOOL:
+        return add_bytes(sum, &attr->as.flag, sizeof attr->as.flag);
+    case RF_KIND_TYPE:
+        return add_text(sum, rf_dtype_name(attr->as.dtype));
+    case RF_KIND_STRING:
+        return add_text(sum, attr->as.string);
+    case RF_KIND_SHAPE:
+        return add_text(sum, rf_shape_text(attr->as.shape).text);
+    case RF_KIND_TENSOR:
+        sum = add_text(sum, rf_shape_text(attr->as.tensor.shape).text);
+        return add_bytes(sum, attr->as.tensor.data, rf_tensor_bytes(&attr->as.tensor));
+    default:
+        return add_bytes(sum, attr->as.ints.at, attr->as.ints.count * sizeof(int64_t));
+    }
+}
+
+static uLong checksum_of_graph(rf_graph *g)
+{
+    uLong total = 0;
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const rf_node *node = g->nodes.at[id];
+        uLong sum = add_text(add_text(0, node->name), node->def->name);
+        for (size_t i = 0; i < node->n_in; i++)
+            sum = add_text(sum, rf_edge_name(node->in[i]));
+        for (size_t i = 0; i < node->after.count; i++)
+            total += add_text(sum, node->after.at[i]->name);
+        for (const rf_attr *attr = node->attrs; attr->name; attr++)
+            total += attr->name[0] == '_' ? 0 : checksum_of_attr(sum, attr);
+        total += sum;
+    }
+    size_t count = 0;
+    const rf_value *trainable = rf_collection_get(g, RF_TRAINABLE_VARIABLES, &count);
+    for (size_t i = 0; i < count; i++)
+        total += add_text(0, rf_value_name(trainable[i]));
+    return total;
+}
+
+/* ---- The whole ---- */
+
+static rf_status mark(rf_graph *g, const char *name, rf_value value)
+{
+    if (rf_map_get(&g->by_name, name))
+        return rf_error(RF_ERR_EXISTS, "no data input or variable may be named \"%s\"", name);
+    if (rf_value_is_valid(value))
+        rf_identity(g, name, value);
+    return rf_graph_status(g);
+}
+
+static void count_examples(rf_graft *graft)
+{
+    const rf_layer_output first = { .value = graft->inputs->fed };
+    RF_WITH (rf_scope_name(graft->g, "examples"))
+        graft->examples = rf_layer_examples(&(rf_layer){ .g = graft->g, .inputs = &first });
+}
+
+static rf_status build_from_file(rf_graft *graft, rf_graph_file *file, const rf_dataset *data,
+                                 rf_graph_path *paths, rf_forward *out)
+{
+    graft->n_paths = PATHS;
+    graft->knows_trainables = rf_graph_file_has_collections(file);
+    for (size_t i = 0; i < PATHS; i++) {
+        RF_TRY(rf_graph_path_import(file, graft->config, data, i == TRAINING, &paths[i]));
+        out->graph_checksum = 3 * out->graph_checksum + (uint32_t)checksum_of_graph(paths[i].graph);
+    }
+    RF_TRY(rf_graft_variables(graft));
+    count_examples(graft);
+    RF_TRY(add_path(graft, &paths[EVALUATION], &out->evaluation, &out->updates));
+    RF_TRY(mark(graft->g, RF_STORED_OUTPUT, out->evaluation.value));
+    RF_TRY(mark(graft->g, RF_STORED_LOSSES, out->evaluation.losses));
+    RF_TRY(add_path(graft, &paths[TRAINING], &out->training, &out->updates));
+    out->paths_differ = true;
+    out->step_and_worker = graft->step_and_worker;
+    return RF_OK;
+}
+
+static rf_status build(rf_graft *graft, const rf_dataset *data, rf_graph_path *paths,
+                       rf_forward *out)
+{
+    if (graft->config->trained) {
+        graft->n_paths = 1;
+        RF_TRY(rf_graph_path_load(graft->config, data, paths));
+        return add_path(graft, paths, &out->evaluation, &out->updates);
+    }
+    const rf_setting *name = rf_setting_get(graft->config->graph, "graph");
+    rf_graph_file *file = NULL;
+    rf_status status = rf_graph_file_open(name->text, &file);
+    if (status != RF_OK)
+        return rf_setting_locate(rf_error_wrap(status, "model.graph"), name);
+    status = build_from_file(graft, file, data, paths, out);
+    rf_graph_file_destroy(file);
+    return status;
+}
+
+rf_status rf_graph_model_build(rf_graph *g, const rf_config *config, const rf_dataset *data,
+                               const rf_forward_input *inputs, rf_forward *out)
+{
+    rf_graph_path paths[PATHS] = { 0 };
+    rf_graft graft = { g, config, inputs, .paths = paths };
+    *out = (rf_forward){ 0 };
+    rf_status status = build(&graft, data, paths, out);
+    for (size_t i = 0; i < PATHS; i++)
+        rf_graph_path_release(&paths[i]);
+    return status;
+}

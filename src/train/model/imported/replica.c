@@ -1,0 +1,234 @@
+#include "train/model/imported/replica.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "ops/basic.h"
+#include "ops/shape.h"
+#include "ops/state/variable.h"
+
+#define PREFIX "graph/"
+#define MOST_MASK_DEPTH 8 /* ops between dropout's random numbers and its mask */
+#define LARGE_CONSTANT_BYTES 65536
+
+typedef struct {
+    rf_graft *graft;
+    const rf_graph_path *path;
+} path_context;
+
+/* ---- Dropout that keeps everything ---- */
+
+typedef struct {
+    double low, high;
+} range;
+
+/* Of all elements of a tensor that is made from uniform random numbers and scalar constants. */
+static bool find_range(rf_edge edge, int depth, range *out)
+{
+    const rf_node *node = edge.node;
+    const rf_tensor *tensor = rf_edge_tensor(edge);
+    if (tensor->data && tensor->shape.rank == 0 && !rf_dtype_in(tensor->dtype, RF_COMPLEXES)) {
+        out->low = out->high = rf_tensor_at(tensor, 0);
+        return true;
+    }
+    *out = (range){ 0, 1 - 0x1p-52 };
+    if (RF_NODE_OP_IS(node, "RandomUniform"))
+        return true;
+    range a, b;
+    if (depth == MOST_MASK_DEPTH || !node->n_in || !find_range(node->in[0], depth + 1, &a))
+        return false;
+    *out = RF_NODE_OP_IS(node, "Floor") ? (range){ floor(a.low), floor(a.high) } : a;
+    if (RF_NODE_OP_IS(node, "Floor", "Identity"))
+        return true;
+    if (RF_NODE_OP_IS(node, "Cast"))
+        return a.low == 1 && a.high == 1;
+    if (node->n_in != 2 || !find_range(node->in[1], depth + 1, &b))
+        return false;
+    if (RF_NODE_OP_IS(node, "Add", "AddV2"))
+        *out = (range){ a.low + b.low, a.high + b.high };
+    else if (RF_NODE_OP_IS(node, "Mul") && a.low >= 0 && b.low >= 0)
+        *out = (range){ a.low * b.low, a.high * b.high };
+    else if (RF_NODE_OP_IS(node, "GreaterEqual"))
+        *out = (range){ a.low >= b.high, a.high >= b.low };
+    else
+        return false;
+    return true;
+}
+
+static bool is_all_ones(rf_edge edge)
+{
+    range r;
+    return find_range(edge, 0, &r) && r.low == 1 && r.high == 1;
+}
+
+/* The input that the node only passes on, or -1. */
+static int passed_input(const rf_graph_path *path, const rf_node *node)
+{
+    int index = -1;
+    if (RF_NODE_OP_IS(node, "Mul", "SelectV2") && is_all_ones(node->in[0]))
+        index = 1;
+    else if (RF_NODE_OP_IS(node, "Mul", "RealDiv") && is_all_ones(node->in[1]))
+        index = 0;
+    if (index < 0)
+        return -1;
+    rf_edge in = node->in[index];
+    rf_shape shape = path->shapes[node->id][0];
+    return shape.rank >= 0 && rf_shape_equal(shape, path->shapes[in.node->id][in.index]) ? index
+                                                                                         : -1;
+}
+
+/* ---- Training ---- */
+
+/* Its state is the step and the worker, so it has none to save. */
+static rf_status add_noise(rf_graft *graft, rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    rf_graph *g = graft->g;
+    if (!rf_value_is_valid(graft->step_and_worker)) {
+        RF_WITH (rf_scope_apart(g, "training/", NULL))
+            graft->step_and_worker = rf_placeholder(g, "step_and_worker", RF_INT64, RF_SHAPE(2));
+    }
+    const rf_layer named = { .g = g,
+                             .owner = old->name,
+                             .seed = graft->config->seed,
+                             .training =
+                                 &(rf_training_path){ .step_and_worker = graft->step_and_worker } };
+    rf_value seeds = rf_layer_step_seed(&named);
+    in[old->n_in] = rf_concat(g, RF_LIST(seeds, rf_int_vector(g, (int64_t[]){ 0 }, 1)), 0);
+    return rf_copy_node(copy, old, in, old->n_in + 1, NULL);
+}
+
+/* Each of these writes is linear in its value, so one write of the workers' mean is what their mean
+ * statistic would have given. A worker with no examples has no statistic. */
+static rf_status add_update(const rf_graft *graft, rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    rf_graph *g = graft->g;
+    rf_dtype dtype = rf_value_dtype(in[0]);
+    if (!RF_NODE_OP_IS(old, "Assign", "AssignAdd", "AssignSub") || !rf_dtype_in(dtype, RF_REALS))
+        return RF_SETTING_ERROR(graft->config->graph,
+                                "node \"%s\" (%s) writes \"%s\", but an update may only assign, "
+                                "add or subtract numbers; the config's optimizer does the training",
+                                old->name, old->def->name, old->in[0].node->name);
+    if (strcmp(old->in[0].node->name, "global_step") == 0)
+        return RF_SETTING_ERROR(graft->config->graph,
+                                "node \"%s\" writes \"global_step\", in which the trainer counts "
+                                "the steps; leave it out of model.training.updates",
+                                old->name);
+    if (!rf_config_steps_together(graft->config)) {
+        rf_value any = rf_greater(g, graft->examples, rf_scalar(g, RF_FLOAT32, 0));
+        rf_value neutral = RF_NODE_OP_IS(old, "Assign") ? in[0] : rf_scalar(g, dtype, 0);
+        in[1] = rf_select(g, any, in[1], neutral);
+        return rf_copy_node(copy, old, in, old->n_in, NULL);
+    }
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_colocate(g, in[0])) {
+        if (rf_dtype_in(dtype, RF_FLOATS)) {
+            in[1] = rf_replica_mean(g, in[1], graft->examples);
+        } else {
+            in[1] = rf_replica_mean(g, rf_cast(g, in[1], RF_FLOAT64), graft->examples);
+            in[1] = rf_cast(g, rf_round(g, in[1]), dtype);
+        }
+        status = rf_copy_node(copy, old, in, old->n_in, RF_ATTRS(RF_ATTR_BOOL(RF_ONCE_ATTR, true)));
+    }
+    return status;
+}
+
+static rf_status visit_training(rf_graft *graft, rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    /* The backward pass comes after the updates, and must see what the forward pass saw. */
+    for (size_t i = 0; i < old->n_in; i++)
+        if (rf_node_is(old->in[i].node, RF_OP_VARIABLE) &&
+            !(rf_node_input_flags(old, i) & RF_INPUT_REF) &&
+            rf_graft_is_updated(graft, old->in[i].node->name))
+            in[i] = rf_identity(graft->g, NULL, in[i]);
+    if (rf_op_def_writes(old->def))
+        return add_update(graft, copy, old, in);
+    if (rf_node_is(old, RF_OP_RANDOM))
+        return add_noise(graft, copy, old, in);
+    return rf_copy_node(copy, old, in, old->n_in, NULL);
+}
+
+/* ---- Both paths ---- */
+
+static rf_status visit_evaluation(const path_context *c, rf_copy *copy, const rf_node *old,
+                                  const rf_value *in)
+{
+    if (rf_op_def_writes(old->def))
+        return RF_SETTING_ERROR(c->graft->config->graph,
+                                "evaluation must change no variable, but it needs node \"%s\" "
+                                "(%s), which writes \"%s\"",
+                                old->name, old->def->name, old->in[0].node->name);
+    if (rf_node_is(old, RF_OP_RANDOM))
+        return rf_graft_random(c->graft, copy, old, in);
+    int passed = passed_input(c->path, old);
+    if (passed < 0)
+        return rf_copy_node(copy, old, in, old->n_in, NULL);
+    rf_copy_set(copy, old, 0, in[passed]);
+    return RF_OK;
+}
+
+static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    const path_context *c = copy->context;
+    if (rf_node_is(old, RF_OP_VARIABLE)) {
+        rf_value variable = RF_NONE;
+        RF_TRY(rf_graft_variable(c->graft, old, &variable));
+        rf_copy_set(copy, old, 0, variable);
+        return RF_OK;
+    }
+    RF_TRY(c->path->is_training ? visit_training(c->graft, copy, old, in)
+                                : visit_evaluation(c, copy, old, in));
+    for (size_t i = 0; i < old->n_out; i++) {
+        rf_value *output = &copy->outputs[old->id][i];
+        *output = rf_ensure_shape(copy->to, *output, c->path->shapes[old->id][i]);
+    }
+    return RF_OK;
+}
+
+/* New data for a trained model may be stored in a wider type than the training data was. */
+static void connect_inputs(const path_context *c, rf_copy *copy)
+{
+    for (size_t i = 0; i < c->path->n_inputs; i++) {
+        const rf_node *old = c->path->inputs[i];
+        rf_value x = c->graft->inputs[i].fed;
+        if (rf_value_dtype(x) != old->out[0].dtype)
+            x = rf_cast(copy->to, x, old->out[0].dtype);
+        rf_copy_set(copy, old, 0, x);
+    }
+}
+
+/* A frozen part of the model would otherwise be in each checkpoint twice. */
+static void share_constants(rf_copy *copy)
+{
+    for (size_t id = 0; id < copy->from->nodes.count; id++) {
+        const rf_node *old = copy->from->nodes.at[id];
+        if (!rf_node_is(old, RF_OP_CONSTANT) || rf_tensor_bytes(old->out) < LARGE_CONSTANT_BYTES)
+            continue;
+        const char *name = rf_pool_format(&copy->pool, PREFIX "%s", old->name);
+        rf_node *twin = name ? rf_map_get(&copy->to->by_name, name) : NULL;
+        if (twin && rf_node_is(twin, RF_OP_CONSTANT) && twin->out[0].dtype == old->out[0].dtype &&
+            rf_shape_equal(twin->out[0].shape, old->out[0].shape) &&
+            memcmp(twin->out[0].data, old->out[0].data, rf_tensor_bytes(old->out)) == 0)
+            rf_copy_set(copy, old, 0, rf_edge_value(copy->to, (rf_edge){ twin, 0 }));
+    }
+}
+
+rf_status rf_graft_path(rf_graft *graft, const rf_graph_path *path, rf_value *out)
+{
+    path_context c = { graft, path };
+    rf_copy copy = { path->graph, graft->g, visit, &c, .keeps_controls = path->is_training };
+    const char *prefix = graft->config->trained ? "" /* the stored names have it */
+                         : path->is_training    ? "training/" PREFIX
+                                                : PREFIX;
+    rf_status status = rf_copy_open(&copy);
+    if (status == RF_OK) {
+        RF_WITH (rf_scope_apart(graft->g, prefix, NULL)) {
+            connect_inputs(&c, &copy);
+            share_constants(&copy);
+            status = rf_copy_run(&copy, path->wanted, path->n_wanted);
+        }
+    }
+    for (size_t i = 0; i < path->n_wanted && status == RF_OK; i++)
+        out[i] = rf_copy_get(&copy, path->wanted[i]);
+    rf_copy_close(&copy);
+    return status;
+}

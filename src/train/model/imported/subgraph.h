@@ -1,0 +1,49 @@
+/* What evaluation or training needs of an imported model, in a graph of its own, with the config's
+ * feeds built in as constants. graft.h then copies it into the job's graph. */
+#ifndef RF_TRAIN_MODEL_IMPORTED_SUBGRAPH_H
+#define RF_TRAIN_MODEL_IMPORTED_SUBGRAPH_H
+
+#include "graph/graph.h"
+#include "import/tensorflow/import.h"
+#include "train/config/config.h"
+
+/* The nodes of a job's graph by which a trained model finds its evaluation path again. */
+#define RF_STORED_OUTPUT "graph_output"
+#define RF_STORED_LOSSES "graph_losses"
+
+enum {
+    RF_PATH_OUTPUT,
+    RF_PATH_LOSS, /* the output again, where the graph has no loss */
+    RF_PATH_UPDATES
+};
+
+typedef struct rf_graph_path {
+    rf_graph *graph;
+    bool is_training;
+    rf_node **inputs; /* by data input: its placeholder */
+    size_t n_inputs;
+    rf_edge *wanted; /* as in the enum, and then any further updates */
+    size_t n_wanted;
+    rf_shape **shapes;                 /* by node, then by output: what holds for all batch sizes */
+    rf_shape results[RF_PATH_UPDATES]; /* [batch, ...], or for a loss also a scalar */
+    rf_pool pool;
+} rf_graph_path;
+
+/* Release the path even after a failure of either function. */
+rf_status rf_graph_path_import(rf_graph_file *file, const rf_config *config, const rf_dataset *data,
+                               bool is_training, rf_graph_path *path);
+
+/* The evaluation path, from the graph that config->trained holds. */
+rf_status rf_graph_path_load(const rf_config *config, const rf_dataset *data, rf_graph_path *path);
+
+void rf_graph_path_release(rf_graph_path *path);
+
+/* The model's key, or what model.training has in its place. NULL if there is neither. */
+const rf_setting *rf_graph_path_setting(const rf_config *config, bool is_training, const char *key);
+
+/* graph_probe.c: tries the path on several batch sizes, which fills in the shapes. Refuses a path
+ * that needs more than its inputs, takes only some sizes, or does not give a row for each example.
+ */
+rf_status rf_graph_path_probe(const rf_config *config, rf_graph_path *path);
+
+#endif

@@ -1,0 +1,190 @@
+/* The layers of recommenders and word vectors: embedding and dot. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/nn/embedding.h"
+#include "tensor/tensor.h"
+#include "train/model/layers/layer.h"
+
+#define TABLE "embeddings"
+
+/* ---- embedding ---- */
+
+typedef struct {
+    const char *name;
+    rf_combiner combiner;
+} combiner_row;
+
+static const combiner_row combiner_rows[] = {
+    { "sum", RF_COMBINE_SUM },
+    { "mean", RF_COMBINE_MEAN },
+    { "sqrtn", RF_COMBINE_SQRTN },
+};
+static const rf_choices combiners = { RF_ROWS(combiner_rows) };
+
+static const rf_key embedding_keys[] = {
+    { "input_dim", rf_check_integer, RF_FROM(1) },
+    { "output_dim", rf_check_integer, RF_FROM(1) },
+    { "combiner", rf_check_choice, .table = &combiners },
+    { "padding_id", rf_check_integer, RF_FROM(-0x1p62) },
+    { "hash", rf_check_bool, .fallback = "false" },
+    RF_VARIABLE_KEYS(TABLE, "random_uniform"),
+    RF_OWNER_KEYS,
+    { 0 },
+};
+
+/* The input as it is stored, since float32 would round large ids. [batch] or [batch, n, ...]. */
+static rf_status find_ids(const rf_layer *layer, rf_value *out)
+{
+    const rf_layer_output *input = &layer->inputs[0];
+    if (!input->source)
+        return rf_error(RF_ERR_ARGUMENT, "it takes ids straight from the data, not from a layer");
+    rf_value ids = input->fed;
+    if (!rf_dtype_in(rf_value_dtype(ids), RF_INTEGERS))
+        return rf_error(RF_ERR_TYPE, "the input \"%s\" is %s, but ids must be stored as integers",
+                        input->source->name, rf_dtype_name(rf_value_dtype(ids)));
+    if (!rf_dtype_in(rf_value_dtype(ids), RF_INDICES))
+        ids = rf_cast(layer->g, ids, RF_INT32);
+    if (rf_example_size(rf_value_shape(ids)) == 1)
+        ids = rf_reshape(layer->g, ids, RF_SHAPE(RF_UNKNOWN));
+    *out = ids;
+    return RF_OK;
+}
+
+static const rf_setting *owner_settings(const rf_layer *layer)
+{
+    return rf_setting_get(layer->settings->parent, layer->owner);
+}
+
+/* The first name that the config lists for an input's vocabulary, or NULL. */
+static const rf_setting *first_listed(const rf_layer *layer, const char *input)
+{
+    const rf_setting *inputs = rf_setting_get(layer->settings->parent->parent, "inputs");
+    const rf_setting *names = rf_setting_get(rf_setting_get(inputs, input), "vocabulary");
+    return names ? names->first : NULL;
+}
+
+/* Vocabularies that are found in the data would give one row to unrelated names. */
+static rf_status check_same_vocabulary(const rf_layer *layer)
+{
+    const rf_input *source = layer->inputs[0].source;
+    const char *other = rf_setting_get(owner_settings(layer), "input")->first->text;
+    if (!rf_layer_setting(layer, "share") || !source->vocabulary.names.count ||
+        strcmp(source->name, other) == 0)
+        return RF_OK;
+    const rf_setting *a = first_listed(layer, source->name), *b = first_listed(layer, other);
+    bool is_listed = a;
+    for (; a && b && strcmp(a->text, b->text) == 0; b = b->next)
+        a = a->next;
+    if (is_listed && !a && !b)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT,
+                    "to share a table, the inputs \"%s\" and \"%s\" must list the same vocabulary, "
+                    "or be hashes",
+                    other, source->name);
+}
+
+/* A layer that shares a table may leave its dimensions unknown. */
+static rf_status find_shape(const rf_layer *layer, rf_shape *out)
+{
+    const rf_input *source = layer->inputs[0].source;
+    bool hashes = rf_layer_setting(layer, "hash")->integer,
+         shares = rf_layer_setting(layer, "share");
+    int64_t needed = hashes ? 0 : source->n_ids;
+    int64_t rows =
+        rf_setting_integer(layer->settings, "input_dim", needed && !shares ? needed : RF_UNKNOWN);
+    *out = RF_SHAPE(rows, rf_setting_integer(layer->settings, "output_dim", RF_UNKNOWN));
+    if (!shares && out->dims[1] == RF_UNKNOWN)
+        return rf_error(RF_ERR_ARGUMENT, "it needs the key \"output_dim\"");
+    if (!shares && rows == RF_UNKNOWN)
+        return rf_error(RF_ERR_ARGUMENT, "it needs the key \"input_dim\", since %s",
+                        hashes ? "it hashes its ids"
+                               : "its input has no vocabulary; ids that do not count from 0 need "
+                                 "type: category in inputs");
+    return RF_OK;
+}
+
+static rf_status find_table(const rf_layer *layer, rf_value *out)
+{
+    rf_shape shape;
+    RF_TRY(find_shape(layer, &shape));
+    *out = rf_embedding_table(layer->g, TABLE, RF_FLOAT32, shape,
+                              rf_layer_initializer(layer, TABLE, shape));
+    if (!layer->trainable)
+        rf_freeze(layer->g, *out);
+    RF_TRY(rf_graph_status(layer->g));
+
+    const rf_input *source = layer->inputs[0].source;
+    int64_t rows = rf_value_shape(*out).dims[0];
+    if (source->n_ids > rows && !rf_layer_setting(layer, "hash")->integer)
+        return rf_error(RF_ERR_SHAPE,
+                        "the input \"%s\" has %" PRId64 " ids, but the table has only %" PRId64
+                        " rows",
+                        source->name, source->n_ids, rows);
+    return RF_OK;
+}
+
+/* Padding becomes -1, which no hash can be. */
+static rf_value hash_ids(rf_graph *g, rf_value ids, int64_t rows, int64_t *padding)
+{
+    rf_value hashed = rf_hash_ids(g, ids, rows);
+    if (*padding == RF_NO_PADDING)
+        return hashed;
+    rf_value is_real = rf_ids_are_real(g, ids, *padding);
+    *padding = -1;
+    return rf_select(g, is_real, hashed, rf_scalar(g, RF_INT64, -1));
+}
+
+static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_graph *g = layer->g;
+    const rf_setting *combiner = rf_layer_setting(layer, "combiner");
+    int64_t padding = rf_setting_integer(layer->settings, "padding_id", RF_NO_PADDING);
+    rf_value ids, table;
+    RF_TRY(find_ids(layer, &ids));
+    RF_TRY(check_same_vocabulary(layer));
+    RF_TRY(find_table(layer, &table));
+    if (rf_layer_setting(layer, "hash")->integer)
+        ids = hash_ids(g, ids, rf_value_shape(table).dims[0], &padding);
+    out->value = rf_embedding_padded(g, table, ids, padding);
+
+    /* A penalty on the whole table would touch every row in every step. */
+    rf_layer as_owner = *layer;
+    as_owner.settings = owner_settings(layer);
+    if (layer->trainable)
+        rf_layer_penalize_examples(&as_owner, TABLE, out->value);
+
+    if (combiner && rf_value_shape(ids).rank > 1)
+        out->value = rf_embedding_combine(g, out->value, ids,
+                                          ((const combiner_row *)combiner->row)->combiner, padding);
+    return RF_OK;
+}
+
+static const rf_layer_type embedding = { { "embedding", embedding_keys },
+                                         .build = build_embedding };
+RF_REGISTER_LAYER(embedding)
+
+/* ---- dot ---- */
+
+static rf_status build_dot(const rf_layer *layer, rf_layer_output *out)
+{
+    if (layer->n_inputs != 2)
+        return rf_error(RF_ERR_ARGUMENT, "it takes two inputs, not %zu", layer->n_inputs);
+    size_t first = rf_layer_input_shape(layer, 0).rank > 2; /* the one with a single vector */
+    rf_shape one = rf_layer_input_shape(layer, first), other = rf_layer_input_shape(layer, !first);
+    if (one.rank != 2 || other.rank > 3 || one.dims[1] != other.dims[other.rank - 1])
+        return rf_error(RF_ERR_SHAPE,
+                        "its inputs have the shapes %s and %s, expected [batch, dim] and either "
+                        "[batch, dim] or [batch, n, dim]",
+                        rf_shape_text(one).text, rf_shape_text(other).text);
+    rf_graph *g = layer->g;
+    rf_value vector = layer->inputs[first].value;
+    if (other.rank == 3)
+        vector = rf_expand_dims(g, vector, 1);
+    rf_value products = rf_multiply(g, vector, layer->inputs[!first].value);
+    out->value = rf_reduce_sum(g, products, RF_INTS(-1), other.rank == 2);
+    return RF_OK;
+}
+
+static const rf_layer_type dot = { { "dot", NULL }, .build = build_dot, .merges = true };
+RF_REGISTER_LAYER(dot)

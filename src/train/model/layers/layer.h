@@ -1,0 +1,135 @@
+/* The kinds of layer, and what they share. Each family is a file layers_*.c with its keys and with
+ * functions that add its layers to a graph. docs/layers.md is the reference. */
+#ifndef RF_TRAIN_MODEL_LAYERS_LAYER_H
+#define RF_TRAIN_MODEL_LAYERS_LAYER_H
+
+#include "data/dataset.h"
+#include "rankflow.h"
+#include "rankflow/layers.h"
+#include "train/model/initializers.h"
+
+#define RF_MAX_LAYERS 2000
+#define RF_MAX_LAYER_INPUTS 256
+
+/* What flows between layers: float32 [batch, ...], with at least one axis after the batch. */
+typedef struct rf_layer_output {
+    rf_value value;
+    const char *activation; /* the one that was applied last, or "linear" */
+    rf_value logits;        /* the value before it */
+
+    /* Of a data input, and otherwise RF_NONE and NULL. */
+    rf_value fed; /* in its stored dtype and shape */
+    const rf_input *source;
+
+    rf_value losses; /* [batch], beside the output of an imported graph that has its own */
+} rf_layer_output;
+
+/* What layers know of a training step. */
+typedef struct rf_training_path {
+    rf_value step_and_worker; /* int64 [2] */
+    bool sync;
+} rf_training_path;
+
+/* What a layer adds to a training step, besides its output. Either may be RF_NONE. */
+typedef struct rf_layer_effects {
+    rf_value penalty; /* a scalar to add to the loss */
+    rf_value update;  /* a node to run */
+} rf_layer_effects;
+
+/* A layer that is being built, inside the scope of its variables. */
+typedef struct rf_layer {
+    rf_graph *g;
+    const rf_setting *settings;
+    const char *owner; /* the layer whose variables it uses; usually its own name */
+    bool trainable;    /* the owner's */
+    int64_t seed;      /* the config's */
+    const rf_layer_output *inputs;
+    size_t n_inputs;
+    const rf_training_path *training; /* NULL on the path that evaluates */
+    rf_layer_effects *effects;
+} rf_layer;
+
+/* Sets out->value, or all of *out. It may leave a builder's failure in the graph. */
+typedef rf_status rf_layer_builder(const rf_layer *layer, rf_layer_output *out);
+
+/* Every layer is built for evaluation, which creates its variables. It is built again for training
+ * only if it, or a layer that it depends on, differs there. */
+typedef struct rf_layer_type {
+    rf_variant variant;
+    rf_layer_builder *build;
+    bool merges; /* takes two or more inputs, rather than one */
+    bool differs_in_training;
+} rf_layer_type;
+
+/* Filled as the program starts, in alphabetical order. */
+extern rf_choices rf_layer_types;
+
+#define RF_REGISTER_LAYER(type)                                    \
+    __attribute__((constructor)) static void register_##type(void) \
+    {                                                              \
+        rf_layer_type_register(&(type));                           \
+    }
+
+void rf_layer_type_register(const rf_layer_type *type);
+
+/* ---- For builders ---- */
+
+const rf_setting *rf_layer_setting(const rf_layer *layer, const char *key);
+rf_shape rf_layer_input_shape(const rf_layer *layer, size_t index);
+
+/* The elements per example of a shape [batch, ...]. */
+int64_t rf_example_size(rf_shape shape);
+
+/* The size of this worker's batch, as a float32 scalar. */
+rf_value rf_layer_examples(const rf_layer *layer);
+
+/* From the config's seed, the owner and `name`, so that neither other layers nor ranks change it.
+ */
+int64_t rf_layer_seed(const rf_layer *layer, const char *name);
+
+/* On the training path: the same with the step and the worker, as a seed for stateless noise. */
+rf_value rf_layer_step_seed(const rf_layer *layer);
+
+/* Applies the key "activation", a choice from rf_activations. */
+extern const rf_choices rf_activations;
+void rf_layer_activate(const rf_layer *layer, rf_layer_output *out);
+
+/* ---- Variables ---- */
+
+rf_check rf_check_regularizer;
+
+/* clang-format off */
+#define RF_INITIALIZER_KEY(name, fallback) \
+    { name "_initializer", rf_check_variant, fallback, .table = &rf_initializer_types }
+#define RF_VARIABLE_KEYS(name, initializer) \
+    RF_INITIALIZER_KEY(name, initializer), { name "_regularizer", .check = rf_check_regularizer }
+#define RF_OWNER_KEYS \
+    { "trainable", rf_check_bool, .fallback = "true" }, { "share", .check = rf_check_name }, \
+    { "activity_regularizer", .check = rf_check_regularizer }
+/* Of a layer that computes activation(product of its input and kernel, plus bias). */
+#define RF_KERNEL_KEYS \
+    { "activation", rf_check_choice, "linear", .table = &rf_activations }, \
+    { "use_bias", rf_check_bool, .fallback = "true" }, \
+    RF_VARIABLE_KEYS("kernel", "glorot_uniform"), RF_VARIABLE_KEYS("bias", "zeros"), RF_OWNER_KEYS
+/* clang-format on */
+
+/* As the key NAME_initializer says. */
+rf_initializer rf_layer_initializer(const rf_layer *layer, const char *name, rf_shape shape);
+
+/* A float32 variable, as RF_VARIABLE_KEYS and RF_OWNER_KEYS say. */
+rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape);
+
+/* One that no gradient changes. */
+rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
+                        rf_initializer initializer);
+
+/* Adds NAME_regularizer of x to the loss, per example, if there is such a key. */
+void rf_layer_penalize_examples(const rf_layer *layer, const char *name, rf_value x);
+
+/* Whether `variable` is `name`, or is in the layer or scope of that name. */
+bool rf_name_is_under(const char *variable, const char *name);
+
+/* a + b, where either may be RF_NONE. */
+rf_value rf_add_penalties(rf_graph *g, rf_value a, rf_value b);
+
+#endif

@@ -1,0 +1,97 @@
+/* batch_norm and layer_norm, along the last axis. */
+#include <inttypes.h>
+
+#include "tensor/tensor.h"
+#include "train/model/layers/layer.h"
+
+/* clang-format off */
+#define NORM_KEYS                                                                  \
+    { "axis", rf_check_integer, "-1", .min = -RF_MAX_RANK, .max = RF_MAX_RANK },   \
+    { "epsilon", rf_check_number, "0.001", .max = FLT_MAX, .above_min = true },    \
+    { "center", rf_check_bool, .fallback = "true" },                               \
+    { "scale", rf_check_bool, .fallback = "true" },                                \
+    RF_VARIABLE_KEYS("gamma", "ones"), RF_VARIABLE_KEYS("beta", "zeros"), RF_OWNER_KEYS
+/* clang-format on */
+
+typedef struct {
+    rf_value x, gamma, beta;
+    rf_shape channels;
+    double epsilon;
+} norm;
+
+static rf_status start_norm(const rf_layer *layer, norm *n)
+{
+    rf_shape shape = rf_layer_input_shape(layer, 0);
+    int64_t axis = rf_layer_setting(layer, "axis")->integer;
+    if (axis != -1 && axis != shape.rank - 1)
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "axis is %" PRId64 ", but only the last axis of %s can be normalised", axis,
+                        rf_shape_text(shape).text);
+    n->x = layer->inputs[0].value;
+    n->channels = RF_SHAPE(shape.dims[shape.rank - 1]);
+    n->epsilon = rf_layer_setting(layer, "epsilon")->number;
+    n->gamma = rf_layer_setting(layer, "scale")->integer
+                   ? rf_layer_variable(layer, "gamma", n->channels)
+                   : rf_ones(layer->g, RF_FLOAT32, n->channels);
+    n->beta = rf_layer_setting(layer, "center")->integer
+                  ? rf_layer_variable(layer, "beta", n->channels)
+                  : rf_zeros(layer->g, RF_FLOAT32, n->channels);
+    return RF_OK;
+}
+
+/* ---- batch_norm ---- */
+
+static const rf_key batch_norm_keys[] = {
+    { "momentum", rf_check_number, "0.99", .max = 1 },
+    NORM_KEYS,
+    RF_INITIALIZER_KEY("moving_mean", "zeros"),
+    RF_INITIALIZER_KEY("moving_variance", "ones"),
+    { 0 },
+};
+
+static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
+{
+    static const char *const names[] = { "moving_mean", "moving_variance" };
+    rf_graph *g = layer->g;
+    norm n;
+    RF_TRY(start_norm(layer, &n));
+    rf_value moving[2], batch[2], updates[2];
+    for (size_t i = 0; i < 2; i++)
+        moving[i] = rf_layer_state(layer, names[i], n.channels,
+                                   rf_layer_initializer(layer, names[i], n.channels));
+    if (!layer->training || !layer->trainable) {
+        out->value = rf_batch_norm(g, n.x, n.gamma, n.beta, moving[0], moving[1], n.epsilon);
+        return RF_OK;
+    }
+
+    out->value = rf_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, &batch[0], &batch[1]);
+    rf_value examples = layer->training->sync ? rf_layer_examples(layer) : RF_NONE;
+    double momentum = rf_layer_setting(layer, "momentum")->number;
+    for (size_t i = 0; i < 2; i++)
+        updates[i] = rf_assign_moving_average(g, moving[i], batch[i], momentum, examples);
+    layer->effects->update = rf_group(g, updates, 2);
+    return RF_OK;
+}
+
+static const rf_layer_type batch_norm = {
+    { "batch_norm", batch_norm_keys },
+    .build = build_batch_norm,
+    .differs_in_training = true,
+};
+RF_REGISTER_LAYER(batch_norm)
+
+/* ---- layer_norm ---- */
+
+static const rf_key layer_norm_keys[] = { NORM_KEYS, { 0 } };
+
+static rf_status build_layer_norm(const rf_layer *layer, rf_layer_output *out)
+{
+    norm n;
+    RF_TRY(start_norm(layer, &n));
+    out->value = rf_layer_norm(layer->g, n.x, n.gamma, n.beta, n.epsilon);
+    return RF_OK;
+}
+
+static const rf_layer_type layer_norm = { { "layer_norm", layer_norm_keys },
+                                          .build = build_layer_norm };
+RF_REGISTER_LAYER(layer_norm)

@@ -1,0 +1,128 @@
+/* normalize: (x - mean) / sqrt(variance), for each place along the last axis. */
+#include "train/model/layers/standardize.h"
+
+#include <string.h>
+
+/* A collection with these three values of each layer, in the layers' order. */
+#define ADAPTED "normalize"
+enum {
+    INPUT,
+    MEAN,
+    VARIANCE,
+    VALUES_PER_LAYER
+};
+
+static const rf_key normalize_keys[] = {
+    { "share", .check = rf_check_name },
+    { 0 },
+};
+
+static rf_status build_normalize(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_graph *g = layer->g;
+    rf_shape shape = rf_layer_input_shape(layer, 0),
+             features = RF_SHAPE(shape.dims[shape.rank - 1]);
+    rf_value values[VALUES_PER_LAYER] = { [INPUT] = layer->inputs[0].value };
+    values[MEAN] = rf_layer_state(layer, "mean", features, rf_init_constant(0));
+    values[VARIANCE] = rf_layer_state(layer, "variance", features, rf_init_constant(1));
+    if (!layer->training && !rf_layer_setting(layer, "share"))
+        for (size_t i = 0; i < VALUES_PER_LAYER; i++)
+            rf_collection_add(g, ADAPTED, values[i]);
+
+    /* A feature that never varied is only centred, so that another value later is not blown up. */
+    rf_value constant = rf_equal(g, values[VARIANCE], rf_scalar(g, RF_FLOAT32, 0));
+    rf_value variance = rf_add(g, values[VARIANCE], rf_cast(g, constant, RF_FLOAT32));
+    rf_value centred = rf_subtract(g, values[INPUT], values[MEAN]);
+    out->value = rf_divide(g, centred, rf_sqrt(g, variance));
+    return RF_OK;
+}
+
+static const rf_layer_type normalize = { .variant = { "normalize", normalize_keys },
+                                         .build = build_normalize };
+RF_REGISTER_LAYER(normalize)
+
+/* ---- Adapting ---- */
+
+typedef struct {
+    size_t width;
+    double rows;
+    double *means, *squares; /* the sums of squared deviations */
+    float *narrowed;
+} moments;
+
+/* Welford's update, which a large mean does not spoil. */
+static void add_rows(moments *m, const rf_tensor *batch)
+{
+    const float *row = batch->data, *end = row + rf_tensor_count(batch);
+    for (; row < end; row += m->width) {
+        double share = 1 / ++m->rows;
+        for (size_t i = 0; i < m->width; i++) {
+            double deviation = row[i] - m->means[i];
+            m->means[i] += deviation * share;
+            m->squares[i] += deviation * (row[i] - m->means[i]);
+        }
+    }
+}
+
+static rf_status assign(rf_session *session, rf_value variable, const moments *m,
+                        const double *values, double divisor)
+{
+    for (size_t i = 0; i < m->width; i++)
+        m->narrowed[i] = (float)(values[i] / divisor);
+    rf_tensor tensor = { RF_FLOAT32, rf_value_shape(variable), m->narrowed };
+    rf_status status = rf_tensor_check_finite(&tensor);
+    if (status != RF_OK)
+        return rf_error_wrap(status, "the training data gives no finite %s",
+                             rf_value_name(rf_value_node(variable)));
+    return rf_session_assign(session, variable, tensor);
+}
+
+/* In the files' order, which is the quickest, and the same for any seed. */
+static rf_status measure(rf_job *job, rf_session *session, const rf_value *layer, moments *m)
+{
+    const rf_dataset *data = &job->data;
+    for (int64_t first = 0; first < data->examples[RF_TRAINING]; first += job->largest_batch) {
+        int64_t count = RF_MIN(job->largest_batch, data->examples[RF_TRAINING] - first);
+        for (size_t i = 0; i < data->n_inputs; i++)
+            RF_TRY(rf_input_read(&data->inputs[i], RF_TRAINING, data->rows[RF_TRAINING] + first,
+                                 count, &job->feeds[i].tensor));
+        rf_tensor batch;
+        RF_TRY(rf_session_run(session, job->feeds, data->n_inputs, &layer[INPUT], 1, &batch));
+        add_rows(m, &batch);
+    }
+    RF_TRY(assign(session, layer[MEAN], m, m->means, 1));
+    return assign(session, layer[VARIANCE], m, m->squares, m->rows);
+}
+
+static rf_status adapt(rf_job *job, rf_session *session, const rf_value *layer)
+{
+    rf_pool pool = { 0 };
+    moments m = { .width = (size_t)rf_shape_count(rf_value_shape(layer[MEAN])) };
+    m.means = rf_pool_alloc(&pool, m.width, sizeof *m.means);
+    m.squares = rf_pool_alloc(&pool, m.width, sizeof *m.squares);
+    m.narrowed = rf_pool_alloc(&pool, m.width, sizeof *m.narrowed);
+    rf_status status =
+        m.means && m.squares && m.narrowed ? measure(job, session, layer, &m) : RF_ERR_MEMORY;
+    rf_pool_release(&pool);
+    return status;
+}
+
+static bool is_among(rf_value variable, const rf_value *variables, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(rf_value_name(variables[i]), rf_value_name(variable)) == 0)
+            return true;
+    return false;
+}
+
+rf_status rf_normalize_adapt(rf_job *job, rf_session *session, const rf_value *restored,
+                             size_t n_restored)
+{
+    size_t count = 0;
+    const rf_value *values = rf_collection_get(job->graph, ADAPTED, &count);
+    for (size_t i = 0; i < count; i += VALUES_PER_LAYER)
+        if (!is_among(values[i + MEAN], restored, n_restored) ||
+            !is_among(values[i + VARIANCE], restored, n_restored))
+            RF_TRY(adapt(job, session, values + i));
+    return RF_OK;
+}

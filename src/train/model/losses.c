@@ -1,0 +1,267 @@
+#include "train/model/losses.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/spelling.h"
+#include "tensor/tensor.h"
+
+typedef struct {
+    rf_variant variant;
+    rf_value (*build)(rf_graph *g, rf_value scores, rf_value truth);
+    rf_target_kind kind;    /* of a target that has the output's shape */
+    const char *activation; /* that the loss applies itself, or NULL */
+} loss_type;
+
+static rf_status check_class_weight(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    if (value->kind != RF_SETTING_MAP)
+        return rf_setting_refuse(value, "a map from class to weight, such as {0: 1, 1: 2.5}");
+    rf_setting_drop_nulls(value);
+    for (rf_setting *weight = value->first; weight; weight = weight->next)
+        RF_TRY(rf_check_number(pool, key, weight));
+    return RF_OK;
+}
+
+static const rf_key cross_entropy_keys[] = {
+    { "label_smoothing", rf_check_number, .max = 1 },
+    { "class_weight", check_class_weight, .max = FLT_MAX },
+    { 0 },
+};
+
+static const loss_type types[] = {
+    { { "softmax_cross_entropy", cross_entropy_keys },
+      rf_softmax_cross_entropy,
+      RF_TARGET_DISTRIBUTIONS,
+      "softmax" },
+    { { "sigmoid_cross_entropy", cross_entropy_keys },
+      rf_sigmoid_cross_entropy,
+      RF_TARGET_PROBABILITIES,
+      "sigmoid" },
+    { { "mean_squared_error", NULL }, rf_squared_difference, RF_TARGET_NUMBERS, NULL },
+};
+
+static const rf_key common_keys[] = {
+    { "target", rf_check_text, .required = true },
+    { 0 },
+};
+
+const rf_choices rf_loss_types = { RF_ROWS(types), .tag = "type", .common_keys = common_keys };
+
+/* A loss never broadcasts. Only a last axis of length 1 may be there or not. */
+static rf_status match_shapes(const loss_type *type, rf_shape output, rf_shape target,
+                              rf_target_kind *kind)
+{
+    rf_shape given = target, ids = output;
+    ids.dims[ids.rank - 1] = 1;
+    bool has_classes = type->kind == RF_TARGET_DISTRIBUTIONS;
+    if (has_classes && rf_shape_equal(output, ids))
+        return rf_error(RF_ERR_SHAPE,
+                        "the output %s has one class; give it a unit for each class, or use "
+                        "sigmoid_cross_entropy",
+                        rf_shape_text(output).text);
+    if (target.rank == output.rank - 1)
+        target.dims[target.rank++] = 1;
+
+    *kind = has_classes && rf_shape_equal(target, ids) ? RF_TARGET_CLASS_IDS : type->kind;
+    if (*kind == RF_TARGET_CLASS_IDS || rf_shape_equal(target, output))
+        return RF_OK;
+    return rf_error(RF_ERR_SHAPE, "the output has shape %s, but the target has %s%s",
+                    rf_shape_text(output).text, rf_shape_text(given).text,
+                    output.rank > given.rank + 1 ? "; is a flatten layer missing?" : "");
+}
+
+static rf_value convert(rf_graph *g, rf_value x, rf_dtype dtype, rf_shape shape)
+{
+    if (rf_value_dtype(x) != dtype)
+        x = rf_cast(g, x, dtype);
+    return rf_shape_equal(rf_value_shape(x), shape) ? x : rf_reshape(g, x, shape);
+}
+
+/* ---- Classes ---- */
+
+static bool is_class(double id, int64_t classes)
+{
+    return id >= 0 && id < (double)classes && id == floor(id);
+}
+
+rf_value rf_true_classes(rf_graph *g, const rf_comparison *c)
+{
+    if (c->kind == RF_TARGET_CLASS_IDS)
+        return c->truth;
+    if (c->width > 1)
+        return rf_argmax(g, c->truth, 1);
+    return convert(g, rf_greater(g, c->truth, rf_scalar(g, RF_FLOAT32, 0.5)), RF_INT64,
+                   RF_SHAPE(-1));
+}
+
+rf_value rf_true_probabilities(rf_graph *g, const rf_comparison *c)
+{
+    if (c->kind != RF_TARGET_CLASS_IDS)
+        return c->truth;
+    rf_value classes = rf_range(g, RF_INT64, 0, (double)c->width, 1);
+    return rf_cast(g, rf_equal(g, rf_expand_dims(g, c->truth, 1), classes), RF_FLOAT32);
+}
+
+/* The target, moved by that fraction towards one for which all classes are equally likely. */
+static rf_value smoothed(rf_graph *g, const rf_comparison *c, const rf_setting *smoothing)
+{
+    if (!smoothing || smoothing->number == 0)
+        return c->truth;
+    double classes = c->kind == RF_TARGET_PROBABILITIES ? 2 : (double)c->width;
+    rf_value kept = rf_scale(g, rf_true_probabilities(g, c), 1 - smoothing->number);
+    return rf_shift(g, kept, smoothing->number / classes);
+}
+
+/* A category's classes go by their names alone, which may themselves be numbers. */
+static rf_status find_class(const char *key, const rf_vocabulary *names, int64_t classes,
+                            int64_t *out)
+{
+    double id = -1;
+    if (names->names.count)
+        id = (double)rf_vocabulary_find(names, key);
+    if ((names->names.count || rf_parse_number(key, &id)) && is_class(id, classes)) {
+        *out = (int64_t)id;
+        return RF_OK;
+    }
+    if (!names->names.count || id >= 0)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "class_weight has the class \"%s\", but the classes are 0 to %" PRId64, key,
+                        classes - 1);
+    rf_nearest nearest = { .word = key };
+    for (size_t i = 0; i < names->names.count; i++)
+        rf_nearest_offer(&nearest, names->names.at[i]);
+    return rf_error(
+        RF_ERR_ARGUMENT,
+        "class_weight has the class \"%s\", which the target lacks; the nearest name is "
+        "\"%s\"",
+        key, nearest.best);
+}
+
+/* Classes that the map leaves out weigh 1. */
+static rf_status read_class_weights(const rf_setting *map, const rf_vocabulary *names,
+                                    int64_t classes, float *weights)
+{
+    for (int64_t id = 0; id < classes; id++)
+        weights[id] = 1;
+    for (const rf_setting *entry = map->first; entry; entry = entry->next) {
+        int64_t id = 0;
+        RF_TRY(find_class(entry->key, names, classes, &id));
+        weights[id] = (float)entry->number;
+    }
+    return RF_OK;
+}
+
+static rf_status weigh_classes(rf_graph *g, const rf_setting *map, const rf_vocabulary *names,
+                               rf_comparison *c)
+{
+    bool is_binary = c->kind == RF_TARGET_PROBABILITIES;
+    if (is_binary && c->width > 1)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "class_weight needs one class for each example, but the output has %" PRId64
+                        " separate labels",
+                        c->width);
+    int64_t classes = is_binary ? 2 : c->width;
+    float *weights = rf_alloc((size_t)classes, sizeof *weights);
+    if (!weights)
+        return RF_ERR_MEMORY;
+    rf_status status = read_class_weights(map, names, classes, weights);
+    if (status == RF_OK) {
+        rf_shape shape = is_binary ? RF_SHAPE(classes, 1) : RF_SHAPE(classes);
+        rf_value table = rf_constant(g, rf_tensor_view(RF_FLOAT32, shape, weights));
+        c->losses = rf_multiply(g, c->losses, rf_gather(g, table, rf_true_classes(g, c), 0));
+    }
+    free(weights);
+    return status;
+}
+
+/* ---- The loss ---- */
+
+static void cut_into_rows(rf_graph *g, rf_value scores, rf_comparison *out)
+{
+    rf_shape shape = rf_value_shape(scores);
+    out->width = shape.dims[shape.rank - 1];
+    out->rows_per_example = rf_example_size(shape) / out->width;
+    out->scores = convert(g, scores, RF_FLOAT32, RF_SHAPE(-1, out->width));
+}
+
+/* Each row has its example's loss. */
+static rf_status take_losses(rf_graph *g, rf_value losses, rf_comparison *out)
+{
+    if (out->rows_per_example > 1) {
+        rf_value rows = rf_ones(g, RF_FLOAT32, RF_SHAPE(out->rows_per_example));
+        losses = rf_multiply(g, rf_expand_dims(g, losses, 1), rows);
+    }
+    out->losses = out->unweighted_losses = convert(g, losses, RF_FLOAT32, RF_SHAPE(-1));
+    return rf_graph_status(g);
+}
+
+rf_status rf_loss_build_alone(rf_graph *g, const rf_layer_output *output, rf_comparison *out)
+{
+    *out = (rf_comparison){ .kind = RF_TARGET_NUMBERS };
+    cut_into_rows(g, output->value, out);
+    return take_losses(g, output->losses, out);
+}
+
+rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
+                        rf_value target, const rf_vocabulary *names, rf_comparison *out)
+{
+    const loss_type *type = settings->row;
+    rf_value scores = output->value;
+    if (type->activation && rf_word_in(output->activation, "softmax sigmoid")) {
+        if (strcmp(output->activation, type->activation) != 0)
+            return rf_error(RF_ERR_ARGUMENT, "the layer ends in %s, but the loss applies %s",
+                            output->activation, type->activation);
+        scores = output->logits;
+    }
+
+    RF_TRY(match_shapes(type, rf_value_shape(scores), rf_value_shape(target), &out->kind));
+    cut_into_rows(g, scores, out);
+    out->truth = out->kind == RF_TARGET_CLASS_IDS
+                     ? convert(g, target, RF_INT64, RF_SHAPE(-1))
+                     : convert(g, target, RF_FLOAT32, RF_SHAPE(-1, out->width));
+    if (rf_value_is_valid(output->losses))
+        return take_losses(g, output->losses, out);
+    rf_value aim = smoothed(g, out, rf_setting_get(settings, "label_smoothing"));
+    out->losses = out->unweighted_losses = type->build(g, out->scores, aim);
+    if (rf_setting_get(settings, "class_weight"))
+        RF_TRY(weigh_classes(g, rf_setting_get(settings, "class_weight"), names, out));
+    return rf_graph_status(g);
+}
+
+static rf_status check_row(const rf_comparison *comparison, const rf_tensor *targets, int64_t row)
+{
+    int64_t width = comparison->width;
+    if (comparison->kind == RF_TARGET_CLASS_IDS) {
+        double id = rf_tensor_at(targets, row);
+        if (is_class(id, width))
+            return RF_OK;
+        return rf_error(RF_ERR_ARGUMENT,
+                        "the label %.15g is outside the model's %" PRId64 " classes, 0 to %" PRId64,
+                        id, width, width - 1);
+    }
+    double sum = 0;
+    for (int64_t i = row * width; i < (row + 1) * width; i++) {
+        double probability = rf_tensor_at(targets, i);
+        if (!(probability >= 0 && probability <= 1))
+            return rf_error(RF_ERR_ARGUMENT, "the label %.15g is not between 0 and 1", probability);
+        sum += probability;
+    }
+    const double rounding = 0.02; /* enough for probabilities that were written with two digits */
+    if (comparison->kind == RF_TARGET_DISTRIBUTIONS && fabs(sum - 1) > rounding)
+        return rf_error(RF_ERR_ARGUMENT, "the one-hot label adds up to %g, not 1", sum);
+    return RF_OK;
+}
+
+rf_status rf_loss_check_targets(const rf_comparison *comparison, const rf_tensor *targets,
+                                int64_t *example)
+{
+    if (comparison->kind == RF_TARGET_NUMBERS)
+        return RF_OK;
+    for (int64_t row = 0; row < targets->shape.dims[0] * comparison->rows_per_example; row++) {
+        *example = row / comparison->rows_per_example;
+        RF_TRY(check_row(comparison, targets, row));
+    }
+    return RF_OK;
+}

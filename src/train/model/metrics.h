@@ -1,0 +1,58 @@
+/* The loss and the metrics as sums over examples, which add up exactly over batches and workers.
+ * AUC is no such sum. It needs all scores at once, so only an evaluation has it. */
+#ifndef RF_TRAIN_MODEL_METRICS_H
+#define RF_TRAIN_MODEL_METRICS_H
+
+#include "train/model/losses.h"
+
+#define RF_MAX_METRICS 14
+
+enum {
+    RF_TOTAL_EXAMPLES,
+    RF_TOTAL_LOSS,
+    RF_TOTAL_METRICS
+};
+
+typedef struct rf_totals {
+    double at[RF_TOTAL_METRICS + RF_MAX_METRICS]; /* the metrics in the config's order */
+    bool has_auc;
+    double auc;
+} rf_totals;
+
+/* A metric's name, such as accuracy or top_3. */
+rf_check rf_check_metric;
+
+/* What evaluating a batch fetches. */
+typedef struct rf_evaluation {
+    rf_value totals;
+    rf_value ranked;            /* for AUC: float32 [n, 2], a score and then 1 or 0 for its class */
+    int64_t ranked_per_example; /* 0 without AUC */
+} rf_evaluation;
+
+/* Builders. `metrics` is a checked list. A batch's totals are a float64 vector. */
+rf_value rf_totals_build(rf_graph *g, const rf_setting *metrics, const rf_comparison *comparison);
+rf_evaluation rf_evaluation_build(rf_graph *g, const rf_setting *metrics,
+                                  const rf_comparison *comparison);
+
+/* Adds the first `count` elements of a fetched vector. */
+void rf_totals_add(rf_totals *totals, const rf_tensor *vector, size_t count);
+
+/* A mean over examples, under the name that reports give it. */
+typedef struct rf_score {
+    char name[48];
+    double value;
+} rf_score;
+
+typedef struct rf_scores {
+    rf_score at[2 * (1 + RF_MAX_METRICS)]; /* the training loss is first */
+    size_t count;
+} rf_scores;
+
+/* What follows "val_" in the name of a validation score; NULL for any other name. */
+const char *rf_score_validates(const char *name);
+
+/* loss, accuracy, ... and then, unless `validation` is NULL, val_loss, val_accuracy, ... */
+rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
+                         const rf_totals *validation);
+
+#endif

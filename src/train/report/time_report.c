@@ -1,0 +1,240 @@
+#include "train/report/time_report.h"
+
+#include "base/clock.h"
+#include "base/trace.h"
+#include "runtime/rank/engine.h"
+
+#define LARGE_SHARE 0.25   /* of anything but compute, from which on it is worth advice */
+#define COMPUTE_BOUND 0.75 /* likewise for compute */
+#define STRAGGLER 1.25     /* times the typical step */
+
+static const struct {
+    const char *key, *words, *advice;
+    const char *colocated_advice; /* where it differs */
+} uses[] = {
+    [RF_TIME_COMPUTE] = { "compute", "compute",
+                          "compute dominates: with cores to spare, add --workers or --threads",
+                          NULL },
+    [RF_TIME_SERVERS] = { "servers", "servers",
+                          "the servers' updates take long: add servers with --ps, try --ps "
+                          "colocated, or raise train.batch_size",
+                          "the updates take long: raise train.batch_size, or give them ranks of "
+                          "their own with --ps N" },
+    [RF_TIME_NETWORK] = { "network", "the network",
+                          "transfers take long: raise train.batch_size, spread the load with --ps "
+                          "colocated, and check the links with `rankflow bench p2p`",
+                          "transfers take long: raise train.batch_size, and check the links with "
+                          "`rankflow bench p2p`" },
+    [RF_TIME_WORKERS] = { "other_workers", "other workers",
+                          "the workers take turns at being late: raise train.batch_size, or try "
+                          "--mode async",
+                          NULL },
+    [RF_TIME_INPUT] = { "input", "input",
+                        "reading examples takes long: keep the data on a local disk, as .npy or "
+                        "uncompressed .h5",
+                        NULL },
+    [RF_TIME_SAVING] = { "saving", "saving",
+                         "saving takes long: raise checkpoint.every_steps, or put the run folder "
+                         "on a faster disk",
+                         NULL },
+    [RF_TIME_LOGGING] = { "logging", "logging",
+                          "logging takes long: raise train.log_every or logging.histogram_freq",
+                          NULL },
+    [RF_TIME_EVALUATION] = { .key = "evaluation" },
+};
+
+static const char straggler_advice[] =
+    "one worker holds up the rest: check its host for other load, or try --mode async";
+static const char crowding_advice[] =
+    "the ranks wait for each other's turn on shared cores: use fewer ranks, or more cores";
+
+/* ---- One worker ---- */
+
+void rf_stopwatch_start(rf_stopwatch *watch)
+{
+    *watch = (rf_stopwatch){ .began_at = rf_now() };
+    *rf_thread_usage() = (rf_usage){ 0 };
+}
+
+rf_phase rf_phase_begin(void)
+{
+    return (rf_phase){ rf_now(), *rf_thread_usage() };
+}
+
+void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *watch)
+{
+    watch->seconds[use] += rf_now() - phase->began_at;
+    *rf_thread_usage() = phase->usage;
+    rf_trace_add_own(RF_TRACE_PHASE, uses[use].key, phase->began_at);
+}
+
+/* Floats, as the team joins those. */
+typedef struct {
+    float seconds[RF_TIME_USES], total, steps, bytes;
+} account;
+
+static account close_account(rf_stopwatch watch)
+{
+    const rf_usage *usage = rf_thread_usage();
+    double total = rf_now() - watch.began_at - watch.seconds[RF_TIME_EVALUATION], rest = total;
+    watch.seconds[RF_TIME_SERVERS] += usage->servers;
+    watch.seconds[RF_TIME_NETWORK] += usage->network;
+    watch.seconds[RF_TIME_WORKERS] += usage->workers;
+    account own = { .total = (float)total,
+                    .steps = (float)watch.steps,
+                    .bytes = (float)(usage->sent + usage->received) };
+    for (int use = 0; use < RF_TIME_USES; use++) {
+        own.seconds[use] = (float)watch.seconds[use];
+        rest -= watch.seconds[use];
+    }
+    own.seconds[RF_TIME_COMPUTE] = (float)fmax(rest, 0);
+    return own;
+}
+
+/* ---- All workers ---- */
+
+/* The chief saves and logs for all, and the others see that as waiting for it. */
+static void share_chores(account *all, int workers)
+{
+    static const rf_time_use chores[] = { RF_TIME_SAVING, RF_TIME_LOGGING };
+    for (account *a = all + 1; a < all + workers; a++) {
+        for (size_t i = 0; i < RF_LENGTH(chores); i++) {
+            float moved = fminf(a->seconds[RF_TIME_WORKERS], all->seconds[chores[i]]);
+            a->seconds[RF_TIME_WORKERS] -= moved;
+            a->seconds[chores[i]] += moved;
+        }
+    }
+}
+
+static double step_seconds(const account *a)
+{
+    const float *s = a->seconds;
+    return (a->total - s[RF_TIME_WORKERS] - s[RF_TIME_SAVING] - s[RF_TIME_LOGGING]) /
+           fmaxf(a->steps, 1);
+}
+
+static int by_step_seconds(const void *left, const void *right)
+{
+    double a = step_seconds(left), b = step_seconds(right);
+    return (a > b) - (a < b);
+}
+
+/* Sorts the accounts. */
+static void find_slowest(account *all, int workers, rf_time_report *report)
+{
+    for (int w = 1; w < workers; w++)
+        if (step_seconds(&all[w]) > step_seconds(&all[report->slowest]))
+            report->slowest = w;
+    report->slowest_step_s = step_seconds(&all[report->slowest]);
+    qsort(all, (size_t)workers, sizeof *all, by_step_seconds);
+    report->typical_step_s = step_seconds(&all[RF_MAX(workers - 2, 0) / 2]);
+}
+
+const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_shared,
+                                  bool is_colocated)
+{
+    const double *shares = report->shares;
+    rf_time_use largest = RF_TIME_INPUT;
+    for (rf_time_use use = largest; use < RF_TIME_USES; use++)
+        largest = shares[use] > shares[largest] ? use : largest;
+    if (shares[largest] < LARGE_SHARE)
+        return shares[RF_TIME_COMPUTE] >= COMPUTE_BOUND ? uses[RF_TIME_COMPUTE].advice : NULL;
+    if (largest == RF_TIME_WORKERS && report->slowest_step_s >= STRAGGLER * report->typical_step_s)
+        return straggler_advice;
+    if (largest >= RF_TIME_SERVERS && cores_are_shared)
+        return crowding_advice;
+    const char *special = is_colocated ? uses[largest].colocated_advice : NULL;
+    return special ? special : uses[largest].advice;
+}
+
+static void list_workers(const account *all, int workers)
+{
+    fprintf(stderr, "%6s %10s", "worker", "steps");
+    for (int use = 0; use < RF_TIME_USES; use++)
+        fprintf(stderr, " %13s", uses[use].key);
+    for (int w = 0; w < workers; w++) {
+        fprintf(stderr, "\n%6d %10.0f", w, all[w].steps);
+        for (int use = 0; use < RF_TIME_USES; use++)
+            fprintf(stderr, " %11.3f s", all[w].seconds[use]);
+    }
+    fputc('\n', stderr);
+}
+
+static void add_up(const account *all, int workers, int64_t steps, rf_time_report *report)
+{
+    double total = 0;
+    for (const account *a = all; a < all + workers; a++) {
+        for (int use = 0; use < RF_TIME_USES; use++) {
+            report->shares[use] += a->seconds[use];
+            total += a->seconds[use];
+        }
+        report->bytes_per_step += a->bytes / (double)steps;
+    }
+    for (int use = 0; use < RF_TIME_USES; use++)
+        report->shares[use] /= total;
+}
+
+rf_status rf_time_report_gather(rf_team *team, rf_cluster *cluster, const rf_stopwatch *watch,
+                                int64_t steps, bool lists_workers, rf_time_report *out)
+{
+    account *all = rf_alloc((size_t)team->workers, sizeof *all);
+    if (!all)
+        return RF_ERR_MEMORY;
+    all[team->worker] = close_account(*watch);
+    rf_status status =
+        rf_team_join(team, (float *)all, (size_t)team->workers * sizeof *all / sizeof(float));
+    *out = (rf_time_report){ .exists = status == RF_OK && steps > 0 };
+    if (out->exists) {
+        share_chores(all, team->workers);
+        if (lists_workers)
+            list_workers(all, team->workers);
+        add_up(all, team->workers, steps, out);
+        find_slowest(all, team->workers, out);
+        out->advice = rf_time_report_advice(out, !rf_cluster_engine(cluster)->may_spin,
+                                            rf_cluster_servers(cluster) == 0);
+    }
+    free(all);
+    return status;
+}
+
+/* ---- Writing ---- */
+
+void rf_time_report_show(const rf_time_report *report, const rf_cluster *cluster)
+{
+    const rf_peers *peers = rf_network_peers(rf_cluster_engine(cluster)->network);
+    for (int use = 0; use < (peers->size > 1 ? RF_TIME_USES : RF_TIME_SERVERS); use++) {
+        const char *before = use == RF_TIME_COMPUTE   ? "Where the time went:\n  "
+                             : use == RF_TIME_SERVERS ? "\n  waiting for "
+                                                      : ", ";
+        fprintf(stderr, "%s%s %.0f%%", before, uses[use].words, 100 * report->shares[use]);
+    }
+    fputc('\n', stderr);
+    if (peers->size > 1)
+        fprintf(stderr, "  %s cross between ranks in each step\n",
+                rf_bytes_text((size_t)report->bytes_per_step).text);
+    if (rf_cluster_workers(cluster) > 1) {
+        fputs("  the slowest is ", stderr);
+        rf_write_plain_text(stderr, rf_peers_describe(peers, report->slowest).text);
+        fprintf(stderr, ", with %.3g ms a step against %.3g ms\n", 1e3 * report->slowest_step_s,
+                1e3 * report->typical_step_s);
+    }
+    if (report->advice)
+        fprintf(stderr, "  %s\n", report->advice);
+}
+
+void rf_time_report_write_json(const rf_time_report *report, FILE *stream)
+{
+    for (int use = 0; use < RF_TIME_USES; use++)
+        fprintf(stream, "%s\"%s\": %.4f", use ? ", " : "{\n    \"shares\": {", uses[use].key,
+                report->shares[use]);
+    fprintf(stream, "},\n    \"bytes_per_step\": %.0f,\n    \"slowest_rank\": %d",
+            report->bytes_per_step, report->slowest);
+    fputs(",\n    \"slowest_step_s\": ", stream);
+    rf_write_json_number(stream, report->slowest_step_s);
+    fputs(",\n    \"typical_step_s\": ", stream);
+    rf_write_json_number(stream, report->typical_step_s);
+    fputs(",\n    \"advice\": ", stream);
+    if (report->advice)
+        rf_write_json_string(stream, report->advice);
+    fputs(report->advice ? "\n  }" : "null\n  }", stream);
+}

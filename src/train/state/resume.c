@@ -1,0 +1,288 @@
+#include "train/state/resume.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/spelling.h"
+#include "checkpoint/model.h"
+#include "train/model/layers/layer.h"
+#include "train/model/layers/standardize.h"
+#include "train/state/trained_model.h"
+
+#define EPOCH_KEY "epochs_done"
+#define EXAMPLES_KEY "examples_done_in_epoch"
+#define EPOCH_IS_OVER_KEY "epoch_awaits_evaluation"
+#define ENDS_EARLY_KEY "stopped_early"
+
+/* ---- Identity ---- */
+
+/* Data is known by its content, so its files may move or change format. */
+typedef struct {
+    rf_short_text key, text;
+} fingerprint;
+
+static rf_status take_fingerprint(const rf_dataset *data, const rf_input *input, rf_split split,
+                                  fingerprint *out)
+{
+    *out = (fingerprint){ .text = { "absent" } };
+    snprintf(out->key.text, sizeof out->key.text, "data.%s.%s", rf_split_name(split), input->name);
+    rf_array *array = input->arrays[split];
+    if (!array)
+        return RF_OK;
+    uint32_t checksum;
+    RF_TRY(rf_array_checksum(array, &checksum));
+    rf_tensor whole = rf_array_describe(array);
+    snprintf(out->text.text, sizeof out->text.text,
+             "%" PRId64 " examples from %s %.100s with checksum %08" PRIx32, data->examples[split],
+             rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text, checksum);
+    return RF_OK;
+}
+
+rf_status rf_resume_identify(const rf_job *job, rf_saver *saver)
+{
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            fingerprint print;
+            RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &print));
+            RF_TRY(rf_saver_set_text(saver, print.key.text, print.text.text));
+        }
+    }
+    return rf_trained_describe(job, saver);
+}
+
+rf_status rf_resume_set_number(rf_saver *saver, const char *key, double value)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.17g", value);
+    return rf_saver_set_text(saver, key, text);
+}
+
+bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out)
+{
+    const char *text = NULL;
+    if (rf_checkpoint_text(checkpoint, key, &text) != RF_OK)
+        return false;
+    char *end = NULL;
+    *out = strtod(text, &end);
+    return end != text && !*end;
+}
+
+/* By name, since the metrics may change between launches. */
+static rf_short_text total_key(const rf_job *job, size_t index)
+{
+    const char *name = index == RF_TOTAL_EXAMPLES ? "examples" : "loss";
+    const rf_setting *metric = job->config->metrics->first;
+    for (size_t i = RF_TOTAL_METRICS; i <= index; i++, metric = metric->next)
+        name = metric->text;
+    rf_short_text key;
+    snprintf(key.text, sizeof key.text, "epoch_sum.%s", name);
+    return key;
+}
+
+rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_bookmark *bookmark)
+{
+    RF_TRY(rf_saver_set_int(saver, EPOCH_KEY, bookmark->position.epoch));
+    RF_TRY(rf_saver_set_int(saver, EXAMPLES_KEY, bookmark->position.first));
+    RF_TRY(rf_saver_set_int(saver, EPOCH_IS_OVER_KEY, bookmark->epoch_is_over));
+    RF_TRY(rf_saver_set_int(saver, ENDS_EARLY_KEY, bookmark->ends_early));
+    for (size_t i = 0; i < job->n_totals; i++)
+        RF_TRY(rf_resume_set_number(saver, total_key(job, i).text, bookmark->epoch_totals.at[i]));
+    return RF_OK;
+}
+
+static rf_status differs(const char *what, const char *now, const char *before)
+{
+    return rf_error(RF_ERR_STATE,
+                    "%s is %s, but was %s. Undo that change, or start a new run with another --out",
+                    what, now, before);
+}
+
+/* Either may be NULL. */
+static rf_status compare_settings(const rf_setting *now, const rf_setting *before)
+{
+    if (!now && !before)
+        return RF_OK;
+    if (now && before && now->kind == RF_SETTING_SCALAR &&
+        strcmp(rf_setting_path(now).text, "model.graph") == 0) /* known by its content too */
+        return RF_OK;
+    if (!now || !before || now->kind != before->kind || strcmp(now->text, before->text) != 0)
+        return differs(rf_setting_path(now ? now : before).text, rf_setting_excerpt(now).text,
+                       rf_setting_excerpt(before).text);
+    if (now->kind == RF_SETTING_MAP) {
+        for (const rf_setting *entry = now->first; entry; entry = entry->next)
+            RF_TRY(compare_settings(entry, rf_setting_get(before, entry->key)));
+        for (const rf_setting *entry = before->first; entry; entry = entry->next)
+            if (!rf_setting_get(now, entry->key))
+                return compare_settings(NULL, entry);
+        return RF_OK;
+    }
+    for (now = now->first, before = before->first; now && before;
+         now = now->next, before = before->next)
+        RF_TRY(compare_settings(now, before));
+    return compare_settings(now, before);
+}
+
+static rf_status compare_keys(const rf_config *now, const rf_config *before,
+                              const char *const *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        RF_TRY(compare_settings(rf_setting_find(now->root, keys[i]),
+                                rf_setting_find(before->root, keys[i])));
+    return RF_OK;
+}
+
+static rf_status compare_configs(const rf_config *now, const char *text_before, bool *same_end)
+{
+    static const char *const fixed[] = { "model", "inputs",         "loss",
+                                         "seed",  "optimizer.type", "train.shuffle" };
+    static const char *const ends[] = { "train.epochs", "train.steps", "train.early_stopping" };
+    rf_config before;
+    rf_status status = rf_config_parse("its config", text_before, NULL, 0, &before);
+    if (status == RF_OK) {
+        *same_end = compare_keys(now, &before, ends, RF_LENGTH(ends)) == RF_OK;
+        status = compare_keys(now, &before, fixed, RF_LENGTH(fixed));
+    }
+    rf_config_release(&before);
+    return status;
+}
+
+/* The first checkpoints of format version 1 have neither flags nor totals. */
+static bool read_flag(rf_checkpoint *checkpoint, const char *key)
+{
+    int64_t value = 0;
+    return rf_checkpoint_int(checkpoint, key, &value) == RF_OK && value;
+}
+
+static rf_totals read_totals(const rf_job *job, rf_checkpoint *checkpoint)
+{
+    rf_totals totals = { 0 };
+    for (size_t i = 0; i < job->n_totals; i++)
+        if (!rf_resume_number(checkpoint, total_key(job, i).text, &totals.at[i]))
+            return (rf_totals){ 0 };
+    return totals;
+}
+
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+{
+    const char *before = NULL;
+    if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &before) != RF_OK)
+        return rf_error(RF_ERR_STATE, "it holds no config, so `rankflow train` did not write it");
+    bool same_end = false;
+    RF_TRY(compare_configs(job->config, before, &same_end));
+    RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
+    RF_TRY(rf_trained_check_graph(job, checkpoint));
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            fingerprint now;
+            RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &now));
+            RF_TRY(rf_checkpoint_text(checkpoint, now.key.text, &before));
+            if (strcmp(now.text.text, before) != 0)
+                return differs(now.key.text, now.text.text, before);
+        }
+    }
+
+    rf_position *at = &out->position;
+    out->step = rf_checkpoint_step(checkpoint);
+    out->epoch_is_over = read_flag(checkpoint, EPOCH_IS_OVER_KEY);
+    out->ends_early = same_end && read_flag(checkpoint, ENDS_EARLY_KEY);
+    out->epoch_totals = read_totals(job, checkpoint);
+    RF_TRY(rf_checkpoint_int(checkpoint, EPOCH_KEY, &at->epoch));
+    RF_TRY(rf_checkpoint_int(checkpoint, EXAMPLES_KEY, &at->first));
+    if (at->epoch < 0 || at->epoch > out->step || out->step > INT64_C(1) << 53 || at->first < 0 ||
+        at->first >= job->data.examples[RF_TRAINING])
+        return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");
+    return RF_OK;
+}
+
+/* ---- init_from ---- */
+
+/* "fc1/kernel", for the tensor "fc1/kernel:0". */
+static const char *variable_name(rf_value variable)
+{
+    return rf_value_name(rf_value_node(variable));
+}
+
+/* An item of init_skip names a variable, or a layer for all of its variables. */
+static bool covers(const rf_setting *item, rf_value variable)
+{
+    return rf_name_is_under(variable_name(variable), item->text);
+}
+
+static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
+{
+    rf_nearest nearest = { .word = item->text };
+    for (size_t i = 0; i < job->n_model_variables; i++) {
+        if (covers(item, rf_job_variables(job)[i]))
+            return RF_OK;
+        rf_nearest_offer(&nearest, variable_name(rf_job_variables(job)[i]));
+    }
+    return RF_SETTING_ERROR(item,
+                            "train.init_skip: the model has no variable \"%s\"; the nearest is "
+                            "\"%s\"",
+                            item->text, nearest.best);
+}
+
+rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
+                               const char *model)
+{
+    rf_found found;
+    RF_TRY(rf_model_choose(model, &found));
+    if (!count) /* which the saver would take for all */
+        return RF_OK;
+    rf_saver *saver = NULL;
+    RF_TRY(rf_saver_create(
+        session, RF_OPTIONS(rf_saver_options, .variables = variables, .n_variables = count),
+        &saver));
+    rf_status status = rf_saver_restore(saver, found.path.text);
+    rf_saver_destroy(saver);
+    return status;
+}
+
+static rf_status check_vocabularies(const rf_job *job, const char *path)
+{
+    rf_checkpoint *checkpoint = NULL;
+    RF_TRY(rf_checkpoint_open(path, &checkpoint));
+    rf_status status = rf_trained_check_vocabularies(job, checkpoint);
+    rf_checkpoint_destroy(checkpoint);
+    return status;
+}
+
+static rf_status take_variables(const rf_job *job, rf_session *session, const rf_value *wanted,
+                                size_t count)
+{
+    rf_found found;
+    RF_TRY(rf_model_choose(job->config->init_from, &found));
+    if (found.skipped[0])
+        rf_report("train.init_from: %s", found.skipped);
+    RF_TRY(rf_restore_variables(session, wanted, count, found.path.text));
+    if (job->config->init_skip->count) /* which may leave out what the vocabularies affect */
+        return RF_OK;
+    return check_vocabularies(job, found.path.text);
+}
+
+rf_status rf_start_afresh(rf_job *job, rf_session *session)
+{
+    const rf_config *config = job->config;
+    for (const rf_setting *item = config->init_skip->first; item; item = item->next)
+        RF_TRY(check_skipped_name(job, item));
+    RF_TRY(rf_session_eval(session, job->initialize, NULL));
+    if (!config->init_from)
+        return rf_normalize_adapt(job, session, NULL, 0);
+
+    rf_value *wanted = rf_alloc(job->n_model_variables, sizeof *wanted);
+    if (!wanted)
+        return RF_ERR_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; i < job->n_model_variables; i++) {
+        const rf_setting *item = config->init_skip->first;
+        while (item && !covers(item, rf_job_variables(job)[i]))
+            item = item->next;
+        if (!item)
+            wanted[count++] = rf_job_variables(job)[i];
+    }
+    rf_status status = take_variables(job, session, wanted, count);
+    status = status == RF_OK ? rf_normalize_adapt(job, session, wanted, count)
+                             : rf_error_wrap(status, "train.init_from");
+    free(wanted);
+    return status;
+}

@@ -1,0 +1,37 @@
+/* Where a run's variables come from: a checkpoint of the same job, or `init_from`, or afresh. */
+#ifndef RF_TRAIN_STATE_RESUME_H
+#define RF_TRAIN_STATE_RESUME_H
+
+#include "train/loop/job.h"
+
+/* How far a run has come. */
+typedef struct rf_bookmark {
+    int64_t step;
+    rf_position position;
+    bool epoch_is_over;     /* and has yet to be evaluated */
+    bool ends_early;        /* and the config's length and early stopping are as they were then */
+    rf_totals epoch_totals; /* of the step's epoch so far; zeros if they are not known */
+} rf_bookmark;
+
+/* Gives the saver what identifies the job: the config, and the data's checksums. */
+rf_status rf_resume_identify(const rf_job *job, rf_saver *saver);
+
+/* Gives it the bookmark, all but the step, for its next save. */
+rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_bookmark *bookmark);
+
+/* Real numbers are kept as texts, to the last bit. Reading yields whether there is one. */
+rf_status rf_resume_set_number(rf_saver *saver, const char *key, double value);
+bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out);
+
+/* Reads a checkpoint's bookmark. Fails, naming the difference, unless the job may go on from it. */
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out);
+
+/* Sets those variables from a run folder, a checkpoint, or any HDF5 file with /variables. */
+rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
+                               const char *model);
+
+/* For a run with no checkpoint: initialises everything, applies `init_from`, and then adapts the
+ * `normalize` layers. */
+rf_status rf_start_afresh(rf_job *job, rf_session *session);
+
+#endif

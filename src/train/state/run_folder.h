@@ -1,0 +1,69 @@
+/* The folder that holds a run's results. Only worker 0 touches it, apart from the shard files. */
+#ifndef RF_TRAIN_STATE_RUN_FOLDER_H
+#define RF_TRAIN_STATE_RUN_FOLDER_H
+
+#include "summary/log_file.h"
+#include "train/config/config.h"
+#include "train/model/metrics.h"
+#include "train/report/time_report.h"
+
+#define RF_RUN_LOG_FILE "metrics.jsonl"
+
+/* Closed when zeroed. */
+typedef struct rf_run_folder {
+    rf_path path;               /* absolute, since ranks need not share a current folder */
+    rf_path checkpoints, model; /* the prefix of the checkpoints, and the model file */
+    FILE *lock;
+    rf_log_file log;
+    int64_t logged_step;    /* of the log's latest line; 0 if there is none */
+    off_t line_start;       /* of that line */
+    bool logged_validation; /* whether that line has validation values */
+    bool has_warned;
+} rf_run_folder;
+
+/* Changes nothing. Makes sure that no live run is using the folder, if it exists, and keeps others
+ * out until it is closed. Close it even after a failure. */
+rf_status rf_run_folder_open(const char *path, rf_run_folder *folder);
+void rf_run_folder_close(rf_run_folder *folder);
+
+/* Whether a live run holds the folder. Creates nothing. */
+bool rf_run_folder_is_in_use(const char *path);
+
+/* Takes the folder for a launch that goes on from `step`: writes config.yaml and ranks.json, and
+ * drops the summary and the log's later lines. */
+rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
+                              const rf_cluster *cluster, int64_t step);
+
+typedef struct rf_log_line {
+    int64_t step, epoch; /* both counted from 1 */
+    rf_scores scores;
+    double examples_per_s, learning_rate;
+    bool has_validation; /* among the scores */
+} rf_log_line;
+
+/* Appends to metrics.jsonl, in place of a line for the same step. A failure gives one warning. */
+void rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line);
+
+typedef struct rf_summary {
+    bool finished;      /* rather than interrupted */
+    bool stopped_early; /* by a callback */
+    int64_t global_step, examples;
+    double examples_per_s, startup_s, peak_rss_mb;
+    rf_scores scores;
+    bool has_staleness, has_backups; /* whether the members below apply */
+    double mean_staleness;
+    int64_t max_staleness, dropped_examples;
+    rf_time_report time;
+} rf_summary;
+
+rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,
+                                      const rf_cluster *cluster, const rf_summary *summary);
+
+/* The text of summary.json and its tree, both in `pool`. */
+rf_status rf_run_folder_read_summary(const char *path, rf_pool *pool, const char **text,
+                                     rf_setting **tree);
+
+/* Whether a launch finished at `step`, and its results are all there. */
+bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step);
+
+#endif

@@ -1,0 +1,38 @@
+/* Using a trained model. It holds its config, and each input's layout, vocabulary and means, so its
+ * graph can be built again without the training data. */
+#ifndef RF_TRAIN_STATE_TRAINED_MODEL_H
+#define RF_TRAIN_STATE_TRAINED_MODEL_H
+
+#include "train/loop/trainer.h"
+
+#define RF_CONFIG_NOTE "config"
+
+/* Makes every later save hold all that. */
+rf_status rf_trained_describe(const rf_job *job, rf_saver *saver);
+
+/* Refuses a checkpoint in which a category's ids stand for other names than in the job. */
+rf_status rf_trained_check_vocabularies(const rf_job *job, rf_checkpoint *checkpoint);
+
+/* Refuses a checkpoint that was trained from another imported graph. The file may have moved. */
+rf_status rf_trained_check_graph(const rf_job *job, rf_checkpoint *checkpoint);
+
+/* Reads the config of a run folder, a checkpoint or a model file, with the default cluster in place
+ * of its own, and then the overrides. Release it even after a failure. */
+rf_status rf_trained_load_config(const char *model, const rf_override *overrides,
+                                 size_t n_overrides, rf_config *config);
+
+/* Makes the validation split the data to work on. Each of `data` is FILE or INPUT=FILE, and is
+ * borrowed; with none, it is the run's own. */
+rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_target);
+
+/* Leaves both splits without files, which is enough to build the job's graph. */
+void rf_trained_choose_no_data(rf_config *config);
+
+/* Refuses to write over a file of the model, or one that the config names as data. */
+rf_status rf_trained_check_output(const rf_config *config, const char *output);
+
+/* Fills in the job, the session and the team, and restores the variables. Close it with
+ * rf_trainer_close(). Ranks and errors are as in trainer.h. */
+rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_trainer *t);
+
+#endif

@@ -1,0 +1,285 @@
+#include "transport/mpi/startup.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "transport/doorbell.h"
+#include "transport/mpi/calls.h"
+
+#define GUARD_TICK 0.25 /* seconds */
+#define OUTPUT_PATIENCE 1.0
+#define NAMES(...) RF_ARRAY_OF(char *, __VA_ARGS__), RF_COUNT_OF(char *, __VA_ARGS__)
+#define GAVE_UP "waited %g s for all ranks to %s"
+
+static int starts;
+static bool is_ours;
+static double world_timeout = RF_DEFAULT_TIMEOUT;
+
+rf_status rf_mpi_check(int code, const char *call)
+{
+    if (code == MPI_SUCCESS)
+        return RF_OK;
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length;
+    MPI_Error_string(code, text, &length);
+    for (char *line_end = text; (line_end = strchr(line_end, '\n'));) /* MPICH gives a stack */
+        *line_end = ' ';
+    return rf_error(RF_ERR_NETWORK, "%.*s: %s", (int)strcspn(call, "("), call, text);
+}
+
+rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what)
+{
+    for (double start = rf_now();;) {
+        int done = 0;
+        RF_TRY(RF_MPI(MPI_Test(request, &done, MPI_STATUS_IGNORE)));
+        double waited = rf_now() - start;
+        if (done)
+            return RF_OK;
+        if (waited > timeout + RF_BLIND_GRACE)
+            return rf_error(RF_ERR_NETWORK, GAVE_UP, timeout + RF_BLIND_GRACE, what);
+        rf_sleep(fmin(waited / 8, 1e-3));
+    }
+}
+
+/* ---- Bounding MPI_Init and MPI_Finalize, which would wait for a frozen rank for ever ---- */
+
+typedef struct {
+    rf_doorbell done;
+    const char *what;
+    pthread_t thread;
+} guard;
+
+static void *stand_guard(void *context)
+{
+    guard *g = context;
+    double limit = world_timeout + RF_BLIND_GRACE;
+    int rank = rf_mpi_launch_rank();
+    /* All guards give up together, so the lowest ranks go first, to be the only ones heard. Ticks
+     * are counted, since time in which the whole job was suspended is nobody's fault. */
+    for (int64_t ticks = -RF_MIN(rank, 4); (double)ticks * GUARD_TICK < limit; ticks++) {
+        rf_doorbell_sleep(&g->done, RF_SERVICE, 0, GUARD_TICK);
+        if (rf_doorbell_ticket(&g->done))
+            return NULL;
+    }
+    rf_report("rank %d " GAVE_UP "; if they are only slow, raise the timeout", rank, limit,
+              g->what);
+    _Exit(EXIT_FAILURE);
+}
+
+static rf_status guard_begin(guard *g, const char *what)
+{
+    *g = (guard){ .what = what };
+    return rf_thread_start(stand_guard, g, &g->thread);
+}
+
+static void guard_end(guard *g)
+{
+    rf_doorbell_wake(&g->done, RF_SERVICE);
+    pthread_join(g->thread, NULL);
+}
+
+/* ---- Starting and finishing ---- */
+
+int rf_open_mpi_version(void)
+{
+#ifdef OPEN_MPI
+    return OMPI_MAJOR_VERSION;
+#else
+    return 0;
+#endif
+}
+
+static bool is_initialized(void)
+{
+    int initialized = 0;
+    MPI_Initialized(&initialized);
+    return initialized;
+}
+
+static int thread_level(void)
+{
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    return level;
+}
+
+/* Open MPI's, then the PMIx and PMI launchers: srun, MPICH's Hydra and others. */
+static bool has_launcher(void)
+{
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+}
+
+bool rf_mpi_launched(void)
+{
+    return is_initialized() || has_launcher();
+}
+
+static int first_number_in(const char *const *variables, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *text = getenv(variables[i]);
+        if (text)
+            return (int)strtol(text, NULL, 10);
+    }
+    return 0;
+}
+
+int rf_mpi_launch_rank(void)
+{
+    return first_number_in(NAMES("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"));
+}
+
+int rf_mpi_launch_size(void)
+{
+    return first_number_in(NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"));
+}
+
+void rf_mpi_set_timeout(double seconds)
+{
+    if (!starts)
+        world_timeout = seconds;
+}
+
+/* A library that does not understand the launcher makes each process a job of its own, and all of
+ * them would then do the same work in the same files. */
+static rf_status check_world(int launch_size)
+{
+    int size = 0, length = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (size > 1 || launch_size <= 1)
+        return RF_OK;
+    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    MPI_Get_library_version(library, &length);
+    return rf_error(RF_ERR_STATE,
+                    "%d ranks were started, but each is alone in MPI; start them with the mpirun "
+                    "of %.*s, which rankflow was built with, or give srun the right --mpi",
+                    launch_size, (int)strcspn(library, ",:\n"), library);
+}
+
+static rf_status initialize(void)
+{
+    /* Open MPI would yield the core while we hold our lock. We sleep by ourselves instead. */
+    setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+    guard g;
+    RF_TRY(guard_begin(&g, "start"));
+    int provided, code = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    guard_end(&g);
+    RF_TRY(rf_mpi_check(code, "MPI_Init_thread"));
+    is_ours = true;
+    /* These are fatal by default. They also get the errors of calls that name no communicator, such
+     * as MPI_Testsome: the first up to MPI 3.1, and the second since. */
+    RF_TRY(RF_MPI(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)));
+    return RF_MPI(MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
+}
+
+/* Ours or not, MPI may have granted less than was asked for. */
+static rf_status check_thread(void)
+{
+    int is_main = 0;
+    MPI_Is_thread_main(&is_main);
+    if (is_main || thread_level() >= MPI_THREAD_SERIALIZED)
+        return RF_OK;
+    return rf_error(RF_ERR_STATE, "only the thread that initialised MPI may use it; for another, "
+                                  "initialise it with MPI_THREAD_SERIALIZED or more");
+}
+
+rf_status rf_mpi_start(int *rank, int *size)
+{
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (finalized)
+        return rf_error(RF_ERR_STATE, "MPI has been finalised, and cannot start again; to open "
+                                      "several clusters in turn, initialise it yourself");
+    int launch_size = has_launcher() ? rf_mpi_launch_size() : 0;
+    if (!is_initialized())
+        RF_TRY(initialize());
+    RF_TRY(check_thread());
+    RF_TRY(check_world(launch_size));
+    starts++;
+    MPI_Comm_rank(MPI_COMM_WORLD, rank);
+    MPI_Comm_size(MPI_COMM_WORLD, size);
+    return RF_OK;
+}
+
+void rf_mpi_finish(void)
+{
+    if (--starts > 0 || !is_ours)
+        return;
+    guard g;
+    bool is_guarded = guard_begin(&g, "finish") == RF_OK;
+    MPI_Finalize();
+    if (is_guarded)
+        guard_end(&g);
+}
+
+void rf_mpi_cancel(void)
+{
+    starts--;
+}
+
+bool rf_mpi_is_reentrant(void)
+{
+    return thread_level() == MPI_THREAD_MULTIPLE;
+}
+
+bool rf_mpi_allows_service_thread(void)
+{
+    return is_ours ? thread_level() >= MPI_THREAD_SERIALIZED : rf_mpi_is_reentrant();
+}
+
+static bool has_unread_output(int fd)
+{
+    struct stat about;
+    int bytes = 0;
+    return fstat(fd, &about) == 0 && S_ISFIFO(about.st_mode) && ioctl(fd, FIONREAD, &bytes) == 0 &&
+           bytes > 0;
+}
+
+void rf_mpi_await_output(void)
+{
+    for (double until = rf_now() + OUTPUT_PATIENCE; rf_now() < until; rf_sleep(1e-3))
+        if (!has_unread_output(STDOUT_FILENO) && !has_unread_output(STDERR_FILENO))
+            return;
+}
+
+/* ---- Agreeing ---- */
+
+rf_status rf_mpi_agree_over(MPI_Comm comm, rf_status status, double timeout)
+{
+    /* Not on the stack, because MPI keeps the buffers if a wait times out. */
+    static _Thread_local rf_failure failure;
+    static _Thread_local int first;
+    int rank, size;
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
+    failure.status = RF_OK;
+    rf_failure_keep(&failure, status);
+    first = status == RF_OK ? size : rank;
+
+    MPI_Request request;
+    RF_TRY(RF_MPI(MPI_Iallreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm, &request)));
+    RF_TRY(rf_mpi_wait(&request, timeout, "start"));
+    if (first == size)
+        return RF_OK;
+    RF_TRY(RF_MPI(MPI_Ibcast(&failure, sizeof failure, MPI_BYTE, first, comm, &request)));
+    RF_TRY(rf_mpi_wait(&request, timeout, "start"));
+    return rf_failure_raise(&failure);
+}
+
+rf_status rf_mpi_agree(rf_status status)
+{
+    return rf_mpi_agree_over(MPI_COMM_WORLD, status, world_timeout);
+}
+
+rf_status rf_mpi_broadcast(void *data, int bytes)
+{
+    MPI_Request request;
+    RF_TRY(RF_MPI(MPI_Ibcast(data, bytes, MPI_BYTE, 0, MPI_COMM_WORLD, &request)));
+    return rf_mpi_wait(&request, world_timeout, "start");
+}

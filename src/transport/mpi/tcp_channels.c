@@ -1,0 +1,331 @@
+#include "transport/mpi/tcp_channels.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "transport/mpi/calls.h"
+
+#define PART_BYTES 65000 /* with its header, within Open MPI's eager limit for TCP */
+
+/* The window holds what a link carries in its round trip, twice over, and in this much more. That
+ * covers a poll that comes late. */
+#define SLACK_SECONDS 1e-3
+#define MIN_WINDOW (4.0 * PART_BYTES)
+#define MAX_WINDOW (32.0 * (1 << 20))
+#define ACKS_PER_WINDOW 4
+
+#define MOST_ROUNDS 32 /* of one poll, which holds the network's lock */
+
+/* A message ends with a part that is short, or that fills the channel. */
+typedef struct paced_channel {
+    rf_channel base;
+    size_t done;                /* bytes that have been handed to MPI, or received */
+    size_t n_pending;           /* requests, and a place in the queue */
+    double credit;              /* its content: the receiver's own window towards the sender */
+    struct paced_channel *next; /* in its link's queue */
+} paced_channel;
+
+/* The way to one peer. Byte counts run over its whole life. */
+typedef struct {
+    paced_channel *first, *last; /* those with a credit and more to send, oldest first */
+    double sent, asked, acked;   /* `asked`: up to the latest part that is to be acknowledged */
+    double window, round_trip;
+    double sample_began, sample_acked; /* of the rate that is being measured */
+} link_state;
+
+typedef struct {
+    paced_channel *channel;
+    enum {
+        PLAIN,  /* its completion only frees a buffer */
+        CREDIT, /* one that a sender waits for */
+        ACKED,  /* a part whose completion means that it has arrived */
+        RECEIVED,
+    } kind;
+    double sent, began; /* of ACKED: the link's count with this part, and the time */
+} purpose;
+
+typedef struct {
+    rf_transport base;
+    MPI_Comm comm;
+    size_t part;
+    link_state *links; /* by rank */
+    /* All have room for the most that the open channels can have in flight. */
+    RF_VECTOR(MPI_Request) requests;
+    RF_VECTOR(purpose) purposes; /* and as much again, for those that have just finished */
+    RF_VECTOR(int) indices;
+    RF_VECTOR(MPI_Status) statuses;
+    size_t room;
+} paced_transport;
+
+static MPI_Request *add_request(paced_transport *t, purpose p)
+{
+    p.channel->n_pending++;
+    t->purposes.at[t->requests.count] = p;
+    t->requests.at[t->requests.count] = MPI_REQUEST_NULL;
+    return &t->requests.at[t->requests.count++];
+}
+
+static int data_tag(const paced_channel *c)
+{
+    return 2 * c->base.spec.tag;
+}
+
+static bool has_parts(const paced_transport *t, const paced_channel *c)
+{
+    return c->base.spec.capacity > t->part;
+}
+
+/* ---- Receiving ---- */
+
+/* One at a time, since the message may end early. */
+static rf_status receive_part(paced_transport *t, paced_channel *c)
+{
+    const rf_channel_spec *spec = &c->base.spec;
+    int count = (int)RF_MIN(spec->capacity - c->done, t->part);
+    return RF_MPI(MPI_Irecv((char *)spec->data + c->done, count, MPI_BYTE, spec->peer, data_tag(c),
+                            t->comm, add_request(t, (purpose){ c, .kind = RECEIVED })));
+}
+
+static rf_status start_receiving(paced_transport *t, paced_channel *c)
+{
+    RF_TRY(receive_part(t, c));
+    if (!has_parts(t, c))
+        return RF_OK;
+    c->credit = t->links[c->base.spec.peer].window;
+    return RF_MPI(MPI_Isend(&c->credit, 1, MPI_DOUBLE, c->base.spec.peer, data_tag(c) + 1, t->comm,
+                            add_request(t, (purpose){ c, .kind = PLAIN })));
+}
+
+static rf_status take_part(paced_transport *t, paced_channel *c, const MPI_Status *status)
+{
+    int count = 0;
+    MPI_Get_count(status, MPI_BYTE, &count);
+    c->base.bytes = c->done += (size_t)count;
+    return (size_t)count == t->part && c->done < c->base.spec.capacity ? receive_part(t, c) : RF_OK;
+}
+
+/* ---- Sending ---- */
+
+static bool is_in_one_part(const paced_transport *t, const paced_channel *c)
+{
+    return !has_parts(t, c) || c->base.bytes < t->part;
+}
+
+/* A message of one part goes at once, but its credit must still be taken. */
+static rf_status start_sending(paced_transport *t, paced_channel *c)
+{
+    const rf_channel_spec *spec = &c->base.spec;
+    bool at_once = is_in_one_part(t, c);
+    if (at_once)
+        RF_TRY(RF_MPI(MPI_Isend(spec->data, (int)c->base.bytes, MPI_BYTE, spec->peer, data_tag(c),
+                                t->comm, add_request(t, (purpose){ c, .kind = PLAIN }))));
+    if (!has_parts(t, c))
+        return RF_OK;
+    return RF_MPI(MPI_Irecv(&c->credit, 1, MPI_DOUBLE, spec->peer, data_tag(c) + 1, t->comm,
+                            add_request(t, (purpose){ c, .kind = at_once ? PLAIN : CREDIT })));
+}
+
+/* The last part in the queue is never acknowledged, which would add a round trip to its send. */
+static rf_status send_part(paced_transport *t, link_state *link)
+{
+    paced_channel *c = link->first;
+    const rf_channel_spec *spec = &c->base.spec;
+    const char *data = (const char *)spec->data + c->done;
+    size_t count = RF_MIN(c->base.bytes - c->done, t->part);
+    c->done += count;
+    link->sent += (double)count;
+    if (count < t->part || c->done == spec->capacity) {
+        link->first = c->next;
+        c->n_pending--;
+    }
+    if (!link->first || link->sent - link->asked < link->window / ACKS_PER_WINDOW)
+        return RF_MPI(MPI_Isend(data, (int)count, MPI_BYTE, spec->peer, data_tag(c), t->comm,
+                                add_request(t, (purpose){ c, .kind = PLAIN })));
+    link->asked = link->sent;
+    return RF_MPI(MPI_Issend(data, (int)count, MPI_BYTE, spec->peer, data_tag(c), t->comm,
+                             add_request(t, (purpose){ c, ACKED, link->sent, rf_now() })));
+}
+
+/* Every part that is under way has its credit, so the window opens whatever the peer waits for.
+ * It may close only while an acknowledgement is to come. */
+static rf_status fill_window(paced_transport *t, link_state *link)
+{
+    while (link->first && (link->sent - link->acked < link->window || link->asked == link->acked))
+        RF_TRY(send_part(t, link));
+    return RF_OK;
+}
+
+/* Acknowledgements queue behind the peer's data, so with the smaller window of the two, this
+ * direction would get only that share of its rate. */
+static void take_credit(link_state *link, paced_channel *c)
+{
+    link->window = fmax(link->window, c->credit);
+    if (!link->first && link->asked == link->acked) { /* a pause says nothing about the rate */
+        link->sample_began = rf_now();
+        link->sample_acked = link->sent;
+    }
+    c->n_pending++;
+    c->next = NULL;
+    *(link->first ? &link->last->next : &link->first) = c;
+    link->last = c;
+}
+
+/* The window follows the best rate so far: a slow spell may only mean that a rank was busy. */
+static void take_ack(link_state *link, const purpose *part)
+{
+    double now = rf_now();
+    link->acked = fmax(link->acked, part->sent);
+    link->round_trip = fmin(link->round_trip, now - part->began);
+    double bytes = link->acked - link->sample_acked;
+    if (bytes < 2 * link->window)
+        return;
+    double rate = bytes / (now - link->sample_began);
+    link->window =
+        fmin(fmax(link->window, rate * (2 * link->round_trip + SLACK_SECONDS)), MAX_WINDOW);
+    link->sample_began = now;
+    link->sample_acked = link->acked;
+}
+
+/* ---- The transport ---- */
+
+static rf_status start(rf_transport *base, rf_channel *channel, size_t bytes)
+{
+    paced_channel *c = (paced_channel *)channel;
+    c->done = 0;
+    channel->bytes = channel->spec.sends ? bytes : 0;
+    atomic_store(&channel->busy, true);
+    return (channel->spec.sends ? start_sending : start_receiving)((paced_transport *)base, c);
+}
+
+static rf_status complete(paced_transport *t, purpose p, const MPI_Status *status)
+{
+    paced_channel *c = p.channel;
+    link_state *link = &t->links[c->base.spec.peer];
+    if (p.kind == RECEIVED)
+        RF_TRY(take_part(t, c, status));
+    else if (p.kind == CREDIT)
+        take_credit(link, c);
+    else if (p.kind == ACKED)
+        take_ack(link, &p);
+    RF_TRY(fill_window(t, link));
+    if (--c->n_pending == 0)
+        atomic_store(&c->base.busy, false);
+    return RF_OK;
+}
+
+/* Takes the finished requests out of the list, and leaves what they were for in `finished`. */
+static void remove_finished(paced_transport *t, int n_done, purpose *finished)
+{
+    for (int i = 0; i < n_done; i++)
+        finished[i] = t->purposes.at[t->indices.at[i]];
+    size_t kept = 0;
+    for (size_t i = 0; i < t->requests.count; i++) {
+        t->requests.at[kept] = t->requests.at[i];
+        t->purposes.at[kept] = t->purposes.at[i];
+        kept += t->requests.at[i] != MPI_REQUEST_NULL;
+    }
+    t->requests.count = kept;
+}
+
+static const rf_channel_spec *owner_of(const void *transport, int request)
+{
+    return &((const paced_transport *)transport)->purposes.at[request].channel->base.spec;
+}
+
+/* A test that finds nothing may have read a part, which only the next one reports. Peers are on
+ * other hosts, where no event could wake them. */
+static rf_status progress(rf_transport *base, rf_channel_event *event, void *context, bool *active)
+{
+    (void)event;
+    (void)context;
+    paced_transport *t = (paced_transport *)base;
+    purpose *finished = t->purposes.at + t->room;
+    for (int round = 0, misses = 0; t->requests.count && misses < 2 && round < MOST_ROUNDS;
+         round++) {
+        int n_done = 0;
+        RF_TRY(rf_mpi_test_some(t->requests.count, t->requests.at, &n_done, t->indices.at,
+                                t->statuses.at, owner_of, t));
+        misses = n_done > 0 ? 0 : misses + 1;
+        if (n_done <= 0)
+            continue;
+        *active = true;
+        remove_finished(t, n_done, finished);
+        for (int i = 0; i < n_done; i++)
+            RF_TRY(complete(t, finished[i], &t->statuses.at[i]));
+    }
+    return RF_OK;
+}
+
+static size_t most_requests(const paced_transport *t, const rf_channel_spec *spec)
+{
+    return 2 + (spec->sends ? spec->capacity / t->part : 0);
+}
+
+static rf_status channel_open(rf_transport *base, const rf_channel_spec *spec, rf_channel **out)
+{
+    paced_transport *t = (paced_transport *)base;
+    size_t room = t->room + most_requests(t, spec);
+    if (!rf_reserve(&t->requests.at, &t->requests.capacity, room, sizeof(MPI_Request)) ||
+        !rf_reserve(&t->purposes.at, &t->purposes.capacity, 2 * room, sizeof(purpose)) ||
+        !rf_reserve(&t->indices.at, &t->indices.capacity, room, sizeof(int)) ||
+        !rf_reserve(&t->statuses.at, &t->statuses.capacity, room, sizeof(MPI_Status)))
+        return RF_ERR_MEMORY;
+    paced_channel *c = rf_alloc(1, sizeof *c);
+    if (!c)
+        return RF_ERR_MEMORY;
+    c->base.spec = *spec;
+    t->room = room;
+    *out = &c->base;
+    return RF_OK;
+}
+
+static void channel_close(rf_transport *base, rf_channel *channel)
+{
+    paced_transport *t = (paced_transport *)base;
+    t->room -= most_requests(t, &channel->spec);
+    free(channel);
+}
+
+static void close_transport(rf_transport *base)
+{
+    paced_transport *t = (paced_transport *)base;
+    free(t->requests.at);
+    free(t->purposes.at);
+    free(t->indices.at);
+    free(t->statuses.at);
+    free(t->links);
+    free(t);
+}
+
+static const rf_transport_ops ops = {
+    .name = "mpi",
+    .close = close_transport,
+    .channel_open = channel_open,
+    .channel_close = channel_close,
+    .start = start,
+    .progress = progress,
+};
+
+rf_status rf_paced_transport_open(const void *comm, size_t max_message, rf_transport **out)
+{
+    int size = 0;
+    RF_TRY(RF_MPI(MPI_Comm_size(*(const MPI_Comm *)comm, &size)));
+    paced_transport *t = rf_alloc(1, sizeof *t);
+    link_state *links = rf_alloc((size_t)size, sizeof *links);
+    if (!t || !links) {
+        free(links);
+        free(t);
+        return RF_ERR_MEMORY;
+    }
+    for (int rank = 0; rank < size; rank++)
+        links[rank] = (link_state){ .window = MIN_WINDOW, .round_trip = INFINITY };
+    *t = (paced_transport){
+        .base.ops = &ops,
+        .comm = *(const MPI_Comm *)comm,
+        .part = RF_MIN(max_message, PART_BYTES),
+        .links = links,
+    };
+    *out = &t->base;
+    return RF_OK;
+}

@@ -1,0 +1,16 @@
+/* The mpi transport between hosts that MPI joins by TCP.
+ *
+ * There, all that two ranks say shares one ordered stream each way. MPI's own large messages wait
+ * for an answer from the receiver, which queues behind whatever that rank is sending, so a link
+ * that is loaded both ways runs at half its rate. Here a receiver sends its credit ahead, as it
+ * starts. The data follows in parts that are small enough to need no answer, and only about a
+ * millisecond's worth is under way, so that small messages never queue for longer. */
+#ifndef RF_TRANSPORT_MPI_TCP_CHANNELS_H
+#define RF_TRANSPORT_MPI_TCP_CHANNELS_H
+
+#include "transport/transport.h"
+
+/* As rf_mpi_transport_open(). A channel takes two of MPI's tags: twice its own, and the next. */
+rf_status rf_paced_transport_open(const void *comm, size_t max_message, rf_transport **out);
+
+#endif

@@ -1,0 +1,388 @@
+/* Each channel has a slot in its sender's heap, where the sender counts the messages that it has
+ * offered, and the receiver those that it has taken. The message itself stays where it is if that
+ * is in the heap too. Otherwise, or if it is small, the sender copies it behind the slot and is
+ * done.
+ *
+ * The receiver copies it out, or borrows it: reads it in place, and takes it only afterwards. In
+ * place may also mean in its own buffer, with the sender's pages mapped over that. Only the two
+ * ends, which share their pages with other things, are then copied.
+ *
+ * With its first message, the sender says where all this is, over an MPI channel with the same tag.
+ * MPI's order of matching then pairs the right ends, however often a tag is used again. */
+#include "transport/shm/channels.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "transport/shm/heap.h"
+
+#define SMALL_BYTES 4096               /* copying so few is cheaper than waiting for the receiver */
+#define COPY_AT_ONCE ((size_t)4 << 20) /* other channels and the heartbeats wait meanwhile */
+#define MOST_OVERLAYS \
+    8192 /* each takes two of a process's mappings, of which Linux allows 65,530 */
+
+typedef struct {
+    _Alignas(RF_ALIGNMENT) atomic_size_t taken;
+    _Alignas(RF_ALIGNMENT) atomic_size_t offered;
+    size_t bytes;
+    atomic_bool is_awaited;   /* the sender wants a ring when the message is taken */
+    _Alignas(16) char copy[]; /* starts in the cache line that the receiver is watching */
+} slot;
+
+typedef struct shm_channel {
+    rf_channel base;
+    struct {
+        size_t slot, data;
+    } where;                  /* in the sender's heap */
+    rf_channel *introduction; /* carries that; NULL once it has */
+    bool has_started;
+
+    slot *slot;
+    char *data;
+    rf_gap overlay; /* the part of a receiver's buffer that shows the sender's pages */
+    size_t count;   /* of the messages that this end has offered or taken */
+    size_t copied;  /* of the current one */
+    bool is_offered;
+    struct shm_channel *next; /* that is busy, or closed */
+} shm_channel;
+
+typedef struct {
+    rf_transport base;
+    const rf_peers *peers;
+    rf_transport *mpi;
+    size_t copy_at_once, n_overlays;
+    rf_heap_view **heaps; /* by rank; NULL on other hosts */
+    shm_channel *busy, **busy_end;
+    shm_channel *closed; /* senders whose last message has yet to be taken */
+} shm_transport;
+
+static rf_doorbell *peer_bell(const shm_transport *t, const shm_channel *c)
+{
+    return t->peers->bells[c->base.spec.peer];
+}
+
+static bool is_taken(const shm_channel *c)
+{
+    return atomic_load(&c->slot->taken) == c->count;
+}
+
+/* Copies a further part, and returns whether that was the last. */
+static bool copy_on(const shm_transport *t, shm_channel *c, char *to, const char *from,
+                    bool *active)
+{
+    size_t bytes = RF_MIN(c->base.bytes - c->copied, t->copy_at_once);
+    if (bytes)
+        memcpy(to + c->copied, from + c->copied, bytes);
+    c->copied += bytes;
+    *active = true;
+    return c->copied == c->base.bytes;
+}
+
+static bool is_introduced(const shm_transport *t, shm_channel *c)
+{
+    if (c->introduction && !atomic_load(&c->introduction->busy)) {
+        t->mpi->ops->channel_close(t->mpi, c->introduction);
+        c->introduction = NULL;
+    }
+    return !c->introduction;
+}
+
+/* ---- Sending. Each step of a transfer returns whether it is complete. ---- */
+
+static bool send_on(const shm_transport *t, shm_channel *c, bool *active)
+{
+    bool in_place = c->data == c->base.spec.data;
+    if (!c->is_offered) {
+        if (!is_taken(c))
+            atomic_store(&c->slot->is_awaited, true);
+        if (!is_taken(c) || (!in_place && !copy_on(t, c, c->data, c->base.spec.data, active)))
+            return false;
+        c->slot->bytes = c->base.bytes;
+        atomic_store_explicit(&c->slot->is_awaited, in_place && !c->base.spec.announces_waits,
+                              memory_order_relaxed);
+        atomic_store_explicit(&c->slot->offered, ++c->count, memory_order_release);
+        c->is_offered = *active = true;
+        rf_doorbell_ring(peer_bell(t, c));
+    }
+    return is_introduced(t, c) && (!in_place || is_taken(c));
+}
+
+static void await(rf_transport *base, rf_channel *channel)
+{
+    const shm_transport *t = (shm_transport *)base;
+    shm_channel *c = (shm_channel *)channel;
+    if (c->data == channel->spec.data && !atomic_exchange(&c->slot->is_awaited, true) &&
+        is_taken(c)) /* with no ring, then */
+        rf_doorbell_ring(t->peers->bells[t->peers->rank]);
+}
+
+/* ---- Receiving ---- */
+
+/* The sender may free the slot as soon as it sees the count. Reading it after that does no harm. */
+static void take(rf_transport *base, rf_channel *channel)
+{
+    shm_channel *c = (shm_channel *)channel;
+    atomic_store(&c->slot->taken, ++c->count);
+    if (atomic_load(&c->slot->is_awaited))
+        rf_doorbell_ring(peer_bell((shm_transport *)base, c));
+}
+
+static void release(rf_transport *base, rf_channel *channel)
+{
+    if (channel->spec.borrows)
+        take(base, channel);
+}
+
+/* A receiver that gets no pages copies, and borrows nothing. */
+static rf_status lay_over(shm_transport *t, shm_channel *c)
+{
+    rf_channel_spec *spec = &c->base.spec;
+    if (t->n_overlays < MOST_OVERLAYS)
+        RF_TRY(rf_heap_view_lay_over(t->heaps[spec->peer], c->where.data, spec->data,
+                                     spec->capacity, &c->overlay));
+    spec->borrows = c->overlay.bytes > 0;
+    t->n_overlays += spec->borrows;
+    c->base.received = spec->data;
+    return RF_OK;
+}
+
+static void copy_ends(const shm_channel *c)
+{
+    char *to = c->base.spec.data;
+    size_t bytes = c->base.bytes, tail = c->overlay.offset + c->overlay.bytes;
+    memcpy(to, c->data, RF_MIN(c->overlay.offset, bytes));
+    if (bytes > tail)
+        memcpy(to + tail, c->data + tail, bytes - tail);
+}
+
+static rf_status find_sender(shm_transport *t, shm_channel *c)
+{
+    const rf_channel_spec *spec = &c->base.spec;
+    size_t end = RF_MAX(c->where.slot + sizeof(slot), c->where.data + spec->capacity);
+    char *heap = rf_heap_view_reach(t->heaps[spec->peer], end);
+    if (!heap)
+        return RF_ERR_MEMORY;
+    c->slot = (slot *)(heap + c->where.slot);
+    c->data = heap + c->where.data;
+    if (spec->borrows)
+        c->base.received = c->data;
+    return spec->borrows && spec->overlays ? lay_over(t, c) : RF_OK;
+}
+
+static bool receive_on(shm_transport *t, shm_channel *c, bool *active)
+{
+    if (!c->slot || atomic_load_explicit(&c->slot->offered, memory_order_acquire) == c->count)
+        return false;
+    c->base.bytes = c->slot->bytes;
+    if (c->overlay.bytes)
+        copy_ends(c);
+    if (c->base.spec.borrows)
+        return true;
+    if (!copy_on(t, c, c->base.spec.data, c->data, active))
+        return false;
+    take(&t->base, &c->base);
+    return true;
+}
+
+/* ---- Both ---- */
+
+static rf_status advance(shm_transport *t, shm_channel *c, bool *complete, bool *active)
+{
+    if (c->base.spec.sends) {
+        *complete = send_on(t, c, active);
+        return RF_OK;
+    }
+    if (!c->slot && is_introduced(t, c))
+        RF_TRY(find_sender(t, c));
+    *complete = receive_on(t, c, active);
+    return RF_OK;
+}
+
+static rf_status start(rf_transport *base, rf_channel *channel, size_t bytes)
+{
+    shm_transport *t = (shm_transport *)base;
+    shm_channel *c = (shm_channel *)channel;
+    channel->bytes = channel->spec.sends ? bytes : 0;
+    c->copied = 0;
+    c->is_offered = false;
+    atomic_store(&channel->busy, true);
+    if (!c->has_started)
+        RF_TRY(t->mpi->ops->start(t->mpi, c->introduction, sizeof c->where));
+    c->has_started = true;
+
+    bool complete = false, active = false;
+    RF_TRY(advance(t, c, &complete, &active));
+    if (complete) {
+        atomic_store(&channel->busy, false);
+        return RF_OK;
+    }
+    c->next = NULL;
+    *t->busy_end = c;
+    t->busy_end = &c->next;
+    if (c->copied || c->introduction) /* the rest is up to this rank's polls */
+        rf_doorbell_ring(t->peers->bells[t->peers->rank]);
+    return RF_OK;
+}
+
+static rf_status progress(rf_transport *base, rf_channel_event *event, void *context, bool *active)
+{
+    (void)event, (void)context; /* we ring for ourselves */
+    shm_transport *t = (shm_transport *)base;
+    shm_channel **link = &t->busy;
+    while (*link) {
+        shm_channel *c = *link;
+        bool complete = false;
+        RF_TRY(advance(t, c, &complete, active));
+        if (!complete) {
+            link = &c->next;
+            continue;
+        }
+        *link = c->next;
+        *active = true;
+        atomic_store(&c->base.busy, false);
+    }
+    t->busy_end = link;
+    return RF_OK;
+}
+
+/* ---- Opening and closing ---- */
+
+static void sweep(shm_transport *t)
+{
+    for (shm_channel **link = &t->closed; *link;) {
+        shm_channel *c = *link;
+        if (!is_taken(c)) {
+            link = &c->next;
+            continue;
+        }
+        *link = c->next;
+        rf_heap_free(c->slot);
+        free(c);
+    }
+}
+
+static void channel_close(rf_transport *base, rf_channel *channel)
+{
+    shm_transport *t = (shm_transport *)base;
+    shm_channel *c = (shm_channel *)channel;
+    if (c->introduction)
+        t->mpi->ops->channel_close(t->mpi, c->introduction);
+    t->n_overlays -= c->overlay.bytes > 0;
+    if (channel->spec.sends && c->slot) {
+        c->next = t->closed;
+        t->closed = c;
+    } else {
+        free(c);
+    }
+    sweep(t);
+}
+
+static rf_status make_slot(shm_channel *c)
+{
+    const rf_channel_spec *spec = &c->base.spec;
+    bool is_small = spec->capacity <= SMALL_BYTES;
+    bool in_place = !is_small && rf_heap_locate(spec->data, &c->where.data);
+    c->slot = rf_heap_alloc(sizeof(slot) + (in_place ? 0 : spec->capacity));
+    if (!c->slot)
+        return RF_ERR_MEMORY;
+    memset(c->slot, 0, sizeof(slot));
+    c->data = in_place ? spec->data : is_small ? c->slot->copy : (char *)(c->slot + 1);
+    rf_heap_locate(c->slot, &c->where.slot);
+    rf_heap_locate(c->data, &c->where.data);
+    return RF_OK;
+}
+
+static rf_status channel_open(rf_transport *base, const rf_channel_spec *spec, rf_channel **out)
+{
+    shm_transport *t = (shm_transport *)base;
+    shm_channel *c = rf_alloc(1, sizeof *c);
+    if (!c)
+        return RF_ERR_MEMORY;
+    c->base.spec = *spec;
+    c->base.spec.borrows &= spec->capacity > SMALL_BYTES;
+    const rf_channel_spec introduction = { spec->peer, spec->tag, spec->sends, &c->where,
+                                           .capacity = sizeof c->where };
+    rf_status status = t->mpi->ops->channel_open(t->mpi, &introduction, &c->introduction);
+    if (status == RF_OK && spec->sends)
+        status = make_slot(c);
+    if (status == RF_OK)
+        *out = &c->base;
+    else
+        channel_close(base, &c->base);
+    return status;
+}
+
+static void close_transport(rf_transport *base)
+{
+    shm_transport *t = (shm_transport *)base;
+    sweep(t);
+    for (shm_channel *c = t->closed, *next; c; c = next) { /* their slots stay, to be read */
+        next = c->next;
+        free(c);
+    }
+    for (int rank = 0; t->heaps && rank < t->peers->size; rank++) {
+        if (t->heaps[rank])
+            rf_heap_view_release(t->heaps[rank]);
+        free(t->heaps[rank]);
+    }
+    free(t->heaps);
+    free(t);
+}
+
+static rf_status ring(rf_transport *base, int peer)
+{
+    rf_doorbell_ring(((shm_transport *)base)->peers->bells[peer]);
+    return RF_OK;
+}
+
+static const rf_transport_ops ops = {
+    .name = "shm",
+    .close = close_transport,
+    .channel_open = channel_open,
+    .channel_close = channel_close,
+    .start = start,
+    .progress = progress,
+    .ring = ring,
+    .await = await,
+    .release = release,
+};
+
+static rf_status open_heaps(shm_transport *t, const rf_shared_name *heaps)
+{
+    const rf_peers *peers = t->peers;
+    t->heaps = rf_alloc((size_t)peers->size, sizeof(rf_heap_view *));
+    if (!t->heaps)
+        return RF_ERR_MEMORY;
+    for (int rank = 0; rank < peers->size; rank++) {
+        if (!rf_peers_share_host(peers, rank, peers->rank))
+            continue;
+        t->heaps[rank] = rf_alloc(1, sizeof(rf_heap_view));
+        if (!t->heaps[rank])
+            return RF_ERR_MEMORY;
+        t->heaps[rank]->file = rf_shared_open_file(&heaps[rank]);
+        if (t->heaps[rank]->file < 0 || !peers->bells[rank] || !peers->bells_are_shared)
+            return rf_error(
+                RF_ERR_UNSUPPORTED,
+                "it cannot share memory with rank %d, which may be in another container", rank);
+    }
+    return RF_OK;
+}
+
+rf_status rf_shm_transport_open(const rf_peers *peers, const rf_shared_name *heaps,
+                                rf_transport *mpi, size_t max_message, rf_transport **out)
+{
+    shm_transport *t = rf_alloc(1, sizeof *t);
+    if (!t)
+        return RF_ERR_MEMORY;
+    *t = (shm_transport){ .base = { .ops = &ops, .max_tag = mpi->max_tag },
+                          .peers = peers,
+                          .mpi = mpi,
+                          .copy_at_once = RF_MIN(max_message, COPY_AT_ONCE),
+                          .busy_end = &t->busy };
+    rf_status status = open_heaps(t, heaps);
+    if (status == RF_OK)
+        *out = &t->base;
+    else
+        close_transport(&t->base);
+    return status;
+}

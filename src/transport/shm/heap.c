@@ -1,0 +1,183 @@
+#include "transport/shm/heap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+#define FIRST_WINDOW ((size_t)16 << 20)
+#define HEADER RF_ALIGNMENT            /* before each block, with its rf_gap */
+#define KEPT_BYTES ((size_t)256 << 10) /* the pages of smaller blocks are not given back */
+#define LEAST_OVERLAY ((size_t)32 << 10)
+
+static size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* ---- Views ---- */
+
+char *rf_heap_view_reach(rf_heap_view *view, size_t end)
+{
+    size_t i = 0;
+    while (i + 1 < RF_HEAP_WINDOWS && FIRST_WINDOW << i < end)
+        i++;
+    for (size_t larger = i; larger < RF_HEAP_WINDOWS; larger++)
+        if (view->windows[larger])
+            return view->windows[larger];
+    void *window = mmap(NULL, FIRST_WINDOW << i, PROT_READ | PROT_WRITE, MAP_SHARED, view->file, 0);
+    if (window == MAP_FAILED) {
+        (void)rf_error_errno(RF_ERR_MEMORY, "cannot map %zu bytes of shared memory", end);
+        return NULL;
+    }
+    return view->windows[i] = window;
+}
+
+rf_status rf_heap_view_lay_over(const rf_heap_view *view, size_t offset, char *at, size_t bytes,
+                                rf_gap *pages)
+{
+    size_t page = page_bytes(), head = -(uintptr_t)at % page;
+    *pages = (rf_gap){ 0 };
+    if ((offset + head) % page || bytes < head + RF_MAX(LEAST_OVERLAY, page))
+        return RF_OK;
+    *pages = (rf_gap){ head, (bytes - head) / page * page };
+    if (mmap(at + head, pages->bytes, PROT_READ, MAP_SHARED | MAP_FIXED, view->file,
+             (off_t)(offset + head)) == MAP_FAILED)
+        return rf_error_errno(RF_ERR_MEMORY, "cannot map %zu bytes of shared memory", bytes);
+    return RF_OK;
+}
+
+void rf_heap_view_release(rf_heap_view *view)
+{
+    for (size_t i = 0; i < RF_HEAP_WINDOWS; i++)
+        rf_shared_unmap(view->windows[i], FIRST_WINDOW << i);
+    close(view->file);
+}
+
+/* ---- Our own ---- */
+
+static struct {
+    pthread_mutex_t lock;
+    rf_shared_name name;
+    rf_heap_view view;
+    rf_gaps gaps;
+    size_t gap_capacity, n_blocks;
+} heap = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+/* The kernel counts the heap as a file, and the other ranks' heaps as our addresses. */
+static rf_status check_limits(void)
+{
+    struct rlimit files = { .rlim_cur = RLIM_INFINITY }, addresses = files;
+    getrlimit(RLIMIT_FSIZE, &files);
+    getrlimit(RLIMIT_AS, &addresses);
+    if (files.rlim_cur == RLIM_INFINITY && addresses.rlim_cur == RLIM_INFINITY)
+        return RF_OK;
+    return rf_error(RF_ERR_UNSUPPORTED, "`ulimit %s` would limit its shared memory",
+                    files.rlim_cur != RLIM_INFINITY ? "-f" : "-v");
+}
+
+rf_status rf_heap_open(rf_shared_name *name)
+{
+    RF_TRY(check_limits());
+    pthread_mutex_lock(&heap.lock);
+    if (!heap.name.pid)
+        heap.view.file = rf_shared_create_file(&heap.name);
+    *name = heap.name;
+    pthread_mutex_unlock(&heap.lock);
+    return name->pid ? RF_OK : rf_error_errno(RF_ERR_UNSUPPORTED, "it cannot make shared memory");
+}
+
+static void give_back(rf_gap block)
+{
+    if (block.bytes > KEPT_BYTES) /* a page that it shares is only zeroed in part */
+        (void)fallocate(heap.view.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                        (off_t)block.offset, (off_t)block.bytes);
+    pthread_mutex_lock(&heap.lock);
+    rf_gaps_give_back(&heap.gaps, block);
+    heap.n_blocks--;
+    pthread_mutex_unlock(&heap.lock);
+}
+
+/* The pages are allocated now, so that a shortage is no SIGBUS later. A signal undoes a whole call,
+ * so each is short. */
+static bool allocate_pages(rf_gap block)
+{
+    for (size_t done = 0; done < block.bytes;) {
+        size_t bytes = RF_MIN(block.bytes - done, FIRST_WINDOW);
+        if (fallocate(heap.view.file, 0, (off_t)(block.offset + done), (off_t)bytes) == 0) {
+            done += bytes;
+        } else if (errno != EINTR) {
+            (void)rf_error_errno(RF_ERR_MEMORY, "out of memory: cannot share %zu bytes",
+                                 block.bytes);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Gives a block whose offset is `phase` modulo `period`, a power of two. */
+static void *allocate(size_t bytes, size_t phase, size_t period)
+{
+    /* The kernel refuses private memory that it could never give, but not shared memory. */
+    void *probe = bytes > FIRST_WINDOW ? rf_alloc_buffer(bytes) : NULL;
+    if (bytes > FIRST_WINDOW && !probe)
+        return NULL;
+    free(probe);
+
+    rf_gap block = { .bytes = HEADER + rf_align(RF_MAX(bytes, 1) + period - 1) };
+    char *window = NULL;
+    pthread_mutex_lock(&heap.lock);
+    bool is_taken = rf_reserve(&heap.gaps.at, &heap.gap_capacity, heap.n_blocks + 2, sizeof block);
+    if (is_taken) {
+        heap.n_blocks++;
+        block.offset = rf_gaps_take(&heap.gaps, block.bytes);
+        window = rf_heap_view_reach(&heap.view, block.offset + block.bytes);
+    }
+    pthread_mutex_unlock(&heap.lock);
+    if (window && allocate_pages(block)) {
+        size_t offset = block.offset + HEADER;
+        offset += (phase - offset) % period;
+        memcpy(window + offset - sizeof block, &block, sizeof block);
+        return window + offset;
+    }
+    if (is_taken)
+        give_back(block);
+    return NULL;
+}
+
+void *rf_heap_alloc(size_t bytes)
+{
+    return allocate(bytes, 0, 1);
+}
+
+void *rf_heap_alloc_in_phase(size_t bytes, size_t phase)
+{
+    return allocate(bytes, phase, bytes < LEAST_OVERLAY ? 1 : page_bytes());
+}
+
+void rf_heap_free(void *block)
+{
+    size_t offset = 0;
+    if (!rf_heap_locate(block, &offset))
+        return;
+    rf_gap gap;
+    memcpy(&gap, (char *)block - sizeof gap, sizeof gap);
+    give_back(gap);
+}
+
+bool rf_heap_locate(const void *data, size_t *offset)
+{
+    bool found = false;
+    pthread_mutex_lock(&heap.lock);
+    for (size_t i = 0; !found && i < RF_HEAP_WINDOWS; i++) {
+        *offset = (uintptr_t)data - (uintptr_t)heap.view.windows[i];
+        found = heap.view.windows[i] && *offset < FIRST_WINDOW << i;
+    }
+    pthread_mutex_unlock(&heap.lock);
+    return found;
+}

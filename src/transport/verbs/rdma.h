@@ -1,0 +1,100 @@
+/* What RDMA hardware a host has, and which of it to use. The structs are plain bytes, which ranks
+ * can exchange. Only rf_rdma_survey() looks at the machine; the choices are pure functions. */
+#ifndef RF_TRANSPORT_VERBS_RDMA_H
+#define RF_TRANSPORT_VERBS_RDMA_H
+
+#include "base/text.h"
+
+#define RF_RDMA_MAX_PORTS 32 /* a survey leaves out any more */
+#define RF_RDMA_MAX_GIDS 32
+#define RF_RDMA_MAX_SERVICE_LEVEL 15
+#define RF_RDMA_MTUS "256, 512, 1024, 2048 or 4096"
+
+static inline bool rf_rdma_is_mtu(int bytes)
+{
+    return bytes >= 256 && bytes <= 4096 && !(bytes & (bytes - 1));
+}
+
+/* The user's wishes. Zeroed, it leaves everything to us. */
+typedef struct rf_rdma_options {
+    const char *device;
+    int port;
+    bool has_gid_index;
+    int gid_index;
+    int service_level, traffic_class;
+    int mtu; /* the most to use, in bytes */
+} rf_rdma_options;
+
+/* Refuses values that no device takes. */
+rf_status rf_rdma_check_options(const rf_rdma_options *options);
+
+typedef enum rf_gid_kind {
+    RF_GID_INFINIBAND,
+    RF_GID_ROCE_V1,
+    RF_GID_ROCE_V2,
+} rf_gid_kind;
+
+typedef struct rf_gid {
+    int index; /* in the port's table */
+    rf_gid_kind kind;
+    uint8_t address[16];
+} rf_gid;
+
+typedef enum rf_link_layer {
+    RF_LINK_INFINIBAND,
+    RF_LINK_ROCE,
+    RF_LINK_OTHER, /* iWARP, EFA and the like, which lack what we need */
+} rf_link_layer;
+
+typedef struct rf_rdma_port {
+    char device[64];
+    int number; /* from 1; 0 if the device could not be opened */
+    bool is_active;
+    char state[64]; /* "active", "down", "initializing", or why it could not be opened */
+    rf_link_layer link;
+    char interface[16]; /* RoCE only: the network interface of its first GID */
+    bool needs_gids;    /* although it is InfiniBand, as some virtual functions do */
+    int lid;            /* InfiniBand only */
+    int mtu, max_mtu;   /* the active one and the largest, in bytes */
+    double gbps;        /* nominal; 0 if unknown */
+    size_t max_message;
+    size_t n_gids;
+    rf_gid gids[RF_RDMA_MAX_GIDS]; /* the table's filled entries */
+} rf_rdma_port;
+
+typedef struct rf_rdma_ports {
+    size_t count;
+    rf_rdma_port at[RF_RDMA_MAX_PORTS];
+} rf_rdma_ports;
+
+/* Local, and changes nothing. Finding no port is no error.
+ * Errors: RF_ERR_UNSUPPORTED in a build without libibverbs. */
+rf_status rf_rdma_survey(rf_rdma_ports *out);
+
+/* The port that a rank uses, with only the GIDs and the MTU that the options allow. Without
+ * wishes it is the fastest active one. The error says why there is none, and what there is. */
+rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options *options,
+                              rf_rdma_port *out);
+
+/* The two together. */
+rf_status rf_rdma_find_port(const rf_rdma_options *options, rf_rdma_port *out);
+
+typedef struct rf_rdma_path {
+    const rf_gid *local, *remote; /* in the two ports; NULL where LIDs are enough */
+    int mtu;
+} rf_rdma_path;
+
+/* The way between two chosen ports. Both ends come to the same answer. */
+rf_status rf_rdma_choose_path(const rf_rdma_port *local, const rf_rdma_port *remote,
+                              rf_rdma_path *out);
+
+/* RoCE v2, with an address that is not link-local. */
+bool rf_gid_is_routable(const rf_gid *gid);
+
+/* "GID 3 (RoCE v2, 10.0.0.7)". */
+rf_short_text rf_gid_text(const rf_gid *gid);
+
+/* "mlx5_0 port 1, LID 12", or with a GID "mlx5_0 port 1, GID 3 (RoCE v2, 10.0.0.7)". */
+rf_short_text rf_rdma_port_text(const rf_rdma_port *port, const rf_gid *gid);
+
+#endif

@@ -1,0 +1,243 @@
+"""rankflow bench. A shim below it counts, delays and damages what MPI really carries."""
+
+import json
+import os
+import signal
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BUILD, RANK_VARIABLE, RANKFLOW, finish, rankflow, start
+from hosts import Hosts
+from training import train, wait_until, write_config, write_h5, write_mlp
+
+WIRE = {"LD_PRELOAD": str(BUILD / "tests/support/shims/wire.so")}
+MPI = "--transport mpi"
+
+
+def bench(flags, **options):
+    return rankflow("bench", *flags.split(), **options)
+
+
+def report(flags, **options):
+    return json.loads(bench(f"{flags} --json", **options).stdout)
+
+
+def svg_texts(path):
+    return [text.text for text in ET.parse(path).iter("{http://www.w3.org/2000/svg}text")]
+
+
+def counted(action, ranks):
+    """What `action` returns, and the bytes from each rank (a row) to each other."""
+    result = action(env=WIRE | {"WIRE_COUNT": "count"})
+    return result, np.array([np.loadtxt(f"count.{rank}", dtype=int) for rank in range(ranks)])
+
+
+def descendants(pid):
+    for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+        yield child
+        yield from descendants(child)
+
+
+def totals(ranks):
+    return [[rank[key] for rank in ranks] for key in ("bytes_sent", "bytes_received")]
+
+
+def test_p2p_tries_every_transport_beside_bare_mpi():
+    found = report("p2p --size 64K --size 3 --iters 5 --max-latency-us 1e9 --output p2p.svg")
+    offered = rankflow("bench", "--help").stdout.split("--transport ")[1].split()[0].split("|")
+    assert {t["name"] for t in found["transports"]} == {*offered, "bare MPI"} - {"auto"}
+    assert all(t["available"] or t["reason"] for t in found["transports"])
+    usable = [t["name"] for t in found["transports"] if t["available"]]
+    rows = found["results"]
+    assert [(r["transport"], r["size"]) for r in rows] == [
+        (t, s) for t in usable for s in (3, 65536)
+    ]
+    for r in rows:
+        assert 0 < r["latency_min_us"] <= r["latency_us"] <= r["latency_p99_us"]
+        assert r["latency_p99_us"] <= r["latency_max_us"]
+        assert r["samples"] == 5 and r["bytes_per_s"] > 0 and r["both_ways_bytes_per_s"] > 0
+    assert found["passed"] and len(found["machines"]) == 2 and found["settings"]["iters"] == 5
+    assert {"bandwidth (Gb/s)", "mpi, one way", "bare MPI, both ways"} <= {*svg_texts("p2p.svg")}
+
+
+def test_a_known_delay_shows_in_the_figures_and_misses_the_thresholds():
+    """Each message from rank 0 takes 30 ms more, so half a round trip takes 15."""
+    size, env = 2**21, WIRE | {"WIRE_LINK": f"0 1 {2**21}", "WIRE_DELAY": "30000"}
+    flags = f"p2p {MPI} --size 2M --iters 3 --min-gbps 0.6 --max-latency-us 14000 --json"
+    result = bench(flags, env=env, status=1)
+    found = json.loads(result.stdout)
+    for row in found["results"]:
+        assert row["latency_min_us"] >= 15000
+        assert row["bytes_per_s"] <= size / 0.03
+        assert row["both_ways_bytes_per_s"] <= 2 * size / 0.03
+    assert not found["passed"] and len(found["missed"]) == 2  # the baseline has no thresholds
+    assert "below --min-gbps 0.6" in result.stderr and "above --max-latency-us" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "nth"),
+    [
+        pytest.param("p2p", 1, marks=pytest.mark.slow),
+        pytest.param("pushpull --workers 1", 1, marks=pytest.mark.slow),
+        ("p2p", 5),
+        ("pushpull --workers 1", 3),
+    ],
+)
+def test_a_damaged_payload_is_caught_during_warm_up_or_later(kind, nth):
+    env = WIRE | {"WIRE_LINK": "1 0 1001", "WIRE_DAMAGE": str(nth)}
+    result = bench(f"{kind} {MPI} --size 1001 --iters 4", env=env, status=1)
+    assert "from rank 1 to rank 0 arrived damaged, first at byte 1000" in result.stderr
+    assert result.stdout == ""
+
+
+def test_all_pairs_names_a_link_that_is_held_back():
+    env = WIRE | {"WIRE_LINK": f"2 1 {2**21}", "WIRE_DELAY": "60000"}
+    flags = f"p2p --all-pairs {MPI} --size 2M --iters 2 --output pairs.svg"
+    text = bench(flags, ranks=3, env=env).stdout
+    slow = [line for line in text.splitlines() if line.startswith("Slow link: ")]
+    assert any(line.startswith("Slow link: rank 2 (") and " to rank 1 (" in line for line in slow)
+    assert len(slow) < 6  # a busy machine may slow others, but not the best
+    assert "mpi, worst link" in svg_texts("pairs.svg")
+
+
+@pytest.mark.slow
+def test_all_pairs_measures_a_throttled_host_and_names_it():
+    rate = 100e6 / 8
+    with Hosts(3, slots=2) as hosts:
+        throttle = "tbf rate 100mbit burst 32kb latency 400ms"
+        hosts.run(1, "tc", "qdisc", "add", "dev", "eth0", "root", *throttle.split())
+        flags = f"p2p --all-pairs {MPI} --iters 8 --min-gbps 0.11 --json --hostfile".split()
+        found = json.loads(hosts.run(0, RANKFLOW, "bench", *flags, hosts.hostfile, status=1).stdout)
+    slow = {(link["from_host"], link["to_host"]) for link in found["slow_links"]}
+    assert slow >= {("node1", "node0"), ("node1", "node2")}
+    assert {"transport": "mpi", "host": "node1"} in found["slow_hosts"]
+    for row in found["results"]:
+        assert (rate / 2 < row["bytes_per_s"] < rate) == (row["from"] == 1)
+    assert len(found["missed"]) == 2
+
+
+def test_pushpull_moves_what_it_says():
+    flags = f"pushpull {MPI} --workers 2 --ps 2 --size 6400 --row-size 128 --iters 100"
+    found, wire = counted(lambda env: report(f"{flags} --output load.svg", env=env), 4)
+    dense, sparse = found["results"]
+    ids = 6400 // 128 * 8
+    assert totals(dense["ranks"]) == [[6400] * 4, [6400] * 4]
+    assert totals(sparse["ranks"]) == [[6400 + ids] * 2 + [6400] * 2, [6400] * 2 + [6400 + ids] * 2]
+    assert wire[1, 2] == 102 * (6400 + ids // 2)  # with two steps that check; rank 0 also reports
+    assert wire[3, 1] == 102 * 6400
+    assert dense["bytes_per_s"] == pytest.approx(4 * 6400 * dense["steps_per_s"])
+    assert "mpi, sparse" in svg_texts("load.svg")
+
+
+def write_embedding_job():
+    write_h5("train.h5", {"id": np.arange(64) % 50, "y": np.ones(64, "f4")})
+    table = {"layer": "embedding", "input": "id", "input_dim": 50, "output_dim": 8}
+    write_config(
+        {
+            "data": {"train": "train.h5"},
+            "model": [table, {"layer": "dense", "units": 1}],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": {"type": "adagrad", "learning_rate": 0.1},
+            "train": {"batch_size": 16},
+        }
+    )
+
+
+def write_wide_job():
+    write_mlp(examples=96, features=600, units=700)  # large enough to travel in chunks
+
+
+@pytest.mark.parametrize(
+    ("write", "layout", "ranks"),
+    [
+        (write_wide_job, "--workers 2 --ps 2", 4),
+        (write_wide_job, "--workers 3 --ps colocated --mode async", 3),
+        (write_embedding_job, "--workers 2 --ps 2", 4),
+    ],
+)
+def test_replay_moves_the_bytes_of_the_plan(write, layout, ranks):
+    write()
+    planned = json.loads(rankflow("plan", "job.yaml", *layout.split(), "--json").stdout)["ranks"]
+    flags = f"replay job.yaml {MPI} {layout} --iters"
+    _, fewer = counted(lambda env: bench(f"{flags} 1", env=env), ranks)
+    found, more = counted(lambda env: report(f"{flags} 4", env=env), ranks)
+    (row,), step = found["results"], (more - fewer) / 3
+    assert [step.sum(1).tolist(), step.sum(0).tolist()] == totals(planned) == totals(row["ranks"])
+    assert row["traffic_is_upper_bound"] == (write is write_embedding_job)
+
+
+@pytest.mark.slow
+def test_replay_moves_the_bytes_of_training():
+    write_wide_job()
+    layout = f"{MPI} --workers 2 --ps 2"
+    steps = f"{layout} train.log_every=1000 train.steps="
+    as_with_rdma = {"RANKFLOW_PACING": "off"}  # or so small a batch would travel as factors
+    _, fewer = counted(lambda env: train(f"--out a {steps}2", env=env | as_with_rdma), 4)
+    _, more = counted(lambda env: train(f"--out b {steps}10", env=env | as_with_rdma), 4)
+    (row,) = report(f"replay job.yaml {layout} --iters 1")["results"]
+    sent = (more - fewer).sum(1) / 8  # with a few bytes more, for each server's report
+    assert sent == pytest.approx(totals(row["ranks"])[0], abs=64)
+
+
+def test_tables():
+    write_mlp()
+    text = bench(
+        "replay job.yaml --ps 1 --set train.batch_size=4 --duration 0.01 --output r.svg"
+    ).stdout
+    assert "sync on 1 worker and 1 server" in text and "Over mpi, the network allows" in text
+    assert "percentile" in svg_texts("r.svg")
+    lines = bench("p2p --size 1K --duration 0.001", ranks=3).stdout.splitlines()
+    assert " to rank 2 (" in lines[0]
+    latency, bandwidth = (line.split()[2:] for line in lines if line.startswith("   1.0 KiB"))
+    assert len(latency) == 2 * len(bandwidth) >= 8
+    assert any("Gb/s" in line for line in lines)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("carrier", ["mpi", "bare MPI"])
+def test_a_frozen_rank_ends_the_benchmark(carrier):
+    flags = f"p2p {MPI} --size 1K --duration 1.5 --timeout 1".split()
+    process = start(RANKFLOW, "bench", *flags)
+    while process.stderr.readline() not in ("", f"rankflow: measuring over {carrier}\n"):
+        continue
+    *_, frozen = (  # the innermost, past any process that only stands by
+        pid
+        for pid in descendants(process.pid)
+        if f"{RANK_VARIABLE}=1".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    )
+    os.kill(frozen, signal.SIGSTOP)
+    assert "rank 1" in finish(process, status=1).stderr
+    wait_until(lambda: not Path(f"/proc/{frozen}/fd/0").exists())
+
+
+@pytest.mark.parametrize(
+    ("flags", "part"),
+    [
+        ("p3p", "p2p, pushpull and replay"),
+        ("p2p job.yaml", "only flags"),
+        ("replay", "needs a CONFIG"),
+        ("replay absent.yaml", "absent.yaml"),
+        ("replay job.yaml --size 4", "does not take --size"),
+        ("replay job.yaml", "at least 2 ranks"),
+        ("replay job.yaml --ps 1 --set data.train=absent.h5", "absent.h5"),
+        ("pushpull --all-pairs", "does not take --all-pairs"),
+        ("p2p --workers 1", "at least 2 ranks"),
+        ("p2p --size 0", "--size"),
+        ("p2p --size 2G", "1.0 GiB"),
+        ("p2p --size 4X", "4X"),
+        ("p2p --size 1.5", "1.5"),
+        ("p2p --all-pairs --size 1 --size 2", "one --size"),
+        ("p2p --iters 0", "--iters"),
+        ("p2p --iters 5 --duration 1", "either"),
+        ("p2p --min-gbps fast", "fast"),
+        ("p2p --output plot.png", ".svg"),
+        ("p2p --transport verbs --ib-dev absent0", ""),
+    ],
+)
+def test_bad_usage(flags, part):
+    write_mlp()
+    result = bench(flags, status=2)
+    (message,) = (line for line in result.stderr.splitlines() if line.startswith("rankflow: "))
+    assert part in message and result.stdout == ""

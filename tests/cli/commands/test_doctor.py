@@ -1,0 +1,176 @@
+"""rankflow doctor. Each problem is provoked: for real where a test can, or else through a shim."""
+
+import functools
+import json
+import os
+import platform
+import re
+import resource
+import socket
+from pathlib import Path
+
+import pytest
+from harness import BUILD, MPIRUN, MPIRUN_ENVIRONMENT, OPEN_MPI, RANKFLOW, ROOT, rankflow, run
+from hosts import Hosts
+
+SHIM = {"LD_PRELOAD": str(BUILD / "tests/support/shims/machine.so"), "SYSFS_PATH": "sys"}
+CORES = sorted(os.sched_getaffinity(0))
+CPU = Path("/proc/cpuinfo").read_text()
+
+needs_avx2 = pytest.mark.skipif(" avx2" not in CPU, reason="needs an x86 CPU with AVX2")
+
+
+def problems(result):
+    """By id. Every one has a remedy, and any one makes the check fail."""
+    assert result.stdout, result.stderr
+    report = json.loads(result.stdout)
+    assert all(problem["remedy"] for problem in report["problems"])
+    assert result.returncode == bool(report["problems"]) != report["passed"]
+    return {problem["id"]: problem for problem in report["problems"]}
+
+
+def doctor(*flags, before=(), **variables):
+    env = MPIRUN_ENVIRONMENT | SHIM | variables
+    return run(*before, RANKFLOW, "doctor", "--json", *flags, env=env, status=None)
+
+
+def doctor_on(*ranks, flags=()):
+    """Each rank is the words that `env` takes: variables, and then the program."""
+    words = []
+    for rank in ranks:
+        shim = (f"{name}={value}" for name, value in SHIM.items())
+        words += [":", "-n", 1, "env", *shim, *rank, "doctor", "--json", *flags]
+    return problems(run(*MPIRUN, *words[1:], env=MPIRUN_ENVIRONMENT, status=None))
+
+
+@functools.cache
+def plain_report():
+    return doctor(FAKE_BLAS="Newest")
+
+
+@pytest.fixture
+def verbs():
+    if not json.loads(plain_report().stdout)["machines"][0]["built_with_verbs"]:
+        pytest.skip("built without libibverbs")
+
+
+def test_the_facts_are_this_machine_s():
+    (machine,) = json.loads(plain_report().stdout)["machines"]
+    shared, locked = os.statvfs("/dev/shm"), resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    assert machine["host"] == socket.gethostname()
+    assert platform.release() in machine["system"]
+    assert machine["shared_memory_bytes"] == shared.f_blocks * shared.f_frsize
+    assert machine["locked_memory_bytes"] == (None if locked == resource.RLIM_INFINITY else locked)
+    assert machine["hdf5"] == run("pkg-config", "--modversion", "hdf5").stdout.strip()
+    assert re.search(r"\d+\.\d+\.\d+", run(MPIRUN[0], "--version").stdout)[0] in machine["mpi"]
+    assert machine["mpi_thread_level"] in ("MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE")
+    assert problems(plain_report()).keys() <= {"binding", "shared-memory"}  # the tester's own
+
+
+def test_the_text_gives_facts_problems_and_remedies(verbs):
+    env = SHIM | {"FAKE_RDMA": "roce small-mtu", "FAKE_MPI": "Evil \033[2J MPI"}
+    text = rankflow("doctor", "--workers", 2, env=env, status=1).stdout
+    assert "fake0 port 1: active, RoCE, 100 Gb/s, MTU 1024 of 4096 (chosen)" in text
+    assert "GID 0 (RoCE v2, 192.0.2.1) (chosen)" in text
+    assert f"Problem mtu, on ranks 0-1 ({socket.gethostname()})" in text
+    assert "ip link set" in text
+    assert "\033" not in text
+
+
+@needs_avx2
+def test_old_blas_kernels():
+    found = problems(doctor(OPENBLAS_CORETYPE="Nehalem"))["blas-kernels"]
+    assert "Nehalem" in found["problem"]
+    assert found["remedy"].startswith("unset OPENBLAS_CORETYPE")
+
+
+def test_a_rank_that_is_pinned():
+    siblings = Path("/sys/devices/system/cpu/cpu0/topology/thread_siblings").read_text()
+    if len(CORES) <= int(siblings.replace(",", ""), 16).bit_count():
+        pytest.skip("needs two cores")
+    found = problems(doctor(before=("taskset", "-c", CORES[0])))
+    assert "bound to 1 of" in found["binding"]["problem"]
+
+
+@pytest.mark.skipif(os.cpu_count() > 16, reason="would start too many ranks")
+def test_too_many_ranks():
+    ranks = os.cpu_count() + 1
+    assert problems(doctor("--workers", ranks))["oversubscribed"]["ranks"] == list(range(ranks))
+
+
+def test_differences_name_the_odd_rank_out(verbs):
+    Path("cpuinfo").write_text('model name\t: Other "CPU"\n')
+    fakes = ["THREADS=1", "MPI=Other", "HDF5=1", "BLAS=Other", "CPUINFO=cpuinfo", "RDMA=roce"]
+    odd = (*(f"FAKE_{fake}" for fake in fakes), "taskset", "-c", CORES[0], RANKFLOW)
+    found = doctor_on(odd, ("FAKE_RDMA=", RANKFLOW), ("FAKE_RDMA=", RANKFLOW))
+    for what in ["mpi", "hdf5", "blas", "cpu", "rdma"] + ["cores"] * (len(CORES) > 1):
+        assert found[f"different-{what}"]["ranks"] == [0], what
+    assert 'Other "CPU"' in found["different-cpu"]["problem"]
+    assert found["mpi-threads"]["ranks"] == [0]
+    assert found["rdma-path"]["ranks"] == [1, 2]
+
+
+def test_a_port_that_runs_slower_than_the_others(verbs):
+    found = doctor_on(("FAKE_RDMA=", RANKFLOW), ("FAKE_RDMA=slow", RANKFLOW))
+    assert re.search("25 Gb/s.*but.*100 Gb/s", found["different-rdma"]["problem"])
+    assert not found.keys() & {"rdma-port", "rdma-path", "gid", "mtu", "mpi-tcp"}
+
+
+@pytest.mark.parametrize(
+    ("device", "flags", "problem", "part"),
+    [
+        ("down", "", "rdma-port", "fake0 port 1 is down"),
+        ("locked", "", "rdma-port", "Permission denied"),
+        ("", "--ib-dev mlx5_9", "rdma-port", "mlx5_9"),
+        ("roce link-local", "", "gid", "fake0 port 1"),
+        ("small-mtu", "", "mtu", "1024"),
+    ],
+)
+def test_ports(verbs, device, flags, problem, part):
+    assert part in problems(doctor(*flags.split(), FAKE_RDMA=device))[problem]["problem"]
+
+
+def test_no_device_matters_only_if_one_is_wanted_or_hidden(verbs):
+    assert "no RDMA device" in problems(doctor("--transport", "verbs"))["no-rdma"]["problem"]
+    Path("sys/class/infiniband/mlx5_0").mkdir(parents=True)
+    assert "mlx5_0" in problems(doctor())["rdma-driver"]["problem"]
+
+
+def test_little_locked_memory_and_variables_that_ask_for_tcp(verbs):
+    found = problems(doctor(before=("prlimit", "--memlock=65536"), FAKE_RDMA="", UCX_TLS="sm,tcp"))
+    assert "64.0 KiB" in found["locked-memory"]["problem"]
+    assert "UCX_TLS" in found["mpi-tcp"]["problem"]
+    found = problems(doctor(FAKE_RDMA="", UCX_TLS="sm,rc_x", FI_PROVIDER="tcp"))
+    assert "FI_PROVIDER" in found["mpi-tcp"]["problem"]
+
+
+def test_one_rank_on_each_host():
+    with Hosts(2, slots=4) as hosts:
+        result = hosts.run(0, RANKFLOW, "doctor", "--json", "--hostfile", "hostfile", status=None)
+    assert result.stdout, result.stderr
+    assert [machine["host"] for machine in json.loads(result.stdout)["machines"]] == hosts.names
+
+
+@pytest.mark.skipif(not OPEN_MPI, reason="is about Open MPI's settings")
+def test_each_host_has_its_own_problems(verbs):
+    with Hosts(2, slots=4) as hosts:
+        hosts.run(1, "mount", "-t", "tmpfs", "-o", "size=64m", "none", "/dev/shm")
+        exports = ("-x", f"LD_PRELOAD={SHIM['LD_PRELOAD']}", "-x", "FAKE_RDMA=")
+        mpirun = ("--", *exports, "--mca", "pml", "ob1", "--mca", "btl", "self,tcp")
+        command = (RANKFLOW, "doctor", "--json", "--hostfile", hosts.hostfile, *mpirun)
+        result = hosts.run(0, *command, status=1)
+    found = problems(result)
+    assert found["shared-memory"]["ranks"] == [1]
+    assert found["mpi-tcp"]["ranks"] == [0, 1]
+    assert 'pml "ob1"' in found["mpi-tcp"]["problem"]
+
+
+def test_every_problem_is_documented_and_tested():
+    source = (ROOT / "src/tools/doctor/doctor.c").read_text()
+    ids = set(re.findall(r'note\(d, rank, "([\w-]+)"', source))
+    tests = Path(__file__).read_text() + (ROOT / "tests/unit/tools/bench.c").read_text()
+    assert len(ids) > 10
+    for name in ids:
+        assert f'"{name}"' in tests
+    for name in ids | set(re.findall(r'"(different-\w+)"', source)):
+        assert f"`{name}`" in (ROOT / "docs/infiniband.md").read_text()

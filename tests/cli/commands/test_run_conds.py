@@ -1,0 +1,102 @@
+"""Conditions that only the run decides. control_graphs.py, in tests/interop, compares programs
+with TensorFlow; these are the corners and the failures."""
+
+import numpy as np
+import pytest
+from graphdef import Attr, constant, dtype, field, node, placeholder, variable
+from test_run import fetch, run
+
+COUNTER = [
+    variable("n", 0, "int32", device="/job:ps"),
+    constant("one", 1, "int32"),
+    constant("two", 2, "int32"),
+    node("count", "AssignAdd", "n", "one"),
+    node("odd", "FloorMod", "n/read", "two"),
+    node("is_odd", "Equal", "odd", "one"),
+    node("switch", "Switch", "n/read", "is_odd"),
+]
+
+
+def test_a_stage_is_not_awaited_on_the_other_branch():
+    """Each branch has a cond of its own, so the second stage differs from step to step."""
+    nodes = [*COUNTER, variable("total", 0, "int32")]
+    for side, op in enumerate(["Neg", "Square"]):
+        nodes += [
+            node(f"is_large{side}", "Greater", f"switch:{side}", "two"),
+            node(f"switch{side}", "Switch", f"switch:{side}", f"is_large{side}"),
+            node(f"large{side}", op, f"switch{side}:1"),
+            node(f"merge{side}", "Merge", f"switch{side}", f"large{side}"),
+        ]
+    nodes += [
+        node("merge", "Merge", "merge0", "merge1"),
+        node("add", "AssignAdd", "total", "merge"),
+    ]
+    flags = "--init n/Assign --init total/Assign --target add --target count --steps 6 --ps 1"
+    assert fetch(nodes, ["total"], flags) == [0 + 1 + 2 + 9 - 4 + 25]
+
+
+def test_a_target_on_the_other_branch_is_skipped_but_a_fetch_is_refused():
+    nodes = [*COUNTER, variable("total", 0, "int32"), node("add", "AssignAdd", "total", "switch:1")]
+    flags = "--init n/Assign --init total/Assign --target add --target count --steps 4"
+    assert fetch(nodes, ["total"], flags) == [1 + 3]
+    assert "is not taken" in run(nodes, f"{flags} --fetch switch:1", status=1).stderr
+
+
+def test_a_predicate_must_not_wait_for_a_write():
+    nodes = [
+        *COUNTER,
+        node("late", "Less", "count", "two"),
+        node("y", "Switch", "one", "late"),
+    ]
+    stderr = run(nodes, "--init n/Assign --fetch y", status=2).stderr
+    assert "before the run writes a variable" in stderr
+    assert '"late"' in stderr
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_failed_assertion_ends_the_run_with_its_texts(guarded):
+    string = 7
+    text = Attr(field(8, field(1, string) + field(8, "n is too large")))
+    nodes = [*COUNTER, node("text", "Const", dtype=dtype(string), value=text)]
+    nodes.append(node("holds", "Less", "count", "two"))
+    if guarded:  # as tf.Assert builds it
+        nodes += [
+            node("a/AssertGuard/Switch", "Switch", "holds", "holds"),
+            node("no", "Identity", "a/AssertGuard/Switch"),
+            node("yes", "Identity", "a/AssertGuard/Switch:1"),
+            node("a/Assert", "Assert", "no", "text", "n/read"),
+            node("checked", "Identity", "no", "^a/Assert"),
+            node("a/AssertGuard/Merge", "Merge", "checked", "yes"),
+        ]
+    else:
+        nodes.append(node("a/Assert", "Assert", "holds", "text", "n/read"))
+    flags = f"--init n/Assign --ps 1 --target {'a/AssertGuard/Merge' if guarded else 'a/Assert'}"
+    run(nodes, flags)
+    stderr = run(nodes, f"{flags} --steps 2", status=1).stderr
+    assert 'step 2: node "a/Assert' in stderr
+    assert "the assertion failed: n is too large ..." in stderr
+
+
+@pytest.mark.parametrize(
+    "nodes, cause",
+    [
+        ([node("y", "StatelessIf", "p")], "disable_control_flow_v2()"),
+        ([node("y", "Switch", "p", "p")], "expected bool"),
+        ([node("q", "Less", "p", "p"), node("y", "Switch", "p", "q")], "expected a scalar"),
+        ([node("y", "Merge")], "0 inputs given"),
+        ([node("a", "Assert"), node("y", "Neg", "p", "^a")], "0 inputs given"),
+        (
+            [node("y", "DenseToDenseSetOperation", "p", "p", set_operation="xor")],
+            '"xor" is not implemented',
+        ),
+        (
+            [node("y", "DenseToDenseSetOperation", "p", "p", set_operation="union")],
+            "expected two axes or more",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_graphs(nodes, cause):
+    nodes = [placeholder("p", "int32", 2), *nodes]
+    result = run(nodes, "--fetch y", status=2, p=np.int32([1, 2]))
+    assert cause in result.stderr

@@ -1,0 +1,37 @@
+"""Files of format version 1, as the first release wrote them, stay usable."""
+
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from harness import DATA, rankflow
+from training import RUN, read_group, summary, train, weights
+
+FIXTURES = DATA / "version1"
+ROUNDING = 1e-5  # another CPU may add in another order
+
+
+@pytest.fixture(autouse=True)
+def copies(in_scratch_folder):
+    shutil.copytree(FIXTURES, ".", dirs_exist_ok=True)
+
+
+def test_the_model_predicts_what_it_did():
+    report = json.loads(rankflow("inspect", "model.h5", "--json").stdout)
+    assert (report["intact"], report["format_version"], report["global_step"]) == (True, 1, 16)
+    outputs = io.StringIO(rankflow("predict", "model.h5", "--data", "data.csv").stdout)
+    got, want = (np.loadtxt(file, delimiter=",", skiprows=1) for file in (outputs, "outputs.csv"))
+    np.testing.assert_allclose(got, want, rtol=0, atol=ROUNDING)
+
+
+def test_the_checkpoint_resumes_and_reaches_the_model():
+    shutil.copytree("step-7", RUN / "checkpoints/step-7")
+    result = train("checkpoint.save_best_only=true train.early_stopping.patience=9")
+    assert "resuming from step 7" in result.stderr
+    assert summary()["global_step"] == 16
+    want = read_group("model.h5", "variables")
+    assert weights().keys() == want.keys()
+    for name, value in weights().items():
+        np.testing.assert_allclose(value, want[name], rtol=0, atol=ROUNDING)

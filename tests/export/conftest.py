@@ -1,8 +1,0 @@
-import pytest
-
-pytest.register_assert_rewrite("harness", "runtimes")
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,81 @@
+"""Exported models of layers, in TensorFlow, ONNX Runtime and TensorFlow Lite."""
+
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from exported import MODELS, export, predictions, train_model
+from harness import ROOT
+from runtimes import BATCH_SIZES, assert_close, check_both, in_batches
+
+# All that docs/export.md says a microcontroller's resolver needs for these models.
+MICRO_OPS = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
+MICRO_OPS |= {"MAX_POOL_2D", "MUL", "RESHAPE", "SOFTMAX"}
+
+
+def test_the_models_have_every_layer():
+    sources = "".join(path.read_text() for path in (ROOT / "src/train/model/layers").glob("*.c"))
+    known = set(re.findall(r"RF_REGISTER_LAYER\((\w+)\)", sources))
+    random = np.random.default_rng(0)
+    assert {layer["layer"] for make in MODELS.values() for layer in make(random)[1]} == known
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_both_formats_equal_predict(name):
+    check_both(train_model(name))
+
+
+def test_probabilities():
+    check_both(train_model("mlp"), "--probabilities")
+
+
+def test_a_cnn_is_transposed_once_at_each_end():
+    assert check_both(train_model("cnn"))[1].count("Transpose") == 2
+
+
+def to_lite(shapes):
+    return tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
+        "model.pb", list(shapes), ["output"], input_shapes=shapes
+    )
+
+
+def lite_function(content):
+    plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    lite = tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=plain)
+
+    def compute(batch):
+        for detail in lite.get_input_details():
+            lite.resize_tensor_input(detail["index"], batch[detail["name"]].shape)
+        lite.allocate_tensors()
+        for detail in lite.get_input_details():
+            lite.set_tensor(detail["index"], batch[detail["name"]])
+        lite.invoke()
+        return lite.get_tensor(lite.get_output_details()[0]["index"])
+
+    return compute, {op["op_name"] for op in lite._get_ops_details()}
+
+
+@pytest.mark.parametrize("name", ["mlp", "cnn"])
+def test_tensorflow_lite_equals_predict(name):
+    features, want = train_model(name), predictions()
+    export("model.pb")
+    for batch, sizes in (1, [1]), (None, BATCH_SIZES):
+        converter = to_lite({name: [batch, *x.shape[1:]] for name, x in features.items()})
+        compute, _ = lite_function(converter.convert())
+        for size in sizes:
+            assert_close(in_batches(compute, features, size), want)
+
+
+def test_the_route_to_microcontrollers():
+    """As in docs/export.md: from the cast of the bytes on, in 8-bit integers."""
+    images = train_model("cnn")["image"].astype("f4")
+    export("model.pb")
+    converter = to_lite({"Cast": [1, *images.shape[1:]]})
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([x[None]] for x in images)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    compute, ops = lite_function(converter.convert())
+    assert ops <= MICRO_OPS | {"QUANTIZE", "DEQUANTIZE"}
+    got = in_batches(compute, {"Cast": images}, 1)
+    np.testing.assert_allclose(got, predictions(), atol=5 / 256)  # a few steps of a probability

@@ -1,0 +1,125 @@
+"""Who may use whom. Both the #include lines and the objects' symbols are checked, since a public
+header would let a low folder call a high one."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, run
+
+SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels transport graph ops optimizer import compile
+                    runtime data checkpoint summary train export tools launch"""
+# Each may use only itself and those before it.
+ORDER = ["include", *(f"src/{name}" for name in SOURCE_FOLDERS.split()), "launcher"]
+
+# Other projects' headers, and the folders that wrap them. The doctor, in tools, describes them.
+DOORWAYS = {
+    "mpi.h": ("src/transport", "src/tools"),
+    "infiniband/verbs.h": ("src/transport",),
+    "hdf5.h": ("src/hdf5",),
+    "cblas.h": ("src/kernels", "src/tools"),
+    "dnnl.h": ("src/kernels",),
+    "yaml.h": ("src/yaml",),
+}
+
+
+def folder_of(path):
+    return "/".join(path.parts[: 2 if path.parts[0] == "src" else 1])
+
+
+def sources(root, pattern):
+    tops = ("include", "src", "launcher", "examples")
+    return sorted(path.relative_to(root) for top in tops for path in (root / top).rglob(pattern))
+
+
+def may_use(user, used):
+    if user == "examples":
+        return used == "include"
+    assert user in ORDER, f"{user} needs a place in this file's ORDER and in docs/architecture.md"
+    return used in ORDER[: ORDER.index(user) + 1]
+
+
+def resolve(root, source, header):
+    """As the compiler would. Gives None for a header that is not ours."""
+    header = header.replace(".pb-c.h", ".proto")
+    for folder in (source.parent, "include", "src", "launcher"):
+        if (root / folder / header).exists():
+            return (root / folder / header).resolve().relative_to(root.resolve())
+    return None
+
+
+def wrong_includes(root):
+    for source in sources(root, "*.[ch]"):
+        user, text = folder_of(source), (root / source).read_text()
+        for bracket, header in re.findall(r'^\s*#\s*include\s*([<"])([^>"]+)', text, re.M):
+            if bracket == "<" and header in DOORWAYS:
+                allowed = user in DOORWAYS[header]
+            elif not (found := resolve(root, source, header)):
+                allowed = bracket == "<"
+            elif user == "examples":
+                allowed = header == "rankflow.h"
+            else:
+                allowed = may_use(user, folder_of(found))
+            if not allowed:
+                yield f"{source} includes {header}"
+
+
+def wrong_symbols(root, objects):
+    source_of = {str(objects / path.with_suffix(".o")): path for path in sources(root, "*.c")}
+    listing = run("nm", "--extern-only", "--portability", "--print-file-name", *source_of).stdout
+    symbols = re.findall(r"^(.*): (\S+) (\S)", listing, re.M)
+    homes = {name: folder_of(source_of[file]) for file, name, kind in symbols if kind not in "Uwv"}
+    for file, name, kind in symbols:
+        user = folder_of(source_of[file])
+        # The examples link to the shared library, which has only the public symbols.
+        if kind == "U" and name in homes and user != "examples" and not may_use(user, homes[name]):
+            yield f"{source_of[file]} uses {name}, of {homes[name]}"
+
+
+def test_each_folder_includes_only_those_below_it():
+    assert list(wrong_includes(ROOT)) == []
+
+
+def test_each_folder_calls_only_those_below_it():
+    assert list(wrong_symbols(ROOT, BUILD / "obj")) == []
+
+
+# ---- The checks can fail ----
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("src/transport/new.c", '"graph/graph.h"'),
+        ("src/base/new.h", "<tensor/tensor.h>"),
+        ("src/base/new.c", '"../ops/basic.h"'),
+        ("src/kernels/new.c", '"graph/graphdef.pb-c.h"'),
+        ("src/tools/new.c", '"../../launcher/command.h"'),
+        ("src/checkpoint/new.c", "<hdf5.h>"),
+        ("launcher/new.c", "<mpi.h>"),
+        ("include/rankflow/new.h", '"base/status.h"'),
+        ("examples/new.c", '"base/status.h"'),
+        ("examples/new.c", "<rankflow/ops.h>"),
+    ],
+)
+def test_a_wrong_include_is_found(source, line):
+    for file in (source, "launcher/command.h", "src/graph/graphdef.proto"):
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).touch()
+    for name in ("graph/graph.h", "tensor/tensor.h", "ops/basic.h", "base/status.h"):
+        Path("src", name).parent.mkdir(exist_ok=True)
+        Path("src", name).touch()
+    Path("include/rankflow").mkdir(parents=True, exist_ok=True)
+    Path("include/rankflow/ops.h").touch()
+    Path(source).write_text(f"#include <stdio.h>\n#include {line}\n")
+    assert list(wrong_includes(Path())) == [f"{source} includes {line[1:-1]}"]
+
+
+def test_a_call_upward_is_found():
+    """The real code of two files, with their folders swapped."""
+    for real, moved in (("base/status", "graph/status"), ("graph/graph", "base/graph")):
+        Path("src", moved).parent.mkdir(parents=True)
+        Path(f"src/{moved}.c").touch()
+        shutil.copy(BUILD / f"obj/src/{real}.o", f"src/{moved}.o")
+    assert "src/base/graph.c uses rf_error, of src/graph" in wrong_symbols(Path(), Path())

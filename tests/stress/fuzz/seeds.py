@@ -1,0 +1,84 @@
+"""Writes each fuzzer's first inputs: seeds.py FOLDER."""
+
+import gzip
+import io
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[3]
+ARRAYS = [
+    np.arange(6, dtype=dtype).reshape(shape, order=order)
+    for dtype in ("u1", "<i2", ">i4", "<u8", "<f2", "<f4", ">f8")
+    for shape, order in (((6,), "C"), ((3, 2), "F"), ((2, 1, 3), "C"))
+] + [np.array([True, False])]
+
+
+def saved(save, *arrays, **named):
+    file = io.BytesIO()
+    save(file, *arrays, **named)
+    return file.getvalue()
+
+
+def with_gzip(files):
+    return files + [gzip.compress(file) for file in files[:3]]
+
+
+def idx():
+    codes = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+    return with_gzip(
+        [
+            struct.pack(">HBBII", 0, code, 2, 3, 2) + np.arange(6).astype(dtype).tobytes()
+            for code, dtype in codes.items()
+        ]
+    )
+
+
+def npy():
+    return with_gzip([saved(np.save, array) for array in ARRAYS])
+
+
+def npz():
+    savers = (np.savez, np.savez_compressed)
+    return [saved(save, y=ARRAYS[0], x=array) for save in savers for array in ARRAYS[::4]]
+
+
+def csv():
+    tables = [
+        "a,b,c,d\n1.5,-2e3,cat,4\n0.25,7,dog,5\n",
+        'sep=;\r\na;b;c;d\r\n"1.234,5";50%;"two\r\nlines ""x""";6\r\n;NA;é;7\r\n',
+        '# title\n\nd\tc\tb\ta\n1\te\u0301\t$1,000.50\t(3)\n2\t"z"\tTRUE\t1 000\n',
+        "1|2|x|3\n4|5|y|6\n",
+    ]
+    files = [table.encode(encoding) for table in tables for encoding in ("utf-8-sig", "utf-16")]
+    files = with_gzip(files + [table.encode() for table in tables])
+    return [bytes([options]) + file for file in files for options in (0, 16, 32 + 64, 1 + 2 + 32)]
+
+
+def config():
+    return [path.read_bytes() for path in ROOT.glob("configs/*.yaml")] + [
+        b"data: {train: a.npz, validation: 0.1}\nmodel:\n- &d {layer: dense, units: 2, input: x}\n"
+        b"- {<<: *d, name: e}\nloss: {type: mean_squared_error, target: y}\noptimizer: sgd\n"
+    ]
+
+
+def checkpoint():
+    """A [4, 2] tensor in two shards: in runs, and dealt out in turn."""
+    shards = [2, 2, *[0, 2, 2, 2, 0] * 2]
+    index = [1, 5, 0, 2, 4, 2]
+    slices = ([0, 0, 2, 1, 1, 2, 2, 1], [0, 0, 2, 2, 1, 1, 2, 2])
+    return [bytes(shards + table + index + [0] * 8) for table in slices]
+
+
+def graph():
+    files = [*ROOT.glob("tests/**/*.pb"), *ROOT.glob("tests/**/*.meta")]
+    return [path.read_bytes() for path in files if path.stat().st_size < 1 << 16]
+
+
+for make in (checkpoint, config, csv, graph, idx, npy, npz):
+    folder = Path(sys.argv[1]) / make.__name__
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, content in enumerate(make()):
+        (folder / f"seed-{number}").write_bytes(content)
