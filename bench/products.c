@@ -84,7 +84,7 @@ static bool print_row(const shape *s, float *room)
 
 int main(void)
 {
-    if (!rf_product_kernel_here()) {
+    if (!rf_sgemm_kernel_here()) {
         puts("Skipped: on this CPU, OpenBLAS makes every product.");
         return 0;
     }

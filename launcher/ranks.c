@@ -41,7 +41,7 @@ void abort_on_failure(rf_cluster *cluster, rf_status status, int exit_status)
         exit_status = EXIT_FAILURE;
     } else if (status == RF_ERR_NETWORK || status == RF_ERR_TIMEOUT) {
         hold_back(KEEPER_SECONDS); /* a broken link may be the sign of a killed rank */
-        exit_status = fault_exit_status();
+        exit_status = rf_fault_exit_status();
     }
     rf_cluster_abort(cluster, exit_status, failure.message);
 }
@@ -88,12 +88,12 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
 
     allow_many_files();
     remove_openmp_marker();
-    stop_forward_to(cluster);
+    rf_stop_forward_to(cluster);
     int exit_status = rf_cluster_is_worker(cluster)
                           ? program->work(args, config, cluster, launched_at)
                           : EXIT_SUCCESS;
     status = rf_cluster_close(cluster);
-    stop_forward_to(NULL);
+    rf_stop_forward_to(NULL);
     abort_on_failure(NULL, status, EXIT_FAILURE);
     return exit_status;
 }
@@ -102,11 +102,11 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
 
 static rf_status fit_to_ranks(const arguments *args, int ranks, rf_config *config)
 {
-    if (!mpirun_is_ours() && (flag_value(args, "--hostfile") || args->n_mpirun_words))
+    if (!rf_mpirun_is_ours() && (flag_value(args, "--hostfile") || args->n_mpirun_words))
         return rf_error(RF_ERR_ARGUMENT,
                         "the ranks are already started, so give %s to mpirun itself",
                         flag_value(args, "--hostfile") ? "--hostfile" : "what follows --");
-    if (!mpirun_is_ours() && flag_value(args, "--restarts"))
+    if (!rf_mpirun_is_ours() && flag_value(args, "--restarts"))
         return rf_error(RF_ERR_ARGUMENT,
                         "--restarts cannot start again what your own mpirun or srun has started; "
                         "let rankflow start the ranks, with --workers");
@@ -140,8 +140,9 @@ static rf_status become_rank(const arguments *args, const rank_program *program,
     double timeout = config ? config->timeout : RF_DEFAULT_TIMEOUT;
     rf_short_text name = describe_self(config);
     bool advises = program->resumes && !flag_value(args, "--restarts");
-    RF_TRY(keeper_start(name.text, timeout, advises ? "; run the same command to resume" : ""));
-    if (mpirun_is_ours())
+    RF_TRY(rf_rank_monitor_start(name.text, timeout,
+                                 advises ? "; run the same command to resume" : ""));
+    if (rf_mpirun_is_ours())
         rf_liveness_abort_by_exit();
     rf_mpi_set_timeout(timeout);
     return RF_OK;
@@ -156,7 +157,7 @@ static rf_status check_start(const arguments *args, rf_config *config, rf_failur
     if (status != RF_OK && rank > 0) /* which is heard only if rank 0 is content */
         status = rf_error_wrap(status, "on rank %d", rank);
     RF_TRY(rf_mpi_agree(status));
-    status = compare_with_rank_0(rank, config);
+    status = rf_compare_with_rank_0(rank, config);
     return status == RF_ERR_NETWORK ? status : rf_mpi_agree(status);
 }
 
@@ -169,19 +170,19 @@ static int join_ranks(const arguments *args, const rank_program *program, rf_con
                      EXIT_FAILURE);
     int rank = 0, ranks = 1;
     abort_on_failure(NULL, rf_mpi_start(&rank, &ranks), EXIT_FAILURE);
-    if (rank == 0 && mpirun_is_ours())
-        relay_send_started();
+    if (rank == 0 && rf_mpirun_is_ours())
+        rf_stderr_pipe_send_started();
     rf_status status = check_start(args, config, &failure, rank, ranks);
     if (status == RF_ERR_NETWORK)
         abort_on_failure(NULL, status, EXIT_FAILURE);
 
-    keeper_tell(RANK_WORKING);
-    config->max_time -= mpirun_spent_seconds();
+    rf_rank_monitor_tell(RANK_WORKING);
+    config->max_time -= rf_mpirun_spent_seconds();
     int exit_status =
         status == RF_OK ? be_a_rank(args, program, config, launched_at) : refuse_together();
-    keeper_tell(RANK_FINISHING);
+    rf_rank_monitor_tell(RANK_FINISHING);
     rf_mpi_finish();
-    keeper_tell(RANK_DONE);
+    rf_rank_monitor_tell(RANK_DONE);
     return exit_status;
 }
 
@@ -213,20 +214,20 @@ static int start_ranks(const arguments *args, const rank_program *program, const
     if (ranks == 1 && !hostfile && !args->n_mpirun_words && !restarts)
         return be_a_rank(args, program, config, launched_at);
     bool by_host = program->one_rank_per_host && hostfile;
-    const mpirun_job job = { .words = args->words,
-                             .n_words = args->n_words,
-                             .mpirun_words = args->mpirun_words,
-                             .n_mpirun_words = args->n_mpirun_words,
-                             .hostfile = hostfile,
-                             .ranks = by_host && !flag_value(args, "--workers") ? 0 : ranks,
-                             .threads = config->threads,
-                             .by_host = by_host };
-    return supervise(&job, config->timeout, restarts);
+    const rf_mpirun_job job = { .words = args->words,
+                                .n_words = args->n_words,
+                                .mpirun_words = args->mpirun_words,
+                                .n_mpirun_words = args->n_mpirun_words,
+                                .hostfile = hostfile,
+                                .ranks = by_host && !flag_value(args, "--workers") ? 0 : ranks,
+                                .threads = config->threads,
+                                .by_host = by_host };
+    return rf_supervise(&job, config->timeout, restarts);
 }
 
 int run_on_ranks(const arguments *args, const rank_program *program)
 {
-    double launched_at = mpirun_attach();
+    double launched_at = rf_mpirun_attach();
     rf_config config;
     rf_status status = program->load(args, &config);
     int exit_status;

@@ -115,7 +115,7 @@ static int predict(const arguments *args, const rf_config *config, rf_cluster *c
 static int run_predict(const arguments *args)
 {
     if (flag_value(args, "--output")) /* so that an unfinished file is removed */
-        stop_catch_signals();
+        rf_stop_catch_signals();
     return run_on_ranks(args, &(rank_program){ .load = load_for_predict, .work = predict });
 }
 

@@ -84,7 +84,7 @@ static void catch_signals_early(int argc, char **argv, char **environment)
 {
     (void)environment;
     if (argc > 1 && strcmp(argv[1], train_command.name) == 0)
-        stop_catch_signals();
+        rf_stop_catch_signals();
 }
 __attribute__((used, section(".preinit_array"))) static void (*const early)(int, char **, char **) =
     catch_signals_early;

@@ -85,7 +85,7 @@ static size_t room_in_limit(struct rlimit limit, const char *used)
     return left_of(limit.rlim_cur, read_number("/proc/self", "status", used, 1024, 0));
 }
 
-rf_room rf_memory_room(void)
+rf_memory_limits rf_memory_limits_now(void)
 {
     size_t memory = read_number("/proc", "meminfo", "MemAvailable:", 1024, UNLIMITED);
     size_t swap = read_number("/proc", "meminfo", "SwapFree:", 1024, 0),
@@ -97,7 +97,7 @@ rf_room rf_memory_room(void)
            data = room_in_limit(on_data, "VmData:");
     memory = RF_MIN(memory, cgroups);
     size_t host = memory + RF_MIN(swap, UNLIMITED - memory);
-    return (rf_room){ host, RF_MIN(host, RF_MIN(addresses, data)) };
+    return (rf_memory_limits){ host, RF_MIN(host, RF_MIN(addresses, data)) };
 }
 
 size_t rf_memory_peak(void)

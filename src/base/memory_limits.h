@@ -6,12 +6,12 @@
 #include <stddef.h>
 
 /* In bytes; SIZE_MAX where no limit is known. */
-typedef struct rf_room {
+typedef struct rf_memory_limits {
     size_t host; /* for the job's ranks on this host together: its memory and swap, and cgroups */
     size_t process; /* the same, and within ulimit -v and -d */
-} rf_room;
+} rf_memory_limits;
 
-rf_room rf_memory_room(void);
+rf_memory_limits rf_memory_limits_now(void);
 
 /* The most bytes that this program has had resident. getrusage() would also count the program that
  * started it. */

@@ -4,18 +4,18 @@
 
 #include <stddef.h>
 
-typedef struct rf_gap {
+typedef struct rf_free_range {
     size_t offset, bytes;
-} rf_gap;
+} rf_free_range;
 
-typedef struct rf_gaps {
-    rf_gap
+typedef struct rf_range_allocator {
+    rf_free_range
         *at; /* by offset, never adjacent. The caller gives it room for one more than are taken. */
     size_t count, end;
-} rf_gaps;
+} rf_range_allocator;
 
 /* Returns the offset. Neither function takes 0 bytes. */
-size_t rf_gaps_take(rf_gaps *gaps, size_t bytes);
-void rf_gaps_give_back(rf_gaps *gaps, rf_gap freed);
+size_t rf_range_take(rf_range_allocator *gaps, size_t bytes);
+void rf_range_give_back(rf_range_allocator *gaps, rf_free_range freed);
 
 #endif

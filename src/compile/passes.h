@@ -68,7 +68,7 @@ typedef struct rf_prune_context {
 } rf_prune_context;
 
 rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse, rf_shard_variables;
-rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors, rf_relay_through_client;
+rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors, rf_fan_out_through_client;
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);
 

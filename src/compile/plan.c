@@ -46,7 +46,7 @@ static rf_status run_passes(const rf_target *target, rf_graph **graph)
         is_narrowed ? rf_sweep : NULL,
         target->keeps_mirrors ? rf_add_mirrors : NULL,
         target->keeps_mirrors ? rf_sweep : NULL,
-        needs_relays(*graph, target) ? rf_relay_through_client : NULL,
+        needs_relays(*graph, target) ? rf_fan_out_through_client : NULL,
     };
     for (size_t i = 0; i < RF_LENGTH(passes); i++) {
         if (!passes[i])

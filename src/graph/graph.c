@@ -80,7 +80,7 @@ void rf_graph_release(rf_graph *g)
     free(g->sources.at);
     free(g->outer_scopes.at);
     free(g->nodes.at);
-    rf_bulks_release(g);
+    rf_shared_constants_release(g);
     rf_collections_release(g);
     rf_map_release(&g->left_out, NULL);
     rf_map_release(&g->name_uses, NULL);

@@ -43,7 +43,7 @@ rf_status rf_graph_keep_attr(rf_graph *g, const rf_attr *attr, rf_attr *out)
     return RF_OK;
 }
 
-void rf_bulks_release(rf_graph *g)
+void rf_shared_constants_release(rf_graph *g)
 {
     for (size_t i = 0; i < g->bulks.count; i++)
         if (atomic_fetch_sub(&g->bulks.at[i]->references, 1) == 1)

@@ -8,6 +8,6 @@
 /* Like rf_attr_copy(), into the graph's pool, but a large tensor is shared. */
 rf_status rf_graph_keep_attr(rf_graph *g, const rf_attr *attr, rf_attr *out);
 
-void rf_bulks_release(rf_graph *g);
+void rf_shared_constants_release(rf_graph *g);
 
 #endif

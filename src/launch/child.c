@@ -10,7 +10,7 @@
 
 #define LONGEST_LOOK_AWAY 1.0 /* seconds */
 
-rf_status child_fork(child *c, int death_signal)
+rf_status rf_child_fork(child *c, int death_signal)
 {
     signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would discard the exit status */
     fflush(NULL);
@@ -26,7 +26,7 @@ rf_status child_fork(child *c, int death_signal)
     return RF_OK;
 }
 
-void child_look(child *c)
+void rf_child_poll(child *c)
 {
     double now = rf_now();
     if (c->is_frozen)
@@ -40,7 +40,7 @@ void child_look(child *c)
     }
 }
 
-rf_short_text killed_by(int signal_number)
+rf_short_text rf_killed_by(int signal_number)
 {
     rf_short_text out;
     snprintf(out.text, sizeof out.text, "killed by signal %d (%s)", signal_number,

@@ -15,12 +15,12 @@ typedef struct child {
 } child;
 
 /* Like fork(), with the result in `pid`. The child gets `death_signal` when its parent dies. */
-rf_status child_fork(child *c, int death_signal);
+rf_status rf_child_fork(child *c, int death_signal);
 
 /* Never waits. Call it on SIGCHLD, and a few times a second while the child is frozen. */
-void child_look(child *c);
+void rf_child_poll(child *c);
 
 /* "killed by signal 9 (Killed)". */
-rf_short_text killed_by(int signal_number);
+rf_short_text rf_killed_by(int signal_number);
 
 #endif

@@ -12,9 +12,9 @@
 
 #define PATIENCE_MS 2000 /* for Hydra to act on an abort */
 
-static const char **add_options(const mpirun_job *job, const char **words)
+static const char **add_options(const rf_mpirun_job *job, const char **words)
 {
-    if (job->by_host && !mpirun_was_given(job, "-ppn")) {
+    if (job->by_host && !rf_mpirun_was_given(job, "-ppn")) {
         *words++ = "-ppn";
         *words++ = "1";
     }
@@ -51,7 +51,7 @@ static void end_job(int exit_status)
         poll(&hangup, 1, PATIENCE_MS);
 }
 
-const mpirun_dialect hydra_dialect = {
+const mpirun_dialect rf_hydra_dialect = {
     .programs = { "mpiexec.hydra", "mpirun" }, /* on Debian, plain mpirun may be Open MPI's */
     .how_to_install = "`apt install mpich` or `conda install -c conda-forge mpich`",
     .hostfile_option = "-f",

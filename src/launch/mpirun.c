@@ -27,7 +27,7 @@
 /* Ranks can only be started by the launcher of the MPI that they were built with. */
 static const mpirun_dialect *dialect(void)
 {
-    return rf_open_mpi_version() ? &open_mpi_dialect : &hydra_dialect;
+    return rf_open_mpi_version() ? &rf_open_mpi_dialect : &rf_hydra_dialect;
 }
 
 static double wall_clock(void)
@@ -39,12 +39,12 @@ static double wall_clock(void)
 
 /* ---- On a rank ---- */
 
-bool mpirun_is_ours(void)
+bool rf_mpirun_is_ours(void)
 {
     return getenv(LAUNCH_TIME) != NULL;
 }
 
-double mpirun_attach(void)
+double rf_mpirun_attach(void)
 {
     const char *launch_time = getenv(LAUNCH_TIME);
     if (!launch_time)
@@ -54,18 +54,18 @@ double mpirun_attach(void)
     return rf_now() - RF_MAX(elapsed, 0);
 }
 
-double mpirun_spent_seconds(void)
+double rf_mpirun_spent_seconds(void)
 {
     const char *spent = getenv(SPENT_TIME);
     return spent ? strtod(spent, NULL) : 0;
 }
 
-int fault_exit_status(void)
+int rf_fault_exit_status(void)
 {
-    return mpirun_is_ours() ? EXIT_FAULT : EXIT_FAILURE;
+    return rf_mpirun_is_ours() ? EXIT_FAULT : EXIT_FAILURE;
 }
 
-void mpirun_end_job(int exit_status)
+void rf_mpirun_end_job(int exit_status)
 {
     if (dialect()->end_job)
         dialect()->end_job(exit_status);
@@ -73,7 +73,7 @@ void mpirun_end_job(int exit_status)
 
 /* ---- mpirun's settings ---- */
 
-bool mpirun_was_given(const mpirun_job *job, const char *part_of_a_word)
+bool rf_mpirun_was_given(const rf_mpirun_job *job, const char *part_of_a_word)
 {
     for (size_t i = 0; i < job->n_mpirun_words; i++)
         if (strstr(job->mpirun_words[i], part_of_a_word))
@@ -82,7 +82,7 @@ bool mpirun_was_given(const mpirun_job *job, const char *part_of_a_word)
 }
 
 /* mpirun also takes hosts from a batch system's allocation. */
-bool mpirun_may_use_other_hosts(const mpirun_job *job)
+bool rf_mpirun_may_use_other_hosts(const rf_mpirun_job *job)
 {
     static const char *const variables[] = {
         "SLURM_JOB_ID",
@@ -98,7 +98,7 @@ bool mpirun_may_use_other_hosts(const mpirun_job *job)
     for (size_t i = 0; i < RF_LENGTH(variables); i++)
         may |= getenv(variables[i]) != NULL;
     for (size_t i = 0; i < RF_LENGTH(words); i++)
-        may |= mpirun_was_given(job, words[i]);
+        may |= rf_mpirun_was_given(job, words[i]);
     return may;
 }
 
@@ -109,18 +109,19 @@ static void export_seconds(const char *variable, double seconds)
     setenv(variable, text, 1);
 }
 
-static void set_environment(const mpirun_job *job, double spent)
+static void set_environment(const rf_mpirun_job *job, double spent)
 {
     export_seconds(LAUNCH_TIME, wall_clock());
     export_seconds(SPENT_TIME, spent);
     rf_terminal_export();
     setenv("OPENBLAS_NUM_THREADS", "1", 0); /* it runs inside our own threads */
-    if (!mpirun_may_use_other_hosts(job) && job->ranks * RF_MAX(job->threads, 1) > rf_core_count())
+    if (!rf_mpirun_may_use_other_hosts(job) &&
+        job->ranks * RF_MAX(job->threads, 1) > rf_core_count())
         setenv("OMP_WAIT_POLICY", "passive", 0);
 }
 
 /* Fills `words` with mpirun's arguments, and a NULL after the last. */
-static void compose(const mpirun_job *job, const char *ranks, const char *program,
+static void compose(const rf_mpirun_job *job, const char *ranks, const char *program,
                     const char **words)
 {
     words = dialect()->add_options(job, words);
@@ -160,7 +161,7 @@ static void detach(int errors)
     dup2(errors, STDERR_FILENO);
 }
 
-static rf_status try_exec(const mpirun_job *job)
+static rf_status try_exec(const rf_mpirun_job *job)
 {
     rf_path program = { "" };
     if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) < 0)
@@ -182,7 +183,7 @@ static rf_status try_exec(const mpirun_job *job)
                     strerror(errno), dialect()->how_to_install);
 }
 
-void mpirun_exec(const mpirun_job *job, double spent, int errors)
+void rf_mpirun_exec(const rf_mpirun_job *job, double spent, int errors)
 {
     set_environment(job, spent); /* while stderr is still the user's */
     detach(errors);
@@ -193,17 +194,17 @@ void mpirun_exec(const mpirun_job *job, double spent, int errors)
 
 /* ---- How it ends ---- */
 
-int mpirun_ending_signal(void)
+int rf_mpirun_ending_signal(void)
 {
     return dialect()->ending_signal;
 }
 
-int mpirun_signal_in(int exit_status)
+int rf_mpirun_signal_in(int exit_status)
 {
     return dialect()->signal_in(exit_status);
 }
 
-void mpirun_remove_files(pid_t mpirun)
+void rf_mpirun_remove_files(pid_t mpirun)
 {
     if (dialect()->remove_files)
         dialect()->remove_files(mpirun);

@@ -8,7 +8,7 @@
 
 #include "launch/exit_status.h"
 
-typedef struct mpirun_job {
+typedef struct rf_mpirun_job {
     char **words; /* the command line of each rank, after the program's name */
     size_t n_words;
     char **mpirun_words; /* the user's own arguments for mpirun */
@@ -17,36 +17,36 @@ typedef struct mpirun_job {
     int ranks;            /* 0 for one on each host */
     int threads;          /* per rank; 0 for the default */
     bool by_host;         /* deal the ranks to the hosts in turn */
-} mpirun_job;
+} rf_mpirun_job;
 
 /* Turns this process into an mpirun that runs the same command line on the ranks. `spent` is the
  * seconds that earlier attempts took, and `errors` the descriptor for its stderr. */
-__attribute__((noreturn)) void mpirun_exec(const mpirun_job *job, double spent, int errors);
+__attribute__((noreturn)) void rf_mpirun_exec(const rf_mpirun_job *job, double spent, int errors);
 
 /* What makes mpirun kill the ranks, which then do not save. */
-int mpirun_ending_signal(void);
+int rf_mpirun_ending_signal(void);
 
 /* The signal that killed a process, by mpirun's exit status; 0 if that tells of none. */
-int mpirun_signal_in(int exit_status);
+int rf_mpirun_signal_in(int exit_status);
 
 /* For an mpirun, or one of its daemons, that was killed. */
-void mpirun_remove_files(pid_t mpirun);
+void rf_mpirun_remove_files(pid_t mpirun);
 
 /* ---- On a rank ---- */
 
-/* Whether mpirun_exec() started this process. */
-bool mpirun_is_ours(void);
+/* Whether rf_mpirun_exec() started this process. */
+bool rf_mpirun_is_ours(void);
 
 /* Call it once, early. Ties such a process's life to mpirun's. Returns when this attempt began, by
  * rf_now(). */
-double mpirun_attach(void);
+double rf_mpirun_attach(void);
 
-double mpirun_spent_seconds(void);
+double rf_mpirun_spent_seconds(void);
 
 /* What to exit with for the loss of a rank or a link. */
-int fault_exit_status(void);
+int rf_fault_exit_status(void);
 
 /* Call it just before exiting with that status, if the rank has not finalised MPI. */
-void mpirun_end_job(int exit_status);
+void rf_mpirun_end_job(int exit_status);
 
 #endif

@@ -12,7 +12,7 @@ typedef struct mpirun_dialect {
 
     /* Each writes a few words of the command line, and returns their end. The first may set
      * variables too. The second has a variable of ours reach every host. */
-    const char **(*add_options)(const mpirun_job *job, const char **words);
+    const char **(*add_options)(const rf_mpirun_job *job, const char **words);
     const char **(*add_variable)(const char *name, const char **words);
 
     /* As in mpirun.h. The last two are NULL where there is nothing to do. */
@@ -21,9 +21,9 @@ typedef struct mpirun_dialect {
     void (*remove_files)(pid_t mpirun);
 } mpirun_dialect;
 
-extern const mpirun_dialect open_mpi_dialect, hydra_dialect;
+extern const mpirun_dialect rf_open_mpi_dialect, rf_hydra_dialect;
 
-bool mpirun_was_given(const mpirun_job *job, const char *part_of_a_word);
-bool mpirun_may_use_other_hosts(const mpirun_job *job);
+bool rf_mpirun_was_given(const rf_mpirun_job *job, const char *part_of_a_word);
+bool rf_mpirun_may_use_other_hosts(const rf_mpirun_job *job);
 
 #endif

@@ -27,10 +27,10 @@ static void suggest(const char *variable, const char *value)
         setenv(variable, value, 0);
 }
 
-static void suggest_parameters(const mpirun_job *job)
+static void suggest_parameters(const rf_mpirun_job *job)
 {
     suggest("OMPI_MCA_odls_base_sigkill_timeout", "0"); /* ends a job 2 s sooner */
-    if (mpirun_may_use_other_hosts(job))
+    if (rf_mpirun_may_use_other_hosts(job))
         return;
     suggest("OMPI_MCA_pml", "ob1");                                 /* no probing for fabrics */
     suggest("OMPI_MCA_btl", is_prrte() ? "self,sm" : "self,vader"); /* and no ports on the ranks */
@@ -39,26 +39,26 @@ static void suggest_parameters(const mpirun_job *job)
         suggest("HWLOC_COMPONENTS", "-pci,-linuxio"); /* spares each process a scan of the bus */
 }
 
-static const char **add_options(const mpirun_job *job, const char **words)
+static const char **add_options(const rf_mpirun_job *job, const char **words)
 {
     suggest_parameters(job);
-    if (job->by_host && !mpirun_was_given(job, "map-by") && !mpirun_was_given(job, "-N") &&
-        !mpirun_was_given(job, "pernode")) {
+    if (job->by_host && !rf_mpirun_was_given(job, "map-by") && !rf_mpirun_was_given(job, "-N") &&
+        !rf_mpirun_was_given(job, "pernode")) {
         *words++ = "--map-by";
         *words++ = job->ranks ? "node" : "ppr:1:node";
     }
-    if (geteuid() == 0 && !mpirun_was_given(job, "allow-run-as-root"))
+    if (geteuid() == 0 && !rf_mpirun_was_given(job, "allow-run-as-root"))
         *words++ = "--allow-run-as-root";
-    if (!mpirun_was_given(job, "oversubscribe"))
+    if (!rf_mpirun_was_given(job, "oversubscribe"))
         *words++ = "--oversubscribe";
     /* A small job's ranks would be pinned to one core each, whatever their threads. */
-    if (!mpirun_was_given(job, "bind") && !getenv("OMPI_MCA_hwloc_base_binding_policy") &&
+    if (!rf_mpirun_was_given(job, "bind") && !getenv("OMPI_MCA_hwloc_base_binding_policy") &&
         !getenv("PRTE_MCA_hwloc_default_binding_policy")) {
         *words++ = "--bind-to";
         *words++ = "none";
     }
     if (is_prrte() &&
-        !mpirun_was_given(job, "output")) { /* or it would hold the progress bar back */
+        !rf_mpirun_was_given(job, "output")) { /* or it would hold the progress bar back */
         *words++ = "--output";
         *words++ = ":raw";
     }
@@ -140,7 +140,7 @@ static void remove_files(pid_t mpirun)
         (void)rf_path_remove(folder.text);
 }
 
-const mpirun_dialect open_mpi_dialect = {
+const mpirun_dialect rf_open_mpi_dialect = {
     .programs = { "mpirun" },
     .how_to_install = "`apt install openmpi-bin` or `conda install -c conda-forge openmpi`",
     .hostfile_option = "--hostfile",

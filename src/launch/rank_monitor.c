@@ -31,7 +31,7 @@ typedef struct {
     double timeout;
 } keeper;
 
-void keeper_tell(rank_phase phase)
+void rf_rank_monitor_tell(rank_phase phase)
 {
     *shared_phase = phase;
 }
@@ -59,7 +59,7 @@ static int judge_end(const keeper *k)
     int how = k->rank.wait_status;
     if (WIFSIGNALED(how)) {
         char fate[256];
-        snprintf(fate, sizeof fate, "was %s", killed_by(WTERMSIG(how)).text);
+        snprintf(fate, sizeof fate, "was %s", rf_killed_by(WTERMSIG(how)).text);
         return report_fault(k, fate);
     }
     if (!is_our_status(WEXITSTATUS(how))) { /* as when Open MPI 5 finds a peer's socket closed */
@@ -81,11 +81,11 @@ static void end_rank(const keeper *k)
 static int keep(keeper *k, const sigset_t *signals)
 {
     for (;;) {
-        child_look(&k->rank);
+        rf_child_poll(&k->rank);
         if (getppid() != k->parent) {
             if (!k->rank.has_ended)
                 end_rank(k);
-            mpirun_remove_files(k->parent);
+            rf_mpirun_remove_files(k->parent);
             _exit(EXIT_FAILURE);
         }
         if (k->rank.has_ended)
@@ -110,22 +110,22 @@ static void wake_keeper(void)
     kill(getppid(), SIGCONT);
 }
 
-rf_status keeper_start(const char *name, double timeout, const char *advice)
+rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice)
 {
     shared_phase =
         mmap(NULL, sizeof *shared_phase, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared_phase == MAP_FAILED)
         return rf_error_errno(RF_ERR_MEMORY, "cannot map a page");
 
-    sigset_t signals = stop_signals(), before;
-    if (!stop_is_caught())
+    sigset_t signals = rf_stop_signals(), before;
+    if (!rf_stop_is_caught())
         sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGCONT);
     sigprocmask(SIG_BLOCK, &signals, &before);
     keeper k = { .parent = getppid(), .name = name, .advice = advice, .timeout = timeout };
     prctl(PR_SET_PDEATHSIG, SIGCONT); /* the one signal that a stopped process acts on and lives */
-    rf_status status = child_fork(&k.rank, SIGKILL);
+    rf_status status = rf_child_fork(&k.rank, SIGKILL);
     if (k.rank.pid <= 0) {
         sigprocmask(SIG_SETMASK, &before, NULL);
         atexit(wake_keeper);
@@ -134,10 +134,10 @@ rf_status keeper_start(const char *name, double timeout, const char *advice)
 
     prctl(PR_SET_NAME, "rankflow-keeper");
     int exit_status = keep(&k, &signals);
-    if (exit_status != EXIT_SUCCESS && mpirun_is_ours())
-        relay_send_verdict(exit_status);
-    exit_status = exit_status == EXIT_FAULT ? fault_exit_status() : exit_status;
+    if (exit_status != EXIT_SUCCESS && rf_mpirun_is_ours())
+        rf_stderr_pipe_send_verdict(exit_status);
+    exit_status = exit_status == EXIT_FAULT ? rf_fault_exit_status() : exit_status;
     if (exit_status != EXIT_SUCCESS && *shared_phase != RANK_DONE)
-        mpirun_end_job(exit_status);
+        rf_mpirun_end_job(exit_status);
     _exit(exit_status);
 }

@@ -17,8 +17,8 @@ typedef enum rank_phase {
 
 /* Returns only in the rank. Call it before MPI or any thread starts. A message of the keeper's
  * starts with `name`, and ends with `advice`. */
-rf_status keeper_start(const char *name, double timeout, const char *advice);
+rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice);
 
-void keeper_tell(rank_phase phase);
+void rf_rank_monitor_tell(rank_phase phase);
 
 #endif

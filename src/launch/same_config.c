@@ -76,7 +76,7 @@ static rf_status fetch_from_rank_0(int rank, const char *ours, size_t size, char
     return rf_mpi_broadcast(*out, length);
 }
 
-rf_status compare_with_rank_0(int rank, const rf_config *config)
+rf_status rf_compare_with_rank_0(int rank, const rf_config *config)
 {
     char *ours = NULL, *theirs = NULL;
     size_t size = 0;

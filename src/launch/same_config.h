@@ -8,6 +8,6 @@
  *
  * Ranks:  all, though the result is each one's own.
  * Errors: RF_ERR_STATE, naming the first difference. */
-rf_status compare_with_rank_0(int rank, const rf_config *config);
+rf_status rf_compare_with_rank_0(int rank, const rf_config *config);
 
 #endif

@@ -12,7 +12,7 @@ static bool is_caught;
 static atomic_bool requested, interrupted;
 static _Atomic(rf_cluster *) listener;
 
-sigset_t stop_signals(void)
+sigset_t rf_stop_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -32,7 +32,7 @@ static void on_signal(int number)
     rf_cluster_request_stop(listener);
 }
 
-void stop_catch_signals(void)
+void rf_stop_catch_signals(void)
 {
     struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     for (size_t i = 0; i < RF_LENGTH(numbers); i++)
@@ -40,17 +40,17 @@ void stop_catch_signals(void)
     is_caught = true;
 }
 
-bool stop_is_caught(void)
+bool rf_stop_is_caught(void)
 {
     return is_caught;
 }
 
-bool stop_was_requested(void)
+bool rf_stop_was_requested(void)
 {
     return requested;
 }
 
-void stop_forward_to(rf_cluster *cluster)
+void rf_stop_forward_to(rf_cluster *cluster)
 {
     listener = cluster;
     if (requested)

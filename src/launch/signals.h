@@ -8,14 +8,14 @@
 
 #define STOP_AT_ONCE_MESSAGE "interrupted again; stopping at once, without saving"
 
-sigset_t stop_signals(void);
+sigset_t rf_stop_signals(void);
 
 /* From now on, those signals no longer kill this process. */
-void stop_catch_signals(void);
-bool stop_is_caught(void);
-bool stop_was_requested(void);
+void rf_stop_catch_signals(void);
+bool rf_stop_is_caught(void);
+bool rf_stop_was_requested(void);
 
 /* Passes earlier and later requests on to `cluster`, or to nobody for NULL. */
-void stop_forward_to(rf_cluster *cluster);
+void rf_stop_forward_to(rf_cluster *cluster);
 
 #endif

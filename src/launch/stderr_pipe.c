@@ -17,12 +17,12 @@ static void send_sign(int value)
     (void)!write(STDERR_FILENO, sign, sizeof sign);
 }
 
-void relay_send_started(void)
+void rf_stderr_pipe_send_started(void)
 {
     send_sign(STARTED);
 }
 
-void relay_send_verdict(int exit_status)
+void rf_stderr_pipe_send_verdict(int exit_status)
 {
     send_sign(exit_status);
 }
@@ -65,7 +65,7 @@ static void take(relay *r, char byte)
     }
 }
 
-void relay_pump(relay *r)
+void rf_stderr_pipe_pump(relay *r)
 {
     while (r->pipe >= 0) {
         char bytes[4096];

@@ -11,8 +11,8 @@
 
 /* ---- On a rank that the launcher started ---- */
 
-void relay_send_started(void); /* all ranks are past MPI_Init */
-void relay_send_verdict(int exit_status);
+void rf_stderr_pipe_send_started(void); /* all ranks are past MPI_Init */
+void rf_stderr_pipe_send_verdict(int exit_status);
 
 /* ---- In the launcher ---- */
 
@@ -26,6 +26,6 @@ typedef struct relay {
 } relay;
 
 /* Passes on all that has arrived. */
-void relay_pump(relay *r);
+void rf_stderr_pipe_pump(relay *r);
 
 #endif

@@ -23,7 +23,7 @@
 #define TICK 0.25
 
 typedef struct {
-    const mpirun_job *job;
+    const rf_mpirun_job *job;
     double timeout, began_at;
     int signals; /* a signalfd */
     bool is_stopping, ranks_were_told, was_interrupted, has_ever_started;
@@ -49,12 +49,12 @@ static void listen_for(supervisor *s, int other, double seconds)
         int number = (int)info.ssi_signo;
         if (number == SIGCHLD || s->fatal_signal)
             continue;
-        if (!stop_is_caught() || (number == SIGINT && s->was_interrupted))
+        if (!rf_stop_is_caught() || (number == SIGINT && s->was_interrupted))
             s->fatal_signal = number;
         s->was_interrupted |= number == SIGINT;
         s->is_stopping = true;
     }
-    s->is_stopping |= stop_was_requested(); /* before we blocked it, or on a library's thread */
+    s->is_stopping |= rf_stop_was_requested(); /* before we blocked it, or on a library's thread */
 }
 
 /* mpirun passes SIGUSR1 on. But that kills a rank that has only just started, and is lost on one
@@ -80,9 +80,9 @@ static rf_status start(const supervisor *s, attempt *a)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return rf_error_errno(RF_ERR_IO, "cannot make a pipe");
-    rf_status status = child_fork(&a->mpirun, mpirun_ending_signal());
+    rf_status status = rf_child_fork(&a->mpirun, rf_mpirun_ending_signal());
     if (a->mpirun.pid == 0)
-        mpirun_exec(s->job, rf_now() - s->began_at, ends[1]);
+        rf_mpirun_exec(s->job, rf_now() - s->began_at, ends[1]);
     close(ends[1]);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     a->relay.pipe = ends[0];
@@ -93,7 +93,7 @@ static void give_verdict(attempt *a, int exit_status)
 {
     a->relay.verdict = exit_status;
     kill(a->mpirun.pid, SIGCONT);
-    kill(a->mpirun.pid, mpirun_ending_signal());
+    kill(a->mpirun.pid, rf_mpirun_ending_signal());
     a->deadline = rf_now() + PATIENCE_AFTER_FAULT;
 }
 
@@ -107,7 +107,7 @@ static void steer(supervisor *s, attempt *a)
         if (rf_now() > a->deadline)
             kill(a->mpirun.pid, SIGKILL);
     } else if (s->fatal_signal) {
-        if (stop_is_caught())
+        if (rf_stop_is_caught())
             rf_report(STOP_AT_ONCE_MESSAGE);
         give_verdict(a, EXIT_FAULT);
     } else if (a->mpirun.frozen_for > s->timeout) {
@@ -146,9 +146,9 @@ static void clear_up(supervisor *s, attempt *a)
         await_orphans(s);
     if (WIFSIGNALED(a->mpirun.wait_status)) {
         kill_orphans();
-        mpirun_remove_files(a->mpirun.pid);
+        rf_mpirun_remove_files(a->mpirun.pid);
     }
-    relay_pump(&a->relay);
+    rf_stderr_pipe_pump(&a->relay);
     if (a->relay.pipe >= 0)
         close(a->relay.pipe);
 }
@@ -161,15 +161,15 @@ static int interpret(const supervisor *s, int how)
     if (status == EXIT_SUCCESS || status == EXIT_BAD_INPUT || status == EXIT_STOPPED ||
         status == EXIT_FAULT)
         return status;
-    int fatal = WIFSIGNALED(how) ? WTERMSIG(how) : mpirun_signal_in(status);
+    int fatal = WIFSIGNALED(how) ? WTERMSIG(how) : rf_mpirun_signal_in(status);
     if (s->is_stopping && fatal == SIGUSR1) {
         rf_report("stopped while the ranks were starting");
         return EXIT_STOPPED;
     }
     if (WIFSIGNALED(how))
-        rf_report("mpirun was %s", killed_by(fatal).text);
+        rf_report("mpirun was %s", rf_killed_by(fatal).text);
     else if (fatal && s->has_ever_started)
-        rf_report("the rank that mpirun names above was %s", killed_by(fatal).text);
+        rf_report("the rank that mpirun names above was %s", rf_killed_by(fatal).text);
     else if (status != EXIT_FAILURE || s->has_ever_started)
         rf_report("mpirun failed with status %d", status);
     /* A job that has never started is most likely badly described, and would fail again. */
@@ -183,8 +183,8 @@ static int run_once(supervisor *s)
         rf_report("%s", rf_error_message());
         return EXIT_FAILURE;
     }
-    for (child_look(&a.mpirun); !a.mpirun.has_ended; child_look(&a.mpirun)) {
-        relay_pump(&a.relay);
+    for (rf_child_poll(&a.mpirun); !a.mpirun.has_ended; rf_child_poll(&a.mpirun)) {
+        rf_stderr_pipe_pump(&a.relay);
         steer(s, &a);
         listen_for(s, a.relay.pipe, TICK);
     }
@@ -224,9 +224,9 @@ static int run_attempts(supervisor *s, int restarts)
     return status;
 }
 
-int supervise(const mpirun_job *job, double timeout, int restarts)
+int rf_supervise(const rf_mpirun_job *job, double timeout, int restarts)
 {
-    sigset_t signals = stop_signals();
+    sigset_t signals = rf_stop_signals();
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     supervisor s = { job, timeout, rf_now(),
@@ -241,7 +241,7 @@ int supervise(const mpirun_job *job, double timeout, int restarts)
     int status = run_attempts(&s, restarts);
     close(s.signals);
     if (s.fatal_signal &&
-        !stop_is_caught()) { /* end as a shell expects of an interrupted command */
+        !rf_stop_is_caught()) { /* end as a shell expects of an interrupted command */
         sigprocmask(SIG_UNBLOCK, &signals, NULL);
         raise(s.fatal_signal);
     }

@@ -6,6 +6,6 @@
 #include "launch/mpirun.h"
 
 /* Runs this same command line on the job's ranks, and returns the exit status. */
-int supervise(const mpirun_job *job, double timeout, int restarts);
+int rf_supervise(const rf_mpirun_job *job, double timeout, int restarts);
 
 #endif

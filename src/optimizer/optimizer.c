@@ -244,7 +244,7 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
 
     RF_WITH (rf_scope_name(g, optimizer->type->label)) {
         size_t n_checks = rf_optimizer_check_gradients(optimizer, updates, n_writes, checks);
-        RF_WITH (rf_scope_roll_call(g, &optimizer->roll, checks, n_checks)) {
+        RF_WITH (rf_scope_quorum(g, &optimizer->roll, checks, n_checks)) {
             optimizer->roll_call = g->scope.roll_call;
             rf_optimizer_combine_gradients(optimizer, updates, n_writes);
             add_updates(optimizer, updates, n_writes, writes);

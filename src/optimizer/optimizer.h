@@ -48,7 +48,7 @@ struct rf_optimizer {
     /* For the trainer. With `rank`, a float64 scalar, gradients must be finite: see finite.h. A
      * roll call needs that too, as it follows those checks. */
     rf_value rank;
-    rf_roll roll;
+    rf_quorum_call roll;
     rf_node *roll_call; /* of the latest update, for further joint nodes of its step */
 };
 

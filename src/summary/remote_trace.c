@@ -8,7 +8,7 @@
 
 #define ROUND_TRIPS 16 /* of which the quickest counts */
 
-struct rf_probe_nodes {
+struct rf_remote_trace_nodes {
     rf_value clock, chunk;
 };
 
@@ -64,10 +64,11 @@ RF_REGISTER_OP(op_take_trace)
 
 /* ---- Running them ---- */
 
-rf_status rf_probe_open(rf_cluster *cluster, rf_probe *probe)
+rf_status rf_remote_trace_open(rf_cluster *cluster, rf_remote_trace *probe)
 {
     rf_roles roles = { rf_cluster_workers(cluster), rf_cluster_servers(cluster) };
-    *probe = (rf_probe){ .nodes = rf_alloc((size_t)rf_roles_ranks(roles), sizeof *probe->nodes) };
+    *probe =
+        (rf_remote_trace){ .nodes = rf_alloc((size_t)rf_roles_ranks(roles), sizeof *probe->nodes) };
     if (!probe->nodes)
         return RF_ERR_MEMORY;
     RF_TRY(rf_graph_create(&probe->graph));
@@ -84,16 +85,16 @@ rf_status rf_probe_open(rf_cluster *cluster, rf_probe *probe)
                              &probe->session);
 }
 
-void rf_probe_close(rf_probe *probe)
+void rf_remote_trace_close(rf_remote_trace *probe)
 {
     rf_session_destroy(probe->session);
     rf_graph_destroy(probe->graph);
     free(probe->nodes);
-    *probe = (rf_probe){ 0 };
+    *probe = (rf_remote_trace){ 0 };
 }
 
 /* Its clock was read at some time within the round trip, so the middle errs by half at most. */
-rf_status rf_probe_clock(rf_probe *probe, int rank, rf_clock_reading *out)
+rf_status rf_remote_trace_clock(rf_remote_trace *probe, int rank, rf_clock_reading *out)
 {
     rf_clock_reading best = { .error = RF_NEVER };
     for (int i = 0; i < ROUND_TRIPS; i++) {
@@ -109,7 +110,8 @@ rf_status rf_probe_clock(rf_probe *probe, int rank, rf_clock_reading *out)
     return RF_OK;
 }
 
-rf_status rf_probe_record(rf_probe *probe, int rank, rf_trace_record *record, int64_t *lost)
+rf_status rf_remote_trace_record(rf_remote_trace *probe, int rank, rf_trace_record *record,
+                                 int64_t *lost)
 {
     for (*lost = 0;;) {
         rf_tensor fetched;

@@ -9,7 +9,7 @@
 #include "summary/remote_trace.h"
 
 struct rf_timeline {
-    rf_probe probe;
+    rf_remote_trace probe;
     const rf_peers *peers;
     int workers;
     double origin;
@@ -24,9 +24,9 @@ rf_status rf_timeline_create(rf_cluster *cluster, rf_timeline **out)
         return RF_ERR_MEMORY;
     *t =
         (rf_timeline){ .peers = peers, .workers = rf_cluster_workers(cluster), .origin = rf_now() };
-    rf_status status = rf_probe_open(cluster, &t->probe);
+    rf_status status = rf_remote_trace_open(cluster, &t->probe);
     for (int rank = 0; status == RF_OK && rank < peers->size; rank++)
-        status = rf_probe_clock(&t->probe, rank, &t->before[rank]);
+        status = rf_remote_trace_clock(&t->probe, rank, &t->before[rank]);
     if (status == RF_OK)
         *out = t;
     else
@@ -42,7 +42,7 @@ void rf_timeline_destroy(rf_timeline *t)
     char scrap[4096];
     while (rf_trace_take(scrap, sizeof scrap, &(int64_t){ 0 }))
         continue;
-    rf_probe_close(&t->probe);
+    rf_remote_trace_close(&t->probe);
     free(t);
 }
 
@@ -81,7 +81,7 @@ static rf_status read_clock(writer *w)
 {
     const rf_peers *peers = w->timeline->peers;
     w->before = w->timeline->before[w->rank];
-    RF_TRY(rf_probe_clock(&w->timeline->probe, w->rank, &w->after));
+    RF_TRY(rf_remote_trace_clock(&w->timeline->probe, w->rank, &w->after));
     if (strcmp(peers->all[w->rank].host, peers->all[peers->rank].host) == 0 &&
         fabs(w->before.ahead) <= w->before.error && fabs(w->after.ahead) <= w->after.error)
         w->before.ahead = w->before.error = w->after.ahead = w->after.error = 0; /* it is ours */
@@ -187,7 +187,7 @@ static rf_status write_rank(writer *w, rf_trace_record *record)
     int64_t lost = 0;
     record->count = 0;
     RF_TRY(read_clock(w));
-    RF_TRY(rf_probe_record(&w->timeline->probe, w->rank, record, &lost));
+    RF_TRY(rf_remote_trace_record(&w->timeline->probe, w->rank, record, &lost));
     if (lost)
         rf_report("warning: the trace lacks the last %" PRId64 " events of %s; trace fewer steps",
                   lost, who.text);

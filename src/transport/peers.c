@@ -29,7 +29,7 @@ static rf_status map_bells(rf_peers *peers, MPI_Comm comm, double timeout)
     all_mapped = peers->bells[peers->rank] != &peers->own_bell;
     for (int rank = 0; rank < peers->size; rank++)
         if (rank != peers->rank && rf_peers_share_host(peers, rank, peers->rank)) {
-            peers->bells[rank] = rf_shared_map(&peers->all[rank].bell);
+            peers->bells[rank] = rf_shm_segment_map(&peers->all[rank].bell);
             all_mapped &= peers->bells[rank] != NULL;
         }
     MPI_Request request;
@@ -66,12 +66,12 @@ rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, doubl
     peers->bells[peers->rank] = &peers->own_bell;
     if (!comm)
         return RF_OK;
-    rf_shared_name *name = &peers->all[peers->rank].bell;
-    rf_doorbell *bell = rf_shared_create(sizeof *bell, name);
+    rf_shm_segment_name *name = &peers->all[peers->rank].bell;
+    rf_doorbell *bell = rf_shm_segment_create(sizeof *bell, name);
     if (bell)
         peers->bells[peers->rank] = bell;
     rf_status status = exchange(peers, *(const MPI_Comm *)comm, timeout);
-    rf_shared_withdraw(name);
+    rf_shm_segment_withdraw(name);
     return status;
 }
 
@@ -79,7 +79,7 @@ void rf_peers_release(rf_peers *peers)
 {
     for (int rank = 0; peers->bells && rank < peers->size; rank++)
         if (peers->bells[rank] != &peers->own_bell)
-            rf_shared_unmap(peers->bells[rank], sizeof(rf_doorbell));
+            rf_shm_segment_unmap(peers->bells[rank], sizeof(rf_doorbell));
     free(peers->bells);
     free(peers->all);
 }

@@ -14,7 +14,7 @@ typedef struct rf_peer {
     int pid;
     rf_roles roles;
     bool has_threads; /* so it sends heartbeats whatever its program is doing */
-    rf_shared_name bell;
+    rf_shm_segment_name bell;
     cpu_set_t cores;
 } rf_peer;
 

@@ -38,7 +38,7 @@ static rf_status check_name(const char *name)
 rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma)
 {
     RF_TRY(check_name(name ? name : "auto"));
-    rf_shared_name heap;
+    rf_shm_segment_name heap;
     if (name && strcmp(name, "shm") == 0)
         return rf_heap_open(&heap);
     rf_rdma_port port;
@@ -158,7 +158,7 @@ static rf_status connect_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *p
     int neighbours = -1;
     for (int rank = 0; rank < peers->size; rank++)
         neighbours += rf_peers_share_host(peers, rank, peers->rank);
-    rf_shared_name *heaps = rf_alloc((size_t)peers->size, sizeof *heaps);
+    rf_shm_segment_name *heaps = rf_alloc((size_t)peers->size, sizeof *heaps);
     if (!heaps)
         return RF_ERR_MEMORY;
     rf_failure own = { 0 };

@@ -16,18 +16,18 @@ static int by_last(const void *left, const void *right)
 }
 
 /* Lays out the buffers that are sent, or the others, after what the arena has so far. */
-static void lay_out(rf_program *program, rf_buffer *const *dying, bool sent, rf_gap *room)
+static void lay_out(rf_program *program, rf_buffer *const *dying, bool sent, rf_free_range *room)
 {
     rf_buffer *const *born = program->arena_buffers.at;
     size_t count = program->arena_buffers.count;
-    rf_gaps gaps = { room, .end = program->arena_bytes };
+    rf_range_allocator gaps = { room, .end = program->arena_bytes };
     for (size_t i = 0, dead = 0; i < count; i++) {
         for (; dead < count && dying[dead]->last < born[i]->first; dead++)
             if (dying[dead]->bytes && dying[dead]->is_sent == sent)
-                rf_gaps_give_back(&gaps,
-                                  (rf_gap){ dying[dead]->offset, rf_align(dying[dead]->bytes) });
+                rf_range_give_back(
+                    &gaps, (rf_free_range){ dying[dead]->offset, rf_align(dying[dead]->bytes) });
         if (born[i]->bytes && born[i]->is_sent == sent)
-            born[i]->offset = rf_gaps_take(&gaps, rf_align(born[i]->bytes));
+            born[i]->offset = rf_range_take(&gaps, rf_align(born[i]->bytes));
     }
     program->arena_bytes = gaps.end;
 }
@@ -39,7 +39,7 @@ rf_status rf_program_plan_memory(rf_program *program)
         return RF_OK;
     rf_buffer **born = program->arena_buffers.at;
     rf_buffer **dying = rf_pool_copy(&program->pool, born, count, sizeof(rf_buffer *));
-    rf_gap *room = rf_pool_alloc(&program->pool, count + 1, sizeof *room);
+    rf_free_range *room = rf_pool_alloc(&program->pool, count + 1, sizeof *room);
     if (!dying || !room)
         return RF_ERR_MEMORY;
     qsort(born, count, sizeof(rf_buffer *), by_first);

@@ -142,7 +142,7 @@ static rf_status add_node(relayer *r, const rf_node *old)
     return rf_rewrite_replace(r->rw, old, &spec);
 }
 
-rf_status rf_relay_through_client(rf_rewrite *rw, const void *context)
+rf_status rf_fan_out_through_client(rf_rewrite *rw, const void *context)
 {
     (void)context;
     size_t count = rw->from->nodes.count, tasks = (size_t)rf_roles_tasks(rw->target->roles);

@@ -68,7 +68,7 @@ static bool has_simple_window(const rf_node *node, rf_window *out)
     return attrs->ksize.at[3] == 1 &&
            rf_window_place(attrs, rf_edge_tensor(node->in[0])->shape, attrs->ksize.at[1],
                            attrs->ksize.at[2], out) == RF_OK &&
-           rf_winners_suit(out);
+           rf_argmax_pool_suit(out);
 }
 
 static bool is_gradient_of(const rf_node *pool_grad, const rf_node *pool)

@@ -55,8 +55,9 @@ static rf_status too_large(const char *path, size_t room)
 static rf_status read_all(const char *path, rf_stream *stream, bytes *out)
 {
     size_t size = rf_stream_is_packed(stream) ? 0 : rf_stream_left(stream);
-    size_t room =
-        size < READ_AT_ONCE && !rf_stream_is_packed(stream) ? SIZE_MAX : rf_memory_room().process;
+    size_t room = size < READ_AT_ONCE && !rf_stream_is_packed(stream)
+                      ? SIZE_MAX
+                      : rf_memory_limits_now().process;
     if (size > room)
         return too_large(path, room);
     size_t piece = size ? RF_MIN(size + 1, READ_AT_ONCE) : READ_AT_ONCE,
@@ -66,7 +67,7 @@ static rf_status read_all(const char *path, rf_stream *stream, bytes *out)
     for (size_t count = piece, line_start = 0; count == piece;) {
         if (!out->at || out->count > room ||
             !rf_reserve(&out->at, &out->capacity, out->count + piece + 1, 1))
-            return too_large(path, RF_MIN(room, rf_memory_room().process + out->count));
+            return too_large(path, RF_MIN(room, rf_memory_limits_now().process + out->count));
         RF_TRY(rf_stream_read(stream, out->at + out->count, piece, &count));
         out->count += count;
         RF_TRY(check_line_length(path, out, count, &line_start));

@@ -18,7 +18,7 @@ rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
 /* ---- For plans, on float32 and NHWC, with exactly the bits of the ops that they replace ----
  *
  * The attribute `pool` holds the height and width of the unpooled images, of a window that
- * rf_winners_suit(), and of the pooled images. */
+ * rf_argmax_pool_suit(), and of the pooled images. */
 
 #define RF_POOL_NUMBERS 6
 

@@ -37,7 +37,7 @@ static rf_shape unpooled_shape(const layer_attrs *attrs, rf_shape pooled)
 }
 
 /* `pair` is the pooled images or their gradient, and then the winners. */
-static rf_winners winners_of(const layer_attrs *attrs, const rf_tensor pair[2])
+static rf_argmax_pool winners_of(const layer_attrs *attrs, const rf_tensor pair[2])
 {
     rf_window_axis axes[2];
     for (size_t i = 0; i < 2; i++) {
@@ -45,7 +45,7 @@ static rf_winners winners_of(const layer_attrs *attrs, const rf_tensor pair[2])
         axes[i] = (rf_window_axis){ attrs->pool.at[i], attrs->pool.at[4 + i], taps, taps, 1, 0 };
     }
     rf_window window = { pair->shape.dims[0], pair->shape.dims[3], axes[0], axes[1] };
-    return (rf_winners){ window, pair[0].data, pair[1].data };
+    return (rf_argmax_pool){ window, pair[0].data, pair[1].data };
 }
 
 /* ---- Forward ---- */
@@ -81,8 +81,9 @@ static void finish_images(const void *context, void *y, int64_t first, int64_t c
     const layer_attrs *attrs = args->attrs;
     const float *bias = args->n_in > 2 ? args->in[2].data : NULL;
     if (attrs->pool.count) {
-        rf_winners all = winners_of(attrs, args->out), some = rf_winners_slice(&all, first, count);
-        rf_winners_find(&some, y, bias, attrs->relu);
+        rf_argmax_pool all = winners_of(attrs, args->out),
+                       some = rf_argmax_pool_slice(&all, first, count);
+        rf_argmax_pool_find(&some, y, bias, attrs->relu);
         return;
     }
     rf_block block = rf_block_of(args->out);
@@ -107,9 +108,9 @@ static rf_status infer_backprop(const rf_infer_args *args)
 static void unpool_images(const void *context, void *dy, int64_t first, int64_t count)
 {
     const rf_kernel_args *args = context;
-    rf_winners all = winners_of(args->attrs, &args->in[args->n_in - 2]);
-    rf_winners some = rf_winners_slice(&all, first, count);
-    rf_winners_spread(&some, dy);
+    rf_argmax_pool all = winners_of(args->attrs, &args->in[args->n_in - 2]);
+    rf_argmax_pool some = rf_argmax_pool_slice(&all, first, count);
+    rf_argmax_pool_spread(&some, dy);
 }
 
 static rf_status infer_bias_grad(const rf_infer_args *args)
@@ -120,8 +121,8 @@ static rf_status infer_bias_grad(const rf_infer_args *args)
 
 static rf_status compute_bias_grad(const rf_kernel_args *args)
 {
-    rf_winners winners = winners_of(args->attrs, args->in);
-    rf_winners_sum(&winners, args->out[0].data, args->threads);
+    rf_argmax_pool winners = winners_of(args->attrs, args->in);
+    rf_argmax_pool_sum(&winners, args->out[0].data, args->threads);
     return RF_OK;
 }
 

@@ -42,7 +42,8 @@ static const rf_op_def op_roll_call = {
 };
 RF_REGISTER_OP(op_roll_call)
 
-rf_graph *rf_scope_roll_call(rf_graph *g, const rf_roll *roll, const rf_value *after, size_t count)
+rf_graph *rf_scope_quorum(rf_graph *g, const rf_quorum_call *roll, const rf_value *after,
+                          size_t count)
 {
     rf_value call = RF_NONE;
     if (roll->quorum) {

@@ -8,13 +8,14 @@
 
 #include "graph/graph.h"
 
-typedef struct rf_roll {
+typedef struct rf_quorum_call {
     rf_value state; /* a float64 [2] variable, zero before step 0 */
     rf_value step;  /* a float64 scalar: the one whose variables this worker has read */
     int quorum;     /* 0 for no roll call */
-} rf_roll;
+} rf_quorum_call;
 
 /* Calls the roll once the nodes `after` have run, and opens a scope whose joint nodes follow it. */
-rf_graph *rf_scope_roll_call(rf_graph *g, const rf_roll *roll, const rf_value *after, size_t count);
+rf_graph *rf_scope_quorum(rf_graph *g, const rf_quorum_call *roll, const rf_value *after,
+                          size_t count);
 
 #endif

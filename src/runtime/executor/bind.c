@@ -63,7 +63,7 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
 }
 
 /* An input's maker has an earlier step, which for a Recv is its start. */
-static rf_status bind_lengths(rf_executor *e, rf_step *step)
+static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *step)
 {
     const rf_node *node = step->instruction.node;
     rf_pool *pool = &e->program.pool;
@@ -83,7 +83,7 @@ static rf_status bind_lengths(rf_executor *e, rf_step *step)
     return RF_OK;
 }
 
-static rf_status bind_kernel(rf_executor *e, rf_step *step)
+static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *step)
 {
     const rf_node *node = step->instruction.node, *fused = step->instruction.fused;
     step->writes = rf_op_def_writes(node->def);
@@ -96,11 +96,12 @@ static rf_status bind_kernel(rf_executor *e, rf_step *step)
     }
     bool is_joint = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
     if (is_joint && roles_of(e).workers > 1)
-        return rf_meetings_find(e->config.meetings, node->name, &step->meeting);
+        return rf_rendezvous_table_find(e->config.meetings, node->name, &step->meeting);
     return RF_OK;
 }
 
-static rf_status open_channel(rf_executor *e, rf_step *step, const rf_loan_terms *terms)
+static rf_status open_channel(rf_executor *e, rf_bound_instruction *step,
+                              const rf_zero_copy_terms *terms)
 {
     const rf_node *node = step->instruction.node;
     const rf_transfer_attrs *attrs = node->parsed;
@@ -128,16 +129,17 @@ static rf_status bind(rf_executor *e)
     e->arena = rf_alloc_buffer(program->outbox_offset);
     e->outbox = rf_network_alloc(e->config.network, program->arena_bytes - program->outbox_offset);
     e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
-    e->makers = rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_step *));
+    e->makers =
+        rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_bound_instruction *));
     if (!e->arena || !e->outbox || !e->steps || !e->makers)
         return RF_ERR_MEMORY;
-    const rf_loan_terms *terms;
-    RF_TRY(rf_loans_prepare(e, &terms));
+    const rf_zero_copy_terms *terms;
+    RF_TRY(rf_zero_copy_prepare(e, &terms));
     e->next = e->n_steps = program->instructions.count;
 
     size_t scratch_bytes = 0;
     for (size_t i = 0; i < e->n_steps; i++) {
-        rf_step *step = &e->steps[i];
+        rf_bound_instruction *step = &e->steps[i];
         rf_instruction instruction = step->instruction = program->instructions.at[i];
         if (instruction.kind == RF_AWAIT) {
             step->channel = e->makers[instruction.node->id]->channel;
@@ -148,13 +150,13 @@ static rf_status bind(rf_executor *e)
             RF_TRY(bind_lengths(e, step));
         RF_TRY(instruction.kind == RF_START ? open_channel(e, step, terms) : bind_kernel(e, step));
         e->makers[instruction.node->id] = step;
-        scratch_bytes = RF_MAX(scratch_bytes, rf_step_scratch_bytes(step, e->config.threads));
+        scratch_bytes = RF_MAX(scratch_bytes, rf_bound_scratch_bytes(step, e->config.threads));
     }
     RF_TRY(rf_mirrors_bind(e));
     e->scratch = rf_alloc_buffer(scratch_bytes);
     for (size_t i = 0; i < e->n_steps; i++)
         e->steps[i].args.scratch = e->scratch;
-    return e->scratch ? rf_loans_bind(e) : RF_ERR_MEMORY;
+    return e->scratch ? rf_zero_copy_bind(e) : RF_ERR_MEMORY;
 }
 
 rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out)
@@ -190,7 +192,7 @@ void rf_executor_destroy(rf_executor *e)
     free(e->scratch);
     rf_network_free(e->outbox);
     free(e->arena);
-    rf_loans_release(&e->program);
+    rf_zero_copy_release(&e->program);
     rf_program_release(&e->program);
     rf_graph_release(e->graph);
     free(e);

@@ -16,18 +16,18 @@ static size_t kernel_scratch_bytes(rf_kernel_args args, int threads)
 }
 
 /* Each thread's scratch holds its status, a block, and the two kernels' own scratch. */
-static size_t block_bytes(const rf_step *step)
+static size_t block_bytes(const rf_bound_instruction *step)
 {
     return BLOCK * rf_dtype_size(step->args.in[step->fused_input].dtype);
 }
 
-static size_t lane_bytes(const rf_step *step)
+static size_t lane_bytes(const rf_bound_instruction *step)
 {
     return rf_align(sizeof(rf_failure)) + block_bytes(step) +
            RF_MAX(kernel_scratch_bytes(step->fused_args, 1), kernel_scratch_bytes(step->args, 1));
 }
 
-size_t rf_step_scratch_bytes(const rf_step *step, int threads)
+size_t rf_bound_scratch_bytes(const rf_bound_instruction *step, int threads)
 {
     if (step->instruction.kind != RF_COMPUTE)
         return 0;
@@ -36,13 +36,13 @@ size_t rf_step_scratch_bytes(const rf_step *step, int threads)
     return RF_MAX(kernel_scratch_bytes(step->args, threads), kernel_scratch_bytes(step->args, 1));
 }
 
-static bool is_initialized_by(const rf_step *step, size_t input)
+static bool is_initialized_by(const rf_bound_instruction *step, size_t input)
 {
     const rf_node *node = step->instruction.node;
     return rf_node_is(node, RF_OP_INITIALIZES) && rf_node_input_flags(node, input) & RF_INPUT_REF;
 }
 
-rf_status rf_step_check_initialized(const rf_step *step)
+rf_status rf_bound_check_initialized(const rf_bound_instruction *step)
 {
     const rf_node *node = step->instruction.node;
     for (size_t i = 0; step->shards && i < node->n_in; i++)
@@ -54,7 +54,7 @@ rf_status rf_step_check_initialized(const rf_step *step)
     return RF_OK;
 }
 
-rf_status rf_step_fit(const rf_step *step)
+rf_status rf_bound_fit(const rf_bound_instruction *step)
 {
     const rf_node *node = step->instruction.node;
     if (!step->sources)
@@ -66,7 +66,7 @@ rf_status rf_step_fit(const rf_step *step)
     return status == RF_OK ? RF_OK : rf_node_error(status, node);
 }
 
-const rf_tensor *rf_step_contribution(const rf_step *step)
+const rf_tensor *rf_bound_contribution(const rf_bound_instruction *step)
 {
     return step->instruction.fused ? step->fused_args.in : step->args.in;
 }
@@ -74,14 +74,14 @@ const rf_tensor *rf_step_contribution(const rf_step *step)
 /* ---- A sum over workers, fused with the update that it feeds ---- */
 
 typedef struct {
-    const rf_step *step;
-    const rf_party *party;
+    const rf_bound_instruction *step;
+    const rf_contributors *party;
     size_t count, lanes, lane_bytes;
 } fused_job;
 
 static rf_status run_block(const fused_job *job, char *block, size_t first, size_t count)
 {
-    const rf_step *step = job->step;
+    const rf_bound_instruction *step = job->step;
     const rf_tensor *whole = &step->args.in[step->fused_input];
     rf_tensor in[RF_OP_MAX_INPUTS];
     for (size_t i = 0; i < step->args.n_in; i++) {
@@ -123,7 +123,8 @@ static void run_lane(const void *context, size_t lane)
                         run_block(job, block, b * BLOCK, RF_MIN(BLOCK, job->count - b * BLOCK)));
 }
 
-static rf_status run_fused(const rf_step *step, const rf_party *party, int threads)
+static rf_status run_fused(const rf_bound_instruction *step, const rf_contributors *party,
+                           int threads)
 {
     fused_job job = { step, party, rf_tensor_count(&step->args.in[step->fused_input]), 0,
                       lane_bytes(step) };
@@ -136,7 +137,7 @@ static rf_status run_fused(const rf_step *step, const rf_party *party, int threa
 
 /* ---- Running ---- */
 
-void rf_step_copy_variable(const rf_step *step)
+void rf_bound_copy_variable(const rf_bound_instruction *step)
 {
     const rf_kernel_args *args = &step->args;
     if (args->n_out && args->out[0].data)
@@ -161,11 +162,12 @@ static rf_status generate_rows(rf_kernel_args args, int64_t stride)
     return RF_OK;
 }
 
-static rf_status run_kernel(const rf_step *step, const rf_party *party, int threads)
+static rf_status run_kernel(const rf_bound_instruction *step, const rf_contributors *party,
+                            int threads)
 {
     const rf_node *node = step->instruction.node;
     if (step->shards)
-        RF_TRY(rf_step_check_initialized(step));
+        RF_TRY(rf_bound_check_initialized(step));
     rf_status status = RF_OK;
     if (step->instruction.fused) {
         status = run_fused(step, party, threads);
@@ -184,14 +186,14 @@ static rf_status run_kernel(const rf_step *step, const rf_party *party, int thre
         return rf_node_error(status, node);
 
     if (step->writes || !node->def->compute)
-        rf_step_copy_variable(step);
+        rf_bound_copy_variable(step);
     for (size_t i = 0; step->shards && i < node->n_in; i++)
         if (is_initialized_by(step, i))
             rf_stored_shard_mark_set(step->shards[i], node->in[i].node);
     return RF_OK;
 }
 
-static void count_writes(const rf_step *step)
+static void count_writes(const rf_bound_instruction *step)
 {
     const rf_node *node = step->instruction.node;
     for (size_t i = 0; step->writes && step->shards && i < node->n_in; i++)
@@ -199,11 +201,12 @@ static void count_writes(const rf_step *step)
             atomic_fetch_add(&step->shards[i]->writes, 1);
 }
 
-rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads)
+rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
+                       const rf_contributors *party, int threads)
 {
-    const rf_tensor *contribution = rf_step_contribution(step);
+    const rf_tensor *contribution = rf_bound_contribution(step);
     const rf_kernel_args *call = &step->args;
-    const rf_party alone = { &contribution, &call, 1 };
+    const rf_contributors alone = { &contribution, &call, 1 };
     bool locks = step->shards && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
     if (locks)
         pthread_mutex_lock(&store->lock);
@@ -214,7 +217,7 @@ rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *part
     return status;
 }
 
-rf_status rf_step_check_finite(const rf_step *step)
+rf_status rf_bound_check_finite(const rf_bound_instruction *step)
 {
     const rf_node *node = step->instruction.node;
     const rf_op_def *def = node->def;

@@ -6,17 +6,17 @@
 #include "runtime/executor/variable_store.h"
 #include "transport/transport.h"
 
-typedef struct rf_meeting rf_meeting;
+typedef struct rf_rendezvous rf_rendezvous;
 
 /* An input that is read in its sender's memory. */
-typedef struct rf_loan {
+typedef struct rf_borrowed_input {
     rf_tensor *input;
     rf_channel *channel;
     bool ends; /* with this step */
-    struct rf_loan *next;
-} rf_loan;
+    struct rf_borrowed_input *next;
+} rf_borrowed_input;
 
-typedef struct rf_step {
+typedef struct rf_bound_instruction {
     rf_instruction instruction;
     rf_kernel_args args;
     rf_stored_shard **shards; /* by input; NULL if no input is a variable */
@@ -30,38 +30,39 @@ typedef struct rf_step {
     rf_kernel_args fused_args; /* of instruction.fused, which makes input `fused_input` */
     size_t fused_input;
 
-    rf_loan *loans;
-    rf_meeting *meeting; /* where all workers must reach this step together */
-    rf_channel *channel; /* of a START or an AWAIT */
-    size_t cut_to;       /* unless 0, a Send moves only so many bytes in this run */
-} rf_step;
+    rf_borrowed_input *loans;
+    rf_rendezvous *meeting; /* where all workers must reach this step together */
+    rf_channel *channel;    /* of a START or an AWAIT */
+    size_t cut_to;          /* unless 0, a Send moves only so many bytes in this run */
+} rf_bound_instruction;
 
 /* The scratch memory that the step needs when it has `threads` threads. */
-size_t rf_step_scratch_bytes(const rf_step *step, int threads);
+size_t rf_bound_scratch_bytes(const rf_bound_instruction *step, int threads);
 
 /* Refuses a step that would read a variable before anything has set it. */
-rf_status rf_step_check_initialized(const rf_step *step);
+rf_status rf_bound_check_initialized(const rf_bound_instruction *step);
 
 /* Gives the step's inputs and outputs their lengths for this run. */
-rf_status rf_step_fit(const rf_step *step);
+rf_status rf_bound_fit(const rf_bound_instruction *step);
 
 /* The inputs that the step contributes to a JOINT kernel. */
-const rf_tensor *rf_step_contribution(const rf_step *step);
+const rf_tensor *rf_bound_contribution(const rf_bound_instruction *step);
 
 /* What the workers bring to a JOINT kernel, in worker order. */
-typedef struct rf_party {
+typedef struct rf_contributors {
     const rf_tensor **contributions;
     const rf_kernel_args **calls;
     size_t count;
-} rf_party;
+} rf_contributors;
 
 /* `party` may be NULL if there is only this worker. */
-rf_status rf_step_run(const rf_step *step, rf_store *store, const rf_party *party, int threads);
+rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
+                       const rf_contributors *party, int threads);
 
 /* Makes output 0 of a step that writes: a copy of the variable. */
-void rf_step_copy_variable(const rf_step *step);
+void rf_bound_copy_variable(const rf_bound_instruction *step);
 
 /* Refuses a NaN or an infinity in what the step has made or written. */
-rf_status rf_step_check_finite(const rf_step *step);
+rf_status rf_bound_check_finite(const rf_bound_instruction *step);
 
 #endif

@@ -23,7 +23,7 @@ static bool has_failed(const rf_executor *e)
     return e->failure.status != RF_OK;
 }
 
-static size_t bytes_to_start(const rf_step *step)
+static size_t bytes_to_start(const rf_bound_instruction *step)
 {
     if (step->cut_to)
         return step->cut_to;
@@ -33,15 +33,15 @@ static size_t bytes_to_start(const rf_step *step)
 
 /* Each of these tries one step, and returns whether it is done. */
 
-static bool start_transfer(rf_executor *e, const rf_step *step)
+static bool start_transfer(rf_executor *e, const rf_bound_instruction *step)
 {
     if (!has_failed(e))
-        rf_failure_keep(&e->failure, rf_step_check_initialized(step));
+        rf_failure_keep(&e->failure, rf_bound_check_initialized(step));
     rf_channel_start(e->config.network, step->channel, has_failed(e) ? 0 : bytes_to_start(step));
     return true;
 }
 
-static bool await_transfer(rf_executor *e, const rf_step *step)
+static bool await_transfer(rf_executor *e, const rf_bound_instruction *step)
 {
     if (rf_channel_is_busy(step->channel)) {
         rf_channel_await(e->config.network, step->channel);
@@ -66,7 +66,7 @@ static void *run_helper(void *context)
     rf_executor *e = context;
     const rf_peers *peers = rf_network_peers(e->config.network);
     e->helper.failure.status = RF_OK;
-    rf_failure_keep(&e->helper.failure, rf_step_run(&e->steps[e->next], e->config.store, NULL, 1));
+    rf_failure_keep(&e->helper.failure, rf_bound_run(&e->steps[e->next], e->config.store, NULL, 1));
     atomic_store(&e->helper.finished, true);
     rf_doorbell_ring(peers->bells[peers->rank]);
     return NULL;
@@ -89,44 +89,44 @@ static bool compute_on_helper(rf_executor *e)
     return true;
 }
 
-static bool compute(rf_executor *e, const rf_step *step, int threads)
+static bool compute(rf_executor *e, const rf_bound_instruction *step, int threads)
 {
-    if (step->sources && !has_failed(e) && e->visit.state == RF_VISIT_NONE)
-        rf_failure_keep(&e->failure, rf_step_fit(step));
+    if (step->sources && !has_failed(e) && e->visit.state == RF_ARRIVAL_NONE)
+        rf_failure_keep(&e->failure, rf_bound_fit(step));
     if (step->meeting) {
-        if (!has_failed(e) && e->visit.state == RF_VISIT_NONE)
-            rf_failure_keep(&e->failure, rf_step_check_initialized(step));
-        if (!rf_meeting_visit(e->config.meetings, &e->visit, e->config.client, step, &e->failure,
-                              e->config.store, threads))
+        if (!has_failed(e) && e->visit.state == RF_ARRIVAL_NONE)
+            rf_failure_keep(&e->failure, rf_bound_check_initialized(step));
+        if (!rf_rendezvous_arrive(e->config.meetings, &e->visit, e->config.client, step,
+                                  &e->failure, e->config.store, threads))
             return false;
     } else if (has_failed(e) && e->helper.state == RF_HELPER_NONE) {
         return true;
     } else if (rf_node_is(step->instruction.node, RF_OP_BLOCKING)) {
         return compute_on_helper(e);
     } else {
-        rf_status status = rf_step_run(step, e->config.store, NULL, threads);
+        rf_status status = rf_bound_run(step, e->config.store, NULL, threads);
         if (status != RF_OK)
             rf_failure_keep(&e->failure, status);
     }
     if (e->config.check_numerics && !has_failed(e))
-        rf_failure_keep(&e->failure, rf_step_check_finite(step));
+        rf_failure_keep(&e->failure, rf_bound_check_finite(step));
     return true;
 }
 
-static bool compute_with_loans(rf_executor *e, const rf_step *step, int threads)
+static bool compute_with_loans(rf_executor *e, const rf_bound_instruction *step, int threads)
 {
-    for (const rf_loan *loan = step->loans; loan && e->helper.state == RF_HELPER_NONE;
+    for (const rf_borrowed_input *loan = step->loans; loan && e->helper.state == RF_HELPER_NONE;
          loan = loan->next)
         loan->input->data = loan->channel->received;
     if (!compute(e, step, threads))
         return false;
-    for (const rf_loan *loan = step->loans; loan; loan = loan->next)
+    for (const rf_borrowed_input *loan = step->loans; loan; loan = loan->next)
         if (loan->ends)
             rf_channel_release(e->config.network, loan->channel);
     return true;
 }
 
-static bool try_step(rf_executor *e, const rf_step *step, int threads)
+static bool try_step(rf_executor *e, const rf_bound_instruction *step, int threads)
 {
     switch (step->instruction.kind) {
     case RF_START:
@@ -139,8 +139,8 @@ static bool try_step(rf_executor *e, const rf_step *step, int threads)
 }
 
 /* Records a step that is done, and whose last try began at `tried`. */
-__attribute__((cold, noinline)) static void trace_step(rf_executor *e, const rf_step *step,
-                                                       double tried)
+__attribute__((cold, noinline)) static void
+trace_step(rf_executor *e, const rf_bound_instruction *step, double tried)
 {
     const rf_node *node = step->instruction.node;
     rf_trace_event event = { e->first_tried, rf_now(), e->lane, .kind = RF_TRACE_OP };
@@ -182,7 +182,7 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
     bool polls = !peers->all[peers->rank].has_threads; /* no service thread moves the transfers */
     threads = RF_MIN(threads, e->config.threads);
     for (; e->next < e->n_steps; e->next++) {
-        const rf_step *step = &e->steps[e->next];
+        const rf_bound_instruction *step = &e->steps[e->next];
         if (deadline != RF_NEVER && !has_failed(e) && rf_now() > deadline)
             rf_failure_keep(&e->failure, rf_error(RF_ERR_TIMEOUT, "it had reached \"%s\"",
                                                   step->instruction.node->name));
@@ -199,6 +199,6 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
 
 bool rf_executor_can_advance(const rf_executor *e)
 {
-    const rf_step *step = &e->steps[e->next];
+    const rf_bound_instruction *step = &e->steps[e->next];
     return step->channel ? !rf_channel_is_busy(step->channel) : atomic_load(&e->helper.finished);
 }

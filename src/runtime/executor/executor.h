@@ -17,7 +17,7 @@
 typedef struct rf_executor_config {
     rf_network *network;
     rf_store *store;
-    rf_meetings *meetings;
+    rf_rendezvous_table *meetings;
     int client;    /* the worker whose plan this is */
     int first_tag; /* of the plan */
     int threads;   /* the most that it will be given */
@@ -31,14 +31,15 @@ typedef struct rf_executor {
     rf_graph *graph;
     rf_program program;
     char *arena, *outbox, *scratch; /* the outbox is the arena's second part */
-    rf_step *steps;
+    rf_bound_instruction *steps;
     size_t n_steps;
-    const rf_step **makers; /* by node id: the step that computes or starts it, if any */
-    rf_mirror *mirrors;     /* see mirrors.h */
+    const rf_bound_instruction *
+        *makers;        /* by node id: the step that computes or starts it, if any */
+    rf_mirror *mirrors; /* see mirrors.h */
 
     size_t next; /* the step to run */
     rf_failure failure;
-    rf_visit visit;
+    rf_arrival visit;
     size_t sent, received; /* bytes of this run, to and from other ranks */
     rf_trace_lane lane;
     double first_tried; /* in a traced run: when the next step was first tried; or 0 */

@@ -4,44 +4,44 @@
 
 #include "base/clock.h"
 
-struct rf_meeting {
+struct rf_rendezvous {
     int n_arrived;
-    rf_visit **visits; /* by worker */
-    rf_party party;    /* set when all have come */
+    rf_arrival **visits;   /* by worker */
+    rf_contributors party; /* set when all have come */
     char name[];
 };
 
-rf_status rf_meetings_init(rf_meetings *m, int workers, double timeout)
+rf_status rf_rendezvous_table_init(rf_rendezvous_table *m, int workers, double timeout)
 {
-    *m = (rf_meetings){ .workers = workers, .first_to_leave = -1, .timeout = timeout };
+    *m = (rf_rendezvous_table){ .workers = workers, .first_to_leave = -1, .timeout = timeout };
     m->guests = rf_alloc((size_t)workers, sizeof *m->guests);
     return m->guests ? RF_OK : RF_ERR_MEMORY;
 }
 
 static void destroy_meeting(void *pointer)
 {
-    rf_meeting *meeting = pointer;
+    rf_rendezvous *meeting = pointer;
     free(meeting->visits);
     free(meeting->party.contributions);
     free(meeting->party.calls);
     free(meeting);
 }
 
-void rf_meetings_release(rf_meetings *m)
+void rf_rendezvous_table_release(rf_rendezvous_table *m)
 {
     rf_map_release(&m->by_name, destroy_meeting);
     free(m->guests);
 }
 
-rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
+rf_status rf_rendezvous_table_find(rf_rendezvous_table *m, const char *name, rf_rendezvous **out)
 {
-    rf_meeting *meeting = rf_map_get(&m->by_name, name);
+    rf_rendezvous *meeting = rf_map_get(&m->by_name, name);
     if (!meeting) {
         meeting = rf_alloc(1, sizeof *meeting + strlen(name) + 1);
         if (!meeting)
             return RF_ERR_MEMORY;
         memcpy(meeting->name, name, strlen(name) + 1);
-        meeting->visits = rf_alloc((size_t)m->workers, sizeof(rf_visit *));
+        meeting->visits = rf_alloc((size_t)m->workers, sizeof(rf_arrival *));
         meeting->party.contributions = rf_alloc((size_t)m->workers, sizeof(rf_tensor *));
         meeting->party.calls = rf_alloc((size_t)m->workers, sizeof(rf_kernel_args *));
         if (!meeting->visits || !meeting->party.contributions || !meeting->party.calls ||
@@ -55,34 +55,35 @@ rf_status rf_meetings_find(rf_meetings *m, const char *name, rf_meeting **out)
 }
 
 /* Lists those who have come, in worker order. Returns the first of them. */
-static int form_party(const rf_meetings *m, rf_meeting *meeting)
+static int form_party(const rf_rendezvous_table *m, rf_rendezvous *meeting)
 {
-    rf_party *party = &meeting->party;
+    rf_contributors *party = &meeting->party;
     int first = -1;
     party->count = 0;
     for (int w = 0; w < m->workers; w++) {
         if (!meeting->visits[w])
             continue;
-        const rf_step *step = meeting->visits[w]->step;
-        party->contributions[party->count] = rf_step_contribution(step);
+        const rf_bound_instruction *step = meeting->visits[w]->step;
+        party->contributions[party->count] = rf_bound_contribution(step);
         party->calls[party->count++] = &step->args;
         first = first < 0 ? w : first;
     }
     return first;
 }
 
-static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting, int leader)
+static rf_status check_agreement(const rf_rendezvous_table *m, const rf_rendezvous *meeting,
+                                 int leader)
 {
-    const rf_step *first = meeting->visits[leader]->step;
-    const rf_tensor *want = rf_step_contribution(first);
+    const rf_bound_instruction *first = meeting->visits[leader]->step;
+    const rf_tensor *want = rf_bound_contribution(first);
     for (int w = leader; w < m->workers; w++)
         if (meeting->visits[w] && meeting->visits[w]->failure->status != RF_OK)
             return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
     for (int w = leader + 1; w < m->workers; w++) {
         if (!meeting->visits[w])
             continue;
-        const rf_step *step = meeting->visits[w]->step;
-        const rf_tensor *got = rf_step_contribution(step);
+        const rf_bound_instruction *step = meeting->visits[w]->step;
+        const rf_tensor *got = rf_bound_contribution(step);
         if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def)
             return rf_error(RF_ERR_ARGUMENT, "workers %d and %d built node \"%s\" differently",
                             leader, w, meeting->name);
@@ -100,21 +101,22 @@ static rf_status check_agreement(const rf_meetings *m, const rf_meeting *meeting
 
 /* The lowest worker's step does the work, whoever came last, so that the result never depends on
  * timing. But of an update by id, each worker has its own share. */
-static rf_status hold(const rf_meetings *m, rf_meeting *meeting, rf_store *store, int threads)
+static rf_status hold(const rf_rendezvous_table *m, rf_rendezvous *meeting, rf_store *store,
+                      int threads)
 {
     int leader = form_party(m, meeting);
     RF_TRY(check_agreement(m, meeting, leader));
-    const rf_step *first = meeting->visits[leader]->step;
+    const rf_bound_instruction *first = meeting->visits[leader]->step;
     bool by_id = rf_op_def_takes_ids(first->args.def);
     for (int w = leader; w < (by_id && first->writes ? m->workers : leader + 1); w++)
         if (meeting->visits[w])
-            RF_TRY(rf_step_run(meeting->visits[w]->step, store, &meeting->party, threads));
+            RF_TRY(rf_bound_run(meeting->visits[w]->step, store, &meeting->party, threads));
     for (int w = by_id ? leader : leader + 1; w < m->workers; w++) {
         if (!meeting->visits[w])
             continue;
-        const rf_step *step = meeting->visits[w]->step;
+        const rf_bound_instruction *step = meeting->visits[w]->step;
         if (step->writes)
-            rf_step_copy_variable(step);
+            rf_bound_copy_variable(step);
         else if (!by_id)
             memcpy(step->args.out[0].data, first->args.out[0].data,
                    rf_tensor_bytes(&step->args.out[0]));
@@ -122,16 +124,16 @@ static rf_status hold(const rf_meetings *m, rf_meeting *meeting, rf_store *store
     return RF_OK;
 }
 
-static void leave_seat(rf_meetings *m, rf_meeting *meeting, int worker)
+static void leave_seat(rf_rendezvous_table *m, rf_rendezvous *meeting, int worker)
 {
-    meeting->visits[worker]->state = RF_VISIT_OVER;
+    meeting->visits[worker]->state = RF_ARRIVAL_OVER;
     meeting->visits[worker] = NULL;
     meeting->n_arrived--;
     m->guests[worker].waiting--;
     m->n_waiting--;
 }
 
-static void dismiss(rf_meetings *m, rf_meeting *meeting, rf_status status)
+static void dismiss(rf_rendezvous_table *m, rf_rendezvous *meeting, rf_status status)
 {
     for (int w = 0; w < m->workers; w++) {
         if (meeting->visits[w]) {
@@ -141,8 +143,8 @@ static void dismiss(rf_meetings *m, rf_meeting *meeting, rf_status status)
     }
 }
 
-static rf_status check_can_meet(const rf_meetings *m, const rf_meeting *meeting,
-                                const rf_visit *visit)
+static rf_status check_can_meet(const rf_rendezvous_table *m, const rf_rendezvous *meeting,
+                                const rf_arrival *visit)
 {
     if (visit->began < m->deadlocked_at)
         return rf_error(RF_ERR_STATE,
@@ -155,21 +157,22 @@ static rf_status check_can_meet(const rf_meetings *m, const rf_meeting *meeting,
     return RF_OK;
 }
 
-bool rf_meeting_visit(rf_meetings *m, rf_visit *visit, int worker, const rf_step *step,
-                      rf_failure *failure, rf_store *store, int threads)
+bool rf_rendezvous_arrive(rf_rendezvous_table *m, rf_arrival *visit, int worker,
+                          const rf_bound_instruction *step, rf_failure *failure, rf_store *store,
+                          int threads)
 {
-    rf_meeting *meeting = step->meeting;
+    rf_rendezvous *meeting = step->meeting;
     if (visit->cancelled) {
-        if (visit->state == RF_VISIT_WAITING)
+        if (visit->state == RF_ARRIVAL_WAITING)
             leave_seat(m, meeting, worker);
-        visit->state = RF_VISIT_OVER;
+        visit->state = RF_ARRIVAL_OVER;
     }
     /* Another session of this worker may have the seat. */
-    if (visit->state == RF_VISIT_NONE && !meeting->visits[worker]) {
+    if (visit->state == RF_ARRIVAL_NONE && !meeting->visits[worker]) {
         int quorum = (int)rf_attrs_int(step->instruction.node->attrs, RF_QUORUM_ATTR, m->workers);
         if (quorum < m->workers && failure->status != RF_OK)
             return true; /* it came late to the roll call, and nobody waits for it */
-        *visit = (rf_visit){ RF_VISIT_WAITING, step, failure, rf_now(), false };
+        *visit = (rf_arrival){ RF_ARRIVAL_WAITING, step, failure, rf_now(), false };
         meeting->visits[worker] = visit;
         m->n_waiting++;
         if (m->guests[worker].waiting++ == 0)
@@ -177,13 +180,13 @@ bool rf_meeting_visit(rf_meetings *m, rf_visit *visit, int worker, const rf_step
         if (++meeting->n_arrived == quorum)
             dismiss(m, meeting, hold(m, meeting, store, threads));
     }
-    if (visit->state == RF_VISIT_WAITING) {
+    if (visit->state == RF_ARRIVAL_WAITING) {
         rf_status status = check_can_meet(m, meeting, visit);
         if (status != RF_OK)
             dismiss(m, meeting, status);
     }
-    if (visit->state != RF_VISIT_OVER)
+    if (visit->state != RF_ARRIVAL_OVER)
         return false;
-    visit->state = RF_VISIT_NONE;
+    visit->state = RF_ARRIVAL_NONE;
     return true;
 }

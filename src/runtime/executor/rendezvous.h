@@ -5,42 +5,44 @@
 
 #include "runtime/executor/bound_instruction.h"
 
-typedef struct rf_guest {
+typedef struct rf_waiter {
     int waiting;        /* its partitions that wait at a meeting */
     double since;       /* when that became more than none */
     double stuck_until; /* on rank 0: see deadlock.h */
-} rf_guest;
+} rf_waiter;
 
-typedef struct rf_meetings {
+typedef struct rf_rendezvous_table {
     int workers;
     rf_map by_name;
     int first_to_leave; /* after which no meeting can take place; -1 while all are here */
-    rf_guest *guests;   /* by worker */
+    rf_waiter *guests;  /* by worker */
     int n_waiting;      /* partitions, of all workers */
     double timeout, next_look;
     double deadlocked_at; /* visits that began earlier can never end well */
-} rf_meetings;
+} rf_rendezvous_table;
 
 /* One partition's visit. Zero it to begin with. */
-typedef struct rf_visit {
+typedef struct rf_arrival {
     enum {
-        RF_VISIT_NONE,
-        RF_VISIT_WAITING,
-        RF_VISIT_OVER
+        RF_ARRIVAL_NONE,
+        RF_ARRIVAL_WAITING,
+        RF_ARRIVAL_OVER
     } state;
-    const rf_step *step;
+    const rf_bound_instruction *step;
     rf_failure *failure; /* the partition's: read on arrival, and set if the meeting fails */
     double began;
     bool cancelled; /* its run was given up, so it waits for nobody */
-} rf_visit;
+} rf_arrival;
 
-rf_status rf_meetings_init(rf_meetings *meetings, int workers, double timeout);
-void rf_meetings_release(rf_meetings *meetings);
+rf_status rf_rendezvous_table_init(rf_rendezvous_table *meetings, int workers, double timeout);
+void rf_rendezvous_table_release(rf_rendezvous_table *meetings);
 
-rf_status rf_meetings_find(rf_meetings *meetings, const char *name, rf_meeting **out);
+rf_status rf_rendezvous_table_find(rf_rendezvous_table *meetings, const char *name,
+                                   rf_rendezvous **out);
 
 /* Arrives at step->meeting, or asks again. Returns whether the visit is over. */
-bool rf_meeting_visit(rf_meetings *meetings, rf_visit *visit, int worker, const rf_step *step,
-                      rf_failure *failure, rf_store *store, int threads);
+bool rf_rendezvous_arrive(rf_rendezvous_table *meetings, rf_arrival *visit, int worker,
+                          const rf_bound_instruction *step, rf_failure *failure, rf_store *store,
+                          int threads);
 
 #endif

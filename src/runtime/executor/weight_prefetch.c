@@ -3,15 +3,15 @@
 #include "compile/passes/weight_prefetch.h"
 
 struct rf_mirror {
-    rf_step *send;
-    const rf_step *reader; /* of the shard: the Send, or the RfNarrow before it */
+    rf_bound_instruction *send;
+    const rf_bound_instruction *reader; /* of the shard: the Send, or the RfNarrow before it */
     uint64_t refreshes, expected_writes;
     rf_mirror *next;
 };
 
 rf_status rf_mirrors_bind(rf_executor *e)
 {
-    for (rf_step *step = e->steps; step < e->steps + e->n_steps; step++) {
+    for (rf_bound_instruction *step = e->steps; step < e->steps + e->n_steps; step++) {
         const rf_node *node = step->instruction.node;
         if (step->instruction.kind != RF_START || !rf_send_fills_mirror(node))
             continue;

@@ -27,7 +27,7 @@ static void find_readers(const rf_graph *g, readers *of)
 }
 
 static rf_status give_pages(rf_program *program, const rf_node *join, const readers *of,
-                            rf_loan_terms *terms)
+                            rf_zero_copy_terms *terms)
 {
     rf_buffer *buffer = program->locations[join->id][0].buffer;
     const readers *r = &of[join->id];
@@ -41,14 +41,14 @@ static rf_status give_pages(rf_program *program, const rf_node *join, const read
     buffer->pages = pages;
     for (size_t i = 0; i < join->n_in; i++)
         if (rf_program_locate(program, join->in[i]).buffer == buffer)
-            terms[join->in[i].node->id] = (rf_loan_terms){ .borrows = true, .overlays = true };
+            terms[join->in[i].node->id] = (rf_zero_copy_terms){ .borrows = true, .overlays = true };
     return RF_OK;
 }
 
-rf_status rf_loans_prepare(rf_executor *e, const rf_loan_terms **out)
+rf_status rf_zero_copy_prepare(rf_executor *e, const rf_zero_copy_terms **out)
 {
     const rf_graph *g = e->graph;
-    rf_loan_terms *terms = rf_pool_alloc(&e->program.pool, g->nodes.count, sizeof *terms);
+    rf_zero_copy_terms *terms = rf_pool_alloc(&e->program.pool, g->nodes.count, sizeof *terms);
     readers *of = rf_pool_alloc(&e->program.pool, g->nodes.count, sizeof *of);
     if (!terms || !of)
         return RF_ERR_MEMORY;
@@ -63,7 +63,7 @@ rf_status rf_loans_prepare(rf_executor *e, const rf_loan_terms **out)
     return RF_OK;
 }
 
-void rf_loans_release(rf_program *program)
+void rf_zero_copy_release(rf_program *program)
 {
     for (size_t i = 0; i < program->arena_buffers.count; i++) {
         const rf_buffer *buffer = program->arena_buffers.at[i];
@@ -74,7 +74,7 @@ void rf_loans_release(rf_program *program)
 
 /* ---- Binding, from the last step to the first ---- */
 
-static rf_status lend_inputs(rf_executor *e, rf_step *step, const rf_node *node,
+static rf_status lend_inputs(rf_executor *e, rf_bound_instruction *step, const rf_node *node,
                              const rf_kernel_args *args, bool *is_read_later)
 {
     for (size_t i = 0; i < node->n_in; i++) {
@@ -86,8 +86,8 @@ static rf_status lend_inputs(rf_executor *e, rf_step *step, const rf_node *node,
             RF_TRY(lend_inputs(e, step, input, &e->makers[input->id]->args, is_read_later));
         if (input->def != &rf_op_recv || !e->makers[input->id]->channel->spec.borrows)
             continue;
-        const rf_loan loan = { (rf_tensor *)&args->in[i], e->makers[input->id]->channel, is_last,
-                               step->loans };
+        const rf_borrowed_input loan = { (rf_tensor *)&args->in[i], e->makers[input->id]->channel,
+                                         is_last, step->loans };
         step->loans = rf_pool_copy(&e->program.pool, &loan, 1, sizeof loan);
         if (!step->loans)
             return RF_ERR_MEMORY;
@@ -95,13 +95,13 @@ static rf_status lend_inputs(rf_executor *e, rf_step *step, const rf_node *node,
     return RF_OK;
 }
 
-rf_status rf_loans_bind(rf_executor *e)
+rf_status rf_zero_copy_bind(rf_executor *e)
 {
     bool *is_read_later = rf_pool_alloc(&e->program.pool, e->graph->nodes.count, sizeof(bool));
     if (!is_read_later)
         return RF_ERR_MEMORY;
     for (size_t i = e->n_steps; i-- > 0;) {
-        rf_step *step = &e->steps[i];
+        rf_bound_instruction *step = &e->steps[i];
         if (step->instruction.kind != RF_COMPUTE)
             continue;
         RF_TRY(lend_inputs(e, step, step->instruction.node, &step->args, is_read_later));

@@ -13,15 +13,15 @@
 #include "runtime/executor/executor.h"
 
 /* What a Recv may do: see rf_channel_spec. */
-typedef struct rf_loan_terms {
+typedef struct rf_zero_copy_terms {
     bool borrows, overlays;
-} rf_loan_terms;
+} rf_zero_copy_terms;
 
 /* Gives the terms by node id, in the program's pool. Comes before any tensor is bound to memory. */
-rf_status rf_loans_prepare(rf_executor *executor, const rf_loan_terms **out);
-void rf_loans_release(rf_program *program);
+rf_status rf_zero_copy_prepare(rf_executor *executor, const rf_zero_copy_terms **out);
+void rf_zero_copy_release(rf_program *program);
 
 /* Gives the steps their loans, once all channels are open. */
-rf_status rf_loans_bind(rf_executor *executor);
+rf_status rf_zero_copy_bind(rf_executor *executor);
 
 #endif

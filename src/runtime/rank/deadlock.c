@@ -4,7 +4,7 @@
 
 void rf_deadlock_look(rf_engine *e)
 {
-    rf_meetings *m = &e->meetings;
+    rf_rendezvous_table *m = &e->meetings;
     double now = m->n_waiting ? rf_now() : 0;
     if (now <= m->next_look)
         return;
@@ -16,7 +16,7 @@ void rf_deadlock_look(rf_engine *e)
 
 bool rf_deadlock_note(rf_engine *e, int stuck_worker)
 {
-    rf_meetings *m = &e->meetings;
+    rf_rendezvous_table *m = &e->meetings;
     double now = rf_now();
     m->guests[stuck_worker].stuck_until = now + m->timeout / 2; /* by when it is reported again */
     for (int w = 0; w < m->workers; w++)

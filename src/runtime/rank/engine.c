@@ -195,7 +195,7 @@ rf_executor_config rf_engine_executor_config(rf_engine *e, int client, int first
 
 static void destroy(rf_engine *e)
 {
-    rf_meetings_release(&e->meetings);
+    rf_rendezvous_table_release(&e->meetings);
     rf_store_release(&e->store);
     pthread_mutex_destroy(&e->serving);
     free(e);
@@ -222,7 +222,7 @@ rf_status rf_engine_open(const rf_network_config *config, int threads, rf_engine
     e->bell = peers->bells[e->rank];
     e->threads = threads ? threads : rf_engine_default_threads(peers, e->rank);
     e->may_spin = rf_peers_core_share(peers, e->rank) >= 1;
-    status = rf_meetings_init(&e->meetings, e->roles.workers, config->timeout);
+    status = rf_rendezvous_table_init(&e->meetings, e->roles.workers, config->timeout);
     if (status == RF_OK && peers->size > 1 && peers->all[e->rank].has_threads) {
         status = rf_thread_start(run_service, e, &e->service);
         e->has_service = status == RF_OK;
@@ -245,7 +245,7 @@ static bool is_finished(const void *context)
 
 rf_status rf_engine_close(rf_engine *e)
 {
-    rf_dispatch_retire_all(e);
+    rf_remote_plan_retire_all(e);
     (void)rf_engine_settle(e, RF_NEVER); /* or a server could leave before an install reached it */
     if (rf_roles_ranks(e->roles) == 1)
         atomic_store(&e->all_left, true);

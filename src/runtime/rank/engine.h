@@ -26,7 +26,7 @@ struct rf_errand {
     void (*destroy)(rf_errand *errand);
 };
 
-typedef struct rf_dispatch rf_dispatch;
+typedef struct rf_remote_plan rf_remote_plan;
 
 typedef struct rf_engine {
     atomic_int references;
@@ -44,10 +44,10 @@ typedef struct rf_engine {
 
     pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */
     rf_errand *errands;
-    rf_meetings meetings;
+    rf_rendezvous_table meetings;
     int n_left;
-    double busy_seconds;     /* spent running other ranks' partitions */
-    rf_dispatch *dispatches; /* this worker's plans, by rising first tag */
+    double busy_seconds;        /* spent running other ranks' partitions */
+    rf_remote_plan *dispatches; /* this worker's plans, by rising first tag */
 } rf_engine;
 
 /* Collective. `threads` of 0 means the rank's share of its cores. */

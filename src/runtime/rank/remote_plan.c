@@ -11,7 +11,7 @@ typedef struct {
     rf_run_report report;
 } remote;
 
-struct rf_dispatch {
+struct rf_remote_plan {
     rf_errand errand; /* while it retires */
     rf_engine *engine;
     rf_executor *executor;
@@ -19,7 +19,7 @@ struct rf_dispatch {
     bool stuck;
 
     /* Under the engine's `serving`. It is freed once it is retired and no longer owned. */
-    rf_dispatch *next;
+    rf_remote_plan *next;
     enum {
         ACTIVE,
         DRAINING,
@@ -32,19 +32,19 @@ struct rf_dispatch {
     remote remotes[];
 };
 
-const rf_executor *rf_dispatch_executor(const rf_dispatch *d)
+const rf_executor *rf_remote_plan_executor(const rf_remote_plan *d)
 {
     return d->executor;
 }
 
-bool rf_dispatch_is_stuck(const rf_dispatch *d)
+bool rf_remote_plan_is_stuck(const rf_remote_plan *d)
 {
     return d->stuck;
 }
 
 static bool remotes_are_idle(const void *context)
 {
-    const rf_dispatch *d = context;
+    const rf_remote_plan *d = context;
     for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++)
         if (r->installed && (rf_channel_is_busy(r->go) || rf_channel_is_busy(r->done)))
             return false;
@@ -58,7 +58,7 @@ static int nearness_to_cause(const rf_failure *failure)
     return failure->status == RF_ERR_ABORTED ? 2 : 3;
 }
 
-static rf_status outcome(const rf_dispatch *d)
+static rf_status outcome(const rf_remote_plan *d)
 {
     const rf_failure *cause = &d->executor->failure;
     for (size_t i = 0; i < d->n_remotes; i++)
@@ -70,7 +70,7 @@ static rf_status outcome(const rf_dispatch *d)
 
 /* ---- Retiring ---- */
 
-static void free_if_unused(rf_dispatch *d)
+static void free_if_unused(rf_remote_plan *d)
 {
     if (d->owned || d->state != RETIRED)
         return;
@@ -80,7 +80,7 @@ static void free_if_unused(rf_dispatch *d)
 
 static bool advance_retirement(rf_errand *errand, int threads, bool *finished)
 {
-    rf_dispatch *d = (rf_dispatch *)errand;
+    rf_remote_plan *d = (rf_remote_plan *)errand;
     bool moved = d->executor && rf_executor_advance(d->executor, threads, RF_NEVER);
     if ((d->executor && !rf_executor_is_done(d->executor)) || !remotes_are_idle(d))
         return moved;
@@ -94,13 +94,13 @@ static bool advance_retirement(rf_errand *errand, int threads, bool *finished)
 
 static void finish_retirement(rf_errand *errand)
 {
-    rf_dispatch *d = (rf_dispatch *)errand;
+    rf_remote_plan *d = (rf_remote_plan *)errand;
     rf_executor_close(d->executor);
     for (size_t i = 0; i < d->n_remotes; i++) {
         rf_channel_close(d->engine->network, d->remotes[i].go);
         rf_channel_close(d->engine->network, d->remotes[i].done);
     }
-    rf_dispatch **link = &d->engine->dispatches;
+    rf_remote_plan **link = &d->engine->dispatches;
     while (*link != d)
         link = &(*link)->next;
     *link = d->next;
@@ -109,7 +109,7 @@ static void finish_retirement(rf_errand *errand)
     free_if_unused(d);
 }
 
-static void retire(rf_dispatch *d)
+static void retire(rf_remote_plan *d)
 {
     if (d->state != ACTIVE)
         return;
@@ -126,7 +126,7 @@ static void retire(rf_dispatch *d)
     rf_engine_add_errand(d->engine, &d->errand);
 }
 
-void rf_dispatch_destroy(rf_dispatch *d)
+void rf_remote_plan_destroy(rf_remote_plan *d)
 {
     if (!d)
         return;
@@ -140,10 +140,10 @@ void rf_dispatch_destroy(rf_dispatch *d)
         rf_engine_nudge(engine);
 }
 
-void rf_dispatch_retire_all(rf_engine *engine)
+void rf_remote_plan_retire_all(rf_engine *engine)
 {
     pthread_mutex_lock(&engine->serving);
-    for (rf_dispatch *d = engine->dispatches; d; d = d->next)
+    for (rf_remote_plan *d = engine->dispatches; d; d = d->next)
         retire(d);
     pthread_mutex_unlock(&engine->serving);
 }
@@ -151,14 +151,14 @@ void rf_dispatch_retire_all(rf_engine *engine)
 /* ---- Installing ---- */
 
 /* Each worker has its own range of tags, and gives a plan the first gap in it that fits. */
-static rf_status enlist(rf_dispatch *d)
+static rf_status enlist(rf_remote_plan *d)
 {
     rf_engine *engine = d->engine;
     int share = rf_network_tag_count(engine->network) / engine->roles.workers;
     d->first_tag = engine->rank * share;
 
     pthread_mutex_lock(&engine->serving);
-    rf_dispatch **link = &engine->dispatches;
+    rf_remote_plan **link = &engine->dispatches;
     for (; *link && (*link)->first_tag - d->first_tag < d->n_tags; link = &(*link)->next)
         d->first_tag = (*link)->first_tag + (*link)->n_tags;
     d->next = *link;
@@ -172,7 +172,8 @@ static rf_status enlist(rf_dispatch *d)
     return RF_OK;
 }
 
-static rf_status install(rf_dispatch *d, const rf_partition *part, bool check_numerics, remote *r)
+static rf_status install(rf_remote_plan *d, const rf_partition *part, bool check_numerics,
+                         remote *r)
 {
     rf_network *network = d->engine->network;
     int rank = rf_roles_rank_of(d->engine->roles, part->task);
@@ -189,7 +190,8 @@ static rf_status install(rf_dispatch *d, const rf_partition *part, bool check_nu
     return RF_OK;
 }
 
-static rf_status set_up(rf_dispatch *d, const rf_plan *plan, bool check_numerics, double deadline)
+static rf_status set_up(rf_remote_plan *d, const rf_plan *plan, bool check_numerics,
+                        double deadline)
 {
     RF_TRY(enlist(d));
     for (size_t i = 0; i < d->n_remotes; i++)
@@ -203,23 +205,23 @@ static rf_status set_up(rf_dispatch *d, const rf_plan *plan, bool check_numerics
     return outcome(d);
 }
 
-rf_status rf_dispatch_create(rf_engine *engine, const rf_plan *plan, int threads,
-                             bool check_numerics, double deadline, rf_dispatch **out)
+rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan, int threads,
+                                bool check_numerics, double deadline, rf_remote_plan **out)
 {
     size_t n_remotes = plan->parts.count - 1;
-    rf_dispatch *d = rf_alloc(1, sizeof *d + n_remotes * sizeof(remote));
+    rf_remote_plan *d = rf_alloc(1, sizeof *d + n_remotes * sizeof(remote));
     if (!d)
         return RF_ERR_MEMORY;
-    *d = (rf_dispatch){ .engine = engine,
-                        .threads = threads,
-                        .n_tags = plan->n_tags,
-                        .owned = true,
-                        .n_remotes = n_remotes };
+    *d = (rf_remote_plan){ .engine = engine,
+                           .threads = threads,
+                           .n_tags = plan->n_tags,
+                           .owned = true,
+                           .n_remotes = n_remotes };
     rf_status status = set_up(d, plan, check_numerics, deadline);
     if (status == RF_OK)
         *out = d;
     else
-        rf_dispatch_destroy(d);
+        rf_remote_plan_destroy(d);
     return status;
 }
 
@@ -227,12 +229,12 @@ rf_status rf_dispatch_create(rf_engine *engine, const rf_plan *plan, int threads
 
 static bool can_go_on(const void *context)
 {
-    const rf_dispatch *d = context;
+    const rf_remote_plan *d = context;
     return rf_executor_is_done(d->executor) ? remotes_are_idle(d)
                                             : rf_executor_can_advance(d->executor);
 }
 
-static void count_usage(const rf_dispatch *d, double waited)
+static void count_usage(const rf_remote_plan *d, double waited)
 {
     rf_delays longest = { 0 };
     for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++) {
@@ -245,7 +247,7 @@ static void count_usage(const rf_dispatch *d, double waited)
     usage->received += (double)d->executor->received;
 }
 
-static rf_status wait_to_go_on(rf_dispatch *d, double deadline, double *waited)
+static rf_status wait_to_go_on(rf_remote_plan *d, double deadline, double *waited)
 {
     double began = rf_now();
     rf_status status = rf_engine_wait(d->engine, can_go_on, d, deadline);
@@ -256,7 +258,7 @@ static rf_status wait_to_go_on(rf_dispatch *d, double deadline, double *waited)
     return status;
 }
 
-rf_status rf_dispatch_run(rf_dispatch *d, double deadline)
+rf_status rf_remote_plan_run(rf_remote_plan *d, double deadline)
 {
     rf_network *network = d->engine->network;
     rf_trace_lane lane = rf_trace_own_lane();

@@ -6,21 +6,21 @@
 #include "runtime/rank/engine.h"
 
 /* Returns once every task has accepted its partition. */
-rf_status rf_dispatch_create(rf_engine *engine, const rf_plan *plan, int threads,
-                             bool check_numerics, double deadline, rf_dispatch **out);
+rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan, int threads,
+                                bool check_numerics, double deadline, rf_remote_plan **out);
 
 /* Never waits: the serving loop finishes a run that is still under way. NULL is harmless. */
-void rf_dispatch_destroy(rf_dispatch *dispatch);
+void rf_remote_plan_destroy(rf_remote_plan *dispatch);
 
 /* The client's own part, for its feeds and fetches. */
-const rf_executor *rf_dispatch_executor(const rf_dispatch *dispatch);
+const rf_executor *rf_remote_plan_executor(const rf_remote_plan *dispatch);
 
-rf_status rf_dispatch_run(rf_dispatch *dispatch, double deadline);
+rf_status rf_remote_plan_run(rf_remote_plan *dispatch, double deadline);
 
 /* Whether a run was cut short, after which the dispatch can only be destroyed. */
-bool rf_dispatch_is_stuck(const rf_dispatch *dispatch);
+bool rf_remote_plan_is_stuck(const rf_remote_plan *dispatch);
 
 /* Releases every plan from the other tasks, as the engine closes. */
-void rf_dispatch_retire_all(rf_engine *engine);
+void rf_remote_plan_retire_all(rf_engine *engine);
 
 #endif

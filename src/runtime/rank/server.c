@@ -59,7 +59,7 @@ static bool advance_run(served *s, int threads)
         engine->busy_seconds += rf_now() - began;
     s->report.delays.workers += RF_MAX(idle - s->idle_before, 0);
     s->report.delays.servers = engine->busy_seconds - s->busy_before;
-    s->idle_before = s->executor->visit.state == RF_VISIT_WAITING ? idle : RF_NEVER;
+    s->idle_before = s->executor->visit.state == RF_ARRIVAL_WAITING ? idle : RF_NEVER;
     return moved;
 }
 

@@ -80,7 +80,7 @@ static rf_status find_slots(rf_cached_plan *p)
     p->fetched = rf_pool_alloc(&p->pool, p->request.n_fetches, sizeof(rf_node *));
     if (!p->inputs || !p->fetched)
         return RF_ERR_MEMORY;
-    const rf_executor *executor = rf_dispatch_executor(p->dispatch);
+    const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
     for (size_t id = 0; id < executor->graph->nodes.count; id++) {
         const rf_node *node = executor->graph->nodes.at[id];
         int64_t slot = rf_attrs_int(node->attrs, RF_SLOT_ATTR, -1);
@@ -109,8 +109,8 @@ static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
             RF_TRY(rf_tensor_copy(&p->pool, &feed->tensor, &feed->tensor));
     if (p->plan.awaited.node)
         return RF_OK;
-    RF_TRY(rf_dispatch_create(s->engine, &p->plan, s->options.threads, s->options.check_numerics,
-                              deadline, &p->dispatch));
+    RF_TRY(rf_remote_plan_create(s->engine, &p->plan, s->options.threads, s->options.check_numerics,
+                                 deadline, &p->dispatch));
     return find_slots(p);
 }
 
@@ -118,7 +118,7 @@ void rf_session_drop_plan(rf_cached_plan **link)
 {
     rf_cached_plan *p = *link;
     *link = p->next;
-    rf_dispatch_destroy(p->dispatch);
+    rf_remote_plan_destroy(p->dispatch);
     rf_plan_release(&p->plan);
     rf_pool_release(&p->pool);
     free(p->sources.at);

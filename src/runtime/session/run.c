@@ -42,11 +42,11 @@ static rf_status run_plan(rf_session *s, const rf_cached_plan *p, double deadlin
     for (size_t i = 0; i < p->plan.randoms.count; i++)
         RF_TRY(draw_random_state(s, p->plan.randoms.at[i], p->inputs[s->feeds.count + i]));
 
-    rf_status status = rf_dispatch_run(p->dispatch, deadline);
-    const rf_executor *executor = rf_dispatch_executor(p->dispatch);
+    rf_status status = rf_remote_plan_run(p->dispatch, deadline);
+    const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
     for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
         results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
-    if (rf_dispatch_is_stuck(p->dispatch))
+    if (rf_remote_plan_is_stuck(p->dispatch))
         rf_session_drop_plan(&s->plans);
     return status;
 }

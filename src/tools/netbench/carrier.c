@@ -45,7 +45,7 @@ void *rf_carrier_alloc(const rf_carrier *c, size_t bytes)
 
 rf_status rf_carrier_check_room(const rf_carrier *c, size_t bytes)
 {
-    size_t room = rf_memory_room().host;
+    size_t room = rf_memory_limits_now().host;
     if (bytes > room)
         return rf_error(RF_ERR_MEMORY,
                         "rank %d needs %s for buffers, but its host has only %s free", c->rank,

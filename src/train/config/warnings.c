@@ -86,7 +86,7 @@ static void report_spare_outputs(const rf_job *job)
                   job->comparison.width, classes);
 }
 
-void rf_slips_report_before_training(const rf_job *job)
+void rf_warn_before_training(const rf_job *job)
 {
     report_unused_inputs(job->config);
     report_unused_layers(job->config);
@@ -97,7 +97,7 @@ void rf_slips_report_before_training(const rf_job *job)
     report_spare_outputs(job);
 }
 
-void rf_slips_report_unseen_names(const rf_job *job)
+void rf_warn_unseen_names(const rf_job *job)
 {
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         const rf_input *input = &job->data.inputs[i];

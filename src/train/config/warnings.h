@@ -5,9 +5,9 @@
 
 #include "train/loop/job.h"
 
-void rf_slips_report_before_training(const rf_job *job);
+void rf_warn_before_training(const rf_job *job);
 
 /* Names in new data that a trained model has no id for. */
-void rf_slips_report_unseen_names(const rf_job *job);
+void rf_warn_unseen_names(const rf_job *job);
 
 #endif

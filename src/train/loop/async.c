@@ -15,8 +15,8 @@ typedef struct {
 
 static void read_board(const rf_trainer *t, const rf_tensor *board, hand *own)
 {
-    const double *tickets = (const double *)board->data + RF_BOARD_TICKETS;
-    own->summons = rf_tensor_at(board, RF_BOARD_SUMMONS);
+    const double *tickets = (const double *)board->data + RF_PROGRESS_STEP_INDICES;
+    own->summons = rf_tensor_at(board, RF_PROGRESS_SYNC_REQUESTS);
     own->ticket = own->oldest = (int64_t)tickets[t->team.worker];
     for (int w = 0; w < t->team.workers; w++)
         own->oldest = RF_MIN(own->oldest, (int64_t)tickets[w]);
@@ -85,7 +85,7 @@ static rf_status meet(rf_trainer *t, const hand *own, bool *time_is_up)
 {
     double sums[] = { (double)own->steps, rf_trainer_must_stop(t), t->asked_to_finish,
                       t->epoch_is_over, rf_policy_time_is_up(&t->policy) };
-    RF_TRY(rf_team_sum(&t->team, sums, RF_LENGTH(sums)));
+    RF_TRY(rf_collectives_sum(&t->team, sums, RF_LENGTH(sums)));
     t->steps_done = (int64_t)sums[0];
     t->interrupted = sums[1] > 0;
     t->ends_early = sums[2] > 0;
@@ -107,20 +107,20 @@ static rf_status pool_results(rf_trainer *t)
     rf_loop_total_epoch_of(t, t->steps_done);
     if (t->team.worker != 0)
         t->totalled_epoch = 0;
-    return rf_team_sum(&t->team, t->epoch_totals.at, t->job.n_totals);
+    return rf_collectives_sum(&t->team, t->epoch_totals.at, t->job.n_totals);
 }
 
 static rf_status report_staleness(rf_trainer *t, const hand *own)
 {
     double sum = (double)own->staleness_sum;
-    RF_TRY(rf_team_sum(&t->team, &sum, 1));
+    RF_TRY(rf_collectives_sum(&t->team, &sum, 1));
     t->job.pace.mean_staleness = sum / (double)RF_MAX(t->steps_done, 1);
 
     float *most = rf_alloc((size_t)t->team.workers, sizeof *most);
     if (!most)
         return RF_ERR_MEMORY;
     most[t->team.worker] = (float)own->most_staleness;
-    rf_status status = rf_team_join(&t->team, most, (size_t)t->team.workers);
+    rf_status status = rf_collectives_join(&t->team, most, (size_t)t->team.workers);
     for (int w = 0; w < t->team.workers; w++)
         t->job.pace.most_staleness = RF_MAX(t->job.pace.most_staleness, (int64_t)most[w]);
     free(most);
@@ -147,7 +147,7 @@ rf_status rf_loop_async(rf_trainer *t)
         own.answered = own.summons;
         RF_TRY(pool_results(t));
         RF_TRY(rf_loop_rest(t, t->steps_done == save_at, time_is_up));
-        RF_TRY(rf_team_sum(&t->team, NULL, 0));
+        RF_TRY(rf_collectives_sum(&t->team, NULL, 0));
     }
     return report_staleness(t, &own);
 }

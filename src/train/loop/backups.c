@@ -11,7 +11,8 @@ typedef struct {
 
 static int64_t steps_on(const rf_trainer *t, const rf_tensor *board)
 {
-    return (int64_t)rf_tensor_at(board, (int64_t)t->job.n_totals + 1) / rf_pace_quorum(t->config);
+    return (int64_t)rf_tensor_at(board, (int64_t)t->job.n_totals + 1) /
+           rf_coordination_quorum(t->config);
 }
 
 static rf_status await_step(rf_trainer *t, int64_t step, rf_tensor *board)
@@ -48,10 +49,10 @@ static rf_status contribute(rf_trainer *t, int64_t step, rf_tensor results[RF_ST
     rf_span batch = rf_schedule_step(&t->schedule, step);
     int worker = t->team.worker;
     bool has_share = worker < batch.count;
-    if (!has_share && worker >= rf_pace_quorum(t->config))
+    if (!has_share && worker >= rf_coordination_quorum(t->config))
         return RF_ERR_LATE;
-    t->job.pace.fed[RF_PACE_VOTE] = rf_loop_wants_to_meet(t);
-    t->job.pace.fed[RF_PACE_COUNTS] = has_share;
+    t->job.pace.fed[RF_COORDINATION_VOTE] = rf_loop_wants_to_meet(t);
+    t->job.pace.fed[RF_COORDINATION_COUNTS] = has_share;
     return rf_loop_run_step(t, step, rf_span_share(batch, worker % batch.count, t->team.workers),
                             results);
 }
@@ -75,11 +76,12 @@ rf_status rf_loop_with_backups(rf_trainer *t)
 
         double reasons[] = { rf_trainer_must_stop(t), t->asked_to_finish,
                              rf_policy_time_is_up(&t->policy) };
-        RF_TRY(rf_team_sum(&t->team, reasons, RF_LENGTH(reasons)));
+        RF_TRY(rf_collectives_sum(&t->team, reasons, RF_LENGTH(reasons)));
         t->interrupted = reasons[0] > 0;
         t->ends_early = reasons[1] > 0;
         RF_TRY(rf_loop_rest(t, t->steps_done == save_at, reasons[2] > 0));
-        RF_TRY(rf_team_sum(&t->team, NULL, 0)); /* a step could go on without the saving chief */
+        RF_TRY(rf_collectives_sum(&t->team, NULL,
+                                  0)); /* a step could go on without the saving chief */
     }
     return RF_OK;
 }

@@ -17,7 +17,7 @@ static rf_status infer_memory(const rf_infer_args *args)
 
 static rf_status read_memory(const rf_kernel_args *args)
 {
-    rf_room room = rf_memory_room();
+    rf_memory_limits room = rf_memory_limits_now();
     *(rf_rank_memory *)args->out[0].data =
         (rf_rank_memory){ (double)rf_memory_peak(), (double)room.host, (double)room.process };
     return RF_OK;
@@ -49,13 +49,14 @@ static rf_value add_memory(rf_graph *g, int workers, int servers)
     return rf_concat(g, each, ranks, 0);
 }
 
-rf_status rf_team_open(rf_cluster *cluster, rf_team *team)
+rf_status rf_collectives_open(rf_cluster *cluster, rf_collectives *team)
 {
-    *team = (rf_team){ .worker = rf_cluster_rank(cluster), .workers = rf_cluster_workers(cluster) };
+    *team = (rf_collectives){ .worker = rf_cluster_rank(cluster),
+                              .workers = rf_cluster_workers(cluster) };
     RF_TRY(rf_graph_create(&team->graph));
     rf_graph *g = team->graph;
     RF_WITH (rf_scope_name(g, "team")) {
-        team->terms = rf_placeholder(g, "terms", RF_FLOAT64, RF_SHAPE(RF_TEAM_MAX_TERMS));
+        team->terms = rf_placeholder(g, "terms", RF_FLOAT64, RF_SHAPE(RF_COLLECTIVES_MAX_TERMS));
         team->sums = rf_replica_sum(g, team->terms);
         team->parts = rf_placeholder(g, "parts", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
         team->whole = rf_replica_sum(g, team->parts);
@@ -65,19 +66,20 @@ rf_status rf_team_open(rf_cluster *cluster, rf_team *team)
     return rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster), &team->session);
 }
 
-void rf_team_close(rf_team *team)
+void rf_collectives_close(rf_collectives *team)
 {
     rf_session_destroy(team->session);
     rf_graph_destroy(team->graph);
-    *team = (rf_team){ 0 };
+    *team = (rf_collectives){ 0 };
 }
 
-rf_status rf_team_sum(rf_team *team, double *values, size_t count)
+rf_status rf_collectives_sum(rf_collectives *team, double *values, size_t count)
 {
-    double terms[RF_TEAM_MAX_TERMS] = { 0 }; /* one length, so that one plan serves */
+    double terms[RF_COLLECTIVES_MAX_TERMS] = { 0 }; /* one length, so that one plan serves */
     for (size_t i = 0; i < count; i++)
         terms[i] = values[i];
-    rf_feed feed = { team->terms, rf_tensor_view(RF_FLOAT64, RF_SHAPE(RF_TEAM_MAX_TERMS), terms) };
+    rf_feed feed = { team->terms,
+                     rf_tensor_view(RF_FLOAT64, RF_SHAPE(RF_COLLECTIVES_MAX_TERMS), terms) };
     rf_tensor sums;
     RF_TRY(rf_session_run(team->session, &feed, 1, &team->sums, 1, &sums));
     for (size_t i = 0; i < count; i++)
@@ -85,7 +87,7 @@ rf_status rf_team_sum(rf_team *team, double *values, size_t count)
     return RF_OK;
 }
 
-rf_status rf_team_join(rf_team *team, float *values, size_t count)
+rf_status rf_collectives_join(rf_collectives *team, float *values, size_t count)
 {
     for (size_t first = 0; team->workers > 1 && first < count; first += JOIN_ELEMENTS) {
         size_t length = RF_MIN(JOIN_ELEMENTS, count - first);
@@ -98,7 +100,7 @@ rf_status rf_team_join(rf_team *team, float *values, size_t count)
     return RF_OK;
 }
 
-rf_status rf_team_memory(rf_team *team, const rf_rank_memory **ranks, int *count)
+rf_status rf_collectives_memory(rf_collectives *team, const rf_rank_memory **ranks, int *count)
 {
     rf_tensor all;
     RF_TRY(rf_session_eval(team->session, team->memory, &all));
@@ -107,11 +109,11 @@ rf_status rf_team_memory(rf_team *team, const rf_rank_memory **ranks, int *count
     return RF_OK;
 }
 
-rf_status rf_team_peak_bytes(rf_team *team, double *out)
+rf_status rf_collectives_peak_bytes(rf_collectives *team, double *out)
 {
     const rf_rank_memory *ranks;
     int count;
-    RF_TRY(rf_team_memory(team, &ranks, &count));
+    RF_TRY(rf_collectives_memory(team, &ranks, &count));
     *out = 0;
     for (int rank = 0; rank < count; rank++)
         *out += ranks[rank].peak;

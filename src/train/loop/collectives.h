@@ -5,37 +5,37 @@
 #include "base/status.h"
 #include "rankflow.h"
 
-#define RF_TEAM_MAX_TERMS 16
+#define RF_COLLECTIVES_MAX_TERMS 16
 
-typedef struct rf_team {
+typedef struct rf_collectives {
     int worker, workers;
     rf_graph *graph;
     rf_session *session;
     rf_value terms, sums, parts, whole, memory;
-} rf_team;
+} rf_collectives;
 
 /* Close it even after a failure. */
-rf_status rf_team_open(rf_cluster *cluster, rf_team *team);
-void rf_team_close(rf_team *team);
+rf_status rf_collectives_open(rf_cluster *cluster, rf_collectives *team);
+void rf_collectives_close(rf_collectives *team);
 
 /* Replaces each value by its sum over the workers. With no values it is a barrier.
  * Ranks: all workers. */
-rf_status rf_team_sum(rf_team *team, double *values, size_t count);
+rf_status rf_collectives_sum(rf_collectives *team, double *values, size_t count);
 
 /* Gives every worker the whole array, of which each has filled its own part and zeroed the rest.
  * Ranks: all workers. */
-rf_status rf_team_join(rf_team *team, float *values, size_t count);
+rf_status rf_collectives_join(rf_collectives *team, float *values, size_t count);
 
 /* In bytes. */
 typedef struct rf_rank_memory {
     double peak;                    /* resident */
-    double host_room, process_room; /* as in rf_room */
+    double host_room, process_room; /* as in rf_memory_limits */
 } rf_rank_memory;
 
 /* Of every rank, until the next call. Ranks: any one worker. */
-rf_status rf_team_memory(rf_team *team, const rf_rank_memory **ranks, int *count);
+rf_status rf_collectives_memory(rf_collectives *team, const rf_rank_memory **ranks, int *count);
 
 /* Adds up every rank's peak resident memory. Ranks: any one worker. */
-rf_status rf_team_peak_bytes(rf_team *team, double *out);
+rf_status rf_collectives_peak_bytes(rf_collectives *team, double *out);
 
 #endif

@@ -17,20 +17,20 @@
 #include "train/config/config.h"
 
 enum {
-    RF_PACE_STEP, /* counted within the launch */
-    RF_PACE_WORKER,
-    RF_PACE_VOTE,   /* 1 on a worker that wants to stop, or to meet */
-    RF_PACE_COUNTS, /* with backups: 1, or 0 on a worker that only makes up the quorum */
-    RF_PACE_FED
+    RF_COORDINATION_STEP, /* counted within the launch */
+    RF_COORDINATION_WORKER,
+    RF_COORDINATION_VOTE,   /* 1 on a worker that wants to stop, or to meet */
+    RF_COORDINATION_COUNTS, /* with backups: 1, or 0 on a worker that only makes up the quorum */
+    RF_COORDINATION_FED
 };
 
 enum {
-    RF_BOARD_SUMMONS,
-    RF_BOARD_TICKETS
+    RF_PROGRESS_SYNC_REQUESTS,
+    RF_PROGRESS_STEP_INDICES
 };
 
-typedef struct rf_pace {
-    double fed[RF_PACE_FED];
+typedef struct rf_coordination {
+    double fed[RF_COORDINATION_FED];
     rf_value placeholder; /* for `fed` */
     rf_value worker;      /* its element, as a scalar */
     rf_value totals;      /* those that count */
@@ -42,15 +42,16 @@ typedef struct rf_pace {
     double mean_staleness;
     int64_t most_staleness;
     int64_t examples_used; /* with backups */
-} rf_pace;
+} rf_coordination;
 
 /* Builders. The first comes before the optimizer's update is built, and sets the optimizer up. */
-void rf_pace_begin(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer,
-                   rf_value totals);
-void rf_pace_end(rf_pace *pace, const rf_config *config, rf_optimizer *optimizer, rf_value update);
+void rf_coordination_begin(rf_coordination *pace, const rf_config *config, rf_optimizer *optimizer,
+                           rf_value totals);
+void rf_coordination_end(rf_coordination *pace, const rf_config *config, rf_optimizer *optimizer,
+                         rf_value update);
 
 /* The workers whose gradients make a synchronous step. */
-static inline int rf_pace_quorum(const rf_config *config)
+static inline int rf_coordination_quorum(const rf_config *config)
 {
     return config->workers - config->backup_workers;
 }

@@ -84,11 +84,11 @@ static rf_status evaluate(rf_trainer *t, bool alone, ranked_item *items, size_t 
     *out = (rf_totals){ 0 };
     RF_TRY(run_batches(t, part, items, out));
     if (!alone)
-        RF_TRY(rf_team_sum(&t->team, out->at, t->job.n_totals));
+        RF_TRY(rf_collectives_sum(&t->team, out->at, t->job.n_totals));
     if (!n_items || !is_whole(t, out))
         return RF_OK;
     if (!alone)
-        RF_TRY(rf_team_join(&t->team, (float *)items, 2 * n_items));
+        RF_TRY(rf_collectives_join(&t->team, (float *)items, 2 * n_items));
     return add_auc(items, n_items, out);
 }
 

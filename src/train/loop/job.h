@@ -28,7 +28,7 @@ typedef struct rf_job {
     rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
     rf_evaluation evaluation;
-    rf_pace pace;
+    rf_coordination pace;
     rf_value update;
     rf_optimizer *optimizer;
 } rf_job;

@@ -93,10 +93,10 @@ static rf_status check_job(rf_job *job, const fit *f)
     return check_all(f);
 }
 
-rf_status rf_fit_check(rf_job *job, rf_team *team, const rf_cluster *cluster)
+rf_status rf_memory_check(rf_job *job, rf_collectives *team, const rf_cluster *cluster)
 {
     fit f = { .cluster = cluster };
-    RF_TRY(rf_team_memory(team, &f.memory, &f.ranks));
+    RF_TRY(rf_collectives_memory(team, &f.memory, &f.ranks));
     f.surveys = rf_alloc((size_t)f.ranks, sizeof *f.surveys);
     rf_status status = f.surveys ? check_job(job, &f) : RF_ERR_MEMORY;
     free(f.surveys);

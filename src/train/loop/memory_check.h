@@ -6,6 +6,6 @@
 #include "train/loop/job.h"
 
 /* Ranks: any one worker, before the variables exist. Errors: RF_ERR_MEMORY. */
-rf_status rf_fit_check(rf_job *job, rf_team *team, const rf_cluster *cluster);
+rf_status rf_memory_check(rf_job *job, rf_collectives *team, const rf_cluster *cluster);
 
 #endif

@@ -14,7 +14,7 @@
 
 /* ---- Data ---- */
 
-static rf_status agree_on_array(rf_team *team, const rf_dataset *data, const rf_input *input,
+static rf_status agree_on_array(rf_collectives *team, const rf_dataset *data, const rf_input *input,
                                 rf_split split)
 {
     uint32_t checksum = 0;
@@ -22,7 +22,7 @@ static rf_status agree_on_array(rf_team *team, const rf_dataset *data, const rf_
         RF_TRY(rf_array_checksum(input->arrays[split], &checksum));
     int64_t examples = data->examples[split];
     double chief[] = { team->worker ? 0 : checksum, team->worker ? 0 : (double)examples };
-    RF_TRY(rf_team_sum(team, chief, RF_LENGTH(chief)));
+    RF_TRY(rf_collectives_sum(team, chief, RF_LENGTH(chief)));
     if (chief[0] == checksum && chief[1] == (double)examples)
         return RF_OK;
     char host[128] = "";
@@ -36,14 +36,14 @@ static rf_status agree_on_array(rf_team *team, const rf_dataset *data, const rf_
                     (uint32_t)chief[0]);
 }
 
-rf_status rf_agree_on_data(rf_team *team, const rf_dataset *data)
+rf_status rf_agree_on_data(rf_collectives *team, const rf_dataset *data)
 {
     if (team->workers == 1)
         return RF_OK;
     for (size_t i = 0; i < data->n_inputs; i++)
         for (rf_split split = 0; split < RF_SPLITS; split++)
             RF_TRY(agree_on_array(team, data, &data->inputs[i], split));
-    return rf_team_sum(team, NULL, 0);
+    return rf_collectives_sum(team, NULL, 0);
 }
 
 /* ---- The shared folder ---- */

@@ -8,7 +8,7 @@
 /* Ranks:  all workers.
  * Errors: RF_ERR_STATE on a worker whose examples differ from the chief's. The others then wait, so
  *         abort the cluster. */
-rf_status rf_agree_on_data(rf_team *team, const rf_dataset *data);
+rf_status rf_agree_on_data(rf_collectives *team, const rf_dataset *data);
 
 /* Checks that each rank that holds variables sees this rank's `folder`, and may write to it. Does
  * nothing if they are all on this host, or if there is no such folder.

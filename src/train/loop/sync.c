@@ -25,8 +25,8 @@ rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples,
     rf_job *job = &t->job;
     job->step_and_worker[0] = t->earlier_steps + step;
     job->step_and_worker[1] = t->team.worker;
-    job->pace.fed[RF_PACE_STEP] = (double)step;
-    job->pace.fed[RF_PACE_WORKER] = t->team.worker;
+    job->pace.fed[RF_COORDINATION_STEP] = (double)step;
+    job->pace.fed[RF_COORDINATION_WORKER] = t->team.worker;
     RF_TRY(rf_progress_begin_step(t, step));
     RF_TRY(rf_job_load(job, RF_TRAINING, examples));
     rf_status status = rf_progress_run_step(t, RF_STEP_OF(job), results);
@@ -68,7 +68,7 @@ static rf_status agree_on_finishing(rf_trainer *t)
 {
     double asked = t->asked_to_finish;
     if (t->team.workers > 1)
-        RF_TRY(rf_team_sum(&t->team, &asked, 1));
+        RF_TRY(rf_collectives_sum(&t->team, &asked, 1));
     t->ends_early |= asked > 0;
     t->is_saved &= !(asked > 0);
     return RF_OK;
@@ -139,7 +139,7 @@ static rf_status end_together(rf_trainer *t, rf_status status)
     rf_failure_keep(&failure, status);
     if ((status == RF_ERR_NUMERIC || status == RF_ERR_ABORTED) &&
         (!t->saver || rf_saver_wait(t->saver) == RF_OK))
-        (void)rf_team_sum(&t->team, NULL, 0);
+        (void)rf_collectives_sum(&t->team, NULL, 0);
     return rf_failure_raise(&failure);
 }
 
@@ -149,7 +149,7 @@ static rf_status loop_in_sync(rf_trainer *t)
         int64_t step = t->steps_done, save_at = rf_policy_next_save(t);
         rf_span batch = rf_schedule_step(&t->schedule, step);
         rf_tensor results[RF_STEP_FETCHES], *everyone = &results[RF_FETCHED_NEWS];
-        t->job.pace.fed[RF_PACE_VOTE] = rf_trainer_must_stop(t);
+        t->job.pace.fed[RF_COORDINATION_VOTE] = rf_trainer_must_stop(t);
         rf_status status = rf_loop_run_step(
             t, step, rf_span_share(batch, t->team.worker, t->team.workers), results);
         if (status != RF_OK)
@@ -171,7 +171,7 @@ rf_status rf_trainer_loop(rf_trainer *t)
 {
     RF_TRY(agree_on_finishing(t));
     RF_TRY(rf_loop_rest(t, false, false));
-    RF_TRY(rf_team_sum(&t->team, NULL, 0));
+    RF_TRY(rf_collectives_sum(&t->team, NULL, 0));
     if (t->config->async)
         return rf_loop_async(t);
     if (t->config->backup_workers)

@@ -10,7 +10,8 @@
 #include "train/loop/same_data.h"
 #include "train/report/progress.h"
 
-_Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_TEAM_MAX_TERMS, "totals are summed at once");
+_Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_COLLECTIVES_MAX_TERMS,
+               "totals are summed at once");
 
 /* Configs, logs and checkpoints have a decimal point, whatever locale the program has set. So the
  * public functions work in the C locale. Returns the thread's earlier one. */
@@ -108,7 +109,7 @@ static rf_status resume_or_start(rf_trainer *t, rf_bookmark *start)
 
 static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *start)
 {
-    RF_TRY(rf_fit_check(&t->job, &t->team, t->cluster));
+    RF_TRY(rf_memory_check(&t->job, &t->team, t->cluster));
     if (rf_value_is_valid(t->job.pace.reset))
         RF_TRY(rf_session_eval(t->session, t->job.pace.reset, NULL));
     RF_TRY(rf_run_folder_open(folder, &t->folder));
@@ -133,13 +134,13 @@ static rf_status share_start(rf_trainer *t, rf_bookmark *start)
         start->ends_early,
         t->outcome == RF_RUN_WAS_FINISHED,
     };
-    RF_TRY(rf_team_sum(&t->team, news, RF_LENGTH(news)));
+    RF_TRY(rf_collectives_sum(&t->team, news, RF_LENGTH(news)));
     start->step = (int64_t)news[0];
     start->position = (rf_position){ (int64_t)news[1], (int64_t)news[2] };
     start->epoch_is_over = news[3] > 0;
     start->ends_early = news[4] > 0;
     t->outcome = news[5] > 0 ? RF_RUN_WAS_FINISHED : RF_RUN_UNFINISHED;
-    return rf_team_sum(&t->team, start->epoch_totals.at, t->job.n_totals);
+    return rf_collectives_sum(&t->team, start->epoch_totals.at, t->job.n_totals);
 }
 
 /* What can go on while the data is being unpacked. */
@@ -150,7 +151,7 @@ static rf_status set_up_model(rf_trainer *t, const char *folder, rf_bookmark *st
     RF_TRY(rf_progress_create(t));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
                              &t->session));
-    RF_TRY(rf_team_open(t->cluster, &t->team));
+    RF_TRY(rf_collectives_open(t->cluster, &t->team));
     return t->team.worker == 0 ? set_variables(t, folder, start) : RF_OK;
 }
 
@@ -177,7 +178,7 @@ static rf_status set_up(rf_trainer *t, const char *folder)
     RF_TRY(rf_progress_open(t));
     RF_TRY(rf_policy_add_callbacks(t));
     t->n_own_callbacks = t->callbacks.count;
-    return rf_team_sum(&t->team, NULL, 0);
+    return rf_collectives_sum(&t->team, NULL, 0);
 }
 
 rf_status rf_trainer_open(const rf_config *config, rf_cluster *cluster, const char *folder,
@@ -256,7 +257,7 @@ void rf_trainer_close(rf_trainer *t)
     rf_progress_close(t);
     rf_saver_destroy(t->saver);
     rf_session_destroy(t->session);
-    rf_team_close(&t->team);
+    rf_collectives_close(&t->team);
     rf_job_close(&t->job);
     rf_run_folder_close(&t->folder);
     free(t->callbacks.at);
@@ -274,7 +275,7 @@ static rf_status write_results(rf_trainer *t, double seconds)
             rf_model_write(t->folder.checkpoints.text, rf_trainer_step(t), t->folder.model.text));
 
     double peak_bytes = 0;
-    RF_TRY(rf_team_peak_bytes(&t->team, &peak_bytes));
+    RF_TRY(rf_collectives_peak_bytes(&t->team, &peak_bytes));
     int64_t examples = rf_schedule_examples(&t->schedule, t->steps_done);
     const rf_summary summary = {
         .finished = t->outcome == RF_RUN_FINISHED,

@@ -28,7 +28,7 @@ struct rf_trainer {
     rf_cluster *cluster;
     double launched_at; /* by rf_now() */
     rf_job job;
-    rf_team team;
+    rf_collectives team;
     rf_session *session;
     rf_saver *saver; /* these two on the chief only */
     rf_run_folder folder;

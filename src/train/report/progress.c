@@ -25,7 +25,7 @@ typedef struct {
 struct rf_progress {
     rf_logging logging;
     rf_display display;
-    rf_board board;
+    rf_tensorboard board;
     rf_tracing tracing;
     rf_stopwatch watch;
     rf_time_report time_report;
@@ -111,7 +111,7 @@ static rf_status log_line(rf_trainer *t)
     RF_TRY(find_learning_rate(t, &line.learning_rate));
     bool is_repeated = line.step == t->folder.logged_step;
     if (!is_repeated || !t->folder.logged_validation)
-        rf_board_log(&p->board, &line, is_repeated);
+        rf_tensorboard_log(&p->board, &line, is_repeated);
     rf_run_folder_log(&t->folder, &line);
     rf_display_log(&p->display, &line, t->is_evaluated,
                    p->log_is_complete || t->outcome == RF_RUN_FINISHED);
@@ -163,7 +163,7 @@ static rf_status end_step_on_board(rf_trainer *t, const rf_tensor *gradients)
 {
     rf_progress *p = t->progress;
     rf_phase phase = rf_phase_begin();
-    RF_TRY(rf_board_end_step(t, &p->board, p->step, gradients));
+    RF_TRY(rf_tensorboard_end_step(t, &p->board, p->step, gradients));
     rf_phase_end(&phase, RF_TIME_LOGGING, &p->watch);
     return RF_OK;
 }
@@ -191,7 +191,7 @@ rf_status rf_progress_run_step(rf_trainer *t, const rf_value *fetches, size_t n_
     if (is_traced)
         rf_trace_add_own(RF_TRACE_PHASE, "input", p->step_began_at);
 
-    rf_status status = rf_board_wants_gradients(&p->board, t->config, p->step)
+    rf_status status = rf_tensorboard_wants_gradients(&p->board, t->config, p->step)
                            ? run_with_gradients(t, fetches, n_fetches, results)
                            : rf_session_run(t->session, t->job.feeds, t->job.n_step_feeds, fetches,
                                             n_fetches, results);
@@ -200,7 +200,8 @@ rf_status rf_progress_run_step(rf_trainer *t, const rf_value *fetches, size_t n_
         snprintf(name, sizeof name, "step %" PRId64, p->step);
         rf_trace_add_own(RF_TRACE_PHASE, name, p->step_began_at);
     }
-    return status == RF_OK && rf_board_is_owed(&p->board) ? end_step_on_board(t, NULL) : status;
+    return status == RF_OK && rf_tensorboard_is_owed(&p->board) ? end_step_on_board(t, NULL)
+                                                                : status;
 }
 
 /* ---- The loop's callbacks ---- */
@@ -236,7 +237,7 @@ static rf_status on_step(rf_trainer *t, void *context)
 
 static rf_status gather_recent(rf_trainer *t)
 {
-    return t->config->async ? rf_team_sum(&t->team, t->progress->recent.at, t->job.n_totals)
+    return t->config->async ? rf_collectives_sum(&t->team, t->progress->recent.at, t->job.n_totals)
                             : RF_OK;
 }
 
@@ -246,7 +247,7 @@ static rf_status end_epoch_on_board(rf_trainer *t, bool ends_launch)
     if (!p->board.writer)
         return RF_OK;
     rf_phase phase = rf_phase_begin();
-    RF_TRY(rf_board_end_epoch(t, &p->board, ends_launch));
+    RF_TRY(rf_tensorboard_end_epoch(t, &p->board, ends_launch));
     rf_phase_end(&phase, RF_TIME_LOGGING, &p->watch);
     return RF_OK;
 }
@@ -264,7 +265,7 @@ static rf_status on_epoch(rf_trainer *t, void *context)
 
 static void show_report(const rf_trainer *t)
 {
-    const rf_pace *pace = &t->job.pace;
+    const rf_coordination *pace = &t->job.pace;
     int64_t examples = rf_schedule_examples(&t->schedule, t->steps_done);
     rf_time_report_show(&t->progress->time_report, t->cluster);
     if (t->config->async)
@@ -337,7 +338,7 @@ rf_status rf_progress_create(rf_trainer *t)
         return RF_ERR_MEMORY;
     p->logged.examples_per_s = NAN;
     RF_TRY(rf_logging_read(t->config, &p->logging));
-    return rf_board_check(&t->job, &p->logging);
+    return rf_tensorboard_check(&t->job, &p->logging);
 }
 
 rf_status rf_progress_open(rf_trainer *t)
@@ -346,8 +347,8 @@ rf_status rf_progress_open(rf_trainer *t)
     if (speaks(t, RF_NORMAL))
         announce(t);
     if (t->team.worker == 0)
-        rf_slips_report_before_training(&t->job);
-    RF_TRY(rf_board_open(t, &p->logging, &p->board));
+        rf_warn_before_training(&t->job);
+    RF_TRY(rf_tensorboard_open(t, &p->logging, &p->board));
     RF_TRY(rf_tracing_open(t, &p->logging, &p->tracing));
     if (t->team.worker == 0 && rf_value_is_valid(t->job.optimizer->rate))
         RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .threads = 1),
@@ -364,7 +365,7 @@ void rf_progress_close(rf_trainer *t)
     rf_display_stop(&p->display);
     rf_session_destroy(p->rate_session);
     rf_tracing_close(&p->tracing);
-    rf_board_close(&p->board);
+    rf_tensorboard_close(&p->board);
     free(p);
     t->progress = NULL;
 }

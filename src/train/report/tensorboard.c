@@ -15,7 +15,7 @@
 
 _Static_assert(RF_LENGTH(((rf_scores *)0)->at) + 2 <= RF_MAX_SCALARS, "a line is one event");
 
-rf_status rf_board_check(const rf_job *job, const rf_logging *logging)
+rf_status rf_tensorboard_check(const rf_job *job, const rf_logging *logging)
 {
     bool has_images = false;
     for (size_t i = 0; i < job->data.n_inputs; i++)
@@ -109,12 +109,12 @@ static rf_status drop_abandoned_steps(const rf_trainer *t)
     return rf_event_files_purge(folder.text, t->earlier_steps + 1);
 }
 
-rf_status rf_board_open(const rf_trainer *t, const rf_logging *logging, rf_board *board)
+rf_status rf_tensorboard_open(const rf_trainer *t, const rf_logging *logging, rf_tensorboard *board)
 {
     const rf_job *job = &t->job;
-    *board = (rf_board){ .frequency = logging->histogram_freq,
-                         .histograms_step = t->earlier_steps,
-                         .gradients_step = t->earlier_steps };
+    *board = (rf_tensorboard){ .frequency = logging->histogram_freq,
+                               .histograms_step = t->earlier_steps,
+                               .gradients_step = t->earlier_steps };
     bool is_chief = t->team.worker == 0;
     if (logging->tensorboard && is_chief)
         rf_warn_once(create_writer(t, FOLDER, t->earlier_steps + 1, &board->writer),
@@ -143,16 +143,16 @@ rf_status rf_board_open(const rf_trainer *t, const rf_logging *logging, rf_board
     return rf_session_create_sibling(t->session, job->graph, &board->session);
 }
 
-void rf_board_close(rf_board *board)
+void rf_tensorboard_close(rf_tensorboard *board)
 {
     rf_session_destroy(board->session);
     rf_summary_writer_destroy(board->writer);
-    *board = (rf_board){ 0 };
+    *board = (rf_tensorboard){ 0 };
 }
 
 /* ---- Writing ---- */
 
-void rf_board_log(rf_board *board, const rf_log_line *line, bool only_validation)
+void rf_tensorboard_log(rf_tensorboard *board, const rf_log_line *line, bool only_validation)
 {
     rf_tagged_scalar scalars[RF_MAX_SCALARS];
     size_t count = 0;
@@ -168,7 +168,7 @@ void rf_board_log(rf_board *board, const rf_log_line *line, bool only_validation
                      &board->has_warned);
 }
 
-static rf_status run_and_write(rf_board *board, const rf_feed *feeds, size_t n_feeds,
+static rf_status run_and_write(rf_tensorboard *board, const rf_feed *feeds, size_t n_feeds,
                                rf_value summary, int64_t step)
 {
     rf_tensor fetched;
@@ -186,7 +186,8 @@ static rf_status write_partitions(const rf_trainer *t)
     return status;
 }
 
-bool rf_board_wants_gradients(const rf_board *board, const rf_config *config, int64_t step)
+bool rf_tensorboard_wants_gradients(const rf_tensorboard *board, const rf_config *config,
+                                    int64_t step)
 {
     if (!board->gradients.graph)
         return false;
@@ -194,8 +195,8 @@ bool rf_board_wants_gradients(const rf_board *board, const rf_config *config, in
     return step / config->log_every > before / config->log_every;
 }
 
-rf_status rf_board_end_step(const rf_trainer *t, rf_board *board, int64_t step,
-                            const rf_tensor *gradients)
+rf_status rf_tensorboard_end_step(const rf_trainer *t, rf_tensorboard *board, int64_t step,
+                                  const rf_tensor *gradients)
 {
     if (gradients)
         board->gradients_step = step;
@@ -219,7 +220,7 @@ static bool is_due(int64_t frequency, int64_t epoch)
     return epoch % every == 0;
 }
 
-rf_status rf_board_end_epoch(const rf_trainer *t, rf_board *board, bool ends_launch)
+rf_status rf_tensorboard_end_epoch(const rf_trainer *t, rf_tensorboard *board, bool ends_launch)
 {
     int64_t step = rf_trainer_step(t);
     if (!ends_launch && !is_due(board->frequency, rf_trainer_epoch(t)))

@@ -7,38 +7,39 @@
 #include "train/loop/trainer.h"
 
 /* Off when zeroed. */
-typedef struct rf_board {
+typedef struct rf_tensorboard {
     rf_summary_writer *writer;
     rf_session *session; /* of its own, so that a step's results and plan stay as they are */
     rf_value histograms, images, gradients;  /* summaries, where they are asked for */
     int64_t frequency;                       /* see rf_logging */
     int64_t histograms_step, gradients_step; /* the latest that has them */
     bool owes_images, owes_partitions, has_warned;
-} rf_board;
+} rf_tensorboard;
 
 /* Refuses what the job cannot give. */
-rf_status rf_board_check(const rf_job *job, const rf_logging *logging);
+rf_status rf_tensorboard_check(const rf_job *job, const rf_logging *logging);
 
 /* Ranks: all workers. Close it even after a failure. */
-rf_status rf_board_open(const rf_trainer *t, const rf_logging *logging, rf_board *out);
-void rf_board_close(rf_board *board);
+rf_status rf_tensorboard_open(const rf_trainer *t, const rf_logging *logging, rf_tensorboard *out);
+void rf_tensorboard_close(rf_tensorboard *board);
 
 /* With `only_validation`, leaves out what an earlier line of the same step has written. */
-void rf_board_log(rf_board *board, const rf_log_line *line, bool only_validation);
+void rf_tensorboard_log(rf_tensorboard *board, const rf_log_line *line, bool only_validation);
 
 /* Whether the step must fetch `gradients` too. Synchronous workers all get the same answer. */
-bool rf_board_wants_gradients(const rf_board *board, const rf_config *config, int64_t step);
+bool rf_tensorboard_wants_gradients(const rf_tensorboard *board, const rf_config *config,
+                                    int64_t step);
 
 /* After a step, while its batch is still loaded. `gradients` is NULL unless it fetched them. */
-rf_status rf_board_end_step(const rf_trainer *t, rf_board *board, int64_t step,
-                            const rf_tensor *gradients);
+rf_status rf_tensorboard_end_step(const rf_trainer *t, rf_tensorboard *board, int64_t step,
+                                  const rf_tensor *gradients);
 
-static inline bool rf_board_is_owed(const rf_board *board)
+static inline bool rf_tensorboard_is_owed(const rf_tensorboard *board)
 {
     return board->owes_images || board->owes_partitions;
 }
 
 /* Writes the histograms if they are due, as they always are at the launch's end. */
-rf_status rf_board_end_epoch(const rf_trainer *t, rf_board *board, bool ends_launch);
+rf_status rf_tensorboard_end_epoch(const rf_trainer *t, rf_tensorboard *board, bool ends_launch);
 
 #endif

@@ -174,15 +174,16 @@ static void add_up(const account *all, int workers, int64_t steps, rf_time_repor
         report->shares[use] /= total;
 }
 
-rf_status rf_time_report_gather(rf_team *team, rf_cluster *cluster, const rf_stopwatch *watch,
-                                int64_t steps, bool lists_workers, rf_time_report *out)
+rf_status rf_time_report_gather(rf_collectives *team, rf_cluster *cluster,
+                                const rf_stopwatch *watch, int64_t steps, bool lists_workers,
+                                rf_time_report *out)
 {
     account *all = rf_alloc((size_t)team->workers, sizeof *all);
     if (!all)
         return RF_ERR_MEMORY;
     all[team->worker] = close_account(*watch);
-    rf_status status =
-        rf_team_join(team, (float *)all, (size_t)team->workers * sizeof *all / sizeof(float));
+    rf_status status = rf_collectives_join(team, (float *)all,
+                                           (size_t)team->workers * sizeof *all / sizeof(float));
     *out = (rf_time_report){ .exists = status == RF_OK && steps > 0 };
     if (out->exists) {
         share_chores(all, team->workers);

@@ -51,8 +51,9 @@ typedef struct rf_time_report {
 
 /* `steps` are the launch's. With `lists_workers`, writes a table of them to stderr.
  * Ranks: all workers. */
-rf_status rf_time_report_gather(rf_team *team, rf_cluster *cluster, const rf_stopwatch *watch,
-                                int64_t steps, bool lists_workers, rf_time_report *out);
+rf_status rf_time_report_gather(rf_collectives *team, rf_cluster *cluster,
+                                const rf_stopwatch *watch, int64_t steps, bool lists_workers,
+                                rf_time_report *out);
 
 /* What to try, or NULL if nothing dominates. */
 const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_shared,

@@ -63,7 +63,7 @@ rf_status rf_tracing_check_tickets(const rf_trainer *t, rf_tracing *tracing, boo
     RF_TRY(rf_session_eval(t->session, t->job.pace.board, &board));
     int64_t oldest = INT64_MAX, newest = 0;
     for (int w = 0; w < t->team.workers; w++) {
-        int64_t ticket = (int64_t)rf_tensor_at(&board, RF_BOARD_TICKETS + w);
+        int64_t ticket = (int64_t)rf_tensor_at(&board, RF_PROGRESS_STEP_INDICES + w);
         oldest = RF_MIN(oldest, ticket);
         newest = RF_MAX(newest, ticket);
     }

@@ -37,7 +37,7 @@ bool rf_goal_beats(const rf_goal *goal, double value, double other)
                                   : value + goal->min_delta < other;
 }
 
-bool rf_record_is_beaten(const rf_record *record, const rf_goal *goal, double value)
+bool rf_best_score_is_beaten(const rf_best_score *record, const rf_goal *goal, double value)
 {
     return isfinite(value) && (!record->step || rf_goal_beats(goal, value, record->value));
 }
@@ -57,8 +57,8 @@ static rf_short_text goal_text(const rf_goal *goal)
     return out;
 }
 
-rf_status rf_record_save(const rf_record *record, const rf_goal *goal, const char *name,
-                         rf_saver *saver)
+rf_status rf_best_score_save(const rf_best_score *record, const rf_goal *goal, const char *name,
+                             rf_saver *saver)
 {
     if (!goal->monitor)
         return RF_OK;
@@ -75,9 +75,9 @@ static bool read_count(rf_checkpoint *checkpoint, rf_short_text name, int64_t *o
            *out <= rf_checkpoint_step(checkpoint);
 }
 
-rf_record rf_record_read(const rf_goal *goal, const char *name, rf_checkpoint *checkpoint)
+rf_best_score rf_best_score_read(const rf_goal *goal, const char *name, rf_checkpoint *checkpoint)
 {
-    rf_record record = { 0 };
+    rf_best_score record = { 0 };
     const char *before = NULL;
     bool found = goal->monitor &&
                  rf_checkpoint_text(checkpoint, key(name, "goal").text, &before) == RF_OK &&
@@ -86,5 +86,5 @@ rf_record rf_record_read(const rf_goal *goal, const char *name, rf_checkpoint *c
                  read_count(checkpoint, key(name, "best_step"), &record.step) &&
                  read_count(checkpoint, key(name, "best_epoch"), &record.epoch) &&
                  read_count(checkpoint, key(name, "waited"), &record.waited);
-    return found ? record : (rf_record){ 0 };
+    return found ? record : (rf_best_score){ 0 };
 }

@@ -32,8 +32,8 @@ int rf_policy_keep(const rf_policy *policy)
 
 void rf_policy_resume(rf_policy *policy, rf_checkpoint *checkpoint)
 {
-    policy->best_saved = rf_record_read(&policy->saving.goal, SAVED_KEY, checkpoint);
-    policy->best_seen = rf_record_read(&policy->stopping.goal, SEEN_KEY, checkpoint);
+    policy->best_saved = rf_best_score_read(&policy->saving.goal, SAVED_KEY, checkpoint);
+    policy->best_seen = rf_best_score_read(&policy->stopping.goal, SEEN_KEY, checkpoint);
 }
 
 int64_t rf_policy_next_save(const rf_trainer *t)
@@ -104,8 +104,8 @@ static rf_status catch_up_on_models(rf_trainer *t)
 rf_status rf_policy_save(rf_trainer *t, int64_t step)
 {
     rf_policy *policy = &t->policy;
-    RF_TRY(rf_record_save(&policy->best_saved, &policy->saving.goal, SAVED_KEY, t->saver));
-    RF_TRY(rf_record_save(&policy->best_seen, &policy->stopping.goal, SEEN_KEY, t->saver));
+    RF_TRY(rf_best_score_save(&policy->best_saved, &policy->saving.goal, SAVED_KEY, t->saver));
+    RF_TRY(rf_best_score_save(&policy->best_seen, &policy->stopping.goal, SEEN_KEY, t->saver));
     RF_TRY(rf_saver_wait(t->saver));
     policy->latest_save.step = step;
     policy->latest_save.is_best = policy->wants_save && policy->best_saved.step == step;
@@ -131,14 +131,14 @@ static rf_status on_begin(rf_trainer *t, void *unused)
     return status;
 }
 
-static void report_score(const rf_trainer *t, const rf_goal *goal, const rf_record *record,
+static void report_score(const rf_trainer *t, const rf_goal *goal, const rf_best_score *record,
                          double value)
 {
     char verdict[96] = "";
     if (record->step)
         snprintf(verdict, sizeof verdict, ", %s %#.5g in epoch %" PRId64,
-                 rf_record_is_beaten(record, goal, value) ? "improved from"
-                                                          : "did not improve from",
+                 rf_best_score_is_beaten(record, goal, value) ? "improved from"
+                                                              : "did not improve from",
                  record->value, record->epoch);
     rf_report("epoch %" PRId64 ": %s %#.5g%s", rf_trainer_epoch(t), goal->monitor->text, value,
               verdict);
@@ -156,9 +156,9 @@ static rf_status save_after_epoch(rf_trainer *t, void *unused)
         RF_TRY(rf_trainer_metric(t, goal->monitor->text, &value));
         if (policy->saving.verbose)
             report_score(t, goal, &policy->best_saved, value);
-        if (!rf_record_is_beaten(&policy->best_saved, goal, value))
+        if (!rf_best_score_is_beaten(&policy->best_saved, goal, value))
             return RF_OK;
-        policy->best_saved = (rf_record){ value, rf_trainer_step(t), rf_trainer_epoch(t), 0 };
+        policy->best_saved = (rf_best_score){ value, rf_trainer_step(t), rf_trainer_epoch(t), 0 };
     }
     policy->wants_save = true;
     return RF_OK;
@@ -171,7 +171,7 @@ static rf_status stop_without_progress(rf_trainer *t, void *unused)
     (void)unused;
     const rf_stopping *stopping = &t->policy.stopping;
     const rf_goal *goal = &stopping->goal;
-    rf_record *best = &t->policy.best_seen;
+    rf_best_score *best = &t->policy.best_seen;
     int64_t epoch = rf_trainer_epoch(t);
     if (!t->saver || epoch <= stopping->start_from_epoch)
         return RF_OK;
@@ -180,9 +180,9 @@ static rf_status stop_without_progress(rf_trainer *t, void *unused)
     if (stopping->verbose)
         report_score(t, goal, best, value);
     best->waited++;
-    if (rf_record_is_beaten(best, goal, value)) {
+    if (rf_best_score_is_beaten(best, goal, value)) {
         bool counts = !stopping->baseline || rf_goal_beats(goal, value, stopping->baseline->number);
-        *best = (rf_record){ value, rf_trainer_step(t), epoch, counts ? 0 : best->waited };
+        *best = (rf_best_score){ value, rf_trainer_step(t), epoch, counts ? 0 : best->waited };
         t->policy.wants_save |= stopping->restores_best;
     } else if (best->waited >= stopping->patience && epoch > 1) {
         if (!t->policy.is_quiet)
@@ -210,7 +210,7 @@ rf_status rf_policy_add_callbacks(rf_trainer *t)
 
 static rf_status restore_best(rf_trainer *t, double *restored)
 {
-    const rf_record *best = &t->policy.best_seen;
+    const rf_best_score *best = &t->policy.best_seen;
     if (!best->step || best->step == rf_trainer_step(t))
         return RF_OK;
     if (t->policy.wants_save) /* what is kept for this epoch must have its own weights */
@@ -238,7 +238,7 @@ rf_status rf_policy_restore_best(rf_trainer *t)
     double restored = 0;
     if (t->saver)
         RF_TRY(restore_best(t, &restored));
-    RF_TRY(rf_team_sum(&t->team, &restored, 1));
+    RF_TRY(rf_collectives_sum(&t->team, &restored, 1));
     if (restored > 0)
         t->is_evaluated = t->is_saved = false;
     return RF_OK;

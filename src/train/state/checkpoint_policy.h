@@ -7,7 +7,7 @@
 typedef struct rf_policy {
     rf_saving saving;
     rf_stopping stopping;
-    rf_record best_saved, best_seen; /* for save_best_only, and for early stopping */
+    rf_best_score best_saved, best_seen; /* for save_best_only, and for early stopping */
     bool is_quiet;
     bool wants_save;         /* at the end of this epoch */
     double clock_started_at; /* for every_seconds */

@@ -106,7 +106,7 @@ static rf_status end_on_failure(rf_predictor *p, const rf_failure *own)
 {
     (void)rf_output_close(p->output, RF_ERR_ABORTED);
     p->output = NULL;
-    RF_TRY(rf_team_sum(&p->model->team, NULL, 0));
+    RF_TRY(rf_collectives_sum(&p->model->team, NULL, 0));
     RF_TRY(rf_failure_raise(own));
     return rf_error(RF_ERR_ABORTED, "another worker could not predict its batch");
 }

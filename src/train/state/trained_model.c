@@ -326,13 +326,13 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_train
     RF_TRY(rf_job_open(config, &t->job));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster),
                              &t->session));
-    RF_TRY(rf_team_open(cluster, &t->team));
+    RF_TRY(rf_collectives_open(cluster, &t->team));
     if (t->team.worker == 0 && *config->trained_notice)
         rf_report("%s", config->trained_notice);
     if (t->team.worker == 0) {
         RF_TRY(rf_restore_variables(t->session, rf_job_variables(&t->job), t->job.n_model_variables,
                                     config->trained));
-        rf_slips_report_unseen_names(&t->job);
+        rf_warn_unseen_names(&t->job);
     }
-    return rf_team_sum(&t->team, NULL, 0);
+    return rf_collectives_sum(&t->team, NULL, 0);
 }

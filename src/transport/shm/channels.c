@@ -39,9 +39,9 @@ typedef struct shm_channel {
 
     slot *slot;
     char *data;
-    rf_gap overlay; /* the part of a receiver's buffer that shows the sender's pages */
-    size_t count;   /* of the messages that this end has offered or taken */
-    size_t copied;  /* of the current one */
+    rf_free_range overlay; /* the part of a receiver's buffer that shows the sender's pages */
+    size_t count;          /* of the messages that this end has offered or taken */
+    size_t copied;         /* of the current one */
     bool is_offered;
     struct shm_channel *next; /* that is busy, or closed */
 } shm_channel;
@@ -347,7 +347,7 @@ static const rf_transport_ops ops = {
     .release = release,
 };
 
-static rf_status open_heaps(shm_transport *t, const rf_shared_name *heaps)
+static rf_status open_heaps(shm_transport *t, const rf_shm_segment_name *heaps)
 {
     const rf_peers *peers = t->peers;
     t->heaps = rf_alloc((size_t)peers->size, sizeof(rf_heap_view *));
@@ -359,7 +359,7 @@ static rf_status open_heaps(shm_transport *t, const rf_shared_name *heaps)
         t->heaps[rank] = rf_alloc(1, sizeof(rf_heap_view));
         if (!t->heaps[rank])
             return RF_ERR_MEMORY;
-        t->heaps[rank]->file = rf_shared_open_file(&heaps[rank]);
+        t->heaps[rank]->file = rf_shm_segment_open_file(&heaps[rank]);
         if (t->heaps[rank]->file < 0 || !peers->bells[rank] || !peers->bells_are_shared)
             return rf_error(
                 RF_ERR_UNSUPPORTED,
@@ -368,7 +368,7 @@ static rf_status open_heaps(shm_transport *t, const rf_shared_name *heaps)
     return RF_OK;
 }
 
-rf_status rf_shm_transport_open(const rf_peers *peers, const rf_shared_name *heaps,
+rf_status rf_shm_transport_open(const rf_peers *peers, const rf_shm_segment_name *heaps,
                                 rf_transport *mpi, size_t max_message, rf_transport **out)
 {
     shm_transport *t = rf_alloc(1, sizeof *t);

@@ -9,7 +9,7 @@
  * must have been polled for the last time when either closes.
  *
  * Errors: RF_ERR_UNSUPPORTED, with the reason, if a rank on this host is out of reach. */
-rf_status rf_shm_transport_open(const rf_peers *peers, const rf_shared_name *heaps,
+rf_status rf_shm_transport_open(const rf_peers *peers, const rf_shm_segment_name *heaps,
                                 rf_transport *mpi, size_t max_message, rf_transport **out);
 
 #endif

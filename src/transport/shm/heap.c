@@ -11,7 +11,7 @@
 #include "base/memory.h"
 
 #define FIRST_WINDOW ((size_t)16 << 20)
-#define HEADER RF_ALIGNMENT            /* before each block, with its rf_gap */
+#define HEADER RF_ALIGNMENT            /* before each block, with its rf_free_range */
 #define KEPT_BYTES ((size_t)256 << 10) /* the pages of smaller blocks are not given back */
 #define LEAST_OVERLAY ((size_t)32 << 10)
 
@@ -39,13 +39,13 @@ char *rf_heap_view_reach(rf_heap_view *view, size_t end)
 }
 
 rf_status rf_heap_view_lay_over(const rf_heap_view *view, size_t offset, char *at, size_t bytes,
-                                rf_gap *pages)
+                                rf_free_range *pages)
 {
     size_t page = page_bytes(), head = -(uintptr_t)at % page;
-    *pages = (rf_gap){ 0 };
+    *pages = (rf_free_range){ 0 };
     if ((offset + head) % page || bytes < head + RF_MAX(LEAST_OVERLAY, page))
         return RF_OK;
-    *pages = (rf_gap){ head, (bytes - head) / page * page };
+    *pages = (rf_free_range){ head, (bytes - head) / page * page };
     if (mmap(at + head, pages->bytes, PROT_READ, MAP_SHARED | MAP_FIXED, view->file,
              (off_t)(offset + head)) == MAP_FAILED)
         return rf_error_errno(RF_ERR_MEMORY, "cannot map %zu bytes of shared memory", bytes);
@@ -55,7 +55,7 @@ rf_status rf_heap_view_lay_over(const rf_heap_view *view, size_t offset, char *a
 void rf_heap_view_release(rf_heap_view *view)
 {
     for (size_t i = 0; i < RF_HEAP_WINDOWS; i++)
-        rf_shared_unmap(view->windows[i], FIRST_WINDOW << i);
+        rf_shm_segment_unmap(view->windows[i], FIRST_WINDOW << i);
     close(view->file);
 }
 
@@ -63,9 +63,9 @@ void rf_heap_view_release(rf_heap_view *view)
 
 static struct {
     pthread_mutex_t lock;
-    rf_shared_name name;
+    rf_shm_segment_name name;
     rf_heap_view view;
-    rf_gaps gaps;
+    rf_range_allocator gaps;
     size_t gap_capacity, n_blocks;
 } heap = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -81,31 +81,31 @@ static rf_status check_limits(void)
                     files.rlim_cur != RLIM_INFINITY ? "-f" : "-v");
 }
 
-rf_status rf_heap_open(rf_shared_name *name)
+rf_status rf_heap_open(rf_shm_segment_name *name)
 {
     RF_TRY(check_limits());
     pthread_mutex_lock(&heap.lock);
     if (!heap.name.pid)
-        heap.view.file = rf_shared_create_file(&heap.name);
+        heap.view.file = rf_shm_segment_create_file(&heap.name);
     *name = heap.name;
     pthread_mutex_unlock(&heap.lock);
     return name->pid ? RF_OK : rf_error_errno(RF_ERR_UNSUPPORTED, "it cannot make shared memory");
 }
 
-static void give_back(rf_gap block)
+static void give_back(rf_free_range block)
 {
     if (block.bytes > KEPT_BYTES) /* a page that it shares is only zeroed in part */
         (void)fallocate(heap.view.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                         (off_t)block.offset, (off_t)block.bytes);
     pthread_mutex_lock(&heap.lock);
-    rf_gaps_give_back(&heap.gaps, block);
+    rf_range_give_back(&heap.gaps, block);
     heap.n_blocks--;
     pthread_mutex_unlock(&heap.lock);
 }
 
 /* The pages are allocated now, so that a shortage is no SIGBUS later. A signal undoes a whole call,
  * so each is short. */
-static bool allocate_pages(rf_gap block)
+static bool allocate_pages(rf_free_range block)
 {
     for (size_t done = 0; done < block.bytes;) {
         size_t bytes = RF_MIN(block.bytes - done, FIRST_WINDOW);
@@ -129,13 +129,13 @@ static void *allocate(size_t bytes, size_t phase, size_t period)
         return NULL;
     free(probe);
 
-    rf_gap block = { .bytes = HEADER + rf_align(RF_MAX(bytes, 1) + period - 1) };
+    rf_free_range block = { .bytes = HEADER + rf_align(RF_MAX(bytes, 1) + period - 1) };
     char *window = NULL;
     pthread_mutex_lock(&heap.lock);
     bool is_taken = rf_reserve(&heap.gaps.at, &heap.gap_capacity, heap.n_blocks + 2, sizeof block);
     if (is_taken) {
         heap.n_blocks++;
-        block.offset = rf_gaps_take(&heap.gaps, block.bytes);
+        block.offset = rf_range_take(&heap.gaps, block.bytes);
         window = rf_heap_view_reach(&heap.view, block.offset + block.bytes);
     }
     pthread_mutex_unlock(&heap.lock);
@@ -165,7 +165,7 @@ void rf_heap_free(void *block)
     size_t offset = 0;
     if (!rf_heap_locate(block, &offset))
         return;
-    rf_gap gap;
+    rf_free_range gap;
     memcpy(&gap, (char *)block - sizeof gap, sizeof gap);
     give_back(gap);
 }

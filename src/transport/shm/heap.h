@@ -10,7 +10,7 @@
 /* ---- This process's. Any thread may call these. ---- */
 
 /* Makes the heap, unless it exists. Errors: RF_ERR_UNSUPPORTED, with the reason. */
-rf_status rf_heap_open(rf_shared_name *name);
+rf_status rf_heap_open(rf_shm_segment_name *name);
 
 /* Like rf_alloc_buffer(), once the heap is open. */
 void *rf_heap_alloc(size_t bytes);
@@ -42,7 +42,7 @@ char *rf_heap_view_reach(rf_heap_view *view, size_t end);
  * `offset` on, for reading. *pages gets the range that now shows them, counted from `at`. It is
  * empty if the two are out of phase, or if there are too few pages to be worth a mapping. */
 rf_status rf_heap_view_lay_over(const rf_heap_view *view, size_t offset, char *at, size_t bytes,
-                                rf_gap *pages);
+                                rf_free_range *pages);
 
 /* Also closes the file. */
 void rf_heap_view_release(rf_heap_view *view);

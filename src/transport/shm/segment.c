@@ -22,17 +22,18 @@ static void *map_file(int file, size_t bytes)
     return data == MAP_FAILED ? NULL : data;
 }
 
-int rf_shared_create_file(rf_shared_name *name)
+int rf_shm_segment_create_file(rf_shm_segment_name *name)
 {
     uint64_t nonce = (uint64_t)(rf_now() * 1e9);
     int file = memfd_create(label(nonce).text, MFD_CLOEXEC);
-    *name = file < 0 ? (rf_shared_name){ 0 } : (rf_shared_name){ (int)getpid(), file, nonce, 0 };
+    *name = file < 0 ? (rf_shm_segment_name){ 0 }
+                     : (rf_shm_segment_name){ (int)getpid(), file, nonce, 0 };
     return file;
 }
 
-void *rf_shared_create(size_t bytes, rf_shared_name *name)
+void *rf_shm_segment_create(size_t bytes, rf_shm_segment_name *name)
 {
-    int file = rf_shared_create_file(name);
+    int file = rf_shm_segment_create_file(name);
     if (file < 0)
         return NULL;
     /* Allocated now, so that a shortage is no SIGBUS later. */
@@ -40,18 +41,18 @@ void *rf_shared_create(size_t bytes, rf_shared_name *name)
     name->bytes = bytes;
     if (!data) {
         close(file);
-        *name = (rf_shared_name){ 0 };
+        *name = (rf_shm_segment_name){ 0 };
     }
     return data;
 }
 
-void rf_shared_withdraw(const rf_shared_name *name)
+void rf_shm_segment_withdraw(const rf_shm_segment_name *name)
 {
     if (name->pid)
         close(name->file);
 }
 
-int rf_shared_open_file(const rf_shared_name *name)
+int rf_shm_segment_open_file(const rf_shm_segment_name *name)
 {
     char path[64], target[128] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", name->pid, name->file);
@@ -61,9 +62,9 @@ int rf_shared_open_file(const rf_shared_name *name)
     return open(path, O_RDWR | O_CLOEXEC);
 }
 
-void *rf_shared_map(const rf_shared_name *name)
+void *rf_shm_segment_map(const rf_shm_segment_name *name)
 {
-    int file = rf_shared_open_file(name);
+    int file = rf_shm_segment_open_file(name);
     if (file < 0)
         return NULL;
     void *data = map_file(file, name->bytes);
@@ -71,7 +72,7 @@ void *rf_shared_map(const rf_shared_name *name)
     return data;
 }
 
-void rf_shared_unmap(void *data, size_t bytes)
+void rf_shm_segment_unmap(void *data, size_t bytes)
 {
     if (data)
         munmap(data, bytes);

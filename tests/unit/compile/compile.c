@@ -83,7 +83,7 @@ static rf_value train_two_layers(int64_t width, int64_t batch)
 START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
 {
     const size_t gradients = (size_t)2 * 2048 * 2048 * sizeof(float);
-    bool can_cut = rf_product_kernel_here() != NULL;
+    bool can_cut = rf_sgemm_kernel_here() != NULL;
     rf_value step = train_two_layers(2048, 8);
     compile(2, 1, step);
     ck_assert_int_eq(position(0, "RfColumns", false) >= 0, can_cut);
@@ -105,7 +105,7 @@ END_TEST
 START_TEST(a_server_multiplies_where_receiving_would_cost_it_more)
 {
     const size_t gradients = (size_t)2 * 2048 * 2048 * sizeof(float);
-    bool is_small = _i == 0, multiplies = is_small && rf_product_kernel_here();
+    bool is_small = _i == 0, multiplies = is_small && rf_sgemm_kernel_here();
     servers_copy = true;
     compile(2, 1, train_two_layers(2048, is_small ? 32 : 128));
     servers_copy = false;

@@ -35,18 +35,18 @@ static void transpose_plain(float *to, size_t width, const float *from, size_t s
             to[p * width + j] = from[j * stride + p];
 }
 
-static const rf_product_kernel *kernel_at(int index)
+static const rf_sgemm_kernel *kernel_at(int index)
 {
-    static const rf_product_kernel plain = { "plain",
-                                             8,
-                                             32,
-                                             multiply_plain,
-                                             transpose_plain,
-                                             128,
-                                             0.4,
-                                             find_terms_plain,
-                                             multiply_sparse_plain };
-    return index ? rf_product_kernel_at((size_t)index - 1) : &plain;
+    static const rf_sgemm_kernel plain = { "plain",
+                                           8,
+                                           32,
+                                           multiply_plain,
+                                           transpose_plain,
+                                           128,
+                                           0.4,
+                                           find_terms_plain,
+                                           multiply_sparse_plain };
+    return index ? rf_sgemm_kernel_at((size_t)index - 1) : &plain;
 }
 
 /* Of exactly its size, so that AddressSanitizer sees a step outside it. */
@@ -59,7 +59,7 @@ static rf_matrix random_matrix(size_t rows, size_t columns, bool transposed, uin
     return (rf_matrix){ data, transposed ? 1 : columns, transposed ? rows : 1 };
 }
 
-static float expected(const rf_product *p, size_t depth, size_t i, size_t j)
+static float expected(const rf_sgemm *p, size_t depth, size_t i, size_t j)
 {
     float total = 0;
     for (size_t first = 0; first < p->k; first += depth) {
@@ -77,7 +77,7 @@ static bool is_same(float x, float y)
 }
 
 /* Leaves a third of a, and none of its second row. Some zeros meet infinities or are negative. */
-static void thin_out(const rf_product *p)
+static void thin_out(const rf_sgemm *p)
 {
     for (size_t i = 0; i < p->m; i++)
         for (size_t at = 0; at < p->k; at++)
@@ -88,23 +88,22 @@ static void thin_out(const rf_product *p)
     *rf_matrix_from(p->b, 0, p->n - 1).data = NAN;
 }
 
-static void check_product(const rf_product_kernel *kernel, size_t m, size_t n, size_t k,
-                          bool sparse)
+static void check_product(const rf_sgemm_kernel *kernel, size_t m, size_t n, size_t k, bool sparse)
 {
     uint64_t random = 1;
     for (int transposes = 0; transposes < 4; transposes++) {
-        rf_product p = { .m = m, .n = n, .k = k };
+        rf_sgemm p = { .m = m, .n = n, .k = k };
         p.a = random_matrix(m, k, transposes & 1, &random);
         p.b = random_matrix(k, n, transposes & 2, &random);
         p.c = random_matrix(m, n, false, &random);
-        rf_product_method method = rf_product_choose(&p);
+        rf_sgemm_method method = rf_sgemm_choose(&p);
         if (sparse) {
-            ck_assert(!rf_product_is_sparse(kernel, &p));
+            ck_assert(!rf_sgemm_is_sparse(kernel, &p));
             thin_out(&p);
-            ck_assert(transposes & 2 || rf_product_is_sparse(kernel, &p));
-            rf_product_run_sparse(kernel, &p, method.depth);
+            ck_assert(transposes & 2 || rf_sgemm_is_sparse(kernel, &p));
+            rf_sgemm_run_sparse(kernel, &p, method.depth);
         } else {
-            rf_product_run(kernel, p, method);
+            rf_sgemm_run(kernel, p, method);
         }
         for (size_t at = 0; at < m * n; at++)
             if (!is_same(p.c.data[at], expected(&p, method.depth, at / n, at % n)))
@@ -148,9 +147,9 @@ START_TEST(a_sum_that_underflows_is_plus_zero_either_way)
     b[0][0] = 1e-30F;
     for (size_t way = 0; way < 2; way++) {
         size_t rows = way ? 16 : 1;
-        rf_product p = { rows, 256, 16, { *a, 16, 1 }, { *b, 256, 1 }, { *c[way], 256, 1 } };
-        ck_assert_int_eq(rf_product_is_sparse(kernel_at(_i), &p), way == 1);
-        rf_product_run(kernel_at(_i), p, rf_product_choose(&p));
+        rf_sgemm p = { rows, 256, 16, { *a, 16, 1 }, { *b, 256, 1 }, { *c[way], 256, 1 } };
+        ck_assert_int_eq(rf_sgemm_is_sparse(kernel_at(_i), &p), way == 1);
+        rf_sgemm_run(kernel_at(_i), p, rf_sgemm_choose(&p));
         ck_assert(is_same(c[way][0][0], 0));
     }
 }
@@ -159,8 +158,8 @@ END_TEST
 START_TEST(denormals_count_as_zero_only_within_it)
 {
     float tiny = FLT_MIN / 4, large = 1e30F, c = 1;
-    rf_product p = { 1, 1, 1, { &tiny, 1, 1 }, { &large, 1, 1 }, { &c, 1, 1 } };
-    rf_product_run(kernel_at(_i), p, rf_product_choose(&p));
+    rf_sgemm p = { 1, 1, 1, { &tiny, 1, 1 }, { &large, 1, 1 }, { &c, 1, 1 } };
+    rf_sgemm_run(kernel_at(_i), p, rf_sgemm_choose(&p));
     ck_assert(c == 0);
     ck_assert(*(volatile float *)&tiny * large > 0);
 }

@@ -137,7 +137,7 @@ static const struct {
 
 static int count_back_ends(void)
 {
-    return LENGTH(back_ends) - !rf_product_kernel_here();
+    return LENGTH(back_ends) - !rf_sgemm_kernel_here();
 }
 
 static rf_tensor run_gemm(rf_gemm_library library, rf_tensor a, rf_tensor b, layout l, int threads)

@@ -34,9 +34,9 @@ static void set_up(void)
     const char *config = openblas_get_config(); /* "OpenBLAS VERSION OPTIONS..." */
     size_t name_length = strcspn(config, " ");
     name_length += config[name_length] ? 1 + strcspn(config + name_length + 1, " ") : 0;
-    const rf_product_kernel *kernel = rf_product_kernel_here();
+    const rf_sgemm_kernel *kernel = rf_sgemm_kernel_here();
     int used = snprintf(description, sizeof description, "%s%s%.*s (%s)",
-                        kernel ? rf_product_kernel_name(kernel) : "", kernel ? " products, " : "",
+                        kernel ? rf_sgemm_kernel_name(kernel) : "", kernel ? " products, " : "",
                         (int)name_length, config, openblas_get_corename());
 #ifdef RF_HAVE_ONEDNN
     const dnnl_version_t *version = dnnl_version();
@@ -62,9 +62,8 @@ rf_gemm_library rf_gemm_choose(const rf_gemm *gemm)
     if (rf_dtype_in(gemm->dtype, RF_INTEGERS))
         return RF_GEMM_LOOP;
     bool fills_vectors = gemm->n >= LEAST_OWN_COLUMNS;
-    return gemm->dtype == RF_FLOAT32 && fills_vectors && rf_product_kernel_here()
-               ? RF_GEMM_OWN
-               : RF_GEMM_OPENBLAS;
+    return gemm->dtype == RF_FLOAT32 && fills_vectors && rf_sgemm_kernel_here() ? RF_GEMM_OWN
+                                                                                : RF_GEMM_OPENBLAS;
 }
 
 /* ---- One tile ---- */
@@ -111,7 +110,7 @@ static rf_matrix matrix_of(const void *data, size_t stride, bool transpose)
 
 static void multiply_with_own(const rf_gemm *gemm, const tile *t)
 {
-    rf_product product = {
+    rf_sgemm product = {
         .m = gemm->m,
         .n = gemm->n,
         .k = gemm->k,
@@ -119,10 +118,10 @@ static void multiply_with_own(const rf_gemm *gemm, const tile *t)
         .b = matrix_of(t->b, t->ldb, gemm->b.transpose),
         .c = matrix_of(t->c, t->ldc, false),
     };
-    rf_product_method method = rf_product_choose(&product);
+    rf_sgemm_method method = rf_sgemm_choose(&product);
     product.m = t->m;
     product.n = t->n;
-    rf_product_run(rf_product_kernel_here(), product, method);
+    rf_sgemm_run(rf_sgemm_kernel_here(), product, method);
 }
 
 static void clear_tile(const rf_gemm *gemm, const tile *t)

@@ -15,10 +15,10 @@
 #define DEPTH_OF_STREAMED_B 64
 #define DEPTH_OF_STREAMED_A RF_MOST_DEPTH
 
-rf_product_method rf_product_choose(const rf_product *p)
+rf_sgemm_method rf_sgemm_choose(const rf_sgemm *p)
 {
     if (p->a.down == 1)
-        return (rf_product_method){ .depth = rf_even_part(p->k, DEPTH_OF_PACKED_A, 8) };
+        return (rf_sgemm_method){ .depth = rf_even_part(p->k, DEPTH_OF_PACKED_A, 8) };
     bool has_few_rows = p->m <= FEW_ROWS && p->n > FEW_ROWS;
     /* The rows then lie along the vectors, so there must be enough to fill most of one. */
     bool transposes = has_few_rows && p->b.across != 1 && p->m >= 12 && p->k >= DEPTH_OF_PACKED_A;
@@ -27,15 +27,15 @@ rf_product_method rf_product_choose(const rf_product *p)
         most = DEPTH_OF_STREAMED_A;
     else if (has_few_rows && p->b.across == 1)
         most = DEPTH_OF_STREAMED_B;
-    return (rf_product_method){ rf_even_part(p->k, most, 8), transposes };
+    return (rf_sgemm_method){ rf_even_part(p->k, most, 8), transposes };
 }
 
-const rf_product_kernel *rf_product_kernel_here(void)
+const rf_sgemm_kernel *rf_sgemm_kernel_here(void)
 {
-    return rf_product_kernel_at(0);
+    return rf_sgemm_kernel_at(0);
 }
 
-const char *rf_product_kernel_name(const rf_product_kernel *kernel)
+const char *rf_sgemm_kernel_name(const rf_sgemm_kernel *kernel)
 {
     return kernel->name;
 }
@@ -54,8 +54,7 @@ static void pack_rest(float *panel, size_t width, const rf_submatrix *b, size_t 
             slice[p * width + j] = *rf_matrix_from(b->at, p, left + j).data;
 }
 
-void rf_product_pack(const rf_product_kernel *kernel, float *panel, size_t width,
-                     const rf_submatrix *b)
+void rf_sgemm_pack(const rf_sgemm_kernel *kernel, float *panel, size_t width, const rf_submatrix *b)
 {
     size_t whole = b->columns / width * width, top = b->rows / 4 * 4;
     for (size_t left = 0; b->at.across != 1 && left < whole; left += width) {
@@ -85,7 +84,7 @@ static void pack_strip(float *to, rf_strip *strip, size_t readable)
 
 /* `all` is like a strip, but with every row. Strips of nearly equal height leave no thin one at the
  * end, whose few sums would wait for each other. */
-static void multiply_by_panel(const rf_product_kernel *kernel, const rf_strip *all,
+static void multiply_by_panel(const rf_sgemm_kernel *kernel, const rf_strip *all,
                               rf_lookahead ahead)
 {
     _Alignas(RF_ALIGNMENT) float packed[DEPTH_OF_PACKED_A * RF_STRIP_ROWS];
@@ -114,7 +113,7 @@ static rf_matrix transposed(rf_matrix x)
     return (rf_matrix){ x.data, x.across, x.down };
 }
 
-static rf_submatrix block_of_b(const rf_product *p, size_t top, size_t left, size_t depth,
+static rf_submatrix block_of_b(const rf_sgemm *p, size_t top, size_t left, size_t depth,
                                size_t width)
 {
     return (rf_submatrix){ rf_matrix_from(p->b, top, left), RF_MIN(depth, p->k - top),
@@ -122,11 +121,11 @@ static rf_submatrix block_of_b(const rf_product *p, size_t top, size_t left, siz
 }
 
 /* Not inlined, so that its panel and the sparse product never take up the stack together. */
-__attribute__((noinline)) static void run_dense(const rf_product_kernel *kernel, rf_product p,
-                                                rf_product_method method)
+__attribute__((noinline)) static void run_dense(const rf_sgemm_kernel *kernel, rf_sgemm p,
+                                                rf_sgemm_method method)
 {
     if (method.transposes)
-        p = (rf_product){ p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c) };
+        p = (rf_sgemm){ p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c) };
     _Alignas(RF_ALIGNMENT) float panel[PANEL_FLOATS];
     size_t depth = method.depth, fitting = PANEL_FLOATS / depth / kernel->width * kernel->width;
     size_t width = rf_even_part(p.n, fitting, kernel->width);
@@ -137,7 +136,7 @@ __attribute__((noinline)) static void run_dense(const rf_product_kernel *kernel,
                 next = block_of_b(&p, top, left + width, depth, width);
             else if (top + depth < p.k)
                 next = block_of_b(&p, top + depth, 0, depth, width);
-            rf_product_pack(kernel, panel, kernel->width, &b);
+            rf_sgemm_pack(kernel, panel, kernel->width, &b);
             rf_strip all = {
                 .rows = p.m,
                 .columns = b.columns,
@@ -153,11 +152,11 @@ __attribute__((noinline)) static void run_dense(const rf_product_kernel *kernel,
     }
 }
 
-void rf_product_run(const rf_product_kernel *kernel, rf_product p, rf_product_method method)
+void rf_sgemm_run(const rf_sgemm_kernel *kernel, rf_sgemm p, rf_sgemm_method method)
 {
     rf_float_mode mode = rf_flush_denormals();
-    if (rf_product_is_sparse(kernel, &p))
-        rf_product_run_sparse(kernel, &p, method.depth);
+    if (rf_sgemm_is_sparse(kernel, &p))
+        rf_sgemm_run_sparse(kernel, &p, method.depth);
     else
         run_dense(kernel, p, method);
     rf_float_mode_set(mode);

@@ -25,27 +25,27 @@ static inline rf_matrix rf_matrix_from(rf_matrix x, size_t i, size_t j)
 }
 
 /* c [m, n] = a [m, k] x b [k, n], with none of the sizes zero. */
-typedef struct rf_product {
+typedef struct rf_sgemm {
     size_t m, n, k;
     rf_matrix a, b, c;
-} rf_product;
+} rf_sgemm;
 
-typedef struct rf_product_method {
+typedef struct rf_sgemm_method {
     size_t depth;
     bool transposes; /* computes the transpose of c, so that b is the operand read in place */
-} rf_product_method;
+} rf_sgemm_method;
 
 /* Choose for the whole product, and use that for all its parts. But where `a` is transposed the
  * choice depends only on k, so some rows of the result can be a product of their own. */
-rf_product_method rf_product_choose(const rf_product *product);
+rf_sgemm_method rf_sgemm_choose(const rf_sgemm *product);
 
-typedef struct rf_product_kernel rf_product_kernel;
+typedef struct rf_sgemm_kernel rf_sgemm_kernel;
 
 /* The widest kernel that this CPU can run, or NULL. */
-const rf_product_kernel *rf_product_kernel_here(void);
-const char *rf_product_kernel_name(const rf_product_kernel *kernel);
+const rf_sgemm_kernel *rf_sgemm_kernel_here(void);
+const char *rf_sgemm_kernel_name(const rf_sgemm_kernel *kernel);
 
 /* On the calling thread, with up to 200 KiB of its stack. Denormal numbers count as zero. */
-void rf_product_run(const rf_product_kernel *kernel, rf_product product, rf_product_method method);
+void rf_sgemm_run(const rf_sgemm_kernel *kernel, rf_sgemm product, rf_sgemm_method method);
 
 #endif

@@ -67,7 +67,7 @@ typedef struct rf_sparse_tiles {
     bool adds;         /* the run, as it ends, to what c holds */
 } rf_sparse_tiles;
 
-struct rf_product_kernel {
+struct rf_sgemm_kernel {
     const char *name;
     size_t rows, width; /* of the tile of c that its registers hold */
     void (*multiply)(const rf_strip *strip, rf_lookahead *ahead);
@@ -82,15 +82,14 @@ struct rf_product_kernel {
 
 /* Packs b as slices of `width` columns, a multiple of 8. Whole slices whose rows are contiguous are
  * left to the kernel. */
-void rf_product_pack(const rf_product_kernel *kernel, float *panel, size_t width,
-                     const rf_submatrix *b);
+void rf_sgemm_pack(const rf_sgemm_kernel *kernel, float *panel, size_t width,
+                   const rf_submatrix *b);
 
 /* Judges by a sample of a. */
-bool rf_product_is_sparse(const rf_product_kernel *kernel, const rf_product *product);
-void rf_product_run_sparse(const rf_product_kernel *kernel, const rf_product *product,
-                           size_t depth);
+bool rf_sgemm_is_sparse(const rf_sgemm_kernel *kernel, const rf_sgemm *product);
+void rf_sgemm_run_sparse(const rf_sgemm_kernel *kernel, const rf_sgemm *product, size_t depth);
 
 /* The kernels that this CPU can run, widest first; NULL past the last. */
-const rf_product_kernel *rf_product_kernel_at(size_t index);
+const rf_sgemm_kernel *rf_sgemm_kernel_at(size_t index);
 
 #endif

@@ -14,7 +14,7 @@
 #define TURNED_FLOATS 16384
 #define SAMPLES 256
 
-bool rf_product_is_sparse(const rf_product_kernel *kernel, const rf_product *p)
+bool rf_sgemm_is_sparse(const rf_sgemm_kernel *kernel, const rf_sgemm *p)
 {
     if (p->m < LEAST_ROWS || p->n < 2 * kernel->span || p->k < 16 || p->c.across != 1)
         return false;
@@ -35,8 +35,7 @@ typedef struct {
     rf_submatrix next_b; /* of the following run; perhaps empty */
 } run;
 
-static rf_submatrix slice_of(const rf_product_kernel *kernel, rf_submatrix b, size_t top,
-                             size_t left)
+static rf_submatrix slice_of(const rf_sgemm_kernel *kernel, rf_submatrix b, size_t top, size_t left)
 {
     if (top >= b.rows || left >= b.columns)
         return (rf_submatrix){ 0 };
@@ -45,7 +44,7 @@ static rf_submatrix slice_of(const rf_product_kernel *kernel, rf_submatrix b, si
                            RF_MIN(kernel->span, b.columns - left) };
 }
 
-static void multiply_run(const rf_product_kernel *kernel, const run *r)
+static void multiply_run(const rf_sgemm_kernel *kernel, const run *r)
 {
     _Alignas(RF_ALIGNMENT) float slice[SLICE_FLOATS], sums[MOST_ROWS * MOST_SPAN];
     rf_terms terms[RF_MOST_DEPTH / (SLICE_FLOATS / MOST_SPAN)][MOST_ROWS];
@@ -60,7 +59,7 @@ static void multiply_run(const rf_product_kernel *kernel, const run *r)
             rf_submatrix next = slice_of(kernel, r->b, top + step, left);
             next = next.rows ? next : slice_of(kernel, r->b, 0, left + kernel->span);
             next = next.rows ? next : slice_of(kernel, r->next_b, 0, 0);
-            rf_product_pack(kernel, slice, kernel->span, &b);
+            rf_sgemm_pack(kernel, slice, kernel->span, &b);
             rf_sparse_tiles tiles = {
                 .rows = r->a.rows,
                 .columns = b.columns,
@@ -80,7 +79,7 @@ static void multiply_run(const rf_product_kernel *kernel, const run *r)
     }
 }
 
-void rf_product_run_sparse(const rf_product_kernel *kernel, const rf_product *p, size_t depth)
+void rf_sgemm_run_sparse(const rf_sgemm_kernel *kernel, const rf_sgemm *p, size_t depth)
 {
     _Alignas(RF_ALIGNMENT) float turned[TURNED_FLOATS];
     bool turns = p->a.across != 1;
@@ -98,7 +97,7 @@ void rf_product_run_sparse(const rf_product_kernel *kernel, const rf_product *p,
             };
             if (turns) { /* as one slice, whose width is a multiple of 8 as the depth is */
                 size_t width = (count + 7) / 8 * 8;
-                rf_product_pack(kernel, turned, width, &r.a);
+                rf_sgemm_pack(kernel, turned, width, &r.a);
                 r.a.at = (rf_matrix){ turned, width, 1 };
             }
             multiply_run(kernel, &r);

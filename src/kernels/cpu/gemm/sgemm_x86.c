@@ -54,9 +54,9 @@ AVX2 static void transpose(float *to, size_t width, const float *from, size_t st
     }
 }
 
-const rf_product_kernel *rf_product_kernel_at(size_t index)
+const rf_sgemm_kernel *rf_sgemm_kernel_at(size_t index)
 {
-    static const rf_product_kernel kernels[] = {
+    static const rf_sgemm_kernel kernels[] = {
         { "AVX-512", 8, 32, multiply_avx512, transpose, 128, 0.4, find_terms_avx512,
           multiply_sparse_avx512 },
         { "AVX2", 6, 16, multiply_avx2, transpose, 64, 0.65, find_terms_avx2,
@@ -69,7 +69,7 @@ const rf_product_kernel *rf_product_kernel_at(size_t index)
     return index < RF_LENGTH(kernels) ? &kernels[index] : NULL;
 }
 #else
-const rf_product_kernel *rf_product_kernel_at(size_t index)
+const rf_sgemm_kernel *rf_sgemm_kernel_at(size_t index)
 {
     (void)index;
     return NULL;

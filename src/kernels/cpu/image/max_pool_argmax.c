@@ -22,15 +22,15 @@ static bool is_tiled(const rf_window_axis *axis)
     return axis->taps <= 2 && axis->stride == axis->taps && axis->before == 0;
 }
 
-bool rf_winners_suit(const rf_window *window)
+bool rf_argmax_pool_suit(const rf_window *window)
 {
     return is_tiled(&window->y) && is_tiled(&window->x);
 }
 
-rf_winners rf_winners_slice(const rf_winners *all, int64_t first, int64_t count)
+rf_argmax_pool rf_argmax_pool_slice(const rf_argmax_pool *all, int64_t first, int64_t count)
 {
     int64_t offset = first * all->window.y.out * all->window.x.out * all->window.channels;
-    rf_winners slice = { all->window, all->pooled + offset, all->taps + offset };
+    rf_argmax_pool slice = { all->window, all->pooled + offset, all->taps + offset };
     slice.window.batch = count;
     return slice;
 }
@@ -71,7 +71,7 @@ RF_INLINE float larger(float best, float value)
     return (value > best) | isnan(value) ? value : best;
 }
 
-RF_INLINE void find_in_window(const rf_winners *winners, corners at, int64_t channels,
+RF_INLINE void find_in_window(const rf_argmax_pool *winners, corners at, int64_t channels,
                               const float *x, const float *bias, bool relu)
 {
     float *pooled = winners->pooled + at.out;
@@ -95,7 +95,7 @@ RF_INLINE void find_in_window(const rf_winners *winners, corners at, int64_t cha
     }
 }
 
-RF_VECTORIZED static void find(const rf_winners *winners, const float *x, const float *bias,
+RF_VECTORIZED static void find(const rf_argmax_pool *winners, const float *x, const float *bias,
                                bool relu)
 {
     const rf_window w = winners->window;
@@ -107,7 +107,8 @@ RF_VECTORIZED static void find(const rf_winners *winners, const float *x, const 
     });
 }
 
-void rf_winners_find(const rf_winners *winners, const float *x, const float *bias, bool relu)
+void rf_argmax_pool_find(const rf_argmax_pool *winners, const float *x, const float *bias,
+                         bool relu)
 {
     find(winners, x, bias, relu);
 }
@@ -124,7 +125,8 @@ RF_INLINE float only_if(bool wanted, float value)
     return value;
 }
 
-RF_INLINE void spread_in_window(const rf_winners *winners, corners at, int64_t channels, float *dx)
+RF_INLINE void spread_in_window(const rf_argmax_pool *winners, corners at, int64_t channels,
+                                float *dx)
 {
     const float *dy = winners->pooled + at.out;
     const uint8_t *taps = winners->taps + at.out;
@@ -140,13 +142,13 @@ RF_INLINE void spread_in_window(const rf_winners *winners, corners at, int64_t c
     }
 }
 
-RF_VECTORIZED static void spread(const rf_winners *winners, float *dx)
+RF_VECTORIZED static void spread(const rf_argmax_pool *winners, float *dx)
 {
     const rf_window w = winners->window;
     FOR_EACH_WINDOW(spread_in_window(winners, at, w.channels, dx));
 }
 
-void rf_winners_spread(const rf_winners *winners, float *dx)
+void rf_argmax_pool_spread(const rf_argmax_pool *winners, float *dx)
 {
     const rf_window *w = &winners->window;
     if (w->y.out * w->y.taps < w->y.in || w->x.out * w->x.taps < w->x.in)
@@ -155,7 +157,7 @@ void rf_winners_spread(const rf_winners *winners, float *dx)
 }
 
 typedef struct {
-    const rf_winners *winners;
+    const rf_argmax_pool *winners;
     float *sums;
 } sum_job;
 
@@ -188,7 +190,7 @@ RF_VECTORIZED static void sum_winners_strip(const void *context, size_t first, s
         sum_channels(context, (int64_t)first, (int64_t)count);
 }
 
-void rf_winners_sum(const rf_winners *winners, float *dbias, int threads)
+void rf_argmax_pool_sum(const rf_argmax_pool *winners, float *dbias, int threads)
 {
     rf_for_blocks(threads, (size_t)winners->window.channels, STRIP, sum_winners_strip,
                   &(sum_job){ winners, dbias });

@@ -6,23 +6,24 @@
 #include "kernels/cpu/window.h"
 
 /* For float32. Both arrays have the shape of the pooled images. */
-typedef struct rf_winners {
+typedef struct rf_argmax_pool {
     rf_window window;
     float *pooled; /* or its gradient */
     uint8_t *taps; /* which tap of its window each maximum came from, if it takes a gradient */
-} rf_winners;
+} rf_argmax_pool;
 
 /* Whether the windows have at most 2 x 2 taps and lie side by side, as the functions below need. */
-bool rf_winners_suit(const rf_window *window);
+bool rf_argmax_pool_suit(const rf_window *window);
 
 /* The part that belongs to `count` of the images. */
-rf_winners rf_winners_slice(const rf_winners *all, int64_t first, int64_t count);
+rf_argmax_pool rf_argmax_pool_slice(const rf_argmax_pool *all, int64_t first, int64_t count);
 
 /* pooled = max_pool(relu(x + bias)). `bias` may be NULL. */
-void rf_winners_find(const rf_winners *winners, const float *x, const float *bias, bool relu);
+void rf_argmax_pool_find(const rf_argmax_pool *winners, const float *x, const float *bias,
+                         bool relu);
 
 /* The gradients of that x and bias. */
-void rf_winners_spread(const rf_winners *winners, float *dx);
-void rf_winners_sum(const rf_winners *winners, float *dbias, int threads);
+void rf_argmax_pool_spread(const rf_argmax_pool *winners, float *dx);
+void rf_argmax_pool_sum(const rf_argmax_pool *winners, float *dbias, int threads);
 
 #endif
