@@ -18,6 +18,9 @@ dependencies:
   - yaml
   - protobuf-c
   - zlib
+  - libarchive
+  - jansson
+  - libutf8proc
   # Optional: faster kernels, and the verbs transport
   - onednn
   - rdma-core
