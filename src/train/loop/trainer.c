@@ -9,6 +9,7 @@
 #include "train/loop/memory_check.h"
 #include "train/loop/same_data.h"
 #include "train/report/progress.h"
+#include "train/state/init_from.h"
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_COLLECTIVES_MAX_TERMS,
                "totals are summed at once");

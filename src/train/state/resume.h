@@ -1,4 +1,4 @@
-/* Where a run's variables come from: a checkpoint of the same job, or `init_from`, or afresh. */
+/* Going on from a checkpoint of the same job. */
 #ifndef RF_TRAIN_STATE_RESUME_H
 #define RF_TRAIN_STATE_RESUME_H
 
@@ -29,9 +29,5 @@ rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookm
 /* Sets those variables from a run folder, a checkpoint, or any HDF5 file with /variables. */
 rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
                                const char *model);
-
-/* For a run with no checkpoint: initialises everything, applies `init_from`, and then adapts the
- * `normalize` layers. */
-rf_status rf_start_afresh(rf_job *job, rf_session *session);
 
 #endif

@@ -1,0 +1,11 @@
+/* Where a new run's variables come from: their initializers, and `train.init_from`. */
+#ifndef RF_TRAIN_STATE_INIT_FROM_H
+#define RF_TRAIN_STATE_INIT_FROM_H
+
+#include "train/loop/job.h"
+
+/* For a run with no checkpoint: initialises everything, applies `init_from`, and then adapts the
+ * `normalize` layers. */
+rf_status rf_start_afresh(rf_job *job, rf_session *session);
+
+#endif
