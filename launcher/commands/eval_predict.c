@@ -1,6 +1,7 @@
 /* rankflow eval and rankflow predict. */
 #include <inttypes.h>
 
+#include "base/json.h"
 #include "launch/signals.h"
 #include "ranks.h"
 #include "train/state/predict.h"
@@ -36,15 +37,19 @@ static void print_scores(const rf_trainer *t, const rf_scores *scores)
     putchar('\n');
 }
 
-static void print_json_scores(const rf_trainer *t, const rf_scores *scores)
+static json_t *scores_json(const rf_trainer *t, const rf_scores *scores)
 {
-    printf("{\"global_step\": %" PRId64 ", \"examples\": %" PRId64 ", \"metrics\": {",
-           t->config->trained_step, t->job.data.examples[RF_VALIDATION]);
-    for (size_t i = 0; i < scores->count; i++) {
-        printf("%s\"%s\": ", i ? ", " : "", scores->at[i].name);
-        rf_write_json_number(stdout, scores->at[i].value);
-    }
-    puts("}}");
+    json_t *out = json_object();
+    rf_json_set(&out, "global_step", json_integer(t->config->trained_step));
+    rf_json_set(&out, "examples", json_integer(t->job.data.examples[RF_VALIDATION]));
+    rf_json_set(&out, "metrics", rf_scores_json(scores));
+    return out;
+}
+
+static void print_json(rf_cluster *cluster, json_t *result)
+{
+    abort_on_failure(cluster, rf_json_print(stdout, result, RF_JSON_LINE), EXIT_FAILURE);
+    fflush(stdout);
 }
 
 static int evaluate(const arguments *args, const rf_config *config, rf_cluster *cluster,
@@ -56,8 +61,10 @@ static int evaluate(const arguments *args, const rf_config *config, rf_cluster *
     rf_totals totals;
     abort_while_running(cluster, rf_trainer_evaluate(&t, false, &totals));
     rf_scores scores = rf_scores_from(config->metrics, &totals, NULL);
-    if (t.team.worker == 0)
-        (flag_value(args, "--json") ? print_json_scores : print_scores)(&t, &scores);
+    if (t.team.worker == 0 && flag_value(args, "--json"))
+        print_json(cluster, scores_json(&t, &scores));
+    else if (t.team.worker == 0)
+        print_scores(&t, &scores);
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */
     rf_trainer_close(&t);
     return EXIT_SUCCESS;
@@ -81,16 +88,14 @@ static rf_status load_for_predict(const arguments *args, rf_config *config)
                : RF_OK;
 }
 
-static void report_written(const arguments *args, int64_t examples)
+static void report_written(const arguments *args, rf_cluster *cluster, int64_t examples)
 {
-    if (!flag_value(args, "--json")) {
-        rf_report("wrote %" PRId64 " predictions to %s", examples, flag_value(args, "--output"));
-        return;
-    }
-    printf("{\"examples\": %" PRId64 ", \"output\": ", examples);
-    rf_write_json_string(stdout, flag_value(args, "--output"));
-    puts("}");
-    fflush(stdout);
+    const char *path = flag_value(args, "--output");
+    if (flag_value(args, "--json"))
+        print_json(cluster, json_pack("{so so}", "examples", json_integer(examples), "output",
+                                      rf_json_text(path)));
+    else
+        rf_report("wrote %" PRId64 " predictions to %s", examples, path);
 }
 
 static int predict(const arguments *args, const rf_config *config, rf_cluster *cluster,
@@ -107,7 +112,7 @@ static int predict(const arguments *args, const rf_config *config, rf_cluster *c
     rf_status status = rf_predictor_run(&predictor);
     abort_while_running(cluster, rf_predictor_close(&predictor, status));
     if (t.team.worker == 0 && flag_value(args, "--output"))
-        report_written(args, t.job.data.examples[RF_VALIDATION]);
+        report_written(args, cluster, t.job.data.examples[RF_VALIDATION]);
     rf_trainer_close(&t);
     return EXIT_SUCCESS;
 }

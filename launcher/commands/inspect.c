@@ -6,6 +6,7 @@
 #include "checkpoint/model.h"
 #include "commands/inspect.h"
 #include "import/tensorflow/file.h"
+#include "tensor/json.h"
 
 static const char *kind_of(const rf_contents *contents)
 {
@@ -92,73 +93,60 @@ static void print_text(const char *path, const rf_contents *contents, bool intac
 
 /* ---- For programs ---- */
 
-static void print_json_tensor(const rf_stored_tensor *tensor)
+static json_t *tensor_json(const rf_stored_tensor *tensor)
 {
-    fputs("{\"name\": ", stdout);
-    rf_write_json_string(stdout, tensor->name);
-    printf(", \"group\": \"%s\", \"dtype\": \"%s\", \"shape\": %s, \"bytes\": %zu, \"shards\": [",
-           group_of(tensor), rf_dtype_name(tensor->whole.dtype),
-           rf_shape_text(tensor->whole.shape).text, rf_tensor_bytes(&tensor->whole));
+    json_t *shards = json_array();
     for (size_t i = 0; i < tensor->n_slices; i++)
-        printf("%s%" PRId64, i ? ", " : "", tensor->slices[i].shard);
-    fputs("]}", stdout);
+        rf_json_append(&shards, json_integer(tensor->slices[i].shard));
+    json_t *out =
+        json_pack("{so ss}", "name", rf_json_text(tensor->name), "group", group_of(tensor));
+    rf_json_set_type(&out, tensor->whole.dtype, tensor->whole.shape);
+    rf_json_set(&out, "bytes", rf_json_size(rf_tensor_bytes(&tensor->whole)));
+    rf_json_set(&out, "shards", shards);
+    return out;
 }
 
-static void print_json_notes(const rf_contents *contents, bool texts)
+static void set_contents(json_t **out, const rf_contents *contents)
 {
-    printf(",\n \"%s\": {", texts ? RF_TEXTS_GROUP : RF_INTS_GROUP);
-    const char *separator = "";
+    json_t *tensors = json_array(), *shards = json_array(), *texts = json_object(),
+           *ints = json_object();
+    for (size_t i = 0; i < contents->n_tensors; i++)
+        rf_json_append(&tensors, tensor_json(&contents->tensors[i]));
+    for (size_t i = 0; i < contents->n_shards; i++)
+        rf_json_append(&shards, json_pack("{so so so}", "file", json_sprintf(RF_SHARD_FILE, i),
+                                          "bytes", json_integer(contents->shards[i].bytes), "crc32",
+                                          json_integer(contents->shards[i].crc32)));
     for (size_t i = 0; i < contents->n_notes; i++) {
         const rf_note *note = &contents->notes[i];
-        if ((note->text != NULL) != texts)
-            continue;
-        fputs(separator, stdout);
-        separator = ", ";
-        rf_write_json_string(stdout, note->key);
-        fputs(": ", stdout);
-        if (texts)
-            rf_write_json_string(stdout, note->text);
+        if (note->text)
+            rf_json_set(&texts, note->key, rf_json_text(note->text));
         else
-            printf("%" PRId64, note->number);
+            rf_json_set(&ints, note->key, json_integer(note->number));
     }
-    putchar('}');
-}
 
-static void print_json_contents(const rf_contents *contents)
-{
-    printf(",\n \"kind\": \"%s\"", kind_of(contents));
-    if (contents->version)
-        printf(", \"format_version\": %" PRId64 ", \"global_step\": %" PRId64
-               ", \"graph_nodes\": %" PRId64,
-               contents->version, contents->step, contents->graph_nodes);
-    fputs(",\n \"tensors\": [", stdout);
-    for (size_t i = 0; i < contents->n_tensors; i++) {
-        fputs(i ? ",\n  " : "\n  ", stdout);
-        print_json_tensor(&contents->tensors[i]);
+    rf_json_set(out, "kind", rf_json_text(kind_of(contents)));
+    if (contents->version) {
+        rf_json_set(out, "format_version", json_integer(contents->version));
+        rf_json_set(out, "global_step", json_integer(contents->step));
+        rf_json_set(out, "graph_nodes", json_integer(contents->graph_nodes));
     }
-    fputs("],\n \"shards\": [", stdout);
-    for (size_t i = 0; i < contents->n_shards; i++)
-        printf("%s\n  {\"file\": \"" RF_SHARD_FILE "\", \"bytes\": %" PRId64 ", \"crc32\": %" PRId64
-               "}",
-               i ? "," : "", i, contents->shards[i].bytes, contents->shards[i].crc32);
-    putchar(']');
-    print_json_notes(contents, true);
-    print_json_notes(contents, false);
+    rf_json_set(out, "tensors", tensors);
+    rf_json_set(out, "shards", shards);
+    rf_json_set(out, RF_TEXTS_GROUP, texts);
+    rf_json_set(out, RF_INTS_GROUP, ints);
 }
 
 /* `checkpoint` is NULL if it is too damaged to open. */
-static void print_json(const char *path, const rf_checkpoint *checkpoint, const rf_failure *damage)
+static rf_status print_json(const char *path, const rf_checkpoint *checkpoint,
+                            const rf_failure *damage)
 {
-    fputs("{\"path\": ", stdout);
-    rf_write_json_string(stdout, path);
-    printf(", \"intact\": %s", damage->status == RF_OK ? "true" : "false");
-    if (damage->status != RF_OK) {
-        fputs(", \"error\": ", stdout);
-        rf_write_json_string(stdout, damage->message);
-    }
+    json_t *out =
+        json_pack("{so sb}", "path", rf_json_text(path), "intact", damage->status == RF_OK);
+    if (damage->status != RF_OK)
+        rf_json_set(&out, "error", rf_json_text(damage->message));
     if (checkpoint)
-        print_json_contents(&checkpoint->contents);
-    puts("}");
+        set_contents(&out, &checkpoint->contents);
+    return rf_json_print(stdout, out, RF_JSON_INDENTED);
 }
 
 static int run_inspect(const arguments *args)
@@ -176,7 +164,7 @@ static int run_inspect(const arguments *args)
     rf_failure damage = { 0 };
     rf_failure_keep(&damage, checkpoint ? rf_checkpoint_verify(checkpoint) : status);
     if (flag_value(args, "--json"))
-        print_json(path.text, checkpoint, &damage);
+        rf_failure_keep(&damage, print_json(path.text, checkpoint, &damage));
     else if (checkpoint)
         print_text(path.text, &checkpoint->contents, damage.status == RF_OK);
     rf_checkpoint_destroy(checkpoint);

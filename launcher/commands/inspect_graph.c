@@ -4,6 +4,7 @@
 #include "commands/inspect.h"
 #include "import/tensorflow/import.h"
 #include "import/tensorflow/translation.h"
+#include "tensor/json.h"
 
 #define ENDS_SHOWN 20
 
@@ -160,77 +161,63 @@ static void print_text(const char *path, const survey *s)
 
 /* ---- For programs ---- */
 
-static void print_json_field(const char *before, const char *key, const char *text)
+static json_t *nodes_json(const survey *s, selector *select)
 {
-    printf("%s\"%s\": ", before, key);
-    rf_write_json_string(stdout, text);
-}
-
-/* An unknown size, or an unknown rank, is null. */
-static void print_json_type(const rf_tensor *tensor)
-{
-    printf(", \"dtype\": \"%s\", \"shape\": %s", rf_dtype_name(tensor->dtype),
-           tensor->shape.rank == RF_UNKNOWN ? "null" : "[");
-    for (int i = 0; i < tensor->shape.rank; i++) {
-        fputs(i ? ", " : "", stdout);
-        if (tensor->shape.dims[i] == RF_UNKNOWN)
-            fputs("null", stdout);
-        else
-            printf("%lld", (long long)tensor->shape.dims[i]);
-    }
-    fputs(tensor->shape.rank == RF_UNKNOWN ? "" : "]", stdout);
-}
-
-static void print_json_nodes(const survey *s, const char *key, selector *select)
-{
-    printf(",\n \"%s\": [", key);
-    size_t count = 0;
+    json_t *out = json_array();
     for (const rf_file_node *at = s->file->nodes; at < s->file->nodes + s->file->n_nodes; at++) {
         const rf_node *node = select(s, at);
         if (!node)
             continue;
-        print_json_field(count++ ? ",\n  {" : "\n  {", "name", at->name);
-        print_json_field(", ", "op", at->op);
+        json_t *item =
+            json_pack("{so so}", "name", rf_json_text(at->name), "op", rf_json_text(at->op));
         if (node->n_out)
-            print_json_type(&node->out[0]);
-        print_json_field(", ", "device", rf_device_text(&node->device).text);
-        putchar('}');
+            rf_json_set_type(&item, node->out[0].dtype, node->out[0].shape);
+        rf_json_set(&item, "device", rf_json_text(rf_device_text(&node->device).text));
+        rf_json_append(&out, item);
     }
-    putchar(']');
+    return out;
 }
 
-static void print_json(const char *path, const survey *s)
+static json_t *obstacle_json(const rf_obstacle *obstacle)
 {
-    print_json_field("{", "path", path);
-    printf(", \"kind\": \"graph\", \"format\": \"%s\", \"graph_nodes\": %zu",
-           s->file->meta ? "MetaGraphDef" : "GraphDef", s->file->n_nodes);
-    print_json_nodes(s, "inputs", as_input);
-    print_json_nodes(s, "variables", as_variable);
-    print_json_nodes(s, "targets", as_target);
-    print_json_nodes(s, "results", as_result);
-    fputs(",\n \"devices\": [", stdout);
-    for (size_t i = 0; i < s->devices.count; i++) {
-        print_json_field(i ? ",\n  {" : "\n  {", "name", s->devices.at[i]->name);
-        printf(", \"nodes\": %zu}", s->devices.at[i]->nodes);
-    }
-    fputs("],\n \"unsupported\": [", stdout);
-    for (size_t i = 0; i < s->obstacles.count; i++) {
-        const rf_obstacle *obstacle = &s->obstacles.at[i];
-        print_json_field(i ? ",\n  {" : "\n  {", "op", obstacle->op);
-        print_json_field(", ", "node", obstacle->node);
-        if (obstacle->reason)
-            print_json_field(", ", "reason", obstacle->reason);
-        printf(", \"nodes\": %zu}", obstacle->count);
-    }
-    puts("]}");
+    json_t *out = json_pack("{so so}", "op", rf_json_text(obstacle->op), "node",
+                            rf_json_text(obstacle->node));
+    if (obstacle->reason)
+        rf_json_set(&out, "reason", rf_json_text(obstacle->reason));
+    rf_json_set(&out, "nodes", rf_json_size(obstacle->count));
+    return out;
+}
+
+static json_t *survey_json(const char *path, const survey *s)
+{
+    json_t *out = json_object(), *devices = json_array(), *unsupported = json_array();
+    for (size_t i = 0; i < s->devices.count; i++)
+        rf_json_append(&devices, json_pack("{so so}", "name", rf_json_text(s->devices.at[i]->name),
+                                           "nodes", rf_json_size(s->devices.at[i]->nodes)));
+    for (size_t i = 0; i < s->obstacles.count; i++)
+        rf_json_append(&unsupported, obstacle_json(&s->obstacles.at[i]));
+
+    rf_json_set(&out, "path", rf_json_text(path));
+    rf_json_set(&out, "kind", rf_json_text("graph"));
+    rf_json_set(&out, "format", rf_json_text(s->file->meta ? "MetaGraphDef" : "GraphDef"));
+    rf_json_set(&out, "graph_nodes", rf_json_size(s->file->n_nodes));
+    rf_json_set(&out, "inputs", nodes_json(s, as_input));
+    rf_json_set(&out, "variables", nodes_json(s, as_variable));
+    rf_json_set(&out, "targets", nodes_json(s, as_target));
+    rf_json_set(&out, "results", nodes_json(s, as_result));
+    rf_json_set(&out, "devices", devices);
+    rf_json_set(&out, "unsupported", unsupported);
+    return out;
 }
 
 int inspect_graph(const arguments *args)
 {
     survey s = { 0 };
     rf_status status = take_survey(args->operand, &s);
-    if (status == RF_OK)
-        (flag_value(args, "--json") ? print_json : print_text)(args->operand, &s);
+    if (status == RF_OK && flag_value(args, "--json"))
+        status = rf_json_print(stdout, survey_json(args->operand, &s), RF_JSON_INDENTED);
+    else if (status == RF_OK)
+        print_text(args->operand, &s);
     free(s.devices.at);
     rf_map_release(&s.by_device, NULL);
     rf_graph_destroy(s.graph);

@@ -6,6 +6,8 @@
 #include "commands/plan_forecast.h"
 #include "compile/plan_ops.h"
 #include "runtime/session/plan_stats.h"
+#include "tensor/json.h"
+#include "train/config/json.h"
 #include "train/loop/job.h"
 
 typedef struct {
@@ -128,42 +130,54 @@ static void print_text(const plan *p)
 
 /* ---- As JSON ---- */
 
-static void print_variable_json(const placed_variable *v)
+static json_t *variable_json(const placed_variable *v)
 {
-    fputs("    {\"name\": ", stdout);
-    rf_write_json_string(stdout, v->name);
-    printf(", \"dtype\": \"%s\", \"shape\": %s, \"bytes\": %zu, \"shards\": [",
-           rf_dtype_name(v->whole.dtype), rf_shape_text(v->whole.shape).text,
-           rf_tensor_bytes(&v->whole));
-    for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++)
-        printf("%s\n      {\"device\": \"%s\", \"first_row\": %" PRId64 ", \"rows\": %" PRId64
-               ", \"row_stride\": %" PRId64 ", \"bytes\": %zu}",
-               shard == v->shards ? "" : ",", rf_device_text(&shard->device).text,
-               shard->rows.first, shard->rows.count, shard->rows.stride,
-               (size_t)shard->rows.count * rf_tensor_row_bytes(&v->whole));
-    fputs("]}", stdout);
+    json_t *shards = json_array();
+    for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++) {
+        json_t *item = json_object();
+        rf_json_set(&item, "device", rf_json_text(rf_device_text(&shard->device).text));
+        rf_json_set(&item, "first_row", json_integer(shard->rows.first));
+        rf_json_set(&item, "rows", json_integer(shard->rows.count));
+        rf_json_set(&item, "row_stride", json_integer(shard->rows.stride));
+        rf_json_set(&item, "bytes",
+                    rf_json_size((size_t)shard->rows.count * rf_tensor_row_bytes(&v->whole)));
+        rf_json_append(&shards, item);
+    }
+    json_t *out = json_pack("{so}", "name", rf_json_text(v->name));
+    rf_json_set_type(&out, v->whole.dtype, v->whole.shape);
+    rf_json_set(&out, "bytes", rf_json_size(rf_tensor_bytes(&v->whole)));
+    rf_json_set(&out, "shards", shards);
+    return out;
 }
 
-static void print_json(const plan *p)
+static json_t *rank_json(const plan *p, int rank)
 {
-    printf("{\n  \"workers\": %d,\n  \"ps\": %s,\n  \"mode\": \"%s\",\n  \"variables\": [\n",
-           p->config->workers, rf_config_servers_json(p->config).text, p->config->mode);
-    for (size_t i = 0; i < p->job.n_model_variables; i++) {
-        fputs(i ? ",\n" : "", stdout);
-        print_variable_json(&p->variables[i]);
-    }
-    fputs("\n  ],\n  \"ranks\": [", stdout);
-    for (int rank = 0; rank < p->n_ranks; rank++) {
-        const rf_rank_survey *r = &p->ranks[rank];
-        printf("%s\n    {\"rank\": %d, \"role\": \"%s\", \"task\": %d, \"variable_bytes\": %zu, "
-               "\"buffer_bytes\": %zu, \"bytes_sent\": %zu, \"bytes_received\": %zu, "
-               "\"traffic_is_upper_bound\": %s}",
-               rank ? "," : "", rank, role_of(p, rank), task_of(p, rank), r->variable_bytes,
-               r->arena_bytes, r->bytes_sent, r->bytes_received, r->bytes_vary ? "true" : "false");
-    }
-    fputs("\n  ]", stdout);
-    plan_forecast_print_json(&p->forecast, p->config);
-    puts("\n}");
+    const rf_rank_survey *r = &p->ranks[rank];
+    json_t *out =
+        json_pack("{si ss si}", "rank", rank, "role", role_of(p, rank), "task", task_of(p, rank));
+    rf_json_set(&out, "variable_bytes", rf_json_size(r->variable_bytes));
+    rf_json_set(&out, "buffer_bytes", rf_json_size(r->arena_bytes));
+    rf_json_set(&out, "bytes_sent", rf_json_size(r->bytes_sent));
+    rf_json_set(&out, "bytes_received", rf_json_size(r->bytes_received));
+    rf_json_set(&out, "traffic_is_upper_bound", json_boolean(r->bytes_vary));
+    return out;
+}
+
+static json_t *plan_json(const plan *p)
+{
+    json_t *out = json_object(), *variables = json_array(), *ranks = json_array();
+    for (size_t i = 0; i < p->job.n_model_variables; i++)
+        rf_json_append(&variables, variable_json(&p->variables[i]));
+    for (int rank = 0; rank < p->n_ranks; rank++)
+        rf_json_append(&ranks, rank_json(p, rank));
+
+    rf_json_set_layout(&out, p->config->workers, p->config->servers);
+    rf_json_set(&out, "mode", rf_json_text(p->config->mode));
+    rf_json_set(&out, "variables", variables);
+    rf_json_set(&out, "ranks", ranks);
+    if (p->forecast.n_rows)
+        rf_json_set(&out, "prediction", plan_forecast_json(&p->forecast, p->config));
+    return out;
 }
 
 static int run_plan(const arguments *args)
@@ -175,10 +189,10 @@ static int run_plan(const arguments *args)
         plan_forecast_read_flags(args, &p.forecast) != RF_OK || survey(&p) != RF_OK ||
         plan_forecast_make(&p.forecast, &p.job) != RF_OK)
         exit_status = refuse();
-    else if (flag_value(args, "--json"))
-        print_json(&p);
-    else
+    else if (!flag_value(args, "--json"))
         print_text(&p);
+    else if (rf_json_print(stdout, plan_json(&p), RF_JSON_INDENTED) != RF_OK)
+        exit_status = refuse();
 
     rf_pool_release(&p.pool);
     free(p.variables);

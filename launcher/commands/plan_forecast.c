@@ -5,6 +5,7 @@
 #include "base/threads.h"
 #include "flag_values.h"
 #include "runtime/session/plan_stats.h"
+#include "train/config/json.h"
 
 #define DEFAULT_LATENCY_US 25 /* TCP within a rack */
 
@@ -139,24 +140,23 @@ void plan_forecast_print_text(const plan_forecast *f, const rf_config *config)
         puts("  It takes the workers to keep in step, which these need not do.");
 }
 
-void plan_forecast_print_json(const plan_forecast *f, const rf_config *config)
+json_t *plan_forecast_json(const plan_forecast *f, const rf_config *config)
 {
-    if (!f->n_rows)
-        return;
-    printf(",\n  \"prediction\": {\"bytes_per_s\": %.9g, \"latency_us\": %.9g, \"threads\": %d, "
-           "\"scaling\": [",
-           f->gbps * 1e9 / 8, f->latency_us, f->threads);
+    json_t *scaling = json_array();
     for (size_t row = f->n_rows; row-- > 0;) {
         const rf_forecast *seconds = &f->rows[row].seconds;
-        char servers[16] = "\"colocated\"";
-        if (config->servers)
-            snprintf(servers, sizeof servers, "%d", f->rows[row].roles.servers);
-        printf("\n    {\"workers\": %d, \"ps\": %s, \"worker_s\": %.6g, \"servers_s\": %.6g, "
-               "\"link_s\": %.6g, \"step_s\": %.6g, \"examples_per_s\": %.6g, "
-               "\"extrapolated\": %s}%s",
-               f->rows[row].roles.workers, servers, seconds->worker, seconds->servers,
-               seconds->link, seconds->step, examples_per_s(f, row),
-               is_extrapolated(f, config, row) ? "true" : "false", row ? "," : "");
+        const rf_roles *roles = &f->rows[row].roles;
+        json_t *item = json_object();
+        rf_json_set_layout(&item, roles->workers, config->servers ? roles->servers : 0);
+        rf_json_set(&item, "worker_s", rf_json_number(seconds->worker));
+        rf_json_set(&item, "servers_s", rf_json_number(seconds->servers));
+        rf_json_set(&item, "link_s", rf_json_number(seconds->link));
+        rf_json_set(&item, "step_s", rf_json_number(seconds->step));
+        rf_json_set(&item, "examples_per_s", rf_json_number(examples_per_s(f, row)));
+        rf_json_set(&item, "extrapolated", json_boolean(is_extrapolated(f, config, row)));
+        rf_json_append(&scaling, item);
     }
-    fputs("\n  ]}", stdout);
+    return json_pack("{so so si so}", "bytes_per_s", rf_json_number(f->gbps * 1e9 / 8),
+                     "latency_us", rf_json_number(f->latency_us), "threads", f->threads, "scaling",
+                     scaling);
 }

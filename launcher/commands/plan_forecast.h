@@ -2,6 +2,7 @@
 #ifndef RF_LAUNCHER_COMMANDS_PLAN_FORECAST_H
 #define RF_LAUNCHER_COMMANDS_PLAN_FORECAST_H
 
+#include "base/json.h"
 #include "command.h"
 #include "tools/forecast/forecast.h"
 #include "train/loop/job.h"
@@ -28,8 +29,6 @@ rf_status plan_forecast_read_flags(const arguments *args, plan_forecast *f);
 rf_status plan_forecast_make(plan_forecast *f, rf_job *job);
 
 void plan_forecast_print_text(const plan_forecast *f, const rf_config *config);
-
-/* A comma and a further member of an object. */
-void plan_forecast_print_json(const plan_forecast *f, const rf_config *config);
+json_t *plan_forecast_json(const plan_forecast *f, const rf_config *config);
 
 #endif

@@ -9,6 +9,7 @@
 #include "hdf5/file.h"
 #include "ranks.h"
 #include "runtime/session/session.h"
+#include "tensor/json.h"
 
 /* ---- The results ---- */
 
@@ -96,39 +97,34 @@ static void print_text(const run_request *r, const rf_tensor *results)
     }
 }
 
-static void print_json_element(const rf_tensor *tensor, size_t index)
+/* A result may have millions of elements, so each is written as soon as it is converted. */
+static rf_status print_json_result(const char *name, const rf_tensor *result)
 {
-    if (!rf_dtype_in(tensor->dtype, RF_INEXACT)) {
-        rf_tensor_write_element(tensor, index, stdout);
-    } else if (rf_dtype_in(tensor->dtype, RF_FLOATS)) {
-        rf_write_json_number(stdout, rf_tensor_at(tensor, (int64_t)index));
-    } else {
-        rf_dtype part = tensor->dtype == RF_COMPLEX64 ? RF_FLOAT32 : RF_FLOAT64;
-        rf_tensor parts = { part, RF_SHAPE(2),
-                            (char *)tensor->data + index * rf_dtype_size(tensor->dtype) };
-        putchar('[');
-        rf_write_json_number(stdout, rf_tensor_at(&parts, 0));
-        fputs(", ", stdout);
-        rf_write_json_number(stdout, rf_tensor_at(&parts, 1));
-        putchar(']');
+    bool is_double = result->dtype == RF_FLOAT64 || result->dtype == RF_COMPLEX128;
+    size_t layout = is_double ? JSON_REAL_PRECISION(17) : RF_JSON_LINE;
+    RF_TRY(rf_json_write(stdout, rf_json_text(name), layout));
+    fputs(": {", stdout);
+    json_t *type = json_object();
+    rf_json_set_type(&type, result->dtype, result->shape);
+    RF_TRY(rf_json_write(stdout, type, layout | JSON_EMBED));
+    fputs(", \"values\": [", stdout);
+    for (size_t i = 0; i < rf_tensor_count(result); i++) {
+        fputs(i ? ", " : "", stdout);
+        RF_TRY(rf_json_write(stdout, rf_json_element(result, i), layout));
     }
+    fputs("]}", stdout);
+    return RF_OK;
 }
 
-static void print_json(const run_request *r, const rf_tensor *results)
+static rf_status print_json(const run_request *r, const rf_tensor *results)
 {
     putchar('{');
     for (size_t i = 0; i < r->fetches.count; i++) {
         fputs(i ? ",\n " : "", stdout);
-        rf_write_json_string(stdout, r->fetch_names[i]);
-        printf(": {\"dtype\": \"%s\", \"shape\": %s, \"values\": [",
-               rf_dtype_name(results[i].dtype), rf_shape_text(results[i].shape).text);
-        for (size_t j = 0; j < rf_tensor_count(&results[i]); j++) {
-            fputs(j ? ", " : "", stdout);
-            print_json_element(&results[i], j);
-        }
-        fputs("]}", stdout);
+        RF_TRY(print_json_result(r->fetch_names[i], &results[i]));
     }
     puts("}");
+    return RF_OK;
 }
 
 static rf_status deliver(const arguments *args, const run_request *r, const rf_tensor *results)
@@ -136,7 +132,7 @@ static rf_status deliver(const arguments *args, const run_request *r, const rf_t
     if (flag_value(args, "--output"))
         RF_TRY(write_results(flag_value(args, "--output"), r, results));
     if (flag_value(args, "--json"))
-        print_json(r, results);
+        RF_TRY(print_json(r, results));
     else if (!flag_value(args, "--output"))
         print_text(r, results);
     if (fflush(stdout) != 0 || ferror(stdout))

@@ -18,21 +18,21 @@ static rf_status find_run_folder(const arguments *args, rf_path *out)
 
 /* ---- The result ---- */
 
-static void print_result(const rf_setting *summary, rf_outcome outcome, const char *folder)
+static void print_result(const json_t *summary, rf_outcome outcome, const char *folder)
 {
     static const char *const verbs[] = {
         [RF_RUN_UNFINISHED] = "Saved and stopped",
         [RF_RUN_FINISHED] = "Finished",
         [RF_RUN_WAS_FINISHED] = "Already finished",
     };
-    printf("%s at step %s", verbs[outcome], rf_setting_get(summary, "global_step")->text);
-    const rf_setting *scores = rf_setting_get(summary, "metrics");
+    printf("%s at step %.0f", verbs[outcome], rf_json_number_at(summary, "global_step"));
+    json_t *scores = json_object_get(summary, "metrics");
     const char *separator = ": ";
-    for (const rf_setting *score = scores ? scores->first : NULL; score; score = score->next) {
-        if (score->key && score->kind == RF_SETTING_SCALAR) {
+    for (void *at = json_object_iter(scores); at; at = json_object_iter_next(scores, at)) {
+        if (json_is_number(json_object_iter_value(at))) {
             fputs(separator, stdout);
-            rf_write_plain_text(stdout, score->key);
-            printf(" %#.4g", strtod(score->text, NULL));
+            rf_write_plain_text(stdout, json_object_iter_key(at));
+            printf(" %#.4g", json_number_value(json_object_iter_value(at)));
             separator = ", ";
         }
     }
@@ -48,16 +48,14 @@ static void print_result(const rf_setting *summary, rf_outcome outcome, const ch
 /* From summary.json, so that it is the same whichever launch finished the run. */
 static rf_status report(const arguments *args, rf_outcome outcome, const char *folder)
 {
-    rf_pool pool = { 0 };
-    const char *text = NULL;
-    rf_setting *summary = NULL;
-    rf_status status = rf_run_folder_read_summary(folder, &pool, &text, &summary);
+    json_t *summary = NULL;
+    rf_status status = rf_run_folder_read_summary(folder, &summary);
     if (status == RF_OK && flag_value(args, "--json"))
-        fputs(text, stdout);
+        status = rf_json_print(stdout, json_incref(summary), RF_JSON_INDENTED);
     else if (status == RF_OK)
         print_result(summary, outcome, folder);
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */
-    rf_pool_release(&pool);
+    json_decref(summary);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/spelling.h"
 #include "base/terminal.h"
 #include "flag_values.h"
@@ -44,29 +45,28 @@ static bool any_is_running(const watch *w)
 
 /* ---- The latest values ---- */
 
-static void print_json(const watch *w)
+static json_t *run_json(const rf_history *run)
 {
-    for (size_t i = 0; i < w->n_runs; i++) {
-        const rf_history *run = &w->runs[i];
-        fputs(i ? ", {\"folder\": " : "{\"runs\": [{\"folder\": ", stdout);
-        rf_write_json_string(stdout, run->folder);
-        printf(", \"state\": \"%s\", \"step\": %.0f, \"epoch\": ", state_names[run->state],
-               run->step);
-        rf_write_json_number(stdout, run->epoch);
-        printf(", \"damaged_lines\": %zu, \"latest\": {", run->damaged_lines);
-        const char *separator = "";
-        for (size_t t = 0; t < run->tracks.count; t++) {
-            if (!run->tracks.at[t].points.count)
-                continue;
-            fputs(separator, stdout);
-            rf_write_json_string(stdout, run->tracks.at[t].name);
-            fputs(": ", stdout);
-            rf_write_json_number(stdout, latest(&run->tracks.at[t]));
-            separator = ", ";
-        }
-        fputs("}}", stdout);
-    }
-    puts("]}");
+    json_t *out = json_object(), *values = json_object();
+    for (size_t t = 0; t < run->tracks.count; t++)
+        if (run->tracks.at[t].points.count)
+            rf_json_set(&values, run->tracks.at[t].name,
+                        rf_json_number(latest(&run->tracks.at[t])));
+    rf_json_set(&out, "folder", rf_json_text(run->folder));
+    rf_json_set(&out, "state", rf_json_text(state_names[run->state]));
+    rf_json_set(&out, "step", rf_json_number(run->step));
+    rf_json_set(&out, "epoch", rf_json_number(run->epoch));
+    rf_json_set(&out, "damaged_lines", rf_json_size(run->damaged_lines));
+    rf_json_set(&out, "latest", values);
+    return out;
+}
+
+static rf_status print_json(const watch *w)
+{
+    json_t *runs = json_array();
+    for (size_t i = 0; i < w->n_runs; i++)
+        rf_json_append(&runs, run_json(&w->runs[i]));
+    return rf_json_print(stdout, json_pack("{so}", "runs", runs), RF_JSON_LINE);
 }
 
 /* Writes words, and starts an indented line for one that does not fit. */
@@ -167,7 +167,7 @@ static rf_status show(const watch *w)
     if (status == RF_OK && w->output)
         status = rf_figure_write_svg(&figure, w->output);
     if (status == RF_OK && w->json)
-        print_json(w);
+        status = print_json(w);
     else if (status == RF_OK && !w->output)
         status = draw(w, &figure);
     rf_figure_release(&figure);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "data/csv/decimal.h"
 #include "data/csv/unicode.h"
 #include "data/formats/npy.h"
@@ -53,14 +54,17 @@ static const char *class_name(const rf_output *output, int64_t class, rf_short_t
 
 /* ---- CSV and JSON ---- */
 
-static void write_column_name(const rf_output *output, size_t column)
+static rf_short_text column_name(const rf_output *output, size_t column)
 {
+    rf_short_text out;
     if (column < output->n_values || !output->n_values)
-        fprintf(output->file, VALUES_NAME "_%zu", column);
+        snprintf(out.text, sizeof out.text, VALUES_NAME "_%zu", column);
     else if (output->n_classes == 1)
-        fputs(classes_name(output), output->file);
+        snprintf(out.text, sizeof out.text, "%s", classes_name(output));
     else
-        fprintf(output->file, "%s_%zu", classes_name(output), column - output->n_values);
+        snprintf(out.text, sizeof out.text, "%s_%zu", classes_name(output),
+                 column - output->n_values);
+    return out;
 }
 
 /* A spreadsheet would run what starts like a formula, quoted or not, unless an apostrophe comes
@@ -82,38 +86,49 @@ static void write_csv_text(FILE *file, const char *text)
     fputs(quoted ? "\"" : "", file);
 }
 
-static void write_row(const rf_output *output, const float *values, const int64_t *classes)
+static void write_csv_row(const rf_output *output, const float *values, const int64_t *classes)
 {
-    FILE *file = output->file;
-    bool json = output->format == JSON;
     for (size_t i = 0; i < output->n_values + output->n_classes; i++) {
-        fputs(!i ? "" : json ? ", " : ",", file);
-        if (json) {
-            fputc('"', file);
-            write_column_name(output, i);
-            fputs("\": ", file);
-        }
+        fputs(i ? "," : "", output->file);
         rf_short_text room;
-        if (i < output->n_values && json)
-            rf_write_json_number(file, values[i]);
-        else if (i < output->n_values)
-            fprintf(file, "%.9g", (double)values[i]);
-        else if (json && output->name_size)
-            rf_write_json_string(file, class_name(output, classes[i - output->n_values], &room));
+        if (i < output->n_values)
+            fprintf(output->file, "%.9g", (double)values[i]);
         else
-            write_csv_text(file, class_name(output, classes[i - output->n_values], &room));
+            write_csv_text(output->file, class_name(output, classes[i - output->n_values], &room));
     }
+    fputc('\n', output->file);
 }
 
-static void write_rows(const rf_output *output, const float *values, const int64_t *classes,
-                       size_t count)
+static json_t *row_json(const rf_output *output, const float *values, const int64_t *classes)
+{
+    json_t *row = json_object();
+    for (size_t i = 0; i < output->n_values; i++)
+        rf_json_set(&row, column_name(output, i).text, rf_json_number(values[i]));
+    for (size_t i = 0; i < output->n_classes; i++) {
+        rf_short_text room;
+        rf_json_set(&row, column_name(output, output->n_values + i).text,
+                    output->name_size ? rf_json_text(class_name(output, classes[i], &room))
+                                      : json_integer(classes[i]));
+    }
+    return row;
+}
+
+/* A JSON list is written row by row too, so that it need not fit in memory. */
+static rf_status write_rows(const rf_output *output, const float *values, const int64_t *classes,
+                            size_t count)
 {
     for (size_t row = 0; row < count; row++) {
-        if (output->format == JSON)
-            fputs(output->done || row ? ",\n {" : "[{", output->file);
-        write_row(output, values + row * output->n_values, classes + row * output->n_classes);
-        fputc(output->format == JSON ? '}' : '\n', output->file);
+        const float *row_values = values + row * output->n_values;
+        const int64_t *row_classes = classes + row * output->n_classes;
+        if (output->format == JSON) {
+            fputs(output->done || row ? ",\n " : "[", output->file);
+            RF_TRY(rf_json_write(output->file, row_json(output, row_values, row_classes),
+                                 RF_JSON_LINE));
+        } else {
+            write_csv_row(output, row_values, row_classes);
+        }
     }
+    return RF_OK;
 }
 
 /* ---- .npy, in which names are UTF-32 ---- */
@@ -237,7 +252,7 @@ static void write_header(const rf_output *output)
     }
     for (size_t i = 0, n = output->n_values + output->n_classes; output->format == CSV && i < n;
          i++) {
-        write_column_name(output, i);
+        fputs(column_name(output, i).text, output->file);
         fputc(i + 1 < n ? ',' : '\n', output->file);
     }
 }
@@ -285,7 +300,7 @@ rf_status rf_output_write(rf_output *output, const float *values, const int64_t 
     else if (output->format == NPY)
         write_npy(output, values, classes, (size_t)count);
     else
-        write_rows(output, values, classes, (size_t)count);
+        RF_TRY(write_rows(output, values, classes, (size_t)count));
     output->done += count;
     return output->file && ferror(output->file) ? cannot_write(output) : RF_OK;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/csv/decimal.h"
+#include "tensor/json.h"
 
 /* Targets stay behind, and so does an input that the output does not depend on. */
 static bool is_exported(const rf_frozen *model, const rf_input *input)
@@ -19,91 +20,68 @@ static rf_names names_of(const rf_vocabulary *vocabulary)
 
 /* ---- JSON ---- */
 
-static void write_tensor(FILE *stream, const char *name, const rf_tensor *like)
+/* Its first size is that of the batch, which is free. */
+static json_t *tensor_json(const char *name, const rf_tensor *like)
 {
-    fputs("{\"name\": ", stream);
-    rf_write_json_string(stream, name);
-    fprintf(stream, ", \"dtype\": \"%s\", \"shape\": [null", rf_dtype_name(like->dtype));
-    for (int i = 1; i < like->shape.rank; i++)
-        fprintf(stream, ", %" PRId64, like->shape.dims[i]);
-    fputc(']', stream);
+    json_t *out = json_pack("{so}", "name", rf_json_text(name));
+    rf_json_set_type(&out, like->dtype, rf_shape_with_rows(like->shape, RF_UNKNOWN));
+    return out;
 }
 
-static void write_names(FILE *stream, const char *key, rf_names names)
+static void set_names(json_t **object, const char *key, rf_names names)
 {
-    for (size_t i = 0; i < names.count; i++) {
-        if (i == 0)
-            fprintf(stream, ", \"%s\": [", key);
-        rf_write_json_string(stream, names.at[i]);
-        fputs(i + 1 < names.count ? ", " : "]", stream);
-    }
+    if (!names.count)
+        return;
+    json_t *list = json_array();
+    for (size_t i = 0; i < names.count; i++)
+        rf_json_append(&list, rf_json_text(names.at[i]));
+    rf_json_set(object, key, list);
 }
 
-/* The config has checked it, but JSON does not take every way to spell it. */
-static void write_given_number(FILE *stream, const rf_input_spec *spec)
+static json_t *fill_json(const rf_input *input, const rf_input_spec *spec, size_t column)
 {
-    rf_decimal number;
+    if (rf_input_has_names(spec))
+        return rf_json_text(spec->fill);
+    if (input->means)
+        return rf_json_number(input->means[column]);
+    rf_decimal number; /* the config has checked that it is one */
     int64_t whole = 0;
     if (!rf_decimal_parse(spec->fill, strlen(spec->fill), &number) ||
         rf_decimal_to_integer(&number, &whole))
-        fprintf(stream, "%" PRId64, whole);
-    else
-        fprintf(stream, "%.9g", (double)rf_decimal_to_float(&number));
+        return json_integer(whole);
+    return rf_json_number(rf_decimal_to_float(&number));
 }
 
-/* One for each column. */
-static void write_fills(FILE *stream, const rf_input *input, const rf_input_spec *spec)
+static json_t *input_json(const rf_input *input, const rf_input_spec *spec)
 {
-    size_t count = spec->fill ? rf_input_columns(spec).count : 0;
-    for (size_t i = 0; i < count; i++) {
-        fputs(i ? "" : ", \"fill\": [", stream);
-        if (rf_input_has_names(spec))
-            rf_write_json_string(stream, spec->fill);
-        else if (input->means)
-            fprintf(stream, "%.9g", (double)input->means[i]);
-        else
-            write_given_number(stream, spec);
-        fputs(i + 1 < count ? ", " : "]", stream);
+    json_t *out = tensor_json(input->name, &input->layout);
+    set_names(&out, "columns", spec->columns);
+    if (spec->fill && rf_input_columns(spec).count) {
+        json_t *fills = json_array();
+        for (size_t i = 0; i < rf_input_columns(spec).count; i++)
+            rf_json_append(&fills, fill_json(input, spec, i));
+        rf_json_set(&out, "fill", fills);
     }
-}
-
-static void write_input(FILE *stream, const rf_input *input, const rf_input_spec *spec)
-{
-    write_tensor(stream, input->name, &input->layout);
-    write_names(stream, "columns", spec->columns);
-    write_fills(stream, input, spec);
-    write_names(stream, "vocabulary", names_of(&input->vocabulary));
+    set_names(&out, "vocabulary", names_of(&input->vocabulary));
     if (input->vocabulary.names.count)
-        fprintf(stream, ", \"first_id\": %d", !spec->is_target);
+        rf_json_set(&out, "first_id", json_integer(!spec->is_target));
     if (spec->buckets)
-        fprintf(stream, ", \"buckets\": %" PRId64, spec->buckets);
-    fputc('}', stream);
+        rf_json_set(&out, "buckets", json_integer(spec->buckets));
+    return out;
 }
 
 rf_status rf_signature_format(const rf_job *job, const rf_frozen *model, char **out)
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        return rf_error_errno(RF_ERR_MEMORY, "cannot describe the model");
-    fprintf(stream, "{\"global_step\": %" PRId64 ", \"inputs\": [", job->config->trained_step);
-    for (size_t i = 0, written = 0; i < job->data.n_inputs; i++) {
-        if (!is_exported(model, &job->data.inputs[i]))
-            continue;
-        fputs(written++ ? ", " : "", stream);
-        write_input(stream, &job->data.inputs[i], &job->config->inputs.at[i].spec);
-    }
-    fputs("], \"output\": ", stream);
-    write_tensor(stream, RF_OUTPUT_NAME, &model->output);
-    write_names(stream, "classes", names_of(rf_job_classes(job)));
-    fputs("}}", stream);
-    if (fclose(stream) != 0) {
-        free(text);
-        return rf_error_errno(RF_ERR_MEMORY, "cannot describe the model");
-    }
-    *out = text;
-    return RF_OK;
+    json_t *inputs = json_array(), *output = tensor_json(RF_OUTPUT_NAME, &model->output);
+    for (size_t i = 0; i < job->data.n_inputs; i++)
+        if (is_exported(model, &job->data.inputs[i]))
+            rf_json_append(&inputs,
+                           input_json(&job->data.inputs[i], &job->config->inputs.at[i].spec));
+    set_names(&output, "classes", names_of(rf_job_classes(job)));
+    json_t *signature =
+        json_pack("{so so so}", "global_step", json_integer(job->config->trained_step), "inputs",
+                  inputs, "output", output);
+    return rf_json_format(signature, RF_JSON_LINE, out);
 }
 
 /* ---- For people ---- */

@@ -4,9 +4,13 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/trace.h"
 #include "runtime/rank/engine.h"
 #include "summary/remote_trace.h"
+
+/* Fifteen digits keep the nanoseconds of a time for eleven days. */
+#define EVENT_LAYOUT (JSON_COMPACT | JSON_REAL_PRECISION(15))
 
 struct rf_timeline {
     rf_remote_trace probe;
@@ -60,6 +64,7 @@ typedef struct {
     rf_timeline *timeline;
     FILE *stream;
     const char *separator;
+    rf_status status; /* of writing the events so far */
     RF_VECTOR(arrow_end) ends;
 
     /* Of the rank that is being written. */
@@ -104,31 +109,41 @@ static int thread_id(const writer *w, int lane)
     return process_id(w->timeline->peers->size) + w->rank * count_lanes(w) + lane;
 }
 
-static void begin_event(writer *w, const char *phase, int rank, int thread, const char *name)
+static json_t *new_event(const char *phase, int rank, int thread, const char *name)
 {
-    fprintf(w->stream, "%s{\"ph\":\"%s\",\"pid\":%d,\"tid\":%d,\"name\":", w->separator, phase,
-            process_id(rank), thread);
-    rf_write_json_string(w->stream, name);
-    w->separator = ",\n";
+    return json_pack("{ss si si so}", "ph", phase, "pid", process_id(rank), "tid", thread, "name",
+                     rf_json_text(name));
 }
 
-static void write_time(const writer *w, const char *key, int64_t nanoseconds)
+static json_t *microseconds(int64_t nanoseconds)
 {
-    fprintf(w->stream, ",\"%s\":%.3f", key, (double)nanoseconds / 1e3);
+    return json_real((double)nanoseconds / 1e3);
+}
+
+/* A trace may have millions of events, so each is written as soon as it is made. */
+static void emit(writer *w, json_t *event)
+{
+    fputs(w->separator, w->stream);
+    w->separator = ",\n";
+    rf_status status = rf_json_write(w->stream, event, EVENT_LAYOUT);
+    if (status != RF_OK)
+        w->status = status;
+}
+
+static void write_metadata(writer *w, const char *kind, int thread, const char *key, json_t *value)
+{
+    char name[32];
+    snprintf(name, sizeof name, "%s_%s", kind, key);
+    json_t *event = new_event("M", w->rank, thread, name);
+    rf_json_set(&event, "args", json_pack("{so}", key, value));
+    emit(w, event);
 }
 
 /* `kind` is "process" or "thread". */
 static void write_label(writer *w, const char *kind, int thread, const char *label, int order)
 {
-    char name[32];
-    snprintf(name, sizeof name, "%s_name", kind);
-    begin_event(w, "M", w->rank, thread, name);
-    fputs(",\"args\":{\"name\":", w->stream);
-    rf_write_json_string(w->stream, label);
-    fputs("}}", w->stream);
-    snprintf(name, sizeof name, "%s_sort_index", kind);
-    begin_event(w, "M", w->rank, thread, name);
-    fprintf(w->stream, ",\"args\":{\"sort_index\":%d}}", order);
+    write_metadata(w, kind, thread, "name", rf_json_text(label));
+    write_metadata(w, kind, thread, "sort_index", json_integer(order));
 }
 
 /* Returns its thread's id. */
@@ -160,20 +175,19 @@ static rf_status write_event(writer *w, const rf_trace_event *event, const char 
     snprintf(title, sizeof title, "%s%s", event->kind == RF_TRACE_WAIT ? "wait for " : "", name);
     int thread = open_lane(w, event->lane);
     int64_t begin = aligned(w, event->begin), end = aligned(w, event->end);
-    begin_event(w, "X", w->rank, thread, title);
-    fprintf(w->stream, ",\"cat\":\"%s\"", categories[event->kind]);
-    write_time(w, "ts", begin);
-    write_time(w, "dur", end - begin);
-    fputs(",\"args\":{", w->stream);
-    if (*op) {
-        fputs("\"op\":", w->stream);
-        rf_write_json_string(w->stream, op);
-    }
     bool receives = event->kind == RF_TRACE_RECV, is_end = receives || event->kind == RF_TRACE_SEND;
-    if (is_end)
-        fprintf(w->stream, ",\"%s_rank\":%d,\"bytes\":%" PRId64, receives ? "from" : "to",
-                event->peer, event->bytes);
-    fputs("}}", w->stream);
+    json_t *slice = new_event("X", w->rank, thread, title), *args = json_object();
+    if (*op)
+        rf_json_set(&args, "op", rf_json_text(op));
+    if (is_end) {
+        rf_json_set(&args, receives ? "from_rank" : "to_rank", json_integer(event->peer));
+        rf_json_set(&args, "bytes", json_integer(event->bytes));
+    }
+    rf_json_set(&slice, "cat", json_string(categories[event->kind]));
+    rf_json_set(&slice, "ts", microseconds(begin));
+    rf_json_set(&slice, "dur", microseconds(end - begin));
+    rf_json_set(&slice, "args", args);
+    emit(w, slice);
 
     /* Some viewers tie an arrow only to a slice with its own time and category. */
     int from = receives ? event->peer : w->rank, to = receives ? w->rank : event->peer;
@@ -222,11 +236,14 @@ static int by_channel_side_and_time(const void *left, const void *right)
 
 static void write_arrow_end(writer *w, const arrow_end *end, size_t id)
 {
-    begin_event(w, end->receives ? "f" : "s", end->receives ? end->to : end->from, end->thread,
-                "transfer");
-    write_time(w, "ts", end->time);
-    fprintf(w->stream, ",\"cat\":\"transfer\",\"id\":%zu%s}", id,
-            end->receives ? ",\"bp\":\"e\"" : "");
+    json_t *event = new_event(end->receives ? "f" : "s", end->receives ? end->to : end->from,
+                              end->thread, "transfer");
+    rf_json_set(&event, "ts", microseconds(end->time));
+    rf_json_set(&event, "cat", json_string("transfer"));
+    rf_json_set(&event, "id", rf_json_size(id));
+    if (end->receives)
+        rf_json_set(&event, "bp", json_string("e"));
+    emit(w, event);
 }
 
 /* Both ends record the same runs, so a channel's n-th Send belongs to its n-th Recv. */
@@ -260,9 +277,12 @@ rf_status rf_timeline_write(rf_timeline *timeline, FILE *stream)
         clock_error = fmax(clock_error, fmax(w.before.error, w.after.error));
     }
     write_arrows(&w);
-    fprintf(stream, "\n],\n\"otherData\":{\"clock_error_us\":%.3f}}\n", clock_error * 1e6);
+    fputs("\n],\n\"otherData\":", stream);
+    w.separator = "";
+    emit(&w, json_pack("{so}", "clock_error_us", microseconds(llround(clock_error * 1e9))));
+    fputs("}\n", stream);
     free(record.at);
     free(w.ends.at);
     free(w.lane_is_named);
-    return status;
+    return status != RF_OK ? status : w.status;
 }

@@ -225,3 +225,11 @@ rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
         add_scores(&scores, VALIDATION_PREFIX, metrics, validation);
     return scores;
 }
+
+json_t *rf_scores_json(const rf_scores *scores)
+{
+    json_t *out = json_object();
+    for (size_t i = 0; i < scores->count; i++)
+        rf_json_set(&out, scores->at[i].name, rf_json_number(scores->at[i].value));
+    return out;
+}

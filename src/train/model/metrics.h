@@ -3,6 +3,7 @@
 #ifndef RF_TRAIN_MODEL_METRICS_H
 #define RF_TRAIN_MODEL_METRICS_H
 
+#include "base/json.h"
 #include "train/model/losses.h"
 
 #define RF_MAX_METRICS 14
@@ -54,5 +55,8 @@ const char *rf_score_validates(const char *name);
 /* loss, accuracy, ... and then, unless `validation` is NULL, val_loss, val_accuracy, ... */
 rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
                          const rf_totals *validation);
+
+/* An object with a member for each score. */
+json_t *rf_scores_json(const rf_scores *scores);
 
 #endif

@@ -7,7 +7,6 @@
 #include <time.h>
 
 #include "train/state/run_folder.h"
-#include "yaml/schema.h"
 
 #define MAX_LINE ((size_t)1 << 16)
 #define MAX_TRACKS 64
@@ -43,29 +42,24 @@ void rf_history_release(rf_history *h)
 
 /* ---- One line ---- */
 
-static double number_of(const rf_setting *setting)
+static rf_status add_value(rf_history *h, const json_t *object, const char *key)
 {
-    double number = 0;
-    return setting && rf_parse_number(setting->text, &number) ? number : NAN;
-}
-
-static rf_status add_value(rf_history *h, const rf_setting *value)
-{
-    if (!value || !value->key)
+    if (!json_object_get(object, key))
         return RF_OK;
-    rf_track *track = find_track(h, value->key);
+    rf_track *track = find_track(h, key);
     if (!track && h->tracks.count == MAX_TRACKS)
         return rf_error(RF_ERR_FORMAT, "the log in %s has more than %d quantities", h->folder,
                         MAX_TRACKS);
     if (!track) {
-        char *name = rf_strdup(value->key);
+        char *name = rf_strdup(key);
         if (!name || !RF_PUSH(h->tracks, (rf_track){ .name = name })) {
             free(name);
             return RF_ERR_MEMORY;
         }
         track = &h->tracks.at[h->tracks.count - 1];
     }
-    return RF_PUSH(track->points, (rf_point){ h->step, number_of(value) }) ? RF_OK : RF_ERR_MEMORY;
+    rf_point point = { h->step, rf_json_number_at(object, key) };
+    return RF_PUSH(track->points, point) ? RF_OK : RF_ERR_MEMORY;
 }
 
 /* A step that is logged again replaces all from there on. */
@@ -79,33 +73,28 @@ static void go_to_step(rf_history *h, double step)
     }
 }
 
-static rf_status add_entry(rf_history *h, const rf_setting *entry)
+static rf_status add_entry(rf_history *h, const json_t *entry)
 {
-    go_to_step(h, number_of(rf_setting_get(entry, "step")));
-    h->epoch = number_of(rf_setting_get(entry, "epoch"));
-    RF_TRY(add_value(h, rf_setting_get(entry, "loss")));
-    const rf_setting *metrics = rf_setting_get(entry, "metrics");
-    for (const rf_setting *metric = metrics ? metrics->first : NULL; metric; metric = metric->next)
-        RF_TRY(add_value(h, metric));
-    RF_TRY(add_value(h, rf_setting_get(entry, RF_HISTORY_RATE)));
-    return add_value(h, rf_setting_get(entry, RF_HISTORY_SPEED));
+    go_to_step(h, rf_json_number_at(entry, "step"));
+    h->epoch = rf_json_number_at(entry, "epoch");
+    RF_TRY(add_value(h, entry, "loss"));
+    json_t *metrics = json_object_get(entry, "metrics");
+    for (void *at = json_object_iter(metrics); at; at = json_object_iter_next(metrics, at))
+        RF_TRY(add_value(h, metrics, json_object_iter_key(at)));
+    RF_TRY(add_value(h, entry, RF_HISTORY_RATE));
+    return add_value(h, entry, RF_HISTORY_SPEED);
 }
 
 static rf_status add_line(rf_history *h, const char *line, size_t length)
 {
-    static const rf_origin origin = { .name = RF_RUN_LOG_FILE };
-    rf_pool pool = { 0 };
-    rf_setting *entry = NULL;
-    rf_status status = RF_ERR_FORMAT;
-    if (length <= MAX_LINE) /* JSON is YAML */
-        status = rf_settings_parse(&pool, &origin, line, length, &entry);
-    if (status == RF_OK && number_of(rf_setting_get(entry, "step")) >= 0) {
+    json_t *entry =
+        length <= MAX_LINE ? json_loadb(line, length, JSON_DECODE_INT_AS_REAL, NULL) : NULL;
+    rf_status status = RF_OK;
+    if (rf_json_number_at(entry, "step") >= 0)
         status = add_entry(h, entry);
-    } else if (status != RF_ERR_MEMORY) {
+    else
         h->damaged_lines++;
-        status = RF_OK;
-    }
-    rf_pool_release(&pool);
+    json_decref(entry);
     return status;
 }
 
@@ -151,19 +140,16 @@ static rf_run_state find_state(const char *folder, const struct stat *log)
 {
     if (rf_run_folder_is_in_use(folder))
         return RF_STATE_RUNNING;
-    rf_pool pool = { 0 };
-    const char *text = NULL;
-    rf_setting *summary = NULL;
+    json_t *summary = NULL;
     rf_run_state state = RF_STATE_ABSENT;
-    if (rf_run_folder_read_summary(folder, &pool, &text, &summary) == RF_OK) {
-        const rf_setting *finished = rf_setting_get(summary, "finished");
-        state =
-            finished && strcmp(finished->text, "false") == 0 ? RF_STATE_STOPPED : RF_STATE_FINISHED;
+    if (rf_run_folder_read_summary(folder, &summary) == RF_OK) {
+        state = json_is_false(json_object_get(summary, "finished")) ? RF_STATE_STOPPED
+                                                                    : RF_STATE_FINISHED;
     } else if (log) {
         bool is_fresh = fabs(difftime(time(NULL), log->st_mtime)) < FRESH_SECONDS;
         state = is_fresh ? RF_STATE_RUNNING : RF_STATE_INTERRUPTED;
     }
-    rf_pool_release(&pool);
+    json_decref(summary);
     return state;
 }
 

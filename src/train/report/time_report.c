@@ -223,19 +223,16 @@ void rf_time_report_show(const rf_time_report *report, const rf_cluster *cluster
         fprintf(stderr, "  %s\n", report->advice);
 }
 
-void rf_time_report_write_json(const rf_time_report *report, FILE *stream)
+json_t *rf_time_report_json(const rf_time_report *report)
 {
+    json_t *out = json_object(), *shares = json_object();
     for (int use = 0; use < RF_TIME_USES; use++)
-        fprintf(stream, "%s\"%s\": %.4f", use ? ", " : "{\n    \"shares\": {", uses[use].key,
-                report->shares[use]);
-    fprintf(stream, "},\n    \"bytes_per_step\": %.0f,\n    \"slowest_rank\": %d",
-            report->bytes_per_step, report->slowest);
-    fputs(",\n    \"slowest_step_s\": ", stream);
-    rf_write_json_number(stream, report->slowest_step_s);
-    fputs(",\n    \"typical_step_s\": ", stream);
-    rf_write_json_number(stream, report->typical_step_s);
-    fputs(",\n    \"advice\": ", stream);
-    if (report->advice)
-        rf_write_json_string(stream, report->advice);
-    fputs(report->advice ? "\n  }" : "null\n  }", stream);
+        rf_json_set(&shares, uses[use].key, rf_json_number(round(report->shares[use] * 1e4) / 1e4));
+    rf_json_set(&out, "shares", shares);
+    rf_json_set(&out, "bytes_per_step", rf_json_number(round(report->bytes_per_step)));
+    rf_json_set(&out, "slowest_rank", json_integer(report->slowest));
+    rf_json_set(&out, "slowest_step_s", rf_json_number(report->slowest_step_s));
+    rf_json_set(&out, "typical_step_s", rf_json_number(report->typical_step_s));
+    rf_json_set(&out, "advice", rf_json_text(report->advice));
+    return out;
 }

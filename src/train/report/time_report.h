@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "runtime/rank/usage.h"
 #include "train/loop/collectives.h"
 
@@ -62,7 +63,6 @@ const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_s
 /* On stderr. */
 void rf_time_report_show(const rf_time_report *report, const rf_cluster *cluster);
 
-/* As a JSON object, indented as a member of summary.json. */
-void rf_time_report_write_json(const rf_time_report *report, FILE *stream);
+json_t *rf_time_report_json(const rf_time_report *report);
 
 #endif

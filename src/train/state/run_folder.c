@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -10,12 +11,12 @@
 #include "base/clock.h"
 #include "checkpoint/model.h"
 #include "runtime/session/plan_stats.h"
+#include "train/config/json.h"
 
 #define LOCK_FILE ".lock"
 #define CONFIG_FILE "config.yaml"
 #define RANKS_FILE "ranks.json"
 #define SUMMARY_FILE "summary.json"
-#define LOG_LINE_START "{\"step\": "
 
 #define LOCK_PATIENCE 1.5 /* seconds; the ranks of a killed mpirun take one to go */
 #define MAX_SUMMARY_BYTES ((size_t)1 << 16)
@@ -92,124 +93,87 @@ void rf_run_folder_close(rf_run_folder *folder)
 
 /* ---- Whole files ---- */
 
-typedef struct {
-    const rf_config *config;
-    const rf_cluster *cluster;
-    const rf_summary *summary;
-} facts;
-
-static rf_status write_file(const rf_run_folder *folder, const char *name,
-                            void (*write)(FILE *, const facts *), facts about)
+static rf_status write_file(const rf_run_folder *folder, const char *name, const char *text,
+                            size_t size)
 {
     rf_path path;
     RF_TRY(path_of(folder, name, &path));
+    return rf_file_write(path.text, text, size);
+}
+
+static rf_status write_json(const rf_run_folder *folder, const char *name, json_t *value)
+{
     char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    if (stream)
-        write(stream, &about);
-    rf_status status = stream && fclose(stream) == 0
-                           ? rf_file_write(path.text, text, size)
-                           : rf_error_errno(RF_ERR_MEMORY, "cannot write %s", path.text);
+    RF_TRY(rf_json_format(value, RF_JSON_INDENTED, &text));
+    size_t length = strlen(text);
+    text[length] = '\n';
+    rf_status status = write_file(folder, name, text, length + 1);
     free(text);
     return status;
 }
 
-static void write_config(FILE *stream, const facts *about)
+static json_t *ranks_json(const rf_cluster *cluster)
 {
-    fputs(about->config->text, stream);
-}
-
-static void write_ranks(FILE *stream, const facts *about)
-{
-    int workers = rf_cluster_workers(about->cluster);
-    for (int rank = 0; rank < workers + rf_cluster_servers(about->cluster); rank++) {
-        fprintf(stream, "%s  {\"rank\": %d, \"role\": \"%s\", \"task\": %d, \"host\": ",
-                rank ? ",\n" : "[\n", rank, rank < workers ? "worker" : "ps",
-                rank < workers ? rank : rank - workers);
-        rf_write_json_string(stream, rf_cluster_host(about->cluster, rank));
-        fprintf(stream, ", \"pid\": %d}", rf_cluster_pid(about->cluster, rank));
+    int workers = rf_cluster_workers(cluster);
+    json_t *out = json_array();
+    for (int rank = 0; rank < workers + rf_cluster_servers(cluster); rank++) {
+        json_t *item = json_object();
+        rf_json_set(&item, "rank", json_integer(rank));
+        rf_json_set(&item, "role", rf_json_text(rank < workers ? "worker" : "ps"));
+        rf_json_set(&item, "task", json_integer(rank < workers ? rank : rank - workers));
+        rf_json_set(&item, "host", rf_json_text(rf_cluster_host(cluster, rank)));
+        rf_json_set(&item, "pid", json_integer(rf_cluster_pid(cluster, rank)));
+        rf_json_append(&out, item);
     }
-    fputs("\n]\n", stream);
-}
-
-static void write_number(FILE *stream, const char *before, const char *name, double value)
-{
-    fprintf(stream, "%s\"%s\": ", before, name);
-    rf_write_json_number(stream, value);
-}
-
-static void write_scores(FILE *stream, const rf_scores *scores, size_t first)
-{
-    fputs("\"metrics\": {", stream);
-    for (size_t i = first; i < scores->count; i++)
-        write_number(stream, i > first ? ", " : "", scores->at[i].name, scores->at[i].value);
-    fputc('}', stream);
-}
-
-static void write_summary(FILE *stream, const facts *about)
-{
-    const rf_summary *summary = about->summary;
-    const rf_config *config = about->config;
-    fprintf(stream, "{\n  \"finished\": %s,\n", summary->finished ? "true" : "false");
-    fprintf(stream, "  \"stopped_early\": %s,\n", summary->stopped_early ? "true" : "false");
-    fprintf(stream, "  \"global_step\": %" PRId64 ",\n", summary->global_step);
-    fprintf(stream, "  \"examples\": %" PRId64, summary->examples);
-    write_number(stream, ",\n  ", "examples_per_s", summary->examples_per_s);
-    write_number(stream, ",\n  ", "startup_s", summary->startup_s);
-    write_number(stream, ",\n  ", "peak_rss_mb", summary->peak_rss_mb);
-    fprintf(stream, ",\n  \"workers\": %d,\n  \"ps\": %s,\n", config->workers,
-            rf_config_servers_json(config).text);
-    fprintf(stream, "  \"mode\": \"%s\",\n  \"transport\": \"%s\",\n  ", config->mode,
-            rf_cluster_transport(about->cluster));
-    if (summary->has_staleness) {
-        write_number(stream, "\"staleness\": {", "mean", summary->mean_staleness);
-        fprintf(stream, ", \"max\": %" PRId64 "},\n  ", summary->max_staleness);
-    }
-    if (summary->has_backups)
-        fprintf(stream, "\"dropped_examples\": %" PRId64 ",\n  ", summary->dropped_examples);
-    write_scores(stream, &summary->scores, 0);
-    if (summary->time.exists) {
-        fputs(",\n  \"time\": ", stream);
-        rf_time_report_write_json(&summary->time, stream);
-    }
-    fputs("\n}\n", stream);
+    return out;
 }
 
 rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,
                                       const rf_cluster *cluster, const rf_summary *summary)
 {
-    return write_file(folder, SUMMARY_FILE, write_summary, (facts){ config, cluster, summary });
+    json_t *out = json_object();
+    rf_json_set(&out, "finished", json_boolean(summary->finished));
+    rf_json_set(&out, "stopped_early", json_boolean(summary->stopped_early));
+    rf_json_set(&out, "global_step", json_integer(summary->global_step));
+    rf_json_set(&out, "examples", json_integer(summary->examples));
+    rf_json_set(&out, "examples_per_s", rf_json_number(summary->examples_per_s));
+    rf_json_set(&out, "startup_s", rf_json_number(summary->startup_s));
+    rf_json_set(&out, "peak_rss_mb", rf_json_number(summary->peak_rss_mb));
+    rf_json_set_layout(&out, config->workers, config->servers);
+    rf_json_set(&out, "mode", rf_json_text(config->mode));
+    rf_json_set(&out, "transport", rf_json_text(rf_cluster_transport(cluster)));
+    if (summary->has_staleness)
+        rf_json_set(&out, "staleness",
+                    json_pack("{so so}", "mean", rf_json_number(summary->mean_staleness), "max",
+                              json_integer(summary->max_staleness)));
+    if (summary->has_backups)
+        rf_json_set(&out, "dropped_examples", json_integer(summary->dropped_examples));
+    rf_json_set(&out, "metrics", rf_scores_json(&summary->scores));
+    if (summary->time.exists)
+        rf_json_set(&out, "time", rf_time_report_json(&summary->time));
+    return write_json(folder, SUMMARY_FILE, out);
 }
 
-rf_status rf_run_folder_read_summary(const char *path, rf_pool *pool, const char **text,
-                                     rf_setting **tree)
+rf_status rf_run_folder_read_summary(const char *path, json_t **out)
 {
-    static const rf_origin origin = { .name = SUMMARY_FILE, .has_lines = true };
     rf_path file;
     RF_TRY(rf_path_format(&file, "%s/%s", path, SUMMARY_FILE));
     char *bytes = NULL;
     size_t size = 0;
     RF_TRY(rf_file_read(file.text, MAX_SUMMARY_BYTES, &bytes, &size));
-    *text = rf_pool_copy(pool, bytes, size + 1, 1);
+    json_error_t error;
+    *out = json_loadb(bytes, size, 0, &error);
     free(bytes);
-    return *text ? rf_settings_parse(pool, &origin, *text, size, tree) /* JSON is YAML */
-                 : RF_ERR_MEMORY;
+    return *out ? RF_OK : rf_error(RF_ERR_FORMAT, "%s:%d: %s", file.text, error.line, error.text);
 }
 
 bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step)
 {
-    rf_pool pool = { 0 };
-    const char *text = NULL;
-    rf_setting *tree = NULL;
-    bool finished = false;
-    if (rf_run_folder_read_summary(folder->path.text, &pool, &text, &tree) == RF_OK) {
-        const rf_setting *flag = rf_setting_get(tree, "finished");
-        const rf_setting *last_step = rf_setting_get(tree, "global_step");
-        finished = flag && strcmp(flag->text, "true") == 0 && last_step &&
-                   strtoll(last_step->text, NULL, 10) == step;
-    }
-    rf_pool_release(&pool);
+    json_t *summary = NULL;
+    bool finished = rf_run_folder_read_summary(folder->path.text, &summary) == RF_OK &&
+                    json_is_true(json_object_get(summary, "finished")) &&
+                    rf_json_number_at(summary, "global_step") == (double)step;
+    json_decref(summary);
     return finished && rf_path_exists(folder->model.text);
 }
 
@@ -220,15 +184,21 @@ bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step)
 static off_t measure_log(rf_run_folder *folder, FILE *log, int64_t step)
 {
     off_t kept = 0;
-    char line[4096];
-    size_t start = strlen(LOG_LINE_START);
-    while (fgets(line, sizeof line, log) && strchr(line, '\n') &&
-           strncmp(line, LOG_LINE_START, start) == 0 && strtoll(line + start, NULL, 10) <= step) {
-        folder->logged_step = strtoll(line + start, NULL, 10);
-        folder->logged_validation = strstr(line, "\"val_loss\"") != NULL;
+    char *line = NULL;
+    size_t capacity = 0;
+    for (ssize_t length; (length = getline(&line, &capacity, log)) > 0 && line[length - 1] == '\n';
+         kept += length) {
+        json_t *entry = json_loadb(line, (size_t)length, 0, NULL);
+        double logged = rf_json_number_at(entry, "step");
+        bool has_validation = json_object_get(json_object_get(entry, "metrics"), "val_loss");
+        json_decref(entry);
+        if (!(logged >= 0 && logged <= (double)step))
+            break;
+        folder->logged_step = (int64_t)logged;
+        folder->logged_validation = has_validation;
         folder->line_start = kept;
-        kept += (off_t)strlen(line);
     }
+    free(line);
     return kept;
 }
 
@@ -246,17 +216,28 @@ static rf_status open_log(rf_run_folder *folder, int64_t step)
     return status == RF_OK ? rf_log_file_open(path.text, kept, &folder->log) : status;
 }
 
+static void write_number(FILE *log, const char *before, const char *name, double value)
+{
+    if (isfinite(value))
+        fprintf(log, "%s\"%s\": %.9g", before, name, value);
+    else
+        fprintf(log, "%s\"%s\": null", before, name);
+}
+
+/* This line is written between steps, which allocate nothing, and jansson cannot write without
+ * allocating. The names of scores are made of identifiers, so they need no escapes. */
 static rf_status append_line(rf_run_folder *folder, const rf_log_line *line)
 {
     if (line->step == folder->logged_step)
         RF_TRY(rf_log_file_cut(&folder->log, folder->line_start));
     folder->line_start = folder->log.whole;
     FILE *log = folder->log.stream;
-    fprintf(log, LOG_LINE_START "%" PRId64 ", \"epoch\": %" PRId64, line->step, line->epoch);
+    fprintf(log, "{\"step\": %" PRId64 ", \"epoch\": %" PRId64, line->step, line->epoch);
     write_number(log, ", ", "loss", line->scores.at[0].value);
-    fputs(", ", log);
-    write_scores(log, &line->scores, 1);
-    write_number(log, ", ", "examples_per_s", line->examples_per_s);
+    fputs(", \"metrics\": {", log);
+    for (size_t i = 1; i < line->scores.count; i++)
+        write_number(log, i > 1 ? ", " : "", line->scores.at[i].name, line->scores.at[i].value);
+    write_number(log, "}, ", "examples_per_s", line->examples_per_s);
     write_number(log, ", ", "learning_rate", line->learning_rate);
     fputs("}\n", log);
     return rf_log_file_commit(&folder->log);
@@ -299,7 +280,6 @@ rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
     RF_TRY(lock(folder, true));
     rf_warn_once(open_log(folder, step), &folder->has_warned);
     RF_TRY(rf_path_remove(summary.text));
-    const facts about = { config, cluster, NULL };
-    RF_TRY(write_file(folder, CONFIG_FILE, write_config, about));
-    return write_file(folder, RANKS_FILE, write_ranks, about);
+    RF_TRY(write_file(folder, CONFIG_FILE, config->text, strlen(config->text)));
+    return write_json(folder, RANKS_FILE, ranks_json(cluster));
 }

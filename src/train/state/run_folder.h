@@ -59,9 +59,8 @@ typedef struct rf_summary {
 rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,
                                       const rf_cluster *cluster, const rf_summary *summary);
 
-/* The text of summary.json and its tree, both in `pool`. */
-rf_status rf_run_folder_read_summary(const char *path, rf_pool *pool, const char **text,
-                                     rf_setting **tree);
+/* Release *out with json_decref(). */
+rf_status rf_run_folder_read_summary(const char *path, json_t **out);
 
 /* Whether a launch finished at `step`, and its results are all there. */
 bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step);
