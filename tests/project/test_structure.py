@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT, run
 
-SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels transport graph ops optimizer import compile
-                    runtime data checkpoint summary train export tools launch"""
+SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels device transport graph ops optimizer import
+                    compile runtime data checkpoint summary train export tools launch"""
 # Each may use only itself and those before it.
 ORDER = ["include", *(f"src/{name}" for name in SOURCE_FOLDERS.split()), "launcher"]
 
