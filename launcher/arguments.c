@@ -1,6 +1,7 @@
 /* Reading a command's flags and operands. */
 #include <string.h>
 
+#include "base/home.h"
 #include "base/spelling.h"
 #include "command.h"
 
@@ -29,8 +30,23 @@ const char *flag_value(const arguments *args, const char *name)
     return values.count ? values.at[values.count - 1] : NULL;
 }
 
+/* Shells leave a ~ alone after an equals sign, as in --out=~/runs or --data x=~/x.npy. NULL without
+ * memory. */
+static const char *with_home_expanded(rf_pool *pool, const flag *f, const char *value)
+{
+    if (!f->value || !(strstr(f->value, "FILE") || strstr(f->value, "DIR")))
+        return value;
+    const char *equals = strchr(f->value, '=') ? strstr(value, "=~") : NULL;
+    int name_length = equals ? (int)(equals + 1 - value) : 0;
+    const char *path = rf_expand_home(pool, value + name_length);
+    return path ? rf_pool_format(pool, "%.*s%s", name_length, value, path) : NULL;
+}
+
 static rf_status add_value(arguments *args, const flag *f, const char *value)
 {
+    value = with_home_expanded(&args->pool, f, value);
+    if (!value)
+        return RF_ERR_MEMORY;
     if (!find_given(args, f->name) && !RF_PUSH(args->flags, (given_flag){ .flag = f }))
         return RF_ERR_MEMORY;
     given_flag *given = find_given(args, f->name);
@@ -137,4 +153,5 @@ void arguments_release(arguments *args)
         free(args->flags.at[i].values.at);
     free(args->flags.at);
     free(args->operands.at);
+    rf_pool_release(&args->pool);
 }

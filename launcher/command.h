@@ -31,6 +31,7 @@ typedef struct arguments {
     const char *operand; /* CONFIG, MODEL or FILE */
     word_list operands;  /* that, and those after it */
     RF_VECTOR(given_flag) flags;
+    rf_pool pool;
 } arguments;
 
 typedef struct command {

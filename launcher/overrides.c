@@ -1,5 +1,4 @@
 /* From the command line to a config. A flag is an override of one key, so the same checks apply. */
-#include <ctype.h>
 #include <string.h>
 
 #include "base/spelling.h"
@@ -27,17 +26,24 @@ static const char *quoted(rf_pool *pool, const char *text)
     return yaml;
 }
 
-/* A lone mark, such as a delimiter, means itself rather than YAML's syntax. "~" is still null. */
+/* Whether YAML would take a part of the value for syntax that nobody means on a command line: a
+ * lone mark such as a delimiter, an alias as in *.csv, or a comment. A lone "~" is still null. */
+static bool is_plain_text(const char *value)
+{
+    if (strlen(value) <= 1)
+        return *value && *value != '~';
+    return strchr("*&%@`#", *value) || (!strchr("[{\"'", *value) && strstr(value, " #"));
+}
+
 static rf_status from_setting(rf_pool *pool, const char *setting, rf_override *out)
 {
     const char *equals = strchr(setting, '=');
     if (!equals)
         return rf_error(RF_ERR_ARGUMENT, "--set takes KEY=VALUE, not \"%s\"", setting);
     const char *value = equals + 1;
-    bool is_mark = strlen(value) == 1 && !isalnum((unsigned char)*value) && *value != '~';
     *out = (rf_override){ rf_pool_format(pool, "--set %.200s", setting),
                           rf_pool_format(pool, "%.*s", (int)(equals - setting), setting),
-                          is_mark ? quoted(pool, value) : value };
+                          is_plain_text(value) ? quoted(pool, value) : value };
     return out->origin && out->key && out->value ? RF_OK : RF_ERR_MEMORY;
 }
 

@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "data/csv/decimal.h"
+#include "data/identifier.h"
 #include "tensor/json.h"
 
 /* Targets stay behind, and so does an input that the output does not depend on. */
 static bool is_exported(const rf_frozen *model, const rf_input *input)
 {
-    const rf_node *node = rf_map_get(&model->graph->by_name, input->name);
+    const rf_node *node = rf_map_get(&model->graph->by_name, rf_identifier(input->name).text);
     return node && rf_node_is(node, RF_OP_FED);
 }
 
@@ -54,8 +55,9 @@ static json_t *fill_json(const rf_input *input, const rf_input_spec *spec, size_
 
 static json_t *input_json(const rf_input *input, const rf_input_spec *spec)
 {
-    json_t *out = tensor_json(input->name, &input->layout);
-    set_names(&out, "columns", spec->columns);
+    json_t *out = tensor_json(rf_identifier(input->name).text, &input->layout);
+    bool is_renamed = strcmp(rf_identifier(input->name).text, input->name) != 0;
+    set_names(&out, "columns", is_renamed ? rf_input_columns(spec) : spec->columns);
     if (spec->fill && rf_input_columns(spec).count) {
         json_t *fills = json_array();
         for (size_t i = 0; i < rf_input_columns(spec).count; i++)
@@ -99,7 +101,7 @@ void rf_signature_print(const rf_job *job, const rf_frozen *model, FILE *stream)
         const rf_input_spec *spec = &job->config->inputs.at[i].spec;
         if (!is_exported(model, input))
             continue;
-        print_tensor(stream, input->name, &input->layout);
+        print_tensor(stream, rf_identifier(input->name).text, &input->layout);
         if (spec->buckets)
             fprintf(stream, ", the CRC-32 of a name modulo %" PRId64, spec->buckets);
         if (input->vocabulary.names.count)

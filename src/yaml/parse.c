@@ -12,7 +12,7 @@
 
 #define MAX_DEPTH 32
 #define MAX_KEYS 1000     /* in one map */
-#define MAX_VALUES 100000 /* in all, with aliases expanded */
+#define MAX_COPIES 100000 /* values that aliases stand for; the text's size bounds the others */
 
 typedef struct {
     rf_pool *pool;
@@ -21,7 +21,7 @@ typedef struct {
     yaml_event_t event;
     rf_setting place; /* of the event */
     rf_map anchors;   /* only of finished values, so an alias cannot make a cycle */
-    size_t values;
+    size_t copies;
 } reader;
 
 static rf_status syntax_error(reader *r)
@@ -60,9 +60,6 @@ static rf_status create(reader *r, rf_setting_kind kind, const char *text, int d
 {
     if (depth > MAX_DEPTH)
         return RF_SETTING_ERROR(&r->place, "values are nested more than %d deep", MAX_DEPTH);
-    if (++r->values > MAX_VALUES)
-        return RF_SETTING_ERROR(&r->place, "more than %d values, counting what aliases stand for",
-                                MAX_VALUES);
     *out = rf_setting_create(r->pool, kind, text, &r->place);
     return *out ? RF_OK : RF_ERR_MEMORY;
 }
@@ -70,6 +67,8 @@ static rf_status create(reader *r, rf_setting_kind kind, const char *text, int d
 /* An alias becomes a copy, so that an override changes only the place that it names. */
 static rf_status copy(reader *r, const rf_setting *original, int depth, rf_setting **out)
 {
+    if (++r->copies > MAX_COPIES)
+        return RF_SETTING_ERROR(&r->place, "aliases stand for more than %d values", MAX_COPIES);
     RF_TRY(create(r, original->kind, "", depth, out));
     (*out)->text = original->text;
     (*out)->line = original->line;

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/home.h"
 #include "base/spelling.h"
 
 rf_status rf_setting_refuse(const rf_setting *value, const char *expected)
@@ -149,8 +150,11 @@ rf_status rf_check_path(rf_pool *pool, const rf_key *key, rf_setting *value)
     (void)key;
     if (!*value->text)
         return rf_setting_refuse(value, "a path");
+    const char *expanded = rf_expand_home(pool, value->text);
+    if (!expanded)
+        return RF_ERR_MEMORY;
     rf_path path;
-    rf_status status = rf_path_absolute(value->origin->folder, value->text, &path);
+    rf_status status = rf_path_absolute(value->origin->folder, expanded, &path);
     return status == RF_OK ? respell(pool, value, path.text, false)
                            : rf_setting_locate(status, value);
 }
@@ -160,20 +164,44 @@ static const void *row_at(const rf_choices *choices, size_t index)
     return (const char *)choices->rows + index * choices->row_size;
 }
 
+static const char *name_at(const rf_choices *choices, size_t index)
+{
+    return *(const char *const *)row_at(choices, index);
+}
+
+bool rf_spells_word(const char *text, const char *word)
+{
+    for (;; text++, word++) {
+        text += strspn(text, "_- ");
+        word += strspn(word, "_");
+        if (!*word || tolower((unsigned char)*text) != tolower((unsigned char)*word))
+            return !*text && !*word;
+    }
+}
+
+const void *rf_choices_find(const rf_choices *choices, const char *text)
+{
+    for (size_t i = 0; i < choices->count; i++)
+        if (rf_spells_word(text, name_at(choices, i)))
+            return row_at(choices, i);
+    return NULL;
+}
+
 rf_status rf_check_choice(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
     (void)pool;
     const rf_choices *choices = key->table;
+    value->row = rf_choices_find(choices, value->text);
+    if (value->row) {
+        value->text = *(const char *const *)value->row;
+        return RF_OK;
+    }
     char names[RF_MESSAGE_SIZE / 2] = "";
     for (size_t i = 0; i < choices->count; i++) {
-        const char *name = *(const char *const *)row_at(choices, i);
-        if (strcmp(name, value->text) == 0) {
-            value->row = row_at(choices, i);
-            return RF_OK;
-        }
         size_t length = strlen(names);
         const char *separator = i + 1 < choices->count ? ", " : " or ";
-        snprintf(names + length, sizeof names - length, "%s%s", i ? separator : "", name);
+        snprintf(names + length, sizeof names - length, "%s%s", i ? separator : "",
+                 name_at(choices, i));
     }
     return rf_setting_refuse(value, names);
 }

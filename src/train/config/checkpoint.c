@@ -21,7 +21,7 @@ const rf_key rf_checkpoint_keys[] = {
     { "every_steps", rf_check_integer, "1000", RF_FROM(0) },
     { "every_seconds", rf_check_number, .max = FLT_MAX, .above_min = true },
     { "period", rf_check_integer, RF_FROM(1) },
-    { "monitor", rf_check_text, .fallback = "val_loss" },
+    { "monitor", rf_check_score_name, .fallback = "val_loss" },
     { "mode", rf_check_choice, "auto", .table = &modes },
     { "save_best_only", rf_check_bool, .fallback = "false" },
     { "save_weights_only", rf_check_bool, .fallback = "false" },
@@ -31,7 +31,7 @@ const rf_key rf_checkpoint_keys[] = {
 };
 
 const rf_key rf_early_stopping_keys[] = {
-    { "monitor", rf_check_text, .fallback = "val_loss" },
+    { "monitor", rf_check_score_name, .fallback = "val_loss" },
     { "mode", rf_check_choice, "auto", .table = &modes },
     { "patience", rf_check_integer, "0", RF_FROM(0) },
     { "min_delta", rf_check_number, "0", .max = FLT_MAX },

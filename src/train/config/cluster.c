@@ -1,7 +1,5 @@
 #include "train/config/cluster.h"
 
-#include <string.h>
-
 #include "base/threads.h"
 #include "transport/names.h"
 #include "transport/verbs/rdma.h"
@@ -10,8 +8,10 @@
 
 static rf_status check_servers(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
-    if (strcmp(value->text, "colocated") == 0)
+    if (rf_spells_word(value->text, "colocated")) {
+        value->text = "colocated";
         return RF_OK;
+    }
     return rf_setting_reword(rf_check_integer(pool, key, value), value,
                              "a number of servers, or colocated");
 }

@@ -97,10 +97,22 @@ static rf_status replace_item(rf_pool *pool, rf_setting *item, const char *name,
     return RF_OK;
 }
 
+/* Of the path's first key. That ends at a dot, unless it is a column's name that has dots. */
+static size_t first_key_length(const rf_setting *parent, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    for (const rf_setting *child = parent->first; child && child->key; child = child->next) {
+        size_t own = strlen(child->key);
+        if (own > length && strncmp(path, child->key, own) == 0 && (!path[own] || path[own] == '.'))
+            length = own;
+    }
+    return length;
+}
+
 /* Makes the maps along `path` where there are none. */
 static rf_status put_at(rf_pool *pool, rf_setting *parent, const char *path, rf_setting *value)
 {
-    int length = (int)strcspn(path, ".");
+    int length = (int)first_key_length(parent, path);
     const char *key = rf_pool_format(pool, "%.*s", length, path);
     if (!key)
         return RF_ERR_MEMORY;

@@ -6,6 +6,7 @@
 
 #include "base/spelling.h"
 #include "data/csv/decimal.h"
+#include "data/identifier.h"
 #include "train/config/inputs_keys.h"
 
 /* ---- Lists ---- */
@@ -20,23 +21,29 @@ static size_t without_last_digits(const char *text, size_t length)
 }
 
 /* "x1..x3" stands for x1, x2 and x3, and "x08..x10" for x08, x09 and x10. */
-static bool add_range(rf_pool *pool, const char *text, texts *out)
+static rf_status add_range(rf_pool *pool, const rf_setting *item, texts *out)
 {
-    const char *dots = strstr(text, ".."), *second = dots ? dots + 2 : "";
+    const char *text = item->text, *dots = strstr(text, ".."), *second = dots ? dots + 2 : "";
     size_t length = dots ? (size_t)(dots - text) : 0, stem = without_last_digits(text, length);
-    if (stem == length || !second[0] || without_last_digits(second, strlen(second)) != stem ||
-        strncmp(text, second, stem) != 0)
-        return RF_PUSH(*out, text);
-    long first = strtol(text + stem, NULL, 10), last = strtol(second + stem, NULL, 10);
-    if (first >= last || last - first >= RF_MAX_LIST_ITEMS)
-        return RF_PUSH(*out, text);
+    bool has_ends = stem < length && second[0] &&
+                    without_last_digits(second, strlen(second)) == stem &&
+                    strncmp(text, second, stem) == 0;
+    long first = has_ends ? strtol(text + stem, NULL, 10) : 0;
+    long last = has_ends ? strtol(second + stem, NULL, 10) : 0;
+    if (first >= last)
+        return RF_PUSH(*out, text) ? RF_OK : RF_ERR_MEMORY;
+    if (last - first >= RF_MAX_LIST_ITEMS)
+        return RF_SETTING_ERROR(item,
+                                "%s: a range may have at most %d columns; store wider data as an "
+                                "array",
+                                text, RF_MAX_LIST_ITEMS);
     for (long i = 0; i <= last - first; i++) {
         const char *name =
             rf_pool_format(pool, "%.*s%0*ld", (int)stem, text, (int)(length - stem), first + i);
         if (!name || !RF_PUSH(*out, name))
-            return false;
+            return RF_ERR_MEMORY;
     }
-    return true;
+    return RF_OK;
 }
 
 /* From a list, a scalar or NULL. */
@@ -47,12 +54,16 @@ static rf_status read_names(rf_pool *pool, const rf_setting *list, bool with_ran
         return RF_OK;
     }
     texts names = { 0 };
-    bool fits = true;
-    for (const rf_setting *item = list->first; item && fits; item = item->next)
-        fits = with_ranges ? add_range(pool, item->text, &names) : RF_PUSH(names, item->text);
+    rf_status status = RF_OK;
+    for (const rf_setting *item = list->first; item && status == RF_OK; item = item->next) {
+        if (with_ranges)
+            status = add_range(pool, item, &names);
+        else if (!RF_PUSH(names, item->text))
+            status = RF_ERR_MEMORY;
+    }
     *out = (rf_names){ rf_pool_copy(pool, names.at, names.count, sizeof *names.at), names.count };
     free(names.at);
-    return fits && out->at ? RF_OK : RF_ERR_MEMORY;
+    return out->at ? status : RF_ERR_MEMORY;
 }
 
 static char character_or_zero(const rf_setting *map, const char *key)
@@ -179,17 +190,32 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
         .is_target = is_target(config, name),
     };
     spec->fills_means =
-        spec->type == RF_INPUT_NUMBER && spec->fill && strcmp(spec->fill, "mean") == 0;
+        spec->type == RF_INPUT_NUMBER && spec->fill && rf_spells_word(spec->fill, "mean");
     out->declared = entry != NULL;
     RF_TRY(check_fill(spec, rf_setting_get(entry, "fill")));
     RF_TRY(read_names(&config->pool, rf_setting_get(entry, "columns"), true, &spec->columns));
     return read_names(&config->pool, rf_setting_get(entry, "vocabulary"), false, &spec->vocabulary);
 }
 
+static rf_status check_identifier(const rf_config *config, const rf_setting *name)
+{
+    rf_short_text own = rf_identifier(name->text);
+    for (size_t i = 0; i < config->inputs.count; i++) {
+        const char *other = config->inputs.at[i].spec.name;
+        if (strcmp(rf_identifier(other).text, own.text) == 0)
+            return RF_SETTING_ERROR(name,
+                                    "the inputs \"%s\" and \"%s\" would both be stored as %s; give "
+                                    "one another name, with inputs.NAME.columns",
+                                    other, name->text, own.text);
+    }
+    return RF_OK;
+}
+
 rf_status rf_inputs_use(rf_config *config, const rf_setting *name, const rf_setting *layer)
 {
     if (rf_inputs_find(config, name->text))
         return RF_OK;
+    RF_TRY(check_identifier(config, name));
     rf_input_files input = { .is_feature = layer != NULL };
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         const rf_setting *all = split_setting(config, split);

@@ -20,6 +20,8 @@ static rf_status name_layer(rf_pool *pool, rf_map *taken, rf_setting *layer)
     const char *type = text_at(layer, "layer");
     if (!type || !*type || text_at(layer, "name"))
         return RF_OK;
+    const rf_variant *known = rf_choices_find(&rf_layer_types, type);
+    type = known ? known->name : type;
     rf_short_text name;
     snprintf(name.text, sizeof name.text, "%.64s", type);
     for (int suffix = 1; rf_map_get(taken, name.text); suffix++)

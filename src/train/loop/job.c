@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "data/identifier.h"
 #include "train/loop/step_graph.h"
 #include "train/model/imported/model.h"
 
@@ -71,8 +72,8 @@ static rf_status add_placeholders(rf_job *job)
 {
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         const rf_input *input = &job->data.inputs[i];
-        job->feeds[job->n_step_feeds++].value =
-            rf_placeholder(job->graph, input->name, input->layout.dtype, input->layout.shape);
+        job->feeds[job->n_step_feeds++].value = rf_placeholder(
+            job->graph, rf_identifier(input->name).text, input->layout.dtype, input->layout.shape);
         rf_status status = rf_graph_status(job->graph);
         if (status != RF_OK)
             return rf_error_wrap(status, "the input \"%s\"", input->name);

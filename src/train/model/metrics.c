@@ -1,5 +1,6 @@
 #include "train/model/metrics.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -122,9 +123,20 @@ static const metric_type types[] = {
     { "mae", .build = absolute_errors },
 };
 
+rf_status rf_check_score_name(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    char *name = rf_pool_format(pool, "%s", value->text);
+    if (!name)
+        return RF_ERR_MEMORY;
+    for (char *c = name; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    value->text = name;
+    return rf_check_text(pool, key, value);
+}
+
 rf_status rf_check_metric(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
-    (void)key;
+    RF_TRY(rf_check_score_name(pool, key, value));
     size_t prefix = strlen(TOP_PREFIX);
     const char *digits = strncmp(value->text, TOP_PREFIX, prefix) == 0 ? value->text + prefix : "";
     if (*digits > '0' && strlen(digits) < 10 && !digits[strspn(digits, "0123456789")]) {

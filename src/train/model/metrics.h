@@ -23,6 +23,9 @@ typedef struct rf_totals {
 /* A metric's name, such as accuracy or top_3. */
 rf_check rf_check_metric;
 
+/* The name of a score, such as val_auc, which it puts in small letters. */
+rf_check rf_check_score_name;
+
 /* What evaluating a batch fetches. */
 typedef struct rf_evaluation {
     rf_value totals;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/identifier.h"
 #include "optimizer/optimizer.h"
 #include "runtime/session/shards.h"
 #include "summary/event_file.h"
@@ -86,7 +87,8 @@ static rf_value add_images(const rf_job *job, int count)
     size_t first = count_summaries(job->graph);
     for (size_t i = 0; i < job->data.n_inputs; i++)
         if (rf_is_image_batch(&job->data.inputs[i].layout))
-            rf_summary_image(job->graph, job->data.inputs[i].name, job->feeds[i].value, count);
+            rf_summary_image(job->graph, rf_identifier(job->data.inputs[i].name).text,
+                             job->feeds[i].value, count);
     return merge_from(job->graph, first);
 }
 

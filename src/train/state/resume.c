@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "checkpoint/model.h"
+#include "data/identifier.h"
 #include "train/state/trained_model.h"
 
 #define EPOCH_KEY "epochs_done"
@@ -22,7 +23,8 @@ static rf_status take_fingerprint(const rf_dataset *data, const rf_input *input,
                                   fingerprint *out)
 {
     *out = (fingerprint){ .text = { "absent" } };
-    snprintf(out->key.text, sizeof out->key.text, "data.%s.%s", rf_split_name(split), input->name);
+    snprintf(out->key.text, sizeof out->key.text, "data.%s.%.170s", rf_split_name(split),
+             rf_identifier(input->name).text);
     rf_array *array = input->arrays[split];
     if (!array)
         return RF_OK;
@@ -94,13 +96,18 @@ static rf_status differs(const char *what, const char *now, const char *before)
                     what, now, before);
 }
 
+/* An imported graph is known by its content, like the data. */
+static bool is_graph_path(const rf_setting *setting)
+{
+    return setting->key && strcmp(rf_setting_path(setting).text, "model.graph") == 0;
+}
+
 /* Either may be NULL. */
 static rf_status compare_settings(const rf_setting *now, const rf_setting *before)
 {
     if (!now && !before)
         return RF_OK;
-    if (now && before && now->kind == RF_SETTING_SCALAR &&
-        strcmp(rf_setting_path(now).text, "model.graph") == 0) /* known by its content too */
+    if (now && before && is_graph_path(now))
         return RF_OK;
     if (!now || !before || now->kind != before->kind || strcmp(now->text, before->text) != 0)
         return differs(rf_setting_path(now ? now : before).text, rf_setting_excerpt(now).text,

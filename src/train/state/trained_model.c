@@ -5,6 +5,7 @@
 #include "base/spelling.h"
 #include "checkpoint/model.h"
 #include "data/csv/decimal.h"
+#include "data/identifier.h"
 #include "train/config/inputs.h"
 #include "train/config/warnings.h"
 
@@ -16,7 +17,7 @@
 static rf_short_text note_key(const char *note, const char *input)
 {
     rf_short_text key;
-    snprintf(key.text, sizeof key.text, "%s.%s", note, input);
+    snprintf(key.text, sizeof key.text, "%s.%.170s", note, rf_identifier(input).text);
     return key;
 }
 

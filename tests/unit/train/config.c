@@ -2,6 +2,7 @@
 #include "train/config/config.h"
 #include "base/file.h"
 #include "support/files.h"
+#include "train/config/inputs_keys.h"
 
 #define JOB                                            \
     "data: {train: {x: x.idx, y: /data/y.idx}}\n"      \
@@ -58,6 +59,12 @@ static const struct {
 } overrides[] = {
     { "model.dense_2.units", "1_000", "1000" },
     { "train.steps", "1e6", "1000000" },
+    { "optimizer.type", "RMSprop", "rmsprop" },
+    { "loss.type", "MeanSquaredError", "mean_squared_error" },
+    { "model.dense.activation", "ReLU", "relu" },
+    { "metrics", "[Accuracy, AUC, Top_3]", "[accuracy, auc, top_3]" },
+    { "checkpoint.monitor", "val_AUC", "val_auc" },
+    { "cluster.ps", "Colocated", "colocated" },
     { "seed", "9223372036854775807", "9223372036854775807" },
     { "optimizer.learning_rate", "1e-3", "0.001" },
     { "optimizer.learning_rate", "0.30000000000000004", "0.30000000000000004" },
@@ -163,6 +170,7 @@ static const struct {
     { JOB, "optimizer", "{tpye: sgd}", "the nearest known key is \"type\"" },
     { JOB, "optimizer.type", "lion", "adamw or ftrl, not lion" },
     { JOB, "metrics", "[accuracy, accuracy]", "twice" },
+    { JOB, "inputs.x.columns", "c0..c100000", "a range may have at most 100000 columns" },
     { JOB, "model", "[]", "from 1 to 2000 items" },
     { JOB, "model.dens.units", "1", "the nearest name is \"dense\"" },
     { JOB, "model.dense.units", "null", "model.dense needs the key \"units\"" },
@@ -181,6 +189,35 @@ START_TEST(mistakes_are_named)
 {
     ASSERT_FAILS(load(mistakes[_i].text, mistakes[_i].key, mistakes[_i].value), RF_ERR_ARGUMENT,
                  mistakes[_i].message);
+}
+END_TEST
+
+START_TEST(a_layer_is_named_after_its_kind_however_that_is_spelt)
+{
+    ASSERT_OK(load(JOB, "model", "[Flatten, BatchNorm, {layer: Dense, units: 2}]"));
+    ck_assert_str_eq(text_at("model.dense.input"), "[batch_norm]");
+}
+END_TEST
+
+START_TEST(a_key_may_have_dots_of_its_own)
+{
+    ASSERT_OK(load(JOB "inputs: {Sepal.Length: number}", "inputs.Sepal.Length.fill", "3"));
+    ck_assert_str_eq(text_at("inputs"), "{Sepal.Length: {type: number, fill: \"3\"}}");
+}
+END_TEST
+
+/* The resolved config has more values than the file, and a model must be able to read it back. */
+START_TEST(the_longest_vocabulary_reads_back)
+{
+    static char names[1 << 20] = "[";
+    for (size_t i = 0, length = 1; i < RF_MAX_LIST_ITEMS; i++)
+        length += (size_t)sprintf(names + length, "n%zu,", i);
+    *strrchr(names, ',') = ']';
+    ASSERT_OK(load(JOB, "inputs.x.vocabulary", names));
+    rf_config again;
+    ASSERT_OK(rf_config_parse("the stored config", config.text, NULL, 0, &again));
+    ck_assert_uint_eq(again.inputs.at[0].spec.vocabulary.count, RF_MAX_LIST_ITEMS);
+    rf_config_release(&again);
 }
 END_TEST
 
@@ -208,5 +245,8 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, an_alias_is_a_copy_and_merged_keys_yield);
     tcase_add_test(cases, a_map_that_is_anchored_where_it_is_merged_stays_whole);
     tcase_add_loop_test(cases, mistakes_are_named, 0, LENGTH(mistakes));
+    tcase_add_test(cases, a_layer_is_named_after_its_kind_however_that_is_spelt);
+    tcase_add_test(cases, a_key_may_have_dots_of_its_own);
+    tcase_add_test(cases, the_longest_vocabulary_reads_back);
     tcase_add_test(cases, nesting_and_aliases_are_bounded);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
+#include "data/identifier.h"
 #include "graph/graphdef.h"
 #include "train/model/layers/layer.h"
 
@@ -100,7 +101,8 @@ static rf_status map_inputs(importer *im, const rf_dataset *data)
     rf_graph *g = im->path->graph;
     for (size_t i = 0; i < data->n_inputs; i++) {
         const rf_input *input = &data->inputs[i];
-        rf_value x = rf_placeholder(g, input->name, input->layout.dtype, input->layout.shape);
+        rf_value x = rf_placeholder(g, rf_identifier(input->name).text, input->layout.dtype,
+                                    input->layout.shape);
         RF_TRY(rf_graph_status(g));
         im->path->inputs[i] = g->nodes.at[x.node];
         const char *key = im->config->inputs.at[i].is_feature ? "inputs" : "targets";
@@ -248,7 +250,8 @@ static rf_status load_path(const rf_config *config, const rf_dataset *data, rf_g
     RF_TRY(allocate(data, RF_PATH_UPDATES, path));
     RF_TRY(read_stored_graph(config->trained, &path->graph));
     for (size_t i = 0; i < data->n_inputs; i++)
-        RF_TRY(find_stored(path->graph, data->inputs[i].name, RF_OP_FED, &path->inputs[i]));
+        RF_TRY(find_stored(path->graph, rf_identifier(data->inputs[i].name).text, RF_OP_FED,
+                           &path->inputs[i]));
     const char *loss = rf_setting_get(config->graph, "loss") ? RF_STORED_LOSSES : RF_STORED_OUTPUT;
     RF_TRY(
         find_stored(path->graph, RF_STORED_OUTPUT, RF_OP_VIEW, &path->wanted[RF_PATH_OUTPUT].node));
