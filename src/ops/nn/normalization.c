@@ -1,11 +1,14 @@
 /* FusedBatchNorm and its gradient, for two or more axes, and layer normalisation. V3 has one more
  * output than the older versions, for its gradient to take; we put nothing in it. */
+#include "ops/nn/normalization.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "kernels/cpu/copy.h"
 #include "kernels/cpu/dtypes.h"
 #include "kernels/cpu/reduce/batch_norm.h"
+#include "ops/basic.h"
 #include "ops/nn/data_format.h"
 #include "ops/shape.h"
 #include "rankflow/layers.h"
@@ -107,7 +110,7 @@ static rf_status compute_backward(const rf_kernel_args *args)
 {
     const rf_tensor *in = args->in, *out = args->out;
     rf_normalization n = normalization_of(args, &in[1], &in[3], &in[4]);
-    rf_normalization_backprop(&n, ((const norm_attrs *)args->attrs)->is_training, in[0].data,
+    rf_normalization_backprop(&n, ((const norm_attrs *)args->attrs)->is_training, in[0].data, NULL,
                               out[0].data, out[1].data, out[2].data);
     return RF_OK;
 }
@@ -184,6 +187,16 @@ static void update_estimate(const rf_tensor *old, const rf_tensor *used, double 
     });
 }
 
+/* Once the statistics that are used have been taken over so many rows. */
+static void update_estimates(const rf_kernel_args *args, double rows)
+{
+    const rf_tensor *in = args->in, *out = args->out;
+    double factor = ((const norm_attrs *)args->attrs)->exponential_avg_factor;
+    update_estimate(&in[MEAN], &out[USED_MEAN], 1, factor, &out[NEW_MEAN]);
+    update_estimate(&in[VARIANCE], &out[USED_VARIANCE], rows / fmax(rows - 1, 1), factor,
+                    &out[NEW_VARIANCE]);
+}
+
 static rf_status compute_forward(const rf_kernel_args *args)
 {
     const norm_attrs *attrs = args->attrs;
@@ -194,11 +207,8 @@ static rf_status compute_forward(const rf_kernel_args *args)
     if (!n.block.columns)
         return RF_OK;
     if (attrs->is_training) {
-        double rows = (double)n.block.rows, factor = attrs->exponential_avg_factor;
         rf_normalization_measure(&n, out[USED_MEAN].data, out[USED_VARIANCE].data);
-        update_estimate(&in[MEAN], &out[USED_MEAN], 1, factor, &out[NEW_MEAN]);
-        update_estimate(&in[VARIANCE], &out[USED_VARIANCE], rows / fmax(rows - 1, 1), factor,
-                        &out[NEW_VARIANCE]);
+        update_estimates(args, (double)n.block.rows);
     } else {
         for (size_t i = NEW_MEAN; i <= USED_VARIANCE; i++)
             memcpy(out[i].data, in[i == NEW_MEAN || i == USED_MEAN ? MEAN : VARIANCE].data,
@@ -225,15 +235,20 @@ static void add_estimates_gradient(rf_graph *g, const rf_grad_args *args)
     args->dx[VARIANCE] = rf_multiply(g, args->dx[SCALE], half);
 }
 
-static void batch_norm_gradient(rf_graph *g, const rf_grad_args *args)
+static void refuse_gradient_of_statistics(rf_graph *g, const rf_grad_args *args)
 {
-    const norm_attrs *attrs = args->attrs;
     for (size_t i = NEW_MEAN; i < args->n_out; i++)
         if (rf_value_is_valid(args->dy[i]))
             rf_graph_fail(g, rf_error(RF_ERR_UNSUPPORTED,
                                       "the statistic \"%s\" has no gradient; rf_stop_gradient() "
                                       "makes it a constant",
                                       rf_value_name(args->out[i])));
+}
+
+static void batch_norm_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    const norm_attrs *attrs = args->attrs;
+    refuse_gradient_of_statistics(g, args);
     rf_value backward =
         rf_graph_add(g, &op_batch_norm_grad, NULL,
                      RF_LIST(args->dy[Y], args->in[X], args->in[SCALE], args->out[USED_MEAN],
@@ -280,17 +295,234 @@ rf_value rf_batch_norm(rf_graph *g, rf_value x, rf_value scale, rf_value offset,
     return add_batch_norm(g, (rf_value[]){ x, scale, offset, mean, variance }, epsilon, false);
 }
 
-rf_value rf_batch_norm_training(rf_graph *g, rf_value x, rf_value scale, rf_value offset,
-                                double epsilon, rf_value *mean, rf_value *variance)
+/* Stands for the estimates, which training does not read. */
+static rf_value no_estimate(rf_graph *g, rf_value scale)
 {
     const rf_tensor *like = rf_graph_tensor(g, scale);
-    rf_value none = like ? rf_constant(g, (rf_tensor){ like->dtype, RF_SHAPE(0), NULL }) : RF_NONE;
-    rf_value y = add_batch_norm(g, (rf_value[]){ x, scale, offset, none, none }, epsilon, true);
+    return like ? rf_constant(g, (rf_tensor){ like->dtype, RF_SHAPE(0), NULL }) : RF_NONE;
+}
+
+static rf_value with_estimates(rf_value y, rf_value *mean, rf_value *variance)
+{
     if (mean)
         *mean = output_of(y, NEW_MEAN);
     if (variance)
         *variance = output_of(y, NEW_VARIANCE);
     return y;
+}
+
+rf_value rf_batch_norm_training(rf_graph *g, rf_value x, rf_value scale, rf_value offset,
+                                double epsilon, rf_value *mean, rf_value *variance)
+{
+    rf_value none = no_estimate(g, scale);
+    rf_value y = add_batch_norm(g, (rf_value[]){ x, scale, offset, none, none }, epsilon, true);
+    return with_estimates(y, mean, variance);
+}
+
+/* ---- Over the batch of all workers. Each direction sums its own share, has a joint op combine the
+ * sums, and then makes the pass that FusedBatchNorm or its gradient would:
+ *
+ *   RfBatchNormTotals     -> RfReplicaSum  -> RfSyncBatchNorm
+ *   RfSyncBatchNormSums   -> RfReplicaMean -> RfSyncBatchNormGrad
+ *
+ * A worker's dy belongs to the mean loss of its own examples, and the optimizer weighs its
+ * gradients by their number. Under that scaling, the single-worker formula holds with the weighted
+ * mean of the sums in place of the worker's own. ---- */
+
+enum {
+    TOTALS = N_INPUTS,
+    EXAMPLES
+};
+
+/* clang-format off */
+#define DOUBLES(name) { (name), NULL, RF_ONLY(RF_FLOAT64), 0 }
+#define GRADIENT_INPUTS \
+    FLOATS("y_backprop", "T"), FLOATS("x", "T"), FLOATS("scale", "T"), FLOATS("mean", "T"), \
+    FLOATS("variance", "T")
+/* clang-format on */
+
+/* Of `count` sums for each channel of x. */
+static rf_tensor sums_for(const rf_tensor *x, int64_t count)
+{
+    int64_t channels = x->shape.rank > 0 ? x->shape.dims[x->shape.rank - 1] : RF_UNKNOWN;
+    return (rf_tensor){ RF_FLOAT64, RF_SHAPE(count, channels), NULL };
+}
+
+static rf_status infer_totals(const rf_infer_args *args)
+{
+    rf_tensor x = args->in[X];
+    RF_TRY(match_channels(&(rf_tensor){ x.dtype, RF_SHAPE(RF_UNKNOWN), NULL }, "x", &x));
+    args->out[0] = sums_for(&x, RF_NORM_TOTALS);
+    return RF_OK;
+}
+
+static rf_status compute_totals(const rf_kernel_args *args)
+{
+    const rf_normalization n = { .block = rf_block_of(&args->in[X]),
+                                 .x = args->in[X].data,
+                                 .scratch = args->scratch,
+                                 .threads = args->threads };
+    rf_normalization_total(&n, args->out[0].data);
+    return RF_OK;
+}
+
+static const rf_op_def op_totals = {
+    .name = "RfBatchNormTotals",
+    .label = "batch_norm_totals",
+    .inputs = { FLOATS("x", "T") },
+    .n_outputs = 1,
+    .attrs = forward_attr_defs,
+    .attrs_size = sizeof(norm_attrs),
+    RF_IMAGE_OP(.infer = infer_totals, .scratch_bytes = scratch_bytes, .compute = compute_totals,
+                .images = 0x1),
+    .gradient = rf_gradient_none, /* that of RfSyncBatchNorm covers it */
+};
+RF_REGISTER_OP(op_totals)
+
+static rf_status infer_sums(const rf_infer_args *args)
+{
+    rf_tensor x = args->in[1];
+    RF_TRY(rf_check_input_shape(x.shape, args, 0));
+    for (size_t i = 2; i < args->n_in; i++)
+        RF_TRY(match_channels(&args->in[i], args->def->inputs[i].name, &x));
+    args->out[0] = sums_for(&x, 2);
+    return RF_OK;
+}
+
+static rf_status compute_sums(const rf_kernel_args *args)
+{
+    const rf_tensor *in = args->in;
+    rf_normalization n = normalization_of(args, &in[1], &in[3], &in[4]);
+    rf_normalization_backprop_sums(&n, in[0].data, args->out[0].data);
+    return RF_OK;
+}
+
+static const rf_op_def op_sums = {
+    .name = "RfSyncBatchNormSums",
+    .label = "sync_batch_norm_sums",
+    .inputs = { GRADIENT_INPUTS },
+    .n_outputs = 1,
+    .attrs = backward_attr_defs,
+    .attrs_size = sizeof(norm_attrs),
+    RF_IMAGE_OP(.infer = infer_sums, .scratch_bytes = scratch_bytes, .compute = compute_sums,
+                .images = 0x3),
+};
+RF_REGISTER_OP(op_sums)
+
+static rf_status infer_sync_backward(const rf_infer_args *args)
+{
+    RF_TRY(infer_backward(args));
+    return rf_check_input_shape(sums_for(&args->out[0], 2).shape, args, 5);
+}
+
+static rf_status compute_sync_backward(const rf_kernel_args *args)
+{
+    const rf_tensor *in = args->in, *out = args->out;
+    rf_normalization n = normalization_of(args, &in[1], &in[3], &in[4]);
+    rf_normalization_backprop(&n, true, in[0].data, in[5].data, out[0].data, out[1].data,
+                              out[2].data);
+    return RF_OK;
+}
+
+static const rf_op_def op_sync_backward = {
+    .name = "RfSyncBatchNormGrad",
+    .label = "sync_batch_norm_grad",
+    .inputs = { GRADIENT_INPUTS, DOUBLES("sums") },
+    .n_outputs = 3,
+    .attrs = backward_attr_defs,
+    .attrs_size = sizeof(norm_attrs),
+    RF_IMAGE_OP(.infer = infer_sync_backward, .scratch_bytes = scratch_bytes,
+                .compute = compute_sync_backward, .images = 0x3, .makes_images = true),
+};
+RF_REGISTER_OP(op_sync_backward)
+
+static rf_status infer_sync(const rf_infer_args *args)
+{
+    RF_TRY(infer_forward(args));
+    return rf_check_input_shape(sums_for(&args->out[Y], RF_NORM_TOTALS).shape, args, TOTALS);
+}
+
+static rf_status compute_sync(const rf_kernel_args *args)
+{
+    const rf_tensor *in = args->in, *out = args->out;
+    rf_normalization n = normalization_of(args, &in[X], &out[USED_MEAN], &out[USED_VARIANCE]);
+    if (!n.block.columns)
+        return RF_OK;
+    const double *totals = in[TOTALS].data;
+    rf_normalization_moments(n.block, totals, out[USED_MEAN].data, out[USED_VARIANCE].data);
+    update_estimates(args, totals[RF_NORM_COUNT * n.block.columns]);
+    rf_normalization_apply(&n, in[OFFSET].data, out[Y].data);
+    return RF_OK;
+}
+
+static void sync_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    const norm_attrs *attrs = args->attrs;
+    refuse_gradient_of_statistics(g, args);
+    const rf_attr *shared = RF_ATTRS(RF_ATTR_FLOAT("epsilon", attrs->epsilon),
+                                     RF_ATTR_STRING("data_format", attrs->data_format));
+    rf_value in[6] = { args->dy[Y], args->in[X], args->in[SCALE], args->out[USED_MEAN],
+                       args->out[USED_VARIANCE] };
+    in[5] = rf_graph_add(g, &op_sums, NULL, in, 5, shared);
+    if (args->wanted[X]) /* the optimizer takes the mean of the other two anyway */
+        in[5] = rf_replica_mean(g, in[5], args->in[EXAMPLES]);
+    rf_value backward = rf_graph_add(g, &op_sync_backward, NULL, in, RF_LENGTH(in), shared);
+    for (int i = X; i <= OFFSET; i++)
+        args->dx[i] = output_of(backward, i);
+}
+
+static const rf_op_def op_sync = {
+    .name = "RfSyncBatchNorm",
+    .label = "sync_batch_norm",
+    .inputs = { FLOATS("x", "T"),
+                FLOATS("scale", "T"),
+                FLOATS("offset", "T"),
+                FLOATS("mean", "T"),
+                FLOATS("variance", "T"),
+                DOUBLES("totals"),
+                { "examples", NULL, RF_REALS, RF_INPUT_SCALAR } },
+    .n_outputs = N_OUTPUTS - 1,
+    .attrs = forward_attr_defs,
+    .attrs_size = sizeof(norm_attrs),
+    RF_IMAGE_OP(.infer = infer_sync, .scratch_bytes = scratch_bytes, .compute = compute_sync,
+                .images = 0x1, .makes_images = true),
+    .gradient = sync_gradient,
+};
+RF_REGISTER_OP(op_sync)
+
+static rf_value add_sync(rf_graph *g, const rf_value in[N_INPUTS], const norm_attrs *attrs,
+                         rf_value examples)
+{
+    const rf_attr *listed =
+        RF_ATTRS(RF_ATTR_FLOAT("epsilon", attrs->epsilon),
+                 RF_ATTR_FLOAT("exponential_avg_factor", attrs->exponential_avg_factor),
+                 RF_ATTR_STRING("data_format", attrs->data_format));
+    rf_value totals = rf_replica_sum(g, rf_graph_add(g, &op_totals, NULL, &in[X], 1, listed));
+    return rf_graph_add(
+        g, &op_sync, NULL,
+        RF_LIST(in[X], in[SCALE], in[OFFSET], in[MEAN], in[VARIANCE], totals, examples), listed);
+}
+
+rf_value rf_sync_batch_norm_training(rf_graph *g, rf_value x, rf_value scale, rf_value offset,
+                                     double epsilon, rf_value examples, rf_value *mean,
+                                     rf_value *variance)
+{
+    rf_value none = no_estimate(g, scale);
+    const norm_attrs attrs = { "NHWC", (float)epsilon, .exponential_avg_factor = 1 };
+    rf_value y = add_sync(g, (rf_value[]){ x, scale, offset, none, none }, &attrs, examples);
+    return with_estimates(y, mean, variance);
+}
+
+bool rf_node_is_training_batch_norm(const rf_node *node)
+{
+    return node->def->gradient == batch_norm_gradient &&
+           ((const norm_attrs *)node->parsed)->is_training;
+}
+
+rf_value rf_sync_batch_norm_like(rf_graph *g, const rf_node *fused, const rf_value *in,
+                                 rf_value examples)
+{
+    return add_sync(g, in, fused->parsed, examples);
 }
 
 /* ---- Layer normalisation, from ordinary ops as in Keras ---- */

@@ -122,6 +122,7 @@ static void gather_effects(const builder *b, rf_forward *out)
 
 static rf_status build_paths(builder *b, rf_forward *out)
 {
+    const rf_config *config = b->config;
     bool any_differs = add_layer_stages(b);
     const stage *last = &b->stages[b->count - 1];
     RF_TRY(build_path(b, NULL));
@@ -129,10 +130,11 @@ static rf_status build_paths(builder *b, rf_forward *out)
 
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(b->g, "training")) {
-        if (any_differs) {
+        if (any_differs && !config->trained) {
             out->step_and_worker = rf_placeholder(b->g, "step_and_worker", RF_INT64, RF_SHAPE(2));
             status = build_path(b, &(rf_training_path){ out->step_and_worker,
-                                                        rf_config_steps_together(b->config) });
+                                                        rf_config_steps_together(config),
+                                                        config->workers, config->batch_size });
         }
         gather_effects(b, out);
     }

@@ -109,7 +109,8 @@ def test_backups_with_tables_batch_norm_and_clipping():
 
 def test_a_batch_smaller_than_the_quorum_counts_once_and_spoils_no_statistics():
     """Workers without examples are the quickest, and their batch statistics would be NaN."""
-    model = [{"layer": "batch_norm", "input": "x"}, {"layer": "dense", "units": 3}]
+    model = [{"layer": "reshape", "input": "x", "shape": [-1, 1]}, "batch_norm", "flatten"]
+    model += [{"layer": "dense", "units": 3}]
     write_mlp(20, model=model, train={"batch_size": 1, "epochs": 2, "log_every": 1})
     train("--threads 1 --out alone")
     train("--threads 1 --workers 3 --ps 1 train.backup_workers=1")

@@ -134,6 +134,7 @@ def test_a_residual_network_matches_the_reference(flags):
 # ---- Batch norm ----
 
 NORMED = [
+    {"layer": "dense", "name": "in", "units": 2},
     {"layer": "batch_norm", "name": "norm", "momentum": 0.75},
     {"layer": "flatten"},
     {"layer": "dense", "name": "out", "units": 3},
@@ -146,45 +147,73 @@ def shares(x, workers):
 
 
 @pytest.mark.parametrize(
-    ("flags", "workers", "shape"),
-    [("--mode async", 1, (3,)), ("--ps 2", 3, (2, 3, 2)), ("--ps colocated", 3, (3,))],
+    ("flags", "parts", "shape"),
+    [
+        ("--mode async", 1, (3,)),
+        ("--workers 3 --ps 2", 1, (2, 3, 2)),
+        ("--workers 3 --ps colocated", 1, (3,)),
+        ("--workers 3 model.norm.synchronized=false", 3, (2, 3)),
+    ],
 )
-def test_batch_norm_follows_its_rule(flags, workers, shape):
-    data, validation = write_job(NORMED, 10, shape, batch_size=8)  # then 2, for 3 workers
-    channels = shape[-1:]
+def test_batch_norm_follows_its_rule(flags, parts, shape):
+    """Statistics are taken over so many parts of a batch. The last leaves a worker no example."""
+    data, validation = write_job(NORMED, 10, shape, batch_size=8)
     start = write_weights(
-        {"norm/gamma": channels, "norm/beta": channels}
-        | {"out/kernel": (np.prod(shape), 3), "out/bias": (3,)}
+        {"in/kernel": (shape[-1], 2), "in/bias": (2,), "norm/gamma": (2,), "norm/beta": (2,)}
+        | {"out/kernel": (np.prod((*shape[:-1], 2)), 3), "out/bias": (3,)}
     )
     skip = "train.init_skip=[norm/moving_mean,norm/moving_variance]"
-    train(f"--workers {workers} {flags} {IN_ORDER} train.init_from=start.h5 {skip}")
+    train(f"{flags} {IN_ORDER} train.init_from=start.h5 {skip}")
 
     def rows_of(share):
-        return share.astype("f8").reshape(-1, *channels)
+        return share.reshape(-1, 2)
 
     def classify(w, x, data):
         return cross_entropy(dense(w, "out", x.reshape(len(x), -1)), data["y"])
 
+    inputs = {}  # of the layer, in each step
+
     def loss(w, batch):
-        parts = [
+        x = dense(w, "in", batch["x"])
+        if len(x) != len(inputs.get(len(inputs) - 1, [])):  # long and short batches take turns
+            inputs[len(inputs)] = x
+        normed = [
             normalized(w, "norm", share, rows_of(share).mean(0), rows_of(share).var(0))
-            for share in shares(batch["x"], workers)
+            for share in shares(x, parts)
         ]
-        return classify(w, np.concatenate(parts), batch)
+        return classify(w, np.concatenate(normed), batch)
 
     want, losses = reference.train(loss, start, data, SGD, 8, 2)
     mean, variance = 0, 1
-    for batch in 2 * [data["x"][:8], data["x"][8:]]:
+    for x in inputs.values():
         mean, variance = 0.75 * mean, 0.75 * variance
-        for share in shares(batch, workers):
-            rows, weight = rows_of(share), 0.25 * len(share) / len(batch)
+        for share in shares(x, parts):
+            rows, weight = rows_of(share), 0.25 * len(share) / len(x)
             mean += weight * rows.mean(0)
-            variance += weight * rows.var(0) * len(rows) / max(len(rows) - 1, 1)
+            variance += weight * rows.var(0, ddof=1)
     want |= {"norm/moving_mean": mean, "norm/moving_variance": variance}
     assert_close(weights(), want)
     assert [line["loss"] for line in log()] == pytest.approx(losses, abs=TOLERANCE)
-    val_loss = classify(want, by_moving_statistics(want, "norm", validation["x"]), validation)
+    x = by_moving_statistics(want, "norm", dense(want, "in", validation["x"]))
+    val_loss = classify(want, x, validation)
     assert summary()["metrics"]["val_loss"] == pytest.approx(val_loss, abs=TOLERANCE)
+
+
+def test_a_large_mean_does_not_swamp_the_variance_across_workers():
+    write_job([NORMED[1] | {"momentum": 0}, NORMED[-1]], 2, (1,), batch_size=2)
+    write_h5("train.h5", {"x": np.array([[1e5 - 0.5], [1e5 + 0.5]], "f4"), "y": np.arange(2)})
+    train("--workers 2")
+    assert weights()["norm/moving_mean"] == 1e5
+    assert weights()["norm/moving_variance"] == pytest.approx(0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--mode async", "train.backup_workers=1", "model.norm.synchronized=false"]
+)
+def test_a_share_with_one_value_for_each_channel_is_refused(flags):
+    write_job(NORMED, 10, (3,), batch_size=5)
+    result = train(f"--workers 3 {flags}", status=2)
+    assert_one_message(result, 'layer "norm"', "one value for each channel", "batch_size to 6")
 
 
 # ---- Noise ----

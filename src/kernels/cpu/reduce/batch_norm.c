@@ -75,36 +75,66 @@ static void sum_run(const void *context, size_t first, size_t count)
 }
 
 typedef struct {
-    double *sums, *products;
-} totals;
+    const double *sums, *products;
+} column_sums;
 
-static totals sum_columns(const rf_normalization *n, const void *centre, const void *dy)
+static column_sums sum_columns(const rf_normalization *n, const void *centre, const void *dy)
 {
     size_t runs = count_runs(n->block);
-    totals all = { vector(n, N_FACTORS), vector(n, N_FACTORS + 1) };
-    memset(all.sums, 0, 2 * runs * vector_bytes(n->block));
+    double *all_sums = vector(n, N_FACTORS), *all_products = vector(n, N_FACTORS + 1);
+    memset(all_sums, 0, 2 * runs * vector_bytes(n->block));
     rf_for_blocks(n->threads, n->block.rows, rows_per_run(n->block), sum_run,
                   &(sum_job){ n, centre, dy });
     for (size_t run = 1; run < runs; run++) {
         const double *sums = vector(n, N_FACTORS + 2 * run);
         const double *products = vector(n, N_FACTORS + 2 * run + 1);
         for (size_t j = 0; j < n->block.columns; j++) {
-            all.sums[j] += sums[j];
-            all.products[j] += products[j];
+            all_sums[j] += sums[j];
+            all_products[j] += products[j];
         }
     }
-    return all;
+    return (column_sums){ all_sums, all_products };
 }
 
 /* One pass is enough: measured from the first row, a large mean cannot swamp a small variance. */
 void rf_normalization_measure(const rf_normalization *n, void *mean, void *variance)
 {
-    totals all = sum_columns(n, n->x, NULL);
+    column_sums all = sum_columns(n, n->x, NULL);
     double rows = (double)n->block.rows;
     RF_FOR_FLOATS(n->block.dtype, {
         for (size_t j = 0; j < n->block.columns; j++) {
             double shift = all.sums[j] / rows, spread = all.products[j] / rows - shift * shift;
             ((element *)mean)[j] = rows > 0 ? (element)(((const element *)n->x)[j] + shift) : NAN;
+            ((element *)variance)[j] = spread < 0 ? 0 : (element)spread;
+        }
+    });
+}
+
+void rf_normalization_total(const rf_normalization *n, double *totals)
+{
+    column_sums all = sum_columns(n, n->x, NULL);
+    size_t columns = n->block.columns;
+    double rows = (double)n->block.rows;
+    RF_FOR_FLOATS(n->block.dtype, {
+        for (size_t j = 0; j < columns; j++) {
+            double centre = rows > 0 ? ((const element *)n->x)[j] : 0;
+            totals[RF_NORM_COUNT * columns + j] = rows;
+            totals[RF_NORM_SUM * columns + j] = all.sums[j] + rows * centre;
+            totals[RF_NORM_SUM_OF_SQUARES * columns + j] =
+                all.products[j] + centre * (2 * all.sums[j] + rows * centre);
+        }
+    });
+}
+
+void rf_normalization_moments(rf_block block, const double *totals, void *mean, void *variance)
+{
+    size_t columns = block.columns;
+    RF_FOR_FLOATS(block.dtype, {
+        for (size_t j = 0; j < columns; j++) {
+            double rows = totals[RF_NORM_COUNT * columns + j];
+            double centre = totals[RF_NORM_SUM * columns + j] / rows;
+            double spread = totals[RF_NORM_SUM_OF_SQUARES * columns + j] / rows - centre * centre;
+            ((element *)mean)[j] = (element)centre;
             ((element *)variance)[j] = spread < 0 ? 0 : (element)spread;
         }
     });
@@ -168,10 +198,18 @@ void rf_normalization_apply(const rf_normalization *n, const void *offset, void 
     map(&(map_job){ n, NULL, true, y });
 }
 
-void rf_normalization_backprop(const rf_normalization *n, bool measured, const void *dy, void *dx,
-                               void *dscale, void *doffset)
+void rf_normalization_backprop_sums(const rf_normalization *n, const void *dy, double *sums)
 {
-    totals all = sum_columns(n, n->mean, dy);
+    column_sums all = sum_columns(n, n->mean, dy);
+    memcpy(sums, all.sums, n->block.columns * sizeof *sums);
+    memcpy(sums + n->block.columns, all.products, n->block.columns * sizeof *sums);
+}
+
+void rf_normalization_backprop(const rf_normalization *n, bool measured, const void *dy,
+                               const double *sums, void *dx, void *dscale, void *doffset)
+{
+    column_sums all =
+        sums ? (column_sums){ sums, sums + n->block.columns } : sum_columns(n, n->mean, dy);
     double rows = (double)n->block.rows;
     RF_FOR_FLOATS(n->block.dtype, {
         const element *scale = n->scale, *variance = n->variance;

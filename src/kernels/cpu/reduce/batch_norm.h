@@ -19,10 +19,26 @@ size_t rf_normalization_scratch_bytes(rf_block block);
 /* x's mean and biased variance, which are NaN without rows. */
 void rf_normalization_measure(const rf_normalization *n, void *mean, void *variance);
 
+/* For rows that are spread over workers, whose totals add up. `totals` is [RF_NORM_TOTALS,
+ * columns]. The variance is a difference of them, which doubles hold well enough for float32 data.
+ */
+enum {
+    RF_NORM_COUNT,
+    RF_NORM_SUM,
+    RF_NORM_SUM_OF_SQUARES,
+    RF_NORM_TOTALS
+};
+void rf_normalization_total(const rf_normalization *n, double *totals);
+void rf_normalization_moments(rf_block block, const double *totals, void *mean, void *variance);
+
 void rf_normalization_apply(const rf_normalization *n, const void *offset, void *y);
 
-/* With `measured`, the mean and the variance count as functions of x. */
-void rf_normalization_backprop(const rf_normalization *n, bool measured, const void *dy, void *dx,
-                               void *dscale, void *doffset);
+/* `sums` is [2, columns]: the sums of dy, and then those of dy * (x - mean). */
+void rf_normalization_backprop_sums(const rf_normalization *n, const void *dy, double *sums);
+
+/* With `measured`, the mean and the variance count as functions of x. `sums` is as above, or NULL
+ * to take them from this x and dy. */
+void rf_normalization_backprop(const rf_normalization *n, bool measured, const void *dy,
+                               const double *sums, void *dx, void *dscale, void *doffset);
 
 #endif

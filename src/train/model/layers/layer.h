@@ -1,5 +1,5 @@
-/* The kinds of layer, and what they share. Each family is a file layers_*.c with its keys and with
- * functions that add its layers to a graph. docs/layers.md is the reference. */
+/* The kinds of layer, and what they share. Each family is a file in this folder, with its keys and
+ * with functions that add its layers to a graph. docs/layers.md is the reference. */
 #ifndef RF_TRAIN_MODEL_LAYERS_LAYER_H
 #define RF_TRAIN_MODEL_LAYERS_LAYER_H
 
@@ -27,7 +27,9 @@ typedef struct rf_layer_output {
 /* What layers know of a training step. */
 typedef struct rf_training_path {
     rf_value step_and_worker; /* int64 [2] */
-    bool sync;
+    bool sync;                /* every worker takes part in every step */
+    int workers;
+    int64_t batch_size; /* of all workers together */
 } rf_training_path;
 
 /* What a layer adds to a training step, besides its output. Either may be RF_NONE. */

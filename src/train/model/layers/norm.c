@@ -1,6 +1,7 @@
 /* batch_norm and layer_norm, along the last axis. */
 #include <inttypes.h>
 
+#include "ops/nn/normalization.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/layer.h"
 
@@ -43,11 +44,27 @@ static rf_status start_norm(const rf_layer *layer, norm *n)
 
 static const rf_key batch_norm_keys[] = {
     { "momentum", rf_check_number, "0.99", .max = 1 },
+    { "synchronized", rf_check_bool, .fallback = "true" },
     NORM_KEYS,
     RF_INITIALIZER_KEY("moving_mean", "zeros"),
     RF_INITIALIZER_KEY("moving_variance", "ones"),
     { 0 },
 };
+
+/* A single value is its own mean, so nothing of the input would pass the layer. */
+static rf_status check_shares(const rf_training_path *training, const norm *n)
+{
+    if (training->batch_size / training->workers > 1 ||
+        rf_example_size(rf_value_shape(n->x)) > n->channels.dims[0])
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT,
+                    "batch norm takes its statistics over each worker's share here, and a batch "
+                    "size of %" PRId64 " leaves a share one value for each channel; raise "
+                    "train.batch_size to %d or more, or %s",
+                    training->batch_size, 2 * training->workers,
+                    training->sync ? "set synchronized to true"
+                                   : "train in sync mode without backup workers");
+}
 
 static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
 {
@@ -64,8 +81,15 @@ static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
         return RF_OK;
     }
 
-    out->value = rf_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, &batch[0], &batch[1]);
-    rf_value examples = layer->training->sync ? rf_layer_examples(layer) : RF_NONE;
+    const rf_training_path *training = layer->training;
+    bool takes_whole_batch = training->sync && rf_layer_setting(layer, "synchronized")->integer;
+    RF_TRY(takes_whole_batch ? RF_OK : check_shares(training, &n));
+    rf_value examples = training->sync ? rf_layer_examples(layer) : RF_NONE;
+    out->value =
+        takes_whole_batch && training->workers > 1
+            ? rf_sync_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, examples, &batch[0],
+                                          &batch[1])
+            : rf_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, &batch[0], &batch[1]);
     double momentum = rf_layer_setting(layer, "momentum")->number;
     for (size_t i = 0; i < 2; i++)
         updates[i] = rf_assign_moving_average(g, moving[i], batch[i], momentum, examples);

@@ -1,0 +1,20 @@
+/* Batch norm over a batch that the workers share. */
+#ifndef RF_OPS_NN_NORMALIZATION_H
+#define RF_OPS_NN_NORMALIZATION_H
+
+#include "graph/graph.h"
+
+/* As rf_batch_norm_training(), with the statistics of all workers' x together. Every worker must
+ * run it, and its gradient. `examples` is the scalar by which the optimizer weighs this worker. */
+rf_value rf_sync_batch_norm_training(rf_graph *g, rf_value x, rf_value scale, rf_value offset,
+                                     double epsilon, rf_value examples, rf_value *mean,
+                                     rf_value *variance);
+
+/* Whether it is a FusedBatchNorm, of any version, that uses its batch's own statistics. */
+bool rf_node_is_training_batch_norm(const rf_node *node);
+
+/* The synchronous form of such a node, on the inputs `in`. It has the same first five outputs. */
+rf_value rf_sync_batch_norm_like(rf_graph *g, const rf_node *fused, const rf_value *in,
+                                 rf_value examples);
+
+#endif
