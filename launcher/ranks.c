@@ -3,15 +3,16 @@
 #include <limits.h>
 #include <omp.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/open_files.h"
 #include "launch/rank_monitor.h"
 #include "launch/same_config.h"
 #include "launch/signals.h"
 #include "launch/stderr_pipe.h"
 #include "launch/supervisor.h"
+#include "runtime/rank/engine.h"
 #include "train/config/cluster.h"
 #include "transport/liveness.h"
 #include "transport/mpi/startup.h"
@@ -54,14 +55,23 @@ static int refuse_together(void)
     return EXIT_BAD_INPUT;
 }
 
-/* Streamed data keeps each of its files open. */
-static void allow_many_files(void)
+/* The number is kept, since it is the user's choice and changes no result. */
+static void warn_of_excess_threads(const rf_cluster *cluster, int threads)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+    const rf_peers *peers = rf_network_peers(rf_cluster_engine(cluster)->network);
+    for (int rank = 0; peers->rank == 0 && rank < peers->size; rank++) {
+        const rf_cpu_limits *cpu = &peers->all[rank].cpu;
+        int cores = rf_cpu_limits_threads(cpu);
+        if (threads <= cores)
+            continue;
+        rf_report("%d threads will take turns on the %d core%s that %s leaves to %s; leave out "
+                  "--threads, or give it more cores",
+                  threads, cores, cores == 1 ? "" : "s",
+                  cores < CPU_COUNT(&cpu->cores) ? "a cgroup's CPU quota"
+                                                 : "the host or its binding",
+                  rf_peers_describe(peers, rank).text);
         return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }
 
 /* As it starts, LLVM's OpenMP makes a file by which to notice a second copy of itself. A rank that
@@ -86,7 +96,7 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
         return refuse_together();
     abort_on_failure(cluster, status, EXIT_FAILURE);
 
-    allow_many_files();
+    warn_of_excess_threads(cluster, config->threads);
     remove_openmp_marker();
     rf_stop_forward_to(cluster);
     int exit_status = rf_cluster_is_worker(cluster)
@@ -172,6 +182,8 @@ static int join_ranks(const arguments *args, const rank_program *program, rf_con
     abort_on_failure(NULL, rf_mpi_start(&rank, &ranks), EXIT_FAILURE);
     if (rank == 0 && rf_mpirun_is_ours())
         rf_stderr_pipe_send_started();
+    if (program->check_links)
+        program->check_links(args, loaded == RF_OK ? config->timeout : RF_DEFAULT_TIMEOUT);
     rf_status status = check_start(args, config, &failure, rank, ranks);
     if (status == RF_ERR_NETWORK)
         abort_on_failure(NULL, status, EXIT_FAILURE);
@@ -228,6 +240,7 @@ static int start_ranks(const arguments *args, const rank_program *program, const
 int run_on_ranks(const arguments *args, const rank_program *program)
 {
     double launched_at = rf_mpirun_attach();
+    rf_raise_open_file_limit();
     rf_config config;
     rf_status status = program->load(args, &config);
     int exit_status;

@@ -14,6 +14,9 @@ typedef struct rank_program {
     /* In place of `work`: runs on every rank, with MPI started if there are ranks, and no cluster
      * open. */
     int (*run_everywhere)(const arguments *args, const rf_config *config);
+    /* May be NULL. Runs on every rank as soon as MPI has started, before any collective that a dead
+     * link would hold up. It ends the job if it finds one. */
+    void (*check_links)(const arguments *args, double timeout);
     bool resumes;           /* when it is run again after a fault */
     bool one_rank_per_host; /* of a --hostfile, unless --workers gives their number */
 } rank_program;

@@ -4,6 +4,7 @@
 #include "base/spelling.h"
 #include "flag_values.h"
 #include "ranks.h"
+#include "tools/doctor/connectivity.h"
 #include "tools/netbench/p2p.h"
 #include "tools/netbench/report.h"
 #include "train/config/cluster.h"
@@ -225,10 +226,26 @@ static int run_everywhere(const arguments *args, const rf_config *config)
     return exit_status;
 }
 
+static void check_links(const arguments *args, double timeout)
+{
+    (void)args;
+    rf_machines hosts;
+    rf_dead_links links;
+    abort_on_failure(NULL, rf_probe_mpi_links(timeout, &hosts, &links), EXIT_FAILURE);
+    char text[RF_MESSAGE_SIZE];
+    if (rf_dead_links_take(&links, &hosts, text, NULL))
+        abort_on_failure(
+            NULL,
+            rf_error(RF_ERR_STATE, "over MPI, %s; `rankflow doctor` lists every dead link", text),
+            EXIT_FAILURE);
+    free(hosts.at);
+}
+
 static int run_bench(const arguments *args)
 {
     return run_on_ranks(args, &(rank_program){ .load = load,
                                                .run_everywhere = run_everywhere,
+                                               .check_links = check_links,
                                                .one_rank_per_host = true });
 }
 

@@ -1,8 +1,6 @@
 /* rankflow doctor: each rank describes its machine, and rank 0 says what is wrong. */
 #include "tools/doctor/doctor.h"
 
-#include <string.h>
-
 #include "ranks.h"
 #include "runtime/rank/cluster.h"
 #include "tools/doctor/mpi_settings.h"
@@ -12,34 +10,54 @@
 static rf_status gather(const rf_config *config, rf_diagnosis *diagnosis)
 {
     const rf_cluster_options options = rf_config_cluster_options(config);
-    rf_rdma_options rdma = rf_cluster_network_config(&options).rdma;
+    const rf_network_config network = rf_cluster_network_config(&options);
+    rf_rdma_options rdma = network.rdma;
     *diagnosis = (rf_diagnosis){
         .rdma = rdma,
-        .needs_rdma = strcmp(config->transport, "verbs") == 0 || rdma.device,
+        .needs_rdma = rf_transport_requires_rdma(config->transport) || rdma.device,
     };
     rf_machine own;
     rf_machine_survey(&own);
     rf_rdma_port port;
     if (rf_rdma_choose_port(&own.ports, &rdma, &port) == RF_OK)
         own.tcp_cause = rf_mpi_tcp_cause(port.device);
-    return rf_machines_gather(&own, config->timeout, &diagnosis->machines);
+    RF_TRY(rf_machines_gather(&own, config->timeout, &diagnosis->machines));
+    return rf_probe_job_links(&network, &diagnosis->machines, &diagnosis->rdma_links,
+                              &diagnosis->refusal);
+}
+
+static void report(const arguments *args, const rf_diagnosis *diagnosis)
+{
+    if (flag_value(args, "--json"))
+        rf_diagnosis_write_json(stdout, diagnosis);
+    else
+        rf_diagnosis_write_text(stdout, diagnosis);
+    fflush(stdout); /* mpirun may end this rank as soon as another has exited */
+}
+
+static void check_links(const arguments *args, double timeout)
+{
+    rf_diagnosis diagnosis = { 0 };
+    rf_dead_links links;
+    abort_on_failure(NULL, rf_probe_mpi_links(timeout, &diagnosis.machines, &links), EXIT_FAILURE);
+    if (links.between) {
+        abort_on_failure(NULL, rf_diagnose_mpi_links(&diagnosis, &links), EXIT_FAILURE);
+        report(args, &diagnosis);
+        rf_mpi_await_output();
+        rf_cluster_abort(NULL, EXIT_FAILURE, diagnosis.problems.at[0].text);
+    }
+    rf_diagnosis_release(&diagnosis);
 }
 
 static int run_everywhere(const arguments *args, const rf_config *config)
 {
-    if (!rf_mpi_launched()) /* so Open MPI needs no daemon, and no ssh to be installed */
-        setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     int rank = 0, size = 0;
     abort_on_failure(NULL, rf_mpi_start(&rank, &size), EXIT_FAILURE);
     rf_diagnosis diagnosis;
     abort_on_failure(NULL, gather(config, &diagnosis), EXIT_FAILURE);
     if (rank == 0) {
         abort_on_failure(NULL, rf_diagnose(&diagnosis), EXIT_FAILURE);
-        if (flag_value(args, "--json"))
-            rf_diagnosis_write_json(stdout, &diagnosis);
-        else
-            rf_diagnosis_write_text(stdout, &diagnosis);
-        fflush(stdout); /* mpirun may end this rank as soon as another has exited */
+        report(args, &diagnosis);
     }
     int exit_status = diagnosis.problems.count ? EXIT_FAILURE : EXIT_SUCCESS;
     rf_diagnosis_release(&diagnosis);
@@ -51,6 +69,7 @@ static int run_doctor(const arguments *args)
 {
     return run_on_ranks(args, &(rank_program){ .load = load_cluster_config,
                                                .run_everywhere = run_everywhere,
+                                               .check_links = check_links,
                                                .one_rank_per_host = true });
 }
 

@@ -1,11 +1,10 @@
 #include "commands/plan_forecast.h"
 
-#include <string.h>
-
 #include "base/threads.h"
 #include "flag_values.h"
 #include "runtime/session/plan_stats.h"
 #include "train/config/json.h"
+#include "transport/network.h"
 
 #define DEFAULT_LATENCY_US 25 /* TCP within a rack */
 
@@ -40,7 +39,7 @@ rf_status plan_forecast_read_flags(const arguments *args, plan_forecast *f)
 
 static bool is_rdma(const rf_config *config)
 {
-    return strcmp(config->transport, "verbs") == 0;
+    return rf_transport_requires_rdma(config->transport);
 }
 
 static double factor_for(double given_ms, double measured)

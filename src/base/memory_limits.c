@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/cgroup.h"
 #include "base/file.h"
 
 #define UNLIMITED SIZE_MAX
@@ -35,47 +36,18 @@ static size_t left_of(size_t limit, size_t used)
     return limit == UNLIMITED ? limit : limit - RF_MIN(used, limit);
 }
 
-typedef struct {
-    const char *controllers; /* as /proc/self/cgroup lists them */
-    const char *mount, *limit;
-    const char *used; /* in memory.stat: what cannot be dropped, as the page cache can */
-} cgroup_version;
-
-/* Any of the groups above ours may have the limit. */
-static size_t room_in_cgroup(const cgroup_version *version, const char *group)
+/* Lowers *room to what the group has left. Only memory that cannot be dropped counts as used, which
+ * leaves out the page cache. */
+static void fit_in_cgroup(const char *folder, void *room)
 {
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%.*s", version->mount, (int)strcspn(group, "\n"), group);
-    for (size_t room = UNLIMITED;; *strrchr(folder, '/') = '\0') {
-        size_t limit = read_number(folder, version->limit, "", 1, UNLIMITED);
-        size_t left = left_of(limit, read_number(folder, "memory.stat", version->used, 1, 0));
-        room = RF_MIN(room, left);
-        if (strlen(folder) <= strlen(version->mount))
-            return room;
+    static const struct {
+        const char *limit, *used;
+    } versions[] = { { "memory.limit_in_bytes", "total_rss " }, { "memory.max", "anon " } };
+    for (size_t v = 0; v < RF_LENGTH(versions); v++) {
+        size_t limit = read_number(folder, versions[v].limit, "", 1, UNLIMITED);
+        size_t left = left_of(limit, read_number(folder, "memory.stat", versions[v].used, 1, 0));
+        *(size_t *)room = RF_MIN(*(size_t *)room, left);
     }
-}
-
-static size_t room_in_cgroups(void)
-{
-    static const cgroup_version versions[] = {
-        { "::", "/sys/fs/cgroup", "memory.max", "anon " },
-        { ":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss " },
-    };
-    size_t room = UNLIMITED;
-    char line[PATH_MAX / 2];
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    while (file && fgets(line, sizeof line, file)) {
-        const char *rest = line + strcspn(line, ":");
-        for (const cgroup_version *v = versions; v < versions + RF_LENGTH(versions); v++) {
-            if (strncmp(rest, v->controllers, strlen(v->controllers)) == 0) {
-                size_t left = room_in_cgroup(v, rest + strlen(v->controllers));
-                room = RF_MIN(room, left);
-            }
-        }
-    }
-    if (file)
-        fclose(file);
-    return room;
 }
 
 static size_t room_in_limit(struct rlimit limit, const char *used)
@@ -88,14 +60,13 @@ static size_t room_in_limit(struct rlimit limit, const char *used)
 rf_memory_limits rf_memory_limits_now(void)
 {
     size_t memory = read_number("/proc", "meminfo", "MemAvailable:", 1024, UNLIMITED);
-    size_t swap = read_number("/proc", "meminfo", "SwapFree:", 1024, 0),
-           cgroups = room_in_cgroups();
+    size_t swap = read_number("/proc", "meminfo", "SwapFree:", 1024, 0);
+    rf_cgroups_visit("memory", fit_in_cgroup, &memory);
     struct rlimit on_addresses = { .rlim_cur = RLIM_INFINITY }, on_data = on_addresses;
     getrlimit(RLIMIT_AS, &on_addresses);
     getrlimit(RLIMIT_DATA, &on_data);
     size_t addresses = room_in_limit(on_addresses, "VmSize:"),
            data = room_in_limit(on_data, "VmData:");
-    memory = RF_MIN(memory, cgroups);
     size_t host = memory + RF_MIN(swap, UNLIMITED - memory);
     return (rf_memory_limits){ host, RF_MIN(host, RF_MIN(addresses, data)) };
 }

@@ -3,15 +3,36 @@
 #define RF_BASE_THREADS_H
 
 #include <pthread.h>
+#include <sched.h>
 
 #include "base/status.h"
 
 #define RF_MAX_THREADS 1024
+#define RF_MAX_CPU_QUOTAS 8
 
 /* Refuses a user's number of threads, of which 0 means the default. */
 rf_status rf_threads_check(int threads);
 
-/* The cores that this process may run on. */
+/* What a process may compute on. Plain bytes, to send to other ranks. */
+typedef struct rf_cpu_limits {
+    cpu_set_t cores; /* that it is bound to */
+    /* The CPU time that its control groups allow, from its own group upward. Containers and some
+     * batch systems limit this, and leave all of the host's cores visible. */
+    size_t n_quotas;
+    struct rf_cpu_quota {
+        double cores;
+        uint64_t group; /* the same for the processes of a host that share the quota */
+    } quotas[RF_MAX_CPU_QUOTAS];
+} rf_cpu_limits;
+
+rf_cpu_limits rf_cpu_limits_now(void);
+
+bool rf_cpu_limits_has_group(const rf_cpu_limits *limits, uint64_t group);
+
+/* The threads that the process can keep running by itself: at least 1. */
+int rf_cpu_limits_threads(const rf_cpu_limits *limits);
+
+/* That number for this process. */
 int rf_core_count(void);
 
 /* Calls body(context, i) for each i in [0, count), on up to `threads` threads. For results that do

@@ -73,35 +73,6 @@ void rf_mpirun_end_job(int exit_status)
 
 /* ---- mpirun's settings ---- */
 
-bool rf_mpirun_was_given(const rf_mpirun_job *job, const char *part_of_a_word)
-{
-    for (size_t i = 0; i < job->n_mpirun_words; i++)
-        if (strstr(job->mpirun_words[i], part_of_a_word))
-            return true;
-    return false;
-}
-
-/* mpirun also takes hosts from a batch system's allocation. */
-bool rf_mpirun_may_use_other_hosts(const rf_mpirun_job *job)
-{
-    static const char *const variables[] = {
-        "SLURM_JOB_ID",
-        "PBS_JOBID",
-        "LSB_JOBID",
-        "PE_HOSTFILE",
-        "OMPI_MCA_orte_default_hostfile",
-        "PRTE_MCA_prte_default_hostfile",
-        "HYDRA_HOST_FILE",
-    };
-    static const char *const words[] = { "host", "-H", "machinefile", "rankfile", "-rf", "-f" };
-    bool may = job->hostfile != NULL;
-    for (size_t i = 0; i < RF_LENGTH(variables); i++)
-        may |= getenv(variables[i]) != NULL;
-    for (size_t i = 0; i < RF_LENGTH(words); i++)
-        may |= rf_mpirun_was_given(job, words[i]);
-    return may;
-}
-
 static void export_seconds(const char *variable, double seconds)
 {
     char text[32];

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/threads.h"
 #include "transport/mpi/startup.h"
 #include "transport/network_state.h"
 
@@ -34,10 +32,20 @@ static bool exit_aborts;
 
 /* ---- With the lock held ---- */
 
+void rf_liveness_ring(rf_network *n, int rank)
+{
+    rf_transport *t = n->routes.to[rank];
+    if (n->peers.bells[rank])
+        rf_doorbell_ring(n->peers.bells[rank]);
+    else if (t->ops->ring && !atomic_load(&n->liveness.closing) &&
+             !atomic_load(&n->liveness.failed))
+        rf_liveness_check(n, t->ops->ring(t, rank));
+}
+
 static void tell(rf_network *n, int rank, int kind, const notice *body)
 {
     if (rf_mailbox_send(n->mailbox, rank, kind, body, body ? sizeof *body : 0, NULL, 0) == RF_OK)
-        rf_network_ring(n, rank);
+        rf_liveness_ring(n, rank);
 }
 
 static void tell_others(rf_network *n, int kind, const notice *body)
@@ -66,22 +74,22 @@ void rf_liveness_check(rf_network *n, rf_status status)
     tell_others(n, MAIL_FAILED, &news);
 }
 
-__attribute__((noreturn)) static void end_job(const rf_network *n, int status, const char *message)
+void rf_liveness_end_job(const rf_network *n, int exit_status, const char *message)
 {
     rf_report("%s", message);
     fflush(NULL);
     if (n && rf_network_is_connected(n) && !exit_aborts) {
         rf_mpi_await_output();
-        MPI_Abort(n->comm, status);
+        MPI_Abort(n->comm, exit_status);
     }
-    _Exit(status);
+    _Exit(exit_status);
 }
 
 void rf_liveness_read(rf_network *n, const rf_mail *mail)
 {
     const notice *news = (const notice *)mail->body;
     if (mail->kind == MAIL_ABORT)
-        end_job(n, news->number, news->failure.message);
+        rf_liveness_end_job(n, news->number, news->failure.message);
     if (mail->kind == MAIL_FAILED && !atomic_load(&n->liveness.failed))
         record_failure(n, news);
     if (mail->kind == MAIL_STOP) {
@@ -134,103 +142,17 @@ void rf_liveness_abort_by_exit(void)
     exit_aborts = true;
 }
 
-void rf_network_abort(rf_network *n, int exit_status, const char *message)
+double rf_liveness_pass_abort_on(rf_network *n, int exit_status, const char *message)
 {
+    if (!n) {
+        bool defers =
+            last_reporter == NOT_KNOWN ? rf_mpi_launch_rank() > 0 : last_reporter == ANOTHER_RANK;
+        return defers ? ABORT_PATIENCE : 0;
+    }
+    if (!rf_network_is_connected(n) || n->liveness.reporter == n->peers.rank)
+        return 0;
     notice news = { .number = exit_status };
     snprintf(news.failure.message, sizeof news.failure.message, "%s", message);
-    if (n && rf_network_is_connected(n)) {
-        pthread_mutex_lock(&n->lock); /* for good */
-        int reporter = n->liveness.reporter;
-        double deadline = reporter == n->peers.rank ? 0 : rf_now() + ABORT_PATIENCE;
-        if (deadline > 0)
-            tell(n, reporter, MAIL_ABORT, &news);
-        for (; rf_now() < deadline; rf_sleep(5e-3))
-            rf_network_poll_locked(n);
-    } else if (!n && (last_reporter == NOT_KNOWN ? rf_mpi_launch_rank() > 0
-                                                 : last_reporter == ANOTHER_RANK)) {
-        for (double deadline = rf_now() + ABORT_PATIENCE; rf_now() < deadline;)
-            rf_sleep(deadline - rf_now());
-    }
-    end_job(n, exit_status, news.failure.message);
-}
-
-/* ---- Starting and finishing ---- */
-
-static bool has_watchdog(const rf_network *n)
-{
-    return rf_network_is_connected(n) && n->peers.all[n->peers.rank].has_threads;
-}
-
-/* Keeps the heartbeat going while all of the rank's other threads are inside long kernels. */
-static void *watch(void *context)
-{
-    rf_network *n = context;
-    rf_liveness *l = &n->liveness;
-    for (;;) {
-        unsigned ticket = rf_doorbell_ticket(&l->watchdog_bell);
-        if (atomic_load(&l->closing))
-            return NULL;
-        if (rf_network_poll(n))
-            rf_doorbell_ring(rf_network_own_bell(n));
-        rf_doorbell_sleep(&l->watchdog_bell, RF_SERVICE, ticket, l->heartbeat.period);
-    }
-}
-
-rf_status rf_liveness_start(rf_network *n)
-{
-    RF_TRY(rf_heartbeat_open(&n->liveness.heartbeat, &n->peers, n->routes.mpi, n->timeout));
-    return has_watchdog(n) ? rf_thread_start(watch, n, &n->liveness.watchdog) : RF_OK;
-}
-
-static rf_status poll_until(rf_network *n, bool (*done)(rf_network *, void *), void *context)
-{
-    for (double start = rf_now(); !done(n, context); rf_sleep(fmin((rf_now() - start) / 8, 1e-3))) {
-        rf_network_poll(n);
-        RF_TRY(rf_network_status(n));
-    }
-    return RF_OK;
-}
-
-static bool mail_is_quiet(rf_network *n, void *context)
-{
-    (void)context;
-    return rf_mailbox_is_quiet(n->mailbox);
-}
-
-static bool request_is_done(rf_network *n, void *request)
-{
-    int done = 0;
-    rf_status status = RF_MPI(MPI_Test(request, &done, MPI_STATUS_IGNORE));
-    rf_network_fail(n, status);
-    return done && status == RF_OK;
-}
-
-static bool beats_have_ended(rf_network *n, void *context)
-{
-    return rf_heartbeat_has_ended(&n->liveness.heartbeat) && mail_is_quiet(n, context);
-}
-
-/* Leaves no message behind, which could otherwise turn up in a later communicator of the program.
- */
-static rf_status disconnect(rf_network *n)
-{
-    MPI_Request barrier;
-    RF_TRY(poll_until(n, mail_is_quiet, NULL));
-    RF_TRY(RF_MPI(MPI_Ibarrier(n->comm, &barrier)));
-    RF_TRY(poll_until(n, request_is_done, &barrier));
-    n->liveness.leaving = true;
-    RF_TRY(poll_until(n, beats_have_ended, NULL));
-    rf_heartbeat_close(&n->liveness.heartbeat);
-    return RF_MPI(MPI_Comm_free(&n->comm));
-}
-
-rf_status rf_liveness_finish(rf_network *n)
-{
-    atomic_store(&n->liveness.closing, true);
-    if (has_watchdog(n)) {
-        rf_doorbell_wake(&n->liveness.watchdog_bell, RF_SERVICE);
-        pthread_join(n->liveness.watchdog, NULL);
-    }
-    RF_TRY(rf_network_status(n));
-    return rf_network_is_connected(n) ? disconnect(n) : RF_OK;
+    tell(n, n->liveness.reporter, MAIL_ABORT, &news);
+    return ABORT_PATIENCE;
 }

@@ -1,5 +1,5 @@
-/* How a job goes on and how it ends: heartbeats, failure, stop, abort and the closing handshake.
- * This is the network's other half, and also implements the ways out in network.h. */
+/* How ranks learn that the job has failed, is to stop, or is aborted. It never polls: the network
+ * calls it. It also implements the calls of network.h that only set or read that state. */
 #ifndef RF_TRANSPORT_LIVENESS_H
 #define RF_TRANSPORT_LIVENESS_H
 
@@ -27,13 +27,17 @@ void rf_liveness_reset(void);
  * would leave no time to pass on the status. */
 void rf_liveness_abort_by_exit(void);
 
-/* Starts the heartbeat, as the last step in connecting the ranks. */
-rf_status rf_liveness_start(rf_network *n);
-
-/* Collective, unless the job has failed. Afterwards no message of ours is left inside MPI. */
-rf_status rf_liveness_finish(rf_network *n);
-
 /* ---- With the network's lock held ---- */
+
+/* Sends an abort's message to the rank that reports for the job, unless this is the one. Returns
+ * the seconds to leave that rank for ending the job. `n` may be NULL, here and in the next. */
+double rf_liveness_pass_abort_on(rf_network *n, int exit_status, const char *message);
+
+__attribute__((noreturn)) void rf_liveness_end_job(const rf_network *n, int exit_status,
+                                                   const char *message);
+
+/* Tells a rank that it has mail. */
+void rf_liveness_ring(rf_network *n, int rank);
 
 /* Ends the job for all ranks, with this thread's message, unless `status` is RF_OK. */
 void rf_liveness_check(rf_network *n, rf_status status);

@@ -26,22 +26,7 @@ static bool is_closing(const rf_network *n)
     return atomic_load(&n->liveness.closing);
 }
 
-static void ring_bell(const rf_network *n, int rank)
-{
-    if (n->peers.bells[rank])
-        rf_doorbell_ring(n->peers.bells[rank]);
-}
-
 /* ---- With the lock held ---- */
-
-void rf_network_ring(rf_network *n, int rank)
-{
-    rf_transport *t = n->routes.to[rank];
-    if (n->peers.bells[rank])
-        ring_bell(n, rank);
-    else if (t->ops->ring && !is_closing(n) && !has_failed(n))
-        rf_liveness_check(n, t->ops->ring(t, rank));
-}
 
 static void deliver(rf_network *n, rf_mail *mail)
 {
@@ -94,7 +79,7 @@ static void drain_mpi(rf_network *n, bool *active)
     drive(n, n->routes.mpi, active); /* the probe for mail may have completed a channel */
 }
 
-bool rf_network_poll_locked(rf_network *n)
+static bool poll_locked(rf_network *n)
 {
     bool active = false;
     for (size_t i = 0; i < (is_closing(n) ? 1 : n->routes.n_open); i++)
@@ -115,7 +100,7 @@ bool rf_network_poll(rf_network *n)
     if (!rf_network_is_connected(n))
         return false;
     pthread_mutex_lock(&n->lock);
-    bool active = rf_network_poll_locked(n);
+    bool active = poll_locked(n);
     pthread_mutex_unlock(&n->lock);
     return active;
 }
@@ -173,7 +158,7 @@ rf_status rf_channel_open(rf_network *n, rf_channel_spec spec, rf_channel **out)
 {
     spec.tag += FIRST_TAG;
     rf_transport *t = n->routes.to[spec.peer];
-    spec.borrows &= t->ops->release != NULL;
+    spec.borrows &= rf_network_lends_to(n, spec.peer);
     pthread_mutex_lock(&n->lock);
     rf_status status = t->ops->channel_open(t, &spec, out);
     pthread_mutex_unlock(&n->lock);
@@ -202,7 +187,8 @@ void rf_channel_start(rf_network *n, rf_channel *channel, size_t bytes)
     pthread_mutex_unlock(&n->lock);
     if (!spec.sends || t->ops->ring)
         return;
-    ring_bell(n, spec.peer);
+    if (n->peers.bells[spec.peer])
+        rf_doorbell_ring(n->peers.bells[spec.peer]);
     if (bytes > EAGER_BYTES && !atomic_load(&rf_network_own_bell(n)->callers))
         rf_network_hand_over(n);
 }
@@ -244,7 +230,7 @@ void rf_network_send(rf_network *n, int to, int kind, const void *head, size_t h
 {
     pthread_mutex_lock(&n->lock);
     rf_liveness_check(n, rf_mailbox_send(n->mailbox, to, kind, head, head_size, tail, tail_size));
-    rf_network_ring(n, to);
+    rf_liveness_ring(n, to);
     pthread_mutex_unlock(&n->lock);
 }
 
@@ -261,6 +247,22 @@ rf_mail *rf_network_receive(rf_network *n)
     }
     pthread_mutex_unlock(&n->lock);
     return mail;
+}
+
+/* ---- Aborting ---- */
+
+void rf_network_abort(rf_network *n, int exit_status, const char *message)
+{
+    char own[RF_MESSAGE_SIZE]; /* `message` may be this thread's error, which a poll can replace */
+    snprintf(own, sizeof own, "%s", message);
+    bool is_connected = n && rf_network_is_connected(n);
+    if (is_connected)
+        pthread_mutex_lock(&n->lock); /* for good */
+    double deadline = rf_now() + rf_liveness_pass_abort_on(n, exit_status, own);
+    for (; rf_now() < deadline; rf_sleep(5e-3))
+        if (is_connected)
+            poll_locked(n);
+    rf_liveness_end_job(n, exit_status, own);
 }
 
 /* ---- What it connects ---- */
@@ -280,9 +282,28 @@ const char *rf_network_transport_to(const rf_network *n, int rank)
     return rf_network_is_connected(n) ? n->routes.to[rank]->ops->name : "none";
 }
 
+bool rf_network_lends_to(const rf_network *n, int rank)
+{
+    return rf_network_is_connected(n) && n->routes.to[rank]->ops->release;
+}
+
+bool rf_network_lends_to_all(const rf_network *n)
+{
+    for (int rank = 0; rank < n->peers.size; rank++)
+        if (!rf_network_lends_to(n, rank))
+            return false;
+    return true;
+}
+
+bool rf_network_falls_back(const rf_network *n, int rank)
+{
+    return n->routes.tried_rdma && !rf_peers_share_host(&n->peers, rank, n->peers.rank) &&
+           !n->routes.to[rank]->ops->is_rdma;
+}
+
 bool rf_network_has_slow_links(const rf_network *n)
 {
-    return n->routes.is_paced;
+    return n->routes.spans_hosts && n->routes.lacks_rdma;
 }
 
 bool rf_network_lacks_rdma(const rf_network *n)

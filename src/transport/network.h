@@ -24,8 +24,8 @@ typedef struct rf_network_config {
 /* Those of names.h, and then NULL. */
 extern const char *const rf_transport_names[];
 
-/* Local. RF_OK if this rank could use the transport, or else why not. */
-rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma);
+/* Whether a job that asks for this transport stops where there is no RDMA. */
+bool rf_transport_requires_rdma(const char *name);
 
 /* Collective. If the transport cannot be had, all ranks fail with RF_ERR_UNSUPPORTED and may try
  * another. To open several networks in turn, hold MPI open with rf_mpi_start(). */
@@ -40,6 +40,13 @@ const rf_peers *rf_network_peers(const rf_network *network);
 /* Those that the job's pairs of ranks use: "mpi", "shm+verbs" and the like; "none" for one rank. */
 const char *rf_network_transport_name(const rf_network *network);
 const char *rf_network_transport_to(const rf_network *network, int rank);
+
+/* Whether that rank reads our tensors where they lie, and whether all ranks do. */
+bool rf_network_lends_to(const rf_network *network, int rank);
+bool rf_network_lends_to_all(const rf_network *network);
+
+/* Whether RDMA was tried between the two ranks' hosts, and MPI stands in for it. */
+bool rf_network_falls_back(const rf_network *network, int rank);
 
 /* Whether hosts talk over TCP, as far as we can tell. All ranks get the same answer. */
 bool rf_network_has_slow_links(const rf_network *network);

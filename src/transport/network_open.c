@@ -1,9 +1,94 @@
 /* Opening and closing a network. */
+#include "base/clock.h"
 #include "base/memory.h"
 #include "transport/mpi/startup.h"
 #include "transport/network_state.h"
 
 static atomic_int n_connected; /* networks of several ranks; each has its own lock on MPI */
+
+/* ---- The heartbeat's thread, and the closing handshake ---- */
+
+static bool has_watchdog(const rf_network *n)
+{
+    return rf_network_is_connected(n) && n->peers.all[n->peers.rank].has_threads;
+}
+
+/* Keeps the heartbeat going while all of the rank's other threads are inside long kernels. */
+static void *watch(void *context)
+{
+    rf_network *n = context;
+    rf_liveness *l = &n->liveness;
+    for (;;) {
+        unsigned ticket = rf_doorbell_ticket(&l->watchdog_bell);
+        if (atomic_load(&l->closing))
+            return NULL;
+        if (rf_network_poll(n))
+            rf_doorbell_ring(rf_network_own_bell(n));
+        rf_doorbell_sleep(&l->watchdog_bell, RF_SERVICE, ticket, l->heartbeat.period);
+    }
+}
+
+static rf_status start_heartbeat(rf_network *n)
+{
+    RF_TRY(rf_heartbeat_open(&n->liveness.heartbeat, &n->peers, n->routes.mpi, n->timeout));
+    return has_watchdog(n) ? rf_thread_start(watch, n, &n->liveness.watchdog) : RF_OK;
+}
+
+static rf_status poll_until(rf_network *n, bool (*done)(rf_network *, void *), void *context)
+{
+    for (double start = rf_now(); !done(n, context); rf_sleep(fmin((rf_now() - start) / 8, 1e-3))) {
+        rf_network_poll(n);
+        RF_TRY(rf_network_status(n));
+    }
+    return RF_OK;
+}
+
+static bool mail_is_quiet(rf_network *n, void *context)
+{
+    (void)context;
+    return rf_mailbox_is_quiet(n->mailbox);
+}
+
+static bool request_is_done(rf_network *n, void *request)
+{
+    int done = 0;
+    rf_status status = RF_MPI(MPI_Test(request, &done, MPI_STATUS_IGNORE));
+    rf_network_fail(n, status);
+    return done && status == RF_OK;
+}
+
+static bool beats_have_ended(rf_network *n, void *context)
+{
+    return rf_heartbeat_has_ended(&n->liveness.heartbeat) && mail_is_quiet(n, context);
+}
+
+/* Leaves no message behind, which could otherwise turn up in a later communicator of the program.
+ */
+static rf_status disconnect(rf_network *n)
+{
+    MPI_Request barrier;
+    RF_TRY(poll_until(n, mail_is_quiet, NULL));
+    RF_TRY(RF_MPI(MPI_Ibarrier(n->comm, &barrier)));
+    RF_TRY(poll_until(n, request_is_done, &barrier));
+    n->liveness.leaving = true;
+    RF_TRY(poll_until(n, beats_have_ended, NULL));
+    rf_heartbeat_close(&n->liveness.heartbeat);
+    return RF_MPI(MPI_Comm_free(&n->comm));
+}
+
+/* Collective, unless the job has failed. */
+static rf_status finish(rf_network *n)
+{
+    atomic_store(&n->liveness.closing, true);
+    if (has_watchdog(n)) {
+        rf_doorbell_wake(&n->liveness.watchdog_bell, RF_SERVICE);
+        pthread_join(n->liveness.watchdog, NULL);
+    }
+    RF_TRY(rf_network_status(n));
+    return rf_network_is_connected(n) ? disconnect(n) : RF_OK;
+}
+
+/* ---- Opening and closing ---- */
 
 static rf_status choose_roles(const rf_network_config *config, int size, rf_roles *out)
 {
@@ -33,7 +118,7 @@ static rf_status connect_ranks(rf_network *n, const rf_network_config *config, M
     RF_TRY(rf_peers_meet(&n->peers, &n->comm, roles, n->timeout));
     RF_TRY(rf_mailbox_create(&n->comm, &n->mailbox));
     RF_TRY(rf_routes_open(&n->routes, config, &n->peers, &n->comm));
-    return rf_liveness_start(n);
+    return start_heartbeat(n);
 }
 
 static rf_status join(rf_network *n, const rf_network_config *config)
@@ -102,7 +187,7 @@ rf_status rf_network_open(const rf_network_config *config, rf_network **out)
 
 rf_status rf_network_close(rf_network *n)
 {
-    rf_status status = rf_liveness_finish(n);
+    rf_status status = finish(n);
     if (status != RF_OK && rf_network_is_connected(n)) /* MPI may still hold our buffers */
         return status;
     atomic_fetch_sub(&n_connected, rf_network_is_connected(n));

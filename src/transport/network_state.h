@@ -31,8 +31,4 @@ static inline rf_doorbell *rf_network_own_bell(const rf_network *n)
     return n->peers.bells[n->peers.rank];
 }
 
-/* With the lock held. The first tells a rank that it has mail. */
-void rf_network_ring(rf_network *n, int rank);
-bool rf_network_poll_locked(rf_network *n);
-
 #endif

@@ -1,5 +1,6 @@
 #include "transport/peers.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,8 +19,7 @@ static void describe_self(rf_peer *self, rf_roles roles, bool has_threads)
     self->pid = (int)getpid();
     self->roles = roles;
     self->has_threads = has_threads;
-    if (sched_getaffinity(0, sizeof self->cores, &self->cores) != 0)
-        CPU_SET(0, &self->cores);
+    self->cpu = rf_cpu_limits_now();
 }
 
 /* Once this has returned on one rank, all have mapped what they can. */
@@ -84,18 +84,30 @@ void rf_peers_release(rf_peers *peers)
     free(peers->all);
 }
 
+static int count_in_group(const rf_peers *peers, int rank, uint64_t group)
+{
+    int count = 0;
+    for (int other = 0; other < peers->size; other++)
+        count += rf_peers_share_host(peers, rank, other) &&
+                 rf_cpu_limits_has_group(&peers->all[other].cpu, group);
+    return count;
+}
+
 double rf_peers_core_share(const rf_peers *peers, int rank)
 {
-    const cpu_set_t *cores = &peers->all[rank].cores;
+    const rf_cpu_limits *cpu = &peers->all[rank].cpu;
     int sharing = 0;
     for (int other = 0; other < peers->size; other++) {
         if (!rf_peers_share_host(peers, rank, other))
             continue;
         cpu_set_t both;
-        CPU_AND(&both, cores, &peers->all[other].cores);
+        CPU_AND(&both, &cpu->cores, &peers->all[other].cpu.cores);
         sharing += CPU_COUNT(&both) > 0;
     }
-    return (double)CPU_COUNT(cores) / sharing;
+    double share = (double)CPU_COUNT(&cpu->cores) / sharing;
+    for (const struct rf_cpu_quota *q = cpu->quotas; q < cpu->quotas + cpu->n_quotas; q++)
+        share = fmin(share, q->cores / count_in_group(peers, rank, q->group));
+    return share;
 }
 
 rf_short_text rf_peer_describe(const rf_peer *peer, int rank)

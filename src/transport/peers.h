@@ -2,9 +2,8 @@
 #ifndef RF_TRANSPORT_PEERS_H
 #define RF_TRANSPORT_PEERS_H
 
-#include <sched.h>
-
 #include "base/text.h"
+#include "base/threads.h"
 #include "transport/doorbell.h"
 #include "transport/roles.h"
 #include "transport/shm/segment.h"
@@ -15,7 +14,7 @@ typedef struct rf_peer {
     rf_roles roles;
     bool has_threads; /* so it sends heartbeats whatever its program is doing */
     rf_shm_segment_name bell;
-    cpu_set_t cores;
+    rf_cpu_limits cpu;
 } rf_peer;
 
 typedef struct rf_peers {
@@ -33,7 +32,8 @@ void rf_peers_release(rf_peers *peers);
 
 bool rf_peers_share_host(const rf_peers *peers, int a, int b);
 
-/* The rank's cores, divided by the ranks that may run on them. Below 1 if they must share. */
+/* The rank's cores, divided by the ranks that may run on them, or its share of a CPU quota if that
+ * is less. Below 1 if ranks must take turns. */
 double rf_peers_core_share(const rf_peers *peers, int rank);
 
 /* "rank 2 (ps 0, on node7)". */

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "transport/mpi/tcp_channels.h"
 #include "transport/names.h"
@@ -11,39 +12,66 @@
 #include "transport/verbs/connect.h"
 
 #define LIMIT_VARIABLE "RANKFLOW_MAX_MESSAGE"
-#define PACING_VARIABLE "RANKFLOW_PACING"
+#define FLOW_CONTROL_VARIABLE "RANKFLOW_PACING"
 
 const char *const rf_transport_names[] = { RF_TRANSPORT_NAMES NULL };
 
-/* ---- One rank's wishes ---- */
+/* ---- What a user may ask for ---- */
 
-/* What each rank tells the others. */
+typedef enum {
+    UNUSED,
+    WHERE_IT_WORKS,
+    REQUIRED /* between all ranks, or the job stops */
+} use;
+
+/* MPI carries whatever the others leave. */
 typedef struct {
-    char transport[8];
-    size_t max_message;
-    bool has_library, has_device; /* of verbs; only looked for if the job might use it */
-    bool names_hardware;
-    bool paces; /* its mpi channels to other hosts */
-} wish;
+    const char *name;
+    use shared_memory, rdma;
+} policy;
 
-static rf_status check_name(const char *name)
+static const policy policies[] = {
+    { "auto", .shared_memory = WHERE_IT_WORKS, .rdma = WHERE_IT_WORKS },
+    { "mpi", .shared_memory = UNUSED, .rdma = UNUSED },
+    { "shm", .shared_memory = REQUIRED, .rdma = UNUSED },
+    { "verbs", .shared_memory = UNUSED, .rdma = REQUIRED },
+};
+
+static rf_status find_policy(const char *name, size_t *index)
 {
-    for (size_t i = 0; rf_transport_names[i]; i++)
-        if (strcmp(name, rf_transport_names[i]) == 0 || strcmp(name, "auto") == 0)
+    for (*index = 0; *index < RF_LENGTH(policies); ++*index)
+        if (!name || strcmp(name, policies[*index].name) == 0)
             return RF_OK;
     return rf_error(RF_ERR_ARGUMENT,
                     "there is no transport \"%s\"; use one of " RF_TRANSPORT_CHOICES, name);
 }
 
-rf_status rf_transport_check(const char *name, const rf_rdma_options *rdma)
+bool rf_transport_requires_rdma(const char *name)
 {
-    RF_TRY(check_name(name ? name : "auto"));
-    rf_shm_segment_name heap;
-    if (name && strcmp(name, "shm") == 0)
-        return rf_heap_open(&heap);
-    rf_rdma_port port;
-    return name && strcmp(name, "verbs") == 0 ? rf_rdma_find_port(rdma, &port) : RF_OK;
+    size_t index = 0;
+    return find_policy(name, &index) == RF_OK && policies[index].rdma == REQUIRED;
 }
+
+static rf_status check_required(const policy *p, const rf_rdma_options *rdma)
+{
+    rf_shm_segment_name heap;
+    if (p->shared_memory == REQUIRED)
+        RF_TRY(rf_heap_open(&heap));
+    rf_rdma_port port;
+    return p->rdma == REQUIRED ? rf_rdma_find_port(rdma, &port) : RF_OK;
+}
+
+/* ---- Each rank's settings, and then the job's ---- */
+
+/* What each rank tells the others. */
+typedef struct {
+    size_t policy; /* its index */
+    size_t max_message;
+    bool has_library, has_device; /* of verbs; only looked for if the job might use it */
+    bool names_hardware;
+    bool has_adapter;   /* in the kernel, for MPI to use */
+    bool controls_flow; /* of its mpi channels to other hosts */
+} settings;
 
 static rf_status read_max_message(size_t *out)
 {
@@ -58,15 +86,25 @@ static rf_status read_max_message(size_t *out)
 }
 
 /* MPI does not say how it reaches a rank. Without an adapter for anything better, it is by TCP. */
-static rf_status read_pacing(bool *out)
+static bool has_adapter(void)
 {
-    const char *text = getenv(PACING_VARIABLE);
-    if (text && strcmp(text, "on") != 0 && strcmp(text, "off") != 0)
-        return rf_error(RF_ERR_ARGUMENT, "%s must be on or off, not \"%s\"", PACING_VARIABLE, text);
+    const char *sysfs = getenv("SYSFS_PATH"); /* as in libibverbs */
+    rf_path pattern;
     glob_t adapters = { 0 };
-    *out = text ? strcmp(text, "on") == 0
-                : glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, NULL, &adapters) != 0;
+    bool found =
+        rf_path_format(&pattern, "%s/class/{infiniband,cxi}/*", sysfs ? sysfs : "/sys") == RF_OK &&
+        glob(pattern.text, GLOB_BRACE, NULL, &adapters) == 0;
     globfree(&adapters);
+    return found;
+}
+
+static rf_status read_flow_control(bool by_default, bool *out)
+{
+    const char *text = getenv(FLOW_CONTROL_VARIABLE);
+    if (text && strcmp(text, "on") != 0 && strcmp(text, "off") != 0)
+        return rf_error(RF_ERR_ARGUMENT, "%s must be on or off, not \"%s\"", FLOW_CONTROL_VARIABLE,
+                        text);
+    *out = text ? strcmp(text, "on") == 0 : by_default;
     return RF_OK;
 }
 
@@ -78,20 +116,22 @@ static bool spans_hosts(const rf_peers *peers)
     return false;
 }
 
-static rf_status make_wish(const rf_network_config *config, const rf_peers *peers, wish *out)
+static rf_status read_settings(const rf_network_config *config, const rf_peers *peers,
+                               settings *out)
 {
-    const char *name = config->transport ? config->transport : "auto";
     const rf_rdma_options *rdma = &config->rdma;
-    RF_TRY(check_name(name));
+    RF_TRY(find_policy(config->transport, &out->policy));
+    const policy *p = &policies[out->policy];
     RF_TRY(rf_rdma_check_options(rdma));
     RF_TRY(read_max_message(&out->max_message));
-    RF_TRY(read_pacing(&out->paces));
-    rf_status status = rf_transport_check(name, rdma);
+    out->has_adapter = has_adapter();
+    RF_TRY(read_flow_control(!out->has_adapter, &out->controls_flow));
+    rf_status status = check_required(p, rdma);
     if (status != RF_OK)
-        return rf_error_wrap(status, "%s on %s", name, rf_peers_describe(peers, peers->rank).text);
-    snprintf(out->transport, sizeof out->transport, "%s", name);
+        return rf_error_wrap(status, "%s on %s", p->name,
+                             rf_peers_describe(peers, peers->rank).text);
     out->names_hardware = rdma->device || rdma->port || rdma->has_gid_index;
-    if (strcmp(name, "auto") == 0 && spans_hosts(peers)) {
+    if (p->rdma == WHERE_IT_WORKS && spans_hosts(peers)) {
         rf_rdma_ports ports;
         out->has_library = rf_rdma_survey(&ports) == RF_OK;
         out->has_device = ports.count > 0;
@@ -100,30 +140,31 @@ static rf_status make_wish(const rf_network_config *config, const rf_peers *peer
 }
 
 /* Leaves in *joint what holds for the job. */
-static rf_status join_wishes(const wish *all, int size, wish *joint)
+static rf_status join_settings(const settings *all, int size, settings *joint)
 {
     *joint = all[0];
     for (int rank = 1; rank < size; rank++) {
-        if (strcmp(all[rank].transport, joint->transport) != 0)
+        if (all[rank].policy != joint->policy)
             return rf_error(RF_ERR_ARGUMENT, "rank 0 asks for the transport %s, but rank %d for %s",
-                            joint->transport, rank, all[rank].transport);
+                            policies[joint->policy].name, rank, policies[all[rank].policy].name);
         joint->max_message = RF_MIN(joint->max_message, all[rank].max_message);
         joint->has_library &= all[rank].has_library;
-        joint->paces &= all[rank].paces;
+        joint->controls_flow &= all[rank].controls_flow;
+        joint->has_adapter |= all[rank].has_adapter;
         joint->has_device |= all[rank].has_device;
         joint->names_hardware |= all[rank].names_hardware;
     }
     return RF_OK;
 }
 
-static rf_status share_wishes(MPI_Comm comm, const rf_peers *peers, double timeout, wish *own)
+static rf_status share_settings(MPI_Comm comm, const rf_peers *peers, double timeout, settings *own)
 {
-    wish *all = rf_alloc((size_t)peers->size, sizeof *all);
+    settings *all = rf_alloc((size_t)peers->size, sizeof *all);
     if (!all)
         return RF_ERR_MEMORY;
     all[peers->rank] = *own;
     RF_TRY(rf_mpi_share(comm, all, sizeof *all, timeout));
-    rf_status status = join_wishes(all, peers->size, own);
+    rf_status status = join_settings(all, peers->size, own);
     free(all);
     return status;
 }
@@ -184,17 +225,17 @@ static rf_status connect_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *p
     return status;
 }
 
-static rf_status add_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *peers, const wish *w,
-                         double timeout)
+static rf_status add_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *peers,
+                         const settings *job, double timeout)
 {
-    bool is_named = strcmp(w->transport, "shm") == 0;
-    for (int rank = 1; is_named && rank < peers->size; rank++)
+    bool is_required = policies[job->policy].shared_memory == REQUIRED;
+    for (int rank = 1; is_required && rank < peers->size; rank++)
         if (!rf_peers_share_host(peers, 0, rank))
             return rf_error(RF_ERR_UNSUPPORTED,
                             "shm cannot reach from %s to %s; auto uses it within each host",
                             peers->all[0].host, peers->all[rank].host);
-    rf_status status = connect_shm(routes, comm, peers, w->max_message, timeout);
-    if (status == RF_ERR_UNSUPPORTED && !is_named) {
+    rf_status status = connect_shm(routes, comm, peers, job->max_message, timeout);
+    if (status == RF_ERR_UNSUPPORTED && !is_required) {
         if (peers->rank == 0)
             rf_report("using mpi within hosts, since there is no %s", rf_error_message());
         return RF_OK;
@@ -208,19 +249,19 @@ static rf_status add_shm(rf_routes *routes, MPI_Comm comm, const rf_peers *peers
 }
 
 /* For the ranks on other hosts that nothing but MPI reaches. */
-static rf_status add_pacing(rf_routes *routes, MPI_Comm comm, const rf_peers *peers,
-                            size_t max_message)
+static rf_status add_flow_control(rf_routes *routes, MPI_Comm comm, const rf_peers *peers,
+                                  size_t max_message)
 {
     routes->mpi->max_tag = (routes->mpi->max_tag - 1) / 2;
-    rf_transport *paced = NULL;
+    rf_transport *tcp = NULL;
     for (int rank = 0; rank < peers->size; rank++) {
         if (routes->to[rank] != routes->mpi || rf_peers_share_host(peers, rank, peers->rank))
             continue;
-        if (!paced) {
-            RF_TRY(rf_paced_transport_open(&comm, max_message, &paced));
-            routes->open[routes->n_open++] = paced;
+        if (!tcp) {
+            RF_TRY(rf_tcp_transport_open(&comm, max_message, &tcp));
+            routes->open[routes->n_open++] = tcp;
         }
-        routes->to[rank] = paced;
+        routes->to[rank] = tcp;
     }
     return RF_OK;
 }
@@ -265,38 +306,42 @@ static bool all_can_wake(const rf_routes *routes, const rf_peers *peers)
 rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, const rf_peers *peers,
                          const void *comm_pointer)
 {
-    wish w = { 0 };
-    rf_status status = make_wish(config, peers, &w);
+    settings job = { 0 };
+    rf_status status = read_settings(config, peers, &job);
     if (!comm_pointer) {
         *routes = (rf_routes){ .name = "none", .all_can_wake = true };
         return status;
     }
     MPI_Comm comm = *(const MPI_Comm *)comm_pointer;
     RF_TRY(rf_mpi_agree_over(comm, status, config->timeout));
-    RF_TRY(share_wishes(comm, peers, config->timeout, &w));
+    RF_TRY(share_settings(comm, peers, config->timeout, &job));
 
     routes->to = rf_alloc((size_t)peers->size, sizeof(rf_transport *));
     if (!routes->to)
         return RF_ERR_MEMORY;
-    RF_TRY(rf_mpi_transport_open(&comm, w.max_message, &routes->mpi));
+    RF_TRY(rf_mpi_transport_open(&comm, job.max_message, &routes->mpi));
     routes->open[routes->n_open++] = routes->mpi;
     for (int rank = 0; rank < peers->size; rank++)
         routes->to[rank] = routes->mpi;
 
-    if (strcmp(w.transport, "shm") == 0 || strcmp(w.transport, "auto") == 0)
-        RF_TRY(add_shm(routes, comm, peers, &w, config->timeout));
+    const policy *p = &policies[job.policy];
+    if (p->shared_memory != UNUSED)
+        RF_TRY(add_shm(routes, comm, peers, &job, config->timeout));
 
     /* Whoever names hardware means it to be used, so under `auto` a wrong name is an error too. */
-    bool is_named = strcmp(w.transport, "verbs") == 0;
-    bool is_auto = strcmp(w.transport, "auto") == 0 && spans_hosts(peers);
-    rf_verbs_request request = { peers,           comm,          &config->rdma,
-                                 config->timeout, w.max_message, is_named || w.names_hardware };
-    if (is_named || (is_auto && (w.names_hardware || (w.has_library && w.has_device))))
-        RF_TRY(add_verbs(routes, &request, is_named));
-    routes->lacks_rdma = w.paces;
-    routes->is_paced = w.paces && spans_hosts(peers);
-    if (routes->is_paced)
-        RF_TRY(add_pacing(routes, comm, peers, w.max_message));
+    bool is_required = p->rdma == REQUIRED;
+    rf_verbs_request request = { peers,           comm,
+                                 &config->rdma,   config->timeout,
+                                 job.max_message, is_required || job.names_hardware };
+    routes->tried_rdma =
+        is_required || (p->rdma == WHERE_IT_WORKS && spans_hosts(peers) &&
+                        (job.names_hardware || (job.has_library && job.has_device)));
+    if (routes->tried_rdma)
+        RF_TRY(add_verbs(routes, &request, is_required));
+    routes->lacks_rdma = !job.has_adapter;
+    routes->spans_hosts = spans_hosts(peers);
+    if (job.controls_flow && routes->spans_hosts)
+        RF_TRY(add_flow_control(routes, comm, peers, job.max_message));
     routes->all_can_wake = all_can_wake(routes, peers);
     return name_routes(routes, comm, peers, config->timeout);
 }

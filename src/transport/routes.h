@@ -14,7 +14,8 @@ typedef struct rf_routes {
     rf_transport **to; /* by rank */
     char name[32];     /* of those that any two ranks use */
     bool lacks_rdma;   /* no host has an adapter, so the cores copy what `mpi` carries */
-    bool is_paced;     /* some pair of ranks uses paced_transport.h; the same on all ranks */
+    bool spans_hosts;
+    bool tried_rdma;   /* between hosts */
     bool all_can_wake; /* every rank can ring this one's doorbell */
 } rf_routes;
 

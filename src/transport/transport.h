@@ -32,7 +32,8 @@ typedef struct rf_transport rf_transport;
 typedef void rf_channel_event(void *context, const rf_channel *channel, bool complete);
 
 typedef struct rf_transport_ops {
-    const char *name;
+    const char *name; /* for reports only; choices go by the members below */
+    bool is_rdma;     /* an adapter moves the bytes, and no core copies them */
     void (*close)(rf_transport *t);
 
     rf_status (*channel_open)(rf_transport *t, const rf_channel_spec *spec, rf_channel **out);
@@ -53,7 +54,8 @@ typedef struct rf_transport_ops {
     /* Rings a peer's doorbell. A transport with this also rings it for all that channels bring. */
     rf_status (*ring)(rf_transport *t, int peer);
 
-    /* See rf_channel_await() and rf_channel_release(). They need no lock. */
+    /* A transport with these lends: see rf_channel_await() and rf_channel_release(). They need no
+     * lock. */
     void (*await)(rf_transport *t, rf_channel *channel);
     void (*release)(rf_transport *t, rf_channel *channel);
 

@@ -11,7 +11,7 @@
 #define PIECE_ROWS 64
 
 /* A step ends with the last piece's whole time on a link, so on slow ones a shard has up to this
- * many. The least fills two of the paced transport's parts, and has rows enough for
+ * many. The least fills two of the parts that TCP channels send, and has rows enough for
  * shard_product.c. */
 #define SLOW_LINK_PIECES 16
 #define LEAST_PIECE_BYTES 130000

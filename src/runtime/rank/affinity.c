@@ -4,12 +4,12 @@
 
 int rf_core_of(const rf_peers *peers, int rank)
 {
-    const cpu_set_t *cores = &peers->all[rank].cores;
+    const cpu_set_t *cores = &peers->all[rank].cpu.cores;
     int workers = peers->all[rank].roles.workers, sharing = 0, before = 0;
     for (int other = 0; other < workers; other++) {
         if (!rf_peers_share_host(peers, rank, other))
             continue;
-        if (!CPU_EQUAL(cores, &peers->all[other].cores))
+        if (!CPU_EQUAL(cores, &peers->all[other].cpu.cores))
             return -1; /* somebody has bound them already */
         sharing++;
         before += other < rank;
@@ -36,7 +36,7 @@ rf_held_core rf_core_hold(rf_cluster *cluster)
     int core = engine->threads == 1 ? rf_core_of(peers, engine->rank) : -1;
     rf_held_core held = { 0 };
     if (core < 0 || sched_getaffinity(0, sizeof held.before, &held.before) != 0 ||
-        !CPU_EQUAL(&held.before, &peers->all[engine->rank].cores))
+        !CPU_EQUAL(&held.before, &peers->all[engine->rank].cpu.cores))
         return held;
     cpu_set_t own;
     CPU_ZERO(&own);

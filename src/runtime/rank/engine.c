@@ -117,7 +117,7 @@ static void *run_service(void *context)
 {
     rf_engine *e = context;
     /* Other transports move nothing without it. In shm, whoever waits for it leaves a core free. */
-    if (strcmp(rf_network_transport_name(e->network), "shm") == 0)
+    if (rf_network_lends_to_all(e->network))
         stop_preempting();
     for (double active = rf_now();;) {
         unsigned ticket = rf_doorbell_ticket(e->bell);

@@ -1,7 +1,5 @@
 #include "runtime/session/session.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/threads.h"
 #include "ops/state/variable.h"
@@ -19,7 +17,7 @@ static _Thread_local uint64_t default_id;
 static bool copies_to_servers(const rf_engine *engine)
 {
     for (int rank = engine->roles.workers; rank < rf_roles_ranks(engine->roles); rank++)
-        if (strcmp(rf_network_transport_to(engine->network, rank), "shm") != 0)
+        if (!rf_network_lends_to(engine->network, rank))
             return true;
     return false;
 }

@@ -70,6 +70,18 @@ static void check_cores(rf_diagnosis *d, int rank, const rf_machine *m)
              "start fewer ranks on each host; `--ps colocated` needs none for the servers",
              "%d ranks share the host's %d core%s", ranks, CPU_COUNT(&usable),
              CPU_COUNT(&usable) == 1 ? "" : "s");
+    for (size_t i = 0; i < m->limits.n_quotas; i++) {
+        const struct rf_cpu_quota *quota = &m->limits.quotas[i];
+        int sharing = 0;
+        for (int other = 0; other < d->machines.count; other++)
+            sharing += rf_machines_share_host(&d->machines, rank, other) &&
+                       rf_cpu_limits_has_group(&d->machines.at[other].limits, quota->group);
+        if (sharing > quota->cores)
+            note(d, rank, "cpu-quota",
+                 "start fewer ranks, or raise the quota, as with `docker run --cpus`",
+                 "a cgroup's quota allows %g cores for %d rank%s", quota->cores, sharing,
+                 sharing == 1 ? "" : "s");
+    }
 }
 
 static void check_blas(rf_diagnosis *d, int rank, const rf_machine *m)
@@ -255,6 +267,41 @@ static rf_status check_differences(rf_diagnosis *d)
     return RF_OK;
 }
 
+/* ---- Links ---- */
+
+static rf_status note_dead_links(rf_diagnosis *d, rf_dead_links *links, const char *id,
+                                 const char *medium, const char *remedy)
+{
+    bool *involved = rf_pool_alloc(&d->pool, (size_t)d->machines.count, sizeof *involved);
+    if (!involved)
+        return RF_ERR_MEMORY;
+    for (char text[RF_MESSAGE_SIZE]; rf_dead_links_take(links, &d->machines, text, involved);)
+        for (int rank = 0; rank < d->machines.count; rank++)
+            if (involved[rank])
+                note(d, rank, id, remedy, "over %s, %s", medium, text);
+    return d->status;
+}
+
+rf_status rf_diagnose_mpi_links(rf_diagnosis *d, rf_dead_links *links)
+{
+    d->knows_only_hosts = true;
+    return note_dead_links(
+        d, links, "dead-link", "MPI",
+        "check the cables, routes, firewalls and MTUs between these hosts; where "
+        "hosts have several interfaces, name a working one, as with `-- --mca "
+        "btl_tcp_if_include eth0`; then run the doctor again for its other checks");
+}
+
+static rf_status check_job_links(rf_diagnosis *d)
+{
+    for (int rank = 0; d->refusal.status != RF_OK && rank < d->machines.count; rank++)
+        note(d, rank, "transport", "mend that, or choose another --transport",
+             "a job could not start: %s", d->refusal.message);
+    return note_dead_links(d, &d->rdma_links, "rdma-link", "RDMA",
+                           "a job would use mpi there; mend the other problems of these ranks, or "
+                           "the cause that `rankflow doctor --transport verbs` gives");
+}
+
 rf_status rf_diagnose(rf_diagnosis *d)
 {
     static void (*const checks[])(rf_diagnosis *, int, const rf_machine *) = {
@@ -264,12 +311,13 @@ rf_status rf_diagnose(rf_diagnosis *d)
         for (int rank = 0; rank < d->machines.count; rank++)
             checks[i](d, rank, &d->machines.at[rank]);
     RF_TRY(check_differences(d));
-    return d->status;
+    return check_job_links(d);
 }
 
 void rf_diagnosis_release(rf_diagnosis *d)
 {
     free(d->machines.at);
+    rf_dead_links_release(&d->rdma_links);
     free(d->problems.at);
     rf_pool_release(&d->pool);
 }

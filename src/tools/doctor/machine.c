@@ -57,11 +57,8 @@ static int count_threads_per_core(void)
 static void survey_cores(rf_machine *m)
 {
     m->threads_per_core = count_threads_per_core();
-    if (sched_getaffinity(0, sizeof m->cores, &m->cores) != 0) {
-        CPU_SET(0, &m->cores);
-        m->usable_cores = m->cores;
-        return;
-    }
+    m->limits = rf_cpu_limits_now();
+    m->cores = m->limits.cores;
     memset(&m->usable_cores, 0xFF, sizeof m->usable_cores);
     sched_setaffinity(0, sizeof m->usable_cores, &m->usable_cores);
     sched_getaffinity(0, sizeof m->usable_cores, &m->usable_cores);
@@ -135,10 +132,15 @@ rf_status rf_machines_gather(const rf_machine *own, double timeout, rf_machines 
     all[rank] = *own;
     *out = (rf_machines){ all, size };
     RF_TRY(rf_mpi_share(MPI_COMM_WORLD, all, sizeof *all, timeout));
-    for (rf_machine *m = all; m < all + size; m++)
-        while (strcmp(all[m->first_on_host].host, m->host) != 0)
-            m->first_on_host++;
+    rf_machines_group_by_host(out);
     return RF_OK;
+}
+
+void rf_machines_group_by_host(rf_machines *machines)
+{
+    for (rf_machine *m = machines->at; m < machines->at + machines->count; m++)
+        while (strcmp(machines->at[m->first_on_host].host, m->host) != 0)
+            m->first_on_host++;
 }
 
 int rf_machines_count_hosts(const rf_machines *machines)

@@ -2,8 +2,7 @@
 #ifndef RF_TOOLS_DOCTOR_MACHINE_H
 #define RF_TOOLS_DOCTOR_MACHINE_H
 
-#include <sched.h>
-
+#include "base/threads.h"
 #include "transport/verbs/rdma.h"
 
 #define RF_UNLIMITED SIZE_MAX
@@ -24,6 +23,7 @@ typedef struct rf_machine {
 
     cpu_set_t cores;        /* that the rank is bound to */
     cpu_set_t usable_cores; /* that it could be: the host's, less what a batch system withholds */
+    rf_cpu_limits limits;   /* for its quotas */
     rf_vector_level vectors;
     int threads_per_core;  /* which those sets count as cores */
     char blas_kernels[32]; /* OpenBLAS's name for them */
@@ -55,6 +55,8 @@ static inline bool rf_machines_share_host(const rf_machines *machines, int a, in
     return machines->at[a].first_on_host == machines->at[b].first_on_host;
 }
 
+/* Sets each `first_on_host`, which must be 0, from the names. */
+void rf_machines_group_by_host(rf_machines *machines);
 int rf_machines_count_hosts(const rf_machines *machines);
 
 /* "rank 3 (node7)", safe to print. */

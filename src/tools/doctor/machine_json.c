@@ -28,9 +28,10 @@ static void write_port(FILE *stream, const rf_rdma_port *port)
 
 void rf_machines_write_json(FILE *stream, const rf_machines *machines)
 {
+    fputc('[', stream);
     for (int rank = 0; rank < machines->count; rank++) {
         const rf_machine *m = &machines->at[rank];
-        fprintf(stream, "%s\n    {\"rank\": %d", rank ? "," : "[", rank);
+        fprintf(stream, "%s\n    {\"rank\": %d", rank ? "," : "", rank);
         rf_json_add_text(stream, "host", m->host);
         rf_json_add_text(stream, "rankflow", m->version.text);
         rf_json_add_text(stream, "system", m->system.text);

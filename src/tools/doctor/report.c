@@ -103,7 +103,7 @@ static void write_ranks(FILE *stream, const rf_machines *machines, const bool *r
 
 void rf_diagnosis_write_text(FILE *stream, const rf_diagnosis *d)
 {
-    for (int rank = 0; rank < d->machines.count; rank++)
+    for (int rank = 0; !d->knows_only_hosts && rank < d->machines.count; rank++)
         if (d->machines.at[rank].first_on_host == rank)
             write_host(stream, d, rank);
     for (const rf_problem *p = d->problems.at; p && p < d->problems.at + d->problems.count; p++) {
@@ -124,7 +124,7 @@ void rf_diagnosis_write_text(FILE *stream, const rf_diagnosis *d)
 void rf_diagnosis_write_json(FILE *stream, const rf_diagnosis *d)
 {
     fputs("{\n  \"machines\": ", stream);
-    rf_machines_write_json(stream, &d->machines);
+    rf_machines_write_json(stream, d->knows_only_hosts ? &(rf_machines){ 0 } : &d->machines);
     fputs(",\n  \"problems\": [", stream);
     for (size_t i = 0; i < d->problems.count; i++) {
         const rf_problem *p = &d->problems.at[i];

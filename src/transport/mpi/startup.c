@@ -7,14 +7,15 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/open_files.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "transport/doorbell.h"
 #include "transport/mpi/calls.h"
+#include "transport/mpi/launcher.h"
 
 #define GUARD_TICK 0.25 /* seconds */
 #define OUTPUT_PATIENCE 1.0
-#define NAMES(...) RF_ARRAY_OF(char *, __VA_ARGS__), RF_COUNT_OF(char *, __VA_ARGS__)
 #define GAVE_UP "waited %g s for all ranks to %s"
 
 static int starts;
@@ -42,7 +43,8 @@ rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what)
         if (done)
             return RF_OK;
         if (waited > timeout + RF_BLIND_GRACE)
-            return rf_error(RF_ERR_NETWORK, GAVE_UP, timeout + RF_BLIND_GRACE, what);
+            return rf_error(RF_ERR_NETWORK, GAVE_UP "; `rankflow doctor` finds dead links",
+                            timeout + RF_BLIND_GRACE, what);
         rf_sleep(fmin(waited / 8, 1e-3));
     }
 }
@@ -52,6 +54,7 @@ rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what)
 typedef struct {
     rf_doorbell done;
     const char *what;
+    int rank; /* read beforehand, since MPI_Init changes the environment */
     pthread_t thread;
 } guard;
 
@@ -59,7 +62,7 @@ static void *stand_guard(void *context)
 {
     guard *g = context;
     double limit = world_timeout + RF_BLIND_GRACE;
-    int rank = rf_mpi_launch_rank();
+    int rank = g->rank;
     /* All guards give up together, so the lowest ranks go first, to be the only ones heard. Ticks
      * are counted, since time in which the whole job was suspended is nobody's fault. */
     for (int64_t ticks = -RF_MIN(rank, 4); (double)ticks * GUARD_TICK < limit; ticks++) {
@@ -74,7 +77,7 @@ static void *stand_guard(void *context)
 
 static rf_status guard_begin(guard *g, const char *what)
 {
-    *g = (guard){ .what = what };
+    *g = (guard){ .what = what, .rank = rf_mpi_launch_rank() };
     return rf_thread_start(stand_guard, g, &g->thread);
 }
 
@@ -109,35 +112,42 @@ static int thread_level(void)
     return level;
 }
 
-/* Open MPI's, then the PMIx and PMI launchers: srun, MPICH's Hydra and others. */
-static bool has_launcher(void)
+/* Before 4.1.7 and 5.0.4, Open MPI makes its UCX worker for a single thread at any level below
+ * MPI_THREAD_MULTIPLE. UCX then leaves out the fence that lets another thread take over. */
+static bool may_ignore_serialized(void)
 {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+    const char *pml = getenv("OMPI_MCA_pml");
+    if (pml && strcmp(pml, "ob1") == 0)
+        return false;
+    static const char prefix[] = "Open MPI v";
+    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length = 0;
+    MPI_Get_library_version(library, &length);
+    if (strncmp(library, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *version = library + strlen(prefix);
+    return strverscmp(version, *version == '5' ? "5.0.4" : "4.1.7") < 0;
+}
+
+/* The lowest level at which threads can take turns inside MPI. */
+static int level_for_threads(void)
+{
+    return may_ignore_serialized() ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
 }
 
 bool rf_mpi_launched(void)
 {
-    return is_initialized() || has_launcher();
-}
-
-static int first_number_in(const char *const *variables, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        const char *text = getenv(variables[i]);
-        if (text)
-            return (int)strtol(text, NULL, 10);
-    }
-    return 0;
+    return is_initialized() || rf_launcher_find().is_present;
 }
 
 int rf_mpi_launch_rank(void)
 {
-    return first_number_in(NAMES("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"));
+    return rf_launcher_find().rank;
 }
 
 int rf_mpi_launch_size(void)
 {
-    return first_number_in(NAMES("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"));
+    return rf_launcher_find().size;
 }
 
 void rf_mpi_set_timeout(double seconds)
@@ -148,27 +158,33 @@ void rf_mpi_set_timeout(double seconds)
 
 /* A library that does not understand the launcher makes each process a job of its own, and all of
  * them would then do the same work in the same files. */
-static rf_status check_world(int launch_size)
+static rf_status check_world(const rf_launcher *launcher)
 {
     int size = 0, length = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (size > 1 || launch_size <= 1)
+    if (size > 1 || (launcher->size <= 1 && launcher->rank <= 0))
         return RF_OK;
-    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "", count[16] = "several";
     MPI_Get_library_version(library, &length);
+    if (launcher->size > 1)
+        snprintf(count, sizeof count, "%d", launcher->size);
     return rf_error(RF_ERR_STATE,
-                    "%d ranks were started, but each is alone in MPI; start them with the mpirun "
-                    "of %.*s, which rankflow was built with, or give srun the right --mpi",
-                    launch_size, (int)strcspn(library, ",:\n"), library);
+                    "%s ranks were started, but each is alone in MPI; start them with the mpirun "
+                    "of %.*s, which rankflow was built with, or with `srun --mpi=pmix` or "
+                    "`--mpi=pmi2`; if they are meant as separate jobs, unset %s",
+                    count, (int)strcspn(library, ",:\n"), library, launcher->variables);
 }
 
 static rf_status initialize(void)
 {
     /* Open MPI would yield the core while we hold our lock. We sleep by ourselves instead. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+    /* A rank that turns out to be alone then needs no daemon, and no ssh to be installed. */
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    rf_raise_open_file_limit();
     guard g;
     RF_TRY(guard_begin(&g, "start"));
-    int provided, code = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    int provided, code = MPI_Init_thread(NULL, NULL, level_for_threads(), &provided);
     guard_end(&g);
     RF_TRY(rf_mpi_check(code, "MPI_Init_thread"));
     is_ours = true;
@@ -183,10 +199,13 @@ static rf_status check_thread(void)
 {
     int is_main = 0;
     MPI_Is_thread_main(&is_main);
-    if (is_main || thread_level() >= MPI_THREAD_SERIALIZED)
+    if (is_main || thread_level() >= level_for_threads())
         return RF_OK;
-    return rf_error(RF_ERR_STATE, "only the thread that initialised MPI may use it; for another, "
-                                  "initialise it with MPI_THREAD_SERIALIZED or more");
+    return rf_error(RF_ERR_STATE,
+                    "only the thread that initialised MPI may use it; for another, "
+                    "initialise it with %s",
+                    may_ignore_serialized() ? "MPI_THREAD_MULTIPLE"
+                                            : "MPI_THREAD_SERIALIZED or more");
 }
 
 rf_status rf_mpi_start(int *rank, int *size)
@@ -196,11 +215,11 @@ rf_status rf_mpi_start(int *rank, int *size)
     if (finalized)
         return rf_error(RF_ERR_STATE, "MPI has been finalised, and cannot start again; to open "
                                       "several clusters in turn, initialise it yourself");
-    int launch_size = has_launcher() ? rf_mpi_launch_size() : 0;
+    const rf_launcher launcher = rf_launcher_find(); /* before MPI adds variables of its own */
     if (!is_initialized())
         RF_TRY(initialize());
     RF_TRY(check_thread());
-    RF_TRY(check_world(launch_size));
+    RF_TRY(check_world(&launcher));
     starts++;
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);
@@ -225,12 +244,12 @@ void rf_mpi_cancel(void)
 
 bool rf_mpi_is_reentrant(void)
 {
-    return thread_level() == MPI_THREAD_MULTIPLE;
+    return !is_ours && thread_level() == MPI_THREAD_MULTIPLE;
 }
 
 bool rf_mpi_allows_service_thread(void)
 {
-    return is_ours ? thread_level() >= MPI_THREAD_SERIALIZED : rf_mpi_is_reentrant();
+    return is_ours ? thread_level() >= level_for_threads() : rf_mpi_is_reentrant();
 }
 
 static bool has_unread_output(int fd)

@@ -33,7 +33,7 @@ void rf_mpi_finish(void);
 /* Takes back a start, and leaves MPI initialised for another try. Local. */
 void rf_mpi_cancel(void);
 
-/* Whether several threads may be inside MPI at once. */
+/* Whether the program has initialised MPI so that several threads may be inside it at once. */
 bool rf_mpi_is_reentrant(void);
 
 /* Whether a thread of ours may call MPI while the program's own threads go on. */

@@ -18,24 +18,24 @@
 #define MOST_ROUNDS 32 /* of one poll, which holds the network's lock */
 
 /* A message ends with a part that is short, or that fills the channel. */
-typedef struct paced_channel {
+typedef struct tcp_channel {
     rf_channel base;
-    size_t done;                /* bytes that have been handed to MPI, or received */
-    size_t n_pending;           /* requests, and a place in the queue */
-    double credit;              /* its content: the receiver's own window towards the sender */
-    struct paced_channel *next; /* in its link's queue */
-} paced_channel;
+    size_t done;              /* bytes that have been handed to MPI, or received */
+    size_t n_pending;         /* requests, and a place in the queue */
+    double credit;            /* its content: the receiver's own window towards the sender */
+    struct tcp_channel *next; /* in its link's queue */
+} tcp_channel;
 
 /* The way to one peer. Byte counts run over its whole life. */
 typedef struct {
-    paced_channel *first, *last; /* those with a credit and more to send, oldest first */
-    double sent, asked, acked;   /* `asked`: up to the latest part that is to be acknowledged */
+    tcp_channel *first, *last; /* those with a credit and more to send, oldest first */
+    double sent, asked, acked; /* `asked`: up to the latest part that is to be acknowledged */
     double window, round_trip;
     double sample_began, sample_acked; /* of the rate that is being measured */
 } link_state;
 
 typedef struct {
-    paced_channel *channel;
+    tcp_channel *channel;
     enum {
         PLAIN,  /* its completion only frees a buffer */
         CREDIT, /* one that a sender waits for */
@@ -56,9 +56,9 @@ typedef struct {
     RF_VECTOR(int) indices;
     RF_VECTOR(MPI_Status) statuses;
     size_t room;
-} paced_transport;
+} tcp_transport;
 
-static MPI_Request *add_request(paced_transport *t, purpose p)
+static MPI_Request *add_request(tcp_transport *t, purpose p)
 {
     p.channel->n_pending++;
     t->purposes.at[t->requests.count] = p;
@@ -66,12 +66,12 @@ static MPI_Request *add_request(paced_transport *t, purpose p)
     return &t->requests.at[t->requests.count++];
 }
 
-static int data_tag(const paced_channel *c)
+static int data_tag(const tcp_channel *c)
 {
     return 2 * c->base.spec.tag;
 }
 
-static bool has_parts(const paced_transport *t, const paced_channel *c)
+static bool has_parts(const tcp_transport *t, const tcp_channel *c)
 {
     return c->base.spec.capacity > t->part;
 }
@@ -79,7 +79,7 @@ static bool has_parts(const paced_transport *t, const paced_channel *c)
 /* ---- Receiving ---- */
 
 /* One at a time, since the message may end early. */
-static rf_status receive_part(paced_transport *t, paced_channel *c)
+static rf_status receive_part(tcp_transport *t, tcp_channel *c)
 {
     const rf_channel_spec *spec = &c->base.spec;
     int count = (int)RF_MIN(spec->capacity - c->done, t->part);
@@ -87,7 +87,7 @@ static rf_status receive_part(paced_transport *t, paced_channel *c)
                             t->comm, add_request(t, (purpose){ c, .kind = RECEIVED })));
 }
 
-static rf_status start_receiving(paced_transport *t, paced_channel *c)
+static rf_status start_receiving(tcp_transport *t, tcp_channel *c)
 {
     RF_TRY(receive_part(t, c));
     if (!has_parts(t, c))
@@ -97,7 +97,7 @@ static rf_status start_receiving(paced_transport *t, paced_channel *c)
                             add_request(t, (purpose){ c, .kind = PLAIN })));
 }
 
-static rf_status take_part(paced_transport *t, paced_channel *c, const MPI_Status *status)
+static rf_status take_part(tcp_transport *t, tcp_channel *c, const MPI_Status *status)
 {
     int count = 0;
     MPI_Get_count(status, MPI_BYTE, &count);
@@ -107,13 +107,13 @@ static rf_status take_part(paced_transport *t, paced_channel *c, const MPI_Statu
 
 /* ---- Sending ---- */
 
-static bool is_in_one_part(const paced_transport *t, const paced_channel *c)
+static bool is_in_one_part(const tcp_transport *t, const tcp_channel *c)
 {
     return !has_parts(t, c) || c->base.bytes < t->part;
 }
 
 /* A message of one part goes at once, but its credit must still be taken. */
-static rf_status start_sending(paced_transport *t, paced_channel *c)
+static rf_status start_sending(tcp_transport *t, tcp_channel *c)
 {
     const rf_channel_spec *spec = &c->base.spec;
     bool at_once = is_in_one_part(t, c);
@@ -127,9 +127,9 @@ static rf_status start_sending(paced_transport *t, paced_channel *c)
 }
 
 /* The last part in the queue is never acknowledged, which would add a round trip to its send. */
-static rf_status send_part(paced_transport *t, link_state *link)
+static rf_status send_part(tcp_transport *t, link_state *link)
 {
-    paced_channel *c = link->first;
+    tcp_channel *c = link->first;
     const rf_channel_spec *spec = &c->base.spec;
     const char *data = (const char *)spec->data + c->done;
     size_t count = RF_MIN(c->base.bytes - c->done, t->part);
@@ -149,7 +149,7 @@ static rf_status send_part(paced_transport *t, link_state *link)
 
 /* Every part that is under way has its credit, so the window opens whatever the peer waits for.
  * It may close only while an acknowledgement is to come. */
-static rf_status fill_window(paced_transport *t, link_state *link)
+static rf_status fill_window(tcp_transport *t, link_state *link)
 {
     while (link->first && (link->sent - link->acked < link->window || link->asked == link->acked))
         RF_TRY(send_part(t, link));
@@ -158,7 +158,7 @@ static rf_status fill_window(paced_transport *t, link_state *link)
 
 /* Acknowledgements queue behind the peer's data, so with the smaller window of the two, this
  * direction would get only that share of its rate. */
-static void take_credit(link_state *link, paced_channel *c)
+static void take_credit(link_state *link, tcp_channel *c)
 {
     link->window = fmax(link->window, c->credit);
     if (!link->first && link->asked == link->acked) { /* a pause says nothing about the rate */
@@ -191,16 +191,16 @@ static void take_ack(link_state *link, const purpose *part)
 
 static rf_status start(rf_transport *base, rf_channel *channel, size_t bytes)
 {
-    paced_channel *c = (paced_channel *)channel;
+    tcp_channel *c = (tcp_channel *)channel;
     c->done = 0;
     channel->bytes = channel->spec.sends ? bytes : 0;
     atomic_store(&channel->busy, true);
-    return (channel->spec.sends ? start_sending : start_receiving)((paced_transport *)base, c);
+    return (channel->spec.sends ? start_sending : start_receiving)((tcp_transport *)base, c);
 }
 
-static rf_status complete(paced_transport *t, purpose p, const MPI_Status *status)
+static rf_status complete(tcp_transport *t, purpose p, const MPI_Status *status)
 {
-    paced_channel *c = p.channel;
+    tcp_channel *c = p.channel;
     link_state *link = &t->links[c->base.spec.peer];
     if (p.kind == RECEIVED)
         RF_TRY(take_part(t, c, status));
@@ -215,7 +215,7 @@ static rf_status complete(paced_transport *t, purpose p, const MPI_Status *statu
 }
 
 /* Takes the finished requests out of the list, and leaves what they were for in `finished`. */
-static void remove_finished(paced_transport *t, int n_done, purpose *finished)
+static void remove_finished(tcp_transport *t, int n_done, purpose *finished)
 {
     for (int i = 0; i < n_done; i++)
         finished[i] = t->purposes.at[t->indices.at[i]];
@@ -230,7 +230,7 @@ static void remove_finished(paced_transport *t, int n_done, purpose *finished)
 
 static const rf_channel_spec *owner_of(const void *transport, int request)
 {
-    return &((const paced_transport *)transport)->purposes.at[request].channel->base.spec;
+    return &((const tcp_transport *)transport)->purposes.at[request].channel->base.spec;
 }
 
 /* A test that finds nothing may have read a part, which only the next one reports. Peers are on
@@ -239,7 +239,7 @@ static rf_status progress(rf_transport *base, rf_channel_event *event, void *con
 {
     (void)event;
     (void)context;
-    paced_transport *t = (paced_transport *)base;
+    tcp_transport *t = (tcp_transport *)base;
     purpose *finished = t->purposes.at + t->room;
     for (int round = 0, misses = 0; t->requests.count && misses < 2 && round < MOST_ROUNDS;
          round++) {
@@ -257,21 +257,21 @@ static rf_status progress(rf_transport *base, rf_channel_event *event, void *con
     return RF_OK;
 }
 
-static size_t most_requests(const paced_transport *t, const rf_channel_spec *spec)
+static size_t most_requests(const tcp_transport *t, const rf_channel_spec *spec)
 {
     return 2 + (spec->sends ? spec->capacity / t->part : 0);
 }
 
 static rf_status channel_open(rf_transport *base, const rf_channel_spec *spec, rf_channel **out)
 {
-    paced_transport *t = (paced_transport *)base;
+    tcp_transport *t = (tcp_transport *)base;
     size_t room = t->room + most_requests(t, spec);
     if (!rf_reserve(&t->requests.at, &t->requests.capacity, room, sizeof(MPI_Request)) ||
         !rf_reserve(&t->purposes.at, &t->purposes.capacity, 2 * room, sizeof(purpose)) ||
         !rf_reserve(&t->indices.at, &t->indices.capacity, room, sizeof(int)) ||
         !rf_reserve(&t->statuses.at, &t->statuses.capacity, room, sizeof(MPI_Status)))
         return RF_ERR_MEMORY;
-    paced_channel *c = rf_alloc(1, sizeof *c);
+    tcp_channel *c = rf_alloc(1, sizeof *c);
     if (!c)
         return RF_ERR_MEMORY;
     c->base.spec = *spec;
@@ -282,14 +282,14 @@ static rf_status channel_open(rf_transport *base, const rf_channel_spec *spec, r
 
 static void channel_close(rf_transport *base, rf_channel *channel)
 {
-    paced_transport *t = (paced_transport *)base;
+    tcp_transport *t = (tcp_transport *)base;
     t->room -= most_requests(t, &channel->spec);
     free(channel);
 }
 
 static void close_transport(rf_transport *base)
 {
-    paced_transport *t = (paced_transport *)base;
+    tcp_transport *t = (tcp_transport *)base;
     free(t->requests.at);
     free(t->purposes.at);
     free(t->indices.at);
@@ -307,11 +307,11 @@ static const rf_transport_ops ops = {
     .progress = progress,
 };
 
-rf_status rf_paced_transport_open(const void *comm, size_t max_message, rf_transport **out)
+rf_status rf_tcp_transport_open(const void *comm, size_t max_message, rf_transport **out)
 {
     int size = 0;
     RF_TRY(RF_MPI(MPI_Comm_size(*(const MPI_Comm *)comm, &size)));
-    paced_transport *t = rf_alloc(1, sizeof *t);
+    tcp_transport *t = rf_alloc(1, sizeof *t);
     link_state *links = rf_alloc((size_t)size, sizeof *links);
     if (!t || !links) {
         free(links);
@@ -320,7 +320,7 @@ rf_status rf_paced_transport_open(const void *comm, size_t max_message, rf_trans
     }
     for (int rank = 0; rank < size; rank++)
         links[rank] = (link_state){ .window = MIN_WINDOW, .round_trip = INFINITY };
-    *t = (paced_transport){
+    *t = (tcp_transport){
         .base.ops = &ops,
         .comm = *(const MPI_Comm *)comm,
         .part = RF_MIN(max_message, PART_BYTES),

@@ -11,6 +11,6 @@
 #include "transport/transport.h"
 
 /* As rf_mpi_transport_open(). A channel takes two of MPI's tags: twice its own, and the next. */
-rf_status rf_paced_transport_open(const void *comm, size_t max_message, rf_transport **out);
+rf_status rf_tcp_transport_open(const void *comm, size_t max_message, rf_transport **out);
 
 #endif

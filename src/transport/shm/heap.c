@@ -92,11 +92,28 @@ rf_status rf_heap_open(rf_shm_segment_name *name)
     return name->pid ? RF_OK : rf_error_errno(RF_ERR_UNSUPPORTED, "it cannot make shared memory");
 }
 
+/* MPI libraries cache the registrations of memory that they have sent, by address. They learn that
+ * pages are gone only by intercepting calls such as madvise(), and would otherwise go on sending
+ * the old ones. Any window may have been registered, so each is told. */
+static void release_pages(rf_free_range block)
+{
+    size_t page = page_bytes();
+    size_t first = (block.offset + page - 1) / page * page;
+    size_t end = (block.offset + block.bytes) / page * page;
+    pthread_mutex_lock(&heap.lock);
+    const rf_heap_view view = heap.view;
+    pthread_mutex_unlock(&heap.lock);
+    for (size_t i = 0; i < RF_HEAP_WINDOWS; i++) {
+        size_t window_end = RF_MIN(end, FIRST_WINDOW << i);
+        if (view.windows[i] && first < window_end)
+            (void)madvise(view.windows[i] + first, window_end - first, MADV_REMOVE);
+    }
+}
+
 static void give_back(rf_free_range block)
 {
-    if (block.bytes > KEPT_BYTES) /* a page that it shares is only zeroed in part */
-        (void)fallocate(heap.view.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                        (off_t)block.offset, (off_t)block.bytes);
+    if (block.bytes > KEPT_BYTES)
+        release_pages(block);
     pthread_mutex_lock(&heap.lock);
     rf_range_give_back(&heap.gaps, block);
     heap.n_blocks--;

@@ -364,6 +364,7 @@ static rf_short_text describe(const rf_transport *base, int peer)
 
 static const rf_transport_ops ops = {
     .name = "verbs",
+    .is_rdma = true,
     .close = close_transport,
     .channel_open = channel_open,
     .channel_close = channel_close,

@@ -295,7 +295,8 @@ rf_status rf_verbs_connect(const rf_verbs_request *request, bool *reaches, rf_tr
 rf_status rf_verbs_connect(const rf_verbs_request *request, bool *reaches, rf_transport **out)
 {
     (void)reaches, (void)out;
-    return rf_transport_check("verbs", request->options);
+    rf_rdma_port port;
+    return rf_rdma_find_port(request->options, &port); /* which says what this build lacks */
 }
 
 #endif

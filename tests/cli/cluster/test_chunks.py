@@ -35,16 +35,17 @@ def test_the_bits_are_those_of_the_whole_product(workers, layouts):
 def test_a_server_without_rdma_makes_the_products_itself(flags):
     write_job()
 
-    def multipliers(pacing):
-        traced = f"--out {pacing} --trace {pacing}.json --trace-steps 1-2"
-        train(
-            f"{flags} --ps 1 --transport mpi --threads 1 {traced}", env={"RANKFLOW_PACING": pacing}
-        )
-        events = json.loads(Path(f"{pacing}.json").read_text())["traceEvents"]
+    Path("rdma/class/infiniband/mlx5_0").mkdir(parents=True)
+
+    def multipliers(name, flow_control):
+        traced = f"--out {name}-run --trace {name}.json --trace-steps 1-2"
+        env = {"SYSFS_PATH": name, "RANKFLOW_PACING": flow_control}  # which must not matter
+        train(f"{flags} --ps 1 --transport mpi --threads 1 {traced}", env=env)
+        events = json.loads(Path(f"{name}.json").read_text())["traceEvents"]
         return {event["pid"] for event in events if event.get("args", {}).get("op") == "RfColumns"}
 
-    workers, server = multipliers("off"), multipliers("on")
-    assert_same_bits(weights("on"), weights("off"))
+    workers, server = multipliers("rdma", "on"), multipliers("ethernet", "off")
+    assert_same_bits(weights("ethernet-run"), weights("rdma-run"))
     if "avx2" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this CPU has no kernel that multiplies in pieces")
     assert workers and server == {max(workers) + 1}
@@ -57,5 +58,5 @@ def test_one_worker_may_lend_its_products_while_the_others_send_factors():
     train(f"{layout} --out one")
     with Hosts(2, slots=2) as hosts:
         flags = command(f"{layout} --hostfile {hosts.hostfile.name}")
-        hosts.run(0, RANKFLOW, *flags, env={"RANKFLOW_PACING": "on"})
+        hosts.run(0, RANKFLOW, *flags, env={"SYSFS_PATH": "no-adapters"})
     assert_same_bits(weights(), weights("one"))

@@ -1,4 +1,4 @@
-"""bfloat16 on the wire, mirrors, and pacing between hosts."""
+"""bfloat16 on the wire, mirrors, and flow control between hosts."""
 
 import json
 
@@ -71,7 +71,7 @@ def test_the_bits_depend_on_neither_servers_nor_transport(common, one, other):
     assert_same_bits(weights(), weights("one"))
 
 
-def test_paced_channels_do_what_every_transport_must():
+def test_tcp_channels_do_what_every_transport_must():
     env = {"RANKFLOW_TEST_TRANSPORT": "mpi", "RANKFLOW_PACING": "on", "CK_FORK": "no"}
     with Hosts(2) as hosts:
         options = (
@@ -83,13 +83,13 @@ def test_paced_channels_do_what_every_transport_must():
 
 
 @pytest.mark.parametrize("layout", ["--workers 1 --ps 2", "--workers 3"])
-def test_mirrors_over_shm_and_paced_links_give_the_bits_of_one_host(layout):
+def test_mirrors_over_shm_and_tcp_give_the_bits_of_one_host(layout):
     """Rank 2 is on a host of its own."""
     write_job()
     train(f"{layout} --threads 1 --out one")
     with Hosts(2, slots=2) as hosts:
         flags = command(f"{layout} --threads 1 --hostfile {hosts.hostfile.name}")
-        hosts.run(0, RANKFLOW, *flags, env={"RANKFLOW_PACING": "on"})
+        hosts.run(0, RANKFLOW, *flags, env={"SYSFS_PATH": "no-adapters"})
     assert summary()["transport"] == "mpi+shm"
     assert_same_bits(weights(), weights("one"))
 

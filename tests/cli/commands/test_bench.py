@@ -125,8 +125,9 @@ def test_pushpull_moves_what_it_says():
     ids = 6400 // 128 * 8
     assert totals(dense["ranks"]) == [[6400] * 4, [6400] * 4]
     assert totals(sparse["ranks"]) == [[6400 + ids] * 2 + [6400] * 2, [6400] * 2 + [6400 + ids] * 2]
-    assert wire[1, 2] == 102 * (6400 + ids // 2)  # with two steps that check; rank 0 also reports
-    assert wire[3, 1] == 102 * 6400
+    # With the probe of the link, and two steps that check. Rank 0 also reports.
+    assert wire[1, 2] == 20000 + 102 * (6400 + ids // 2)
+    assert wire[3, 1] == 20000 + 102 * 6400
     assert dense["bytes_per_s"] == pytest.approx(4 * 6400 * dense["steps_per_s"])
     assert "mpi, sparse" in svg_texts("load.svg")
 
@@ -173,7 +174,8 @@ def test_replay_moves_the_bytes_of_training():
     write_wide_job()
     layout = f"{MPI} --workers 2 --ps 2"
     steps = f"{layout} train.log_every=1000 train.steps="
-    as_with_rdma = {"RANKFLOW_PACING": "off"}  # or so small a batch would travel as factors
+    Path("sys/class/infiniband/mlx5_0").mkdir(parents=True)
+    as_with_rdma = {"SYSFS_PATH": "sys"}  # or so small a batch would travel as factors
     _, fewer = counted(lambda env: train(f"--out a {steps}2", env=env | as_with_rdma), 4)
     _, more = counted(lambda env: train(f"--out b {steps}10", env=env | as_with_rdma), 4)
     (row,) = report(f"replay job.yaml {layout} --iters 1")["results"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, MPIRUN, MPIRUN_ENVIRONMENT, OPEN_MPI, RANKFLOW, ROOT, rankflow, run
-from hosts import Hosts
+from hosts import SUBNET, Hosts, with_cpu_quota
 
 SHIM = {"LD_PRELOAD": str(BUILD / "tests/support/shims/machine.so"), "SYSFS_PATH": "sys"}
 CORES = sorted(os.sched_getaffinity(0))
@@ -163,14 +163,44 @@ def test_each_host_has_its_own_problems(verbs):
     assert found["shared-memory"]["ranks"] == [1]
     assert found["mpi-tcp"]["ranks"] == [0, 1]
     assert 'pml "ob1"' in found["mpi-tcp"]["problem"]
+    assert "(node0) cannot reach rank 1 (node1)" in found["rdma-link"]["problem"]  # a fake port
+
+
+def test_a_transport_that_cannot_join_the_hosts():
+    with Hosts(2) as hosts:
+        flags = ("--json", "--hostfile", "hostfile", "--transport", "shm")
+        found = problems(hosts.run(0, RANKFLOW, "doctor", *flags, status=1))
+    assert "shm cannot reach from node0 to node1" in found["transport"]["problem"]
+
+
+@pytest.mark.parametrize("command", ["doctor --json", "bench pushpull --ps 1"])
+def test_a_dead_link_is_named(command):
+    """Collectives among four ranks use this link, so they cannot carry the report."""
+    with Hosts(4) as hosts:
+        for here, there in (2, 3), (3, 2):
+            nobody = f"{SUBNET}.{there + 1} lladdr 02:00:00:00:00:99 dev eth0 nud permanent"
+            hosts.run(here, "ip", "neigh", "replace", *nobody.split())
+        flags = ("--hostfile", "hostfile", "--timeout", 4)
+        result = hosts.run(0, RANKFLOW, *command.split(), *flags, status=1)
+    assert "rank 2 (node2) cannot reach rank 3 (node3)" in result.stderr
+    if "doctor" in command:
+        (problem,) = json.loads(result.stdout)["problems"]
+        assert (problem["id"], problem["ranks"]) == ("dead-link", [2, 3])
+
+
+def test_ranks_that_share_too_small_a_quota():
+    before = with_cpu_quota({"cpu.max": "150000 100000"})
+    assert "cpu-quota" not in problems(doctor(before=before))
+    found = problems(doctor("--workers", 2, before=before))
+    assert "1.5 cores for 2 ranks" in found["cpu-quota"]["problem"]
 
 
 def test_every_problem_is_documented_and_tested():
     source = (ROOT / "src/tools/doctor/doctor.c").read_text()
-    ids = set(re.findall(r'note\(d, rank, "([\w-]+)"', source))
+    ids = set(re.findall(r'note\w*\(d, [^,]+, "([\w-]+)"', source))
     tests = Path(__file__).read_text() + (ROOT / "tests/unit/tools/bench.c").read_text()
     assert len(ids) > 10
     for name in ids:
         assert f'"{name}"' in tests
     for name in ids | set(re.findall(r'"(different-\w+)"', source)):
-        assert f"`{name}`" in (ROOT / "docs/infiniband.md").read_text()
+        assert f"`{name}`" in (ROOT / "docs/doctor-and-bench.md").read_text()

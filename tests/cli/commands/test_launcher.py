@@ -87,16 +87,6 @@ def test_a_hostfile_and_arguments_reach_mpirun():
     assert re.search(r"\b0\](<stdout>:)? ?Finished", result.stdout)
 
 
-def test_ranks_from_another_mpi_s_mpirun_do_not_each_train_alone():
-    write_mlp()
-    foreign = {"PMI_RANK": "0", "PMI_SIZE": "3"}
-    if not OPEN_MPI:
-        foreign = {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "3"}
-    result = train(env=foreign | {"OMPI_MCA_ess_singleton_isolated": "1"}, status=1)
-    assert_one_message(result, "3 ranks were started, but each is alone", "mpirun of ")
-    assert not RUN.exists()
-
-
 def test_mpirun_is_needed_only_for_several_ranks_and_ssh_never():
     write_mlp()
     Path("bin").mkdir()

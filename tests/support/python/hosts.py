@@ -13,7 +13,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import OPEN_MPI, run
+from harness import BUILD, OPEN_MPI, run
 
 SUBNET = "10.77.0"
 ENVIRONMENT = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}  # where Debian keeps ip and tc
@@ -132,3 +132,17 @@ class Hosts(contextlib.ExitStack):
 
 def enter(holder):
     return ("nsenter", "--target", holder.pid, "--user", "--preserve-credentials")
+
+
+def with_cpu_quota(files, membership="0::/"):
+    """The words to put before a command, so that it finds these files under /sys/fs/cgroup, and
+    `membership` in /proc/self/cgroup. Nothing enforces the quota."""
+    for name, text in files.items():
+        Path("cgroup", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("cgroup", name).write_text(f"{text}\n")
+    Path("membership").write_text(f"{membership}\n")
+    unshare = ("unshare", "--map-root-user", "--mount")
+    hold_namespaces(*unshare).communicate()
+    shim = f"LD_PRELOAD={BUILD}/tests/support/shims/machine.so"
+    mount = ("sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh")
+    return (*unshare, *mount, "env", shim, "FAKE_CGROUP=membership")

@@ -5,6 +5,7 @@
  *   FAKE_HDF5=1        HDF5 is 1.99.0
  *   FAKE_BLAS=NAME     OpenBLAS's kernels
  *   FAKE_CPUINFO=FILE  stands for /proc/cpuinfo
+ *   FAKE_CGROUP=FILE   stands for /proc/self/cgroup
  *   FAKE_RDMA=WORDS    one device, fake0, with a healthy InfiniBand port unless words say: roce,
  *                      down, locked, slow, small-mtu, link-local. Without it there is no device. */
 #include <dlfcn.h>
@@ -48,8 +49,10 @@ char *openblas_get_corename(void)
 FILE *fopen(const char *path, const char *mode)
 {
     FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, __func__);
-    const char *fake = getenv("FAKE_CPUINFO");
-    return real(fake && strcmp(path, "/proc/cpuinfo") == 0 ? fake : path, mode);
+    const char *fake = strcmp(path, "/proc/cpuinfo") == 0       ? getenv("FAKE_CPUINFO")
+                       : strcmp(path, "/proc/self/cgroup") == 0 ? getenv("FAKE_CGROUP")
+                                                                : NULL;
+    return real(fake ? fake : path, mode);
 }
 
 #ifdef RF_HAVE_VERBS

@@ -14,7 +14,7 @@ static void lay_out(const char *hosts, int workers, unsigned cores)
                                .roles = { workers, (int)strlen(hosts) - workers } };
         for (size_t core = 0; cores >> core; core++)
             if (cores >> core & 1)
-                CPU_SET(core, &all[rank].cores);
+                CPU_SET(core, &all[rank].cpu.cores);
     }
 }
 
@@ -35,7 +35,7 @@ START_TEST(any_other_case_is_left_to_the_system)
     ck_assert_int_eq(rf_core_of(&peers, 1), -1);
     lay_out("aa", 2, 0x3);
     ck_assert_int_eq(rf_core_of(&peers, 0), 0);
-    CPU_CLR(0, &all[1].cores); /* bound by the user */
+    CPU_CLR(0, &all[1].cpu.cores); /* bound by the user */
     ck_assert_int_eq(rf_core_of(&peers, 0), -1);
 }
 END_TEST

@@ -1,0 +1,63 @@
+/* The shared heap, as a cache of registrations sees it. */
+#include "transport/shm/heap.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "support/test.h"
+
+#define MEBIBYTE ((size_t)1 << 20)
+
+static const char *watched;
+static bool was_told;
+
+/* MPI libraries intercept this call in the same way. */
+int madvise(void *addr, size_t len, int advice)
+{
+    was_told |= advice == MADV_REMOVE && (uintptr_t)watched - (uintptr_t)addr < len;
+    return (int)syscall(SYS_madvise, addr, len, advice);
+}
+
+static char *filled_block(size_t bytes)
+{
+    rf_shm_segment_name name;
+    ASSERT_OK(rf_heap_open(&name));
+    char *block = rf_heap_alloc(bytes);
+    ck_assert_ptr_nonnull(block);
+    return memset(block, 7, bytes);
+}
+
+START_TEST(pages_are_freed_in_plain_sight_and_spare_their_neighbours)
+{
+    char *before = filled_block(100), *block = filled_block(MEBIBYTE), *after = filled_block(100);
+    watched = block + MEBIBYTE / 2;
+    rf_heap_free(block);
+    ck_assert(was_told);
+    ck_assert_int_eq(*watched, 0);
+    ck_assert(before[99] == 7 && after[0] == 7);
+    rf_heap_free(before);
+    rf_heap_free(after);
+}
+END_TEST
+
+START_TEST(that_holds_for_every_address_at_which_they_were_seen)
+{
+    char *small = filled_block(MEBIBYTE / 8); /* whose pages stay when it is freed */
+    watched = small + MEBIBYTE / 16;
+    rf_heap_free(small);
+    was_told = false;
+    char *large = filled_block(17 * MEBIBYTE); /* the same pages, through a larger window */
+    ck_assert_ptr_ne(large, small);
+    rf_heap_free(large);
+    ck_assert(was_told);
+    ck_assert_int_eq(*watched, 0);
+}
+END_TEST
+
+void test_cases(TCase *cases)
+{
+    tcase_add_test(cases, pages_are_freed_in_plain_sight_and_spare_their_neighbours);
+    tcase_add_test(cases, that_holds_for_every_address_at_which_they_were_seen);
+}
