@@ -2,8 +2,7 @@
 #ifndef RF_DATA_OUTPUT_H
 #define RF_DATA_OUTPUT_H
 
-#include "data/vocabulary.h"
-#include "tensor/tensor.h"
+#include "data/values.h"
 
 typedef struct rf_output rf_output;
 
@@ -13,7 +12,10 @@ typedef struct rf_output_options {
 
     /* Of all examples. One of the two may have rank 0, and is then left out. */
     rf_shape values, classes;
-    const rf_vocabulary *names; /* of the classes; those that it lacks keep their numbers */
+    const rf_vocabulary *names; /* of the classes; if it is empty, they are numbers */
+
+    const rf_values *kept; /* columns of the data, to put before the results */
+    size_t n_kept;
 } rf_output_options;
 
 /* Borrows what the options point to. Errors: RF_ERR_ARGUMENT for the extension; RF_ERR_IO. */

@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "data/elements.h"
+#include "data/unicode.h"
+
+#define ACCENT_START '\xCC' /* the first byte of U+0300 to U+033F */
 
 void rf_values_release(rf_values *values)
 {
@@ -12,7 +16,7 @@ void rf_values_release(rf_values *values)
     rf_vocabulary_release(&values->seen);
 }
 
-rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
+static rf_status encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
 {
     if (values->spec->type == RF_INPUT_HASH) {
         *out = rf_name_bucket(name, values->spec->buckets);
@@ -21,6 +25,18 @@ rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sigh
     RF_TRY(rf_vocabulary_add(&values->seen, name, out));
     bool is_new = (size_t)*out == values->sightings.count;
     return !is_new || RF_PUSH(values->sightings, sighting) ? RF_OK : RF_ERR_MEMORY;
+}
+
+/* Models depend on the buckets, so a hash takes a name as it is unless that has a loose accent. */
+rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
+{
+    if (values->spec->is_kept || rf_is_ascii(name, strlen(name)) ||
+        (values->spec->type == RF_INPUT_HASH && !strchr(name, ACCENT_START)))
+        return encode(values, name, sighting, out);
+    char *composed = rf_unicode_compose(name);
+    rf_status status = composed ? encode(values, composed, sighting, out) : RF_ERR_FORMAT;
+    free(composed);
+    return status;
 }
 
 rf_status rf_values_from_array(rf_values *values, const rf_array *array, const char *path)

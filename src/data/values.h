@@ -3,7 +3,7 @@
 #define RF_DATA_VALUES_H
 
 #include "data/array.h"
-#include "data/csv/cells.h"
+#include "data/place.h"
 #include "data/vocabulary.h"
 
 typedef enum rf_input_type {
@@ -22,6 +22,8 @@ typedef struct rf_input_spec {
     int64_t buckets;
     rf_names vocabulary; /* with none, the training examples' names in sorted order */
     bool is_target;      /* which keeps no id for names outside the vocabulary */
+    bool is_amount;      /* a layer casts it to float32, even if it is read as integers */
+    bool is_kept;        /* no input, but a category whose cells predict copies as they are */
 } rf_input_spec;
 
 static inline bool rf_input_has_names(const rf_input_spec *spec)
@@ -63,7 +65,7 @@ typedef struct rf_values {
 
 void rf_values_release(rf_values *values);
 
-/* The value for a category's or a hash's name. */
+/* The value for a category's or a hash's name, in any of its spellings. */
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out);
 
 /* Takes an array's integers as names, in decimal. `path` is for messages. */

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "data/unicode.h"
+
 typedef struct {
     int64_t number;
     char name[];
@@ -61,6 +63,23 @@ rf_status rf_vocabulary_format(const rf_vocabulary *vocabulary, rf_pool *pool, c
     return RF_OK;
 }
 
+/* Release 0.1.0 stored names that are not in NFC. If two of them become one name, the first has it,
+ * and the second still takes up its number. */
+static rf_status add_stored(rf_vocabulary *vocabulary, const char *name)
+{
+    const bool is_ascii = rf_is_ascii(name, strlen(name));
+    char *composed = is_ascii ? NULL : rf_unicode_compose(name);
+    if (!is_ascii && !composed)
+        return RF_ERR_FORMAT;
+    const size_t count = vocabulary->names.count;
+    int64_t number = 0;
+    rf_status status = rf_vocabulary_add(vocabulary, is_ascii ? name : composed, &number);
+    free(composed);
+    if (status != RF_OK || vocabulary->names.count > count)
+        return status;
+    return RF_PUSH(vocabulary->names, vocabulary->names.at[number]) ? RF_OK : RF_ERR_MEMORY;
+}
+
 rf_status rf_vocabulary_parse(const char *text, rf_vocabulary *vocabulary)
 {
     char *name = rf_alloc(strlen(text) + 1, 1), *end = name;
@@ -69,7 +88,7 @@ rf_status rf_vocabulary_parse(const char *text, rf_vocabulary *vocabulary)
         if (*c == '\n') {
             *end = '\0';
             end = name;
-            status = rf_vocabulary_add(vocabulary, name, NULL);
+            status = add_stored(vocabulary, name);
         } else if (*c == '\\' && c[1]) {
             c++;
             *end++ = (char)(*c == 'n' ? '\n' : *c);

@@ -3,22 +3,8 @@
 #ifndef RF_DATA_CSV_CELLS_H
 #define RF_DATA_CSV_CELLS_H
 
-#include "base/memory.h"
-
-#define RF_CSV_MAX_COLUMNS ((size_t)1 << 20)
-
-/* Where a cell is, counting from 1. */
-typedef struct rf_place {
-    const char *path;
-    size_t line, column;
-} rf_place;
-
-/* Puts "FILE:LINE: column N ("NAME"): " before this thread's message. `name` may be NULL. */
-rf_status rf_place_locate(rf_status status, rf_place place, const char *name);
-
-#ifdef __clang_analyzer__
-#define rf_place_locate(status, ...) (rf_place_locate(status, __VA_ARGS__), (status))
-#endif
+#include "data/csv/options.h"
+#include "data/place.h"
 
 /* Part of the text, without its quotes and the spaces around it. */
 typedef struct rf_cell {
@@ -27,23 +13,41 @@ typedef struct rf_cell {
     bool quoted;
 } rf_cell;
 
+/* Expands to the two arguments of "%.*s". */
+#define RF_CELL_SHOWN(cell) (int)RF_MIN((cell)->length, 80), (cell)->text
+
+/* A row's start in a text, which ends with a NUL and RF_TEXT_PADDING. */
+typedef struct rf_csv_position {
+    const char *text;
+    size_t line;
+} rf_csv_position;
+
 /* Set the first four members, and zero the rest. Release it when done. */
 typedef struct rf_csv {
     const char *path;
-    const char *next; /* the text that is left, which ends with a NUL and RF_TEXT_PADDING */
-    size_t line;      /* of `next` */
-    char delimiter;
+    rf_csv_position next;
+    const char *delimiter;
+    char quote; /* 0 if cells are not quoted */
+
     RF_VECTOR(rf_cell) row;
+    bool is_empty;    /* no cell of the row has any text */
+    bool spans_lines; /* a quoted cell of the row has a line break */
     RF_VECTOR(char) text;
 } rf_csv;
 
 void rf_csv_release(rf_csv *csv);
 
-/* Reads the next row that is not empty, which has no cells at the end of the text.
+/* Reads the next row, which has no cells at the end of the text.
  * Errors: RF_ERR_FORMAT for a misplaced quote. It then stands at the start of that row. */
 rf_status rf_csv_next(rf_csv *csv);
 
+/* The same, past any empty rows. */
+rf_status rf_csv_next_with_text(rf_csv *csv);
+
 void rf_csv_skip_line(rf_csv *csv);
+
+/* Where the delimiter is a space, drops the empty cells that runs of spaces make in the row. */
+void rf_csv_drop_alignment(rf_csv *csv);
 
 /* What the cell stands for: one quote for two, and "\n" for any line end. It lasts until the next
  * call. NULL without memory. */
@@ -51,5 +55,11 @@ char *rf_csv_text(rf_csv *csv, const rf_cell *cell);
 
 /* Without the spaces around it, no-break spaces too. */
 rf_cell rf_cell_trimmed(rf_cell cell);
+
+/* With the spaces that it has inside its quotes. */
+rf_cell rf_cell_untrimmed(const rf_csv *csv, rf_cell cell);
+
+/* After any byte-order mark. Joined files have one where each of them starts. */
+const char *rf_after_byte_order_mark(const char *text);
 
 #endif

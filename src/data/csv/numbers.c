@@ -5,9 +5,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "data/csv/decimal.h"
 
-#define SHOWN(cell) (int)RF_MIN((cell)->length, 80), (cell)->text /* for "%.*s" */
 #define MINUS_SIGN "\xE2\x88\x92"
 
 static bool cell_is(const rf_cell *cell, const char *word)
@@ -15,72 +15,122 @@ static bool cell_is(const rf_cell *cell, const char *word)
     return cell->length == strlen(word) && strncasecmp(cell->text, word, cell->length) == 0;
 }
 
-static bool is_missing(const rf_cell *cell)
-{
-    static const char *const words[] = { "", "NA", "N/A", "#N/A", "NaN", "null", "None", "?" };
-    for (size_t i = 0; i < RF_LENGTH(words); i++)
-        if (cell_is(cell, words[i]))
-            return true;
-    return false;
-}
-
 static size_t prefix_length(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
 }
 
-/* The length of a separator at `at`, if a digit comes before it and just three after. A space may
- * also be a no-break one, wide or narrow. */
-static size_t separator_length(const rf_cell *cell, const char *at, char separator)
+/* The length of a separator at `at`, or 0. A space may also be a no-break one, wide or narrow, and
+ * an apostrophe a curly one. */
+static size_t separator_length(const char *at, char separator)
 {
     size_t length = *at == separator;
     if (separator == ' ')
         length += prefix_length(at, "\xC2\xA0") + prefix_length(at, "\xE2\x80\xAF");
-    size_t digits = 0;
-    while (at + length + digits < cell->text + cell->length &&
-           isdigit((unsigned char)at[length + digits]))
-        digits++;
-    return at > cell->text && isdigit((unsigned char)at[-1]) && digits == 3 ? length : 0;
+    if (separator == '\'')
+        length += prefix_length(at, "\xE2\x80\x99");
+    return length;
 }
 
-/* Spells the cell plainly, into `room`, and parses that. */
-static bool parse_respelled(const rf_cell *cell, char thousands, char room[RF_DECIMAL_MAX_LENGTH],
-                            rf_decimal *out)
+static size_t count_digits(const char *at, const char *end)
+{
+    size_t count = 0;
+    while (at + count < end && isdigit((unsigned char)at[count]))
+        count++;
+    return count;
+}
+
+/* Spells the cell plainly, and parses that. Separators of thousands stand before groups of three
+ * digits, and after a first group of up to three that does not start with 0. */
+static bool parse_cell(const rf_cell *cell, char thousands, rf_decimal *out)
 {
     if (cell_is(cell, "true") || cell_is(cell, "false"))
         return rf_decimal_parse(cell_is(cell, "true") ? "1" : "0", 1, out);
-    if (cell->length > RF_DECIMAL_MAX_LENGTH)
+    char plain[RF_DECIMAL_MAX_LENGTH], *to = plain;
+    if (!cell->length || cell->length > sizeof plain)
         return false;
-    const char *at = cell->text + prefix_length(cell->text, MINUS_SIGN);
-    size_t length = 0;
+    const char *at = cell->text + prefix_length(cell->text, MINUS_SIGN),
+               *end = cell->text + cell->length;
     if (at > cell->text)
-        room[length++] = '-';
-    for (bool in_fraction = false; at < cell->text + cell->length; at++) {
-        if (thousands && !in_fraction)
-            at += separator_length(cell, at, thousands);
-        in_fraction |= *at == '.' || *at == ',';
-        room[length++] = *at;
+        *to++ = '-';
+    else if (*at == '-' || *at == '+')
+        *to++ = *at++;
+    size_t digits = thousands && *at != '0' ? count_digits(at, end) : 0;
+    for (; digits >= 1 && digits <= 3; digits = 3) {
+        size_t length = separator_length(at + digits, thousands);
+        if (!length || count_digits(at + digits + length, end) != 3)
+            break;
+        to = mempcpy(to, at, digits);
+        at += digits + length;
     }
-    return rf_decimal_parse(room, length, out);
+    to = mempcpy(to, at, (size_t)(end - at));
+    return rf_decimal_parse(plain, (size_t)(to - plain), out);
 }
 
-static rf_status refuse_cell(const rf_input_spec *spec, const rf_cell *cell)
+bool rf_csv_is_number(const rf_csv_options *options, const rf_cell *cell)
 {
-    char room[RF_DECIMAL_MAX_LENGTH];
+    rf_decimal number;
+    return parse_cell(cell, options->thousands, &number);
+}
+
+/* Among numbers, -999.0 is the word -999. */
+static bool is_listed_as_missing(const rf_csv_options *options, const rf_cell *cell,
+                                 bool among_numbers)
+{
+    rf_decimal number, listed;
+    for (size_t i = 0; i < options->missing.count; i++) {
+        const char *word = options->missing.at[i];
+        if (cell->length == strlen(word) && memcmp(cell->text, word, cell->length) == 0)
+            return true;
+        if (among_numbers && rf_decimal_parse(word, strlen(word), &listed) &&
+            parse_cell(cell, options->thousands, &number) &&
+            strtold(listed.text, NULL) == strtold(number.text, NULL))
+            return true;
+    }
+    return false;
+}
+
+bool rf_csv_is_missing(const rf_csv_options *options, const rf_cell *cell, bool among_numbers)
+{
+    static const char *const words[] = { "NA", "N/A", "#N/A", "NaN", "null", "None", "?" };
+    for (size_t i = 0; among_numbers && i < RF_LENGTH(words); i++)
+        if (cell_is(cell, words[i]))
+            return true;
+    return !cell->length || is_listed_as_missing(options, cell, among_numbers);
+}
+
+/* Unlike "-", "$5", "€5" and "inf". */
+static bool is_like_a_name(const rf_cell *cell)
+{
+    const size_t symbol_length = rf_utf8_length(cell->text);
+    if (symbol_length)
+        return !isdigit((unsigned char)cell->text[symbol_length]);
+    return isalpha((unsigned char)*cell->text) && !cell_is(cell, "inf") &&
+           !cell_is(cell, "infinity");
+}
+
+static rf_status refuse_cell(const rf_csv_numbers *numbers, const rf_input_spec *spec,
+                             const rf_cell *cell)
+{
     rf_decimal number;
     for (const char *separator = ",. '"; *separator; separator++)
-        if (parse_respelled(cell, *separator, room, &number))
+        if (parse_cell(cell, *separator, &number))
             return rf_error(RF_ERR_FORMAT,
                             "\"%.*s\" is not a number, unless data.csv.thousands is \"%c\"",
-                            SHOWN(cell), *separator);
+                            RF_CELL_SHOWN(cell), *separator);
+    if (numbers->past_first_row || !is_like_a_name(cell))
+        return rf_error(RF_ERR_FORMAT,
+                        "\"%.*s\" is not a number; write it in plain digits with no unit or, if it "
+                        "marks a gap, list it in data.csv.missing and set inputs.%s.fill",
+                        RF_CELL_SHOWN(cell), spec->name);
     if (spec->columns.count > 1)
         return rf_error(RF_ERR_FORMAT,
                         "\"%.*s\" is not a number; a column of names needs an input of its own, "
                         "with type: category",
-                        SHOWN(cell));
+                        RF_CELL_SHOWN(cell));
     return rf_error(RF_ERR_FORMAT,
                     "\"%.*s\" is not a number; a column of names needs inputs.%s.type: category",
-                    SHOWN(cell), spec->name);
+                    RF_CELL_SHOWN(cell), spec->name);
 }
 
 static rf_status note_mark(rf_csv_numbers *numbers, const rf_decimal *number, const rf_cell *cell,
@@ -92,7 +142,7 @@ static rf_status note_mark(rf_csv_numbers *numbers, const rf_decimal *number, co
         return rf_error(RF_ERR_FORMAT,
                         "\"%.*s\" is not a number as data.csv.decimal and data.csv.thousands "
                         "describe them",
-                        SHOWN(cell));
+                        RF_CELL_SHOWN(cell));
     rf_mark_use *use = number->mark == '.' ? &numbers->point : &numbers->comma;
     if (!use->cell.text)
         *use = (rf_mark_use){ *where, *cell, options->decimal || options->thousands };
@@ -102,50 +152,63 @@ static rf_status note_mark(rf_csv_numbers *numbers, const rf_decimal *number, co
     return RF_OK;
 }
 
-rf_status rf_csv_number(rf_csv_numbers *numbers, const rf_input_spec *spec, const rf_cell *cell,
-                        const rf_sighting *where, void *out)
+static rf_status convert(const rf_decimal *number, const rf_input_spec *spec, const rf_cell *cell,
+                         rf_large_numbers *large, void *out)
 {
-    char room[RF_DECIMAL_MAX_LENGTH], thousands = numbers->options->thousands;
-    rf_decimal number;
-    if ((!thousands && rf_decimal_parse(cell->text, cell->length, &number)) ||
-        parse_respelled(cell, thousands, room, &number)) {
-        if (number.mark)
-            RF_TRY(note_mark(numbers, &number, cell, where));
-    } else if (!is_missing(cell)) {
-        return refuse_cell(spec, cell);
-    } else if (spec->fills_means) {
-        *(float *)out = NAN;
-        return RF_OK;
-    } else if (!spec->fill || !rf_decimal_parse(spec->fill, strlen(spec->fill), &number)) {
-        return rf_error(RF_ERR_FORMAT,
-                        "the value is missing (\"%.*s\"); inputs.%s.fill can stand in for it",
-                        SHOWN(cell), spec->name);
-    }
-
-    if (spec->type == RF_INPUT_INTEGER) {
-        if (rf_decimal_to_integer(&number, out))
-            return RF_OK;
-        return rf_error(RF_ERR_FORMAT, "\"%.*s\" is not a whole number within int64%s", SHOWN(cell),
-                        number.may_be_whole ? ", unless data.csv.thousands says so" : "");
-    }
-    *(float *)out = rf_decimal_to_float(&number);
-    if (isinf(*(float *)out))
-        return rf_error(RF_ERR_FORMAT, "\"%.*s\" is too large for float32", SHOWN(cell));
+    float value = 0;
+    if (spec->type == RF_INPUT_NUMBER)
+        value = *(float *)out = rf_decimal_to_float(number);
+    else if (!rf_decimal_to_integer(number, out))
+        return rf_error(RF_ERR_FORMAT, "\"%.*s\" is not a whole number within int64%s",
+                        RF_CELL_SHOWN(cell),
+                        number->may_be_whole ? ", unless data.csv.thousands says so" : "");
+    else if (spec->is_amount)
+        value = (float)*(int64_t *)out;
+    if (isinf(value))
+        return rf_error(RF_ERR_FORMAT, "\"%.*s\" is too large for float32", RF_CELL_SHOWN(cell));
+    if (large && fabsf(value) >= RF_FLOAT32_WHOLE_LIMIT &&
+        !RF_PUSH(*large, strtold(number->text, NULL)))
+        return RF_ERR_MEMORY;
     return RF_OK;
 }
 
-/* Where nothing else tells, semicolons go with decimal commas and other delimiters with points. */
-rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, char delimiter)
+rf_status rf_csv_number(rf_csv_numbers *numbers, const rf_input_spec *spec, const rf_cell *cell,
+                        const rf_sighting *where, rf_large_numbers *large, void *out)
+{
+    const rf_csv_options *options = numbers->options;
+    rf_decimal number;
+    if (!is_listed_as_missing(options, cell, true) &&
+        parse_cell(cell, options->thousands, &number)) {
+        if (number.mark)
+            RF_TRY(note_mark(numbers, &number, cell, where));
+        return convert(&number, spec, cell, large, out);
+    }
+    if (!rf_csv_is_missing(options, cell, true))
+        return refuse_cell(numbers, spec, cell);
+    if (spec->fills_means) {
+        *(float *)out = NAN;
+        return RF_OK;
+    }
+    if (spec->fill && rf_decimal_parse(spec->fill, strlen(spec->fill), &number))
+        return convert(&number, spec, cell, NULL, out);
+    return rf_error(RF_ERR_FORMAT,
+                    "the value is missing (\"%.*s\"); inputs.%s.fill can stand in for it",
+                    RF_CELL_SHOWN(cell), spec->name);
+}
+
+/* Where nothing else tells, the comma of 1,234 is ambiguous. So is the point of 1.234 among
+ * semicolons, which are used where the decimal mark is a comma. */
+rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, const char *delimiter)
 {
     const rf_mark_use *point = &numbers->point, *comma = &numbers->comma;
-    const rf_mark_use *odd = delimiter == ';' ? point : comma;
+    const rf_mark_use *odd = *delimiter == ';' && !comma->cell.text ? point : comma;
     if (point->cell.text && comma->cell.text) {
         odd = point->cell.text > comma->cell.text ? point : comma;
         const rf_mark_use *other = odd == point ? comma : point;
         return rf_place_locate(rf_error(RF_ERR_FORMAT,
                                         "\"%.*s\" and \"%.*s\" on line %zu cannot both have a "
                                         "decimal mark; set data.csv.decimal and data.csv.thousands",
-                                        SHOWN(&odd->cell), SHOWN(&other->cell),
+                                        RF_CELL_SHOWN(&odd->cell), RF_CELL_SHOWN(&other->cell),
                                         other->where.place.line),
                                odd->where.place, odd->where.column);
     }
@@ -156,6 +219,6 @@ rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, char delimiter)
                                     "\"%.*s\" is ambiguous, as no number in the file shows whether "
                                     "\"%c\" marks decimals or thousands; set data.csv.decimal or "
                                     "data.csv.thousands to \"%c\"",
-                                    SHOWN(&odd->cell), mark, mark),
+                                    RF_CELL_SHOWN(&odd->cell), mark, mark),
                            odd->where.place, odd->where.column);
 }

@@ -4,143 +4,160 @@
 
 #include "data/csv/decimal.h"
 #include "data/csv/numbers.h"
-#include "data/csv/text_file.h"
-#include "data/csv/unicode.h"
+#include "data/csv/rows.h"
 
 typedef struct {
-    rf_csv csv;
-    rf_csv_header header;
-    rf_csv_numbers numbers;
-    rf_values *const *inputs;
-    size_t n_inputs;
-    RF_VECTOR(const char *) wanted; /* each input's columns in turn */
-    size_t *indices;                /* of those, within a row */
+    const rf_table_request *request;
+
+    /* Each input's columns in turn. */
+    size_t n_columns;
+    const char **names;
+    bool *is_number;
+    rf_large_numbers *large;
     rf_pool pool;
+
+    /* Of the current file. */
+    rf_csv_rows rows;
+    rf_csv_numbers numbers;
 } reader;
 
-static rf_status add_input(reader *r, rf_values *values)
+static rf_status list_columns(reader *r)
 {
-    rf_names columns = rf_input_columns(values->spec);
-    if (!values->all.dtype)
-        values->all = (rf_tensor){ values->spec->type == RF_INPUT_NUMBER ? RF_FLOAT32 : RF_INT64,
-                                   { columns.count > 1 ? 2 : 1, { 0, (int64_t)columns.count } },
-                                   NULL };
-    for (size_t i = 0; i < columns.count; i++)
-        if (!RF_PUSH(r->wanted, columns.at[i]))
-            return RF_ERR_MEMORY;
-    return RF_OK;
-}
-
-static rf_status check_length(const reader *r)
-{
-    const rf_csv_header *header = &r->header;
-    size_t cells = r->csv.row.count, column = RF_MIN(cells, header->count);
-    if (cells >= header->n_named && cells <= header->count)
-        return RF_OK;
-    const char *hint = "";
-    if (cells > header->count && r->csv.delimiter == ',')
-        hint = header->count > 1 ? "; a cell with a comma in it needs quotes"
-                                 : "; for decimal commas, set data.csv.decimal to \",\"";
-    return rf_place_locate(rf_error(RF_ERR_FORMAT,
-                                    "the row has %zu cell%s, but the header has %zu%s", cells,
-                                    cells == 1 ? "" : "s", header->count, hint),
-                           (rf_place){ r->csv.path, r->csv.row.at[0].line, column + 1 },
-                           column < header->count ? header->names[column] : NULL);
-}
-
-/* As in files that were joined end to end. In a lone column, it could as well be a value. */
-static bool repeats_header(const reader *r)
-{
-    for (size_t i = 0; i < r->header.n_named; i++) {
-        const rf_cell *cell = &r->csv.row.at[i];
-        const char *name = r->header.names[i];
-        if (strncmp(name, cell->text, cell->length) != 0 || name[cell->length])
-            return false;
+    const rf_table_request *request = r->request;
+    size_t count = 0;
+    for (size_t i = 0; i < request->n_inputs; i++)
+        count += rf_input_columns(request->inputs[i]->spec).count;
+    r->names = rf_pool_alloc(&r->pool, count, sizeof *r->names);
+    r->is_number = rf_pool_alloc(&r->pool, count, sizeof *r->is_number);
+    r->large = rf_pool_alloc(&r->pool, count, sizeof *r->large);
+    if (!r->names || !r->is_number || !r->large)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < request->n_inputs; i++) {
+        rf_values *values = request->inputs[i];
+        rf_names columns = rf_input_columns(values->spec);
+        if (!values->all.dtype)
+            values->all =
+                (rf_tensor){ values->spec->type == RF_INPUT_NUMBER ? RF_FLOAT32 : RF_INT64,
+                             { columns.count > 1 ? 2 : 1, { 0, (int64_t)columns.count } },
+                             NULL };
+        for (size_t j = 0; j < columns.count; j++, r->n_columns++) {
+            r->names[r->n_columns] = columns.at[j];
+            r->is_number[r->n_columns] = !rf_input_has_names(values->spec);
+        }
     }
-    return r->header.n_named > 1;
+    return RF_OK;
 }
 
 static rf_status read_name(reader *r, rf_values *values, const rf_cell *cell,
                            const rf_sighting *where, int64_t *out)
 {
-    if (!cell->length && !values->spec->fill)
+    const rf_input_spec *spec = values->spec;
+    rf_csv *csv = &r->rows.csv;
+    if (spec->is_kept) {
+        const rf_cell whole = rf_cell_untrimmed(csv, *cell);
+        const char *text = rf_csv_text(csv, &whole);
+        return text ? rf_values_encode(values, text, *where, out) : RF_ERR_MEMORY;
+    }
+    const bool is_missing = rf_csv_is_missing(r->request->options, cell, false);
+    if (is_missing && !spec->fill)
         return rf_error(RF_ERR_FORMAT, "the value is missing; inputs.%s.fill can stand in for it",
-                        values->spec->name);
-    const char *name = cell->length ? rf_csv_text(&r->csv, cell) : values->spec->fill;
+                        spec->name);
+    const char *name = is_missing ? spec->fill : rf_csv_text(csv, cell);
     return name ? rf_values_encode(values, name, *where, out) : RF_ERR_MEMORY;
 }
 
-/* `column` counts within the input. */
-static rf_status read_cell(reader *r, rf_values *values, size_t column, size_t index, void *out)
+static rf_status read_cell(reader *r, rf_values *values, size_t column, void *out)
 {
-    const rf_input_spec *spec = values->spec;
-    const rf_cell *cell = &r->csv.row.at[index];
-    const rf_sighting where = { { r->csv.path, cell->line, index + 1 },
-                                rf_input_columns(spec).at[column] };
-    rf_status status = rf_input_has_names(spec)
-                           ? read_name(r, values, cell, &where, out)
-                           : rf_csv_number(&r->numbers, spec, cell, &where, out);
+    const rf_table_request *request = r->request;
+    const size_t index = r->rows.header.wanted[column];
+    const rf_cell *cell = &r->rows.csv.row.at[index];
+    const rf_sighting where = { { r->rows.csv.path, cell->line, index + 1 }, r->names[column] };
+    rf_large_numbers *large =
+        request->is_for_training && !request->options->allow_rounding ? &r->large[column] : NULL;
+    rf_status status = r->is_number[column]
+                           ? rf_csv_number(&r->numbers, values->spec, cell, &where, large, out)
+                           : read_name(r, values, cell, &where, out);
+    if (status != RF_OK && r->rows.csv.is_empty)
+        status = rf_error_wrap(status, "the row is empty, so delete it unless it is an example");
     return status == RF_OK ? RF_OK : rf_place_locate(status, where.place, where.column);
 }
 
-static rf_status read_example(reader *r, rf_values *values, const size_t *indices)
+/* `first` is the input's first column among the reader's. */
+static rf_status read_example(reader *r, rf_values *values, size_t first)
 {
-    bool floats = values->all.dtype == RF_FLOAT32;
-    size_t width = rf_input_columns(values->spec).count,
-           size = floats ? sizeof(float) : sizeof(int64_t);
-    size_t row = (size_t)values->all.shape.dims[0]++;
+    const bool floats = values->all.dtype == RF_FLOAT32;
+    const bool may_be_plain = floats && !r->request->options->missing.count;
+    const size_t width = rf_input_columns(values->spec).count;
+    const size_t size = floats ? sizeof(float) : sizeof(int64_t);
+    const size_t row = (size_t)values->all.shape.dims[0]++;
     if (!rf_reserve(&values->all.data, &values->capacity, row + 1, width * size))
         return RF_ERR_MEMORY;
+    const rf_cell *cells = r->rows.csv.row.at;
+    const size_t *indices = r->rows.header.wanted + first;
     for (size_t i = 0; i < width; i++) {
-        const rf_cell *cell = &r->csv.row.at[indices[i]];
+        const rf_cell *cell = &cells[indices[i]];
         void *out = (char *)values->all.data + (row * width + i) * size;
-        if (!floats || !rf_decimal_read_short(cell->text, cell->length, r->numbers.settled, out))
-            RF_TRY(read_cell(r, values, i, indices[i], out));
+        if (!may_be_plain ||
+            !rf_decimal_read_plain(cell->text, cell->length, r->numbers.settled, out))
+            RF_TRY(read_cell(r, values, first + i, out));
     }
     return RF_OK;
 }
 
 static rf_status read_rows(reader *r)
 {
-    for (size_t i = 0; i < r->n_inputs; i++)
-        RF_TRY(add_input(r, r->inputs[i]));
-    r->indices = rf_pool_alloc(&r->pool, r->wanted.count, sizeof *r->indices);
-    if (!r->indices)
-        return RF_ERR_MEMORY;
-    RF_TRY(rf_csv_read_header(&r->csv, r->numbers.options,
-                              (rf_names){ r->wanted.at, r->wanted.count }, &r->pool, &r->header,
-                              r->indices));
-    for (;;) {
-        RF_TRY(rf_csv_next(&r->csv));
-        if (!r->csv.row.count)
-            return rf_csv_numbers_finish(&r->numbers, r->csv.delimiter);
-        RF_TRY(check_length(r));
-        if (repeats_header(r))
-            continue;
-        const size_t *indices = r->indices;
-        for (size_t i = 0; i < r->n_inputs; i++) {
-            RF_TRY(read_example(r, r->inputs[i], indices));
-            indices += rf_input_columns(r->inputs[i]->spec).count;
+    const rf_table_request *request = r->request;
+    for (;; r->numbers.past_first_row = true) {
+        RF_TRY(rf_csv_rows_next(&r->rows));
+        if (!r->rows.csv.row.count)
+            return rf_csv_numbers_finish(&r->numbers, r->rows.csv.delimiter);
+        for (size_t i = 0, column = 0; i < request->n_inputs; i++) {
+            RF_TRY(read_example(r, request->inputs[i], column));
+            column += rf_input_columns(request->inputs[i]->spec).count;
         }
     }
+}
+
+static rf_status read_file(reader *r, const char *path)
+{
+    const rf_table_request *request = r->request;
+    r->numbers = (rf_csv_numbers){ .options = request->options };
+    r->rows = (rf_csv_rows){ request->options,
+                             { r->names, r->n_columns },
+                             r->is_number,
+                             .keeps_empty = request->keeps_empty_rows };
+    rf_status status = rf_csv_rows_open(&r->rows, path);
+    if (status == RF_OK)
+        status = read_rows(r);
+    rf_csv_rows_close(&r->rows);
+    return status;
+}
+
+static rf_status read_files(reader *r)
+{
+    const rf_names files = r->request->files;
+    RF_TRY(list_columns(r));
+    for (size_t i = 0; i < files.count; i++)
+        RF_TRY(read_file(r, files.at[i]));
+    for (size_t i = 0; i < r->n_columns; i++) {
+        rf_status status = rf_check_rounding(&r->large[i]);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "%s%s: column \"%.80s\"", files.at[0],
+                                 files.count > 1 ? " and others" : "", r->names[i]);
+    }
+    return RF_OK;
 }
 
 rf_status rf_table_read(const char *path, const rf_csv_options *options, rf_values *const *inputs,
                         size_t n_inputs)
 {
-    char *text = NULL;
-    rf_status status = rf_text_file_read(path, options->encoding, &text);
-    reader r = {
-        .csv = { .path = path, .next = status == RF_OK ? rf_join_accents(text) : "", .line = 1 },
-        .numbers.options = options,
-        .inputs = inputs,
-        .n_inputs = n_inputs
-    };
-    if (status == RF_OK)
-        status = read_rows(&r);
-    rf_csv_release(&r.csv);
-    free(r.wanted.at);
+    const rf_table_request *request =
+        &(rf_table_request){ { &path, 1 }, options, inputs, n_inputs, options->keeps_empty_rows,
+                             false };
+    reader r = { .request = request };
+    rf_status status = read_files(&r);
+    for (size_t i = 0; i < r.n_columns; i++)
+        free(r.large[i].at);
     rf_pool_release(&r.pool);
-    free(text);
     return status;
 }

@@ -3,12 +3,23 @@
 #ifndef RF_DATA_CSV_TABLE_H
 #define RF_DATA_CSV_TABLE_H
 
-#include "data/csv/header.h"
+#include "data/csv/options.h"
+#include "data/values.h"
 
-/* Appends the file's rows to each input's values, in one pass. One column gives the shape [rows],
- * and several give [rows, columns]. The values borrow `path`.
- *
- * Errors name the file, the line and the column. */
+typedef struct rf_table_request {
+    rf_names files; /* whose rows follow one another; the values borrow the paths */
+    const rf_csv_options *options;
+    rf_values *const *inputs;
+    size_t n_inputs;
+
+    /* Rows without values are examples too, where the rows must pair with predictions or with
+     * another file's. Otherwise they are skipped if empty, and refused if not. */
+    bool keeps_empty_rows;
+    bool is_for_training; /* so float32 must keep a column's numbers apart */
+} rf_table_request;
+
+/* Fills each input's values, in one pass. One column gives the shape [rows], and several give
+ * [rows, columns]. Errors name the file, the line and the column. */
 rf_status rf_table_read(const char *path, const rf_csv_options *options, rf_values *const *inputs,
                         size_t n_inputs);
 

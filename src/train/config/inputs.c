@@ -75,13 +75,23 @@ static char character_or_zero(const rf_setting *map, const char *key)
 rf_status rf_inputs_read_csv_options(rf_config *config)
 {
     const rf_setting *csv = rf_setting_find(config->root, "data.csv");
-    config->csv = (rf_csv_options){ .delimiter = character_or_zero(csv, "delimiter"),
-                                    .decimal = character_or_zero(csv, "decimal"),
-                                    .thousands = character_or_zero(csv, "thousands"),
-                                    .encoding = rf_setting_text(csv, "encoding") };
-    if (config->csv.decimal && config->csv.decimal == config->csv.thousands)
+    const char *quote = rf_setting_text(csv, "quote");
+    rf_csv_options *options = &config->csv;
+    *options = (rf_csv_options){
+        .encoding = rf_setting_text(csv, "encoding"),
+        .delimiter = rf_setting_text(csv, "delimiter"),
+        .quote = quote && rf_spells_word(quote, "none") ? "" : quote,
+        .decimal = character_or_zero(csv, "decimal"),
+        .thousands = character_or_zero(csv, "thousands"),
+        .skip_footer = rf_setting_integer(csv, "skip_footer", 0),
+        .allow_rounding = rf_setting_integer(csv, "allow_rounding", false),
+    };
+    if (options->decimal && options->decimal == options->thousands)
         return RF_SETTING_ERROR(csv, "data.csv.decimal and data.csv.thousands must differ");
-    return read_names(&config->pool, rf_setting_get(csv, "header"), true, &config->csv.header);
+    if (quote && strpbrk(options->delimiter ? options->delimiter : ",;|", options->quote))
+        return RF_SETTING_ERROR(csv, "data.csv.quote and data.csv.delimiter must differ");
+    RF_TRY(read_names(&config->pool, rf_setting_get(csv, "missing"), false, &options->missing));
+    return read_names(&config->pool, rf_setting_get(csv, "header"), true, &options->header);
 }
 
 /* ---- The inputs in use ---- */
@@ -188,6 +198,7 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
         .fill = rf_setting_text(entry, "fill"),
         .buckets = rf_setting_integer(entry, "buckets", 0),
         .is_target = is_target(config, name),
+        .is_amount = config->layers && !is_embedded(config, name),
     };
     spec->fills_means =
         spec->type == RF_INPUT_NUMBER && spec->fill && rf_spells_word(spec->fill, "mean");

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
-#include "data/csv/unicode.h"
+#include "data/unicode.h"
 
 /* ---- The keys of `data` ---- */
 
@@ -42,11 +42,29 @@ static rf_status check_delimiter(rf_pool *pool, const rf_key *key, rf_setting *v
     (void)pool, (void)key;
     if (rf_word_in(value->text, "tab \\t"))
         value->text = "\t";
-    unsigned char c = (unsigned char)*value->text;
-    if (strlen(value->text) != 1 || c == '"' || !(ispunct(c) || isblank(c)))
-        return rf_setting_refuse(value, "one character such as \";\", or tab");
-    return RF_OK;
+    bool fits = *value->text;
+    for (const char *c = value->text; *c; c++)
+        fits &= !isalnum((unsigned char)*c) && !strchr("\"\r\n", *c);
+    return fits ? RF_OK : rf_setting_refuse(value, "a delimiter such as \";\" or \"::\", or tab");
 }
+
+static rf_status check_quote(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)pool, (void)key;
+    if (rf_spells_word(value->text, "none") ||
+        (strlen(value->text) == 1 && ispunct((unsigned char)*value->text)))
+        return RF_OK;
+    return rf_setting_refuse(value, "one character such as \"'\", or none");
+}
+
+/* It may be empty, as in the lists that other programs take. */
+static rf_status check_missing_word(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)pool, (void)key;
+    return value->kind == RF_SETTING_SCALAR ? RF_OK : rf_setting_refuse(value, "a word in quotes");
+}
+
+static const rf_key missing_item = { .check = check_missing_word };
 
 /* One of the characters in `table`. */
 static rf_status check_mark(rf_pool *pool, const rf_key *key, rf_setting *value)
@@ -65,6 +83,10 @@ static const rf_key csv_keys[] = {
     { "decimal", check_mark, .table = ".," },
     { "thousands", check_mark, .table = ".,' " },
     { "encoding", .check = rf_check_text },
+    { "quote", .check = check_quote },
+    { "missing", rf_check_list, .min = 0, .max = 100, .table = &missing_item },
+    { "skip_footer", rf_check_integer, .min = 0, .max = INT32_MAX },
+    { "allow_rounding", .check = rf_check_bool },
     { "header", rf_check_list, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &name_item },
     { 0 },
 };
@@ -90,7 +112,11 @@ static const rf_choices types = { RF_ROWS(type_names) };
 static rf_status check_category(rf_pool *pool, const rf_key *key, rf_setting *name)
 {
     RF_TRY(rf_check_text(pool, key, name));
-    name->text = rf_join_accents(rf_pool_format(pool, "%s", name->text));
+    char *composed = rf_unicode_compose(name->text);
+    if (!composed)
+        return rf_setting_locate(RF_ERR_FORMAT, name);
+    name->text = rf_pool_format(pool, "%s", composed);
+    free(composed);
     return name->text ? RF_OK : RF_ERR_MEMORY;
 }
 

@@ -262,6 +262,9 @@ rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_tar
     if (!data.count)
         return choose_own_data(config);
     rf_trained_choose_no_data(config);
+    const rf_setting *footer = rf_setting_find(config->root, "data.csv.skip_footer");
+    config->csv.footer_is_inherited = footer && footer->origin->has_lines; /* unlike a flag's */
+    config->csv.keeps_empty_rows = !with_target;
     for (size_t i = 0; i < config->inputs.count; i++) {
         rf_input_files *input = &config->inputs.at[i];
         rf_names *files = &input->patterns[RF_VALIDATION];

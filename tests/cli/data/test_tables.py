@@ -35,20 +35,25 @@ FORMS = {
     "crlf": csv_text(TABLE).replace("\n", "\r\n"),
     "cr": csv_text(TABLE).replace("\n", "\r"),
     "no-last-newline": csv_text(TABLE)[:-1],
-    "utf-16-tabs": csv_text(TABLE, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
-    "utf-16-unmarked": csv_text(TABLE).encode("utf-16-be"),
-    "windows-1252": csv_text(TABLE).encode("cp1252"),
+    "tabs": csv_text(TABLE, delimiter="\t", lineterminator="\r\n"),
     "accents-apart": unicodedata.normalize("NFD", csv_text(TABLE)),
     "semicolons": csv_text(COMMAS, delimiter=";"),
     "semicolons-and-points": csv_text(TABLE, delimiter=";"),
     "quoted-decimal-commas": csv_text(COMMAS),
     "sep-line": "sep=:\n" + csv_text(TABLE, delimiter=":"),
     "title": '"Sizes" by width, 2024\nwidth\n\n' + csv_text(TABLE),
-    "empty-rows": csv_text([[], HEADER, ["", "", ""], ROWS[0], [], *ROWS[1:], [" "], []]),
+    "empty-rows": csv_text([[], HEADER, ROWS[0], [], *ROWS[1:], [" "], ["", "", ""], []]),
     "all-quoted": csv_text(TABLE, quoting=1),
     "case-and-spaces": csv_text([[" GRÖßE", "Note", "\u00a0Width "], *ROWS]),
     "other-order": csv_text([["", *reversed(row), "more"] for row in TABLE]),
     "header-again": csv_text([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
+    "joined-with-marks": b"".join(
+        csv_text(part).encode("utf-8-sig")
+        for part in (TABLE[:2], [["größe", *HEADER[1:]], *ROWS[1:]])
+    ),
+    "header-in-a-comment": "# made by hand\n# " + csv_text(TABLE),
+    "trailing-commas": csv_text([HEADER, *([*row, ""] for row in ROWS)]),
+    "a-letter-across-two-reads": csv_text([HEADER, ["1.5", "€" * 200_000, "-2"], *ROWS[1:]]),
     "gzip": gzip.compress(csv_text(TABLE).encode()),
 }
 
@@ -90,6 +95,10 @@ BAD_TABLES = [
     (TOP + '1,"a,2\n3,b,4\n', "x.csv:2: column 2: the quote that opens this cell is never closed"),
     ("title\nGröße,wide\n1,2\n", 'x.csv:2: there is no column "width"; the header has "Größe"'),
     ("Größe,width,width\n1,2,3\n", "x.csv:1: both column 2 and column 3"),
+    ("Größe;width\n950;2\n1,250;4\n", 'x.csv:3: column 1 ("Größe"): "1,250" is ambiguous'),
+    (TOP + "$5,a,1\n", '"$5" is not a number; write it in plain digits'),
+    (TOP + "1,a,1\nlow,a,1\n", '"low" is not a number; write it in plain digits'),
+    (TOP + "low,a,1\n", "a column of names needs an input of its own"),
     (TOP, "x.csv has no examples"),
 ]
 
@@ -106,6 +115,15 @@ def test_an_error_gives_file_line_and_column(mirror, text, message):
         ("Größe\twidth\n1,234\t5\n", "data.csv.decimal", '","', [1.234, 5]),
         ("Größe;width\n1.234;5,5\n", "data.csv.thousands", '"."', [1234, 5.5]),
         ('Größe,width\n"1,234.5",5\n', "data.csv.thousands", '","', [1234.5, 5]),
+        ("Größe;width\n1,250;5\n", "data.csv.thousands", '","', [1250, 5]),
+        ("Größe::width\n1::2\n", "data.csv.delimiter", '"::"', [1, 2]),
+        ("#  Größe  width\n   1.5    2 \n", "data.csv.delimiter", '" "', [1.5, 2]),
+        (TOP + '1,"a" b,2\n', "data.csv.quote", "none", [1, 2]),
+        (TOP + '1,"a,3\n4,b",2\n', "data.csv.quote", "'\"'", [1, 2]),
+        (TOP + '1,a,2\n\nSource: "me\n\n', "data.csv.skip_footer", "1", [1, 2]),
+        ("Größe,width\n1,2\n".encode("cp1252"), "data.csv.encoding", "windows-1252", [1, 2]),
+        ("Größe\twidth\n1\t2\n".encode("utf-16"), "data.csv.encoding", "utf-16", [1, 2]),
+        ("Größe\twidth\n1\t2\n".encode("utf-16-be"), "data.csv.encoding", "utf-16be", [1, 2]),
         ("Größe width\n1 2\n", "data.csv.delimiter", '" "', [1, 2]),
         ("1,2\n", "data.csv.header", "[width, Größe]", [2, 1]),
         ("Größe,width,Ã©\n1,2,é\n".encode("latin-1"), "data.csv.encoding", "latin1", [1, 2]),
@@ -116,6 +134,24 @@ def test_the_key_that_is_named_settles_it(mirror, content, key, value, row):
     assert_refused(mirror, write("x.csv", content), "x.csv:", key)
     seen = predict(mirror, "x.csv", flags=["--set", f"{key}={value}"])
     np.testing.assert_array_equal(seen, np.array([row], "f4"))
+
+
+def test_an_encoding_does_not_garble_utf8(mirror):
+    flags = ["--set", "data.csv.encoding=windows-1251"]
+    assert_refused(mirror, write("x.csv", FORMS["clean"]), "is UTF-8 text, not", flags=flags)
+
+
+@pytest.mark.parametrize("cell", ["0,250", "1234,567", "1,25", "1,2500"])
+def test_thousands_come_in_threes(mirror, cell):
+    flags = ["--set", 'data.csv.thousands=","']
+    assert_refused(mirror, write("x.csv", f"Größe;width\n{cell};1\n"), "not a number", flags=flags)
+
+
+def test_words_for_gaps_and_another_quote(mirror):
+    write("x.csv", TOP + "-,'a, ''b'' c',\\N\n-999.0,\"c,NA\n-99,d,'1'\n")
+    keys = "data.csv={missing: ['-', '\\N', -999], quote: \"'\"}"
+    seen = predict(mirror, "x.csv", flags=["--set", keys, "--set", "inputs.x.fill=7"])
+    assert seen.tolist() == [[7, 7], [7, 7], [-99, 1]]
 
 
 def test_a_config_with_a_mark_and_crlf_trains_alike_on_a_range_of_columns():
@@ -165,6 +201,19 @@ def test_ids_of_a_feature(keys, id_of):
     assert predict(model, "new.csv").ravel().tolist() == expected
     np.save("new.npy", np.array([10, 11, 9], ">i2"))
     assert predict(model, "new.npy").ravel().tolist() == [id_of("10"), id_of("11"), id_of("9")]
+
+
+def test_a_stored_vocabulary_need_not_be_in_nfc():
+    """As release 0.1.0 stored it, here with two spellings of one name."""
+    write_csv("train.csv", [["x", "y"], *([name, 0] for name in "abc")])
+    loss = {"type": "mean_squared_error", "target": "y"}
+    model = train_mirror(1, {"train": "train.csv"}, {"x": "category"}, loss=loss)
+    apart = unicodedata.normalize("NFD", "한")
+    with h5py.File(model, "r+") as file:
+        del file["texts/vocabulary.x"]
+        file["texts/vocabulary.x"] = np.bytes_(f"{apart}\n한\n힣\n".encode())
+    write_csv("new.csv", [["x"], ["한"], [apart], ["힣"]])
+    assert predict(model, "new.csv").ravel().tolist() == [1, 1, 3]
 
 
 def write_named_job(rows, **sections):

@@ -12,7 +12,10 @@ static rf_csv_options options_from(uint8_t bits)
 {
     static const char *header[] = { "a", "b", "c", "d" };
     return (rf_csv_options){
-        .delimiter = bits & 1 ? ';' : 0,
+        .delimiter = bits & 1 ? ";" : NULL,
+        .skip_footer = bits & 1 ? 2 : 0,
+        .footer_is_inherited = bits & 2,
+        .keeps_empty_rows = bits & 4,
         .decimal = bits & 2 ? ',' : 0,
         .thousands = bits & 4 ? ' ' : 0,
         .encoding = bits & 8 ? "ISO-8859-2" : NULL,

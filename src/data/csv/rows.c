@@ -1,0 +1,248 @@
+#include "data/csv/rows.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "data/csv/numbers.h"
+#include "data/csv/quotes.h"
+#include "data/csv/text_file.h"
+
+static rf_status next_row(rf_csv_rows *rows)
+{
+    RF_TRY(rf_csv_next(&rows->csv));
+    if (rows->csv.row.count != rows->header.count)
+        rf_csv_drop_alignment(&rows->csv);
+    return RF_OK;
+}
+
+static const rf_cell *wanted_cell(const rf_csv_rows *rows, size_t i)
+{
+    return &rows->csv.row.at[rows->header.wanted[i]];
+}
+
+/* ---- Titles and footers ---- */
+
+/* Whether the row could be read, and has a value. A title may be padded with empty cells, and may
+ * hold any names, so a row is `surely` an example only if it is full and has a number. */
+static bool is_example(const rf_csv_rows *rows, bool surely)
+{
+    const rf_csv *csv = &rows->csv;
+    if (csv->row.count < rows->header.n_named || (surely && csv->row.count > rows->header.count))
+        return false;
+    for (size_t i = 0; surely && i < rows->header.n_named; i++)
+        if (!csv->row.at[i].length)
+            return false;
+    bool has_value = false;
+    for (size_t i = 0; i < rows->wanted.count; i++) {
+        const rf_cell *cell = wanted_cell(rows, i);
+        if (rf_csv_is_missing(rows->options, cell, rows->is_number[i]))
+            continue;
+        if (rows->is_number[i] && !rf_csv_is_number(rows->options, cell))
+            return false;
+        has_value |= rows->is_number[i] || !surely;
+    }
+    return has_value;
+}
+
+/* Gives the line of the first example from `start` on that is above the line `end`, or 0. */
+static rf_status find_example(rf_csv_rows *rows, rf_csv_position start, size_t end, bool surely,
+                              size_t *out)
+{
+    rf_csv *csv = &rows->csv;
+    const rf_csv_position before = csv->next;
+    *out = 0;
+    for (csv->next = start; !*out && *csv->next.text && csv->next.line < end;) {
+        rf_status status = next_row(rows);
+        if (status == RF_ERR_FORMAT)
+            rf_csv_skip_line(csv);
+        else if (status != RF_OK)
+            return status;
+        else if (is_example(rows, surely))
+            *out = csv->row.at[0].line;
+    }
+    csv->next = before;
+    return RF_OK;
+}
+
+static rf_status check_title(rf_csv_rows *rows)
+{
+    size_t line;
+    RF_TRY(find_example(rows, (rf_csv_position){ rows->text, 1 }, rows->header.line, true, &line));
+    if (!line)
+        return RF_OK;
+    return rf_error(RF_ERR_FORMAT,
+                    "%s:%zu: this row of data is above the header, which is on line %zu; move the "
+                    "header to the top, or delete the row",
+                    rows->csv.path, line, rows->header.line);
+}
+
+/* Lines are counted up from the last one that has text. */
+static char *start_of_footer(const rf_csv_rows *rows)
+{
+    char *first = rows->text + (rows->csv.next.text - rows->text), *at = first + strlen(first);
+    while (at > first && (strchr(" \t\r\n", at[-1]) || strchr(rows->csv.delimiter, at[-1])))
+        at--;
+    for (int64_t line = 0; line < rows->options->skip_footer && at > first; line++) {
+        if (line) /* over the line end, which is "\n", "\r", or "\n" after up to two "\r" */
+            at -= at[-1] != '\n' || at[-2] != '\r' ? 1 : at - 2 > first && at[-3] == '\r' ? 3 : 2;
+        while (at > first && at[-1] != '\n' && at[-1] != '\r')
+            at--;
+    }
+    return at;
+}
+
+static rf_status cut_footer(rf_csv_rows *rows)
+{
+    char *footer = start_of_footer(rows);
+    size_t line = 0;
+    if (rows->options->footer_is_inherited)
+        RF_TRY(find_example(rows, (rf_csv_position){ footer, 1 }, SIZE_MAX, false, &line));
+    *footer = '\0';
+    if (!line)
+        return RF_OK;
+    return rf_error(RF_ERR_FORMAT,
+                    "%s ends with a row of data, which the model's data.csv.skip_footer would "
+                    "drop; add --set data.csv.skip_footer=0, or =%" PRId64 " if it is a footer",
+                    rows->csv.path, rows->options->skip_footer);
+}
+
+/* ---- The number of cells ---- */
+
+static const char *width_hint(const rf_csv_rows *rows)
+{
+    const rf_csv *csv = &rows->csv;
+    const size_t cells = csv->row.count, count = rows->header.count;
+    const bool is_first = !rows->first_width, has_commas = *csv->delimiter == ',';
+    if (csv->spans_lines)
+        return "; if a stray quote has joined lines, remove it or set data.csv.quote to none";
+    if (is_first && !rows->header.line)
+        return "; data.csv.header must name all columns and a title must be deleted, or else set "
+               "data.csv.delimiter";
+    if (*csv->row.at[0].text == '#')
+        return "; delete comments that are below the header";
+    if (cells < count)
+        return is_first ? "" : "; data.csv.skip_footer can drop the lines of a footer";
+    if (has_commas && count == 1)
+        return "; a cell with a comma in it needs quotes, or for decimal commas set "
+               "data.csv.decimal to \",\"";
+    if (!csv->row.at[cells - 1].length)
+        return "; a trailing delimiter must be on every row, and a cell with one in it needs "
+               "quotes";
+    if (is_first && cells == count + 1)
+        return "; a cell with the delimiter in it needs quotes, and if the first cells are row "
+               "names, as R writes them, the header needs a name for them";
+    return "; a cell with the delimiter in it needs quotes";
+}
+
+/* A delimiter inside a cell pushes the others to the right. So there may be text beyond the named
+ * columns, or empty cells beyond the header, only in rows that are as wide as the first. */
+static rf_status check_width(rf_csv_rows *rows)
+{
+    const rf_csv_header *header = &rows->header;
+    const rf_csv *csv = &rows->csv;
+    const size_t cells = csv->row.count;
+    size_t used = cells;
+    while (used > header->n_named && !csv->row.at[used - 1].length)
+        used--;
+    const bool is_as_first = !rows->first_width || cells == rows->first_width;
+    if (cells >= header->n_named && used <= header->count &&
+        (is_as_first || (used == header->n_named && cells <= header->count))) {
+        rows->first_width = rows->first_width ? rows->first_width : cells;
+        return RF_OK;
+    }
+    const size_t expected = cells > header->count ? header->count : header->n_named;
+    const size_t column = RF_MIN(cells, expected);
+    return rf_place_locate(rf_error(RF_ERR_FORMAT,
+                                    "the row has %zu cell%s, but the header has %zu%s", cells,
+                                    cells == 1 ? "" : "s", expected, width_hint(rows)),
+                           (rf_place){ csv->path, csv->row.at[0].line, column + 1 },
+                           column < header->count ? header->names[column] : NULL);
+}
+
+/* ---- Rows without values ---- */
+
+/* A blank line has no cells to be missing, unless the table has one column. */
+static rf_status keeps_empty_row(rf_csv_rows *rows, rf_csv_position start, bool *out)
+{
+    rf_csv *csv = &rows->csv;
+    *out = rows->keeps_empty && (csv->row.count > 1 || rows->header.count == 1);
+    if (!*out || start.text < rows->text_until)
+        return RF_OK;
+    RF_TRY(rf_csv_next_with_text(csv));
+    *out = csv->row.count > 0;
+    if (!*out)
+        return RF_OK;
+    rows->text_until = csv->next.text;
+    csv->next = start;
+    return next_row(rows);
+}
+
+static rf_status check_has_value(const rf_csv_rows *rows)
+{
+    for (size_t i = 0; i < rows->wanted.count; i++)
+        if (wanted_cell(rows, i)->length)
+            return RF_OK;
+    const rf_csv *csv = &rows->csv;
+    for (size_t i = 0; i < RF_MIN(csv->row.count, rows->header.count); i++)
+        if (csv->row.at[i].length)
+            return rf_place_locate(
+                rf_error(
+                    RF_ERR_FORMAT,
+                    "the row has \"%.*s\", but all the columns in use are empty; delete it or, "
+                    "if it is a footer, set data.csv.skip_footer",
+                    RF_CELL_SHOWN(&csv->row.at[i])),
+                (rf_place){ csv->path, csv->row.at[i].line, i + 1 }, rows->header.names[i]);
+    return RF_OK;
+}
+
+/* ---- Reading ---- */
+
+rf_status rf_csv_rows_open(rf_csv_rows *rows, const char *path)
+{
+    const rf_csv_options *options = rows->options;
+    RF_TRY(rf_text_file_read(path, options->encoding, &rows->text));
+    rows->text_until = rows->text;
+    rows->csv =
+        (rf_csv){ path, { rows->text, 1 }, .quote = *(options->quote ? options->quote : "\"") };
+    RF_TRY(rf_csv_read_header(&rows->csv, options, rows->wanted, &rows->header));
+    RF_TRY(check_title(rows));
+    return options->skip_footer ? cut_footer(rows) : RF_OK;
+}
+
+void rf_csv_rows_close(rf_csv_rows *rows)
+{
+    rf_csv_release(&rows->csv);
+    rf_csv_header_release(&rows->header);
+    free(rows->text);
+}
+
+static rf_status judge_row(rf_csv_rows *rows, rf_csv_position start, bool *is_kept)
+{
+    rf_csv *csv = &rows->csv;
+    if (csv->is_empty) {
+        RF_TRY(keeps_empty_row(rows, start, is_kept));
+        return *is_kept && csv->row.count < rows->header.n_named ? check_width(rows) : RF_OK;
+    }
+    bool is_header = false;
+    if (csv->row.count >= rows->header.n_named)
+        RF_TRY(rf_csv_repeats_header(csv, &rows->header, &is_header));
+    *is_kept = !is_header;
+    if (is_header)
+        return RF_OK;
+    RF_TRY(check_width(rows));
+    if (csv->spans_lines && !rows->options->quote)
+        RF_TRY(rf_csv_check_quotes(csv, rows->options));
+    return rows->keeps_empty ? RF_OK : check_has_value(rows);
+}
+
+rf_status rf_csv_rows_next(rf_csv_rows *rows)
+{
+    for (bool is_kept = false; !is_kept;) {
+        const rf_csv_position start = rows->csv.next;
+        RF_TRY(next_row(rows));
+        if (!rows->csv.row.count)
+            break;
+        RF_TRY(judge_row(rows, start, &is_kept));
+    }
+    return RF_OK;
+}

@@ -1,0 +1,9 @@
+#include "data/place.h"
+
+rf_status(rf_place_locate)(rf_status status, rf_place place, const char *name)
+{
+    if (name && *name)
+        return rf_error_wrap(status, "%s:%zu: column %zu (\"%.80s\")", place.path, place.line,
+                             place.column, name);
+    return rf_error_wrap(status, "%s:%zu: column %zu", place.path, place.line, place.column);
+}

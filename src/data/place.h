@@ -1,0 +1,20 @@
+/* Where in a table something is, for messages. */
+#ifndef RF_DATA_PLACE_H
+#define RF_DATA_PLACE_H
+
+#include "base/status.h"
+
+/* Lines and columns count from 1. */
+typedef struct rf_place {
+    const char *path;
+    size_t line, column;
+} rf_place;
+
+/* Puts "FILE:LINE: column N ("NAME"): " before this thread's message. `name` may be NULL. */
+rf_status rf_place_locate(rf_status status, rf_place place, const char *name);
+
+#ifdef __clang_analyzer__
+#define rf_place_locate(status, ...) (rf_place_locate(status, __VA_ARGS__), (status))
+#endif
+
+#endif

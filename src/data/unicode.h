@@ -1,0 +1,23 @@
+/* Making the spellings of a name equal. Both functions return a text to release with free(), or
+ * NULL with the error message set. */
+#ifndef RF_DATA_UNICODE_H
+#define RF_DATA_UNICODE_H
+
+#include "base/status.h"
+
+/* Unicode's form NFC. Text that has passed through macOS may have its accents apart. */
+char *rf_unicode_compose(const char *text);
+
+/* The same, with the case folded. */
+char *rf_unicode_fold(const char *text);
+
+/* Such text is in NFC as it is. */
+static inline bool rf_is_ascii(const char *text, size_t length)
+{
+    unsigned char all = 0;
+    for (size_t i = 0; i < length; i++)
+        all |= (unsigned char)text[i];
+    return all < 0x80;
+}
+
+#endif

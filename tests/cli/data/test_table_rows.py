@@ -1,0 +1,122 @@
+"""No row of a table is lost, merged or invented."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import rankflow
+from mirror import assert_refused, predict, shared_mirror, train_mirror
+
+TOP = "id,a,b\n"
+
+
+def write(text, path="x.csv"):
+    Path(path).write_text(text, encoding="utf-8", newline="")
+    return path
+
+
+def setting(*assignments):
+    return [word for assignment in assignments for word in ("--set", assignment)]
+
+
+@pytest.fixture(scope="module")
+def mirror(tmp_path_factory):
+    """It gives back the columns a and b, with 9 for a gap."""
+
+    def prepare():
+        data = {"train": write(TOP + "p,1,2\n")}
+        return train_mirror(2, data, {"x": {"columns": ["a", "b"], "fill": 9}})
+
+    return shared_mirror(tmp_path_factory, prepare)
+
+
+@pytest.fixture(scope="module")
+def mirror_of_names(tmp_path_factory):
+    """It gives 1 for p and 2 for q, in the columns a and b. Its training data had no header."""
+
+    def prepare():
+        data = {"train": write("p,q,0\n"), "csv": {"header": ["a", "b", "y"]}}
+        inputs = {"x": {"columns": ["a", "b"], "type": "category"}}
+        return train_mirror(2, data, inputs, loss={"type": "softmax_cross_entropy", "target": "y"})
+
+    return shared_mirror(tmp_path_factory, prepare)
+
+
+def examples(model, *words):
+    return json.loads(rankflow("eval", model, "--json", "--data", *words).stdout)["examples"]
+
+
+def test_empty_rows_are_predicted_but_not_evaluated(mirror):
+    write(TOP + ",,\np,1,2\n\n,,\n,,\nq,3,\n,,\n\n,,\n")
+    assert predict(mirror, "x.csv").tolist() == [[9, 9], [1, 2], [9, 9], [9, 9], [3, 9]]
+    assert examples(mirror, "x.csv") == 2
+
+
+def test_a_blank_line_in_one_column_is_a_gap():
+    model = train_mirror(1, {"train": write("x\n1\n\n2\n")}, {"x": {"fill": 9}})
+    assert predict(model, write('x\n1\n\n2\n""\n\n')).ravel().tolist() == [1, 9, 2, 9]
+
+
+def test_a_row_with_only_unused_text_is_not_filled_in(mirror):
+    write(TOP + "p,1,2\nTotal,,\n")
+    result = rankflow("eval", mirror, "--data", "x.csv", status=2)
+    assert 'x.csv:3: column 1 ("id"): the row has "Total"' in result.stderr
+    assert examples(mirror, "x.csv", *setting("data.csv.skip_footer=1")) == 1
+    assert predict(mirror, "x.csv").tolist() == [[1, 2], [9, 9]]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_models_footer_takes_no_row_of_new_data(line_end):
+    footed = write((TOP + "p,1,2\nq,3,4\n\nSource: us\n\n").replace("\n", line_end), "footed.csv")
+    data = {"train": footed, "csv": {"skip_footer": 2}}
+    model = train_mirror(2, data, {"x": {"columns": ["a", "b"]}})
+    assert predict(model, footed).tolist() == [[1, 2], [3, 4]]
+    write((TOP + "p,1,2\nq,3,4\nr,5,6").replace("\n", line_end))
+    assert_refused(model, "x.csv", "ends with a row of data", "data.csv.skip_footer=0")
+    assert len(predict(model, "x.csv", flags=setting("data.csv.skip_footer=2"))) == 1
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        (
+            TOP + '"p,1,2\nq,3,4\nr",5,6\n',
+            "x.csv:2: column 1: the quote that opens this cell joins",
+        ),
+        ('a\tb\tid\n1\t2\t"p\n3\t4\t5"\n', "joins the lines up to 3"),
+        ('id,a,b,c\n"p,1,2,c\nq,3,4,5"\n', "if a stray quote has joined lines"),
+        ("p,1,2\n" + TOP + "q,3,4\n", "x.csv:1: this row of data is above the header"),
+        ("a,b\n1,2\na,b,c\n3,4,5\n", "x.csv:4: column 3: the row has 3 cells"),
+        (TOP + "p,1,2\nid,b,a\nq,3,4\n", "x.csv:3: the row repeats the header in another order"),
+        ("a,b,id\n1,2,\n1,250,2,\n", "a trailing delimiter must be on every row"),
+        ("a,b,\n1,2\n1,250,2\n", "x.csv:3: column 3: the row has 3 cells"),
+        ('"a","b"\n"1",5,6\n', "if the first cells are row names"),
+    ],
+)
+def test_a_doubtful_row_is_refused(mirror, text, message):
+    assert_refused(mirror, write(text), message)
+
+
+def test_text_with_commas_and_line_breaks_is_one_row(mirror):
+    write('a,b,note\n1,2,"Dear all\nyes, we can, thanks"\n')
+    assert predict(mirror, "x.csv").tolist() == [[1, 2]]
+
+
+def test_a_row_like_a_header_of_numbers_is_not_dropped(mirror):
+    flags = setting("inputs.x.columns=['0', '1']")
+    assert predict(mirror, write("0,1\n1,0\n1,1\n"), flags=flags).tolist() == [[1, 0], [1, 1]]
+    assert_refused(mirror, write("0,1\n1,0\n0,1\n"), "whose names are numbers", flags=flags)
+
+
+def test_new_data_may_have_a_header_of_its_own(mirror_of_names):
+    texts = ["q,p,0\n", "b,a,y\np,q,0\n", "a,b\nq,p\n", "id;B;A;more\n7;p;q;8\n", "q\tp\t1, 2, 3\n"]
+    files = [write(text, f"{i}.csv") for i, text in enumerate(texts)]
+    assert predict(mirror_of_names, *files).tolist() == [[2, 1]] * len(texts)
+
+
+@pytest.mark.parametrize(
+    "text, key",
+    [("id,b,a\n7,p,q\n", "header"), ("q,p\n", "header"), ("p;q,p;q,0\n", "delimiter")],
+)
+def test_doubts_about_a_file_without_a_header(mirror_of_names, text, key):
+    assert_refused(mirror_of_names, write(text), f"data.csv.{key}")
