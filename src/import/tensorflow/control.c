@@ -2,76 +2,76 @@
  * to the plans, through gates and merges. */
 #include <string.h>
 
-#include "import/tensorflow/draft.h"
+#include "import/tensorflow/pending_node.h"
 #include "ops/basic.h"
 #include "ops/control.h"
 
-static rf_status pass_input_on(rf_draft *d, size_t input)
+static rf_status pass_input_on(rf_pending_node *p, size_t input)
 {
-    d->spec.def = &rf_op_identity;
-    d->spec.in = &d->given[input].edge;
-    d->spec.n_in = 1;
+    p->spec.def = &rf_op_identity;
+    p->spec.in = &p->given[input].edge;
+    p->spec.n_in = 1;
     rf_node *node;
-    RF_TRY(rf_node_try_add(d->im->g, &d->spec, &node));
-    return rf_draft_finish(d, node, 2);
+    RF_TRY(rf_node_try_add(p->im->g, &p->spec, &node));
+    return rf_pending_finish(p, node, 2);
 }
 
 /* ---- Switch ---- */
 
-static bool passes_variable(const rf_draft *d)
+static bool passes_variable(const rf_pending_node *p)
 {
-    return d->given[0].is_handle || (d->given[0].variable && strcmp(d->from->op, "RefSwitch") == 0);
+    return p->given[0].is_handle || (p->given[0].variable && strcmp(p->from->op, "RefSwitch") == 0);
 }
 
 /* A variable must not be read on its way, so its users wait for a gate of the predicate. */
-static rf_status add_gates(rf_draft *d)
+static rf_status add_gates(rf_pending_node *p)
 {
-    bool is_variable = passes_variable(d);
-    RF_TRY(is_variable ? rf_draft_pass_variable_on(d, 0, 2) : pass_input_on(d, 0));
-    rf_edge predicate = d->given[1].edge, passed = { d->entry->node, 0 };
+    bool is_variable = passes_variable(p);
+    RF_TRY(is_variable ? rf_pending_pass_variable_on(p, 0, 2) : pass_input_on(p, 0));
+    rf_edge predicate = p->given[1].edge, passed = { p->entry->node, 0 };
     for (size_t when = 0; when < 2; when++) {
         rf_node_spec spec = {
             .def = &rf_op_gate,
             .in = (rf_edge[]){ is_variable ? predicate : passed, predicate },
             .n_in = 2,
-            .after = { &d->entry->node, is_variable },
+            .after = { &p->entry->node, is_variable },
             .attrs = RF_ATTRS(RF_ATTR_BOOL(RF_GATE_WHEN_ATTR, when)),
         };
-        rf_import_tensor *out = &d->entry->out[when];
+        rf_import_tensor *out = &p->entry->out[when];
         rf_edge gate;
-        RF_TRY(rf_draft_add_part(d, when ? "true" : "false", spec, &gate));
-        *out = is_variable ? d->given[0] : (rf_import_tensor){ .edge = gate };
+        RF_TRY(rf_pending_add_part(p, when ? "true" : "false", spec, &gate));
+        *out = is_variable ? p->given[0] : (rf_import_tensor){ .edge = gate };
         out->gate = is_variable ? gate.node : NULL;
     }
     return RF_OK;
 }
 
-rf_status rf_lower_switch(rf_draft *d)
+rf_status rf_lower_switch(rf_pending_node *p)
 {
-    RF_TRY(rf_draft_check_arity(d, 2));
-    const rf_tensor *predicate = rf_edge_tensor(d->given[1].edge);
+    RF_TRY(rf_pending_check_arity(p, 2));
+    const rf_tensor *predicate = rf_edge_tensor(p->given[1].edge);
     if (predicate->dtype != RF_BOOL || predicate->shape.rank != 0 || !predicate->data)
-        return add_gates(d);
+        return add_gates(p);
     size_t taken = rf_tensor_int(predicate, 0) != 0;
-    if (passes_variable(d))
-        return rf_draft_pass_variable_on(d, taken, 2);
-    RF_TRY(pass_input_on(d, 0));
-    d->entry->out[taken].edge.node = d->entry->node;
+    if (passes_variable(p))
+        return rf_pending_pass_variable_on(p, taken, 2);
+    RF_TRY(pass_input_on(p, 0));
+    p->entry->out[taken].edge.node = p->entry->node;
     return RF_OK;
 }
 
 /* ---- Merge ---- */
 
 /* A constant that is left out of a plan together with that input. */
-static rf_status add_value_index(rf_draft *d, int32_t input, rf_edge *out)
+static rf_status add_value_index(rf_pending_node *p, int32_t input, rf_edge *out)
 {
     rf_tensor value = rf_tensor_view(RF_INT32, RF_SCALAR, &input);
     rf_node_spec spec = {
         .def = &rf_op_const,
-        .after = { &d->given[input].edge.node, 1 },
+        .after = { &p->given[input].edge.node, 1 },
         .attrs = RF_ATTRS(RF_ATTR_TENSOR("value", value), RF_ATTR_TYPE("dtype", value.dtype)),
     };
-    return rf_draft_add_part(d, "input_index", spec, out);
+    return rf_pending_add_part(p, "input_index", spec, out);
 }
 
 static const rf_node *skip_identities(const rf_node *node)
@@ -88,9 +88,9 @@ static bool is_false_gate(const rf_node *node)
 
 /* tf.Assert hides its node in the false branch of a tf.cond, only to spare copying the data to
  * print. We have none, and without the guard a plan need not know the condition. */
-static rf_status drop_assert_guard(rf_draft *d, rf_edge *values)
+static rf_status drop_assert_guard(rf_pending_node *p, rf_edge *values)
 {
-    const char *scope = strstr(d->from->name, "/AssertGuard/");
+    const char *scope = strstr(p->from->name, "/AssertGuard/");
     const rf_node *end = values[0].node, *gate = skip_identities(end);
     const rf_node *guarded = end->after.count == 1 ? end->after.at[0] : NULL;
     if (!scope || strcmp(scope, "/AssertGuard/Merge") != 0 || !is_false_gate(gate) || !guarded ||
@@ -98,41 +98,41 @@ static rf_status drop_assert_guard(rf_draft *d, rf_edge *values)
         return RF_OK;
     rf_node_spec spec = { .def = guarded->def, .in = gate->in, .n_in = 1, .attrs = guarded->attrs };
     rf_edge assertion;
-    RF_TRY(rf_draft_add_part(d, "Assert", spec, &assertion));
-    d->spec.after.at[d->spec.after.count++] = assertion.node;
-    d->spec.def = &rf_op_identity;
-    d->spec.n_in = 1;
+    RF_TRY(rf_pending_add_part(p, "Assert", spec, &assertion));
+    p->spec.after.at[p->spec.after.count++] = assertion.node;
+    p->spec.def = &rf_op_identity;
+    p->spec.n_in = 1;
     values[0] = gate->in[0];
     return RF_OK;
 }
 
-rf_status rf_lower_merge(rf_draft *d)
+rf_status rf_lower_merge(rf_pending_node *p)
 {
-    rf_edge *values = rf_pool_alloc(&d->pool, d->from->n_in, sizeof *values);
-    rf_edge *indices = rf_pool_alloc(&d->pool, d->from->n_in, sizeof *indices);
+    rf_edge *values = rf_pool_alloc(&p->pool, p->from->n_in, sizeof *values);
+    rf_edge *indices = rf_pool_alloc(&p->pool, p->from->n_in, sizeof *indices);
     if (!values || !indices)
         return RF_ERR_MEMORY;
     size_t count = 0;
-    for (size_t i = 0; i < d->from->n_in; i++) {
-        if (d->given[i].is_handle || d->given[i].gate)
+    for (size_t i = 0; i < p->from->n_in; i++) {
+        if (p->given[i].is_handle || p->given[i].gate)
             return rf_error(RF_ERR_UNSUPPORTED, "it must join tensors, not variables");
-        if (d->given[i].edge.node) {
-            values[count] = d->given[i].edge;
-            RF_TRY(add_value_index(d, (int32_t)i, &indices[count++]));
+        if (p->given[i].edge.node) {
+            values[count] = p->given[i].edge;
+            RF_TRY(add_value_index(p, (int32_t)i, &indices[count++]));
         }
     }
     const rf_op_def *def = count == 1 ? &rf_op_identity : &rf_op_merge;
-    d->spec.def = def;
-    d->spec.in = values;
-    d->spec.n_in = count;
+    p->spec.def = def;
+    p->spec.in = values;
+    p->spec.n_in = count;
     if (count == 2)
-        RF_TRY(drop_assert_guard(d, values));
+        RF_TRY(drop_assert_guard(p, values));
     rf_node *node;
-    RF_TRY(rf_node_try_add(d->im->g, &d->spec, &node));
-    RF_TRY(rf_draft_finish(d, node, 2));
-    d->entry->out[0].edge.node = node;
+    RF_TRY(rf_node_try_add(p->im->g, &p->spec, &node));
+    RF_TRY(rf_pending_finish(p, node, 2));
+    p->entry->out[0].edge.node = node;
     rf_node_spec spec = { .def = def, .in = indices, .n_in = count };
-    return rf_draft_add_part(d, "value_index", spec, &d->entry->out[1].edge);
+    return rf_pending_add_part(p, "value_index", spec, &p->entry->out[1].edge);
 }
 
 /* ---- Assert ---- */
@@ -145,20 +145,20 @@ static const char *constant_text(const rf_file_node *node)
 }
 
 /* Of the data that TensorFlow would print, the message keeps the texts. */
-rf_status rf_lower_assert(rf_draft *d)
+rf_status rf_lower_assert(rf_pending_node *p)
 {
     char message[RF_MESSAGE_SIZE / 2] = "";
-    for (size_t i = 1; i < d->from->n_in; i++) {
-        const char *text = constant_text(d->from->in[i].node);
+    for (size_t i = 1; i < p->from->n_in; i++) {
+        const char *text = constant_text(p->from->in[i].node);
         size_t used = strlen(message);
         bool needs_space = used && message[used - 1] != ' ';
         if (!text || text[0])
             snprintf(message + used, sizeof message - used, "%s%s", needs_space ? " " : "",
                      text ? text : "...");
     }
-    d->spec.def = d->from->def;
-    d->spec.in = &d->given[0].edge;
-    d->spec.n_in = RF_MIN(d->from->n_in, 1);
-    d->spec.attrs = RF_ATTRS(RF_ATTR_STRING("message", message));
-    return rf_draft_add(d);
+    p->spec.def = p->from->def;
+    p->spec.in = &p->given[0].edge;
+    p->spec.n_in = RF_MIN(p->from->n_in, 1);
+    p->spec.attrs = RF_ATTRS(RF_ATTR_STRING("message", message));
+    return rf_pending_add(p);
 }

@@ -1,5 +1,5 @@
-/* What the files of an import share: import.c for the whole, placement.c for devices, lower.c for
- * each node, and obstacles.c for those that cannot be added. */
+/* What the files of an import share. Calls run one way: import.c drives lower.c and unsupported.c;
+ * lower.c uses control.c, pending_node.c and placement.c; and request.c serves them all. */
 #ifndef RF_IMPORT_TENSORFLOW_IMPORTER_H
 #define RF_IMPORT_TENSORFLOW_IMPORTER_H
 
@@ -56,7 +56,9 @@ typedef struct rf_importer {
     size_t allowance;               /* see rf_graphdef_attr() */
 } rf_importer;
 
-/* ---- import.c ---- */
+/* ---- request.c ---- */
+
+rf_status rf_importer_read_request(rf_importer *im);
 
 /* The value that the request puts in the tensor's place, or for a node in a placeholder's. Has no
  * node if there is none. */
@@ -75,7 +77,7 @@ void rf_importer_place(rf_importer *im, const rf_file_node *node, rf_node_spec *
  */
 rf_status rf_importer_lower(rf_importer *im, const rf_file_node *node);
 
-/* ---- obstacles.c ---- */
+/* ---- unsupported.c ---- */
 
 /* Lists them for the request, and fails if they stand in the way of an output. */
 rf_status rf_importer_check_obstacles(rf_importer *im);

@@ -69,6 +69,13 @@ const rf_key rf_graph_model_keys[] = {
     { 0 },
 };
 
+const rf_setting *rf_graph_config_setting(const rf_config *config, bool is_training,
+                                          const char *key)
+{
+    const rf_setting *own = rf_setting_get(rf_setting_get(config->graph, "training"), key);
+    return is_training && own ? own : rf_setting_get(config->graph, key);
+}
+
 /* ---- The whole config ---- */
 
 static rf_status check_own_loss(const rf_config *config)

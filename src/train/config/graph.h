@@ -8,6 +8,10 @@
 
 extern const rf_key rf_graph_model_keys[];
 
+/* The model's key, or what model.training has in its place. NULL if there is neither. */
+const rf_setting *rf_graph_config_setting(const rf_config *config, bool is_training,
+                                          const char *key);
+
 /* Checks that the model, the loss and the metrics fit together, and lists config->inputs. */
 rf_status rf_graph_config_connect(rf_config *config);
 

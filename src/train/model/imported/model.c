@@ -44,11 +44,11 @@ static rf_layer_output finish_output(rf_graph *g, rf_value output, rf_shape shap
 }
 
 /* Taken for a mean, a sum would make the gradients depend on the number of workers. */
-static rf_status check_reduction(const rf_graft *graft, const rf_setting *name, rf_value loss)
+static rf_status check_reduction(const rf_replica *replica, const rf_setting *name, rf_value loss)
 {
-    const rf_node *maker = maker_of(graft->g, loss);
+    const rf_node *maker = maker_of(replica->g, loss);
     if (RF_NODE_OP_IS(maker, "Neg"))
-        maker = maker_of(graft->g, rf_edge_value(graft->g, maker->in[0]));
+        maker = maker_of(replica->g, rf_edge_value(replica->g, maker->in[0]));
     if (!RF_NODE_OP_IS(maker, "Sum", "L2Loss"))
         return RF_OK;
     return RF_SETTING_ERROR(name,
@@ -58,21 +58,21 @@ static rf_status check_reduction(const rf_graft *graft, const rf_setting *name, 
 }
 
 /* Gives a loss for each example. One for the whole batch counts for each of them. */
-static rf_status finish_loss(const rf_graft *graft, const rf_graph_path *path, rf_value *loss)
+static rf_status finish_loss(const rf_replica *replica, const rf_graph_path *path, rf_value *loss)
 {
-    rf_graph *g = graft->g;
-    const rf_setting *name = rf_graph_path_setting(graft->config, path->is_training, "loss");
-    const rf_setting *reduction = rf_setting_get(graft->config->graph, "loss_reduction");
+    rf_graph *g = replica->g;
+    const rf_setting *name = rf_graph_config_setting(replica->config, path->is_training, "loss");
+    const rf_setting *reduction = rf_setting_get(replica->config->graph, "loss_reduction");
     bool sums = reduction && strcmp(reduction->text, "sum") == 0;
     rf_shape shape = path->results[RF_PATH_LOSS];
     if (!name) {
         *loss = RF_NONE;
     } else if (shape.rank == 0) {
-        RF_TRY(reduction ? RF_OK : check_reduction(graft, name, *loss));
+        RF_TRY(reduction ? RF_OK : check_reduction(replica, name, *loss));
         rf_value mean = as_floats(g, *loss, RF_SCALAR);
         if (sums)
-            mean = rf_divide(g, mean, graft->examples);
-        rf_value batch = rf_slice(g, rf_shape_of(g, graft->inputs->fed), RF_INTS(0), RF_INTS(1));
+            mean = rf_divide(g, mean, replica->examples);
+        rf_value batch = rf_slice(g, rf_shape_of(g, replica->inputs->fed), RF_INTS(0), RF_INTS(1));
         *loss = rf_broadcast_to(g, mean, batch);
     } else {
         rf_value rows = as_floats(g, *loss, RF_SHAPE(RF_UNKNOWN, rf_example_size(shape)));
@@ -81,17 +81,17 @@ static rf_status finish_loss(const rf_graft *graft, const rf_graph_path *path, r
     return rf_graph_status(g);
 }
 
-static rf_status add_path(rf_graft *graft, const rf_graph_path *path, rf_layer_output *output,
+static rf_status add_path(rf_replica *replica, const rf_graph_path *path, rf_layer_output *output,
                           rf_value *updates)
 {
-    rf_graph *g = graft->g;
+    rf_graph *g = replica->g;
     rf_value *values = rf_alloc(path->n_wanted, sizeof *values);
-    rf_status status = values ? rf_graft_path(graft, path, values) : RF_ERR_MEMORY;
+    rf_status status = values ? rf_replica_add_path(replica, path, values) : RF_ERR_MEMORY;
     RF_WITH (rf_scope_name(g, path->is_training ? "training_results" : "results")) {
         if (status == RF_OK) {
             *output = finish_output(g, values[RF_PATH_OUTPUT], path->results[RF_PATH_OUTPUT]);
             output->losses = values[RF_PATH_LOSS];
-            status = finish_loss(graft, path, &output->losses);
+            status = finish_loss(replica, path, &output->losses);
         }
         if (status == RF_OK && path->n_wanted > RF_PATH_UPDATES)
             *updates = rf_group(g, values + RF_PATH_UPDATES, path->n_wanted - RF_PATH_UPDATES);
@@ -169,47 +169,47 @@ static rf_status mark(rf_graph *g, const char *name, rf_value value)
     return rf_graph_status(g);
 }
 
-static void count_examples(rf_graft *graft)
+static void count_examples(rf_replica *replica)
 {
-    const rf_layer_output first = { .value = graft->inputs->fed };
-    RF_WITH (rf_scope_name(graft->g, "examples"))
-        graft->examples = rf_layer_examples(&(rf_layer){ .g = graft->g, .inputs = &first });
+    const rf_layer_output first = { .value = replica->inputs->fed };
+    RF_WITH (rf_scope_name(replica->g, "examples"))
+        replica->examples = rf_layer_examples(&(rf_layer){ .g = replica->g, .inputs = &first });
 }
 
-static rf_status build_from_file(rf_graft *graft, rf_graph_file *file, const rf_dataset *data,
+static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const rf_dataset *data,
                                  rf_graph_path *paths, rf_forward *out)
 {
-    graft->n_paths = PATHS;
-    graft->knows_trainables = rf_graph_file_has_collections(file);
+    replica->n_paths = PATHS;
+    replica->knows_trainables = rf_graph_file_has_collections(file);
     for (size_t i = 0; i < PATHS; i++) {
-        RF_TRY(rf_graph_path_import(file, graft->config, data, i == TRAINING, &paths[i]));
+        RF_TRY(rf_graph_path_import(file, replica->config, data, i == TRAINING, &paths[i]));
         out->graph_checksum = 3 * out->graph_checksum + (uint32_t)checksum_of_graph(paths[i].graph);
     }
-    RF_TRY(rf_graft_variables(graft));
-    count_examples(graft);
-    RF_TRY(add_path(graft, &paths[EVALUATION], &out->evaluation, &out->updates));
-    RF_TRY(mark(graft->g, RF_STORED_OUTPUT, out->evaluation.value));
-    RF_TRY(mark(graft->g, RF_STORED_LOSSES, out->evaluation.losses));
-    RF_TRY(add_path(graft, &paths[TRAINING], &out->training, &out->updates));
+    RF_TRY(rf_replica_add_variables(replica));
+    count_examples(replica);
+    RF_TRY(add_path(replica, &paths[EVALUATION], &out->evaluation, &out->updates));
+    RF_TRY(mark(replica->g, RF_STORED_OUTPUT, out->evaluation.value));
+    RF_TRY(mark(replica->g, RF_STORED_LOSSES, out->evaluation.losses));
+    RF_TRY(add_path(replica, &paths[TRAINING], &out->training, &out->updates));
     out->paths_differ = true;
-    out->step_and_worker = graft->step_and_worker;
+    out->step_and_worker = replica->step_and_worker;
     return RF_OK;
 }
 
-static rf_status build(rf_graft *graft, const rf_dataset *data, rf_graph_path *paths,
+static rf_status build(rf_replica *replica, const rf_dataset *data, rf_graph_path *paths,
                        rf_forward *out)
 {
-    if (graft->config->trained) {
-        graft->n_paths = 1;
-        RF_TRY(rf_graph_path_load(graft->config, data, paths));
-        return add_path(graft, paths, &out->evaluation, &out->updates);
+    if (replica->config->trained) {
+        replica->n_paths = 1;
+        RF_TRY(rf_graph_path_load(replica->config, data, paths));
+        return add_path(replica, paths, &out->evaluation, &out->updates);
     }
-    const rf_setting *name = rf_setting_get(graft->config->graph, "graph");
+    const rf_setting *name = rf_setting_get(replica->config->graph, "graph");
     rf_graph_file *file = NULL;
     rf_status status = rf_graph_file_open(name->text, &file);
     if (status != RF_OK)
         return rf_setting_locate(rf_error_wrap(status, "model.graph"), name);
-    status = build_from_file(graft, file, data, paths, out);
+    status = build_from_file(replica, file, data, paths, out);
     rf_graph_file_destroy(file);
     return status;
 }
@@ -218,9 +218,9 @@ rf_status rf_graph_model_build(rf_graph *g, const rf_config *config, const rf_da
                                const rf_forward_input *inputs, rf_forward *out)
 {
     rf_graph_path paths[PATHS] = { 0 };
-    rf_graft graft = { g, config, inputs, .paths = paths };
+    rf_replica replica = { g, config, inputs, .paths = paths };
     *out = (rf_forward){ 0 };
-    rf_status status = build(&graft, data, paths, out);
+    rf_status status = build(&replica, data, paths, out);
     for (size_t i = 0; i < PATHS; i++)
         rf_graph_path_release(&paths[i]);
     return status;

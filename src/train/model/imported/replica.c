@@ -12,7 +12,7 @@
 #define LARGE_CONSTANT_BYTES 65536
 
 typedef struct {
-    rf_graft *graft;
+    rf_replica *replica;
     const rf_graph_path *path;
 } path_context;
 
@@ -80,18 +80,18 @@ static int passed_input(const rf_graph_path *path, const rf_node *node)
 /* ---- Training ---- */
 
 /* Its state is the step and the worker, so it has none to save. */
-static rf_status add_noise(rf_graft *graft, rf_copy *copy, const rf_node *old, rf_value *in)
+static rf_status add_noise(rf_replica *replica, rf_copy *copy, const rf_node *old, rf_value *in)
 {
-    rf_graph *g = graft->g;
-    if (!rf_value_is_valid(graft->step_and_worker)) {
+    rf_graph *g = replica->g;
+    if (!rf_value_is_valid(replica->step_and_worker)) {
         RF_WITH (rf_scope_apart(g, "training/", NULL))
-            graft->step_and_worker = rf_placeholder(g, "step_and_worker", RF_INT64, RF_SHAPE(2));
+            replica->step_and_worker = rf_placeholder(g, "step_and_worker", RF_INT64, RF_SHAPE(2));
     }
     const rf_layer named = { .g = g,
                              .owner = old->name,
-                             .seed = graft->config->seed,
-                             .training =
-                                 &(rf_training_path){ .step_and_worker = graft->step_and_worker } };
+                             .seed = replica->config->seed,
+                             .training = &(rf_training_path){ .step_and_worker =
+                                                                  replica->step_and_worker } };
     rf_value seeds = rf_layer_step_seed(&named);
     in[old->n_in] = rf_concat(g, RF_LIST(seeds, rf_int_vector(g, (int64_t[]){ 0 }, 1)), 0);
     return rf_copy_node(copy, old, in, old->n_in + 1, NULL);
@@ -99,22 +99,23 @@ static rf_status add_noise(rf_graft *graft, rf_copy *copy, const rf_node *old, r
 
 /* Each of these writes is linear in its value, so one write of the workers' mean is what their mean
  * statistic would have given. A worker with no examples has no statistic. */
-static rf_status add_update(const rf_graft *graft, rf_copy *copy, const rf_node *old, rf_value *in)
+static rf_status add_update(const rf_replica *replica, rf_copy *copy, const rf_node *old,
+                            rf_value *in)
 {
-    rf_graph *g = graft->g;
+    rf_graph *g = replica->g;
     rf_dtype dtype = rf_value_dtype(in[0]);
     if (!RF_NODE_OP_IS(old, "Assign", "AssignAdd", "AssignSub") || !rf_dtype_in(dtype, RF_REALS))
-        return RF_SETTING_ERROR(graft->config->graph,
+        return RF_SETTING_ERROR(replica->config->graph,
                                 "node \"%s\" (%s) writes \"%s\", but an update may only assign, "
                                 "add or subtract numbers; the config's optimizer does the training",
                                 old->name, old->def->name, old->in[0].node->name);
     if (strcmp(old->in[0].node->name, "global_step") == 0)
-        return RF_SETTING_ERROR(graft->config->graph,
+        return RF_SETTING_ERROR(replica->config->graph,
                                 "node \"%s\" writes \"global_step\", in which the trainer counts "
                                 "the steps; leave it out of model.training.updates",
                                 old->name);
-    if (!rf_config_steps_together(graft->config)) {
-        rf_value any = rf_greater(g, graft->examples, rf_scalar(g, RF_FLOAT32, 0));
+    if (!rf_config_steps_together(replica->config)) {
+        rf_value any = rf_greater(g, replica->examples, rf_scalar(g, RF_FLOAT32, 0));
         rf_value neutral = RF_NODE_OP_IS(old, "Assign") ? in[0] : rf_scalar(g, dtype, 0);
         in[1] = rf_select(g, any, in[1], neutral);
         return rf_copy_node(copy, old, in, old->n_in, NULL);
@@ -122,9 +123,9 @@ static rf_status add_update(const rf_graft *graft, rf_copy *copy, const rf_node 
     rf_status status = RF_OK;
     RF_WITH (rf_scope_colocate(g, in[0])) {
         if (rf_dtype_in(dtype, RF_FLOATS)) {
-            in[1] = rf_replica_mean(g, in[1], graft->examples);
+            in[1] = rf_replica_mean(g, in[1], replica->examples);
         } else {
-            in[1] = rf_replica_mean(g, rf_cast(g, in[1], RF_FLOAT64), graft->examples);
+            in[1] = rf_replica_mean(g, rf_cast(g, in[1], RF_FLOAT64), replica->examples);
             in[1] = rf_cast(g, rf_round(g, in[1]), dtype);
         }
         status = rf_copy_node(copy, old, in, old->n_in, RF_ATTRS(RF_ATTR_BOOL(RF_ONCE_ATTR, true)));
@@ -132,18 +133,19 @@ static rf_status add_update(const rf_graft *graft, rf_copy *copy, const rf_node 
     return status;
 }
 
-static rf_status visit_training(rf_graft *graft, rf_copy *copy, const rf_node *old, rf_value *in)
+static rf_status visit_training(rf_replica *replica, rf_copy *copy, const rf_node *old,
+                                rf_value *in)
 {
     /* The backward pass comes after the updates, and must see what the forward pass saw. */
     for (size_t i = 0; i < old->n_in; i++)
         if (rf_node_is(old->in[i].node, RF_OP_VARIABLE) &&
             !(rf_node_input_flags(old, i) & RF_INPUT_REF) &&
-            rf_graft_is_updated(graft, old->in[i].node->name))
-            in[i] = rf_identity(graft->g, NULL, in[i]);
+            rf_replica_is_updated(replica, old->in[i].node->name))
+            in[i] = rf_identity(replica->g, NULL, in[i]);
     if (rf_op_def_writes(old->def))
-        return add_update(graft, copy, old, in);
+        return add_update(replica, copy, old, in);
     if (rf_node_is(old, RF_OP_RANDOM))
-        return add_noise(graft, copy, old, in);
+        return add_noise(replica, copy, old, in);
     return rf_copy_node(copy, old, in, old->n_in, NULL);
 }
 
@@ -153,12 +155,12 @@ static rf_status visit_evaluation(const path_context *c, rf_copy *copy, const rf
                                   const rf_value *in)
 {
     if (rf_op_def_writes(old->def))
-        return RF_SETTING_ERROR(c->graft->config->graph,
+        return RF_SETTING_ERROR(c->replica->config->graph,
                                 "evaluation must change no variable, but it needs node \"%s\" "
                                 "(%s), which writes \"%s\"",
                                 old->name, old->def->name, old->in[0].node->name);
     if (rf_node_is(old, RF_OP_RANDOM))
-        return rf_graft_random(c->graft, copy, old, in);
+        return rf_replica_copy_random(c->replica, copy, old, in);
     int passed = passed_input(c->path, old);
     if (passed < 0)
         return rf_copy_node(copy, old, in, old->n_in, NULL);
@@ -171,11 +173,11 @@ static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
     const path_context *c = copy->context;
     if (rf_node_is(old, RF_OP_VARIABLE)) {
         rf_value variable = RF_NONE;
-        RF_TRY(rf_graft_variable(c->graft, old, &variable));
+        RF_TRY(rf_replica_variable(c->replica, old, &variable));
         rf_copy_set(copy, old, 0, variable);
         return RF_OK;
     }
-    RF_TRY(c->path->is_training ? visit_training(c->graft, copy, old, in)
+    RF_TRY(c->path->is_training ? visit_training(c->replica, copy, old, in)
                                 : visit_evaluation(c, copy, old, in));
     for (size_t i = 0; i < old->n_out; i++) {
         rf_value *output = &copy->outputs[old->id][i];
@@ -189,7 +191,7 @@ static void connect_inputs(const path_context *c, rf_copy *copy)
 {
     for (size_t i = 0; i < c->path->n_inputs; i++) {
         const rf_node *old = c->path->inputs[i];
-        rf_value x = c->graft->inputs[i].fed;
+        rf_value x = c->replica->inputs[i].fed;
         if (rf_value_dtype(x) != old->out[0].dtype)
             x = rf_cast(copy->to, x, old->out[0].dtype);
         rf_copy_set(copy, old, 0, x);
@@ -212,16 +214,16 @@ static void share_constants(rf_copy *copy)
     }
 }
 
-rf_status rf_graft_path(rf_graft *graft, const rf_graph_path *path, rf_value *out)
+rf_status rf_replica_add_path(rf_replica *replica, const rf_graph_path *path, rf_value *out)
 {
-    path_context c = { graft, path };
-    rf_copy copy = { path->graph, graft->g, visit, &c, .keeps_controls = path->is_training };
-    const char *prefix = graft->config->trained ? "" /* the stored names have it */
-                         : path->is_training    ? "training/" PREFIX
-                                                : PREFIX;
+    path_context c = { replica, path };
+    rf_copy copy = { path->graph, replica->g, visit, &c, .keeps_controls = path->is_training };
+    const char *prefix = replica->config->trained ? "" /* the stored names have it */
+                         : path->is_training      ? "training/" PREFIX
+                                                  : PREFIX;
     rf_status status = rf_copy_open(&copy);
     if (status == RF_OK) {
-        RF_WITH (rf_scope_apart(graft->g, prefix, NULL)) {
+        RF_WITH (rf_scope_apart(replica->g, prefix, NULL)) {
             connect_inputs(&c, &copy);
             share_constants(&copy);
             status = rf_copy_run(&copy, path->wanted, path->n_wanted);

@@ -8,7 +8,7 @@
 #include "train/model/forward.h"
 #include "train/model/imported/subgraph.h"
 
-typedef struct rf_graft {
+typedef struct rf_replica {
     rf_graph *g;
     const rf_config *config;
     const rf_forward_input *inputs;
@@ -18,24 +18,24 @@ typedef struct rf_graft {
 
     rf_value examples;        /* float32: the size of this worker's batch */
     rf_value step_and_worker; /* a placeholder, once noise has needed one */
-} rf_graft;
+} rf_replica;
 
 /* Gives what stands for each of path->wanted. */
-rf_status rf_graft_path(rf_graft *graft, const rf_graph_path *path, rf_value *out);
+rf_status rf_replica_add_path(rf_replica *replica, const rf_graph_path *path, rf_value *out);
 
-/* ---- graft_variables.c ---- */
+/* ---- variables.c ---- */
 
 /* Adds the variables of all paths, with their initial values. */
-rf_status rf_graft_variables(rf_graft *graft);
+rf_status rf_replica_add_variables(rf_replica *replica);
 
 /* The job's variable of that name, which is added if it is new. */
-rf_status rf_graft_variable(rf_graft *graft, const rf_node *old, rf_value *out);
+rf_status rf_replica_variable(rf_replica *replica, const rf_node *old, rf_value *out);
 
 /* Whether a node of any path, but its initializer, writes the variable of that name. */
-bool rf_graft_is_updated(const rf_graft *graft, const char *name);
+bool rf_replica_is_updated(const rf_replica *replica, const char *name);
 
 /* Copies a random op. If the file has not seeded it, the config's seed does. */
-rf_status rf_graft_random(const rf_graft *graft, rf_copy *copy, const rf_node *old,
-                          const rf_value *in);
+rf_status rf_replica_copy_random(const rf_replica *replica, rf_copy *copy, const rf_node *old,
+                                 const rf_value *in);
 
 #endif

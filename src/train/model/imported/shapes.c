@@ -67,7 +67,7 @@ static rf_status check_outputs_needs(const probe *p, const rf_copy *copy)
 static rf_status check_result(const probe *p, const rf_copy *copy, size_t which, rf_shape *noted)
 {
     const char *key = which == RF_PATH_LOSS ? "loss" : "output";
-    const rf_setting *name = rf_graph_path_setting(p->config, p->path->is_training, key);
+    const rf_setting *name = rf_graph_config_setting(p->config, p->path->is_training, key);
     rf_value result = rf_copy_get(copy, p->path->wanted[which]);
     rf_shape shape = rf_value_shape(result);
     if (!name)

@@ -7,12 +7,6 @@
 #include "graph/graphdef.h"
 #include "train/model/layers/layer.h"
 
-const rf_setting *rf_graph_path_setting(const rf_config *config, bool is_training, const char *key)
-{
-    const rf_setting *own = rf_setting_get(rf_setting_get(config->graph, "training"), key);
-    return is_training && own ? own : rf_setting_get(config->graph, key);
-}
-
 static rf_status allocate(const rf_dataset *data, size_t n_wanted, rf_graph_path *path)
 {
     path->n_inputs = data->n_inputs;
@@ -129,7 +123,7 @@ static rf_status map_feed(importer *im, const rf_setting *feed)
 
 static rf_status map_feeds(importer *im)
 {
-    const rf_setting *own = rf_graph_path_setting(im->config, im->path->is_training, "feeds");
+    const rf_setting *own = rf_graph_config_setting(im->config, im->path->is_training, "feeds");
     const rf_setting *common = rf_setting_get(im->config->graph, "feeds");
     for (const rf_setting *feed = own ? own->first : NULL; feed; feed = feed->next)
         RF_TRY(in_key(map_feed(im, feed), feed));
@@ -150,7 +144,7 @@ static rf_status want_tensor(importer *im, const rf_setting *name)
 
 static rf_status want_updates(importer *im)
 {
-    const rf_setting *listed = rf_graph_path_setting(im->config, true, "updates");
+    const rf_setting *listed = rf_graph_config_setting(im->config, true, "updates");
     const char *const *names = NULL;
     size_t count = 0;
     if (!listed)
@@ -191,8 +185,8 @@ static rf_status import_wanted(importer *im)
 static rf_status import_path(importer *im, const rf_dataset *data)
 {
     rf_graph_path *path = im->path;
-    const rf_setting *output = rf_graph_path_setting(im->config, path->is_training, "output");
-    const rf_setting *loss = rf_graph_path_setting(im->config, path->is_training, "loss");
+    const rf_setting *output = rf_graph_config_setting(im->config, path->is_training, "output");
+    const rf_setting *loss = rf_graph_config_setting(im->config, path->is_training, "loss");
     RF_TRY(want_tensor(im, output));
     RF_TRY(want_tensor(im, loss ? loss : output));
     if (path->is_training)

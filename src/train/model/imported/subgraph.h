@@ -1,11 +1,11 @@
 /* What evaluation or training needs of an imported model, in a graph of its own, with the config's
- * feeds built in as constants. graft.h then copies it into the job's graph. */
+ * feeds built in as constants. replica.h then copies it into the job's graph. */
 #ifndef RF_TRAIN_MODEL_IMPORTED_SUBGRAPH_H
 #define RF_TRAIN_MODEL_IMPORTED_SUBGRAPH_H
 
 #include "graph/graph.h"
 #include "import/tensorflow/import.h"
-#include "train/config/config.h"
+#include "train/config/graph.h"
 
 /* The nodes of a job's graph by which a trained model finds its evaluation path again. */
 #define RF_STORED_OUTPUT "graph_output"
@@ -38,10 +38,7 @@ rf_status rf_graph_path_load(const rf_config *config, const rf_dataset *data, rf
 
 void rf_graph_path_release(rf_graph_path *path);
 
-/* The model's key, or what model.training has in its place. NULL if there is neither. */
-const rf_setting *rf_graph_path_setting(const rf_config *config, bool is_training, const char *key);
-
-/* graph_probe.c: tries the path on several batch sizes, which fills in the shapes. Refuses a path
+/* shapes.c: tries the path on several batch sizes, which fills in the shapes. Refuses a path
  * that needs more than its inputs, takes only some sizes, or does not give a row for each example.
  */
 rf_status rf_graph_path_probe(const rf_config *config, rf_graph_path *path);

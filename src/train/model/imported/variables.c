@@ -26,11 +26,11 @@ static void count_uses(const rf_node *node, const rf_node *variable, uses *count
     }
 }
 
-static uses uses_of(const rf_graft *graft, const char *name)
+static uses uses_of(const rf_replica *replica, const char *name)
 {
     uses count = { 0 };
-    for (size_t i = 0; i < graft->n_paths; i++) {
-        const rf_graph *g = graft->paths[i].graph;
+    for (size_t i = 0; i < replica->n_paths; i++) {
+        const rf_graph *g = replica->paths[i].graph;
         const rf_node *variable = rf_map_get(&g->by_name, name);
         for (size_t id = variable ? (size_t)variable->id : g->nodes.count; id < g->nodes.count;
              id++)
@@ -41,14 +41,14 @@ static uses uses_of(const rf_graft *graft, const char *name)
 
 /* ---- Declaring ---- */
 
-static bool is_among_trainables(const rf_graft *graft, const char *name)
+static bool is_among_trainables(const rf_replica *replica, const char *name)
 {
-    for (size_t i = 0; i < graft->n_paths; i++) {
+    for (size_t i = 0; i < replica->n_paths; i++) {
         size_t count = 0;
         const rf_value *listed =
-            rf_collection_get(graft->paths[i].graph, RF_TRAINABLE_VARIABLES, &count);
+            rf_collection_get(replica->paths[i].graph, RF_TRAINABLE_VARIABLES, &count);
         for (size_t j = 0; j < count; j++)
-            if (strcmp(graft->paths[i].graph->nodes.at[listed[j].node]->name, name) == 0)
+            if (strcmp(replica->paths[i].graph->nodes.at[listed[j].node]->name, name) == 0)
                 return true;
     }
     return false;
@@ -64,16 +64,16 @@ static bool is_listed(const rf_setting *list, const char *name)
 }
 
 /* For a variable that no update writes. Only a name can tell a GraphDef's moving statistics. */
-static rf_status decide_training(const rf_graft *graft, const char *name, rf_value variable)
+static rf_status decide_training(const rf_replica *replica, const char *name, rf_value variable)
 {
-    const rf_config *config = graft->config;
+    const rf_config *config = replica->config;
     if (config->trained || is_listed(rf_setting_get(config->graph, "frozen"), name))
         return RF_OK;
     const char *last_part = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
-    if (graft->knows_trainables || !rf_word_in(last_part, "moving_mean moving_variance")) {
-        if (is_among_trainables(graft, name))
-            rf_collection_add(graft->g, RF_TRAINABLE_VARIABLES, variable);
-    } else if (!rf_graph_path_setting(config, true, "updates")) {
+    if (replica->knows_trainables || !rf_word_in(last_part, "moving_mean moving_variance")) {
+        if (is_among_trainables(replica, name))
+            rf_collection_add(replica->g, RF_TRAINABLE_VARIABLES, variable);
+    } else if (!rf_graph_config_setting(config, true, "updates")) {
         return RF_SETTING_ERROR(config->graph,
                                 "nothing would update \"%s\", since a GraphDef does not list its "
                                 "updates; name them in model.training.updates, or set that to []",
@@ -82,19 +82,19 @@ static rf_status decide_training(const rf_graft *graft, const char *name, rf_val
     return RF_OK;
 }
 
-rf_status rf_graft_variable(rf_graft *graft, const rf_node *old, rf_value *out)
+rf_status rf_replica_variable(rf_replica *replica, const rf_node *old, rf_value *out)
 {
-    rf_graph *g = graft->g;
+    rf_graph *g = replica->g;
     rf_node *existing = rf_map_get(&g->by_name, old->name);
     if (existing && !rf_node_is(existing, RF_OP_VARIABLE))
-        return RF_SETTING_ERROR(graft->config->graph,
+        return RF_SETTING_ERROR(replica->config->graph,
                                 "the graph's variable \"%s\" has the name of a data input",
                                 old->name);
     if (existing) {
         *out = rf_edge_value(g, (rf_edge){ existing, 0 });
         return RF_OK;
     }
-    uses count = uses_of(graft, old->name);
+    uses count = uses_of(replica, old->name);
     bool is_table = rf_node_is_table(old) ||
                     (count.lookups && !count.reads && !count.writes && rf_tensor_count(old->out));
     RF_WITH (rf_scope_apart(g, "", NULL)) {
@@ -105,22 +105,22 @@ rf_status rf_graft_variable(rf_graft *graft, const rf_node *old, rf_value *out)
                                      RF_ATTR_BOOL(is_table ? RF_TABLE_ATTR : NULL, true)));
     }
     rf_collection_add(g, RF_GLOBAL_VARIABLES, *out);
-    RF_TRY(count.writes ? RF_OK : decide_training(graft, old->name, *out));
+    RF_TRY(count.writes ? RF_OK : decide_training(replica, old->name, *out));
     return rf_graph_status(g);
 }
 
-bool rf_graft_is_updated(const rf_graft *graft, const char *name)
+bool rf_replica_is_updated(const rf_replica *replica, const char *name)
 {
-    return uses_of(graft, name).writes > 0;
+    return uses_of(replica, name).writes > 0;
 }
 
 /* ---- Initial values ---- */
 
-rf_status rf_graft_random(const rf_graft *graft, rf_copy *copy, const rf_node *old,
-                          const rf_value *in)
+rf_status rf_replica_copy_random(const rf_replica *replica, rf_copy *copy, const rf_node *old,
+                                 const rf_value *in)
 {
     bool is_seeded = rf_attrs_int(old->attrs, "seed", 0) || rf_attrs_int(old->attrs, "seed2", 0);
-    const rf_layer named = { .owner = old->name, .seed = graft->config->seed };
+    const rf_layer named = { .owner = old->name, .seed = replica->config->seed };
     const rf_attr *seeds =
         RF_ATTRS(RF_ATTR_INT("seed", rf_layer_seed(&named, "seed")), RF_ATTR_INT("seed2", 1));
     return rf_copy_node(copy, old, in, old->n_in, is_seeded ? NULL : seeds);
@@ -131,18 +131,18 @@ static rf_status visit_initial(rf_copy *copy, const rf_node *old, rf_value *in)
     if (rf_node_is(old, RF_OP_FED) || rf_op_def_writes(old->def))
         return rf_error(RF_ERR_NOT_FOUND, "its initial value needs \"%s\"", old->name);
     if (rf_node_is(old, RF_OP_RANDOM))
-        return rf_graft_random(copy->context, copy, old, in);
+        return rf_replica_copy_random(copy->context, copy, old, in);
     if (!rf_node_is(old, RF_OP_VARIABLE))
         return rf_copy_node(copy, old, in, old->n_in, NULL);
     rf_value variable = RF_NONE;
-    RF_TRY(rf_graft_variable(copy->context, old, &variable));
+    RF_TRY(rf_replica_variable(copy->context, old, &variable));
     rf_copy_set(copy, old, 0, variable);
     return RF_OK;
 }
 
 static rf_status find_initial_value(rf_copy *copy, const rf_node *old, rf_value *out)
 {
-    const rf_graft *graft = copy->context;
+    const rf_replica *replica = copy->context;
     rf_status status = old->initializer
                            ? rf_copy_run(copy, &old->initializer->in[1], 1)
                            : rf_error(RF_ERR_NOT_FOUND, "the graph has no initial value for it");
@@ -150,11 +150,11 @@ static rf_status find_initial_value(rf_copy *copy, const rf_node *old, rf_value 
         *out = rf_copy_get(copy, old->initializer->in[1]);
     if (status != RF_ERR_NOT_FOUND)
         return status;
-    if (!graft->config->init_from || is_listed(graft->config->init_skip, old->name))
+    if (!replica->config->init_from || is_listed(replica->config->init_skip, old->name))
         return rf_setting_locate(
             rf_error_wrap(status, "variable \"%s\" must come from train.init_from", old->name),
-            graft->config->graph);
-    *out = rf_zeros(graft->g, old->out[0].dtype, old->out[0].shape);
+            replica->config->graph);
+    *out = rf_zeros(replica->g, old->out[0].dtype, old->out[0].shape);
     return RF_OK;
 }
 
@@ -191,13 +191,13 @@ static rf_status initialize_all(rf_copy *copy)
     return RF_OK;
 }
 
-static rf_status check_frozen(const rf_graft *graft, const rf_setting *item)
+static rf_status check_frozen(const rf_replica *replica, const rf_setting *item)
 {
     size_t count = 0;
-    const rf_value *variables = rf_collection_get(graft->g, RF_GLOBAL_VARIABLES, &count);
+    const rf_value *variables = rf_collection_get(replica->g, RF_GLOBAL_VARIABLES, &count);
     rf_nearest nearest = { .word = item->text, .best = count ? NULL : "" };
     for (size_t i = 0; i < count; i++) {
-        const char *name = graft->g->nodes.at[variables[i].node]->name;
+        const char *name = replica->g->nodes.at[variables[i].node]->name;
         if (rf_name_is_under(name, item->text))
             return RF_OK;
         rf_nearest_offer(&nearest, name);
@@ -207,27 +207,28 @@ static rf_status check_frozen(const rf_graft *graft, const rf_setting *item)
                             item->text, nearest.best);
 }
 
-rf_status rf_graft_variables(rf_graft *graft)
+rf_status rf_replica_add_variables(rf_replica *replica)
 {
-    for (size_t i = 0; i < graft->n_paths; i++) {
-        const rf_graph *from = graft->paths[i].graph;
+    for (size_t i = 0; i < replica->n_paths; i++) {
+        const rf_graph *from = replica->paths[i].graph;
         for (size_t id = 0; id < from->nodes.count; id++)
             if (rf_node_is(from->nodes.at[id], RF_OP_VARIABLE))
-                RF_TRY(rf_graft_variable(graft, from->nodes.at[id], &(rf_value){ 0 }));
+                RF_TRY(rf_replica_variable(replica, from->nodes.at[id], &(rf_value){ 0 }));
     }
     rf_status status = RF_OK;
-    for (size_t i = 0; i < graft->n_paths && status == RF_OK; i++) {
-        rf_copy copy = {
-            .from = graft->paths[i].graph, .to = graft->g, .visit = visit_initial, .context = graft
-        };
+    for (size_t i = 0; i < replica->n_paths && status == RF_OK; i++) {
+        rf_copy copy = { .from = replica->paths[i].graph,
+                         .to = replica->g,
+                         .visit = visit_initial,
+                         .context = replica };
         status = rf_copy_open(&copy);
         if (status == RF_OK)
             status = initialize_all(&copy);
         rf_copy_close(&copy);
     }
-    const rf_setting *frozen = rf_setting_get(graft->config->graph, "frozen");
+    const rf_setting *frozen = rf_setting_get(replica->config->graph, "frozen");
     for (const rf_setting *item = frozen ? frozen->first : NULL; item && status == RF_OK;
          item = item->next)
-        status = check_frozen(graft, item);
+        status = check_frozen(replica, item);
     return status;
 }
