@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "data/formats/npy.h"
+#include "data/source.h"
 #include "import/tensorflow/import.h"
 
 static rf_status read_steps(const arguments *args, int64_t *out)
@@ -71,7 +71,7 @@ static rf_status add_feed(run_request *r, rf_graph_file *file, const char *word,
     if (!node || !out->name)
         return RF_ERR_MEMORY;
     rf_tensor tensor;
-    RF_TRY(rf_npy_read(path, &r->pool, &tensor));
+    RF_TRY(rf_source_read_whole(path, node, &r->pool, &tensor));
     RF_TRY(check_feed(file, out->name, path, &tensor));
     if (tensor.dtype == RF_BOOL && !tensor.shape.rank) {
         RF_WITH (rf_scope_name(r->graph, "feed"))

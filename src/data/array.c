@@ -1,33 +1,22 @@
 #include "data/array.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "base/threads.h"
+#include "data/array_file.h"
 #include "data/scratch.h"
-#include "data/source.h"
 
 #define UNPACKED_AT_ONCE ((size_t)16 << 20)
 #define LEAST_SHARED ((size_t)2 << 20) /* less is unpacked sooner than the ranks could meet */
-#define SUMMED_AT_ONCE ((size_t)1 << 20)
-#define SUMMED_PIECES 1024
-
-/* The rows that one file holds. */
-typedef struct {
-    const char *path;
-    rf_rows rows;
-    rf_element_type type;
-    int64_t offset; /* -1 if they must be unpacked */
-    int fd;         /* once they are streamed; else -1 */
-} part;
+#define SURVEYED_AT_ONCE ((size_t)1 << 20)
+#define SAMPLED_PIECES 1024
 
 /* The thread that unpacks an array into memory. */
 typedef struct {
@@ -39,12 +28,14 @@ typedef struct {
 
 struct rf_array {
     rf_tensor whole; /* with no data if it is streamed */
-    bool is_mapped, has_checksum;
-    uint32_t checksum;
+    bool is_mapped, is_surveyed;
+    rf_survey survey;
     unpacker *unpacker; /* or NULL */
     const char *name;
-    part *parts;
-    size_t n_parts;
+    rf_array_file *files;
+    size_t n_files;
+    rf_array_file
+        scratch; /* all rows, if they are streamed from there rather than from the files */
 };
 
 static int64_t rows_in(const rf_array *array, size_t bytes)
@@ -57,46 +48,117 @@ static rf_tensor some_rows(const rf_array *array, int64_t count, void *data)
     return (rf_tensor){ array->whole.dtype, rf_shape_with_rows(array->whole.shape, count), data };
 }
 
+/* ---- Rows ---- */
+
+static rf_array_file *file_with(const rf_array *array, int64_t row)
+{
+    size_t low = 0;
+    for (size_t high = array->n_files; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        *(array->files[middle].rows.first <= row ? &low : &high) = middle;
+    }
+    return &array->files[low];
+}
+
+static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows, char *out)
+{
+    int64_t examples = array->whole.shape.dims[0];
+    if (rows.first < 0 || rows.first > examples - rows.count)
+        return rf_error(RF_ERR_ARGUMENT, "there is no example %" PRId64 " among %" PRId64,
+                        rows.first < 0 ? rows.first : RF_MAX(rows.first, examples), examples);
+    if (array->whole.data) {
+        memcpy(out, (const char *)array->whole.data + (size_t)rows.first * row_bytes,
+               (size_t)rows.count * row_bytes);
+        return RF_OK;
+    }
+    const rf_array_file *file =
+        array->scratch.rows.count ? &array->scratch : file_with(array, rows.first);
+    for (; rows.count; file++) {
+        int64_t first = rows.first - file->rows.first;
+        int64_t count = RF_MIN(rows.count, file->rows.count - first);
+        rf_tensor piece = some_rows(array, count, out);
+        RF_TRY(rf_array_file_read(file, first, &piece));
+        rows = (rf_rows){ rows.first + count, rows.count - count };
+        out += (size_t)count * row_bytes;
+    }
+    return RF_OK;
+}
+
+/* Checks the files that rows were just streamed from. *checked is the last of them, or NULL. */
+static rf_status check_files(const rf_array *array, rf_rows rows, const rf_array_file **checked)
+{
+    if (array->whole.data || array->scratch.rows.count || !rows.count)
+        return RF_OK;
+    const rf_array_file *last = file_with(array, rows.first + rows.count - 1);
+    for (rf_array_file *file = file_with(array, rows.first); file <= last; *checked = file++)
+        if (file != *checked)
+            RF_TRY(rf_array_file_check(file, &array->whole));
+    return RF_OK;
+}
+
+/* Surveys one piece, and skips to the next, `stride` pieces on. */
+static rf_status survey_pieces(const rf_array *array, int64_t stride, rf_survey *out)
+{
+    size_t row_bytes = rf_tensor_row_bytes(&array->whole);
+    int64_t examples = array->whole.shape.dims[0], most = rows_in(array, SURVEYED_AT_ONCE);
+    void *buffer = rf_alloc_buffer((size_t)RF_MIN(most, examples) * row_bytes);
+    rf_status status = buffer ? RF_OK : RF_ERR_MEMORY;
+    *out = rf_survey_begin(array->whole.dtype, array->whole.shape);
+    for (int64_t first = 0; first < examples && status == RF_OK; first += most * stride) {
+        rf_tensor piece = some_rows(array, RF_MIN(most, examples - first), buffer);
+        status = read_run(array, row_bytes, (rf_rows){ first, piece.shape.dims[0] }, buffer);
+        if (status == RF_OK)
+            rf_survey_add(out, &piece);
+    }
+    free(buffer);
+    return status;
+}
+
+static rf_status survey(rf_array *array)
+{
+    if (!array->is_surveyed)
+        RF_TRY(survey_pieces(array, 1, &array->survey));
+    array->is_surveyed = true;
+    return RF_OK;
+}
+
 /* ---- Opening ---- */
 
-static rf_status add_part(rf_array *array, const char *path)
+static rf_status add_file(rf_array *array, const rf_data_source *source)
 {
-    rf_source source;
-    RF_TRY(rf_source_close(&source, rf_source_open(path, array->name, &source)));
-    rf_shape shape = source.header.shape;
-    rf_dtype dtype = rf_element_dtype(source.header.type);
+    rf_shape shape = source->header.shape;
     rf_tensor *whole = &array->whole;
-    if (!array->n_parts)
-        *whole = (rf_tensor){ dtype, rf_shape_with_rows(shape, 0), NULL };
+    if (!source->dtype)
+        return rf_error(RF_ERR_TYPE, "%s holds text, which needs inputs.%s.type: category",
+                        source->path, array->name ? array->name : "NAME");
+    if (!array->n_files)
+        *whole = (rf_tensor){ source->dtype, rf_shape_with_rows(shape, 0), NULL };
     if (!rf_shape_equal(rf_shape_with_rows(whole->shape, shape.dims[0]), shape))
-        return rf_error(RF_ERR_SHAPE, "%s has shape %s, but %s has %s", path,
-                        rf_shape_text(shape).text, array->parts->path,
-                        rf_shape_text(some_rows(array, array->parts->rows.count, NULL).shape).text);
-    array->parts[array->n_parts++] = (part){
-        path, { whole->shape.dims[0], shape.dims[0] }, source.header.type, source.offset, -1
-    };
-    whole->dtype = rf_dtype_for_both(whole->dtype, dtype);
+        return rf_error(RF_ERR_SHAPE, "%s has shape %s, but %s has %s", source->path,
+                        rf_shape_text(shape).text, array->files->file.path,
+                        rf_shape_text(some_rows(array, array->files->rows.count, NULL).shape).text);
+    rf_array_file_describe(source, whole->shape.dims[0], &array->files[array->n_files++]);
+    whole->dtype = rf_dtype_for_both(whole->dtype, source->dtype);
     whole->shape.dims[0] += shape.dims[0];
     return rf_shape_check(whole->shape);
 }
 
-static rf_status reopen(const rf_array *array, const part *file, rf_source *source)
+static rf_status reopen(const rf_array *array, const rf_array_file *file, rf_data_source *source)
 {
-    RF_TRY(rf_source_open(file->path, array->name, source));
-    if (!rf_shape_equal(source->header.shape, some_rows(array, file->rows.count, NULL).shape) ||
-        rf_element_dtype(source->header.type) != rf_element_dtype(file->type))
-        return rf_error(RF_ERR_IO, "%s has changed while it was being read", file->path);
-    return RF_OK;
+    RF_TRY(rf_array_file_reopen(file, array->name, source));
+    bool fits =
+        rf_shape_equal(source->header.shape, some_rows(array, file->rows.count, NULL).shape);
+    return fits ? RF_OK : rf_open_file_changed(&file->file);
 }
 
 static rf_status load(rf_array *array)
 {
     char *data = array->whole.data = rf_alloc_buffer(rf_tensor_bytes(&array->whole));
     if (!data)
-        return rf_error_wrap(RF_ERR_MEMORY, "%s", array->parts->path);
-    for (const part *file = array->parts; file < array->parts + array->n_parts; file++) {
+        return rf_error_wrap(RF_ERR_MEMORY, "%s", array->files->file.path);
+    for (const rf_array_file *file = array->files; file < array->files + array->n_files; file++) {
         rf_tensor rows = some_rows(array, file->rows.count, data);
-        rf_source source;
+        rf_data_source source;
         rf_status status = reopen(array, file, &source);
         RF_TRY(rf_source_close(&source, status == RF_OK ? rf_source_read(&source, &rows) : status));
         data += rf_tensor_bytes(&rows);
@@ -104,60 +166,80 @@ static rf_status load(rf_array *array)
     return RF_OK;
 }
 
-static rf_status unpack_part(const rf_array *array, const part *file, void *buffer, int fd)
-{
-    rf_source source;
-    rf_status status = reopen(array, file, &source);
-    while (status == RF_OK && source.rows_done < file->rows.count) {
-        int64_t left = file->rows.count - source.rows_done;
-        rf_tensor rows = some_rows(array, RF_MIN(rows_in(array, UNPACKED_AT_ONCE), left), buffer);
-        status = rf_source_read(&source, &rows);
-        if (status == RF_OK)
-            status = rf_scratch_append(fd, buffer, rf_tensor_bytes(&rows));
-    }
-    return rf_source_close(&source, status);
-}
+typedef rf_status visitor(void *context, rf_array_file *file, const rf_data_source *source,
+                          const rf_tensor *rows);
 
-static rf_status unpack(const void *context, int fd)
+/* Reads each file from end to end, which also compares the checksums that it has. */
+static rf_status visit_pieces(const rf_array *array, visitor *visit, void *context)
 {
-    const rf_array *array = context;
-    void *buffer = rf_alloc_buffer(RF_MAX(UNPACKED_AT_ONCE, rf_tensor_row_bytes(&array->whole)));
+    int64_t most = rows_in(array, UNPACKED_AT_ONCE);
+    void *buffer = rf_alloc_buffer((size_t)most * rf_tensor_row_bytes(&array->whole));
     rf_status status = buffer ? RF_OK : RF_ERR_MEMORY;
-    for (size_t i = 0; i < array->n_parts && status == RF_OK; i++)
-        status = unpack_part(array, &array->parts[i], buffer, fd);
+    for (size_t i = 0; i < array->n_files && status == RF_OK; i++) {
+        rf_array_file *file = &array->files[i];
+        rf_data_source source;
+        status = reopen(array, file, &source);
+        while (status == RF_OK && source.rows_done < file->rows.count) {
+            int64_t left = file->rows.count - source.rows_done;
+            rf_tensor rows = some_rows(array, RF_MIN(most, left), buffer);
+            status = rf_source_read(&source, &rows);
+            if (status == RF_OK)
+                status = visit(context, file, &source, &rows);
+        }
+        status = rf_source_close(&source, status);
+    }
     free(buffer);
     return status;
 }
 
-/* Changes with the array's name, with any of its files, and with the host: in a folder that hosts
- * share, one's removing the file would take it from the others. */
+static rf_status survey_and_keep(void *survey, rf_array_file *file, const rf_data_source *source,
+                                 const rf_tensor *rows)
+{
+    file->checksum = (uint32_t)crc32_combine(file->checksum, rf_survey_add(survey, rows),
+                                             (z_off_t)rf_tensor_bytes(rows));
+    return file->file.fd < 0 ? rf_array_file_keep(file, source) : RF_OK;
+}
+
+static rf_status stream_in_place(rf_array *array)
+{
+    array->survey = rf_survey_begin(array->whole.dtype, array->whole.shape);
+    array->is_surveyed = true;
+    return visit_pieces(array, survey_and_keep, &array->survey);
+}
+
+static rf_status append(void *scratch, rf_array_file *file, const rf_data_source *source,
+                        const rf_tensor *rows)
+{
+    (void)file, (void)source;
+    return rf_scratch_append(scratch, rows->data, rf_tensor_bytes(rows));
+}
+
+static rf_status unpack(const void *array, rf_scratch *scratch)
+{
+    return visit_pieces(array, append, scratch);
+}
+
+/* Changes with the array's name, and with any of its paths or files. */
 static uint64_t scratch_key(const rf_array *array)
 {
     const char *name = array->name ? array->name : "";
-    char host[128] = "";
-    gethostname(host, sizeof host - 1);
-    uLong files = crc32_z(0, (const Bytef *)host, sizeof host);
-    for (size_t i = 0; i < array->n_parts; i++) {
-        struct stat info = { 0 };
-        (void)stat(array->parts[i].path, &info); /* unpacking reports a file that has gone */
-        int64_t identity[] = { (int64_t)info.st_dev, (int64_t)info.st_ino, info.st_size,
-                               info.st_mtim.tv_sec, info.st_mtim.tv_nsec };
-        files = crc32_z(files, (const Bytef *)identity, sizeof identity);
+    uLong names = crc32_z(0, (const Bytef *)name, strlen(name) + 1), versions = 0;
+    for (const rf_array_file *file = array->files; file < array->files + array->n_files; file++) {
+        const struct stat *info = &file->original;
+        int64_t version[] = { (int64_t)info->st_dev, (int64_t)info->st_ino, info->st_size,
+                              info->st_ctim.tv_sec, info->st_ctim.tv_nsec };
+        versions = crc32_z(versions, (const Bytef *)version, sizeof version);
+        names = crc32_z(names, (const Bytef *)file->file.path, strlen(file->file.path) + 1);
     }
-    return (uint64_t)files << 32 | crc32_z(0, (const Bytef *)name, strlen(name));
+    return (uint64_t)versions << 32 | names;
 }
 
 static rf_status stream_from_scratch(rf_array *array)
 {
-    part scratch = { .path = "the unpacked data",
-                     .rows.count = array->whole.shape.dims[0],
-                     .type = rf_element_type_of(array->whole.dtype),
-                     .fd = -1 };
-    rf_status status = rf_scratch_open(scratch_key(array), rf_tensor_bytes(&array->whole), unpack,
-                                       array, &scratch.fd);
-    array->parts[0] = scratch;
-    array->n_parts = 1;
-    return status;
+    array->scratch = (rf_array_file){ .file.path = "the unpacked data",
+                                      .rows.count = array->whole.shape.dims[0],
+                                      .type = rf_element_type_of(array->whole.dtype) };
+    return rf_scratch_share(scratch_key(array), unpack, array, &array->scratch.file.fd);
 }
 
 /* Only a saving, so it leaves any failure to load(), which needs no room in a folder. */
@@ -169,7 +251,7 @@ static bool map_scratch(rf_array *array)
         return false;
     int fd = -1;
     void *data = MAP_FAILED;
-    if (rf_scratch_open(scratch_key(array), bytes, unpack, array, &fd) == RF_OK)
+    if (rf_scratch_share(scratch_key(array), unpack, array, &fd) == RF_OK)
         data = mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
     if (fd >= 0)
         close(fd);
@@ -181,8 +263,8 @@ static bool map_scratch(rf_array *array)
 static void *run_unpacker(void *context)
 {
     rf_array *array = context;
-    if (!map_scratch(array))
-        rf_failure_keep(&array->unpacker->failure, load(array));
+    rf_status status = map_scratch(array) ? RF_OK : load(array);
+    rf_failure_keep(&array->unpacker->failure, status == RF_OK ? survey(array) : status);
     atomic_store(&array->unpacker->has_ended, true);
     sem_post(&array->unpacker->ended);
     return NULL;
@@ -202,7 +284,7 @@ static rf_status start_unpacker(rf_array *array)
     return status;
 }
 
-rf_status rf_array_wait(const rf_array *array)
+static rf_status await_unpacker(const rf_array *array)
 {
     unpacker *u = array->unpacker;
     if (!u)
@@ -213,27 +295,22 @@ rf_status rf_array_wait(const rf_array *array)
     return rf_failure_raise(&u->failure);
 }
 
-static rf_status open_files(rf_array *array, rf_names files)
+static rf_status open_files(rf_array *array, rf_names paths)
 {
-    array->parts = rf_alloc(files.count, sizeof *array->parts);
-    if (!array->parts)
+    array->files = rf_alloc(paths.count, sizeof *array->files);
+    if (!array->files)
         return RF_ERR_MEMORY;
     bool in_place = true;
-    for (size_t i = 0; i < files.count; i++) {
-        RF_TRY(add_part(array, files.at[i]));
-        in_place &= array->parts[i].offset >= 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        rf_data_source source;
+        rf_status status = rf_source_open(paths.at[i], array->name, &source);
+        RF_TRY(rf_source_close(&source, status == RF_OK ? add_file(array, &source) : status));
+        in_place &= array->files[i].offset >= 0;
     }
     size_t bytes = rf_tensor_bytes(&array->whole);
     if (bytes <= RF_ARRAY_MEMORY_LIMIT)
         return in_place || bytes < LEAST_SHARED ? load(array) : start_unpacker(array);
-    if (!in_place)
-        return stream_from_scratch(array);
-    for (part *file = array->parts; file < array->parts + array->n_parts; file++) {
-        file->fd = open(file->path, O_RDONLY | O_CLOEXEC);
-        if (file->fd < 0)
-            return rf_error_errno(RF_ERR_IO, "cannot read %s", file->path);
-    }
-    return RF_OK;
+    return in_place ? stream_in_place(array) : stream_from_scratch(array);
 }
 
 rf_status rf_array_begin(rf_names files, const char *name, rf_array **out)
@@ -254,7 +331,7 @@ rf_status rf_array_open(rf_names files, const char *name, rf_array **out)
 {
     rf_array *array = NULL;
     RF_TRY(rf_array_begin(files, name, &array));
-    rf_status status = rf_array_wait(array);
+    rf_status status = await_unpacker(array);
     if (status == RF_OK)
         *out = array;
     else
@@ -283,10 +360,11 @@ void rf_array_destroy(rf_array *array)
         sem_destroy(&array->unpacker->ended);
         free(array->unpacker);
     }
-    for (size_t i = 0; i < array->n_parts; i++)
-        if (array->parts[i].fd >= 0)
-            close(array->parts[i].fd);
-    free(array->parts);
+    for (size_t i = 0; i < array->n_files; i++)
+        rf_open_file_close(&array->files[i].file);
+    free(array->files);
+    if (array->scratch.rows.count)
+        rf_open_file_close(&array->scratch.file);
     if (array->is_mapped)
         munmap(array->whole.data, rf_tensor_bytes(&array->whole));
     else
@@ -306,51 +384,35 @@ bool rf_array_is_streamed(const rf_array *array)
     return !array->unpacker && !array->whole.data;
 }
 
-static const part *part_with(const rf_array *array, int64_t row)
+int64_t rf_array_file_length(const rf_array *array, size_t index)
 {
-    size_t low = 0;
-    for (size_t high = array->n_parts; high - low > 1;) {
-        size_t middle = (low + high) / 2;
-        *(array->parts[middle].rows.first <= row ? &low : &high) = middle;
-    }
-    return &array->parts[low];
+    return array->files[index].rows.count;
 }
 
-static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows, char *out)
+rf_status rf_array_locate(const rf_array *array, rf_status status, int64_t element)
 {
-    int64_t examples = array->whole.shape.dims[0];
-    if (rows.first < 0 || rows.first > examples - rows.count)
-        return rf_error(RF_ERR_ARGUMENT, "there is no example %" PRId64 " among %" PRId64,
-                        rows.first < 0 ? rows.first : RF_MAX(rows.first, examples), examples);
-    if (array->whole.data) {
-        memcpy(out, (const char *)array->whole.data + (size_t)rows.first * row_bytes,
-               (size_t)rows.count * row_bytes);
-        return RF_OK;
-    }
-    for (const part *file = part_with(array, rows.first); rows.count; file++) {
-        int64_t first = rows.first - file->rows.first;
-        int64_t count = RF_MIN(rows.count, file->rows.count - first);
-        size_t stored = row_bytes / rf_dtype_size(array->whole.dtype) * file->type.size;
-        RF_TRY(rf_read_at(file->fd, file->path, file->offset + first * (int64_t)stored, out,
-                          (size_t)count * stored));
-        rf_tensor piece = some_rows(array, count, out);
-        if (rf_elements_convert(file->type, &piece) != RF_OK)
-            return rf_error_wrap(RF_ERR_TYPE, "%s", file->path);
-        rows = (rf_rows){ rows.first + count, rows.count - count };
-        out += (size_t)count * row_bytes;
-    }
-    return RF_OK;
+    int64_t width = rf_elements_per_row(array->whole.shape), row = element / width;
+    const rf_array_file *file = array->n_files ? file_with(array, row) : NULL;
+    rf_shape index = array->whole.shape;
+    for (int axis = index.rank - 1; axis > 0; element /= array->whole.shape.dims[axis--])
+        index.dims[axis] = element % array->whole.shape.dims[axis];
+    index.dims[0] = row - (file ? file->rows.first : 0);
+    if (!file)
+        return rf_error_wrap(status, "at index %s", rf_shape_text(index).text);
+    return rf_error_wrap(status, "%s: \"%s\" at index %s", file->file.path,
+                         array->name ? array->name : "", rf_shape_text(index).text);
 }
 
 rf_status rf_array_read_run(const rf_array *array, rf_rows rows, void *out)
 {
-    RF_TRY(rf_array_wait(array));
-    return read_run(array, rf_tensor_row_bytes(&array->whole), rows, out);
+    RF_TRY(await_unpacker(array));
+    RF_TRY(read_run(array, rf_tensor_row_bytes(&array->whole), rows, out));
+    return check_files(array, rows, &(const rf_array_file *){ NULL });
 }
 
 rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t count, void *out)
 {
-    RF_TRY(rf_array_wait(array));
+    RF_TRY(await_unpacker(array));
     size_t row_bytes = rf_tensor_row_bytes(&array->whole);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && rows[end] - 1 == rows[end - 1])
@@ -358,38 +420,35 @@ rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t 
         RF_TRY(read_run(array, row_bytes, (rf_rows){ rows[first], (int64_t)(end - first) },
                         (char *)out + first * row_bytes));
     }
+    const rf_array_file *checked = NULL;
+    for (size_t i = 0; i < count && rf_array_is_streamed(array); i++)
+        RF_TRY(check_files(array, (rf_rows){ rows[i], 1 }, &checked));
     return RF_OK;
 }
 
-static rf_status compute_checksum(const rf_array *array, uint32_t *out)
+rf_status rf_array_survey(rf_array *array, rf_survey *out)
 {
-    const rf_tensor *whole = &array->whole;
-    int64_t kind[] = { whole->dtype, whole->shape.rank };
-    uLong crc = crc32_z(0, (const Bytef *)kind, sizeof kind);
-    crc =
-        crc32_z(crc, (const Bytef *)whole->shape.dims, (size_t)whole->shape.rank * sizeof(int64_t));
-
-    int64_t examples = whole->shape.dims[0], piece = rows_in(array, SUMMED_AT_ONCE);
-    int64_t stride =
-        piece * (int64_t)(1 + (rf_tensor_bytes(whole) - 1) / SUMMED_AT_ONCE / SUMMED_PIECES);
-    void *buffer = rf_alloc_buffer((size_t)piece * rf_tensor_row_bytes(whole));
-    rf_status status = buffer ? RF_OK : RF_ERR_MEMORY;
-    for (int64_t first = 0; first < examples && status == RF_OK; first += stride) {
-        rf_rows rows = { first, RF_MIN(piece, examples - first) };
-        status = rf_array_read_run(array, rows, buffer);
-        if (status == RF_OK)
-            crc = crc32_z(crc, buffer, (size_t)rows.count * rf_tensor_row_bytes(whole));
-    }
-    free(buffer);
-    *out = (uint32_t)crc;
-    return status;
+    RF_TRY(await_unpacker(array));
+    RF_TRY(survey(array));
+    *out = array->survey;
+    return RF_OK;
 }
 
 rf_status rf_array_checksum(rf_array *array, uint32_t *out)
 {
-    if (!array->has_checksum)
-        RF_TRY(compute_checksum(array, &array->checksum));
-    array->has_checksum = true;
-    *out = array->checksum;
+    rf_survey found;
+    RF_TRY(rf_array_survey(array, &found));
+    *out = found.checksum;
+    return RF_OK;
+}
+
+rf_status rf_array_sampled_checksum(rf_array *array, uint32_t *out)
+{
+    size_t pieces = (rf_tensor_bytes(&array->whole) - 1) / SURVEYED_AT_ONCE;
+    if (pieces < SAMPLED_PIECES)
+        return rf_array_checksum(array, out);
+    rf_survey sample;
+    RF_TRY(survey_pieces(array, (int64_t)(1 + pieces / SAMPLED_PIECES), &sample));
+    *out = sample.checksum;
     return RF_OK;
 }

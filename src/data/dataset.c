@@ -1,8 +1,10 @@
 #include "data/dataset.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "data/elements.h"
+#include "data/formats/stream.h"
 #include "data/shuffle.h"
 
 const char *rf_split_name(rf_split split)
@@ -25,11 +27,33 @@ static const int64_t *rows_of(rf_dataset *dataset, rf_batch batch)
     return dataset->shuffled + start.first;
 }
 
-static rf_status fill(const rf_array *array, const int64_t *rows, const rf_tensor *batch)
+static void fill_gaps(const rf_input *input, const rf_tensor *batch)
 {
+    size_t width = (size_t)rf_elements_per_row(batch->shape);
+    float *narrow = batch->data;
+    double *wide = batch->data;
+    for (size_t i = 0, count = rf_tensor_count(batch); i < count; i++) {
+        if (batch->dtype == RF_FLOAT32 ? !isnan(narrow[i]) : !isnan(wide[i]))
+            continue;
+        float fill = input->means ? input->means[i % width] : input->fill;
+        if (batch->dtype == RF_FLOAT32)
+            narrow[i] = fill;
+        else
+            wide[i] = fill;
+    }
+}
+
+static rf_status read_rows(const rf_input *input, rf_split split, const int64_t *rows,
+                           const rf_tensor *batch)
+{
+    const rf_array *array = input->arrays[split];
     RF_TRY(rf_array_read_rows(array, rows, (size_t)batch->shape.dims[0], batch->data));
     rf_dtype stored = rf_array_describe(array).dtype;
-    return stored == batch->dtype ? RF_OK : rf_elements_convert(rf_element_type_of(stored), batch);
+    if (stored != batch->dtype)
+        RF_TRY(rf_elements_convert(rf_element_type_of(stored), batch));
+    if (input->fills_batches)
+        fill_gaps(input, batch);
+    return RF_OK;
 }
 
 rf_status rf_input_read(const rf_input *input, rf_split split, const int64_t *rows, int64_t count,
@@ -37,7 +61,7 @@ rf_status rf_input_read(const rf_input *input, rf_split split, const int64_t *ro
 {
     *out = input->layout;
     out->shape.dims[0] = count;
-    return fill(input->arrays[split], rows, out);
+    return read_rows(input, split, rows, out);
 }
 
 static rf_status read_batch(rf_dataset *dataset, rf_batch batch, bool into_spares)
@@ -49,7 +73,7 @@ static rf_status read_batch(rf_dataset *dataset, rf_batch batch, bool into_spare
                              into_spares ? input->spare : input->layout.data };
         values.shape.dims[0] = batch.span.count;
         if (input->arrays[batch.split])
-            RF_TRY(fill(input->arrays[batch.split], rows, &values));
+            RF_TRY(read_rows(input, batch.split, rows, &values));
     }
     return RF_OK;
 }
@@ -142,5 +166,6 @@ void rf_dataset_close(rf_dataset *dataset)
         free(dataset->rows[split]);
     free(dataset->shuffled);
     rf_pool_release(&dataset->pool);
+    rf_stream_forget_copies();
     *dataset = (rf_dataset){ 0 };
 }

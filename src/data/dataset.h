@@ -50,6 +50,9 @@ typedef struct rf_input {
     int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
     rf_unseen unseen;         /* a category's names in the validation files that have no id */
     const float *means;       /* one for each column, if they fill missing cells */
+    const rf_input_spec *spec;
+    bool fills_batches; /* its arrays may hold NaN, for which the means or `fill` stand in */
+    float fill;
 } rf_input;
 
 /* The examples of one read. */
@@ -78,7 +81,7 @@ rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset
 void rf_dataset_close(rf_dataset *dataset);
 
 /* For a dataset that was opened in the background, even in part: waits until its arrays are
- * unpacked, and reports a damaged file. Reads wait by themselves. */
+ * unpacked, and reports a damaged file or a value that is not finite. Reads wait by themselves. */
 rf_status rf_dataset_wait(const rf_dataset *dataset);
 
 /* The last part of opening: sets aside what reading needs. */

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
+#include "data/array_input.h"
 #include "data/csv/table.h"
 #include "data/dataset.h"
+#include "data/pairing.h"
 #include "data/shuffle.h"
 #include "data/source.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     rf_input *input;
     rf_split split;
     rf_names files;
-    rf_file_format format; /* of the first */
+    int64_t *lengths; /* the examples in each of them */
     bool is_table;
     rf_values values; /* if it is a table or has names, until they become its array */
 } slot;
@@ -46,24 +47,16 @@ static rf_status in_slot(const slot *s, rf_status status)
 
 /* ---- Reading the files ---- */
 
-static bool is_named_as_table(const char *path)
-{
-    static const char *const endings[] = { ".csv", ".tsv", ".txt", ".tab" };
-    size_t length = strlen(path), size = strlen(*endings);
-    if (length > 3 && strcasecmp(path + length - 3, ".gz") == 0)
-        length -= 3;
-    for (size_t i = 0; length >= size && i < RF_LENGTH(endings); i++)
-        if (strncasecmp(path + length - size, endings[i], size) == 0)
-            return true;
-    return false;
-}
-
 static rf_status find_files(slot *s, rf_pool *pool)
 {
     RF_TRY(rf_patterns_expand(s->given->patterns[s->split], pool, &s->files));
+    s->lengths = rf_pool_alloc(pool, s->files.count, sizeof *s->lengths);
+    if (!s->lengths)
+        return RF_ERR_MEMORY;
     const char *first = s->files.at[0];
-    RF_TRY(rf_file_format_of(first, &s->format));
-    s->is_table = s->format == RF_FORMAT_OTHER && (s->given->declared || is_named_as_table(first));
+    rf_file_format format;
+    RF_TRY(rf_file_format_of(first, s->input->name, &format));
+    s->is_table = format == RF_FORMAT_OTHER;
     s->input->paths[s->split] =
         s->files.count == 1 ? first
                             : rf_pool_format(pool, "%s with %zu more", first, s->files.count - 1);
@@ -75,46 +68,57 @@ static rf_status read_tables(const opener *o, slot *s)
 {
     size_t count = 0;
     for (slot *other = s; other < o->slots[s->split] + o->options->n_inputs; other++)
-        if (other->is_table && rf_names_equal(other->files, s->files))
+        if (other->is_table && rf_names_equal(other->files, s->files)) {
             o->together[count++] = &other->values;
-    for (size_t i = 0; i < s->files.count; i++)
+            other->lengths = s->lengths;
+        }
+    for (size_t i = 0; i < s->files.count; i++) {
+        int64_t before = s->values.all.shape.dims[0];
         RF_TRY(rf_table_read(s->files.at[i], &o->options->csv, o->together, count));
+        s->lengths[i] = s->values.all.shape.dims[0] - before;
+    }
     if (!s->values.all.shape.dims[0])
         return rf_error(RF_ERR_FORMAT, "%s has no examples, only a header",
                         s->input->paths[s->split]);
     return RF_OK;
 }
 
-static rf_status open_array(const opener *o, slot *s)
+/* Files that the whole split shares must have an array for each input. */
+static rf_status check_sharing(const opener *o, const slot *s)
 {
-    bool has_names = s->format != RF_FORMAT_IDX && s->format != RF_FORMAT_NPY;
-    for (const slot *other = o->slots[s->split]; other < s; other++)
-        if (!has_names && s->given->shared[s->split] && other->given->shared[s->split])
+    const slot *other = o->slots[s->split];
+    while (other < s && !(other->files.count && other->given->shared[s->split]))
+        other++;
+    for (size_t i = 0; other < s && s->given->shared[s->split] && i < s->files.count; i++) {
+        rf_file_format format;
+        RF_TRY(rf_file_format_of(s->files.at[i], s->input->name, &format));
+        if (format == RF_FORMAT_ONE_ARRAY)
             return rf_error(RF_ERR_ARGUMENT,
                             "%s holds one array, so it cannot be both \"%s\" and \"%s\"; name a "
                             "file for each input",
-                            s->files.at[0], other->input->name, s->input->name);
-    rf_array **array = &s->input->arrays[s->split];
-    if (!rf_input_has_names(&s->given->spec))
-        return (o->options->in_background ? rf_array_begin : rf_array_open)(s->files,
-                                                                            s->input->name, array);
-    RF_TRY(rf_array_open(s->files, s->input->name, array));
-    rf_status status = rf_values_from_array(&s->values, *array, s->input->paths[s->split]);
-    rf_array_destroy(*array);
-    *array = NULL;
-    return status;
+                            s->files.at[i], other->input->name, s->input->name);
+    }
+    return RF_OK;
 }
 
-static rf_status check_length(const slot *s, const slot *first)
+static rf_status open_array(const opener *o, slot *s)
 {
-    int64_t examples = contents(s).shape.dims[0], expected = contents(first).shape.dims[0];
-    if (examples == expected)
-        return RF_OK;
-    return rf_error(RF_ERR_SHAPE,
-                    "inputs differ in length: %s has %" PRId64
-                    " examples, but \"%s\" (%s) has %" PRId64,
-                    s->input->paths[s->split], examples, first->input->name,
-                    first->input->paths[s->split], expected);
+    RF_TRY(check_sharing(o, s));
+    if (rf_input_has_names(&s->given->spec))
+        return rf_values_from_arrays(&s->values, s->files, s->lengths);
+    rf_array **array = &s->input->arrays[s->split];
+    RF_TRY(rf_array_begin(s->files, s->input->name, array));
+    for (size_t i = 0; i < s->files.count; i++)
+        s->lengths[i] = rf_array_file_length(*array, i);
+    return o->options->in_background && !s->given->spec.fill
+               ? RF_OK
+               : rf_array_input_check(&s->given->spec, *array);
+}
+
+static rf_file_list file_list(const slot *s)
+{
+    return (rf_file_list){ s->input->name, s->input->paths[s->split], s->given->patterns[s->split],
+                           s->files, s->lengths };
 }
 
 static rf_status list_rows(rf_dataset *dataset, rf_split split, int64_t count)
@@ -142,7 +146,9 @@ static rf_status read_split(const opener *o, rf_split split)
         else if (!s->values.all.dtype)
             RF_TRY(read_tables(o, s));
         first = first ? first : s;
-        RF_TRY(in_slot(s, check_length(s, first)));
+        for (const slot *other = first; other < s; other++)
+            if (other->files.count)
+                RF_TRY(in_slot(s, rf_check_pairing(file_list(s), file_list(other))));
     }
     return first ? list_rows(o->dataset, split, contents(first).shape.dims[0]) : RF_OK;
 }
@@ -194,12 +200,29 @@ static rf_status find_means(rf_dataset *dataset, const slot *training)
     training->input->means = training->given->trained_means;
     if (training->input->means)
         return RF_OK;
-    float *means = rf_pool_alloc(&dataset->pool, rf_input_columns(&training->given->spec).count,
-                                 sizeof *means);
+    size_t width = (size_t)rf_elements_per_row(contents(training).shape);
+    float *means = rf_pool_alloc(&dataset->pool, width, sizeof *means);
     training->input->means = means;
-    return means ? rf_values_average(&training->values, dataset->rows[RF_TRAINING],
-                                     dataset->examples[RF_TRAINING], means)
-                 : RF_ERR_MEMORY;
+    if (!means)
+        return RF_ERR_MEMORY;
+    const int64_t *rows = dataset->rows[RF_TRAINING], count = dataset->examples[RF_TRAINING];
+    const rf_array *array = training->input->arrays[RF_TRAINING];
+    return array ? rf_array_input_average(&training->given->spec, array, rows, count, means)
+                 : rf_values_average(&training->values, rows, count, means);
+}
+
+/* Numbers are filled batch by batch, since the array may be streamed. */
+static rf_status prepare_fill(slot *s)
+{
+    const rf_input_spec *spec = &s->given->spec;
+    rf_input *input = s->input;
+    if (!spec->fill || !rf_dtype_in(contents(s).dtype, RF_FLOATS))
+        return RF_OK;
+    if (spec->type == RF_INPUT_INTEGER)
+        return rf_array_input_to_integers(spec, &input->arrays[s->split]);
+    input->fills_batches = true;
+    input->fill = spec->fills_means ? 0 : (float)strtod(spec->fill, NULL);
+    return RF_OK;
 }
 
 static rf_status finish_values(slot *s, rf_pool *pool)
@@ -232,6 +255,13 @@ static rf_status fit_layout(const slot *s)
         return rf_error(RF_ERR_SHAPE, "%s has shape %s, but the training data has %s",
                         s->input->paths[s->split], rf_shape_text(stored.shape).text,
                         rf_shape_text(layout->shape).text);
+    size_t columns = s->given->spec.columns.count;
+    if (columns && (int64_t)columns != rf_elements_per_row(stored.shape))
+        return rf_error(RF_ERR_SHAPE,
+                        "%s has shape %s, but inputs.%s.columns lists %zu; columns are picked from "
+                        "tables only",
+                        s->input->paths[s->split], rf_shape_text(stored.shape).text, s->input->name,
+                        columns);
     layout->dtype = rf_dtype_for_both(layout->dtype, stored.dtype);
     return RF_OK;
 }
@@ -250,10 +280,12 @@ static rf_status finish_input(const opener *o, size_t index)
     input->layout = given->trained_layout;
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         slot *s = &o->slots[split][index];
-        if (s->values.all.dtype)
-            RF_TRY(finish_values(s, &o->dataset->pool));
+        if (input->arrays[split])
+            RF_TRY(in_slot(s, prepare_fill(s)));
         if (s->files.count)
             RF_TRY(in_slot(s, fit_layout(s)));
+        if (s->values.all.dtype)
+            RF_TRY(finish_values(s, &o->dataset->pool));
     }
     if (o->options->held_out > 0) {
         input->paths[RF_VALIDATION] = input->paths[RF_TRAINING];
@@ -288,6 +320,7 @@ rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset
         slots[i] = (slot){ given, &dataset->inputs[i % count], (rf_split)(i / count),
                            .values.spec = &given->spec };
         slots[i].input->name = given->spec.name;
+        slots[i].input->spec = &given->spec;
     }
     rf_status status =
         open_inputs(&(opener){ options, dataset, { slots, slots + count }, together });
@@ -301,7 +334,8 @@ rf_status rf_dataset_wait(const rf_dataset *dataset)
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         for (size_t i = 0; i < dataset->n_inputs; i++) {
             const rf_input *input = &dataset->inputs[i];
-            rf_status status = input->arrays[split] ? rf_array_wait(input->arrays[split]) : RF_OK;
+            rf_array *array = input->arrays[split];
+            rf_status status = array ? rf_array_input_check(input->spec, array) : RF_OK;
             if (status != RF_OK)
                 return rf_error_wrap(status, "data.%s.%s", rf_split_name(split), input->name);
         }

@@ -3,8 +3,6 @@
 #include <glob.h>
 #include <string.h>
 
-#include "base/file.h"
-
 #define WILDCARDS "*?["
 
 typedef RF_VECTOR(const char *) paths;
@@ -27,6 +25,20 @@ void rf_sort_names(const char **names, size_t count)
     qsort(names, count, sizeof *names, compare_names);
 }
 
+rf_status rf_data_path_split(const char *path, rf_path *file, const char **name)
+{
+    *name = NULL;
+    const char *colon = rf_path_exists(path) ? NULL : strchr(path, ':');
+    for (; colon && colon[1]; colon = strchr(colon + 1, ':')) {
+        RF_TRY(rf_path_format(file, "%.*s", (int)(colon - path), path));
+        if (rf_path_exists(file->text) && !rf_path_is_folder(file->text)) {
+            *name = colon + 1;
+            return RF_OK;
+        }
+    }
+    return rf_path_format(file, "%s", path);
+}
+
 /* The folders that exist are meant as they are, even with brackets in their names. */
 static const char *with_folders_escaped(rf_pool *pool, const char *pattern)
 {
@@ -46,25 +58,38 @@ static const char *with_folders_escaped(rf_pool *pool, const char *pattern)
     return escaped;
 }
 
-static rf_status expand(const char *pattern, rf_pool *pool, paths *found)
+/* Adds the files that match the pattern's first `length` bytes, each with the rest of it. */
+static rf_status add_matches(const char *pattern, size_t length, rf_pool *pool, paths *found)
 {
-    if (!strpbrk(pattern, WILDCARDS) || rf_path_exists(pattern))
-        return RF_PUSH(*found, pattern) ? RF_OK : RF_ERR_MEMORY;
-    const char *escaped = with_folders_escaped(pool, pattern);
+    const char *start = rf_pool_format(pool, "%.*s", (int)length, pattern);
+    const char *escaped = start ? with_folders_escaped(pool, start) : NULL;
     if (!escaped)
         return RF_ERR_MEMORY;
     glob_t matches = { 0 };
-    rf_status status = RF_OK;
-    if (glob(escaped, GLOB_NOSORT, NULL, &matches) != 0)
-        status = rf_error(RF_ERR_NOT_FOUND, "no file matches %s", pattern);
-    else
+    if (glob(escaped, GLOB_NOSORT, NULL, &matches) == 0)
         rf_sort_names((const char **)matches.gl_pathv, matches.gl_pathc);
+    rf_status status = RF_OK;
     for (size_t i = 0; i < matches.gl_pathc && status == RF_OK; i++) {
-        const char *path = rf_pool_format(pool, "%s", matches.gl_pathv[i]);
+        const char *path = rf_pool_format(pool, "%s%s", matches.gl_pathv[i], pattern + length);
         status = path && RF_PUSH(*found, path) ? RF_OK : RF_ERR_MEMORY;
     }
     globfree(&matches);
     return status;
+}
+
+static rf_status expand(const char *pattern, rf_pool *pool, paths *found)
+{
+    rf_path file;
+    const char *name;
+    RF_TRY(rf_data_path_split(pattern, &file, &name));
+    if (!strpbrk(pattern, WILDCARDS) || rf_path_exists(file.text))
+        return RF_PUSH(*found, pattern) ? RF_OK : RF_ERR_MEMORY;
+    size_t before = found->count;
+    for (size_t length = strlen(pattern); length && found->count == before; length--)
+        if (!pattern[length] || pattern[length] == ':')
+            RF_TRY(add_matches(pattern, length, pool, found));
+    return found->count > before ? RF_OK
+                                 : rf_error(RF_ERR_NOT_FOUND, "no file matches %s", pattern);
 }
 
 rf_status rf_patterns_expand(rf_names patterns, rf_pool *pool, rf_names *out)

@@ -1,19 +1,27 @@
-/* A temporary file that the ranks of one host fill once and then share.
- *
- * They meet at a name in $TMPDIR. The first to lock the file fills it and removes the name, while
- * the others wait with it open. So it is gone with the last of them, however they end. */
+/* Temporary files in $TMPDIR. They have no name, so they go with their last user, however it ends.
+ */
 #ifndef RF_DATA_SCRATCH_H
 #define RF_DATA_SCRATCH_H
 
-#include "base/status.h"
+#include "base/memory.h"
+
+/* A file that is being filled. */
+typedef struct rf_scratch {
+    int fd;
+    int listener;           /* at which other ranks ask for the file; -1 if it is not shared */
+    RF_VECTOR(int) waiters; /* their sockets */
+} rf_scratch;
+
+/* A file for this process alone. The caller closes out->fd. */
+rf_status rf_scratch_create(rf_scratch *out);
+
+rf_status rf_scratch_append(rf_scratch *scratch, const void *data, size_t size);
 
 /* Writes all of the file, in order, with rf_scratch_append(). */
-typedef rf_status rf_scratch_filler(const void *context, int fd);
+typedef rf_status rf_scratch_filler(const void *context, rf_scratch *scratch);
 
-/* `key` stands for the contents, which are `size` bytes. The caller closes *fd. */
-rf_status rf_scratch_open(uint64_t key, size_t size, rf_scratch_filler *fill, const void *context,
-                          int *fd);
-
-rf_status rf_scratch_append(int fd, const void *data, size_t size);
+/* A file that the first of a host's ranks fills, while those that ask for the same `key` wait for
+ * it. The caller closes *fd, which is -1 after a failure. */
+rf_status rf_scratch_share(uint64_t key, rf_scratch_filler *fill, const void *context, int *fd);
 
 #endif

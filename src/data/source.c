@@ -1,113 +1,149 @@
 #include "data/source.h"
 
+#include <endian.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "data/formats/idx.h"
+#include "data/formats/members.h"
 #include "data/formats/npy.h"
-#include "data/formats/zip.h"
+#include "data/formats/signatures.h"
 
-#define NAMES_SHOWN 8
+#define USUAL_BEST_RATIO 1024 /* of compression; about the most that deflate can reach */
 
-static rf_status recognize(const char *path, rf_stream *stream, rf_file_format *out)
+typedef enum {
+    OTHER,
+    IDX,
+    NPY,
+    HDF5
+} container;
+
+static rf_status recognize(const rf_stream *stream, container *out)
 {
-    uint8_t magic[8] = { 0 };
-    size_t count;
-    RF_TRY(rf_stream_read(stream, magic, sizeof magic, &count));
-    if (count == 0)
-        return rf_error(RF_ERR_FORMAT, "%s is empty", path);
-    bool plain = !rf_stream_is_packed(stream), is_hdf5 = false;
-    if (plain)
-        RF_TRY(rf_hdf5_recognize(path, &is_hdf5));
-    if (rf_idx_recognize(magic))
-        *out = RF_FORMAT_IDX;
-    else if (memcmp(magic, RF_NPY_MAGIC, strlen(RF_NPY_MAGIC)) == 0)
-        *out = RF_FORMAT_NPY;
-    else if (plain && (memcmp(magic, "PK\3\4", 4) == 0 || memcmp(magic, "PK\5\6", 4) == 0))
-        *out = RF_FORMAT_NPZ;
-    else if (is_hdf5)
-        *out = RF_FORMAT_HDF5;
-    else if (count < RF_IDX_MAGIC_SIZE && !strchr((const char *)magic, '\n'))
-        return rf_error(RF_ERR_FORMAT, "%s is truncated: it is too short for any header", path);
+    const char *path = stream->file.path;
+    bool is_hdf5 = false;
+    if (!stream->head_size)
+        return rf_error(RF_ERR_FORMAT, "%s is empty%s%s", path,
+                        stream->decoder ? " once it is unpacked from " : "",
+                        stream->decoder ? rf_decoder_format(stream->decoder) : "");
+    if (!stream->decoder)
+        RF_TRY(rf_hdf5_recognize_open(stream->file.fd, path, &is_hdf5));
+    if (memcmp(stream->head, RF_NPY_MAGIC, strlen(RF_NPY_MAGIC)) == 0)
+        *out = NPY;
     else
-        *out = RF_FORMAT_OTHER;
-    return RF_OK;
+        *out = rf_idx_recognize(stream->head) ? IDX : is_hdf5 ? HDF5 : OTHER;
+    if (*out == OTHER && stream->head_size < RF_IDX_MAGIC_SIZE &&
+        !strchr((const char *)stream->head, '\n'))
+        return rf_error(RF_ERR_FORMAT, "%s is truncated: it is too short for any header", path);
+    if (*out == OTHER)
+        RF_TRY(rf_refuse_foreign_format(path, stream->head));
+    return *out == HDF5 ? RF_OK : rf_stream_refuse_name(stream);
 }
 
-rf_status rf_file_format_of(const char *path, rf_file_format *out)
+/* ---- HDF5 ---- */
+
+/* HDF5 gets the path where there is one, since links to other files start from its folder. */
+static rf_status open_hdf5(rf_data_source *source)
 {
-    rf_stream *stream;
-    RF_TRY(rf_stream_open(path, &stream));
-    rf_status status = recognize(path, stream, out);
-    rf_stream_destroy(stream);
+    const rf_open_file *file = &source->stream->file;
+    rf_path path;
+    const char *name;
+    RF_TRY(rf_data_path_split(source->path, &path, &name));
+    if (!file->info.st_nlink || strcmp(path.text, "-") == 0)
+        return rf_hdf5_open_unnamed(file->fd, path.text, &source->file);
+    return rf_hdf5_open(path.text, &source->file);
+}
+
+/* Whether the NAME of FILE:NAME is a group. Nothing else can be listed. */
+static bool names_group(const rf_data_source *source, rf_pool *pool)
+{
+    rf_hdf5_names below = { 0 };
+    bool is_group = rf_hdf5_list(source->file, source->stream->name, pool, &below) == RF_OK;
+    free(below.at);
+    return is_group;
+}
+
+static rf_status find_dataset(rf_data_source *source, const char *name)
+{
+    const char *chosen = source->stream->name;
+    source->dataset = chosen ? chosen : name;
+    if (chosen && name && names_group(source, &source->pool)) {
+        source->dataset = rf_pool_format(&source->pool, "%s/%s", chosen, name);
+        if (!source->dataset)
+            return RF_ERR_MEMORY;
+    }
+    bool exists = false;
+    if (source->dataset)
+        RF_TRY(rf_hdf5_has(source->file, source->dataset, &exists));
+    if (exists)
+        return RF_OK;
+    rf_hdf5_names names = { 0 };
+    rf_status status = rf_hdf5_list(source->file, "/", &source->pool, &names);
+    if (status == RF_OK)
+        status = rf_member_refuse(source->path, "dataset", source->dataset,
+                                  (rf_names){ names.at, names.count });
+    free(names.at);
     return status;
 }
 
-/* ---- Files of named arrays ---- */
-
-static rf_status refuse_name(const rf_source *source, const char *kind, const char **names,
-                             size_t count)
+static rf_shape reversed(rf_shape shape)
 {
-    char list[RF_MESSAGE_SIZE / 2] = "none";
-    size_t length = 0;
-    for (size_t i = 0; i < RF_MIN(count, NAMES_SHOWN); i++)
-        length += (size_t)sprintf(list + length, "%s%.60s", i ? ", " : "", names[i]);
-    return rf_error(RF_ERR_NOT_FOUND, "%s has no %s \"%s\"; it has %s%s", source->path, kind,
-                    source->name, list, count > NAMES_SHOWN ? " and more" : "");
+    rf_shape out = shape;
+    for (int i = 0; i < shape.rank; i++)
+        out.dims[i] = shape.dims[shape.rank - 1 - i];
+    return out;
 }
 
-static rf_status open_dataset(rf_source *source, rf_pool *pool)
+/* MATLAB stores an array column-major, as a dataset whose axes are reversed. */
+static rf_status apply_matlab_order(rf_data_source *source)
 {
-    RF_TRY(rf_hdf5_open(source->path, &source->file));
-    bool exists = false;
-    RF_TRY(rf_hdf5_has(source->file, source->name, &exists));
-    if (!exists) {
-        rf_hdf5_names names = { 0 };
-        rf_status status = rf_hdf5_list(source->file, "/", pool, &names);
-        if (status == RF_OK)
-            status = refuse_name(source, "dataset", names.at, names.count);
-        free(names.at);
-        return status;
-    }
-    rf_tensor whole;
-    RF_TRY(rf_hdf5_describe(source->file, source->name, &whole));
-    source->header = (rf_array_header){ rf_element_type_of(whole.dtype), whole.shape, false };
-    RF_TRY(rf_hdf5_check_stored(source->file, source->name));
-    return rf_hdf5_locate(source->file, source->name, &source->offset);
+    bool is_matlab = false, is_empty = false;
+    RF_TRY(rf_hdf5_has_attribute(source->file, source->dataset, "MATLAB_class", &is_matlab));
+    RF_TRY(rf_hdf5_has_attribute(source->file, source->dataset, "MATLAB_empty", &is_empty));
+    if (is_empty) /* and the dataset holds its shape */
+        return rf_error(RF_ERR_FORMAT, "%s has no examples of %s: it is empty", source->path,
+                        source->dataset);
+    source->header.column_major = is_matlab && source->header.shape.rank > 1;
+    if (source->header.column_major)
+        source->header.shape = reversed(source->header.shape);
+    return RF_OK;
 }
 
-static rf_status enter_member(rf_source *source, rf_pool *pool)
+static rf_status open_dataset(rf_data_source *source, const char *name)
 {
-    rf_zip_entry *entries;
-    size_t count;
-    RF_TRY(rf_zip_list(source->path, source->stream, pool, &entries, &count));
-    const char **names = rf_pool_alloc(pool, count, sizeof *names);
-    if (!names)
-        return RF_ERR_MEMORY;
-    for (size_t i = count; i-- > 0;) { /* of two with one name, the later counts */
-        const char *name = entries[i].name, *dot = strrchr(name, '.');
-        if (!dot || strcmp(dot, ".npy") != 0)
-            dot = name + strlen(name);
-        names[i] = rf_pool_format(pool, "%.*s", (int)(dot - name), name);
-        if (!names[i])
-            return RF_ERR_MEMORY;
-        if (strcmp(names[i], source->name) == 0)
-            return rf_zip_enter(source->path, source->stream, &entries[i]);
-        if (strcmp(name, "[Content_Types].xml") == 0 || strcmp(name, "content.xml") == 0)
-            return rf_error(RF_ERR_FORMAT, "%s is a spreadsheet; save it as CSV", source->path);
+    RF_TRY(open_hdf5(source));
+    RF_TRY(find_dataset(source, name));
+    rf_hdf5 *file = source->file;
+    rf_array_header *header = &source->header;
+    bool has_texts = false;
+    RF_TRY(rf_hdf5_describe_texts(file, source->dataset, &has_texts, &header->shape));
+    if (has_texts) {
+        header->type.kind = 'S';
+        return rf_hdf5_check_stored(file, source->dataset);
     }
-    return refuse_name(source, "array", names, count);
+    rf_tensor stored;
+    RF_TRY(rf_hdf5_describe(file, source->dataset, &stored));
+    header->type = rf_element_type_of(stored.dtype);
+    RF_TRY(rf_hdf5_check_stored(file, source->dataset));
+    RF_TRY(rf_netcdf_read_packing(file, source->dataset, stored, &source->packing));
+    RF_TRY(apply_matlab_order(source));
+    return rf_hdf5_locate(file, source->dataset, &source->offset);
 }
 
 /* ---- Files in which the elements follow a header ---- */
 
-static size_t stored_bytes(const rf_source *source)
+static size_t stored_bytes(const rf_data_source *source)
 {
-    return (size_t)rf_shape_count(source->header.shape) * source->header.type.size;
+    size_t bytes;
+    bool overflows = __builtin_mul_overflow((size_t)rf_shape_count(source->header.shape),
+                                            source->header.type.size, &bytes);
+    return overflows ? SIZE_MAX : bytes;
 }
 
-static rf_status check_length(const rf_source *source, size_t length)
+static rf_status check_length(const rf_data_source *source, size_t length)
 {
-    const char *dtype = rf_dtype_name(rf_element_dtype(source->header.type));
+    rf_element_type type = source->header.type;
+    const char *dtype = rf_element_is_text(type) ? "text" : rf_dtype_name(rf_element_dtype(type));
     rf_short_text shape = rf_shape_text(source->header.shape);
     if (length > stored_bytes(source))
         return rf_error(RF_ERR_FORMAT, "%s has stray bytes after the %s %s that its header claims",
@@ -120,31 +156,35 @@ static rf_status check_length(const rf_source *source, size_t length)
     return RF_OK;
 }
 
-/* The length is checked before any memory is set aside for what the header claims. */
-static rf_status open_elements(rf_source *source, rf_file_format format, rf_pool *pool)
+static rf_status check_unpacked_length(const rf_data_source *source, const char *name)
 {
-    RF_TRY(rf_stream_open(source->path, &source->stream));
+    rf_stream *again;
+    size_t length;
+    RF_TRY(rf_stream_open_array(source->path, name, &again));
+    rf_status status = rf_stream_drain(again, &length);
+    rf_stream_destroy(again);
+    return status == RF_OK ? check_length(source, length - (size_t)source->stream->position)
+                           : status;
+}
+
+/* A length that is implausible is checked before any memory is set aside for it. */
+static rf_status open_elements(rf_data_source *source, container kind, const char *name)
+{
     rf_stream *stream = source->stream;
     rf_array_header *header = &source->header;
-    if (format == RF_FORMAT_NPZ)
-        RF_TRY(enter_member(source, pool));
-    RF_TRY(format == RF_FORMAT_IDX ? rf_idx_read_header(source->path, stream, header)
-                                   : rf_npy_read_header(source->path, stream, header));
+    RF_TRY((kind == IDX ? rf_idx_read_header : rf_npy_read_header)(source->path, stream, header));
     header->column_major &= header->shape.rank > 1;
-
-    size_t length = rf_stream_left(stream);
     if (!rf_stream_is_packed(stream)) {
-        source->offset = header->column_major ? -1 : rf_stream_offset(stream);
-        return check_length(source, length);
+        source->offset = stream->start + stream->position;
+        return check_length(source, rf_stream_left(stream));
     }
-    if (length >= stored_bytes(source))
-        return RF_OK;
-    RF_TRY(rf_stream_drain(stream, &length));
-    return check_length(source, length);
+    bool is_plausible =
+        stored_bytes(source) / USUAL_BEST_RATIO <= (size_t)stream->file.info.st_size;
+    return is_plausible ? RF_OK : check_unpacked_length(source, name);
 }
 
 /* The next `size` bytes, which `done` came before. */
-static rf_status read_in_order(rf_source *source, size_t done, void *data, size_t size)
+static rf_status read_in_order(rf_data_source *source, size_t done, void *data, size_t size)
 {
     size_t count, beyond = 0;
     RF_TRY(rf_stream_read(source->stream, data, size, &count));
@@ -153,6 +193,8 @@ static rf_status read_in_order(rf_source *source, size_t done, void *data, size_
     RF_TRY(rf_stream_drain(source->stream, &beyond));
     return check_length(source, done + count + beyond);
 }
+
+/* ---- Column-major arrays ---- */
 
 /* The place in a row-major row of the element that is `index` in a column-major one. */
 static size_t transposed(rf_shape shape, size_t index)
@@ -166,18 +208,25 @@ static size_t transposed(rf_shape shape, size_t index)
     return place;
 }
 
-/* Each element of a row has its own run in the file, which goes through all rows. */
-static rf_status read_across_columns(rf_source *source, const rf_tensor *rows)
+static rf_status unpack_columns(rf_data_source *source)
 {
-    if (rf_stream_is_packed(source->stream) && !source->unpacked) {
-        source->unpacked = rf_alloc_buffer(stored_bytes(source));
-        if (!source->unpacked)
-            return rf_error_wrap(RF_ERR_MEMORY, "%s", source->path);
-        RF_TRY(read_in_order(source, 0, source->unpacked, stored_bytes(source)));
-    }
+    source->unpacked = rf_alloc_buffer(stored_bytes(source));
+    if (!source->unpacked)
+        return rf_error_wrap(RF_ERR_MEMORY, "%s", source->path);
+    if (!source->file)
+        return read_in_order(source, 0, source->unpacked, stored_bytes(source));
+    const rf_tensor all = { rf_element_dtype(source->header.type), reversed(source->header.shape),
+                            source->unpacked };
+    return rf_hdf5_read_rows(source->file, source->dataset, 0, &all);
+}
+
+/* Each element of a row has its own run in the file, which goes through all rows. */
+static rf_status read_across_columns(rf_data_source *source, size_t count, char *rows)
+{
+    if (source->offset < 0 && !source->unpacked)
+        RF_TRY(unpack_columns(source));
     rf_shape shape = source->header.shape;
-    size_t size = source->header.type.size, count = (size_t)rows->shape.dims[0];
-    size_t width = rf_tensor_count(rows) / count;
+    size_t size = source->header.type.size, width = (size_t)rf_elements_per_row(shape);
     char *run = rf_alloc_buffer(count * size);
     rf_status status = run ? RF_OK : RF_ERR_MEMORY;
     for (size_t column = 0; column < width && status == RF_OK; column++) {
@@ -185,84 +234,159 @@ static rf_status read_across_columns(rf_source *source, const rf_tensor *rows)
         if (source->unpacked)
             memcpy(run, source->unpacked + start, count * size);
         else
-            status = rf_stream_read_at(source->stream, rf_stream_offset(source->stream) + start,
-                                       run, count * size);
-        char *target = (char *)rows->data + transposed(shape, column) * size;
+            status =
+                rf_open_file_read(&source->stream->file, source->offset + start, run, count * size);
+        char *target = rows + transposed(shape, column) * size;
         for (size_t row = 0; row < count && status == RF_OK; row++)
             memcpy(target + row * width * size, run + row * size, size);
     }
     free(run);
     RF_TRY(status);
     bool last = source->rows_done + (int64_t)count == shape.dims[0];
-    return last ? rf_stream_drain(source->stream, &size) : RF_OK; /* for a zip member's checksum */
+    /* Reading a zip member to its end compares its checksum. */
+    return last && source->stream->decoder ? rf_stream_drain(source->stream, &size) : RF_OK;
 }
 
 /* ---- Any format ---- */
 
-rf_status rf_source_open(const char *path, const char *name, rf_source *source)
+rf_status rf_file_format_of(const char *path, const char *name, rf_file_format *out)
 {
-    *source = (rf_source){ .path = path, .name = name ? name : "", .offset = -1 };
-    rf_file_format format;
-    RF_TRY(rf_file_format_of(path, &format));
-    if (format == RF_FORMAT_OTHER)
-        return rf_error(RF_ERR_FORMAT,
-                        "%s is neither an IDX nor an HDF5 file, nor NumPy's; unpack it if it is "
-                        "packed, and name it .csv if it is a table",
-                        path);
-    rf_pool pool = { 0 };
-    rf_status status = format == RF_FORMAT_HDF5 ? open_dataset(source, &pool)
-                                                : open_elements(source, format, &pool);
-    rf_pool_release(&pool);
-    RF_TRY(status);
+    rf_data_source source = { .path = path };
+    container kind = OTHER;
+    rf_status status = rf_stream_open_array(path, name, &source.stream);
+    if (status == RF_OK)
+        status = recognize(source.stream, &kind);
+    if (status == RF_OK && kind == HDF5 && source.stream->name)
+        status = open_hdf5(&source);
+    if (status == RF_OK) {
+        bool has_names = kind == HDF5 ? !source.file || names_group(&source, &source.pool)
+                                      : source.stream->is_named_member;
+        *out = kind == OTHER ? RF_FORMAT_OTHER
+               : has_names   ? RF_FORMAT_NAMED_ARRAYS
+                             : RF_FORMAT_ONE_ARRAY;
+    }
+    return rf_source_close(&source, status);
+}
+
+static rf_status open_source(const char *path, const char *name, rf_data_source *source)
+{
+    *source = (rf_data_source){ .path = path, .offset = -1 };
+    container kind = OTHER;
+    RF_TRY(rf_stream_open_array(path, name, &source->stream));
+    RF_TRY(recognize(source->stream, &kind));
+    if (kind == OTHER)
+        return rf_error(RF_ERR_FORMAT, "%s is no array: it is not .npy, .npz, HDF5 or IDX", path);
+    RF_TRY(kind == HDF5 ? open_dataset(source, name) : open_elements(source, kind, name));
+    source->dtype =
+        source->packing.dtype ? source->packing.dtype : rf_element_dtype(source->header.type);
+    return RF_OK;
+}
+
+rf_status rf_source_open(const char *path, const char *name, rf_data_source *source)
+{
+    RF_TRY(open_source(path, name, source));
     if (source->header.type.kind == 'c')
         return rf_error(RF_ERR_TYPE, "%s holds complex numbers", path);
     rf_shape shape = source->header.shape;
     if (!shape.rank || !rf_shape_count(shape))
         return rf_error(RF_ERR_FORMAT, "%s has no examples%s%s: the shape is %s", path,
-                        name ? " of " : "", source->name, rf_shape_text(shape).text);
+                        name ? " of " : "", name ? name : "", rf_shape_text(shape).text);
     return RF_OK;
 }
 
-rf_status rf_source_close(rf_source *source, rf_status status)
+rf_status rf_source_close(rf_data_source *source, rf_status status)
 {
+    status = rf_hdf5_close(source->file, status);
+    if (source->stream && rf_open_file_check(&source->stream->file, NULL) != RF_OK)
+        status = RF_ERR_IO;
     rf_stream_destroy(source->stream);
     free(source->unpacked);
-    return rf_hdf5_close(source->file, status);
+    rf_pool_release(&source->pool);
+    return status;
 }
 
-rf_status rf_source_read(rf_source *source, const rf_tensor *rows)
+/* The next rows, as their elements are stored, but row-major. */
+static rf_status read_stored(rf_data_source *source, int64_t count, void *data)
 {
-    rf_element_type type = source->header.type;
-    size_t size = rf_tensor_count(rows) * type.size, row_size = size / (size_t)rows->shape.dims[0];
-    if (source->file)
-        RF_TRY(rf_hdf5_read_rows(source->file, source->name, source->rows_done,
-                                 &(rf_tensor){ rf_element_dtype(type), rows->shape, rows->data }));
-    else if (source->header.column_major)
-        RF_TRY(read_across_columns(source, rows));
+    const rf_array_header *header = &source->header;
+    rf_shape shape = rf_shape_with_rows(header->shape, count);
+    size_t size = (size_t)rf_shape_count(shape) * header->type.size;
+    if (header->column_major)
+        RF_TRY(read_across_columns(source, (size_t)count, data));
+    else if (source->file)
+        RF_TRY(rf_hdf5_read_rows(source->file, source->dataset, source->rows_done,
+                                 &(rf_tensor){ rf_element_dtype(header->type), shape, data }));
     else
-        RF_TRY(read_in_order(source, (size_t)source->rows_done * row_size, rows->data, size));
-    source->rows_done += rows->shape.dims[0];
-    rf_status status = rf_elements_convert(type, rows);
-    return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", source->path);
-}
-
-static rf_status read_npy(rf_source *source, rf_pool *pool, rf_tensor *out)
-{
-    RF_TRY(open_elements(source, RF_FORMAT_NPY, pool));
-    rf_shape shape = source->header.shape;
-    rf_tensor rows = { rf_element_dtype(source->header.type), shape.rank ? shape : RF_SHAPE(1),
-                       NULL };
-    rows.data = rf_pool_alloc(pool, rf_tensor_bytes(&rows), 1);
-    if (!rows.data)
-        return rf_error_wrap(RF_ERR_MEMORY, "%s", source->path);
-    if (rf_tensor_count(&rows))
-        RF_TRY(rf_source_read(source, &rows));
-    *out = (rf_tensor){ rows.dtype, shape, rows.data };
+        RF_TRY(
+            read_in_order(source, (size_t)source->rows_done * (size / (size_t)count), data, size));
+    source->rows_done += count;
     return RF_OK;
 }
 
-rf_status rf_npy_read(const char *path, rf_pool *pool, rf_tensor *out)
+rf_status rf_source_read(rf_data_source *source, const rf_tensor *rows)
 {
-    rf_source source = { .path = path, .name = "", .offset = -1 };
-    return rf_source_close(&source, read_npy(&source, pool, out));
+    RF_TRY(read_stored(source, rf_shape_rows(rows->shape), rows->data));
+    rf_status status = rf_elements_convert(source->header.type, rows);
+    if (status != RF_OK)
+        return rf_error_wrap(status, "%s", source->path);
+    rf_packing_apply(&source->packing, rows);
+    return RF_OK;
+}
+
+/* Into `out`, which is zeroed and one byte longer than the element. What is no character becomes a
+ * byte that UTF-8 lacks. */
+static void encode_utf32(rf_element_type type, const char *element, char *out)
+{
+    for (size_t i = 0; i < type.size; i += sizeof(uint32_t)) {
+        uint32_t code;
+        memcpy(&code, element + i, sizeof code);
+        code = type.big_endian ? be32toh(code) : le32toh(code);
+        if (utf8proc_codepoint_valid((int32_t)code))
+            out += utf8proc_encode_char((int32_t)code, (uint8_t *)out);
+        else
+            *out++ = '\xFF';
+    }
+}
+
+rf_status rf_source_read_texts(rf_data_source *source, int64_t count, rf_pool *pool,
+                               const char **out)
+{
+    if (source->file) {
+        source->rows_done += count;
+        return rf_hdf5_read_text_rows(source->file, source->dataset,
+                                      (rf_rows){ source->rows_done - count, count }, pool, out);
+    }
+    rf_element_type type = source->header.type;
+    size_t elements = (size_t)(count * rf_elements_per_row(source->header.shape));
+    char *stored = rf_pool_alloc(pool, elements, type.size);
+    char *text = rf_pool_alloc(pool, elements, type.size + 1);
+    if (!stored || !text)
+        return RF_ERR_MEMORY;
+    RF_TRY(read_stored(source, count, stored));
+    for (size_t i = 0; i < elements; i++, stored += type.size, text += type.size + 1) {
+        if (type.kind == 'U')
+            encode_utf32(type, stored, text);
+        else
+            memcpy(text, stored, type.size);
+        out[i] = text;
+    }
+    return RF_OK;
+}
+
+static rf_status read_whole(rf_data_source *source, rf_pool *pool, rf_tensor *out)
+{
+    if (!source->dtype)
+        return rf_error(RF_ERR_TYPE, "%s holds text, for which there is no dtype", source->path);
+    *out = (rf_tensor){ source->dtype, source->header.shape, NULL };
+    out->data = rf_pool_alloc(pool, rf_tensor_bytes(out), 1);
+    if (!out->data)
+        return rf_error_wrap(RF_ERR_MEMORY, "%s", source->path);
+    return rf_tensor_count(out) ? rf_source_read(source, out) : RF_OK;
+}
+
+rf_status rf_source_read_whole(const char *path, const char *name, rf_pool *pool, rf_tensor *out)
+{
+    rf_data_source source;
+    rf_status status = open_source(path, name, &source);
+    return rf_source_close(&source, status == RF_OK ? read_whole(&source, pool, out) : status);
 }

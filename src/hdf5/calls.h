@@ -51,6 +51,7 @@ hid_t rf_hdf5_space(rf_shape shape);
 /* A space of `shape` in which only `rows` are selected. */
 hid_t rf_hdf5_select(rf_shape shape, rf_strided_rows rows);
 
+rf_status rf_hdf5_shape_of(hid_t space, rf_shape *out);
 rf_status rf_hdf5_tensor_of(hid_t type, hid_t space, rf_tensor *out);
 
 #endif

@@ -141,25 +141,29 @@ void rf_hdf5_forgive(void)
 
 /* ---- Files ---- */
 
+rf_status rf_hdf5_recognize_open(int fd, const char *path, bool *out)
+{
+    /* The signature may follow a block of the user's, whose size is a power of two. */
+    char bytes[sizeof SIGNATURE - 1];
+    *out = false;
+    for (off_t at = 0; !*out && at < INT64_MAX / 2; at = RF_MAX(2 * at, SMALLEST_USER_BLOCK)) {
+        ssize_t count = pread(fd, bytes, sizeof bytes, at);
+        if (count < 0 && errno != ESPIPE)
+            return rf_error_errno(RF_ERR_IO, "cannot read %s", path);
+        if (count != sizeof bytes)
+            break;
+        *out = memcmp(bytes, SIGNATURE, sizeof bytes) == 0;
+    }
+    return RF_OK;
+}
+
 rf_status rf_hdf5_recognize(const char *path, bool *out)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return rf_error_errno(RF_ERR_IO, "cannot read %s", path);
-    /* The signature may follow a block of the user's, whose size is a power of two. */
-    char bytes[sizeof SIGNATURE - 1];
-    rf_status status = RF_OK;
-    bool found = false;
-    for (off_t at = 0; !found && at < INT64_MAX / 2; at = RF_MAX(2 * at, SMALLEST_USER_BLOCK)) {
-        ssize_t count = pread(fd, bytes, sizeof bytes, at);
-        if (count < 0 && errno != ESPIPE)
-            status = rf_error_errno(RF_ERR_IO, "cannot read %s", path);
-        if (count != sizeof bytes)
-            break;
-        found = memcmp(bytes, SIGNATURE, sizeof bytes) == 0;
-    }
+    rf_status status = rf_hdf5_recognize_open(fd, path, out);
     close(fd);
-    *out = found;
     return status;
 }
 
@@ -183,6 +187,15 @@ static rf_status finish_opening(rf_hdf5 *file, rf_hdf5 **out)
     return RF_OK;
 }
 
+static hid_t unlocked_access(void)
+{
+    hid_t properties = rf_hdf5_hold(H5Pcreate(H5P_FILE_ACCESS));
+#if HAS_LOCKING_SWITCH
+    H5Pset_file_locking(properties, false, true);
+#endif
+    return properties;
+}
+
 rf_status rf_hdf5_open(const char *path, rf_hdf5 **out)
 {
     bool is_hdf5 = false;
@@ -191,13 +204,22 @@ rf_status rf_hdf5_open(const char *path, rf_hdf5 **out)
         return rf_error(RF_ERR_FORMAT, "%s is not an HDF5 file", path);
     rf_hdf5 *file;
     RF_TRY(new_file(path, &file));
-
     rf_hdf5_enter();
-    hid_t properties = rf_hdf5_hold(H5Pcreate(H5P_FILE_ACCESS));
-#if HAS_LOCKING_SWITCH
-    H5Pset_file_locking(properties, false, true);
-#endif
-    file->id = H5Fopen(path, H5F_ACC_RDONLY, properties);
+    file->id = H5Fopen(path, H5F_ACC_RDONLY, unlocked_access());
+    return finish_opening(file, out);
+}
+
+/* The default driver resolves links, and fails where one leads to a file without a name. */
+rf_status rf_hdf5_open_unnamed(int fd, const char *path, rf_hdf5 **out)
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    rf_hdf5 *file;
+    RF_TRY(new_file(path, &file));
+    rf_hdf5_enter();
+    hid_t properties = unlocked_access();
+    H5Pset_fapl_stdio(properties);
+    file->id = H5Fopen(link, H5F_ACC_RDONLY, properties);
     return finish_opening(file, out);
 }
 

@@ -27,8 +27,12 @@ rf_status rf_hdf5_close(rf_hdf5 *file, rf_status status);
 
 /* Whether the file has HDF5's signature, be the rest intact or not. */
 rf_status rf_hdf5_recognize(const char *path, bool *out);
+rf_status rf_hdf5_recognize_open(int fd, const char *path, bool *out);
 
 rf_status rf_hdf5_open(const char *path, rf_hdf5 **out);
+
+/* For a file that only a descriptor reaches. `path` is for messages. */
+rf_status rf_hdf5_open_unnamed(int fd, const char *path, rf_hdf5 **out);
 
 rf_status rf_hdf5_has(rf_hdf5 *file, const char *name, bool *out);
 rf_status rf_hdf5_has_attribute(rf_hdf5 *file, const char *name, const char *key, bool *out);
@@ -55,6 +59,17 @@ rf_status rf_hdf5_read(rf_hdf5 *file, const char *name, rf_pool *pool, rf_tensor
 rf_status rf_hdf5_read_text(rf_hdf5 *file, const char *name, rf_pool *pool, const char **out);
 rf_status rf_hdf5_read_attribute(rf_hdf5 *file, const char *name, const char *key, rf_pool *pool,
                                  rf_tensor *out);
+
+/* An attribute that is one string. Errors: RF_ERR_TYPE if it is not. */
+rf_status rf_hdf5_read_text_attribute(rf_hdf5 *file, const char *name, const char *key,
+                                      rf_pool *pool, const char **out);
+
+/* Whether the dataset holds strings, or an enumeration other than bool; and its shape. */
+rf_status rf_hdf5_describe_texts(rf_hdf5 *file, const char *name, bool *has_texts, rf_shape *shape);
+
+/* Those strings, or the names of the enumeration's members, for each element of some rows. */
+rf_status rf_hdf5_read_text_rows(rf_hdf5 *file, const char *name, rf_rows rows, rf_pool *pool,
+                                 const char **out);
 
 /* ---- Writing, in the format of HDF5 1.10. The groups above a name are made as needed. ---- */
 

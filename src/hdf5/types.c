@@ -150,19 +150,24 @@ static rf_status dtype_of(hid_t type, rf_dtype *out)
     return rf_error(RF_ERR_TYPE, "it holds %s, for which there is no dtype", kind);
 }
 
-rf_status rf_hdf5_tensor_of(hid_t type, hid_t space, rf_tensor *out)
+rf_status rf_hdf5_shape_of(hid_t space, rf_shape *out)
 {
-    rf_tensor tensor = { .shape.rank = H5Sget_simple_extent_ndims(space) };
-    if (tensor.shape.rank < 0 || H5Sget_simple_extent_type(space) == H5S_NULL)
+    *out = (rf_shape){ .rank = H5Sget_simple_extent_ndims(space) };
+    if (out->rank < 0 || H5Sget_simple_extent_type(space) == H5S_NULL)
         return rf_error(RF_ERR_FORMAT, "it has no shape");
-    if (tensor.shape.rank <= RF_MAX_RANK) {
+    if (out->rank <= RF_MAX_RANK) {
         hsize_t dims[RF_MAX_RANK] = { 0 };
         H5Sget_simple_extent_dims(space, dims, NULL);
-        for (int i = 0; i < tensor.shape.rank; i++)
-            tensor.shape.dims[i] = (int64_t)RF_MIN(dims[i], INT64_MAX);
+        for (int i = 0; i < out->rank; i++)
+            out->dims[i] = (int64_t)RF_MIN(dims[i], INT64_MAX);
     }
-    if (rf_shape_check(tensor.shape) != RF_OK)
-        return RF_ERR_FORMAT;
+    return rf_shape_check(*out) == RF_OK ? RF_OK : RF_ERR_FORMAT;
+}
+
+rf_status rf_hdf5_tensor_of(hid_t type, hid_t space, rf_tensor *out)
+{
+    rf_tensor tensor = { 0 };
+    RF_TRY(rf_hdf5_shape_of(space, &tensor.shape));
     RF_TRY(dtype_of(type, &tensor.dtype));
     *out = tensor;
     return RF_OK;

@@ -6,6 +6,7 @@
 
 #define MAGIC_SIZE (sizeof RF_NPY_MAGIC - 1)
 #define MAX_DICT_SIZE 16384 /* more than NumPy itself reads by default */
+#define MAX_TEXT_LENGTH (1 << 20)
 #define HEADER_ALIGNMENT 64
 
 static rf_status read_part(rf_stream *stream, void *data, size_t size)
@@ -50,11 +51,15 @@ static rf_status parse_type(const char *text, rf_element_type *out)
     char *end;
     bool big_endian = text[1] == '=' ? rf_element_type_of(RF_INT32).big_endian : text[1] == '>';
     *out = (rf_element_type){ text[2], strtoul(text + 3, &end, 10), big_endian };
-    if (*end == text[0] && rf_element_dtype(*out) != RF_NO_DTYPE)
+    bool is_text = rf_element_is_text(*out) && out->size && out->size <= MAX_TEXT_LENGTH;
+    if (*end == text[0] && (is_text || rf_element_dtype(*out) != RF_NO_DTYPE)) {
+        out->size *= out->kind == 'U' ? sizeof(uint32_t) : 1;
         return RF_OK;
-    const char *kind = strchr("US", out->kind) ? "text, which is read from CSV only"
-                       : out->kind == 'O'      ? "pickled Python objects, which are never read"
-                                               : "values for which there is no dtype";
+    }
+    const char *kind = out->kind == 'O' ? "pickled Python objects, which are never read; save "
+                                          "array.astype(str) or array.astype(float)"
+                       : strchr("Mm", out->kind) ? "times; save them as numbers, in some unit"
+                                                 : "values for which there is no dtype";
     return rf_error(RF_ERR_TYPE, "it holds %s (%.*s)", kind,
                     (int)RF_MIN(strcspn(text + 1, "'\""), 16), text + 1);
 }

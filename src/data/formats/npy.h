@@ -8,14 +8,11 @@
 
 #define RF_NPY_MAGIC "\x93NUMPY"
 
-/* From the start of the stream to its first element. `path` is for messages. */
+/* From the start of the stream to its first element. Text has the kind 'S', or 'U' for UTF-32, and
+ * its size in bytes. `path` is for messages. */
 rf_status rf_npy_read_header(const char *path, rf_stream *stream, rf_array_header *out);
 
 /* For row-major elements. The kind may also be 'U', whose size counts characters. */
 void rf_npy_write_header(FILE *file, rf_element_type type, rf_shape shape);
-
-/* All of a .npy file, which may also hold a scalar, no elements or complex numbers. The data lives
- * in `pool`. (In source.c, with the other readers of elements.) */
-rf_status rf_npy_read(const char *path, rf_pool *pool, rf_tensor *out);
 
 #endif

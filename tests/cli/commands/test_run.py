@@ -292,7 +292,7 @@ def test_bad_files(command, content, cause):
         ("--fetch y", {"p": np.zeros([2, 2])}, "has the dtype float32, but p.npy holds float64"),
         ("--fetch y", {"x": np.zeros([1], "f")}, '"x" has the shape [1,2]'),
         ("--fetch y", {"q": np.zeros(1)}, 'no tensor "q:0"'),
-        ("--fetch y --feed p=graph.pb", {}, "bad .npy header"),
+        ("--fetch y --feed p=graph.pb", {}, "graph.pb is no array"),
         ("--fetch y --feed p", {}, "NAME=FILE"),
         ("--target train", {}, 'no node "train"'),
         ("--target x --steps -1", {}, "whole number"),

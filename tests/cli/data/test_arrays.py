@@ -107,8 +107,8 @@ BAD_FILES = {
     "has shape [?,12], but the training data has [?,3,4]": npy_bytes(np.zeros((2, 12))),
     'has no array "x"; it has arr_0': zipped("arr_0.npy", GOOD),
     "zip directory is not intact": zipped("x.npy", GOOD, lambda data: data[:-30]),
-    "checksum differs": zipped("x.npy", GOOD, lambda data: data.replace(b"\7\7", b"\7\6")),
-    "is a spreadsheet; save it as CSV": zipped("[Content_Types].xml", ""),
+    "bad CRC": zipped("x.npy", GOOD, lambda data: data.replace(b"\7\7", b"\7\6")),
+    "is an Excel spreadsheet": zipped("[Content_Types].xml", ""),
 }
 
 
@@ -228,7 +228,7 @@ def test_ranks_share_one_unpacked_copy(running):
     write_wide_job("x.h5", 40_000)
     running(f"{ENDLESS} --workers 3")
     links = [link for pid in pids() for link in Path(f"/proc/{pid}/fd").iterdir()]
-    copies = [link.stat().st_ino for link in links if "/rankflow-" in os.readlink(link)]
+    copies = [link.stat().st_ino for link in links if link.stat().st_size == 40_000 * WIDTH * 4]
     os.unlink("x.h5")
     assert len(copies) == 3 and len(set(copies)) == 1
 
@@ -238,4 +238,4 @@ def test_a_file_that_shrinks_is_an_error(running):
     write_wide_job("x.npy", 9000)
     process = running(ENDLESS)
     os.truncate("x.npy", 1000)
-    assert "x.npy has become shorter" in finish(process, status=1).stderr
+    assert "x.npy has changed" in finish(process, status=1).stderr

@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return -1;
     const char *path = file_of(data + 1, size - 1);
     rf_file_format format = RF_FORMAT_OTHER;
-    if (accepted(rf_file_format_of(path, &format)) && format != RF_FORMAT_OTHER)
+    if (accepted(rf_file_format_of(path, NULL, &format)) && format != RF_FORMAT_OTHER)
         return -1;
 
     bool fills = data[0] & 32;

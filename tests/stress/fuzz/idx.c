@@ -2,5 +2,5 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    return read_array(data, size, RF_FORMAT_IDX);
+    return read_array(data, size, "\0\0", 2);
 }

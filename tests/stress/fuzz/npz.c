@@ -2,5 +2,5 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    return read_array(data, size, RF_FORMAT_NPZ);
+    return read_array(data, size, "PK", 2);
 }

@@ -145,7 +145,7 @@ static const struct {
             "0123456789012345678901234567890123456789"),
       "9 axes" },
     { BYTES("\0\0\x0A\x01\0\0\0\x01\x01"), "IDX" },
-    { BYTES("<html>Not found</html>"), "IDX" },
+    { BYTES("<html>Not found</html>"), "an HTML page" },
 };
 
 START_TEST(bad_idx_is_refused)
@@ -165,6 +165,7 @@ START_TEST(bad_gzip_is_refused)
     assert_refused("packed", "x", RF_ERR_FORMAT, "damaged");
     test_flip_bit("packed", size - 6, 0);
     ck_assert_int_eq(truncate("packed", size + 1), 0);
+    test_flip_bit("packed", size, 0);
     assert_refused("packed", "x", RF_ERR_FORMAT, "stray bytes after its gzip data");
     while (--size) {
         ck_assert_int_eq(truncate("packed", size), 0);
@@ -175,10 +176,10 @@ END_TEST
 
 START_TEST(what_is_not_a_file_is_refused)
 {
-    ck_assert_int_eq(mkdir("images", 0700) | mkfifo("pipe", 0600), 0);
+    ck_assert_int_eq(mkdir("images", 0700), 0);
     assert_refused("absent", "x", RF_ERR_IO, "No such file");
     assert_refused("images", "x", RF_ERR_IO, "a folder");
-    assert_refused("pipe", "x", RF_ERR_IO, "not a regular file");
+    assert_refused("/dev/null", "x", RF_ERR_IO, "not a regular file");
 }
 END_TEST
 
@@ -287,7 +288,7 @@ START_TEST(bad_hdf5_is_refused)
     write_hdf5("data", set);
     assert_refused("data", "x", RF_ERR_TYPE, "beyond the range of int64");
     assert_refused("data", "y/z", RF_ERR_NOT_FOUND, "no dataset \"y/z\"; it has x");
-    assert_refused("data", NULL, RF_ERR_NOT_FOUND, "it has x");
+    assert_refused("data", NULL, RF_ERR_NOT_FOUND, "holds x; pick one");
     ck_assert_int_eq(truncate("data", test_file_size("data") - 1), 0);
     assert_refused("data", "x", RF_ERR_FORMAT, "truncated");
 

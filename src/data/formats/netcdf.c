@@ -1,0 +1,144 @@
+#include "data/formats/netcdf.h"
+
+#include <math.h>
+#include <strings.h>
+
+typedef struct {
+    rf_hdf5 *file;
+    const char *name;
+    rf_tensor stored;
+    rf_pool pool;
+} variable;
+
+static bool is_missing(const rf_packing *packing, double number)
+{
+    for (size_t i = 0; i < packing->n_missing; i++)
+        if (number == packing->missing[i])
+            return true;
+    return false;
+}
+
+void rf_packing_apply(const rf_packing *packing, const rf_tensor *values)
+{
+    for (size_t i = 0, count = packing->dtype ? rf_tensor_count(values) : 0; i < count; i++) {
+        double value = rf_tensor_at(values, (int64_t)i);
+        if (is_missing(packing, value))
+            value = NAN;
+        value = (value < 0 ? value + packing->wrap : value) * packing->scale + packing->offset;
+        if (values->dtype == RF_FLOAT32)
+            ((float *)values->data)[i] = (float)value;
+        else
+            ((double *)values->data)[i] = value;
+    }
+}
+
+/* An attribute that is absent has no elements. */
+static rf_status read_numbers(variable *v, const char *key, size_t most, rf_tensor *out)
+{
+    bool exists = false;
+    *out = (rf_tensor){ RF_FLOAT32, RF_SHAPE(0), NULL };
+    RF_TRY(rf_hdf5_has_attribute(v->file, v->name, key, &exists));
+    if (exists)
+        RF_TRY(rf_hdf5_read_attribute(v->file, v->name, key, &v->pool, out));
+    if (rf_tensor_count(out) > most || !rf_dtype_in(out->dtype, RF_REALS))
+        return rf_error(RF_ERR_FORMAT, "the %s of \"%s\" is %s %s, which cannot be applied", key,
+                        v->name, rf_dtype_name(out->dtype), rf_shape_text(out->shape).text);
+    return RF_OK;
+}
+
+/* An attribute may be more precise than the numbers that it is compared with. */
+static void add_missing(const variable *v, double number, rf_packing *out)
+{
+    if (!isnan(number))
+        out->missing[out->n_missing++] = v->stored.dtype == RF_FLOAT32 ? (float)number : number;
+}
+
+/* What netCDF puts where nothing was written. Bytes have no such value. Unsigned types are widened,
+ * and so cannot be told from signed ones here. */
+static void add_default_fill(const variable *v, rf_packing *out)
+{
+    if (rf_dtype_in(v->stored.dtype, RF_FLOATS))
+        add_missing(v, 0x1.Ep122, out);
+    else if (v->stored.dtype == RF_INT16)
+        add_missing(v, -INT16_MAX, out);
+    else if (v->stored.dtype == RF_INT32)
+        add_missing(v, -INT32_MAX, out);
+    else if (v->stored.dtype == RF_INT64)
+        add_missing(v, -0x1p63, out);
+}
+
+static rf_status read_missing(variable *v, rf_packing *out)
+{
+    rf_tensor fill, others;
+    bool is_netcdf = false;
+    RF_TRY(read_numbers(v, "_FillValue", 1, &fill));
+    RF_TRY(read_numbers(v, "missing_value", RF_MAX_MISSING_VALUES - 1, &others));
+    RF_TRY(rf_hdf5_has_attribute(v->file, "/", "_NCProperties", &is_netcdf));
+    if (rf_tensor_count(&fill))
+        add_missing(v, rf_tensor_at(&fill, 0), out);
+    else if (is_netcdf)
+        add_default_fill(v, out);
+    for (size_t i = 0; i < rf_tensor_count(&others); i++)
+        add_missing(v, rf_tensor_at(&others, (int64_t)i), out);
+    return RF_OK;
+}
+
+static rf_status read_wrap(variable *v, double *out)
+{
+    bool exists = false;
+    const char *text = "";
+    RF_TRY(rf_hdf5_has_attribute(v->file, v->name, "_Unsigned", &exists));
+    if (exists)
+        RF_TRY(rf_hdf5_read_text_attribute(v->file, v->name, "_Unsigned", &v->pool, &text));
+    if (strcasecmp(text, "true") == 0 && rf_dtype_in(v->stored.dtype, RF_INTEGERS))
+        *out = ldexp(1, 8 * (int)rf_dtype_size(v->stored.dtype));
+    return RF_OK;
+}
+
+static rf_status find_gap(variable *v, const rf_packing *packing, bool *found)
+{
+    int64_t rows = rf_shape_rows(v->stored.shape);
+    int64_t most = RF_MIN(rf_hdf5_rows_per_piece(&v->stored), rows);
+    rf_tensor piece = v->stored;
+    piece.data = rf_pool_alloc(&v->pool, (size_t)most, rf_tensor_row_bytes(&piece));
+    if (!piece.data)
+        return RF_ERR_MEMORY;
+    for (int64_t first = 0; first < rows && !*found; first += most) {
+        piece.shape = rf_shape_with_rows(piece.shape, RF_MIN(most, rows - first));
+        RF_TRY(rf_hdf5_read_rows(v->file, v->name, first, &piece));
+        for (size_t i = 0, count = rf_tensor_count(&piece); i < count; i++)
+            *found |= is_missing(packing, rf_tensor_at(&piece, (int64_t)i));
+    }
+    return RF_OK;
+}
+
+static rf_status read_packing(variable *v, rf_packing *out)
+{
+    rf_tensor scale, offset;
+    RF_TRY(read_numbers(v, "scale_factor", 1, &scale));
+    RF_TRY(read_numbers(v, "add_offset", 1, &offset));
+    RF_TRY(read_wrap(v, &out->wrap));
+    RF_TRY(read_missing(v, out));
+    out->scale = rf_tensor_count(&scale) ? rf_tensor_at(&scale, 0) : 1;
+    out->offset = rf_tensor_count(&offset) ? rf_tensor_at(&offset, 0) : 0;
+
+    bool changes = out->scale != 1 || out->offset != 0 || out->wrap != 0;
+    if (out->n_missing && rf_dtype_in(v->stored.dtype, RF_FLOATS))
+        changes = true;
+    else if (out->n_missing && !changes)
+        RF_TRY(find_gap(v, out, &changes));
+    bool is_narrow = (v->stored.dtype == RF_FLOAT32 || rf_dtype_size(v->stored.dtype) <= 2) &&
+                     scale.dtype == RF_FLOAT32 && offset.dtype == RF_FLOAT32;
+    if (changes)
+        out->dtype = is_narrow ? RF_FLOAT32 : RF_FLOAT64;
+    return RF_OK;
+}
+
+rf_status rf_netcdf_read_packing(rf_hdf5 *file, const char *name, rf_tensor stored, rf_packing *out)
+{
+    *out = (rf_packing){ 0 };
+    variable v = { file, name, stored, { 0 } };
+    rf_status status = rf_dtype_in(stored.dtype, RF_REALS) ? read_packing(&v, out) : RF_OK;
+    rf_pool_release(&v.pool);
+    return status;
+}
