@@ -2,14 +2,15 @@
 
 import json
 import random
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 COLUMNS = 20
+TABLE_BYTES = 100e6
 FORMS: dict[str, Callable[[], str]] = {
     "17 digits": lambda: repr(random.gauss(0, 1)),
     "6 digits": lambda: f"{random.gauss(0, 1):.6g}",
@@ -25,15 +26,20 @@ CONFIG = {
 }
 
 
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def seconds_to_plan(rankflow: Path, folder: Path, text: str) -> float:
-    """The best of three. `plan` reads all of the data, and starts no ranks."""
+    """The least CPU time of three. `plan` reads all of the data, and starts no ranks."""
     header = ",".join(f"c{i}" for i in range(COLUMNS))
     (folder / "table.csv").write_text(f"{header}\n{text}")
     times = []
     for _ in range(3):
-        start = time.perf_counter()
+        start = cpu_seconds_of_children()
         subprocess.run([rankflow, "plan", folder / "job.yaml"], check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
+        times.append(cpu_seconds_of_children() - start)
     return min(times)
 
 
@@ -46,13 +52,10 @@ def main() -> None:
             rows = [",".join(number() for _ in range(COLUMNS)) + "\n" for _ in range(10_000)]
             block = "".join(rows)
             start_up = seconds_to_plan(rankflow, folder, rows[0])
-            for scale in 1, 10:
-                text = block * (scale * round(20e6 / len(block)))
-                seconds = seconds_to_plan(rankflow, folder, text) - start_up
-                megabytes = len(text) / 1e6
-                print(
-                    f"{form}: {megabytes:.0f} MB in {seconds:.3f} s, {megabytes / seconds:.0f} MB/s"
-                )
+            text = block * round(TABLE_BYTES / len(block))
+            seconds = seconds_to_plan(rankflow, folder, text) - start_up
+            megabytes = len(text) / 1e6
+            print(f"{form}: {megabytes:.0f} MB in {seconds:.3f} s, {megabytes / seconds:.0f} MB/s")
 
 
 if __name__ == "__main__":
