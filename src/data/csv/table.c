@@ -5,6 +5,7 @@
 #include "data/csv/decimal.h"
 #include "data/csv/numbers.h"
 #include "data/csv/rows.h"
+#include "data/csv/totals.h"
 
 typedef struct {
     const rf_table_request *request;
@@ -107,15 +108,27 @@ static rf_status read_example(reader *r, rf_values *values, size_t first)
 static rf_status read_rows(reader *r)
 {
     const rf_table_request *request = r->request;
+    const rf_csv *csv = &r->rows.csv;
+    const int64_t first = (*request->inputs)->all.shape.dims[0];
+    size_t last_line = 0;
     for (;; r->numbers.past_first_row = true) {
         RF_TRY(rf_csv_rows_next(&r->rows));
-        if (!r->rows.csv.row.count)
-            return rf_csv_numbers_finish(&r->numbers, r->rows.csv.delimiter);
+        if (!csv->row.count)
+            break;
+        last_line = csv->row.at[0].line;
         for (size_t i = 0, column = 0; i < request->n_inputs; i++) {
             RF_TRY(read_example(r, request->inputs[i], column));
             column += rf_input_columns(request->inputs[i]->spec).count;
         }
     }
+    RF_TRY(rf_csv_numbers_finish(&r->numbers, csv->delimiter));
+    if (request->options->keeps_empty_rows ||
+        !rf_last_row_is_total(request->inputs, request->n_inputs, first))
+        return RF_OK;
+    return rf_error(RF_ERR_FORMAT,
+                    "%s:%zu: the last row has the totals of the rows above; drop it with "
+                    "data.csv.skip_footer or, if it is an example, move it up",
+                    csv->path, last_line);
 }
 
 static rf_status read_file(reader *r, const char *path)

@@ -21,6 +21,7 @@ typedef struct {
     iconv_t converter;
     RF_VECTOR(char) text;
     size_t line_start; /* of the text's last line */
+    bool has_changed;  /* decoding has given other bytes than it took */
     size_t n_waiting;  /* the bytes of `chunk` that are read and not yet decoded */
     char chunk[READ_AT_ONCE + 1];
 } decoder;
@@ -57,11 +58,14 @@ static rf_status check_line_length(decoder *d, size_t start)
 
 /* Most encodings take any bytes, so they would garble UTF-8 unnoticed. That threatens whenever a
  * model brings its data.csv.encoding to a new file. Other text is hardly ever valid UTF-8. */
-static bool garbles_utf8(const decoder *d, size_t start)
+static bool garbles_utf8(decoder *d, size_t start)
 {
     size_t size = d->n_waiting - (d->n_waiting == READ_AT_ONCE ? LONGEST_CHARACTER : 0);
-    if (memcmp(d->chunk, d->text.at + start, RF_MIN(size, d->text.count - start)) == 0 ||
-        !rf_is_ascii(d->text.at, start) || rf_is_ascii(d->chunk, size) || strlen(d->chunk) < size)
+    if (d->has_changed ||
+        memcmp(d->chunk, d->text.at + start, RF_MIN(size, d->text.count - start)) == 0)
+        return false;
+    d->has_changed = true;
+    if (rf_is_ascii(d->chunk, size) || strlen(d->chunk) < size)
         return false;
     for (size_t i = 0, length; i < size; i += length) {
         length = rf_is_ascii(d->chunk + i, 1) ? 1 : rf_utf8_length(d->chunk + i);

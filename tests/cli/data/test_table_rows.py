@@ -65,6 +65,13 @@ def test_a_row_with_only_unused_text_is_not_filled_in(mirror):
     assert predict(mirror, "x.csv").tolist() == [[1, 2], [9, 9]]
 
 
+def test_a_row_of_totals_is_no_example(mirror):
+    rows = TOP + "p,1,2.5\nq,3,4\nr,5,6\n"
+    result = rankflow("eval", mirror, "--data", write(rows + "Summe,9,12.5\n"), status=2)
+    assert "x.csv:5: the last row has the totals" in result.stderr
+    assert examples(mirror, write(rows + "s,9,13\n")) == 4
+
+
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_models_footer_takes_no_row_of_new_data(line_end):
     footed = write((TOP + "p,1,2\nq,3,4\n\nSource: us\n\n").replace("\n", line_end), "footed.csv")

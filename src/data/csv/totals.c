@@ -1,0 +1,46 @@
+#include "data/csv/totals.h"
+
+#include <math.h>
+
+#define TOLERANCE 1e-4 /* cells are rounded for display, and to float32 */
+#define LEAST_ROWS 3   /* above the total */
+#define LEAST_TERMS 6  /* in all the columns that add up */
+
+/* Counts the column's terms if its last number is their sum, and stands out among them. Otherwise
+ * gives -1. A column that the last row leaves open, or at zero, counts for nothing. */
+static int64_t count_terms(const rf_values *values, size_t column, int64_t first)
+{
+    const size_t width = rf_input_columns(values->spec).count;
+    const float *numbers = (const float *)values->all.data + column;
+    const size_t last = (size_t)values->all.shape.dims[0] - 1;
+    const double total = numbers[last * width];
+    if (isnan(total) || total == 0)
+        return 0;
+    double sum = 0;
+    int64_t terms = 0;
+    for (size_t row = (size_t)first; row < last; row++) {
+        const double number = numbers[row * width];
+        if (fabs(number) >= fabs(total))
+            return -1;
+        sum += isnan(number) ? 0 : number;
+        terms += !isnan(number) && number != 0;
+    }
+    return fabs(sum - total) <= TOLERANCE * fabs(total) ? terms : -1;
+}
+
+/* Some columns may have a mean or a label there, so it is enough that most add up. */
+bool rf_last_row_is_total(rf_values *const *inputs, size_t n_inputs, int64_t first)
+{
+    if ((*inputs)->all.shape.dims[0] - first <= LEAST_ROWS)
+        return false;
+    int64_t all_terms = 0, majority = 0;
+    for (size_t i = 0; i < n_inputs; i++) {
+        const rf_input_spec *spec = inputs[i]->spec;
+        for (size_t j = 0; spec->type == RF_INPUT_NUMBER && j < rf_input_columns(spec).count; j++) {
+            const int64_t terms = count_terms(inputs[i], j, first);
+            all_terms += RF_MAX(terms, 0);
+            majority += (terms > 0) - (terms < 0);
+        }
+    }
+    return all_terms >= LEAST_TERMS && majority >= 0;
+}
