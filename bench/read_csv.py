@@ -10,12 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 COLUMNS = 20
-TABLE_BYTES = 100e6
+TABLE_BYTES = 50e6
 FORMS: dict[str, Callable[[], str]] = {
     "17 digits": lambda: repr(random.gauss(0, 1)),
     "6 digits": lambda: f"{random.gauss(0, 1):.6g}",
     "0 to 255": lambda: str(random.randrange(256)),
 }
+# A word in data.csv.missing sends every cell the general way, through strtod().
+WAYS = {"by default": [], "with strtod": ["--set", "data.csv.missing=[gap]"]}
 CONFIG = {
     "data": {"train": "table.csv"},
     "inputs": {"x": {"columns": [f"c1..c{COLUMNS - 1}"]}},
@@ -31,14 +33,15 @@ def cpu_seconds_of_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def seconds_to_plan(rankflow: Path, folder: Path, text: str) -> float:
+def seconds_to_plan(rankflow: Path, folder: Path, text: str, flags: list[str]) -> float:
     """The least CPU time of three. `plan` reads all of the data, and starts no ranks."""
     header = ",".join(f"c{i}" for i in range(COLUMNS))
     (folder / "table.csv").write_text(f"{header}\n{text}")
+    command = [rankflow, "plan", folder / "job.yaml", *flags]
     times = []
     for _ in range(3):
         start = cpu_seconds_of_children()
-        subprocess.run([rankflow, "plan", folder / "job.yaml"], check=True, capture_output=True)
+        subprocess.run(command, check=True, capture_output=True)
         times.append(cpu_seconds_of_children() - start)
     return min(times)
 
@@ -51,11 +54,11 @@ def main() -> None:
         for form, number in FORMS.items():
             rows = [",".join(number() for _ in range(COLUMNS)) + "\n" for _ in range(10_000)]
             block = "".join(rows)
-            start_up = seconds_to_plan(rankflow, folder, rows[0])
+            start_up = seconds_to_plan(rankflow, folder, rows[0], [])
             text = block * round(TABLE_BYTES / len(block))
-            seconds = seconds_to_plan(rankflow, folder, text) - start_up
-            megabytes = len(text) / 1e6
-            print(f"{form}: {megabytes:.0f} MB in {seconds:.3f} s, {megabytes / seconds:.0f} MB/s")
+            for way, flags in WAYS.items():
+                seconds = seconds_to_plan(rankflow, folder, text, flags) - start_up
+                print(f"{form}, {way}: {len(text) / 1e6 / seconds:.0f} MB/s")
 
 
 if __name__ == "__main__":
