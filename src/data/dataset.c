@@ -164,6 +164,8 @@ void rf_dataset_close(rf_dataset *dataset)
     }
     for (rf_split split = 0; split < RF_SPLITS; split++)
         free(dataset->rows[split]);
+    for (size_t i = 0; i < dataset->n_kept; i++)
+        rf_values_release(&dataset->kept[i]);
     free(dataset->shuffled);
     rf_pool_release(&dataset->pool);
     rf_stream_forget_copies();

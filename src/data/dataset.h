@@ -64,6 +64,8 @@ typedef struct rf_batch {
 typedef struct rf_dataset {
     rf_input *inputs;
     size_t n_inputs;
+    rf_values *kept; /* the validation files' columns that csv.kept names */
+    size_t n_kept;
     int64_t examples[RF_SPLITS];
     int64_t *rows[RF_SPLITS]; /* each example's row in its array, ascending */
     int64_t seed;

@@ -63,20 +63,25 @@ static rf_status find_files(slot *s, rf_pool *pool)
     return s->input->paths[s->split] ? RF_OK : RF_ERR_MEMORY;
 }
 
-/* Reads all inputs from `s` on that are in the same tables. */
+/* Reads all inputs that are in the same tables. The first tables also give the kept columns. */
 static rf_status read_tables(const opener *o, slot *s)
 {
-    size_t count = 0;
-    for (slot *other = s; other < o->slots[s->split] + o->options->n_inputs; other++)
+    const rf_dataset *dataset = o->dataset;
+    rf_table_request request = { s->files, &o->options->csv, o->together, .lengths = s->lengths,
+                                 .is_for_training =
+                                     s->split == RF_TRAINING && !s->given->trained_layout.dtype };
+    for (slot *other = o->slots[s->split]; other < o->slots[s->split] + dataset->n_inputs;
+         other++) {
         if (other->is_table && rf_names_equal(other->files, s->files)) {
-            o->together[count++] = &other->values;
+            o->together[request.n_inputs++] = &other->values;
             other->lengths = s->lengths;
+        } else if (other->files.count) {
+            request.is_paired = true;
         }
-    for (size_t i = 0; i < s->files.count; i++) {
-        int64_t before = s->values.all.shape.dims[0];
-        RF_TRY(rf_table_read(s->files.at[i], &o->options->csv, o->together, count));
-        s->lengths[i] = s->values.all.shape.dims[0] - before;
     }
+    for (size_t i = 0; i < dataset->n_kept && !dataset->kept->all.dtype; i++)
+        o->together[request.n_inputs++] = &dataset->kept[i];
+    RF_TRY(rf_table_read(&request));
     if (!s->values.all.shape.dims[0])
         return rf_error(RF_ERR_FORMAT, "%s has no examples, only a header",
                         s->input->paths[s->split]);
@@ -121,6 +126,29 @@ static rf_file_list file_list(const slot *s)
                            s->files, s->lengths };
 }
 
+/* Where no input is in a table, a kept column is the array of its name in the files of `beside`. */
+static rf_status read_kept_array(rf_values *kept, const slot *beside, rf_pool *pool)
+{
+    rf_file_list list = file_list(beside);
+    int64_t *lengths = rf_pool_alloc(pool, list.files.count, sizeof *lengths);
+    if (!lengths)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < list.files.count; i++) {
+        rf_file_format format;
+        RF_TRY(rf_file_format_of(list.files.at[i], kept->spec->name, &format));
+        if (format == RF_FORMAT_ONE_ARRAY)
+            return rf_error(RF_ERR_ARGUMENT, "%s is one array, which has no named columns",
+                            list.files.at[i]);
+    }
+    RF_TRY(rf_values_from_arrays(kept, list.files, lengths));
+    if (rf_elements_per_row(kept->all.shape) != 1)
+        return rf_error(RF_ERR_SHAPE, "the array has shape %s, but a column has one value a row",
+                        rf_shape_text(kept->all.shape).text);
+    list.input = kept->spec->name;
+    list.lengths = lengths;
+    return rf_check_pairing(list, file_list(beside));
+}
+
 static rf_status list_rows(rf_dataset *dataset, rf_split split, int64_t count)
 {
     dataset->examples[split] = count;
@@ -149,6 +177,14 @@ static rf_status read_split(const opener *o, rf_split split)
         for (const slot *other = first; other < s; other++)
             if (other->files.count)
                 RF_TRY(in_slot(s, rf_check_pairing(file_list(s), file_list(other))));
+    }
+    for (size_t i = 0; first && i < o->dataset->n_kept; i++) {
+        rf_values *kept = &o->dataset->kept[i];
+        if (kept->all.dtype)
+            continue;
+        rf_status status = read_kept_array(kept, first, &o->dataset->pool);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "--keep %s", kept->spec->name);
     }
     return first ? list_rows(o->dataset, split, contents(first).shape.dims[0]) : RF_OK;
 }
@@ -305,12 +341,27 @@ static rf_status open_inputs(const opener *o)
     return rf_dataset_prepare(o->dataset, o->options);
 }
 
+static rf_status list_kept(rf_dataset *dataset, rf_names columns)
+{
+    rf_input_spec *specs = rf_pool_alloc(&dataset->pool, columns.count, sizeof *specs);
+    dataset->kept = rf_pool_alloc(&dataset->pool, columns.count, sizeof *dataset->kept);
+    if (!specs || !dataset->kept)
+        return RF_ERR_MEMORY;
+    dataset->n_kept = columns.count;
+    for (size_t i = 0; i < columns.count; i++) {
+        specs[i] = (rf_input_spec){ columns.at[i], RF_INPUT_CATEGORY, .fill = "", .is_kept = true };
+        dataset->kept[i].spec = &specs[i];
+    }
+    return RF_OK;
+}
+
 rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset)
 {
     *dataset = (rf_dataset){ .seed = options->seed, .shuffled_epoch = -1 };
+    RF_TRY(list_kept(dataset, options->csv.kept));
     size_t count = options->n_inputs;
     slot *slots = rf_pool_alloc(&dataset->pool, RF_SPLITS * count, sizeof *slots);
-    rf_values **together = rf_pool_alloc(&dataset->pool, count, sizeof *together);
+    rf_values **together = rf_pool_alloc(&dataset->pool, count + dataset->n_kept, sizeof *together);
     dataset->inputs = rf_pool_alloc(&dataset->pool, count, sizeof *dataset->inputs);
     if (!slots || !together || !dataset->inputs)
         return RF_ERR_MEMORY;

@@ -21,6 +21,7 @@ typedef struct rf_csv_options {
     /* For a trained model's new data. */
     bool footer_is_inherited; /* skip_footer was set for the training files, and not for these */
     bool keeps_empty_rows;    /* each row is to get a prediction */
+    rf_names kept;            /* the columns that are copied next to it */
 } rf_csv_options;
 
 #endif

@@ -135,10 +135,11 @@ static rf_status read_file(reader *r, const char *path)
 {
     const rf_table_request *request = r->request;
     r->numbers = (rf_csv_numbers){ .options = request->options };
-    r->rows = (rf_csv_rows){ request->options,
-                             { r->names, r->n_columns },
-                             r->is_number,
-                             .keeps_empty = request->keeps_empty_rows };
+    r->rows =
+        (rf_csv_rows){ request->options,
+                       { r->names, r->n_columns },
+                       r->is_number,
+                       .keeps_empty = request->options->keeps_empty_rows || request->is_paired };
     rf_status status = rf_csv_rows_open(&r->rows, path);
     if (status == RF_OK)
         status = read_rows(r);
@@ -150,8 +151,12 @@ static rf_status read_files(reader *r)
 {
     const rf_names files = r->request->files;
     RF_TRY(list_columns(r));
-    for (size_t i = 0; i < files.count; i++)
+    const int64_t *rows = (*r->request->inputs)->all.shape.dims;
+    for (size_t i = 0; i < files.count; i++) {
+        const int64_t before = *rows;
         RF_TRY(read_file(r, files.at[i]));
+        r->request->lengths[i] = *rows - before;
+    }
     for (size_t i = 0; i < r->n_columns; i++) {
         rf_status status = rf_check_rounding(&r->large[i]);
         if (status != RF_OK)
@@ -161,12 +166,8 @@ static rf_status read_files(reader *r)
     return RF_OK;
 }
 
-rf_status rf_table_read(const char *path, const rf_csv_options *options, rf_values *const *inputs,
-                        size_t n_inputs)
+rf_status rf_table_read(const rf_table_request *request)
 {
-    const rf_table_request *request =
-        &(rf_table_request){ { &path, 1 }, options, inputs, n_inputs, options->keeps_empty_rows,
-                             false };
     reader r = { .request = request };
     rf_status status = read_files(&r);
     for (size_t i = 0; i < r.n_columns; i++)

@@ -11,16 +11,15 @@ typedef struct rf_table_request {
     const rf_csv_options *options;
     rf_values *const *inputs;
     size_t n_inputs;
+    int64_t *lengths; /* gets the examples in each file */
 
-    /* Rows without values are examples too, where the rows must pair with predictions or with
-     * another file's. Otherwise they are skipped if empty, and refused if not. */
-    bool keeps_empty_rows;
+    /* With the rows of other files. To skip an empty row would then shift all the later ones. */
+    bool is_paired;
     bool is_for_training; /* so float32 must keep a column's numbers apart */
 } rf_table_request;
 
 /* Fills each input's values, in one pass. One column gives the shape [rows], and several give
  * [rows, columns]. Errors name the file, the line and the column. */
-rf_status rf_table_read(const char *path, const rf_csv_options *options, rf_values *const *inputs,
-                        size_t n_inputs);
+rf_status rf_table_read(const rf_table_request *request);
 
 #endif

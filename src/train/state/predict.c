@@ -60,7 +60,8 @@ rf_status rf_predictor_open(rf_trainer *model, const rf_predict_options *options
 {
     *p = (rf_predictor){ .model = model };
     rf_output_options written = { options->path, options->json,
-                                  .names = rf_job_classes(&model->job) };
+                                  .names = rf_job_classes(&model->job),
+                                  .kept = model->job.data.kept, .n_kept = model->job.data.n_kept };
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(model->job.graph, "predict")) {
         status = add_fetches(p, options, &written);

@@ -127,3 +127,18 @@ def test_new_data_may_have_a_header_of_its_own(mirror_of_names):
 )
 def test_doubts_about_a_file_without_a_header(mirror_of_names, text, key):
     assert_refused(mirror_of_names, write(text), f"data.csv.{key}")
+
+
+def test_an_empty_row_stays_in_step_with_another_file():
+    model = train_mirror(
+        2,
+        {"train": {"x": write("a,b\n1,2\n,\n3,4\n"), "y": write("c,d\n1,2\n9,9\n3,4\n", "y.csv")}},
+        {"x": {"columns": ["a", "b"], "fill": 9}, "y": {"columns": ["c", "d"]}},
+        loss={"type": "mean_squared_error", "target": "y"},
+    )
+    scores = json.loads(rankflow("eval", model, "--json", "--data", "x=x.csv", "y=y.csv").stdout)
+    assert (scores["examples"], scores["metrics"]["loss"]) == (3, 0)
+    write("c,d\n1,2\n3,4\n,\n5,6\n", "y.csv")  # as long as x.csv, if empty rows were skipped
+    write("a,b\n1,2\n,\n3,4\n5,6\n")
+    result = rankflow("eval", model, "--data", "x=x.csv", "y=y.csv", status=2)
+    assert "y.csv:4" in result.stderr and "the row is empty" in result.stderr

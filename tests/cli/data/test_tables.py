@@ -147,6 +147,20 @@ def test_thousands_come_in_threes(mirror, cell):
     assert_refused(mirror, write("x.csv", f"Größe;width\n{cell};1\n"), "not a number", flags=flags)
 
 
+def test_training_refuses_numbers_that_float32_merges():
+    data = {"train": write("days.csv", "x\n20240311\n20240312\n20240313\n")}
+    with pytest.raises(AssertionError, match="20240311 and 20240312 are one number in float32"):
+        train_mirror(1, data)
+    model = train_mirror(1, data | {"csv": {"allow_rounding": True}})
+    assert predict(model, "days.csv").ravel().tolist() == [20240312] * 3
+
+
+def test_rounding_that_is_small_beside_a_columns_range_is_taken():
+    seconds = [1_700_000_001, *range(1_700_000_000, 1_730_000_000, 3_000_000)]
+    model = train_mirror(1, {"train": write("t.csv", "\n".join(map(str, ["x", *seconds])))})
+    np.testing.assert_array_equal(predict(model, "t.csv").ravel(), np.array(seconds, "f4"))
+
+
 def test_words_for_gaps_and_another_quote(mirror):
     write("x.csv", TOP + "-,'a, ''b'' c',\\N\n-999.0,\"c,NA\n-99,d,'1'\n")
     keys = "data.csv={missing: ['-', '\\N', -999], quote: \"'\"}"
