@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/spelling.h"
@@ -59,18 +58,19 @@ rf_status flag_parse_bytes(const char *name, const char *value, size_t min, size
     return RF_OK;
 }
 
-rf_status flag_svg_path(const arguments *args, const char *name, const char **out)
+rf_status flag_svg_path(const arguments *args, const char *name, const rf_protected *protected,
+                        const char **out)
 {
     const char *path = flag_value(args, name);
     if (!path)
         return RF_OK;
     const char *ending = strrchr(path, '.');
-    if (!ending || strcasecmp(ending, ".svg") != 0)
+    if (!rf_path_is_stream(path) && (!ending || strcasecmp(ending, ".svg") != 0))
         return rf_error(RF_ERR_ARGUMENT, "%s takes a file that ends in .svg, not %s", name, path);
-    rf_path folder;
-    RF_TRY(rf_path_parent(path, &folder));
-    if (access(folder.text, W_OK | X_OK) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot write %s", path);
+    RF_TRY(rf_output_path_check(name, path, protected));
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
+    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
     *out = path;
     return RF_OK;
 }

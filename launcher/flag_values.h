@@ -4,6 +4,7 @@
 #define RF_LAUNCHER_FLAG_VALUES_H
 
 #include "command.h"
+#include "train/state/output_path.h"
 
 rf_status flag_number(const arguments *args, const char *name, double min, double max, double *out);
 rf_status flag_count(const arguments *args, const char *name, size_t min, size_t max, size_t *out);
@@ -13,6 +14,7 @@ rf_status flag_parse_bytes(const char *name, const char *value, size_t min, size
                            size_t *out);
 
 /* A file that ends in .svg, in a folder that we can write to. */
-rf_status flag_svg_path(const arguments *args, const char *name, const char **out);
+rf_status flag_svg_path(const arguments *args, const char *name, const rf_protected *protected,
+                        const char **out);
 
 #endif

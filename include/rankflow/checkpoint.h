@@ -55,7 +55,7 @@ RF_API RF_MUST_CHECK rf_status rf_checkpoint_latest(const char *prefix, char *pa
 
 typedef struct rf_checkpoint rf_checkpoint;
 
-/* Takes the same paths as rf_saver_restore().
+/* Takes the same paths as rf_saver_restore(). No saver prunes a checkpoint while it is open.
  *
  * Errors: RF_ERR_IO if it cannot be read; RF_ERR_FORMAT if it is none of those. */
 RF_API RF_MUST_CHECK rf_status rf_checkpoint_open(const char *path, rf_checkpoint **out);

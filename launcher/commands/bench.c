@@ -194,7 +194,9 @@ static int report(const arguments *args, const rf_bench *b, const char *plot)
 static int measure(const arguments *args, const rf_config *config, int rank)
 {
     const char *plot = NULL; /* which only rank 0 need be able to write */
-    if (rf_mpi_agree(rank == 0 ? flag_svg_path(args, "--output", &plot) : RF_OK) != RF_OK)
+    if (rf_mpi_agree(
+            rank == 0 ? flag_svg_path(args, "--output", &(rf_protected){ .config = config }, &plot)
+                      : RF_OK) != RF_OK)
         return refuse();
     rf_bench b;
     abort_on_failure(NULL, read_settings(args, &b), EXIT_FAILURE);

@@ -1,9 +1,11 @@
 /* rankflow eval and rankflow predict. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "launch/signals.h"
 #include "ranks.h"
+#include "train/state/output_path.h"
 #include "train/state/predict.h"
 #include "train/state/trained_model.h"
 
@@ -31,7 +33,7 @@ static rf_status load_for_eval(const arguments *args, rf_config *config)
 static void print_scores(const rf_trainer *t, const rf_scores *scores)
 {
     printf("%" PRId64 " examples at step %" PRId64, t->job.data.examples[RF_VALIDATION],
-           t->config->trained_step);
+           t->earlier_steps);
     for (size_t i = 0; i < scores->count; i++)
         printf("%s %s %#.4g", i ? "," : ":", scores->at[i].name, scores->at[i].value);
     putchar('\n');
@@ -40,7 +42,7 @@ static void print_scores(const rf_trainer *t, const rf_scores *scores)
 static json_t *scores_json(const rf_trainer *t, const rf_scores *scores)
 {
     json_t *out = json_object();
-    rf_json_set(&out, "global_step", json_integer(t->config->trained_step));
+    rf_json_set(&out, "global_step", json_integer(t->earlier_steps));
     rf_json_set(&out, "examples", json_integer(t->job.data.examples[RF_VALIDATION]));
     rf_json_set(&out, "metrics", rf_scores_json(scores));
     return out;
@@ -83,9 +85,9 @@ static rf_status load_for_predict(const arguments *args, rf_config *config)
     if (!data_of(args).count)
         return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
     RF_TRY(rf_trained_choose_data(config, data_of(args), false));
-    return flag_value(args, "--output")
-               ? rf_trained_check_output(config, flag_value(args, "--output"))
-               : RF_OK;
+    const char *output = flag_value(args, "--output");
+    return output ? rf_output_path_check("--output", output, &(rf_protected){ .config = config })
+                  : RF_OK;
 }
 
 static void report_written(const arguments *args, rf_cluster *cluster, int64_t examples)
@@ -111,7 +113,7 @@ static int predict(const arguments *args, const rf_config *config, rf_cluster *c
     abort_on_failure(cluster, rf_predictor_open(&t, &options, &predictor), EXIT_BAD_INPUT);
     rf_status status = rf_predictor_run(&predictor);
     abort_while_running(cluster, rf_predictor_close(&predictor, status));
-    if (t.team.worker == 0 && flag_value(args, "--output"))
+    if (t.team.worker == 0 && options.path && !rf_path_is_open_as(options.path, STDOUT_FILENO))
         report_written(args, cluster, t.job.data.examples[RF_VALIDATION]);
     rf_trainer_close(&t);
     return EXIT_SUCCESS;

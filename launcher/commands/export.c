@@ -1,12 +1,13 @@
 /* rankflow export. It starts no ranks. */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "export/onnx/onnx.h"
 #include "export/signature.h"
 #include "graph/graphdef.h"
+#include "train/state/output_path.h"
 #include "train/state/trained_model.h"
 
 typedef struct {
@@ -46,9 +47,6 @@ static rf_status read_flags(const arguments *args, export_run *run)
     run->path = flag_value(args, "--output");
     if (!run->path || !*run->path)
         return rf_error(RF_ERR_ARGUMENT, "export needs --output FILE");
-    struct stat existing;
-    if (stat(run->path, &existing) == 0 && !S_ISREG(existing.st_mode))
-        return rf_error(RF_ERR_ARGUMENT, "--output %s is not a plain file", run->path);
 
     const char *ending = strrchr(run->path, '.');
     for (run->format = formats; run->format < formats + RF_LENGTH(formats); run->format++)
@@ -66,7 +64,7 @@ static rf_status make_bytes(const arguments *args, export_run *run)
     RF_TRY(load_config_with(rf_trained_load_config, args, &run->config));
     if (*run->config.trained_notice)
         rf_report("%s", run->config.trained_notice);
-    RF_TRY(rf_trained_check_output(&run->config, run->path));
+    RF_TRY(rf_output_path_check("--output", run->path, &(rf_protected){ .config = &run->config }));
     rf_trained_choose_no_data(&run->config);
     RF_TRY(rf_job_open(&run->config, &run->job));
     rf_value output = run->job.model.evaluation.value;
@@ -83,13 +81,14 @@ static int export_model(const arguments *args, export_run *run)
 {
     if (make_bytes(args, run) != RF_OK || rf_file_write(run->path, run->bytes, run->size) != RF_OK)
         return refuse();
+    FILE *results = rf_path_is_open_as(run->path, STDOUT_FILENO) ? stderr : stdout;
     if (flag_value(args, "--json")) {
-        puts(run->signature);
+        fprintf(results, "%s\n", run->signature);
         return EXIT_SUCCESS;
     }
-    rf_report("wrote step %" PRId64 " to %s as %s, %s", run->config.trained_step, run->path,
-              run->format->title, rf_bytes_text(run->size).text);
-    rf_signature_print(&run->job, &run->model, stdout);
+    rf_report("wrote step %" PRId64 " to %s as %s, %s", rf_checkpoint_step(run->checkpoint),
+              run->path, run->format->title, rf_bytes_text(run->size).text);
+    rf_signature_print(&run->job, &run->model, results);
     return EXIT_SUCCESS;
 }
 

@@ -153,11 +153,13 @@ static int run_inspect(const arguments *args)
 {
     if (rf_graph_file_recognize(args->operand))
         return inspect_graph(args);
-    rf_path path;
-    if (rf_model_resolve(args->operand, &path) != RF_OK)
+    rf_found found;
+    if (rf_model_resolve(args->operand, &found) != RF_OK)
         return refuse();
+    const rf_path path = found.path;
     rf_checkpoint *checkpoint = NULL;
     rf_status status = rf_checkpoint_load(path.text, &checkpoint);
+    rf_pin_release(&found.pin); /* the checkpoint has its own */
     if (status != RF_OK && status != RF_ERR_FORMAT)
         return refuse();
 

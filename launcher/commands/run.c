@@ -1,8 +1,6 @@
 /* rankflow run. Worker 0 is the graph's one client, and every other rank runs what is placed on it.
  */
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "commands/run_request.h"
@@ -10,13 +8,9 @@
 #include "ranks.h"
 #include "runtime/session/session.h"
 #include "tensor/json.h"
+#include "train/state/output_path.h"
 
 /* ---- The results ---- */
-
-static rf_status name_draft(const char *path, rf_path *out)
-{
-    return rf_path_format(out, "%s.partial", path);
-}
 
 static rf_status write_draft(const char *draft, const run_request *r, const rf_tensor *results)
 {
@@ -30,28 +24,24 @@ static rf_status write_draft(const char *draft, const run_request *r, const rf_t
 
 static rf_status write_results(const char *path, const run_request *r, const rf_tensor *results)
 {
-    rf_path draft;
-    RF_TRY(name_draft(path, &draft));
-    rf_status status = write_draft(draft.text, r, results);
-    if (status == RF_OK)
-        status = rf_path_commit(draft.text, path);
-    if (status != RF_OK)
-        unlink(draft.text);
-    return status;
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
+    return rf_file_draft_finish(&draft, write_draft(draft.path.text, r, results));
 }
 
 static rf_status check_output_path(const arguments *args, const char *path)
 {
-    struct stat existing;
-    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
-        return rf_error(RF_ERR_IO, "cannot write %s: it is not a plain file", path);
-    if (rf_path_is_same(path, args->operand))
-        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the graph", path);
     word_list feeds = flag_values(args, "--feed");
+    rf_source_path *sources = rf_alloc(feeds.count + 1, sizeof *sources);
+    if (!sources)
+        return RF_ERR_MEMORY;
+    sources[0] = (rf_source_path){ args->operand, "the graph" };
     for (size_t i = 0; i < feeds.count; i++)
-        if (rf_path_is_same(path, strchr(feeds.at[i], '=') + 1))
-            return rf_error(RF_ERR_ARGUMENT, "--output %s would replace a feed", path);
-    return RF_OK;
+        sources[i + 1] = (rf_source_path){ strchr(feeds.at[i], '=') + 1, "a feed" };
+    rf_status status = rf_output_path_check(
+        "--output", path, &(rf_protected){ .sources = sources, .n_sources = feeds.count + 1 });
+    free(sources);
+    return status;
 }
 
 static rf_status check_no_name_is_a_group(const run_request *r)
@@ -74,17 +64,16 @@ static rf_status check_no_name_is_a_group(const run_request *r)
 static rf_status check_output(const arguments *args, run_request *r)
 {
     const char *path = flag_value(args, "--output");
-    RF_TRY(check_output_path(args, path));
     RF_TRY(check_no_name_is_a_group(r));
-    rf_path draft;
-    RF_TRY(name_draft(path, &draft));
     rf_tensor *empty = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *empty);
     if (!empty)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < r->fetches.count; i++)
         empty[i] = (rf_tensor){ RF_FLOAT32, RF_SHAPE(0), empty };
-    rf_status status = write_draft(draft.text, r, empty);
-    unlink(draft.text);
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
+    rf_status status = write_draft(draft.path.text, r, empty);
+    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot write %s", path);
 }
 
@@ -199,7 +188,9 @@ static int work(const arguments *args, const rf_config *config, rf_cluster *clus
 static rf_status load(const arguments *args, rf_config *config)
 {
     RF_TRY(load_cluster_config(args, config));
-    return run_request_check(args);
+    RF_TRY(run_request_check(args));
+    const char *output = flag_value(args, "--output");
+    return output ? check_output_path(args, output) : RF_OK;
 }
 
 static int run_run(const arguments *args)

@@ -91,6 +91,7 @@ static int run_train(const arguments *args)
 {
     signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
     signal(SIGXFSZ, SIG_IGN);
+    rf_stop_catch_signals(); /* again, after any library's constructor */
     return run_on_ranks(args,
                         &(rank_program){ .load = load_config, .work = work, .resumes = true });
 }

@@ -9,6 +9,7 @@
 #include "base/terminal.h"
 #include "flag_values.h"
 #include "train/report/history_plot.h"
+#include "train/state/run_files.h"
 
 #define MAX_RUNS 32
 #define FOLDER_COLUMNS 36
@@ -228,11 +229,17 @@ static rf_status begin(const arguments *args, watch *w)
         .follows = flag_value(args, "--follow"),
         .interval = 1,
     };
-    for (size_t i = 0; i < w->n_runs; i++)
+    rf_source_path runs[MAX_RUNS];
+    size_t n_known = 0; /* a folder that is no run's yet has nothing of a run's to lose */
+    for (size_t i = 0; i < w->n_runs; i++) {
         w->runs[i].folder = args->operands.at[i];
+        if (rf_folder_is_run(w->runs[i].folder))
+            runs[n_known++] = (rf_source_path){ w->runs[i].folder, "a run" };
+    }
     RF_TRY(flag_number(args, "--smooth", 0, 0.999, &w->view.smoothing));
     RF_TRY(flag_number(args, "--interval", 0.01, 86400, &w->interval));
-    RF_TRY(flag_svg_path(args, "--output", &w->output));
+    RF_TRY(flag_svg_path(args, "--output", &(rf_protected){ .sources = runs, .n_sources = n_known },
+                         &w->output));
     if (w->follows && flag_value(args, "--once"))
         return rf_error(RF_ERR_ARGUMENT, "--follow contradicts --once");
 

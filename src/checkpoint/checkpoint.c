@@ -69,6 +69,7 @@ static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
 
 static rf_status load(rf_checkpoint *checkpoint, const char *path)
 {
+    checkpoint->pin = rf_pin_take(path);
     bool is_folder = rf_path_is_folder(path);
     RF_TRY(locate(checkpoint, path, is_folder));
     RF_TRY(read_file(checkpoint, is_folder));
@@ -109,6 +110,7 @@ void rf_checkpoint_destroy(rf_checkpoint *checkpoint)
     if (!checkpoint)
         return;
     (void)rf_hdf5_close(checkpoint->file, RF_OK); /* it was only read */
+    rf_pin_release(&checkpoint->pin);
     rf_map_release(&checkpoint->by_name, NULL);
     rf_pool_release(&checkpoint->pool);
     free(checkpoint);

@@ -5,12 +5,14 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "checkpoint/format.h"
+#include "checkpoint/pin.h"
 #include "rankflow/checkpoint.h"
 
 struct rf_checkpoint {
     const char *path;      /* as it was given */
     const char *file_path; /* of the index or the one file */
     rf_path folder;        /* that holds that file, and any shards */
+    rf_pin pin;
     rf_hdf5 *file;
     bool sealed; /* and found intact */
     rf_contents contents;

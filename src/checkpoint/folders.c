@@ -8,27 +8,25 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 
 #include "checkpoint/format.h"
+#include "checkpoint/pin.h"
 
-/* What surrounds NAME-STEP in a folder's name, at each stage of its life. */
+/* What surrounds NAME-STEP in a name, at each stage of its life. `after` may be a pattern. */
 typedef struct {
     const char *before, *after;
 } stage;
 
-static const stage drafted = { ".", ".partial" }, committed = { "", "" }, retired = { ".", ".old" };
+static const stage drafted = { ".", ".*partial" }, committed = { "", "" };
+static const stage retired = { ".", ".old" };
 static const stage replaced = { ".", ".replaced" }; /* counts until its successor is in place */
-static const stage model_file = { "", ".h5" }, model_draft = { "", ".h5.partial" };
-
-static const char *base_name(const char *prefix)
-{
-    const char *slash = strrchr(prefix, '/');
-    return slash ? slash + 1 : prefix;
-}
+static const stage model_file = { "", ".h5" }, model_draft = { "", ".h5*" RF_DRAFT_SUFFIX };
 
 static rf_status staged_path(const char *prefix, int64_t step, stage at, rf_path *out)
 {
-    const char *name = base_name(prefix);
+    const char *name = rf_path_name(prefix);
     return rf_path_format(out, "%.*s%s%s-%" PRId64 "%s", (int)(name - prefix), prefix, at.before,
                           name, step, at.after);
 }
@@ -43,9 +41,14 @@ rf_status rf_folders_path(const char *prefix, int64_t step, rf_path *out)
     return RF_OK;
 }
 
+rf_status rf_models_path(const char *prefix, int64_t step, rf_path *out)
+{
+    return staged_path(prefix, step, model_file, out);
+}
+
 rf_status rf_folders_check_prefix(const char *prefix)
 {
-    const char *name = base_name(prefix);
+    const char *name = rf_path_name(prefix);
     if (strspn(name, ".") == strlen(name))
         return rf_error(RF_ERR_ARGUMENT,
                         "the prefix \"%s\" must end in a name, as \"checkpoints/step\" does",
@@ -79,35 +82,32 @@ rf_status rf_folder_is_checkpoint(const char *path, bool *out)
     return look_inside(path, false, out);
 }
 
-/* One that we may not read must be reported by whoever opens it, not passed over. */
-static bool may_be_checkpoint(const char *path)
+bool rf_folder_may_be_checkpoint(const char *path)
 {
     bool is_checkpoint;
     return look_inside(path, true, &is_checkpoint) != RF_OK || is_checkpoint;
 }
 
-/* The step of a folder's name, or -1 if we would not have written it so. */
+/* The step in a name, or -1 if we would not have written it so. */
 static int64_t step_of(const char *entry, const char *name, stage at)
 {
     size_t start = strlen(at.before) + strlen(name) + 1;
     if (strlen(entry) <= start || !isdigit((unsigned char)entry[start]))
         return -1;
-    int64_t step = strtoll(entry + start, NULL, 10);
-    rf_path expected;
-    bool same = staged_path(name, step, at, &expected) == RF_OK && !strcmp(expected.text, entry);
-    return same ? step : -1;
+    char *rest = NULL;
+    int64_t step = strtoll(entry + start, &rest, 10);
+    rf_path stem;
+    bool same = staged_path(name, step, (stage){ at.before, "" }, &stem) == RF_OK &&
+                strlen(stem.text) == (size_t)(rest - entry) &&
+                strncmp(stem.text, entry, strlen(stem.text)) == 0;
+    return same && fnmatch(at.after, rest, 0) == 0 ? step : -1;
 }
 
-static int highest_first(const void *a, const void *b)
-{
-    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x < y) - (x > y);
-}
+typedef rf_status visitor(const char *path, int64_t step, void *context);
 
-/* Adds to `steps`, and sorts them. The caller frees steps->at, even on failure. */
-static rf_status find_steps(const char *prefix, stage at, rf_steps *steps)
+static rf_status visit_all(const char *prefix, stage at, visitor *visit, void *context)
 {
-    rf_path parent;
+    rf_path parent, path;
     RF_TRY(rf_path_parent(prefix, &parent));
     DIR *folder = opendir(parent.text);
     if (!folder && (errno == ENOENT || errno == ENOTDIR))
@@ -116,54 +116,57 @@ static rf_status find_steps(const char *prefix, stage at, rf_steps *steps)
         return rf_error_errno(RF_ERR_IO, "cannot list %s", parent.text);
     rf_status status = RF_OK;
     for (const struct dirent *entry; status == RF_OK && (entry = readdir(folder));) {
-        int64_t step = step_of(entry->d_name, base_name(prefix), at);
-        if (step >= 0 && !RF_PUSH(*steps, step))
-            status = RF_ERR_MEMORY;
+        int64_t step = step_of(entry->d_name, rf_path_name(prefix), at);
+        if (step < 0)
+            continue;
+        status = rf_path_format(&path, "%s/%s", parent.text, entry->d_name);
+        if (status == RF_OK)
+            status = visit(path.text, step, context);
     }
     closedir(folder);
-    if (steps->count)
-        qsort(steps->at, steps->count, sizeof *steps->at, highest_first);
     return status;
+}
+
+static rf_status add_step(const char *path, int64_t step, void *steps)
+{
+    (void)path;
+    return RF_PUSH(*(rf_steps *)steps, step) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static int compare_steps(const void *a, const void *b)
+{
+    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+    return (x > y) - (x < y);
+}
+
+static void sort_distinct(rf_steps *steps)
+{
+    if (!steps->count)
+        return;
+    qsort(steps->at, steps->count, sizeof *steps->at, compare_steps);
+    size_t kept = 1;
+    for (size_t i = 1; i < steps->count; i++)
+        if (steps->at[i] != steps->at[kept - 1])
+            steps->at[kept++] = steps->at[i];
+    steps->count = kept;
 }
 
 rf_status rf_folders_list(const char *prefix, rf_steps *steps)
 {
     rf_steps found = { 0 };
-    rf_status status = find_steps(prefix, committed, &found);
+    rf_status status = visit_all(prefix, committed, add_step, &found);
     if (status == RF_OK)
-        status = find_steps(prefix, replaced, &found);
-    size_t kept = 0;
-    for (size_t i = 0; status == RF_OK && i < found.count; i++) {
-        rf_path path;
-        status = rf_folders_path(prefix, found.at[i], &path);
-        bool is_new = !kept || found.at[kept - 1] != found.at[i];
-        if (status == RF_OK && is_new && may_be_checkpoint(path.text))
-            found.at[kept++] = found.at[i];
-    }
+        status = visit_all(prefix, replaced, add_step, &found);
     if (status != RF_OK) {
         free(found.at);
         return status;
     }
-    found.count = kept;
+    sort_distinct(&found);
     *steps = found;
     return RF_OK;
 }
 
-/* ---- Committing and removing ---- */
-
-static rf_status remove_all(const char *prefix, stage at)
-{
-    rf_steps steps = { 0 };
-    rf_status status = find_steps(prefix, at, &steps);
-    for (size_t i = 0; status == RF_OK && i < steps.count; i++) {
-        rf_path path;
-        status = staged_path(prefix, steps.at[i], at, &path);
-        if (status == RF_OK)
-            status = rf_path_remove(path.text);
-    }
-    free(steps.at);
-    return status;
-}
+/* ---- Renaming and removing ---- */
 
 static rf_status move(const char *from, const char *to)
 {
@@ -183,6 +186,26 @@ static rf_status restage(const char *prefix, int64_t step, stage from, stage to)
     return move(old.text, new.text);
 }
 
+/* For what has lost its name already. NFS keeps a folder while a file in it is open, which is no
+ * reason to end a run: a later listing finds it again. */
+static rf_status discard(const char *path, int64_t step, void *unused)
+{
+    (void)step, (void)unused;
+    (void)rf_path_remove(path);
+    return RF_OK;
+}
+
+/* Removal takes many steps, so a checkpoint first loses its name in one. */
+static rf_status retire(const char *prefix, int64_t step, stage from, rf_pin *pin)
+{
+    rf_path path;
+    rf_status status = restage(prefix, step, from, retired);
+    rf_pin_release(pin);
+    RF_TRY(status);
+    RF_TRY(staged_path(prefix, step, retired, &path));
+    return discard(path.text, step, NULL);
+}
+
 rf_status rf_folders_set_aside(const char *prefix, int64_t step, rf_path *out)
 {
     rf_path path, first_choice;
@@ -195,28 +218,13 @@ rf_status rf_folders_set_aside(const char *prefix, int64_t step, rf_path *out)
 }
 
 /* Completes or undoes what replace() began. */
-static rf_status settle_replaced(const char *prefix)
+static rf_status settle(const char *former, int64_t step, void *prefix)
 {
-    rf_steps steps = { 0 };
-    rf_status status = find_steps(prefix, replaced, &steps);
-    for (size_t i = 0; status == RF_OK && i < steps.count; i++) {
-        rf_path path;
-        status = staged_path(prefix, steps.at[i], committed, &path);
-        if (status == RF_OK)
-            status = restage(prefix, steps.at[i], replaced,
-                             rf_path_exists(path.text) ? retired : committed);
-    }
-    free(steps.at);
-    return status;
-}
-
-rf_status rf_folders_begin(const char *prefix, int64_t step, rf_path *draft)
-{
-    RF_TRY(settle_replaced(prefix));
-    RF_TRY(remove_all(prefix, drafted));
-    RF_TRY(remove_all(prefix, retired));
-    RF_TRY(staged_path(prefix, step, drafted, draft));
-    return rf_folder_create(draft->text);
+    (void)former;
+    rf_path path;
+    RF_TRY(staged_path(prefix, step, committed, &path));
+    return rf_path_exists(path.text) ? retire(prefix, step, replaced, &(rf_pin){ 0 })
+                                     : restage(prefix, step, replaced, committed);
 }
 
 /* There is no moment without a checkpoint, even where the file system cannot swap two folders. */
@@ -228,12 +236,83 @@ static rf_status replace(const char *prefix, int64_t step, const char *draft, co
     RF_TRY(rf_path_sync(draft));
     if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0) {
         RF_TRY(rf_path_sync(parent.text));
-        return rf_path_remove(draft);
+        return discard(draft, step, NULL);
     }
 #endif
     RF_TRY(restage(prefix, step, committed, replaced));
     RF_TRY(rf_path_commit(draft, path));
-    return settle_replaced(prefix);
+    return retire(prefix, step, replaced, &(rf_pin){ 0 });
+}
+
+/* ---- A series of saves ---- */
+
+static struct timespec time_of_change(const char *prefix)
+{
+    rf_path parent;
+    struct stat info;
+    bool found = rf_path_parent(prefix, &parent) == RF_OK && stat(parent.text, &info) == 0;
+    return found ? info.st_ctim : (struct timespec){ 0 };
+}
+
+static rf_status add_checkpoint(const char *path, int64_t step, void *steps)
+{
+    return rf_folder_may_be_checkpoint(path) ? add_step(path, step, steps) : RF_OK;
+}
+
+static rf_status list_series(rf_save_series *series)
+{
+    char *prefix = series->prefix.text;
+    if (series->of_models) {
+        RF_TRY(visit_all(prefix, model_draft, discard, NULL));
+        return visit_all(prefix, model_file, add_step, &series->steps);
+    }
+    RF_TRY(visit_all(prefix, replaced, settle, prefix));
+    RF_TRY(visit_all(prefix, drafted, discard, NULL));
+    RF_TRY(visit_all(prefix, retired, discard, NULL));
+    return visit_all(prefix, committed, add_checkpoint, &series->steps);
+}
+
+rf_status rf_save_series_open(rf_save_series *series, const char *prefix)
+{
+    struct timespec before = series->changed_at, now = time_of_change(prefix);
+    series->changed_at = (struct timespec){ 0 }; /* which a save that fails leaves so */
+    if (before.tv_sec && before.tv_sec == now.tv_sec && before.tv_nsec == now.tv_nsec &&
+        strcmp(prefix, series->prefix.text) == 0)
+        return RF_OK;
+    RF_TRY(rf_path_format(&series->prefix, "%s", prefix));
+    series->steps.count = 0;
+    RF_TRY(list_series(series));
+    sort_distinct(&series->steps);
+    return RF_OK;
+}
+
+void rf_save_series_release(rf_save_series *series)
+{
+    free(series->steps.at);
+    *series = (rf_save_series){ 0 };
+}
+
+/* No draft's name is used twice. On NFS, a host that has cached the name would follow it to the
+ * earlier folder, which is a checkpoint by now, and write its shard over that one's. */
+rf_status rf_save_series_begin(const rf_save_series *series, int64_t step, rf_path *draft)
+{
+    uint64_t token = 0;
+    if (getentropy(&token, sizeof token) != 0)
+        return rf_error_errno(RF_ERR_IO, "cannot make up a name for the draft");
+    char ending[32];
+    snprintf(ending, sizeof ending, ".%016" PRIx64 RF_DRAFT_SUFFIX, token);
+    RF_TRY(staged_path(series->prefix.text, step, (stage){ drafted.before, ending }, draft));
+    return rf_folder_create(draft->text);
+}
+
+rf_status rf_save_series_commit(const rf_save_series *series, int64_t step, const char *draft)
+{
+    rf_path path;
+    RF_TRY(staged_path(series->prefix.text, step, committed, &path));
+    bool replaces;
+    RF_TRY(rf_folder_is_checkpoint(path.text, &replaces));
+    return replaces ? replace(series->prefix.text, step, draft, path.text)
+                    : rf_path_commit(draft, path.text);
 }
 
 static bool is_spared(int64_t step, const rf_spared *spared)
@@ -244,52 +323,59 @@ static bool is_spared(int64_t step, const rf_spared *spared)
     return false;
 }
 
-/* Later steps do not count. They are from a run that this one went back on, and must not crowd out
- * the checkpoints that it is making. Removal takes many steps, so each first loses its name in one.
- */
-static rf_status retire_oldest(const char *prefix, int64_t step, int keep, const rf_spared *spared)
+static rf_status remove_unless_pinned(const rf_save_series *series, int64_t step, bool *stays)
 {
-    rf_steps steps;
-    RF_TRY(rf_folders_list(prefix, &steps));
-    rf_status status = RF_OK;
-    for (size_t i = 0, seen = 0; status == RF_OK && i < steps.count; i++)
-        if (steps.at[i] <= step && ++seen > (size_t)keep && !is_spared(steps.at[i], spared))
-            status = restage(prefix, steps.at[i], committed, retired);
-    free(steps.at);
+    const char *prefix = series->prefix.text;
+    rf_path path;
+    rf_pin pin;
+    RF_TRY(staged_path(prefix, step, series->of_models ? model_file : committed, &path));
+    *stays = false;
+    if (!series->of_models && !rf_folder_may_be_checkpoint(path.text))
+        return RF_OK;
+    *stays = !rf_pin_exclude(path.text, &pin);
+    if (*stays)
+        return RF_OK;
+    if (!series->of_models)
+        return retire(prefix, step, committed, &pin);
+    rf_status status = rf_path_remove(path.text);
+    rf_pin_release(&pin);
     return status;
 }
 
-rf_status rf_folders_commit(const char *prefix, int64_t step, const char *draft, int keep,
-                            const rf_spared *spared)
+/* Gives the index of `step`, which is nearly always the last. */
+static rf_status insert_step(rf_steps *steps, int64_t step, size_t *index)
 {
-    rf_path path;
-    RF_TRY(staged_path(prefix, step, committed, &path));
-    bool replaces;
-    RF_TRY(rf_folder_is_checkpoint(path.text, &replaces));
-    RF_TRY(replaces ? replace(prefix, step, draft, path.text) : rf_path_commit(draft, path.text));
-    if (keep)
-        RF_TRY(retire_oldest(prefix, step, keep, spared));
-    return remove_all(prefix, retired);
+    size_t i = steps->count;
+    while (i && steps->at[i - 1] >= step)
+        i--;
+    *index = i;
+    if (i < steps->count && steps->at[i] == step)
+        return RF_OK;
+    RF_TRY(add_step(NULL, step, steps));
+    memmove(steps->at + i + 1, steps->at + i, (steps->count - 1 - i) * sizeof step);
+    steps->at[i] = step;
+    return RF_OK;
 }
 
-/* ---- Model files ---- */
-
-rf_status rf_models_path(const char *prefix, int64_t step, rf_path *out)
+/* Later steps do not count. They are from a run that this one went back on, and must not crowd out
+ * the checkpoints that it is making. */
+rf_status rf_save_series_prune(rf_save_series *series, int64_t step, int keep,
+                               const rf_spared *spared)
 {
-    return staged_path(prefix, step, model_file, out);
-}
-
-rf_status rf_models_prune(const char *prefix, int64_t step, int keep)
-{
-    rf_steps steps = { 0 };
-    rf_status status = find_steps(prefix, model_file, &steps);
-    for (size_t i = 0, seen = 0; status == RF_OK && i < steps.count; i++) {
-        rf_path path;
-        status = rf_models_path(prefix, steps.at[i], &path);
-        if (status == RF_OK && steps.at[i] <= step && ++seen > (size_t)keep)
-            status = rf_path_remove(path.text);
+    rf_steps *steps = &series->steps;
+    size_t index = 0, kept = 0;
+    RF_TRY(insert_step(steps, step, &index));
+    size_t too_old = keep && index >= (size_t)keep ? index + 1 - (size_t)keep : 0;
+    for (size_t i = 0; i < too_old; i++) {
+        bool stays = true;
+        if (!is_spared(steps->at[i], spared))
+            RF_TRY(remove_unless_pinned(series, steps->at[i], &stays));
+        if (stays)
+            steps->at[kept++] = steps->at[i];
     }
-    free(steps.at);
-    RF_TRY(status);
-    return remove_all(prefix, model_draft);
+    if (kept < too_old)
+        memmove(steps->at + kept, steps->at + too_old, (steps->count - too_old) * sizeof step);
+    steps->count -= too_old - kept;
+    series->changed_at = time_of_change(series->prefix.text);
+    return RF_OK;
 }

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "rankflow/checkpoint.h"
 
+#define MOST_LISTINGS 1000 /* while a live run prunes what was listed */
+
 rf_status rf_checkpoint_check(const char *path)
 {
     rf_checkpoint *checkpoint = NULL;
@@ -22,36 +24,58 @@ static void note_damage(rf_found *found)
              rf_error_message());
 }
 
+/* Errors: RF_ERR_END if it has been pruned since it was listed; RF_ERR_NOT_FOUND, with an empty
+ *         path, if the folder is someone else's. */
+static rf_status try_one(rf_checkpoint_trial *trial, void *context, rf_found *found)
+{
+    const char *path = found->path.text;
+    found->pin = rf_pin_take(path);
+    bool is_ours = rf_folder_may_be_checkpoint(path);
+    rf_status status = RF_ERR_NOT_FOUND;
+    if (is_ours)
+        status = trial ? trial(path, context) : rf_checkpoint_check(path);
+    if (rf_pin_is_stale(&found->pin, path))
+        status = rf_error(RF_ERR_END, "%s was removed while it was being read", path);
+    if (status != RF_OK)
+        rf_pin_release(&found->pin);
+    if (!is_ours)
+        found->path.text[0] = '\0';
+    return status;
+}
+
 static rf_status try_each(const char *prefix, const rf_steps *steps, rf_checkpoint_trial *trial,
                           void *context, rf_found *out)
 {
-    if (!steps->count)
-        return rf_error(RF_ERR_NOT_FOUND, "there is no checkpoint %s-STEP", prefix);
-    for (size_t i = 0; i < steps->count; i++) {
+    for (size_t i = steps->count; i-- > 0;) {
         RF_TRY(rf_folders_path(prefix, steps->at[i], &out->path));
-        const char *path = out->path.text;
-        rf_status status = trial ? trial(path, context) : rf_checkpoint_check(path);
-        if (status == RF_OK && i) {
+        rf_status status = try_one(trial, context, out);
+        if (status == RF_OK && out->skipped[0]) {
             const rf_found causes = *out;
-            snprintf(out->skipped, sizeof out->skipped, "using %.200s, since %.800s", path,
-                     causes.skipped);
+            snprintf(out->skipped, sizeof out->skipped, "using %.200s, since %.800s",
+                     causes.path.text, causes.skipped);
         }
-        if (status != RF_ERR_FORMAT)
+        if (status == RF_ERR_FORMAT)
+            note_damage(out);
+        else if (status != RF_ERR_NOT_FOUND || out->path.text[0])
             return status;
-        note_damage(out);
     }
+    if (!out->skipped[0])
+        return rf_error(RF_ERR_NOT_FOUND, "there is no checkpoint %s-STEP", prefix);
     return rf_error(RF_ERR_FORMAT, "no checkpoint is intact: %s", out->skipped);
 }
 
 rf_status rf_find_intact(const char *prefix, rf_checkpoint_trial *trial, void *context,
                          rf_found *out)
 {
-    out->path.text[0] = out->skipped[0] = '\0';
-    rf_steps steps;
-    RF_TRY(rf_folders_list(prefix, &steps));
-    rf_status status = try_each(prefix, &steps, trial, context, out);
-    free(steps.at);
-    return status;
+    rf_status status = RF_ERR_END;
+    for (int listings = 0; status == RF_ERR_END && listings < MOST_LISTINGS; listings++) {
+        *out = (rf_found){ 0 };
+        rf_steps steps;
+        RF_TRY(rf_folders_list(prefix, &steps));
+        status = try_each(prefix, &steps, trial, context, out);
+        free(steps.at);
+    }
+    return status == RF_ERR_END ? RF_ERR_IO : status;
 }
 
 rf_status rf_checkpoint_latest(const char *prefix, char *path, size_t size)
@@ -61,6 +85,7 @@ rf_status rf_checkpoint_latest(const char *prefix, char *path, size_t size)
     RF_TRY(rf_folders_check_prefix(prefix));
     rf_found found;
     RF_TRY(rf_find_intact(prefix, NULL, NULL, &found));
+    rf_pin_release(&found.pin);
     size_t needed = strlen(found.path.text) + 1;
     if (needed > size)
         return rf_error(RF_ERR_ARGUMENT, "the path %s needs %zu bytes, and there is room for %zu",
@@ -71,12 +96,13 @@ rf_status rf_checkpoint_latest(const char *prefix, char *path, size_t size)
     return RF_OK;
 }
 
-static rf_status set_aside_if_damaged(const char *prefix, int64_t step)
+static rf_status set_aside_if_damaged(const char *prefix, int64_t step, bool *is_gone)
 {
     rf_path path, aside;
     RF_TRY(rf_folders_path(prefix, step, &path));
     rf_status status = rf_checkpoint_check(path.text);
-    if (status != RF_ERR_FORMAT) /* one that cannot be read is not known to be damaged */
+    *is_gone = status == RF_ERR_FORMAT; /* one that cannot be read is not known to be damaged */
+    if (!*is_gone)
         return RF_OK;
     rf_failure damage = { 0 };
     rf_failure_keep(&damage, status);
@@ -85,14 +111,15 @@ static rf_status set_aside_if_damaged(const char *prefix, int64_t step)
     return RF_OK;
 }
 
-rf_status rf_set_damaged_aside(const char *prefix, int64_t first, int64_t last)
+rf_status rf_set_damaged_aside(rf_save_series *series, int64_t first, int64_t last)
 {
-    rf_steps steps;
-    RF_TRY(rf_folders_list(prefix, &steps));
-    rf_status status = RF_OK;
-    for (size_t i = 0; status == RF_OK && i < steps.count; i++)
-        if (steps.at[i] >= first && steps.at[i] <= last)
-            status = set_aside_if_damaged(prefix, steps.at[i]);
-    free(steps.at);
-    return status;
+    rf_steps *steps = &series->steps;
+    for (size_t i = steps->count; i-- > 0 && steps->at[i] >= first;) {
+        bool is_gone = false;
+        if (steps->at[i] <= last)
+            RF_TRY(set_aside_if_damaged(series->prefix.text, steps->at[i], &is_gone));
+        if (is_gone)
+            memmove(steps->at + i, steps->at + i + 1, (--steps->count - i) * sizeof *steps->at);
+    }
+    return RF_OK;
 }

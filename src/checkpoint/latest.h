@@ -3,6 +3,7 @@
 #define RF_CHECKPOINT_LATEST_H
 
 #include "checkpoint/folders.h"
+#include "checkpoint/pin.h"
 
 /* Reads all of a checkpoint or a model. Errors: RF_ERR_FORMAT for damage. */
 rf_status rf_checkpoint_check(const char *path);
@@ -10,6 +11,7 @@ rf_status rf_checkpoint_check(const char *path);
 typedef struct rf_found {
     rf_path path;
     char skipped[RF_MESSAGE_SIZE]; /* tells the user of the damaged ones after it; often empty */
+    rf_pin pin; /* keeps a live run from pruning it; the caller releases it after a success */
 } rf_found;
 
 /* Errors: RF_ERR_FORMAT for damage, and only for that. */
@@ -23,7 +25,8 @@ typedef rf_status rf_checkpoint_trial(const char *path, void *context);
 rf_status rf_find_intact(const char *prefix, rf_checkpoint_trial *trial, void *context,
                          rf_found *out);
 
-/* Checks the checkpoints from step `first` to `last`, and renames and reports the damaged ones. */
-rf_status rf_set_damaged_aside(const char *prefix, int64_t first, int64_t last);
+/* Checks the series' checkpoints from step `first` to `last`. Renames, reports and forgets the
+ * damaged ones. */
+rf_status rf_set_damaged_aside(rf_save_series *series, int64_t first, int64_t last);
 
 #endif

@@ -39,25 +39,21 @@ static rf_status fill_model(rf_checkpoint *checkpoint, rf_hdf5 *model)
     return status;
 }
 
-static rf_status write_model(rf_checkpoint *checkpoint, const char *draft, const char *path)
+static rf_status write_model(rf_checkpoint *checkpoint, const char *draft)
 {
     rf_hdf5 *model;
     RF_TRY(rf_hdf5_create(draft, &model));
     RF_TRY(rf_hdf5_close(model, fill_model(checkpoint, model)));
-    RF_TRY(rf_seal_append(draft));
-    return rf_path_commit(draft, path);
+    return rf_seal_append(draft);
 }
 
 rf_status rf_checkpoint_write_model(rf_checkpoint *checkpoint, const char *path)
 {
     RF_REQUIRE(checkpoint);
     RF_REQUIRE(path);
-    rf_path draft;
-    RF_TRY(rf_path_format(&draft, "%s.partial", path));
-    rf_status status = write_model(checkpoint, draft.text, path);
-    if (status != RF_OK)
-        unlink(draft.text);
-    return status;
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_REPLACE_LINKS, &draft));
+    return rf_file_draft_finish(&draft, write_model(checkpoint, draft.path.text));
 }
 
 rf_status rf_model_write(const char *prefix, int64_t step, const char *path)
@@ -71,28 +67,53 @@ rf_status rf_model_write(const char *prefix, int64_t step, const char *path)
     return status;
 }
 
+int64_t rf_model_step(const char *path)
+{
+    rf_checkpoint *checkpoint = NULL;
+    int64_t step =
+        rf_checkpoint_open(path, &checkpoint) == RF_OK ? rf_checkpoint_step(checkpoint) : -1;
+    rf_checkpoint_destroy(checkpoint);
+    return step;
+}
+
+static rf_status take(const char *path, rf_found *out)
+{
+    rf_pin_release(&out->pin);
+    RF_TRY(rf_path_format(&out->path, "%s", path));
+    out->pin = rf_pin_take(path);
+    return RF_OK;
+}
+
+/* A run's model is ahead of its checkpoints if the newest of those were cleaned away. */
+static rf_status find_in_run(const char *run, rf_checkpoint_trial *trial, rf_found *out)
+{
+    rf_path prefix, final;
+    RF_TRY(rf_path_format(&prefix, "%s/" RF_RUN_CHECKPOINT_PREFIX, run));
+    RF_TRY(rf_path_format(&final, "%s/" RF_RUN_MODEL_FILE, run));
+    rf_status status = rf_find_intact(prefix.text, trial, NULL, out);
+    if (status == RF_OK && !out->skipped[0] && rf_path_exists(final.text)) {
+        int64_t step = rf_model_step(out->path.text);
+        return step >= 0 && rf_model_step(final.text) > step ? take(final.text, out) : RF_OK;
+    }
+    if (status != RF_ERR_NOT_FOUND)
+        return status;
+    if (rf_path_exists(final.text))
+        return take(final.text, out);
+    return rf_error(
+        RF_ERR_NOT_FOUND,
+        "%s is neither a checkpoint nor a run folder with one: it has no %s, %s-N or %s", run,
+        RF_INDEX_FILE, RF_RUN_CHECKPOINT_PREFIX, RF_RUN_MODEL_FILE);
+}
+
 static rf_status find(const char *model, rf_checkpoint_trial *trial, rf_found *out)
 {
-    out->skipped[0] = '\0';
+    *out = (rf_found){ 0 };
     if (access(model, F_OK) != 0)
         return rf_error_errno(RF_ERR_NOT_FOUND, "cannot find %s", model);
     bool is_checkpoint = false;
     RF_TRY(rf_folder_is_checkpoint(model, &is_checkpoint));
-    if (is_checkpoint || !rf_path_is_folder(model))
-        return rf_path_format(&out->path, "%s", model);
-
-    rf_path prefix;
-    RF_TRY(rf_path_format(&prefix, "%s/" RF_RUN_CHECKPOINT_PREFIX, model));
-    rf_status status = rf_find_intact(prefix.text, trial, NULL, out);
-    if (status != RF_ERR_NOT_FOUND)
-        return status;
-    RF_TRY(rf_path_format(&out->path, "%s/" RF_RUN_MODEL_FILE, model));
-    if (!rf_path_exists(out->path.text))
-        return rf_error(RF_ERR_NOT_FOUND,
-                        "%s is neither a checkpoint nor a run folder with one: it has no %s, %s-N "
-                        "or %s",
-                        model, RF_INDEX_FILE, RF_RUN_CHECKPOINT_PREFIX, RF_RUN_MODEL_FILE);
-    return RF_OK;
+    return is_checkpoint || !rf_path_is_folder(model) ? take(model, out)
+                                                      : find_in_run(model, trial, out);
 }
 
 rf_status rf_model_choose(const char *model, rf_found *out)
@@ -106,10 +127,7 @@ static rf_status take_any(const char *path, void *context)
     return RF_OK;
 }
 
-rf_status rf_model_resolve(const char *model, rf_path *out)
+rf_status rf_model_resolve(const char *model, rf_found *out)
 {
-    rf_found found;
-    RF_TRY(find(model, take_any, &found));
-    *out = found.path;
-    return RF_OK;
+    return find(model, take_any, out);
 }

@@ -21,6 +21,8 @@ typedef struct {
     rf_pool pool;
 } snapshot;
 
+#define MOST_RESTORES 10 /* of a file that is replaced again and again meanwhile */
+
 struct rf_saver {
     rf_graph *user_graph;
     rf_catalog catalog;
@@ -28,10 +30,12 @@ struct rf_saver {
     rf_session *session; /* on own.graph */
     int keep;
     bool background;
-    int copy_slot; /* or -1 */
+    int copy_number;
+    rf_saver *next_copier;
 
     /* While `saving`, these and `session` belong to the thread. */
     snapshot snapshot;
+    rf_save_series series;
     int64_t first_unknown; /* the step after the one that it last saved or restored */
     rf_failure failure;    /* of a save in the background, until it is reported */
     bool saving;
@@ -40,20 +44,31 @@ struct rf_saver {
 
 /* ---- Lifetime ---- */
 
-/* A variable lasts as long as its store, and so does its copy. Savers that exist together get
- * copies of their own by this number, and later ones use them again. */
-static _Atomic uint64_t copy_slots_taken;
+/* A variable lasts as long as its store, and so does its copy. So background savers that exist
+ * together have different numbers in their copies' names, and later ones use those again. */
+static rf_saver *copiers; /* in the order of their numbers */
+static pthread_mutex_t copiers_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static rf_status take_copy_slot(int *out)
+static void take_copy_number(rf_saver *saver)
 {
-    for (int slot = 0; slot < 64; slot++) {
-        uint64_t bit = (uint64_t)1 << slot;
-        if (!(atomic_fetch_or(&copy_slots_taken, bit) & bit)) {
-            *out = slot;
-            return RF_OK;
-        }
-    }
-    return rf_error(RF_ERR_STATE, "a process may have at most 64 background savers at once");
+    pthread_mutex_lock(&copiers_lock);
+    rf_saver **link = &copiers;
+    for (; *link && (*link)->copy_number == saver->copy_number; link = &(*link)->next_copier)
+        saver->copy_number++;
+    saver->next_copier = *link;
+    *link = saver;
+    pthread_mutex_unlock(&copiers_lock);
+}
+
+static void return_copy_number(const rf_saver *saver)
+{
+    pthread_mutex_lock(&copiers_lock);
+    rf_saver **link = &copiers;
+    while (*link && *link != saver)
+        link = &(*link)->next_copier;
+    if (*link)
+        *link = saver->next_copier;
+    pthread_mutex_unlock(&copiers_lock);
 }
 
 static rf_status set_up(rf_saver *saver, rf_session *session, rf_saver_options *options)
@@ -65,10 +80,10 @@ static rf_status set_up(rf_saver *saver, rf_session *session, rf_saver_options *
     saver->own.tensors = saver->catalog.tensors;
     saver->own.n_tensors = saver->catalog.n_tensors;
     if (options->background)
-        RF_TRY(take_copy_slot(&saver->copy_slot));
+        take_copy_number(saver);
     rf_short_text suffix; /* no user's name has an @ */
     snprintf(suffix.text, sizeof suffix.text, "@saving%d.%d", session->engine->rank,
-             saver->copy_slot);
+             saver->copy_number);
     RF_TRY(rf_saver_graph_build(session, options, suffix.text, &saver->own));
     return rf_session_create_sibling(session, saver->own.graph, &saver->session);
 }
@@ -89,7 +104,6 @@ rf_status rf_saver_create(rf_session *session, const rf_saver_options *options, 
     rf_graph_retain(saver->user_graph);
     saver->keep = chosen.keep;
     saver->background = chosen.background;
-    saver->copy_slot = -1;
 
     rf_status status = set_up(saver, session, &chosen);
     if (status == RF_OK)
@@ -114,8 +128,8 @@ void rf_saver_destroy(rf_saver *saver)
     if (saver->failure.status != RF_OK) /* nobody is left to ask for it */
         rf_report("%s", saver->failure.message);
     rf_session_destroy(saver->session);
-    if (saver->copy_slot >= 0)
-        atomic_fetch_and(&copy_slots_taken, ~((uint64_t)1 << saver->copy_slot));
+    return_copy_number(saver);
+    rf_save_series_release(&saver->series);
     free(saver->snapshot.graphdef.data);
     rf_pool_release(&saver->snapshot.pool);
     rf_saver_graph_release(&saver->own);
@@ -223,14 +237,25 @@ static rf_status while_saving(rf_status status, int64_t step)
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "saving step %" PRId64, step);
 }
 
-/* The checkpoints that this one passes may have been skipped for damage. They must be neither
- * replaced nor counted as safe. */
-static rf_status commit(rf_saver *saver, const char *draft)
+static rf_status may_write(const snapshot *s)
+{
+    return s->extras.may_write ? s->extras.may_write(s->extras.context) : RF_OK;
+}
+
+static rf_status save_through(rf_saver *saver, rf_path *draft)
 {
     const snapshot *s = &saver->snapshot;
     int64_t step = s->contents.step;
-    RF_TRY(rf_set_damaged_aside(s->prefix.text, saver->first_unknown, step));
-    RF_TRY(rf_folders_commit(s->prefix.text, step, draft, saver->keep, &s->extras.spared));
+    RF_TRY(may_write(s));
+    RF_TRY(rf_save_series_open(&saver->series, s->prefix.text));
+    RF_TRY(rf_save_series_begin(&saver->series, step, draft));
+    RF_TRY(write_draft(saver, draft->text));
+    RF_TRY(may_write(s));
+    /* The checkpoints that this one passes may have been skipped for damage. They must be neither
+     * replaced nor counted as safe. */
+    RF_TRY(rf_set_damaged_aside(&saver->series, saver->first_unknown, step));
+    RF_TRY(rf_save_series_commit(&saver->series, step, draft->text));
+    RF_TRY(rf_save_series_prune(&saver->series, step, saver->keep, &s->extras.spared));
     saver->first_unknown = RF_MIN(step, INT64_MAX - 1) + 1;
     return s->extras.then ? s->extras.then(s->extras.context) : RF_OK;
 }
@@ -239,14 +264,9 @@ static rf_status commit(rf_saver *saver, const char *draft)
 static void *write_snapshot(void *context)
 {
     rf_saver *saver = context;
-    int64_t step = saver->snapshot.contents.step;
     rf_path draft = { "" };
-    rf_status status = rf_folders_begin(saver->snapshot.prefix.text, step, &draft);
-    if (status == RF_OK)
-        status = write_draft(saver, draft.text);
-    if (status == RF_OK)
-        status = commit(saver, draft.text);
-    rf_failure_keep(&saver->failure, while_saving(status, step));
+    rf_status status = save_through(saver, &draft);
+    rf_failure_keep(&saver->failure, while_saving(status, saver->snapshot.contents.step));
     if (status != RF_OK)
         (void)rf_path_remove(draft.text); /* or else the next save does */
     return NULL;
@@ -308,11 +328,8 @@ static rf_status check_fit(const rf_checkpoint *checkpoint, const rf_stored_tens
     return RF_OK;
 }
 
-rf_status rf_saver_restore(rf_saver *saver, const char *path)
+static rf_status restore(rf_saver *saver, const char *path)
 {
-    RF_REQUIRE(saver);
-    RF_REQUIRE(path);
-    finish_saving(saver);
     rf_checkpoint *checkpoint;
     RF_TRY(rf_checkpoint_open(path, &checkpoint));
     rf_status status = RF_OK;
@@ -327,4 +344,23 @@ rf_status rf_saver_restore(rf_saver *saver, const char *path)
     RF_TRY(run_on_path(saver, absolute.text, &saver->own.restore, 1, NULL));
     saver->first_unknown = RF_MIN(step, INT64_MAX - 1) + 1;
     return RF_OK;
+}
+
+/* Each rank opens `path` by itself. If a live run replaces it meanwhile, as it does best.h5, they
+ * may have read different steps, and so they read it again. */
+rf_status rf_saver_restore(rf_saver *saver, const char *path)
+{
+    RF_REQUIRE(saver);
+    RF_REQUIRE(path);
+    finish_saving(saver);
+    for (int tries = 0; tries < MOST_RESTORES; tries++) {
+        rf_pin pin = rf_pin_take(path);
+        rf_status status = restore(saver, path);
+        bool was_replaced = pin.file && rf_pin_is_stale(&pin, path);
+        rf_pin_release(&pin);
+        if (!was_replaced)
+            return status;
+    }
+    return rf_error(RF_ERR_IO, "%s is replaced faster than it can be read; read a copy of it",
+                    path);
 }

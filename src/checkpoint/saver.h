@@ -7,7 +7,9 @@
 
 typedef struct rf_save_extras {
     rf_spared spared;
-    /* Runs once the checkpoint is in place, as a part of the save, and so perhaps on its thread. */
+    /* These are parts of the save, and so may run on its thread. `may_write` can forbid it, before
+     * the first file and again before the commit. `then` runs once the checkpoint is in place. */
+    rf_status (*may_write)(void *context);
     rf_status (*then)(void *context);
     void *context;
     bool variables_rest; /* nobody writes them until the save has ended, so they need no copy */

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 #include <utf8proc.h>
 
 #include "base/file.h"
@@ -26,7 +25,7 @@ typedef enum {
 struct rf_output {
     rf_output_options options;
     format format;
-    rf_path draft;
+    rf_file_draft draft;
     FILE *file; /* this or `hdf5` */
     rf_hdf5 *hdf5;
     int64_t done;
@@ -288,7 +287,7 @@ static rf_status write_hdf5_texts(rf_output *output)
 static rf_status start_hdf5(rf_output *output)
 {
     const rf_output_options *options = &output->options;
-    RF_TRY(rf_hdf5_create(output->draft.text, &output->hdf5));
+    RF_TRY(rf_hdf5_create(output->draft.path.text, &output->hdf5));
     RF_TRY(write_hdf5_texts(output));
     if (output->n_values)
         RF_TRY(rf_hdf5_declare(output->hdf5, VALUES_NAME,
@@ -342,9 +341,10 @@ static rf_status choose_format(rf_output *output)
     size_t i = 0;
     while (i < RF_LENGTH(formats) && !(dot && strcasecmp(dot, formats[i].extension) == 0))
         i++;
-    if (i == RF_LENGTH(formats))
+    if (i < RF_LENGTH(formats))
+        output->format = formats[i].format;
+    else if (!rf_path_is_stream(path)) /* which gets what stdout would */
         return rf_error(RF_ERR_ARGUMENT, "%s must end in .csv, .json, .npy or .h5", path);
-    output->format = formats[i].format;
     if (output->format == NPY && output->n_values && output->n_classes)
         return rf_error(RF_ERR_ARGUMENT, "%s can hold probabilities or classes, but not both",
                         path);
@@ -353,7 +353,7 @@ static rf_status choose_format(rf_output *output)
                         "%s holds one array, so --keep needs a .csv, .json or .h5 file", path);
     if (rf_path_is_folder(path))
         return rf_error(RF_ERR_ARGUMENT, "%s is a folder, not a file", path);
-    return rf_path_format(&output->draft, "%s.partial-%d", path, (int)getpid());
+    return rf_file_draft_begin(path, RF_FOLLOW_LINKS, &output->draft);
 }
 
 static rf_status cannot_write(const rf_output *output)
@@ -391,7 +391,7 @@ static rf_status start(rf_output *output)
         RF_TRY(add_column(output, output->options.kept[i].spec->name));
     if (output->format != NPY)
         RF_TRY(name_results(output));
-    output->file = output->options.path ? fopen(output->draft.text, "we") : stdout;
+    output->file = output->options.path ? fopen(output->draft.path.text, "we") : stdout;
     if (!output->file)
         return cannot_write(output);
     write_header(output);
@@ -437,10 +437,7 @@ rf_status rf_output_close(rf_output *output, rf_status status)
     if (output->file && (output->options.path ? fclose : fflush)(output->file) != 0 &&
         status == RF_OK)
         status = cannot_write(output);
-    if (output->options.path && status == RF_OK)
-        status = rf_path_commit(output->draft.text, output->options.path);
-    if (*output->draft.text && status != RF_OK)
-        unlink(output->draft.text);
+    status = rf_file_draft_finish(&output->draft, status);
     rf_vocabulary_release(&output->columns);
     free(output);
     return status;

@@ -1,4 +1,5 @@
-/* SIGTERM, SIGINT and SIGUSR1 ask a job to save and stop. A second Ctrl-C ends it at once. */
+/* SIGTERM, SIGINT, SIGUSR1 and, except under nohup, SIGHUP ask a job to save and stop. A second
+ * Ctrl-C ends it at once. */
 #ifndef RF_LAUNCH_SIGNALS_H
 #define RF_LAUNCH_SIGNALS_H
 

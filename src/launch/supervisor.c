@@ -1,5 +1,6 @@
 #include "launch/supervisor.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 #include "launch/child.h"
 #include "launch/signals.h"
 #include "launch/stderr_pipe.h"
+#include "launch/stdout_pipe.h"
 
 /* All in seconds. After a fault, mpirun waits for ever for a host that is out of reach. */
 #define PATIENCE_AFTER_FAULT 3.0
@@ -28,6 +30,7 @@ typedef struct {
     int signals; /* a signalfd */
     bool is_stopping, ranks_were_told, was_interrupted, has_ever_started;
     int fatal_signal; /* that ends the job without a save; 0 until there is one */
+    rf_stdout_pipe output;
 } supervisor;
 
 /* One run of mpirun. */
@@ -40,10 +43,13 @@ typedef struct {
 
 /* ---- Signals ---- */
 
-/* Waits for a signal, for `other` to be readable unless it is -1, or for the time to pass. */
+/* Waits for a signal, for output to pass on, for `other` to be readable unless it is -1, or for the
+ * time to pass. */
 static void listen_for(supervisor *s, int other, double seconds)
 {
-    struct pollfd sources[] = { { s->signals, POLLIN, 0 }, { other, POLLIN, 0 } };
+    struct pollfd sources[] = { { s->signals, POLLIN, 0 },
+                                { other, POLLIN, 0 },
+                                rf_stdout_pipe_awaits(&s->output) };
     poll(sources, RF_LENGTH(sources), (int)ceil(1e3 * fmax(seconds, 0)));
     for (struct signalfd_siginfo info; read(s->signals, &info, sizeof info) > 0;) {
         int number = (int)info.ssi_signo;
@@ -74,18 +80,34 @@ static void pass_on_stop(supervisor *s, attempt *a)
 
 /* ---- One attempt ---- */
 
-static rf_status start(const supervisor *s, attempt *a)
+/* Gives mpirun's end, and ours, which does not block. */
+static rf_status make_pipe(int *theirs, int *ours)
 {
-    *a = (attempt){ .deadline = RF_NEVER, .remind_at = RF_NEVER };
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return rf_error_errno(RF_ERR_IO, "cannot make a pipe");
-    rf_status status = rf_child_fork(&a->mpirun, rf_mpirun_ending_signal());
-    if (a->mpirun.pid == 0)
-        rf_mpirun_exec(s->job, rf_now() - s->began_at, ends[1]);
-    close(ends[1]);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    a->relay.pipe = ends[0];
+    *ours = ends[0];
+    *theirs = ends[1];
+    return RF_OK;
+}
+
+static rf_status start(supervisor *s, attempt *a)
+{
+    *a = (attempt){ .deadline = RF_NEVER, .remind_at = RF_NEVER };
+    int errors = -1, results = -1;
+    RF_TRY(make_pipe(&errors, &a->relay.pipe));
+    if (!isatty(STDOUT_FILENO))
+        RF_TRY(make_pipe(&results, &s->output.pipe));
+    rf_status status = rf_child_fork(&a->mpirun, rf_mpirun_ending_signal());
+    if (a->mpirun.pid == 0) {
+        if (results >= 0)
+            dup2(results, STDOUT_FILENO);
+        rf_mpirun_exec(s->job, rf_now() - s->began_at, errors);
+    }
+    close(errors);
+    if (results >= 0)
+        close(results);
     return status;
 }
 
@@ -113,6 +135,8 @@ static void steer(supervisor *s, attempt *a)
     } else if (a->mpirun.frozen_for > s->timeout) {
         rf_report("mpirun has been frozen for %g s", s->timeout);
         give_verdict(a, EXIT_FAULT);
+    } else if (s->output.error && !rf_stop_is_caught()) { /* it has nothing to save */
+        give_verdict(a, EXIT_FAILURE);
     } else if (s->is_stopping) {
         pass_on_stop(s, a);
     }
@@ -135,9 +159,25 @@ static void await_orphans(supervisor *s)
         pid_t ended = waitpid(-1, NULL, WNOHANG);
         if (ended < 0)
             return;
+        rf_stdout_pipe_pump(&s->output);
         if (ended == 0)
             listen_for(s, -1, until - rf_now());
     }
+}
+
+/* The reader may take its time, as a pager does, but a signal ends the wait. */
+static void finish_output(supervisor *s)
+{
+    bool was_stopping = s->is_stopping;
+    while (rf_stdout_pipe_pump(&s->output) && !s->output.error) {
+        if (s->fatal_signal || s->is_stopping != was_stopping)
+            s->output.error = EINTR;
+        else
+            listen_for(s, -1, TICK);
+    }
+    if (s->output.pipe >= 0)
+        close(s->output.pipe);
+    s->output = (rf_stdout_pipe){ .pipe = -1, .error = s->output.error };
 }
 
 static void clear_up(supervisor *s, attempt *a)
@@ -151,6 +191,7 @@ static void clear_up(supervisor *s, attempt *a)
     rf_stderr_pipe_pump(&a->relay);
     if (a->relay.pipe >= 0)
         close(a->relay.pipe);
+    finish_output(s);
 }
 
 /* For an end on which no keeper gave a verdict. mpirun has then said what it knows, and passes on a
@@ -185,6 +226,7 @@ static int run_once(supervisor *s)
     }
     for (rf_child_poll(&a.mpirun); !a.mpirun.has_ended; rf_child_poll(&a.mpirun)) {
         rf_stderr_pipe_pump(&a.relay);
+        rf_stdout_pipe_pump(&s->output);
         steer(s, &a);
         listen_for(s, a.relay.pipe, TICK);
     }
@@ -229,7 +271,12 @@ int rf_supervise(const rf_mpirun_job *job, double timeout, int restarts)
     sigset_t signals = rf_stop_signals();
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    supervisor s = { job, timeout, rf_now(),
+    sigset_t of_writing; /* which must not end us before the ranks */
+    sigemptyset(&of_writing);
+    sigaddset(&of_writing, SIGPIPE);
+    sigaddset(&of_writing, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &of_writing, NULL);
+    supervisor s = { job, timeout, rf_now(), .output.pipe = -1,
                      .signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC) };
     if (s.signals < 0) {
         (void)rf_error_errno(RF_ERR_IO, "cannot wait for signals");
@@ -245,5 +292,12 @@ int rf_supervise(const rf_mpirun_job *job, double timeout, int restarts)
         sigprocmask(SIG_UNBLOCK, &signals, NULL);
         raise(s.fatal_signal);
     }
-    return status == EXIT_FAULT ? EXIT_FAILURE : status;
+    sigprocmask(SIG_UNBLOCK, &of_writing, NULL); /* so a closed pipe ends us as it would one rank */
+    if (s.output.error) {
+        errno = s.output.error;
+        (void)rf_error_errno(RF_ERR_IO, "cannot write to standard output");
+        rf_report("%s", rf_error_message());
+    }
+    return status == EXIT_FAULT || (status == EXIT_SUCCESS && s.output.error) ? EXIT_FAILURE
+                                                                              : status;
 }

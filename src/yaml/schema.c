@@ -150,6 +150,7 @@ rf_status rf_check_path(rf_pool *pool, const rf_key *key, rf_setting *value)
     (void)key;
     if (!*value->text)
         return rf_setting_refuse(value, "a path");
+    value->is_path = true;
     const char *expanded = rf_expand_home(pool, value->text);
     if (!expanded)
         return RF_ERR_MEMORY;

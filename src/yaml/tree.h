@@ -30,6 +30,7 @@ struct rf_setting {
 
     /* Set by the checks of schema.h. */
     bool is_literal; /* a number or a truth value, whose text is then in one standard spelling */
+    bool is_path;    /* of a file or a pattern, whose text is then absolute */
     double number;
     int64_t integer; /* of a whole number or a truth value */
     const void *row; /* of a choice or a variant, in its table */

@@ -19,7 +19,8 @@ static rf_status check_verbose(rf_pool *pool, const rf_key *key, rf_setting *val
 
 const rf_key rf_checkpoint_keys[] = {
     { "every_steps", rf_check_integer, "1000", RF_FROM(0) },
-    { "every_seconds", rf_check_number, .max = FLT_MAX, .above_min = true },
+    /* Nine minutes, which leaves one of ten for the step under way and for the writing. */
+    { "every_seconds", rf_check_number, "540", .max = FLT_MAX },
     { "period", rf_check_integer, RF_FROM(1) },
     { "monitor", rf_check_score_name, .fallback = "val_loss" },
     { "mode", rf_check_choice, "auto", .table = &modes },
@@ -67,11 +68,11 @@ static rf_goal goal_from(const rf_setting *section)
 rf_saving rf_saving_from(const rf_setting *root)
 {
     const rf_setting *section = rf_setting_get(root, "checkpoint");
-    const rf_setting *seconds = rf_setting_get(section, "every_seconds");
+    double seconds = rf_setting_get(section, "every_seconds")->number;
     rf_saving saving = {
         .every_steps = rf_setting_integer(section, "every_steps", 0),
         .period = rf_setting_integer(section, "period", 0),
-        .every_seconds = seconds ? seconds->number : (double)INFINITY,
+        .every_seconds = seconds > 0 ? seconds : (double)INFINITY,
         .weights_only = rf_setting_integer(section, "save_weights_only", 0),
         .verbose = rf_setting_integer(section, "verbose", 0),
         .keep = (int)rf_setting_integer(section, "keep", 0),

@@ -256,7 +256,10 @@ rf_status rf_config_load(const char *path, const rf_override *overrides, size_t 
     rf_path parent;
     RF_TRY(rf_path_parent(path, &parent));
     const char *folder = rf_pool_format(&config->pool, "%s", parent.text);
-    if (!folder)
+    rf_path absolute;
+    RF_TRY(rf_path_absolute(NULL, path, &absolute));
+    config->file = rf_pool_format(&config->pool, "%s", absolute.text);
+    if (!folder || !config->file)
         return RF_ERR_MEMORY;
     char *text = NULL;
     size_t size = 0;
@@ -294,6 +297,7 @@ void rf_config_release(rf_config *config)
 {
     free(config->text);
     free(config->inputs.at);
+    rf_pin_release(&config->trained_pin);
     rf_pool_release(&config->pool);
     *config = (rf_config){ 0 };
 }

@@ -3,6 +3,7 @@
 #ifndef RF_TRAIN_CONFIG_CONFIG_H
 #define RF_TRAIN_CONFIG_CONFIG_H
 
+#include "checkpoint/pin.h"
 #include "data/dataset.h"
 #include "yaml/tree.h"
 
@@ -16,6 +17,7 @@ typedef struct rf_config {
     rf_pool pool;
     rf_setting *root; /* resolved; the rest is read from it */
     char *text;       /* the same as YAML, which is itself a valid config */
+    const char *file; /* the absolute path that it, or a model's, was first read from; or NULL */
 
     int64_t seed;
     RF_VECTOR(rf_input_files) inputs; /* those that the model and the loss use */
@@ -42,6 +44,7 @@ typedef struct rf_config {
     const char *transport;
 
     const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
+    rf_pin trained_pin;  /* keeps a live run from pruning that */
     int64_t trained_step;
     const char *trained_notice; /* of damaged checkpoints that were passed over; often empty */
 } rf_config;

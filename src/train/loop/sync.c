@@ -92,7 +92,7 @@ rf_status rf_loop_rest(rf_trainer *t, bool at_step_to_save, bool time_is_up)
         RF_TRY(rf_loop_end_epoch(t, false));
     if (rf_loop_goes_on(t) && (at_step_to_save || time_is_up || t->policy.wants_save))
         RF_TRY(rf_trainer_save(t));
-    if (time_is_up)
+    if (time_is_up || at_step_to_save)
         t->policy.clock_started_at = rf_now();
     return RF_OK;
 }

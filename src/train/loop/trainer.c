@@ -10,6 +10,9 @@
 #include "train/loop/same_data.h"
 #include "train/report/progress.h"
 #include "train/state/init_from.h"
+#include "train/state/output_path.h"
+
+#define FOLDER_LOOK_SECONDS 0.5 /* between checks that the run folder is still ours */
 
 _Static_assert(RF_LENGTH(((rf_totals *)0)->at) <= RF_COLLECTIVES_MAX_TERMS,
                "totals are summed at once");
@@ -94,13 +97,17 @@ static rf_status resume_or_start(rf_trainer *t, rf_bookmark *start)
     rf_found found;
     rf_status status =
         rf_find_intact(t->folder.checkpoints.text, try_to_resume, &(attempt){ t, start }, &found);
-    if (status == RF_ERR_NOT_FOUND && !found.path.text[0])
+    rf_pin_release(&found.pin);
+    if (status == RF_ERR_NOT_FOUND && !found.path.text[0]) {
+        RF_TRY(rf_run_files_check_fresh(t->folder.path.text, t->config->file));
         return rf_start_afresh(&t->job, t->session);
+    }
     if (status == RF_ERR_FORMAT)
         return rf_error_wrap(status, "cannot resume (to start afresh, use another --out)");
     if (status != RF_OK)
         return rf_error_wrap(status, "cannot resume from %s",
                              found.path.text[0] ? found.path.text : t->folder.path.text);
+    RF_TRY(rf_resume_check_model(&t->job, t->folder.model.text, start->step));
     plan_steps(t, *start);
     if ((!t->planned_steps || start->ends_early) &&
         rf_run_folder_is_finished(&t->folder, start->step))
@@ -114,6 +121,10 @@ static rf_status set_variables(rf_trainer *t, const char *folder, rf_bookmark *s
     if (rf_value_is_valid(t->job.pace.reset))
         RF_TRY(rf_session_eval(t->session, t->job.pace.reset, NULL));
     RF_TRY(rf_run_folder_open(folder, &t->folder));
+    const rf_setting *trace = rf_setting_find(t->config->root, "logging.trace");
+    if (trace)
+        RF_TRY(rf_output_path_check("--trace", trace->text,
+                                    &(rf_protected){ t->config, .run = t->folder.path.text }));
     RF_TRY(rf_check_shared_folder(t->cluster, t->folder.path.text));
     RF_TRY(rf_saver_create(
         t->session,
@@ -156,6 +167,26 @@ static rf_status set_up_model(rf_trainer *t, const char *folder, rf_bookmark *st
     return t->team.worker == 0 ? set_variables(t, folder, start) : RF_OK;
 }
 
+static rf_status watch_folder(rf_trainer *t, void *unused)
+{
+    (void)unused;
+    double now = rf_now();
+    if (now < t->folder.looked_at + FOLDER_LOOK_SECONDS)
+        return RF_OK;
+    t->folder.looked_at = now;
+    return rf_run_folder_check_owned(&t->folder);
+}
+
+static rf_status set_skipped_aside(const char *prefix, int64_t step)
+{
+    rf_save_series series = { 0 };
+    rf_status status = rf_save_series_open(&series, prefix);
+    if (status == RF_OK)
+        status = rf_set_damaged_aside(&series, step + 1, INT64_MAX);
+    rf_save_series_release(&series);
+    return status;
+}
+
 static rf_status set_up(rf_trainer *t, const char *folder)
 {
     rf_bookmark start = { 0 };
@@ -172,12 +203,12 @@ static rf_status set_up(rf_trainer *t, const char *folder)
         return RF_OK;
     if (t->team.worker == 0) {
         RF_TRY(rf_run_folder_begin(&t->folder, t->config, t->cluster, start.step));
-        if (!start.step) /* so the folder may have been made only now */
-            RF_TRY(rf_check_shared_folder(t->cluster, t->folder.path.text));
-        RF_TRY(rf_set_damaged_aside(t->folder.checkpoints.text, start.step + 1, INT64_MAX));
+        RF_TRY(set_skipped_aside(t->folder.checkpoints.text, start.step));
     }
     RF_TRY(rf_progress_open(t));
     RF_TRY(rf_policy_add_callbacks(t));
+    if (t->team.worker == 0)
+        RF_TRY(rf_trainer_listen(t, RF_OPTIONS(rf_callbacks, .on_step = watch_folder)));
     t->n_own_callbacks = t->callbacks.count;
     return rf_collectives_sum(&t->team, NULL, 0);
 }
@@ -186,7 +217,10 @@ rf_status rf_trainer_open(const rf_config *config, rf_cluster *cluster, const ch
                           double launched_at, rf_trainer *t)
 {
     *t = (rf_trainer){ .config = config, .cluster = cluster, .launched_at = launched_at };
-    return set_up(t, folder);
+    rf_status status = set_up(t, folder);
+    if (status != RF_OK) /* now, since the caller may abort the job without closing the trainer */
+        rf_run_folder_close(&t->folder);
+    return status;
 }
 
 static rf_status load_config(rf_trainer *t, const char *path, const rf_trainer_options *options,
@@ -257,6 +291,7 @@ void rf_trainer_close(rf_trainer *t)
 {
     rf_progress_close(t);
     rf_saver_destroy(t->saver);
+    rf_save_series_release(&t->policy.weights);
     rf_session_destroy(t->session);
     rf_collectives_close(&t->team);
     rf_job_close(&t->job);
@@ -271,6 +306,7 @@ static rf_status write_results(rf_trainer *t, double seconds)
     t->has_ended = true;
     RF_TRY(rf_trainer_save(t));
     RF_TRY(rf_saver_wait(t->saver));
+    RF_TRY(rf_run_folder_check_owned(&t->folder));
     if (t->outcome == RF_RUN_FINISHED)
         RF_TRY(
             rf_model_write(t->folder.checkpoints.text, rf_trainer_step(t), t->folder.model.text));
@@ -325,6 +361,8 @@ rf_status rf_trainer_run(rf_trainer *trainer)
         return RF_OK;
     t->callers_locale = enter_c_locale();
     rf_status status = run(t);
+    if (status == RF_ERR_IO && t->saver && rf_run_folder_check_owned(&t->folder) != RF_OK)
+        status = RF_ERR_STATE; /* whose message gives the cause */
     leave_c_locale(t->callers_locale);
     return status;
 }

@@ -16,7 +16,7 @@ static rf_step_range choose_steps(const rf_trainer *t, rf_step_range asked)
 }
 
 /* Early, so that the user hears of a bad path while it is cheap to start again. */
-static rf_status open_file(const rf_trainer *t, rf_tracing *tracing)
+static rf_status check_file(const rf_trainer *t, const rf_tracing *tracing)
 {
     rf_step_range steps = tracing->steps;
     if (!t->planned_steps || steps.last <= t->earlier_steps ||
@@ -28,8 +28,10 @@ static rf_status open_file(const rf_trainer *t, rf_tracing *tracing)
     rf_path folder;
     RF_TRY(rf_path_parent(tracing->path, &folder));
     RF_TRY(rf_folder_create(folder.text));
-    tracing->file = fopen(tracing->path, "we");
-    return tracing->file ? RF_OK : rf_error_errno(RF_ERR_IO, "cannot write %s", tracing->path);
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(tracing->path, RF_FOLLOW_LINKS, &draft));
+    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
+    return RF_OK;
 }
 
 rf_status rf_tracing_open(const rf_trainer *t, const rf_logging *logging, rf_tracing *out)
@@ -40,8 +42,9 @@ rf_status rf_tracing_open(const rf_trainer *t, const rf_logging *logging, rf_tra
     out->steps = choose_steps(t, logging->trace_steps);
     if (t->team.worker != 0)
         return RF_OK;
-    rf_warn_once(open_file(t, out), &(bool){ false });
-    return out->file ? rf_timeline_create(t->cluster, &out->timeline) : RF_OK;
+    bool has_failed = false;
+    rf_warn_once(check_file(t, out), &has_failed);
+    return has_failed ? RF_OK : rf_timeline_create(t->cluster, &out->timeline);
 }
 
 void rf_tracing_close(rf_tracing *tracing)
@@ -49,8 +52,6 @@ void rf_tracing_close(rf_tracing *tracing)
     if (tracing->path)
         rf_trace_switch(false);
     rf_timeline_destroy(tracing->timeline);
-    if (tracing->file)
-        fclose(tracing->file);
     *tracing = (rf_tracing){ 0 };
 }
 
@@ -73,18 +74,39 @@ rf_status rf_tracing_check_tickets(const rf_trainer *t, rf_tracing *tracing, boo
     return RF_OK;
 }
 
+static rf_status write_draft(const rf_tracing *tracing, const char *draft)
+{
+    FILE *file = fopen(draft, "we");
+    if (!file)
+        return rf_error_errno(RF_ERR_IO, "cannot write %s", tracing->path);
+    rf_status status = rf_timeline_write(tracing->timeline, file);
+    bool written = !ferror(file);
+    written &= fclose(file) == 0;
+    return status != RF_OK || written ? status
+                                      : rf_error_errno(RF_ERR_IO, "cannot write %s", tracing->path);
+}
+
+static rf_status write_file(const rf_tracing *tracing)
+{
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(tracing->path, RF_FOLLOW_LINKS, &draft));
+    return rf_file_draft_finish(&draft, write_draft(tracing, draft.path.text));
+}
+
 rf_status rf_tracing_finish(const rf_trainer *t, rf_tracing *tracing, bool says_so)
 {
     if (!tracing->timeline)
         return RF_OK;
     RF_TRY(rf_saver_wait(t->saver)); /* so that a save within the steps is there in full */
     rf_trace_switch(false);
-    RF_TRY(rf_timeline_write(tracing->timeline, tracing->file));
+    rf_status status = write_file(tracing);
+    if (status != RF_ERR_IO)
+        RF_TRY(status);
     rf_step_range steps = tracing->steps;
     steps.first = RF_MAX(steps.first, t->earlier_steps + 1);
     steps.last = RF_MIN(steps.last, rf_trainer_step(t));
-    if (fflush(tracing->file) != 0 || ferror(tracing->file))
-        rf_warn_once(rf_error_errno(RF_ERR_IO, "cannot write %s", tracing->path), &(bool){ false });
+    if (status != RF_OK)
+        rf_warn_once(status, &(bool){ false });
     else if (steps.first > steps.last)
         rf_report("warning: %s is empty, as the launch ended before step %" PRId64, tracing->path,
                   steps.first);

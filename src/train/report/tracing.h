@@ -11,8 +11,7 @@
 typedef struct rf_tracing {
     const char *path;
     rf_step_range steps;
-    rf_timeline *timeline; /* on the chief, until the file is written */
-    FILE *file;
+    rf_timeline *timeline;  /* on the chief, until the file is written */
     int64_t awaited_ticket; /* see rf_tracing_check_tickets(); 0 until it is known */
 } rf_tracing;
 

@@ -11,8 +11,6 @@
 
 #define SAVED_KEY "save_best_only"
 #define SEEN_KEY "early_stopping"
-#define BEST_FILE "best.h5"
-#define WEIGHTS_FOLDER "weights"
 
 rf_status rf_policy_open(rf_trainer *t)
 {
@@ -20,6 +18,7 @@ rf_status rf_policy_open(rf_trainer *t)
     RF_TRY(rf_logging_read(t->config, &logging));
     t->policy = (rf_policy){ .saving = rf_saving_from(t->config->root),
                              .stopping = rf_stopping_from(t->config->root),
+                             .weights.of_models = true,
                              .is_quiet = logging.verbosity == RF_QUIET };
     RF_TRY(rf_goal_check(&t->policy.saving.goal, &t->job));
     return rf_goal_check(&t->policy.stopping.goal, &t->job);
@@ -50,37 +49,35 @@ bool rf_policy_time_is_up(const rf_policy *policy)
 
 /* ---- Model files: made from checkpoints, so a launch can make up for a killed one ---- */
 
-static bool holds_step(const char *model, int64_t step)
-{
-    rf_checkpoint *opened = NULL;
-    bool holds = rf_checkpoint_open(model, &opened) == RF_OK && rf_checkpoint_step(opened) == step;
-    rf_checkpoint_destroy(opened);
-    return holds;
-}
-
 static rf_status write_best(const rf_trainer *t, int64_t step, bool only_if_behind)
 {
     rf_path best;
-    RF_TRY(rf_path_format(&best, "%s/" BEST_FILE, t->folder.path.text));
-    if (only_if_behind && holds_step(best.text, step))
+    RF_TRY(rf_path_format(&best, "%s/" RF_RUN_BEST_FILE, t->folder.path.text));
+    if (only_if_behind && rf_model_step(best.text) == step)
         return RF_OK;
     return rf_model_write(t->folder.checkpoints.text, step, best.text);
 }
 
-static rf_status write_weights(const rf_trainer *t, int64_t step)
+static rf_status write_weights(rf_trainer *t, int64_t step)
 {
     rf_path folder, prefix, file;
-    RF_TRY(rf_path_format(&folder, "%s/" WEIGHTS_FOLDER, t->folder.path.text));
+    RF_TRY(rf_path_format(&folder, "%s/" RF_RUN_WEIGHTS_FOLDER, t->folder.path.text));
     RF_TRY(rf_path_format(&prefix, "%s/step", folder.text));
     RF_TRY(rf_models_path(prefix.text, step, &file));
     RF_TRY(rf_folder_create(folder.text));
+    RF_TRY(rf_save_series_open(&t->policy.weights, prefix.text));
     RF_TRY(rf_model_write(t->folder.checkpoints.text, step, file.text));
-    return rf_models_prune(prefix.text, step, t->policy.saving.keep);
+    return rf_save_series_prune(&t->policy.weights, step, t->policy.saving.keep, &(rf_spared){ 0 });
+}
+
+static rf_status check_folder(void *trainer)
+{
+    return rf_run_folder_check_owned(&((const rf_trainer *)trainer)->folder);
 }
 
 static rf_status write_models(void *trainer)
 {
-    const rf_trainer *t = trainer;
+    rf_trainer *t = trainer;
     const rf_policy *policy = &t->policy;
     if (!policy->saving.goal.monitor)
         return policy->saving.weights_only ? write_weights(t, policy->latest_save.step) : RF_OK;
@@ -94,7 +91,7 @@ static rf_status catch_up_on_models(rf_trainer *t)
     if (!policy->saving.goal.monitor)
         return policy->saving.weights_only ? write_weights(t, t->earlier_steps) : RF_OK;
     if (policy->best_saved.step && write_best(t, policy->best_saved.step, true) != RF_OK)
-        rf_report("cannot write " BEST_FILE " for step %" PRId64 " again: %s",
+        rf_report("cannot write " RF_RUN_BEST_FILE " for step %" PRId64 " again: %s",
                   policy->best_saved.step, rf_error_message());
     return RF_OK;
 }
@@ -113,7 +110,10 @@ rf_status rf_policy_save(rf_trainer *t, int64_t step)
     if (policy->saving.verbose)
         rf_report("saving step %" PRId64 " to %s-%" PRId64, step, t->folder.checkpoints.text, step);
 
-    rf_save_extras extras = { .then = write_models, .context = t, .variables_rest = t->has_ended };
+    rf_save_extras extras = { .may_write = check_folder,
+                              .then = write_models,
+                              .context = t,
+                              .variables_rest = t->has_ended };
     if (policy->best_saved.step && !policy->saving.weights_only)
         extras.spared.steps[extras.spared.count++] = policy->best_saved.step;
     if (policy->best_seen.step && policy->stopping.restores_best)

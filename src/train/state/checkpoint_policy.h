@@ -2,12 +2,14 @@
 #ifndef RF_TRAIN_STATE_CHECKPOINT_POLICY_H
 #define RF_TRAIN_STATE_CHECKPOINT_POLICY_H
 
+#include "checkpoint/folders.h"
 #include "train/state/best_score.h"
 
 typedef struct rf_policy {
     rf_saving saving;
     rf_stopping stopping;
     rf_best_score best_saved, best_seen; /* for save_best_only, and for early stopping */
+    rf_save_series weights;
     bool is_quiet;
     bool wants_save;         /* at the end of this epoch */
     double clock_started_at; /* for every_seconds */

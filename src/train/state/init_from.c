@@ -49,10 +49,12 @@ static rf_status take_variables(const rf_job *job, rf_session *session, const rf
     RF_TRY(rf_model_choose(job->config->init_from, &found));
     if (found.skipped[0])
         rf_report("train.init_from: %s", found.skipped);
-    RF_TRY(rf_restore_variables(session, wanted, count, found.path.text));
-    if (job->config->init_skip->count) /* which may leave out what the vocabularies affect */
-        return RF_OK;
-    return check_vocabularies(job, found.path.text);
+    rf_status status = rf_restore_variables(session, wanted, count, found.path.text);
+    /* init_skip may leave out what the vocabularies affect. */
+    if (status == RF_OK && !job->config->init_skip->count)
+        status = check_vocabularies(job, found.path.text);
+    rf_pin_release(&found.pin);
+    return status;
 }
 
 rf_status rf_start_afresh(rf_job *job, rf_session *session)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "checkpoint/model.h"
 #include "data/identifier.h"
 #include "train/state/trained_model.h"
@@ -96,10 +97,15 @@ static rf_status differs(const char *what, const char *now, const char *before)
                     what, now, before);
 }
 
-/* An imported graph is known by its content, like the data. */
-static bool is_graph_path(const rf_setting *setting)
+/* Keys that change no result, or whose effect is compared in another way: data and an imported
+ * graph by their content, and the length of the run by the step that it ends at. */
+static bool may_change(const rf_setting *entry)
 {
-    return setting->key && strcmp(rf_setting_path(setting).text, "model.graph") == 0;
+    return rf_word_in(rf_setting_path(entry).text,
+                      "cluster logging data model.graph train.epochs train.steps train.init_from "
+                      "train.log_every train.max_time checkpoint.every_steps "
+                      "checkpoint.every_seconds checkpoint.keep checkpoint.verbose "
+                      "train.early_stopping.verbose");
 }
 
 /* Either may be NULL. */
@@ -107,16 +113,15 @@ static rf_status compare_settings(const rf_setting *now, const rf_setting *befor
 {
     if (!now && !before)
         return RF_OK;
-    if (now && before && is_graph_path(now))
-        return RF_OK;
     if (!now || !before || now->kind != before->kind || strcmp(now->text, before->text) != 0)
         return differs(rf_setting_path(now ? now : before).text, rf_setting_excerpt(now).text,
                        rf_setting_excerpt(before).text);
     if (now->kind == RF_SETTING_MAP) {
         for (const rf_setting *entry = now->first; entry; entry = entry->next)
-            RF_TRY(compare_settings(entry, rf_setting_get(before, entry->key)));
+            if (!may_change(entry))
+                RF_TRY(compare_settings(entry, rf_setting_get(before, entry->key)));
         for (const rf_setting *entry = before->first; entry; entry = entry->next)
-            if (!rf_setting_get(now, entry->key))
+            if (!rf_setting_get(now, entry->key) && !may_change(entry))
                 return compare_settings(NULL, entry);
         return RF_OK;
     }
@@ -135,19 +140,57 @@ static rf_status compare_keys(const rf_config *now, const rf_config *before,
     return RF_OK;
 }
 
-static rf_status compare_configs(const rf_config *now, const char *text_before, bool *same_end)
+/* The run goes on from its checkpoint, so it would ignore other weights to start from. It is no
+ * change if the file has only moved, or is no longer needed. */
+static rf_status compare_init_from(const rf_config *now, const rf_config *before, bool goes_on)
+{
+    const char *ours = now->init_from, *theirs = before->init_from;
+    if (ours && theirs && (!rf_path_exists(theirs) || rf_path_is_same(ours, theirs)))
+        return RF_OK;
+    if (ours ? goes_on && !rf_path_exists(ours) : goes_on || !theirs)
+        return RF_OK;
+    return differs("train.init_from", ours ? ours : "not set", theirs ? theirs : "not set");
+}
+
+static rf_status compare_lengths(const rf_config *now, const rf_bookmark *at)
+{
+    if (at->step > now->steps)
+        return rf_error(RF_ERR_STATE,
+                        "train.steps is %" PRId64 ", but the run is already at step %" PRId64
+                        ". Raise it, or start a shorter run with another --out",
+                        now->steps, at->step);
+    int64_t epoch = at->position.epoch + (at->position.first > 0);
+    if (epoch > now->epochs)
+        return rf_error(RF_ERR_STATE,
+                        "train.epochs is %" PRId64
+                        ", but the run has already reached epoch %" PRId64
+                        ". Raise it, or start a shorter run with another --out",
+                        now->epochs, epoch);
+    return RF_OK;
+}
+
+/* A launch that takes no step gives the earlier result, which must then be this config's too. */
+static rf_status compare_results(const rf_config *now, const rf_config *before)
+{
+    rf_status status = compare_settings(now->root, before->root);
+    if (status == RF_OK)
+        status = compare_init_from(now, before, false);
+    return status == RF_OK
+               ? RF_OK
+               : rf_error_wrap(status, "the run is finished, and takes new settings only "
+                                       "with more train.epochs or train.steps");
+}
+
+static rf_status compare_configs(const rf_config *now, const rf_config *before, rf_bookmark *at)
 {
     static const char *const fixed[] = { "model", "inputs",         "loss",
                                          "seed",  "optimizer.type", "train.shuffle" };
     static const char *const ends[] = { "train.epochs", "train.steps", "train.early_stopping" };
-    rf_config before;
-    rf_status status = rf_config_parse("its config", text_before, NULL, 0, &before);
-    if (status == RF_OK) {
-        *same_end = compare_keys(now, &before, ends, RF_LENGTH(ends)) == RF_OK;
-        status = compare_keys(now, &before, fixed, RF_LENGTH(fixed));
-    }
-    rf_config_release(&before);
-    return status;
+    at->ends_early &= compare_keys(now, before, ends, RF_LENGTH(ends)) == RF_OK;
+    RF_TRY(compare_keys(now, before, fixed, RF_LENGTH(fixed)));
+    RF_TRY(compare_lengths(now, at));
+    bool goes_on = !at->ends_early && at->step < now->steps && at->position.epoch < now->epochs;
+    return goes_on ? compare_init_from(now, before, true) : compare_results(now, before);
 }
 
 /* The first checkpoints of format version 1 have neither flags nor totals. */
@@ -166,50 +209,88 @@ static rf_totals read_totals(const rf_job *job, rf_checkpoint *checkpoint)
     return totals;
 }
 
-rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+/* Release the config even after a failure. */
+static rf_status read_config(rf_checkpoint *checkpoint, rf_config *out)
 {
-    const char *before = NULL;
-    if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &before) != RF_OK)
+    *out = (rf_config){ 0 };
+    const char *text = NULL;
+    if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &text) != RF_OK)
         return rf_error(RF_ERR_STATE, "it holds no config, so `rankflow train` did not write it");
-    bool same_end = false;
-    RF_TRY(compare_configs(job->config, before, &same_end));
-    RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
-    RF_TRY(rf_trained_check_graph(job, checkpoint));
+    return rf_config_parse("its config", text, NULL, 0, out);
+}
+
+static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+{
+    rf_position *at = &out->position;
+    out->step = rf_checkpoint_step(checkpoint);
+    out->epoch_is_over = read_flag(checkpoint, EPOCH_IS_OVER_KEY);
+    out->ends_early = read_flag(checkpoint, ENDS_EARLY_KEY);
+    out->epoch_totals = read_totals(job, checkpoint);
+    RF_TRY(rf_checkpoint_int(checkpoint, EPOCH_KEY, &at->epoch));
+    RF_TRY(rf_checkpoint_int(checkpoint, EXAMPLES_KEY, &at->first));
+    if (at->epoch < 0 || at->epoch > out->step || out->step > INT64_C(1) << 53 || at->first < 0)
+        return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");
+    return RF_OK;
+}
+
+static rf_status compare_data(const rf_job *job, rf_checkpoint *checkpoint)
+{
     for (size_t i = 0; i < job->data.n_inputs; i++) {
         for (rf_split split = 0; split < RF_SPLITS; split++) {
             fingerprint now;
+            const char *before = NULL;
             RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &now));
             RF_TRY(rf_checkpoint_text(checkpoint, now.key.text, &before));
             if (strcmp(now.text.text, before) != 0)
                 return differs(now.key.text, now.text.text, before);
         }
     }
+    return RF_OK;
+}
 
-    rf_position *at = &out->position;
-    out->step = rf_checkpoint_step(checkpoint);
-    out->epoch_is_over = read_flag(checkpoint, EPOCH_IS_OVER_KEY);
-    out->ends_early = same_end && read_flag(checkpoint, ENDS_EARLY_KEY);
-    out->epoch_totals = read_totals(job, checkpoint);
-    RF_TRY(rf_checkpoint_int(checkpoint, EPOCH_KEY, &at->epoch));
-    RF_TRY(rf_checkpoint_int(checkpoint, EXAMPLES_KEY, &at->first));
-    if (at->epoch < 0 || at->epoch > out->step || out->step > INT64_C(1) << 53 || at->first < 0 ||
-        at->first >= job->data.examples[RF_TRAINING])
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+{
+    rf_config before;
+    rf_status status = read_config(checkpoint, &before);
+    if (status == RF_OK)
+        status = read_bookmark(job, checkpoint, out);
+    if (status == RF_OK)
+        status = compare_configs(job->config, &before, out);
+    rf_config_release(&before);
+    RF_TRY(status);
+    RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
+    RF_TRY(rf_trained_check_graph(job, checkpoint));
+    RF_TRY(compare_data(job, checkpoint));
+    if (out->position.first >= job->data.examples[RF_TRAINING])
         return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");
     return RF_OK;
+}
+
+rf_status rf_resume_check_model(const rf_job *job, const char *path, int64_t step)
+{
+    rf_checkpoint *model = NULL;
+    if (rf_checkpoint_open(path, &model) != RF_OK) /* so there is nothing to lose */
+        return RF_OK;
+    rf_bookmark end;
+    rf_status status = rf_checkpoint_step(model) > step ? rf_resume_check(job, model, &end) : RF_OK;
+    rf_checkpoint_destroy(model);
+    return status == RF_OK ? RF_OK
+                           : rf_error_wrap(status,
+                                           "cannot replace %s, which is from a later step than "
+                                           "any checkpoint",
+                                           path);
 }
 
 rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
                                const char *model)
 {
-    rf_found found;
-    RF_TRY(rf_model_choose(model, &found));
     if (!count) /* which the saver would take for all */
         return RF_OK;
     rf_saver *saver = NULL;
     RF_TRY(rf_saver_create(
         session, RF_OPTIONS(rf_saver_options, .variables = variables, .n_variables = count),
         &saver));
-    rf_status status = rf_saver_restore(saver, found.path.text);
+    rf_status status = rf_saver_restore(saver, model);
     rf_saver_destroy(saver);
     return status;
 }

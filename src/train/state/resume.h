@@ -26,7 +26,11 @@ bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out);
 /* Reads a checkpoint's bookmark. Fails, naming the difference, unless the job may go on from it. */
 rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out);
 
-/* Sets those variables from a run folder, a checkpoint, or any HDF5 file with /variables. */
+/* For a job that resumes from `step`. If the run's model file is from a later step, whose
+ * checkpoint is gone, the job must be one that could go on from that model too. */
+rf_status rf_resume_check_model(const rf_job *job, const char *path, int64_t step);
+
+/* Sets those variables from a checkpoint, or from any HDF5 file with /variables. */
 rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
                                const char *model);
 

@@ -4,61 +4,16 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "checkpoint/model.h"
 #include "runtime/session/plan_stats.h"
 #include "train/config/json.h"
 
-#define LOCK_FILE ".lock"
-#define CONFIG_FILE "config.yaml"
-#define RANKS_FILE "ranks.json"
-#define SUMMARY_FILE "summary.json"
-
-#define LOCK_PATIENCE 1.5 /* seconds; the ranks of a killed mpirun take one to go */
 #define MAX_SUMMARY_BYTES ((size_t)1 << 16)
 
 static rf_status path_of(const rf_run_folder *folder, const char *name, rf_path *out)
 {
     return rf_path_format(out, "%s/%s", folder->path.text, name);
-}
-
-/* The system drops the lock when its holder dies. A file system without locks goes unguarded. */
-static rf_status lock(rf_run_folder *folder, bool create)
-{
-    rf_path path;
-    RF_TRY(path_of(folder, LOCK_FILE, &path));
-    if (folder->lock || (!create && !rf_path_exists(path.text)))
-        return RF_OK;
-    folder->lock = fopen(path.text, "ae");
-    if (!folder->lock)
-        return rf_error_errno(RF_ERR_IO, "cannot write to the run folder %s", folder->path.text);
-    double deadline = rf_now() + LOCK_PATIENCE;
-    while (flock(fileno(folder->lock), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        if (rf_now() > deadline)
-            return rf_error(RF_ERR_STATE,
-                            "the run folder %s is in use by another run; wait for it, or choose "
-                            "another with --out",
-                            folder->path.text);
-        rf_sleep(0.05);
-    }
-    return RF_OK;
-}
-
-bool rf_run_folder_is_in_use(const char *path)
-{
-    rf_path lock_path;
-    FILE *file = rf_path_format(&lock_path, "%s/%s", path, LOCK_FILE) == RF_OK
-                     ? fopen(lock_path.text, "re")
-                     : NULL;
-    if (!file)
-        return false;
-    bool held = flock(fileno(file), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    fclose(file);
-    return held;
 }
 
 static rf_status check_writable(const char *path)
@@ -80,15 +35,30 @@ rf_status rf_run_folder_open(const char *path, rf_run_folder *folder)
     RF_TRY(rf_path_parent(folder->checkpoints.text, &checkpoints));
     RF_TRY(check_writable(folder->path.text));
     RF_TRY(check_writable(checkpoints.text));
-    return lock(folder, false);
+    return rf_folder_lock_take(folder->path.text, &folder->lock);
 }
 
 void rf_run_folder_close(rf_run_folder *folder)
 {
     rf_log_file_close(&folder->log);
-    if (folder->lock)
-        fclose(folder->lock);
-    folder->lock = NULL;
+    rf_folder_lock_release(&folder->lock, folder->ranks != NULL);
+    if (folder->ranks)
+        fclose(folder->ranks);
+    folder->ranks = NULL;
+}
+
+/* Every launch replaces ranks.json as it begins, so that file tells whose the folder is. */
+rf_status rf_run_folder_check_owned(const rf_run_folder *folder)
+{
+    rf_path ranks;
+    RF_TRY(path_of(folder, RF_RUN_RANKS_FILE, &ranks));
+    if (folder->ranks ? rf_path_is_open_as(ranks.text, fileno(folder->ranks))
+                      : rf_folder_lock_is_in_place(&folder->lock))
+        return RF_OK;
+    return rf_error(RF_ERR_STATE,
+                    "the run folder %s was removed, replaced or taken by another run, so this one "
+                    "stops and writes nothing more",
+                    folder->path.text);
 }
 
 /* ---- Whole files ---- */
@@ -98,7 +68,8 @@ static rf_status write_file(const rf_run_folder *folder, const char *name, const
 {
     rf_path path;
     RF_TRY(path_of(folder, name, &path));
-    return rf_file_write(path.text, text, size);
+    RF_TRY(rf_run_folder_check_owned(folder));
+    return rf_file_replace(path.text, RF_REPLACE_LINKS, text, size);
 }
 
 static rf_status write_json(const rf_run_folder *folder, const char *name, json_t *value)
@@ -151,13 +122,13 @@ rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_conf
     rf_json_set(&out, "metrics", rf_scores_json(&summary->scores));
     if (summary->time.exists)
         rf_json_set(&out, "time", rf_time_report_json(&summary->time));
-    return write_json(folder, SUMMARY_FILE, out);
+    return write_json(folder, RF_RUN_SUMMARY_FILE, out);
 }
 
 rf_status rf_run_folder_read_summary(const char *path, json_t **out)
 {
     rf_path file;
-    RF_TRY(rf_path_format(&file, "%s/%s", path, SUMMARY_FILE));
+    RF_TRY(rf_path_format(&file, "%s/%s", path, RF_RUN_SUMMARY_FILE));
     char *bytes = NULL;
     size_t size = 0;
     RF_TRY(rf_file_read(file.text, MAX_SUMMARY_BYTES, &bytes, &size));
@@ -180,23 +151,26 @@ bool rf_run_folder_is_finished(const rf_run_folder *folder, int64_t step)
 /* ---- The log ---- */
 
 /* Finds the end of the whole lines up to `step`. A killed run may have left later ones, and half
- * of one. */
+ * of one. A damaged line does not take the lines after it along. */
 static off_t measure_log(rf_run_folder *folder, FILE *log, int64_t step)
 {
     off_t kept = 0;
     char *line = NULL;
     size_t capacity = 0;
-    for (ssize_t length; (length = getline(&line, &capacity, log)) > 0 && line[length - 1] == '\n';
-         kept += length) {
+    for (ssize_t length;
+         (length = getline(&line, &capacity, log)) > 0 && line[length - 1] == '\n';) {
         json_t *entry = json_loadb(line, (size_t)length, 0, NULL);
         double logged = rf_json_number_at(entry, "step");
         bool has_validation = json_object_get(json_object_get(entry, "metrics"), "val_loss");
         json_decref(entry);
-        if (!(logged >= 0 && logged <= (double)step))
+        if (logged > (double)step)
             break;
+        if (!(logged >= 0))
+            continue;
         folder->logged_step = (int64_t)logged;
         folder->logged_validation = has_validation;
-        folder->line_start = kept;
+        kept = ftello(log);
+        folder->line_start = kept - length;
     }
     free(line);
     return kept;
@@ -253,33 +227,32 @@ void rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line)
 
 /* ---- Beginning ---- */
 
-/* Guards the user's own config.yaml, in a folder that is not yet a run's, from being replaced. */
-static rf_status check_config_is_elsewhere(const rf_run_folder *folder, const rf_config *config)
+static rf_status remove_drafts(const rf_run_folder *folder)
 {
-    rf_path path;
-    RF_TRY(path_of(folder, CONFIG_FILE, &path));
-    struct stat ours, theirs;
-    if (stat(path.text, &ours) == 0 && stat(config->root->origin->name, &theirs) == 0 &&
-        ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
-        return rf_error(RF_ERR_EXISTS,
-                        "the run would replace its own config, %s; use another --out", path.text);
+    for (const rf_run_file *file = rf_run_files; file->name; file++) {
+        rf_path draft;
+        RF_TRY(rf_path_format(&draft, "%s/%s" RF_DRAFT_SUFFIX, folder->path.text, file->name));
+        unlink(draft.text);
+    }
     return RF_OK;
 }
 
+/* ranks.json comes first, since it is what makes the folder a run's. */
 rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
                               const rf_cluster *cluster, int64_t step)
 {
-    rf_path checkpoints, summary;
-    RF_TRY(rf_path_parent(folder->checkpoints.text, &checkpoints));
-    RF_TRY(path_of(folder, SUMMARY_FILE, &summary));
-    if (!rf_path_exists(checkpoints.text))
-        RF_TRY(check_config_is_elsewhere(folder, config));
-    rf_status status = rf_folder_create(checkpoints.text);
-    if (status != RF_OK)
-        return rf_error_wrap(status, "cannot write to the run folder %s", folder->path.text);
-    RF_TRY(lock(folder, true));
+    rf_path ranks, checkpoints, summary;
+    RF_TRY(path_of(folder, RF_RUN_RANKS_FILE, &ranks));
+    RF_TRY(path_of(folder, RF_RUN_CHECKPOINTS_FOLDER, &checkpoints));
+    RF_TRY(path_of(folder, RF_RUN_SUMMARY_FILE, &summary));
+    RF_TRY(rf_run_folder_check_owned(folder));
+    RF_TRY(remove_drafts(folder));
+    RF_TRY(write_json(folder, RF_RUN_RANKS_FILE, ranks_json(cluster)));
+    folder->ranks = fopen(ranks.text, "re");
+    if (!folder->ranks)
+        return rf_error_errno(RF_ERR_IO, "cannot read %s", ranks.text);
+    RF_TRY(rf_folder_create(checkpoints.text));
     rf_warn_once(open_log(folder, step), &folder->has_warned);
     RF_TRY(rf_path_remove(summary.text));
-    RF_TRY(write_file(folder, CONFIG_FILE, config->text, strlen(config->text)));
-    return write_json(folder, RANKS_FILE, ranks_json(cluster));
+    return write_file(folder, RF_RUN_CONFIG_FILE, config->text, strlen(config->text));
 }

@@ -6,14 +6,16 @@
 #include "train/config/config.h"
 #include "train/model/metrics.h"
 #include "train/report/time_report.h"
-
-#define RF_RUN_LOG_FILE "metrics.jsonl"
+#include "train/state/folder_lock.h"
+#include "train/state/run_files.h"
 
 /* Closed when zeroed. */
 typedef struct rf_run_folder {
     rf_path path;               /* absolute, since ranks need not share a current folder */
     rf_path checkpoints, model; /* the prefix of the checkpoints, and the model file */
-    FILE *lock;
+    rf_folder_lock lock;
+    FILE *ranks; /* the ranks.json that this launch wrote; NULL until it has begun */
+    double looked_at;
     rf_log_file log;
     int64_t logged_step;    /* of the log's latest line; 0 if there is none */
     off_t line_start;       /* of that line */
@@ -21,15 +23,16 @@ typedef struct rf_run_folder {
     bool has_warned;
 } rf_run_folder;
 
-/* Changes nothing. Makes sure that no live run is using the folder, if it exists, and keeps others
- * out until it is closed. Close it even after a failure. */
+/* Keeps other jobs out until it is closed. It changes nothing that lasts unless the run begins.
+ * Close it even after a failure. */
 rf_status rf_run_folder_open(const char *path, rf_run_folder *folder);
 void rf_run_folder_close(rf_run_folder *folder);
 
-/* Whether a live run holds the folder. Creates nothing. */
-bool rf_run_folder_is_in_use(const char *path);
+/* Fails once the folder has been removed, emptied or replaced, or another job has begun in it, as
+ * one can where the file system has no locks. Threads: any. */
+rf_status rf_run_folder_check_owned(const rf_run_folder *folder);
 
-/* Takes the folder for a launch that goes on from `step`: writes config.yaml and ranks.json, and
+/* Readies the folder for a launch that goes on from `step`: writes config.yaml and ranks.json, and
  * drops the summary and the log's later lines. */
 rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
                               const rf_cluster *cluster, int64_t step);

@@ -9,6 +9,7 @@
 #include "train/config/inputs.h"
 #include "train/config/warnings.h"
 
+#define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
 #define GRAPH_NOTE "graph_checksum"
 #define MEANS_NOTE "means"
@@ -55,6 +56,8 @@ rf_status rf_trained_describe(const rf_job *job, rf_saver *saver)
 {
     rf_pool pool = { 0 };
     rf_status status = rf_saver_set_text(saver, RF_CONFIG_NOTE, job->config->text);
+    if (status == RF_OK && job->config->file)
+        status = rf_saver_set_text(saver, FILE_NOTE, job->config->file);
     if (status == RF_OK && job->config->graph)
         status = rf_saver_set_int(saver, GRAPH_NOTE, job->model.graph_checksum);
     for (size_t i = 0; i < job->data.n_inputs && status == RF_OK; i++)
@@ -188,6 +191,9 @@ static rf_status read_config(const char *path, rf_checkpoint *checkpoint,
 
     for (size_t i = 0; i < config->inputs.count; i++)
         RF_TRY(read_input(checkpoint, &config->pool, &config->inputs.at[i]));
+    if (rf_checkpoint_text(checkpoint, FILE_NOTE, &text) == RF_OK &&
+        !(config->file = rf_pool_format(&config->pool, "%s", text)))
+        return RF_ERR_MEMORY;
     config->shuffle = false;
     config->trained_step = rf_checkpoint_step(checkpoint);
     config->trained = rf_pool_format(&config->pool, "%s", path);
@@ -201,9 +207,11 @@ rf_status rf_trained_load_config(const char *model, const rf_override *overrides
     rf_found found;
     RF_TRY(rf_model_choose(model, &found));
     rf_checkpoint *checkpoint = NULL;
-    RF_TRY(rf_checkpoint_open(found.path.text, &checkpoint));
-    rf_status status = read_config(found.path.text, checkpoint, overrides, n_overrides, config);
+    rf_status status = rf_checkpoint_open(found.path.text, &checkpoint);
+    if (status == RF_OK)
+        status = read_config(found.path.text, checkpoint, overrides, n_overrides, config);
     rf_checkpoint_destroy(checkpoint);
+    config->trained_pin = found.pin;
     RF_TRY(status);
     config->trained_notice = rf_pool_format(&config->pool, "%s", found.skipped);
     return config->trained_notice ? RF_OK : RF_ERR_MEMORY;
@@ -289,44 +297,12 @@ void rf_trained_choose_no_data(rf_config *config)
             config->inputs.at[i].patterns[split].count = 0;
 }
 
-/* ---- Where results go ---- */
-
-/* A checkpoint is a folder, and a run's model.h5 lies two above it. */
-static bool is_part_of_model(const char *path, const char *model)
-{
-    rf_path folder, final;
-    if (rf_path_is_same(path, model))
-        return true;
-    if (!rf_path_is_folder(model) || !rf_path_exists(path) ||
-        rf_path_parent(path, &folder) != RF_OK ||
-        rf_path_format(&final, "%s/../../" RF_RUN_MODEL_FILE, model) != RF_OK)
-        return false;
-    size_t length = strlen(path);
-    return rf_path_is_same(path, final.text) ||
-           (rf_path_is_same(folder.text, model) && length > 3 &&
-            strcmp(path + length - 3, ".h5") == 0);
-}
-
-rf_status rf_trained_check_output(const rf_config *config, const char *output)
-{
-    if (is_part_of_model(output, config->trained))
-        return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the model", output);
-    for (size_t i = 0; i < config->inputs.count; i++) {
-        for (rf_split split = 0; split < RF_SPLITS; split++) {
-            rf_names files = config->inputs.at[i].patterns[split];
-            for (size_t j = 0; j < files.count; j++)
-                if (rf_path_is_same(output, files.at[j]))
-                    return rf_error(RF_ERR_ARGUMENT, "--output %s would replace the data", output);
-        }
-    }
-    return RF_OK;
-}
-
 /* ---- Running it ---- */
 
 rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_trainer *t)
 {
-    *t = (rf_trainer){ .config = config, .cluster = cluster };
+    *t =
+        (rf_trainer){ .config = config, .cluster = cluster, .earlier_steps = config->trained_step };
     RF_TRY(rf_job_open(config, &t->job));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster),
                              &t->session));
@@ -336,6 +312,8 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_train
     if (t->team.worker == 0) {
         RF_TRY(rf_restore_variables(t->session, rf_job_variables(&t->job), t->job.n_model_variables,
                                     config->trained));
+        if (rf_pin_is_stale(&config->trained_pin, config->trained)) /* as a live best.h5 may be */
+            t->earlier_steps = rf_model_step(config->trained);
         rf_warn_unseen_names(&t->job);
     }
     return rf_collectives_sum(&t->team, NULL, 0);

@@ -28,9 +28,6 @@ rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_tar
 /* Leaves both splits without files, which is enough to build the job's graph. */
 void rf_trained_choose_no_data(rf_config *config);
 
-/* Refuses to write over a file of the model, or one that the config names as data. */
-rf_status rf_trained_check_output(const rf_config *config, const char *output);
-
 /* Fills in the job, the session and the team, and restores the variables. Close it with
  * rf_trainer_close(). Ranks and errors are as in trainer.h. */
 rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_trainer *t);

@@ -122,7 +122,7 @@ def test_bad_requests_change_nothing():
         ([RUN, "--format", "tflite", "--output", "m"], 'graphdef or onnx, not "tflite"'),
         (["nowhere", *onnx, "m"], "nowhere"),
         (["train.h5", *onnx, "m"], "holds no model"),
-        ([RUN, *onnx, "runs"], "not a plain file"),
+        ([RUN, *onnx, "runs"], "is a folder, not a file"),
         ([RUN, *onnx, "no/folder"], "cannot write no/folder"),
         ([RUN, *onnx, "train.h5"], "would replace the data"),
         ([RUN, *onnx, RUN / "model.h5"], "would replace the model"),

@@ -300,7 +300,7 @@ def test_bad_files(command, content, cause):
         ("--fetch x --output no/got.h5", {}, "cannot write no/got.h5"),
         ("--fetch x --fetch x/y --output got.h5", {}, 'both "x" and "x/y"'),
         ("--fetch x/. --output got.h5", {}, "cannot write got.h5"),
-        ("--fetch x --output .", {}, "not a plain file"),
+        ("--fetch x --output .", {}, "is a folder, not a file"),
         ("--fetch x --output ./graph.pb", {}, "would replace the graph"),
         ("--fetch y --output p.npy", {"p": np.zeros([1, 2], "f")}, "would replace a feed"),
         ("--init v/Assign", {"v": np.float32(1)}, '"v" is fed, so it cannot serve as a variable'),

@@ -2,8 +2,10 @@
  * environment:
  *
  *   FS_LOG       a file that gets a line for each such call
+ *   FS_LISTINGS  a file that gets a line for each folder that is listed
  *   FS_KILL_AT   the number of the call before which the process is killed
  *   FS_SIMPLE    refuse locks and swaps of folders, as some network file systems do */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -17,17 +19,22 @@
 
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
-static void note(const char *call, const char *path, const char *other)
+static void append(const char *log, const char *call, const char *path, const char *other)
 {
-    static atomic_long calls;
-    const char *last = getenv("FS_KILL_AT"), *log = getenv("FS_LOG");
-    if (last && ++calls == strtol(last, NULL, 10))
-        raise(SIGKILL);
     int fd = log ? open(log, O_WRONLY | O_CREAT | O_APPEND, 0666) : -1;
     if (fd >= 0) {
         dprintf(fd, "%s %s %s\n", call, path, other);
         close(fd);
     }
+}
+
+static void note(const char *call, const char *path, const char *other)
+{
+    static atomic_long calls;
+    const char *last = getenv("FS_KILL_AT");
+    if (last && ++calls == strtol(last, NULL, 10))
+        raise(SIGKILL);
+    append(getenv("FS_LOG"), call, path, other);
 }
 
 static int refuse(const char *call, int cause)
@@ -64,6 +71,12 @@ int remove(const char *filename)
 {
     note("remove", filename, "");
     return REAL(remove)(filename);
+}
+
+DIR *opendir(const char *name)
+{
+    append(getenv("FS_LISTINGS"), "opendir", name, "");
+    return REAL(opendir)(name);
 }
 
 int flock(int fd, int operation)

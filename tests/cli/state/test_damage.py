@@ -1,7 +1,9 @@
 """Runs with damaged checkpoints, full disks, plain file systems, and kills in mid-save."""
 
+import itertools
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -197,10 +199,39 @@ def calls():
     return [line.strip() for line in lines]
 
 
+def drafts_of(step):
+    """The folders that were synced as drafts of that step's checkpoint, in order."""
+    pattern = rf"fsync (checkpoints/\.step-{step}\.[^/]*partial)"
+    return [match[1] for call in calls() if (match := re.fullmatch(pattern, call))]
+
+
+def test_a_step_that_is_saved_twice_never_has_the_same_draft(watched):
+    """On NFS, another host that has cached a draft's name follows it to the committed folder, and
+    would write its next shard into that checkpoint."""
+    write_mlp(checkpoint={"save_best_only": True, "monitor": "loss"})
+    simple = watched | {"FS_SIMPLE": "1"}
+    train("train.epochs=1", env=simple)
+    shutil.rmtree(RUN)
+    train("train.epochs=1", env=simple)
+    drafts = [name for name, _ in itertools.groupby(drafts_of(13))]
+    assert len(set(drafts)) == len(drafts) >= 2
+
+
+def test_a_save_lists_no_folder_however_many_checkpoints_are_kept(watched):
+    write_mlp(checkpoint={"every_steps": 1, "keep": 1000})
+    listings = {}
+    for steps in (4, 24):
+        env = watched | {"FS_LISTINGS": f"listings-{steps}.txt"}
+        train(f"--out {RUN}-{steps} train.steps={steps}", env=env)
+        assert len(checkpoint_steps(f"{RUN}-{steps}")) == steps
+        listings[steps] = Path(env["FS_LISTINGS"]).read_text().count("/checkpoints \n")
+    assert listings[24] == listings[4] > 0
+
+
 def test_all_is_on_the_disk_before_it_gets_its_name_and_before_the_old_goes(watched):
     write_mlp(checkpoint={"every_steps": 20, "keep": 1})
     train(env=watched)
-    draft = "checkpoints/.step-39.partial"
+    (draft,) = drafts_of(39)
     order = iter(calls())
     for call in [
         f"fsync {draft}/shard-0.h5",

@@ -115,6 +115,19 @@ START_TEST(background_savers_do_not_share_their_copies)
 }
 END_TEST
 
+START_TEST(there_may_be_any_number_of_background_savers)
+{
+    small_model(NULL);
+    rf_saver *many[70];
+    for (int i = 0; i < LENGTH(many); i++)
+        ASSERT_OK(rf_saver_create(session, SAVER(.background = true), &many[i]));
+    ASSERT_OK(rf_saver_save(many[LENGTH(many) - 1], "step", 1));
+    for (int i = 0; i < LENGTH(many); i++)
+        rf_saver_destroy(many[i]);
+    ASSERT_OK(verify("step-1"));
+}
+END_TEST
+
 START_TEST(chosen_variables_go_under_other_names)
 {
     rf_value a = vector("a", RF_INT32, 1), b = vector("b", RF_INT32, 1);
@@ -236,6 +249,22 @@ START_TEST(only_the_oldest_checkpoints_and_drafts_are_removed)
 }
 END_TEST
 
+START_TEST(an_open_checkpoint_outlives_keep)
+{
+    small_model(SAVER(.keep = 1));
+    save("step", 1);
+    rf_checkpoint *reader;
+    ASSERT_OK(rf_checkpoint_open("step-1", &reader));
+    save("step", 2);
+    save("step", 3);
+    ck_assert_str_eq(test_list_folder("."), "step-1 step-3");
+    ASSERT_OK(rf_checkpoint_verify(reader));
+    rf_checkpoint_destroy(reader);
+    save("step", 4);
+    ck_assert_str_eq(test_list_folder("."), "step-4");
+}
+END_TEST
+
 START_TEST(going_back_keeps_the_new_checkpoint_and_replaces_the_same_step)
 {
     small_model(SAVER(.keep = 1));
@@ -254,20 +283,23 @@ END_TEST
 
 START_TEST(a_run_folder_stands_for_its_latest_checkpoint_or_its_model)
 {
-    rf_path path;
-    ASSERT_FAILS(rf_model_resolve("run", &path), RF_ERR_NOT_FOUND, "cannot find run");
+    rf_found found;
+    ASSERT_FAILS(rf_model_resolve("run", &found), RF_ERR_NOT_FOUND, "cannot find run");
     ASSERT_OK(rf_folder_create("run"));
-    ASSERT_FAILS(rf_model_resolve("run", &path), RF_ERR_NOT_FOUND, "checkpoints/step-N");
+    ASSERT_FAILS(rf_model_resolve("run", &found), RF_ERR_NOT_FOUND, "checkpoints/step-N");
     test_write_file("run/model.h5", "", 0);
-    ASSERT_OK(rf_model_resolve("run", &path));
-    ck_assert_str_eq(path.text, "run/model.h5");
+    ASSERT_OK(rf_model_resolve("run", &found));
+    rf_pin_release(&found.pin);
+    ck_assert_str_eq(found.path.text, "run/model.h5");
     small_model(NULL);
     save("run/checkpoints/step", 20);
     save("run/checkpoints/step", 3);
-    ASSERT_OK(rf_model_resolve("run", &path));
-    ck_assert_str_eq(path.text, "run/checkpoints/step-20");
-    ASSERT_OK(rf_model_resolve("run/checkpoints/step-3", &path));
-    ck_assert_str_eq(path.text, "run/checkpoints/step-3");
+    ASSERT_OK(rf_model_resolve("run", &found));
+    rf_pin_release(&found.pin);
+    ck_assert_str_eq(found.path.text, "run/checkpoints/step-20");
+    ASSERT_OK(rf_model_resolve("run/checkpoints/step-3", &found));
+    rf_pin_release(&found.pin);
+    ck_assert_str_eq(found.path.text, "run/checkpoints/step-3");
 }
 END_TEST
 
@@ -449,9 +481,11 @@ void test_cases(TCase *cases)
     tcase_add_checked_fixture(cases, set_up, tear_down);
     tcase_add_loop_test(cases, every_dtype_and_shape_comes_back_as_it_was_at_the_save, 0, 2);
     tcase_add_test(cases, background_savers_do_not_share_their_copies);
+    tcase_add_test(cases, there_may_be_any_number_of_background_savers);
     tcase_add_test(cases, chosen_variables_go_under_other_names);
     tcase_add_test(cases, a_model_file_has_all_but_the_optimizers_state);
     tcase_add_loop_test(cases, only_the_oldest_checkpoints_and_drafts_are_removed, 0, 2);
+    tcase_add_test(cases, an_open_checkpoint_outlives_keep);
     tcase_add_test(cases, going_back_keeps_the_new_checkpoint_and_replaces_the_same_step);
     tcase_add_test(cases, a_run_folder_stands_for_its_latest_checkpoint_or_its_model);
     tcase_add_loop_test(cases, a_flipped_bit_is_caught, 0, LENGTH(files));
