@@ -85,6 +85,8 @@ static rf_status load_for_predict(const arguments *args, rf_config *config)
     if (!data_of(args).count)
         return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
     RF_TRY(rf_trained_choose_data(config, data_of(args), false));
+    const word_list kept = flag_values(args, "--keep");
+    config->csv.kept = (rf_names){ kept.at, kept.count };
     const char *output = flag_value(args, "--output");
     return output ? rf_output_path_check("--output", output, &(rf_protected){ .config = config })
                   : RF_OK;
@@ -138,6 +140,7 @@ static const flag output_flags[] = {
     { "--output", "FILE", .summary = "a .csv, .json, .npy or .h5 file (default: CSV on stdout)" },
     { "--probabilities", .summary = "apply the loss's softmax or sigmoid" },
     { "--classes", .summary = "give the likeliest class, by name where it has one" },
+    { "--keep", "COLUMN", .summary = "copy a column of the data to the output; may be repeated" },
     { 0 },
 };
 
