@@ -183,7 +183,8 @@ def warnings(result):
 @pytest.mark.parametrize("name", ["events", "metrics.jsonl", "trace.json"])
 def test_a_log_that_cannot_be_opened_warns_once(name):
     write_mlp()
-    RUN.mkdir(parents=True)
+    train("train.steps=1 logging.tensorboard=false")  # a stranger's folder would be refused
+    (RUN / name).unlink(missing_ok=True)
     (RUN / name).touch() if name == "events" else (RUN / name).mkdir()
     (warning,) = warnings(train(f"train.log_every=1 --trace {RUN}/trace.json"))
     assert name in warning
