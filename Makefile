@@ -1,9 +1,10 @@
 # make           build the command, the libraries and the examples
 # make demo      install missing packages, build, and train on 2 workers and 1 server
-# make test      install missing packages, build, and run the tests      (tests/targets.mk)
-# make install   also uninstall, dist and deb                            (packaging/targets.mk)
-# make bench     compare the speed with other systems'                   (bench/targets.mk)
-# make lint      run the formatters' checks, linters and type checker    (.ci/lint.mk)
+# make test      likewise, and run the tests; SUITE= and WHAT= pick others   (tests/targets.mk)
+# make bench     compare the speed with other systems'; WHAT= picks others   (bench/targets.mk)
+# make lint      run the linters and the type checker; also make format      (.ci/lint.mk)
+# make install   also uninstall, dist and deb                                (packaging/targets.mk)
+# make clean     delete the build folder
 #
 # CC, MPICC, CFLAGS, CPPFLAGS, LDFLAGS and PKG_CONFIG_PATH are honoured. Further settings:
 #   MPICC=no           find MPI with pkg-config, as when cross-compiling
@@ -16,7 +17,8 @@
 
 BUILD  ?= build
 CFLAGS ?= -O2 -g
-JOBS   := $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
+MAKEFLAGS += --no-print-directory
+JOBS    = $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
 
 VERSION := $(shell sed -n 's/.* RF_VERSION "\(.*\)"/\1/p' include/rankflow/status.h)
 # Raised only by a release that breaks programs linked to an earlier one.
@@ -122,14 +124,31 @@ $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED)
 	@mkdir -p $(@D)
 	@$(LINK) $< $(SHARED) -Wl,-rpath,'$$ORIGIN/../lib' -lm -o $@
 
+# ---- What the other targets share ----
+
+# Picks a part of a target's work. Only make's command line sets it, not the environment.
+WHAT :=
+
+# $(call prepare,GROUPS,TARGETS) installs those groups of .ci/packages, and then builds on all cores.
+# A second make does the building, so that it finds what has just been installed.
+define prepare
+@.ci/packages install build $(1)
++@$(MAKE) $(JOBS) $(2)
+endef
+
+# $(call run_each,PREFIX,SETTING,CHOICES,DEFAULT) makes PREFIX/X for each word X of the setting.
+define run_each
+$(if $(filter-out $(3),$($(2))),$(error $(2)=$(filter-out $(3),$($(2))) is none of: $(sort $(3))))
++@$(foreach choice,$(or $($(2)),$(4)),$(MAKE) $(1)/$(choice) &&) true
+endef
+
 # ---- The demo ----
 
 idx_files = '{image: $(FASHION_MNIST)/$(1)-images-idx3-ubyte.gz, label: $(FASHION_MNIST)/$(1)-labels-idx1-ubyte.gz}'
 DEMO_DATA = --set data.train=$(call idx_files,train) --set data.validation=$(call idx_files,t10k)
 
 demo:
-	@.ci/packages install build demo
-	@$(MAKE) --no-print-directory $(JOBS) all
+	$(call prepare,demo,all)
 	$(COMMAND) train configs/fashion-mlp.yaml --workers 2 --ps 1 $(if $(FASHION_MNIST),$(DEMO_DATA))
 
 clean:

@@ -1,5 +1,6 @@
-# make lint     checks every C file, script and Python file
-# make format   lays out the C files
+# make lint          checks every C file, script and Python file; WHAT=c or WHAT=scripts picks a part
+# make tidy/FILE.c   runs clang-tidy on one file
+# make format        lays out the C files
 
 # Files are found, not listed, so that a new folder or script cannot be forgotten.
 LINTED := .ci bench configs docs examples include launcher packaging src tests
@@ -12,18 +13,27 @@ SCRIPTS = $(sort $(call find,$(LINTED),\( -name '*.sh' -o -name '*.bash' \)) \
 PYTHON_FILES = $(call find,$(LINTED),-name '*.py')
 # Tests need no type annotations.
 TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
-RUFF = $$(.ci/packages ruff)
+
+# Debian 12 has no ruff, so it is installed here unless it is on PATH.
+RUFF = $(if $(shell ruff --version 2>/dev/null),ruff,$(BUILD)/ruff/bin/ruff)
+
+$(BUILD)/ruff/bin/ruff:
+	@.ci/python-env $(BUILD)/ruff ruff
 
 format:
 	@clang-format -i $(C_FILES) $(HEADERS)
 
 lint:
-	@.ci/packages install build lint
-	@$(MAKE) --no-print-directory lint-scripts
-	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)
-	@$(MAKE) --no-print-directory $(JOBS) $(addprefix tidy/,$(C_FILES))
+	$(call run_each,lint,WHAT,scripts c,scripts c)
 
-lint-scripts:
+lint/c:
+	@.ci/packages install build lint
+	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)
+	@$(MAKE) $(JOBS) $(addprefix tidy/,$(C_FILES))
+
+lint/scripts:
+	@.ci/packages install lint
+	@$(if $(filter ruff,$(RUFF)),true,$(MAKE) -s $(RUFF))
 	@shellcheck $(SCRIPTS)
 	@$(RUFF) check $(PYTHON_FILES) && $(RUFF) format --check $(PYTHON_FILES)
 	@mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(TYPED_FILES)
@@ -31,4 +41,4 @@ lint-scripts:
 tidy/%: % | $(GENERATED)
 	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics
 
-.PHONY: format lint lint-scripts
+.PHONY: format lint lint/c lint/scripts

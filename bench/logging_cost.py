@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs/fashion-mlp.yaml"
 WORKLOAD = ["train.epochs=2", "data.validation=null", "optimizer.schedule=null"]
@@ -13,15 +14,15 @@ NO_LOGGING = ["logging.tensorboard=false", "logging.quiet=true", "train.log_ever
 LAYOUTS = {"1 worker": (1, "colocated"), "2 workers, 1 server": (2, 1)}
 
 
-def train(rankflow, workers, servers, settings):
+def train(rankflow: str, workers: int, servers: object, settings: list[str]) -> Any:
     settings = [*WORKLOAD, f"train.batch_size={128 * workers}", *settings]
     with tempfile.TemporaryDirectory() as folder:
-        command = [rankflow, "train", CONFIG, "--json", "--out", folder, "--threads=1"]
+        command = [rankflow, "train", str(CONFIG), "--json", "--out", folder, "--threads=1"]
         command += [f"--workers={workers}", f"--ps={servers}", *(f"--set={s}" for s in settings)]
         return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rankflow")
     parser.add_argument("--pairs", type=int, default=5)

@@ -1,4 +1,4 @@
-"""Compares our channels over MPI with bare MPI on this host: `make bench-p2p`.
+"""Compares our channels over MPI with bare MPI on this host: `make bench WHAT=p2p`.
 
 Each run of `rankflow bench p2p` measures both, and gives one ratio. The median of those is judged.
 """

@@ -1,11 +1,19 @@
-# make bench              compares the speed with that of TensorFlow, PyTorch and Horovod.
-#                         BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
-# make bench-report       writes those results into docs/performance.md, with their plot
-# make bench-compile      checks that compiling a plan grows linearly, up to 100,000 nodes
-# make bench-products     compares our matrix product with OpenBLAS's
-# make bench-p2p          compares our channels over MPI with bare MPI, on this host
-# make bench-stragglers   measures what one slow worker costs each mode
-# make bench-links        trains on shaped links, against a bound and against the prediction of plan
+# make bench WHAT=NAME, where the default is `peers`:
+#   peers        compares the speed with that of TensorFlow, PyTorch and Horovod.
+#                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
+#   report       writes those results into docs/performance.md, with their plot
+#   compile      checks that compiling a plan grows linearly, up to 100,000 nodes
+#   products     compares our matrix product with OpenBLAS's
+#   p2p          compares our channels over MPI with bare MPI, on this host
+#   stragglers   measures what one slow worker costs each mode
+#   links        trains on shaped links, against a bound and against the prediction of plan
+#   logging_cost measures what the default logging costs
+#   verbs        compares the verbs transport's bandwidth with ib_write_bw's
+
+# bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
+C_BENCHMARKS      := compile products
+PYTHON_BENCHMARKS := p2p stragglers links logging_cost
+BENCHMARKS        := peers report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these and TF_PYTHON name Pythons that have them.
 TORCH_PYTHON   ?= $(BUILD)/torch/bin/python
@@ -21,7 +29,7 @@ $(BUILD)/horovod/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/horovod -c conda-forge \
 	    'horovod=0.28.1=cpu_mpi_mpich*' 'pytorch=2.1.*=cpu*' 'numpy<2'
 
-$(addprefix $(BUILD)/bench/,line_fit compile products): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(STATIC)
+$(addprefix $(BUILD)/bench/,line_fit $(C_BENCHMARKS)): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(STATIC)
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -30,25 +38,27 @@ $(BUILD)/bench/peak: bench/peak.c
 	@mkdir -p $(@D)
 	@$(CC) -std=c11 -D_GNU_SOURCE -fopenmp $(WARNINGS) -O3 -march=native -ffp-contract=fast $< -o $@
 
-bench-programs: $(BENCH_PROGRAMS)
+bench:
+	$(call run_each,benchmark,WHAT,$(BENCHMARKS),peers)
 
-bench: $(TF_PYTHON) $(TORCH_PYTHON) $(HOROVOD_PYTHON)
-	@.ci/packages install build demo test bench
-	@$(MAKE) --no-print-directory $(JOBS) bench-programs
+benchmark/peers: $(TF_PYTHON) $(TORCH_PYTHON) $(HOROVOD_PYTHON)
+	$(call prepare,demo test bench,$(BENCH_PROGRAMS))
 	@$$(.ci/packages python) bench/compare.py $(COMMAND) --results $(BENCH_RESULTS) \
 	    --tensorflow $(TF_PYTHON) --torch $(TORCH_PYTHON) --horovod $(HOROVOD_PYTHON) $(BENCH)
 
-bench-report:
+benchmark/report:
 	@$$(.ci/packages python) bench/report.py $(BENCH_RESULTS) --page docs/performance.md
 
-bench-compile bench-products: bench-%:
-	@.ci/packages install build
-	@$(MAKE) --no-print-directory $(JOBS) $(BUILD)/bench/$*
+benchmark/verbs:
+	$(prepare_verbs)
+	@$(FOR_TESTS) $$(.ci/packages python) tests/verbs/bandwidth.py
+
+$(addprefix benchmark/,$(C_BENCHMARKS)): benchmark/%:
+	$(call prepare,,$(BUILD)/bench/$*)
 	@$(BUILD)/bench/$*
 
-bench-p2p bench-stragglers bench-links: bench-%:
-	@.ci/packages install build demo test bench
-	@$(MAKE) --no-print-directory $(JOBS) $(COMMAND)
+$(addprefix benchmark/,$(PYTHON_BENCHMARKS)): benchmark/%:
+	$(call prepare,demo test bench,$(COMMAND))
 	@$$(.ci/packages python) bench/$*.py $(COMMAND)
 
-.PHONY: bench bench-programs bench-report bench-compile bench-products bench-p2p bench-stragglers bench-links
+.PHONY: bench $(addprefix benchmark/,$(BENCHMARKS))

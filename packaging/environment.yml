@@ -31,4 +31,5 @@ dependencies:
   - h5py
   - numpy
   - pytest
+  - pytest-xdist
   - xz

@@ -15,10 +15,10 @@ $(MAN_PAGE): packaging/manual.sh packaging/rankflow.1.in $(COMMAND)
 	@mkdir -p $(@D)
 	@packaging/manual.sh $(COMMAND) <packaging/rankflow.1.in >$@
 
-installable: $(COMMAND) $(STATIC) $(SHARED) $(MAN_PAGE)
+INSTALLED := $(COMMAND) $(STATIC) $(SHARED) $(MAN_PAGE)
 
 install:
-	@$(MAKE) --no-print-directory $(JOBS) installable
+	@$(MAKE) $(JOBS) $(INSTALLED)
 	@$(ABOUT_BUILD) $(call as_environment,PREFIX) packaging/install.sh install
 
 uninstall:
@@ -32,9 +32,8 @@ dist:
 	@echo $(ARCHIVE)
 
 deb:
-	@.ci/packages install build demo deb
-	@$(MAKE) --no-print-directory $(JOBS) installable
+	$(call prepare,demo deb,$(INSTALLED))
 	@$(ABOUT_BUILD) packaging/deb.sh $(DEB)
 	@echo $(DEB)
 
-.PHONY: installable install uninstall dist deb
+.PHONY: install uninstall dist deb

@@ -1,8 +1,22 @@
+import tempfile
+
 import pytest
 
 pytest.register_assert_rewrite("harness", "hosts", "manual", "mishaps", "runtimes", "training")
 
 from training import logged_step, start_training, wait_until  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_temporary_folder():
+    """Tests run in several processes at once. An mpirun that ends removes the folder in TMPDIR
+    that another one, which is starting, has just made, so each process has its own."""
+    with (
+        tempfile.TemporaryDirectory(prefix="rankflow-", ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("TMPDIR", folder)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,30 @@
-# make test        the unit tests and the jobs, after installing what they need
-# make test-slow   the long training runs
+# make test                     the unit tests and the jobs, after installing what they need
+# make test SUITE=NAME          another suite, or several; docs/contributing.md lists them
+# make test SUITE=NAME WHAT=X   a part of it: `short` for what CI runs, or else the tests that match X
+#
+# A suite is a file suite.mk beside its tests. It adds its name to SUITES, and has a rule suite/NAME.
+
+SUITE :=
+SUITES := unit jobs slow
+
+test:
+	$(call run_each,suite,SUITE,$(SUITES),unit jobs)
+
+# ---- What the suites share ----
 
 UNIT_TESTS := $(call programs,$(call under,tests/unit,.c))
 RANK_TESTS := $(call programs,tests/ranks/*.c)
 JOB_TESTS := tests/cli tests/ranks tests/project/test_*.py
+# Libraries that tests load with LD_PRELOAD, to watch or change what the command finds below it.
+SHIMS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/support/shims/*.c))
+
 FOR_TESTS = RANKFLOW_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(CURDIR)/tests/support/python
-PYTEST = $(FOR_TESTS) $$(.ci/packages python) -m pytest -q -rs
+SELECTED = $(if $(filter short,$(WHAT)),-m short,$(if $(WHAT),-k $(call quote,$(WHAT))))
+pytest_in = $(FOR_TESTS) $(1) -m pytest -q -rs $(SELECTED)
+PYTEST = $(call pytest_in,$$(.ci/packages python))
+
+# Runs every program, and then fails if any did.
+run_programs = status=0; for program in $(1); do $(2) $$program || status=1; done; exit $$status
 
 CHECK_FLAGS := $(call ask,flags check)
 CHECK_LIBS  := $(call linker_part,$(CHECK_FLAGS))
@@ -16,36 +35,41 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/support/*.c) $(STA
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) $(CHECK_LIBS) $(TEST_LDFLAGS) -o $@
 
+$(BUILD)/tests/%.so: tests/%.c Makefile $(CHECKED)
+	@mkdir -p $(@D)
+	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC $< -ldl $(MPI_LIBS) -o $@
+
 # Sees each allocation that our own objects make, and none of the libraries'.
 $(BUILD)/tests/ranks/steady_step: TEST_LDFLAGS := \
     $(foreach f,malloc calloc realloc posix_memalign aligned_alloc strdup mmap,-Wl,--wrap=$(f))
 
-test:
-	@.ci/packages install build demo test
-	@$(MAKE) --no-print-directory $(JOBS) all $(UNIT_TESTS) $(RANK_TESTS)
-	@$(MAKE) --no-print-directory test-unit test-jobs
-
-test-unit: $(UNIT_TESTS)
-	@status=0; for program in $^; do $$program || status=1; done; exit $$status
-
-test-jobs: all $(RANK_TESTS)
-	@$(PYTEST) $(JOB_TESTS) -m 'not slow'
-
-test-slow: all $(RANK_TESTS)
-	@$(PYTEST) $(JOB_TESTS) -m slow
-
-# For a build with SANITIZE=address.
-test-leaks: $(EXAMPLES)
-	@$(PYTEST) tests/project/test_examples.py
-
-# TensorFlow comes from conda-forge, unless TF_PYTHON names a Python that has it.
+# TensorFlow is installed here, unless TF_PYTHON names a Python that has it.
 TF_PYTHON ?= $(BUILD)/tensorflow/bin/python
 
 $(BUILD)/tensorflow/bin/python:
-	micromamba create -y -q -p $(abspath $(BUILD))/tensorflow -c conda-forge python=3.12 tensorflow-cpu=2.19 \
-	    tensorboard h5py pytest
+	@.ci/python-env $(BUILD)/tensorflow 'tensorflow-cpu==2.19.*' tensorboard 'setuptools<81' h5py pytest
 
-# A suite with needs of its own keeps its targets beside it.
-include $(call under,$(wildcard tests/*/),targets.mk)
+# ---- The suites that need nothing more ----
 
-.PHONY: test test-unit test-jobs test-slow test-leaks
+CHOSEN_UNIT_TESTS = $(or $(strip $(foreach program,$(UNIT_TESTS), \
+    $(if $(findstring $(WHAT),$(program:$(BUILD)/tests/unit/%=%))$(if $(WHAT),,all),$(program)))), \
+    $(error No unit test has "$(WHAT)" in its path))
+
+suite/unit:
+	$(call prepare,demo test,$(CHOSEN_UNIT_TESTS))
+	@$(call run_programs,$(CHOSEN_UNIT_TESTS))
+
+# Jobs spend much of their time waiting for ranks to start and stop, so several run at once.
+TESTS_AT_ONCE ?= $(if $(filter 1 2 3,$(shell nproc)),2,4)
+
+suite/jobs:
+	$(call prepare,demo test,all $(RANK_TESTS) $(SHIMS))
+	@$(PYTEST) $(JOB_TESTS) -m 'not slow' -n $(TESTS_AT_ONCE) --dist loadfile
+
+suite/slow:
+	$(call prepare,demo test,all $(RANK_TESTS) $(SHIMS))
+	@$(PYTEST) $(JOB_TESTS) -m slow
+
+include $(call under,tests,suite.mk)
+
+.PHONY: test $(addprefix suite/,$(SUITES))

@@ -1,4 +1,4 @@
-"""The manual against the product. `make test-docs` runs the examples of the other pages."""
+"""The manual against the product. `make test SUITE=docs` runs the examples of the other pages."""
 
 import ast
 import functools
@@ -121,15 +121,22 @@ def test_the_examples_use_flags_that_exist():
 
 def test_the_examples_use_make_targets_that_exist():
     database = run("make", "-pq", "Makefile", cwd=ROOT, env={"MAKEFLAGS": ""}).stdout
-    targets = set(re.findall(r"^([\w-]+):(?!=)", database, re.M))
+    targets = set(re.findall(r"^([\w/-]+):(?!=)", database, re.M))
     for page, words in lines_to_type():
         if words[:1] == ["make"]:
-            named = {
-                word
-                for word in shlex.split(" ".join(words))[1:]
-                if re.fullmatch(r"[a-z][\w-]*", word)
-            }
-            assert named <= targets, f"{page}: {words}"
+            words = shlex.split(" ".join(words))[1:]
+            named = {word for word in words if re.fullmatch(r"[a-z][\w-]*", word)}
+            settings = dict(word.split("=", 1) for word in words if "=" in word)
+            named |= {f"suite/{name}" for name in settings.get("SUITE", "").split()}
+            if "bench" in named:
+                named |= {f"benchmark/{name}" for name in settings.get("WHAT", "").split()}
+            assert named - {"suite/NAME", "benchmark/NAME"} <= targets, f"{page}: {words}"
+
+
+def test_each_suite_and_benchmark_is_described():
+    database = run("make", "-pq", "Makefile", cwd=ROOT, env={"MAKEFLAGS": ""}).stdout
+    names = set(re.findall(r"^(?:suite|benchmark)/([\w-]+):", database, re.M))
+    assert {"unit", "peers"} <= names <= set(code_spans(prose(DOCS / "contributing.md")))
 
 
 def test_the_examples_in_json_and_python_parse():

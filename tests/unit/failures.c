@@ -263,7 +263,7 @@ static rf_status export_as_onnx(holdings *h)
 
 /* ---- The sweeps ---- */
 
-/* The last takes longer than all the others, so only `make test-failures` has it. */
+/* The last takes longer than all the others, so only `make test SUITE=failures` has it. */
 static rf_status (*const tasks[])(holdings *h) = {
     run_program, import_graphs,  train_on_a_table, plot_a_run,
     predict,     export_as_onnx, read_arrays,      train_an_imported_graph,

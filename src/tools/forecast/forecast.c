@@ -9,7 +9,7 @@
 /* A message costs the core at each end half the latency, but no more than this. */
 #define MOST_MESSAGE_SECONDS 15e-6
 /* And over TCP, its bytes cost that core as much as so many copies in memory: the
- * kernel's, MPI's, and the work on each packet. Fitted to `make bench-links`. */
+ * kernel's, MPI's, and the work on each packet. Fitted to `make bench WHAT=links`. */
 #define TCP_COPIES 5
 
 /* A link in one direction, or a core. It serves in the order of asking. */

@@ -1,4 +1,4 @@
-"""A quick sample of `make test-faults`."""
+"""A quick sample of `make test SUITE=faults`."""
 
 import os
 import signal

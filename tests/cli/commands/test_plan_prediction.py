@@ -1,4 +1,4 @@
-"""`rankflow plan --gbps`, against closed forms. `make bench-links` checks it against real runs.
+"""`rankflow plan --gbps`, against closed forms. `make bench WHAT=links` compares with real runs.
 
 The links are so slow, or the given compute so long, that nothing measured here shows."""
 

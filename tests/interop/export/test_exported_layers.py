@@ -14,6 +14,7 @@ MICRO_OPS = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CO
 MICRO_OPS |= {"MAX_POOL_2D", "MUL", "RESHAPE", "SOFTMAX"}
 
 
+@pytest.mark.short
 def test_the_models_have_every_layer():
     sources = "".join(path.read_text() for path in (ROOT / "src/train/model/layers").glob("*.c"))
     known = set(re.findall(r"RF_REGISTER_LAYER\((\w+)\)", sources))
@@ -21,6 +22,7 @@ def test_the_models_have_every_layer():
     assert {layer["layer"] for make in MODELS.values() for layer in make(random)[1]} == known
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("name", MODELS)
 def test_both_formats_equal_predict(name):
     check_both(train_model(name))

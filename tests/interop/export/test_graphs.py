@@ -82,6 +82,7 @@ def towers():
     tf.identity(tf.losses.sparse_softmax_cross_entropy(labels, logits), name="plain_loss")
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("resource", [False, True])
 def test_three_workers_train_as_tensorflow_does(resource):
     data = {"images": IMAGES, "ids": IDS}
@@ -163,6 +164,7 @@ def zoo():
     tf.concat([scores, features], 1, name="logits")
 
 
+@pytest.mark.short
 def test_every_translation_to_onnx():
     make_graphs.write("in.pb", zoo)
     write_job("in.pb", {"images": IMAGES})

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import Browser, eventually, fetch, server
-from harness import BUILD, finish, run
+from harness import BUILD, finish
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from training import (
     ENDLESS,
@@ -77,6 +77,11 @@ def tensorboard(tmp_path_factory):
             yield address
 
 
+@pytest.fixture(autouse=True)
+def in_scratch_folder():
+    """The tests share the run's folder."""
+
+
 @pytest.fixture(scope="module")
 def browser():
     SCREENSHOTS.mkdir(exist_ok=True)
@@ -91,6 +96,7 @@ def logged_losses():
     return [(line["step"], pytest.approx(line["loss"])) for line in log()]
 
 
+@pytest.mark.short
 def test_the_reader_loads_everything():
     reader = EventAccumulator("runs/job/events", {"histograms": 0}).Reload()
     assert [(event.step, event.value) for event in reader.Scalars("loss")] == logged_losses()
@@ -104,6 +110,7 @@ def test_the_reader_loads_everything():
     assert (devices["fc/kernel"], devices["fc/MatMul"]) == ("/job:ps", "/job:worker/task:0")
 
 
+@pytest.mark.short
 def test_the_live_server_has_one_value_per_step(tensorboard):
     assert eventually(lambda: served_losses(tensorboard) == logged_losses())
 
@@ -127,11 +134,12 @@ def test_graphs_are_drawn(tensorboard, browser, name, node):
     browser.photograph(SCREENSHOTS / f"{name.rpartition('/')[2]}.png")
 
 
-def test_devtools_loads_the_trace():
-    engine = BUILD.resolve() / "trace-engine/node_modules/@paulirish/trace_engine"
-    loader = Path(__file__).with_name("load_trace.mjs")
-    found = json.loads(run("node", loader, engine, "trace.json").stdout)
-    slices = [e for e in json.loads(Path("trace.json").read_text())["traceEvents"] if "dur" in e]
+def test_devtools_loads_the_trace(browser):
+    """Chromium carries DevTools, and so the engine behind its Performance panel."""
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    browser.open("devtools://devtools/bundled/devtools_app.html")
+    found = browser.run(Path(__file__).with_name("load_trace.js").read_text(), events)
+    slices = [event for event in events if "dur" in event]
     assert [name[:6] for name in found["ranks"]] == [f"rank {rank}" for rank in range(4)]
     assert found["slices"] == len(slices)
     assert found["arrows"] == sum("to_rank" in event["args"] for event in slices) > 0

@@ -42,6 +42,7 @@ def assert_ends_promptly(process, *message):
     return result
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("rank", range(3))
 def test_in_training(rank, mode, host):

@@ -37,6 +37,7 @@ def bytes_received(hosts, host):
     return link[0]["stats64"]["rx"]["bytes"]
 
 
+@pytest.mark.short
 def test_the_bits_are_those_of_one_host(hosts):
     write_mlp(features=131, units=257)
     finish(launch(hosts, SPREAD))
@@ -58,6 +59,7 @@ def test_a_signal_saves_and_stops(hosts):
     assert checkpoint_steps()[-1] == summary()["global_step"]
 
 
+@pytest.mark.short
 def test_a_killed_rank_is_named_with_its_host(hosts):
     write_mlp()
     process = launch(hosts, f"{SPREAD} {ENDLESS}")
@@ -86,6 +88,7 @@ def test_a_cut_link_ends_the_job(host, hosts):
     assert_nothing_left(hosts)
 
 
+@pytest.mark.short
 def test_a_restart_goes_on_once_the_link_is_back(hosts):
     write_mlp(checkpoint={"every_steps": 50})
     flags = "train.epochs=null train.steps=1000 train.log_every=5"

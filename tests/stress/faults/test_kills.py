@@ -75,7 +75,10 @@ def freeze_in_a_save(process, victim):
         time.sleep(0.0005)
 
 
-@pytest.mark.parametrize("seed", range(50))
+# The first fifteen seeds pair each rank with each moment.
+@pytest.mark.parametrize(
+    "seed", [*(pytest.param(seed, marks=pytest.mark.short) for seed in range(15)), *range(15, 50)]
+)
 def test_a_rank_is_killed_and_the_bits_are_the_same(seed, host, unbroken):
     chance = random.Random(seed)
     rank, moment = seed % 3, ["start", "step", "save", "step", "save"][seed % 5]

@@ -1,4 +1,4 @@
-"""For a build with ThreadSanitizer: `make test-threads`.
+"""For a build with ThreadSanitizer: `make test SUITE=threads`.
 
 It cannot see how libgomp synchronises, so a rank has one compute thread. That leaves the caller,
 service, watchdog, saving and reading threads.
@@ -15,7 +15,7 @@ from training import ENDLESS, logged_step, pids, start_training, train, wait_unt
 @pytest.fixture(autouse=True)
 def no_reports(tmp_path, monkeypatch):
     assert b"__tsan_init" in RANKFLOW.read_bytes(), "this build has no ThreadSanitizer"
-    suppressions = ROOT / "tests/stress/faults/suppressions.txt"
+    suppressions = ROOT / "tests/stress/threads/suppressions.txt"
     monkeypatch.setenv("TSAN_OPTIONS", f"log_path={tmp_path}/report suppressions={suppressions}")
     monkeypatch.setattr("harness.DEADLINE", 900)
     monkeypatch.setenv("OMP_THREAD_LIMIT", "1")
@@ -24,6 +24,7 @@ def no_reports(tmp_path, monkeypatch):
     assert not reports, reports[0]
 
 
+@pytest.mark.short
 @pytest.mark.parametrize(
     "flags",
     [
@@ -41,6 +42,7 @@ def test_training_saving_and_resuming(flags):
     train(f"{flags} --threads 1")
 
 
+@pytest.mark.short
 def test_evaluating():
     write_mlp()
     train("--threads 1")

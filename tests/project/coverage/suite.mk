@@ -1,5 +1,6 @@
-# make coverage   runs the tests of `make test` from a build of their own, with gcc, and lists the
-#                 lines that never ran in build/coverage/lines.txt
+# Runs the tests of `make test` from a build of their own, with gcc, and lists the lines that never
+# ran in build/coverage/lines.txt.
+SUITES += coverage
 
 COUNTED := $(abspath $(BUILD))/coverage
 LAST_COUNTS := $(call objects,tests/project/coverage/*.c)
@@ -10,11 +11,9 @@ COUNTED_BUILD = BUILD=$(COUNTED) CFLAGS='-O1 --coverage -fprofile-exclude-files=
 LINK += $(COUNTING)
 
 # A test that fails does not hold back the report.
-coverage: $(LAST_COUNTS)
+suite/coverage: $(LAST_COUNTS)
 	@.ci/packages install build demo test coverage
 	@mkdir -p $(COUNTED) && find $(COUNTED) -name '*.gcda' -delete
-	@status=0; $(MAKE) -k --no-print-directory $(COUNTED_BUILD) test || status=1; \
+	@status=0; $(MAKE) -k -j1 $(COUNTED_BUILD) suite/unit suite/jobs || status=1; \
 	gcovr --filter src/ --filter launcher/ --exclude src/kernels/ --print-summary \
 	    --output $(COUNTED)/lines.txt $(COUNTED)/obj/src $(COUNTED)/obj/launcher && exit $$status
-
-.PHONY: coverage

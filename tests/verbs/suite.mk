@@ -1,7 +1,6 @@
-# make test-verbs         tests the verbs transport on this machine's adapter or, if it has none,
-#                         on Soft-RoCE in a QEMU guest. VERBS_MACHINE=guest takes the guest anyway.
-# make test-verbs-short   the part of that which CI runs
-# make bench-verbs        compares its bandwidth with ib_write_bw's, in the same place
+# The verbs transport on this machine's adapter or, if it has none, on Soft-RoCE in a QEMU guest.
+# VERBS_MACHINE=guest takes the guest anyway.
+SUITES += verbs
 
 VERBS_TESTS := $(COMMAND) $(addprefix $(BUILD)/tests/,verbs/strict-channels verbs/rankflow-without-verbs \
                                       ranks/channels ranks/random_graphs ranks/replicas ranks/steady_step)
@@ -22,18 +21,12 @@ $(BUILD)/tests/verbs/rankflow-without-verbs: $(COMMAND_OBJECTS) \
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(filter-out -libverbs,$(LIBS)) -o $@
 
-verbs-programs:
-	@.ci/packages install build test verbs
-	@$(FOR_TESTS) $$(.ci/packages python) tests/verbs/machine.py || .ci/packages install guest
-	@$(MAKE) --no-print-directory $(JOBS) $(VERBS_TESTS)
+define prepare_verbs
+@.ci/packages install build test verbs
+@$(FOR_TESTS) $$(.ci/packages python) tests/verbs/machine.py || .ci/packages install guest
++@$(MAKE) $(JOBS) $(VERBS_TESTS)
+endef
 
-test-verbs: verbs-programs
+suite/verbs:
+	$(prepare_verbs)
 	@$(PYTEST) tests/verbs
-
-test-verbs-short: verbs-programs
-	@$(PYTEST) tests/verbs -m short
-
-bench-verbs: verbs-programs
-	@$(FOR_TESTS) $$(.ci/packages python) tests/verbs/bandwidth.py
-
-.PHONY: verbs-programs test-verbs test-verbs-short bench-verbs
