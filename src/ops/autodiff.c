@@ -1,4 +1,6 @@
 /* Reverse-mode differentiation. Nodes come after their inputs, so each phase is one sweep. */
+#include <string.h>
+
 #include "ops/basic.h"
 #include "ops/shape.h"
 #include "rankflow/ops.h"
@@ -45,6 +47,39 @@ static void release_adjoints(backward_pass *pass)
     rf_pool_release(&pass->pool);
 }
 
+/* ---- A node's rule ---- */
+
+typedef void gradient_rule(rf_graph *g, const rf_grad_args *args);
+
+static const char *gradient_name(const rf_node *node)
+{
+    const rf_attr *name = rf_attrs_find(node->attrs, RF_GRADIENT_ATTR);
+    return name && name->kind == RF_KIND_STRING ? name->as.string : node->def->name;
+}
+
+/* NULL if there is none. A file has only the name of a gradient that its program registered. */
+static gradient_rule *rule_of(const rf_node *node)
+{
+    const char *name = gradient_name(node);
+    if (strcmp(name, node->def->name) == 0)
+        return node->def->gradient;
+    if (strcmp(name, "Identity") == 0 && node->n_in == 1)
+        return rf_gradient_pass_through;
+    return strcmp(name, "StopGradient") == 0 ? rf_gradient_none : NULL;
+}
+
+static rf_status refuse_without_rule(const rf_node *node)
+{
+    if (strcmp(gradient_name(node), node->def->name) == 0)
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "the op has no gradient; rf_stop_gradient() makes its result a constant");
+    return rf_error(RF_ERR_UNSUPPORTED,
+                    "its custom gradient \"%s\" is Python code, which the file does not hold; in "
+                    "place of tf.custom_gradient or gradient_override_map, write "
+                    "g + tf.stop_gradient(y - g), which has the value of y and the gradient of g",
+                    gradient_name(node));
+}
+
 /* ---- Finding the nodes between the xs and y ---- */
 
 /* Complex tensors count, so that a path through one is refused instead of being missed. */
@@ -56,7 +91,7 @@ static void mark_varying(backward_pass *pass, rf_edge edge)
 
 static bool passes_variation_on(const backward_pass *pass, const rf_node *node)
 {
-    for (size_t i = 0; i < node->n_in && node->def->gradient != rf_gradient_none; i++)
+    for (size_t i = 0; i < node->n_in && rule_of(node) != rf_gradient_none; i++)
         if (adjoint_of(pass, node->in[i])->varies)
             return true;
     return false;
@@ -151,12 +186,11 @@ static rf_status apply_rule(backward_pass *pass, rf_node *node)
                             "\"%s\" is complex, and gradients are for float32 and float64",
                             rf_edge_name(node->in[i]));
     }
-    if (!node->def->gradient)
-        return rf_error(RF_ERR_UNSUPPORTED,
-                        "the op has no gradient; rf_stop_gradient() makes its result a constant");
+    gradient_rule *rule = rule_of(node);
+    if (!rule)
+        return refuse_without_rule(node);
 
-    node->def->gradient(
-        g, &(rf_grad_args){ node->def, node->parsed, in, n_in, out, n_out, dy, wanted, dx });
+    rule(g, &(rf_grad_args){ node->def, node->parsed, in, n_in, out, n_out, dy, wanted, dx });
     RF_TRY(rf_graph_status(g));
     for (size_t i = 0; i < n_in; i++)
         if (wanted[i] && dx[i].graph != RF_NONE.graph)

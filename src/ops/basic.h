@@ -19,6 +19,10 @@ typedef struct rf_declared_attrs {
 extern const rf_attr_def rf_declared_attr_defs[];
 rf_status rf_infer_declared(const rf_infer_args *args);
 
+/* TensorFlow's note, on an imported node, that its gradient is the one registered under this name.
+ */
+#define RF_GRADIENT_ATTR "_gradient_op_type"
+
 /* The gradients of an op that passes input 0 through, and of one that lets nothing flow back. */
 void rf_gradient_pass_through(rf_graph *g, const rf_grad_args *args);
 void rf_gradient_none(rf_graph *g, const rf_grad_args *args);

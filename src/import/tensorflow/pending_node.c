@@ -82,7 +82,8 @@ static bool can_bypass(const rf_pending_node *p, size_t input)
 {
     rf_file_edge edge = p->from->in[input];
     const rf_import_entry *read = &p->im->of[edge.node->id];
-    if (read->reads == RF_READS_NOTHING || read->is_replaced || read->node->after.count)
+    if (read->reads == RF_READS_NOTHING || read->is_replaced || read->node->after.count ||
+        rf_file_node_attr(edge.node, RF_GRADIENT_ATTR))
         return false;
     const rf_node *write = rf_map_get(&p->im->last_writes, read->node->in[0].node->name);
     return read->reads == RF_READS_ALIAS || !write || write->id < read->node->id;
@@ -139,6 +140,25 @@ rf_status rf_pending_connect(rf_pending_node *p)
 
 /* ---- Attributes ---- */
 
+/* The maker of that input if it has that op, and otherwise NULL. `node` may be NULL. */
+static const rf_file_node *input_from(const rf_file_node *node, size_t input, const char *op)
+{
+    const rf_file_node *maker = node && input < node->n_in ? node->in[input].node : NULL;
+    return maker && strcmp(maker->op, op) == 0 ? maker : NULL;
+}
+
+/* tf.nn.silu is x * sigmoid(beta * x), or once had no beta. Its custom gradient is the true one,
+ * in less memory. */
+static bool is_silu(const rf_file_node *node)
+{
+    const rf_file_node *product = input_from(node, 0, "Mul");
+    const rf_file_node *sigmoid = input_from(product, 1, "Sigmoid");
+    const rf_file_node *scaled = node->n_in == 3 ? input_from(sigmoid, 0, "Mul") : sigmoid;
+    return strcmp(node->op, "IdentityN") == 0 && scaled && scaled->n_in &&
+           scaled->n_in + 1 == node->n_in && product->in[0].node == node->in[1].node &&
+           scaled->in[scaled->n_in - 1].node == node->in[1].node;
+}
+
 /* Names that start with "_" are notes of TensorFlow's tools, or of our own passes. */
 static bool is_dropped(const rf_pending_node *p, const char *name)
 {
@@ -150,6 +170,8 @@ static bool is_dropped(const rf_pending_node *p, const char *name)
         return !rf_op_def_writes(p->from->def);
     if (strcmp(name, RF_TABLE_ATTR) == 0)
         return !rf_file_node_is_variable(p->from);
+    if (strcmp(name, RF_GRADIENT_ATTR) == 0)
+        return is_silu(p->from);
     return name[0] == '_';
 }
 

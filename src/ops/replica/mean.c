@@ -1,5 +1,7 @@
 /* Ops that combine one contribution from every worker. Their kernels can make any run of elements,
  * which lets the executor feed an update from the cache, block by block. */
+#include "ops/replica/mean.h"
+
 #include <math.h>
 
 #include "kernels/cpu/elementwise/finite.h"
@@ -87,6 +89,33 @@ static const rf_op_def op_replica_mean = {
     .compute = compute_mean,
 };
 RF_REGISTER_OP(op_replica_mean)
+
+/* With shares s, the workers minimise sum(s[w] * loss[w]), and y = sum(s[w] * x[w]). The derivative
+ * by x[w] is s[w] * sum(s[v] * dy[v]), and the optimizer supplies the first factor. */
+static void batch_mean_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = rf_batch_mean(g, args->dy[0], args->in[1]);
+}
+
+static const rf_op_def op_batch_mean = {
+    .name = "RfBatchMean",
+    .label = "batch_mean",
+    .inputs = { { "x", "T", RF_FLOATS, 0 },
+                { "examples", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR } },
+    .n_outputs = 1,
+    .flags = RF_OP_JOINT | RF_OP_ELEMENTWISE,
+    .infer = rf_infer_like_input,
+    .scratch_bytes = scratch_bytes,
+    .compute = compute,
+    .gradient = batch_mean_gradient,
+};
+RF_REGISTER_OP(op_batch_mean)
+
+rf_value rf_batch_mean(rf_graph *g, rf_value x, rf_value examples)
+{
+    return rf_graph_add(g, &op_batch_mean, NULL, RF_LIST(x, rf_cast(g, examples, RF_FLOAT64)),
+                        NULL);
+}
 
 rf_value rf_replica_sum(rf_graph *g, rf_value x)
 {

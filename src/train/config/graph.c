@@ -46,11 +46,9 @@ static rf_status check_feeds(rf_pool *pool, const rf_key *key, rf_setting *value
 }
 
 static const rf_key training_keys[] = {
-    { "feeds", .check = check_feeds },
-    { "output", .check = rf_check_text },
-    { "loss", .check = rf_check_text },
-    { "updates", NAMES },
-    { 0 },
+    { "feeds", .check = check_feeds },          { "output", .check = rf_check_text },
+    { "loss", .check = rf_check_text },         { "updates", NAMES },
+    { "synchronized", .check = rf_check_bool }, { 0 },
 };
 
 static const char *const reduction_rows[] = { "mean", "sum" };

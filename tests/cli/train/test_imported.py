@@ -154,7 +154,7 @@ WITH_LOSS = LABELS | {"loss": "loss"}
         ({"inputs": {"x": "features", "y": "labels"}}, ['not depend on "y"', "model.targets"]),
         ({"loss": "loss"}, ['placeholder "labels"', "model.feeds"]),
         (LABELS, ["model.targets needs model.loss"]),
-        (LABELS | {"loss": "total"}, ["looks like a sum", "loss_reduction"]),
+        (LABELS | {"loss": "total"}, ["is a sum", "loss_reduction"]),
         (WITH_LOSS | {"output": "losses"}, ['depends on "y"']),
         ({"feeds": {"labels": 1}}, ["model.feeds.labels", "not one value"]),
         ({"feeds": {"labels": "some"}}, ["a number, true or false"]),

@@ -43,22 +43,9 @@ static rf_layer_output finish_output(rf_graph *g, rf_value output, rf_shape shap
     return out;
 }
 
-/* Taken for a mean, a sum would make the gradients depend on the number of workers. */
-static rf_status check_reduction(const rf_replica *replica, const rf_setting *name, rf_value loss)
-{
-    const rf_node *maker = maker_of(replica->g, loss);
-    if (RF_NODE_OP_IS(maker, "Neg"))
-        maker = maker_of(replica->g, rf_edge_value(replica->g, maker->in[0]));
-    if (!RF_NODE_OP_IS(maker, "Sum", "L2Loss"))
-        return RF_OK;
-    return RF_SETTING_ERROR(name,
-                            "%s: \"%s\" looks like a sum; set model.loss_reduction to sum if it "
-                            "grows with the batch, and otherwise to mean",
-                            rf_setting_path(name).text, name->text);
-}
-
 /* Gives a loss for each example. One for the whole batch counts for each of them. */
-static rf_status finish_loss(const rf_replica *replica, const rf_graph_path *path, rf_value *loss)
+static rf_status finish_loss(const rf_replica *replica, const rf_graph_path *path,
+                             rf_whole_batch *batch, rf_value *loss)
 {
     rf_graph *g = replica->g;
     const rf_setting *name = rf_graph_config_setting(replica->config, path->is_training, "loss");
@@ -68,12 +55,11 @@ static rf_status finish_loss(const rf_replica *replica, const rf_graph_path *pat
     if (!name) {
         *loss = RF_NONE;
     } else if (shape.rank == 0) {
-        RF_TRY(reduction ? RF_OK : check_reduction(replica, name, *loss));
         rf_value mean = as_floats(g, *loss, RF_SCALAR);
         if (sums)
-            mean = rf_divide(g, mean, replica->examples);
-        rf_value batch = rf_slice(g, rf_shape_of(g, replica->inputs->fed), RF_INTS(0), RF_INTS(1));
-        *loss = rf_broadcast_to(g, mean, batch);
+            mean = rf_divide(g, mean, rf_whole_batch_examples(g, batch));
+        rf_value rows = rf_slice(g, rf_shape_of(g, replica->inputs->fed), RF_INTS(0), RF_INTS(1));
+        *loss = rf_broadcast_to(g, mean, rows);
     } else {
         rf_value rows = as_floats(g, *loss, RF_SHAPE(RF_UNKNOWN, rf_example_size(shape)));
         *loss = (sums ? rf_reduce_sum : rf_reduce_mean)(g, rows, RF_INTS(1), false);
@@ -81,17 +67,20 @@ static rf_status finish_loss(const rf_replica *replica, const rf_graph_path *pat
     return rf_graph_status(g);
 }
 
-static rf_status add_path(rf_replica *replica, const rf_graph_path *path, rf_layer_output *output,
+static rf_status add_path(rf_replica *replica, rf_graph_path *path, rf_layer_output *output,
                           rf_value *updates)
 {
     rf_graph *g = replica->g;
+    rf_whole_batch batch;
+    RF_TRY(rf_whole_batch_plan(replica->config, path, &batch));
+    batch.share = replica->examples;
     rf_value *values = rf_alloc(path->n_wanted, sizeof *values);
-    rf_status status = values ? rf_replica_add_path(replica, path, values) : RF_ERR_MEMORY;
+    rf_status status = values ? rf_replica_add_path(replica, path, &batch, values) : RF_ERR_MEMORY;
     RF_WITH (rf_scope_name(g, path->is_training ? "training_results" : "results")) {
         if (status == RF_OK) {
             *output = finish_output(g, values[RF_PATH_OUTPUT], path->results[RF_PATH_OUTPUT]);
             output->losses = values[RF_PATH_LOSS];
-            status = finish_loss(replica, path, &output->losses);
+            status = finish_loss(replica, path, &batch, &output->losses);
         }
         if (status == RF_OK && path->n_wanted > RF_PATH_UPDATES)
             *updates = rf_group(g, values + RF_PATH_UPDATES, path->n_wanted - RF_PATH_UPDATES);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/basic.h"
+#include "ops/nn/normalization.h"
 #include "ops/shape.h"
 #include "ops/state/variable.h"
 
@@ -14,6 +15,7 @@
 typedef struct {
     rf_replica *replica;
     const rf_graph_path *path;
+    rf_whole_batch *batch;
 } path_context;
 
 /* ---- Dropout that keeps everything ---- */
@@ -133,20 +135,46 @@ static rf_status add_update(const rf_replica *replica, rf_copy *copy, const rf_n
     return status;
 }
 
-static rf_status visit_training(rf_replica *replica, rf_copy *copy, const rf_node *old,
+/* Only TensorFlow's own gradient takes the last output of V3, which is left without a value. */
+static rf_status add_batch_norm(const rf_replica *replica, rf_copy *copy, const rf_node *old,
+                                const rf_value *in)
+{
+    rf_value y = RF_NONE;
+    RF_WITH (rf_scope_name(copy->to, old->name))
+        y = rf_sync_batch_norm_like(copy->to, old, in, replica->examples);
+    RF_TRY(rf_graph_status(copy->to));
+    for (size_t i = 0; i < copy->to->nodes.at[y.node]->n_out; i++)
+        rf_copy_set(copy, old, (int)i, (rf_value){ y.graph, y.node, (int32_t)i });
+    return RF_OK;
+}
+
+static rf_status visit_training(const path_context *c, rf_copy *copy, const rf_node *old,
                                 rf_value *in)
 {
+    rf_replica *replica = c->replica;
     /* The backward pass comes after the updates, and must see what the forward pass saw. */
     for (size_t i = 0; i < old->n_in; i++)
         if (rf_node_is(old->in[i].node, RF_OP_VARIABLE) &&
             !(rf_node_input_flags(old, i) & RF_INPUT_REF) &&
             rf_replica_is_updated(replica, old->in[i].node->name))
             in[i] = rf_identity(replica->g, NULL, in[i]);
+    rf_whole_batch_adjust_inputs(copy->to, c->batch, old, in);
     if (rf_op_def_writes(old->def))
         return add_update(replica, copy, old, in);
     if (rf_node_is(old, RF_OP_RANDOM))
         return add_noise(replica, copy, old, in);
-    return rf_copy_node(copy, old, in, old->n_in, NULL);
+    rf_combination combination = rf_whole_batch_combination(c->batch, old);
+    const rf_attr *gradient = rf_attrs_find(old->attrs, RF_GRADIENT_ATTR);
+    if (combination && gradient)
+        return RF_SETTING_ERROR(replica->config->graph,
+                                "node \"%s\" (%s) has a custom gradient and is taken over the "
+                                "batch, which workers cannot share; use one worker",
+                                old->name, old->def->name);
+    if (combination == RF_COMBINATION_BATCH_NORM)
+        return add_batch_norm(replica, copy, old, in);
+    RF_TRY(rf_copy_node(copy, old, in, old->n_in, gradient ? RF_ATTRS(*gradient) : NULL));
+    rf_whole_batch_combine(copy, c->batch, old);
+    return RF_OK;
 }
 
 /* ---- Both paths ---- */
@@ -177,11 +205,12 @@ static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
         rf_copy_set(copy, old, 0, variable);
         return RF_OK;
     }
-    RF_TRY(c->path->is_training ? visit_training(c->replica, copy, old, in)
+    RF_TRY(c->path->is_training ? visit_training(c, copy, old, in)
                                 : visit_evaluation(c, copy, old, in));
     for (size_t i = 0; i < old->n_out; i++) {
         rf_value *output = &copy->outputs[old->id][i];
-        *output = rf_ensure_shape(copy->to, *output, c->path->shapes[old->id][i]);
+        if (rf_value_is_valid(*output))
+            *output = rf_ensure_shape(copy->to, *output, c->path->shapes[old->id][i]);
     }
     return RF_OK;
 }
@@ -214,9 +243,10 @@ static void share_constants(rf_copy *copy)
     }
 }
 
-rf_status rf_replica_add_path(rf_replica *replica, const rf_graph_path *path, rf_value *out)
+rf_status rf_replica_add_path(rf_replica *replica, const rf_graph_path *path, rf_whole_batch *batch,
+                              rf_value *out)
 {
-    path_context c = { replica, path };
+    path_context c = { replica, path, batch };
     rf_copy copy = { path->graph, replica->g, visit, &c, .keeps_controls = path->is_training };
     const char *prefix = replica->config->trained ? "" /* the stored names have it */
                          : path->is_training      ? "training/" PREFIX

@@ -6,7 +6,7 @@
 
 #include "graph/copy.h"
 #include "train/model/forward.h"
-#include "train/model/imported/subgraph.h"
+#include "train/model/imported/whole_batch.h"
 
 typedef struct rf_replica {
     rf_graph *g;
@@ -21,7 +21,8 @@ typedef struct rf_replica {
 } rf_replica;
 
 /* Gives what stands for each of path->wanted. */
-rf_status rf_replica_add_path(rf_replica *replica, const rf_graph_path *path, rf_value *out);
+rf_status rf_replica_add_path(rf_replica *replica, const rf_graph_path *path, rf_whole_batch *batch,
+                              rf_value *out);
 
 /* ---- variables.c ---- */
 

@@ -6,7 +6,7 @@
 #include "train/model/imported/subgraph.h"
 
 /* The first shows the results' true shapes, which a batch of 1 may have squeezed. */
-static const int64_t batch_sizes[] = { 2, 1, 1031 };
+const int64_t rf_batch_sizes[] = { [RF_SMALL_BATCH] = 2, [RF_LARGE_BATCH] = 1031, 1 };
 
 typedef struct {
     const rf_config *config;
@@ -131,8 +131,8 @@ static rf_status allocate_shapes(rf_graph_path *path)
 rf_status rf_graph_path_probe(const rf_config *config, rf_graph_path *path)
 {
     rf_status status = allocate_shapes(path);
-    for (size_t i = 0; i < RF_LENGTH(batch_sizes) && status == RF_OK; i++) {
-        probe p = { config, path, batch_sizes[i], .is_first = i == 0 };
+    for (size_t i = 0; i < RF_LENGTH(rf_batch_sizes) && status == RF_OK; i++) {
+        probe p = { config, path, rf_batch_sizes[i], .is_first = i == 0 };
         rf_copy copy = {
             .from = path->graph, .visit = visit, .context = &p, .keeps_controls = path->is_training
         };
@@ -141,4 +141,34 @@ rf_status rf_graph_path_probe(const rf_config *config, rf_graph_path *path)
         rf_graph_destroy(copy.to);
     }
     return status;
+}
+
+rf_status rf_sized_paths_open(const rf_config *config, rf_graph_path *path, rf_sized_paths *out)
+{
+    *out = (rf_sized_paths){ 0 };
+    rf_status status = RF_OK;
+    for (size_t i = 0; i < RF_SIZED_PATHS && status == RF_OK; i++) {
+        probe p = { config, path, .batch_size = rf_batch_sizes[i] };
+        out->copies[i] = (rf_copy){
+            .from = path->graph, .visit = visit, .context = &p, .keeps_controls = path->is_training
+        };
+        status = try_size(&p, &out->copies[i]);
+        out->copies[i].context = NULL;
+    }
+    return status;
+}
+
+void rf_sized_paths_close(rf_sized_paths *sized)
+{
+    for (size_t i = 0; i < RF_SIZED_PATHS; i++) {
+        rf_copy_close(&sized->copies[i]);
+        rf_graph_destroy(sized->copies[i].to);
+    }
+}
+
+const rf_tensor *rf_sized_tensor(const rf_sized_paths *sized, size_t which, rf_edge edge)
+{
+    const rf_copy *copy = &sized->copies[which];
+    rf_value value = rf_copy_get(copy, edge);
+    return &copy->to->nodes.at[value.node]->out[value.output];
 }

@@ -5,6 +5,7 @@
 #include "checkpoint/checkpoint.h"
 #include "data/identifier.h"
 #include "graph/graphdef.h"
+#include "train/model/imported/updates.h"
 #include "train/model/layers/layer.h"
 
 static rf_status allocate(const rf_dataset *data, size_t n_wanted, rf_graph_path *path)
@@ -148,7 +149,7 @@ static rf_status want_updates(importer *im)
     const char *const *names = NULL;
     size_t count = 0;
     if (!listed)
-        RF_TRY(rf_graph_file_collection(im->file, "update_ops", &names, &count));
+        RF_TRY(rf_graph_file_updates(im->file, im->config, &names, &count));
     for (size_t i = 0; i < count; i++)
         if (!RF_PUSH(im->wanted, names[i]))
             return RF_ERR_MEMORY;

@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_MODEL_IMPORTED_SUBGRAPH_H
 #define RF_TRAIN_MODEL_IMPORTED_SUBGRAPH_H
 
-#include "graph/graph.h"
+#include "graph/copy.h"
 #include "import/tensorflow/import.h"
 #include "train/config/graph.h"
 
@@ -38,9 +38,30 @@ rf_status rf_graph_path_load(const rf_config *config, const rf_dataset *data, rf
 
 void rf_graph_path_release(rf_graph_path *path);
 
-/* shapes.c: tries the path on several batch sizes, which fills in the shapes. Refuses a path
+/* ---- shapes.c ---- */
+
+/* Tries the path on several batch sizes, which fills in the shapes. Refuses a path
  * that needs more than its inputs, takes only some sizes, or does not give a row for each example.
  */
 rf_status rf_graph_path_probe(const rf_config *config, rf_graph_path *path);
+
+enum {
+    RF_SMALL_BATCH,
+    RF_LARGE_BATCH,
+    RF_SIZED_PATHS
+};
+extern const int64_t rf_batch_sizes[];
+
+/* A path's copies for those two sizes, in which shapes and what follows from them are known. */
+typedef struct rf_sized_paths {
+    rf_copy copies[RF_SIZED_PATHS];
+} rf_sized_paths;
+
+/* Takes a path that has passed its probe. Close them even after a failure. */
+rf_status rf_sized_paths_open(const rf_config *config, rf_graph_path *path, rf_sized_paths *out);
+void rf_sized_paths_close(rf_sized_paths *sized);
+
+/* What stands for the path's tensor in one copy. */
+const rf_tensor *rf_sized_tensor(const rf_sized_paths *sized, size_t which, rf_edge edge);
 
 #endif

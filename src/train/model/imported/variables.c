@@ -4,6 +4,7 @@
 #include "ops/array/gather.h"
 #include "ops/state/variable.h"
 #include "train/model/imported/replica.h"
+#include "train/model/imported/updates.h"
 
 /* ---- How the paths use a variable ---- */
 
@@ -54,20 +55,11 @@ static bool is_among_trainables(const rf_replica *replica, const char *name)
     return false;
 }
 
-/* `list` may be NULL. */
-static bool is_listed(const rf_setting *list, const char *name)
-{
-    const rf_setting *item = list ? list->first : NULL;
-    while (item && !rf_name_is_under(name, item->text))
-        item = item->next;
-    return item != NULL;
-}
-
 /* For a variable that no update writes. Only a name can tell a GraphDef's moving statistics. */
 static rf_status decide_training(const rf_replica *replica, const char *name, rf_value variable)
 {
     const rf_config *config = replica->config;
-    if (config->trained || is_listed(rf_setting_get(config->graph, "frozen"), name))
+    if (config->trained || rf_name_is_listed(rf_setting_get(config->graph, "frozen"), name))
         return RF_OK;
     const char *last_part = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
     if (replica->knows_trainables || !rf_word_in(last_part, "moving_mean moving_variance")) {
@@ -150,7 +142,7 @@ static rf_status find_initial_value(rf_copy *copy, const rf_node *old, rf_value 
         *out = rf_copy_get(copy, old->initializer->in[1]);
     if (status != RF_ERR_NOT_FOUND)
         return status;
-    if (!replica->config->init_from || is_listed(replica->config->init_skip, old->name))
+    if (!replica->config->init_from || rf_name_is_listed(replica->config->init_skip, old->name))
         return rf_setting_locate(
             rf_error_wrap(status, "variable \"%s\" must come from train.init_from", old->name),
             replica->config->graph);

@@ -1,0 +1,269 @@
+/* A batch axis is one whose length differs between the two sized copies of the path. */
+#include "train/model/imported/coupling.h"
+
+#include <string.h>
+
+#include "ops/nn/normalization.h"
+
+typedef struct {
+    const rf_sized_paths *sized;
+    rf_coupling *out;
+} search;
+
+typedef struct {
+    unsigned growing; /* bit masks of axes */
+    unsigned unknown;
+    bool is_proportional; /* each growing axis is a multiple of the batch size */
+} batch_axes;
+
+static const rf_tensor *small(const search *s, rf_edge edge)
+{
+    return rf_sized_tensor(s->sized, RF_SMALL_BATCH, edge);
+}
+
+static const rf_tensor *large(const search *s, rf_edge edge)
+{
+    return rf_sized_tensor(s->sized, RF_LARGE_BATCH, edge);
+}
+
+static batch_axes axes_of(const search *s, rf_edge edge)
+{
+    rf_shape a = small(s, edge)->shape, b = large(s, edge)->shape;
+    batch_axes axes = { .unknown = a.rank < 0 || a.rank != b.rank, .is_proportional = true };
+    for (int i = 0; a.rank == b.rank && i < a.rank; i++) {
+        if (a.dims[i] < 0 || b.dims[i] < 0) {
+            axes.unknown |= 1U << i;
+        } else if (a.dims[i] != b.dims[i]) {
+            axes.growing |= 1U << i;
+            axes.is_proportional &= a.dims[i] * rf_batch_sizes[RF_LARGE_BATCH] ==
+                                    b.dims[i] * rf_batch_sizes[RF_SMALL_BATCH];
+        }
+    }
+    return axes;
+}
+
+/* A batch norm's statistics are already those of the whole batch, so they count as constants. */
+static rf_coupled_node facts_of(const search *s, rf_edge edge)
+{
+    rf_coupled_node facts = s->out->of[edge.node->id];
+    if (facts.combination == RF_COMBINATION_BATCH_NORM && edge.index > 0)
+        return (rf_coupled_node){ .is_mixed = true };
+    return facts;
+}
+
+static bool is_constant(const search *s, rf_edge edge)
+{
+    const rf_tensor *a = small(s, edge), *b = large(s, edge);
+    return a->data && b->data && rf_shape_equal(a->shape, b->shape) &&
+           memcmp(a->data, b->data, rf_tensor_bytes(a)) == 0;
+}
+
+/* ---- Nodes that keep a batch axis ---- */
+
+static bool lists_axis(const rf_tensor *list, int rank, unsigned axes)
+{
+    for (size_t i = 0; list->data && rank > 0 && i < rf_tensor_count(list); i++)
+        if (axes >> (rf_tensor_int(list, i) + rank) % rank & 1)
+            return true;
+    return false;
+}
+
+static bool is_ascending(const rf_tensor *indices)
+{
+    size_t rows = indices->data ? (size_t)rf_shape_rows(indices->shape) : 0;
+    size_t width = rows ? rf_tensor_count(indices) / rows : 0;
+    for (size_t i = 1; width && i < rows; i++)
+        if (rf_tensor_int(indices, i * width) <= rf_tensor_int(indices, (i - 1) * width))
+            return false;
+    return true;
+}
+
+static bool works_along_batch(const search *s, const rf_node *node)
+{
+    if (!node->n_in || facts_of(s, node->in[0]).dependence != RF_ON_EXAMPLES)
+        return false;
+    unsigned axes = axes_of(s, node->in[0]).growing;
+    int rank = small(s, node->in[0])->shape.rank;
+    if (RF_NODE_OP_IS(node, "Cumsum", "Cumprod", "ReverseV2"))
+        return lists_axis(small(s, node->in[1]), rank, axes);
+    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax"))
+        return rank > 0 && axes >> (rank - 1);
+    if (!(axes & 1))
+        return false;
+    if (RF_NODE_OP_IS(node, "StridedSlice")) {
+        const rf_tensor *strides = small(s, node->in[3]);
+        return strides->data && rf_tensor_count(strides) && rf_tensor_int(strides, 0) < 0;
+    }
+    return RF_NODE_OP_IS(node, "Gather", "GatherV2", "GatherNd") &&
+           facts_of(s, node->in[1]).is_per_example && !is_ascending(small(s, node->in[1]));
+}
+
+/* Two batch axes hold pairs of examples. One that is not proportional has lost or gained some. */
+static bool keeps_examples_apart(const search *s, const rf_node *node, batch_axes axes)
+{
+    return axes.is_proportional && !(axes.growing & (axes.growing - 1)) &&
+           !works_along_batch(s, node);
+}
+
+/* ---- Nodes that have none ---- */
+
+static rf_combination combination_of_reduction(const search *s, const rf_node *node)
+{
+    if (RF_NODE_OP_IS(node, "Sum", "L2Loss", "MatMul", "UnsortedSegmentSum"))
+        return RF_COMBINATION_SUM;
+    bool is_mean = RF_NODE_OP_IS(node, "Mean") && rf_dtype_in(node->out[0].dtype, RF_FLOATS) &&
+                   !axes_of(s, node->in[0]).unknown;
+    return is_mean ? RF_COMBINATION_MEAN : RF_COMBINATION_NONE;
+}
+
+/* The batch size serves in shapes as the share's, and in arithmetic as the whole batch's. */
+static bool takes_count(const search *s, const rf_node *node)
+{
+    if (!rf_op_def_writes(node->def) &&
+        !(RF_NODE_OP_IS(node, "Cast") && rf_dtype_in(node->out[0].dtype, RF_FLOATS)))
+        return false;
+    rf_edge count = node->in[node->n_in - 1];
+    rf_coupled_node facts = facts_of(s, count);
+    return facts.dependence == RF_ON_BATCH_SIZE && !facts.is_per_example && !facts.is_mixed &&
+           rf_dtype_in(rf_edge_tensor(count)->dtype, RF_INTEGERS);
+}
+
+static bool find_slope(const search *s, rf_edge count, double *slope)
+{
+    const rf_tensor *a = small(s, count), *b = large(s, count);
+    if (!a->data || !b->data || rf_tensor_count(a) != 1)
+        return false;
+    int64_t rise = rf_tensor_int(b, 0) - rf_tensor_int(a, 0);
+    int64_t run = rf_batch_sizes[RF_LARGE_BATCH] - rf_batch_sizes[RF_SMALL_BATCH];
+    *slope = (double)rise / (double)run;
+    return rise % run == 0;
+}
+
+static bool is_linear(const search *s, const rf_node *node)
+{
+    if (rf_node_is(node, RF_OP_VIEW) ||
+        RF_NODE_OP_IS(node, "Add", "AddV2", "AddN", "Sub", "Neg", "Sum", "Mean", "Pack", "Cast"))
+        return true;
+    if (!RF_NODE_OP_IS(node, "Mul", "Div", "RealDiv", "DivNoNan"))
+        return false;
+    return facts_of(s, node->in[1]).dependence != RF_ON_EXAMPLES ||
+           (RF_NODE_OP_IS(node, "Mul") && facts_of(s, node->in[0]).dependence != RF_ON_EXAMPLES);
+}
+
+/* ---- Any node ---- */
+
+/* Returns whether workers can make the node's result from their shares. */
+static bool classify(const search *s, const rf_node *node, rf_coupled_node *facts)
+{
+    rf_edge first = { (rf_node *)node, 0 };
+    bool takes_rows = false;
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_coupled_node in = facts_of(s, node->in[i]);
+        facts->dependence = RF_MAX(facts->dependence, in.dependence);
+        facts->is_mixed |= in.is_mixed;
+        facts->is_nonlinear |= in.is_nonlinear;
+        takes_rows |= in.is_per_example;
+    }
+    batch_axes axes = node->n_out ? axes_of(s, first) : (batch_axes){ 0 };
+    if (rf_node_is(node, RF_OP_FED) || (rf_node_is(node, RF_OP_RANDOM) && axes.growing))
+        facts->dependence = RF_ON_EXAMPLES;
+    facts->is_per_example = facts->dependence && (axes.growing || axes.unknown);
+    if (node->n_out == 1 && is_constant(s, first)) {
+        *facts = (rf_coupled_node){ .is_live = true };
+    } else if (rf_node_is(node, RF_OP_SHAPE_ONLY)) {
+        *facts = (rf_coupled_node){ takes_rows ? RF_ON_BATCH_SIZE : RF_ON_NOTHING, true,
+                                    facts->is_per_example, .is_mixed = false };
+    } else if (rf_node_is_training_batch_norm(node) && takes_rows) {
+        facts->combination = RF_COMBINATION_BATCH_NORM;
+    } else if (facts->is_per_example) {
+        facts->is_nonlinear = false;
+        return facts->dependence != RF_ON_EXAMPLES || keeps_examples_apart(s, node, axes);
+    } else if (takes_rows) {
+        facts->combination = combination_of_reduction(s, node);
+        return facts->combination || facts->dependence != RF_ON_EXAMPLES;
+    } else if (takes_count(s, node)) {
+        facts->combination = RF_COMBINATION_COUNT;
+        return find_slope(s, node->in[node->n_in - 1], &facts->slope);
+    } else if (facts->dependence == RF_ON_EXAMPLES) {
+        facts->is_nonlinear |= !is_linear(s, node);
+    }
+    return true;
+}
+
+static bool has_single_values(const search *s, const rf_node *node, rf_combination combination)
+{
+    if (combination != RF_COMBINATION_MEAN && combination != RF_COMBINATION_BATCH_NORM)
+        return false;
+    rf_edge statistic = { (rf_node *)node, combination == RF_COMBINATION_BATCH_NORM };
+    return rf_shape_count(small(s, node->in[0])->shape) ==
+           rf_batch_sizes[RF_SMALL_BATCH] * rf_shape_count(small(s, statistic)->shape);
+}
+
+const rf_node *rf_coupling_cause(const rf_coupling *coupling, const rf_node *node)
+{
+    for (size_t i = 0; i < node->n_in && !coupling->of[node->id].combination;) {
+        if (coupling->of[node->in[i].node->id].is_mixed) {
+            node = node->in[i].node;
+            i = 0;
+        } else {
+            i++;
+        }
+    }
+    return node;
+}
+
+static void note_statistic(const search *s, const rf_node *node, const rf_node *statistic)
+{
+    rf_combination combination = s->out->of[statistic->id].combination;
+    s->out->has_statistics |= combination != RF_COMBINATION_BATCH_NORM;
+    if (!s->out->single_value && s->out->of[node->id].is_per_example &&
+        has_single_values(s, statistic, combination))
+        s->out->single_value = statistic;
+}
+
+static void examine(const search *s, const rf_node *node)
+{
+    rf_coupled_node *facts = &s->out->of[node->id];
+    bool combines = classify(s, node, facts);
+    facts->is_mixed |= facts->combination || !combines;
+    if (!combines && !s->out->obstacle)
+        s->out->obstacle = node;
+    if (!facts->is_per_example && !rf_op_def_writes(node->def))
+        return;
+    if (facts->combination)
+        note_statistic(s, node, node);
+    for (size_t i = 0; i < node->n_in && facts->is_mixed; i++) {
+        rf_coupled_node in = facts_of(s, node->in[i]);
+        if (in.is_mixed && in.dependence && !in.is_per_example)
+            note_statistic(s, node, rf_coupling_cause(s->out, node->in[i].node));
+    }
+}
+
+static void mark_live(const rf_graph_path *path, const search *s)
+{
+    rf_coupled_node *of = s->out->of;
+    for (size_t i = 0; i < RF_PATH_UPDATES; i++)
+        of[path->wanted[i].node->id].is_live = true;
+    for (size_t id = path->graph->nodes.count; id-- > 0;) {
+        const rf_node *node = path->graph->nodes.at[id];
+        of[id].is_live |= rf_op_def_writes(node->def) && s->sized->copies->nodes[id].graph;
+        bool is_known = node->n_out && node->out[0].data; /* the copies lack its inputs */
+        for (size_t i = 0; of[id].is_live && !is_known && i < node->n_in; i++)
+            of[node->in[i].node->id].is_live = true;
+        of[id].is_live &= !is_known;
+    }
+}
+
+rf_status rf_coupling_find(rf_graph_path *path, const rf_sized_paths *sized, rf_coupling *out)
+{
+    const rf_graph *g = path->graph;
+    *out = (rf_coupling){ .of = rf_pool_alloc(&path->pool, g->nodes.count, sizeof *out->of) };
+    if (!out->of)
+        return RF_ERR_MEMORY;
+    const search s = { sized, out };
+    mark_live(path, &s);
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (out->of[id].is_live)
+            examine(&s, g->nodes.at[id]);
+    return RF_OK;
+}
