@@ -16,16 +16,27 @@ const rf_gpu_op *rf_gpu_op_find(const char *name)
     return rf_map_get(&registry, name);
 }
 
+static bool has_complex_numbers(const rf_node *node)
+{
+    rf_dtypes used = 0;
+    for (size_t i = 0; i < node->n_in; i++)
+        used |= RF_ONLY(rf_edge_tensor(node->in[i])->dtype);
+    for (size_t i = 0; i < node->n_out; i++)
+        used |= RF_ONLY(node->out[i].dtype);
+    return used & RF_COMPLEXES;
+}
+
 const rf_gpu_op *rf_gpu_op_of(const rf_node *node)
 {
     const rf_gpu_op *op = rf_gpu_op_find(node->def->name);
-    return op && (!op->supports || op->supports(node)) ? op : NULL;
+    return op && !has_complex_numbers(node) && (!op->supports || op->supports(node)) ? op : NULL;
 }
 
 bool rf_gpu_op_reads_on_host(const rf_gpu_op *op, const rf_node *node, size_t input)
 {
     const rf_input_def *row = rf_op_def_input(node->def, node->n_in, input);
-    return row->flags & RF_INPUT_CONST || op->host_inputs >> (row - node->def->inputs) & 1;
+    return row->flags & (RF_INPUT_CONST | RF_INPUT_IDS) ||
+           op->host_inputs >> (row - node->def->inputs) & 1;
 }
 
 /* Only views and parts of shards are less aligned than an allocation. */
@@ -71,6 +82,12 @@ rf_status rf_gpu_launch(const rf_gpu_call *call, const rf_gpu_kernel *kernel, si
 size_t rf_gpu_blocks_for(size_t elements)
 {
     return RF_MIN((elements + RF_BLOCK_THREADS - 1) / RF_BLOCK_THREADS, MOST_BLOCKS);
+}
+
+rf_status rf_gpu_launch_over(const rf_gpu_call *call, const rf_gpu_kernel *kernel, size_t elements,
+                             const void *params)
+{
+    return rf_gpu_launch(call, kernel, rf_gpu_blocks_for(elements), params);
 }
 
 rf_status rf_gpu_copy(const rf_gpu_call *call, void *to, const void *from, size_t bytes)

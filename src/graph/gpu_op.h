@@ -34,9 +34,9 @@ struct rf_gpu_op {
     const void *context; /* for functions that serve a family of ops */
 
     /* Bit i stands for row i of the op's inputs, or for output i. `launch` reads and writes these
-     * tensors itself, so a kernel never gets their addresses. CONST inputs are always among them.
-     * Lengths too are only ever found by the host, so work on ids starts there. A node that reads
-     * more than constants in this way is launched anew in each run, and not replayed. */
+     * tensors itself, so a kernel never gets their addresses. CONST and IDS inputs are always among
+     * them. Lengths too are only ever found by the host, so work on ids starts there. A node that
+     * reads more than constants in this way is launched anew in each run, and not replayed. */
     unsigned host_inputs, host_outputs;
 
     /* Optional. It may look at dtypes, attributes and shapes. Shapes of a node that writes or is
@@ -60,7 +60,7 @@ struct rf_gpu_op {
 void rf_gpu_ops_register(const rf_gpu_op *ops, size_t count);
 const rf_gpu_op *rf_gpu_op_find(const char *name);
 
-/* NULL if no GPU can run this node. */
+/* NULL if no GPU can run this node. None takes complex numbers. */
 const rf_gpu_op *rf_gpu_op_of(const rf_node *node);
 
 bool rf_gpu_op_reads_on_host(const rf_gpu_op *op, const rf_node *node, size_t input);
@@ -90,6 +90,11 @@ rf_status rf_gpu_launch(const rf_gpu_call *call, const rf_gpu_kernel *kernel, si
 /* The blocks for a kernel that has RF_EACH_ELEMENT of so many. */
 size_t rf_gpu_blocks_for(size_t elements);
 
+/* Launches such a kernel. */
+rf_status rf_gpu_launch_over(const rf_gpu_call *call, const rf_gpu_kernel *kernel, size_t elements,
+                             const void *params);
+
+/* Only kernels are skipped after a fault, so these two must not write a variable. */
 rf_status rf_gpu_copy(const rf_gpu_call *call, void *to, const void *from, size_t bytes);
 rf_status rf_gpu_clear(const rf_gpu_call *call, void *data, size_t bytes);
 

@@ -131,9 +131,14 @@ rf_status rf_indices_check_from(const rf_tensor *indices, int64_t least, int64_t
     int64_t position = rf_indices_find_outside(indices, least, bound);
     if (position < 0)
         return RF_OK;
+    return rf_index_error(noun, rf_tensor_int(indices, (size_t)position), bound, position);
+}
+
+rf_status rf_index_error(const char *noun, int64_t index, int64_t bound, int64_t position)
+{
     return rf_error(RF_ERR_ARGUMENT,
-                    "%s %" PRId64 " is outside [0, %" PRId64 "), at position %" PRId64, noun,
-                    rf_tensor_int(indices, (size_t)position), bound, position);
+                    "%s %" PRId64 " is outside [0, %" PRId64 "), at position %" PRId64, noun, index,
+                    bound, position);
 }
 
 rf_status rf_index_store(const rf_tensor *tensor, size_t index, int64_t value)

@@ -52,6 +52,9 @@ rf_status rf_indices_check(const rf_tensor *indices, int64_t bound, const char *
 rf_status rf_indices_check_from(const rf_tensor *indices, int64_t least, int64_t bound,
                                 const char *noun);
 
+/* Their error. */
+rf_status rf_index_error(const char *noun, int64_t index, int64_t bound, int64_t position);
+
 /* Sets an element of an int32 or int64 tensor, unless it does not fit. */
 rf_status rf_index_store(const rf_tensor *tensor, size_t index, int64_t value);
 

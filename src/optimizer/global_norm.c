@@ -1,55 +1,36 @@
-/* The norm of many tensors, with the same bits wherever their rows are cut.
- *
- * Each row's squares are summed in double. The rows' sums are then added exactly, as one
- * fixed-point number that spans every double, so their order and grouping cannot matter. Its 32-bit
- * digits are kept in int64s and never carried, which makes adding two such numbers a plain integer
- * sum. */
-#include <math.h>
+/* The norm of many tensors, with the same bits wherever their rows are cut: see
+ * kernels/common/exact_sum.h. */
 #include <string.h>
 
+#include "kernels/common/exact_sum.h"
 #include "kernels/cpu/dtypes.h"
 #include "ops/replica/sparse_gradient.h"
 #include "rankflow/ops.h"
 
-#define DIGIT_BITS 32
-#define N_DIGITS 66           /* 2,046 exponents, and 53 bits at the last */
-#define LOWEST_POWER (-1075)  /* of two, that digit 0 counts */
-#define N_NON_FINITE N_DIGITS /* the place, after the digits, that counts rows left out */
-#define SUM_SHAPE RF_SHAPE(N_DIGITS + 1)
-#define LANES 8
+#define SUM_SHAPE RF_SHAPE(RF_EXACT_SUM_LENGTH)
 
 /* ---- RfSquareSum ---- */
 
 static void add_exactly(int64_t *digits, double value)
 {
-    if (!isfinite(value)) {
-        digits[N_NON_FINITE]++;
-        return;
-    }
-    uint64_t bits, one = (uint64_t)1 << 52;
-    memcpy(&bits, &value, sizeof bits);
-    uint64_t exponent = bits / one, mantissa = bits % one + (exponent ? one : 0);
-    uint64_t place = RF_MAX(exponent, 1), shift = place % DIGIT_BITS;
-    uint64_t upper = mantissa >> (DIGIT_BITS - shift);
-    digits += place / DIGIT_BITS;
-    digits[0] += (uint32_t)(mantissa << shift);
-    digits[1] += (uint32_t)upper;
-    digits[2] += (int64_t)(upper >> DIGIT_BITS);
+    rf_exact_term term = rf_exact_term_of(value);
+    for (int i = 0; i < RF_EXACT_TERM_DIGITS; i++)
+        digits[term.place + i] += term.digits[i];
 }
 
 static double row_squares(rf_dtype dtype, const void *row, size_t width)
 {
-    double lanes[LANES] = { 0 }, sum = 0;
+    double lanes[RF_SQUARE_LANES] = { 0 }, sum = 0;
     RF_FOR_FLOATS(dtype, {
         const element *x = row;
         size_t i = 0;
-        for (; i + LANES <= width; i += LANES)
-            for (size_t lane = 0; lane < LANES; lane++)
+        for (; i + RF_SQUARE_LANES <= width; i += RF_SQUARE_LANES)
+            for (size_t lane = 0; lane < RF_SQUARE_LANES; lane++)
                 lanes[lane] += (double)x[i + lane] * x[i + lane];
         for (; i < width; i++)
             sum += (double)x[i] * x[i];
     });
-    for (size_t lane = 0; lane < LANES; lane++)
+    for (size_t lane = 0; lane < RF_SQUARE_LANES; lane++)
         sum += lanes[lane];
     return sum;
 }
@@ -96,11 +77,7 @@ static rf_status infer_root(const rf_infer_args *args)
 
 static rf_status compute_root(const rf_kernel_args *args)
 {
-    const int64_t *digits = args->in[0].data;
-    double sum = 0;
-    for (int i = 0; i < N_DIGITS; i++)
-        sum += ldexp((double)digits[i], i * DIGIT_BITS + LOWEST_POWER);
-    *(double *)args->out[0].data = digits[N_NON_FINITE] ? NAN : sqrt(sum);
+    *(double *)args->out[0].data = rf_exact_sum_root(args->in[0].data);
     return RF_OK;
 }
 

@@ -1,6 +1,6 @@
 /* How GPU kernels are written. Each .c file of this folder is compiled twice: by nvcc into the CUDA
  * plug-in, and as plain C for the simulated GPU, which tests its arithmetic and indexing anywhere.
- * So it keeps to what C and C++ share, and includes only headers of this folder.
+ * So it keeps to what C and C++ share, and includes only headers of this folder and ../common.
  *
  *     RF_GPU_KERNEL(rf_gpu_scale, rf_gpu_scale_params)
  *     {
@@ -14,10 +14,7 @@
 #ifndef RF_KERNELS_GPU_KERNEL_H
 #define RF_KERNELS_GPU_KERNEL_H
 
-#include <math.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "kernels/common/function.h"
 
 #define RF_BLOCK_THREADS 256
 #define RF_GPU_MOST_PARAM_BYTES 4000 /* CUDA allows 4,096 for all of a kernel's arguments */
@@ -58,7 +55,7 @@ typedef struct rf_gpu_kernel {
 /* Both compilers' forms of:
  *
  *   RF_GPU_KERNEL(name, params)  starts a body, and defines the rf_gpu_kernel `name`.
- *   RF_GPU_FUNCTION              stands before a function that bodies call.
+ *   RF_UNROLL(n)                 stands before a loop, of which nvcc is to do n turns at a time.
  *   RF_SHARED                    stands before an array that the block's threads share.
  *   RF_EACH_ELEMENT (i, count)   deals 0 <= i < count out to all threads of all blocks.
  *   RF_EACH_THREAD (t)           runs a statement on each thread, and then waits for the block.
@@ -70,7 +67,8 @@ typedef struct rf_gpu_kernel {
 
 extern "C" int rf_cuda_register(const char *name, size_t params_size, const void *function);
 
-#define RF_GPU_FUNCTION static __device__ __forceinline__
+#define RF_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define RF_UNROLL(n) RF_PRAGMA(unroll n)
 #define RF_SHARED __shared__
 
 #define RF_GPU_KERNEL(name, params)                                                \
@@ -103,10 +101,22 @@ RF_GPU_FUNCTION void rf_gpu_publish(void)
     __threadfence_system();
 }
 
+/* For shared or global memory. Unlike floats, integers add up the same in any order. */
+RF_GPU_FUNCTION void rf_gpu_add_atomically(int64_t *sum, int64_t term)
+{
+    atomicAdd((unsigned long long *)sum, (unsigned long long)term);
+}
+
+/* The upper 64 of its 128 bits. */
+RF_GPU_FUNCTION uint64_t rf_gpu_high_product(uint64_t a, uint64_t b)
+{
+    return __umul64hi(a, b);
+}
+
 #else
 
-#define RF_GPU_FUNCTION static inline
-#define RF_SHARED
+#define RF_UNROLL(n)
+#define RF_SHARED static /* one block runs at a time */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): their arguments are declared */
 #define RF_GPU_KERNEL(name, params)                                      \
@@ -137,6 +147,16 @@ RF_GPU_FUNCTION bool rf_gpu_is_first_to_raise(int *raised)
 RF_GPU_FUNCTION void rf_gpu_publish(void)
 {
     __atomic_thread_fence(__ATOMIC_RELEASE);
+}
+
+RF_GPU_FUNCTION void rf_gpu_add_atomically(int64_t *sum, int64_t term)
+{
+    *sum += term;
+}
+
+RF_GPU_FUNCTION uint64_t rf_gpu_high_product(uint64_t a, uint64_t b)
+{
+    return (uint64_t)((unsigned __int128)a * b >> 64);
 }
 
 #endif

@@ -12,8 +12,7 @@
 
 static const rf_op_def op_slice, op_pad;
 
-/* `whole`, seen from the corner whose place along axis i is element i * step of `offsets`. */
-static rf_strided view_from_corner(const rf_tensor *whole, const rf_tensor *offsets, size_t step)
+rf_strided rf_view_from_corner(const rf_tensor *whole, const rf_tensor *offsets, size_t step)
 {
     rf_strided view = rf_strided_of(whole);
     for (int i = 0; i < whole->shape.rank; i++)
@@ -62,7 +61,7 @@ static rf_status compute_slice(const rf_kernel_args *args)
 {
     const rf_tensor *y = &args->out[0];
     if (rf_tensor_count(y)) {
-        rf_strided from = view_from_corner(&args->in[0], &args->in[1], 1), to = rf_strided_of(y);
+        rf_strided from = rf_view_from_corner(&args->in[0], &args->in[1], 1), to = rf_strided_of(y);
         rf_copy_strided(&to, &from, y->shape, rf_dtype_size(y->dtype));
     }
     return RF_OK;
@@ -136,7 +135,8 @@ static rf_status compute_pad(const rf_kernel_args *args)
     const rf_tensor *x = &args->in[0];
     rf_fill_tensor(&args->out[0], args->n_in > 2 ? args->in[2].data : NULL);
     if (rf_tensor_count(x)) {
-        rf_strided from = rf_strided_of(x), to = view_from_corner(&args->out[0], &args->in[1], 2);
+        rf_strided from = rf_strided_of(x),
+                   to = rf_view_from_corner(&args->out[0], &args->in[1], 2);
         rf_copy_strided(&to, &from, x->shape, rf_dtype_size(x->dtype));
     }
     return RF_OK;

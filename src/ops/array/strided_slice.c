@@ -1,4 +1,6 @@
 /* NumPy's x[begin:end:stride, ...], its gradient, and ReverseV2, which is x[::-1] on some axes. */
+#include "ops/array/strided_slice.h"
+
 #include <inttypes.h>
 
 #include "kernels/cpu/copy.h"
@@ -156,20 +158,23 @@ static rf_status select_from(rf_shape whole, const slice_attrs *attrs, const rf_
     return pick_whole_axes(s, whole, whole.rank - s->counts.rank);
 }
 
-/* Copies between the selected elements of `whole` and the dense `part`. */
-static void copy_selection(const selection *s, const rf_tensor *whole, const rf_tensor *part,
-                           bool into_whole)
+static rf_subarray subarray_of(const selection *s, const rf_tensor *whole)
 {
-    if (!rf_tensor_count(part))
-        return;
-    rf_strided spread = rf_strided_of(whole);
-    rf_strided dense = rf_strided_of(&(rf_tensor){ part->dtype, s->counts, part->data });
-    for (int i = 0; i < s->counts.rank; i++) {
-        spread.data += s->first[i] * spread.strides[i];
-        spread.strides[i] *= s->counts.dims[i] > 1 ? s->steps[i] : 1;
+    rf_subarray part = { rf_strided_of(whole), s->counts };
+    for (int i = 0; rf_shape_count(s->counts) && i < s->counts.rank; i++) {
+        part.view.data += s->first[i] * part.view.strides[i];
+        part.view.strides[i] *= s->counts.dims[i] > 1 ? s->steps[i] : 1;
     }
-    rf_copy_strided(into_whole ? &spread : &dense, into_whole ? &dense : &spread, s->counts,
-                    rf_dtype_size(part->dtype));
+    return part;
+}
+
+/* Copies between some elements of a tensor and the dense `part`. */
+static void copy_subarray(const rf_subarray *some, const rf_tensor *part, bool into_whole)
+{
+    rf_strided dense = rf_strided_of(&(rf_tensor){ part->dtype, some->shape, part->data });
+    if (rf_tensor_count(part))
+        rf_copy_strided(into_whole ? &some->view : &dense, into_whole ? &dense : &some->view,
+                        some->shape, rf_dtype_size(part->dtype));
 }
 
 /* ---- StridedSlice and StridedSliceGrad ---- */
@@ -184,11 +189,19 @@ static rf_status infer_slice(const rf_infer_args *args)
     return RF_OK;
 }
 
-static rf_status compute_slice(const rf_kernel_args *args)
+rf_status rf_strided_slice_of(const rf_kernel_args *args, const rf_tensor *whole, rf_subarray *out)
 {
     selection s;
-    RF_TRY(select_from(args->in[0].shape, args->attrs, args->in, &s));
-    copy_selection(&s, &args->in[0], &args->out[0], false);
+    RF_TRY(select_from(whole->shape, args->attrs, args->in, &s));
+    *out = subarray_of(&s, whole);
+    return RF_OK;
+}
+
+static rf_status compute_slice(const rf_kernel_args *args)
+{
+    rf_subarray slice;
+    RF_TRY(rf_strided_slice_of(args, &args->in[0], &slice));
+    copy_subarray(&slice, &args->out[0], false);
     return RF_OK;
 }
 
@@ -207,10 +220,10 @@ static rf_status infer_slice_grad(const rf_infer_args *args)
 
 static rf_status compute_slice_grad(const rf_kernel_args *args)
 {
-    selection s;
-    RF_TRY(select_from(args->out[0].shape, args->attrs, args->in, &s));
+    rf_subarray slice;
+    RF_TRY(rf_strided_slice_of(args, &args->out[0], &slice));
     rf_fill_tensor(&args->out[0], NULL);
-    copy_selection(&s, &args->out[0], &args->in[STRIDES + 1], true);
+    copy_subarray(&slice, &args->in[STRIDES + 1], true);
     return RF_OK;
 }
 
@@ -273,7 +286,7 @@ RF_REGISTER_OP(op_slice_grad)
 
 /* ---- ReverseV2 ---- */
 
-static rf_status compute_reverse(const rf_kernel_args *args)
+rf_status rf_reversal_of(const rf_kernel_args *args, rf_subarray *out)
 {
     rf_shape shape = args->in[0].shape;
     unsigned axes;
@@ -283,7 +296,15 @@ static rf_status compute_reverse(const rf_kernel_args *args)
         bool reversed = axes >> i & 1;
         pick(&s, reversed ? shape.dims[i] - 1 : 0, reversed ? -1 : 1, shape.dims[i]);
     }
-    copy_selection(&s, &args->in[0], &args->out[0], false);
+    *out = subarray_of(&s, &args->in[0]);
+    return RF_OK;
+}
+
+static rf_status compute_reverse(const rf_kernel_args *args)
+{
+    rf_subarray reversed;
+    RF_TRY(rf_reversal_of(args, &reversed));
+    copy_subarray(&reversed, &args->out[0], false);
     return RF_OK;
 }
 

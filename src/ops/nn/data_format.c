@@ -5,8 +5,6 @@
 #include "kernels/cpu/copy.h"
 #include "ops/shape.h"
 
-#define MAX_OUTPUTS 6
-
 bool rf_channels_come_first(const char *data_format)
 {
     return strncmp(data_format, "NC", 2) == 0;
@@ -32,7 +30,7 @@ static int axis_if_first(int index, int rank)
     return index == 0 ? 0 : index == rank - 1 ? 1 : index + 1;
 }
 
-static rf_shape move_channels(rf_shape shape, bool to_the_end)
+rf_shape rf_move_channels(rf_shape shape, bool to_the_end)
 {
     rf_shape moved = shape;
     for (int i = 0; i < shape.rank; i++) {
@@ -54,11 +52,11 @@ rf_status rf_image_op_infer(const rf_infer_args *args)
     for (size_t i = 0; i < args->n_in; i++) {
         in[i] = args->in[i];
         if (op->images >> i & 1)
-            in[i].shape = move_channels(in[i].shape, true);
+            in[i].shape = rf_move_channels(in[i].shape, true);
     }
     if (op->takes_sizes && args->in[0].data) {
         RF_TRY(rf_shape_read(&args->in[0], args->def->inputs[0].name, &sizes));
-        sizes = move_channels(sizes, true);
+        sizes = rf_move_channels(sizes, true);
         in[0] = (rf_tensor){ RF_INT64, args->in[0].shape, sizes.dims };
     }
     rf_infer_args last = *args;
@@ -67,20 +65,20 @@ rf_status rf_image_op_infer(const rf_infer_args *args)
     if (status != RF_OK)
         return rf_error_wrap(status, "with the channels moved to the end");
     if (op->makes_images)
-        args->out[0].shape = move_channels(args->out[0].shape, false);
+        args->out[0].shape = rf_move_channels(args->out[0].shape, false);
     return RF_OK;
 }
 
 /* A kernel's arguments with the channels last. The transposed images come first in the scratch. */
 typedef struct {
     rf_kernel_args args;
-    rf_tensor in[RF_OP_MAX_INPUTS], out[MAX_OUTPUTS];
+    rf_tensor in[RF_OP_MAX_INPUTS], out[RF_IMAGE_OP_MAX_OUTPUTS];
     size_t bytes;
 } transposed_call;
 
 static void give_room(transposed_call *call, char *scratch, rf_tensor *images)
 {
-    images->shape = move_channels(images->shape, true);
+    images->shape = rf_move_channels(images->shape, true);
     images->data = scratch ? scratch + call->bytes : NULL;
     call->bytes += rf_align(rf_tensor_bytes(images));
 }
@@ -109,11 +107,17 @@ size_t rf_image_op_scratch_bytes(const rf_kernel_args *args)
     return call.bytes + (op->scratch_bytes ? op->scratch_bytes(&call.args) : 0);
 }
 
+rf_strided rf_channels_last_view(const rf_tensor *first)
+{
+    rf_strided stored = rf_strided_of(first), moved = stored;
+    for (int i = 0; i < first->shape.rank; i++)
+        moved.strides[i] = stored.strides[axis_if_first(i, first->shape.rank)];
+    return moved;
+}
+
 static void transpose(const rf_tensor *first, const rf_tensor *last, bool into_last)
 {
-    rf_strided stored = rf_strided_of(first), moved = stored, dense = rf_strided_of(last);
-    for (int i = 0; i < last->shape.rank; i++)
-        moved.strides[i] = stored.strides[axis_if_first(i, last->shape.rank)];
+    rf_strided moved = rf_channels_last_view(first), dense = rf_strided_of(last);
     rf_copy_strided(into_last ? &dense : &moved, into_last ? &moved : &dense, last->shape,
                     rf_dtype_size(last->dtype));
 }

@@ -5,6 +5,9 @@
 #define RF_OPS_NN_DATA_FORMAT_H
 
 #include "graph/graph.h"
+#include "kernels/cpu/copy.h"
+
+#define RF_IMAGE_OP_MAX_OUTPUTS 6
 
 /* The context of such an op. The first member of its attributes is the string data_format. */
 typedef struct rf_image_op {
@@ -27,5 +30,11 @@ size_t rf_image_op_scratch_bytes(const rf_kernel_args *args);
 rf_status rf_image_op_compute(const rf_kernel_args *args);
 
 bool rf_channels_come_first(const char *data_format);
+
+/* From the second axis to the last, or back. */
+rf_shape rf_move_channels(rf_shape shape, bool to_the_end);
+
+/* Images that have their channels first, seen with the channels last. */
+rf_strided rf_channels_last_view(const rf_tensor *first);
 
 #endif

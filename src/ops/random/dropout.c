@@ -1,7 +1,7 @@
 /* StatelessRandomUniform, and dropout. */
 #include "ops/random/dropout.h"
 
-#include "kernels/cpu/random/philox.h"
+#include "kernels/common/philox.h"
 #include "kernels/cpu/random/random.h"
 #include "ops/basic.h"
 #include "ops/shape.h"
@@ -27,23 +27,15 @@ static rf_status infer(const rf_infer_args *args)
     return rf_shape_read_sizes(&args->in[0], "shape", &args->out[0].shape);
 }
 
-/* As in TensorFlow, the seeds go through Philox once under a fixed key, so that similar seeds start
- * unrelated sequences. */
 static rf_status compute(const rf_kernel_args *args)
 {
-    static const uint32_t key[] = { 0x3EC8F720, 0x02461E29 };
-    uint64_t first = (uint64_t)rf_tensor_int(&args->in[1], 0);
-    uint64_t second = (uint64_t)rf_tensor_int(&args->in[1], 1);
-    uint32_t mixed[4];
-    rf_philox((uint32_t[]){ (uint32_t)first, (uint32_t)(first >> 32), (uint32_t)second,
-                            (uint32_t)(second >> 32) },
-              key, mixed);
-    const rf_random_sequence sequence = {
+    rf_random_sequence sequence = {
         .distribution = RF_UNIFORM,
         .dtype = args->out[0].dtype,
-        .seed = (uint64_t)mixed[1] << 32 | mixed[0],
-        .seed2 = (uint64_t)mixed[3] << 32 | mixed[2],
+        .seed = (uint64_t)rf_tensor_int(&args->in[1], 0),
+        .seed2 = (uint64_t)rf_tensor_int(&args->in[1], 1),
     };
+    rf_philox_scramble(&sequence.seed, &sequence.seed2);
     rf_random_fill(&sequence, 0, rf_tensor_count(&args->out[0]), args->out[0].data, args->threads);
     return RF_OK;
 }

@@ -1,8 +1,6 @@
 /* Activation functions, and the loops for their gradients. */
+#include "kernels/common/selu.h"
 #include "kernels/cpu/elementwise/loop_body.h"
-
-#define SELU_SCALE 1.0507009873554804934
-#define SELU_DEPTH 1.7580993408473768599 /* the scale times alpha: how far below 0 it can go */
 
 RF_VECTOR_LOOP(rf_loop_relu)
 {
@@ -54,12 +52,13 @@ RF_VECTOR_LOOP(rf_loop_elu_grad)
 
 void rf_loop_selu(const rf_loop_args *args)
 {
-    RF_UNARY(FLOATS, element, x < 0 ? (element)SELU_DEPTH * expm1(x) : (element)SELU_SCALE * x);
+    RF_UNARY(FLOATS, element,
+             x < 0 ? (element)RF_SELU_DEPTH * expm1(x) : (element)RF_SELU_SCALE * x);
 }
 
 RF_VECTOR_LOOP(rf_loop_selu_grad)
 {
-    RF_BINARY(FLOATS, element, (y < 0 ? y + (element)SELU_DEPTH : (element)SELU_SCALE) * x);
+    RF_BINARY(FLOATS, element, (y < 0 ? y + (element)RF_SELU_DEPTH : (element)RF_SELU_SCALE) * x);
 }
 
 /* log(1 + exp(x)), in a form that cannot overflow. */

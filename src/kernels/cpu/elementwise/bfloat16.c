@@ -2,17 +2,14 @@
 
 #include <string.h>
 
+#include "kernels/common/bfloat16.h"
 #include "kernels/cpu/vectorize.h"
 
-#define QUIET_BIT 0x00400000U
-
-/* Only the upper half of the result counts. A carry could make a NaN infinite, or wrap it to 0. */
 static inline uint32_t rounded_bits(float x)
 {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
-    int32_t magnitude = (int32_t)(bits & 0x7fffffff);
-    return magnitude > 0x7f800000 ? bits | QUIET_BIT : bits + 0x7fff + (bits >> 16 & 1);
+    return rf_bfloat16_rounded(bits);
 }
 
 static inline float float_of(uint32_t bits)

@@ -43,11 +43,10 @@ RF_VECTORIZED static void draw_uniform(const rf_random_sequence *sequence, uint6
     uint64_t low = (uint64_t)sequence->low, range = (uint64_t)sequence->high - low;
     for (group *g = out; dtype == RF_FLOAT32 && g < out + count; g++)
         for (size_t i = 0; i < 4; i++)
-            g->f32[i] = (float)(g->u32[i] & 0x7FFFFF) * 0x1p-23F;
+            g->f32[i] = rf_uniform_float(g->u32[i]);
     for (group *g = out; dtype == RF_FLOAT64 && g < out + count; g++)
         for (size_t i = 0; i < 2; i++)
-            g->f64[i] =
-                (double)((int64_t)(g->u32[2 * i] & 0xFFFFF) << 32 | g->u32[2 * i + 1]) * 0x1p-52;
+            g->f64[i] = rf_uniform_double(g->u32[2 * i], g->u32[2 * i + 1]);
     for (group *g = out; dtype == RF_INT32 && g < out + count; g++)
         for (size_t i = 0; i < 4; i++)
             g->u32[i] = (uint32_t)low + g->u32[i] % (uint32_t)range;
