@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "command.h"
-#include "commands/plan_forecast.h"
 #include "compile/plan_ops.h"
+#include "flag_values.h"
 #include "runtime/session/plan_stats.h"
 #include "tensor/json.h"
+#include "tools/forecast/scaling.h"
 #include "train/config/json.h"
 #include "train/loop/job.h"
+
+#define DEFAULT_LATENCY_US 25 /* TCP within a rack */
 
 typedef struct {
     const char *name;
@@ -23,7 +26,7 @@ typedef struct {
     placed_variable *variables; /* the model's; the optimizer's state lies beside each */
     rf_rank_survey *ranks;
     int n_ranks;
-    plan_forecast forecast;
+    rf_scaling forecast; /* without rows, unless --gbps is given */
     rf_pool pool;
 } plan;
 
@@ -125,7 +128,8 @@ static void print_text(const plan *p)
         puts("Traffic depends on the ids. These are upper bounds, as if no id were repeated and "
              "each\n"
              "server had them all.");
-    plan_forecast_print_text(&p->forecast, p->config);
+    if (p->forecast.n_rows)
+        rf_scaling_print(stdout, &p->forecast, p->config);
 }
 
 /* ---- As JSON ---- */
@@ -176,8 +180,31 @@ static json_t *plan_json(const plan *p)
     rf_json_set(&out, "variables", variables);
     rf_json_set(&out, "ranks", ranks);
     if (p->forecast.n_rows)
-        rf_json_set(&out, "prediction", plan_forecast_json(&p->forecast, p->config));
+        rf_json_set(&out, "prediction", rf_scaling_json(&p->forecast, p->config));
     return out;
+}
+
+/* ---- The command ---- */
+
+static const flag forecast_flags[] = {
+    { "--gbps", "RATE", .summary = "predict step times, with links of this many Gb/s" },
+    { "--latency-us", "TIME", .summary = "and this latency, one way (default: 25)" },
+    { "--worker-ms", "TIME", .summary = "a worker's compute per step (default: measured here)" },
+    { "--servers-ms", "TIME", .summary = "that of all servers together (default: measured here)" },
+    { 0 },
+};
+
+static rf_status read_forecast_flags(const arguments *args, rf_scaling *f)
+{
+    *f = (rf_scaling){ .latency_us = DEFAULT_LATENCY_US, .worker_ms = -1, .servers_ms = -1 };
+    for (const flag *other = forecast_flags + 1; other->name; other++)
+        if (flag_value(args, other->name) && !flag_value(args, "--gbps"))
+            return rf_error(RF_ERR_ARGUMENT, "%s is for a prediction, which needs --gbps too",
+                            other->name);
+    RF_TRY(flag_number(args, "--gbps", 1e-6, 1e6, &f->gbps));
+    RF_TRY(flag_number(args, "--latency-us", 0, 1e9, &f->latency_us));
+    RF_TRY(flag_number(args, "--worker-ms", 0, 1e9, &f->worker_ms));
+    return flag_number(args, "--servers-ms", 0, 1e9, &f->servers_ms);
 }
 
 static int run_plan(const arguments *args)
@@ -185,9 +212,9 @@ static int run_plan(const arguments *args)
     rf_config config;
     plan p = { .config = &config };
     int exit_status = EXIT_SUCCESS;
-    if (load_config(args, &config) != RF_OK ||
-        plan_forecast_read_flags(args, &p.forecast) != RF_OK || survey(&p) != RF_OK ||
-        plan_forecast_make(&p.forecast, &p.job) != RF_OK)
+    if (load_config(args, &config) != RF_OK || read_forecast_flags(args, &p.forecast) != RF_OK ||
+        survey(&p) != RF_OK ||
+        (p.forecast.gbps > 0 && rf_scaling_predict(&p.forecast, &p.job) != RF_OK))
         exit_status = refuse();
     else if (!flag_value(args, "--json"))
         print_text(&p);

@@ -1,39 +1,16 @@
-#include "commands/plan_forecast.h"
+#include "tools/forecast/scaling.h"
 
 #include "base/threads.h"
-#include "flag_values.h"
 #include "runtime/session/plan_stats.h"
 #include "train/config/json.h"
 #include "transport/network.h"
 
-#define DEFAULT_LATENCY_US 25 /* TCP within a rack */
-
-/* What `make bench-links` compares with real runs. TCP's headers take a link below its rating. */
+/* What `make bench WHAT=links` compares with real runs. TCP's headers take a link below its rating.
+ */
 #define MOST_CHECKED_RANKS 3
 #define LEAST_CHECKED_GBPS 0.9
 #define MOST_CHECKED_GBPS 10
 #define MOST_CHECKED_LATENCY_US 100
-
-const flag forecast_flags[] = {
-    { "--gbps", "RATE", .summary = "predict step times, with links of this many Gb/s" },
-    { "--latency-us", "TIME", .summary = "and this latency, one way (default: 25)" },
-    { "--worker-ms", "TIME", .summary = "a worker's compute per step (default: measured here)" },
-    { "--servers-ms", "TIME", .summary = "that of all servers together (default: measured here)" },
-    { 0 },
-};
-
-rf_status plan_forecast_read_flags(const arguments *args, plan_forecast *f)
-{
-    *f = (plan_forecast){ .latency_us = DEFAULT_LATENCY_US, .worker_ms = -1, .servers_ms = -1 };
-    for (const flag *other = forecast_flags + 1; other->name; other++)
-        if (flag_value(args, other->name) && !flag_value(args, "--gbps"))
-            return rf_error(RF_ERR_ARGUMENT, "%s is for a prediction, which needs --gbps too",
-                            other->name);
-    RF_TRY(flag_number(args, "--gbps", 1e-6, 1e6, &f->gbps));
-    RF_TRY(flag_number(args, "--latency-us", 0, 1e9, &f->latency_us));
-    RF_TRY(flag_number(args, "--worker-ms", 0, 1e9, &f->worker_ms));
-    return flag_number(args, "--servers-ms", 0, 1e9, &f->servers_ms);
-}
 
 /* ---- Predicting ---- */
 
@@ -48,7 +25,7 @@ static double factor_for(double given_ms, double measured)
 }
 
 /* The user's times are for the config's own layout, and are shared out as the measured ones are. */
-static rf_status add_row(plan_forecast *f, rf_job *job, rf_roles roles, rf_forecast_model *model,
+static rf_status add_row(rf_scaling *f, rf_job *job, rf_roles roles, rf_forecast_model *model,
                          rf_kernel_costs *costs)
 {
     rf_plan plan = { 0 };
@@ -71,10 +48,8 @@ static rf_status add_row(plan_forecast *f, rf_job *job, rf_roles roles, rf_forec
     return status;
 }
 
-rf_status plan_forecast_make(plan_forecast *f, rf_job *job)
+rf_status rf_scaling_predict(rf_scaling *f, rf_job *job)
 {
-    if (f->gbps == 0)
-        return RF_OK;
     const rf_config *config = job->config;
     f->threads = config->threads ? config->threads : rf_core_count();
     f->batch = rf_job_first_batch(job).count;
@@ -93,13 +68,13 @@ rf_status plan_forecast_make(plan_forecast *f, rf_job *job)
 
 /* ---- Printing ---- */
 
-static double examples_per_s(const plan_forecast *f, size_t row)
+static double examples_per_s(const rf_scaling *f, size_t row)
 {
     double share = (double)f->batch / f->rows[0].roles.workers;
     return share * f->rows[row].roles.workers / f->rows[row].seconds.step;
 }
 
-static bool is_extrapolated(const plan_forecast *f, const rf_config *config, size_t row)
+static bool is_extrapolated(const rf_scaling *f, const rf_config *config, size_t row)
 {
     return rf_roles_ranks(f->rows[row].roles) > MOST_CHECKED_RANKS ||
            f->gbps < LEAST_CHECKED_GBPS || f->gbps > MOST_CHECKED_GBPS ||
@@ -107,18 +82,17 @@ static bool is_extrapolated(const plan_forecast *f, const rf_config *config, siz
            f->rows[row].seconds.bytes_vary || !rf_config_steps_together(config);
 }
 
-void plan_forecast_print_text(const plan_forecast *f, const rf_config *config)
+void rf_scaling_print(FILE *stream, const rf_scaling *f, const rf_config *config)
 {
-    if (!f->n_rows)
-        return;
-    printf("\nPredicted, with a host for each rank, links of %g Gb/s and %g us, and %g examples a "
-           "worker.\n",
-           f->gbps, f->latency_us, (double)f->batch / config->workers);
+    fprintf(stream,
+            "\nPredicted, with a host for each rank, links of %g Gb/s and %g us, and %g examples a "
+            "worker.\n",
+            f->gbps, f->latency_us, (double)f->batch / config->workers);
     if (f->worker_ms < 0 || f->servers_ms < 0)
-        printf("Kernels were timed on this machine, with %d thread%s.\n", f->threads,
-               f->threads == 1 ? "" : "s");
-    printf("\n%7s %9s %11s %9s %9s %12s %10s\n", "Workers", "Servers", "Compute ms", "Link ms",
-           "Step ms", "Examples/s", "Computing");
+        fprintf(stream, "Kernels were timed on this machine, with %d thread%s.\n", f->threads,
+                f->threads == 1 ? "" : "s");
+    fprintf(stream, "\n%7s %9s %11s %9s %9s %12s %10s\n", "Workers", "Servers", "Compute ms",
+            "Link ms", "Step ms", "Examples/s", "Computing");
     bool any_extrapolated = false;
     for (size_t row = f->n_rows; row-- > 0;) {
         const rf_forecast *seconds = &f->rows[row].seconds;
@@ -126,20 +100,21 @@ void plan_forecast_print_text(const plan_forecast *f, const rf_config *config)
         if (config->servers)
             snprintf(servers, sizeof servers, "%d", f->rows[row].roles.servers);
         any_extrapolated |= is_extrapolated(f, config, row);
-        printf("%7d %9s %11.2f %9.2f %9.2f %12.0f %9.0f%%%s\n", f->rows[row].roles.workers, servers,
-               1e3 * seconds->worker, 1e3 * seconds->link, 1e3 * seconds->step,
-               examples_per_s(f, row), 100 * seconds->worker / seconds->step,
-               is_extrapolated(f, config, row) ? " *" : "");
+        fprintf(stream, "%7d %9s %11.2f %9.2f %9.2f %12.0f %9.0f%%%s\n", f->rows[row].roles.workers,
+                servers, 1e3 * seconds->worker, 1e3 * seconds->link, 1e3 * seconds->step,
+                examples_per_s(f, row), 100 * seconds->worker / seconds->step,
+                is_extrapolated(f, config, row) ? " *" : "");
     }
     if (any_extrapolated)
-        printf("\n* Only a prediction. The model has been checked against sync runs of dense "
-               "layers,\n  on up to %d ranks of one thread, over TCP at 1 and 10 Gb/s.\n",
-               MOST_CHECKED_RANKS);
+        fprintf(stream,
+                "\n* Only a prediction. The model has been checked against sync runs of dense "
+                "layers,\n  on up to %d ranks of one thread, over TCP at 1 and 10 Gb/s.\n",
+                MOST_CHECKED_RANKS);
     if (!rf_config_steps_together(config))
-        puts("  It takes the workers to keep in step, which these need not do.");
+        fputs("  It takes the workers to keep in step, which these need not do.\n", stream);
 }
 
-json_t *plan_forecast_json(const plan_forecast *f, const rf_config *config)
+json_t *rf_scaling_json(const rf_scaling *f, const rf_config *config)
 {
     json_t *scaling = json_array();
     for (size_t row = f->n_rows; row-- > 0;) {
