@@ -8,7 +8,7 @@
 typedef struct {
     const char *rank, *size; /* the variables; NULL where there is none */
     bool is_for_mpi;         /* or else it starts any kind of program, and one task is no job */
-    const char *unless;      /* a variable that marks an interactive shell, which runs only once */
+    const char *unless;      /* a variable that marks task 0 as an interactive shell */
 } convention;
 
 /* MPI's own launchers come first. One may run inside a batch system, whose variables then count its
@@ -43,7 +43,7 @@ rf_launcher rf_launcher_find(void)
     for (const convention *c = conventions; c < conventions + RF_LENGTH(conventions); c++) {
         int rank = number_in(c->rank), size = number_in(c->size);
         bool applies = c->is_for_mpi ? value_of(c->rank) || value_of(c->size)
-                                     : (rank > 0 || size > 1) && !value_of(c->unless);
+                                     : rank > 0 || (size > 1 && !value_of(c->unless));
         if (!applies)
             continue;
         if (!found.is_present) {

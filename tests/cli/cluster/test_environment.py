@@ -29,6 +29,12 @@ def test_ranks_that_mpi_does_not_join_do_not_each_train_alone(env):
     assert not RUN.exists()
 
 
+def test_only_the_first_task_of_srun_with_a_terminal_runs():
+    write_mlp()
+    result = train(env=SRUN | {"SLURM_PROCID": "1", "SLURM_PTY_PORT": "1"}, status=1)
+    assert "each is alone" in result.stderr and not RUN.exists()
+
+
 @pytest.mark.parametrize(
     "env",
     [
