@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "export/portable.h"
 #include "ops/math/bitwise.h"
 #include "ops/shape.h"
 
@@ -69,8 +70,9 @@ static void lower_batch_norm(rf_copy *copy, const rf_node *old, const rf_value *
     rf_value x = in[0], scale = in[1], offset = in[2], mean = in[3], variance = in[4];
     float epsilon = rf_attrs_find(old->attrs, "epsilon")->as.real;
     rf_value factor = rf_multiply(g, scale, rf_rsqrt(g, rf_shift(g, variance, epsilon)));
-    rf_value scaled = rf_multiply(g, rf_subtract(g, x, mean), factor);
-    rf_copy_set(copy, old, 0, rf_add(g, scaled, offset));
+    rf_value centred = rf_subtract(g, x, rf_along_channels(g, old, mean));
+    rf_value scaled = rf_multiply(g, centred, rf_along_channels(g, old, factor));
+    rf_copy_set(copy, old, 0, rf_add(g, scaled, rf_along_channels(g, old, offset)));
     rf_copy_set(copy, old, 1, mean);
     rf_copy_set(copy, old, 2, variance);
 }
@@ -107,7 +109,8 @@ static lowering *lowering_of(const rf_node *node)
         return lower_repad;
     if (RF_NODE_OP_IS(node, "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3") &&
         !rf_attrs_int(node->attrs, "is_training", true) &&
-        strcmp(rf_attrs_find(node->attrs, "data_format")->as.string, "NHWC") == 0)
+        (node->out[0].shape.rank != RF_UNKNOWN ||
+         strcmp(rf_attrs_find(node->attrs, "data_format")->as.string, "NHWC") == 0))
         return lower_batch_norm;
     return RF_NODE_OP_IS(node, "EnsureShape") ? lower_ensure_shape : NULL;
 }
@@ -128,5 +131,5 @@ rf_status rf_lower_node(rf_copy *copy, const rf_node *old, rf_value *in)
     }
     if (strncmp(old->def->name, "Rf", 2) == 0)
         return rf_node_error(rf_error(RF_ERR_UNSUPPORTED, "only rankflow has this op"), old);
-    return rf_copy_node(copy, old, in, old->n_in, NULL);
+    return rf_copy_portably(copy, old, in);
 }

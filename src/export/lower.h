@@ -5,7 +5,7 @@
 
 #include "graph/copy.h"
 
-/* Copies any other node as it is. */
+/* Passes any other node on to rf_copy_portably(). */
 rf_copy_visitor rf_lower_node;
 
 #endif

@@ -60,8 +60,8 @@ static RfOnnxPb__Attribute *attribute_message(rf_pool *pool, const rf_attr *attr
     return rf_pool_copy(pool, &message, 1, sizeof message);
 }
 
-const char *rf_onnx_node(rf_onnx_file *file, const char *op, const char *const *in, size_t n_in,
-                         const rf_attr *attrs)
+const char *rf_onnx_add_node(rf_onnx_file *file, const char *op, const char *const *in, size_t n_in,
+                             const rf_attr *attrs)
 {
     rf_pool *pool = &file->pool;
     RfOnnxPb__Node message = RF_ONNX_PB__NODE__INIT;
@@ -102,12 +102,12 @@ const char *rf_onnx_ints(rf_onnx_file *file, const int64_t *values, size_t count
     return vector.data ? rf_onnx_constant(file, &vector) : added(file, false, NULL);
 }
 
-const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, int32_t value)
+const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, double value)
 {
     rf_tensor scalar = { dtype, RF_SCALAR, rf_pool_alloc(&file->pool, 1, rf_dtype_size(dtype)) };
     if (!scalar.data)
         return added(file, false, NULL);
-    rf_loop_cast_to(dtype)(&(rf_loop_args){ RF_INT32, 1, { &value }, scalar.data });
+    rf_loop_cast_to(dtype)(&(rf_loop_args){ RF_FLOAT64, 1, { &value }, scalar.data });
     return rf_onnx_constant(file, &scalar);
 }
 
@@ -137,7 +137,7 @@ static RfOnnxPb__ValueInfo *describe(rf_pool *pool, const char *name, const rf_t
     for (int i = 0; i < like->shape.rank; i++) {
         RfOnnxPb__Dim *dim = parts->pointers[parts->shape.n_dim++] = &parts->dims[i];
         rf_onnx_pb__dim__init(dim);
-        dim->has_dim_value = i > 0;
+        dim->has_dim_value = i > 0 && like->shape.dims[i] != RF_UNKNOWN;
         dim->dim_value = like->shape.dims[i];
         dim->dim_param = i > 0 ? NULL : "batch";
     }
@@ -154,7 +154,7 @@ void rf_onnx_set_output(rf_onnx_file *file, const char *name, const rf_tensor *l
                         const char *value)
 {
     file->output = describe(&file->pool, name, like);
-    if (*added(file, file->output, rf_onnx_node(file, "Identity", &value, 1, NULL)))
+    if (*added(file, file->output, rf_onnx_add_node(file, "Identity", &value, 1, NULL)))
         file->nodes.at[file->nodes.count - 1]->output = (char *)name;
 }
 

@@ -31,14 +31,16 @@ void rf_onnx_set_output(rf_onnx_file *file, const char *name, const rf_tensor *l
                         const char *value);
 
 /* `attrs` are ints, floats, strings or lists of ints; it may be NULL. */
-const char *rf_onnx_node(rf_onnx_file *file, const char *op, const char *const *in, size_t n_in,
-                         const rf_attr *attrs);
+const char *rf_onnx_add_node(rf_onnx_file *file, const char *op, const char *const *in, size_t n_in,
+                             const rf_attr *attrs);
 
 /* Borrows the data until the file is packed. */
 const char *rf_onnx_constant(rf_onnx_file *file, const rf_tensor *value);
 
 const char *rf_onnx_ints(rf_onnx_file *file, const int64_t *values, size_t count);
-const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, int32_t value);
+
+/* An infinity stands for an integer's limit. */
+const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, double value);
 
 /* The model gets one property. Release *bytes with free(). */
 rf_status rf_onnx_pack(rf_onnx_file *file, const char *key, const char *value, void **bytes,

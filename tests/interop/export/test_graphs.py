@@ -8,7 +8,7 @@ import pytest
 from exported import TOLERANCE, predictions
 from harness import rankflow
 from make_graphs import dense, tf, variable
-from runtimes import check_both, check_graphdef, check_onnx
+from runtimes import check_both, check_graphdef
 from training import RUN, assert_one_message, summary, train, weights, write_config, write_h5
 
 EXAMPLES, BATCH, RATE = 29, 8, 0.05
@@ -173,8 +173,6 @@ def test_every_translation_to_onnx():
 
 
 def test_a_transpose_may_count_axes_from_the_end():
-    """Only in ONNX Runtime, since TensorFlow's oneDNN kernel aborts on it."""
-
     def build():
         x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
         x = tf.reshape(tf.raw_ops.Transpose(x=x, perm=[0, -1, 1, -2]), [-1, 60])
@@ -183,7 +181,7 @@ def test_a_transpose_may_count_axes_from_the_end():
     make_graphs.write("in.pb", build)
     write_job("in.pb", {"images": IMAGES})
     train("train.steps=1")
-    check_onnx({"images": IMAGES}, predictions())
+    check_both({"images": IMAGES})
 
 
 def test_ops_without_a_translation_are_listed():
@@ -203,26 +201,18 @@ def test_ops_without_a_translation_are_listed():
     check_graphdef({"images": IMAGES}, predictions())
 
 
-@pytest.mark.parametrize(
-    ("dtype", "op"),
-    [
-        ("int32", lambda n: tf.add_n([n, n * n])),
-        ("int8", lambda n: tf.reduce_sum(n, 1, keepdims=True)),
-        ("complex64", tf.square),
-    ],
-)
-def test_a_dtype_that_onnx_lacks_is_refused(dtype, op):
+def test_complex_numbers_are_refused():
     def build():
         x = tf.placeholder(tf.float32, [None, 6, 5, 2], name="images")
         scores = dense("out", tf.reshape(x, [-1, 60]), 3)
         make_graphs.add_losses(scores)
-        tf.add(scores, tf.cast(op(tf.cast(scores, dtype)), tf.float32), name="logits")
+        tf.add(scores, tf.cast(tf.square(tf.cast(scores, "complex64")), tf.float32), name="logits")
 
     make_graphs.write("in.pb", build)
     write_job("in.pb", {"images": IMAGES})
     train("train.steps=1")
     result = rankflow("export", RUN, "--output", "model.onnx", status=2)
-    assert_one_message(result, f"another dtype than {dtype}")
+    assert_one_message(result, "another dtype than complex64")
 
 
 def test_data_takes_the_place_of_an_iterator():
