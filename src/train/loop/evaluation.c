@@ -82,6 +82,10 @@ static rf_status evaluate(rf_trainer *t, bool alone, ranked_item *items, size_t 
     if (!alone)
         part = rf_span_share(part, t->team.worker, t->team.workers);
     *out = (rf_totals){ 0 };
+    if (t->team.worker == 0)
+        RF_TRY(rf_unseen_rows_set(&t->unseen, &t->job, t->session, t->step));
+    if (!alone && t->unseen.tables.count) /* the others wait for that */
+        RF_TRY(rf_collectives_sum(&t->team, NULL, 0));
     RF_TRY(run_batches(t, part, items, out));
     if (!alone)
         RF_TRY(rf_collectives_sum(&t->team, out->at, t->job.n_totals));

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "checkpoint/latest.h"
 #include "checkpoint/model.h"
+#include "train/loop/data_fit.h"
 #include "train/loop/memory_check.h"
 #include "train/loop/same_data.h"
 #include "train/report/progress.h"
@@ -56,6 +57,7 @@ rf_status rf_trainer_save(rf_trainer *t)
     if (!t->saver || t->is_saved)
         return RF_OK;
     t->is_saved = true;
+    RF_TRY(rf_unseen_rows_set(&t->unseen, &t->job, t->session, t->step));
     const rf_bookmark bookmark = {
         .step = t->earlier_steps + t->steps_done,
         .position = rf_schedule_step(&t->schedule, t->steps_done).start,
@@ -83,8 +85,10 @@ static rf_status try_to_resume(const char *path, void *context)
     rf_checkpoint *checkpoint = NULL;
     RF_TRY(rf_checkpoint_open(path, &checkpoint));
     rf_status status = rf_resume_check(&t->job, checkpoint, a->start);
-    if (status == RF_OK)
+    if (status == RF_OK) {
         rf_policy_resume(&t->policy, checkpoint);
+        rf_unseen_rows_resume(&t->unseen, checkpoint);
+    }
     rf_checkpoint_destroy(checkpoint);
     if (status == RF_ERR_FORMAT) /* its checksum is right, so this is a misfit and not damage */
         return RF_ERR_STATE;
@@ -100,7 +104,7 @@ static rf_status resume_or_start(rf_trainer *t, rf_bookmark *start)
     rf_pin_release(&found.pin);
     if (status == RF_ERR_NOT_FOUND && !found.path.text[0]) {
         RF_TRY(rf_run_files_check_fresh(t->folder.path.text, t->config->file));
-        return rf_start_afresh(&t->job, t->session);
+        return rf_start_afresh(&t->job, t->session, &t->unseen);
     }
     if (status == RF_ERR_FORMAT)
         return rf_error_wrap(status, "cannot resume (to start afresh, use another --out)");
@@ -159,6 +163,8 @@ static rf_status share_start(rf_trainer *t, rf_bookmark *start)
 static rf_status set_up_model(rf_trainer *t, const char *folder, rf_bookmark *start)
 {
     RF_TRY(rf_job_begin(t->config, &t->job));
+    RF_TRY(rf_check_data_fit(&t->job));
+    RF_TRY(rf_unseen_rows_open(&t->job, &t->unseen));
     RF_TRY(rf_policy_open(t));
     RF_TRY(rf_progress_create(t));
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = t->cluster),
@@ -195,8 +201,10 @@ static rf_status set_up(rf_trainer *t, const char *folder)
     RF_TRY(rf_dataset_wait(&t->job.data)); /* first, since a damaged file may be the cause */
     RF_TRY(rf_failure_raise(&failure));
     RF_TRY(rf_agree_on_data(&t->team, &t->job.data));
-    if (t->team.worker == 0)
+    if (t->team.worker == 0) {
         RF_TRY(rf_resume_identify(&t->job, t->saver));
+        RF_TRY(rf_unseen_rows_describe(&t->unseen, t->saver));
+    }
     RF_TRY(share_start(t, &start)); /* after which every check has passed on every worker */
     go_to(t, &start);
     if (t->outcome == RF_RUN_WAS_FINISHED)
@@ -294,6 +302,7 @@ void rf_trainer_close(rf_trainer *t)
     rf_save_series_release(&t->policy.weights);
     rf_session_destroy(t->session);
     rf_collectives_close(&t->team);
+    rf_unseen_rows_release(&t->unseen);
     rf_job_close(&t->job);
     rf_run_folder_close(&t->folder);
     free(t->callbacks.at);

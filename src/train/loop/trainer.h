@@ -13,6 +13,7 @@
 #include "train/state/checkpoint_policy.h"
 #include "train/state/resume.h"
 #include "train/state/run_folder.h"
+#include "train/state/unseen_rows.h"
 
 typedef enum rf_outcome {
     RF_RUN_UNFINISHED,
@@ -33,6 +34,7 @@ struct rf_trainer {
     rf_saver *saver; /* these two on the chief only */
     rf_run_folder folder;
     rf_policy policy;
+    rf_unseen_rows unseen;
 
     /* Steps are numbered from 0 within the launch, as its schedule does. */
     rf_schedule schedule;

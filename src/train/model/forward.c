@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/graph.h"
+
 /* A data input or a layer, on the path that was built last. */
 typedef struct {
     const char *name;
@@ -126,7 +128,15 @@ static rf_status build_paths(builder *b, rf_forward *out)
     bool any_differs = add_layer_stages(b);
     const stage *last = &b->stages[b->count - 1];
     RF_TRY(build_path(b, NULL));
-    *out = (rf_forward){ .evaluation = last->output, .paths_differ = last->differs };
+    size_t n_layers = config->layers->count;
+    rf_value *outputs = rf_pool_alloc(&b->g->pool, n_layers, sizeof *outputs);
+    if (!outputs)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < n_layers; i++)
+        outputs[i] = b->stages[b->count - n_layers + i].output.value;
+    *out = (rf_forward){ .evaluation = last->output,
+                         .paths_differ = last->differs,
+                         .layer_outputs = outputs };
 
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(b->g, "training")) {

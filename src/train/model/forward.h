@@ -14,6 +14,7 @@ typedef struct rf_forward_input {
 typedef struct rf_forward {
     rf_layer_output evaluation, training; /* the last layer's; the same unless `paths_differ` */
     bool paths_differ;
+    const rf_value *layer_outputs; /* of each layer in evaluation; the graph owns them */
 
     /* For training steps. Each is RF_NONE where no layer needs it. */
     rf_value step_and_worker; /* a placeholder to feed: int64 [2] */

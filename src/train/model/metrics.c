@@ -7,6 +7,7 @@
 
 #include "graph/graph.h"
 #include "rankflow/metrics.h"
+#include "tensor/tensor.h"
 
 #define VALIDATION_PREFIX "val_"
 #define TOP_PREFIX "top_"
@@ -18,6 +19,7 @@ typedef struct {
      */
     rf_value (*build)(rf_graph *g, const rf_setting *metric, const rf_comparison *comparison);
     bool is_root; /* of the mean over examples */
+    bool compares_classes;
 } metric_type;
 
 /* ---- The metrics ---- */
@@ -116,9 +118,9 @@ static void add_ranking(rf_graph *g, const rf_setting *metric, const rf_comparis
 }
 
 static const metric_type types[] = {
-    { TOP_PREFIX "k", .build = top_k },
-    { "accuracy", .build = accuracy },
-    { .name = "auc" },
+    { TOP_PREFIX "k", .build = top_k, .compares_classes = true },
+    { "accuracy", .build = accuracy, .compares_classes = true },
+    { .name = "auc", .compares_classes = true },
     { "rmse", squared_errors, .is_root = true },
     { "mae", .build = absolute_errors },
 };
@@ -148,6 +150,52 @@ rf_status rf_check_metric(rf_pool *pool, const rf_key *key, rf_setting *value)
     value->integer = DEFAULT_K;
     return rf_setting_reword(rf_check_choice(pool, &(rf_key){ .table = &choices }, value), value,
                              "accuracy, top_k, top_3 and the like, auc, rmse or mae");
+}
+
+/* ---- Numbers as classes ---- */
+
+const rf_setting *rf_metric_of_classes(const rf_setting *metrics)
+{
+    const rf_setting *metric = metrics->first;
+    while (metric && !((const metric_type *)metric->row)->compares_classes)
+        metric = metric->next;
+    return metric;
+}
+
+/* AUC ranks each element by itself, and the others choose one class of a row. */
+static rf_status check_row(const rf_setting *metric, const rf_tensor *targets, int64_t first,
+                           int64_t width)
+{
+    double ones = 0;
+    for (int64_t i = first; i < first + width; i++) {
+        double target = rf_tensor_at(targets, i);
+        if (target != 0 && target != 1)
+            return rf_error(RF_ERR_ARGUMENT,
+                            "the metric %s needs targets of 0 or 1, not %.7g; use mae or rmse for "
+                            "amounts, or softmax_cross_entropy for classes",
+                            metric->text, target);
+        ones += target;
+    }
+    if (width > 1 && ones != 1 && ((const metric_type *)metric->row)->build)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "the metric %s needs one class for each row, not %g; use "
+                        "sigmoid_cross_entropy for separate labels",
+                        metric->text, ones);
+    return RF_OK;
+}
+
+rf_status rf_metrics_check_numbers(const rf_setting *metrics, const rf_comparison *comparison,
+                                   const rf_tensor *targets, int64_t *example)
+{
+    int64_t rows = targets->shape.dims[0] * comparison->rows_per_example, width = comparison->width;
+    for (const rf_setting *metric = metrics->first; metric; metric = metric->next) {
+        for (int64_t row = 0; ((const metric_type *)metric->row)->compares_classes && row < rows;
+             row++) {
+            *example = row / comparison->rows_per_example;
+            RF_TRY(check_row(metric, targets, row * width, width));
+        }
+    }
+    return RF_OK;
 }
 
 /* ---- Totals ---- */

@@ -26,6 +26,14 @@ rf_check rf_check_metric;
 /* The name of a score, such as val_auc, which it puts in small letters. */
 rf_check rf_check_score_name;
 
+/* The first of a checked list that compares classes, or NULL. */
+const rf_setting *rf_metric_of_classes(const rf_setting *metrics);
+
+/* For targets that the loss takes as numbers: refuses a batch in which they are not the classes
+ * that a metric needs, and gives the example's index. */
+rf_status rf_metrics_check_numbers(const rf_setting *metrics, const rf_comparison *comparison,
+                                   const rf_tensor *targets, int64_t *example);
+
 /* What evaluating a batch fetches. */
 typedef struct rf_evaluation {
     rf_value totals;

@@ -4,8 +4,7 @@
 #include "checkpoint/model.h"
 #include "train/model/layers/layer.h"
 #include "train/model/layers/standardize.h"
-#include "train/state/resume.h"
-#include "train/state/trained_model.h"
+#include "train/state/transfer.h"
 
 /* "fc1/kernel", for the tensor "fc1/kernel:0". */
 static const char *variable_name(rf_value variable)
@@ -33,31 +32,48 @@ static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
                             item->text, nearest.best);
 }
 
-static rf_status check_vocabularies(const rf_job *job, const char *path)
+static size_t list_wanted(const rf_job *job, rf_value *wanted)
 {
-    rf_checkpoint *checkpoint = NULL;
-    RF_TRY(rf_checkpoint_open(path, &checkpoint));
-    rf_status status = rf_trained_check_vocabularies(job, checkpoint);
-    rf_checkpoint_destroy(checkpoint);
-    return status;
+    size_t count = 0;
+    for (size_t i = 0; i < job->n_model_variables; i++) {
+        const rf_setting *item = job->config->init_skip->first;
+        while (item && !covers(item, rf_job_variables(job)[i]))
+            item = item->next;
+        if (!item)
+            wanted[count++] = rf_job_variables(job)[i];
+    }
+    return count;
 }
 
-static rf_status take_variables(const rf_job *job, rf_session *session, const rf_value *wanted,
-                                size_t count)
+static rf_status take_variables(rf_job *job, rf_session *session, const char *path,
+                                rf_unseen_rows *unseen, rf_pool *pool)
 {
-    rf_found found;
-    RF_TRY(rf_model_choose(job->config->init_from, &found));
-    if (found.skipped[0])
-        rf_report("train.init_from: %s", found.skipped);
-    rf_status status = rf_restore_variables(session, wanted, count, found.path.text);
-    /* init_skip may leave out what the vocabularies affect. */
-    if (status == RF_OK && !job->config->init_skip->count)
-        status = check_vocabularies(job, found.path.text);
-    rf_pin_release(&found.pin);
-    return status;
+    rf_value *wanted = rf_pool_alloc(pool, job->n_model_variables, sizeof *wanted);
+    rf_value *whole = rf_pool_alloc(pool, job->n_model_variables, sizeof *whole);
+    rf_transferred *results = rf_pool_alloc(pool, job->n_model_variables, sizeof *results);
+    if (!wanted || !whole || !results)
+        return RF_ERR_MEMORY;
+    size_t count = list_wanted(job, wanted), n_whole = 0, n_vectors = 0;
+    RF_TRY(rf_transfer_variables(job, session, path, wanted, count, results));
+    for (size_t i = 0; i < count; i++) {
+        rf_unseen_rows_inherit(unseen, wanted[i], results[i] != RF_TRANSFERRED_AS_STORED);
+        if (results[i] != RF_TRANSFERRED_IN_PART)
+            whole[n_whole++] = wanted[i];
+        else if (rf_value_shape(wanted[i]).rank == 1)
+            wanted[n_vectors++] = wanted[i];
+        else
+            rf_report("train.init_from: \"%s\" has new names, which start untrained",
+                      variable_name(wanted[i]));
+    }
+
+    /* Adapting measures every column of a layer that has a new one, so the others are taken again.
+     */
+    RF_TRY(rf_normalize_adapt(job, session, whole, n_whole));
+    return n_vectors ? rf_transfer_variables(job, session, path, wanted, n_vectors, results)
+                     : RF_OK;
 }
 
-rf_status rf_start_afresh(rf_job *job, rf_session *session)
+rf_status rf_start_afresh(rf_job *job, rf_session *session, rf_unseen_rows *unseen)
 {
     const rf_config *config = job->config;
     for (const rf_setting *item = config->init_skip->first; item; item = item->next)
@@ -66,20 +82,15 @@ rf_status rf_start_afresh(rf_job *job, rf_session *session)
     if (!config->init_from)
         return rf_normalize_adapt(job, session, NULL, 0);
 
-    rf_value *wanted = rf_alloc(job->n_model_variables, sizeof *wanted);
-    if (!wanted)
-        return RF_ERR_MEMORY;
-    size_t count = 0;
-    for (size_t i = 0; i < job->n_model_variables; i++) {
-        const rf_setting *item = config->init_skip->first;
-        while (item && !covers(item, rf_job_variables(job)[i]))
-            item = item->next;
-        if (!item)
-            wanted[count++] = rf_job_variables(job)[i];
+    rf_found found;
+    rf_status status = rf_model_choose(config->init_from, &found);
+    if (status == RF_OK) {
+        if (found.skipped[0])
+            rf_report("train.init_from: %s", found.skipped);
+        rf_pool pool = { 0 };
+        status = take_variables(job, session, found.path.text, unseen, &pool);
+        rf_pool_release(&pool);
+        rf_pin_release(&found.pin);
     }
-    rf_status status = take_variables(job, session, wanted, count);
-    status = status == RF_OK ? rf_normalize_adapt(job, session, wanted, count)
-                             : rf_error_wrap(status, "train.init_from");
-    free(wanted);
-    return status;
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "train.init_from");
 }

@@ -2,10 +2,10 @@
 #ifndef RF_TRAIN_STATE_INIT_FROM_H
 #define RF_TRAIN_STATE_INIT_FROM_H
 
-#include "train/loop/job.h"
+#include "train/state/unseen_rows.h"
 
 /* For a run with no checkpoint: initialises everything, applies `init_from`, and then adapts the
- * `normalize` layers. */
-rf_status rf_start_afresh(rf_job *job, rf_session *session);
+ * `normalize` layers. Tells `unseen` which tables came from elsewhere. */
+rf_status rf_start_afresh(rf_job *job, rf_session *session, rf_unseen_rows *unseen);
 
 #endif

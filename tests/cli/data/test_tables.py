@@ -204,7 +204,7 @@ UNSEEN = ["plum", "apple"]
 )
 def test_ids_of_a_feature(keys, id_of):
     write_csv("train.csv", [["fruit", "y"], *([name, 0] for name in NAMES)])
-    write_csv("validation.csv", [["fruit", "y"], ["plum", 0]])
+    write_csv("validation.csv", [["fruit", "y"], ["plum", 0], ["9", 0]])
     data = {"train": "train.csv", "validation": "validation.csv"}
     inputs = {"x": {"columns": "fruit", "fill": "9", **keys}}
     model = train_mirror(1, data, inputs, loss={"type": "mean_squared_error", "target": "y"})

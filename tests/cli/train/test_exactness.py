@@ -113,7 +113,7 @@ def test_a_model_with_every_layer():
         return ((dense(w, "dense_1", np.hstack([age, gates * age])) - batch["y"]) ** 2).mean()
 
     # The last batch leaves one worker with nothing.
-    start = run_model(model, "mean_squared_error", data, shapes | frozen, "--workers 2")
+    start = run_model(model, "mean_squared_error", data, shapes | frozen, "--workers 2 metrics=mae")
     assert_matches(*reference.train(loss, start, data, SGD, 5, 2, frozen))
 
 

@@ -32,6 +32,7 @@ SECTIONS_BY_PAGE = {
     "embeddings.md": {
         "inputs": "{user: category}",
         "loss": "{type: mean_squared_error, target: label}",
+        "metrics": "[mae]",
     },
 }
 

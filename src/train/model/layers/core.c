@@ -20,7 +20,8 @@ static rf_status build_activation(const rf_layer *layer, rf_layer_output *out)
 }
 
 static const rf_layer_type activation = { { "activation", activation_keys },
-                                          .build = build_activation };
+                                          .build = build_activation,
+                                          .axes = RF_AXES_KEPT };
 RF_REGISTER_LAYER(activation)
 
 /* ---- dense: along the last axis ---- */
@@ -49,7 +50,9 @@ static rf_status build_dense(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type dense = { { "dense", dense_keys }, .build = build_dense };
+static const rf_layer_type dense = { { "dense", dense_keys },
+                                     .build = build_dense,
+                                     .axes = RF_AXES_PROJECTED };
 RF_REGISTER_LAYER(dense)
 
 /* ---- dropout ---- */
@@ -71,6 +74,7 @@ static rf_status build_dropout(const rf_layer *layer, rf_layer_output *out)
 static const rf_layer_type dropout = {
     { "dropout", dropout_keys },
     .build = build_dropout,
+    .axes = RF_AXES_KEPT,
     .differs_in_training = true,
 };
 RF_REGISTER_LAYER(dropout)
@@ -92,7 +96,9 @@ static rf_status build_rescale(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type rescale = { { "rescale", rescale_keys }, .build = build_rescale };
+static const rf_layer_type rescale = { { "rescale", rescale_keys },
+                                       .build = build_rescale,
+                                       .axes = RF_AXES_KEPT };
 RF_REGISTER_LAYER(rescale)
 
 /* ---- flatten and reshape ---- */
@@ -118,7 +124,9 @@ static rf_status build_flatten(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type flatten = { { "flatten", NULL }, .build = build_flatten };
+static const rf_layer_type flatten = { { "flatten", NULL },
+                                       .build = build_flatten,
+                                       .axes = RF_AXES_FLATTENED };
 RF_REGISTER_LAYER(flatten)
 
 static const rf_key dimension = { .check = rf_check_integer, .min = -1, .max = INT32_MAX };

@@ -161,7 +161,8 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
 }
 
 static const rf_layer_type embedding = { { "embedding", embedding_keys },
-                                         .build = build_embedding };
+                                         .build = build_embedding,
+                                         .axes = RF_AXES_LOOKED_UP };
 RF_REGISTER_LAYER(embedding)
 
 /* ---- dot ---- */

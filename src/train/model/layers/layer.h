@@ -54,11 +54,22 @@ typedef struct rf_layer {
 /* Sets out->value, or all of *out. It may leave a builder's failure in the graph. */
 typedef rf_status rf_layer_builder(const rf_layer *layer, rf_layer_output *out);
 
+/* What a layer does to the meaning of places along its input's axes. */
+typedef enum rf_layer_axes {
+    RF_AXES_MIXED,     /* in a way that is not followed, which is right for any layer */
+    RF_AXES_KEPT,      /* its variables are vectors along the last axis */
+    RF_AXES_PROJECTED, /* the last axis, by a matrix [in, out] and vectors [out] */
+    RF_AXES_LOOKED_UP, /* in a table [ids, out] */
+    RF_AXES_FLATTENED,
+    RF_AXES_JOINED, /* along the key "axis" */
+} rf_layer_axes;
+
 /* Every layer is built for evaluation, which creates its variables. It is built again for training
  * only if it, or a layer that it depends on, differs there. */
 typedef struct rf_layer_type {
     rf_variant variant;
     rf_layer_builder *build;
+    rf_layer_axes axes;
     bool merges; /* takes two or more inputs, rather than one */
     bool differs_in_training;
 } rf_layer_type;

@@ -100,6 +100,7 @@ static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
 static const rf_layer_type batch_norm = {
     { "batch_norm", batch_norm_keys },
     .build = build_batch_norm,
+    .axes = RF_AXES_KEPT,
     .differs_in_training = true,
 };
 RF_REGISTER_LAYER(batch_norm)
@@ -117,5 +118,6 @@ static rf_status build_layer_norm(const rf_layer *layer, rf_layer_output *out)
 }
 
 static const rf_layer_type layer_norm = { { "layer_norm", layer_norm_keys },
-                                          .build = build_layer_norm };
+                                          .build = build_layer_norm,
+                                          .axes = RF_AXES_KEPT };
 RF_REGISTER_LAYER(layer_norm)

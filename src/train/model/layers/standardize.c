@@ -38,7 +38,8 @@ static rf_status build_normalize(const rf_layer *layer, rf_layer_output *out)
 }
 
 static const rf_layer_type normalize = { .variant = { "normalize", normalize_keys },
-                                         .build = build_normalize };
+                                         .build = build_normalize,
+                                         .axes = RF_AXES_KEPT };
 RF_REGISTER_LAYER(normalize)
 
 /* ---- Adapting ---- */

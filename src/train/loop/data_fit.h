@@ -1,0 +1,11 @@
+/* Data that a model can read, but that would give its scores no meaning. */
+#ifndef RF_TRAIN_LOOP_DATA_FIT_H
+#define RF_TRAIN_LOOP_DATA_FIT_H
+
+#include "train/loop/job.h"
+
+/* Refuses targets that a metric does not apply to. For a job to train, also refuses those that the
+ * loss does not apply to, and files in which a category has no name that the model knows. */
+rf_status rf_check_data_fit(const rf_job *job);
+
+#endif
