@@ -110,6 +110,24 @@ static int be_a_rank(const arguments *args, const rank_program *program, const r
 
 /* ---- Under mpirun or srun ---- */
 
+/* Each rank reads all of the data, and they would each get a part of a pipe's. */
+static rf_status refuse_pipes(const rf_config *config)
+{
+    for (size_t i = 0; i < config->inputs.count; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            rf_names files = config->inputs.at[i].patterns[split];
+            for (size_t j = 0; j < files.count; j++)
+                if (rf_data_path_is_pipe(files.at[j]))
+                    return rf_error(RF_ERR_ARGUMENT,
+                                    "%s is a pipe, which only one process can read, and only once; "
+                                    "save the data to a file, or use one worker with no servers "
+                                    "and no restarts",
+                                    strcmp(files.at[j], "-") == 0 ? "stdin" : files.at[j]);
+        }
+    }
+    return RF_OK;
+}
+
 static rf_status fit_to_ranks(const arguments *args, int ranks, rf_config *config)
 {
     if (!rf_mpirun_is_ours() && (flag_value(args, "--hostfile") || args->n_mpirun_words))
@@ -125,6 +143,8 @@ static rf_status fit_to_ranks(const arguments *args, int ranks, rf_config *confi
                         "too many servers: %d of %d ranks leaves no worker; start more ranks, or "
                         "use a smaller --ps or --ps colocated",
                         config->servers, ranks);
+    if (ranks > 1)
+        RF_TRY(refuse_pipes(config));
     int workers = ranks - config->servers;
     if (flag_value(args, "--workers") && config->workers != workers)
         return rf_error(RF_ERR_ARGUMENT,
@@ -225,6 +245,8 @@ static int start_ranks(const arguments *args, const rank_program *program, const
         return refuse();
     if (ranks == 1 && !hostfile && !args->n_mpirun_words && !restarts)
         return be_a_rank(args, program, config, launched_at);
+    if (refuse_pipes(config) != RF_OK)
+        return refuse();
     bool by_host = program->one_rank_per_host && hostfile;
     const rf_mpirun_job job = { .words = args->words,
                                 .n_words = args->n_words,

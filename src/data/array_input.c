@@ -56,8 +56,17 @@ static rf_status name_numbers(rf_data_source *source, int64_t count, rf_pool *po
     return RF_OK;
 }
 
-/* Spells a name as a table's cell would be: without spaces around it, and with accents joined. */
-static rf_status encode_name(rf_values *values, const char *path, const char *text, int64_t *out)
+static bool is_utf8(const char *text)
+{
+    utf8proc_int32_t code = 0;
+    while (*text && code >= 0)
+        text += RF_MAX(utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code), 0);
+    return code >= 0;
+}
+
+/* Spells a name as a table's cell would be, without spaces around it. */
+static rf_status encode_name(rf_values *values, const char *path, const char *text, rf_pool *pool,
+                             int64_t *out)
 {
     const rf_sighting where = { .place.path = path };
     text += strspn(text, " \t");
@@ -67,16 +76,11 @@ static rf_status encode_name(rf_values *values, const char *path, const char *te
     if (!length)
         return values->spec->fill ? rf_values_encode(values, values->spec->fill, where, out)
                                   : refuse_gap(values->spec, "empty, NaN or a fill value");
-    utf8proc_uint8_t *name = NULL;
-    utf8proc_ssize_t result = utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)length,
-                                           &name, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    if (result < 0)
-        return result == UTF8PROC_ERROR_NOMEM
-                   ? rf_error(RF_ERR_MEMORY, "out of memory")
-                   : rf_error(RF_ERR_FORMAT, "the text is not UTF-8; save it as Unicode");
-    rf_status status = rf_values_encode(values, (const char *)name, where, out);
-    free(name);
-    return status;
+    if (!is_utf8(text))
+        return rf_error(RF_ERR_FORMAT, "the text is not UTF-8; save it as Unicode");
+    if (text[length])
+        text = rf_pool_format(pool, "%.*s", (int)length, text);
+    return text ? rf_values_encode(values, text, where, out) : RF_ERR_MEMORY;
 }
 
 static rf_status read_some_names(rf_values *values, rf_data_source *source, rf_pool *pool)
@@ -91,7 +95,7 @@ static rf_status read_some_names(rf_values *values, rf_data_source *source, rf_p
     RF_TRY((source->dtype ? name_numbers : rf_source_read_texts)(source, count, pool, names));
     int64_t *ids = (int64_t *)values->all.data + before * width;
     for (size_t i = 0; i < (size_t)count * width; i++) {
-        rf_status status = encode_name(values, source->path, names[i], &ids[i]);
+        rf_status status = encode_name(values, source->path, names[i], pool, &ids[i]);
         if (status != RF_OK)
             return rf_error_wrap(status, "%s: \"%s\" at index %zu", source->path,
                                  values->spec->name, (size_t)first + i / width);

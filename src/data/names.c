@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define WILDCARDS "*?["
 
@@ -37,6 +38,15 @@ rf_status rf_data_path_split(const char *path, rf_path *file, const char **name)
         }
     }
     return rf_path_format(file, "%s", path);
+}
+
+bool rf_data_path_is_pipe(const char *path)
+{
+    rf_path file;
+    const char *name;
+    struct stat info;
+    return rf_data_path_split(path, &file, &name) == RF_OK &&
+           (strcmp(file.text, "-") == 0 || (stat(file.text, &info) == 0 && S_ISFIFO(info.st_mode)));
 }
 
 /* The folders that exist are meant as they are, even with brackets in their names. */

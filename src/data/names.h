@@ -19,6 +19,9 @@ void rf_sort_names(const char **names, size_t count);
 /* Gives the FILE of FILE:NAME, and NAME or NULL. A path that exists stands for itself. */
 rf_status rf_data_path_split(const char *path, rf_path *file, const char **name);
 
+/* Whether the FILE of a path is a pipe, or "-" for stdin. Only one process can read it. */
+bool rf_data_path_is_pipe(const char *path);
+
 /* Turns paths and shell patterns into files. It keeps their order, and sorts each one's matches. A
  * path that exists stands for itself. PATTERN:NAME gives FILE:NAME for each match. `pool` owns the
  * result.

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/spelling.h"
 #include "data/formats/idx.h"
 #include "data/formats/members.h"
 #include "data/formats/npy.h"
@@ -94,6 +95,21 @@ static rf_shape reversed(rf_shape shape)
     return out;
 }
 
+/* Text, tables and other objects are stored as numbers that only stand for their values. */
+static rf_status check_matlab_class(rf_data_source *source)
+{
+    const char *class = "";
+    RF_TRY(rf_hdf5_read_text_attribute(source->file, source->dataset, "MATLAB_class", &source->pool,
+                                       &class));
+    if (rf_word_in(class,
+                   "double single logical int8 int16 int32 int64 uint8 uint16 uint32 uint64"))
+        return RF_OK;
+    return rf_error(RF_ERR_TYPE,
+                    "%s: %s is a MATLAB %.40s, not a numeric array; save it as numbers, or as CSV "
+                    "with writetable()",
+                    source->path, source->dataset, class);
+}
+
 /* MATLAB stores an array column-major, as a dataset whose axes are reversed. */
 static rf_status apply_matlab_order(rf_data_source *source)
 {
@@ -103,6 +119,8 @@ static rf_status apply_matlab_order(rf_data_source *source)
     if (is_empty) /* and the dataset holds its shape */
         return rf_error(RF_ERR_FORMAT, "%s has no examples of %s: it is empty", source->path,
                         source->dataset);
+    if (is_matlab)
+        RF_TRY(check_matlab_class(source));
     source->header.column_major = is_matlab && source->header.shape.rank > 1;
     if (source->header.column_major)
         source->header.shape = reversed(source->header.shape);

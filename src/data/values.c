@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/elements.h"
 #include "data/unicode.h"
 
 #define ACCENT_START '\xCC' /* the first byte of U+0300 to U+033F */
@@ -37,26 +36,6 @@ rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sigh
     rf_status status = composed ? encode(values, composed, sighting, out) : RF_ERR_FORMAT;
     free(composed);
     return status;
-}
-
-rf_status rf_values_from_array(rf_values *values, const rf_array *array, const char *path)
-{
-    rf_tensor stored = rf_array_describe(array), *all = &values->all;
-    if (rf_dtype_in(stored.dtype, RF_FLOATS))
-        return rf_error(RF_ERR_TYPE, "%s holds %s, but only integers and text can be names", path,
-                        rf_dtype_name(stored.dtype));
-    *all = (rf_tensor){ RF_INT64, stored.shape, NULL };
-    int64_t *ids = all->data = rf_alloc_buffer(rf_tensor_bytes(all));
-    if (!ids)
-        return RF_ERR_MEMORY;
-    RF_TRY(rf_array_read_run(array, (rf_rows){ 0, stored.shape.dims[0] }, ids));
-    RF_TRY(rf_elements_convert(rf_element_type_of(stored.dtype), all));
-    for (size_t i = 0, count = rf_tensor_count(all); i < count; i++) {
-        char name[24];
-        snprintf(name, sizeof name, "%" PRId64, ids[i]);
-        RF_TRY(rf_values_encode(values, name, (rf_sighting){ .place.path = path }, &ids[i]));
-    }
-    return RF_OK;
 }
 
 rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t count,

@@ -68,9 +68,6 @@ void rf_values_release(rf_values *values);
 /* The value for a category's or a hash's name, in any of its spellings. */
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out);
 
-/* Takes an array's integers as names, in decimal. `path` is for messages. */
-rf_status rf_values_from_array(rf_values *values, const rf_array *array, const char *path);
-
 /* Adds the names that are in those rows, in the order of their bytes. */
 rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t count,
                           rf_vocabulary *vocabulary);

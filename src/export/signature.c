@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/csv/decimal.h"
+#include "data/elements.h"
 #include "data/identifier.h"
 #include "tensor/json.h"
 
@@ -58,9 +59,11 @@ static json_t *input_json(const rf_input *input, const rf_input_spec *spec)
     json_t *out = tensor_json(rf_identifier(input->name).text, &input->layout);
     bool is_renamed = strcmp(rf_identifier(input->name).text, input->name) != 0;
     set_names(&out, "columns", is_renamed ? rf_input_columns(spec) : spec->columns);
-    if (spec->fill && rf_input_columns(spec).count) {
+    if (spec->fill) {
         json_t *fills = json_array();
-        for (size_t i = 0; i < rf_input_columns(spec).count; i++)
+        size_t count = input->means ? (size_t)rf_elements_per_row(input->layout.shape)
+                                    : rf_input_columns(spec).count;
+        for (size_t i = 0; i < count; i++)
             rf_json_append(&fills, fill_json(input, spec, i));
         rf_json_set(&out, "fill", fills);
     }

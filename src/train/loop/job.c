@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/identifier.h"
+#include "train/loop/input_casts.h"
 #include "train/loop/step_graph.h"
 #include "train/model/imported/model.h"
 
@@ -215,6 +216,7 @@ static rf_status build(rf_job *job)
     RF_TRY(add_placeholders(job));
     RF_TRY(add_model(job));
     RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
+    RF_TRY(rf_job_check_casts(job));
     if (job->config->loss) {
         RF_TRY(check_classes(job));
         for (rf_split split = 0; split < RF_SPLITS; split++)
