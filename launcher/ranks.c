@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <omp.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

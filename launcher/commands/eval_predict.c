@@ -6,6 +6,7 @@
 #include "launch/signals.h"
 #include "ranks.h"
 #include "train/loop/data_fit.h"
+#include "train/state/data_identity.h"
 #include "train/state/output_path.h"
 #include "train/state/predict.h"
 #include "train/state/trained_model.h"
@@ -61,6 +62,8 @@ static int evaluate(const arguments *args, const rf_config *config, rf_cluster *
     (void)launched_at;
     rf_trainer t;
     abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    if (!data_of(args).count)
+        abort_on_failure(cluster, rf_data_check_evaluated(&t.job), EXIT_BAD_INPUT);
     abort_on_failure(cluster, rf_check_data_fit(&t.job), EXIT_BAD_INPUT);
     rf_totals totals;
     abort_while_running(cluster, rf_trainer_evaluate(&t, false, &totals));

@@ -20,7 +20,6 @@ typedef struct rf_input_files {
     rf_names patterns[RF_SPLITS]; /* none where the split is absent, or does without this input */
     bool shared[RF_SPLITS];       /* they are the whole split's, rather than named for this input */
     bool is_feature;              /* a layer takes it, so predictions need it */
-    bool declared;                /* in the config's `inputs`, so any text file is a table */
 
     /* From a trained model; otherwise zero. An input with no files needs the layout. */
     rf_tensor trained_layout;

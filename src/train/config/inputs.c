@@ -202,7 +202,6 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
     };
     spec->fills_means =
         spec->type == RF_INPUT_NUMBER && spec->fill && rf_spells_word(spec->fill, "mean");
-    out->declared = entry != NULL;
     RF_TRY(check_fill(spec, rf_setting_get(entry, "fill")));
     RF_TRY(read_names(&config->pool, rf_setting_get(entry, "columns"), true, &spec->columns));
     return read_names(&config->pool, rf_setting_get(entry, "vocabulary"), false, &spec->vocabulary);

@@ -1,6 +1,7 @@
 #include "train/loop/input_casts.h"
 
 #include "data/casts.h"
+#include "graph/copy.h"
 #include "graph/graph.h"
 
 static rf_status check_cast(const rf_job *job, const rf_input *input, rf_dtype dtype)

@@ -5,7 +5,7 @@
 
 #include "base/spelling.h"
 #include "checkpoint/model.h"
-#include "data/identifier.h"
+#include "train/state/data_identity.h"
 #include "train/state/trained_model.h"
 
 #define EPOCH_KEY "epochs_done"
@@ -15,38 +15,9 @@
 
 /* ---- Identity ---- */
 
-/* Data is known by its content, so its files may move or change format. */
-typedef struct {
-    rf_short_text key, text;
-} fingerprint;
-
-static rf_status take_fingerprint(const rf_dataset *data, const rf_input *input, rf_split split,
-                                  fingerprint *out)
-{
-    *out = (fingerprint){ .text = { "absent" } };
-    snprintf(out->key.text, sizeof out->key.text, "data.%s.%.170s", rf_split_name(split),
-             rf_identifier(input->name).text);
-    rf_array *array = input->arrays[split];
-    if (!array)
-        return RF_OK;
-    uint32_t checksum;
-    RF_TRY(rf_array_checksum(array, &checksum));
-    rf_tensor whole = rf_array_describe(array);
-    snprintf(out->text.text, sizeof out->text.text,
-             "%" PRId64 " examples from %s %.100s with checksum %08" PRIx32, data->examples[split],
-             rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text, checksum);
-    return RF_OK;
-}
-
 rf_status rf_resume_identify(const rf_job *job, rf_saver *saver)
 {
-    for (size_t i = 0; i < job->data.n_inputs; i++) {
-        for (rf_split split = 0; split < RF_SPLITS; split++) {
-            fingerprint print;
-            RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &print));
-            RF_TRY(rf_saver_set_text(saver, print.key.text, print.text.text));
-        }
-    }
+    RF_TRY(rf_data_identify(&job->data, saver));
     return rf_trained_describe(job, saver);
 }
 
@@ -233,21 +204,6 @@ static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_
     return RF_OK;
 }
 
-static rf_status compare_data(const rf_job *job, rf_checkpoint *checkpoint)
-{
-    for (size_t i = 0; i < job->data.n_inputs; i++) {
-        for (rf_split split = 0; split < RF_SPLITS; split++) {
-            fingerprint now;
-            const char *before = NULL;
-            RF_TRY(take_fingerprint(&job->data, &job->data.inputs[i], split, &now));
-            RF_TRY(rf_checkpoint_text(checkpoint, now.key.text, &before));
-            if (strcmp(now.text.text, before) != 0)
-                return differs(now.key.text, now.text.text, before);
-        }
-    }
-    return RF_OK;
-}
-
 rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
 {
     rf_config before;
@@ -260,7 +216,7 @@ rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookm
     RF_TRY(status);
     RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
     RF_TRY(rf_trained_check_graph(job, checkpoint));
-    RF_TRY(compare_data(job, checkpoint));
+    RF_TRY(rf_data_check_resumed(&job->data, checkpoint));
     if (out->position.first >= job->data.examples[RF_TRAINING])
         return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");
     return RF_OK;

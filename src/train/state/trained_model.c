@@ -8,6 +8,7 @@
 #include "data/identifier.h"
 #include "train/config/inputs.h"
 #include "train/config/warnings.h"
+#include "train/loop/same_data.h"
 
 #define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
@@ -141,7 +142,7 @@ static rf_status read_means(rf_checkpoint *checkpoint, rf_pool *pool, rf_input_f
 {
     const char *text = NULL;
     RF_TRY(rf_checkpoint_text(checkpoint, note_key(MEANS_NOTE, input->spec.name).text, &text));
-    size_t count = rf_input_columns(&input->spec).count;
+    size_t count = (size_t)rf_example_size(input->trained_layout.shape);
     float *means = rf_pool_alloc(pool, count, sizeof *means);
     if (!means)
         return RF_ERR_MEMORY;
@@ -307,6 +308,7 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_train
     RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster),
                              &t->session));
     RF_TRY(rf_collectives_open(cluster, &t->team));
+    RF_TRY(rf_agree_on_data(&t->team, &t->job.data));
     if (t->team.worker == 0 && *config->trained_notice)
         rf_report("%s", config->trained_notice);
     if (t->team.worker == 0) {

@@ -38,10 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         { .spec = { "c", RF_INPUT_CATEGORY, .fill = fills ? "?" : NULL } },
         { .spec = { "d", data[0] & 64 ? RF_INPUT_HASH : RF_INPUT_INTEGER, .buckets = 7 } },
     };
-    for (size_t i = 0; i < RF_LENGTH(inputs); i++) {
+    for (size_t i = 0; i < RF_LENGTH(inputs); i++)
         inputs[i].patterns[RF_TRAINING] = (rf_names){ &path, 1 };
-        inputs[i].declared = true;
-    }
     const rf_dataset_options options = {
         .inputs = inputs,
         .n_inputs = data[0] & 128 ? 1 : RF_LENGTH(inputs),
