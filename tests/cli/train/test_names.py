@@ -26,7 +26,7 @@ HEADER = ["a", "b", "c", "home", "away", "kind"]
 def write_table(path, teams, kinds, seed=1):
     random = np.random.default_rng(seed)
     columns = [*random.normal([[1], [50], [-9]], 3, (3, 60)), *random.choice(list(teams), (2, 60))]
-    write_csv(path, [HEADER, *zip(*columns, random.choice(list(kinds), 60))])
+    write_csv(path, [HEADER, *zip(*columns, random.choice(list(kinds), 60), strict=True)])
 
 
 def write_job(
