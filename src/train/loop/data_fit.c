@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "tensor/tensor.h"
 #include "train/config/inputs.h"
 
@@ -60,6 +61,19 @@ static rf_status check_metrics(const rf_job *job, const rf_input *target, rf_spl
     return RF_OK;
 }
 
+/* Cross-entropy would take such probabilities for logits. */
+static rf_status check_output(const rf_job *job)
+{
+    const rf_layer_output *output = &job->model.evaluation;
+    if (job->config->trained || job->comparison.kind == RF_TARGET_NUMBERS ||
+        !rf_word_in(output->activation, "softmax sigmoid") || rf_value_is_valid(output->logits))
+        return RF_OK;
+    return RF_SETTING_ERROR(job->config->loss,
+                            "%s takes logits, but the model's %s comes before a dropout or a "
+                            "change of shape; remove that activation, or make it the last layer",
+                            rf_setting_text(job->config->loss, "type"), output->activation);
+}
+
 /* Ids are amounts only if there are two, or if the config lists them in an order of its own. */
 static rf_status check_loss(const rf_job *job, const rf_input *target)
 {
@@ -77,6 +91,7 @@ static rf_status check_loss(const rf_job *job, const rf_input *target)
 
 rf_status rf_check_data_fit(const rf_job *job)
 {
+    RF_TRY(check_output(job));
     const char *target = rf_setting_text(job->config->loss, "target");
     for (const rf_input *input = job->data.inputs; input < job->data.inputs + job->data.n_inputs;
          input++) {

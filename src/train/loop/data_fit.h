@@ -4,8 +4,9 @@
 
 #include "train/loop/job.h"
 
-/* Refuses targets that a metric does not apply to. For a job to train, also refuses those that the
- * loss does not apply to, and files in which a category has no name that the model knows. */
+/* Refuses targets that a metric does not apply to. For a job to train, also refuses targets and
+ * outputs that the loss does not apply to, and files in which a category has no name that the model
+ * knows. */
 rf_status rf_check_data_fit(const rf_job *job);
 
 #endif

@@ -209,7 +209,8 @@ rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_
 {
     const loss_type *type = settings->row;
     rf_value scores = output->value;
-    if (type->activation && rf_word_in(output->activation, "softmax sigmoid")) {
+    if (type->activation && rf_word_in(output->activation, "softmax sigmoid") &&
+        rf_value_is_valid(output->logits)) {
         if (strcmp(output->activation, type->activation) != 0)
             return rf_error(RF_ERR_ARGUMENT, "the layer ends in %s, but the loss applies %s",
                             output->activation, type->activation);

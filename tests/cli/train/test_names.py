@@ -182,3 +182,19 @@ def test_a_loss_and_metrics_must_apply_to_the_targets(target, flags, cause):
     train(flags)
     write_h5("amounts.h5", {"x": np.ones(1, "f4"), "y": [[2, 0]]})
     assert_one_message(rankflow("eval", RUN, "--data", "amounts.h5", status=2), "0 or 1, not 2")
+
+
+@pytest.mark.parametrize(
+    "last", [{"layer": "dropout", "rate": 0.1}, {"layer": "reshape", "shape": [1, 2]}]
+)
+def test_cross_entropy_takes_no_probabilities_for_logits(last):
+    write_h5("train.h5", {"x": np.ones(3, "f4"), "y": [[0], [1], [1]]})
+    write_config(
+        {
+            "data": {"train": "train.h5"},
+            "model": [{"layer": "dense", "input": "x", "units": 2, "activation": "softmax"}, last],
+            "loss": {"type": "softmax_cross_entropy", "target": "y"},
+            "optimizer": "sgd",
+        }
+    )
+    assert_one_message(train(status=2), "takes logits, but the model's softmax comes before")

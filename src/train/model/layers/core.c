@@ -65,7 +65,8 @@ static const rf_key dropout_keys[] = {
 static rf_status build_dropout(const rf_layer *layer, rf_layer_output *out)
 {
     double rate = rf_layer_setting(layer, "rate")->number;
-    out->value = layer->inputs[0].value;
+    *out =
+        (rf_layer_output){ layer->inputs[0].value, layer->inputs[0].activation, .logits = RF_NONE };
     if (layer->training && rate > 0)
         out->value = rf_dropout(layer->g, out->value, rate, rf_layer_step_seed(layer));
     return RF_OK;
@@ -112,10 +113,9 @@ static void rearrange(const rf_layer *layer, rf_shape shape, rf_layer_output *ou
         return;
     }
     out->value = rf_reshape(layer->g, in->value, shape);
-    if (strcmp(in->activation, "sigmoid") == 0) {
-        out->activation = in->activation;
-        out->logits = rf_reshape(layer->g, in->logits, shape);
-    }
+    out->activation = in->activation;
+    bool folds = strcmp(in->activation, "sigmoid") == 0 && rf_value_is_valid(in->logits);
+    out->logits = folds ? rf_reshape(layer->g, in->logits, shape) : RF_NONE;
 }
 
 static rf_status build_flatten(const rf_layer *layer, rf_layer_output *out)

@@ -15,7 +15,7 @@
 typedef struct rf_layer_output {
     rf_value value;
     const char *activation; /* the one that was applied last, or "linear" */
-    rf_value logits;        /* the value before it */
+    rf_value logits;        /* the value before it; RF_NONE if a later layer lost it */
 
     /* Of a data input, and otherwise RF_NONE and NULL. */
     rf_value fed; /* in its stored dtype and shape */
