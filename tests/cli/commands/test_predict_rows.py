@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from harness import RANKFLOW, rankflow, run
 from mirror import assert_refused, shared_mirror, train_mirror, write_csv
+from training import assert_one_message
 
 IDS = ["007", " spaced ", 'a,"b"\nc', "", "e\u0301", "=1+1", "9007199254740993", "NA"]
 
@@ -106,3 +107,10 @@ def test_data_from_a_pipe(mirror, script):
     Path("new.gz").write_bytes(gzip.compress(b"id,x\np,1\nq,2\n"))
     command = ["bash", "-c", script, "bash", RANKFLOW, "predict", mirror, "--keep", "id"]
     assert run(*command).stdout == "id,output_0\np,1\nq,2\n"
+    assert_one_message(run(*command, "--workers", 2, status=2), "only one process can read")
+
+
+def test_ranks_that_mpirun_started_do_not_split_a_pipe(mirror):
+    os.mkfifo("pipe")
+    result = rankflow("predict", mirror, "--data", "pipe", ranks=2, status=None)
+    assert result.returncode and "only one process can read" in result.stderr
