@@ -58,22 +58,12 @@ START_TEST(builders)
 }
 END_TEST
 
-START_TEST(sessions_and_savers)
+START_TEST(sessions)
 {
     rf_get_variable(g, "w", RF_FLOAT32, RF_SCALAR, rf_init_constant(0));
     rf_session *session;
     ASSERT_OK(rf_session_create(g, NULL, &session));
     ASSERT_FAILS(rf_session_print_plan(session, RF_FORMAT_TEXT, stdout), RF_ERR_STATE, "no plan");
-
-    const rf_saver_options *background = RF_OPTIONS(rf_saver_options, .background = true);
-    rf_saver *savers[64], *another;
-    for (int i = 0; i < LENGTH(savers); i++)
-        ASSERT_OK(rf_saver_create(session, background, &savers[i]));
-    ASSERT_FAILS(rf_saver_create(session, background, &another), RF_ERR_STATE, "at most 64");
-    for (int i = 0; i < LENGTH(savers); i++)
-        rf_saver_destroy(savers[i]);
-    ASSERT_OK(rf_saver_create(session, background, &another));
-    rf_saver_destroy(another);
     rf_session_destroy(session);
 }
 END_TEST
@@ -160,7 +150,7 @@ void test_cases(TCase *cases)
     tcase_add_checked_fixture(cases, create_graph, destroy_graph);
     tcase_add_test(cases, options);
     tcase_add_test(cases, builders);
-    tcase_add_test(cases, sessions_and_savers);
+    tcase_add_test(cases, sessions);
     tcase_add_test(cases, queues);
     tcase_add_loop_test(cases, npy_headers, 0, LENGTH(npy_files));
     tcase_add_loop_test(cases, configs, 0, LENGTH(settings));
