@@ -285,6 +285,7 @@ static rf_status fit_layout(const slot *s)
 {
     rf_tensor stored = contents(s), *layout = &s->input->layout;
     stored.shape.dims[0] = RF_UNKNOWN;
+    stored.data = NULL;
     if (!layout->dtype)
         *layout = stored;
     if (!rf_shape_equal(example_shape(stored.shape), example_shape(layout->shape)))
