@@ -286,6 +286,35 @@ rf_status rf_file_format_of(const char *path, const char *name, rf_file_format *
     return rf_source_close(&source, status);
 }
 
+static rf_status list_datasets(rf_data_source *source, rf_pool *pool, rf_names *out)
+{
+    RF_TRY(open_hdf5(source));
+    const char *group = source->stream->name ? source->stream->name : "/";
+    rf_hdf5_names names = { 0 };
+    rf_status status = rf_hdf5_list(source->file, group, pool, &names);
+    *out = (rf_names){ rf_pool_copy(pool, names.at, names.count, sizeof *names.at), names.count };
+    free(names.at);
+    return out->at ? status : RF_ERR_MEMORY;
+}
+
+rf_status rf_file_list_arrays(const char *path, const char *known, rf_pool *pool, rf_names *out)
+{
+    rf_data_source source = { .path = path };
+    container kind = OTHER;
+    *out = (rf_names){ 0 };
+    rf_status status = rf_stream_open_array(path, known, &source.stream);
+    if (status == RF_OK)
+        status = recognize(source.stream, &kind);
+    if (status == RF_OK && kind == HDF5) {
+        status = list_datasets(&source, pool, out);
+    } else if (status == RF_OK && source.stream->is_named_member) {
+        status = rf_decoder_list_members(&source.stream->file, pool, out);
+        if (status == RF_OK)
+            status = rf_member_names(*out, pool, out);
+    }
+    return rf_source_close(&source, status);
+}
+
 static rf_status open_source(const char *path, const char *name, rf_data_source *source)
 {
     *source = (rf_data_source){ .path = path, .offset = -1 };

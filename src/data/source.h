@@ -18,6 +18,10 @@ typedef enum rf_file_format {
  * and not read. */
 rf_status rf_file_format_of(const char *path, const char *name, rf_file_format *out);
 
+/* The names by which an .npz or HDF5 file offers arrays, in `pool`; none for another format.
+ * `known` is one of them, which tells an archive of arrays from an archive of one data file. */
+rf_status rf_file_list_arrays(const char *path, const char *known, rf_pool *pool, rf_names *out);
+
 typedef struct rf_data_source {
     const char *path;
     rf_array_header header;

@@ -35,13 +35,30 @@ static bool is_clutter(const char *member)
     return !*base || strncmp(base, "._", 2) == 0 || strcmp(base, ".DS_Store") == 0;
 }
 
+rf_status rf_member_names(rf_names members, rf_pool *pool, rf_names *out)
+{
+    const char **names = rf_pool_alloc(pool, members.count, sizeof *names);
+    if (!names)
+        return RF_ERR_MEMORY;
+    *out = (rf_names){ names, 0 };
+    for (size_t i = 0; i < members.count; i++) {
+        const char *member = members.at[i];
+        if (is_clutter(member))
+            continue;
+        int length = (int)(strlen(member) - (ends_with(member, ".npy") ? strlen(".npy") : 0));
+        names[out->count] = rf_pool_format(pool, "%.*s", length, member);
+        if (!names[out->count++])
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
 rf_status rf_member_choose(rf_names members, rf_member_choice choice, rf_pool *pool, size_t *index,
                            bool *by_name)
 {
     const char *wanted = choice.name ? choice.name : choice.default_name;
-    const char **files = rf_pool_alloc(pool, members.count, sizeof *files);
-    if (!files)
-        return RF_ERR_MEMORY;
+    rf_names files;
+    RF_TRY(rf_member_names(members, pool, &files));
     size_t count = 0, arrays = 0;
     *by_name = false;
     for (size_t i = 0; i < members.count; i++) {
@@ -49,12 +66,8 @@ rf_status rf_member_choose(rf_names members, rf_member_choice choice, rf_pool *p
         RF_TRY(rf_refuse_foreign_member(choice.path, member));
         if (is_clutter(member))
             continue;
-        bool is_array = ends_with(member, ".npy");
-        int length = (int)(strlen(member) - (is_array ? strlen(".npy") : 0));
-        const char *name = files[count++] = rf_pool_format(pool, "%.*s", length, member);
-        if (!name)
-            return RF_ERR_MEMORY;
-        arrays += is_array;
+        const char *name = files.at[count++];
+        arrays += ends_with(member, ".npy");
         bool matches = wanted && (strcmp(name, wanted) == 0 || strcmp(member, wanted) == 0);
         if (matches || !*by_name) /* of two with one name, the later counts */
             *index = i;
@@ -65,5 +78,5 @@ rf_status rf_member_choose(rf_names members, rf_member_choice choice, rf_pool *p
     if (*by_name || (count == 1 && stands_for_archive))
         return RF_OK;
     return rf_member_refuse(choice.path, arrays ? "array" : "file", arrays ? wanted : choice.name,
-                            (rf_names){ files, count });
+                            files);
 }

@@ -10,6 +10,9 @@ typedef struct rf_member_choice {
     const char *default_name; /* the input's, or NULL */
 } rf_member_choice;
 
+/* The members that may hold data, without the ending .npy. */
+rf_status rf_member_names(rf_names members, rf_pool *pool, rf_names *out);
+
 /* Picks the member of that name, or else the only one. *by_name tells which.
  *
  * Errors: RF_ERR_NOT_FOUND; RF_ERR_FORMAT for a spreadsheet or the like. */

@@ -7,6 +7,7 @@
 #include "base/spelling.h"
 #include "data/csv/decimal.h"
 #include "data/identifier.h"
+#include "data/source.h"
 #include "train/config/inputs_keys.h"
 
 /* ---- Lists ---- */
@@ -127,18 +128,36 @@ bool rf_inputs_have(const rf_config *config, const char *name)
     return rf_inputs_find(config, name) || rf_setting_get(named_inputs(config), name);
 }
 
-const char *rf_inputs_only_feature(const rf_config *config)
+/* The arrays in the first training file. There are none if it cannot be read. */
+static rf_status list_arrays(rf_config *config, rf_names *out)
+{
+    rf_names files;
+    RF_TRY(read_names(&config->pool, split_setting(config, RF_TRAINING), false, &files));
+    rf_status status = files.count ? rf_patterns_expand(files, &config->pool, &files) : RF_ERR_IO;
+    if (status == RF_OK)
+        status = rf_file_list_arrays(files.at[0], rf_setting_text(config->loss, "target"),
+                                     &config->pool, out);
+    if (status != RF_OK)
+        *out = (rf_names){ 0 };
+    return status == RF_ERR_MEMORY ? status : RF_OK;
+}
+
+rf_status rf_inputs_only_feature(rf_config *config, const char **out)
 {
     const rf_setting *named = named_inputs(config);
-    const char *feature = NULL;
-    for (const rf_setting *input = named ? named->first : NULL; input; input = input->next) {
-        if (is_target(config, input->key))
-            continue;
-        if (feature)
-            return NULL;
-        feature = input->key;
-    }
-    return feature;
+    size_t count = 0;
+    for (const rf_setting *input = named ? named->first : NULL; input; input = input->next)
+        if (!is_target(config, input->key) && !count++)
+            *out = input->key;
+    rf_names arrays = { 0 };
+    if (!named)
+        RF_TRY(list_arrays(config, &arrays));
+    for (size_t i = 0; i < arrays.count; i++)
+        if (!is_target(config, arrays.at[i]) && !count++)
+            *out = arrays.at[i];
+    if (count != 1)
+        *out = NULL;
+    return RF_OK;
 }
 
 static rf_status refuse_input(const rf_config *config, const rf_setting *files,

@@ -15,7 +15,8 @@ rf_input_files *rf_inputs_find(const rf_config *config, const char *name);
 /* Whether it is in use, or data.train or `inputs` names it. */
 bool rf_inputs_have(const rf_config *config, const char *name);
 
-/* The one input that they name beside the target, or NULL. */
-const char *rf_inputs_only_feature(const rf_config *config);
+/* The one input that they name beside the target or, if they name none, the one such array in the
+ * training data. Otherwise NULL. */
+rf_status rf_inputs_only_feature(rf_config *config, const char **out);
 
 #endif

@@ -58,7 +58,9 @@ static bool is_above(const rf_setting *other, const rf_setting *layer)
 static rf_status connect_inputs(rf_config *config, rf_setting *layer, const rf_setting *above)
 {
     if (!rf_setting_get(layer, "input")) {
-        const char *name = above ? text_at(above, "name") : rf_inputs_only_feature(config);
+        const char *name = above ? text_at(above, "name") : NULL;
+        if (!above)
+            RF_TRY(rf_inputs_only_feature(config, &name));
         if (!name)
             return RF_SETTING_ERROR(layer, "%s needs the key \"input\", as the first layer",
                                     rf_setting_path(layer).text);

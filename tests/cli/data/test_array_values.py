@@ -141,6 +141,17 @@ def test_files_that_are_out_of_step(rows, cause):
     assert_one_message(train(status=2), cause, "x-10.npy")
 
 
+@pytest.mark.parametrize("path", ["d.npz", "d.h5:train"])
+def test_the_first_layer_takes_the_one_array_beside_the_target(path):
+    np.savez("d.npz", y=np.zeros(4), pixels=np.ones((4, 7)))
+    write_h5("d.h5", {"train/y": np.zeros(4), "train/pixels": np.ones((4, 7)), "other": [1]})
+    write_regression({"train": path}, model=[{"layer": "dense", "units": 1}])
+    train()
+    Path(path.partition(":")[0]).unlink()  # the model knows the name by itself
+    np.savez("new.npz", pixels=np.ones((2, 7)), other=np.ones((2, 3)))
+    assert predict(RUN, "new.npz").shape == (2, 1)
+
+
 def test_eval_takes_only_the_examples_that_were_held_out():
     training, _ = write_mlp()
     train("data.validation=0.25 train.steps=2")
