@@ -6,7 +6,9 @@
 #include "kernels/cpu/blocks.h"
 #include "kernels/cpu/index/gather_scatter.h"
 #include "kernels/cpu/index/id_map.h"
+#include "kernels/gpu/gather.h"
 #include "ops/array/gather.h"
+#include "ops/gpu/copy.h"
 #include "ops/shape.h"
 
 static const rf_attr_def attr_defs[] = {
@@ -168,13 +170,18 @@ static void collect_block(const void *context, size_t first, size_t count)
     }
 }
 
+static rf_status too_few_rows(void)
+{
+    return rf_error(RF_ERR_ARGUMENT, "a shard gave too few rows");
+}
+
 static rf_status compute_collect(const rf_kernel_args *args)
 {
     atomic_bool lacks_a_row = false;
     rf_for_blocks(args->threads, rf_tensor_count(&args->in[0]),
                   rf_rows_per_block(rf_tensor_row_bytes(&args->in[1])), collect_block,
                   &(collect_job){ args, &lacks_a_row });
-    return lacks_a_row ? rf_error(RF_ERR_ARGUMENT, "a shard gave too few rows") : RF_OK;
+    return lacks_a_row ? too_few_rows() : RF_OK;
 }
 
 const rf_op_def rf_op_collect = {
@@ -229,3 +236,73 @@ const rf_op_def rf_op_deal = {
     .compute = compute_deal,
 };
 RF_REGISTER_OP(rf_op_deal)
+
+/* ---- On a GPU. Ids are routed and dealt on the host, and only rows move there. ---- */
+
+static rf_status launch_collect(const rf_gpu_call *call)
+{
+    const rf_kernel_args *args = call->args;
+    size_t bytes = rf_tensor_row_bytes(&args->in[1]), n_shards = args->n_in - 1;
+    for (size_t first = 0; first < n_shards && bytes; first += RF_GPU_MOST_SHARDS) {
+        rf_gpu_collect_params p = {
+            .places = args->in[0].data,
+            .out = args->out[0].data,
+            .shard_bits = shard_bits(n_shards),
+            .n_shards = n_shards,
+            .first_shard = first,
+        };
+        uintptr_t multiples = bytes | (uintptr_t)p.out;
+        for (size_t k = 0; k < RF_MIN(n_shards - first, RF_GPU_MOST_SHARDS); k++) {
+            p.shards[k] = args->in[1 + first + k].data;
+            p.rows[k] = (size_t)args->in[1 + first + k].shape.dims[0];
+            multiples |= (uintptr_t)p.shards[k];
+        }
+        p.word = rf_gpu_word_of(multiples);
+        p.width = rf_gpu_divisor_of(bytes / p.word);
+        p.count = rf_tensor_bytes(args->out) / p.word;
+        RF_TRY(rf_gpu_launch_over(call, &rf_gpu_collect, p.count, &p));
+    }
+    return RF_OK;
+}
+
+static rf_status explain_collect(const rf_gpu_call *call, const rf_gpu_fault *fault)
+{
+    (void)call, (void)fault;
+    return too_few_rows();
+}
+
+static bool deals_rows(const rf_node *node)
+{
+    return node->n_in > 1;
+}
+
+static void prepare_deal(rf_gpu_call *call)
+{
+    call->scratch_bytes = call->staging_bytes = rf_tensor_count(call->args->in) * sizeof(char *);
+}
+
+static rf_status launch_deal(const rf_gpu_call *call)
+{
+    const rf_kernel_args *args = call->args;
+    RF_TRY(begin(args));
+    size_t bytes = rf_tensor_row_bytes(&args->out[0]), count = rf_tensor_count(&args->in[0]);
+    uintptr_t multiples = bytes | (uintptr_t)args->in[1].data;
+    char **targets = call->staging;
+    for (size_t i = 0; i < count; i++) {
+        rf_tensor *out = &args->out[address_of(args->attrs, rf_index_at(&args->in[0], i)).shard];
+        targets[i] = (char *)out->data + (size_t)out->shape.dims[0]++ * bytes;
+        multiples |= (uintptr_t)targets[i];
+    }
+    RF_TRY(rf_gpu_copy(call, args->scratch, targets, count * sizeof *targets));
+    size_t word = rf_gpu_word_of(multiples);
+    const rf_gpu_deal_params p = { args->in[1].data, args->scratch, word, count * bytes / word,
+                                   rf_gpu_divisor_of(bytes / word) };
+    return rf_gpu_launch_over(call, &rf_gpu_deal, p.count, &p);
+}
+
+static const rf_gpu_op route_ops[] = {
+    { "RfCollect", .launch = launch_collect, .explain = explain_collect },
+    { "RfDeal", .host_inputs = 1U << 0, .supports = deals_rows, .prepare = prepare_deal,
+      .launch = launch_deal },
+};
+RF_REGISTER_GPU_OPS(route_ops)

@@ -1,20 +1,8 @@
 #include "kernels/gpu/copy.h"
 
-typedef struct __attribute__((aligned(RF_GPU_WIDEST_WORD))) {
-    uint32_t quarters[4];
-} widest_word;
-
-#define FOR_WORDS(word, ...)                     \
-    do {                                         \
-        if ((word) == RF_GPU_WIDEST_WORD)        \
-            RF_GPU_AS(widest_word, __VA_ARGS__); \
-        else                                     \
-            RF_GPU_FOR_SIZES(word, __VA_ARGS__); \
-    } while (0)
-
 RF_GPU_KERNEL(rf_gpu_strided_copy, rf_gpu_strided_params)
 {
-    FOR_WORDS(
+    RF_GPU_FOR_WORDS(
         p->word, RF_EACH_ELEMENT (i, p->layout.count) {
             rf_gpu_offsets at = rf_gpu_locate(&p->layout, i);
             *(element *)(p->to + at.of[RF_GPU_TO]) =
@@ -59,7 +47,7 @@ RF_GPU_KERNEL(rf_gpu_transpose, rf_gpu_transpose_params)
 
 RF_GPU_FUNCTION void copy_part(const rf_gpu_part *part, const rf_gpu_block *block)
 {
-    FOR_WORDS(
+    RF_GPU_FOR_WORDS(
         part->word, RF_EACH_ELEMENT (i, part->count) {
             rf_gpu_division at = rf_gpu_divide(i, part->width);
             ((element *)(part->to + at.quotient * part->to_stride))[at.rest] =

@@ -8,7 +8,6 @@
 #include "kernels/gpu/dtypes.h"
 #include "kernels/gpu/layout.h"
 
-#define RF_GPU_WIDEST_WORD 16
 #define RF_GPU_MOST_PARTS 16
 #define RF_GPU_TILE 32
 

@@ -48,6 +48,21 @@ enum {
             RF_GPU_AS(uint8_t, __VA_ARGS__);  \
     } while (0)
 
+#define RF_GPU_WIDEST_WORD 16
+
+typedef struct __attribute__((aligned(RF_GPU_WIDEST_WORD))) {
+    uint32_t quarters[4];
+} rf_gpu_widest_word;
+
+/* The same for runs of elements, which move in words of up to that size. */
+#define RF_GPU_FOR_WORDS(word, ...)                     \
+    do {                                                \
+        if ((word) == RF_GPU_WIDEST_WORD)               \
+            RF_GPU_AS(rf_gpu_widest_word, __VA_ARGS__); \
+        else                                            \
+            RF_GPU_FOR_SIZES(word, __VA_ARGS__);        \
+    } while (0)
+
 RF_GPU_FUNCTION bool rf_gpu_is_float(unsigned dtype)
 {
     return dtype == RF_GPU_FLOAT32 || dtype == RF_GPU_FLOAT64;

@@ -78,17 +78,13 @@ static const rf_attr_def gather_attr_defs[] = {
     { 0 },
 };
 
-/* The first `batch` axes of params and of the indices are the same ones. */
-typedef struct {
-    int batch, axis;
-} gather_axes;
-
 static int64_t batch_dims_of(const rf_op_def *def, const void *attrs)
 {
     return def == &rf_op_gather ? ((const gather_attrs *)attrs)->batch_dims : 0;
 }
 
-static rf_status find_axes(int64_t batch_dims, const rf_tensor *in, size_t n_in, gather_axes *out)
+static rf_status find_axes(int64_t batch_dims, const rf_tensor *in, size_t n_in,
+                           rf_gather_axes *out)
 {
     int rank = in[1].shape.rank;
     int64_t axis = n_in > 2 ? rf_tensor_int(&in[2], 0) : 0,
@@ -111,7 +107,7 @@ static rf_status infer_gather(const rf_infer_args *args)
     if (params.rank == RF_UNKNOWN || (args->n_in > 2 && !args->in[2].data) ||
         (batch_dims && indices.rank == RF_UNKNOWN))
         return RF_OK;
-    gather_axes axes;
+    rf_gather_axes axes;
     RF_TRY(find_axes(batch_dims, args->in, args->n_in, &axes));
     batch.rank = axes.batch;
     if (rf_shape_strip(indices, batch, &picked) != RF_OK)
@@ -120,12 +116,17 @@ static rf_status infer_gather(const rf_infer_args *args)
     return rf_shape_splice(params, axes.axis, 1, picked, &args->out[0].shape);
 }
 
+rf_status rf_gather_axes_of(const rf_kernel_args *args, rf_gather_axes *out)
+{
+    return find_axes(batch_dims_of(args->def, args->attrs), args->in, args->n_in, out);
+}
+
 static rf_status compute_gather(const rf_kernel_args *args)
 {
     const rf_tensor *indices = &args->in[1];
     rf_shape shape = args->in[0].shape;
-    gather_axes axes;
-    RF_TRY(find_axes(batch_dims_of(args->def, args->attrs), args->in, args->n_in, &axes));
+    rf_gather_axes axes;
+    RF_TRY(rf_gather_axes_of(args, &axes));
     int64_t least = args->def == &op_gather_or_zero ? INT64_MIN : 0;
     RF_TRY(rf_indices_check_from(indices, least, shape.dims[axes.axis], "index"));
     if (!rf_tensor_count(&args->out[0]))

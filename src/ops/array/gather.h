@@ -7,6 +7,13 @@
 extern const rf_op_def rf_op_gather;      /* (params, indices, axis) */
 extern const rf_op_def rf_op_segment_sum; /* (data, segment_ids, num_segments) */
 
+/* The first `batch` axes of params and of the indices are the same ones. */
+typedef struct rf_gather_axes {
+    int batch, axis;
+} rf_gather_axes;
+
+rf_status rf_gather_axes_of(const rf_kernel_args *args, rf_gather_axes *out);
+
 /* Whether the node gathers rows of a variable. */
 bool rf_node_is_lookup(const rf_node *node);
 

@@ -1,14 +1,14 @@
 /* RfWarpImages, and the random flips and shifts that are made of it. */
+#include "ops/nn/augment.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "kernels/cpu/image/warp.h"
+#include "kernels/common/warp.h"
 #include "ops/basic.h"
 #include "ops/nn/window.h"
 #include "ops/random/dropout.h"
 #include "ops/shape.h"
-
-#define MAX_SHIFT 0x1p31
 
 typedef struct {
     const char *fill_mode;
@@ -53,16 +53,26 @@ static rf_status infer(const rf_infer_args *args)
     return rf_check_input_shape(RF_SHAPE(out->shape.dims[0], 2), args, 2);
 }
 
+rf_status rf_warp_of(const rf_kernel_args *args, rf_warp *out)
+{
+    RF_TRY(read_attrs(args->attrs, out));
+    out->flips = args->in[1].data;
+    out->shifts = args->in[2].data;
+    return RF_OK;
+}
+
+rf_status rf_shift_error(size_t index, double shift)
+{
+    return rf_error(RF_ERR_ARGUMENT, "image %zu is to be shifted by %g pixels", index / 2, shift);
+}
+
 static rf_status compute(const rf_kernel_args *args)
 {
     rf_warp warp;
-    RF_TRY(read_attrs(args->attrs, &warp));
-    warp.flips = args->in[1].data;
-    warp.shifts = args->in[2].data;
+    RF_TRY(rf_warp_of(args, &warp));
     for (size_t i = 0; i < rf_tensor_count(&args->in[2]); i++)
-        if (!(fabs(warp.shifts[i]) <= MAX_SHIFT))
-            return rf_error(RF_ERR_ARGUMENT, "image %zu is to be shifted by %g pixels", i / 2,
-                            warp.shifts[i]);
+        if (!(fabs(warp.shifts[i]) <= RF_WARP_MOST_SHIFT))
+            return rf_shift_error(i, warp.shifts[i]);
     rf_warp_images(&warp, &args->in[0], &args->out[0], args->threads);
     return RF_OK;
 }
@@ -128,7 +138,8 @@ static rf_status read_options(const rf_translation_options *options, rf_translat
     if ((unsigned)o->fill_mode >= RF_LENGTH(fill_names))
         return rf_error(RF_ERR_ARGUMENT, "%d is no fill mode", (int)o->fill_mode);
     for (size_t i = 0; i < 2; i++)
-        if (!(-MAX_SHIFT <= o->low[i] && o->low[i] <= o->high[i] && o->high[i] <= MAX_SHIFT))
+        if (!(-RF_WARP_MOST_SHIFT <= o->low[i] && o->low[i] <= o->high[i] &&
+              o->high[i] <= RF_WARP_MOST_SHIFT))
             return rf_error(RF_ERR_ARGUMENT, "the range [%g, %g] is empty or too large", o->low[i],
                             o->high[i]);
     return RF_OK;

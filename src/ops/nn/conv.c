@@ -119,7 +119,7 @@ rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
     return conv;
 }
 
-static rf_conv conv_of(const rf_kernel_args *args)
+rf_conv rf_conv_of_args(const rf_kernel_args *args)
 {
     rf_conv_role result = result_of(args->def);
     rf_tensor tensors[RF_CONV_ROLES];
@@ -130,13 +130,13 @@ static rf_conv conv_of(const rf_kernel_args *args)
 
 static size_t scratch_bytes(const rf_kernel_args *args)
 {
-    rf_conv conv = conv_of(args);
+    rf_conv conv = rf_conv_of_args(args);
     return rf_conv_scratch_bytes(&conv, rf_conv_choose(&conv), args->threads);
 }
 
 static rf_status compute(const rf_kernel_args *args)
 {
-    rf_conv conv = conv_of(args);
+    rf_conv conv = rf_conv_of_args(args);
     return rf_conv_run(&conv, rf_conv_choose(&conv), args->scratch, args->threads);
 }
 

@@ -14,6 +14,7 @@ extern const rf_op_def rf_op_max_pool, rf_op_max_pool_grad, rf_op_bias_add_grad;
  */
 rf_conv rf_conv_of(const rf_window_attrs *attrs, rf_conv_role result,
                    const rf_tensor tensors[RF_CONV_ROLES], bool depthwise);
+rf_conv rf_conv_of_args(const rf_kernel_args *args); /* with the channels last */
 
 /* ---- For plans, on float32 and NHWC, with exactly the bits of the ops that they replace ----
  *

@@ -1,5 +1,5 @@
 /* MaxPool, AvgPool and their gradients. Input 0 is always the images, or their sizes. */
-#include "kernels/cpu/image/pool.h"
+#include "ops/nn/pool.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -104,17 +104,23 @@ static rf_status infer(const rf_infer_args *args)
     return RF_OK;
 }
 
-static rf_status compute(const rf_kernel_args *args)
+rf_status rf_pooling_of(const rf_kernel_args *args, rf_pooling *pooling)
 {
     const rf_tensor *in = args->in, *out = &args->out[0];
     bool forward = args->n_in == 1;
-    rf_pooling pooling = { .pass = pass_of(args->def), .dtype = out->dtype, .x = in[0].data };
-    pooling.y = forward ? out->data : in[1].data;
-    pooling.dy = in[args->n_in - 1].data;
-    pooling.dx = out->data;
+    *pooling = (rf_pooling){ .pass = pass_of(args->def), .dtype = out->dtype, .x = in[0].data };
+    pooling->y = forward ? out->data : in[1].data;
+    pooling->dy = in[args->n_in - 1].data;
+    pooling->dx = out->data;
     rf_shape pooled;
-    RF_TRY(place(args->def, args->attrs, forward ? in[0].shape : out->shape, &pooling.window,
-                 &pooled));
+    return place(args->def, args->attrs, forward ? in[0].shape : out->shape, &pooling->window,
+                 &pooled);
+}
+
+static rf_status compute(const rf_kernel_args *args)
+{
+    rf_pooling pooling;
+    RF_TRY(rf_pooling_of(args, &pooling));
     rf_pooling_run(&pooling, args->threads);
     return RF_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef RF_KERNELS_CPU_REDUCE_BATCH_NORM_H
 #define RF_KERNELS_CPU_REDUCE_BATCH_NORM_H
 
+#include "kernels/common/norm_totals.h"
 #include "kernels/cpu/reduce/bias.h"
 
 /* x, y and their gradients are dense matrices. The rest are vectors, with an element per column. */
@@ -22,12 +23,6 @@ void rf_normalization_measure(const rf_normalization *n, void *mean, void *varia
 /* For rows that are spread over workers, whose totals add up. `totals` is [RF_NORM_TOTALS,
  * columns]. The variance is a difference of them, which doubles hold well enough for float32 data.
  */
-enum {
-    RF_NORM_COUNT,
-    RF_NORM_SUM,
-    RF_NORM_SUM_OF_SQUARES,
-    RF_NORM_TOTALS
-};
 void rf_normalization_total(const rf_normalization *n, double *totals);
 void rf_normalization_moments(rf_block block, const double *totals, void *mean, void *variance);
 
