@@ -101,24 +101,32 @@ static bool needs_update(const rf_config *config, const facts *of, const rf_file
            !rf_name_is_listed(rf_setting_get(config->graph, "frozen"), variable->name);
 }
 
+static bool stores_statistics(const facts *of, const rf_file_node *write)
+{
+    return of[write->in[1].node->id].origin == FROM_STATISTICS && !only_loads(write) &&
+           rf_file_node_is_variable(write->in[0].node);
+}
+
+/* A GraphDef does not say which variables are trained, so a write that looks like an update may be
+ * its optimizer's. None is added, and only those of statistics are missed. */
 static rf_status add_unlisted(const rf_graph_file *file, const rf_config *config, facts *of,
                               const char **names, size_t *count)
 {
+    bool knows_trained = rf_graph_file_has_collections(file);
     for (const rf_file_node *node = file->nodes; node < file->nodes + file->n_nodes; node++) {
         const rf_file_node *variable = written_variable(node);
         if (!variable)
             continue;
-        bool is_missing = !of[node->id].in_training && variable == node->in[0].node &&
-                          of[node->in[1].node->id].origin == FROM_STATISTICS && !only_loads(node) &&
-                          needs_update(config, of, variable);
-        if (is_missing)
+        bool is_added = knows_trained && !of[node->id].in_training && stores_statistics(of, node) &&
+                        needs_update(config, of, variable);
+        if (is_added)
             names[(*count)++] = node->name;
-        of[variable->id].is_updated |= is_missing || of[node->id].in_training;
+        of[variable->id].is_updated |= is_added || of[node->id].in_training;
     }
     for (const rf_file_node *node = file->nodes; node < file->nodes + file->n_nodes; node++) {
         const rf_file_node *variable = written_variable(node);
-        if (variable && !of[variable->id].is_updated && !only_loads(node) &&
-            needs_update(config, of, variable))
+        if (variable && !of[variable->id].is_updated && needs_update(config, of, variable) &&
+            (knows_trained ? !only_loads(node) : stores_statistics(of, node)))
             return RF_SETTING_ERROR(config->graph,
                                     "nothing would update \"%s\": node \"%s\" writes it, but is no "
                                     "part of a training step; set model.training.output, list the "
@@ -132,8 +140,6 @@ rf_status rf_graph_file_updates(rf_graph_file *file, const rf_config *config,
                                 const char *const **names, size_t *count)
 {
     RF_TRY(rf_graph_file_collection(file, "update_ops", names, count));
-    if (!rf_graph_file_has_collections(file)) /* an optimizer's writes would pass for updates */
-        return RF_OK;
     const char *const *trained;
     size_t n_trained;
     RF_TRY(rf_graph_file_collection(file, RF_TRAINABLE_VARIABLES, &trained, &n_trained));
