@@ -140,6 +140,18 @@ def test_dropout_resumes_with_the_same_bits_and_the_model_outlives_its_graph():
     np.testing.assert_allclose(run_graphdef("model.pb", features), want, **TOLERANCE)
 
 
+def test_an_id_does_not_wrap_round_in_the_graphs_int32():
+    features = write_cnn(CNN)
+    train("train.steps=1")
+    features["user"][20] += 2**32
+    write_h5("data.h5", features | {"y": np.zeros(25, int)})
+    for result in (
+        train("--out other", status=2),
+        rankflow("predict", RUN, "--data", "data.h5", status=2),
+    ):
+        assert_one_message(result, '"user" at index [20]', "outside the range of int32")
+
+
 WITH_LOSS = LABELS | {"loss": "loss"}
 
 
