@@ -21,8 +21,17 @@
  *
  *     rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 2), &cluster)
  *
- * In C++, zero the struct and set `struct_size` to its sizeof. */
+ * In C++, name the members in the struct's order. The result lasts for the call it is written in.
+ */
+#ifdef __cplusplus
+template <typename T> const T *rf_address_of_(const T &value)
+{
+    return &value;
+}
+#define RF_OPTIONS(type, ...) rf_address_of_(type{ .struct_size = sizeof(type), __VA_ARGS__ })
+#else
 #define RF_OPTIONS(type, ...) (&(const type){ .struct_size = sizeof(type), __VA_ARGS__ })
+#endif
 
 /* For the macros that make lists: an array that lasts for the call it is written in, and its
  * length. */

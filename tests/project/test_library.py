@@ -69,11 +69,14 @@ def test_a_cpp_program_can_use_the_library_and_its_macros():
             rf_value x = RF_NONE;
             RF_WITH (rf_scope_name(g, "in"))
                 x = rf_placeholder(g, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
-            RF_CHECK(rf_session_create(g, nullptr, &session));
+            RF_CHECK(rf_session_create(g, RF_OPTIONS(rf_session_options, .check_numerics = true),
+                                       &session));
             rf_tensor fed = rf_tensor_view(RF_FLOAT32, RF_SHAPE(3), data);
             RF_CHECK(rf_session_run(session, RF_FEEDS({x, fed}),
                                     RF_LIST(rf_reduce_sum(g, x, RF_INTS(0), false)), &sum));
             rf_tensor_print(&sum, stdout);
+            return rf_session_run(session, RF_FEEDS({x, fed}), RF_LIST(rf_log(g, rf_negative(g, x))),
+                                  &sum) != RF_ERR_NUMERIC;
         }
     """)
     library = BUILD / "lib"
