@@ -178,7 +178,7 @@ static int report(const arguments *args, const rf_bench *b, const char *plot)
 {
     rf_status status = RF_OK;
     if (flag_value(args, "--json"))
-        rf_bench_write_json(stdout, b);
+        status = rf_json_print(stdout, rf_bench_json(b), RF_JSON_INDENTED);
     else
         status = rf_bench_write_text(stdout, b);
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */

@@ -29,7 +29,9 @@ static rf_status gather(const rf_config *config, rf_diagnosis *diagnosis)
 static void report(const arguments *args, const rf_diagnosis *diagnosis)
 {
     if (flag_value(args, "--json"))
-        rf_diagnosis_write_json(stdout, diagnosis);
+        abort_on_failure(NULL,
+                         rf_json_print(stdout, rf_diagnosis_json(diagnosis), RF_JSON_INDENTED),
+                         EXIT_FAILURE);
     else
         rf_diagnosis_write_text(stdout, diagnosis);
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */

@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -30,46 +29,6 @@ size_t rf_utf8_length(const char *text)
     bool overlong = (c[0] == 0xE0 && c[1] < 0xA0) || (c[0] == 0xF0 && c[1] < 0x90);
     bool no_character = (c[0] == 0xED && c[1] > 0x9F) || (c[0] == 0xF4 && c[1] > 0x8F);
     return overlong || no_character ? 0 : length;
-}
-
-/* The character that starts `c` if YAML would refuse it or take it for a line break, or else 0. */
-static unsigned unsafe_in_yaml(const unsigned char *c, size_t length)
-{
-    if (length == 2)
-        return c[0] == 0xC2 && c[1] < 0xA0 ? c[1] : 0;
-    unsigned code = length == 3 ? (c[0] & 0xFU) << 12 | (c[1] & 0x3FU) << 6 | (c[2] & 0x3FU) : 0;
-    return code == 0x2028 || code == 0x2029 || code == 0xFEFF || code >= 0xFFFE ? code : 0;
-}
-
-void rf_write_json_string(FILE *stream, const char *text)
-{
-    fputc('"', stream);
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        size_t length = rf_utf8_length((const char *)c);
-        unsigned escaped = unsafe_in_yaml(c, length);
-        if (escaped)
-            fprintf(stream, "\\u%04x", escaped);
-        else if (length)
-            fwrite(c, length, 1, stream);
-        else if (*c >= 0x80)
-            fputs("\\ufffd", stream);
-        else if (*c == '"' || *c == '\\')
-            fprintf(stream, "\\%c", *c);
-        else if (*c < 0x20 || *c == 0x7F)
-            fprintf(stream, "\\u%04x", *c);
-        else
-            fputc(*c, stream);
-        c += length ? length - 1 : 0;
-    }
-    fputc('"', stream);
-}
-
-void rf_write_json_number(FILE *stream, double value)
-{
-    if (isfinite(value))
-        fprintf(stream, "%.9g", value);
-    else
-        fputs("null", stream);
 }
 
 void rf_write_plain_text(FILE *stream, const char *text)

@@ -17,13 +17,6 @@ rf_short_text rf_bytes_text(size_t bytes);
 /* The length of the well-formed multi-byte UTF-8 sequence that starts `text`, or 0. */
 size_t rf_utf8_length(const char *text);
 
-/* A JSON string, with its quotes, which YAML reads alike. Bytes that are not UTF-8 become U+FFFD.
- */
-void rf_write_json_string(FILE *stream, const char *text);
-
-/* null for a NaN or an infinity, which JSON lacks. */
-void rf_write_json_number(FILE *stream, double value);
-
 /* For a terminal: control characters other than a newline are shown as \xNN. */
 void rf_write_plain_text(FILE *stream, const char *text);
 

@@ -35,6 +35,6 @@ rf_status rf_diagnose_mpi_links(rf_diagnosis *diagnosis, rf_dead_links *links);
 void rf_diagnosis_release(rf_diagnosis *diagnosis);
 
 void rf_diagnosis_write_text(FILE *stream, const rf_diagnosis *diagnosis);
-void rf_diagnosis_write_json(FILE *stream, const rf_diagnosis *diagnosis);
+json_t *rf_diagnosis_json(const rf_diagnosis *diagnosis);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef RF_TOOLS_DOCTOR_MACHINE_H
 #define RF_TOOLS_DOCTOR_MACHINE_H
 
+#include "base/json.h"
 #include "base/threads.h"
 #include "transport/verbs/rdma.h"
 
@@ -67,7 +68,6 @@ rf_short_text rf_cores_text(const cpu_set_t *cores);
 const char *rf_thread_level_name(int level);
 const char *rf_link_layer_name(rf_link_layer link);
 
-/* A list, indented as a member of a top-level object. */
-void rf_machines_write_json(FILE *stream, const rf_machines *machines);
+json_t *rf_machines_json(const rf_machines *machines);
 
 #endif

@@ -1,57 +1,56 @@
-#include "tools/doctor/json.h"
 #include "tools/doctor/machine.h"
 
-static void add_limit(FILE *stream, const char *name, size_t bytes)
+static json_t *limit_json(size_t bytes)
 {
-    if (bytes == RF_UNLIMITED)
-        fprintf(stream, ", \"%s\": null", name);
-    else
-        fprintf(stream, ", \"%s\": %zu", name, bytes);
+    return bytes == RF_UNLIMITED ? json_null() : rf_json_size(bytes);
 }
 
-static void write_port(FILE *stream, const rf_rdma_port *port)
+static json_t *port_json(const rf_rdma_port *port)
 {
-    fputs("\n      {\"device\": ", stream);
-    rf_write_json_string(stream, port->device);
-    fprintf(stream, ", \"port\": %d", port->number);
-    rf_json_add_text(stream, "state", port->state);
-    rf_json_add_text(stream, "link_layer", rf_link_layer_name(port->link));
-    rf_json_add_text(stream, "interface", port->interface);
-    fprintf(stream, ", \"lid\": %d, \"mtu\": %d, \"max_mtu\": %d, \"gbps\": %g, \"gids\": [",
-            port->lid, port->mtu, port->max_mtu, port->gbps);
-    for (size_t i = 0; i < port->n_gids; i++) {
-        fputs(i ? ", " : "", stream);
-        rf_write_json_string(stream, rf_gid_text(&port->gids[i]).text);
-    }
-    fputs("]}", stream);
+    json_t *out = json_object(), *gids = json_array();
+    rf_json_set(&out, "device", rf_json_text(port->device));
+    rf_json_set(&out, "port", json_integer(port->number));
+    rf_json_set(&out, "state", rf_json_text(port->state));
+    rf_json_set(&out, "link_layer", rf_json_text(rf_link_layer_name(port->link)));
+    rf_json_set(&out, "interface", rf_json_text(port->interface));
+    rf_json_set(&out, "lid", json_integer(port->lid));
+    rf_json_set(&out, "mtu", json_integer(port->mtu));
+    rf_json_set(&out, "max_mtu", json_integer(port->max_mtu));
+    rf_json_set(&out, "gbps", rf_json_number(port->gbps));
+    for (size_t i = 0; i < port->n_gids; i++)
+        rf_json_append(&gids, rf_json_text(rf_gid_text(&port->gids[i]).text));
+    rf_json_set(&out, "gids", gids);
+    return out;
 }
 
-void rf_machines_write_json(FILE *stream, const rf_machines *machines)
+static json_t *machine_json(int rank, const rf_machine *m)
 {
-    fputc('[', stream);
-    for (int rank = 0; rank < machines->count; rank++) {
-        const rf_machine *m = &machines->at[rank];
-        fprintf(stream, "%s\n    {\"rank\": %d", rank ? "," : "", rank);
-        rf_json_add_text(stream, "host", m->host);
-        rf_json_add_text(stream, "rankflow", m->version.text);
-        rf_json_add_text(stream, "system", m->system.text);
-        rf_json_add_text(stream, "cpu", m->cpu.text);
-        rf_json_add_text(stream, "cores", rf_cores_text(&m->cores).text);
-        rf_json_add_text(stream, "usable_cores", rf_cores_text(&m->usable_cores).text);
-        rf_json_add_text(stream, "mpi", m->mpi.text);
-        rf_json_add_text(stream, "mpi_thread_level", rf_thread_level_name(m->mpi_thread_level));
-        rf_json_add_text(stream, "blas", m->blas.text);
-        rf_json_add_text(stream, "hdf5", m->hdf5.text);
-        add_limit(stream, "locked_memory_bytes", m->locked_memory);
-        add_limit(stream, "shared_memory_bytes", m->shared_memory);
-        add_limit(stream, "free_shared_memory_bytes", m->free_shared_memory);
-        fprintf(stream, ", \"built_with_verbs\": %s, \"rdma_ports\": [",
-                m->has_verbs ? "true" : "false");
-        for (size_t i = 0; i < m->ports.count; i++) {
-            fputs(i ? "," : "", stream);
-            write_port(stream, &m->ports.at[i]);
-        }
-        fputs("]}", stream);
-    }
-    fputs("\n  ]", stream);
+    json_t *out = json_object(), *ports = json_array();
+    rf_json_set(&out, "rank", json_integer(rank));
+    rf_json_set(&out, "host", rf_json_text(m->host));
+    rf_json_set(&out, "rankflow", rf_json_text(m->version.text));
+    rf_json_set(&out, "system", rf_json_text(m->system.text));
+    rf_json_set(&out, "cpu", rf_json_text(m->cpu.text));
+    rf_json_set(&out, "cores", rf_json_text(rf_cores_text(&m->cores).text));
+    rf_json_set(&out, "usable_cores", rf_json_text(rf_cores_text(&m->usable_cores).text));
+    rf_json_set(&out, "mpi", rf_json_text(m->mpi.text));
+    rf_json_set(&out, "mpi_thread_level", rf_json_text(rf_thread_level_name(m->mpi_thread_level)));
+    rf_json_set(&out, "blas", rf_json_text(m->blas.text));
+    rf_json_set(&out, "hdf5", rf_json_text(m->hdf5.text));
+    rf_json_set(&out, "locked_memory_bytes", limit_json(m->locked_memory));
+    rf_json_set(&out, "shared_memory_bytes", limit_json(m->shared_memory));
+    rf_json_set(&out, "free_shared_memory_bytes", limit_json(m->free_shared_memory));
+    rf_json_set(&out, "built_with_verbs", json_boolean(m->has_verbs));
+    for (size_t i = 0; i < m->ports.count; i++)
+        rf_json_append(&ports, port_json(&m->ports.at[i]));
+    rf_json_set(&out, "rdma_ports", ports);
+    return out;
+}
+
+json_t *rf_machines_json(const rf_machines *machines)
+{
+    json_t *out = json_array();
+    for (int rank = 0; rank < machines->count; rank++)
+        rf_json_append(&out, machine_json(rank, &machines->at[rank]));
+    return out;
 }

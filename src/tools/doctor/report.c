@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/text.h"
 #include "tools/doctor/doctor.h"
-#include "tools/doctor/json.h"
 
 #define NAME_COLUMNS 16
 #define MAX_HOSTS_NAMED 8
@@ -121,21 +121,22 @@ void rf_diagnosis_write_text(FILE *stream, const rf_diagnosis *d)
         fputs("No problems found.\n", stream);
 }
 
-void rf_diagnosis_write_json(FILE *stream, const rf_diagnosis *d)
+static json_t *problem_json(const rf_problem *problem, int n_ranks)
 {
-    fputs("{\n  \"machines\": ", stream);
-    rf_machines_write_json(stream, d->knows_only_hosts ? &(rf_machines){ 0 } : &d->machines);
-    fputs(",\n  \"problems\": [", stream);
-    for (size_t i = 0; i < d->problems.count; i++) {
-        const rf_problem *p = &d->problems.at[i];
-        fprintf(stream, "%s\n    {\"id\": \"%s\", \"ranks\": [", i ? "," : "", p->id);
-        for (int rank = 0, count = 0; rank < d->machines.count; rank++)
-            if (p->ranks[rank])
-                fprintf(stream, "%s%d", count++ ? ", " : "", rank);
-        fputc(']', stream);
-        rf_json_add_text(stream, "problem", p->text);
-        rf_json_add_text(stream, "remedy", p->remedy);
-        fputc('}', stream);
-    }
-    fprintf(stream, "\n  ],\n  \"passed\": %s\n}\n", d->problems.count ? "false" : "true");
+    json_t *ranks = json_array();
+    for (int rank = 0; rank < n_ranks; rank++)
+        if (problem->ranks[rank])
+            rf_json_append(&ranks, json_integer(rank));
+    return json_pack("{ss so so so}", "id", problem->id, "ranks", ranks, "problem",
+                     rf_json_text(problem->text), "remedy", rf_json_text(problem->remedy));
+}
+
+json_t *rf_diagnosis_json(const rf_diagnosis *d)
+{
+    json_t *machines = d->knows_only_hosts ? json_array() : rf_machines_json(&d->machines);
+    json_t *problems = json_array();
+    for (size_t i = 0; i < d->problems.count; i++)
+        rf_json_append(&problems, problem_json(&d->problems.at[i], d->machines.count));
+    return json_pack("{so so sb}", "machines", machines, "problems", problems, "passed",
+                     d->problems.count == 0);
 }

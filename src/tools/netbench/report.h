@@ -8,7 +8,7 @@
 char *rf_bench_heading(const rf_bench *bench);
 
 rf_status rf_bench_write_text(FILE *stream, const rf_bench *bench);
-void rf_bench_write_json(FILE *stream, const rf_bench *bench);
+json_t *rf_bench_json(const rf_bench *bench);
 rf_status rf_bench_write_svg(const rf_bench *bench, const char *path);
 
 #endif

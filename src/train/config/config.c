@@ -322,11 +322,3 @@ rf_short_text rf_config_layout_text(const rf_config *config)
              config->workers == 1 ? "" : "s", servers);
     return out;
 }
-
-rf_short_text rf_config_servers_json(const rf_config *config)
-{
-    rf_short_text out = { "\"colocated\"" };
-    if (config->servers)
-        snprintf(out.text, sizeof out.text, "%d", config->servers);
-    return out;
-}

@@ -74,7 +74,4 @@ static inline bool rf_config_steps_together(const rf_config *config)
 /* "sync on 2 workers and 1 server". */
 rf_short_text rf_config_layout_text(const rf_config *config);
 
-/* The number of servers, or "colocated" in quotes. */
-rf_short_text rf_config_servers_json(const rf_config *config);
-
 #endif
