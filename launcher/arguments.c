@@ -60,7 +60,7 @@ static rf_short_text flag_advice(const command *c, const char *name, const rf_ne
     snprintf(key.text, sizeof key.text, "%s", name + strspn(name, "-"));
     for (char *dash = key.text; (dash = strchr(dash, '-'));)
         *dash = '_';
-    const char *section = c == &train_command ? rf_config_section_taking(key.text) : NULL;
+    const char *section = strcmp(c->name, "train") == 0 ? rf_config_section_taking(key.text) : NULL;
     if (section)
         snprintf(out.text, sizeof out.text, "did you mean --set %s.%.64s=VALUE?", section,
                  key.text);

@@ -6,27 +6,11 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "command.h"
-#include "transport/mpi/startup.h"
 
 static const command *const commands[] = {
     &train_command,   &eval_command,   &predict_command, &run_command,   &plan_command,
     &inspect_command, &export_command, &watch_command,   &bench_command, &doctor_command,
 };
-
-int refuse(void)
-{
-    rf_failure failure = { 0 };
-    rf_failure_keep(&failure, RF_ERR_ARGUMENT);
-    int rank = 0, size = 1;
-    bool started = rf_mpi_launched() && rf_mpi_start(&rank, &size) == RF_OK;
-    if (started)
-        (void)rf_mpi_agree(rf_failure_raise(&failure));
-    if (rank == 0)
-        rf_report("%s", failure.message);
-    if (started)
-        rf_mpi_finish();
-    return EXIT_BAD_INPUT;
-}
 
 static void print_help(FILE *stream)
 {

@@ -20,13 +20,6 @@ static const char *group_of(const rf_stored_tensor *tensor)
 
 /* ---- For people ---- */
 
-void print_padded(const char *text, size_t width)
-{
-    fputs("  ", stdout);
-    rf_write_plain_text(stdout, text);
-    printf("%*s", (int)(width - strlen(text)), "");
-}
-
 static void print_tensors(const rf_contents *contents, bool optimizer_state, const char *title)
 {
     size_t name_width = 0, shape_width = 0, count = 0, bytes = 0;

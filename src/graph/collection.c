@@ -1,14 +1,12 @@
 #include "graph/graph.h"
 
-typedef RF_VECTOR(rf_value) collection;
-
 static rf_status add(rf_graph *g, const char *name, rf_value value)
 {
     if (!name)
         return rf_error(RF_ERR_ARGUMENT, "a collection's name is NULL");
     rf_edge edge;
     RF_TRY(rf_graph_edge(g, value, true, &edge));
-    collection *values = rf_map_get(&g->collections, name);
+    rf_collection *values = rf_map_get(&g->collections, name);
     if (!values) {
         const char *key = rf_pool_format(&g->pool, "%s", name);
         values = rf_pool_alloc(&g->pool, 1, sizeof *values);
@@ -29,7 +27,7 @@ void rf_collection_add(rf_graph *g, const char *name, rf_value value)
 const rf_value *rf_collection_get(rf_graph *g, const char *name, size_t *count)
 {
     g = rf_graph_resolve(g);
-    const collection *values = g && name ? rf_map_get(&g->collections, name) : NULL;
+    const rf_collection *values = g && name ? rf_map_get(&g->collections, name) : NULL;
     if (count)
         *count = values ? values->count : 0;
     return values ? values->at : NULL;
@@ -37,7 +35,7 @@ const rf_value *rf_collection_get(rf_graph *g, const char *name, size_t *count)
 
 void rf_collection_remove(rf_graph *g, const char *name, rf_value value)
 {
-    collection *values = rf_map_get(&g->collections, name);
+    rf_collection *values = rf_map_get(&g->collections, name);
     if (!values)
         return;
     size_t kept = 0;
@@ -45,14 +43,4 @@ void rf_collection_remove(rf_graph *g, const char *name, rf_value value)
         if (values->at[i].node != value.node)
             values->at[kept++] = values->at[i];
     values->count = kept;
-}
-
-static void release_values(void *values)
-{
-    free(((collection *)values)->at);
-}
-
-void rf_collections_release(rf_graph *g)
-{
-    rf_map_release(&g->collections, release_values);
 }

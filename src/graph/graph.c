@@ -2,6 +2,7 @@
 #include "graph/graph.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "graph/shared_constant.h"
 
@@ -71,6 +72,11 @@ void rf_graph_retain(rf_graph *g)
     atomic_fetch_add(&g->references, 1);
 }
 
+static void release_collection(void *collection)
+{
+    free(((rf_collection *)collection)->at);
+}
+
 void rf_graph_release(rf_graph *g)
 {
     if (!g || atomic_fetch_sub(&g->references, 1) > 1)
@@ -81,7 +87,7 @@ void rf_graph_release(rf_graph *g)
     free(g->outer_scopes.at);
     free(g->nodes.at);
     rf_shared_constants_release(g);
-    rf_collections_release(g);
+    rf_map_release(&g->collections, release_collection);
     rf_map_release(&g->left_out, NULL);
     rf_map_release(&g->name_uses, NULL);
     rf_map_release(&g->by_name, NULL);
@@ -121,6 +127,13 @@ rf_value rf_graph_fail(rf_graph *g, rf_status status)
     if (g)
         rf_failure_keep(&g->failure, status);
     return RF_NONE;
+}
+
+rf_status rf_node_error(rf_status status, const rf_node *node)
+{
+    if (strcmp(node->name, node->def->name) == 0)
+        return rf_error_wrap(status, "node \"%s\"", node->name);
+    return rf_error_wrap(status, "node \"%s\" (%s)", node->name, node->def->name);
 }
 
 rf_status rf_graph_status(rf_graph *g)

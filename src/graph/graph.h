@@ -88,6 +88,8 @@ typedef struct rf_scope {
 /* Where the scope puts a variable that asks for `device`. */
 rf_device rf_scope_variable_device(const rf_scope *scope, rf_device device);
 
+typedef RF_VECTOR(rf_value) rf_collection;
+
 struct rf_graph {
     uint64_t id; /* never used again, so stale values are recognised */
     atomic_int references;
@@ -95,9 +97,9 @@ struct rf_graph {
     rf_pool pool;
     RF_VECTOR(rf_node *) nodes;
     rf_map by_name;
-    rf_map name_uses; /* node or scope name -> size_t, the next suffix to try */
-    rf_map collections;
-    rf_map left_out; /* name of a node that an import could not add -> why */
+    rf_map name_uses;   /* node or scope name -> size_t, the next suffix to try */
+    rf_map collections; /* name -> rf_collection */
+    rf_map left_out;    /* name of a node that an import could not add -> why */
     RF_VECTOR(rf_source *) sources;
     RF_VECTOR(rf_bulk *) bulks;
     rf_scope scope;
@@ -128,7 +130,7 @@ static inline bool rf_node_is_table(const rf_node *node)
     return rf_attrs_int(node->attrs, RF_TABLE_ATTR, 0) != 0;
 }
 
-/* ---- Lengths that depend on data: see length.c ---- */
+/* ---- Lengths that depend on data: see dynamic_length.c ---- */
 
 static inline bool rf_edge_varies(rf_edge edge)
 {
@@ -225,6 +227,5 @@ rf_status rf_name_check(const char *name);
 bool rf_scope_begin(rf_graph *g);
 
 void rf_collection_remove(rf_graph *g, const char *name, rf_value value);
-void rf_collections_release(rf_graph *g);
 
 #endif

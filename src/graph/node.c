@@ -6,13 +6,6 @@
 /* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
 #define MAX_FOLDED_ELEMENTS 4096
 
-rf_status rf_node_error(rf_status status, const rf_node *node)
-{
-    if (strcmp(node->name, node->def->name) == 0)
-        return rf_error_wrap(status, "node \"%s\"", node->name);
-    return rf_error_wrap(status, "node \"%s\" (%s)", node->name, node->def->name);
-}
-
 const char *rf_graph_unique_name(rf_graph *g, const char *name)
 {
     const char *unique = rf_pool_copy(&g->pool, name, strlen(name) + 1, 1);

@@ -3,6 +3,7 @@ header would let a low folder call a high one."""
 
 import re
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,9 @@ DOORWAYS = {
     "dnnl.h": ("src/kernels",),
     "yaml.h": ("src/yaml",),
 }
+
+# Folders whose circles remain to be broken. This list only shrinks.
+KNOWN_CIRCLES = ["src/compile/", "src/runtime/rank/", "src/train/", "src/export/onnx/"]
 
 
 def folder_of(path):
@@ -65,16 +69,43 @@ def wrong_includes(root):
                 yield f"{source} includes {header}"
 
 
-def wrong_symbols(root, objects):
+def calls(root, objects):
+    """Each use of a symbol that another file defines: the user, the symbol, and its home."""
     source_of = {str(objects / path.with_suffix(".o")): path for path in sources(root, "*.c")}
     listing = run("nm", "--extern-only", "--portability", "--print-file-name", *source_of).stdout
     symbols = re.findall(r"^(.*): (\S+) (\S)", listing, re.M)
-    homes = {name: folder_of(source_of[file]) for file, name, kind in symbols if kind not in "Uwv"}
+    homes = {name: source_of[file] for file, name, kind in symbols if kind not in "Uwv"}
     for file, name, kind in symbols:
-        user = folder_of(source_of[file])
         # The examples link to the shared library, which has only the public symbols.
-        if kind == "U" and name in homes and user != "examples" and not may_use(user, homes[name]):
-            yield f"{source_of[file]} uses {name}, of {homes[name]}"
+        if kind == "U" and name in homes and folder_of(source_of[file]) != "examples":
+            yield source_of[file], name, homes[name]
+
+
+def wrong_symbols(root, objects):
+    for user, name, home in calls(root, objects):
+        if not may_use(folder_of(user), folder_of(home)):
+            yield f"{user} uses {name}, of {folder_of(home)}"
+
+
+def circles(root, objects):
+    """The groups of files in which each reaches all the others.
+
+    Gradients are mutual: that of a sum is a broadcast, and that of a broadcast is a sum. So an op
+    may use any other's public builder, as a user's op would."""
+    public = set((ROOT / "tests/project/exported_symbols.txt").read_text().split())
+    reached = defaultdict(set)
+    for user, name, home in calls(root, objects):
+        if not (folder_of(user) == "src/ops" and name in public):
+            reached[str(user)].add(str(home))
+    for between in list(reached):  # Warshall's transitive closure
+        for targets in reached.values():
+            if between in targets:
+                targets |= reached[between]
+    groups = {
+        tuple(sorted(other for other in targets if file in reached.get(other, ())))
+        for file, targets in reached.items()
+    }
+    return sorted(groups - {()})
 
 
 def test_each_folder_includes_only_those_below_it():
@@ -83,6 +114,13 @@ def test_each_folder_includes_only_those_below_it():
 
 def test_each_folder_calls_only_those_below_it():
     assert list(wrong_symbols(ROOT, BUILD / "obj")) == []
+
+
+def test_no_files_call_each_other_in_a_circle():
+    def is_known(group):
+        return any(all(file.startswith(known) for file in group) for known in KNOWN_CIRCLES)
+
+    assert [group for group in circles(ROOT, BUILD / "obj") if not is_known(group)] == []
 
 
 # ---- The checks can fail ----
@@ -123,3 +161,12 @@ def test_a_call_upward_is_found():
         Path(f"src/{moved}.c").touch()
         shutil.copy(BUILD / f"obj/src/{real}.o", f"src/{moved}.o")
     assert "src/base/graph.c uses rf_error, of src/graph" in wrong_symbols(Path(), Path())
+
+
+def test_a_circle_is_found():
+    Path("src/base").mkdir(parents=True)
+    for name, callee in ("ab", "bc", "ca", "da"):
+        code = f"void {callee}(void); void {name}(void) {{ {callee}(); }}"
+        Path(f"src/base/{name}.c").write_text(code)
+        run("cc", "-c", f"src/base/{name}.c", "-o", f"src/base/{name}.o")
+    assert circles(Path(), Path()) == [tuple(f"src/base/{name}.c" for name in "abc")]

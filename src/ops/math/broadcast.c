@@ -1,8 +1,31 @@
-/* Undoing broadcasting. The axes to sum are worked out while the graph is built if the shapes tell
- * them, and otherwise by a BroadcastGradientArgs node, which plans fold. */
+/* The rule of broadcasting, and undoing it in a gradient. The axes to sum are worked out while the
+ * graph is built if the shapes tell them, and otherwise by a BroadcastGradientArgs node, which
+ * plans fold. */
 #include "ops/math/elementwise.h"
 #include "ops/math/reduce.h"
 #include "ops/shape.h"
+
+int64_t rf_shape_dim_from_end(const rf_shape *shape, int position)
+{
+    return position <= shape->rank ? shape->dims[shape->rank - position] : 1;
+}
+
+rf_status rf_shape_broadcast(rf_shape a, rf_shape b, rf_shape *out)
+{
+    rf_shape both = { .rank = RF_MAX(a.rank, b.rank) };
+    if (a.rank == RF_UNKNOWN || b.rank == RF_UNKNOWN)
+        both = RF_ANY_SHAPE;
+    for (int i = 1; i <= both.rank; i++) {
+        int64_t in_a = rf_shape_dim_from_end(&a, i), in_b = rf_shape_dim_from_end(&b, i);
+        bool a_yields = in_a == 1 || (in_a == RF_UNKNOWN && in_b != 1);
+        if (!a_yields && in_a != in_b && in_b != 1 && in_b != RF_UNKNOWN)
+            return rf_error(RF_ERR_SHAPE, "the shapes %s and %s do not broadcast",
+                            rf_shape_text(a).text, rf_shape_text(b).text);
+        both.dims[both.rank - i] = a_yields ? in_b : in_a;
+    }
+    *out = both;
+    return RF_OK;
+}
 
 /* ---- BroadcastGradientArgs: for two shapes, the axes along which each may be repeated ---- */
 
