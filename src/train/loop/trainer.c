@@ -87,7 +87,7 @@ static rf_status try_to_resume(const char *path, void *context)
     rf_status status = rf_resume_check(&t->job, checkpoint, a->start);
     if (status == RF_OK) {
         rf_policy_resume(&t->policy, checkpoint);
-        rf_unseen_rows_resume(&t->unseen, checkpoint);
+        status = rf_unseen_rows_resume(&t->unseen, checkpoint);
     }
     rf_checkpoint_destroy(checkpoint);
     if (status == RF_ERR_FORMAT) /* its checksum is right, so this is a misfit and not damage */

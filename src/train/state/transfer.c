@@ -1,6 +1,5 @@
 #include "train/state/transfer.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
@@ -280,9 +279,10 @@ static rf_status open_model(transfer *t, const char *path)
 {
     RF_TRY(rf_checkpoint_open(path, &t->checkpoint));
     const char *text = NULL;
-    t->has_config = rf_checkpoint_text(t->checkpoint, RF_CONFIG_NOTE, &text) == RF_OK;
-    if (!t->has_config)
-        return RF_OK;
+    rf_status status = rf_checkpoint_text(t->checkpoint, RF_CONFIG_NOTE, &text);
+    if (status != RF_OK)
+        return status == RF_ERR_NOT_FOUND ? RF_OK : status;
+    t->has_config = true;
     RF_TRY(rf_trained_load_config(path, NULL, 0, &t->config));
     if (!t->config.layers || !t->job->config->layers)
         return RF_OK;

@@ -95,13 +95,17 @@ rf_status rf_unseen_rows_describe(const rf_unseen_rows *unseen, rf_saver *saver)
     return RF_OK;
 }
 
-void rf_unseen_rows_resume(rf_unseen_rows *unseen, rf_checkpoint *checkpoint)
+rf_status rf_unseen_rows_resume(rf_unseen_rows *unseen, rf_checkpoint *checkpoint)
 {
     for (size_t i = 0; i < unseen->tables.count; i++) {
         rf_named_table *table = &unseen->tables.at[i];
-        if (rf_checkpoint_int(checkpoint, note_key(table).text, &table->own_rows) != RF_OK)
+        rf_status status = rf_checkpoint_int(checkpoint, note_key(table).text, &table->own_rows);
+        if (status == RF_ERR_NOT_FOUND)
             table->own_rows = 0;
+        else
+            RF_TRY(status);
     }
+    return RF_OK;
 }
 
 /* ---- Counting ---- */

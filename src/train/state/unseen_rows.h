@@ -45,7 +45,7 @@ void rf_unseen_rows_inherit(rf_unseen_rows *unseen, rf_value variable, bool by_n
 
 /* Checkpoints record which rows are the run's own. A run of 0.1.0 has none. */
 rf_status rf_unseen_rows_describe(const rf_unseen_rows *unseen, rf_saver *saver);
-void rf_unseen_rows_resume(rf_unseen_rows *unseen, rf_checkpoint *checkpoint);
+rf_status rf_unseen_rows_resume(rf_unseen_rows *unseen, rf_checkpoint *checkpoint);
 
 /* Does nothing if they were last set at the same step. */
 rf_status rf_unseen_rows_set(rf_unseen_rows *unseen, const rf_job *job, rf_session *session,
