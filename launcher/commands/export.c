@@ -13,6 +13,7 @@
 typedef struct {
     const char *name, *title, *ending;
     rf_status (*write)(const rf_frozen *model, const char *signature, void **bytes, size_t *size);
+    bool takes_stored_types; /* such as uint16; TensorFlow converts its feeds by itself */
 } format;
 
 static rf_status write_graphdef(const rf_frozen *model, const char *signature, void **bytes,
@@ -24,8 +25,8 @@ static rf_status write_graphdef(const rf_frozen *model, const char *signature, v
 }
 
 static const format formats[] = {
-    { "graphdef", "a frozen GraphDef", ".pb", write_graphdef },
-    { "onnx", "ONNX", ".onnx", rf_onnx_write },
+    { "graphdef", "a frozen GraphDef", ".pb", write_graphdef, false },
+    { "onnx", "ONNX", ".onnx", rf_onnx_write, true },
 };
 
 /* All is released at the end, however far it came. */
@@ -73,6 +74,8 @@ static rf_status make_bytes(const arguments *args, export_run *run)
 
     RF_TRY(rf_checkpoint_open(run->config.trained, &run->checkpoint));
     RF_TRY(rf_freeze_graph(output, run->checkpoint, &run->model));
+    if (run->format->takes_stored_types)
+        RF_TRY(rf_signature_keep_stored_types(&run->job, run->checkpoint, &run->model));
     RF_TRY(rf_signature_format(&run->job, &run->model, &run->signature));
     return run->format->write(&run->model, run->signature, &run->bytes, &run->size);
 }
@@ -98,6 +101,7 @@ static int run_export(const arguments *args)
     int status = export_model(args, &run);
     free(run.bytes);
     free(run.signature);
+    rf_map_release(&run.model.stored_types, NULL);
     rf_graph_destroy(run.model.graph);
     rf_checkpoint_destroy(run.checkpoint);
     rf_job_close(&run.job);

@@ -28,6 +28,7 @@ typedef struct {
 
 struct rf_array {
     rf_tensor whole; /* with no data if it is streamed */
+    const char *widened_from;
     bool is_mapped, is_surveyed;
     rf_survey survey;
     unpacker *unpacker; /* or NULL */
@@ -137,6 +138,8 @@ static rf_status add_file(rf_array *array, const rf_data_source *source)
         return rf_error(RF_ERR_SHAPE, "%s has shape %s, but %s has %s", source->path,
                         rf_shape_text(shape).text, array->files->file.path,
                         rf_shape_text(some_rows(array, array->files->rows.count, NULL).shape).text);
+    const char *widened = source->packing.dtype ? NULL : rf_element_widened_name(source->in_file);
+    array->widened_from = !array->n_files || widened == array->widened_from ? widened : NULL;
     rf_array_file_describe(source, whole->shape.dims[0], &array->files[array->n_files++]);
     whole->dtype = rf_dtype_for_both(whole->dtype, source->dtype);
     whole->shape.dims[0] += shape.dims[0];
@@ -377,6 +380,11 @@ void rf_array_destroy(rf_array *array)
 rf_tensor rf_array_describe(const rf_array *array)
 {
     return (rf_tensor){ array->whole.dtype, array->whole.shape, NULL };
+}
+
+const char *rf_array_widened_from(const rf_array *array)
+{
+    return array->widened_from;
 }
 
 bool rf_array_is_streamed(const rf_array *array)

@@ -36,6 +36,9 @@ void rf_array_destroy(rf_array *array);
 /* The dtype and the whole shape, with no data. */
 rf_tensor rf_array_describe(const rf_array *array);
 
+/* The type that all its files store, if that was widened; see rf_element_widened_name(). */
+const char *rf_array_widened_from(const rf_array *array);
+
 bool rf_array_is_streamed(const rf_array *array);
 
 /* The examples in the file at `index` among those that it was opened with. */

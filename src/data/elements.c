@@ -26,6 +26,15 @@ rf_dtype rf_element_dtype(rf_element_type type)
     return RF_NO_DTYPE;
 }
 
+const char *rf_element_widened_name(rf_element_type type)
+{
+    if (type.kind == 'f')
+        return type.size == 2 ? "float16" : NULL;
+    if (type.kind != 'u' || type.size == 1 || !rf_element_dtype(type))
+        return NULL;
+    return type.size == 2 ? "uint16" : type.size == 4 ? "uint32" : "uint64";
+}
+
 rf_element_type rf_element_type_of(rf_dtype dtype)
 {
     size_t i = 0;

@@ -31,6 +31,9 @@ static inline int64_t rf_elements_per_row(rf_shape shape)
  * uint32 and uint64. RF_NO_DTYPE if there is none. */
 rf_dtype rf_element_dtype(rf_element_type type);
 
+/* NumPy's name for a type that we lack and therefore widen, such as "uint16"; otherwise NULL. */
+const char *rf_element_widened_name(rf_element_type type);
+
 /* How this machine stores a dtype. */
 rf_element_type rf_element_type_of(rf_dtype dtype);
 

@@ -142,6 +142,8 @@ static rf_status open_dataset(rf_data_source *source, const char *name)
     rf_tensor stored;
     RF_TRY(rf_hdf5_describe(file, source->dataset, &stored));
     header->type = rf_element_type_of(stored.dtype);
+    RF_TRY(rf_hdf5_describe_element(file, source->dataset, &source->in_file.kind,
+                                    &source->in_file.size));
     RF_TRY(rf_hdf5_check_stored(file, source->dataset));
     RF_TRY(rf_netcdf_read_packing(file, source->dataset, stored, &source->packing));
     RF_TRY(apply_matlab_order(source));
@@ -191,6 +193,7 @@ static rf_status open_elements(rf_data_source *source, container kind, const cha
     rf_stream *stream = source->stream;
     rf_array_header *header = &source->header;
     RF_TRY((kind == IDX ? rf_idx_read_header : rf_npy_read_header)(source->path, stream, header));
+    source->in_file = header->type;
     header->column_major &= header->shape.rank > 1;
     if (!rf_stream_is_packed(stream)) {
         source->offset = stream->start + stream->position;

@@ -25,6 +25,7 @@ rf_status rf_file_list_arrays(const char *path, const char *known, rf_pool *pool
 typedef struct rf_data_source {
     const char *path;
     rf_array_header header;
+    rf_element_type in_file; /* the header's type, unless HDF5 widens it on the way */
     rf_packing packing;
     rf_dtype dtype; /* of its values; RF_NO_DTYPE for text */
     int64_t offset; /* where stream->file has the rows, just as the header describes them; or -1 */

@@ -10,6 +10,9 @@
 typedef struct rf_frozen {
     rf_graph *graph;  /* its last node is an Identity named RF_OUTPUT_NAME */
     rf_tensor output; /* its dtype, and all that is known of its shape */
+    /* By input: the name of a type that no graph holds, such as "uint16", which the file is to take
+     * and cast. The caller fills and releases it, for formats that can. */
+    rf_map stored_types;
 } rf_frozen;
 
 /* Keeps what `output` needs, with the checkpoint's values for the variables. Destroy out->graph

@@ -90,7 +90,7 @@ static rf_status copy_window(rf_copy *copy, const rf_node *old, rf_value *in)
     const rf_window_attrs *given = old->parsed;
     bool is_transposed = rf_channels_come_first(given->data_format);
     bool is_pooling = given->ksize.count > 0;
-    int64_t strides[8], sizes[8], paddings[8];
+    int64_t strides[8] = { 0 }, sizes[8] = { 0 }, paddings[8] = { 0 };
     rf_attr attrs[] = {
         RF_ATTR_STRING("data_format", "NHWC"),
         RF_ATTR_STRING("padding", given->padding),

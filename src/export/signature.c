@@ -7,12 +7,32 @@
 #include "data/elements.h"
 #include "data/identifier.h"
 #include "tensor/json.h"
+#include "train/state/trained_model.h"
 
 /* Targets stay behind, and so does an input that the output does not depend on. */
 static bool is_exported(const rf_frozen *model, const rf_input *input)
 {
     const rf_node *node = rf_map_get(&model->graph->by_name, rf_identifier(input->name).text);
     return node && rf_node_is(node, RF_OP_FED);
+}
+
+rf_status rf_signature_keep_stored_types(const rf_job *job, rf_checkpoint *checkpoint,
+                                         rf_frozen *model)
+{
+    for (size_t i = 0; i < job->data.n_inputs; i++) {
+        const rf_input *input = &job->data.inputs[i];
+        const rf_node *node = rf_map_get(&model->graph->by_name, rf_identifier(input->name).text);
+        const char *type = rf_trained_widened_from(checkpoint, input->name);
+        if (type && is_exported(model, input))
+            RF_TRY(rf_map_put(&model->stored_types, node->name, (void *)type));
+    }
+    return RF_OK;
+}
+
+static const char *type_of(const rf_frozen *model, const rf_input *input)
+{
+    const char *stored = rf_map_get(&model->stored_types, rf_identifier(input->name).text);
+    return stored ? stored : rf_dtype_name(input->layout.dtype);
 }
 
 static rf_names names_of(const rf_vocabulary *vocabulary)
@@ -54,9 +74,10 @@ static json_t *fill_json(const rf_input *input, const rf_input_spec *spec, size_
     return rf_json_number(rf_decimal_to_float(&number));
 }
 
-static json_t *input_json(const rf_input *input, const rf_input_spec *spec)
+static json_t *input_json(const rf_frozen *model, const rf_input *input, const rf_input_spec *spec)
 {
     json_t *out = tensor_json(rf_identifier(input->name).text, &input->layout);
+    rf_json_set(&out, "dtype", rf_json_text(type_of(model, input)));
     bool is_renamed = strcmp(rf_identifier(input->name).text, input->name) != 0;
     set_names(&out, "columns", is_renamed ? rf_input_columns(spec) : spec->columns);
     if (spec->fill) {
@@ -80,8 +101,8 @@ rf_status rf_signature_format(const rf_job *job, const rf_frozen *model, char **
     json_t *inputs = json_array(), *output = tensor_json(RF_OUTPUT_NAME, &model->output);
     for (size_t i = 0; i < job->data.n_inputs; i++)
         if (is_exported(model, &job->data.inputs[i]))
-            rf_json_append(&inputs,
-                           input_json(&job->data.inputs[i], &job->config->inputs.at[i].spec));
+            rf_json_append(
+                &inputs, input_json(model, &job->data.inputs[i], &job->config->inputs.at[i].spec));
     set_names(&output, "classes", names_of(rf_job_classes(job)));
     json_t *signature =
         json_pack("{so so so}", "global_step", json_integer(job->config->trained_step), "inputs",
@@ -91,10 +112,9 @@ rf_status rf_signature_format(const rf_job *job, const rf_frozen *model, char **
 
 /* ---- For people ---- */
 
-static void print_tensor(FILE *stream, const char *name, const rf_tensor *like)
+static void print_tensor(FILE *stream, const char *name, const char *type, rf_shape shape)
 {
-    fprintf(stream, "  %s: %s %s", name, rf_dtype_name(like->dtype),
-            rf_shape_text(like->shape).text);
+    fprintf(stream, "  %s: %s %s", name, type, rf_shape_text(shape).text);
 }
 
 void rf_signature_print(const rf_job *job, const rf_frozen *model, FILE *stream)
@@ -104,7 +124,8 @@ void rf_signature_print(const rf_job *job, const rf_frozen *model, FILE *stream)
         const rf_input_spec *spec = &job->config->inputs.at[i].spec;
         if (!is_exported(model, input))
             continue;
-        print_tensor(stream, rf_identifier(input->name).text, &input->layout);
+        print_tensor(stream, rf_identifier(input->name).text, type_of(model, input),
+                     input->layout.shape);
         if (spec->buckets)
             fprintf(stream, ", the CRC-32 of a name modulo %" PRId64, spec->buckets);
         if (input->vocabulary.names.count)
@@ -114,7 +135,7 @@ void rf_signature_print(const rf_job *job, const rf_frozen *model, FILE *stream)
             fputs(", with missing cells filled as --json says", stream);
         fputc('\n', stream);
     }
-    print_tensor(stream, RF_OUTPUT_NAME, &model->output);
+    print_tensor(stream, RF_OUTPUT_NAME, rf_dtype_name(model->output.dtype), model->output.shape);
     if (rf_job_classes(job)->names.count)
         fprintf(stream, ", for the %zu classes that --json lists",
                 rf_job_classes(job)->names.count);

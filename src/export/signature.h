@@ -6,6 +6,11 @@
 #include "export/freeze.h"
 #include "train/loop/job.h"
 
+/* Has the model take each input in the type that its training data was stored in. The checkpoint
+ * must outlive the model. */
+rf_status rf_signature_keep_stored_types(const rf_job *job, rf_checkpoint *checkpoint,
+                                         rf_frozen *model);
+
 /* One JSON object, as docs/export.md describes it. Release *out with free(). */
 rf_status rf_signature_format(const rf_job *job, const rf_frozen *model, char **out);
 

@@ -32,6 +32,17 @@ rf_status rf_hdf5_describe(rf_hdf5 *file, const char *name, rf_tensor *out)
     return rf_hdf5_leave(file, name, rf_hdf5_tensor_of(set.type, set.space, out));
 }
 
+rf_status rf_hdf5_describe_element(rf_hdf5 *file, const char *name, char *kind, size_t *size)
+{
+    rf_hdf5_enter();
+    dataset set = open_dataset(file, name);
+    *size = H5Tget_size(set.type);
+    *kind = H5Tget_class(set.type) == H5T_FLOAT ? 'f' : '\0';
+    if (H5Tget_class(set.type) == H5T_INTEGER)
+        *kind = H5Tget_sign(set.type) == H5T_SGN_NONE ? 'u' : 'i';
+    return rf_hdf5_leave(file, name, RF_OK);
+}
+
 /* ---- Whether the values are there ---- */
 
 static rf_status check_filters(const dataset *set)

@@ -1,5 +1,7 @@
 #include "export/onnx/file.h"
 
+#include <string.h>
+
 #include "export/freeze.h"
 #include "kernels/cpu/elementwise/loops.h"
 
@@ -144,10 +146,23 @@ static RfOnnxPb__ValueInfo *describe(rf_pool *pool, const char *name, const rf_t
     return &parts->info;
 }
 
-void rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_tensor *like)
+const char *rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_tensor *like,
+                              const char *stored_type)
 {
+    static const struct {
+        const char *name;
+        int32_t code;
+    } types[] = { { "uint16", 4 }, { "float16", 10 }, { "uint32", 12 }, { "uint64", 13 } };
     RfOnnxPb__ValueInfo *info = describe(&file->pool, name, like);
     added(file, info && RF_PUSH(file->inputs, info), name);
+    for (size_t i = 0; info && stored_type && i < RF_LENGTH(types); i++) {
+        if (strcmp(stored_type, types[i].name) == 0) {
+            info->type->tensor_type->elem_type = types[i].code;
+            return rf_onnx_add_node(file, "Cast", &name, 1,
+                                    RF_ATTRS(RF_ATTR_INT("to", rf_onnx_dtype(like->dtype))));
+        }
+    }
+    return name;
 }
 
 void rf_onnx_set_output(rf_onnx_file *file, const char *name, const rf_tensor *like,

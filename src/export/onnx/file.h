@@ -25,8 +25,10 @@ typedef const char *rf_onnx_name;
 
 int64_t rf_onnx_dtype(rf_dtype dtype);
 
-/* The first axis of each is called "batch". */
-void rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_tensor *like);
+/* The first axis of each is called "batch". An input with a `stored_type`, such as "uint16", takes
+ * that and is cast. Gives the name of the tensor that is like `like`. */
+const char *rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_tensor *like,
+                              const char *stored_type);
 void rf_onnx_set_output(rf_onnx_file *file, const char *name, const rf_tensor *like,
                         const char *value);
 

@@ -145,8 +145,8 @@ static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
         if (id + 1 == g->nodes.count) {
             rf_onnx_set_output(file, node->name, &model->output, rf_onnx_input(&n, 0));
         } else if (rf_node_is(node, RF_OP_FED)) {
-            rf_onnx_add_input(file, node->name, node->out);
-            values[id]->in[RF_AS_IS] = node->name;
+            values[id]->in[RF_AS_IS] = rf_onnx_add_input(
+                file, node->name, node->out, rf_map_get(&model->stored_types, node->name));
         } else if (rf_node_is(node, RF_OP_CONSTANT)) {
             values[id]->may_be_nan = !is_finite(node->out);
         } else {

@@ -12,6 +12,7 @@
 
 #define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
+#define STORED_TYPE_NOTE "stored_type"
 #define GRAPH_NOTE "graph_checksum"
 #define MEANS_NOTE "means"
 #define VOCABULARY_NOTE "vocabulary"
@@ -45,6 +46,11 @@ static rf_status describe_input(const rf_input *input, rf_pool *pool, rf_saver *
     if (!text)
         return RF_ERR_MEMORY;
     RF_TRY(rf_saver_set_text(saver, note_key(LAYOUT_NOTE, input->name).text, text));
+    const rf_array *training = input->arrays[RF_TRAINING];
+    if (training && rf_array_widened_from(training) &&
+        rf_array_describe(training).dtype == input->layout.dtype)
+        RF_TRY(rf_saver_set_text(saver, note_key(STORED_TYPE_NOTE, input->name).text,
+                                 rf_array_widened_from(training)));
     if (input->means)
         return describe_means(input, pool, saver);
     if (!input->vocabulary.names.count)
@@ -117,6 +123,14 @@ rf_status rf_trained_check_graph(const rf_job *job, rf_checkpoint *checkpoint)
 }
 
 /* ---- Reading it back ---- */
+
+const char *rf_trained_widened_from(rf_checkpoint *checkpoint, const char *input)
+{
+    const char *type = NULL;
+    rf_status status =
+        rf_checkpoint_text(checkpoint, note_key(STORED_TYPE_NOTE, input).text, &type);
+    return status == RF_OK ? type : NULL;
+}
 
 /* As in "uint8 [?,28,28]". */
 static rf_status parse_layout(const char *text, rf_tensor *out)

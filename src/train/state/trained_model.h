@@ -32,4 +32,8 @@ void rf_trained_choose_no_data(rf_config *config);
  * rf_trainer_close(). Ranks and errors are as in trainer.h. */
 rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_trainer *t);
 
+/* The type that an input's training data was stored in, if reading widened that; otherwise NULL.
+ * The checkpoint owns the text. */
+const char *rf_trained_widened_from(rf_checkpoint *checkpoint, const char *input);
+
 #endif

@@ -137,6 +137,8 @@ def windows(x):
             for op in (ops.Conv2D, ops.DepthwiseConv2dNative):
                 y = op(input=given, filter=kernel, data_format=layout, **keys)
                 yield f"{op.__name__} {layout} {keys}", y
+        grouped = tf.tile(kernel[:, :, :1], [1, 1, 1, 3])
+        yield f"groups {layout}", tf.nn.conv2d(given, grouped, one, "VALID", data_format=layout)
         keys = {"ksize": np.array([1, 3, 2, 1])[order].tolist(), "strides": uneven}
         keys |= {"padding": "SAME", "data_format": layout}
         yield f"MaxPool {layout}", ops.MaxPool(input=given, **keys)

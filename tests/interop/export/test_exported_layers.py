@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 from exported import MODELS, export, predictions, train_model
 from harness import ROOT
-from runtimes import BATCH_SIZES, assert_close, check_both, in_batches
+from runtimes import BATCH_SIZES, assert_close, check_both, check_onnx, in_batches
+from training import train, write_config, write_h5
 
 # All that docs/export.md says a microcontroller's resolver needs for these models.
 MICRO_OPS = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
@@ -81,3 +82,23 @@ def test_the_route_to_microcontrollers():
     assert ops <= MICRO_OPS | {"QUANTIZE", "DEQUANTIZE"}
     got = in_batches(compute, {"Cast": images}, 1)
     np.testing.assert_allclose(got, predictions(), atol=5 / 256)  # a few steps of a probability
+
+
+def test_onnx_takes_types_that_reading_widens():
+    random = np.random.default_rng(0)
+    types = ["float16", "uint16", "uint32", "uint64"]
+    features = {name: random.uniform(0, 9, (20, 2)).astype(name) for name in types}
+    features["uint16"][0, 0] = 2**16 - 1
+    write_h5("data.h5", features | {"label": random.integers(0, 3, 20)})
+    write_config(
+        {
+            "data": {"train": "data.h5"},
+            "model": [{"layer": "concat", "input": types}, {"layer": "dense", "units": 3}],
+            "loss": {"type": "softmax_cross_entropy", "target": "label"},
+            "optimizer": {"type": "adam", "learning_rate": 0.003},
+            "train": {"batch_size": 10, "steps": 2},
+        }
+    )
+    train()
+    check_onnx(features, predictions())
+    assert [x["dtype"] for x in export("model.onnx")["inputs"]] == types
