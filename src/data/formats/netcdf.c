@@ -10,12 +10,18 @@ typedef struct {
     rf_pool pool;
 } variable;
 
+static double unwrapped(const rf_packing *packing, double number)
+{
+    return number < 0 ? number + packing->wrap : number;
+}
+
 static bool is_missing(const rf_packing *packing, double number)
 {
     for (size_t i = 0; i < packing->n_missing; i++)
         if (number == packing->missing[i])
             return true;
-    return false;
+    return unwrapped(packing, number) < packing->least ||
+           unwrapped(packing, number) > packing->most;
 }
 
 void rf_packing_apply(const rf_packing *packing, const rf_tensor *values)
@@ -24,7 +30,7 @@ void rf_packing_apply(const rf_packing *packing, const rf_tensor *values)
         double value = rf_tensor_at(values, (int64_t)i);
         if (is_missing(packing, value))
             value = NAN;
-        value = (value < 0 ? value + packing->wrap : value) * packing->scale + packing->offset;
+        value = unwrapped(packing, value) * packing->scale + packing->offset;
         if (values->dtype == RF_FLOAT32)
             ((float *)values->data)[i] = (float)value;
         else
@@ -47,10 +53,15 @@ static rf_status read_numbers(variable *v, const char *key, size_t most, rf_tens
 }
 
 /* An attribute may be more precise than the numbers that it is compared with. */
+static double as_stored(const variable *v, double number)
+{
+    return v->stored.dtype == RF_FLOAT32 ? (float)number : number;
+}
+
 static void add_missing(const variable *v, double number, rf_packing *out)
 {
     if (!isnan(number))
-        out->missing[out->n_missing++] = v->stored.dtype == RF_FLOAT32 ? (float)number : number;
+        out->missing[out->n_missing++] = as_stored(v, number);
 }
 
 /* What netCDF puts where nothing was written. Bytes have no such value. Unsigned types are widened,
@@ -95,6 +106,39 @@ static rf_status read_wrap(variable *v, double *out)
     return RF_OK;
 }
 
+/* The conventions give the limits as stored numbers. Some files give packed integers a limit in
+ * floats, which is then an unpacked value. */
+static void add_limit(const variable *v, double limit, rf_dtype dtype, bool is_upper,
+                      rf_packing *out)
+{
+    bool is_packed =
+        rf_dtype_in(v->stored.dtype, RF_INTEGERS) && (out->scale != 1 || out->offset != 0);
+    if (is_packed && rf_dtype_in(dtype, RF_FLOATS)) {
+        is_upper ^= out->scale < 0;
+        limit = (is_upper ? ceil : floor)((limit - out->offset) / out->scale);
+    } else {
+        limit = unwrapped(out, as_stored(v, limit));
+    }
+    *(is_upper ? &out->most : &out->least) = limit;
+}
+
+static rf_status read_valid_range(variable *v, rf_packing *out)
+{
+    rf_tensor least, most, both;
+    RF_TRY(read_numbers(v, "valid_min", 1, &least));
+    RF_TRY(read_numbers(v, "valid_max", 1, &most));
+    RF_TRY(read_numbers(v, "valid_range", 2, &both));
+    out->least = -INFINITY;
+    out->most = INFINITY;
+    if (rf_tensor_count(&least))
+        add_limit(v, rf_tensor_at(&least, 0), least.dtype, false, out);
+    if (rf_tensor_count(&most))
+        add_limit(v, rf_tensor_at(&most, 0), most.dtype, true, out);
+    for (int i = 0; rf_tensor_count(&both) == 2 && i < 2; i++)
+        add_limit(v, rf_tensor_at(&both, i), both.dtype, i == 1, out);
+    return RF_OK;
+}
+
 static rf_status find_gap(variable *v, const rf_packing *packing, bool *found)
 {
     int64_t rows = rf_shape_rows(v->stored.shape);
@@ -121,11 +165,13 @@ static rf_status read_packing(variable *v, rf_packing *out)
     RF_TRY(read_missing(v, out));
     out->scale = rf_tensor_count(&scale) ? rf_tensor_at(&scale, 0) : 1;
     out->offset = rf_tensor_count(&offset) ? rf_tensor_at(&offset, 0) : 0;
+    RF_TRY(read_valid_range(v, out));
 
+    bool may_have_gaps = out->n_missing || isfinite(out->least) || isfinite(out->most);
     bool changes = out->scale != 1 || out->offset != 0 || out->wrap != 0;
-    if (out->n_missing && rf_dtype_in(v->stored.dtype, RF_FLOATS))
+    if (may_have_gaps && rf_dtype_in(v->stored.dtype, RF_FLOATS))
         changes = true;
-    else if (out->n_missing && !changes)
+    else if (may_have_gaps && !changes)
         RF_TRY(find_gap(v, out, &changes));
     bool is_narrow = (v->stored.dtype == RF_FLOAT32 || rf_dtype_size(v->stored.dtype) <= 2) &&
                      scale.dtype == RF_FLOAT32 && offset.dtype == RF_FLOAT32;

@@ -1,5 +1,6 @@
 /* The attributes by which netCDF-4 and other HDF5 files say what their stored numbers mean, as the
- * CF conventions define them: scale_factor, add_offset, _Unsigned, _FillValue and missing_value. */
+ * CF conventions define them: scale_factor, add_offset, _Unsigned, _FillValue, missing_value and
+ * the valid range. */
 #ifndef RF_DATA_FORMATS_NETCDF_H
 #define RF_DATA_FORMATS_NETCDF_H
 
@@ -14,6 +15,7 @@ typedef struct rf_packing {
     double wrap; /* is added to a negative number that stands for an unsigned one */
     double missing[RF_MAX_MISSING_VALUES];
     size_t n_missing;
+    double least, most; /* of the valid numbers, after `wrap` */
 } rf_packing;
 
 /* `stored` describes the dataset. Integers that are not packed, and have no gap, stay integers. */

@@ -83,6 +83,10 @@ def test_gaps_and_packing(filling):
     want = [MEANS, [7, 20, 9], [-1, 2, 5], [1, 20, 5], [2, 8, 5], [255, 128, 5]]
     np.testing.assert_array_equal(got, want)
 
+    write_variable("range.nc", np.array([[-1, 9, 10]], "i2"), valid_range=np.array([0, 9], "i2"))
+    write_variable("most.nc", np.array([[-6, 8, 9]], "i2"), scale_factor=0.5, valid_max=4.0)
+    np.testing.assert_array_equal(predict(filling, "range.nc", "most.nc"), [[2, 9, 5], [-3, 4, 5]])
+
     np.save("infinite.npy", [[NAN, np.inf, 0]])
     assert_refused(filling, "infinite.npy", "index [0,1]", "infinite")
 

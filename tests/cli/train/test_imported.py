@@ -63,6 +63,18 @@ def write_cnn(model):
     return features
 
 
+def test_an_id_that_the_placeholder_would_wrap():
+    features = write_cnn(CNN)
+    train("train.steps=1")
+    features["user"][24] += 2**32  # in int32, the same user
+    write_h5("data.h5", features | {"y": np.zeros(25, int)})
+    for result in (
+        train("--out other", status=2),
+        rankflow("predict", RUN, "--data", "data.h5", status=2),
+    ):
+        assert_one_message(result, "data.h5", "index [24]", "outside the range of int32")
+
+
 def assert_same_run(run, other):
     got, want = weights(run), weights(other)
     assert got.keys() == want.keys()
