@@ -206,7 +206,7 @@ def test_a_loss_that_is_not_finite_ends_all_ranks(mode):
     data["y"] = data["x"][:, :3].copy()
     data["y"][45] = 1e30  # whose square overflows, in the second half of the sixth batch
     write_h5("train.h5", data)
-    flags = "loss.type=mean_squared_error data.validation=null train.shuffle=false"
+    flags = "loss.type=mean_squared_error metrics=[] data.validation=null train.shuffle=false"
     result = train(f"{flags} {SEVERAL_RANKS} --mode {mode} checkpoint.every_steps=2", status=1)
     if mode == "sync":
         assert_one_message(result, "the loss is infinite on rank 1 at step 6")
