@@ -15,8 +15,9 @@ stage=${DESTDIR:+$(absolute "$DESTDIR")}
 
 # ---- Files that depend on where they go ----
 
-# The run path lets a program start without LD_LIBRARY_PATH or ldconfig. The other libraries are
-# not under Requires.private, where even a dynamic link would need their .pc files.
+# The run path lets a program start without LD_LIBRARY_PATH or ldconfig. Nearly every numerical
+# program needs -lm. The other libraries are not under Requires.private, where even a dynamic link
+# would need their .pc files.
 pc_file() {
     local run_path=" -Wl,-rpath,\${libdir}"
     [[ $prefix != /usr ]] || run_path=
@@ -30,8 +31,34 @@ Name: rankflow
 Description: Dataflow graphs, partitioned across MPI ranks
 Version: $VERSION
 Cflags: -I\${includedir}
-Libs: -L\${libdir}$run_path -lrankflow
+Libs: -L\${libdir}$run_path -lrankflow -lm
 Libs.private: $LIBS -fopenmp -pthread
+END
+}
+
+cmake_file() {
+    cat <<END
+# Defines the target rankflow::rankflow, which is the shared library.
+if(NOT TARGET rankflow::rankflow)
+    add_library(rankflow::rankflow SHARED IMPORTED)
+    set_target_properties(rankflow::rankflow PROPERTIES
+        IMPORTED_LOCATION [==[$libdir/librankflow.so.$VERSION]==]
+        IMPORTED_SONAME $SONAME
+        INTERFACE_INCLUDE_DIRECTORIES [==[$prefix/include]==]
+        INTERFACE_LINK_LIBRARIES m)
+endif()
+END
+}
+
+cmake_version_file() {
+    cat <<END
+set(PACKAGE_VERSION $VERSION)
+if(NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
+    set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)
+    set(PACKAGE_VERSION_EXACT TRUE)
+endif()
 END
 }
 
@@ -74,11 +101,13 @@ copy 644 "$libdir" "$BUILD/lib/librankflow.a" "$BUILD/lib/librankflow.so.$VERSIO
 place "$libdir/$SONAME" ln -s "librankflow.so.$VERSION"
 place "$libdir/librankflow.so" ln -s "$SONAME"
 place "$libdir/pkgconfig/rankflow.pc" output_of pc_file
+place "$libdir/cmake/rankflow/rankflow-config.cmake" output_of cmake_file
+place "$libdir/cmake/rankflow/rankflow-config-version.cmake" output_of cmake_version_file
 for file in configs/*.yaml; do place "$share/rankflow/$file" output_of config "$file"; done
 copy 755 "$share/rankflow/configs" configs/*.py configs/*.sh
 copy 644 "$share/man/man1" "$BUILD/man/rankflow.1"
 place "$share/bash-completion/completions/rankflow" install -m 644 packaging/completion.bash
-copy 644 "$share/doc/rankflow" README.md LICENSE
+copy 644 "$share/doc/rankflow" README.md CHANGELOG.md LICENSE
 copy 644 "$share/doc/rankflow/docs" docs/*.*
 copy 644 "$share/doc/rankflow/examples" examples/*.*
 
@@ -86,7 +115,7 @@ if [[ $action == install ]]; then
     echo "Installed in $stage$prefix"
 else
     # Folders such as bin belong to the system. Ours stay only if they hold a user's files.
-    for folder in "$prefix/include/rankflow" "$share/rankflow" "$share/doc/rankflow"; do
+    for folder in "$prefix/include/rankflow" "$libdir/cmake/rankflow" "$share/rankflow" "$share/doc/rankflow"; do
         [[ ! -d $stage$folder ]] || find "$stage$folder" -type d -empty -delete
     done
 fi

@@ -88,6 +88,26 @@ def test_an_example_builds_alone_with_pkg_config_and_runs(site):
     assert pkg_config(site, "--modversion") == [VERSION]
 
 
+def test_every_example_links_with_the_manuals_line(site):
+    for example in (site.prefix / "share/doc/rankflow/examples").glob("*.c"):
+        run(*CC, example, *pkg_config(site, "--cflags", "--libs"))
+
+
+@pytest.mark.parametrize(("version", "status"), [(VERSION, 0), ("999", 1)])
+def test_cmake_finds_the_package(site, version, status):
+    Path("CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.13)
+        project(fit C)
+        find_package(rankflow {version} REQUIRED)
+        add_executable(fit "{ROOT}/examples/data_parallel.c")
+        target_link_libraries(fit rankflow::rankflow)
+    """)
+    run("cmake", "-S.", "-Bout", f"-DCMAKE_PREFIX_PATH={site.prefix}", status=status)
+    if status == 0:
+        run("cmake", "--build", "out")
+        assert "w = 3.0000, b = -1.0000" in run("out/fit").stdout
+
+
 def test_an_example_links_statically(site):
     flags = pkg_config(site, "--cflags", "--libs", "--static")
     flags[flags.index("-lrankflow")] = "-l:librankflow.a"
