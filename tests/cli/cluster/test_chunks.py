@@ -1,4 +1,4 @@
-"""A layer large enough for its gradient to be made in pieces, and its shards to be mapped."""
+"""A layer large enough for its gradient to be made in chunks, and its shards to be mapped."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,18 @@ def write_job():
     write_mlp(examples=19, features=701, units=523, train={"batch_size": 9, "epochs": 2})
 
 
+def chunk_makers(flags, name, **options):
+    """Trains into the folder `name`, and gives the ranks that multiplied a chunk at a time."""
+    train(f"{flags} --out {name} --trace {name}.json --trace-steps 1-2", **options)
+    events = json.loads(Path(f"{name}.json").read_text())["traceEvents"]
+    return {event["pid"] for event in events if event.get("args", {}).get("op") == "RfColumns"}
+
+
+def skip_without_chunks():
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no kernel that multiplies in chunks")
+
+
 @pytest.mark.parametrize(
     ("workers", "layouts"),
     [
@@ -23,10 +35,13 @@ def write_job():
 )
 def test_the_bits_are_those_of_the_whole_product(workers, layouts):
     write_job()
-    train(f"--workers {workers} --ps 1 --transport mpi --threads 4 --out whole")  # no pieces
+    assert not chunk_makers(f"--workers {workers} --ps 1 --transport mpi --threads 4", "whole")
+    makers = []
     for index, layout in enumerate(layouts):
-        train(f"--workers {workers} {layout} --threads 1 --out run{index}")
+        makers.append(chunk_makers(f"--workers {workers} {layout} --threads 1", f"run{index}"))
         assert_same_bits(weights(f"run{index}"), weights("whole"))
+    skip_without_chunks()
+    assert all(makers), makers
 
 
 @pytest.mark.parametrize(
@@ -38,16 +53,12 @@ def test_a_server_without_rdma_makes_the_products_itself(flags):
     Path("rdma/class/infiniband/mlx5_0").mkdir(parents=True)
 
     def multipliers(name, flow_control):
-        traced = f"--out {name}-run --trace {name}.json --trace-steps 1-2"
         env = {"SYSFS_PATH": name, "RANKFLOW_PACING": flow_control}  # which must not matter
-        train(f"{flags} --ps 1 --transport mpi --threads 1 {traced}", env=env)
-        events = json.loads(Path(f"{name}.json").read_text())["traceEvents"]
-        return {event["pid"] for event in events if event.get("args", {}).get("op") == "RfColumns"}
+        return chunk_makers(f"{flags} --ps 1 --transport mpi --threads 1", f"{name}-run", env=env)
 
     workers, server = multipliers("rdma", "on"), multipliers("ethernet", "off")
     assert_same_bits(weights("ethernet-run"), weights("rdma-run"))
-    if "avx2" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("this CPU has no kernel that multiplies in pieces")
+    skip_without_chunks()
     assert workers and server == {max(workers) + 1}
 
 
