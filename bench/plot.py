@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from math import ceil
 from statistics import median
 
 WIDTH, HEIGHT = 820, 340
 LEFT, RIGHT, TOP, BOTTOM = 44, 806, 64, 308  # of the area that holds the bars
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # told apart by the colour-blind too
-TITLE = "Examples a second, as a multiple of the peer's. Lines span the rounds; ◆ is the target."
+TITLE = "Examples a second, as a multiple of the peer's. Lines span the rounds."
 
-
-@dataclass(frozen=True)
-class Bar:
-    ratios: Sequence[float]
-    target: float
-
-
-Groups = Mapping[str, Mapping[str, Bar]]  # by workload, then by peer
+Groups = Mapping[str, Mapping[str, Sequence[float]]]  # the rounds' ratios, by workload and peer
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = "#222") -> str:
@@ -33,7 +25,7 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 def shapes(peers: Sequence[str], groups: Groups) -> Iterator[str]:
     bars = [bar for group in groups.values() for bar in group.values()]
-    highest = ceil(max(max(bar.target, *bar.ratios) for bar in bars))
+    highest = ceil(max(max(bar) for bar in bars))
 
     def y_of(ratio: float) -> float:
         return BOTTOM - (BOTTOM - TOP) * ratio / highest
@@ -53,11 +45,10 @@ def shapes(peers: Sequence[str], groups: Groups) -> Iterator[str]:
         yield text(LEFT + (g + 0.5) * group_width, BOTTOM + 21, workload)
         for peer, bar in group.items():
             x = LEFT + g * group_width + (peers.index(peer) + 1) * pitch
-            top, high, low = map(y_of, (median(bar.ratios), max(bar.ratios), min(bar.ratios)))
+            top, high, low = map(y_of, (median(bar), max(bar), min(bar)))
             yield box(x - 0.45 * pitch, top, 0.9 * pitch, BOTTOM - top, COLOURS[peers.index(peer)])
             yield box(x - 0.75, high, 1.5, low - high, "#222")
-            yield f'<path d="M{x - 15:.1f} {y_of(bar.target):.1f}l5-5 5 5-5 5z" fill="#222"/>'
-            yield text(x, BOTTOM - 7, f"{median(bar.ratios):.1f}", colour="white")
+            yield text(x, BOTTOM - 7, f"{median(bar):.1f}", colour="white")
 
 
 def draw(peers: Sequence[str], groups: Groups) -> str:

@@ -29,6 +29,7 @@ PEER_NAMES = {
 }
 RATE_ROWS = (  # a label, a section and one of its sides
     ("rankflow, `--ps 1`", "server", "server"),
+    ("rankflow, `--ps 1`, MPI on TCP", "tcp", "tcp"),
     ("rankflow, `--ps colocated`", "single", "colocated"),
     ("TensorFlow, 1 server", "server", "tf-server"),
     ("PyTorch DDP", "ddp", "ddp"),
@@ -47,7 +48,6 @@ def microseconds(rate: float) -> str:
 
 
 OTHER_ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "tcp": ("examples/s with MPI on TCP", count),
     "line": ("a step in one process", microseconds),
     "line-inline": ("the same, with TensorFlow's ops on the calling thread", microseconds),
     "line-server": ("a step with a server", microseconds),
@@ -71,19 +71,15 @@ def middle(rounds: Rounds, side: str, figure: str = RATE) -> float:
     return median(sample[figure] for sample in rounds[side])
 
 
-def verdict(results: Results, workload: str, section: str) -> str:
-    """The median, in bold if it meets the target, then the range and the target."""
+def result(results: Results, workload: str, section: str) -> str:
+    """The median of the rounds, and their range."""
     comparison, rounds = COMPARISONS[section], rounds_of(results, workload, section)
     if not rounds:
         return NOT_RUN
     scores = comparison.scores(rounds)
     digits, unit = 2 if median(scores) < 10 else 1, " s" if comparison.figure == START else "x"
-    mark = "**" if comparison.is_met(workload, rounds) else ""
-    return (
-        f"{mark}{median(scores):.{digits}f}{unit}{mark} "
-        f"({min(scores):.{digits}f} to {max(scores):.{digits}f}); "
-        f"{'≤' if comparison.at_most else '≥'} {comparison.targets[workload]:g}"
-    )
+    low, mid, high = (f"{x:.{digits}f}" for x in (min(scores), median(scores), max(scores)))
+    return f"{mid}{unit} ({low} to {high})"
 
 
 def setting(results: Results) -> str:
@@ -94,10 +90,10 @@ def setting(results: Results) -> str:
 
 
 def ratios(results: Results) -> str:
-    layouts = {"server": "`--ps 1`", "colocated": "`--ps colocated`"}
+    layouts = {"server": "`--ps 1`", "colocated": "`--ps colocated`", "tcp": "`--ps 1`, MPI on TCP"}
     rows = [
-        [layouts[COMPARISONS[s].ours], peer, *(verdict(results, name, s) for name in MODELS)]
-        for s, peer in PEER_NAMES.items()
+        [layouts[COMPARISONS[s].ours], peer, *(result(results, name, s) for name in MODELS)]
+        for s, peer in {**PEER_NAMES, "tcp": PEER_NAMES["server"]}.items()
     ]
     return table(["rankflow", "Peer", *(f"`{name}`" for name in MODELS)], rows)
 
@@ -111,12 +107,14 @@ def rates(results: Results) -> str:
 
 
 def pairs(results: Results, section: str, text: Callable[[float], str]) -> list[list[str]]:
-    """For each workload that has been run: its name, both sides' figures, and the verdict."""
+    """For each workload that has been run: its name, both sides' figures, and their ratio."""
     comparison, rows = COMPARISONS[section], []
-    for name in comparison.targets:
+    for name in comparison.workloads:
         if rounds := rounds_of(results, name, section):
-            both = (text(middle(rounds, side, comparison.figure)) for side in comparison.sides)
-            rows.append([f"`{name}`", *both, verdict(results, name, section)])
+            ours, theirs = (text(middle(rounds, s, comparison.figure)) for s in comparison.sides)
+            score = result(results, name, section)
+            cells = [score, theirs, ""] if comparison.figure == START else [ours, theirs, score]
+            rows.append([f"`{name}`", *cells])
     return rows
 
 
@@ -126,12 +124,14 @@ def tensorflow(results: Results) -> str:
         for section, (label, text) in OTHER_ROWS.items()
         for i, row in enumerate(pairs(results, section, text))
     ]
-    return table(["What", "Workload", "rankflow", "TensorFlow", "Result; target"], rows)
+    return table(["What", "Workload", "rankflow", "TensorFlow", "Ratio"], rows)
 
 
 def eight(results: Results) -> str:
-    head = ["Workload", "8 workers, examples/s", "2 workers", "Time of 8 against 2; target"]
-    return table(head, pairs(results, "eight", count))
+    rows = [
+        [f"`{name}`", result(results, name, "eight")] for name in COMPARISONS["eight"].workloads
+    ]
+    return table(["Workload", "A step's time on 8 workers, against 2"], rows)
 
 
 def distances(results: Results) -> str:
@@ -168,13 +168,11 @@ def tables(results: Results) -> dict[str, str]:
 
 
 def bars(results: Results) -> plot.Groups:
-    groups: dict[str, dict[str, plot.Bar]] = {}
+    groups: dict[str, dict[str, list[float]]] = {}
     for name in MODELS:
         for section, peer in PEER_NAMES.items():
             if rounds := rounds_of(results, name, section):
-                comparison = COMPARISONS[section]
-                bar = plot.Bar(comparison.scores(rounds), comparison.targets[name])
-                groups.setdefault(name, {})[peer] = bar
+                groups.setdefault(name, {})[peer] = COMPARISONS[section].scores(rounds)
     return groups
 
 

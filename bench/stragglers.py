@@ -80,7 +80,7 @@ def main() -> None:
             f"{name}: {median(undisturbed):.1f} batches/s undisturbed, "
             f"{median(disturbed):.1f} with a slow worker: {spread(disturbed, undisturbed, '.0%')}"
         )
-    for slowed, case in ((False, "undisturbed"), (True, "with a slow worker (target: 2)")):
+    for slowed, case in ((False, "undisturbed"), (True, "with a slow worker")):
         ratio = spread(rates["async", slowed], rates["sync", slowed], ".2f")
         print(f"async as a multiple of sync, {case}: {ratio}")
 

@@ -76,7 +76,8 @@ def test_a_cpp_program_can_use_the_library_and_its_macros():
                                     RF_LIST(rf_reduce_sum(g, x, RF_INTS(0), false)), &sum));
             rf_tensor_print(&sum, stdout);
             rf_value bad = rf_log(g, rf_negative(g, x));
-            return rf_session_run(session, RF_FEEDS({x, fed}), RF_LIST(bad), &sum) != RF_ERR_NUMERIC;
+            rf_status status = rf_session_run(session, RF_FEEDS({x, fed}), RF_LIST(bad), &sum);
+            return status != RF_ERR_NUMERIC;
         }
     """)
     library = BUILD / "lib"

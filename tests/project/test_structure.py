@@ -25,7 +25,7 @@ DOORWAYS = {
 }
 
 # Folders whose circles remain to be broken. This list only shrinks.
-KNOWN_CIRCLES = ["src/compile/", "src/runtime/rank/", "src/train/", "src/export/onnx/"]
+KNOWN_CIRCLES = ["src/compile/", "src/runtime/rank/", "src/train/"]
 
 
 def folder_of(path):
