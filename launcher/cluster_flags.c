@@ -6,6 +6,7 @@ const flag cluster_flags[] = {
     { "--workers", "N", "ranks that compute gradients", .key = "cluster.workers" },
     { "--ps", "N|colocated", "ranks that hold variables, or a share on each worker",
       .key = "cluster.ps" },
+    { "--device", "cpu|cuda|sim", "where workers compute (default: cpu)", .key = "cluster.device" },
     { "--transport", RF_TRANSPORT_CHOICES, "how tensors travel", .key = "cluster.transport" },
     { "--threads", "N", "threads per rank (default: its share of the cores)",
       .key = "cluster.threads" },

@@ -27,6 +27,9 @@ typedef struct rf_cluster_options {
     int sl;     /* the service level, up to 15 */
     int tclass; /* the traffic class, up to 255 */
     int mtu;    /* the most to use: 256, 512, 1024, 2048 or 4096 bytes */
+
+    /* "cpu" (the default), or the kind of the workers' GPUs: "cuda", or "sim" for tests. */
+    const char *device;
 } rf_cluster_options;
 
 /* Joins the job. A program started without mpirun or srun is a job of one rank.
@@ -37,7 +40,8 @@ typedef struct rf_cluster_options {
  *
  * Ranks:  all.
  * Errors: RF_ERR_ARGUMENT if the roles do not fit the number of ranks;
- *         RF_ERR_UNSUPPORTED for a transport that this build lacks. */
+ *         RF_ERR_UNSUPPORTED for a transport that this build lacks, or a device that a worker does.
+ */
 RF_API RF_MUST_CHECK rf_status rf_cluster_open(const rf_cluster_options *options, rf_cluster **out);
 
 /* Serves until every worker has called this too, then leaves the job and frees the cluster, even on

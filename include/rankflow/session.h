@@ -19,6 +19,12 @@ typedef struct rf_session_options {
     bool soft_placement; /* move nodes from devices that do not exist, and say so on stderr */
     bool log_placement;  /* write each node's device to stderr when a plan is compiled */
     bool check_numerics; /* fail a run at the first node that yields a NaN or an infinity */
+
+    /* Where nodes run that name no kind of device: "cpu", "cuda" or "sim". By default that is the
+     * cluster's device, or without one "cpu". In a cluster, it can only be "cpu" or the cluster's.
+     */
+    const char *device;
+    const char *precision; /* of products on GPUs: "float32" (the default), "tf32" or "bfloat16" */
 } rf_session_options;
 
 RF_API RF_MUST_CHECK rf_status rf_session_create(rf_graph *g, const rf_session_options *options,

@@ -44,7 +44,7 @@ struct rf_saver {
 
 /* ---- Lifetime ---- */
 
-/* A variable lasts as long as its store, and so does its copy. So background savers that exist
+/* A variable lasts as long as its store, and so does its copy. So savers with copies that exist
  * together have different numbers in their copies' names, and later ones use those again. */
 static rf_saver *copiers; /* in the order of their numbers */
 static pthread_mutex_t copiers_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -79,7 +79,7 @@ static rf_status set_up(rf_saver *saver, rf_session *session, rf_saver_options *
     RF_TRY(rf_catalog_add_variables(&saver->catalog, saver->user_graph, options));
     saver->own.tensors = saver->catalog.tensors;
     saver->own.n_tensors = saver->catalog.n_tensors;
-    if (options->background)
+    if (options->background || session->target.gpus)
         take_copy_number(saver);
     rf_short_text suffix; /* no user's name has an @ */
     snprintf(suffix.text, sizeof suffix.text, "@saving%d.%d", session->engine->rank,

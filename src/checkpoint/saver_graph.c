@@ -5,6 +5,9 @@
 #include "checkpoint/ops.h"
 #include "runtime/session/shards.h"
 
+/* A shard goes to and from a GPU in windows of this size, so that little memory is needed there. */
+#define WINDOW_BYTES ((size_t)64 << 20)
+
 /* One shard of one variable. */
 typedef struct {
     size_t variable, slice;
@@ -19,6 +22,7 @@ typedef struct {
     rf_stored_slice **slices; /* of each variable */
     RF_VECTOR(piece) pieces;
     RF_VECTOR(rf_value) copies, restores;
+    RF_VECTOR(rf_value) downloads; /* those of `copies` that the latest task needs for any save */
 } builder;
 
 static rf_status add_pieces(builder *b, size_t variable, rf_placement places)
@@ -46,20 +50,52 @@ static int by_task_then_variable(const void *first, const void *second)
     return order ? order : (a->variable > b->variable) - (a->variable < b->variable);
 }
 
-/* Adds the piece's shard, and for saves in the background, its copy. */
+static bool is_on_gpu(const piece *p)
+{
+    return rf_device_gpu(&p->place.device) != RF_HOST;
+}
+
+/* The piece's shard, or its copy, which is on the host. */
+static rf_value add_rows(builder *b, const piece *p, bool of_copy, rf_rows window)
+{
+    const char *name = rf_value_name(rf_value_node(b->options->variables[p->variable]));
+    rf_placed_rows place = p->place;
+    if (of_copy) {
+        name = rf_pool_format(&b->out->pool, "%s%s", name, b->copy_suffix);
+        place.device = rf_device_on(place.device, RF_HOST);
+    }
+    return rf_shard(b->out->graph, name, &b->out->tensors[p->variable].whole, place, window);
+}
+
+/* Adds the nodes that make the piece's copy, or that set the shard from it. */
+static rf_status add_assignments(builder *b, const piece *p, bool makes_copy)
+{
+    int64_t rows = p->place.rows.count, most = RF_MAX(rows, 1);
+    size_t row_bytes = rf_tensor_row_bytes(&b->out->tensors[p->variable].whole);
+    if (is_on_gpu(p))
+        most = (int64_t)RF_MAX(WINDOW_BYTES / RF_MAX(row_bytes, 1), 1);
+    for (int64_t first = 0; first < RF_MAX(rows, 1); first += most) {
+        rf_rows window = { first, RF_MIN(most, rows - first) };
+        rf_value to = add_rows(b, p, makes_copy, window),
+                 from = add_rows(b, p, !makes_copy, window);
+        rf_value assign = rf_assign(b->out->graph, to, from);
+        bool added = makes_copy ? RF_PUSH(b->copies, assign) : RF_PUSH(b->restores, assign);
+        if (!added || (makes_copy && is_on_gpu(p) && !RF_PUSH(b->downloads, assign)))
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
+/* Files are written from the host, and read to it. So a GPU's shard always goes through its copy.
+ */
 static rf_status add_shard(builder *b, const piece *p, rf_value *shard, rf_value *copy)
 {
-    rf_graph *g = b->out->graph;
-    const rf_tensor *whole = &b->out->tensors[p->variable].whole;
-    const char *name = rf_value_name(rf_value_node(b->options->variables[p->variable]));
-    *shard = rf_shard(g, name, whole, p->place);
-    if (!b->options->background)
+    rf_rows all = { 0, p->place.rows.count };
+    *shard = add_rows(b, p, is_on_gpu(p), all);
+    if (!b->options->background && !is_on_gpu(p))
         return RF_OK;
-    const char *copy_name = rf_pool_format(&b->out->pool, "%s%s", name, b->copy_suffix);
-    if (!copy_name)
-        return RF_ERR_MEMORY;
-    *copy = rf_shard(g, copy_name, whole, p->place);
-    return RF_PUSH(b->copies, rf_assign(g, *copy, *shard)) ? RF_OK : RF_ERR_MEMORY;
+    *copy = add_rows(b, p, true, all);
+    return add_assignments(b, p, true);
 }
 
 static rf_status add_task(builder *b, const piece *pieces, size_t count)
@@ -74,6 +110,7 @@ static rf_status add_task(builder *b, const piece *pieces, size_t count)
         return RF_ERR_MEMORY;
 
     size_t number = out->n_shards++;
+    b->downloads.count = 0;
     for (size_t i = 0; i < count; i++) {
         const piece *p = &pieces[i];
         rf_strided_rows rows = p->place.rows;
@@ -86,16 +123,23 @@ static rf_status add_task(builder *b, const piece *pieces, size_t count)
 
     rf_graph *g = out->graph;
     rf_value restore = RF_NONE;
-    RF_WITH (rf_scope_device(g, rf_device_text(&pieces->place.device).text)) {
+    rf_device host = rf_device_on(pieces->place.device, RF_HOST);
+    RF_WITH (rf_scope_device(g, rf_device_text(&host).text)) {
         rf_shard_list own = { shards, datasets, first_rows, strides, count }, copied = own;
         copied.shards = copies;
         bool finite = b->options->require_finite;
-        out->saves[number] = rf_save_shards(g, &own, out->path, number, finite);
+        RF_WITH (rf_scope_after(g, b->downloads.at, b->downloads.count))
+            out->saves[number] = rf_save_shards(g, &own, out->path, number, finite);
         if (b->options->background)
             out->copy_saves[number] = rf_save_shards(g, &copied, out->path, number, finite);
         restore = rf_restore_shards(g, &own, out->path);
     }
-    return RF_PUSH(b->restores, restore) ? RF_OK : RF_ERR_MEMORY;
+    rf_status status = RF_PUSH(b->restores, restore) ? RF_OK : RF_ERR_MEMORY;
+    RF_WITH (rf_scope_after(g, &restore, 1))
+        for (size_t i = 0; status == RF_OK && i < count; i++)
+            if (is_on_gpu(&pieces[i]))
+                status = add_assignments(b, &pieces[i], false);
+    return status;
 }
 
 static rf_status build(builder *b)
@@ -138,6 +182,7 @@ rf_status rf_saver_graph_build(rf_session *session, const rf_saver_options *opti
     free(b.pieces.at);
     free(b.copies.at);
     free(b.restores.at);
+    free(b.downloads.at);
     return status;
 }
 

@@ -53,6 +53,14 @@ static inline bool rf_node_has(const rf_node *node, const char *flag)
     return rf_attrs_int(node->attrs, flag, 0) != 0;
 }
 
+/* Whether the two run on the same task's host, or on the same GPU. */
+static inline bool rf_nodes_are_together(const rf_target *target, const rf_node *a,
+                                         const rf_node *b)
+{
+    return rf_node_task(target->roles, a) == rf_node_task(target->roles, b) &&
+           rf_node_gpu(a) == rf_node_gpu(b);
+}
+
 /* A constant that waits for nothing, and so can be copied to wherever it is needed. */
 static inline bool rf_node_is_free_constant(const rf_node *node)
 {
@@ -62,13 +70,15 @@ static inline bool rf_node_is_free_constant(const rf_node *node)
 /* All nodes of `g`, in the order in which they run. */
 rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out);
 
-typedef struct rf_prune_context {
-    const rf_request *request;
-    rf_plan *plan; /* gets its `randoms`, or on failure perhaps its `awaited` */
-} rf_prune_context;
+/* The context of every pass. */
+typedef struct rf_pass_context {
+    const rf_request *request; /* for pruning alone */
+    rf_plan *plan; /* gets its `randoms` and `host_ops`, or on failure perhaps its `awaited` */
+} rf_pass_context;
 
 rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse, rf_shard_variables;
 rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors, rf_fan_out_through_client;
+rf_pass rf_settle_devices, rf_add_copies, rf_overlap_host_work;
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);
 

@@ -1,3 +1,4 @@
+#include "compile/copy_ops.h"
 #include "compile/passes.h"
 #include "ops/replica/wire_round.h"
 
@@ -31,9 +32,20 @@ static bool needs_relays(const rf_graph *g, const rf_target *target)
     return true;
 }
 
-/* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
-static rf_status run_passes(const rf_target *target, rf_graph **graph)
+static rf_status run_pass(const rf_target *target, rf_pass *pass, rf_plan *plan, rf_graph **graph)
 {
+    rf_graph *next = NULL;
+    RF_TRY(rf_rewrite_run(target, *graph, pass, &(rf_pass_context){ .plan = plan }, &next));
+    rf_graph_destroy(*graph);
+    *graph = next;
+    return RF_OK;
+}
+
+/* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
+static rf_status run_passes(const rf_target *target, rf_plan *plan, rf_graph **graph)
+{
+    /* A mirror is refreshed in its turn, when an upload might still be reading it. */
+    bool has_mirrors = target->keeps_mirrors && !target->gpus;
     bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
         rf_fold,
@@ -44,17 +56,24 @@ static rf_status run_passes(const rf_target *target, rf_graph **graph)
         rf_shard_variables,
         is_narrowed ? rf_narrow_transfers : NULL,
         is_narrowed ? rf_sweep : NULL,
-        target->keeps_mirrors ? rf_add_mirrors : NULL,
-        target->keeps_mirrors ? rf_sweep : NULL,
+        has_mirrors ? rf_add_mirrors : NULL,
+        has_mirrors ? rf_sweep : NULL,
         needs_relays(*graph, target) ? rf_fan_out_through_client : NULL,
+        target->gpus ? rf_settle_devices : NULL,
     };
-    for (size_t i = 0; i < RF_LENGTH(passes); i++) {
-        if (!passes[i])
+    for (size_t i = 0; i < RF_LENGTH(passes); i++)
+        if (passes[i])
+            RF_TRY(run_pass(target, passes[i], plan, graph));
+    return RF_OK;
+}
+
+static rf_status connect_gpus(const rf_target *target, rf_plan *plan)
+{
+    for (rf_partition *part = plan->parts.at; part < plan->parts.at + plan->parts.count; part++) {
+        if (!rf_graph_uses_gpus(part->graph))
             continue;
-        rf_graph *next = NULL;
-        RF_TRY(rf_rewrite_run(target, *graph, passes[i], NULL, &next));
-        rf_graph_destroy(*graph);
-        *graph = next;
+        RF_TRY(run_pass(target, rf_add_copies, plan, &part->graph));
+        RF_TRY(run_pass(target, rf_overlap_host_work, plan, &part->graph));
     }
     return RF_OK;
 }
@@ -65,11 +84,13 @@ rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_r
     rf_plan plan = { 0 };
     rf_graph *current = NULL;
     rf_status status =
-        rf_rewrite_run(target, g, rf_prune, &(rf_prune_context){ request, &plan }, &current);
+        rf_rewrite_run(target, g, rf_prune, &(rf_pass_context){ request, &plan }, &current);
     if (status == RF_OK)
-        status = run_passes(target, &current);
+        status = run_passes(target, &plan, &current);
     if (status == RF_OK)
         status = rf_partition_graph(current, target, &plan);
+    if (status == RF_OK && target->gpus)
+        status = connect_gpus(target, &plan);
     rf_graph_destroy(current);
     if (status == RF_OK) {
         *out = plan;
@@ -86,5 +107,6 @@ void rf_plan_release(rf_plan *plan)
         rf_graph_destroy(plan->parts.at[i].graph);
     free(plan->parts.at);
     free(plan->randoms.at);
+    free(plan->host_ops.at);
     *plan = (rf_plan){ 0 };
 }

@@ -10,7 +10,10 @@
  *   narrow     makes what is rounded travel in half the bytes
  *   mirror     has servers send each updated chunk back at once, for the next run
  *   relay      takes what passes between one server and many others by way of the client
+ *   settle     leaves on a GPU only what can run there
  *   partition  makes a graph per task, with Send and Recv on the edges between them
+ *   copies     puts uploads and downloads on a task's edges between its host and its GPUs
+ *   overlap    has the host queue all the work that it can before it waits for a GPU
  *
  * Each rank then turns its graph into a program: see program.h.
  *
@@ -32,6 +35,11 @@ typedef struct rf_target {
     bool keeps_mirrors;  /* see mirror.h */
     bool servers_copy;   /* the cores of dedicated servers copy each byte that they receive */
     int threads;         /* of the client, or 0 where that is not known */
+
+    int gpus;         /* that each worker has. Dedicated servers have none. */
+    bool prefers_gpu; /* for nodes that ask for no kind of device */
+    /* By worker: those with the same number can map each other's GPU memory. NULL if none can. */
+    const int *gpu_groups;
 } rf_target;
 
 typedef struct rf_plan_feed {
@@ -67,6 +75,8 @@ typedef struct rf_random_use {
 typedef struct rf_plan {
     RF_VECTOR(rf_partition) parts; /* the client's first */
     RF_VECTOR(rf_random_use) randoms;
+    RF_VECTOR(const rf_op_def *)
+    host_ops;   /* of nodes that were meant for a GPU, and lack a kernel */
     int n_tags; /* tags count from 0, for each ordered pair of ranks */
 
     /* Shapes may depend on data in more ways than a plan allows for. If the graph allows stages,
@@ -85,5 +95,23 @@ rf_device rf_task_device(rf_roles roles, int task);
 
 /* For the nodes of a plan, whose devices all name a job and a task. */
 int rf_node_task(rf_roles roles, const rf_node *node);
+
+/* Whether all workers' partitions must reach the node together. */
+static inline bool rf_node_is_rendezvous(const rf_node *node, rf_roles roles)
+{
+    return roles.workers > 1 &&
+           (rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0));
+}
+
+/* A view of a variable is a copy, so that it keeps its value when the variable is written. */
+static inline bool rf_node_is_alias(const rf_node *node)
+{
+    return rf_node_is(node, RF_OP_VIEW) && !rf_node_is(node->in[0].node, RF_OP_VARIABLE);
+}
+
+static inline int rf_node_gpu(const rf_node *node)
+{
+    return rf_device_gpu(&node->device);
+}
 
 #endif

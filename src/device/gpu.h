@@ -108,7 +108,7 @@ struct rf_gpu_backend {
 };
 
 /* What users may choose, for a schema or for help. */
-#define RF_DEVICES(each) each("cpu") each("cuda") each("sim")
+#define RF_DEVICE_NAMES "cpu", "cuda", "sim"
 
 /* Gives NULL for "cpu", or for NULL. Loads the plug-in for "cuda".
  * Errors: RF_ERR_ARGUMENT for another name; RF_ERR_UNSUPPORTED, with the remedy. */

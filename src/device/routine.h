@@ -12,7 +12,10 @@ typedef enum rf_precision {
 } rf_precision;
 
 /* Their names, in that order. */
-#define RF_PRECISIONS(each) each("float32") each("tf32") each("bfloat16")
+#define RF_PRECISION_NAMES "float32", "tf32", "bfloat16"
+
+/* NULL means float32. Errors: RF_ERR_ARGUMENT. */
+rf_status rf_precision_find(const char *name, rf_precision *out);
 
 /* result [batch, m, n] = a [m, k] x b [k, n], where a and b have those shapes once transposed. All
  * are dense and row-major. */

@@ -122,3 +122,24 @@ bool rf_device_in_job(const rf_device *device, const char *job)
 {
     return strcmp(device->job, job) == 0;
 }
+
+int rf_device_gpu(const rf_device *device)
+{
+    return strcmp(device->type, "GPU") == 0 ? RF_MAX(device->index, 0) : RF_HOST;
+}
+
+rf_device rf_device_on(rf_device device, int gpu)
+{
+    snprintf(device.type, sizeof device.type, "%s", gpu == RF_HOST ? "" : "GPU");
+    device.index = gpu;
+    return device;
+}
+
+rf_device rf_device_in_full(rf_device device)
+{
+    if (rf_device_gpu(&device) == RF_HOST) {
+        snprintf(device.type, sizeof device.type, "CPU");
+        device.index = 0;
+    }
+    return device;
+}

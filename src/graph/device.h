@@ -26,4 +26,16 @@ rf_device rf_device_merge(const rf_device *outer, const rf_device *inner);
 
 bool rf_device_in_job(const rf_device *device, const char *job);
 
+/* Within a task, a node or a tensor is on the host, or on one of the task's GPUs, from 0. */
+#define RF_HOST (-1)
+#define RF_MOST_GPUS 16
+
+int rf_device_gpu(const rf_device *device);
+
+/* The same task's GPU, or its host. */
+rf_device rf_device_on(rf_device device, int gpu);
+
+/* Names CPU:0 unless it names a GPU, so that a preference for GPUs does not move it. */
+rf_device rf_device_in_full(rf_device device);
+
 #endif

@@ -60,7 +60,8 @@ enum rf_op_flags {
     RF_OP_PLAN_ONLY = 1 << 14, /* trusts the pass that adds it, so no file may have it */
     /* Input 0 is a variable, and the kernel gets one bool in its place: whether it is set. */
     RF_OP_PROBES = 1 << 15,
-    RF_OP_EARLY = 1 << 16, /* runs as soon as its inputs are ready, rather than in its turn */
+    RF_OP_EARLY = 1 << 16,    /* runs as soon as its inputs are ready, rather than in its turn */
+    RF_OP_FOR_HOST = 1 << 17, /* is no part of a step, so nobody need hear that it leaves the GPU */
 };
 
 typedef struct rf_op_def rf_op_def;

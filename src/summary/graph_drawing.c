@@ -91,10 +91,10 @@ static rf_status show_device(rf_pool *pool, const rf_node *node, RfPb__NodeDef *
                              const void *context)
 {
     const rf_layout *layout = context;
-    int task;
-    if (rf_place(layout, node, &task) != RF_OK)
+    rf_site site;
+    if (rf_place(layout, node, &site) != RF_OK)
         return RF_OK; /* it keeps the device that it asks for, which does not exist */
-    rf_device device = rf_task_device(layout->target->roles, task);
+    rf_device device = rf_site_device(layout->target->roles, site);
     if (runs_on_shards(layout, node))
         device.task = -1;
     message->device = rf_pool_format(pool, "%s", rf_device_text(&device).text);

@@ -44,6 +44,7 @@ static rf_status compute_merge(const rf_kernel_args *args)
 
 static const rf_op_def op_merge_histograms = {
     .name = "RfMergeHistograms",
+    .flags = RF_OP_FOR_HOST,
     .inputs = { { "parts", "T", RF_ONLY(RF_FLOAT64), RF_INPUT_LIST } },
     .n_outputs = 1,
     .infer = infer_merge,
@@ -62,7 +63,7 @@ static const rf_op_def op_histogram = {
     .label = "histogram",
     .inputs = { { "values", "T", RF_REALS, 0 } },
     .n_outputs = 1,
-    .flags = RF_OP_ADDITIVE | RF_OP_ANY_LENGTH,
+    .flags = RF_OP_ADDITIVE | RF_OP_ANY_LENGTH | RF_OP_FOR_HOST,
     .infer = infer_histogram,
     .compute = compute_histogram,
     .merge = &op_merge_histograms,
@@ -209,6 +210,7 @@ static rf_status compute_item(const rf_kernel_args *args)
 
 #define ITEM_OP(def, op_name, node_name, kind, dtypes) \
     static const rf_op_def def = {                     \
+        .flags = RF_OP_FOR_HOST,                       \
         .name = (op_name),                             \
         .label = (node_name),                          \
         .inputs = { { "values", "T", (dtypes), 0 } },  \

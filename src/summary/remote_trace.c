@@ -81,7 +81,7 @@ rf_status rf_remote_trace_open(rf_cluster *cluster, rf_remote_trace *probe)
         }
     }
     RF_TRY(rf_graph_status(g));
-    return rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster),
+    return rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster, .device = "cpu"),
                              &probe->session);
 }
 

@@ -63,6 +63,10 @@ rf_status rf_network_status(rf_network *network);
 /* Ends the job for all ranks, with this thread's message. */
 void rf_network_fail(rf_network *network, rf_status status);
 
+/* Collective, and only while one thread uses the network: gives all ranks each rank's `bytes`.
+ * After RF_ERR_NETWORK, `all` must never be freed. */
+rf_status rf_network_gather(rf_network *network, const void *mine, size_t bytes, void *all);
+
 /* ---- Channels. Tags count from 0. Failures of a start go to rf_network_status(). ----
  *
  * Any memory will do. A transport that must register it does so once, by the channel's first start,

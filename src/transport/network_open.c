@@ -1,4 +1,6 @@
 /* Opening and closing a network. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "transport/mpi/startup.h"
@@ -52,9 +54,24 @@ static bool mail_is_quiet(rf_network *n, void *context)
 static bool request_is_done(rf_network *n, void *request)
 {
     int done = 0;
+    pthread_mutex_lock(&n->lock);
     rf_status status = RF_MPI(MPI_Test(request, &done, MPI_STATUS_IGNORE));
+    pthread_mutex_unlock(&n->lock);
     rf_network_fail(n, status);
     return done && status == RF_OK;
+}
+
+rf_status rf_network_gather(rf_network *n, const void *mine, size_t bytes, void *all)
+{
+    memcpy((char *)all + (size_t)n->peers.rank * bytes, mine, bytes);
+    if (!rf_network_is_connected(n))
+        return RF_OK;
+    MPI_Request request;
+    pthread_mutex_lock(&n->lock);
+    rf_status status = RF_MPI(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, (int)bytes,
+                                             MPI_BYTE, n->comm, &request));
+    pthread_mutex_unlock(&n->lock);
+    return status == RF_OK ? poll_until(n, request_is_done, &request) : status;
 }
 
 static bool beats_have_ended(rf_network *n, void *context)

@@ -1,7 +1,10 @@
 /* Random graphs, with their nodes placed at random, give the same bits as on one rank. All workers
- * do this at once, so each also serves the others. RANKFLOW_GRAPHS sets the number of graphs. */
+ * do this at once, so each also serves the others. RANKFLOW_GRAPHS sets the number of graphs.
+ *
+ * In a cluster with GPUs, nodes go to those too, and the one rank still has none. */
 #include <stdlib.h>
 
+#include "runtime/rank/engine.h"
 #include "support/numbers.h"
 #include "support/ranks.h"
 
@@ -11,6 +14,7 @@
 typedef struct {
     rf_graph *g;
     rf_cluster *cluster; /* NULL: nothing is placed */
+    int gpus; /* of each worker. Functions that a GPU rounds otherwise are then avoided. */
     uint64_t random, placing;
     rf_shape shape; /* of all values */
     rf_value values[NODES + 8], variables[NODES], writes[NODES];
@@ -33,15 +37,37 @@ static rf_value any_value(generator *gen)
 static rf_graph *anywhere(generator *gen)
 {
     int workers = rf_cluster_workers(gen->cluster), servers = rf_cluster_servers(gen->cluster);
-    int choice = test_random_below(&gen->placing, 5);
-    if (!gen->cluster || choice == 0)
-        return rf_scope_device(gen->g, "");
+    int choice = test_random_below(&gen->placing, 5), length = 0;
+    char device[64] = "";
+    if (!gen->cluster)
+        return rf_scope_device(gen->g, device);
     if (choice == 1)
-        return rf_scope_device(gen->g, "/job:ps"); /* which cuts a variable into shards */
+        length = sprintf(device, "/job:ps"); /* which cuts a variable into shards */
     if (choice == 2)
-        return test_on_task(gen->g, "ps",
-                            test_random_below(&gen->placing, servers ? servers : workers));
-    return test_on_task(gen->g, "worker", test_random_below(&gen->placing, workers));
+        length = sprintf(device, "/job:ps/task:%d",
+                         test_random_below(&gen->placing, servers ? servers : workers));
+    if (choice > 2)
+        length = sprintf(device, "/job:worker/task:%d", test_random_below(&gen->placing, workers));
+    int unit = gen->gpus ? test_random_below(&gen->placing, 4) : -1;
+    if (unit == 0)
+        sprintf(device + length, "/cpu:0");
+    if (unit == 1 && !(servers && (choice == 1 || choice == 2)))
+        sprintf(device + length, "/gpu:%d", gen->gpus - 1);
+    return rf_scope_device(gen->g, device);
+}
+
+static rf_value squash(const generator *gen, rf_value x)
+{
+    rf_graph *g = gen->g;
+    if (!gen->gpus)
+        return rf_tanh(g, x);
+    return rf_divide(g, x, rf_add(g, rf_abs(g, x), rf_scalar(g, RF_FLOAT32, 1)));
+}
+
+/* For sums, which a GPU takes in another order. */
+static rf_graph *on_host(const generator *gen)
+{
+    return rf_scope_device(gen->g, gen->gpus ? "/cpu:0" : "");
 }
 
 /* Swaps the open device scope for another. */
@@ -67,7 +93,7 @@ static rf_value new_write(generator *gen, rf_value x)
     rf_value variable = gen->variables[below(gen, gen->n_variables)];
     if (below(gen, 3) == 0)
         RF_WITH (rf_scope_colocate(g, variable))
-            x = rf_scale(g, rf_tanh(g, x), 0.5);
+            x = rf_scale(g, squash(gen, x), 0.5);
     rf_value write = below(gen, 2) ? rf_assign(g, variable, x) : rf_assign_sub(g, variable, x);
     return gen->writes[gen->n_writes++] = write;
 }
@@ -76,7 +102,7 @@ static rf_value new_write(generator *gen, rf_value x)
 static rf_value round_trip(generator *gen, rf_value x)
 {
     rf_graph *g = gen->g;
-    rf_value there = rf_cast(g, rf_scale(g, rf_abs(g, rf_tanh(g, x)), 100),
+    rf_value there = rf_cast(g, rf_scale(g, rf_abs(g, squash(gen, x)), 100),
                              test_dtypes[below(gen, TEST_DTYPES)]);
     move_on(gen);
     return rf_scale(g, rf_cast(g, there, RF_FLOAT32), 0.01);
@@ -87,7 +113,7 @@ static rf_value dense(generator *gen, rf_value x, rf_value y)
     rf_graph *g = gen->g;
     rf_value square = rf_scale(g, rf_matmul_transposed(g, y, y, true, false), 1e-3);
     rf_value bias = rf_reduce_sum(g, square, RF_INTS(0), false);
-    return rf_tanh(g, rf_relu(g, rf_bias_add(g, rf_matmul(g, x, square), bias)));
+    return squash(gen, rf_relu(g, rf_bias_add(g, rf_matmul(g, x, square), bias)));
 }
 
 static rf_value new_node(generator *gen)
@@ -105,9 +131,12 @@ static rf_value new_node(generator *gen)
     case 4:
         return round_trip(gen, x);
     case 5:
-        return dense(gen, x, y);
+        RF_WITH (on_host(gen))
+            x = dense(gen, x, y);
+        return x;
     case 6:
-        return rf_random_normal(g, RF_FLOAT32, gen->shape, 0, 1, RF_NO_SEED);
+        return (gen->gpus ? rf_random_uniform : rf_random_normal)(g, RF_FLOAT32, gen->shape, 0, 1,
+                                                                  RF_NO_SEED);
     case 7:
         y = rf_shape_of(g, y);
         move_on(gen);
@@ -115,18 +144,22 @@ static rf_value new_node(generator *gen)
     case 8:
         return rf_identity(g, NULL, x);
     case 9:
-        return rf_subtract(g, x, rf_sum(g, rf_scale(g, y, 1e-4)));
+        RF_WITH (on_host(gen))
+            y = rf_sum(g, rf_scale(g, y, 1e-4));
+        return rf_subtract(g, x, y);
     default:
-        return rf_tanh(g, rf_add(g, x, y));
+        return squash(gen, rf_add(g, x, y));
     }
 }
 
-static void generate(generator *gen, int seed, rf_cluster *cluster)
+static void generate(generator *gen, int seed, rf_cluster *cluster, int gpus)
 {
     static const int64_t rows[] = {
         0, 1, 3, 100, 777, 777, 9001
     }; /* the last has several chunks */
-    *gen = (generator){ .cluster = cluster, .random = (uint64_t)seed, .placing = ~(uint64_t)seed };
+    *gen = (generator){
+        .cluster = cluster, .gpus = gpus, .random = (uint64_t)seed, .placing = ~(uint64_t)seed
+    };
     gen->shape = RF_SHAPE(0, 17);
     gen->shape.dims[0] = rows[below(gen, LENGTH(rows))];
     ASSERT_OK(rf_graph_create(&gen->g));
@@ -155,7 +188,7 @@ static void compare_runs(int seed, rf_cluster *cluster)
     generator gens[2];
     rf_session *sessions[2];
     for (int i = 0; i < 2; i++) {
-        generate(&gens[i], seed, i ? cluster : NULL);
+        generate(&gens[i], seed, i ? cluster : NULL, rf_cluster_engine(cluster)->gpus.each);
         sessions[i] = test_open_session(gens[i].g, gens[i].cluster);
         ASSERT_OK(rf_session_eval(sessions[i], rf_global_variables_initializer(gens[i].g), NULL));
     }

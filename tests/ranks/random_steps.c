@@ -112,9 +112,10 @@ static void compare_steps(int seed, rf_cluster *cluster)
     rf_session *sessions[2];
     for (int i = 0; i < 2; i++) {
         generate(&gens[i], seed);
-        ASSERT_OK(rf_session_create(
-            gens[i].g, RF_OPTIONS(rf_session_options, .cluster = i ? cluster : NULL, .threads = 1),
-            &sessions[i]));
+        ASSERT_OK(rf_session_create(gens[i].g,
+                                    RF_OPTIONS(rf_session_options, .cluster = i ? cluster : NULL,
+                                               .threads = 1, .device = getenv("RANKFLOW_TEST_GPU")),
+                                    &sessions[i]));
         ASSERT_OK(rf_session_eval(sessions[i], rf_global_variables_initializer(gens[i].g), NULL));
     }
     for (int run = 0; run < RUNS; run++) {

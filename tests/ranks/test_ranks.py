@@ -1,10 +1,11 @@
 """The Check programs in tests/ranks, under a real mpirun."""
 
 import pytest
-from harness import BUILD, run, run_rank_test
+from harness import BUILD, GPU, run, run_rank_test
 
 MPI = {"RANKFLOW_TEST_TRANSPORT": "mpi"}
 OVER_TCP = MPI | {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+ON_GPUS = {"RANKFLOW_TEST_GPU": GPU}
 WITHOUT_SINGLE_COPY = MPI | {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
 
 
@@ -13,6 +14,17 @@ WITHOUT_SINGLE_COPY = MPI | {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
 )
 def test_random_graphs_give_the_same_bits_wherever_they_are_placed(ranks, env):
     run_rank_test("random_graphs", ranks, env)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("ranks", "env"), [(1, {}), (2, {}), (3, MPI)])
+def test_random_graphs_give_the_bits_of_a_cpu_on_gpus(ranks, env):
+    run_rank_test("random_graphs", ranks, env | ON_GPUS)
+
+
+@pytest.mark.gpu
+def test_random_training_steps_give_the_bits_of_one_gpu():
+    run_rank_test("random_steps", 3, ON_GPUS)
 
 
 @pytest.mark.parametrize("env", [{}, MPI])

@@ -20,7 +20,8 @@ rf_cluster *test_open_cluster(int servers)
 {
     rf_cluster *cluster = NULL;
     ASSERT_OK(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = servers,
-                                         .transport = getenv("RANKFLOW_TEST_TRANSPORT")),
+                                         .transport = getenv("RANKFLOW_TEST_TRANSPORT"),
+                                         .device = getenv("RANKFLOW_TEST_GPU")),
                               &cluster));
     return cluster;
 }

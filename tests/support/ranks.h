@@ -9,7 +9,7 @@ extern int test_rank, test_size;
 /* Keeps MPI initialised across the tests, so that each can open a cluster of its own. */
 void test_use_mpi(TCase *cases);
 
-/* Over the transport that RANKFLOW_TEST_TRANSPORT names, if it is set. */
+/* With the transport and the device that RANKFLOW_TEST_TRANSPORT and RANKFLOW_TEST_GPU name. */
 rf_cluster *test_open_cluster(int servers);
 rf_session *test_open_session(rf_graph *g, rf_cluster *cluster);
 

@@ -1,4 +1,4 @@
-/* Lays out the arena: walks the instructions, and gives each buffer the tightest gap that is free
+/* Lays out the arenas: walks the instructions, and gives each buffer the tightest gap that is free
  * when it becomes live. */
 #include "base/range_allocator.h"
 #include "compile/lower/program.h"
@@ -15,21 +15,29 @@ static int by_last(const void *left, const void *right)
     return (a->last > b->last) - (a->last < b->last);
 }
 
-/* Lays out the buffers that are sent, or the others, after what the arena has so far. */
-static void lay_out(rf_program *program, rf_buffer *const *dying, bool sent, rf_free_range *room)
+static size_t bytes_in(const rf_buffer *buffer, int gpu, rf_space space)
+{
+    if (buffer->gpu != gpu || buffer->space != space)
+        return 0;
+    return space >= RF_SPACE_GPU ? rf_gpu_align(buffer->bytes) : rf_align(buffer->bytes);
+}
+
+static size_t lay_out(const rf_program *program, rf_buffer *const *dying, int gpu, rf_space space,
+                      rf_free_range *room)
 {
     rf_buffer *const *born = program->arena_buffers.at;
     size_t count = program->arena_buffers.count;
-    rf_range_allocator gaps = { room, .end = program->arena_bytes };
+    rf_range_allocator ranges = { room, .end = 0 };
     for (size_t i = 0, dead = 0; i < count; i++) {
-        for (; dead < count && dying[dead]->last < born[i]->first; dead++)
-            if (dying[dead]->bytes && dying[dead]->is_sent == sent)
-                rf_range_give_back(
-                    &gaps, (rf_free_range){ dying[dead]->offset, rf_align(dying[dead]->bytes) });
-        if (born[i]->bytes && born[i]->is_sent == sent)
-            born[i]->offset = rf_range_take(&gaps, rf_align(born[i]->bytes));
+        for (; dead < count && dying[dead]->last < born[i]->first; dead++) {
+            rf_free_range freed = { dying[dead]->offset, bytes_in(dying[dead], gpu, space) };
+            if (freed.bytes)
+                rf_range_give_back(&ranges, freed);
+        }
+        if (bytes_in(born[i], gpu, space))
+            born[i]->offset = rf_range_take(&ranges, bytes_in(born[i], gpu, space));
     }
-    program->arena_bytes = gaps.end;
+    return ranges.end;
 }
 
 rf_status rf_program_plan_memory(rf_program *program)
@@ -44,8 +52,28 @@ rf_status rf_program_plan_memory(rf_program *program)
         return RF_ERR_MEMORY;
     qsort(born, count, sizeof(rf_buffer *), by_first);
     qsort(dying, count, sizeof(rf_buffer *), by_last);
-    lay_out(program, dying, false, room);
-    program->outbox_offset = program->arena_bytes;
-    lay_out(program, dying, true, room);
+    for (size_t i = 0; i < count; i++) {
+        size_t *bytes = &program->arena_bytes[born[i]->gpu][born[i]->space];
+        if (!*bytes && born[i]->bytes)
+            *bytes = lay_out(program, dying, born[i]->gpu, born[i]->space, room);
+    }
     return RF_OK;
+}
+
+static size_t sum_arenas(const size_t *bytes, rf_space first, rf_space end)
+{
+    size_t sum = 0;
+    for (rf_space space = first; space < end; space++)
+        sum += bytes[space];
+    return sum;
+}
+
+size_t rf_program_host_bytes(const rf_program *program)
+{
+    return sum_arenas(program->arena_bytes[0], RF_SPACE_HOST, RF_SPACE_GPU);
+}
+
+size_t rf_program_gpu_bytes(const rf_program *program, int gpu)
+{
+    return sum_arenas(program->arena_bytes[gpu], RF_SPACE_GPU, RF_SPACES);
 }

@@ -21,7 +21,8 @@ typedef struct {
     rf_program *program;
     facts *of; /* by node id */
     rf_map sends_by_variable;
-    size_t next_recv, posted_ahead; /* the first node not yet considered for posting; bytes */
+    RF_VECTOR(const rf_node *) entering; /* uploads and imports that have been started */
+    size_t next_recv, posted_ahead;      /* the first node not yet considered for posting; bytes */
 } lowering;
 
 rf_tensor rf_transfer_tensor(const rf_node *transfer)
@@ -30,12 +31,6 @@ rf_tensor rf_transfer_tensor(const rf_node *transfer)
         return transfer->out[0];
     return transfer->n_in ? *rf_edge_tensor(transfer->in[0])
                           : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
-}
-
-/* A view of a variable is a copy, so that it keeps its value when the variable is written. */
-static bool is_alias(const rf_node *node)
-{
-    return rf_node_is(node, RF_OP_VIEW) && !rf_node_is(node->in[0].node, RF_OP_VARIABLE);
 }
 
 static void find_uses(lowering *l)
@@ -47,7 +42,8 @@ static void find_uses(lowering *l)
 
     for (size_t id = 0; id < g->nodes.count; id++) {
         const rf_node *update = g->nodes.at[id];
-        if (!rf_node_is(update, RF_OP_ELEMENTWISE) || !rf_attrs_int(update->attrs, RF_ONCE_ATTR, 0))
+        if (!rf_node_is(update, RF_OP_ELEMENTWISE) ||
+            !rf_attrs_int(update->attrs, RF_ONCE_ATTR, 0) || rf_node_gpu(update) != RF_HOST)
             continue;
         for (size_t i = 0; i < update->n_in && !l->of[id].fused; i++) {
             const rf_node *input = update->in[i].node;
@@ -63,6 +59,12 @@ static void find_uses(lowering *l)
 
 /* ---- Locations ---- */
 
+static void keep_for_whole_run(rf_buffer *buffer)
+{
+    buffer->first = 0;
+    buffer->last = SIZE_MAX;
+}
+
 static rf_status new_buffer(rf_program *program, rf_edge edge)
 {
     rf_buffer *buffer = rf_pool_alloc(&program->pool, 1, sizeof *buffer);
@@ -71,19 +73,23 @@ static rf_status new_buffer(rf_program *program, rf_edge edge)
     *buffer = (rf_buffer){ .bytes = rf_tensor_bytes(rf_edge_tensor(edge)), .first = SIZE_MAX };
     buffer->bytes += rf_edge_varies(edge); /* for the spare byte that it travels with */
     program->locations[edge.node->id][edge.index].buffer = buffer;
-    if (rf_node_is(edge.node, RF_OP_CONSTANT | RF_OP_VARIABLE)) {
+    bool is_constant = rf_node_is(edge.node, RF_OP_CONSTANT);
+    if (rf_edge_gpu(edge) != RF_HOST) {
+        buffer->gpu = rf_edge_gpu(edge);
+        buffer->space = is_constant ? RF_SPACE_CONSTANTS : RF_SPACE_GPU;
+    }
+    if (rf_node_is(edge.node, RF_OP_VARIABLE) || (is_constant && buffer->space == RF_SPACE_HOST)) {
         buffer->owner = edge.node;
         return RF_OK;
     }
-    if (rf_node_is(edge.node, RF_OP_FED) || edge.node->def == &rf_op_fetch ||
-        rf_attrs_int(edge.node->attrs, RF_MIRROR_ATTR, 0)) {
-        buffer->first = 0; /* a result may be fed to the next run, so the two never share */
-        buffer->last = SIZE_MAX;
-    }
+    /* A result may be fed to the next run, so the two never share. */
+    if (is_constant || rf_node_is(edge.node, RF_OP_FED) || edge.node->def == &rf_op_fetch ||
+        rf_attrs_int(edge.node->attrs, RF_MIRROR_ATTR, 0))
+        keep_for_whole_run(buffer);
     return RF_PUSH(program->arena_buffers, buffer) ? RF_OK : RF_ERR_MEMORY;
 }
 
-/* Shards are received straight into their place in the whole. */
+/* Shards are received, or uploaded, straight into their place in the whole. */
 static rf_status locate_join(lowering *l, rf_node *join)
 {
     rf_program *program = l->program;
@@ -91,7 +97,7 @@ static rf_status locate_join(lowering *l, rf_node *join)
     rf_location at = program->locations[join->id][0];
     for (size_t i = 0; i < join->n_in; i++) {
         const rf_node *part = join->in[i].node;
-        if (part->def == &rf_op_recv && l->of[part->id].uses == 1)
+        if ((part->def == &rf_op_recv || rf_node_enters_gpu(part)) && l->of[part->id].uses == 1)
             program->locations[part->id][0] = at;
         at.offset += rf_tensor_bytes(rf_edge_tensor(join->in[i]));
     }
@@ -125,7 +131,7 @@ static rf_status locate(lowering *l)
     for (size_t id = 0; id < g->nodes.count; id++) {
         rf_node *node = g->nodes.at[id];
         rf_location *locations = program->locations[id];
-        if (is_alias(node)) {
+        if (rf_node_is_alias(node)) {
             size_t first = (size_t)rf_attrs_int(node->attrs, RF_FIRST_ELEMENT_ATTR, 0);
             locations[0] = rf_program_locate(program, node->in[0]);
             locations[0].offset += first * rf_dtype_size(node->out[0].dtype);
@@ -137,6 +143,30 @@ static rf_status locate(lowering *l)
         }
     }
     return RF_OK;
+}
+
+/* `shared` is RF_SPACE_OUTBOX or RF_SPACE_PINNED, and a buffer may need to be both. */
+static void share(const rf_program *program, rf_edge edge, rf_space shared)
+{
+    rf_buffer *buffer = rf_program_locate(program, edge).buffer;
+    if (buffer->bytes && buffer->space != shared)
+        buffer->space = buffer->space == RF_SPACE_HOST ? shared : RF_SPACE_PINNED_OUTBOX;
+}
+
+/* An importer's copy is over before its own run is, and so before the exporter's next run. */
+static void choose_spaces(const rf_program *program, rf_node *node)
+{
+    if (node->def == &rf_op_send && node->n_in)
+        share(program, node->in[0], RF_SPACE_OUTBOX);
+    if (node->def == &rf_op_upload)
+        share(program, node->in[0], RF_SPACE_PINNED);
+    if (node->def == &rf_op_download)
+        share(program, (rf_edge){ node, 0 }, RF_SPACE_PINNED);
+    if (node->def == &rf_op_export) {
+        rf_buffer *exported = rf_program_locate(program, node->in[0]).buffer;
+        exported->space = RF_SPACE_EXPORTED;
+        keep_for_whole_run(exported);
+    }
 }
 
 /* ---- Instructions ---- */
@@ -223,6 +253,15 @@ static rf_status await_sends_of(lowering *l, const rf_node *shard)
     return RF_OK;
 }
 
+/* All at once, so that no wait stands between two kernels. */
+static rf_status await_uploads(lowering *l)
+{
+    for (size_t i = 0; i < l->entering.count; i++)
+        RF_TRY(emit(l, RF_AWAIT, l->entering.at[i]));
+    l->entering.count = 0;
+    return RF_OK;
+}
+
 static rf_status lower_node(lowering *l, const rf_node *node)
 {
     RF_TRY(post_recvs(l, node));
@@ -239,12 +278,15 @@ static rf_status lower_node(lowering *l, const rf_node *node)
         if (node->n_in && node->in[0].node->def == &rf_op_shard &&
             !rf_attrs_int(node->in[0].node->attrs, RF_FINAL_ATTR, 0))
             RF_TRY(note_send(l, node));
-        rf_buffer *sent = node->n_in ? rf_program_locate(l->program, node->in[0]).buffer : NULL;
-        if (sent && sent->bytes)
-            sent->is_sent = true;
         return emit(l, RF_START, node);
     }
-    bool has_work = node->def->compute || (rf_node_is(node, RF_OP_VIEW) && !is_alias(node));
+    if (rf_node_enters_gpu(node))
+        return RF_PUSH(l->entering, node) ? emit(l, RF_START, node) : RF_ERR_MEMORY;
+    bool has_work = node->def->compute || (rf_node_is(node, RF_OP_VIEW) && !rf_node_is_alias(node));
+    if (rf_node_gpu(node) != RF_HOST && (has_work || rf_node_leaves_gpu(node)))
+        RF_TRY(await_uploads(l));
+    if (rf_node_leaves_gpu(node))
+        return emit(l, RF_START, node);
     return has_work && !l->of[node->id].is_fused ? emit(l, RF_COMPUTE, node) : RF_OK;
 }
 
@@ -254,9 +296,12 @@ static rf_status lower(lowering *l)
     find_uses(l);
     RF_TRY(locate(l));
     for (size_t id = 0; id < g->nodes.count; id++)
+        choose_spaces(l->program, g->nodes.at[id]);
+    for (size_t id = 0; id < g->nodes.count; id++)
         RF_TRY(lower_node(l, g->nodes.at[id]));
     for (size_t id = g->nodes.count; id-- > 0;) /* the latest first, so that one wait covers all */
         RF_TRY(emit(l, RF_AWAIT, g->nodes.at[id]));
+    RF_TRY(rf_program_allow_for_streams(l->program));
     return rf_program_plan_memory(l->program);
 }
 
@@ -268,6 +313,7 @@ rf_status rf_program_create(const rf_graph *graph, rf_program *out)
     rf_status status = program.locations && l.of ? lower(&l) : RF_ERR_MEMORY;
     rf_map_release(&l.sends_by_variable, release_sends);
     free(l.of);
+    free(l.entering.at);
     if (status == RF_OK)
         *out = program;
     else

@@ -39,16 +39,17 @@ static bool is_ordinary(const rf_node *node, const rf_op_def *def)
            rf_tensor_count(node->out) > 0;
 }
 
-static bool on_one_task(const fusion *f, const rf_node *a, const rf_node *b)
+/* The fused ops keep images in a CPU's cache, so they are of no use to a GPU. */
+static bool on_one_cpu(const fusion *f, const rf_node *a, const rf_node *b)
 {
-    return rf_node_task(f->rw->target->roles, a) == rf_node_task(f->rw->target->roles, b);
+    return rf_nodes_are_together(f->rw->target, a, b) && rf_node_gpu(a) == RF_HOST;
 }
 
 /* Whether `node` may vanish, given that `uses` of its edges will. */
 static bool is_private(const fusion *f, const rf_node *node, size_t uses, const rf_node *reader)
 {
     return f->rw->uses[node->id] == uses && !node->after.count &&
-           !rf_node_has(node, RF_TARGET_ATTR) && on_one_task(f, node, reader);
+           !rf_node_has(node, RF_TARGET_ATTR) && on_one_cpu(f, node, reader);
 }
 
 /* The op that does the node's work from a pooled gradient, or NULL. That is its last input. */
@@ -85,7 +86,7 @@ static void find_gradients(fusion *f, const rf_node *node)
         f->of[node->in[1].node->id].pool_grad = node;
     else if (node->def == &rf_op_relu_grad)
         f->of[node->in[0].node->id].relu_grad = node;
-    else if (pooled_form(node) && on_one_task(f, node, node->in[node->n_in - 1].node))
+    else if (pooled_form(node) && on_one_cpu(f, node, node->in[node->n_in - 1].node))
         f->of[node->in[node->n_in - 1].node->id].backprops++;
 }
 
@@ -99,7 +100,7 @@ static bool absorb_gradient(fusion *f, const layer *l)
         return false;
     if (l->relu && (last->in[1].node != images || !is_private(f, pool_grad, 1, l->pool)))
         return false;
-    if (!is_private(f, images, l->relu ? 3 : 2, l->pool) || !on_one_task(f, last, l->pool))
+    if (!is_private(f, images, l->relu ? 3 : 2, l->pool) || !on_one_cpu(f, last, l->pool))
         return false;
     f->of[pool_grad->id].absorbed = true;
     f->of[last->id].absorbed = is_private(f, last, f->of[last->id].backprops, l->pool);

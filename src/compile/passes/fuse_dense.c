@@ -14,10 +14,9 @@ static const rf_node *absorbable(const rf_rewrite *rw, const rf_node *node, cons
                                  int32_t last_write)
 {
     const rf_node *producer = node->in[0].node;
-    rf_roles roles = rw->target->roles;
     bool fits = producer->def == def && rw->uses[producer->id] == 1 && producer->id > last_write &&
                 !producer->after.count && !rf_node_has(producer, RF_TARGET_ATTR) &&
-                rf_node_task(roles, producer) == rf_node_task(roles, node);
+                rf_nodes_are_together(rw->target, producer, node);
     return fits ? producer : NULL;
 }
 

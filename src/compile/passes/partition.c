@@ -2,6 +2,7 @@
  *
  * Within a task the order does the work of control edges. Between tasks, any transfer also proves
  * that its sender has run everything before it, so most control edges need none of their own. */
+#include "compile/copy_ops.h"
 #include "compile/passes.h"
 #include "ops/basic.h"
 
@@ -12,6 +13,7 @@ typedef struct transfer {
     int from, to;
     int32_t anchor; /* both ends stand right after this node */
     bool is_copied; /* for a joint reader, which may run as late as the update that it feeds */
+    bool is_direct; /* from GPU to GPU: only a reference to the tensor is sent */
     rf_edge received;
     struct transfer *next; /* with the same anchor */
 } transfer;
@@ -64,18 +66,32 @@ static int32_t *known_by(partitioner *p, int from, int to)
     return record(p, rf_pool_format(&p->pool, "known %d %d", from, to), sizeof(int32_t));
 }
 
+static bool can_go_directly(const partitioner *p, const rf_node *reader, size_t input)
+{
+    const rf_target *target = p->target;
+    rf_edge source = reader->in[input];
+    if (rf_edge_gpu(source) != 0 || rf_input_gpu(reader, input) != 0 || rf_edge_varies(source) ||
+        rf_node_is(reader, RF_OP_SHAPE_ONLY) || !rf_tensor_bytes(rf_edge_tensor(source)))
+        return false;
+    int from = rf_roles_rank_of(target->roles, task_of(p, source.node));
+    int to = rf_roles_rank_of(target->roles, task_of(p, reader));
+    return from == to || (target->gpu_groups && target->gpu_groups[from] == target->gpu_groups[to]);
+}
+
 static rf_status need_transfer(partitioner *p, rf_edge source, int32_t anchor, int to,
-                               transfer **out)
+                               bool is_direct, transfer **out)
 {
     int from = task_of(p, source.node);
-    const char *key =
-        rf_pool_format(&p->pool, "edge %d %d %d %d", source.node->id, source.index, anchor, to);
+    const char *key = rf_pool_format(&p->pool, "edge %d %d %d %d %d", source.node->id, source.index,
+                                     anchor, to, is_direct);
     transfer *t = record(p, key, sizeof *t);
     int32_t *known = known_by(p, from, to);
     if (!t || !known)
         return RF_ERR_MEMORY;
     if (!t->source.node) {
-        *t = (transfer){ .source = source, .from = from, .to = to, .anchor = anchor };
+        *t = (transfer){
+            .source = source, .from = from, .to = to, .anchor = anchor, .is_direct = is_direct
+        };
         entry *e = &p->entries[anchor];
         *(e->last_after ? &e->last_after->next : &e->first_after) = t;
         e->last_after = t;
@@ -105,7 +121,8 @@ static rf_status find_inputs(partitioner *p, const rf_node *node, entry *e)
                 *facts = (shard_facts){ node->id + 1, facts->written_jointly || is_joint };
         }
         if (task_of(p, input) != task && !rf_node_is_free_constant(input))
-            RF_TRY(need_transfer(p, node->in[i], anchor, task, &e->inputs[i]));
+            RF_TRY(need_transfer(p, node->in[i], anchor, task, can_go_directly(p, node, i),
+                                 &e->inputs[i]));
         if (e->inputs[i] && rf_node_is(node, RF_OP_JOINT))
             e->inputs[i]->is_copied = true;
     }
@@ -133,7 +150,7 @@ static rf_status find_controls(partitioner *p, const rf_node *node, entry *e)
             return RF_ERR_MEMORY;
         if (from != task && *known <= controls[i]->id)
             RF_TRY(need_transfer(p, (rf_edge){ controls[i], RF_WHOLE_NODE }, controls[i]->id, task,
-                                 &e->controls[e->n_controls++]));
+                                 false, &e->controls[e->n_controls++]));
     }
     return RF_OK;
 }
@@ -171,12 +188,13 @@ static rf_status open_task(partitioner *p, int task)
     return RF_OK;
 }
 
+/* Of the spec's device, only the GPU counts. */
 static rf_status add(partitioner *p, int task, rf_node_spec spec, rf_node **out)
 {
     if (!spec.name)
         return RF_ERR_MEMORY;
     RF_TRY(open_task(p, task));
-    spec.device = rf_task_device(p->target->roles, task);
+    spec.device = rf_site_device(p->target->roles, (rf_site){ task, rf_device_gpu(&spec.device) });
     return rf_node_add(p->graphs[task], &spec, out);
 }
 
@@ -195,18 +213,18 @@ static rf_status local_edge(partitioner *p, rf_edge edge, int task, rf_edge *out
     out->node = p->graphs[task] ? rf_map_get(&p->graphs[task]->by_name, node->name) : NULL;
     if (out->node)
         return RF_OK;
-    return add(p, task,
-               (rf_node_spec){ .def = node->def, .name = node->name, .attrs = node->attrs },
+    return add(p, task, (rf_node_spec){ node->def, node->name, node->device, .attrs = node->attrs },
                &out->node);
 }
 
 /* A shard is sent from where it lives only if no other worker can write it meanwhile. Otherwise a
- * copy goes, so that a slow or paused reader holds up nobody. */
+ * copy goes, so that a slow or paused reader holds up nobody. From a GPU, that is so anyway. */
 static rf_status sendable_edge(partitioner *p, const transfer *t, rf_edge *out)
 {
     const rf_node *source = t->source.node;
     RF_TRY(local_edge(p, t->source, t->from, out));
-    if (source->def != &rf_op_shard || (p->target->roles.workers == 1 && !t->is_copied))
+    if (source->def != &rf_op_shard || rf_node_gpu(source) != RF_HOST ||
+        (p->target->roles.workers == 1 && !t->is_copied))
         return RF_OK;
     const shard_facts *facts = facts_of(p, source);
     if (!facts || (facts->written_jointly && !t->is_copied))
@@ -216,6 +234,26 @@ static rf_status sendable_edge(partitioner *p, const transfer *t, rf_edge *out)
     return add(p, t->from,
                (rf_node_spec){ .def = &rf_op_identity, .name = name, .in = &shard, .n_in = 1 },
                &out->node);
+}
+
+/* Replaces *edge by its export on the sender's task, or by its import on the receiver's. */
+static rf_status add_direct_end(partitioner *p, const transfer *t, bool sends, rf_edge *edge)
+{
+    const rf_tensor *tensor = rf_edge_tensor(t->source);
+    const rf_edge input = *edge;
+    const rf_attr *like =
+        RF_ATTRS(RF_ATTR_TYPE("dtype", tensor->dtype), RF_ATTR_SHAPE("shape", tensor->shape));
+    rf_node_spec spec = {
+        .def = sends ? &rf_op_export : &rf_op_import,
+        .name =
+            rf_pool_format(&p->pool, "%s@%s", t->source.node->name, sends ? "export" : "import"),
+        .device = t->source.node->device,
+        .in = &input,
+        .n_in = 1,
+        .attrs = sends ? NULL : like,
+    };
+    edge->index = 0;
+    return add(p, sends ? t->from : t->to, spec, &edge->node);
 }
 
 static rf_status add_transfer(partitioner *p, transfer *t)
@@ -228,6 +266,8 @@ static rf_status add_transfer(partitioner *p, transfer *t)
     RF_TRY(next_tag(p, t->from, t->to, &tag));
     if (has_data)
         RF_TRY(sendable_edge(p, t, &sent));
+    if (t->is_direct)
+        RF_TRY(add_direct_end(p, t, true, &sent));
     rf_node_spec spec = {
         .def = &rf_op_send,
         .name = rf_pool_format(&p->pool, "%s@send", name),
@@ -237,7 +277,7 @@ static rf_status add_transfer(partitioner *p, transfer *t)
     };
     RF_TRY(add(p, t->from, spec, &send));
 
-    rf_tensor like = has_data ? *rf_edge_tensor(t->source) : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
+    rf_tensor like = has_data ? *rf_edge_tensor(sent) : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
     const rf_attr *bound = RF_ATTRS(
         RF_ATTR_SHAPE("shape", rf_shape_with_rows(like.shape, RF_UNKNOWN)),
         RF_ATTR_INT("most_rows", rf_shape_rows(like.shape)), RF_ATTR_BOOL(RF_BOUNDED_ATTR, true));
@@ -279,8 +319,12 @@ static rf_status add_node(partitioner *p, const rf_node *node, entry *e)
     if (!in || !after.at)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < node->n_in; i++) {
-        if (e->inputs[i])
-            in[i] = e->inputs[i]->received;
+        transfer *t = e->inputs[i];
+        /* Not before its first reader, since an import waits for the reference. */
+        if (t && t->is_direct && t->received.node->def != &rf_op_import)
+            RF_TRY(add_direct_end(p, t, false, &t->received));
+        if (t)
+            in[i] = t->received;
         else
             RF_TRY(local_edge(p, node->in[i], task, &in[i]));
         RF_TRY(restore_known_value(p, node, i, &in[i], &after));
@@ -290,6 +334,7 @@ static rf_status add_node(partitioner *p, const rf_node *node, entry *e)
     rf_node_spec spec = {
         .def = node->def,
         .name = node->name,
+        .device = node->device,
         .in = in,
         .n_in = node->n_in,
         .after = after,

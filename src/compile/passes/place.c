@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/gpu_op.h"
+
 #define MIN_SHARD_BYTES 4096 /* below this, a message costs more than the balance gains */
 
 /* An update that arrives from another task is applied in pieces of this size, so that applying
@@ -21,15 +23,24 @@
  * has few, since each adds nodes to a plan. */
 #define MOST_TABLE_PIECES 64
 
+/* On a GPU, pieces only serve to overlap transfers, and each costs a few launches. */
+#define GPU_PIECE_BYTES ((size_t)16 << 20)
+
+#define MOST_COUNTING_ELEMENTS 64
+
+/* The variable that the node writes or probes; otherwise the node itself. */
+static const rf_node *subject_of(const rf_node *node)
+{
+    for (size_t i = 0; i < node->n_in; i++)
+        if (rf_node_input_flags(node, i) & RF_INPUT_REF || rf_node_is(node, RF_OP_PROBES))
+            return node->in[i].node;
+    return node;
+}
+
 /* The node whose device counts. */
 static const rf_node *leader_of(const rf_node *node)
 {
-    for (size_t i = 0; i < node->n_in; i++) {
-        if (rf_node_input_flags(node, i) & RF_INPUT_REF || rf_node_is(node, RF_OP_PROBES)) {
-            node = node->in[i].node;
-            break;
-        }
-    }
+    node = subject_of(node);
     while (node->colocate)
         node = node->colocate;
     return node;
@@ -40,8 +51,9 @@ static int ps_task(rf_roles roles, int index)
     return rf_roles_ranks(roles) == 1 ? 0 : roles.workers + index; /* one rank needs no transfers */
 }
 
-/* Sets *task even on failure, to where soft placement puts the node. */
-static rf_status resolve(const rf_target *target, const rf_device *device, int *task)
+/* These two set their result even on failure, to where soft placement puts the node. */
+
+static rf_status resolve_task(const rf_target *target, const rf_device *device, int *task)
 {
     rf_roles roles = target->roles;
     bool is_ps = rf_device_in_job(device, RF_JOB_PS);
@@ -59,9 +71,67 @@ static rf_status resolve(const rf_target *target, const rf_device *device, int *
                         is_ps ? RF_JOB_PS : RF_JOB_WORKER, count, count == 1 ? "" : "s");
     if (device->replica > 0)
         return rf_error(RF_ERR_NOT_FOUND, "there is only replica 0");
-    if ((device->type[0] && strcmp(device->type, "CPU") != 0) || device->index > 0)
-        return rf_error(RF_ERR_NOT_FOUND, "each task has only CPU:0");
     return RF_OK;
+}
+
+/* `suits_gpu` decides for a device that names no kind. */
+static rf_status resolve_gpu(const rf_target *target, const rf_device *device, bool suits_gpu,
+                             rf_site *site)
+{
+    int count =
+        rf_roles_rank_of(target->roles, site->task) < target->roles.workers ? target->gpus : 0;
+    int asked = rf_device_gpu(device);
+    if (asked == RF_HOST) {
+        site->gpu = count && target->prefers_gpu && suits_gpu && !device->type[0] ? 0 : RF_HOST;
+        if ((device->type[0] && strcmp(device->type, "CPU") != 0) || device->index > 0)
+            return rf_error(RF_ERR_NOT_FOUND, "each task has only CPU:0%s",
+                            count ? " and GPUs" : "");
+        return RF_OK;
+    }
+    site->gpu = count ? asked % count : RF_HOST;
+    if (!target->gpus)
+        return rf_error(RF_ERR_NOT_FOUND, "each task has only CPU:0, unless the device is cuda");
+    if (!count)
+        return rf_error(RF_ERR_NOT_FOUND, "a dedicated server has only CPU:0");
+    if (asked >= count)
+        return rf_error(RF_ERR_NOT_FOUND, "each worker has %d GPU%s", count, count == 1 ? "" : "s");
+    return RF_OK;
+}
+
+static rf_status resolve(const rf_target *target, const rf_device *device, bool suits_gpu,
+                         rf_site *site)
+{
+    rf_failure failure = { RF_OK };
+    rf_failure_keep(&failure, resolve_task(target, device, &site->task));
+    rf_failure_keep(&failure, resolve_gpu(target, device, suits_gpu, site));
+    return rf_failure_raise(&failure);
+}
+
+/* Scalar variables, and the little that is computed from them alone, keep count: the step, Adam's
+ * powers, the learning rate. Unless they ask for a GPU they stay on the host. There they cost no
+ * launches, and pow() and cos() give the same bits whether or not the server has a GPU. */
+static bool keeps_count(const rf_layout *layout, const rf_node *node)
+{
+    if (rf_node_is(node, RF_OP_VARIABLE))
+        return node->out[0].shape.rank == 0;
+    for (size_t i = 0; i < node->n_out; i++)
+        if (!rf_shape_is_known(node->out[i].shape) ||
+            rf_tensor_count(&node->out[i]) > MOST_COUNTING_ELEMENTS)
+            return false;
+    bool counts = false;
+    for (size_t i = 0; i < node->n_in; i++) {
+        if (layout->keeps_count[node->in[i].node->id])
+            counts = true;
+        else if (!rf_edge_tensor(node->in[i])->data)
+            return false;
+    }
+    return counts;
+}
+
+static bool suits_gpu(const rf_layout *layout, const rf_node *node)
+{
+    return !layout->keeps_count[node->id] &&
+           !(node->n_out && rf_dtype_in(node->out[0].dtype, RF_COMPLEXES));
 }
 
 /* ---- Cutting variables ---- */
@@ -119,10 +189,15 @@ static size_t spread(const rf_tensor *variable, const load *servers, size_t n_se
     return count;
 }
 
-static size_t set_pieces(const rf_target *target, const rf_node *variable, rf_cut *cuts,
-                         size_t count)
+/* Takes cuts that have their tasks and rows. */
+static size_t finish_cuts(const rf_layout *layout, const rf_node *variable, rf_cut *cuts,
+                          size_t count)
 {
+    const rf_target *target = layout->target;
     for (rf_cut *cut = cuts; cut < cuts + count; cut++) {
+        rf_site site = { .task = (int)cut->task };
+        (void)resolve_gpu(target, &leader_of(variable)->device, suits_gpu(layout, variable), &site);
+        cut->gpu = site.gpu;
         size_t rows = (size_t)RF_MAX(cut->rows.count, 1);
         size_t row_bytes = rf_tensor_row_bytes(&variable->out[0]), bytes = rows * row_bytes;
         size_t most = RF_MIN(RF_MAX(PIECE_BYTES, PIECE_ROWS * row_bytes), 2 * PIECE_BYTES);
@@ -131,6 +206,8 @@ static size_t set_pieces(const rf_target *target, const rf_node *variable, rf_cu
             RF_MIN((bytes + LEAST_PIECE_BYTES - 1) / LEAST_PIECE_BYTES, rows / LEAST_PIECE_ROWS);
         if (target->has_slow_links)
             pieces = RF_MAX(pieces, RF_MIN(finest, SLOW_LINK_PIECES));
+        if (cut->gpu != RF_HOST)
+            pieces = (bytes + GPU_PIECE_BYTES - 1) / GPU_PIECE_BYTES;
         if (rf_node_is_table(variable))
             pieces = RF_MIN(pieces, MOST_TABLE_PIECES);
         else if (cut->task == target->client)
@@ -148,17 +225,19 @@ static size_t cut_variable(const rf_layout *layout, const rf_node *node, const s
     const rf_node *leader = leader_of(node);
     rf_strided_rows all = { 0, rf_shape_rows(node->out[0].shape), 1 };
     rf_cuts led = layout->cuts[leader->id];
-    if (led.count && rf_shape_rows(leader->out[0].shape) == all.count) {
+    if (led.count && rf_shape_rows(leader->out[0].shape) == all.count &&
+        (!target->gpus || suits_gpu(layout, node) == suits_gpu(layout, leader))) {
         memcpy(cuts, led.at, led.count * sizeof *cuts);
         return led.count;
     }
 
-    int task = 0;
-    if (resolve(target, &leader->device, &task) != RF_OK && !target->soft_placement)
+    rf_site site;
+    if (resolve(target, &leader->device, false, &site) != RF_OK && !target->soft_placement)
         return 0;
+    int task = site.task;
     if (leader != node || node->device.task >= 0 || task < target->roles.workers) {
         cuts[0] = (rf_cut){ .task = led.count ? led.at[0].task : task, .rows = all };
-        return set_pieces(target, node, cuts, 1);
+        return finish_cuts(layout, node, cuts, 1);
     }
     int n_servers = rf_roles_ps_tasks(target->roles);
     for (int i = 0; i < n_servers; i++)
@@ -166,22 +245,24 @@ static size_t cut_variable(const rf_layout *layout, const rf_node *node, const s
     qsort(servers, (size_t)n_servers, sizeof *servers, by_bytes);
     size_t count =
         (rf_node_is_table(node) ? deal : spread)(&node->out[0], servers, (size_t)n_servers, cuts);
-    return set_pieces(target, node, cuts, count);
+    return finish_cuts(layout, node, cuts, count);
 }
 
 rf_status rf_layout_create(const rf_graph *g, const rf_target *target, rf_pool *pool,
                            rf_layout *out)
 {
     size_t n_tasks = (size_t)rf_roles_tasks(target->roles);
-    rf_layout layout = { target, rf_pool_alloc(pool, g->nodes.count, sizeof(rf_cuts)) };
+    rf_layout layout = { target, rf_pool_alloc(pool, g->nodes.count, sizeof(rf_cuts)),
+                         rf_pool_alloc(pool, g->nodes.count, sizeof(bool)) };
     size_t *loads = rf_pool_alloc(pool, n_tasks, sizeof *loads);
     load *servers = rf_pool_alloc(pool, n_tasks, sizeof *servers);
     rf_cut *cuts = rf_pool_alloc(pool, n_tasks, sizeof *cuts);
-    if (!layout.cuts || !loads || !servers || !cuts)
+    if (!layout.cuts || !layout.keeps_count || !loads || !servers || !cuts)
         return RF_ERR_MEMORY;
 
     for (size_t n = 0; n < g->nodes.count; n++) {
         const rf_node *node = g->nodes.at[n];
+        layout.keeps_count[n] = target->gpus && keeps_count(&layout, node);
         if (!rf_node_is(node, RF_OP_VARIABLE))
             continue;
         size_t count = cut_variable(&layout, node, loads, servers, cuts);
@@ -197,23 +278,31 @@ rf_status rf_layout_create(const rf_graph *g, const rf_target *target, rf_pool *
 
 /* ---- Placing nodes ---- */
 
-static void log_placement(const rf_layout *layout, const rf_node *node, int task)
+/* In full, as TensorFlow writes it. */
+static rf_short_text site_text(const rf_layout *layout, rf_site site)
 {
-    rf_device device = rf_task_device(layout->target->roles, task);
-    size_t shards = layout->cuts[leader_of(node)->id].count;
-    if (shards > 1 && (rf_node_is(node, RF_OP_VARIABLE) || rf_op_def_writes(node->def)))
-        rf_report("%s (%s): /job:ps, in %zu shards", node->name, node->def->name, shards);
-    else
-        rf_report("%s (%s): %s/device:CPU:0", node->name, node->def->name,
-                  rf_device_text(&device).text);
+    rf_device device = rf_device_in_full(rf_site_device(layout->target->roles, site));
+    return rf_device_text(&device);
 }
 
-rf_status rf_place(const rf_layout *layout, const rf_node *node, int *task)
+static void log_placement(const rf_layout *layout, const rf_node *node, rf_site site)
+{
+    size_t shards = layout->cuts[leader_of(node)->id].count;
+    if (node->def->compute && !rf_gpu_op_find(node->def->name))
+        site.gpu = RF_HOST; /* as it will be settled */
+    if (shards > 1 && (rf_node_is(node, RF_OP_VARIABLE) || rf_op_def_writes(node->def)))
+        rf_report("%s (%s): /job:ps, in %zu shards%s", node->name, node->def->name, shards,
+                  site.gpu == RF_HOST ? "" : " on GPUs");
+    else
+        rf_report("%s (%s): %s", node->name, node->def->name, site_text(layout, site).text);
+}
+
+rf_status rf_place(const rf_layout *layout, const rf_node *node, rf_site *site)
 {
     const rf_target *target = layout->target;
-    const rf_node *leader = leader_of(node);
+    const rf_node *leader = leader_of(node), *subject = subject_of(node);
     rf_short_text asked = rf_device_text(&leader->device);
-    rf_status status = resolve(target, &leader->device, task);
+    rf_status status = resolve(target, &leader->device, suits_gpu(layout, node), site);
     if (status != RF_OK && !target->soft_placement)
         return rf_error(status,
                         "node \"%s\" asks for %s, but %s; with soft placement it would be moved",
@@ -221,18 +310,21 @@ rf_status rf_place(const rf_layout *layout, const rf_node *node, int *task)
 
     rf_cuts cuts = layout->cuts[(rf_node_is(node, RF_OP_VARIABLE) ? node : leader)->id];
     if (cuts.count)
-        *task = (int)cuts.at[0].task;
+        site->task = (int)cuts.at[0].task;
+    if (layout->cuts[subject->id].count)
+        site->gpu = (int)layout->cuts[subject->id].at[0].gpu;
+    else if (cuts.count && cuts.at[0].gpu == RF_HOST)
+        site->gpu = RF_HOST;
     /* Workers can meet only at a task that they all mean. */
-    if (rf_node_is(node, RF_OP_JOINT) && target->roles.workers > 1 && *task < target->roles.workers)
-        *task = ps_task(target->roles, 0);
+    if (rf_node_is(node, RF_OP_JOINT) && target->roles.workers > 1 &&
+        site->task < target->roles.workers)
+        *site = (rf_site){ ps_task(target->roles, 0), target->roles.servers ? RF_HOST : site->gpu };
 
-    if (status != RF_OK) {
-        rf_device device = rf_task_device(target->roles, *task);
-        rf_report("moved %s from %s to %s/device:CPU:0: %s", node->name, asked.text,
-                  rf_device_text(&device).text, rf_error_message());
-    }
+    if (status != RF_OK)
+        rf_report("moved %s from %s to %s: %s", node->name, asked.text,
+                  site_text(layout, *site).text, rf_error_message());
     if (target->log_placement)
-        log_placement(layout, node, *task);
+        log_placement(layout, node, *site);
     return RF_OK;
 }
 

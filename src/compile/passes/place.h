@@ -4,12 +4,26 @@
 
 #include "compile/plan.h"
 
+typedef struct rf_site {
+    int task, gpu; /* or RF_HOST */
+} rf_site;
+
+static inline rf_device rf_site_device(rf_roles roles, rf_site site)
+{
+    return rf_device_on(rf_task_device(roles, site.task), site.gpu);
+}
+
 /* A shard. All members are int64_t, so that an array of these can be an attribute. */
 typedef struct rf_cut {
-    int64_t task;
+    int64_t task, gpu;
     rf_strided_rows rows; /* a run, or for a table every n-th row */
     int64_t piece_rows;   /* how many an element-wise update takes at a time */
 } rf_cut;
+
+static inline rf_site rf_cut_site(rf_cut cut)
+{
+    return (rf_site){ (int)cut.task, (int)cut.gpu };
+}
 
 typedef struct rf_cuts {
     const rf_cut *at; /* by first row */
@@ -18,7 +32,8 @@ typedef struct rf_cuts {
 
 typedef struct rf_layout {
     const rf_target *target;
-    rf_cuts *cuts; /* by node id; empty but for variables on devices that exist */
+    rf_cuts *cuts;     /* by node id; empty but for variables on devices that exist */
+    bool *keeps_count; /* by node id: see place.c */
 } rf_layout;
 
 /* A variable's cuts depend only on the variables built before it, so they are the same on every
@@ -26,8 +41,9 @@ typedef struct rf_layout {
 rf_status rf_layout_create(const rf_graph *g, const rf_target *target, rf_pool *pool,
                            rf_layout *out);
 
-/* The node's task; for a variable, that of its first shard. Reports moves and logs, if asked to. */
-rf_status rf_place(const rf_layout *layout, const rf_node *node, int *task);
+/* Where the node runs; for a variable, that of its first shard. Reports moves and logs, if asked
+ * to. */
+rf_status rf_place(const rf_layout *layout, const rf_node *node, rf_site *site);
 
 /* Whether all workers must reach the node together, given that it is on `task`. */
 rf_status rf_place_is_joint(const rf_layout *layout, const rf_node *node, int task, bool *joint);

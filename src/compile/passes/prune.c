@@ -93,17 +93,17 @@ static rf_status pass_branch_on(const rf_node *old, rf_node_spec *spec)
     return RF_OK;
 }
 
-static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, const rf_layout *layout,
+static rf_status copy_node(rf_rewrite *rw, const rf_pass_context *context, const rf_layout *layout,
                            const rf_node *old, bool is_target)
 {
     rf_node_spec spec;
     rf_edge *in;
-    int task;
+    rf_site site;
     bool once;
     RF_TRY(rf_rewrite_spec(rw, old, &spec, &in));
-    RF_TRY(rf_place(layout, old, &task));
-    RF_TRY(rf_place_is_joint(layout, old, task, &once));
-    spec.device = rf_task_device(rw->target->roles, task);
+    RF_TRY(rf_place(layout, old, &site));
+    RF_TRY(rf_place_is_joint(layout, old, site.task, &once));
+    spec.device = rf_site_device(rw->target->roles, site);
     if (old->def == &rf_op_placeholder_with_default) /* and not fed, so its value may fold */
         spec.def = &rf_op_identity;
     if (old->def == &rf_op_gate || old->def == &rf_op_merge)
@@ -123,7 +123,7 @@ static rf_status copy_node(rf_rewrite *rw, const rf_prune_context *context, cons
         *next++ = (rf_attr)RF_ATTR_INTS(RF_CUTS_ATTR, (const int64_t *)cuts.at,
                                         cuts.count * (sizeof(rf_cut) / sizeof(int64_t)));
     if (old->colocate && layout->cuts[old->colocate->id].count &&
-        layout->cuts[old->colocate->id].at[0].task == task)
+        layout->cuts[old->colocate->id].at[0].task == site.task)
         *next++ = (rf_attr)RF_ATTR_STRING(RF_FOLLOWS_ATTR, old->colocate->name);
     spec.overrides = marks;
 
@@ -237,8 +237,8 @@ static bool is_untaken(const rf_rewrite *rw, const rf_needs *n, const rf_node *o
 
 rf_status rf_prune(rf_rewrite *rw, const void *context)
 {
-    const rf_request *request = ((const rf_prune_context *)context)->request;
-    rf_plan *plan = ((const rf_prune_context *)context)->plan;
+    const rf_request *request = ((const rf_pass_context *)context)->request;
+    rf_plan *plan = ((const rf_pass_context *)context)->plan;
     rf_needs n;
     rf_node **order;
     rf_layout layout;

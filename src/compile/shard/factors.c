@@ -87,6 +87,8 @@ bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const 
         return false;
 
     rf_cuts cuts = s->of[variable->id].cuts;
+    if (rf_node_gpu(node) != RF_HOST || cuts.at[0].gpu != RF_HOST)
+        return false; /* a GPU's library picks its algorithm, and so the bits, by the shape */
     if (cuts.at[0].rows.stride > 1) /* dealt out with a table, so its pieces are not runs of rows */
         return false;
     size_t rows = size.m;

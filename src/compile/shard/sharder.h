@@ -39,7 +39,7 @@ static inline int rf_sharder_task(const rf_sharder *s, const rf_node *node)
 
 static inline rf_device rf_sharder_device(const rf_sharder *s, rf_cut cut)
 {
-    return rf_task_device(s->rw->target->roles, (int)cut.task);
+    return rf_site_device(s->rw->target->roles, rf_cut_site(cut));
 }
 
 /* ---- shard.c ---- */

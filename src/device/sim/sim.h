@@ -13,7 +13,9 @@
  *   memory      of each, in bytes; 8 GiB
  *   seed        0
  *   peers       whether processes can map each other's memory; 1
- *   fail_after  so many kernels, as a card does that falls off its bus; never */
+ *   fail_after  so many kernels, as a card does that falls off its bus; never
+ *   lose_copy   the copy of this number, from 0, is not made, to show that tests notice; none
+ *   lose_wait   likewise, of one stream for another */
 #ifndef RF_DEVICE_SIM_SIM_H
 #define RF_DEVICE_SIM_SIM_H
 

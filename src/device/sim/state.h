@@ -6,7 +6,7 @@
 #include "device/gpu.h"
 
 typedef struct rf_sim_settings {
-    uint64_t gpus, memory, seed, peers, fail_after;
+    uint64_t gpus, memory, seed, peers, fail_after, lose_copy, lose_wait;
 } rf_sim_settings;
 
 /* Commands, one after another. Each is followed by its parameters. */
@@ -21,7 +21,7 @@ typedef struct rf_sim_stream {
 typedef struct rf_sim {
     rf_gpu gpu;
     rf_sim_settings settings;
-    uint64_t random, kernels_run;
+    uint64_t random, kernels_run, copies, waits;
     size_t allocated;
     rf_failure lost;
     rf_sim_stream streams[RF_STREAMS];

@@ -176,6 +176,9 @@ static rf_status check(const rf_sim *sim, rf_gpu_stream stream, const command *c
 static rf_status append(rf_sim *sim, rf_gpu_stream stream, command c, const void *params)
 {
     RF_TRY(check(sim, stream, &c));
+    if ((c.kind == COPY && sim->copies++ == sim->settings.lose_copy) ||
+        (c.kind == WAIT && sim->waits++ == sim->settings.lose_wait))
+        return RF_OK;
     rf_sim_stream *s = &sim->streams[stream];
     size_t bytes = c.params_bytes;
     c.params_bytes = (bytes + _Alignof(command) - 1) / _Alignof(command) * _Alignof(command);

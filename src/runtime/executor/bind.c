@@ -9,14 +9,6 @@ static rf_roles roles_of(const rf_executor *e)
     return rf_network_peers(e->config.network)->all[0].roles;
 }
 
-static char *in_arena(const rf_executor *e, const rf_buffer *buffer)
-{
-    if (buffer->pages)
-        return buffer->pages;
-    return buffer->is_sent ? e->outbox + (buffer->offset - e->program.outbox_offset)
-                           : e->arena + buffer->offset;
-}
-
 /* *shard is set if the tensor is a variable. */
 static rf_status bind_tensor(rf_executor *e, rf_edge edge, rf_tensor *out, rf_stored_shard **shard)
 {
@@ -24,10 +16,13 @@ static rf_status bind_tensor(rf_executor *e, rf_edge edge, rf_tensor *out, rf_st
     const rf_node *owner = at.buffer ? at.buffer->owner : NULL;
     *out = *rf_edge_tensor(edge);
     out->data = NULL;
-    if (owner && owner->def == &rf_op_shard)
-        return rf_store_bind(e->config.store, e->config.network, owner, shard, &out->data);
+    if (owner && owner->def == &rf_op_shard) {
+        rf_card *card = rf_node_gpu(owner) == RF_HOST ? NULL : e->arenas.cards[rf_node_gpu(owner)];
+        return rf_store_bind(e->config.store, e->config.network, card, owner, shard, &out->data);
+    }
     if (at.buffer)
-        out->data = (owner ? (char *)owner->out[0].data : in_arena(e, at.buffer)) + at.offset;
+        out->data = (owner ? (char *)owner->out[0].data : rf_arenas_find(&e->arenas, at.buffer)) +
+                    at.offset;
     return RF_OK;
 }
 
@@ -94,8 +89,7 @@ static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *step)
         while (node->in[step->fused_input].node != fused)
             step->fused_input++;
     }
-    bool is_joint = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
-    if (is_joint && roles_of(e).workers > 1)
+    if (rf_node_is_rendezvous(node, roles_of(e)))
         return rf_rendezvous_table_find(e->config.meetings, node->name, &step->meeting);
     return RF_OK;
 }
@@ -126,12 +120,12 @@ static rf_status bind(rf_executor *e)
 {
     rf_program *program = &e->program;
     RF_TRY(rf_program_create(e->graph, program));
-    e->arena = rf_alloc_buffer(program->outbox_offset);
-    e->outbox = rf_network_alloc(e->config.network, program->arena_bytes - program->outbox_offset);
+    RF_TRY(rf_arenas_create(program, e->config.network, e->config.cards, e->config.gpu_arenas,
+                            &e->arenas));
     e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
     e->makers =
         rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_bound_instruction *));
-    if (!e->arena || !e->outbox || !e->steps || !e->makers)
+    if (!e->steps || !e->makers)
         return RF_ERR_MEMORY;
     const rf_zero_copy_terms *terms;
     RF_TRY(rf_zero_copy_prepare(e, &terms));
@@ -142,13 +136,17 @@ static rf_status bind(rf_executor *e)
         rf_bound_instruction *step = &e->steps[i];
         rf_instruction instruction = step->instruction = program->instructions.at[i];
         if (instruction.kind == RF_AWAIT) {
-            step->channel = e->makers[instruction.node->id]->channel;
+            step->maker = e->makers[instruction.node->id];
+            step->channel = step->maker->channel;
             continue;
         }
         RF_TRY(bind_node(e, instruction.node, &step->args, &step->shards));
         if (instruction.node->varies)
             RF_TRY(bind_lengths(e, step));
-        RF_TRY(instruction.kind == RF_START ? open_channel(e, step, terms) : bind_kernel(e, step));
+        if (instruction.kind == RF_COMPUTE)
+            RF_TRY(bind_kernel(e, step));
+        else if (rf_node_gpu(instruction.node) == RF_HOST)
+            RF_TRY(open_channel(e, step, terms));
         e->makers[instruction.node->id] = step;
         scratch_bytes = RF_MAX(scratch_bytes, rf_bound_scratch_bytes(step, e->config.threads));
     }
@@ -156,7 +154,9 @@ static rf_status bind(rf_executor *e)
     e->scratch = rf_alloc_buffer(scratch_bytes);
     for (size_t i = 0; i < e->n_steps; i++)
         e->steps[i].args.scratch = e->scratch;
-    return e->scratch ? rf_zero_copy_bind(e) : RF_ERR_MEMORY;
+    RF_TRY(e->scratch ? rf_zero_copy_bind(e) : RF_ERR_MEMORY);
+    return rf_gpu_program_create(e->steps, e->n_steps, &e->arenas, e->config.kernels.precision,
+                                 &e->gpus);
 }
 
 rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out)
@@ -189,9 +189,9 @@ void rf_executor_destroy(rf_executor *e)
     if (!e)
         return;
     rf_executor_close(e);
+    rf_gpu_program_destroy(e->gpus);
     free(e->scratch);
-    rf_network_free(e->outbox);
-    free(e->arena);
+    rf_arenas_release(&e->arenas);
     rf_zero_copy_release(&e->program);
     rf_program_release(&e->program);
     rf_graph_release(e->graph);
@@ -201,6 +201,6 @@ void rf_executor_destroy(rf_executor *e)
 rf_tensor rf_executor_tensor(const rf_executor *e, const rf_node *node)
 {
     rf_tensor tensor = node->varies ? e->makers[node->id]->args.out[0] : node->out[0];
-    tensor.data = in_arena(e, e->program.locations[node->id][0].buffer);
+    tensor.data = rf_arenas_find(&e->arenas, e->program.locations[node->id][0].buffer);
     return tensor;
 }

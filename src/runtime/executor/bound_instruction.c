@@ -29,7 +29,7 @@ static size_t lane_bytes(const rf_bound_instruction *step)
 
 size_t rf_bound_scratch_bytes(const rf_bound_instruction *step, int threads)
 {
-    if (step->instruction.kind != RF_COMPUTE)
+    if (step->instruction.kind != RF_COMPUTE || rf_node_gpu(step->instruction.node) != RF_HOST)
         return 0;
     if (step->instruction.fused)
         return (size_t)threads * lane_bytes(step);
@@ -137,14 +137,33 @@ static rf_status run_fused(const rf_bound_instruction *step, const rf_contributo
 
 /* ---- Running ---- */
 
-void rf_bound_copy_variable(const rf_bound_instruction *step)
+static rf_status copy_to_output(const rf_bound_instruction *step, const void *from)
+{
+    const rf_tensor *out = &step->args.out[0];
+    if (step->gpu)
+        return rf_gpu_work_copy(step->gpu, out->data, from, rf_tensor_bytes(out));
+    memcpy(out->data, from, rf_tensor_bytes(out));
+    return RF_OK;
+}
+
+rf_status rf_bound_copy_variable(const rf_bound_instruction *step)
 {
     const rf_kernel_args *args = &step->args;
-    if (args->n_out && args->out[0].data)
-        memcpy(args->out[0].data,
-               (char *)args->in[0].data +
-                   (size_t)args->first_element * rf_dtype_size(args->in[0].dtype),
-               rf_tensor_bytes(&args->out[0]));
+    if (!args->n_out || !args->out[0].data)
+        return RF_OK;
+    size_t skipped = (size_t)args->first_element * rf_dtype_size(args->in[0].dtype);
+    return copy_to_output(step, (char *)args->in[0].data + skipped);
+}
+
+rf_status rf_bound_copy_result(const rf_bound_instruction *step, const rf_bound_instruction *from)
+{
+    return copy_to_output(step, from->args.out[0].data);
+}
+
+rf_status rf_bound_blame(rf_status status, const rf_node *node)
+{
+    bool is_whole = status == RF_OK || status == RF_ERR_LATE || status == RF_ERR_NOT_FINITE;
+    return is_whole ? status : rf_node_error(status, node);
 }
 
 /* A generator makes runs of elements, and a table's shard has one in each of its rows. */
@@ -177,16 +196,14 @@ static rf_status run_kernel(const rf_bound_instruction *step, const rf_contribut
         args.workers = party->contributions;
         args.calls = party->calls;
         args.n_workers = party->count;
-        status =
-            step->row_stride ? generate_rows(args, step->row_stride) : node->def->compute(&args);
+        status = step->gpu          ? rf_gpu_work_launch(step->gpu, &args)
+                 : step->row_stride ? generate_rows(args, step->row_stride)
+                                    : node->def->compute(&args);
     }
-    if (status == RF_ERR_LATE || status == RF_ERR_NOT_FINITE)
-        return status;
-    if (status != RF_OK)
-        return rf_node_error(status, node);
+    RF_TRY(rf_bound_blame(status, node));
 
     if (step->writes || !node->def->compute)
-        rf_bound_copy_variable(step);
+        RF_TRY(rf_bound_copy_variable(step));
     for (size_t i = 0; step->shards && i < node->n_in; i++)
         if (is_initialized_by(step, i))
             rf_stored_shard_mark_set(step->shards[i], node->in[i].node);
@@ -207,7 +224,7 @@ rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
     const rf_tensor *contribution = rf_bound_contribution(step);
     const rf_kernel_args *call = &step->args;
     const rf_contributors alone = { &contribution, &call, 1 };
-    bool locks = step->shards && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
+    bool locks = step->shards && !step->gpu && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
     if (locks)
         pthread_mutex_lock(&store->lock);
     rf_status status = run_kernel(step, party ? party : &alone, threads);
@@ -222,11 +239,14 @@ rf_status rf_bound_check_finite(const rf_bound_instruction *step)
     const rf_node *node = step->instruction.node;
     const rf_op_def *def = node->def;
     if (!def->compute || def == &rf_op_fetch || def == &rf_op_join || def == &rf_op_interleave ||
-        def == &rf_op_strided_rows)
+        def == &rf_op_strided_rows || def == &rf_op_snapshot)
         return RF_OK; /* these only copy */
     const rf_tensor *made = step->writes ? step->args.in : step->args.out;
     for (size_t i = 0; i < (step->writes ? 1 : node->n_out); i++) {
-        rf_status status = rf_tensor_check_finite(&made[i]);
+        bool is_on_gpu =
+            step->gpu && (step->writes || !rf_gpu_op_writes_on_host(step->gpu->call.op, i));
+        rf_status status = is_on_gpu ? rf_gpu_work_check_finite(step->gpu, &made[i])
+                                     : rf_tensor_check_finite(&made[i]);
         if (status != RF_OK)
             return rf_node_error(status, node);
     }

@@ -3,6 +3,7 @@
 #define RF_RUNTIME_EXECUTOR_BOUND_INSTRUCTION_H
 
 #include "compile/lower/program.h"
+#include "runtime/executor/gpu_work.h"
 #include "runtime/executor/variable_store.h"
 #include "transport/transport.h"
 
@@ -30,6 +31,9 @@ typedef struct rf_bound_instruction {
     rf_kernel_args fused_args; /* of instruction.fused, which makes input `fused_input` */
     size_t fused_input;
 
+    const struct rf_bound_instruction *maker; /* of an AWAIT: its START */
+    rf_gpu_work *gpu;                         /* NULL on the host */
+
     rf_borrowed_input *loans;
     rf_rendezvous *meeting; /* where all workers must reach this step together */
     rf_channel *channel;    /* of a START or an AWAIT */
@@ -55,12 +59,18 @@ typedef struct rf_contributors {
     size_t count;
 } rf_contributors;
 
-/* `party` may be NULL if there is only this worker. */
+/* `party` may be NULL if there is only this worker. A GPU has no use for the store. */
 rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
                        const rf_contributors *party, int threads);
 
 /* Makes output 0 of a step that writes: a copy of the variable. */
-void rf_bound_copy_variable(const rf_bound_instruction *step);
+rf_status rf_bound_copy_variable(const rf_bound_instruction *step);
+
+/* Makes output 0 a copy of that of `from`, which is on the same device. */
+rf_status rf_bound_copy_result(const rf_bound_instruction *step, const rf_bound_instruction *from);
+
+/* Has a kernel's failure name its node, unless the message is whole without that. */
+rf_status rf_bound_blame(rf_status status, const rf_node *node);
 
 /* Refuses a NaN or an infinity in what the step has made or written. */
 rf_status rf_bound_check_finite(const rf_bound_instruction *step);

@@ -10,6 +10,8 @@ void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
     e->next = e->sent = e->received = 0;
     e->lane = lane;
     e->failure.status = e->visit.cancelled ? RF_ERR_ECHO : RF_OK;
+    if (e->gpus)
+        rf_failure_keep(&e->failure, rf_gpu_program_begin(e->gpus));
 }
 
 void rf_executor_cancel(rf_executor *e)
@@ -61,6 +63,31 @@ static bool await_transfer(rf_executor *e, const rf_bound_instruction *step)
     return true;
 }
 
+static bool start_copy(rf_executor *e, const rf_bound_instruction *step)
+{
+    if (!has_failed(e))
+        rf_failure_keep(&e->failure, rf_bound_fit(step));
+    rf_failure_keep(&e->failure, rf_gpu_program_start(e->gpus, step, has_failed(e)));
+    return true;
+}
+
+static bool await_copy(rf_executor *e, const rf_bound_instruction *step)
+{
+    bool is_over;
+    rf_failure_keep(&e->failure, rf_gpu_program_await(e->gpus, step, &is_over));
+    return is_over;
+}
+
+/* Unlike the others, this may be done with several steps. It then stands at the last of them. */
+static bool replay(rf_executor *e)
+{
+    size_t count = 0;
+    if (!has_failed(e) && e->lane.thread == RF_UNTRACED && !e->config.kernels.check_numerics)
+        rf_failure_keep(&e->failure, rf_gpu_program_replay(e->gpus, e->next, &count));
+    e->next += count ? count - 1 : 0;
+    return count;
+}
+
 static void *run_helper(void *context)
 {
     rf_executor *e = context;
@@ -108,7 +135,7 @@ static bool compute(rf_executor *e, const rf_bound_instruction *step, int thread
         if (status != RF_OK)
             rf_failure_keep(&e->failure, status);
     }
-    if (e->config.check_numerics && !has_failed(e))
+    if (e->config.kernels.check_numerics && !has_failed(e))
         rf_failure_keep(&e->failure, rf_bound_check_finite(step));
     return true;
 }
@@ -130,11 +157,11 @@ static bool try_step(rf_executor *e, const rf_bound_instruction *step, int threa
 {
     switch (step->instruction.kind) {
     case RF_START:
-        return start_transfer(e, step);
+        return step->gpu ? start_copy(e, step) : start_transfer(e, step);
     case RF_AWAIT:
-        return await_transfer(e, step);
+        return step->gpu ? await_copy(e, step) : await_transfer(e, step);
     default:
-        return compute_with_loans(e, step, threads);
+        return (step->gpu && replay(e)) || compute_with_loans(e, step, threads);
     }
 }
 
@@ -194,11 +221,15 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
         if (polls && step->instruction.kind == RF_COMPUTE)
             rf_network_poll(e->config.network);
     }
+    if (e->gpus && rf_executor_is_done(e) && !has_failed(e))
+        rf_gpu_program_succeed(e->gpus);
     return e->next != first;
 }
 
 bool rf_executor_can_advance(const rf_executor *e)
 {
     const rf_bound_instruction *step = &e->steps[e->next];
+    if (rf_executor_awaits_gpu(e))
+        return rf_gpu_program_is_over(step);
     return step->channel ? !rf_channel_is_busy(step->channel) : atomic_load(&e->helper.finished);
 }

@@ -8,20 +8,29 @@
 #define RF_RUNTIME_EXECUTOR_EXECUTOR_H
 
 #include "base/trace.h"
+#include "runtime/executor/gpu_program.h"
 #include "runtime/executor/rendezvous.h"
 #include "transport/network.h"
 
 /* The failure of a task that only received another's. Users see it as RF_ERR_ABORTED. */
 #define RF_ERR_ECHO ((rf_status)1000)
 
+/* What a session asks of every task that runs its plans. */
+typedef struct rf_kernel_options {
+    bool check_numerics;
+    rf_precision precision;
+} rf_kernel_options;
+
 typedef struct rf_executor_config {
     rf_network *network;
     rf_store *store;
     rf_rendezvous_table *meetings;
-    int client;    /* the worker whose plan this is */
-    int first_tag; /* of the plan */
-    int threads;   /* the most that it will be given */
-    bool check_numerics;
+    rf_cards *cards;
+    rf_gpu_arenas *gpu_arenas; /* to share with other plans, or NULL; used only while creating */
+    int client;                /* the worker whose plan this is */
+    int first_tag;             /* of the plan */
+    int threads;               /* the most that it will be given */
+    rf_kernel_options kernels;
 } rf_executor_config;
 
 typedef struct rf_mirror rf_mirror;
@@ -30,7 +39,9 @@ typedef struct rf_executor {
     rf_executor_config config;
     rf_graph *graph;
     rf_program program;
-    char *arena, *outbox, *scratch; /* the outbox is the arena's second part */
+    rf_arenas arenas;
+    char *scratch;
+    rf_gpu_program *gpus; /* NULL if it uses none */
     rf_bound_instruction *steps;
     size_t n_steps;
     const rf_bound_instruction *
@@ -72,12 +83,19 @@ void rf_executor_cancel(rf_executor *executor);
 /* Runs steps until one must wait. Past `deadline` the run fails. Returns whether any step ran. */
 bool rf_executor_advance(rf_executor *executor, int threads, double deadline);
 
-/* Whether the transfer or the blocking kernel that stopped it has finished. */
+/* Whether the transfer, the GPU or the blocking kernel that stopped it has finished. */
 bool rf_executor_can_advance(const rf_executor *executor);
 
 static inline bool rf_executor_is_done(const rf_executor *executor)
 {
     return executor->next == executor->n_steps;
+}
+
+/* A GPU rings no doorbell, so whoever waits for one must poll. */
+static inline bool rf_executor_awaits_gpu(const rf_executor *executor)
+{
+    return !rf_executor_is_done(executor) && executor->steps[executor->next].gpu &&
+           executor->steps[executor->next].instruction.kind == RF_AWAIT;
 }
 
 #endif

@@ -84,7 +84,8 @@ static rf_status check_agreement(const rf_rendezvous_table *m, const rf_rendezvo
             continue;
         const rf_bound_instruction *step = meeting->visits[w]->step;
         const rf_tensor *got = rf_bound_contribution(step);
-        if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def)
+        if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def ||
+            rf_node_gpu(step->instruction.node) != rf_node_gpu(first->instruction.node))
             return rf_error(RF_ERR_ARGUMENT, "workers %d and %d built node \"%s\" differently",
                             leader, w, meeting->name);
         rf_shape shape = rf_op_def_takes_ids(step->args.def) /* each has its own number of rows */
@@ -99,6 +100,21 @@ static rf_status check_agreement(const rf_rendezvous_table *m, const rf_rendezvo
     return RF_OK;
 }
 
+/* Kernels on a GPU are only queued, so the host cannot tell whether one has failed. The GPU itself
+ * fails all of these runs if it has failed any. */
+static rf_status share_faults(const rf_rendezvous_table *m, const rf_rendezvous *meeting,
+                              int leader)
+{
+    const rf_gpu_work *first = meeting->visits[leader]->step->gpu;
+    for (int w = leader + 1; first && w < m->workers; w++)
+        if (meeting->visits[w])
+            RF_TRY(rf_gpu_work_pass_fault(meeting->visits[w]->step->gpu, first));
+    for (int w = leader + 1; first && w < m->workers; w++)
+        if (meeting->visits[w])
+            RF_TRY(rf_gpu_work_pass_fault(first, meeting->visits[w]->step->gpu));
+    return RF_OK;
+}
+
 /* The lowest worker's step does the work, whoever came last, so that the result never depends on
  * timing. But of an update by id, each worker has its own share. */
 static rf_status hold(const rf_rendezvous_table *m, rf_rendezvous *meeting, rf_store *store,
@@ -106,6 +122,7 @@ static rf_status hold(const rf_rendezvous_table *m, rf_rendezvous *meeting, rf_s
 {
     int leader = form_party(m, meeting);
     RF_TRY(check_agreement(m, meeting, leader));
+    RF_TRY(share_faults(m, meeting, leader));
     const rf_bound_instruction *first = meeting->visits[leader]->step;
     bool by_id = rf_op_def_takes_ids(first->args.def);
     for (int w = leader; w < (by_id && first->writes ? m->workers : leader + 1); w++)
@@ -116,12 +133,12 @@ static rf_status hold(const rf_rendezvous_table *m, rf_rendezvous *meeting, rf_s
             continue;
         const rf_bound_instruction *step = meeting->visits[w]->step;
         if (step->writes)
-            rf_bound_copy_variable(step);
+            RF_TRY(rf_bound_copy_variable(step));
         else if (!by_id)
-            memcpy(step->args.out[0].data, first->args.out[0].data,
-                   rf_tensor_bytes(&step->args.out[0]));
+            RF_TRY(rf_bound_copy_result(step, first));
     }
-    return RF_OK;
+    bool can_fail = first->gpu && first->gpu->call.op->explain;
+    return can_fail ? share_faults(m, meeting, leader) : RF_OK;
 }
 
 static void leave_seat(rf_rendezvous_table *m, rf_rendezvous *meeting, int worker)

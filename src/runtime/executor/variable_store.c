@@ -10,9 +10,13 @@ void rf_store_init(rf_store *store)
     *store = (rf_store){ .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
-static void destroy_shard(void *shard)
+static void destroy_shard(void *pointer)
 {
-    rf_network_free(((rf_stored_shard *)shard)->whole.data);
+    rf_stored_shard *shard = pointer;
+    if (shard->card)
+        rf_card_free(shard->card, RF_GPU_PRIVATE, shard->whole.data);
+    else
+        rf_network_free(shard->whole.data);
     free(shard);
 }
 
@@ -31,6 +35,11 @@ static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *
                         "variable \"%s\" is %s %s here, but another graph made it %s %s", name,
                         rf_dtype_name(asked->whole.dtype), rf_shape_text(asked->whole.shape).text,
                         rf_dtype_name(kept->whole.dtype), rf_shape_text(kept->whole.shape).text);
+    if (kept->card != asked->card)
+        return rf_error(RF_ERR_EXISTS,
+                        "variable \"%s\" is on another device for another graph or session; those "
+                        "that share variables must place them alike",
+                        name);
     if (memcmp(&kept->rows, &asked->rows, sizeof kept->rows) != 0)
         return rf_error(RF_ERR_EXISTS,
                         "variable \"%s\" was cut differently for another graph; graphs that share "
@@ -40,15 +49,23 @@ static rf_status check_same(const rf_stored_shard *kept, const rf_stored_shard *
 }
 
 /* Only a table's rows are sent, and it needs huge pages the most. */
-static void *allocate(const rf_network *network, const rf_stored_shard *shard, bool is_table)
+static void *allocate_on_host(const rf_network *network, size_t bytes, size_t phase, bool is_table)
+{
+    if (is_table)
+        return rf_alloc_resident(bytes);
+    return rf_network_has_own_memory(network) ? rf_heap_alloc_in_phase(bytes, phase)
+                                              : rf_alloc_buffer(bytes);
+}
+
+static rf_status allocate(const rf_network *network, rf_stored_shard *shard, bool is_table)
 {
     size_t row_bytes = rf_tensor_row_bytes(&shard->whole);
     size_t bytes = (size_t)shard->rows.count * row_bytes;
-    if (is_table)
-        return rf_alloc_resident(bytes);
-    if (!rf_network_has_own_memory(network))
-        return rf_alloc_buffer(bytes);
-    return rf_heap_alloc_in_phase(bytes, (size_t)shard->rows.first * row_bytes);
+    void **data = &shard->whole.data;
+    if (shard->card)
+        return rf_card_allocate(shard->card, RF_GPU_PRIVATE, RF_MAX(bytes, 1), "it", data);
+    *data = allocate_on_host(network, bytes, (size_t)shard->rows.first * row_bytes, is_table);
+    return *data ? RF_OK : RF_ERR_MEMORY;
 }
 
 /* Takes over `asked`. */
@@ -57,12 +74,14 @@ static rf_status find_or_keep(rf_store *store, const rf_network *network, rf_sto
 {
     const char *name = attrs->variable;
     *out = rf_map_get(&store->shards, asked->key);
-    rf_status status = RF_ERR_MEMORY;
+    rf_status status;
     if (*out) {
         status = check_same(*out, asked, name);
     } else {
-        asked->whole.data = allocate(network, asked, attrs->is_table);
-        if (asked->whole.data && rf_map_put(&store->shards, asked->key, asked) == RF_OK) {
+        status = allocate(network, asked, attrs->is_table);
+        if (status == RF_OK)
+            status = rf_map_put(&store->shards, asked->key, asked);
+        if (status == RF_OK) {
             *out = asked;
             return RF_OK;
         }
@@ -72,8 +91,8 @@ static rf_status find_or_keep(rf_store *store, const rf_network *network, rf_sto
     return status;
 }
 
-rf_status rf_store_bind(rf_store *store, const rf_network *network, const rf_node *node,
-                        rf_stored_shard **shard, void **data)
+rf_status rf_store_bind(rf_store *store, const rf_network *network, rf_card *card,
+                        const rf_node *node, rf_stored_shard **shard, void **data)
 {
     const rf_shard_attrs *attrs = node->parsed;
     size_t key_size = strlen(node->device.job) + strlen(attrs->variable) + 2;
@@ -83,6 +102,7 @@ rf_status rf_store_bind(rf_store *store, const rf_network *network, const rf_nod
     /* A worker with a colocated server has two tasks, whose variables are distinct. */
     snprintf(asked->key, key_size, "%s:%s", node->device.job, attrs->variable);
     asked->whole = (rf_tensor){ attrs->dtype, attrs->shape, NULL };
+    asked->card = card;
     asked->rows = (rf_strided_rows){ attrs->shard_first, attrs->shard_rows, attrs->stride };
 
     pthread_mutex_lock(&store->lock);

@@ -5,10 +5,12 @@
 #include <pthread.h>
 
 #include "compile/plan_ops.h"
+#include "runtime/executor/cards.h"
 #include "transport/network.h"
 
 typedef struct rf_stored_shard {
     rf_tensor whole; /* `data` is the shard's first row */
+    rf_card *card;   /* that holds it; NULL for the host */
     rf_strided_rows rows;
     int64_t rows_set; /* from its first on, by initializers */
     atomic_bool initialized;
@@ -17,16 +19,18 @@ typedef struct rf_stored_shard {
 } rf_stored_shard;
 
 typedef struct rf_store {
-    pthread_mutex_t lock; /* of the map, and held by each kernel that reads or writes a variable */
+    pthread_mutex_t
+        lock; /* of the map, and held by each of the host's kernels that uses a variable */
     rf_map shards;
 } rf_store;
 
 void rf_store_init(rf_store *store);
 void rf_store_release(rf_store *store);
 
-/* Finds or makes the shard that a node of rf_op_shard names. *data is the node's first row. */
-rf_status rf_store_bind(rf_store *store, const rf_network *network, const rf_node *node,
-                        rf_stored_shard **shard, void **data);
+/* Finds or makes the shard that a node of rf_op_shard names. *data is the node's first row.
+ * `card` is that of the node's GPU, or NULL. */
+rf_status rf_store_bind(rf_store *store, const rf_network *network, rf_card *card,
+                        const rf_node *node, rf_stored_shard **shard, void **data);
 
 /* Records that those rows have values. A shard is initialised once all of its rows have. */
 void rf_stored_shard_mark_set(rf_stored_shard *shard, const rf_node *node);

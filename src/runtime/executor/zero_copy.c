@@ -31,7 +31,8 @@ static rf_status give_pages(rf_program *program, const rf_node *join, const read
 {
     rf_buffer *buffer = program->locations[join->id][0].buffer;
     const readers *r = &of[join->id];
-    if (!r->count || r->need_own_buffer || r->may_run_late || buffer->bytes < LEAST_PAGED_JOIN)
+    if (buffer->space != RF_SPACE_HOST || !r->count || r->need_own_buffer || r->may_run_late ||
+        buffer->bytes < LEAST_PAGED_JOIN)
         return RF_OK;
     void *pages =
         mmap(NULL, buffer->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -41,7 +41,7 @@ rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
     if (!cluster)
         return RF_ERR_MEMORY;
     cluster->threads = options.threads;
-    rf_status status = rf_engine_open(&config, options.threads, &cluster->engine);
+    rf_status status = rf_engine_open(&config, options.threads, options.device, &cluster->engine);
     if (status == RF_OK)
         *out = cluster;
     else

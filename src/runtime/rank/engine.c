@@ -11,6 +11,10 @@
 
 #define SPIN_SECONDS 50e-6 /* about what going to sleep and being woken would cost */
 
+/* Most of a GPU's steps end within the first of these. After it, a nap costs a step little. */
+#define GPU_SPIN_SECONDS 2e-3
+#define GPU_NAP_SECONDS 100e-6
+
 /* ---- The serving loop ---- */
 
 static void tell_all(rf_engine *e, int kind, int worker)
@@ -60,7 +64,7 @@ void rf_engine_add_errand(rf_engine *e, rf_errand *errand)
 
 static bool serve(rf_engine *e, int threads)
 {
-    bool moved = false;
+    bool moved = false, awaits_gpu = false;
     for (rf_mail *mail; (mail = rf_network_receive(e->network)); moved = true) {
         read_mail(e, mail);
         free(mail);
@@ -70,6 +74,7 @@ static bool serve(rf_engine *e, int threads)
         bool finished = false;
         moved |= errand->advance(errand, threads, &finished) || finished;
         if (!finished) {
+            awaits_gpu |= errand->awaits_gpu;
             link = &errand->next;
             continue;
         }
@@ -77,6 +82,7 @@ static bool serve(rf_engine *e, int threads)
         errand->destroy(errand);
         atomic_fetch_sub(&e->n_errands, 1);
     }
+    atomic_store(&e->awaits_gpu, awaits_gpu);
     rf_deadlock_look(e);
     return moved;
 }
@@ -113,6 +119,17 @@ static void stop_preempting(void)
         (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 }
 
+/* Between two passes that moved nothing, the last of which ended `idle` seconds ago. */
+static void rest(rf_engine *e, rf_sleeper who, unsigned ticket, double idle, double limit,
+                 bool polls)
+{
+    if (polls && idle < GPU_SPIN_SECONDS)
+        sched_yield();
+    else
+        rf_network_sleep(e->network, who, ticket, idle,
+                         polls ? fmin(limit, GPU_NAP_SECONDS) : limit);
+}
+
 static void *run_service(void *context)
 {
     rf_engine *e = context;
@@ -127,12 +144,13 @@ static void *run_service(void *context)
             active = rf_now();
             continue;
         }
-        rf_network_sleep(e->network, RF_SERVICE, ticket, rf_now() - active, RF_NEVER);
+        bool polls = atomic_load(&e->awaits_gpu) && !atomic_load(&e->bell->callers);
+        rest(e, RF_SERVICE, ticket, rf_now() - active, RF_NEVER, polls);
     }
 }
 
-rf_status rf_engine_wait(rf_engine *e, bool (*ready)(const void *), const void *context,
-                         double deadline)
+static rf_status serve_until(rf_engine *e, bool (*ready)(const void *), const void *context,
+                             double deadline, bool polls)
 {
     rf_status status = RF_OK;
     unsigned ticket;
@@ -146,22 +164,37 @@ rf_status rf_engine_wait(rf_engine *e, bool (*ready)(const void *), const void *
         if (ready(context))
             ready_at = fmin(ready_at, now);
         else if (status == RF_OK && now > deadline)
-            status = rf_error(RF_ERR_TIMEOUT, "it was waiting for another task");
+            status = rf_error(RF_ERR_TIMEOUT, "it was waiting for %s",
+                              polls ? "its GPU" : "another task");
         /* Staying while things move saves waking the service thread for them. */
         if (status != RF_OK || now >= ready_at + (moved ? SPIN_SECONDS : 0))
             break;
         if (moved)
             active = now;
         else if (!e->may_spin || now - active > SPIN_SECONDS)
-            rf_network_sleep(e->network, RF_CALLER, ticket, now - active, deadline - now);
+            rest(e, RF_CALLER, ticket, now - active, deadline - now,
+                 polls || atomic_load(&e->awaits_gpu));
     }
     atomic_fetch_sub(&e->bell->callers, 1);
 
-    if (moved || ticket != rf_doorbell_ticket(e->bell)) /* work that we have not seen to */
+    /* Is there work that we have not seen to? */
+    if (moved || ticket != rf_doorbell_ticket(e->bell) || atomic_load(&e->awaits_gpu))
         rf_doorbell_ring(e->bell);
     else
         rf_network_hand_over(e->network);
     return status;
+}
+
+rf_status rf_engine_wait(rf_engine *e, bool (*ready)(const void *), const void *context,
+                         double deadline)
+{
+    return serve_until(e, ready, context, deadline, false);
+}
+
+rf_status rf_engine_poll(rf_engine *e, bool (*ready)(const void *), const void *context,
+                         double deadline)
+{
+    return serve_until(e, ready, context, deadline, true);
 }
 
 static bool is_settled(const void *context)
@@ -187,6 +220,7 @@ rf_executor_config rf_engine_executor_config(rf_engine *e, int client, int first
         .network = e->network,
         .store = &e->store,
         .meetings = &e->meetings,
+        .cards = &e->gpus.cards,
         .client = client,
         .first_tag = first_tag,
         .threads = e->threads,
@@ -197,11 +231,29 @@ static void destroy(rf_engine *e)
 {
     rf_rendezvous_table_release(&e->meetings);
     rf_store_release(&e->store);
+    rf_job_gpus_release(&e->gpus);
     pthread_mutex_destroy(&e->serving);
     free(e);
 }
 
-rf_status rf_engine_open(const rf_network_config *config, int threads, rf_engine **out)
+/* No rank may free memory that another has mapped, and none closes before all have come here. */
+static rf_status close_network(rf_engine *e)
+{
+    rf_cards_unmap(&e->gpus.cards);
+    return rf_network_close(e->network);
+}
+
+static rf_status give_up(rf_engine *e, rf_status status)
+{
+    rf_failure cause = { RF_OK };
+    rf_failure_keep(&cause, status);
+    (void)close_network(e);
+    destroy(e);
+    return rf_failure_raise(&cause);
+}
+
+rf_status rf_engine_open(const rf_network_config *config, int threads, const char *device,
+                         rf_engine **out)
 {
     RF_TRY(rf_threads_check(threads));
     rf_engine *e = rf_alloc(1, sizeof *e);
@@ -216,6 +268,10 @@ rf_status rf_engine_open(const rf_network_config *config, int threads, rf_engine
         return status;
     }
 
+    status = rf_job_gpus_open(&e->gpus, e->network, device);
+    if (status != RF_OK) /* on all ranks, so the network can close in good order */
+        return give_up(e, status);
+
     const rf_peers *peers = rf_network_peers(e->network);
     e->rank = peers->rank;
     e->roles = peers->all[e->rank].roles;
@@ -229,9 +285,7 @@ rf_status rf_engine_open(const rf_network_config *config, int threads, rf_engine
     }
     if (status != RF_OK) {
         rf_network_fail(e->network, status);
-        (void)rf_network_close(e->network);
-        destroy(e);
-        return status;
+        return give_up(e, status);
     }
     *out = e;
     return RF_OK;
@@ -257,7 +311,7 @@ rf_status rf_engine_close(rf_engine *e)
         pthread_join(e->service, NULL);
     }
     (void)rf_engine_wait(e, is_finished, e, RF_NEVER); /* the close reports the same failure */
-    rf_status status = rf_network_close(e->network);
+    rf_status status = close_network(e);
     e->network = NULL;
     if (status != RF_OK)
         rf_engine_retain(e); /* for good, as MPI may still hold its buffers */

@@ -7,6 +7,7 @@
 
 #include "rankflow/cluster.h"
 #include "runtime/executor/executor.h"
+#include "runtime/rank/gpus.h"
 
 enum rf_mail_kind {
     RF_MAIL_INSTALL,  /* a partition: see server.h */
@@ -24,6 +25,7 @@ struct rf_errand {
     rf_errand *next;
     bool (*advance)(rf_errand *errand, int threads, bool *finished); /* returns whether it moved */
     void (*destroy)(rf_errand *errand);
+    bool awaits_gpu; /* as its last advance left it */
 };
 
 typedef struct rf_remote_plan rf_remote_plan;
@@ -35,10 +37,12 @@ typedef struct rf_engine {
     int rank, threads;
     bool may_spin; /* the rank has a core to itself */
     rf_store store;
+    rf_job_gpus gpus;
     rf_doorbell *bell;
     bool has_service;
     pthread_t service;
     atomic_bool service_ends, all_left;
+    atomic_bool awaits_gpu; /* some errand does */
     atomic_size_t n_errands;
     atomic_size_t n_abandoned; /* plans that were dropped in the middle of a run or an install */
 
@@ -51,7 +55,8 @@ typedef struct rf_engine {
 } rf_engine;
 
 /* Collective. `threads` of 0 means the rank's share of its cores. */
-rf_status rf_engine_open(const rf_network_config *config, int threads, rf_engine **out);
+rf_status rf_engine_open(const rf_network_config *config, int threads, const char *device,
+                         rf_engine **out);
 
 /* Collective: serves until all workers have left. Sessions may keep the engine, but cannot run. */
 rf_status rf_engine_close(rf_engine *engine);
@@ -65,6 +70,10 @@ int rf_engine_default_threads(const rf_peers *peers, int rank);
 
 /* Serves until `ready` holds. Errors: RF_ERR_TIMEOUT, or the network's failure. */
 rf_status rf_engine_wait(rf_engine *engine, bool (*ready)(const void *), const void *context,
+                         double deadline);
+
+/* The same, for something that rings no doorbell. */
+rf_status rf_engine_poll(rf_engine *engine, bool (*ready)(const void *), const void *context,
                          double deadline);
 
 /* Waits until abandoned plans have come to rest, so that they cannot disturb what comes next. */

@@ -82,6 +82,7 @@ static bool advance_retirement(rf_errand *errand, int threads, bool *finished)
 {
     rf_remote_plan *d = (rf_remote_plan *)errand;
     bool moved = d->executor && rf_executor_advance(d->executor, threads, RF_NEVER);
+    errand->awaits_gpu = d->executor && rf_executor_awaits_gpu(d->executor);
     if ((d->executor && !rf_executor_is_done(d->executor)) || !remotes_are_idle(d))
         return moved;
     *finished = d->state == RELEASING || !d->n_remotes;
@@ -172,12 +173,12 @@ static rf_status enlist(rf_remote_plan *d)
     return RF_OK;
 }
 
-static rf_status install(rf_remote_plan *d, const rf_partition *part, bool check_numerics,
+static rf_status install(rf_remote_plan *d, const rf_partition *part, rf_kernel_options kernels,
                          remote *r)
 {
     rf_network *network = d->engine->network;
     int rank = rf_roles_rank_of(d->engine->roles, part->task);
-    rf_install head = { d->first_tag, part->go_tag, part->done_tag, check_numerics };
+    rf_install head = { d->first_tag, part->go_tag, part->done_tag, kernels };
     RF_TRY(
         rf_open_run_channels(network, rank, &head, true, &r->signal, &r->report, &r->go, &r->done));
     void *graphdef;
@@ -190,34 +191,36 @@ static rf_status install(rf_remote_plan *d, const rf_partition *part, bool check
     return RF_OK;
 }
 
-static rf_status set_up(rf_remote_plan *d, const rf_plan *plan, bool check_numerics,
+static rf_status set_up(rf_remote_plan *d, const rf_plan *plan, const rf_plan_options *options,
                         double deadline)
 {
     RF_TRY(enlist(d));
     for (size_t i = 0; i < d->n_remotes; i++)
-        RF_TRY(install(d, &plan->parts.at[i + 1], check_numerics, &d->remotes[i]));
+        RF_TRY(install(d, &plan->parts.at[i + 1], options->kernels, &d->remotes[i]));
     rf_executor_config config = rf_engine_executor_config(d->engine, d->engine->rank, d->first_tag);
     config.threads = d->threads;
-    config.check_numerics = check_numerics;
+    config.kernels = options->kernels;
+    config.gpu_arenas = options->gpu_arenas;
     RF_TRY(rf_executor_create(plan->parts.at[0].graph, &config, &d->executor));
     if (d->n_remotes)
         RF_TRY(rf_engine_wait(d->engine, remotes_are_idle, d, deadline));
     return outcome(d);
 }
 
-rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan, int threads,
-                                bool check_numerics, double deadline, rf_remote_plan **out)
+rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan,
+                                const rf_plan_options *options, double deadline,
+                                rf_remote_plan **out)
 {
     size_t n_remotes = plan->parts.count - 1;
     rf_remote_plan *d = rf_alloc(1, sizeof *d + n_remotes * sizeof(remote));
     if (!d)
         return RF_ERR_MEMORY;
     *d = (rf_remote_plan){ .engine = engine,
-                           .threads = threads,
+                           .threads = options->threads,
                            .n_tags = plan->n_tags,
                            .owned = true,
                            .n_remotes = n_remotes };
-    rf_status status = set_up(d, plan, check_numerics, deadline);
+    rf_status status = set_up(d, plan, options, deadline);
     if (status == RF_OK)
         *out = d;
     else
@@ -250,8 +253,10 @@ static void count_usage(const rf_remote_plan *d, double waited)
 static rf_status wait_to_go_on(rf_remote_plan *d, double deadline, double *waited)
 {
     double began = rf_now();
-    rf_status status = rf_engine_wait(d->engine, can_go_on, d, deadline);
-    *waited += rf_now() - began;
+    bool computes = rf_executor_awaits_gpu(d->executor);
+    rf_status status =
+        (computes ? rf_engine_poll : rf_engine_wait)(d->engine, can_go_on, d, deadline);
+    *waited += computes ? 0 : rf_now() - began;
     if (rf_executor_is_done(d->executor)) /* the executor traces its own waits */
         rf_trace_add_own(RF_TRACE_WAIT, "the other tasks", began);
     d->stuck = status != RF_OK;

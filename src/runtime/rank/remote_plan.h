@@ -5,9 +5,17 @@
 #include "compile/plan.h"
 #include "runtime/rank/engine.h"
 
+/* How a session runs its plans. */
+typedef struct rf_plan_options {
+    int threads;
+    rf_kernel_options kernels;
+    rf_gpu_arenas *gpu_arenas;
+} rf_plan_options;
+
 /* Returns once every task has accepted its partition. */
-rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan, int threads,
-                                bool check_numerics, double deadline, rf_remote_plan **out);
+rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan,
+                                const rf_plan_options *options, double deadline,
+                                rf_remote_plan **out);
 
 /* Never waits: the serving loop finishes a run that is still under way. NULL is harmless. */
 void rf_remote_plan_destroy(rf_remote_plan *dispatch);

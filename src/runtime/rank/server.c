@@ -77,6 +77,7 @@ static bool advance(rf_errand *errand, int threads, bool *finished)
     }
     bool moved = advance_run(s, threads);
     s->running = !rf_executor_is_done(s->executor);
+    errand->awaits_gpu = rf_executor_awaits_gpu(s->executor);
     if (!s->running)
         report(s, rf_failure_raise(&s->executor->failure));
     return moved || begins;
@@ -98,7 +99,7 @@ static rf_status load(served *s, const rf_mail *mail)
     RF_TRY(rf_graphdef_read(install + 1, mail->size - sizeof *install, &graph));
     rf_executor_config config =
         rf_engine_executor_config(s->engine, mail->from, install->first_tag);
-    config.check_numerics = install->check_numerics;
+    config.kernels = install->kernels;
     rf_status status = rf_executor_create(graph, &config, &s->executor);
     rf_graph_destroy(graph);
     return status;

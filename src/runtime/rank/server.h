@@ -12,7 +12,7 @@
 /* The head of RF_MAIL_INSTALL, which a GraphDef follows. */
 typedef struct rf_install {
     int first_tag, go_tag, done_tag;
-    bool check_numerics;
+    rf_kernel_options kernels;
 } rf_install;
 
 typedef struct rf_run_report {

@@ -92,6 +92,29 @@ static rf_status find_slots(rf_cached_plan *p)
     return RF_OK;
 }
 
+static bool has_named(const rf_session *s, const rf_op_def *def)
+{
+    for (size_t i = 0; i < s->named_host_ops.count; i++)
+        if (s->named_host_ops.at[i] == def)
+            return true;
+    return false;
+}
+
+/* Once in a session, and by worker 0, since the others mostly run the same graph. */
+static rf_status name_host_ops(rf_session *s, const rf_plan *plan)
+{
+    for (size_t i = 0; s->target.client == 0 && i < plan->host_ops.count; i++) {
+        const rf_op_def *def = plan->host_ops.at[i];
+        if (has_named(s, def))
+            continue;
+        if (!RF_PUSH(s->named_host_ops, def))
+            return RF_ERR_MEMORY;
+        rf_report("%s runs on the host, between copies: no GPU kernel takes its types and shapes",
+                  def->name);
+    }
+    return RF_OK;
+}
+
 static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
 {
     rf_request *request = &p->request;
@@ -109,8 +132,13 @@ static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
             RF_TRY(rf_tensor_copy(&p->pool, &feed->tensor, &feed->tensor));
     if (p->plan.awaited.node)
         return RF_OK;
-    RF_TRY(rf_remote_plan_create(s->engine, &p->plan, s->options.threads, s->options.check_numerics,
-                                 deadline, &p->dispatch));
+    RF_TRY(name_host_ops(s, &p->plan));
+    const rf_plan_options options = {
+        .threads = s->options.threads,
+        .kernels = { s->options.check_numerics, s->precision },
+        .gpu_arenas = &s->gpu_arenas,
+    };
+    RF_TRY(rf_remote_plan_create(s->engine, &p->plan, &options, deadline, &p->dispatch));
     return find_slots(p);
 }
 

@@ -8,20 +8,21 @@ static rf_status list_shards(rf_graph *g, const rf_layout *layout, rf_value vari
                              rf_placement *out)
 {
     rf_edge edge;
-    int task;
+    rf_site site;
     RF_TRY(rf_graph_edge(g, variable, false, &edge));
     if (!rf_node_is(edge.node, RF_OP_VARIABLE))
         return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", edge.node->name);
     rf_cuts cuts = layout->cuts[edge.node->id];
     if (!cuts.count)
-        RF_TRY(rf_place(layout, edge.node, &task)); /* which says why it has no place */
+        RF_TRY(rf_place(layout, edge.node, &site)); /* which says why it has no place */
 
     rf_placed_rows *shards = rf_pool_alloc(pool, cuts.count, sizeof *shards);
     if (!shards)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < cuts.count; i++)
-        shards[i] = (rf_placed_rows){ rf_task_device(layout->target->roles, (int)cuts.at[i].task),
-                                      cuts.at[i].rows, rf_node_is_table(edge.node) };
+        shards[i] =
+            (rf_placed_rows){ rf_site_device(layout->target->roles, rf_cut_site(cuts.at[i])),
+                              cuts.at[i].rows, rf_node_is_table(edge.node) };
     *out = (rf_placement){ shards, cuts.count };
     return RF_OK;
 }
@@ -51,16 +52,18 @@ rf_status rf_survey_shards(rf_graph *g, int workers, int servers, const rf_value
     return shards_of(g, &(rf_target){ .roles = { workers, servers } }, variables, count, pool, out);
 }
 
-rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_placed_rows shard)
+rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_placed_rows shard,
+                  rf_rows window)
 {
+    rf_strided_rows rows = { shard.rows.first + window.first * shard.rows.stride, window.count,
+                             shard.rows.stride };
     if (rf_scope_begin(g)) {
-        g->scope.device = shard.device;
+        g->scope.device = rf_device_in_full(shard.device);
         g->scope.colocate = NULL;
         g->scope.variables_on_servers = false;
     }
-    rf_value value =
-        rf_graph_add(g, &rf_op_shard, NULL, NULL, 0,
-                     RF_SHARD_ATTRS(name, whole, shard.rows, shard.rows, shard.is_table));
+    rf_value value = rf_graph_add(g, &rf_op_shard, NULL, NULL, 0,
+                                  RF_SHARD_ATTRS(name, whole, shard.rows, rows, shard.is_table));
     rf_scope_end(g);
     return value;
 }
@@ -88,7 +91,7 @@ static rf_status add_partition(const rf_partition *part, rf_roles roles, rf_rank
     RF_TRY(rf_program_create(part->graph, &program));
     for (int worker = 0; worker < roles.workers; worker++)
         ranks[rf_roles_rank_of(roles, part->task ? part->task : worker)].arena_bytes +=
-            program.arena_bytes;
+            rf_program_host_bytes(&program);
     rf_program_release(&program);
 
     for (size_t id = 0; id < part->graph->nodes.count; id++) {

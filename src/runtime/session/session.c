@@ -1,5 +1,7 @@
 #include "runtime/session/session.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/threads.h"
 #include "ops/state/variable.h"
@@ -22,13 +24,31 @@ static bool copies_to_servers(const rf_engine *engine)
     return false;
 }
 
+static rf_status choose_device(const rf_engine *engine, const char *device, bool *prefers_gpu)
+{
+    const rf_gpu_backend *own = engine->gpus.cards.backend;
+    *prefers_gpu = own && !(device && strcmp(device, "cpu") == 0);
+    if (!device || strcmp(device, *prefers_gpu ? own->name : "cpu") == 0)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT, "the session's device is \"%s\", but its cluster's is %s",
+                    device, own ? own->name : "cpu");
+}
+
 static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options *options,
                         rf_session **out)
 {
+    bool prefers_gpu;
+    rf_precision precision;
+    RF_TRY(choose_device(engine, options->device, &prefers_gpu));
+    RF_TRY(rf_precision_find(options->precision, &precision));
+    if (precision != RF_PRECISION_FLOAT32 && !engine->gpus.each)
+        return rf_error(RF_ERR_UNSUPPORTED, "the precision %s is for GPUs, and the device is cpu",
+                        options->precision);
     rf_session *s = rf_alloc(1, sizeof *s);
     if (!s)
         return RF_ERR_MEMORY;
-    *s = (rf_session){ .graph = g, .engine = engine, .options = *options };
+    *s = (rf_session){ .graph = g, .engine = engine, .options = *options, .precision = precision };
+    s->options.device = s->options.precision = NULL; /* which are the caller's */
     s->options.threads = options->threads ? options->threads : engine->threads;
     bool has_slow_links = engine->network && rf_network_has_slow_links(engine->network);
     bool copies = copies_to_servers(engine);
@@ -42,6 +62,9 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
         .keeps_mirrors = engine->roles.servers ? copies : has_slow_links,
         .servers_copy = copies && rf_network_lacks_rdma(engine->network),
         .threads = s->options.threads,
+        .gpus = engine->gpus.each,
+        .prefers_gpu = prefers_gpu,
+        .gpu_groups = engine->gpus.groups,
     };
     rf_graph_retain(g);
     rf_engine_retain(engine);
@@ -74,7 +97,8 @@ rf_status rf_session_create(rf_graph *g, const rf_session_options *given, rf_ses
         return create(g, rf_cluster_engine(options.cluster), &options, out);
 
     rf_engine *engine;
-    RF_TRY(rf_engine_open(&(rf_network_config){ .alone = true }, options.threads, &engine));
+    RF_TRY(rf_engine_open(&(rf_network_config){ .alone = true }, options.threads, options.device,
+                          &engine));
     rf_status status = create(g, engine, &options, out);
     rf_engine_release(engine);
     return status;
@@ -82,7 +106,10 @@ rf_status rf_session_create(rf_graph *g, const rf_session_options *given, rf_ses
 
 rf_status rf_session_create_sibling(rf_session *s, rf_graph *g, rf_session **out)
 {
-    return create(g, s->engine, &(rf_session_options){ .threads = 1 }, out);
+    rf_session_options options = { .threads = 1, .device = s->target.prefers_gpu ? NULL : "cpu" };
+    RF_TRY(create(g, s->engine, &options, out));
+    (*out)->precision = s->precision;
+    return RF_OK;
 }
 
 void rf_session_destroy(rf_session *s)
@@ -98,8 +125,10 @@ void rf_session_destroy(rf_session *s)
 
     while (s->plans)
         rf_session_drop_plan(&s->plans);
+    rf_gpu_arenas_release(&s->gpu_arenas);
     rf_engine_release(s->engine);
     rf_graph_release(s->graph);
+    free(s->named_host_ops.at);
     free(s->randoms.at);
     free(s->feeds.at);
     free(s->fetches.at);

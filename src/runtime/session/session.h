@@ -31,8 +31,11 @@ struct rf_session {
     rf_engine *engine;
     rf_session_options options;
     rf_target target;
-    rf_cached_plan *plans;              /* the most recently run first */
-    RF_VECTOR(rf_random_state) randoms; /* by node id */
+    rf_precision precision;
+    rf_gpu_arenas gpu_arenas;
+    RF_VECTOR(const rf_op_def *) named_host_ops; /* see rf_plan's `host_ops` */
+    rf_cached_plan *plans;                       /* the most recently run first */
+    RF_VECTOR(rf_random_state) randoms;          /* by node id */
 
     /* The run under way. Kept between runs, so that they allocate nothing. */
     RF_VECTOR(rf_plan_feed) feeds;

@@ -6,7 +6,7 @@
 #include "rankflow/session.h"
 
 typedef struct rf_placed_rows {
-    rf_device device; /* names a job and a task */
+    rf_device device; /* names a job and a task, and perhaps a GPU */
     rf_strided_rows rows;
     bool is_table;
 } rf_placed_rows;
@@ -33,8 +33,9 @@ rf_status rf_session_create_sibling(rf_session *session, rf_graph *g, rf_session
 bool rf_session_allows_threads(const rf_session *session);
 
 /* A builder: one shard of the variable `name`, whose whole has the dtype and shape of `whole`. It
- * is a variable with only those rows, on that device. A name that the store lacks makes a new one.
- */
-rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_placed_rows shard);
+ * is a variable on that device, with only those of the shard's rows that are in `window`. A name
+ * that the store lacks makes a new one. */
+rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_placed_rows shard,
+                  rf_rows window);
 
 #endif

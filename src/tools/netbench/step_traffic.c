@@ -134,7 +134,7 @@ static rf_status add_partition(writer *w, const rf_plan *plan, const rf_partitio
 {
     rf_program program;
     RF_TRY(rf_program_create(part->graph, &program));
-    begin_task(w, part->task, program.arena_bytes);
+    begin_task(w, part->task, rf_program_host_bytes(&program));
     rf_status status = part->task ? add_server(w, part, &program) : add_client(w, plan, &program);
     rf_program_release(&program);
     return status;

@@ -1,6 +1,7 @@
 #include "train/config/cluster.h"
 
 #include "base/threads.h"
+#include "device/gpu.h"
 #include "transport/names.h"
 #include "transport/verbs/rdma.h"
 
@@ -25,9 +26,13 @@ static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
 static const char *const transport_names[] = { "auto", RF_TRANSPORT_NAMES };
 static const rf_choices transports = { RF_ROWS(transport_names) };
 
+static const char *const device_names[] = { RF_DEVICE_NAMES };
+static const rf_choices devices = { RF_ROWS(device_names) };
+
 const rf_key rf_cluster_keys[] = {
     { "workers", rf_check_integer, "1", .min = 1, .max = MAX_RANKS },
     { "ps", check_servers, "colocated", .min = 0, .max = MAX_RANKS },
+    { "device", rf_check_choice, "cpu", .table = &devices },
     { "transport", rf_check_choice, "auto", .table = &transports },
     { "threads", rf_check_integer, .min = 1, .max = RF_MAX_THREADS },
     { "timeout", rf_check_number, "60", .max = FLT_MAX, .above_min = true },
@@ -49,6 +54,7 @@ rf_cluster_options rf_config_cluster_options(const rf_config *config)
         .threads = config->threads,
         .timeout = config->timeout,
         .transport = config->transport,
+        .device = rf_setting_text(section, "device"),
         .ib_dev = rf_setting_text(section, "ib_dev"),
         .ib_port = (int)rf_setting_integer(section, "ib_port", 0),
         .has_gid_index = rf_setting_get(section, "gid_index") != NULL,

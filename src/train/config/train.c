@@ -1,10 +1,15 @@
 #include "train/config/train.h"
 
+#include "device/routine.h"
+
 static const char *const mode_names[] = { "sync", "async", "ssp" };
 static const rf_choices modes = { RF_ROWS(mode_names) };
 
 static const char *const wire_names[] = { "float32", "bfloat16" };
 static const rf_choices wire_dtypes = { RF_ROWS(wire_names) };
+
+static const char *const precision_names[] = { RF_PRECISION_NAMES };
+static const rf_choices precisions = { RF_ROWS(precision_names) };
 
 static const rf_key skipped_name = { .check = rf_check_text };
 
@@ -16,6 +21,7 @@ const rf_key rf_train_keys[] = {
     { "staleness", rf_check_integer, "3", RF_FROM(0) },
     { "backup_workers", rf_check_integer, "0", .min = 0, .max = INT32_MAX },
     { "wire_dtype", rf_check_choice, "float32", .table = &wire_dtypes },
+    { "precision", rf_check_choice, "float32", .table = &precisions },
     { "shuffle", rf_check_bool, .fallback = "true" },
     { "log_every", rf_check_integer, "100", RF_FROM(1) },
     { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },

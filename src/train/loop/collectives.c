@@ -63,7 +63,8 @@ rf_status rf_collectives_open(rf_cluster *cluster, rf_collectives *team)
         team->memory = add_memory(g, team->workers, rf_cluster_servers(cluster));
     }
     RF_TRY(rf_graph_status(g));
-    return rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster), &team->session);
+    return rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster, .device = "cpu"),
+                             &team->session);
 }
 
 void rf_collectives_close(rf_collectives *team)

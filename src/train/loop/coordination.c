@@ -55,7 +55,7 @@ static rf_value scalar(rf_graph *g, rf_value vector, int64_t index)
 static rf_value add_state(rf_graph *g, const char *name, rf_value initial)
 {
     rf_value state = RF_NONE;
-    RF_WITH (rf_scope_device(g, "/job:ps/task:0"))
+    RF_WITH (rf_scope_device(g, "/job:ps/task:0/cpu:0"))
         state = rf_variable(g, name, initial);
     rf_collection_remove(g, RF_GLOBAL_VARIABLES, state);
     rf_collection_remove(g, RF_TRAINABLE_VARIABLES, state);

@@ -132,8 +132,8 @@ static rf_status ask_servers(rf_cluster *cluster, const char *folder, const rf_p
     RF_TRY(rf_graph_create(&g));
     rf_session *session = NULL;
     rf_tensor answers;
-    rf_status status =
-        rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster), &session);
+    rf_status status = rf_session_create(
+        g, RF_OPTIONS(rf_session_options, .cluster = cluster, .device = "cpu"), &session);
     if (status == RF_OK)
         status = rf_session_eval(session, add_questions(cluster, g, probe), &answers);
     if (status == RF_OK)

@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("RANKFLOW_BUILD", ROOT / "build"))
 DATA = ROOT / "tests/data"
 RANKFLOW = BUILD / "bin" / "rankflow"
+GPU = os.environ.get("RANKFLOW_TEST_GPU", "sim")  # the device of the tests that are marked gpu
 DEADLINE = 120  # seconds; against hangs only
 
 

@@ -58,7 +58,7 @@ static size_t arena_bytes(size_t part)
 {
     rf_program program;
     ASSERT_OK(rf_program_create(plan.parts.at[part].graph, &program));
-    size_t bytes = program.arena_bytes;
+    size_t bytes = rf_program_host_bytes(&program);
     rf_program_release(&program);
     return bytes;
 }

@@ -1,0 +1,34 @@
+/* The memory behind a program's spaces. */
+#ifndef RF_RUNTIME_EXECUTOR_ARENAS_H
+#define RF_RUNTIME_EXECUTOR_ARENAS_H
+
+#include "compile/lower/program.h"
+#include "runtime/executor/cards.h"
+#include "transport/network.h"
+
+/* A session runs one plan at a time, so its plans share an arena on each GPU. Zero it to begin. */
+typedef struct rf_gpu_arenas {
+    rf_shared_block *latest[RF_MOST_GPUS];
+} rf_gpu_arenas;
+
+void rf_gpu_arenas_release(rf_gpu_arenas *arenas);
+
+typedef struct rf_arenas {
+    char *of[RF_MOST_GPUS][RF_SPACES];
+    rf_card *cards[RF_MOST_GPUS]; /* NULL for those that the program does not use */
+    rf_card *pinner;              /* any one of those */
+    rf_shared_block *blocks[RF_MOST_GPUS];
+    rf_gpu_reference exported; /* names the start of GPU 0's space of that kind */
+    void *unpinned_outbox;     /* the allocation, in which the pinned outbox is whole pages */
+} rf_arenas;
+
+/* Also fills in the constants. `shared` may be NULL. Release them even after a failure. */
+rf_status rf_arenas_create(const rf_program *program, const rf_network *network, rf_cards *cards,
+                           rf_gpu_arenas *shared, rf_arenas *out);
+
+/* Once the cards have finished with them. */
+void rf_arenas_release(rf_arenas *arenas);
+
+char *rf_arenas_find(const rf_arenas *arenas, const rf_buffer *buffer);
+
+#endif

@@ -1,0 +1,98 @@
+"""Training on GPUs: the simulated ones, or with `make test-gpu` real ones."""
+
+import shutil
+
+import numpy as np
+import pytest
+from harness import GPU
+from training import (
+    RUN,
+    assert_one_message,
+    assert_same_bits,
+    checkpoint_steps,
+    summary,
+    train,
+    weights,
+    write_mlp,
+)
+
+pytestmark = pytest.mark.gpu
+ON_GPU = f"--device {GPU}"
+WIDE = {"features": 40, "units": 64}  # so that the first kernel has shards
+simulated = pytest.mark.skipif(GPU != "sim", reason="only a simulated card fails on request")
+
+
+def trained(flags, **options):
+    shutil.rmtree(RUN, ignore_errors=True)
+    result = train(flags, **options)
+    assert "runs on the host" not in result.stderr
+    return weights()
+
+
+def assert_close(got, want):
+    for name in want:
+        np.testing.assert_allclose(got[name], want[name], rtol=1e-3, atol=1e-4, err_msg=name)
+
+
+def test_a_gpu_trains_as_a_cpu_does_and_servers_change_no_bit():
+    write_mlp(**WIDE)
+    want = trained("")
+    alone = trained(ON_GPU)
+    assert_close(alone, want)
+    assert_same_bits(trained(f"{ON_GPU} --workers 1 --ps 2"), alone)
+
+
+def test_two_workers_give_the_same_bits_however_their_tensors_travel():
+    write_mlp(**WIDE, optimizer={"type": "adam", "learning_rate": 0.01, "global_clipnorm": 0.5})
+    two = f"{ON_GPU} --workers 2"
+    from_gpu_to_gpu = trained(two)
+    assert_close(from_gpu_to_gpu, trained("--workers 2"))
+    assert_same_bits(trained(f"{two} --transport mpi"), from_gpu_to_gpu)
+    assert_same_bits(trained(f"{two} --ps 1"), from_gpu_to_gpu)
+    one_card_that_is_not_shared = {"RANKFLOW_SIM": "gpus=1,peers=0,seed=5"}
+    assert_same_bits(trained(two, env=one_card_that_is_not_shared), from_gpu_to_gpu)
+
+
+@pytest.mark.parametrize("flags", ["--mode async", "--mode ssp --ps 1"])
+def test_workers_that_do_not_wait_learn_too(flags):
+    write_mlp(examples=400)
+    trained(f"{ON_GPU} --workers 2 {flags} train.epochs=6")
+    assert summary()["metrics"]["accuracy"] > 0.8
+
+
+def test_a_resumed_run_has_the_same_bits_and_a_cpu_can_take_over():
+    write_mlp(**WIDE)
+    want = trained(f"{ON_GPU} --workers 2 train.epochs=2")
+    trained(f"{ON_GPU} --workers 2 train.epochs=1")
+    shutil.copytree(RUN, "runs/copy")
+    train(f"{ON_GPU} --workers 2 train.epochs=2")
+    assert_same_bits(weights(), want)
+    train("--workers 2 train.epochs=2 --out runs/copy")
+    assert_close(weights("runs/copy"), want)
+
+
+def test_a_loss_that_is_not_finite_changes_no_checkpoint():
+    write_mlp(**WIDE, optimizer={"type": "sgd", "learning_rate": 1e30})
+    result = train(f"{ON_GPU} --workers 2", status=1)
+    assert_one_message(result, "step 2")
+    assert checkpoint_steps() == []
+
+
+@simulated
+def test_a_missing_card_is_named_once():
+    write_mlp()
+    result = train(f"{ON_GPU} --workers 2 --ps 1", env={"RANKFLOW_SIM": "gpus=0"}, status=2)
+    assert_one_message(result, "worker 0", "there is no GPU")
+
+
+@simulated
+def test_a_card_that_fails_in_mid_run_ends_the_job_and_loses_no_checkpoint():
+    write_mlp(**WIDE)
+    flags = f"{ON_GPU} --workers 2 checkpoint.every_steps=4"
+    want = trained(flags)
+    shutil.rmtree(RUN)
+    result = train(flags, env={"RANKFLOW_SIM": "fail_after=700"}, status=1)
+    assert "the simulated GPU has failed" in result.stderr
+    assert checkpoint_steps()
+    train(flags)
+    assert_same_bits(weights(), want)

@@ -1,0 +1,217 @@
+/* Sessions on GPUs, in one process. The simulated device can be told to fail, so these all use it.
+ */
+
+#include <stdlib.h>
+
+#include "runtime/session/session.h"
+#include "support/numbers.h"
+#include "support/test.h"
+
+#define COUNT 1000
+
+static float fed[COUNT];
+
+static rf_session *open_with(const char *settings, bool soft_placement)
+{
+    rf_session *session = NULL;
+    setenv("RANKFLOW_SIM", settings, 1);
+    ASSERT_OK(rf_session_create(
+        NULL, RF_OPTIONS(rf_session_options, .device = "sim", .soft_placement = soft_placement),
+        &session));
+    return session;
+}
+
+static rf_status run_on(rf_session *session, rf_value x, float first, rf_value fetch,
+                        rf_tensor *out)
+{
+    for (int i = 0; i < COUNT; i++)
+        fed[i] = first + (float)i;
+    return rf_session_run(
+        session, RF_FEEDS({ x, rf_tensor_view(RF_FLOAT32, RF_SHAPE(COUNT), fed) }), &fetch, 1, out);
+}
+
+/* Of the plan that ran last. */
+static int count_instructions(const rf_session *session, rf_instruction_kind kind,
+                              const rf_op_def *def)
+{
+    const rf_program *program = &rf_remote_plan_executor(session->plans->dispatch)->program;
+    int count = 0;
+    for (size_t i = 0; i < program->instructions.count; i++)
+        count += program->instructions.at[i].kind == kind &&
+                 program->instructions.at[i].node->def == def;
+    return count;
+}
+
+/* 4 x + 1, by way of the GPU, the host and the GPU again. */
+static rf_value there_and_back_twice(rf_value x)
+{
+    rf_value y = rf_add(NULL, x, x);
+    RF_WITH (rf_scope_device(NULL, "/cpu:0"))
+        y = rf_add(NULL, y, rf_scalar(NULL, RF_FLOAT32, 0.5));
+    return rf_add(NULL, y, y);
+}
+
+static bool is_right_with(const char *settings, rf_value x, rf_value y)
+{
+    rf_session *session = open_with(settings, false);
+    rf_tensor got;
+    ASSERT_OK(run_on(session, x, 3, y, &got));
+    bool is_right = true;
+    for (int i = 0; i < COUNT; i++)
+        is_right &= ((float *)got.data)[i] == 4 * fed[i] + 1;
+    ck_assert_int_eq(count_instructions(session, RF_START, &rf_op_upload), 2);
+    ck_assert_int_eq(count_instructions(session, RF_START, &rf_op_download), 2);
+    rf_session_destroy(session);
+    return is_right;
+}
+
+/* The run has four copies, and each has a wait. The fifth of either does not exist. */
+START_TEST(the_loss_of_any_copy_or_wait_shows)
+{
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT));
+    rf_value y = there_and_back_twice(x);
+    for (int lost = 0; lost <= 4; lost++) {
+        int wrong = 0;
+        for (int seed = 0; seed < 8; seed++) {
+            char settings[64];
+            snprintf(settings, sizeof settings, "seed=%d,%s=%d", seed,
+                     _i ? "lose_wait" : "lose_copy", lost);
+            wrong += !is_right_with(settings, x, y);
+        }
+        ck_assert_msg((wrong > 0) == (lost < 4), "number %d: %d wrong results", lost, wrong);
+    }
+}
+END_TEST
+
+START_TEST(a_step_waits_once_and_is_replayed)
+{
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT));
+    rf_value total = rf_variable(NULL, "total", rf_zeros(NULL, RF_FLOAT32, RF_SHAPE(COUNT)));
+    rf_value sum = rf_assign_add(NULL, total, rf_add(NULL, x, x));
+    rf_session *session = open_with("", false);
+    ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(NULL), NULL));
+    for (int run = 1; run <= 4; run++) {
+        rf_tensor got;
+        ASSERT_OK(run_on(session, x, (float)run, sum, &got));
+        ck_assert_double_eq(rf_tensor_at(&got, 7), run * (run + 1) + 14 * run);
+    }
+    ck_assert_int_eq(count_instructions(session, RF_AWAIT, &rf_op_download), 1);
+
+    /* Only a graph can still launch the kernels once they are taken from the instructions. */
+    const rf_executor *executor = rf_remote_plan_executor(session->plans->dispatch);
+    int kernels = 0;
+    for (size_t i = 0; i < executor->n_steps; i++) {
+        if (executor->steps[i].gpu && executor->steps[i].gpu->call.op) {
+            executor->steps[i].gpu->call.op = NULL;
+            kernels++;
+        }
+    }
+    rf_tensor got;
+    ASSERT_OK(run_on(session, x, 5, sum, &got));
+    ck_assert_int_eq(kernels, 2);
+    ck_assert_double_eq(rf_tensor_at(&got, 0), 30);
+    rf_session_destroy(session);
+}
+END_TEST
+
+START_TEST(a_fault_stops_updates_and_leaves_the_session_usable)
+{
+    rf_value labels = rf_placeholder(NULL, "labels", RF_INT32, RF_SHAPE(2));
+    rf_value logits = rf_variable(NULL, "logits", rf_zeros(NULL, RF_FLOAT32, RF_SHAPE(2, 4)));
+    rf_value calls = rf_variable(NULL, "calls", rf_scalar(NULL, RF_FLOAT32, 0)); /* on the host */
+    rf_value loss = rf_mean(NULL, rf_softmax_cross_entropy(NULL, logits, labels)), step = RF_NONE;
+    RF_WITH (rf_scope_after(NULL, &loss, 1))
+        step = rf_group(
+            NULL, RF_LIST(rf_assign_add(NULL, logits, rf_ones(NULL, RF_FLOAT32, RF_SHAPE(2, 4))),
+                          rf_assign_add(NULL, calls, rf_scalar(NULL, RF_FLOAT32, 1))));
+    rf_session *session = open_with("", false);
+    ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(NULL), NULL));
+    for (int run = 0; run < 6; run++) { /* one by one at first, and then replayed */
+        int32_t classes[2] = { 1, run % 3 ? 3 : 9 };
+        rf_feed feed = { labels, rf_tensor_view(RF_INT32, RF_SHAPE(2), classes) };
+        if (run % 3)
+            ASSERT_OK(rf_session_run(session, &feed, 1, &step, 1, NULL));
+        else
+            ASSERT_FAILS(rf_session_run(session, &feed, 1, &step, 1, NULL), RF_ERR_ARGUMENT, "9");
+    }
+    rf_tensor got[2];
+    ASSERT_OK(rf_session_run(session, RF_NO_FEEDS, RF_LIST(logits, calls), got));
+    ck_assert_double_eq(rf_tensor_at(&got[0], 5), 4);
+    ck_assert_double_eq(rf_tensor_at(&got[1], 0), 4);
+    rf_session_destroy(session);
+}
+END_TEST
+
+START_TEST(a_gpu_that_is_not_there_is_refused_or_replaced)
+{
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT)), y = RF_NONE;
+    RF_WITH (rf_scope_device(NULL, "/gpu:5"))
+        y = rf_add(NULL, x, x);
+    rf_session *session = open_with("gpus=2", false);
+    rf_tensor got;
+    ASSERT_FAILS(run_on(session, x, 1, y, &got), RF_ERR_NOT_FOUND, "each worker has 2 GPUs");
+    rf_session_destroy(session);
+
+    session = open_with("gpus=2", true);
+    ASSERT_OK(run_on(session, x, 1, y, &got));
+    ck_assert_double_eq(rf_tensor_at(&got, 2), 6);
+    ck_assert_int_eq(count_instructions(session, RF_START, &rf_op_upload), 1);
+    rf_session_destroy(session);
+}
+END_TEST
+
+START_TEST(failures_of_a_card_are_named)
+{
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT));
+    rf_value y = rf_add(NULL, x, x);
+    rf_session *session = open_with("memory=5000", false);
+    ASSERT_FAILS(run_on(session, x, 1, y, NULL), RF_ERR_MEMORY,
+                 "(8192 bytes) for a plan's tensors");
+    rf_session_destroy(session);
+
+    session = open_with("fail_after=2", false);
+    for (int run = 0; run < 2; run++)
+        ASSERT_OK(run_on(session, x, 1, y, NULL));
+    for (int run = 0; run < 2; run++)
+        ASSERT_FAILS(run_on(session, x, 1, y, NULL), RF_ERR_STATE, "the simulated GPU has failed");
+    rf_session_destroy(session);
+
+    setenv("RANKFLOW_SIM", "gpus=0", 1);
+    ASSERT_FAILS(rf_session_create(NULL, RF_OPTIONS(rf_session_options, .device = "sim"), &session),
+                 RF_ERR_UNSUPPORTED, "there is no GPU");
+    ASSERT_FAILS(
+        rf_session_create(NULL, RF_OPTIONS(rf_session_options, .precision = "tf32"), &session),
+        RF_ERR_UNSUPPORTED, "is for GPUs");
+}
+END_TEST
+
+START_TEST(check_numerics_names_a_node_on_a_gpu)
+{
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT));
+    rf_value y = rf_abs(NULL, rf_divide(NULL, x, x));
+    rf_session *session = NULL;
+    ASSERT_OK(rf_session_create(
+        NULL, RF_OPTIONS(rf_session_options, .device = "sim", .check_numerics = true), &session));
+    ASSERT_OK(run_on(session, x, 1, y, NULL));
+    ASSERT_FAILS(run_on(session, x, -3, y, NULL), RF_ERR_NUMERIC,
+                 "(RealDiv): found a NaN at element 3");
+    rf_session_destroy(session);
+}
+END_TEST
+
+static void forget_settings(void)
+{
+    unsetenv("RANKFLOW_SIM");
+}
+
+void test_cases(TCase *cases)
+{
+    test_add_default_graph(cases);
+    tcase_add_checked_fixture(cases, forget_settings, forget_settings);
+    tcase_add_loop_test(cases, the_loss_of_any_copy_or_wait_shows, 0, 2);
+    tcase_add_test(cases, a_step_waits_once_and_is_replayed);
+    tcase_add_test(cases, a_fault_stops_updates_and_leaves_the_session_usable);
+    tcase_add_test(cases, a_gpu_that_is_not_there_is_refused_or_replaced);
+    tcase_add_test(cases, failures_of_a_card_are_named);
+    tcase_add_test(cases, check_numerics_names_a_node_on_a_gpu);
+}
