@@ -4,12 +4,12 @@
 #include "kernels/gpu/generic_math.h"
 
 /* Each takes an expression in x and y. The compiler drops the load of a y that is not used. */
-#define FLOATS_TO(type, ...)                                                        \
-    RF_GPU_FOR_FLOATS(                                                              \
-        p->dtype, RF_EACH_ELEMENT (i, p->count) {                                   \
-            element x = ((const element *)p->x)[i], y = ((const element *)p->y)[i]; \
-            (void)y;                                                                \
-            ((type *)p->out)[i] = (type)(__VA_ARGS__);                              \
+#define FLOATS_TO(type, ...)                                                \
+    RF_GPU_FOR_FLOATS(                                                      \
+        p->dtype, RF_EACH_ELEMENT (i, p->count) {                           \
+            element x = ((const element *)p->x)[i];                         \
+            __attribute__((unused)) element y = ((const element *)p->y)[i]; \
+            ((type *)p->out)[i] = (type)(__VA_ARGS__);                      \
         })
 #define FLOATS(...) FLOATS_TO(element, __VA_ARGS__)
 
