@@ -96,7 +96,7 @@ static rf_status explain_power(const rf_gpu_call *call, const rf_gpu_fault *faul
                     fault->real);
 }
 
-#define APPLY .prepare = prepare_apply, .launch = apply, .explain = explain_power
+#define APPLY .prepare = prepare_apply, .launch = apply
 
 static const rf_gpu_op update_ops[] = {
     { "Assign", .launch = assign },
@@ -124,9 +124,9 @@ static const rf_gpu_op update_ops[] = {
     { "RfSparseApplyAdamW", APPLY },
     { "RfApplyAdamWithAmsgrad", APPLY },
     { "RfSparseApplyAdamWithAmsgrad", APPLY },
-    { "ApplyFtrl", APPLY },
-    { "SparseApplyFtrl", APPLY },
-    { "ApplyFtrlV2", APPLY },
-    { "SparseApplyFtrlV2", APPLY },
+    { "ApplyFtrl", APPLY, .explain = explain_power },
+    { "SparseApplyFtrl", APPLY, .explain = explain_power },
+    { "ApplyFtrlV2", APPLY, .explain = explain_power },
+    { "SparseApplyFtrlV2", APPLY, .explain = explain_power },
 };
 RF_REGISTER_GPU_OPS(update_ops)

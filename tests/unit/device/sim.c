@@ -35,7 +35,8 @@ RF_GPU_KERNEL(race, params)
     RF_EACH_THREAD (t)
         p->x[0] = (float)t;
     RF_EACH_THREAD (t)
-        p->x[1] = (float)block->index;
+        if (t == 0)
+            p->x[1] = (float)block->index;
 }
 
 static void *allocate(rf_gpu_memory kind, size_t bytes)
