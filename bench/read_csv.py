@@ -17,7 +17,7 @@ FORMS: dict[str, Callable[[], str]] = {
     "0 to 255": lambda: str(random.randrange(256)),
 }
 # A word in data.csv.missing sends every cell the general way, through strtod().
-WAYS = {"by default": [], "with strtod": ["--set", "data.csv.missing=[gap]"]}
+WAYS: dict[str, list[str]] = {"by default": [], "with strtod": ["--set", "data.csv.missing=[gap]"]}
 CONFIG = {
     "data": {"train": "table.csv"},
     "inputs": {"x": {"columns": [f"c1..c{COLUMNS - 1}"]}},
@@ -37,7 +37,7 @@ def seconds_to_plan(rankflow: Path, folder: Path, text: str, flags: list[str]) -
     """The least CPU time of three. `plan` reads all of the data, and starts no ranks."""
     header = ",".join(f"c{i}" for i in range(COLUMNS))
     (folder / "table.csv").write_text(f"{header}\n{text}")
-    command = [rankflow, "plan", folder / "job.yaml", *flags]
+    command = [str(rankflow), "plan", str(folder / "job.yaml"), *flags]
     times = []
     for _ in range(3):
         start = cpu_seconds_of_children()
