@@ -5,10 +5,11 @@
 #include "base/json.h"
 #include "launch/signals.h"
 #include "ranks.h"
+#include "train/inference/evaluation.h"
+#include "train/inference/predict.h"
 #include "train/loop/data_fit.h"
 #include "train/state/data_identity.h"
 #include "train/state/output_path.h"
-#include "train/state/predict.h"
 #include "train/state/trained_model.h"
 
 static rf_names data_of(const arguments *args)
@@ -32,20 +33,19 @@ static rf_status load_for_eval(const arguments *args, rf_config *config)
     return rf_trained_choose_data(config, data_of(args), true);
 }
 
-static void print_scores(const rf_trainer *t, const rf_scores *scores)
+static void print_scores(const rf_job *job, int64_t step, const rf_scores *scores)
 {
-    printf("%" PRId64 " examples at step %" PRId64, t->job.data.examples[RF_VALIDATION],
-           t->earlier_steps);
+    printf("%" PRId64 " examples at step %" PRId64, job->data.examples[RF_VALIDATION], step);
     for (size_t i = 0; i < scores->count; i++)
         printf("%s %s %#.4g", i ? "," : ":", scores->at[i].name, scores->at[i].value);
     putchar('\n');
 }
 
-static json_t *scores_json(const rf_trainer *t, const rf_scores *scores)
+static json_t *scores_json(const rf_job *job, int64_t step, const rf_scores *scores)
 {
     json_t *out = json_object();
-    rf_json_set(&out, "global_step", json_integer(t->earlier_steps));
-    rf_json_set(&out, "examples", json_integer(t->job.data.examples[RF_VALIDATION]));
+    rf_json_set(&out, "global_step", json_integer(step));
+    rf_json_set(&out, "examples", json_integer(job->data.examples[RF_VALIDATION]));
     rf_json_set(&out, "metrics", rf_scores_json(scores));
     return out;
 }
@@ -60,20 +60,21 @@ static int evaluate(const arguments *args, const rf_config *config, rf_cluster *
                     double launched_at)
 {
     (void)launched_at;
-    rf_trainer t;
-    abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    rf_worker w;
+    int64_t step = 0;
+    abort_on_failure(cluster, rf_trained_open(config, cluster, &w, &step), EXIT_BAD_INPUT);
     if (!data_of(args).count)
-        abort_on_failure(cluster, rf_data_check_evaluated(&t.job), EXIT_BAD_INPUT);
-    abort_on_failure(cluster, rf_check_data_fit(&t.job), EXIT_BAD_INPUT);
+        abort_on_failure(cluster, rf_data_check_evaluated(&w.job), EXIT_BAD_INPUT);
+    abort_on_failure(cluster, rf_check_data_fit(&w.job), EXIT_BAD_INPUT);
     rf_totals totals;
-    abort_while_running(cluster, rf_trainer_evaluate(&t, false, &totals));
+    abort_while_running(cluster, rf_evaluate(&w, &(rf_evaluate_options){ 0 }, &totals));
     rf_scores scores = rf_scores_from(config->metrics, &totals, NULL);
-    if (t.team.worker == 0 && flag_value(args, "--json"))
-        print_json(cluster, scores_json(&t, &scores));
-    else if (t.team.worker == 0)
-        print_scores(&t, &scores);
+    if (rf_worker_is_chief(&w) && flag_value(args, "--json"))
+        print_json(cluster, scores_json(&w.job, step, &scores));
+    else if (rf_worker_is_chief(&w))
+        print_scores(&w.job, step, &scores);
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */
-    rf_trainer_close(&t);
+    rf_worker_close(&w);
     return EXIT_SUCCESS;
 }
 
@@ -111,18 +112,19 @@ static int predict(const arguments *args, const rf_config *config, rf_cluster *c
                    double launched_at)
 {
     (void)launched_at;
-    rf_trainer t;
-    abort_on_failure(cluster, rf_trained_open(config, cluster, &t), EXIT_BAD_INPUT);
+    rf_worker w;
+    int64_t step = 0;
+    abort_on_failure(cluster, rf_trained_open(config, cluster, &w, &step), EXIT_BAD_INPUT);
     const rf_predict_options options = { flag_value(args, "--probabilities"),
                                          flag_value(args, "--classes"),
                                          flag_value(args, "--output"), flag_value(args, "--json") };
     rf_predictor predictor;
-    abort_on_failure(cluster, rf_predictor_open(&t, &options, &predictor), EXIT_BAD_INPUT);
+    abort_on_failure(cluster, rf_predictor_open(&w, &options, &predictor), EXIT_BAD_INPUT);
     rf_status status = rf_predictor_run(&predictor);
     abort_while_running(cluster, rf_predictor_close(&predictor, status));
-    if (t.team.worker == 0 && options.path && !rf_path_is_open_as(options.path, STDOUT_FILENO))
-        report_written(args, cluster, t.job.data.examples[RF_VALIDATION]);
-    rf_trainer_close(&t);
+    if (rf_worker_is_chief(&w) && options.path && !rf_path_is_open_as(options.path, STDOUT_FILENO))
+        report_written(args, cluster, w.job.data.examples[RF_VALIDATION]);
+    rf_worker_close(&w);
     return EXIT_SUCCESS;
 }
 

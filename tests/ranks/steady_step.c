@@ -156,7 +156,7 @@ static long count_for_run(const char *folder, const char *mode, int epochs)
     long before = allocations;
     ASSERT_OK(rf_trainer_loop(&trainer));
     long count = allocations - before;
-    ck_assert_int_eq(trainer.steps_done, 3 * epochs);
+    ck_assert_int_eq(trainer.state.steps_done, 3 * epochs);
     rf_trainer_close(&trainer);
     ASSERT_OK(rf_cluster_close(cluster));
     rf_config_release(&config);

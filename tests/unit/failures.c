@@ -11,8 +11,8 @@
 #include "hdf5/file.h"
 #include "stress/sweep/sweep.h"
 #include "support/files.h"
+#include "train/inference/predict.h"
 #include "train/report/history_plot.h"
-#include "train/state/predict.h"
 #include "train/state/trained_model.h"
 
 static rf_path samples; /* tests/data, to which each test has the link "in" */
@@ -232,16 +232,16 @@ static rf_status predict(holdings *h)
     RF_TRY(rf_trained_load_config("in/version1/model.h5", NULL, 0, &h->config));
     RF_TRY(rf_trained_choose_data(&h->config, (rf_names){ &data, 1 }, false));
     RF_TRY(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .threads = 1), &h->cluster));
-    rf_trainer model;
+    rf_worker model;
     rf_predictor predictor = { 0 };
-    rf_status status = rf_trained_open(&h->config, h->cluster, &model);
+    rf_status status = rf_trained_open(&h->config, h->cluster, &model, &(int64_t){ 0 });
     if (status == RF_OK)
         status = rf_predictor_open(&model, &(rf_predict_options){ true, true, .path = "out/p.csv" },
                                    &predictor);
     if (status == RF_OK)
         status = rf_predictor_run(&predictor);
     status = rf_predictor_close(&predictor, status);
-    rf_trainer_close(&model);
+    rf_worker_close(&model);
     return status == RF_OK ? note_file("out/p.csv") : status;
 }
 

@@ -1,4 +1,4 @@
-/* async and ssp. A ticket is the number of a step, and goes to whichever worker asks next.
+/* async and ssp. Each step goes to whichever worker claims one next.
  *
  * A step's staleness is how many batches it is ahead of the oldest step that is not done when it
  * starts. */
@@ -6,148 +6,161 @@
 #include "train/loop/loop.h"
 
 typedef struct {
-    int64_t ticket;           /* drawn, and not yet used */
-    int64_t steps;            /* that this worker has taken */
-    int64_t oldest;           /* of all workers' tickets, as of the latest look at the board */
-    double summons, answered; /* calls to meet: on the board, and as of the last meeting */
-    int64_t staleness_sum, most_staleness;
-} hand;
+    int64_t sum, most;
+} staleness;
 
-static void read_board(const rf_trainer *t, const rf_tensor *board, hand *own)
-{
-    const double *tickets = (const double *)board->data + RF_PROGRESS_STEP_INDICES;
-    own->summons = rf_tensor_at(board, RF_PROGRESS_SYNC_REQUESTS);
-    own->ticket = own->oldest = (int64_t)tickets[t->team.worker];
-    for (int w = 0; w < t->team.workers; w++)
-        own->oldest = RF_MIN(own->oldest, (int64_t)tickets[w]);
-}
+typedef struct {
+    rf_trainer *trainer;
+    rf_async_status seen; /* its own_step is claimed, and not yet taken */
+    int64_t answered;     /* the requests for a pause, as of the latest pause */
+    int64_t steps;        /* that this worker has taken */
+    staleness staleness;
+} loop;
 
-static rf_status look(rf_trainer *t, double waited, hand *own)
+static rf_status poll_status(loop *l, double waited)
 {
-    rf_tensor board;
-    RF_TRY(rf_loop_look(t, waited, &board));
-    read_board(t, &board, own);
+    rf_tensor status;
+    RF_TRY(rf_loop_poll(l->trainer, waited, &status));
+    l->seen = rf_async_status_read(l->trainer->worker.team.worker, &status);
     return RF_OK;
 }
 
-static int64_t staleness_of(const rf_trainer *t, const hand *own)
+static int64_t staleness_now(const loop *l)
 {
-    return rf_schedule_batch(&t->schedule, own->ticket) -
-           rf_schedule_batch(&t->schedule, own->oldest);
+    const rf_schedule *schedule = &l->trainer->state.schedule;
+    return rf_schedule_batch(schedule, l->seen.own_step) -
+           rf_schedule_batch(schedule, l->seen.oldest_step);
 }
 
-static bool is_too_far_ahead(const rf_trainer *t, const hand *own)
+static bool is_too_far_ahead(const loop *l)
 {
-    return staleness_of(t, own) > t->config->staleness;
+    return staleness_now(l) > l->trainer->worker.config->staleness;
 }
 
-static rf_status use_ticket(rf_trainer *t, hand *own)
+static rf_status take_claimed_step(loop *l)
 {
-    int64_t step = own->ticket;
-    own->staleness_sum += staleness_of(t, own);
-    own->most_staleness = RF_MAX(own->most_staleness, staleness_of(t, own));
-    rf_tensor results[RF_STEP_FETCHES];
-    RF_TRY(rf_loop_run_step(t, step, rf_schedule_step(&t->schedule, step), results));
-    own->steps++;
-    read_board(t, &results[RF_FETCHED_NEWS], own);
-    t->epoch_is_over |= rf_loop_passes_an_epoch(t, step, own->ticket) &&
-                        (t->meets_after_epochs || own->ticket < t->planned_steps);
-    RF_TRY(rf_loop_end_step(t, step, &results[RF_FETCHED_TOTALS]));
-    return t->epoch_is_over && !t->meets_after_epochs ? rf_loop_end_epoch(t, true) : RF_OK;
+    rf_trainer *t = l->trainer;
+    rf_train_state *s = &t->state;
+    int64_t step = l->seen.own_step;
+    l->staleness.sum += staleness_now(l);
+    l->staleness.most = RF_MAX(l->staleness.most, staleness_now(l));
+    rf_step_result result;
+    RF_TRY(rf_loop_run_step(t, step, rf_schedule_step(&s->schedule, step), &result));
+    l->steps++;
+    l->seen = rf_async_status_read(t->worker.team.worker, &result.status);
+
+    bool pauses = rf_loop_pauses_after_epochs(t);
+    s->epoch_is_over |= rf_train_state_crosses_epoch(s, step, l->seen.own_step) &&
+                        (pauses || l->seen.own_step < s->planned_steps);
+    RF_TRY(rf_loop_end_step(t, step, &result.totals));
+    return s->epoch_is_over && !pauses ? rf_loop_end_epoch(t, true) : RF_OK;
 }
 
-/* Until the ticket reaches `limit`, or any worker wants to meet. One that does says so on the
- * board, since the others may be waiting for the step that it holds. */
-static rf_status take_steps(rf_trainer *t, hand *own, int64_t limit)
+/* Until this worker's claim reaches `limit`, or any worker wants a pause. One that does says so in
+ * the status, since the others may be waiting for the step that it has claimed. */
+static rf_status take_steps(loop *l, int64_t limit)
 {
-    for (double ready_at = rf_now(); own->ticket < limit && own->summons == own->answered;) {
-        if (rf_loop_wants_to_meet(t))
-            return rf_session_eval(t->session, t->job.pace.summon, NULL);
-        if (is_too_far_ahead(t, own)) {
-            RF_TRY(look(t, rf_now() - ready_at, own));
+    const rf_worker *w = &l->trainer->worker;
+    double ready_at = rf_now();
+    while (l->seen.own_step < limit && l->seen.pause_requests == l->answered) {
+        if (rf_loop_wants_pause(l->trainer))
+            return rf_session_eval(w->session, w->job.coordination.summon, NULL);
+        if (is_too_far_ahead(l)) {
+            RF_TRY(poll_status(l, rf_now() - ready_at));
         } else {
-            RF_TRY(use_ticket(t, own));
+            RF_TRY(take_claimed_step(l));
             ready_at = rf_now();
         }
     }
     return RF_OK;
 }
 
-/* All workers do this together, so whoever holds the oldest ticket goes on. */
-static rf_status use_last_ticket(rf_trainer *t, hand *own)
+/* All workers do this together, so whoever has claimed the oldest step goes on. */
+static rf_status take_last_step(loop *l)
 {
-    for (double began = rf_now(); is_too_far_ahead(t, own);)
-        RF_TRY(look(t, rf_now() - began, own));
-    return use_ticket(t, own);
+    for (double began = rf_now(); is_too_far_ahead(l);)
+        RF_TRY(poll_status(l, rf_now() - began));
+    return take_claimed_step(l);
 }
 
-static rf_status meet(rf_trainer *t, const hand *own, bool *time_is_up)
+/* Waits for all workers, and counts their steps and their votes. */
+static rf_status take_stock(loop *l, rf_votes *votes)
 {
-    double sums[] = { (double)own->steps, rf_trainer_must_stop(t), t->asked_to_finish,
-                      t->epoch_is_over, rf_policy_time_is_up(&t->policy) };
-    RF_TRY(rf_collectives_sum(&t->team, sums, RF_LENGTH(sums)));
-    t->steps_done = (int64_t)sums[0];
-    t->interrupted = sums[1] > 0;
-    t->ends_early = sums[2] > 0;
-    t->epoch_is_over = sums[3] > 0;
-    *time_is_up = sums[4] > 0;
+    rf_trainer *t = l->trainer;
+    struct {
+        rf_votes votes;
+        int64_t steps, past_an_epoch;
+    } all = { rf_loop_own_votes(t), l->steps, t->state.epoch_is_over };
+    RF_TRY(rf_collectives_sum_counts(&t->worker.team, &all, sizeof all));
+    t->state.steps_done = all.steps;
+    t->state.epoch_is_over = all.past_an_epoch > 0;
+    rf_loop_accept_votes(t, &all.votes);
+    *votes = all.votes;
     return RF_OK;
 }
 
-/* Gives every worker the same view. The chief carries the epoch's totals on. */
-static rf_status pool_results(rf_trainer *t)
+/* The chief carries the epoch's totals on, so the others' next step starts theirs again. */
+static void leave_totals_to_chief(rf_trainer *t)
 {
-    bool at_boundary = rf_loop_passes_an_epoch(t, t->steps_done - 1, t->steps_done);
-    if (t->meets_after_epochs)
-        t->epoch_is_over = at_boundary;
-    else if (t->steps_done == t->planned_steps)
-        t->epoch_is_over |= at_boundary;
-    t->step = t->steps_done;
-    t->is_evaluated = t->is_saved = false;
-    rf_loop_total_epoch_of(t, t->steps_done);
-    if (t->team.worker != 0)
-        t->totalled_epoch = 0;
-    return rf_collectives_sum(&t->team, t->epoch_totals.at, t->job.n_totals);
+    if (!rf_worker_is_chief(&t->worker))
+        t->state.totalled_epoch = 0;
 }
 
-static rf_status report_staleness(rf_trainer *t, const hand *own)
+/* Gives every worker the same state. */
+static rf_status merge_states(rf_trainer *t)
 {
-    double sum = (double)own->staleness_sum;
-    RF_TRY(rf_collectives_sum(&t->team, &sum, 1));
-    t->job.pace.mean_staleness = sum / (double)RF_MAX(t->steps_done, 1);
+    rf_train_state *s = &t->state;
+    bool at_boundary = rf_train_state_crosses_epoch(s, s->steps_done - 1, s->steps_done);
+    if (rf_loop_pauses_after_epochs(t))
+        s->epoch_is_over = at_boundary;
+    else if (s->steps_done == s->planned_steps)
+        s->epoch_is_over |= at_boundary;
+    rf_train_state_advance(s, s->steps_done);
+    leave_totals_to_chief(t);
+    return rf_collectives_sum(&t->worker.team, s->epoch_totals.at, s->job->n_totals);
+}
 
-    float *most = rf_alloc((size_t)t->team.workers, sizeof *most);
-    if (!most)
+static rf_status gather_staleness(const loop *l)
+{
+    rf_train_state *s = &l->trainer->state;
+    rf_collectives *team = &l->trainer->worker.team;
+    staleness *all = rf_alloc((size_t)team->workers, sizeof *all);
+    if (!all)
         return RF_ERR_MEMORY;
-    most[t->team.worker] = (float)own->most_staleness;
-    rf_status status = rf_collectives_join(&t->team, most, (size_t)t->team.workers);
-    for (int w = 0; w < t->team.workers; w++)
-        t->job.pace.most_staleness = RF_MAX(t->job.pace.most_staleness, (int64_t)most[w]);
-    free(most);
+    all[team->worker] = l->staleness;
+    rf_status status = rf_collectives_gather(team, all, (size_t)team->workers * sizeof *all);
+    int64_t sum = 0;
+    for (int w = 0; w < team->workers; w++) {
+        sum += all[w].sum;
+        s->max_staleness = RF_MAX(s->max_staleness, all[w].most);
+    }
+    s->mean_staleness = (double)sum / (double)RF_MAX(s->steps_done, 1);
+    free(all);
     return status;
 }
 
-/* Whenever the workers rest, the steps done have no gaps. */
+/* At every pause, the steps that are done have no gaps. */
 rf_status rf_loop_async(rf_trainer *t)
 {
-    hand own = { .ticket = t->team.worker };
-    if (t->team.worker != 0)
-        t->totalled_epoch = 0;
+    rf_train_state *s = &t->state;
+    loop l = { .trainer = t, .seen.own_step = t->worker.team.worker };
+    leave_totals_to_chief(t);
     while (rf_loop_goes_on(t)) {
-        int64_t save_at = rf_policy_next_save(t), limit = rf_loop_next_meeting(t, save_at);
-        RF_TRY(take_steps(t, &own, limit));
-        bool time_is_up = false;
-        RF_TRY(meet(t, &own, &time_is_up));
-        if (t->steps_done < limit) { /* the only gaps are the tickets in hand */
-            if (own.ticket < limit)
-                RF_TRY(use_last_ticket(t, &own));
-            RF_TRY(meet(t, &own, &time_is_up));
+        int64_t save_at = rf_checkpointer_next_save(&t->checkpointer, s);
+        int64_t limit = rf_loop_next_pause(t, save_at);
+        RF_TRY(take_steps(&l, limit));
+        rf_votes votes;
+        RF_TRY(take_stock(&l, &votes));
+        if (s->steps_done < limit) { /* the only gaps are the steps that are claimed */
+            if (l.seen.own_step < limit)
+                RF_TRY(take_last_step(&l));
+            RF_TRY(take_stock(&l, &votes));
         }
-        RF_TRY(look(t, 0, &own));
-        own.answered = own.summons;
-        RF_TRY(pool_results(t));
-        RF_TRY(rf_loop_rest(t, t->steps_done == save_at, time_is_up));
-        RF_TRY(rf_collectives_sum(&t->team, NULL, 0));
+        RF_TRY(poll_status(&l, 0));
+        l.answered = l.seen.pause_requests;
+        RF_TRY(merge_states(t));
+        RF_TRY(rf_loop_pause(t, s->steps_done == save_at || votes.save));
+        RF_TRY(rf_collectives_barrier(&t->worker.team));
     }
-    return report_staleness(t, &own);
+    return gather_staleness(&l);
 }

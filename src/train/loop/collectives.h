@@ -1,4 +1,6 @@
-/* What the workers do together between steps. It has a graph of its own, which is never saved. */
+/* What the workers do together between steps. It has a graph of its own, which is never saved.
+ *
+ * Ranks: all workers, unless a function says otherwise. */
 #ifndef RF_TRAIN_LOOP_COLLECTIVES_H
 #define RF_TRAIN_LOOP_COLLECTIVES_H
 
@@ -18,18 +20,31 @@ typedef struct rf_collectives {
 rf_status rf_collectives_open(rf_cluster *cluster, rf_collectives *team);
 void rf_collectives_close(rf_collectives *team);
 
-/* Replaces each value by its sum over the workers. With no values it is a barrier.
- * Ranks: all workers. */
+/* Each of the functions below is a barrier too. */
+rf_status rf_collectives_barrier(rf_collectives *team);
+
+/* Replaces each value by its sum over the workers. */
 rf_status rf_collectives_sum(rf_collectives *team, double *values, size_t count);
 
-/* Gives every worker the whole array, of which each has filled its own part and zeroed the rest.
- * Ranks: all workers. */
+/* The same for a struct whose members are all int64_t. */
+rf_status rf_collectives_sum_counts(rf_collectives *team, void *counts, size_t size);
+
+/* Makes the flag true if it is on any worker. */
+rf_status rf_collectives_any(rf_collectives *team, bool *flag);
+
+/* Gives every worker the chief's bytes. */
+rf_status rf_collectives_broadcast(rf_collectives *team, void *data, size_t size);
+
+/* Gives every worker all the bytes, of which each has filled its own part and zeroed the rest. */
+rf_status rf_collectives_gather(rf_collectives *team, void *data, size_t size);
+
+/* The same for floats. */
 rf_status rf_collectives_join(rf_collectives *team, float *values, size_t count);
 
 /* In bytes. */
 typedef struct rf_rank_memory {
-    double peak;                    /* resident */
-    double host_room, process_room; /* as in rf_memory_limits */
+    double peak;                              /* resident */
+    double host_available, process_available; /* as in rf_memory_limits */
 } rf_rank_memory;
 
 /* Of every rank, until the next call. Ranks: any one worker. */

@@ -20,7 +20,7 @@ typedef struct rf_job {
     size_t n_model_variables;
 
     /* One feed for each input, which is all that evaluation needs. Training steps have up to two
-     * more: `step_and_worker`, which seeds the layers' noise, and the pace's. */
+     * more: `step_and_worker`, which seeds the layers' noise, and the coordination's. */
     rf_feed *feeds;
     size_t n_step_feeds;
     int64_t step_and_worker[2];
@@ -28,7 +28,7 @@ typedef struct rf_job {
     rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
     rf_evaluation evaluation;
-    rf_coordination pace;
+    rf_coordination coordination;
     rf_value update;
     rf_optimizer *optimizer;
 } rf_job;
@@ -58,14 +58,9 @@ rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out);
 
 const rf_value *rf_job_variables(const rf_job *job);
 
-/* Expands to two arguments: what a training step fetches, and how many. */
-enum {
-    RF_FETCHED_TOTALS,
-    RF_FETCHED_NEWS,
-    RF_FETCHED_UPDATE,
-    RF_STEP_FETCHES
-};
-#define RF_STEP_OF(job) RF_LIST((job)->totals, (job)->pace.news, (job)->update)
+/* What a training step fetches. The second expands to two arguments: a list, and its length. */
+#define RF_STEP_FETCHES(job) (job)->totals, (job)->coordination.news, (job)->update
+#define RF_STEP_OF(job) RF_LIST(RF_STEP_FETCHES(job))
 
 size_t rf_job_count_variables(const rf_job *job, const char *collection);
 

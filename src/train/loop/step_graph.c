@@ -22,24 +22,22 @@ rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison)
     const rf_config *config = job->config;
     RF_TRY(check_backups(config));
     rf_graph *g = job->graph;
-    rf_coordination *pace = &job->pace;
+    rf_coordination *coordination = &job->coordination;
     job->optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
     rf_value loss = RF_NONE, check = RF_NONE;
     RF_WITH (rf_scope_name(g, "step")) {
         loss = rf_add_penalties(g, rf_mean(g, comparison->losses), job->model.penalty);
         job->totals = rf_totals_build(g, config->metrics, comparison);
-        rf_coordination_begin(pace, config, job->optimizer, job->totals);
+        rf_coordination_begin(coordination, config, job->optimizer, job->totals);
         /* The sum, since a worker with no examples has no mean. */
         rf_value sum = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_LOSS), RF_INTS(1));
-        check = rf_assert_finite(g, sum, "the loss", pace->worker);
+        check = rf_assert_finite(g, sum, "the loss", coordination->worker);
     }
-    job->feeds[job->n_step_feeds++] =
-        (rf_feed){ pace->placeholder,
-                   rf_tensor_view(RF_FLOAT64, RF_SHAPE(RF_COORDINATION_FED), pace->fed) };
+    job->feeds[job->n_step_feeds++] = rf_coordination_as_feed(coordination);
 
     rf_value update = rf_optimizer_minimize(job->optimizer, loss, rf_global_step(g));
     RF_WITH (rf_scope_name(g, "pace"))
-        rf_coordination_end(pace, config, job->optimizer, update);
+        rf_coordination_end(coordination, config, job->optimizer, update);
     const rf_value parts[] = { check, update, job->model.updates };
     job->update = rf_group(g, parts, RF_LENGTH(parts) - !rf_value_is_valid(job->model.updates));
     job->initialize = rf_global_variables_initializer(g);

@@ -245,6 +245,12 @@ void rf_totals_add(rf_totals *totals, const rf_tensor *vector, size_t count)
         totals->at[i] += ((const double *)vector->data)[i];
 }
 
+void rf_totals_merge(rf_totals *totals, const rf_totals *part)
+{
+    for (size_t i = 0; i < RF_LENGTH(totals->at); i++)
+        totals->at[i] += part->at[i];
+}
+
 /* ---- Scores ---- */
 
 static void add_score(rf_scores *scores, const char *prefix, const char *name, double value)

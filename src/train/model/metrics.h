@@ -49,6 +49,9 @@ rf_evaluation rf_evaluation_build(rf_graph *g, const rf_setting *metrics,
 /* Adds the first `count` elements of a fetched vector. */
 void rf_totals_add(rf_totals *totals, const rf_tensor *vector, size_t count);
 
+/* Adds the sums of `part`. */
+void rf_totals_merge(rf_totals *totals, const rf_totals *part);
+
 /* A mean over examples, under the name that reports give it. */
 typedef struct rf_score {
     char name[48];

@@ -10,8 +10,8 @@
 #include "summary/item.h"
 #include "summary/writer.h"
 
-#define FOLDER "events"
-#define PARTITIONS_FOLDER FOLDER "/partitions" /* TensorBoard shows one graph for each folder */
+#define PARTITIONS_FOLDER \
+    RF_RUN_EVENTS_FOLDER "/partitions" /* TensorBoard shows one graph for each folder */
 #define EVERY_EPOCH_UNTIL 100
 
 _Static_assert(RF_LENGTH(((rf_scores *)0)->at) + 2 <= RF_MAX_SCALARS, "a line is one event");
@@ -94,67 +94,70 @@ static rf_value add_images(const rf_job *job, int count)
 
 /* ---- Lifetime ---- */
 
-static rf_status create_writer(const rf_trainer *t, const char *name, int64_t purge_step,
+static rf_status create_writer(const rf_tensorboard *tb, const char *name, int64_t purge_step,
                                rf_summary_writer **out)
 {
     rf_path folder;
-    RF_TRY(rf_path_format(&folder, "%s/%s", t->folder.path.text, name));
+    RF_TRY(rf_path_format(&folder, "%s/%s", tb->run, name));
     return rf_summary_writer_create(
         folder.text, RF_OPTIONS(rf_summary_writer_options, .purge_step = purge_step), out);
 }
 
 /* A later launch that logs again would take the abandoned steps for this one's. */
-static rf_status drop_abandoned_steps(const rf_trainer *t)
+static rf_status drop_abandoned_steps(const rf_tensorboard *tb, int64_t step)
 {
     rf_path folder;
-    RF_TRY(rf_path_format(&folder, "%s/" FOLDER, t->folder.path.text));
-    return rf_event_files_purge(folder.text, t->earlier_steps + 1);
+    RF_TRY(rf_path_format(&folder, "%s/" RF_RUN_EVENTS_FOLDER, tb->run));
+    return rf_event_files_purge(folder.text, step + 1);
 }
 
-rf_status rf_tensorboard_open(const rf_trainer *t, const rf_logging *logging, rf_tensorboard *board)
+rf_status rf_tensorboard_open(const rf_worker *w, const rf_logging *logging, const char *run,
+                              int64_t step, rf_tensorboard *tb)
 {
-    const rf_job *job = &t->job;
-    *board = (rf_tensorboard){ .frequency = logging->histogram_freq,
-                               .histograms_step = t->earlier_steps,
-                               .gradients_step = t->earlier_steps };
-    bool is_chief = t->team.worker == 0;
+    const rf_job *job = &w->job;
+    *tb = (rf_tensorboard){ .worker = w,
+                            .run = run,
+                            .frequency = logging->histogram_freq,
+                            .histograms_step = step,
+                            .gradients_step = step };
+    bool is_chief = rf_worker_is_chief(w);
     if (logging->tensorboard && is_chief)
-        rf_warn_once(create_writer(t, FOLDER, t->earlier_steps + 1, &board->writer),
-                     &board->has_warned);
+        rf_warn_once(create_writer(tb, RF_RUN_EVENTS_FOLDER, step + 1, &tb->writer),
+                     &tb->has_warned);
     else if (is_chief)
-        rf_warn_once(drop_abandoned_steps(t), &board->has_warned);
-    if (board->writer) /* before the summaries' own nodes clutter it */
-        rf_warn_once(rf_summary_writer_add_graph(board->writer, job->graph, t->cluster),
-                     &board->has_warned);
-    if (logging->gradients && (is_chief || !t->config->async)) {
+        rf_warn_once(drop_abandoned_steps(tb, step), &tb->has_warned);
+    if (tb->writer) /* before the summaries' own nodes clutter it */
+        rf_warn_once(rf_summary_writer_add_graph(tb->writer, job->graph, w->cluster),
+                     &tb->has_warned);
+    if (logging->gradients && (is_chief || !w->config->async)) {
         RF_WITH (rf_scope_after(job->graph, NULL, 0)) {
             job->graph->scope.roll_call = job->optimizer->roll_call; /* with backup workers */
-            board->gradients = add_gradients(job);
+            tb->gradients = add_gradients(job);
         }
     }
-    if (!board->writer)
+    if (!tb->writer)
         return rf_graph_status(job->graph);
 
     if (logging->histogram_freq)
-        board->histograms = add_histograms(job);
+        tb->histograms = add_histograms(job);
     if (logging->images)
-        board->images = add_images(job, logging->images);
-    board->owes_images = logging->images > 0;
-    board->owes_partitions = logging->partitions;
+        tb->images = add_images(job, logging->images);
+    tb->owes_images = logging->images > 0;
+    tb->owes_partitions = logging->partitions;
     RF_TRY(rf_graph_status(job->graph));
-    return rf_session_create_sibling(t->session, job->graph, &board->session);
+    return rf_session_create_sibling(w->session, job->graph, &tb->session);
 }
 
-void rf_tensorboard_close(rf_tensorboard *board)
+void rf_tensorboard_close(rf_tensorboard *tb)
 {
-    rf_session_destroy(board->session);
-    rf_summary_writer_destroy(board->writer);
-    *board = (rf_tensorboard){ 0 };
+    rf_session_destroy(tb->session);
+    rf_summary_writer_destroy(tb->writer);
+    *tb = (rf_tensorboard){ 0 };
 }
 
 /* ---- Writing ---- */
 
-void rf_tensorboard_log(rf_tensorboard *board, const rf_log_line *line, bool only_validation)
+void rf_tensorboard_log(rf_tensorboard *tb, const rf_log_line *line, bool only_validation)
 {
     rf_tagged_scalar scalars[RF_MAX_SCALARS];
     size_t count = 0;
@@ -165,50 +168,50 @@ void rf_tensorboard_log(rf_tensorboard *board, const rf_log_line *line, bool onl
         scalars[count++] = (rf_tagged_scalar){ "learning_rate", line->learning_rate };
     if (!only_validation && isfinite(line->examples_per_s))
         scalars[count++] = (rf_tagged_scalar){ "examples_per_s", line->examples_per_s };
-    if (board->writer)
-        rf_warn_once(rf_summary_writer_add_scalars(board->writer, scalars, count, line->step),
-                     &board->has_warned);
+    if (tb->writer)
+        rf_warn_once(rf_summary_writer_add_scalars(tb->writer, scalars, count, line->step),
+                     &tb->has_warned);
 }
 
-static rf_status run_and_write(rf_tensorboard *board, const rf_feed *feeds, size_t n_feeds,
+static rf_status run_and_write(rf_tensorboard *tb, const rf_feed *feeds, size_t n_feeds,
                                rf_value summary, int64_t step)
 {
     rf_tensor fetched;
-    RF_TRY(rf_session_run(board->session, feeds, n_feeds, &summary, 1, &fetched));
-    rf_warn_once(rf_summary_writer_add(board->writer, fetched, step), &board->has_warned);
+    RF_TRY(rf_session_run(tb->session, feeds, n_feeds, &summary, 1, &fetched));
+    rf_warn_once(rf_summary_writer_add(tb->writer, fetched, step), &tb->has_warned);
     return RF_OK;
 }
 
-static rf_status write_partitions(const rf_trainer *t)
+static rf_status write_partitions(const rf_tensorboard *tb)
 {
     rf_summary_writer *writer = NULL;
-    RF_TRY(create_writer(t, PARTITIONS_FOLDER, 1, &writer));
-    rf_status status = rf_summary_writer_add_plan(writer, t->session);
+    RF_TRY(create_writer(tb, PARTITIONS_FOLDER, 1, &writer));
+    rf_status status = rf_summary_writer_add_plan(writer, tb->worker->session);
     rf_summary_writer_destroy(writer);
     return status;
 }
 
-bool rf_tensorboard_wants_gradients(const rf_tensorboard *board, const rf_config *config,
-                                    int64_t step)
+bool rf_tensorboard_wants_gradients(const rf_tensorboard *tb, int64_t step)
 {
-    if (!board->gradients.graph)
+    if (!tb->gradients.graph)
         return false;
-    int64_t before = config->async ? board->gradients_step : step - 1;
+    const rf_config *config = tb->worker->config;
+    int64_t before = config->async ? tb->gradients_step : step - 1;
     return step / config->log_every > before / config->log_every;
 }
 
-rf_status rf_tensorboard_end_step(const rf_trainer *t, rf_tensorboard *board, int64_t step,
-                                  const rf_tensor *gradients)
+rf_status rf_tensorboard_end_step(rf_tensorboard *tb, int64_t step, const rf_tensor *gradients)
 {
+    const rf_job *job = &tb->worker->job;
     if (gradients)
-        board->gradients_step = step;
-    if (gradients && board->writer)
-        rf_warn_once(rf_summary_writer_add(board->writer, *gradients, step), &board->has_warned);
-    if (board->owes_partitions)
-        rf_warn_once(write_partitions(t), &board->has_warned);
-    if (board->owes_images)
-        RF_TRY(run_and_write(board, t->job.feeds, t->job.data.n_inputs, board->images, step));
-    board->owes_images = board->owes_partitions = false;
+        tb->gradients_step = step;
+    if (gradients && tb->writer)
+        rf_warn_once(rf_summary_writer_add(tb->writer, *gradients, step), &tb->has_warned);
+    if (tb->owes_partitions)
+        rf_warn_once(write_partitions(tb), &tb->has_warned);
+    if (tb->owes_images)
+        RF_TRY(run_and_write(tb, job->feeds, job->data.n_inputs, tb->images, step));
+    tb->owes_images = tb->owes_partitions = false;
     return RF_OK;
 }
 
@@ -222,14 +225,15 @@ static bool is_due(int64_t frequency, int64_t epoch)
     return epoch % every == 0;
 }
 
-rf_status rf_tensorboard_end_epoch(const rf_trainer *t, rf_tensorboard *board, bool ends_launch)
+rf_status rf_tensorboard_end_epoch(rf_tensorboard *tb, const rf_train_state *state,
+                                   bool ends_launch)
 {
-    int64_t step = rf_trainer_step(t);
-    if (!ends_launch && !is_due(board->frequency, rf_trainer_epoch(t)))
+    int64_t step = rf_train_state_global_step(state);
+    if (!ends_launch && !is_due(tb->frequency, rf_train_state_epoch(state)))
         return RF_OK;
-    board->owes_images = rf_value_is_valid(board->images);
-    if (!rf_value_is_valid(board->histograms) || step <= board->histograms_step)
+    tb->owes_images = rf_value_is_valid(tb->images);
+    if (!rf_value_is_valid(tb->histograms) || step <= tb->histograms_step)
         return RF_OK;
-    board->histograms_step = step;
-    return run_and_write(board, RF_NO_FEEDS, board->histograms, step);
+    tb->histograms_step = step;
+    return run_and_write(tb, RF_NO_FEEDS, tb->histograms, step);
 }

@@ -50,9 +50,9 @@ static const char crowding_advice[] =
 
 /* ---- One worker ---- */
 
-void rf_stopwatch_start(rf_stopwatch *watch)
+void rf_stopwatch_start(rf_stopwatch *stopwatch)
 {
-    *watch = (rf_stopwatch){ .began_at = rf_now() };
+    *stopwatch = (rf_stopwatch){ .began_at = rf_now() };
     *rf_thread_usage() = (rf_usage){ 0 };
 }
 
@@ -61,56 +61,56 @@ rf_phase rf_phase_begin(void)
     return (rf_phase){ rf_now(), *rf_thread_usage() };
 }
 
-void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *watch)
+void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *stopwatch)
 {
-    watch->seconds[use] += rf_now() - phase->began_at;
+    stopwatch->seconds[use] += rf_now() - phase->began_at;
     *rf_thread_usage() = phase->usage;
     rf_trace_add_own(RF_TRACE_PHASE, uses[use].key, phase->began_at);
 }
 
-/* Floats, as the team joins those. */
 typedef struct {
-    float seconds[RF_TIME_USES], total, steps, bytes;
-} account;
+    double seconds[RF_TIME_USES], total, steps, bytes;
+} worker_times;
 
-static account close_account(rf_stopwatch watch)
+static worker_times close_times(rf_stopwatch stopwatch)
 {
     const rf_usage *usage = rf_thread_usage();
-    double total = rf_now() - watch.began_at - watch.seconds[RF_TIME_EVALUATION], rest = total;
-    watch.seconds[RF_TIME_SERVERS] += usage->servers;
-    watch.seconds[RF_TIME_NETWORK] += usage->network;
-    watch.seconds[RF_TIME_WORKERS] += usage->workers;
-    account own = { .total = (float)total,
-                    .steps = (float)watch.steps,
-                    .bytes = (float)(usage->sent + usage->received) };
+    double total = rf_now() - stopwatch.began_at - stopwatch.seconds[RF_TIME_EVALUATION],
+           rest = total;
+    stopwatch.seconds[RF_TIME_SERVERS] += usage->servers;
+    stopwatch.seconds[RF_TIME_NETWORK] += usage->network;
+    stopwatch.seconds[RF_TIME_WORKERS] += usage->workers;
+    worker_times own = { .total = total,
+                         .steps = (double)stopwatch.steps,
+                         .bytes = (double)(usage->sent + usage->received) };
     for (int use = 0; use < RF_TIME_USES; use++) {
-        own.seconds[use] = (float)watch.seconds[use];
-        rest -= watch.seconds[use];
+        own.seconds[use] = stopwatch.seconds[use];
+        rest -= stopwatch.seconds[use];
     }
-    own.seconds[RF_TIME_COMPUTE] = (float)fmax(rest, 0);
+    own.seconds[RF_TIME_COMPUTE] = fmax(rest, 0);
     return own;
 }
 
 /* ---- All workers ---- */
 
 /* The chief saves and logs for all, and the others see that as waiting for it. */
-static void share_chores(account *all, int workers)
+static void share_chiefs_work(worker_times *all, int workers)
 {
-    static const rf_time_use chores[] = { RF_TIME_SAVING, RF_TIME_LOGGING };
-    for (account *a = all + 1; a < all + workers; a++) {
-        for (size_t i = 0; i < RF_LENGTH(chores); i++) {
-            float moved = fminf(a->seconds[RF_TIME_WORKERS], all->seconds[chores[i]]);
+    static const rf_time_use for_all[] = { RF_TIME_SAVING, RF_TIME_LOGGING };
+    for (worker_times *a = all + 1; a < all + workers; a++) {
+        for (size_t i = 0; i < RF_LENGTH(for_all); i++) {
+            double moved = fmin(a->seconds[RF_TIME_WORKERS], all->seconds[for_all[i]]);
             a->seconds[RF_TIME_WORKERS] -= moved;
-            a->seconds[chores[i]] += moved;
+            a->seconds[for_all[i]] += moved;
         }
     }
 }
 
-static double step_seconds(const account *a)
+static double step_seconds(const worker_times *a)
 {
-    const float *s = a->seconds;
+    const double *s = a->seconds;
     return (a->total - s[RF_TIME_WORKERS] - s[RF_TIME_SAVING] - s[RF_TIME_LOGGING]) /
-           fmaxf(a->steps, 1);
+           fmax(a->steps, 1);
 }
 
 static int by_step_seconds(const void *left, const void *right)
@@ -119,8 +119,8 @@ static int by_step_seconds(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Sorts the accounts. */
-static void find_slowest(account *all, int workers, rf_time_report *report)
+/* Sorts them. */
+static void find_slowest(worker_times *all, int workers, rf_time_report *report)
 {
     for (int w = 1; w < workers; w++)
         if (step_seconds(&all[w]) > step_seconds(&all[report->slowest]))
@@ -147,7 +147,7 @@ const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_s
     return special ? special : uses[largest].advice;
 }
 
-static void list_workers(const account *all, int workers)
+static void list_workers(const worker_times *all, int workers)
 {
     fprintf(stderr, "%6s %10s", "worker", "steps");
     for (int use = 0; use < RF_TIME_USES; use++)
@@ -160,10 +160,10 @@ static void list_workers(const account *all, int workers)
     fputc('\n', stderr);
 }
 
-static void add_up(const account *all, int workers, int64_t steps, rf_time_report *report)
+static void add_up(const worker_times *all, int workers, int64_t steps, rf_time_report *report)
 {
     double total = 0;
-    for (const account *a = all; a < all + workers; a++) {
+    for (const worker_times *a = all; a < all + workers; a++) {
         for (int use = 0; use < RF_TIME_USES; use++) {
             report->shares[use] += a->seconds[use];
             total += a->seconds[use];
@@ -175,18 +175,17 @@ static void add_up(const account *all, int workers, int64_t steps, rf_time_repor
 }
 
 rf_status rf_time_report_gather(rf_collectives *team, rf_cluster *cluster,
-                                const rf_stopwatch *watch, int64_t steps, bool lists_workers,
+                                const rf_stopwatch *stopwatch, int64_t steps, bool lists_workers,
                                 rf_time_report *out)
 {
-    account *all = rf_alloc((size_t)team->workers, sizeof *all);
+    worker_times *all = rf_alloc((size_t)team->workers, sizeof *all);
     if (!all)
         return RF_ERR_MEMORY;
-    all[team->worker] = close_account(*watch);
-    rf_status status = rf_collectives_join(team, (float *)all,
-                                           (size_t)team->workers * sizeof *all / sizeof(float));
+    all[team->worker] = close_times(*stopwatch);
+    rf_status status = rf_collectives_gather(team, all, (size_t)team->workers * sizeof *all);
     *out = (rf_time_report){ .exists = status == RF_OK && steps > 0 };
     if (out->exists) {
-        share_chores(all, team->workers);
+        share_chiefs_work(all, team->workers);
         if (lists_workers)
             list_workers(all, team->workers);
         add_up(all, team->workers, steps, out);

@@ -21,13 +21,13 @@ typedef enum rf_time_use {
     RF_TIME_EVALUATION = RF_TIME_USES,
 } rf_time_use;
 
-/* One worker's account. */
+/* One worker's times. */
 typedef struct rf_stopwatch {
     double began_at, seconds[RF_TIME_USES + 1];
     int64_t steps;
 } rf_stopwatch;
 
-void rf_stopwatch_start(rf_stopwatch *watch);
+void rf_stopwatch_start(rf_stopwatch *stopwatch);
 
 /* A stretch of time that has one use, whatever its runs wait for. */
 typedef struct rf_phase {
@@ -38,7 +38,7 @@ typedef struct rf_phase {
 rf_phase rf_phase_begin(void);
 
 /* Also shows it in a trace. */
-void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *watch);
+void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *stopwatch);
 
 typedef struct rf_time_report {
     bool exists;                 /* the launch took a step */
@@ -53,7 +53,7 @@ typedef struct rf_time_report {
 /* `steps` are the launch's. With `lists_workers`, writes a table of them to stderr.
  * Ranks: all workers. */
 rf_status rf_time_report_gather(rf_collectives *team, rf_cluster *cluster,
-                                const rf_stopwatch *watch, int64_t steps, bool lists_workers,
+                                const rf_stopwatch *stopwatch, int64_t steps, bool lists_workers,
                                 rf_time_report *out);
 
 /* What to try, or NULL if nothing dominates. */

@@ -1,5 +1,6 @@
 #include "train/state/best_score.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -40,6 +41,18 @@ bool rf_goal_beats(const rf_goal *goal, double value, double other)
 bool rf_best_score_is_beaten(const rf_best_score *record, const rf_goal *goal, double value)
 {
     return isfinite(value) && (!record->step || rf_goal_beats(goal, value, record->value));
+}
+
+void rf_best_score_report(const rf_best_score *record, const rf_goal *goal, int64_t epoch,
+                          double value)
+{
+    char verdict[96] = "";
+    if (record->step)
+        snprintf(verdict, sizeof verdict, ", %s %#.5g in epoch %" PRId64,
+                 rf_best_score_is_beaten(record, goal, value) ? "improved from"
+                                                              : "did not improve from",
+                 record->value, record->epoch);
+    rf_report("epoch %" PRId64 ": %s %#.5g%s", epoch, goal->monitor->text, value, verdict);
 }
 
 static rf_short_text key(const char *name, const char *member)

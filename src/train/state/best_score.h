@@ -18,6 +18,10 @@ rf_status rf_goal_check(const rf_goal *goal, const rf_job *job);
 bool rf_goal_beats(const rf_goal *goal, double value, double other);
 bool rf_best_score_is_beaten(const rf_best_score *record, const rf_goal *goal, double value);
 
+/* Tells the user how the `value` of an epoch compares. */
+void rf_best_score_report(const rf_best_score *record, const rf_goal *goal, int64_t epoch,
+                          double value);
+
 /* `name` starts the keys in the checkpoint. One that has no record of this goal gives zeros. */
 rf_status rf_best_score_save(const rf_best_score *record, const rf_goal *goal, const char *name,
                              rf_saver *saver);

@@ -50,14 +50,14 @@ static rf_short_text total_key(const rf_job *job, size_t index)
     return key;
 }
 
-rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_bookmark *bookmark)
+rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_resume_point *point)
 {
-    RF_TRY(rf_saver_set_int(saver, EPOCH_KEY, bookmark->position.epoch));
-    RF_TRY(rf_saver_set_int(saver, EXAMPLES_KEY, bookmark->position.first));
-    RF_TRY(rf_saver_set_int(saver, EPOCH_IS_OVER_KEY, bookmark->epoch_is_over));
-    RF_TRY(rf_saver_set_int(saver, ENDS_EARLY_KEY, bookmark->ends_early));
+    RF_TRY(rf_saver_set_int(saver, EPOCH_KEY, point->position.epoch));
+    RF_TRY(rf_saver_set_int(saver, EXAMPLES_KEY, point->position.first));
+    RF_TRY(rf_saver_set_int(saver, EPOCH_IS_OVER_KEY, point->epoch_is_over));
+    RF_TRY(rf_saver_set_int(saver, ENDS_EARLY_KEY, point->ends_early));
     for (size_t i = 0; i < job->n_totals; i++)
-        RF_TRY(rf_resume_set_number(saver, total_key(job, i).text, bookmark->epoch_totals.at[i]));
+        RF_TRY(rf_resume_set_number(saver, total_key(job, i).text, point->epoch_totals.at[i]));
     return RF_OK;
 }
 
@@ -123,7 +123,7 @@ static rf_status compare_init_from(const rf_config *now, const rf_config *before
     return differs("train.init_from", ours ? ours : "not set", theirs ? theirs : "not set");
 }
 
-static rf_status compare_lengths(const rf_config *now, const rf_bookmark *at)
+static rf_status compare_lengths(const rf_config *now, const rf_resume_point *at)
 {
     if (at->step > now->steps)
         return rf_error(RF_ERR_STATE,
@@ -152,7 +152,7 @@ static rf_status compare_results(const rf_config *now, const rf_config *before)
                                        "with more train.epochs or train.steps");
 }
 
-static rf_status compare_configs(const rf_config *now, const rf_config *before, rf_bookmark *at)
+static rf_status compare_configs(const rf_config *now, const rf_config *before, rf_resume_point *at)
 {
     static const char *const fixed[] = { "model", "inputs",         "loss",
                                          "seed",  "optimizer.type", "train.shuffle" };
@@ -190,7 +190,7 @@ static rf_status read_config(rf_checkpoint *checkpoint, rf_config *out)
     return rf_config_parse("its config", text, NULL, 0, out);
 }
 
-static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+static rf_status read_point(const rf_job *job, rf_checkpoint *checkpoint, rf_resume_point *out)
 {
     rf_position *at = &out->position;
     out->step = rf_checkpoint_step(checkpoint);
@@ -204,12 +204,12 @@ static rf_status read_bookmark(const rf_job *job, rf_checkpoint *checkpoint, rf_
     return RF_OK;
 }
 
-rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out)
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resume_point *out)
 {
     rf_config before;
     rf_status status = read_config(checkpoint, &before);
     if (status == RF_OK)
-        status = read_bookmark(job, checkpoint, out);
+        status = read_point(job, checkpoint, out);
     if (status == RF_OK)
         status = compare_configs(job->config, &before, out);
     rf_config_release(&before);
@@ -227,7 +227,7 @@ rf_status rf_resume_check_model(const rf_job *job, const char *path, int64_t ste
     rf_checkpoint *model = NULL;
     if (rf_checkpoint_open(path, &model) != RF_OK) /* so there is nothing to lose */
         return RF_OK;
-    rf_bookmark end;
+    rf_resume_point end;
     rf_status status = rf_checkpoint_step(model) > step ? rf_resume_check(job, model, &end) : RF_OK;
     rf_checkpoint_destroy(model);
     return status == RF_OK ? RF_OK

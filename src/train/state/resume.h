@@ -5,26 +5,27 @@
 #include "train/loop/job.h"
 
 /* How far a run has come. */
-typedef struct rf_bookmark {
+typedef struct rf_resume_point {
     int64_t step;
     rf_position position;
     bool epoch_is_over;     /* and has yet to be evaluated */
     bool ends_early;        /* and the config's length and early stopping are as they were then */
     rf_totals epoch_totals; /* of the step's epoch so far; zeros if they are not known */
-} rf_bookmark;
+} rf_resume_point;
 
 /* Gives the saver what identifies the job: the config, and the data's checksums. */
 rf_status rf_resume_identify(const rf_job *job, rf_saver *saver);
 
-/* Gives it the bookmark, all but the step, for its next save. */
-rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_bookmark *bookmark);
+/* Gives it the resume point, all but the step, for its next save. */
+rf_status rf_resume_mark(const rf_job *job, rf_saver *saver, const rf_resume_point *point);
 
 /* Real numbers are kept as texts, to the last bit. Reading yields whether there is one. */
 rf_status rf_resume_set_number(rf_saver *saver, const char *key, double value);
 bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out);
 
-/* Reads a checkpoint's bookmark. Fails, naming the difference, unless the job may go on from it. */
-rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_bookmark *out);
+/* Reads a checkpoint's resume point. Fails, naming the difference, unless the job may go on from
+ * it. */
+rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resume_point *out);
 
 /* For a job that resumes from `step`. If the run's model file is from a later step, whose
  * checkpoint is gone, the job must be one that could go on from that model too. */

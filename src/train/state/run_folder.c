@@ -6,9 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/json.h"
 #include "runtime/session/plan_stats.h"
-#include "train/config/json.h"
 
+#define WATCH_SECONDS 0.5 /* between checks that the folder is still ours */
 #define MAX_SUMMARY_BYTES ((size_t)1 << 16)
 
 static rf_status path_of(const rf_run_folder *folder, const char *name, rf_path *out)
@@ -61,6 +63,15 @@ rf_status rf_run_folder_check_owned(const rf_run_folder *folder)
                     folder->path.text);
 }
 
+rf_status rf_run_folder_watch(rf_run_folder *folder)
+{
+    double now = rf_now();
+    if (now < folder->checked_at + WATCH_SECONDS)
+        return RF_OK;
+    folder->checked_at = now;
+    return rf_run_folder_check_owned(folder);
+}
+
 /* ---- Whole files ---- */
 
 static rf_status write_file(const rf_run_folder *folder, const char *name, const char *text,
@@ -99,30 +110,9 @@ static json_t *ranks_json(const rf_cluster *cluster)
     return out;
 }
 
-rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,
-                                      const rf_cluster *cluster, const rf_summary *summary)
+rf_status rf_run_folder_write_summary(const rf_run_folder *folder, json_t *summary)
 {
-    json_t *out = json_object();
-    rf_json_set(&out, "finished", json_boolean(summary->finished));
-    rf_json_set(&out, "stopped_early", json_boolean(summary->stopped_early));
-    rf_json_set(&out, "global_step", json_integer(summary->global_step));
-    rf_json_set(&out, "examples", json_integer(summary->examples));
-    rf_json_set(&out, "examples_per_s", rf_json_number(summary->examples_per_s));
-    rf_json_set(&out, "startup_s", rf_json_number(summary->startup_s));
-    rf_json_set(&out, "peak_rss_mb", rf_json_number(summary->peak_rss_mb));
-    rf_json_set_layout(&out, config->workers, config->servers);
-    rf_json_set(&out, "mode", rf_json_text(config->mode));
-    rf_json_set(&out, "transport", rf_json_text(rf_cluster_transport(cluster)));
-    if (summary->has_staleness)
-        rf_json_set(&out, "staleness",
-                    json_pack("{so so}", "mean", rf_json_number(summary->mean_staleness), "max",
-                              json_integer(summary->max_staleness)));
-    if (summary->has_backups)
-        rf_json_set(&out, "dropped_examples", json_integer(summary->dropped_examples));
-    rf_json_set(&out, "metrics", rf_scores_json(&summary->scores));
-    if (summary->time.exists)
-        rf_json_set(&out, "time", rf_time_report_json(&summary->time));
-    return write_json(folder, RF_RUN_SUMMARY_FILE, out);
+    return write_json(folder, RF_RUN_SUMMARY_FILE, summary);
 }
 
 rf_status rf_run_folder_read_summary(const char *path, json_t **out)

@@ -2,10 +2,10 @@
 #ifndef RF_TRAIN_STATE_RUN_FOLDER_H
 #define RF_TRAIN_STATE_RUN_FOLDER_H
 
+#include "rankflow/cluster.h"
 #include "summary/log_file.h"
 #include "train/config/config.h"
 #include "train/model/metrics.h"
-#include "train/report/time_report.h"
 #include "train/state/folder_lock.h"
 #include "train/state/run_files.h"
 
@@ -14,8 +14,8 @@ typedef struct rf_run_folder {
     rf_path path;               /* absolute, since ranks need not share a current folder */
     rf_path checkpoints, model; /* the prefix of the checkpoints, and the model file */
     rf_folder_lock lock;
-    FILE *ranks; /* the ranks.json that this launch wrote; NULL until it has begun */
-    double looked_at;
+    FILE *ranks;       /* the ranks.json that this launch wrote; NULL until it has begun */
+    double checked_at; /* by rf_run_folder_watch() */
     rf_log_file log;
     int64_t logged_step;    /* of the log's latest line; 0 if there is none */
     off_t line_start;       /* of that line */
@@ -32,6 +32,9 @@ void rf_run_folder_close(rf_run_folder *folder);
  * one can where the file system has no locks. Threads: any. */
 rf_status rf_run_folder_check_owned(const rf_run_folder *folder);
 
+/* The same, but cheap enough for every step, since it looks only now and then. */
+rf_status rf_run_folder_watch(rf_run_folder *folder);
+
 /* Readies the folder for a launch that goes on from `step`: writes config.yaml and ranks.json, and
  * drops the summary and the log's later lines. */
 rf_status rf_run_folder_begin(rf_run_folder *folder, const rf_config *config,
@@ -47,20 +50,8 @@ typedef struct rf_log_line {
 /* Appends to metrics.jsonl, in place of a line for the same step. A failure gives one warning. */
 void rf_run_folder_log(rf_run_folder *folder, const rf_log_line *line);
 
-typedef struct rf_summary {
-    bool finished;      /* rather than interrupted */
-    bool stopped_early; /* by a callback */
-    int64_t global_step, examples;
-    double examples_per_s, startup_s, peak_rss_mb;
-    rf_scores scores;
-    bool has_staleness, has_backups; /* whether the members below apply */
-    double mean_staleness;
-    int64_t max_staleness, dropped_examples;
-    rf_time_report time;
-} rf_summary;
-
-rf_status rf_run_folder_write_summary(const rf_run_folder *folder, const rf_config *config,
-                                      const rf_cluster *cluster, const rf_summary *summary);
+/* Takes over `summary`, which may be NULL after a failure to make it. */
+rf_status rf_run_folder_write_summary(const rf_run_folder *folder, json_t *summary);
 
 /* Release *out with json_decref(). */
 rf_status rf_run_folder_read_summary(const char *path, json_t **out);

@@ -9,6 +9,7 @@
 #include "train/config/inputs.h"
 #include "train/config/warnings.h"
 #include "train/loop/same_data.h"
+#include "train/state/resume.h"
 
 #define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
@@ -314,23 +315,19 @@ void rf_trained_choose_no_data(rf_config *config)
 
 /* ---- Running it ---- */
 
-rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_trainer *t)
+rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_worker *w, int64_t *step)
 {
-    *t =
-        (rf_trainer){ .config = config, .cluster = cluster, .earlier_steps = config->trained_step };
-    RF_TRY(rf_job_open(config, &t->job));
-    RF_TRY(rf_session_create(t->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster),
-                             &t->session));
-    RF_TRY(rf_collectives_open(cluster, &t->team));
-    RF_TRY(rf_agree_on_data(&t->team, &t->job.data));
-    if (t->team.worker == 0 && *config->trained_notice)
-        rf_report("%s", config->trained_notice);
-    if (t->team.worker == 0) {
-        RF_TRY(rf_restore_variables(t->session, rf_job_variables(&t->job), t->job.n_model_variables,
+    *step = config->trained_step;
+    RF_TRY(rf_worker_open(config, cluster, w));
+    RF_TRY(rf_agree_on_data(&w->team, &w->job.data));
+    if (rf_worker_is_chief(w)) {
+        if (*config->trained_notice)
+            rf_report("%s", config->trained_notice);
+        RF_TRY(rf_restore_variables(w->session, rf_job_variables(&w->job), w->job.n_model_variables,
                                     config->trained));
         if (rf_pin_is_stale(&config->trained_pin, config->trained)) /* as a live best.h5 may be */
-            t->earlier_steps = rf_model_step(config->trained);
-        rf_warn_unseen_names(&t->job);
+            *step = rf_model_step(config->trained);
+        rf_warn_unseen_names(&w->job);
     }
-    return rf_collectives_sum(&t->team, NULL, 0);
+    return rf_collectives_barrier(&w->team);
 }

@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_STATE_TRAINED_MODEL_H
 #define RF_TRAIN_STATE_TRAINED_MODEL_H
 
-#include "train/loop/trainer.h"
+#include "train/loop/worker.h"
 
 #define RF_CONFIG_NOTE "config"
 
@@ -28,9 +28,10 @@ rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_tar
 /* Leaves both splits without files, which is enough to build the job's graph. */
 void rf_trained_choose_no_data(rf_config *config);
 
-/* Fills in the job, the session and the team, and restores the variables. Close it with
- * rf_trainer_close(). Ranks and errors are as in trainer.h. */
-rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_trainer *t);
+/* Opens a worker on the model, and restores its variables. On the chief, *step is the step that
+ * they are from. Close the worker even after a failure. Ranks: all workers. */
+rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_worker *worker,
+                          int64_t *step);
 
 /* The type that an input's training data was stored in, if reading widened that; otherwise NULL.
  * The checkpoint owns the text. */

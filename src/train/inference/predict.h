@@ -1,12 +1,12 @@
 /* A trained model's outputs for the validation split, in its order.
  *
  * The batches are the same for any number of workers, who take them in turn, so the bits are too.
- * Worker 0 writes. Ranks and errors are as in trainer.h. */
-#ifndef RF_TRAIN_STATE_PREDICT_H
-#define RF_TRAIN_STATE_PREDICT_H
+ * All workers call each function, and the chief writes. Errors are as in worker.h. */
+#ifndef RF_TRAIN_INFERENCE_PREDICT_H
+#define RF_TRAIN_INFERENCE_PREDICT_H
 
 #include "data/output.h"
-#include "train/loop/trainer.h"
+#include "train/loop/worker.h"
 
 typedef struct rf_predict_options {
     bool probabilities, classes; /* with neither, the last layer's outputs */
@@ -15,7 +15,7 @@ typedef struct rf_predict_options {
 } rf_predict_options;
 
 typedef struct rf_predictor {
-    rf_trainer *model;
+    rf_worker *model;
     rf_output *output; /* on worker 0 */
 
     /* Each is fetched unless it is not wanted, and takes that many bytes for one example. */
@@ -29,7 +29,7 @@ typedef struct rf_predictor {
 } rf_predictor;
 
 /* Takes what rf_trained_open() filled in. Close it even after a failure. */
-rf_status rf_predictor_open(rf_trainer *model, const rf_predict_options *options, rf_predictor *p);
+rf_status rf_predictor_open(rf_worker *model, const rf_predict_options *options, rf_predictor *p);
 
 /* Errors: RF_ERR_STATE once the cluster is asked to stop. */
 rf_status rf_predictor_run(rf_predictor *p);

@@ -1,4 +1,4 @@
-#include "train/state/predict.h"
+#include "train/inference/predict.h"
 
 #include <string.h>
 
@@ -56,7 +56,7 @@ static rf_status add_gathering(rf_predictor *p)
     return slots->data ? rf_graph_status(job->graph) : RF_ERR_MEMORY;
 }
 
-rf_status rf_predictor_open(rf_trainer *model, const rf_predict_options *options, rf_predictor *p)
+rf_status rf_predictor_open(rf_worker *model, const rf_predict_options *options, rf_predictor *p)
 {
     *p = (rf_predictor){ .model = model };
     rf_output_options written = { options->path, options->json,
@@ -107,29 +107,29 @@ static rf_status end_on_failure(rf_predictor *p, const rf_failure *own)
 {
     (void)rf_output_close(p->output, RF_ERR_ABORTED);
     p->output = NULL;
-    RF_TRY(rf_collectives_sum(&p->model->team, NULL, 0));
+    RF_TRY(rf_collectives_barrier(&p->model->team));
     RF_TRY(rf_failure_raise(own));
     return rf_error(RF_ERR_ABORTED, "another worker could not predict its batch");
 }
 
 static rf_status run_round(rf_predictor *p, int64_t first_batch)
 {
-    const rf_trainer *t = p->model;
+    const rf_worker *w = p->model;
     rf_tensor slots = p->slots.tensor;
-    rf_span batch = batch_at(&t->job, first_batch + t->team.worker);
-    char *own = (char *)slots.data + (size_t)t->team.worker * p->slot_bytes;
+    rf_span batch = batch_at(&w->job, first_batch + w->team.worker);
+    char *own = (char *)slots.data + (size_t)w->team.worker * p->slot_bytes;
     rf_failure failure = { 0 };
     if (batch.count)
         rf_failure_keep(&failure, fill_slot(p, batch, own));
     own[p->slot_bytes - 1] = (char)(failure.status != RF_OK);
-    if (t->team.workers > 1)
-        RF_TRY(rf_session_run(t->session, &p->slots, 1, &p->gathered, 1, &slots));
+    if (w->team.workers > 1)
+        RF_TRY(rf_session_run(w->session, &p->slots, 1, &p->gathered, 1, &slots));
     for (size_t end = p->slot_bytes; end <= rf_tensor_bytes(&slots); end += p->slot_bytes)
         if (((const char *)slots.data)[end - 1])
             return end_on_failure(p, &failure);
 
-    for (int worker = 0; p->output && worker < t->team.workers; worker++) {
-        int64_t count = batch_at(&t->job, first_batch + worker).count;
+    for (int worker = 0; p->output && worker < w->team.workers; worker++) {
+        int64_t count = batch_at(&w->job, first_batch + worker).count;
         const char *slot = (const char *)slots.data + (size_t)worker * p->slot_bytes;
         if (count)
             RF_TRY(rf_output_write(p->output,
@@ -141,9 +141,9 @@ static rf_status run_round(rf_predictor *p, int64_t first_batch)
 
 rf_status rf_predictor_run(rf_predictor *p)
 {
-    const rf_trainer *t = p->model;
-    for (int64_t batch = 0; batch_at(&t->job, batch).count; batch += t->team.workers) {
-        if (p->output && rf_cluster_stop_requested(t->cluster))
+    const rf_worker *w = p->model;
+    for (int64_t batch = 0; batch_at(&w->job, batch).count; batch += w->team.workers) {
+        if (p->output && rf_cluster_stop_requested(w->cluster))
             return rf_error(RF_ERR_STATE, "interrupted before all predictions were made");
         RF_TRY(run_round(p, batch));
     }

@@ -1,0 +1,19 @@
+/* The loss and the metrics over the validation split. */
+#ifndef RF_TRAIN_INFERENCE_EVALUATION_H
+#define RF_TRAIN_INFERENCE_EVALUATION_H
+
+#include "train/loop/worker.h"
+
+/* Zeroed, it is the whole split, by all workers together. */
+typedef struct rf_evaluate_options {
+    bool alone;                             /* by this worker, while the others do something else */
+    bool (*must_stop)(const void *context); /* asked between batches */
+    const void *context;
+} rf_evaluate_options;
+
+rf_status rf_evaluate(rf_worker *worker, const rf_evaluate_options *options, rf_totals *out);
+
+/* False if any worker was stopped. */
+bool rf_evaluation_is_whole(const rf_job *job, const rf_totals *totals);
+
+#endif

@@ -1,0 +1,45 @@
+/* One worker's copy of a job, with the session that runs it and its link to the other workers.
+ * Training, evaluation and prediction all run on one. Worker 0 is the chief.
+ *
+ * Errors: after a failure the other workers may be waiting for this one, so abort the cluster.
+ *         RF_ERR_ABORTED means that another worker knows the cause. */
+#ifndef RF_TRAIN_LOOP_WORKER_H
+#define RF_TRAIN_LOOP_WORKER_H
+
+#include "train/loop/collectives.h"
+#include "train/loop/job.h"
+
+/* Closed when zeroed. It must not move. */
+typedef struct rf_worker {
+    const rf_config *config;
+    rf_cluster *cluster;
+    rf_job job;
+    rf_session *session;
+    rf_collectives team;
+} rf_worker;
+
+/* Borrows the config and the cluster, and sets no variable. The data of a job to train may still be
+ * unpacking: see rf_dataset_wait(). Close it even after a failure. */
+rf_status rf_worker_open(const rf_config *config, rf_cluster *cluster, rf_worker *worker);
+void rf_worker_close(rf_worker *worker);
+
+static inline bool rf_worker_is_chief(const rf_worker *worker)
+{
+    return worker->team.worker == 0;
+}
+
+/* The tensors last until the session's next run. */
+typedef struct rf_step_result {
+    rf_totals totals; /* of this worker's examples */
+    rf_tensor status; /* see coordination.h */
+    rf_tensor extra;
+} rf_step_result;
+
+/* Runs one training step on the examples that are loaded, and also fetches `extra` unless that is
+ * RF_NONE. `step` counts from 0 within the launch, and `global_step` within the run.
+ *
+ * Errors: RF_ERR_NUMERIC for a loss or gradient that is not finite; RF_ERR_LATE. */
+rf_status rf_worker_run_step(rf_worker *worker, int64_t step, int64_t global_step, rf_value extra,
+                             rf_step_result *out);
+
+#endif

@@ -1,0 +1,18 @@
+/* The content of summary.json. docs/training.md lists its keys. */
+#ifndef RF_TRAIN_REPORT_SUMMARY_H
+#define RF_TRAIN_REPORT_SUMMARY_H
+
+#include "train/report/time_report.h"
+#include "train/state/train_state.h"
+
+/* What was measured of a launch, beside its state. */
+typedef struct rf_summary {
+    double startup_s, training_s, peak_bytes;
+    rf_scores scores;
+    rf_time_report time;
+} rf_summary;
+
+json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *state,
+                        const rf_cluster *cluster);
+
+#endif
