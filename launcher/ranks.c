@@ -9,12 +9,12 @@
 #include "base/clock.h"
 #include "base/open_files.h"
 #include "launch/rank_monitor.h"
-#include "launch/same_config.h"
 #include "launch/signals.h"
 #include "launch/stderr_pipe.h"
 #include "launch/supervisor.h"
 #include "runtime/rank/engine.h"
 #include "train/config/cluster.h"
+#include "train/loop/agreement.h"
 #include "transport/liveness.h"
 #include "transport/mpi/startup.h"
 
@@ -179,6 +179,13 @@ static rf_status become_rank(const arguments *args, const rank_program *program,
     return RF_OK;
 }
 
+static rf_status broadcast_to_all(void *unused, void *data, size_t size)
+{
+    (void)unused;
+    return rf_mpi_broadcast(data, size);
+}
+
+/* Before the cluster opens, which ranks with other binaries or settings could not do together. */
 static rf_status check_start(const arguments *args, rf_config *config, rf_failure *failure,
                              int rank, int ranks)
 {
@@ -188,7 +195,9 @@ static rf_status check_start(const arguments *args, rf_config *config, rf_failur
     if (status != RF_OK && rank > 0) /* which is heard only if rank 0 is content */
         status = rf_error_wrap(status, "on rank %d", rank);
     RF_TRY(rf_mpi_agree(status));
-    status = rf_compare_with_rank_0(rank, config);
+    status =
+        rf_check_agreement(&(rf_rank_group){ .rank = rank, .broadcast = broadcast_to_all },
+                           &(rf_job_identity){ .program = "/proc/self/exe", .config = config });
     return status == RF_ERR_NETWORK ? status : rf_mpi_agree(status);
 }
 

@@ -71,8 +71,8 @@ static int work(const arguments *args, const rf_config *config, rf_cluster *clus
                      EXIT_BAD_INPUT);
     abort_on_failure(cluster, rf_trainer_run(&trainer), EXIT_FAILURE);
     if (rf_cluster_rank(cluster) == 0)
-        abort_on_failure(cluster, report(args, trainer.outcome, folder.text), EXIT_FAILURE);
-    int exit_status = trainer.outcome == RF_RUN_UNFINISHED ? EXIT_STOPPED : EXIT_SUCCESS;
+        abort_on_failure(cluster, report(args, trainer.state.outcome, folder.text), EXIT_FAILURE);
+    int exit_status = trainer.state.outcome == RF_RUN_UNFINISHED ? EXIT_STOPPED : EXIT_SUCCESS;
     rf_trainer_close(&trainer);
     return exit_status;
 }

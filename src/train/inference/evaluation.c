@@ -70,7 +70,7 @@ static rf_status evaluate(rf_worker *w, const rf_evaluate_options *options, rank
     if (!n_items || !rf_evaluation_is_whole(&w->job, out))
         return RF_OK;
     if (!options->alone)
-        RF_TRY(rf_collectives_join(&w->team, (float *)items, 2 * n_items));
+        RF_TRY(rf_collectives_gather(&w->team, items, n_items * sizeof *items));
     return add_auc(items, n_items, out);
 }
 

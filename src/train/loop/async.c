@@ -64,7 +64,7 @@ static rf_status take_steps(loop *l, int64_t limit)
     double ready_at = rf_now();
     while (l->seen.own_step < limit && l->seen.pause_requests == l->answered) {
         if (rf_loop_wants_pause(l->trainer))
-            return rf_session_eval(w->session, w->job.coordination.summon, NULL);
+            return rf_session_eval(w->session, w->job.coordination.request_pause, NULL);
         if (is_too_far_ahead(l)) {
             RF_TRY(poll_status(l, rf_now() - ready_at));
         } else {

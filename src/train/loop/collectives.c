@@ -5,7 +5,9 @@
 #include "base/memory_limits.h"
 #include "graph/graph.h"
 
-#define JOIN_ELEMENTS ((size_t)1 << 16) /* at a time, which bounds the server's memory */
+/* Small values are padded to one length, so that one plan serves them all. */
+#define SMALL_COUNT ((size_t)32)
+#define MOST_WORDS ((size_t)1 << 15) /* at a time, which bounds the server's memory */
 
 #define MEMORY_FIELDS ((int64_t)(sizeof(rf_rank_memory) / sizeof(double)))
 
@@ -17,9 +19,9 @@ static rf_status infer_memory(const rf_infer_args *args)
 
 static rf_status read_memory(const rf_kernel_args *args)
 {
-    rf_memory_limits room = rf_memory_limits_now();
+    rf_memory_limits limits = rf_memory_limits_now();
     *(rf_rank_memory *)args->out[0].data =
-        (rf_rank_memory){ (double)rf_memory_peak(), (double)room.host, (double)room.process };
+        (rf_rank_memory){ (double)rf_memory_peak(), (double)limits.host, (double)limits.process };
     return RF_OK;
 }
 
@@ -53,13 +55,15 @@ rf_status rf_collectives_open(rf_cluster *cluster, rf_collectives *team)
 {
     *team = (rf_collectives){ .worker = rf_cluster_rank(cluster),
                               .workers = rf_cluster_workers(cluster) };
+    if (team->workers > 1 && !(team->buffer = rf_alloc(MOST_WORDS, sizeof *team->buffer)))
+        return RF_ERR_MEMORY;
     RF_TRY(rf_graph_create(&team->graph));
     rf_graph *g = team->graph;
     RF_WITH (rf_scope_name(g, "team")) {
-        team->terms = rf_placeholder(g, "terms", RF_FLOAT64, RF_SHAPE(RF_COLLECTIVES_MAX_TERMS));
-        team->sums = rf_replica_sum(g, team->terms);
-        team->parts = rf_placeholder(g, "parts", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
-        team->whole = rf_replica_sum(g, team->parts);
+        team->reals = rf_placeholder(g, "reals", RF_FLOAT64, RF_SHAPE((int64_t)SMALL_COUNT));
+        team->real_sums = rf_replica_sum(g, team->reals);
+        team->words = rf_placeholder(g, "words", RF_INT64, RF_SHAPE(RF_UNKNOWN));
+        team->word_sums = rf_replica_sum(g, team->words);
         team->memory = add_memory(g, team->workers, rf_cluster_servers(cluster));
     }
     RF_TRY(rf_graph_status(g));
@@ -71,34 +75,66 @@ void rf_collectives_close(rf_collectives *team)
 {
     rf_session_destroy(team->session);
     rf_graph_destroy(team->graph);
+    free(team->buffer);
     *team = (rf_collectives){ 0 };
 }
 
 rf_status rf_collectives_sum(rf_collectives *team, double *values, size_t count)
 {
-    double terms[RF_COLLECTIVES_MAX_TERMS] = { 0 }; /* one length, so that one plan serves */
-    for (size_t i = 0; i < count; i++)
-        terms[i] = values[i];
-    rf_feed feed = { team->terms,
-                     rf_tensor_view(RF_FLOAT64, RF_SHAPE(RF_COLLECTIVES_MAX_TERMS), terms) };
-    rf_tensor sums;
-    RF_TRY(rf_session_run(team->session, &feed, 1, &team->sums, 1, &sums));
-    for (size_t i = 0; i < count; i++)
-        values[i] = ((const double *)sums.data)[i];
+    for (size_t first = 0; team->workers > 1 && first < count; first += SMALL_COUNT) {
+        double terms[SMALL_COUNT] = { 0 };
+        size_t bytes = RF_MIN(SMALL_COUNT, count - first) * sizeof *values;
+        memcpy(terms, values + first, bytes);
+        rf_feed feed = { team->reals,
+                         rf_tensor_view(RF_FLOAT64, RF_SHAPE((int64_t)SMALL_COUNT), terms) };
+        rf_tensor sums;
+        RF_TRY(rf_session_run(team->session, &feed, 1, &team->real_sums, 1, &sums));
+        memcpy(values + first, sums.data, bytes);
+    }
     return RF_OK;
 }
 
-rf_status rf_collectives_join(rf_collectives *team, float *values, size_t count)
+rf_status rf_collectives_sum_counts(rf_collectives *team, void *counts, size_t size)
 {
-    for (size_t first = 0; team->workers > 1 && first < count; first += JOIN_ELEMENTS) {
-        size_t length = RF_MIN(JOIN_ELEMENTS, count - first);
-        rf_feed feed = { team->parts,
-                         rf_tensor_view(RF_FLOAT32, RF_SHAPE((int64_t)length), values + first) };
-        rf_tensor whole;
-        RF_TRY(rf_session_run(team->session, &feed, 1, &team->whole, 1, &whole));
-        memcpy(values + first, whole.data, length * sizeof *values);
+    const size_t word = sizeof *team->buffer;
+    for (size_t first = 0; team->workers > 1 && first < size; first += MOST_WORDS * word) {
+        size_t bytes = RF_MIN(MOST_WORDS * word, size - first);
+        size_t count = RF_MAX((bytes + word - 1) / word, SMALL_COUNT);
+        memset(team->buffer, 0, count * word);
+        memcpy(team->buffer, (char *)counts + first, bytes);
+        rf_feed feed = { team->words,
+                         rf_tensor_view(RF_INT64, RF_SHAPE((int64_t)count), team->buffer) };
+        rf_tensor sums;
+        RF_TRY(rf_session_run(team->session, &feed, 1, &team->word_sums, 1, &sums));
+        memcpy((char *)counts + first, sums.data, bytes);
     }
     return RF_OK;
+}
+
+rf_status rf_collectives_any(rf_collectives *team, bool *flag)
+{
+    int64_t count = *flag;
+    RF_TRY(rf_collectives_sum_counts(team, &count, sizeof count));
+    *flag = count > 0;
+    return RF_OK;
+}
+
+rf_status rf_collectives_barrier(rf_collectives *team)
+{
+    return rf_collectives_any(team, &(bool){ false });
+}
+
+/* Each byte is zero on all workers but one, so a sum of integers never carries. */
+rf_status rf_collectives_gather(rf_collectives *team, void *data, size_t size)
+{
+    return rf_collectives_sum_counts(team, data, size);
+}
+
+rf_status rf_collectives_broadcast(rf_collectives *team, void *data, size_t size)
+{
+    if (team->worker != 0)
+        memset(data, 0, size);
+    return rf_collectives_gather(team, data, size);
 }
 
 rf_status rf_collectives_memory(rf_collectives *team, const rf_rank_memory **ranks, int *count)

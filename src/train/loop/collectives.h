@@ -7,13 +7,12 @@
 #include "base/status.h"
 #include "rankflow.h"
 
-#define RF_COLLECTIVES_MAX_TERMS 16
-
 typedef struct rf_collectives {
     int worker, workers;
     rf_graph *graph;
     rf_session *session;
-    rf_value terms, sums, parts, whole, memory;
+    rf_value reals, real_sums, words, word_sums, memory;
+    int64_t *buffer; /* that feeds `words` */
 } rf_collectives;
 
 /* Close it even after a failure. */
@@ -37,9 +36,6 @@ rf_status rf_collectives_broadcast(rf_collectives *team, void *data, size_t size
 
 /* Gives every worker all the bytes, of which each has filled its own part and zeroed the rest. */
 rf_status rf_collectives_gather(rf_collectives *team, void *data, size_t size);
-
-/* The same for floats. */
-rf_status rf_collectives_join(rf_collectives *team, float *values, size_t count);
 
 /* In bytes. */
 typedef struct rf_rank_memory {

@@ -1,7 +1,7 @@
 /* The nodes by which workers learn of each other's progress. Beside its update, each step fetches a
  * status: in sync mode an rf_sync_status, and in async and ssp an rf_async_status.
  *
- * Unless all workers take every step, the status is a copy of a variable on server 0, `board`,
+ * Unless all workers take every step, the status is a copy of a variable on server 0, `state`,
  * which can also be read by itself. */
 #ifndef RF_TRAIN_LOOP_COORDINATION_H
 #define RF_TRAIN_LOOP_COORDINATION_H
@@ -19,29 +19,14 @@ typedef struct rf_coordination_feed {
     double weight; /* with backups: 1, or 0 on a worker that only makes up the quorum */
 } rf_coordination_feed;
 
-/* The places of those members. */
-enum {
-    RF_COORDINATION_STEP,
-    RF_COORDINATION_WORKER,
-    RF_COORDINATION_VOTE,
-    RF_COORDINATION_COUNTS,
-    RF_COORDINATION_FED
-};
-
-/* In the status of async and ssp. */
-enum {
-    RF_PROGRESS_SYNC_REQUESTS,
-    RF_PROGRESS_STEP_INDICES
-};
-
 typedef struct rf_coordination {
     rf_coordination_feed fed;
     rf_value placeholder; /* for `fed` */
     rf_value worker;      /* its member, as a scalar */
     rf_value totals;      /* those that count */
-    rf_value news, board; /* the status, and its variable */
-    rf_value reset;       /* makes `board` ready for a launch */
-    rf_value summon;      /* async and ssp */
+    rf_value status, state;
+    rf_value reset;         /* makes `state` ready for a launch */
+    rf_value request_pause; /* async and ssp */
 } rf_coordination;
 
 /* Builders. The first comes before the optimizer's update is built, and sets the optimizer up. */

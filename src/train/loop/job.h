@@ -59,7 +59,7 @@ rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out);
 const rf_value *rf_job_variables(const rf_job *job);
 
 /* What a training step fetches. The second expands to two arguments: a list, and its length. */
-#define RF_STEP_FETCHES(job) (job)->totals, (job)->coordination.news, (job)->update
+#define RF_STEP_FETCHES(job) (job)->totals, (job)->coordination.status, (job)->update
 #define RF_STEP_OF(job) RF_LIST(RF_STEP_FETCHES(job))
 
 size_t rf_job_count_variables(const rf_job *job, const char *collection);

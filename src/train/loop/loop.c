@@ -198,7 +198,7 @@ rf_status rf_loop_poll(rf_trainer *t, double waited, rf_tensor *status)
     int gone = rf_cluster_first_to_leave(w->cluster);
     if (gone >= 0)
         return rf_error(RF_ERR_ABORTED, "worker %d has left in the middle of the run", gone);
-    RF_TRY(rf_session_eval(w->session, w->job.coordination.board, status));
+    RF_TRY(rf_session_eval(w->session, w->job.coordination.state, status));
     rf_reporter_end_phase(t->reporter, &phase, RF_TIME_WORKERS);
     return RF_OK;
 }

@@ -1,11 +1,12 @@
 #include "train/loop/start.h"
 
 #include "checkpoint/latest.h"
+#include "train/loop/agreement.h"
 #include "train/loop/data_fit.h"
 #include "train/loop/memory_check.h"
-#include "train/loop/same_data.h"
 #include "train/state/init_from.h"
 #include "train/state/output_path.h"
+#include "train/state/shared_folder.h"
 
 /* What the chief finds in the run folder, and tells the other workers. */
 typedef struct {
@@ -112,7 +113,7 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
     rf_failure_keep(&failure, open_parts(t, config, cluster, folder, &at));
     RF_TRY(rf_dataset_wait(&w->job.data)); /* first, since a damaged file may be the cause */
     RF_TRY(rf_failure_raise(&failure));
-    RF_TRY(rf_agree_on_data(&w->team, &w->job.data));
+    RF_TRY(rf_workers_check_agreement(w));
     if (rf_worker_is_chief(w))
         RF_TRY(describe_run(t));
     RF_TRY(rf_collectives_broadcast(&w->team, &at, sizeof at));
@@ -120,7 +121,7 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
     /* Every check has passed on every worker, so the folder may now change. */
     t->state = rf_train_state_at(&w->job, &at.point);
     if (at.was_finished) {
-        t->outcome = t->state.outcome = RF_RUN_WAS_FINISHED;
+        t->state.outcome = RF_RUN_WAS_FINISHED;
         return RF_OK;
     }
     if (rf_worker_is_chief(w)) {

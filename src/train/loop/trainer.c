@@ -168,7 +168,6 @@ rf_status rf_trainer_run(rf_trainer *trainer)
         return RF_OK;
     t->callbacks.locale = enter_c_locale();
     rf_status status = run(t);
-    t->outcome = t->state.outcome;
     if (status == RF_ERR_IO && rf_worker_is_chief(&t->worker) &&
         rf_run_folder_check_owned(&t->folder) != RF_OK)
         status = RF_ERR_STATE; /* whose message gives the cause */

@@ -25,7 +25,6 @@ struct rf_trainer {
     rf_callback_list callbacks;
 
     double launched_at; /* by rf_now() */
-    rf_outcome outcome; /* the state's, once the launch has ended */
     bool has_run;
     bool asked_to_finish; /* on this worker, by early stopping or rf_trainer_stop() */
     bool interrupted;     /* all workers know of a signal, or that the time is up */

@@ -64,7 +64,7 @@ rf_status rf_tracing_check_claims(rf_tracing *tracing, bool *have_ended)
     const rf_worker *w = tracing->worker;
     rf_trace_switch(false);
     rf_tensor fetched;
-    RF_TRY(rf_session_eval(w->session, w->job.coordination.board, &fetched));
+    RF_TRY(rf_session_eval(w->session, w->job.coordination.state, &fetched));
     const rf_async_status status = rf_async_status_read(w->team.worker, &fetched);
     if (!tracing->awaited_claim &&
         tracing->state->earlier_steps + status.oldest_step >= tracing->steps.last)

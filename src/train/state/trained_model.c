@@ -8,7 +8,7 @@
 #include "data/identifier.h"
 #include "train/config/inputs.h"
 #include "train/config/warnings.h"
-#include "train/loop/same_data.h"
+#include "train/loop/agreement.h"
 #include "train/state/resume.h"
 
 #define FILE_NOTE "config_file"
@@ -319,7 +319,7 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_worke
 {
     *step = config->trained_step;
     RF_TRY(rf_worker_open(config, cluster, w));
-    RF_TRY(rf_agree_on_data(&w->team, &w->job.data));
+    RF_TRY(rf_workers_check_agreement(w));
     if (rf_worker_is_chief(w)) {
         if (*config->trained_notice)
             rf_report("%s", config->trained_notice);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/open_files.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -296,9 +297,17 @@ rf_status rf_mpi_agree(rf_status status)
     return rf_mpi_agree_over(MPI_COMM_WORLD, status, world_timeout);
 }
 
-rf_status rf_mpi_broadcast(void *data, int bytes)
+rf_status rf_mpi_broadcast(void *data, size_t size)
 {
+    void *buffer =
+        rf_alloc(size + 1, 1); /* never freed after a failure, when MPI may still hold it */
+    if (!buffer)
+        return RF_ERR_MEMORY;
+    memcpy(buffer, data, size);
     MPI_Request request;
-    RF_TRY(RF_MPI(MPI_Ibcast(data, bytes, MPI_BYTE, 0, MPI_COMM_WORLD, &request)));
-    return rf_mpi_wait(&request, world_timeout, "start");
+    RF_TRY(RF_MPI(MPI_Ibcast(buffer, (int)size, MPI_BYTE, 0, MPI_COMM_WORLD, &request)));
+    RF_TRY(rf_mpi_wait(&request, world_timeout, "start"));
+    memcpy(data, buffer, size);
+    free(buffer);
+    return RF_OK;
 }

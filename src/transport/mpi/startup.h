@@ -46,7 +46,7 @@ void rf_mpi_await_output(void);
  * the message of the lowest rank that failed, or RF_OK. */
 rf_status rf_mpi_agree(rf_status status);
 
-/* Likewise collective: gives every rank rank 0's bytes. After a failure, MPI keeps the buffer. */
-rf_status rf_mpi_broadcast(void *data, int bytes);
+/* Likewise collective: gives every rank rank 0's bytes. */
+rf_status rf_mpi_broadcast(void *data, size_t size);
 
 #endif

@@ -76,7 +76,7 @@ def test_restarts_need_a_count_and_our_own_mpirun():
     ("setting", "message"),
     [
         ("optimizer.learning_rate=0.5", 'has "optimizer.learning_rate: 0.5" where rank 0 has'),
-        ("data.train=other.h5", "different data: for data.train.x, rank 1"),
+        ("data.train=other.h5", 'has "data.train.x: 103 examples with checksum'),
     ],
 )
 def test_ranks_that_differ_are_refused(setting, message):

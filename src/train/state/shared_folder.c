@@ -1,8 +1,7 @@
-#include "train/loop/same_data.h"
+#include "train/state/shared_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,42 +10,6 @@
 #include "rankflow/ops.h"
 #include "runtime/session/plan_stats.h"
 #include "transport/roles.h"
-
-/* ---- Data ---- */
-
-static rf_status agree_on_array(rf_collectives *team, const rf_dataset *data, const rf_input *input,
-                                rf_split split)
-{
-    uint32_t checksum = 0;
-    if (input->arrays[split])
-        RF_TRY(rf_array_checksum(input->arrays[split], &checksum));
-    int64_t examples = data->examples[split];
-    double chief[] = { team->worker ? 0 : checksum, team->worker ? 0 : (double)examples };
-    RF_TRY(rf_collectives_sum(team, chief, RF_LENGTH(chief)));
-    if (chief[0] == checksum && chief[1] == (double)examples)
-        return RF_OK;
-    char host[128] = "";
-    gethostname(host, sizeof host - 1);
-    return rf_error(RF_ERR_STATE,
-                    "the ranks have different data: for data.%s.%s, rank %d, on %s, has %" PRId64
-                    " examples with checksum %08" PRIx32 " from %s, where rank 0 has %.0f with "
-                    "checksum %08" PRIx32,
-                    rf_split_name(split), input->name, team->worker, host, examples, checksum,
-                    input->paths[split] ? input->paths[split] : "the training files", chief[1],
-                    (uint32_t)chief[0]);
-}
-
-rf_status rf_agree_on_data(rf_collectives *team, const rf_dataset *data)
-{
-    if (team->workers == 1)
-        return RF_OK;
-    for (size_t i = 0; i < data->n_inputs; i++)
-        for (rf_split split = 0; split < RF_SPLITS; split++)
-            RF_TRY(agree_on_array(team, data, &data->inputs[i], split));
-    return rf_collectives_sum(team, NULL, 0);
-}
-
-/* ---- The shared folder ---- */
 
 static rf_status infer_access(const rf_infer_args *args)
 {
