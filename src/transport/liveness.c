@@ -18,9 +18,6 @@ typedef struct {
     int number; /* MAIL_FAILED: the rank that now reports; MAIL_ABORT: the exit status */
 } notice;
 
-/* Outside the network, because a signal may come while that is being freed. */
-static atomic_bool stop_requested;
-
 /* For an abort that comes after a failed network has been closed: whether another rank reports. */
 static enum {
     NOT_KNOWN,
@@ -94,7 +91,7 @@ void rf_liveness_read(rf_network *n, const rf_mail *mail)
         record_failure(n, news);
     if (mail->kind == MAIL_STOP) {
         n->liveness.stop_announced = true;
-        atomic_store(&stop_requested, true);
+        atomic_store(n->liveness.stop_requested, true);
     }
 }
 
@@ -102,7 +99,8 @@ void rf_liveness_tick(rf_network *n)
 {
     rf_liveness *l = &n->liveness;
     rf_liveness_check(n, rf_heartbeat_check(&l->heartbeat, l->leaving));
-    if (atomic_load(&stop_requested) && !l->stop_announced && !atomic_load(&l->closing)) {
+    if (l->stop_requested && atomic_load(l->stop_requested) && !l->stop_announced &&
+        !atomic_load(&l->closing)) {
         l->stop_announced = true;
         tell_others(n, MAIL_STOP, NULL);
     }
@@ -120,21 +118,6 @@ void rf_network_fail(rf_network *n, rf_status status)
     pthread_mutex_lock(&n->lock);
     rf_liveness_check(n, status);
     pthread_mutex_unlock(&n->lock);
-}
-
-void rf_network_request_stop(void)
-{
-    atomic_store(&stop_requested, true);
-}
-
-bool rf_network_stop_requested(void)
-{
-    return atomic_load(&stop_requested);
-}
-
-void rf_liveness_reset(void)
-{
-    atomic_store(&stop_requested, false);
 }
 
 void rf_liveness_abort_by_exit(void)

@@ -12,6 +12,7 @@ typedef struct rf_liveness {
     rf_doorbell watchdog_bell;
     pthread_t watchdog;
     atomic_bool failed, closing;
+    atomic_bool *stop_requested; /* as in rf_network_config */
 
     /* Under the network's lock. */
     rf_heartbeat heartbeat;
@@ -19,9 +20,6 @@ typedef struct rf_liveness {
     int reporter; /* the rank that prints an abort's message */
     bool stop_announced, leaving;
 } rf_liveness;
-
-/* Forgets a stop that was requested of an earlier job. */
-void rf_liveness_reset(void);
 
 /* For a rank whose launcher ends the job when any rank fails: aborts then only exit. MPI_Abort
  * would leave no time to pass on the status. */

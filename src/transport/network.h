@@ -19,6 +19,9 @@ typedef struct rf_network_config {
     double timeout;
     const char *transport; /* NULL for "auto" */
     rf_rdma_options rdma;
+    /* A flag that outlives the network. Once it is raised on any rank, the network raises it on
+     * all. NULL on all ranks if there is none. */
+    atomic_bool *stop_requested;
 } rf_network_config;
 
 /* Those of names.h, and then NULL. */
@@ -116,9 +119,6 @@ void rf_network_sleep(rf_network *network, rf_sleeper who, unsigned ticket, doub
 void rf_network_hand_over(rf_network *network);
 
 /* ---- Ways out ---- */
-
-void rf_network_request_stop(void); /* safe in a signal handler */
-bool rf_network_stop_requested(void);
 
 __attribute__((noreturn)) void rf_network_abort(rf_network *network, int exit_status,
                                                 const char *message);

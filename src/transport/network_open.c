@@ -179,12 +179,11 @@ static void destroy(rf_network *n)
 
 rf_status rf_network_open(const rf_network_config *config, rf_network **out)
 {
-    if (!config->alone) /* a session of its own must not cancel the job's stop */
-        rf_liveness_reset();
     rf_network *n = rf_alloc_buffer(sizeof *n); /* aligned for the doorbells */
     if (!n)
         return RF_ERR_MEMORY;
     *n = (rf_network){ .timeout = config->timeout, .comm = MPI_COMM_NULL, .inbox_end = &n->inbox };
+    n->liveness.stop_requested = config->stop_requested;
     pthread_mutex_init(&n->lock, NULL);
     rf_status status = join(n, config);
     if (status == RF_OK) {

@@ -7,7 +7,33 @@
 struct rf_cluster {
     rf_engine *engine;
     int threads; /* as asked for */
+    atomic_bool stop_requested;
+    rf_cluster *next_unused;
 };
+
+/* A server spends the job inside rf_cluster_close(), so its signal handler cannot know when to
+ * forget the handle. Closed handles therefore stay valid memory, and later clusters use them. */
+static rf_cluster *unused_handles;
+static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static rf_cluster *take_handle(void)
+{
+    pthread_mutex_lock(&handles_lock);
+    rf_cluster *cluster = unused_handles;
+    if (cluster)
+        unused_handles = cluster->next_unused;
+    pthread_mutex_unlock(&handles_lock);
+    return cluster ? cluster : rf_alloc(1, sizeof *cluster);
+}
+
+static void return_handle(rf_cluster *cluster)
+{
+    cluster->engine = NULL;
+    pthread_mutex_lock(&handles_lock);
+    cluster->next_unused = unused_handles;
+    unused_handles = cluster;
+    pthread_mutex_unlock(&handles_lock);
+}
 
 rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
 {
@@ -37,15 +63,17 @@ rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
     if (!(options.timeout >= 0))
         return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
     rf_network_config config = rf_cluster_network_config(&options);
-    rf_cluster *cluster = rf_alloc(1, sizeof *cluster);
+    rf_cluster *cluster = take_handle();
     if (!cluster)
         return RF_ERR_MEMORY;
     cluster->threads = options.threads;
+    atomic_store(&cluster->stop_requested, false);
+    config.stop_requested = &cluster->stop_requested;
     rf_status status = rf_engine_open(&config, options.threads, options.device, &cluster->engine);
     if (status == RF_OK)
         *out = cluster;
     else
-        free(cluster);
+        return_handle(cluster);
     return status;
 }
 
@@ -55,7 +83,7 @@ rf_status rf_cluster_close(rf_cluster *cluster)
         return RF_OK;
     rf_status status = rf_engine_close(cluster->engine);
     rf_engine_release(cluster->engine);
-    free(cluster);
+    return_handle(cluster);
     return status;
 }
 
@@ -93,12 +121,12 @@ bool rf_cluster_is_worker(const rf_cluster *cluster)
 void rf_cluster_request_stop(rf_cluster *cluster)
 {
     if (cluster)
-        rf_network_request_stop();
+        atomic_store(&cluster->stop_requested, true);
 }
 
 bool rf_cluster_stop_requested(const rf_cluster *cluster)
 {
-    return cluster && rf_network_stop_requested();
+    return cluster && atomic_load(&cluster->stop_requested);
 }
 
 static const rf_peers *peers_of(const rf_cluster *cluster)

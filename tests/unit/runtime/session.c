@@ -404,6 +404,24 @@ START_TEST(an_empty_queue_times_out_and_loses_nothing)
 }
 END_TEST
 
+START_TEST(a_stop_request_is_for_one_cluster)
+{
+    rf_cluster *stopped, *other;
+    ASSERT_OK(rf_cluster_open(NULL, &stopped));
+    rf_cluster_request_stop(stopped);
+    ASSERT_OK(rf_cluster_open(NULL, &other));
+    ck_assert(rf_cluster_stop_requested(stopped));
+    ck_assert(!rf_cluster_stop_requested(other));
+
+    ASSERT_OK(rf_cluster_close(stopped));
+    rf_cluster_request_stop(stopped); /* as a late signal would */
+    ASSERT_OK(rf_cluster_open(NULL, &stopped));
+    ck_assert(!rf_cluster_stop_requested(stopped) && !rf_cluster_stop_requested(other));
+    ASSERT_OK(rf_cluster_close(stopped));
+    ASSERT_OK(rf_cluster_close(other));
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
@@ -420,6 +438,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, misuse_names_its_cause);
     tcase_add_loop_test(cases, missing_devices_are_errors_unless_placement_is_soft, 0, 4);
     tcase_add_loop_test(cases, a_queue_gives_every_example_once_and_then_ends, 0, 2);
+    tcase_add_test(cases, a_stop_request_is_for_one_cluster);
     tcase_add_test(cases, several_sessions_share_a_queue);
     tcase_add_test(cases, an_empty_queue_times_out_and_loses_nothing);
 }
