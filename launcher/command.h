@@ -3,7 +3,7 @@
 #define RF_LAUNCHER_COMMAND_H
 
 #include "launch/exit_status.h"
-#include "train/config/config.h"
+#include "train/job/load_config.h"
 
 typedef RF_VECTOR(const char *) word_list;
 

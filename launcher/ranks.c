@@ -14,7 +14,7 @@
 #include "launch/supervisor.h"
 #include "runtime/rank/engine.h"
 #include "train/config/cluster.h"
-#include "train/loop/agreement.h"
+#include "train/job/agreement.h"
 #include "transport/liveness.h"
 #include "transport/mpi/startup.h"
 

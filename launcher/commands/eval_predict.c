@@ -7,7 +7,7 @@
 #include "ranks.h"
 #include "train/inference/evaluation.h"
 #include "train/inference/predict.h"
-#include "train/loop/data_fit.h"
+#include "train/job/data_fit.h"
 #include "train/state/data_identity.h"
 #include "train/state/output_path.h"
 #include "train/state/trained_model.h"

@@ -9,7 +9,7 @@
 #include "tensor/json.h"
 #include "tools/forecast/scaling.h"
 #include "train/config/json.h"
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 #define DEFAULT_LATENCY_US 25 /* TCP within a rack */
 

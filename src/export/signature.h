@@ -4,7 +4,7 @@
 #define RF_EXPORT_SIGNATURE_H
 
 #include "export/freeze.h"
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 /* Has the model take each input in the type that its training data was stored in. The checkpoint
  * must outlive the model. */

@@ -10,7 +10,8 @@ import pytest
 from harness import BUILD, ROOT, run
 
 SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels device transport graph ops optimizer import
-                    compile runtime data checkpoint summary train export tools launch"""
+                    compile runtime data checkpoint summary train/config train/model train/job
+                    train/inference train/state train/report train/loop export tools launch"""
 # Each may use only itself and those before it.
 ORDER = ["include", *(f"src/{name}" for name in SOURCE_FOLDERS.split()), "launcher"]
 
@@ -25,11 +26,13 @@ DOORWAYS = {
 }
 
 # Folders whose circles remain to be broken. This list only shrinks.
-KNOWN_CIRCLES = ["src/compile/", "src/runtime/rank/", "src/train/"]
+KNOWN_CIRCLES = ["src/compile/", "src/runtime/rank/"]
 
 
 def folder_of(path):
-    return "/".join(path.parts[: 2 if path.parts[0] == "src" else 1])
+    """The folders of src/train have an order too."""
+    depth = 3 if path.parts[:2] == ("src", "train") else 2 if path.parts[0] == "src" else 1
+    return "/".join(path.parts[:depth])
 
 
 def sources(root, pattern):
@@ -134,6 +137,7 @@ def test_no_files_call_each_other_in_a_circle():
         ("src/base/new.c", '"../ops/basic.h"'),
         ("src/kernels/new.c", '"graph/graphdef.pb-c.h"'),
         ("src/tools/new.c", '"../../launcher/command.h"'),
+        ("src/train/state/new.c", '"train/loop/trainer.h"'),
         ("src/checkpoint/new.c", "<hdf5.h>"),
         ("launcher/new.c", "<mpi.h>"),
         ("include/rankflow/new.h", '"base/status.h"'),
@@ -142,7 +146,8 @@ def test_no_files_call_each_other_in_a_circle():
     ],
 )
 def test_a_wrong_include_is_found(source, line):
-    for file in (source, "launcher/command.h", "src/graph/graphdef.proto"):
+    others = ("launcher/command.h", "src/graph/graphdef.proto", "src/train/loop/trainer.h")
+    for file in (source, *others):
         Path(file).parent.mkdir(parents=True, exist_ok=True)
         Path(file).touch()
     for name in ("graph/graph.h", "tensor/tensor.h", "ops/basic.h", "base/status.h"):

@@ -5,6 +5,7 @@
 
 #include "support/files.h"
 #include "support/ranks.h"
+#include "train/job/load_config.h"
 #include "train/loop/trainer.h"
 
 static atomic_long allocations;

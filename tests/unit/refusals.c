@@ -3,7 +3,7 @@
 
 #include "data/array.h"
 #include "support/files.h"
-#include "train/config/config.h"
+#include "train/job/load_config.h"
 
 static rf_graph *g;
 

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "tools/forecast/forecast.h"
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 #define RF_MAX_SCALING_ROWS 32 /* the number of workers halves from each to the next */
 

@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "compile/lower/program.h"
 #include "runtime/session/plan_stats.h"
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 #define ANYWHERE SIZE_MAX
 

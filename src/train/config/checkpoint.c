@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "train/model/metrics.h"
+#include "train/config/score_names.h"
 
 static const char *const mode_names[] = { "auto", "min", "max" };
 static const rf_choices modes = { RF_ROWS(mode_names) };

@@ -1,17 +1,10 @@
-/* A training job's config: read, overridden, checked and resolved. docs/config.md lists the keys.
- * No file that a config names is touched here. */
+/* A resolved config, from job/load_config.h. docs/config.md lists the keys. */
 #ifndef RF_TRAIN_CONFIG_CONFIG_H
 #define RF_TRAIN_CONFIG_CONFIG_H
 
 #include "checkpoint/pin.h"
 #include "data/dataset.h"
 #include "yaml/tree.h"
-
-typedef struct rf_override {
-    const char *origin; /* what the user typed, for messages */
-    const char *key;    /* dotted */
-    const char *value;  /* YAML */
-} rf_override;
 
 typedef struct rf_config {
     rf_pool pool;
@@ -49,18 +42,11 @@ typedef struct rf_config {
     const char *trained_notice; /* of damaged checkpoints that were passed over; often empty */
 } rf_config;
 
-/* Overrides apply in order. Release the config even after a failure of either function. */
-rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
-                         rf_config *config);
-rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,
-                          size_t n_overrides, rf_config *config);
 void rf_config_release(rf_config *config);
 
-/* The section of a config that takes this key, or NULL. */
-const char *rf_config_section_taking(const char *key);
-
-/* A config with nothing but its `cluster` section, for ranks that train nothing. */
-rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides, rf_config *config);
+/* Sets a key in the tree, and in neither `text` nor a member. */
+rf_status rf_config_put_integer(rf_config *config, const char *section, const char *name,
+                                int value);
 
 /* For a job whose number of ranks was not ours to choose. */
 rf_status rf_config_set_workers(rf_config *config, int workers);

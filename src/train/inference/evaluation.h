@@ -2,7 +2,7 @@
 #ifndef RF_TRAIN_INFERENCE_EVALUATION_H
 #define RF_TRAIN_INFERENCE_EVALUATION_H
 
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 
 /* Zeroed, it is the whole split, by all workers together. */
 typedef struct rf_evaluate_options {

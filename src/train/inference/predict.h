@@ -6,7 +6,7 @@
 #define RF_TRAIN_INFERENCE_PREDICT_H
 
 #include "data/output.h"
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 
 typedef struct rf_predict_options {
     bool probabilities, classes; /* with neither, the last layer's outputs */

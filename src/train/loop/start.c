@@ -1,9 +1,9 @@
 #include "train/loop/start.h"
 
 #include "checkpoint/latest.h"
-#include "train/loop/agreement.h"
-#include "train/loop/data_fit.h"
-#include "train/loop/memory_check.h"
+#include "train/job/agreement.h"
+#include "train/job/data_fit.h"
+#include "train/job/memory_check.h"
 #include "train/state/init_from.h"
 #include "train/state/output_path.h"
 #include "train/state/shared_folder.h"
@@ -104,6 +104,18 @@ static rf_status open_parts(rf_trainer *t, const rf_config *config, rf_cluster *
     return rf_worker_is_chief(&t->worker) ? set_variables(t, folder, out) : RF_OK;
 }
 
+/* The worker that differs will end the job, so the chief first takes back a folder that it made. */
+static rf_status check_agreement(rf_trainer *t)
+{
+    rf_failure failure = { 0 };
+    rf_failure_keep(&failure, rf_workers_check_agreement(&t->worker));
+    if (failure.status != RF_OK) {
+        rf_run_folder_close(&t->folder);
+        (void)rf_collectives_barrier(&t->worker.team);
+    }
+    return rf_failure_raise(&failure);
+}
+
 rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *cluster,
                            const char *folder)
 {
@@ -113,7 +125,7 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
     rf_failure_keep(&failure, open_parts(t, config, cluster, folder, &at));
     RF_TRY(rf_dataset_wait(&w->job.data)); /* first, since a damaged file may be the cause */
     RF_TRY(rf_failure_raise(&failure));
-    RF_TRY(rf_workers_check_agreement(w));
+    RF_TRY(check_agreement(t));
     if (rf_worker_is_chief(w))
         RF_TRY(describe_run(t));
     RF_TRY(rf_collectives_broadcast(&w->team, &at, sizeof at));

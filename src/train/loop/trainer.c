@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "checkpoint/model.h"
+#include "train/job/load_config.h"
 #include "train/loop/loop.h"
 #include "train/loop/start.h"
 

@@ -1,6 +1,5 @@
 #include "train/model/metrics.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -9,7 +8,6 @@
 #include "rankflow/metrics.h"
 #include "tensor/tensor.h"
 
-#define VALIDATION_PREFIX "val_"
 #define TOP_PREFIX "top_"
 #define DEFAULT_K 5
 
@@ -124,17 +122,6 @@ static const metric_type types[] = {
     { "rmse", squared_errors, .is_root = true },
     { "mae", .build = absolute_errors },
 };
-
-rf_status rf_check_score_name(rf_pool *pool, const rf_key *key, rf_setting *value)
-{
-    char *name = rf_pool_format(pool, "%s", value->text);
-    if (!name)
-        return RF_ERR_MEMORY;
-    for (char *c = name; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    value->text = name;
-    return rf_check_text(pool, key, value);
-}
 
 rf_status rf_check_metric(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
@@ -276,19 +263,13 @@ static void add_scores(rf_scores *scores, const char *prefix, const rf_setting *
     }
 }
 
-const char *rf_score_validates(const char *name)
-{
-    size_t length = strlen(VALIDATION_PREFIX);
-    return strncmp(name, VALIDATION_PREFIX, length) == 0 ? name + length : NULL;
-}
-
 rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
                          const rf_totals *validation)
 {
     rf_scores scores = { .count = 0 };
     add_scores(&scores, "", metrics, training);
     if (validation)
-        add_scores(&scores, VALIDATION_PREFIX, metrics, validation);
+        add_scores(&scores, RF_VALIDATION_PREFIX, metrics, validation);
     return scores;
 }
 

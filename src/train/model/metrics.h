@@ -4,6 +4,7 @@
 #define RF_TRAIN_MODEL_METRICS_H
 
 #include "base/json.h"
+#include "train/config/score_names.h"
 #include "train/model/losses.h"
 
 #define RF_MAX_METRICS 14
@@ -22,9 +23,6 @@ typedef struct rf_totals {
 
 /* A metric's name, such as accuracy or top_3. */
 rf_check rf_check_metric;
-
-/* The name of a score, such as val_auc, which it puts in small letters. */
-rf_check rf_check_score_name;
 
 /* The first of a checked list that compares classes, or NULL. */
 const rf_setting *rf_metric_of_classes(const rf_setting *metrics);
@@ -62,9 +60,6 @@ typedef struct rf_scores {
     rf_score at[2 * (1 + RF_MAX_METRICS)]; /* the training loss is first */
     size_t count;
 } rf_scores;
-
-/* What follows "val_" in the name of a validation score; NULL for any other name. */
-const char *rf_score_validates(const char *name);
 
 /* loss, accuracy, ... and then, unless `validation` is NULL, val_loss, val_accuracy, ... */
 rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,

@@ -7,7 +7,7 @@
 #include "kernels/cpu/gemm/gemm.h"
 #include "optimizer/optimizer.h"
 #include "runtime/session/plan_stats.h"
-#include "train/config/warnings.h"
+#include "train/job/warnings.h"
 #include "train/report/display.h"
 #include "train/report/summary.h"
 #include "train/report/tensorboard.h"

@@ -5,7 +5,7 @@
 #ifndef RF_TRAIN_REPORT_REPORTER_H
 #define RF_TRAIN_REPORT_REPORTER_H
 
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 #include "train/report/time_report.h"
 #include "train/state/run_folder.h"
 #include "train/state/train_state.h"

@@ -4,7 +4,7 @@
 #define RF_TRAIN_REPORT_TENSORBOARD_H
 
 #include "train/config/logging.h"
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 #include "train/state/run_folder.h"
 #include "train/state/train_state.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "runtime/rank/usage.h"
-#include "train/loop/collectives.h"
+#include "train/job/collectives.h"
 
 typedef enum rf_time_use {
     RF_TIME_COMPUTE, /* whatever is none of the others */

@@ -5,7 +5,7 @@
 
 #include "summary/timeline.h"
 #include "train/config/logging.h"
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 #include "train/state/train_state.h"
 
 /* Off when zeroed. */

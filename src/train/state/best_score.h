@@ -3,7 +3,7 @@
 #define RF_TRAIN_STATE_BEST_SCORE_H
 
 #include "train/config/checkpoint.h"
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 typedef struct rf_best_score {
     double value;

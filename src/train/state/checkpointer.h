@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_STATE_CHECKPOINTER_H
 #define RF_TRAIN_STATE_CHECKPOINTER_H
 
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 #include "train/state/best_score.h"
 #include "train/state/run_folder.h"
 #include "train/state/train_state.h"

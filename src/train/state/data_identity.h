@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_STATE_DATA_IDENTITY_H
 #define RF_TRAIN_STATE_DATA_IDENTITY_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 /* Makes every later save hold a fingerprint of each input in each split. */
 rf_status rf_data_identify(const rf_dataset *data, rf_saver *saver);

@@ -4,6 +4,7 @@
 
 #include "checkpoint/latest.h"
 #include "train/config/logging.h"
+#include "train/state/trained_model.h"
 
 #define BEST_KEY "early_stopping"
 

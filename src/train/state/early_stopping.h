@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_STATE_EARLY_STOPPING_H
 #define RF_TRAIN_STATE_EARLY_STOPPING_H
 
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 #include "train/state/best_score.h"
 #include "train/state/train_state.h"
 

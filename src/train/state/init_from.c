@@ -3,7 +3,7 @@
 #include "base/spelling.h"
 #include "checkpoint/model.h"
 #include "train/model/layers/layer.h"
-#include "train/model/layers/standardize.h"
+#include "train/state/adapt.h"
 #include "train/state/transfer.h"
 
 /* "fc1/kernel", for the tensor "fc1/kernel:0". */

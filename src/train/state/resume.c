@@ -5,6 +5,7 @@
 
 #include "base/spelling.h"
 #include "checkpoint/model.h"
+#include "train/job/load_config.h"
 #include "train/state/data_identity.h"
 #include "train/state/trained_model.h"
 
@@ -235,18 +236,4 @@ rf_status rf_resume_check_model(const rf_job *job, const char *path, int64_t ste
                                            "cannot replace %s, which is from a later step than "
                                            "any checkpoint",
                                            path);
-}
-
-rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
-                               const char *model)
-{
-    if (!count) /* which the saver would take for all */
-        return RF_OK;
-    rf_saver *saver = NULL;
-    RF_TRY(rf_saver_create(
-        session, RF_OPTIONS(rf_saver_options, .variables = variables, .n_variables = count),
-        &saver));
-    rf_status status = rf_saver_restore(saver, model);
-    rf_saver_destroy(saver);
-    return status;
 }

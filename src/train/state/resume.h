@@ -2,7 +2,7 @@
 #ifndef RF_TRAIN_STATE_RESUME_H
 #define RF_TRAIN_STATE_RESUME_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 /* How far a run has come. */
 typedef struct rf_resume_point {
@@ -30,9 +30,5 @@ rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resum
 /* For a job that resumes from `step`. If the run's model file is from a later step, whose
  * checkpoint is gone, the job must be one that could go on from that model too. */
 rf_status rf_resume_check_model(const rf_job *job, const char *path, int64_t step);
-
-/* Sets those variables from a checkpoint, or from any HDF5 file with /variables. */
-rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
-                               const char *model);
 
 #endif

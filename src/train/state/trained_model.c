@@ -7,9 +7,8 @@
 #include "data/csv/decimal.h"
 #include "data/identifier.h"
 #include "train/config/inputs.h"
-#include "train/config/warnings.h"
-#include "train/loop/agreement.h"
-#include "train/state/resume.h"
+#include "train/job/agreement.h"
+#include "train/job/warnings.h"
 
 #define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
@@ -314,6 +313,20 @@ void rf_trained_choose_no_data(rf_config *config)
 }
 
 /* ---- Running it ---- */
+
+rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
+                               const char *model)
+{
+    if (!count) /* which the saver would take for all */
+        return RF_OK;
+    rf_saver *saver = NULL;
+    RF_TRY(rf_saver_create(
+        session, RF_OPTIONS(rf_saver_options, .variables = variables, .n_variables = count),
+        &saver));
+    rf_status status = rf_saver_restore(saver, model);
+    rf_saver_destroy(saver);
+    return status;
+}
 
 rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_worker *w, int64_t *step)
 {

@@ -3,7 +3,8 @@
 #ifndef RF_TRAIN_STATE_TRAINED_MODEL_H
 #define RF_TRAIN_STATE_TRAINED_MODEL_H
 
-#include "train/loop/worker.h"
+#include "train/job/load_config.h"
+#include "train/job/worker.h"
 
 #define RF_CONFIG_NOTE "config"
 
@@ -27,6 +28,10 @@ rf_status rf_trained_choose_data(rf_config *config, rf_names data, bool with_tar
 
 /* Leaves both splits without files, which is enough to build the job's graph. */
 void rf_trained_choose_no_data(rf_config *config);
+
+/* Sets those variables from a checkpoint, or from any HDF5 file with /variables. */
+rf_status rf_restore_variables(rf_session *session, const rf_value *variables, size_t count,
+                               const char *model);
 
 /* Opens a worker on the model, and restores its variables. On the chief, *step is the step that
  * they are from. Close the worker even after a failure. Ranks: all workers. */

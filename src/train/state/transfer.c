@@ -4,7 +4,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "train/config/inputs.h"
-#include "train/model/axis_names.h"
+#include "train/state/axis_names.h"
 #include "train/state/resume.h"
 #include "train/state/row_access.h"
 #include "train/state/trained_model.h"

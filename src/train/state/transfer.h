@@ -2,7 +2,7 @@
 #ifndef RF_TRAIN_STATE_TRANSFER_H
 #define RF_TRAIN_STATE_TRANSFER_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 /* How much of a variable the other model had. */
 typedef enum rf_transferred {

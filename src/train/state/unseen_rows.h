@@ -6,7 +6,7 @@
 #ifndef RF_TRAIN_STATE_UNSEEN_ROWS_H
 #define RF_TRAIN_STATE_UNSEEN_ROWS_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 #include "train/state/row_access.h"
 
 typedef struct rf_named_table {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "train/config/config.h"
+#include "train/job/load_config.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

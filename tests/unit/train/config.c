@@ -1,8 +1,8 @@
 /* Reading, overriding, checking and resolving configs. */
-#include "train/config/config.h"
 #include "base/file.h"
 #include "support/files.h"
 #include "train/config/inputs_keys.h"
+#include "train/job/load_config.h"
 
 #define JOB                                            \
     "data: {train: {x: x.idx, y: /data/y.idx}}\n"      \

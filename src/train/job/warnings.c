@@ -1,4 +1,4 @@
-#include "train/config/warnings.h"
+#include "train/job/warnings.h"
 
 #include <inttypes.h>
 #include <string.h>

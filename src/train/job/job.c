@@ -1,11 +1,11 @@
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "data/identifier.h"
-#include "train/loop/input_casts.h"
-#include "train/loop/step_graph.h"
+#include "train/job/input_casts.h"
+#include "train/job/step_graph.h"
 #include "train/model/imported/model.h"
 
 #define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */

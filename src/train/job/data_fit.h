@@ -1,8 +1,8 @@
 /* Data that a model can read, but that would give its scores no meaning. */
-#ifndef RF_TRAIN_LOOP_DATA_FIT_H
-#define RF_TRAIN_LOOP_DATA_FIT_H
+#ifndef RF_TRAIN_JOB_DATA_FIT_H
+#define RF_TRAIN_JOB_DATA_FIT_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 /* Refuses targets that a metric does not apply to. For a job to train, also refuses targets and
  * outputs that the loss does not apply to, and files in which a category has no name that the model

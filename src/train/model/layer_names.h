@@ -1,6 +1,6 @@
 /* The names in a config's model: what each layer is called, and what it takes as input. */
-#ifndef RF_TRAIN_CONFIG_LAYER_NAMES_H
-#define RF_TRAIN_CONFIG_LAYER_NAMES_H
+#ifndef RF_TRAIN_MODEL_LAYER_NAMES_H
+#define RF_TRAIN_MODEL_LAYER_NAMES_H
 
 #include "train/config/config.h"
 

@@ -1,8 +1,8 @@
 /* The statistics of `normalize` layers. */
-#ifndef RF_TRAIN_MODEL_LAYERS_STANDARDIZE_H
-#define RF_TRAIN_MODEL_LAYERS_STANDARDIZE_H
+#ifndef RF_TRAIN_STATE_ADAPT_H
+#define RF_TRAIN_STATE_ADAPT_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 /* Sets each such layer's mean and variance to those of its input over the training examples, unless
  * they are among the variables that were `restored`. One worker calls it. */

@@ -1,4 +1,4 @@
-#include "train/loop/coordination.h"
+#include "train/job/coordination.h"
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "train/loop/step_graph.h"
+#include "train/job/step_graph.h"
 
 #include "ops/replica/finite.h"
 #include "train/model/optimizers.h"

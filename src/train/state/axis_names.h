@@ -1,10 +1,10 @@
 /* What the rows and columns of a model's variables stand for: a category's names, a table's columns
  * or the target's classes. They are followed through the layers, so that one model's weights can be
  * given to another in which they have other places. */
-#ifndef RF_TRAIN_MODEL_AXIS_NAMES_H
-#define RF_TRAIN_MODEL_AXIS_NAMES_H
+#ifndef RF_TRAIN_STATE_AXIS_NAMES_H
+#define RF_TRAIN_STATE_AXIS_NAMES_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 typedef struct rf_axis_names {
     rf_names names;     /* of its first places; none if they are known only by their numbers */

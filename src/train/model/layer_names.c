@@ -1,4 +1,4 @@
-#include "train/config/layer_names.h"
+#include "train/model/layer_names.h"
 
 #include <string.h>
 

@@ -3,11 +3,11 @@
  *
  * Errors: after a failure the other workers may be waiting for this one, so abort the cluster.
  *         RF_ERR_ABORTED means that another worker knows the cause. */
-#ifndef RF_TRAIN_LOOP_WORKER_H
-#define RF_TRAIN_LOOP_WORKER_H
+#ifndef RF_TRAIN_JOB_WORKER_H
+#define RF_TRAIN_JOB_WORKER_H
 
-#include "train/loop/collectives.h"
-#include "train/loop/job.h"
+#include "train/job/collectives.h"
+#include "train/job/job.h"
 
 /* Closed when zeroed. It must not move. */
 typedef struct rf_worker {

@@ -1,4 +1,4 @@
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 
 #include <inttypes.h>
 

@@ -1,48 +1,8 @@
-/* normalize: (x - mean) / sqrt(variance), for each place along the last axis. */
-#include "train/model/layers/standardize.h"
+#include "train/state/adapt.h"
 
 #include <string.h>
 
-/* A collection with these three values of each layer, in the layers' order. */
-#define ADAPTED "normalize"
-enum {
-    INPUT,
-    MEAN,
-    VARIANCE,
-    VALUES_PER_LAYER
-};
-
-static const rf_key normalize_keys[] = {
-    { "share", .check = rf_check_name },
-    { 0 },
-};
-
-static rf_status build_normalize(const rf_layer *layer, rf_layer_output *out)
-{
-    rf_graph *g = layer->g;
-    rf_shape shape = rf_layer_input_shape(layer, 0),
-             features = RF_SHAPE(shape.dims[shape.rank - 1]);
-    rf_value values[VALUES_PER_LAYER] = { [INPUT] = layer->inputs[0].value };
-    values[MEAN] = rf_layer_state(layer, "mean", features, rf_init_constant(0));
-    values[VARIANCE] = rf_layer_state(layer, "variance", features, rf_init_constant(1));
-    if (!layer->training && !rf_layer_setting(layer, "share"))
-        for (size_t i = 0; i < VALUES_PER_LAYER; i++)
-            rf_collection_add(g, ADAPTED, values[i]);
-
-    /* A feature that never varied is only centred, so that another value later is not blown up. */
-    rf_value constant = rf_equal(g, values[VARIANCE], rf_scalar(g, RF_FLOAT32, 0));
-    rf_value variance = rf_add(g, values[VARIANCE], rf_cast(g, constant, RF_FLOAT32));
-    rf_value centred = rf_subtract(g, values[INPUT], values[MEAN]);
-    out->value = rf_divide(g, centred, rf_sqrt(g, variance));
-    return RF_OK;
-}
-
-static const rf_layer_type normalize = { .variant = { "normalize", normalize_keys },
-                                         .build = build_normalize,
-                                         .axes = RF_AXES_KEPT };
-RF_REGISTER_LAYER(normalize)
-
-/* ---- Adapting ---- */
+#include "train/model/layers/normalize.h"
 
 typedef struct {
     size_t width;
@@ -88,17 +48,18 @@ static rf_status measure(rf_job *job, rf_session *session, const rf_value *layer
             RF_TRY(rf_input_read(&data->inputs[i], RF_TRAINING, data->rows[RF_TRAINING] + first,
                                  count, &job->feeds[i].tensor));
         rf_tensor batch;
-        RF_TRY(rf_session_run(session, job->feeds, data->n_inputs, &layer[INPUT], 1, &batch));
+        RF_TRY(rf_session_run(session, job->feeds, data->n_inputs, &layer[RF_NORMALIZE_INPUT], 1,
+                              &batch));
         add_rows(m, &batch);
     }
-    RF_TRY(assign(session, layer[MEAN], m, m->means, 1));
-    return assign(session, layer[VARIANCE], m, m->squares, m->rows);
+    RF_TRY(assign(session, layer[RF_NORMALIZE_MEAN], m, m->means, 1));
+    return assign(session, layer[RF_NORMALIZE_VARIANCE], m, m->squares, m->rows);
 }
 
 static rf_status adapt(rf_job *job, rf_session *session, const rf_value *layer)
 {
     rf_pool pool = { 0 };
-    moments m = { .width = (size_t)rf_shape_count(rf_value_shape(layer[MEAN])) };
+    moments m = { .width = (size_t)rf_shape_count(rf_value_shape(layer[RF_NORMALIZE_MEAN])) };
     m.means = rf_pool_alloc(&pool, m.width, sizeof *m.means);
     m.squares = rf_pool_alloc(&pool, m.width, sizeof *m.squares);
     m.narrowed = rf_pool_alloc(&pool, m.width, sizeof *m.narrowed);
@@ -120,10 +81,10 @@ rf_status rf_normalize_adapt(rf_job *job, rf_session *session, const rf_value *r
                              size_t n_restored)
 {
     size_t count = 0;
-    const rf_value *values = rf_collection_get(job->graph, ADAPTED, &count);
-    for (size_t i = 0; i < count; i += VALUES_PER_LAYER)
-        if (!is_among(values[i + MEAN], restored, n_restored) ||
-            !is_among(values[i + VARIANCE], restored, n_restored))
+    const rf_value *values = rf_collection_get(job->graph, RF_NORMALIZE_LAYERS, &count);
+    for (size_t i = 0; i < count; i += RF_NORMALIZE_VALUES)
+        if (!is_among(values[i + RF_NORMALIZE_MEAN], restored, n_restored) ||
+            !is_among(values[i + RF_NORMALIZE_VARIANCE], restored, n_restored))
             RF_TRY(adapt(job, session, values + i));
     return RF_OK;
 }

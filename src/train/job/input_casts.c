@@ -1,4 +1,4 @@
-#include "train/loop/input_casts.h"
+#include "train/job/input_casts.h"
 
 #include "data/casts.h"
 #include "graph/copy.h"

@@ -1,5 +1,5 @@
 /* A rank describes its job as a list of facts, each "TOPIC:TEXT" and a NUL. */
-#include "train/loop/agreement.h"
+#include "train/job/agreement.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -131,6 +131,13 @@ rf_status rf_workers_check_agreement(rf_worker *w)
 {
     if (w->team.workers == 1)
         return RF_OK;
-    return rf_check_agreement(&(rf_rank_group){ w->team.worker, broadcast_to_workers, &w->team },
-                              &(rf_job_identity){ .config = w->config, .data = &w->job.data });
+    const rf_rank_group workers = { w->team.worker, broadcast_to_workers, &w->team };
+    const rf_job_identity own = { .config = w->config, .data = &w->job.data };
+    rf_failure failure = { 0 };
+    rf_failure_keep(&failure, rf_check_agreement(&workers, &own));
+    bool any_differs = failure.status != RF_OK;
+    rf_failure_keep(&failure, rf_collectives_any(&w->team, &any_differs));
+    RF_TRY(rf_failure_raise(&failure));
+    return any_differs ? rf_error(RF_ERR_ABORTED, "another worker has another config or other data")
+                       : RF_OK;
 }

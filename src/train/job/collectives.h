@@ -1,8 +1,8 @@
 /* What the workers do together between steps. It has a graph of its own, which is never saved.
  *
  * Ranks: all workers, unless a function says otherwise. */
-#ifndef RF_TRAIN_LOOP_COLLECTIVES_H
-#define RF_TRAIN_LOOP_COLLECTIVES_H
+#ifndef RF_TRAIN_JOB_COLLECTIVES_H
+#define RF_TRAIN_JOB_COLLECTIVES_H
 
 #include "base/status.h"
 #include "rankflow.h"

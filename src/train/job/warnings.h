@@ -1,9 +1,9 @@
 /* Warnings about what is allowed in a config or its data, but is seldom meant. They go to stderr,
  * so one rank calls these. */
-#ifndef RF_TRAIN_CONFIG_WARNINGS_H
-#define RF_TRAIN_CONFIG_WARNINGS_H
+#ifndef RF_TRAIN_JOB_WARNINGS_H
+#define RF_TRAIN_JOB_WARNINGS_H
 
-#include "train/loop/job.h"
+#include "train/job/job.h"
 
 void rf_warn_before_training(const rf_job *job);
 

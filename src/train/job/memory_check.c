@@ -1,4 +1,4 @@
-#include "train/loop/memory_check.h"
+#include "train/job/memory_check.h"
 
 #include "runtime/session/plan_stats.h"
 

@@ -1,4 +1,4 @@
-#include "train/loop/data_fit.h"
+#include "train/job/data_fit.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The target's classes go back from the output to the layers that make its scores. Then all names
  * go forward, as each kind of layer's `axes` says. */
-#include "train/model/axis_names.h"
+#include "train/state/axis_names.h"
 
 #include <inttypes.h>
 #include <string.h>

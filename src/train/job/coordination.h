@@ -3,8 +3,8 @@
  *
  * Unless all workers take every step, the status is a copy of a variable on server 0, `state`,
  * which can also be read by itself. */
-#ifndef RF_TRAIN_LOOP_COORDINATION_H
-#define RF_TRAIN_LOOP_COORDINATION_H
+#ifndef RF_TRAIN_JOB_COORDINATION_H
+#define RF_TRAIN_JOB_COORDINATION_H
 
 #include "rankflow/session.h"
 #include "rankflow/training.h"

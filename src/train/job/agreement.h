@@ -1,9 +1,9 @@
 /* The check that all ranks run the same job. On hosts that share no file system, they may find
  * different files under the same names. */
-#ifndef RF_TRAIN_LOOP_AGREEMENT_H
-#define RF_TRAIN_LOOP_AGREEMENT_H
+#ifndef RF_TRAIN_JOB_AGREEMENT_H
+#define RF_TRAIN_JOB_AGREEMENT_H
 
-#include "train/loop/worker.h"
+#include "train/job/worker.h"
 
 /* Some ranks that rank 0 can send bytes to. */
 typedef struct rf_rank_group {
@@ -25,8 +25,8 @@ typedef struct rf_job_identity {
  * Errors: RF_ERR_STATE, naming the first difference. */
 rf_status rf_check_agreement(const rf_rank_group *group, const rf_job_identity *own);
 
-/* The same for the workers' configs and data, once that is unpacked. Those that agree go on, so
- * abort the cluster after a failure. */
+/* The same for the workers' configs and data, once that is unpacked. If one differs, the others
+ * fail too, with RF_ERR_ABORTED. */
 rf_status rf_workers_check_agreement(rf_worker *worker);
 
 #endif

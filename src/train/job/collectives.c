@@ -1,4 +1,4 @@
-#include "train/loop/collectives.h"
+#include "train/job/collectives.h"
 
 #include <string.h>
 

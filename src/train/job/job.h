@@ -1,9 +1,9 @@
 /* A config made ready to run: its data, opened and checked, and one worker's graph. Every worker
  * builds the same job by itself. That of a trained model has no training step. */
-#ifndef RF_TRAIN_LOOP_JOB_H
-#define RF_TRAIN_LOOP_JOB_H
+#ifndef RF_TRAIN_JOB_JOB_H
+#define RF_TRAIN_JOB_JOB_H
 
-#include "train/loop/coordination.h"
+#include "train/job/coordination.h"
 #include "train/model/forward.h"
 #include "train/model/metrics.h"
 

@@ -1,0 +1,285 @@
+#include "train/job/load_config.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/spelling.h"
+#include "train/config/checkpoint.h"
+#include "train/config/cluster.h"
+#include "train/config/graph.h"
+#include "train/config/inputs.h"
+#include "train/config/inputs_keys.h"
+#include "train/config/logging.h"
+#include "train/config/train.h"
+#include "train/model/layer_names.h"
+#include "train/model/layers/layer.h"
+#include "train/model/losses.h"
+#include "train/model/metrics.h"
+#include "train/model/optimizers.h"
+
+#define MAX_FILE_BYTES ((size_t)1 << 20)
+
+/* ---- The keys ---- */
+
+static const rf_key layer_item = { .check = rf_check_variant, .table = &rf_layer_types };
+static const rf_key metric_item = { .check = rf_check_metric };
+
+static rf_status check_model(rf_pool *pool, const rf_key *key, rf_setting *model)
+{
+    if (model->kind == RF_SETTING_MAP && !rf_setting_get(model, "layer"))
+        return rf_check_section(pool, &(rf_key){ key->name, .table = rf_graph_model_keys }, model);
+    return rf_check_list(pool, key, model);
+}
+
+static const rf_key top_keys[] = {
+    { "seed", rf_check_integer, "0", RF_FROM(0) },
+    { "data", rf_check_section, .required = true, .table = rf_data_keys },
+    { "inputs", .check = rf_check_inputs },
+    { "model", check_model, .required = true, .min = 1, .max = RF_MAX_LAYERS,
+      .table = &layer_item },
+    { "loss", rf_check_variant, .table = &rf_loss_types },
+    { "metrics", rf_check_list, "[]", .max = RF_MAX_METRICS, .table = &metric_item },
+    { "optimizer", rf_check_variant, .required = true, .table = &rf_optimizer_types },
+    { "train", rf_check_section, "{}", .table = rf_train_keys },
+    { "cluster", rf_check_section, "{}", .table = rf_cluster_keys },
+    { "checkpoint", rf_check_section, "{}", .table = rf_checkpoint_keys },
+    { "logging", rf_check_section, "{}", .table = rf_logging_keys },
+    { 0 },
+};
+
+const char *rf_config_section_taking(const char *key)
+{
+    return rf_section_taking(top_keys, key);
+}
+
+/* ---- Overrides ---- */
+
+/* Gives the tree the paths that overrides may use, before any of it is checked. */
+static rf_status make_reachable(rf_pool *pool, rf_setting *root)
+{
+    for (const rf_key *key = top_keys; key->name; key++) {
+        rf_setting *value = rf_setting_get(root, key->name);
+        if (value && value->kind == RF_SETTING_SCALAR && key->check == rf_check_variant)
+            RF_TRY(rf_setting_wrap(pool, value, ((const rf_choices *)key->table)->tag));
+    }
+    const rf_setting *inputs = rf_setting_get(root, "inputs");
+    for (rf_setting *input = inputs ? inputs->first : NULL; input; input = input->next)
+        if (input->kind == RF_SETTING_SCALAR)
+            RF_TRY(rf_setting_wrap(pool, input, "type"));
+    return rf_layers_name(pool, rf_setting_get(root, "model"));
+}
+
+static rf_status refuse_item(const rf_setting *list, const char *name, const rf_setting *value)
+{
+    rf_nearest nearest = { .word = name };
+    for (const rf_setting *item = list->first; item; item = item->next)
+        if (item->kind == RF_SETTING_MAP && rf_setting_get(item, "name"))
+            rf_nearest_offer(&nearest, rf_setting_get(item, "name")->text);
+    if (!nearest.best)
+        return RF_SETTING_ERROR(value, "%s is a list; set all of it", rf_setting_path(list).text);
+    return RF_SETTING_ERROR(value, "%s has nothing named \"%s\"; the nearest name is \"%s\"",
+                            rf_setting_path(list).text, name, nearest.best);
+}
+
+/* Replaces a named item of a list. It keeps its name unless it brings another. */
+static rf_status replace_item(rf_pool *pool, rf_setting *item, const char *name, rf_setting *value)
+{
+    if (value->kind != RF_SETTING_MAP)
+        return RF_SETTING_ERROR(value, "%s must be a map", rf_setting_path(item).text);
+    *item = (rf_setting){ RF_SETTING_MAP, .text = "", .parent = item->parent, .next = item->next,
+                          .origin = value->origin };
+    RF_TRY(rf_setting_put_text(pool, item, "name", name));
+    for (rf_setting *entry = value->first, *next; entry; entry = next) {
+        next = entry->next;
+        rf_setting_put(item, entry->key, entry);
+    }
+    return RF_OK;
+}
+
+/* Of the path's first key. That ends at a dot, unless it is a column's name that has dots. */
+static size_t first_key_length(const rf_setting *parent, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    for (const rf_setting *child = parent->first; child && child->key; child = child->next) {
+        size_t own = strlen(child->key);
+        if (own > length && strncmp(path, child->key, own) == 0 && (!path[own] || path[own] == '.'))
+            length = own;
+    }
+    return length;
+}
+
+/* Makes the maps along `path` where there are none. */
+static rf_status put_at(rf_pool *pool, rf_setting *parent, const char *path, rf_setting *value)
+{
+    int length = (int)first_key_length(parent, path);
+    const char *key = rf_pool_format(pool, "%.*s", length, path);
+    if (!key)
+        return RF_ERR_MEMORY;
+    if (!length)
+        return RF_SETTING_ERROR(value, "the key has an empty part");
+    rf_setting *child = rf_setting_get(parent, key);
+    if (parent->kind == RF_SETTING_LIST && !child)
+        return refuse_item(parent, key, value);
+    if (parent->kind == RF_SETTING_LIST && !path[length])
+        return replace_item(pool, child, key, value);
+    if (!path[length]) {
+        rf_setting_put(parent, key, value);
+        return RF_OK;
+    }
+    if (!child || (child->kind != RF_SETTING_MAP && child->kind != RF_SETTING_LIST)) {
+        child = rf_setting_create(pool, RF_SETTING_MAP, "", value);
+        if (!child)
+            return RF_ERR_MEMORY;
+        rf_setting_put(parent, key, child);
+    }
+    return put_at(pool, child, path + length + 1, value);
+}
+
+static rf_status parse(rf_pool *pool, rf_origin origin, const char *text, size_t size,
+                       rf_setting **out)
+{
+    origin.name = rf_pool_format(pool, "%s", origin.name);
+    const rf_origin *kept = origin.name ? rf_pool_copy(pool, &origin, 1, sizeof origin) : NULL;
+    return kept ? rf_settings_parse(pool, kept, text, size, out) : RF_ERR_MEMORY;
+}
+
+static rf_status apply(rf_pool *pool, rf_setting *root, const rf_override *override)
+{
+    rf_setting *value = NULL;
+    RF_TRY(parse(pool, (rf_origin){ .name = override->origin }, override->value,
+                 strlen(override->value), &value));
+    if (strlen(override->key) >= sizeof(rf_short_text))
+        return RF_SETTING_ERROR(value, "the key is too long");
+    RF_TRY(put_at(pool, root, override->key, value));
+    return make_reachable(pool, root);
+}
+
+/* ---- Resolving ---- */
+
+/* A key that is left out reads as zeros and NULLs. */
+static const rf_setting *at(const rf_config *config, const char *path)
+{
+    static const rf_setting nothing;
+    const rf_setting *setting = rf_setting_find(config->root, path);
+    return setting ? setting : &nothing;
+}
+
+static void read_cluster_members(rf_config *config)
+{
+    config->workers = (int)at(config, "cluster.workers")->integer;
+    config->servers = (int)at(config, "cluster.ps")->integer;
+    config->threads = (int)at(config, "cluster.threads")->integer;
+    config->timeout = at(config, "cluster.timeout")->number;
+    config->transport = at(config, "cluster.transport")->text;
+}
+
+static void read_members(rf_config *config)
+{
+    config->seed = at(config, "seed")->integer;
+    config->held_out = at(config, "data.validation")->number;
+    const rf_setting *model = at(config, "model");
+    *(model->kind == RF_SETTING_MAP ? &config->graph : &config->layers) = model;
+    config->loss = rf_setting_get(config->root, "loss");
+    config->metrics = at(config, "metrics");
+    config->optimizer = at(config, "optimizer");
+
+    int64_t epochs = at(config, "train.epochs")->integer;
+    int64_t steps = at(config, "train.steps")->integer;
+    double max_time = at(config, "train.max_time")->number;
+    config->epochs = epochs ? epochs : INT64_MAX;
+    config->steps = steps ? steps : INT64_MAX;
+    config->max_time = max_time > 0 ? max_time : (double)INFINITY;
+    config->mode = at(config, "train.mode")->text;
+    config->async = strcmp(config->mode, "sync") != 0;
+    config->backup_workers = (int)at(config, "train.backup_workers")->integer;
+    config->staleness =
+        strcmp(config->mode, "ssp") == 0 ? at(config, "train.staleness")->integer : INT64_MAX;
+    config->shuffle = at(config, "train.shuffle")->integer;
+    config->batch_size = at(config, "train.batch_size")->integer;
+    config->log_every = at(config, "train.log_every")->integer;
+    config->init_from = at(config, "train.init_from")->text;
+    config->init_skip = at(config, "train.init_skip");
+
+    read_cluster_members(config);
+}
+
+static rf_status check_metrics_differ(const rf_setting *metrics)
+{
+    for (const rf_setting *a = metrics->first; a; a = a->next)
+        for (const rf_setting *b = a->next; b; b = b->next)
+            if (strcmp(a->text, b->text) == 0)
+                return RF_SETTING_ERROR(b, "metrics lists %s twice", b->text);
+    return RF_OK;
+}
+
+static rf_status resolve(rf_config *config, rf_origin origin, const char *text, size_t size,
+                         const rf_override *overrides, size_t n_overrides)
+{
+    rf_pool *pool = &config->pool;
+    RF_TRY(parse(pool, origin, text, size, &config->root));
+    rf_setting *root = config->root;
+    if (root->kind == RF_SETTING_NULL)
+        return rf_error(RF_ERR_ARGUMENT, "%s is empty", origin.name);
+    if (root->kind != RF_SETTING_MAP)
+        return rf_setting_refuse(root, "a map with the keys data, model, loss and optimizer");
+    RF_TRY(make_reachable(pool, root));
+    for (size_t i = 0; i < n_overrides; i++)
+        RF_TRY(apply(pool, root, &overrides[i]));
+
+    RF_TRY(rf_check_section(pool, &(rf_key){ .table = top_keys }, root));
+    RF_TRY(check_metrics_differ(at(config, "metrics")));
+    if (!rf_setting_find(root, "train.epochs") && !rf_setting_find(root, "train.steps"))
+        RF_TRY(rf_config_put_integer(config, "train", "epochs", 1));
+    read_members(config);
+    if (!config->loss && !rf_setting_get(config->graph, "loss"))
+        return RF_SETTING_ERROR(root, "the config needs the key \"loss\"%s",
+                                config->graph ? ", or model.loss" : "");
+    RF_TRY(rf_inputs_read_csv_options(config));
+    RF_TRY(config->graph ? rf_graph_config_connect(config) : rf_layers_connect(config));
+    return rf_settings_format(root, &config->text);
+}
+
+rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
+                         rf_config *config)
+{
+    *config = (rf_config){ 0 };
+    rf_path parent;
+    RF_TRY(rf_path_parent(path, &parent));
+    const char *folder = rf_pool_format(&config->pool, "%s", parent.text);
+    rf_path absolute;
+    RF_TRY(rf_path_absolute(NULL, path, &absolute));
+    config->file = rf_pool_format(&config->pool, "%s", absolute.text);
+    if (!folder || !config->file)
+        return RF_ERR_MEMORY;
+    char *text = NULL;
+    size_t size = 0;
+    RF_TRY(rf_file_read(path, MAX_FILE_BYTES, &text, &size));
+    rf_status status =
+        resolve(config, (rf_origin){ path, folder, true }, text, size, overrides, n_overrides);
+    free(text);
+    return status;
+}
+
+rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,
+                          size_t n_overrides, rf_config *config)
+{
+    *config = (rf_config){ 0 };
+    return resolve(config, (rf_origin){ name, NULL, true }, text, strlen(text), overrides,
+                   n_overrides);
+}
+
+rf_status rf_config_of_cluster(const rf_override *overrides, size_t n_overrides, rf_config *config)
+{
+    static const rf_key keys[] = {
+        { "cluster", rf_check_section, "{}", .table = rf_cluster_keys },
+        { 0 },
+    };
+    *config = (rf_config){ 0 };
+    RF_TRY(parse(&config->pool, (rf_origin){ .name = "the flags" }, "{}", 2, &config->root));
+    for (size_t i = 0; i < n_overrides; i++)
+        RF_TRY(apply(&config->pool, config->root, &overrides[i]));
+    RF_TRY(rf_check_section(&config->pool, &(rf_key){ .table = keys }, config->root));
+    read_cluster_members(config);
+    return rf_settings_format(config->root, &config->text);
+}
