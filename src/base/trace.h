@@ -32,6 +32,7 @@ typedef struct rf_trace_event {
     rf_trace_kind kind;
     int peer, tag; /* of a transfer */
     int64_t bytes;
+    int stream; /* unless 0, it ran on a GPU: 1 + the GPU * RF_STREAMS + the stream */
 } rf_trace_event;
 
 /* Whether runs that this process starts from now on are recorded. */

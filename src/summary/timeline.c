@@ -93,9 +93,15 @@ static rf_status read_clock(writer *w)
     return RF_OK;
 }
 
-static int count_lanes(const writer *w)
+/* The host's lanes come first, and then one for each stream of each GPU. */
+static int count_host_lanes(const writer *w)
 {
     return 2 * (w->timeline->workers + 1);
+}
+
+static int count_lanes(const writer *w)
+{
+    return count_host_lanes(w) + RF_MOST_GPUS * RF_STREAMS;
 }
 
 /* Viewers reserve the id 0, and want no two threads or processes to share one. */
@@ -147,13 +153,23 @@ static void write_label(writer *w, const char *kind, int thread, const char *lab
 }
 
 /* Returns its thread's id. */
-static int open_lane(writer *w, rf_trace_lane lane)
+static int open_lane(writer *w, const rf_trace_event *event)
 {
+    static const char *const streams[] = {
+        [RF_STREAM_COMPUTE] = "compute",
+        [RF_STREAM_UPLOAD] = "upload",
+        [RF_STREAM_DOWNLOAD] = "download",
+    };
+    const rf_trace_lane lane = event->lane;
     bool is_background = lane.thread == RF_TRACE_BACKGROUND;
-    int index = 2 * (lane.client + 1) + is_background;
+    int stream = event->stream - 1;
+    int index = stream >= 0 ? count_host_lanes(w) + stream : 2 * (lane.client + 1) + is_background;
     if (!w->lane_is_named[index]) {
         char label[64];
-        if (lane.client < 0)
+        if (stream >= 0)
+            snprintf(label, sizeof label, "GPU %d, %s", stream / RF_STREAMS,
+                     streams[stream % RF_STREAMS]);
+        else if (lane.client < 0)
             snprintf(label, sizeof label, "%s", is_background ? "background" : "training");
         else
             snprintf(label, sizeof label, "serving worker %d%s", lane.client,
@@ -173,7 +189,7 @@ static rf_status write_event(writer *w, const rf_trace_event *event, const char 
     };
     char title[RF_MESSAGE_SIZE];
     snprintf(title, sizeof title, "%s%s", event->kind == RF_TRACE_WAIT ? "wait for " : "", name);
-    int thread = open_lane(w, event->lane);
+    int thread = open_lane(w, event);
     int64_t begin = aligned(w, event->begin), end = aligned(w, event->end);
     bool receives = event->kind == RF_TRACE_RECV, is_end = receives || event->kind == RF_TRACE_SEND;
     json_t *slice = new_event("X", w->rank, thread, title), *args = json_object();

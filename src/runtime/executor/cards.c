@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+
 #define BOUNCE_BYTES ((size_t)16 << 20)
+#define EPOCH_SECONDS 8.0 /* CUDA's intervals are floats, which keep microseconds for so long */
 
 rf_status rf_cards_init(rf_cards *cards, const rf_gpu_backend *backend, int rank, int turn)
 {
@@ -63,6 +66,8 @@ void rf_cards_release(rf_cards *cards)
         for (size_t i = 0; i < card->mappings.count; i++)
             rf_card_free(card, RF_GPU_EXPORTABLE, card->mappings.at[i].data);
         rf_shared_block_release(card->scratch);
+        if (card->epoch)
+            cards->backend->destroy_event(card->gpu, card->epoch);
         cards->backend->close(card->gpu);
         pthread_mutex_destroy(&card->lock);
         free(card->mappings.at);
@@ -208,6 +213,40 @@ rf_status rf_card_resolve(rf_card *card, const rf_gpu_reference *reference, cons
     pthread_mutex_unlock(&card->lock);
     if (status == RF_OK)
         *out = data + reference->offset;
+    return status;
+}
+
+/* ---- The clock ---- */
+
+/* On an idle card, an event is reached as it is recorded. */
+static rf_status begin_epoch(rf_card *card)
+{
+    rf_gpu *gpu = card->gpu;
+    if (!card->epoch)
+        RF_TRY(gpu->backend->create_event(gpu, true, &card->epoch));
+    RF_TRY(gpu->backend->finish(gpu));
+    RF_TRY(gpu->backend->record(gpu, RF_STREAM_COMPUTE, card->epoch));
+    RF_TRY(gpu->backend->finish(gpu));
+    card->epoch_at = rf_now();
+    return RF_OK;
+}
+
+rf_status rf_card_align_clock(rf_card *card)
+{
+    pthread_mutex_lock(&card->lock);
+    bool is_fresh = card->epoch && rf_now() - card->epoch_at < EPOCH_SECONDS;
+    rf_status status = is_fresh ? RF_OK : begin_epoch(card);
+    pthread_mutex_unlock(&card->lock);
+    return status;
+}
+
+rf_status rf_card_time_of(rf_card *card, rf_gpu_event *event, double *out)
+{
+    double since = 0;
+    pthread_mutex_lock(&card->lock);
+    rf_status status = card->gpu->backend->seconds_between(card->gpu, card->epoch, event, &since);
+    *out = card->epoch_at + since;
+    pthread_mutex_unlock(&card->lock);
     return status;
 }
 

@@ -31,6 +31,8 @@ typedef struct rf_card {
     pthread_mutex_t lock; /* recursive; of queueing work, and of everything below */
     rf_shared_block *scratch;
     RF_VECTOR(rf_mapping) mappings;
+    rf_gpu_event *epoch; /* from which a trace's events are timed; NULL before any */
+    double epoch_at;     /* by rf_now() */
 } rf_card;
 
 typedef struct rf_cards {
@@ -70,6 +72,12 @@ rf_status rf_card_resolve(rf_card *card, const rf_gpu_reference *reference, cons
 
 /* Waits for all of its work. A card that has failed has none. */
 void rf_card_finish(rf_card *card);
+
+/* Ties the card's clock to the host's, unless that was done lately. It may wait for all work. */
+rf_status rf_card_align_clock(rf_card *card);
+
+/* After that: when a timed event was reached, by rf_now(). */
+rf_status rf_card_time_of(rf_card *card, rf_gpu_event *event, double *out);
 
 /* Copies between the card and any host memory, and waits. For set-up and debugging. */
 rf_status rf_card_write(rf_card *card, void *to, const void *host, size_t bytes);

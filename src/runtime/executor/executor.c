@@ -11,7 +11,7 @@ void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
     e->lane = lane;
     e->failure.status = e->visit.cancelled ? RF_ERR_ECHO : RF_OK;
     if (e->gpus)
-        rf_failure_keep(&e->failure, rf_gpu_program_begin(e->gpus));
+        rf_failure_keep(&e->failure, rf_gpu_program_begin(e->gpus, lane));
 }
 
 void rf_executor_cancel(rf_executor *e)
@@ -187,6 +187,10 @@ trace_step(rf_executor *e, const rf_bound_instruction *step, double tried)
                          node->name, node->def->name);
             event.begin = tried;
         }
+    } else if (step->instruction.kind == RF_AWAIT) {
+        if (!rf_node_leaves_gpu(node))
+            return; /* only the GPU waits for an upload */
+        event.kind = RF_TRACE_WAIT;
     } else if (step->meeting && waited) {
         event.kind = RF_TRACE_WAIT; /* the last to arrive did the work */
     }
@@ -222,7 +226,7 @@ bool rf_executor_advance(rf_executor *e, int threads, double deadline)
             rf_network_poll(e->config.network);
     }
     if (e->gpus && rf_executor_is_done(e) && !has_failed(e))
-        rf_gpu_program_succeed(e->gpus);
+        rf_failure_keep(&e->failure, rf_gpu_program_succeed(e->gpus));
     return e->next != first;
 }
 

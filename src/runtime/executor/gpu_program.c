@@ -13,6 +13,7 @@ typedef struct {
     rf_gpu_event *handover; /* from one stream to another; each wait follows its record at once */
     bool has_uploads;       /* that the compute stream has not been told to wait for */
     bool is_busy;           /* as far as the host knows */
+    rf_gpu_timer timer;
 } card_state;
 
 /* Kernels that follow each other, and whose launches are the same in every run. */
@@ -44,6 +45,7 @@ static rf_status prepare_work(rf_gpu_program *p, size_t index, rf_precision prec
     const rf_node *node = bound->instruction.node;
     rf_gpu_work *work = bound->gpu = &p->works[index];
     work->card = p->cards[gpu_of(bound)].card;
+    work->timer = &p->cards[gpu_of(bound)].timer;
     rf_gpu *gpu = work->card->gpu;
     work->call = (rf_gpu_call){ .node = node, .args = &bound->args, .gpu = gpu };
     if (rf_node_leaves_gpu(node))
@@ -165,6 +167,7 @@ void rf_gpu_program_destroy(rf_gpu_program *p)
         rf_gpu_call_release(&work->call);
     }
     for (card_state *s = p->cards; s < p->cards + RF_MOST_GPUS; s++) {
+        rf_gpu_timer_release(&s->timer);
         if (s->handover)
             s->card->gpu->backend->destroy_event(s->card->gpu, s->handover);
         rf_card_free(s->card, RF_GPU_PRIVATE, s->faults.raised);
@@ -176,28 +179,42 @@ void rf_gpu_program_destroy(rf_gpu_program *p)
     free(p);
 }
 
-/* ---- Faults ---- */
+/* ---- A run's start and end, and its faults ---- */
 
-rf_status rf_gpu_program_begin(rf_gpu_program *p)
+static rf_status forget_faults(const card_state *s)
 {
-    rf_status status = RF_OK;
-    for (card_state *s = p->cards; status == RF_OK && s < p->cards + RF_MOST_GPUS; s++) {
-        s->is_busy = s->card;
-        if (!s->card || !s->faults.report->site)
-            continue;
-        s->faults.report->site = 0;
-        pthread_mutex_lock(&s->card->lock);
-        status = s->card->gpu->backend->clear(s->card->gpu, s->faults.raised, sizeof(int));
-        pthread_mutex_unlock(&s->card->lock);
-    }
+    if (!s->faults.report->site)
+        return RF_OK;
+    s->faults.report->site = 0;
+    pthread_mutex_lock(&s->card->lock);
+    rf_status status = s->card->gpu->backend->clear(s->card->gpu, s->faults.raised, sizeof(int));
+    pthread_mutex_unlock(&s->card->lock);
     return status;
 }
 
-void rf_gpu_program_succeed(rf_gpu_program *p)
+rf_status rf_gpu_program_begin(rf_gpu_program *p, rf_trace_lane lane)
+{
+    for (card_state *s = p->cards; s < p->cards + RF_MOST_GPUS; s++) {
+        if (!s->card)
+            continue;
+        s->is_busy = true;
+        rf_gpu_timer_release(&s->timer); /* a failed run leaves it on */
+        if (lane.thread != RF_UNTRACED)
+            RF_TRY(rf_gpu_timer_start(&s->timer, s->card, lane));
+        RF_TRY(forget_faults(s));
+    }
+    return RF_OK;
+}
+
+rf_status rf_gpu_program_succeed(rf_gpu_program *p)
 {
     p->has_succeeded = true;
-    for (card_state *s = p->cards; s < p->cards + RF_MOST_GPUS; s++)
+    for (card_state *s = p->cards; s < p->cards + RF_MOST_GPUS; s++) {
         s->is_busy = false;
+        if (s->timer.card)
+            RF_TRY(rf_gpu_timer_report(&s->timer));
+    }
+    return RF_OK;
 }
 
 static rf_status explain_fault(const rf_gpu_program *p, const card_state *s)
@@ -217,7 +234,7 @@ static rf_status explain_fault(const rf_gpu_program *p, const card_state *s)
 static rf_status start_entering(card_state *s, const rf_bound_instruction *copy)
 {
     const rf_kernel_args *args = &copy->args;
-    const void *from = args->in[0].data;
+    const void *from = copy->gpu->prefetched ? copy->gpu->prefetched : args->in[0].data;
     size_t bytes = rf_tensor_bytes(&args->out[0]);
     if (!bytes)
         return RF_OK;
@@ -227,8 +244,7 @@ static rf_status start_entering(card_state *s, const rf_bound_instruction *copy)
         RF_TRY(rf_card_resolve(s->card, &reference, &from));
     }
     s->has_uploads = true;
-    rf_gpu *gpu = s->card->gpu;
-    return gpu->backend->copy(gpu, RF_STREAM_UPLOAD, args->out[0].data, from, bytes);
+    return rf_gpu_work_transfer(copy->gpu, RF_STREAM_UPLOAD, args->out[0].data, from, bytes);
 }
 
 static rf_status hand_over(const card_state *s, rf_gpu_stream from, rf_gpu_stream to)
@@ -251,8 +267,8 @@ static rf_status start_leaving(const rf_gpu_program *p, const card_state *s,
         memcpy(args->out[0].data, &reference, sizeof reference);
     } else if (bytes) {
         RF_TRY(hand_over(s, RF_STREAM_COMPUTE, RF_STREAM_DOWNLOAD));
-        RF_TRY(gpu->backend->copy(gpu, RF_STREAM_DOWNLOAD, args->out[0].data, args->in[0].data,
-                                  bytes));
+        RF_TRY(rf_gpu_work_transfer(copy->gpu, RF_STREAM_DOWNLOAD, args->out[0].data,
+                                    args->in[0].data, bytes));
         return gpu->backend->record(gpu, RF_STREAM_DOWNLOAD, copy->gpu->done);
     }
     return gpu->backend->record(gpu, RF_STREAM_COMPUTE, copy->gpu->done);

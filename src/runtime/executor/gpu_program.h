@@ -16,8 +16,8 @@ rf_status rf_gpu_program_create(rf_bound_instruction *instructions, size_t count
 /* Waits for the GPUs, unless the last run has ended. NULL is harmless. */
 void rf_gpu_program_destroy(rf_gpu_program *program);
 
-/* Forgets the faults of the last run. */
-rf_status rf_gpu_program_begin(rf_gpu_program *program);
+/* Forgets the faults of the last run. In a traced run, its work is timed. */
+rf_status rf_gpu_program_begin(rf_gpu_program *program, rf_trace_lane lane);
 
 /* A failed run moves no bytes, but its fences still bring the GPUs to rest. */
 rf_status rf_gpu_program_start(rf_gpu_program *program, const rf_bound_instruction *copy,
@@ -36,7 +36,7 @@ bool rf_gpu_program_is_over(const rf_bound_instruction *copy);
  * of the host: it finds their variables initialised, and loads the libraries' code. */
 rf_status rf_gpu_program_replay(rf_gpu_program *program, size_t instruction, size_t *count);
 
-/* Notes that a run has reached its end with no failure. */
-void rf_gpu_program_succeed(rf_gpu_program *program);
+/* Notes that a run has reached its end with no failure, and adds its times to the trace. */
+rf_status rf_gpu_program_succeed(rf_gpu_program *program);
 
 #endif

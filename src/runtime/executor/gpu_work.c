@@ -7,7 +7,9 @@ rf_status rf_gpu_work_launch(const rf_gpu_work *work, const rf_kernel_args *args
     rf_gpu_call call = work->call;
     call.args = args;
     pthread_mutex_lock(&work->card->lock);
-    rf_status status = call.op->launch(&call);
+    rf_status status = rf_gpu_timer_before(work->timer, call.node, RF_STREAM_COMPUTE);
+    if (status == RF_OK)
+        status = rf_gpu_timer_after(work->timer, call.op->launch(&call));
     pthread_mutex_unlock(&work->card->lock);
     return status;
 }
@@ -15,7 +17,21 @@ rf_status rf_gpu_work_launch(const rf_gpu_work *work, const rf_kernel_args *args
 rf_status rf_gpu_work_copy(const rf_gpu_work *work, void *to, const void *from, size_t bytes)
 {
     pthread_mutex_lock(&work->card->lock);
-    rf_status status = rf_gpu_copy(&work->call, to, from, bytes);
+    rf_status status = rf_gpu_timer_before(work->timer, work->call.node, RF_STREAM_COMPUTE);
+    if (status == RF_OK)
+        status = rf_gpu_timer_after(work->timer, rf_gpu_copy(&work->call, to, from, bytes));
+    pthread_mutex_unlock(&work->card->lock);
+    return status;
+}
+
+rf_status rf_gpu_work_transfer(const rf_gpu_work *work, rf_gpu_stream stream, void *to,
+                               const void *from, size_t bytes)
+{
+    rf_gpu *gpu = work->card->gpu;
+    pthread_mutex_lock(&work->card->lock);
+    rf_status status = rf_gpu_timer_before(work->timer, work->call.node, stream);
+    if (status == RF_OK)
+        status = rf_gpu_timer_after(work->timer, gpu->backend->copy(gpu, stream, to, from, bytes));
     pthread_mutex_unlock(&work->card->lock);
     return status;
 }

@@ -263,7 +263,22 @@ static rf_status wait_to_go_on(rf_remote_plan *d, double deadline, double *waite
     return status;
 }
 
-rf_status rf_remote_plan_run(rf_remote_plan *d, double deadline)
+/* It costs the step nothing, unless the GPU is done first. */
+static void load_next_input(const rf_remote_plan *d, rf_next_input *next)
+{
+    double began = rf_now();
+    next->load(next->context);
+    next->load = NULL;
+    double seconds = rf_now() - began;
+    if (rf_executor_can_advance(d->executor))
+        rf_thread_usage()->input += seconds;
+    rf_trace_lane lane = rf_trace_own_lane();
+    if (lane.thread != RF_UNTRACED)
+        rf_trace_add((rf_trace_event){ began, began + seconds, lane, .kind = RF_TRACE_PHASE },
+                     "next input", "");
+}
+
+rf_status rf_remote_plan_run(rf_remote_plan *d, rf_next_input next, double deadline)
 {
     rf_network *network = d->engine->network;
     rf_trace_lane lane = rf_trace_own_lane();
@@ -278,6 +293,9 @@ rf_status rf_remote_plan_run(rf_remote_plan *d, double deadline)
         rf_executor_advance(d->executor, d->threads, deadline);
         if (rf_executor_is_done(d->executor) && remotes_are_idle(d))
             break;
+        if (next.load && rf_executor_awaits_gpu(d->executor) &&
+            d->executor->failure.status == RF_OK)
+            load_next_input(d, &next);
         RF_TRY(wait_to_go_on(d, deadline, &waited));
     }
     if (d->n_remotes)

@@ -23,7 +23,13 @@ void rf_remote_plan_destroy(rf_remote_plan *dispatch);
 /* The client's own part, for its feeds and fetches. */
 const rf_executor *rf_remote_plan_executor(const rf_remote_plan *dispatch);
 
-rf_status rf_remote_plan_run(rf_remote_plan *dispatch, double deadline);
+/* Loading the next run's input, which the client does once, when it first waits for a GPU. */
+typedef struct rf_next_input {
+    void (*load)(void *context); /* or NULL */
+    void *context;
+} rf_next_input;
+
+rf_status rf_remote_plan_run(rf_remote_plan *dispatch, rf_next_input next, double deadline);
 
 /* Whether a run was cut short, after which the dispatch can only be destroyed. */
 bool rf_remote_plan_is_stuck(const rf_remote_plan *dispatch);

@@ -11,8 +11,10 @@ typedef struct {
     bool running;
     char signal;
     rf_run_report report;
-    double busy_before; /* the engine's busy_seconds as the run began */
-    double idle_before; /* its idle seconds as the run last stopped, if that was at a meeting */
+    double busy_before;     /* the engine's busy_seconds as the run began */
+    double idle_before;     /* its idle seconds as the run last stopped, if that was at a meeting */
+    double gpu_seconds;     /* that the run has spent waiting for its GPU */
+    double idle_before_gpu; /* like idle_before, if it stopped for its GPU */
 } served;
 
 rf_status rf_open_run_channels(rf_network *network, int peer, const rf_install *install,
@@ -46,7 +48,8 @@ static void begin(served *s)
     rf_executor_begin(s->executor, (rf_trace_lane){ (rf_trace_thread)s->signal, s->go->spec.peer });
     s->report.delays = (rf_delays){ 0 };
     s->busy_before = s->engine->busy_seconds;
-    s->idle_before = RF_NEVER;
+    s->idle_before = s->idle_before_gpu = RF_NEVER;
+    s->gpu_seconds = 0;
 }
 
 /* Advances the run, and keeps count of its delays. */
@@ -58,7 +61,9 @@ static bool advance_run(served *s, int threads)
     if (moved)
         engine->busy_seconds += rf_now() - began;
     s->report.delays.workers += RF_MAX(idle - s->idle_before, 0);
-    s->report.delays.servers = engine->busy_seconds - s->busy_before;
+    s->gpu_seconds += RF_MAX(idle - s->idle_before_gpu, 0);
+    s->report.delays.servers = engine->busy_seconds - s->busy_before + s->gpu_seconds;
+    s->idle_before_gpu = rf_executor_awaits_gpu(s->executor) ? idle : RF_NEVER;
     s->idle_before = s->executor->visit.state == RF_ARRIVAL_WAITING ? idle : RF_NEVER;
     return moved;
 }

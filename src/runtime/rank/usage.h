@@ -8,12 +8,13 @@
 /* In seconds, during one run on one server. */
 typedef struct rf_delays {
     double workers; /* idle, at a meeting that others had not reached */
-    double servers; /* running kernels, for whichever client */
+    double servers; /* running kernels, for whichever client, or waiting for its GPU to */
 } rf_delays;
 
 typedef struct rf_usage {
     double workers, servers, network; /* seconds */
-    double sent, received;            /* bytes of tensors, to and from other ranks */
+    double input;          /* seconds of loading the next input, which outlasted the GPU's work */
+    double sent, received; /* bytes of tensors, to and from other ranks */
 } rf_usage;
 
 /* The calling thread's sums, which it may also set. */

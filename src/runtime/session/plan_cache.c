@@ -146,6 +146,9 @@ void rf_session_drop_plan(rf_cached_plan **link)
 {
     rf_cached_plan *p = *link;
     *link = p->next;
+    for (size_t i = 0; i < p->prefetches.count; i++)
+        rf_feed_prefetch_release(&p->prefetches.at[i]);
+    free(p->prefetches.at);
     rf_remote_plan_destroy(p->dispatch);
     rf_plan_release(&p->plan);
     rf_pool_release(&p->pool);

@@ -31,19 +31,84 @@ static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input
     return RF_OK;
 }
 
-static rf_status run_plan(rf_session *s, const rf_cached_plan *p, double deadline,
-                          rf_tensor *results)
+/* ---- A pipeline's input ---- */
+
+typedef struct {
+    const rf_session *session;
+    const rf_pipeline *pipeline;
+    rf_cached_plan *plan;
+    rf_failure failure;
+} prefetcher;
+
+static rf_status create_prefetches(rf_cached_plan *p, size_t n_inputs)
+{
+    for (size_t i = p->prefetches.count; i < n_inputs; i++) {
+        rf_tensor feed = p->request.feeds[i].tensor;
+        feed.data = p->inputs[i];
+        rf_feed_prefetch added;
+        rf_status status =
+            rf_feed_prefetch_create(rf_remote_plan_executor(p->dispatch), &feed, &added);
+        if (status == RF_OK && !RF_PUSH(p->prefetches, added))
+            status = RF_ERR_MEMORY;
+        if (status != RF_OK) {
+            rf_feed_prefetch_release(&added);
+            return status;
+        }
+    }
+    return RF_OK;
+}
+
+/* Input of another shape, such as a short last batch, is for another plan. */
+static void prefetch(void *context)
+{
+    prefetcher *f = context;
+    rf_cached_plan *p = f->plan;
+    const rf_feed *next = f->pipeline->load_next(f->pipeline->context);
+    for (size_t i = 0; i < p->prefetches.count; i++)
+        if (!next || !rf_shape_equal(next[i].tensor.shape, p->request.feeds[i].tensor.shape))
+            return;
+    for (size_t i = 0; i < p->prefetches.count && f->failure.status == RF_OK; i++)
+        if (p->prefetches.at[i].upload)
+            rf_failure_keep(&f->failure,
+                            rf_feed_prefetch_start(&p->prefetches.at[i], next[i].tensor.data));
+    if (f->failure.status == RF_OK)
+        p->prefetched_for = f->session->n_pipelined_runs + 1;
+}
+
+/* ---- Running ---- */
+
+static void supply_feeds(const rf_session *s, const rf_cached_plan *p, bool is_prefetched)
 {
     for (size_t i = 0; i < s->feeds.count; i++) {
         const rf_tensor *feed = &s->feeds.at[i].tensor;
+        if (i < p->prefetches.count) {
+            rf_feed_prefetch_use(&p->prefetches.at[i], is_prefetched);
+            if (is_prefetched && p->prefetches.at[i].upload)
+                continue;
+        }
         if (p->inputs[i] && feed->data)
             memcpy(p->inputs[i], feed->data, rf_tensor_bytes(feed));
     }
+}
+
+static rf_status run_plan(rf_session *s, rf_cached_plan *p, const rf_pipeline *pipeline,
+                          double deadline, rf_tensor *results)
+{
+    const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
+    prefetcher f; /* set only where it is used, since it is large */
+    rf_next_input next = { NULL, &f };
+    if (pipeline && pipeline->load_next && executor->gpus) {
+        RF_TRY(create_prefetches(p, pipeline->n_inputs));
+        f = (prefetcher){ s, pipeline, p, { RF_OK } };
+        next.load = prefetch;
+    }
+    supply_feeds(s, p, pipeline && pipeline->is_loaded && p->prefetched_for == s->n_pipelined_runs);
     for (size_t i = 0; i < p->plan.randoms.count; i++)
         RF_TRY(draw_random_state(s, p->plan.randoms.at[i], p->inputs[s->feeds.count + i]));
 
-    rf_status status = rf_remote_plan_run(p->dispatch, deadline);
-    const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
+    rf_status status = rf_remote_plan_run(p->dispatch, next, deadline);
+    if (status == RF_OK && next.load)
+        status = rf_failure_raise(&f.failure);
     for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
         results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
     if (rf_remote_plan_is_stuck(p->dispatch))
@@ -63,7 +128,7 @@ static rf_status run_stage(rf_session *s, double deadline)
     rf_status status = rf_session_find_plan(s, deadline, &p);
     rf_edge earlier = status == RF_OK ? p->plan.awaited : (rf_edge){ 0 };
     if (status == RF_OK && !earlier.node)
-        status = run_plan(s, p, deadline, &value);
+        status = run_plan(s, p, NULL, deadline, &value);
     s->fetches.at = fetches;
     s->fetches.count = n_fetches;
     RF_TRY(status);
@@ -92,13 +157,15 @@ static rf_status run_stages(rf_session *s, double deadline, rf_cached_plan **pla
     return RF_OK;
 }
 
-rf_status rf_session_execute(rf_session *s, double deadline, rf_tensor *results)
+rf_status rf_session_execute(rf_session *s, const rf_pipeline *pipeline, double deadline,
+                             rf_tensor *results)
 {
     rf_cached_plan *p;
     s->n_runs++;
+    s->n_pipelined_runs += pipeline != NULL;
     RF_TRY(rf_engine_settle(s->engine, deadline));
     RF_TRY(rf_session_find_plan(s, deadline, &p));
     if (p->plan.awaited.node)
         RF_TRY(run_stages(s, deadline, &p));
-    return run_plan(s, p, deadline, results);
+    return run_plan(s, p, pipeline, deadline, results);
 }

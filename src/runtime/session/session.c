@@ -212,8 +212,9 @@ static rf_status read_request(rf_session *s, const rf_feed *feeds, size_t n_feed
     return RF_OK;
 }
 
-rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
-                         const rf_value *fetches, size_t n_fetches, rf_tensor *results)
+rf_status rf_session_run_pipelined(rf_session *s, const rf_pipeline *pipeline, const rf_feed *feeds,
+                                   size_t n_feeds, const rf_value *fetches, size_t n_fetches,
+                                   rf_tensor *results)
 {
     s = rf_session_resolve(s);
     if (!s)
@@ -221,10 +222,17 @@ rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
     RF_TRY(check_usable(s));
     RF_TRY(read_request(s, feeds, n_feeds, fetches, n_fetches));
     double timeout = s->options.timeout;
-    rf_status status = rf_session_execute(s, timeout > 0 ? rf_now() + timeout : RF_NEVER, results);
+    rf_status status =
+        rf_session_execute(s, pipeline, timeout > 0 ? rf_now() + timeout : RF_NEVER, results);
     if (status == RF_ERR_TIMEOUT)
         return rf_error_wrap(status, "the run took longer than its timeout of %g s", timeout);
     return status;
+}
+
+rf_status rf_session_run(rf_session *s, const rf_feed *feeds, size_t n_feeds,
+                         const rf_value *fetches, size_t n_fetches, rf_tensor *results)
+{
+    return rf_session_run_pipelined(s, NULL, feeds, n_feeds, fetches, n_fetches, results);
 }
 
 rf_status rf_session_prepare(rf_session *s, const rf_feed *feeds, size_t n_feeds,

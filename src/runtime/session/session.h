@@ -2,7 +2,9 @@
 #ifndef RF_RUNTIME_SESSION_SESSION_H
 #define RF_RUNTIME_SESSION_SESSION_H
 
+#include "runtime/executor/feed_prefetch.h"
 #include "runtime/rank/remote_plan.h"
+#include "runtime/session/pipeline.h"
 #include "runtime/session/shards.h"
 
 /* A compiled plan, with the request that it answers. */
@@ -15,7 +17,9 @@ typedef struct rf_cached_plan {
     rf_plan plan;
     rf_remote_plan *dispatch;
     void **inputs; /* by feed, then by random node; NULL where the plan has no use for it */
-    const rf_node **fetched; /* by fetch; NULL for a node */
+    const rf_node **fetched;                /* by fetch; NULL for a node */
+    RF_VECTOR(rf_feed_prefetch) prefetches; /* by feed, for a pipeline's inputs */
+    uint64_t prefetched_for;                /* the pipelined run whose input they hold */
 } rf_cached_plan;
 
 typedef struct rf_random_state {
@@ -42,7 +46,7 @@ struct rf_session {
     RF_VECTOR(rf_edge) fetches;
     RF_VECTOR(rf_tensor) taken;
     RF_VECTOR(char) taken_bytes; /* of all sources */
-    uint64_t n_runs;
+    uint64_t n_runs, n_pipelined_runs;
 
     /* For a run in stages, which does allocate: see rf_plan's `awaited`. */
     RF_VECTOR(rf_edge) awaited;
@@ -53,8 +57,9 @@ struct rf_session {
 rf_status rf_session_prepare(rf_session *session, const rf_feed *feeds, size_t n_feeds,
                              const rf_value *fetches, size_t n_fetches);
 
-/* Runs the session's `feeds` and `fetches`. `results` may be NULL. */
-rf_status rf_session_execute(rf_session *session, double deadline, rf_tensor *results);
+/* Runs the session's `feeds` and `fetches`. `pipeline` and `results` may be NULL. */
+rf_status rf_session_execute(rf_session *session, const rf_pipeline *pipeline, double deadline,
+                             rf_tensor *results);
 
 /* Sets *out to the plan for the session's `feeds` and `fetches`, compiling it if need be. First
  * adds the feeds that sources supply. */

@@ -199,6 +199,55 @@ START_TEST(check_numerics_names_a_node_on_a_gpu)
 }
 END_TEST
 
+typedef struct {
+    rf_feed feed;
+    int run, loaded; /* the run whose input `fed` holds */
+} batches;
+
+/* Every seventh is short. */
+static void load_batch(batches *b, int run)
+{
+    b->loaded = run;
+    b->feed.tensor = rf_tensor_view(RF_FLOAT32, RF_SHAPE(run % 7 ? COUNT : 10), fed);
+    for (int i = 0; i < COUNT; i++)
+        fed[i] = (float)(run * COUNT + i);
+}
+
+static const rf_feed *load_next_batch(void *context)
+{
+    batches *b = context;
+    load_batch(b, b->run + 1);
+    return &b->feed;
+}
+
+START_TEST(input_goes_ahead_whatever_comes_between)
+{
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(RF_UNKNOWN));
+    const rf_value fetches[] = { rf_add(NULL, x, x), rf_multiply(NULL, x, x) };
+    rf_session *session = open_with(_i ? "seed=1" : "seed=2", false);
+    batches b = { .feed.value = x };
+    int prefetched = 0;
+    for (b.run = 1; b.run <= 200; b.run++) {
+        rf_tensor got[2];
+        if (b.run % 11 == 0) { /* as an evaluation would, but with the very same plan */
+            load_batch(&b, 1);
+            ASSERT_OK(rf_session_run(session, &b.feed, 1, fetches, 1, got));
+            ck_assert_double_eq(rf_tensor_at(got, 0), 2 * COUNT);
+        }
+        const rf_pipeline pipeline = { 1, b.loaded == b.run, load_next_batch, &b };
+        if (!pipeline.is_loaded)
+            load_batch(&b, b.run);
+        ASSERT_OK(rf_session_run_pipelined(session, &pipeline, &b.feed, 1, fetches,
+                                           b.run % 5 ? 1 : 2, got));
+        for (int i = 0; i < got->shape.dims[0]; i += 9)
+            ck_assert_double_eq(rf_tensor_at(got, i), 2 * (b.run * COUNT + i));
+        prefetched += session->plans->prefetches.at[0].upload->prefetched != NULL;
+    }
+    ck_assert_int_gt(prefetched, 20);
+    rf_session_destroy(session);
+}
+END_TEST
+
 static void forget_settings(void)
 {
     unsetenv("RANKFLOW_SIM");
@@ -210,6 +259,7 @@ void test_cases(TCase *cases)
     tcase_add_checked_fixture(cases, forget_settings, forget_settings);
     tcase_add_loop_test(cases, the_loss_of_any_copy_or_wait_shows, 0, 2);
     tcase_add_test(cases, a_step_waits_once_and_is_replayed);
+    tcase_add_loop_test(cases, input_goes_ahead_whatever_comes_between, 0, 2);
     tcase_add_test(cases, a_fault_stops_updates_and_leaves_the_session_usable);
     tcase_add_test(cases, a_gpu_that_is_not_there_is_refused_or_replaced);
     tcase_add_test(cases, failures_of_a_card_are_named);
