@@ -52,6 +52,10 @@ typedef struct rf_input {
     const rf_input_spec *spec;
     bool fills_batches; /* its arrays may hold NaN, for which the means or `fill` stand in */
     float fill;
+
+    bool is_sequence; /* of tokens, along axis 1 */
+    bool is_padded;   /* `padding_id` fills out short examples; an embedding masks those places */
+    int64_t padding_id;
 } rf_input;
 
 /* The examples of one read. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/graph.h"
+#include "train/model/layers/sequence.h"
 
 /* A data input or a layer, on the path that was built last. */
 typedef struct {
@@ -49,6 +50,18 @@ static rf_layer_output take_output(rf_graph *g, stage *from)
     return *out;
 }
 
+static rf_status add_layer(const rf_layer *layer, rf_layer_output *out)
+{
+    const rf_layer_type *type = layer->settings->row;
+    RF_TRY(type->build(layer, out));
+    RF_TRY(rf_graph_status(layer->g));
+    if (type->axes == RF_AXES_KEPT || type->axes == RF_AXES_PROJECTED)
+        rf_layer_inherit_mask(layer, out);
+    if (rf_layer_setting(layer, "activity_regularizer"))
+        rf_layer_penalize_examples(layer, "activity", rf_fill_padding(layer->g, out, 0));
+    return RF_OK;
+}
+
 static rf_status build_layer(const builder *b, const rf_setting *settings,
                              const rf_training_path *training, stage *own)
 {
@@ -76,11 +89,8 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
     own->effects = (rf_layer_effects){ RF_NONE, RF_NONE };
     rf_reuse reuse = owner == settings && !training ? RF_CREATE : RF_REUSE;
     rf_status status = RF_OK;
-    RF_WITH (rf_scope_variables(b->g, layer.owner, reuse)) {
-        status = ((const rf_layer_type *)settings->row)->build(&layer, &own->output);
-        if (status == RF_OK)
-            rf_layer_penalize_examples(&layer, "activity", own->output.value);
-    }
+    RF_WITH (rf_scope_variables(b->g, layer.owner, reuse))
+        status = add_layer(&layer, &own->output);
     return status == RF_OK ? rf_graph_status(b->g) : status;
 }
 

@@ -45,7 +45,7 @@ static rf_status find_ids(const rf_layer *layer, rf_value *out)
                         input->source->name, rf_dtype_name(rf_value_dtype(ids)));
     if (!rf_dtype_in(rf_value_dtype(ids), RF_INDICES))
         ids = rf_cast(layer->g, ids, RF_INT32);
-    if (rf_example_size(rf_value_shape(ids)) == 1)
+    if (rf_example_size(rf_value_shape(ids)) == 1 && !input->source->is_sequence)
         ids = rf_reshape(layer->g, ids, RF_SHAPE(RF_UNKNOWN));
     *out = ids;
     return RF_OK;
@@ -139,9 +139,11 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
 {
     rf_graph *g = layer->g;
     const rf_setting *combiner = rf_layer_setting(layer, "combiner");
-    int64_t padding = rf_setting_integer(layer->settings, "padding_id", RF_NO_PADDING);
     rf_value ids, table;
     RF_TRY(find_ids(layer, &ids));
+    const rf_input *source = layer->inputs[0].source;
+    int64_t padding = rf_setting_integer(layer->settings, "padding_id",
+                                         source->is_padded ? source->padding_id : RF_NO_PADDING);
     RF_TRY(check_same_vocabulary(layer));
     RF_TRY(find_table(layer, &table));
     if (rf_layer_setting(layer, "hash")->integer)
@@ -154,9 +156,16 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
     if (layer->trainable)
         rf_layer_penalize_examples(&as_owner, TABLE, out->value);
 
-    if (combiner && rf_value_shape(ids).rank > 1)
+    if (rf_value_shape(ids).rank == 1)
+        return RF_OK;
+    if (combiner) {
         out->value = rf_embedding_combine(g, out->value, ids,
                                           ((const combiner_row *)combiner->row)->combiner, padding);
+        return RF_OK;
+    }
+    out->is_sequence = source->is_sequence;
+    if (padding != RF_NO_PADDING)
+        out->mask = rf_ids_are_real(g, ids, padding);
     return RF_OK;
 }
 

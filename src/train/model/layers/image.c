@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tensor/tensor.h"
-#include "train/model/layers/layer.h"
+#include "train/model/layers/sequence.h"
 
 /* [batch, height, width] counts as having one channel, which is how IDX files hold grey images. */
 static rf_status take_images(const rf_layer *layer, rf_value *out)
@@ -126,6 +126,8 @@ static const rf_key global_pool_keys[] = {
 
 static rf_status build_global_avg_pool(const rf_layer *layer, rf_layer_output *out)
 {
+    if (layer->inputs[0].is_sequence)
+        return rf_build_sequence_mean(layer, out);
     rf_value x;
     RF_TRY(take_images(layer, &x));
     out->value = rf_global_avg_pool(layer->g, x);

@@ -6,7 +6,7 @@
 
 #include "tensor/tensor.h"
 
-#define MAX_TYPES 64
+#define MAX_TYPES 96
 
 /* ---- The table ---- */
 
@@ -103,6 +103,8 @@ void rf_layer_activate(const rf_layer *layer, rf_layer_output *out)
     const activation *chosen = rf_layer_setting(layer, "activation")->row;
     if (chosen->apply)
         *out = (rf_layer_output){ .value = chosen->apply(layer->g, out->value),
+                                  .mask = out->mask,
+                                  .is_sequence = out->is_sequence,
                                   .activation = chosen->name,
                                   .logits = out->value };
 }

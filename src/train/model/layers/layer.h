@@ -17,6 +17,11 @@ typedef struct rf_layer_output {
     const char *activation; /* the one that was applied last, or "linear" */
     rf_value logits;        /* the value before it; RF_NONE if a later layer lost it */
 
+    /* See sequence.h. The mask is bool, has the value's shape without the last axis, and is false
+     * at padding; RF_NONE if there is none. */
+    rf_value mask;
+    bool is_sequence; /* a layer or a text has made it one, so it is no grey image */
+
     /* Of a data input, and otherwise RF_NONE and NULL. */
     rf_value fed; /* in its stored dtype and shape */
     const rf_input *source;

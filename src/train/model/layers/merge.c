@@ -1,6 +1,6 @@
 /* The layers that merge their inputs: add, multiply and concat. */
 #include "tensor/tensor.h"
-#include "train/model/layers/layer.h"
+#include "train/model/layers/sequence.h"
 
 static rf_status refuse_shapes(rf_shape a, rf_shape b)
 {
@@ -50,6 +50,22 @@ static const rf_key concat_keys[] = {
     { 0 },
 };
 
+/* For inputs whose places are laid end to end along `axis`. */
+static void join_masks(const rf_layer *layer, int axis, rf_layer_output *out)
+{
+    bool is_padded = false;
+    for (size_t i = 0; i < layer->n_inputs; i++) {
+        is_padded |= rf_value_is_valid(layer->inputs[i].mask);
+        out->is_sequence |= layer->inputs[i].is_sequence;
+    }
+    if (!is_padded)
+        return;
+    rf_value masks[RF_MAX_LAYER_INPUTS];
+    for (size_t i = 0; i < layer->n_inputs; i++)
+        masks[i] = rf_mask_or_all(layer->g, &layer->inputs[i]);
+    out->mask = rf_concat(layer->g, masks, layer->n_inputs, axis);
+}
+
 static rf_status build_concat(const rf_layer *layer, rf_layer_output *out)
 {
     rf_shape first = rf_layer_input_shape(layer, 0);
@@ -67,6 +83,10 @@ static rf_status build_concat(const rf_layer *layer, rf_layer_output *out)
         values[i] = layer->inputs[i].value;
     }
     out->value = rf_concat(layer->g, values, layer->n_inputs, axis);
+    if (axis == first.rank - 1)
+        rf_layer_inherit_mask(layer, out);
+    else
+        join_masks(layer, axis, out);
     return RF_OK;
 }
 
