@@ -145,7 +145,8 @@ static rf_status open_dataset(rf_data_source *source, const char *name)
     RF_TRY(rf_hdf5_describe_element(file, source->dataset, &source->in_file.kind,
                                     &source->in_file.size));
     RF_TRY(rf_hdf5_check_stored(file, source->dataset));
-    RF_TRY(rf_netcdf_read_packing(file, source->dataset, stored, &source->packing));
+    RF_TRY(
+        rf_netcdf_read_packing(file, source->dataset, stored, source->in_file, &source->packing));
     RF_TRY(apply_matlab_order(source));
     return rf_hdf5_locate(file, source->dataset, &source->offset);
 }

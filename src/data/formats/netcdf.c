@@ -7,6 +7,7 @@ typedef struct {
     rf_hdf5 *file;
     const char *name;
     rf_tensor stored;
+    rf_element_type in_file;
     rf_pool pool;
 } variable;
 
@@ -64,18 +65,15 @@ static void add_missing(const variable *v, double number, rf_packing *out)
         out->missing[out->n_missing++] = as_stored(v, number);
 }
 
-/* What netCDF puts where nothing was written. Bytes have no such value. Unsigned types are widened,
- * and so cannot be told from signed ones here. */
+/* What netCDF puts where nothing was written. Bytes have no such value. For 64 bits it is one step
+ * further from the type's end, which a double does not show. */
 static void add_default_fill(const variable *v, rf_packing *out)
 {
-    if (rf_dtype_in(v->stored.dtype, RF_FLOATS))
+    const int bits = 8 * (int)v->in_file.size;
+    if (v->in_file.kind == 'f')
         add_missing(v, 0x1.Ep122, out);
-    else if (v->stored.dtype == RF_INT16)
-        add_missing(v, -INT16_MAX, out);
-    else if (v->stored.dtype == RF_INT32)
-        add_missing(v, -INT32_MAX, out);
-    else if (v->stored.dtype == RF_INT64)
-        add_missing(v, -0x1p63, out);
+    else if (bits > 8)
+        add_missing(v, v->in_file.kind == 'u' ? ldexp(1, bits) - 1 : 1 - ldexp(1, bits - 1), out);
 }
 
 static rf_status read_missing(variable *v, rf_packing *out)
@@ -180,10 +178,11 @@ static rf_status read_packing(variable *v, rf_packing *out)
     return RF_OK;
 }
 
-rf_status rf_netcdf_read_packing(rf_hdf5 *file, const char *name, rf_tensor stored, rf_packing *out)
+rf_status rf_netcdf_read_packing(rf_hdf5 *file, const char *name, rf_tensor stored,
+                                 rf_element_type in_file, rf_packing *out)
 {
     *out = (rf_packing){ 0 };
-    variable v = { file, name, stored, { 0 } };
+    variable v = { file, name, stored, in_file, { 0 } };
     rf_status status = rf_dtype_in(stored.dtype, RF_REALS) ? read_packing(&v, out) : RF_OK;
     rf_pool_release(&v.pool);
     return status;

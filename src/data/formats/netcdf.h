@@ -4,6 +4,7 @@
 #ifndef RF_DATA_FORMATS_NETCDF_H
 #define RF_DATA_FORMATS_NETCDF_H
 
+#include "data/elements.h"
 #include "hdf5/file.h"
 
 #define RF_MAX_MISSING_VALUES 8
@@ -18,9 +19,10 @@ typedef struct rf_packing {
     double least, most; /* of the valid numbers, after `wrap` */
 } rf_packing;
 
-/* `stored` describes the dataset. Integers that are not packed, and have no gap, stay integers. */
+/* `stored` describes the dataset as it is read, which may be wider than `in_file`. Integers that
+ * are not packed, and have no gap, stay integers. */
 rf_status rf_netcdf_read_packing(rf_hdf5 *file, const char *name, rf_tensor stored,
-                                 rf_packing *out);
+                                 rf_element_type in_file, rf_packing *out);
 
 /* Takes the stored numbers, as floats, and gives what they mean. A missing one becomes NaN. */
 void rf_packing_apply(const rf_packing *packing, const rf_tensor *values);

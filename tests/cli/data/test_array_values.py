@@ -91,6 +91,18 @@ def test_gaps_and_packing(filling):
     assert_refused(filling, "infinite.npy", "index [0,1]", "infinite")
 
 
+def test_what_netcdf_never_wrote_is_missing(filling):
+    """The values are those of netcdf.h. A byte may use its whole range."""
+    fills = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
+    fills |= {"i8": -9223372036854775806, "f4": 9.969209968386869e36, "u1": 255}
+    for dtype, fill in fills.items():
+        with h5py.File(f"{dtype}.nc", "w") as file:
+            file.attrs["_NCProperties"] = "version=2"
+            file["x"] = np.array([[1, fill, 3]], dtype)
+    got = predict(filling, *(f"{dtype}.nc" for dtype in fills))
+    np.testing.assert_array_equal(got, [[1, 20, 3]] * 6 + [[1, 255, 3]])
+
+
 def test_matlab(strict):
     x = np.arange(9.0).reshape(3, 3)  # square, so that only the values show the order
     write_variable("x.mat", x.T, MATLAB_class=np.bytes_("double"))
