@@ -75,6 +75,18 @@ static bool garbles_utf8(decoder *d, size_t start)
     return true;
 }
 
+/* Damage to a compressed file may show as such only at a checksum further on. */
+static rf_status refuse_bytes(decoder *d)
+{
+    size_t rest;
+    if (rf_stream_is_packed(d->stream))
+        RF_TRY(rf_stream_drain(d->stream, &rest));
+    return rf_error(RF_ERR_FORMAT,
+                    "%s:%zu: this is not %s text; if the file is a table, name its encoding in "
+                    "data.csv.encoding, such as WINDOWS-1252 or UTF-16, or save it as UTF-8",
+                    d->path, line_of(d, d->text.count), d->encoding);
+}
+
 /* A character that the chunk's end cuts in two waits for the next chunk. */
 static rf_status decode_chunk(decoder *d)
 {
@@ -92,10 +104,7 @@ static rf_status decode_chunk(decoder *d)
         return rf_error(RF_ERR_FORMAT, "%s is UTF-8 text, not %s; set data.csv.encoding to UTF-8",
                         d->path, d->encoding);
     if (failed || d->text.at + d->text.count != to)
-        return rf_error(RF_ERR_FORMAT,
-                        "%s:%zu: this is not %s text; if the file is a table, name its encoding in "
-                        "data.csv.encoding, such as WINDOWS-1252 or UTF-16, or save it as UTF-8",
-                        d->path, line_of(d, d->text.count), d->encoding);
+        return refuse_bytes(d);
     memmove(d->chunk, from, left);
     d->n_waiting = left;
     return check_line_length(d, start);

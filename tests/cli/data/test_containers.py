@@ -109,3 +109,9 @@ def test_a_pipe_is_read_by_one_process(mirror):
     content = saved(np.savez_compressed, x=X)
     threading.Thread(target=Path("pipe").write_bytes, args=[content], daemon=True).start()
     np.testing.assert_array_equal(predict(mirror, "pipe"), X)
+
+
+def test_damage_is_not_taken_for_another_encoding(mirror):
+    packed = gzip.compress(TABLE + b"6,7\n" * 100_000, compresslevel=0)
+    Path("x.gz").write_bytes(packed.replace(b"2,3", b"\xff,3", 1))
+    assert_refused(mirror, "x.gz", "is damaged")
