@@ -110,6 +110,18 @@ def test_data_from_a_pipe(mirror, script):
     assert_one_message(run(*command, "--workers", 2, status=2), "only one process can read")
 
 
+@pytest.mark.parametrize("command", ["eval", "predict"])
+def test_ranks_with_different_data_are_refused(mirror, command):
+    for folder, last in ("here", 2), ("there", 3):
+        os.mkdir(folder)
+        write_csv(f"{folder}/new.csv", [["x"], [1], [last]])
+    words = RANKFLOW, command, mirror, "--data", "new.csv"
+    both = "-wdir", "here", *words, ":", "-n", 1, "-wdir", "there", *words
+    result = run(*both, ranks=1, status=2)
+    assert_one_message(result, "the ranks have different data")
+    assert not result.stdout
+
+
 def test_ranks_that_mpirun_started_do_not_split_a_pipe(mirror):
     os.mkfifo("pipe")
     result = rankflow("predict", mirror, "--data", "pipe", ranks=2, status=None)

@@ -1,12 +1,14 @@
 """Exported models of layers, in TensorFlow, ONNX Runtime and TensorFlow Lite."""
 
 import re
+import zlib
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from exported import MODELS, export, predictions, train_model
 from harness import ROOT
+from mirror import write_csv
 from runtimes import BATCH_SIZES, assert_close, check_both, check_onnx, in_batches
 from training import train, write_config, write_h5
 
@@ -102,3 +104,31 @@ def test_onnx_takes_types_that_reading_widens():
     train()
     check_onnx(features, predictions())
     assert [x["dtype"] for x in export("model.onnx")["inputs"]] == types
+
+
+def test_a_name_that_training_never_saw():
+    """Its row is the mean of the examples' rows, in a vocabulary and among buckets alike."""
+    names = ["blue", "red", "red", "red"]
+    write_csv("data.csv", [["colour", "word", "y"], *([name, name, len(name)] for name in names)])
+    embeddings = [
+        {"layer": "embedding", "name": f"{name}s", "input": name, "output_dim": 2}
+        for name in ("colour", "word")
+    ]
+    head = [{"layer": "concat", "input": ["colours", "words"]}, {"layer": "dense", "units": 1}]
+    write_config(
+        {
+            "data": {"train": "data.csv"},
+            "inputs": {"colour": "category", "word": {"type": "hash", "buckets": 50}},
+            "model": embeddings + head,
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": 0.1},
+            "train": {"steps": 20},
+        }
+    )
+    train()
+    new = ["blue", "red", "green"]
+    write_csv("new.csv", [["colour", "word"], *zip(new, new, strict=True)])
+    buckets = [zlib.crc32(name.encode()) % 50 for name in new]
+    check_both({"colour": np.array([1, 2, 0]), "word": np.array(buckets)}, data="new.csv")
+    blue, red, green = predictions(data="new.csv")
+    assert_close(green, (blue + 3 * red) / 4)
