@@ -19,7 +19,8 @@ typedef struct {
     rf_input *input;
     rf_split split;
     rf_names files;
-    int64_t *lengths; /* the examples in each of them */
+    int64_t *lengths;      /* the examples in each of them */
+    rf_empty_rows skipped; /* in the first input of its tables, which stands for the others */
     bool is_table;
     rf_values values; /* if it is a table or has names, until they become its array */
 } slot;
@@ -67,7 +68,11 @@ static rf_status find_files(slot *s, rf_pool *pool)
 static rf_status read_tables(const opener *o, slot *s)
 {
     const rf_dataset *dataset = o->dataset;
-    rf_table_request request = { s->files, &o->options->csv, o->together, .lengths = s->lengths,
+    rf_table_request request = { s->files,
+                                 &o->options->csv,
+                                 o->together,
+                                 .lengths = s->lengths,
+                                 .skipped = &s->skipped,
                                  .is_for_training =
                                      s->split == RF_TRAINING && !s->given->trained_layout.dtype };
     for (slot *other = o->slots[s->split]; other < o->slots[s->split] + dataset->n_inputs;
@@ -75,8 +80,6 @@ static rf_status read_tables(const opener *o, slot *s)
         if (other->is_table && rf_names_equal(other->files, s->files)) {
             o->together[request.n_inputs++] = &other->values;
             other->lengths = s->lengths;
-        } else if (other->files.count) {
-            request.is_paired = true;
         }
     }
     for (size_t i = 0; i < dataset->n_kept && !dataset->kept->all.dtype; i++)
@@ -122,8 +125,12 @@ static rf_status open_array(const opener *o, slot *s)
 
 static rf_file_list file_list(const slot *s)
 {
-    return (rf_file_list){ s->input->name, s->input->paths[s->split], s->given->patterns[s->split],
-                           s->files, s->lengths };
+    return (rf_file_list){ s->input->name,
+                           s->input->paths[s->split],
+                           s->given->patterns[s->split],
+                           s->files,
+                           s->lengths,
+                           &s->skipped };
 }
 
 /* Where no input is in a table, a kept column is the array of its name in the files of `beside`. */
@@ -376,8 +383,10 @@ rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset *dataset
     }
     rf_status status =
         open_inputs(&(opener){ options, dataset, { slots, slots + count }, together });
-    for (size_t i = 0; i < RF_SPLITS * count; i++)
+    for (size_t i = 0; i < RF_SPLITS * count; i++) {
         rf_values_release(&slots[i].values);
+        free(slots[i].skipped.inner.at);
+    }
     return status;
 }
 

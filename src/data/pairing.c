@@ -42,8 +42,40 @@ static rf_status check_order(rf_file_list a, rf_file_list b)
     return RF_OK;
 }
 
+static bool has_skipped(rf_file_list list)
+{
+    return list.skipped->inner.count || list.skipped->any_at_end;
+}
+
+static int64_t examples_before(rf_file_list list, size_t empty_row)
+{
+    return empty_row < list.skipped->inner.count ? list.skipped->inner.at[empty_row].examples
+                                                 : INT64_MAX;
+}
+
+/* An empty row is no example if its partner is empty too, or if the lengths show that it has no
+ * partner. Otherwise it may be one whose values are missing, and to skip it would shift the rest.
+ */
+static rf_status check_empty_rows(rf_file_list a, rf_file_list b)
+{
+    if (!(has_skipped(a) && has_skipped(b)) && total(a) == total(b))
+        return RF_OK;
+    size_t i = 0;
+    while (i < a.skipped->inner.count && examples_before(a, i) == examples_before(b, i))
+        i++;
+    if (examples_before(a, i) >= examples_before(b, i))
+        return RF_OK;
+    const rf_place place = a.skipped->inner.at[i].place;
+    return rf_error(RF_ERR_SHAPE,
+                    "%s:%zu: the row is empty, but its partner for \"%s\" (%s) is not; delete it "
+                    "or, if it is an example, mark its gaps with NA or a word of data.csv.missing",
+                    place.path, place.line, b.input, b.summary);
+}
+
 rf_status rf_check_pairing(rf_file_list a, rf_file_list b)
 {
+    RF_TRY(check_empty_rows(a, b));
+    RF_TRY(check_empty_rows(b, a));
     if (total(a) != total(b))
         return rf_error(RF_ERR_SHAPE,
                         "inputs differ in length: %s has %" PRId64

@@ -5,8 +5,8 @@
 
 #include "data/csv/cells.h"
 
-/* Refuses the current row if its first and last lines would also make sense as rows of their own.
- */
+/* Refuses the current row if its first and last lines would also make sense as rows of their own,
+ * unless the options say which quote the file has. */
 rf_status rf_csv_check_quotes(const rf_csv *csv, const rf_csv_options *options);
 
 #endif

@@ -165,7 +165,7 @@ static rf_status check_width(rf_csv_rows *rows)
 static rf_status keeps_empty_row(rf_csv_rows *rows, rf_csv_position start, bool *out)
 {
     rf_csv *csv = &rows->csv;
-    *out = rows->keeps_empty && (csv->row.count > 1 || rows->header.count == 1);
+    *out = csv->row.count > 1 || rows->header.count == 1;
     if (!*out || start.text < rows->text_until)
         return RF_OK;
     RF_TRY(rf_csv_next_with_text(csv));
@@ -205,6 +205,8 @@ rf_status rf_csv_rows_open(rf_csv_rows *rows, const char *path)
     rows->csv =
         (rf_csv){ path, { rows->text, 1 }, .quote = *(options->quote ? options->quote : "\"") };
     RF_TRY(rf_csv_read_header(&rows->csv, options, rows->wanted, &rows->header));
+    if (rows->header.line)
+        RF_TRY(rf_csv_check_quotes(&rows->csv, options));
     RF_TRY(check_title(rows));
     return options->skip_footer ? cut_footer(rows) : RF_OK;
 }
@@ -213,12 +215,15 @@ void rf_csv_rows_close(rf_csv_rows *rows)
 {
     rf_csv_release(&rows->csv);
     rf_csv_header_release(&rows->header);
+    free(rows->skipped.at);
     free(rows->text);
 }
 
 static rf_status judge_row(rf_csv_rows *rows, rf_csv_position start, bool *is_kept)
 {
     rf_csv *csv = &rows->csv;
+    if (csv->is_empty && !rows->options->keeps_empty_rows)
+        return RF_PUSH(rows->skipped, start.line) ? RF_OK : RF_ERR_MEMORY;
     if (csv->is_empty) {
         RF_TRY(keeps_empty_row(rows, start, is_kept));
         return *is_kept && csv->row.count < rows->header.n_named ? check_width(rows) : RF_OK;
@@ -230,13 +235,13 @@ static rf_status judge_row(rf_csv_rows *rows, rf_csv_position start, bool *is_ke
     if (is_header)
         return RF_OK;
     RF_TRY(check_width(rows));
-    if (csv->spans_lines && !rows->options->quote)
-        RF_TRY(rf_csv_check_quotes(csv, rows->options));
-    return rows->keeps_empty ? RF_OK : check_has_value(rows);
+    RF_TRY(rf_csv_check_quotes(csv, rows->options));
+    return rows->options->keeps_empty_rows ? RF_OK : check_has_value(rows);
 }
 
 rf_status rf_csv_rows_next(rf_csv_rows *rows)
 {
+    rows->skipped.count = 0;
     for (bool is_kept = false; !is_kept;) {
         const rf_csv_position start = rows->csv.next;
         RF_TRY(next_row(rows));

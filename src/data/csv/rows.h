@@ -5,18 +5,18 @@
 
 #include "data/csv/header.h"
 
-/* Set the first four members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 typedef struct rf_csv_rows {
     const rf_csv_options *options;
     rf_names wanted;
     const bool *is_number; /* for each wanted column */
-    bool keeps_empty;      /* a row without values is an example, unless it is at the end */
 
     rf_csv csv; /* has the current row */
     rf_csv_header header;
     char *text;
-    size_t first_width;     /* the cells in the first example */
-    const char *text_until; /* a row with text is known to end here */
+    size_t first_width;        /* the cells in the first example */
+    const char *text_until;    /* a row with text is known to end here */
+    RF_VECTOR(size_t) skipped; /* the lines of the empty rows just before the current one */
 } rf_csv_rows;
 
 /* Borrows `path`. Close the rows even after a failure. */

@@ -105,6 +105,18 @@ static rf_status read_example(reader *r, rf_values *values, size_t first)
     return RF_OK;
 }
 
+static rf_status note_skipped(const reader *r)
+{
+    rf_empty_rows *all = r->request->skipped;
+    for (size_t i = 0; i < r->rows.skipped.count; i++) {
+        const rf_empty_row row = { (*r->request->inputs)->all.shape.dims[0],
+                                   { r->rows.csv.path, r->rows.skipped.at[i], 1 } };
+        if (!RF_PUSH(all->inner, row))
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
 static rf_status read_rows(reader *r)
 {
     const rf_table_request *request = r->request;
@@ -115,12 +127,14 @@ static rf_status read_rows(reader *r)
         RF_TRY(rf_csv_rows_next(&r->rows));
         if (!csv->row.count)
             break;
+        RF_TRY(note_skipped(r));
         last_line = csv->row.at[0].line;
         for (size_t i = 0, column = 0; i < request->n_inputs; i++) {
             RF_TRY(read_example(r, request->inputs[i], column));
             column += rf_input_columns(request->inputs[i]->spec).count;
         }
     }
+    request->skipped->any_at_end |= r->rows.skipped.count > 0;
     RF_TRY(rf_csv_numbers_finish(&r->numbers, csv->delimiter));
     if (request->options->keeps_empty_rows ||
         !rf_last_row_is_total(request->inputs, request->n_inputs, first))
@@ -136,10 +150,7 @@ static rf_status read_file(reader *r, const char *path)
     const rf_table_request *request = r->request;
     r->numbers = (rf_csv_numbers){ .options = request->options };
     r->rows =
-        (rf_csv_rows){ request->options,
-                       { r->names, r->n_columns },
-                       r->is_number,
-                       .keeps_empty = request->options->keeps_empty_rows || request->is_paired };
+        (rf_csv_rows){ request->options, { r->names, r->n_columns }, .is_number = r->is_number };
     rf_status status = rf_csv_rows_open(&r->rows, path);
     if (status == RF_OK)
         status = read_rows(r);

@@ -4,6 +4,7 @@
 #define RF_DATA_CSV_TABLE_H
 
 #include "data/csv/options.h"
+#include "data/pairing.h"
 #include "data/values.h"
 
 typedef struct rf_table_request {
@@ -11,11 +12,9 @@ typedef struct rf_table_request {
     const rf_csv_options *options;
     rf_values *const *inputs;
     size_t n_inputs;
-    int64_t *lengths; /* gets the examples in each file */
-
-    /* With the rows of other files. To skip an empty row would then shift all the later ones. */
-    bool is_paired;
-    bool is_for_training; /* so float32 must keep a column's numbers apart */
+    int64_t *lengths;       /* gets the examples in each file */
+    rf_empty_rows *skipped; /* is added to, unless the options keep empty rows */
+    bool is_for_training;   /* so float32 must keep a column's numbers apart */
 } rf_table_request;
 
 /* Fills each input's values, in one pass. One column gives the shape [rows], and several give

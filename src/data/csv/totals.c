@@ -7,14 +7,15 @@
 #define LEAST_TERMS 6  /* in all the columns that add up */
 
 /* Counts the column's terms if its last number is their sum, and stands out among them. Otherwise
- * gives -1. A column that the last row leaves open, or at zero, counts for nothing. */
+ * gives -1. A column that the last row leaves open, or at zero, counts for nothing, and so does
+ * one that ends by doubling, as 1, 2, 4, 8 and so on all but add up to the next. */
 static int64_t count_terms(const rf_values *values, size_t column, int64_t first)
 {
     const size_t width = rf_input_columns(values->spec).count;
     const float *numbers = (const float *)values->all.data + column;
     const size_t last = (size_t)values->all.shape.dims[0] - 1;
     const double total = numbers[last * width];
-    if (isnan(total) || total == 0)
+    if (isnan(total) || total == 0 || total == 2 * numbers[(last - 1) * width])
         return 0;
     double sum = 0;
     int64_t terms = 0;

@@ -8,6 +8,7 @@ from harness import rankflow
 from mirror import assert_refused, predict, shared_mirror, train_mirror
 
 TOP = "id,a,b\n"
+ON_Y = {"type": "mean_squared_error", "target": "y"}
 
 
 def write(text, path="x.csv"):
@@ -57,6 +58,13 @@ def test_a_blank_line_in_one_column_is_a_gap():
     assert predict(model, write('x\n1\n\n2\n""\n\n')).ravel().tolist() == [1, 9, 2, 9]
 
 
+def test_quotes_that_join_the_lines_of_one_column():
+    model = train_mirror(1, {"train": write("x,y\np,1\n")}, {"x": "category"}, loss=ON_Y)
+    assert_refused(model, write('x\n"p\np\np"\n'), "joins the lines up to 4")
+    assert len(predict(model, "x.csv", flags=setting("data.csv.quote=none"))) == 3
+    assert len(predict(model, "x.csv", flags=setting("data.csv.quote='\"'"))) == 1
+
+
 def test_a_row_with_only_unused_text_is_not_filled_in(mirror):
     write(TOP + "p,1,2\nTotal,,\n")
     result = rankflow("eval", mirror, "--data", "x.csv", status=2)
@@ -70,6 +78,8 @@ def test_a_row_of_totals_is_no_example(mirror):
     result = rankflow("eval", mirror, "--data", write(rows + "Summe,9,12.5\n"), status=2)
     assert "x.csv:5: the last row has the totals" in result.stderr
     assert examples(mirror, write(rows + "s,9,13\n")) == 4
+    doubling = "".join(f"p,{2**i},{i}\n" for i in range(18))
+    assert examples(mirror, write(TOP + doubling)) == 18
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -91,6 +101,8 @@ def test_a_models_footer_takes_no_row_of_new_data(line_end):
             "x.csv:2: column 1: the quote that opens this cell joins",
         ),
         ('a\tb\tid\n1\t2\t"p\n3\t4\t5"\n', "joins the lines up to 3"),
+        ('id,a,note,b\n11,1,"big,2\nA5,3,x,4\nB7,5,6 in",6\n', "joins the lines up to 4"),
+        ('a,b,"note\n1,2,6 in"\n3,4,x\n', "joins the lines up to 2"),
         ('id,a,b,c\n"p,1,2,c\nq,3,4,5"\n', "if a stray quote has joined lines"),
         ("p,1,2\n" + TOP + "q,3,4\n", "x.csv:1: this row of data is above the header"),
         ("a,b\n1,2\na,b,c\n3,4,5\n", "x.csv:4: column 3: the row has 3 cells"),
@@ -129,16 +141,29 @@ def test_doubts_about_a_file_without_a_header(mirror_of_names, text, key):
     assert_refused(mirror_of_names, write(text), f"data.csv.{key}")
 
 
-def test_an_empty_row_stays_in_step_with_another_file():
+def test_empty_rows_do_not_shift_the_rows_of_another_file():
     model = train_mirror(
-        2,
-        {"train": {"x": write("a,b\n1,2\n,\n3,4\n"), "y": write("c,d\n1,2\n9,9\n3,4\n", "y.csv")}},
-        {"x": {"columns": ["a", "b"], "fill": 9}, "y": {"columns": ["c", "d"]}},
-        loss={"type": "mean_squared_error", "target": "y"},
+        1,
+        {"train": {"x": write("id,x\np,1\n"), "y": write("y\n1\n", "y.csv")}},
+        {"x": {"fill": 9}},
+        loss=ON_Y,
     )
-    scores = json.loads(rankflow("eval", model, "--json", "--data", "x=x.csv", "y=y.csv").stdout)
-    assert (scores["examples"], scores["metrics"]["loss"]) == (3, 0)
-    write("c,d\n1,2\n3,4\n,\n5,6\n", "y.csv")  # as long as x.csv, if empty rows were skipped
-    write("a,b\n1,2\n,\n3,4\n5,6\n")
-    result = rankflow("eval", model, "--data", "x=x.csv", "y=y.csv", status=2)
-    assert "y.csv:4" in result.stderr and "the row is empty" in result.stderr
+
+    def evaluate(x, y, status=0):
+        files = f"x={write(x)}", f"y={write(y, 'y.csv')}"
+        return rankflow("eval", model, "--json", "--data", *files, status=status)
+
+    for x, y in [
+        ("id,x\n,\np,1\n,\n,\nq,2\n,\n", "y\n\n1\n\n\n2\n"),  # at the same places
+        ("id,x\np,1\n,\nq,2\n", "y\n1\n2\n"),  # with no partner
+        ("id,x\np,NA\nq,2\n", "y\n9\n2\n"),
+    ]:
+        scores = json.loads(evaluate(x, y).stdout)
+        assert (scores["examples"], scores["metrics"]["loss"]) == (2, 0)
+    for x, y, message in [
+        ("id,x\np,1\n,\nq,2\n", "y\n1\n9\n2\n", "x.csv:3: the row is empty, but its partner"),
+        ("id,x\np,1\n,\nq,2\n", "y\n1\n9\n\n", "x.csv:3: the row is empty"),
+        ("id,x\np,1\nq,2\n\nr,4\n", "y\n1\n\n3\n4\n", "y.csv:3: the row is empty"),
+        ("id,x\np,1\nTotal,\n", "y\n1\n9\n", 'the row has "Total"'),
+    ]:
+        assert message in evaluate(x, y, status=2).stderr
