@@ -62,6 +62,8 @@ static rf_value add_rows(builder *b, const piece *p, bool of_copy, rf_rows windo
     rf_placed_rows place = p->place;
     if (of_copy) {
         name = rf_pool_format(&b->out->pool, "%s%s", name, b->copy_suffix);
+        if (!name)
+            return rf_graph_fail(b->out->graph, RF_ERR_MEMORY);
         place.device = rf_device_on(place.device, RF_HOST);
     }
     return rf_shard(b->out->graph, name, &b->out->tensors[p->variable].whole, place, window);
