@@ -23,8 +23,6 @@ typedef struct rf_gpu_call {
     size_t staging_bytes;
     rf_gpu_routine_spec routine_spec;
 
-    /* Pinned, and this call's alone. The host may fill it once in each run, to be copied. */
-    void *staging;
     rf_gpu_routine *routine;
     size_t workspace_bytes; /* the routine's, after the scratch */
 } rf_gpu_call;
@@ -73,7 +71,7 @@ static inline bool rf_gpu_op_writes_on_host(const rf_gpu_op *op, size_t output)
 /* ---- For whoever runs a call ---- */
 
 /* Takes a call with its op, node, args and gpu. With no gpu it finds all but the workspace. The
- * caller then supplies the staging, and rf_gpu_call_scratch_bytes() as the args' scratch. */
+ * caller then supplies the args' staging, and rf_gpu_call_scratch_bytes() as their scratch. */
 rf_status rf_gpu_call_prepare(rf_gpu_call *call, rf_precision precision);
 void rf_gpu_call_release(rf_gpu_call *call);
 

@@ -93,6 +93,8 @@ struct rf_kernel_args {
     const rf_tensor *const *workers;    /* JOINT: each worker's `in`, in worker order */
     const rf_kernel_args *const *calls; /* JOINT with IDS: each worker's own, to fill its `out` */
     size_t n_workers;
+    /* On a GPU: pinned, and this node's alone. The host may fill it once a run, to be copied. */
+    void *staging;
 };
 
 /* dy[j] has the shape of out[j], and is RF_NONE where nothing flows back, though never all. Set

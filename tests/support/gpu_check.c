@@ -254,7 +254,7 @@ static gpu_run set_up(const trial *t, rf_kernel_args *all, bool is_aligned, int 
         all[w].scratch = add_buffer(&run, 0, bytes, NULL, NULL);
         if (call->staging_bytes)
             ASSERT_OK(
-                gpu->backend->allocate(gpu, RF_GPU_PINNED, call->staging_bytes, &call->staging));
+                gpu->backend->allocate(gpu, RF_GPU_PINNED, call->staging_bytes, &all[w].staging));
     }
     return run;
 }
@@ -292,8 +292,8 @@ static void tear_down(const trial *t, gpu_run *run)
     }
     for (rf_gpu_call *call = run->calls; call < run->calls + t->workers; call++) {
         rf_gpu_call_release(call);
-        if (call->staging)
-            gpu->backend->release(gpu, RF_GPU_PINNED, call->staging);
+        if (call->args->staging)
+            gpu->backend->release(gpu, RF_GPU_PINNED, call->args->staging);
     }
     gpu->backend->release(gpu, RF_GPU_PINNED, run->report);
     free(run->buffers.at);

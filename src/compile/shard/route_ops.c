@@ -287,7 +287,7 @@ static rf_status launch_deal(const rf_gpu_call *call)
     RF_TRY(begin(args));
     size_t bytes = rf_tensor_row_bytes(&args->out[0]), count = rf_tensor_count(&args->in[0]);
     uintptr_t multiples = bytes | (uintptr_t)args->in[1].data;
-    char **targets = call->staging;
+    char **targets = args->staging;
     for (size_t i = 0; i < count; i++) {
         rf_tensor *out = &args->out[address_of(args->attrs, rf_index_at(&args->in[0], i)).shard];
         targets[i] = (char *)out->data + (size_t)out->shape.dims[0]++ * bytes;

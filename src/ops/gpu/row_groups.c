@@ -35,7 +35,7 @@ rf_status rf_gpu_group_rows(const rf_gpu_call *call, const rf_tensor *ids, const
                             rf_gpu_row_groups *out)
 {
     size_t count = rf_tensor_count(ids), groups = (size_t)table->shape.dims[0];
-    size_t *order = call->staging, *group_of = order + most_copied_words(count);
+    size_t *order = call->args->staging, *group_of = order + most_copied_words(count);
     bool is_sparse = groups > count; /* otherwise each row has a group, and nothing is hashed */
     rf_id_map seen = rf_id_map_empty(group_of + count, is_sparse ? count : 0);
     for (size_t i = 0; i < count; i++) {

@@ -138,23 +138,33 @@ static void add_worker(merger *m, const rf_kernel_args *own, double share)
     rf_add_scaled_rows(&own->in[VALUES], share, m->targets);
 }
 
-static rf_status compute_mean(const rf_kernel_args *args)
+rf_status rf_sparse_totals_of(const rf_kernel_args *args, rf_sparse_totals *out)
 {
-    const rf_kernel_args *largest = args->calls[0];
-    double total = 0;
-    size_t n_ids = 0;
+    *out = (rf_sparse_totals){ .largest = args->calls[0] };
     for (size_t w = 0; w < args->n_workers; w++) {
         const rf_kernel_args *call = args->calls[w];
         if (weight_of(call) < 0 || !isfinite(weight_of(call)))
             return rf_error(RF_ERR_NUMERIC, "worker %zu gave the weight %g", w, weight_of(call));
-        total += weight_of(call);
-        n_ids += rf_tensor_count(&call->in[IDS]);
-        if (rf_tensor_count(&call->in[IDS]) > rf_tensor_count(&largest->in[IDS]))
-            largest = call;
+        out->weight += weight_of(call);
+        out->ids += rf_tensor_count(&call->in[IDS]);
+        if (rf_tensor_count(&call->in[IDS]) > rf_tensor_count(&out->largest->in[IDS]))
+            out->largest = call;
     }
-    merger m = merger_in(largest, n_ids);
+    return RF_OK;
+}
+
+double rf_sparse_share_of(const rf_kernel_args *own, const rf_sparse_totals *all)
+{
+    return all->weight > 0 ? weight_of(own) / all->weight : 0;
+}
+
+static rf_status compute_mean(const rf_kernel_args *args)
+{
+    rf_sparse_totals all;
+    RF_TRY(rf_sparse_totals_of(args, &all));
+    merger m = merger_in(all.largest, all.ids);
     for (size_t w = 0; w < args->n_workers; w++)
-        add_worker(&m, args->calls[w], total > 0 ? weight_of(args->calls[w]) / total : 0);
+        add_worker(&m, args->calls[w], rf_sparse_share_of(args->calls[w], &all));
     return RF_OK;
 }
 

@@ -86,7 +86,7 @@ static rf_status supply_memory(rf_gpu_program *p, card_state *s)
         work->call.faults = s->faults;
         work->call.faults.site = (int)i + 1;
         work->call.faults.updates = p->instructions[i].writes;
-        work->call.staging = s->pinned + next;
+        p->instructions[i].args.staging = s->pinned + next;
         next += rf_gpu_align(work->call.staging_bytes);
         p->instructions[i].args.scratch = s->scratch->data;
     }

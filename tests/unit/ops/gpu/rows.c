@@ -74,6 +74,20 @@ START_TEST(rows_go_to_shards_and_back)
 }
 END_TEST
 
+#define WORKER(ids, weight) \
+    X(ids, 19), test_between(RF_INT64, RF_SHAPE(ids), 0, 50), test_scalar(RF_FLOAT64, weight)
+
+START_TEST(sparse_means)
+{
+    const char *op = "RfReplicaSparseMean";
+    CHECK_GPU(op, TEST_TENSORS(WORKER(30, 7)));
+    CHECK_GPU(op, TEST_TENSORS(WORKER(0, 1), WORKER(9, 2), WORKER(40, 0), WORKER(33, 4)),
+              .workers = 4);
+    CHECK_GPU(op, TEST_TENSORS(WORKER(5, 0), WORKER(9, 0)), .workers = 2);
+    CHECK_GPU(op, TEST_TENSORS(WORKER(5, 1), WORKER(9, NAN)), .workers = 2, .fails = true);
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     test_add_gpu(cases);
@@ -81,4 +95,5 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, segment_sums, 0, LENGTH(dtypes));
     tcase_add_loop_test(cases, scatters, 0, LENGTH(dtypes));
     tcase_add_loop_test(cases, rows_go_to_shards_and_back, 0, LENGTH(dtypes));
+    tcase_add_loop_test(cases, sparse_means, 0, 2);
 }
