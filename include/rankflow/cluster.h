@@ -30,6 +30,11 @@ typedef struct rf_cluster_options {
 
     /* "cpu" (the default), or the kind of the workers' GPUs: "cuda", or "sim" for tests. */
     const char *device;
+
+    /* What server ranks hold of the variables that ask for "/job:ps" and no task: "all" (the
+     * default), or only the embedding "tables". With "tables" the workers share the rest, as
+     * colocated servers whose task numbers follow those of the server ranks. */
+    const char *ps_holds;
 } rf_cluster_options;
 
 /* Joins the job. A program started without mpirun or srun is a job of one rank.

@@ -131,10 +131,14 @@ static rf_status load(const arguments *args, rf_config *config)
 
 /* ---- On every rank ---- */
 
+/* For each trial anew, since the plan depends on the transport. */
 static void prepare_replay(rf_bench *b, const rf_carrier *carrier)
 {
+    free(b->script.moves.at);
+    const rf_target target = rf_engine_target(carrier->engine);
     if (carrier->rank == 0) /* servers need not see the data */
-        abort_on_failure(carrier->cluster, rf_script_of_job(b->config, &b->script), EXIT_BAD_INPUT);
+        abort_on_failure(carrier->cluster, rf_script_of_job(b->config, &target, &b->script),
+                         EXIT_BAD_INPUT);
     abort_on_failure(carrier->cluster, rf_traffic_share(carrier, &b->script), EXIT_FAILURE);
 }
 
@@ -148,7 +152,7 @@ static rf_status run_trial(rf_bench *b, int rank, const char *transport)
     if (status == RF_ERR_UNSUPPORTED)
         return status;
     abort_on_failure(NULL, status, EXIT_FAILURE);
-    if (b->kind == RF_BENCH_REPLAY && !b->script.moves.count)
+    if (b->kind == RF_BENCH_REPLAY)
         prepare_replay(b, &carrier);
     if (rank == 0)
         rf_report("measuring over %s", transport ? transport : RF_BASELINE_NAME);

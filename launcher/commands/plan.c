@@ -5,9 +5,11 @@
 #include "command.h"
 #include "compile/plan_ops.h"
 #include "flag_values.h"
+#include "launch/hostfile.h"
 #include "runtime/session/plan_stats.h"
 #include "tensor/json.h"
 #include "tools/forecast/scaling.h"
+#include "train/config/cluster.h"
 #include "train/config/json.h"
 #include "train/job/job.h"
 
@@ -22,6 +24,8 @@ typedef struct {
 
 typedef struct {
     const rf_config *config;
+    int hosts;
+    rf_target target;
     rf_job job;
     placed_variable *variables; /* the model's; the optimizer's state lies beside each */
     rf_rank_survey *ranks;
@@ -34,16 +38,17 @@ static rf_status survey(plan *p)
 {
     const rf_config *config = p->config;
     rf_job *job = &p->job;
+    const rf_imagined_job imagined = rf_config_imagine(config, p->hosts);
+    RF_TRY(rf_target_imagine(&imagined, &p->pool, &p->target));
     RF_TRY(rf_job_open(config, job));
-    p->n_ranks = config->workers + config->servers;
     p->ranks = rf_alloc((size_t)p->n_ranks, sizeof *p->ranks);
     p->variables = rf_alloc(job->n_model_variables, sizeof *p->variables);
     if (!p->ranks || !p->variables)
         return RF_ERR_MEMORY;
 
     rf_placement *places;
-    RF_TRY(rf_survey_shards(job->graph, config->workers, config->servers, rf_job_variables(job),
-                            job->n_model_variables, &p->pool, &places));
+    RF_TRY(rf_survey_shards(job->graph, &p->target, rf_job_variables(job), job->n_model_variables,
+                            &p->pool, &places));
     for (size_t i = 0; i < job->n_model_variables; i++) {
         rf_value value = rf_job_variables(job)[i];
         placed_variable *variable = &p->variables[i];
@@ -53,8 +58,8 @@ static rf_status survey(plan *p)
         variable->n_shards = places[i].count;
     }
     RF_TRY(rf_job_load_first_share(job));
-    return rf_survey_step(job->graph, config->workers, config->servers, job->feeds,
-                          job->n_step_feeds, RF_STEP_OF(job), p->ranks);
+    return rf_survey_step(job->graph, &p->target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
+                          p->ranks);
 }
 
 static const char *role_of(const plan *p, int rank)
@@ -74,14 +79,16 @@ static void print_variables(const plan *p)
     int width = (int)strlen("Variable");
     for (size_t i = 0; i < p->job.n_model_variables; i++)
         width = RF_MAX(width, (int)strlen(p->variables[i].name));
-    printf("%-*s  %-14s %10s  %s\n", width, "Variable", "Shape", "Size", "Rows on each server");
+    printf("%-*s  %-14s %10s  %s\n", width, "Variable", "Shape", "Size", "Rows on each rank");
     for (size_t i = 0; i < p->job.n_model_variables; i++) {
         const placed_variable *v = &p->variables[i];
         printf("%-*s  %-14s %10s", width, v->name, rf_shape_text(v->whole.shape).text,
                rf_bytes_text(rf_tensor_bytes(&v->whole)).text);
         for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++) {
+            int rank =
+                rf_roles_rank_of(p->target.roles, rf_device_task(p->target.roles, &shard->device));
             printf("%s %s %d: %" PRId64 "-%" PRId64, shard == v->shards ? " " : ",",
-                   shard->device.job, shard->device.task, shard->rows.first,
+                   role_of(p, rank), task_of(p, rank), shard->rows.first,
                    rf_strided_rows_end(shard->rows) - 1);
             if (shard->rows.stride > 1)
                 printf(" by %" PRId64, shard->rows.stride);
@@ -108,6 +115,19 @@ static void print_ranks(const plan *p)
     }
 }
 
+static void print_gpus(const plan *p)
+{
+    printf("\n%4s  %13s %11s %11s %15s\n", "Rank", "GPU variables", "GPU buffers", "GPU total",
+           "Pinned buffers");
+    for (int rank = 0; rank < p->config->workers; rank++) {
+        const rf_rank_survey *r = &p->ranks[rank];
+        printf("%4d  %13s %11s %11s %15s\n", rank, rf_bytes_text(r->gpu_variable_bytes).text,
+               rf_bytes_text(r->gpu_arena_bytes).text,
+               rf_bytes_text(r->gpu_variable_bytes + r->gpu_arena_bytes).text,
+               rf_bytes_text(r->pinned_bytes).text);
+    }
+}
+
 static bool bytes_vary(const plan *p)
 {
     for (int rank = 0; rank < p->n_ranks; rank++)
@@ -118,12 +138,21 @@ static bool bytes_vary(const plan *p)
 
 static void print_text(const plan *p)
 {
-    printf("Batches of %" PRId64 ", %s\n\n", p->config->batch_size,
+    const rf_target *target = &p->target;
+    printf("Batches of %" PRId64 ", %s\n", p->config->batch_size,
            rf_config_layout_text(p->config).text);
+    const char *links = target->fabric.lacks_rdma ? "hosts joined by TCP" : "hosts joined by RDMA";
+    printf("For %d %s, with %d thread%s%s for each worker\n\n", p->hosts,
+           p->hosts == 1 ? "host" : links, target->threads, target->threads == 1 ? "" : "s",
+           target->gpus ? " and a GPU" : "");
     print_variables(p);
     putchar('\n');
     print_ranks(p);
+    if (target->gpus)
+        print_gpus(p);
     puts("\nA rank's variables include the optimizer's state, and a save copies them once more.");
+    if (target->gpus)
+        puts("A GPU also holds its driver's context and its kernels' scratch memory.");
     if (bytes_vary(p))
         puts("Traffic depends on the ids. These are upper bounds, as if no id were repeated and "
              "each\n"
@@ -161,6 +190,9 @@ static json_t *rank_json(const plan *p, int rank)
         json_pack("{si ss si}", "rank", rank, "role", role_of(p, rank), "task", task_of(p, rank));
     rf_json_set(&out, "variable_bytes", rf_json_size(r->variable_bytes));
     rf_json_set(&out, "buffer_bytes", rf_json_size(r->arena_bytes));
+    rf_json_set(&out, "pinned_buffer_bytes", rf_json_size(r->pinned_bytes));
+    rf_json_set(&out, "gpu_variable_bytes", rf_json_size(r->gpu_variable_bytes));
+    rf_json_set(&out, "gpu_buffer_bytes", rf_json_size(r->gpu_arena_bytes));
     rf_json_set(&out, "bytes_sent", rf_json_size(r->bytes_sent));
     rf_json_set(&out, "bytes_received", rf_json_size(r->bytes_received));
     rf_json_set(&out, "traffic_is_upper_bound", json_boolean(r->bytes_vary));
@@ -177,6 +209,8 @@ static json_t *plan_json(const plan *p)
 
     rf_json_set_layout(&out, p->config->workers, p->config->servers);
     rf_json_set(&out, "mode", rf_json_text(p->config->mode));
+    rf_json_set(&out, "hosts", json_integer(p->hosts));
+    rf_json_set(&out, "threads", json_integer(p->target.threads));
     rf_json_set(&out, "variables", variables);
     rf_json_set(&out, "ranks", ranks);
     if (p->forecast.n_rows)
@@ -185,6 +219,22 @@ static json_t *plan_json(const plan *p)
 }
 
 /* ---- The command ---- */
+
+static const flag hosts_flags[] = {
+    { "--hosts", "N", .summary = "that the ranks fill evenly (default: 1; with --gbps, one each)" },
+    { 0 },
+};
+
+static rf_status read_hosts(const arguments *args, plan *p)
+{
+    p->n_ranks = p->config->workers + p->config->servers;
+    size_t hosts = flag_value(args, "--gbps") ? (size_t)p->n_ranks : 1;
+    if (flag_value(args, "--hostfile"))
+        RF_TRY(rf_hostfile_count_used(flag_value(args, "--hostfile"), p->n_ranks, &hosts));
+    RF_TRY(flag_count(args, "--hosts", 1, (size_t)p->n_ranks, &hosts));
+    p->hosts = (int)hosts;
+    return RF_OK;
+}
 
 static const flag forecast_flags[] = {
     { "--gbps", "RATE", .summary = "predict step times, with links of this many Gb/s" },
@@ -213,7 +263,7 @@ static int run_plan(const arguments *args)
     plan p = { .config = &config };
     int exit_status = EXIT_SUCCESS;
     if (load_config(args, &config) != RF_OK || read_forecast_flags(args, &p.forecast) != RF_OK ||
-        survey(&p) != RF_OK ||
+        read_hosts(args, &p) != RF_OK || survey(&p) != RF_OK ||
         (p.forecast.gbps > 0 && rf_scaling_predict(&p.forecast, &p.job) != RF_OK))
         exit_status = refuse();
     else if (!flag_value(args, "--json"))
@@ -234,5 +284,5 @@ const command plan_command = {
     .operand = "CONFIG",
     .summary = "Show placement, memory and bytes per step, without starting ranks",
     .run = run_plan,
-    .flags = { mode_flags, set_flags, cluster_flags, forecast_flags, json_flags },
+    .flags = { mode_flags, set_flags, cluster_flags, hosts_flags, forecast_flags, json_flags },
 };

@@ -2,17 +2,6 @@
 #include "compile/passes.h"
 #include "ops/replica/wire_round.h"
 
-rf_device rf_task_device(rf_roles roles, int task)
-{
-    return task < roles.workers ? rf_device_of(RF_JOB_WORKER, task)
-                                : rf_device_of(RF_JOB_PS, task - roles.workers);
-}
-
-int rf_node_task(rf_roles roles, const rf_node *node)
-{
-    return node->device.task + (rf_device_in_job(&node->device, RF_JOB_PS) ? roles.workers : 0);
-}
-
 static bool rounds(const rf_graph *g)
 {
     for (size_t id = 0; id < g->nodes.count; id++)
@@ -44,8 +33,7 @@ static rf_status run_pass(const rf_target *target, rf_pass *pass, rf_plan *plan,
 /* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
 static rf_status run_passes(const rf_target *target, rf_plan *plan, rf_graph **graph)
 {
-    /* A mirror is refreshed in its turn, when an upload might still be reading it. */
-    bool has_mirrors = target->keeps_mirrors && !target->gpus;
+    bool has_mirrors = rf_target_prefetches_weights(target);
     bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
         rf_fold,

@@ -23,24 +23,8 @@
 #ifndef RF_COMPILE_PLAN_H
 #define RF_COMPILE_PLAN_H
 
+#include "compile/target.h"
 #include "graph/graph.h"
-#include "transport/roles.h"
-
-/* Whom a plan is for. */
-typedef struct rf_target {
-    rf_roles roles;
-    int client; /* the worker that runs the session */
-    bool soft_placement, log_placement, check_numerics;
-    bool has_slow_links; /* which want smaller pieces; all workers must agree on it */
-    bool keeps_mirrors;  /* see mirror.h */
-    bool servers_copy;   /* the cores of dedicated servers copy each byte that they receive */
-    int threads;         /* of the client, or 0 where that is not known */
-
-    int gpus;         /* that each worker has. Dedicated servers have none. */
-    bool prefers_gpu; /* for nodes that ask for no kind of device */
-    /* By worker: those with the same number can map each other's GPU memory. NULL if none can. */
-    const int *gpu_groups;
-} rf_target;
 
 typedef struct rf_plan_feed {
     rf_edge edge;
@@ -91,10 +75,10 @@ rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_r
                           rf_plan *out);
 void rf_plan_release(rf_plan *plan);
 
-rf_device rf_task_device(rf_roles roles, int task);
-
-/* For the nodes of a plan, whose devices all name a job and a task. */
-int rf_node_task(rf_roles roles, const rf_node *node);
+static inline int rf_node_task(rf_roles roles, const rf_node *node)
+{
+    return rf_device_task(roles, &node->device);
+}
 
 /* Whether all workers' partitions must reach the node together. */
 static inline bool rf_node_is_rendezvous(const rf_node *node, rf_roles roles)

@@ -37,6 +37,7 @@ typedef struct rf_gpu {
     const rf_gpu_backend *backend;
     int index;          /* among those that this process sees */
     rf_short_text name; /* such as "NVIDIA H100 80GB HBM3" */
+    rf_short_text id;   /* the same in each process that shares the card; empty if unknown */
 } rf_gpu;
 
 /* Any thread may call these. Those that queue work on one GPU, and all from `begin_graph` to

@@ -5,6 +5,7 @@
 #include "compile/passes/place.h"
 #include "graph/graphdef.h"
 #include "graph/graphdef.pb-c.h"
+#include "runtime/rank/cluster.h"
 #include "runtime/session/session.h"
 
 /* Changes the message of one node. What it allocates goes in `pool`. */
@@ -103,10 +104,7 @@ static rf_status show_device(rf_pool *pool, const rf_node *node, RfPb__NodeDef *
 
 rf_status rf_draw_graph(const rf_graph *g, const rf_cluster *cluster, rf_drawing *out)
 {
-    rf_target target = { { rf_cluster_workers(cluster), rf_cluster_servers(cluster) },
-                         .client = rf_cluster_is_worker(cluster) ? rf_cluster_rank(cluster) : 0 };
-    if (rf_roles_ranks(target.roles) == 1) /* whose plans would merge its two tasks */
-        target.roles.servers = 1;
+    const rf_target target = rf_cluster_target(cluster);
     rf_pool pool = { 0 };
     rf_layout layout;
     rf_status status = rf_layout_create(g, &target, &pool, &layout);

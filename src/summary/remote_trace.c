@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/trace.h"
 #include "compile/plan.h"
+#include "runtime/rank/cluster.h"
 
 #define ROUND_TRIPS 16 /* of which the quickest counts */
 
@@ -66,7 +67,7 @@ RF_REGISTER_OP(op_take_trace)
 
 rf_status rf_remote_trace_open(rf_cluster *cluster, rf_remote_trace *probe)
 {
-    rf_roles roles = { rf_cluster_workers(cluster), rf_cluster_servers(cluster) };
+    rf_roles roles = rf_cluster_target(cluster).roles;
     *probe =
         (rf_remote_trace){ .nodes = rf_alloc((size_t)rf_roles_ranks(roles), sizeof *probe->nodes) };
     if (!probe->nodes)

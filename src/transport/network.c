@@ -301,14 +301,9 @@ bool rf_network_falls_back(const rf_network *n, int rank)
            !n->routes.to[rank]->ops->is_rdma;
 }
 
-bool rf_network_has_slow_links(const rf_network *n)
+rf_fabric rf_network_fabric(const rf_network *n)
 {
-    return n->routes.spans_hosts && n->routes.lacks_rdma;
-}
-
-bool rf_network_lacks_rdma(const rf_network *n)
-{
-    return n->routes.lacks_rdma;
+    return n->routes.fabric;
 }
 
 rf_short_text rf_network_describe_route(const rf_network *n, int rank)

@@ -5,6 +5,7 @@
 #ifndef RF_TRANSPORT_NETWORK_H
 #define RF_TRANSPORT_NETWORK_H
 
+#include "transport/fabric.h"
 #include "transport/mpi/mailbox.h"
 #include "transport/peers.h"
 #include "transport/transport.h"
@@ -16,6 +17,7 @@ typedef struct rf_network_config {
     bool alone;           /* one rank, however the process was started */
     const void *mpi_comm; /* points to an MPI_Comm; NULL for MPI_COMM_WORLD */
     int workers, servers; /* as in rf_cluster_options */
+    bool only_tables_on_ps;
     double timeout;
     const char *transport; /* NULL for "auto" */
     rf_rdma_options rdma;
@@ -51,11 +53,7 @@ bool rf_network_lends_to_all(const rf_network *network);
 /* Whether RDMA was tried between the two ranks' hosts, and MPI stands in for it. */
 bool rf_network_falls_back(const rf_network *network, int rank);
 
-/* Whether hosts talk over TCP, as far as we can tell. All ranks get the same answer. */
-bool rf_network_has_slow_links(const rf_network *network);
-
-/* Whether no host has an RDMA adapter, as far as we can tell. */
-bool rf_network_lacks_rdma(const rf_network *network);
+rf_fabric rf_network_fabric(const rf_network *network);
 
 /* "mpi", or "verbs on mlx5_0 port 1, LID 12, MTU 4096". */
 rf_short_text rf_network_describe_route(const rf_network *network, int rank);

@@ -121,7 +121,7 @@ static rf_status choose_roles(const rf_network_config *config, int size, rf_role
         return rf_error(RF_ERR_ARGUMENT, "%d workers and %d servers do not fit a job of %d %s",
                         workers, servers, size, ranks);
     workers = workers ? workers : size - servers;
-    *out = (rf_roles){ workers, size - workers };
+    *out = (rf_roles){ workers, size - workers, config->only_tables_on_ps };
     return RF_OK;
 }
 

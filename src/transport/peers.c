@@ -49,6 +49,8 @@ static rf_status exchange(rf_peers *peers, MPI_Comm comm, double timeout)
                 RF_ERR_ARGUMENT,
                 "rank 0 expects %d workers and %d servers, but rank %d expects %d and %d",
                 first.workers, first.servers, rank, other.workers, other.servers);
+        if (first.only_tables_on_ps != other.only_tables_on_ps)
+            return rf_error(RF_ERR_ARGUMENT, "ranks 0 and %d differ in ps_holds", rank);
     }
     return map_bells(peers, comm, timeout);
 }

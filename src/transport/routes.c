@@ -303,6 +303,32 @@ static bool all_can_wake(const rf_routes *routes, const rf_peers *peers)
     return true;
 }
 
+static bool copies_to_servers(const rf_routes *routes, const rf_peers *peers)
+{
+    for (int rank = peers->all[0].roles.workers; rank < peers->size; rank++)
+        if (!routes->to[rank]->ops->release)
+            return true;
+    return false;
+}
+
+rf_status rf_fabric_imagine(const char *transport, rf_roles roles, int hosts, rf_fabric *out,
+                            bool *shares_memory)
+{
+    size_t index = 0;
+    RF_TRY(find_policy(transport, &index));
+    const policy *p = &policies[index];
+    if (p->shared_memory == REQUIRED && hosts > 1)
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "shm cannot reach over %d hosts; auto uses it within each host", hosts);
+    *shares_memory = p->shared_memory != UNUSED;
+    *out = (rf_fabric){
+        .spans_hosts = hosts > 1,
+        .lacks_rdma = p->rdma != REQUIRED && (hosts > 1 || !has_adapter()),
+        .copies_to_servers = roles.servers && (hosts > 1 || !*shares_memory),
+    };
+    return RF_OK;
+}
+
 rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, const rf_peers *peers,
                          const void *comm_pointer)
 {
@@ -338,9 +364,9 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
                         (job.names_hardware || (job.has_library && job.has_device)));
     if (routes->tried_rdma)
         RF_TRY(add_verbs(routes, &request, is_required));
-    routes->lacks_rdma = !job.has_adapter;
-    routes->spans_hosts = spans_hosts(peers);
-    if (job.controls_flow && routes->spans_hosts)
+    routes->fabric =
+        (rf_fabric){ spans_hosts(peers), !job.has_adapter, copies_to_servers(routes, peers) };
+    if (job.controls_flow && routes->fabric.spans_hosts)
         RF_TRY(add_flow_control(routes, comm, peers, job.max_message));
     routes->all_can_wake = all_can_wake(routes, peers);
     return name_routes(routes, comm, peers, config->timeout);

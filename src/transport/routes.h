@@ -13,8 +13,7 @@ typedef struct rf_routes {
     size_t n_open;
     rf_transport **to; /* by rank */
     char name[32];     /* of those that any two ranks use */
-    bool lacks_rdma;   /* no host has an adapter, so the cores copy what `mpi` carries */
-    bool spans_hosts;
+    rf_fabric fabric;
     bool tried_rdma;   /* between hosts */
     bool all_can_wake; /* every rank can ring this one's doorbell */
 } rf_routes;

@@ -73,6 +73,11 @@ size_t rf_program_host_bytes(const rf_program *program)
     return sum_arenas(program->arena_bytes[0], RF_SPACE_HOST, RF_SPACE_GPU);
 }
 
+size_t rf_program_pinned_bytes(const rf_program *program)
+{
+    return sum_arenas(program->arena_bytes[0], RF_SPACE_PINNED, RF_SPACE_GPU);
+}
+
 size_t rf_program_gpu_bytes(const rf_program *program, int gpu)
 {
     return sum_arenas(program->arena_bytes[gpu], RF_SPACE_GPU, RF_SPACES);

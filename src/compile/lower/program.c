@@ -33,6 +33,12 @@ rf_tensor rf_transfer_tensor(const rf_node *transfer)
                           : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
 }
 
+size_t rf_send_steady_bytes(const rf_node *send)
+{
+    rf_tensor tensor = rf_transfer_tensor(send);
+    return rf_send_fills_mirror(send) ? rf_dtype_size(tensor.dtype) : rf_tensor_bytes(&tensor);
+}
+
 static void find_uses(lowering *l)
 {
     const rf_graph *g = l->program->graph;

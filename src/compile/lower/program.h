@@ -64,12 +64,16 @@ static inline rf_location rf_program_locate(const rf_program *program, rf_edge e
     return program->locations[edge.node->id][edge.index];
 }
 
-/* The sums of its arenas. */
+/* The sums of its arenas. The host's include those that are pinned. */
 size_t rf_program_host_bytes(const rf_program *program);
+size_t rf_program_pinned_bytes(const rf_program *program);
 size_t rf_program_gpu_bytes(const rf_program *program, int gpu);
 
 /* The tensor that a Send or a Recv moves; no elements for a control edge. */
 rf_tensor rf_transfer_tensor(const rf_node *transfer);
+
+/* The bytes that a Send moves in a steady step; at most, if its length varies. */
+size_t rf_send_steady_bytes(const rf_node *send);
 
 /* Lengthens the lives of buffers that copies use while the host has gone on. */
 rf_status rf_program_allow_for_streams(rf_program *program);

@@ -204,7 +204,7 @@ static size_t finish_cuts(const rf_layout *layout, const rf_node *variable, rf_c
         size_t pieces = (bytes + most - 1) / most;
         size_t finest =
             RF_MIN((bytes + LEAST_PIECE_BYTES - 1) / LEAST_PIECE_BYTES, rows / LEAST_PIECE_ROWS);
-        if (target->has_slow_links)
+        if (rf_target_has_slow_links(target))
             pieces = RF_MAX(pieces, RF_MIN(finest, SLOW_LINK_PIECES));
         if (cut->gpu != RF_HOST)
             pieces = (bytes + GPU_PIECE_BYTES - 1) / GPU_PIECE_BYTES;
@@ -215,6 +215,19 @@ static size_t finish_cuts(const rf_layout *layout, const rf_node *variable, rf_c
         cut->piece_rows = (int64_t)((rows - 1) / RF_MAX(pieces, 1) + 1);
     }
     return count;
+}
+
+typedef struct {
+    int first, count;
+} task_range;
+
+/* The tasks that share a variable which asks for /job:ps and no task. A lone worker holds its share
+ * in its own task, and so needs no transfers. */
+static task_range holders_of(rf_roles roles, const rf_node *variable)
+{
+    if (roles.servers && (rf_node_is_table(variable) || !roles.only_tables_on_ps))
+        return (task_range){ roles.workers, roles.servers };
+    return (task_range){ roles.workers == 1 ? 0 : rf_roles_ranks(roles), roles.workers };
 }
 
 /* Leaves `cuts` empty if the device does not exist. `servers` is scratch, filled from `loads`. */
@@ -239,12 +252,13 @@ static size_t cut_variable(const rf_layout *layout, const rf_node *node, const s
         cuts[0] = (rf_cut){ .task = led.count ? led.at[0].task : task, .rows = all };
         return finish_cuts(layout, node, cuts, 1);
     }
-    int n_servers = rf_roles_ps_tasks(target->roles);
-    for (int i = 0; i < n_servers; i++)
-        servers[i] = (load){ loads[task + i], task + i };
-    qsort(servers, (size_t)n_servers, sizeof *servers, by_bytes);
+    task_range holders = holders_of(target->roles, node);
+    size_t n_servers = (size_t)holders.count;
+    for (int i = 0; i < holders.count; i++)
+        servers[i] = (load){ loads[holders.first + i], holders.first + i };
+    qsort(servers, n_servers, sizeof *servers, by_bytes);
     size_t count =
-        (rf_node_is_table(node) ? deal : spread)(&node->out[0], servers, (size_t)n_servers, cuts);
+        (rf_node_is_table(node) ? deal : spread)(&node->out[0], servers, n_servers, cuts);
     return finish_cuts(layout, node, cuts, count);
 }
 

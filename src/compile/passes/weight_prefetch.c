@@ -118,8 +118,8 @@ static bool can_be_part(const mirrorer *m, const rf_node *part, const rf_node *w
         return false;
     const rf_shard_attrs *attrs = shard->parsed;
     const history *h = m->of[shard->id].shard;
-    if (!m->rw->target->roles.servers && h->gets_gradient) /* which loads each link both ways */
-        return false;
+    if (rf_roles_colocate(m->rw->target->roles) && h->gets_gradient)
+        return false; /* which loads each link both ways already */
     return !attrs->is_table && attrs->rows == attrs->shard_rows && !h->whole &&
            !h->is_written_alone && h->rows_written == attrs->shard_rows &&
            m->of[whole->id].last_read < h->first_write;

@@ -10,9 +10,7 @@
 #include "ops/math/matmul.h"
 #include "ops/replica/wire_round.h"
 
-#define LEAST_ROWS 24          /* of a piece, since each reads all of dy */
-#define WORK_PER_THREAD 0x1p21 /* multiply-adds; with fewer in a piece, the whole is faster */
-#define WORK_PER_FLOAT 64      /* multiply-adds that a core does while it receives one over TCP */
+#define LEAST_ROWS 24 /* of a piece, since each reads all of dy */
 
 /* ---- RfColumns: some columns of a matrix, from RF_FIRST_ELEMENT_ATTR on ---- */
 
@@ -70,10 +68,10 @@ static bool servers_multiply(const rf_sharder *s, const rf_node *product, const 
     size_t gradient = size.m * size.n / (reader->def == &rf_op_round ? 2 : 1);
     if (factors > gradient)
         return false;
-    if (!roles.servers)
+    if (rf_roles_colocate(roles))
         return roles.workers > 1 && cuts.count == (size_t)roles.workers;
     double work = (double)size.m * (double)size.n * (double)size.k;
-    return s->rw->target->servers_copy && work <= WORK_PER_FLOAT * (double)(gradient - factors);
+    return rf_target_server_would_compute(s->rw->target, work, gradient - factors);
 }
 
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable)
@@ -95,8 +93,7 @@ bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const 
     for (size_t i = 0; i < cuts.count; i++)
         rows = RF_MIN(rows, (size_t)cuts.at[i].piece_rows);
     double work = (double)rows * (double)size.n * (double)size.k;
-    return rows < size.m && rows >= LEAST_ROWS &&
-           work >= WORK_PER_THREAD * (s->rw->target->threads - 1);
+    return rows < size.m && rows >= LEAST_ROWS && rf_target_fills_threads(s->rw->target, work);
 }
 
 rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *reader,

@@ -47,7 +47,8 @@ static rf_status open_gpu(int index, rf_gpu **out)
     rf_sim *sim = rf_alloc(1, sizeof *sim);
     if (!sim)
         return RF_ERR_MEMORY;
-    sim->gpu = (rf_gpu){ &rf_sim_backend, index, { "simulated GPU" } };
+    sim->gpu = (rf_gpu){ &rf_sim_backend, index, .name = { "simulated GPU" } };
+    snprintf(sim->gpu.id.text, sizeof sim->gpu.id.text, "sim-%d", index);
     sim->settings = settings;
     sim->random = settings.seed + (uint64_t)index;
     *out = &sim->gpu;

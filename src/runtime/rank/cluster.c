@@ -1,7 +1,8 @@
 #include "runtime/rank/cluster.h"
 
+#include <string.h>
+
 #include "runtime/rank/engine.h"
-#include "runtime/session/plan_stats.h"
 #include "transport/mpi/startup.h"
 
 struct rf_cluster {
@@ -35,12 +36,18 @@ static void return_handle(rf_cluster *cluster)
     pthread_mutex_unlock(&handles_lock);
 }
 
+static bool ps_holds(const rf_cluster_options *options, const char *what)
+{
+    return strcmp(options->ps_holds ? options->ps_holds : "all", what) == 0;
+}
+
 rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
 {
     return (rf_network_config){
         .mpi_comm = options->mpi_comm,
         .workers = options->workers,
         .servers = options->servers,
+        .only_tables_on_ps = ps_holds(options, "tables"),
         .timeout = options->timeout > 0 ? options->timeout : RF_DEFAULT_TIMEOUT,
         .transport = options->transport,
         .rdma = {
@@ -62,6 +69,9 @@ rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
     RF_TRY(rf_options_read(given, &options, sizeof options));
     if (!(options.timeout >= 0))
         return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
+    if (!ps_holds(&options, "all") && !ps_holds(&options, "tables"))
+        return rf_error(RF_ERR_ARGUMENT, "ps_holds is \"%s\", expected all or tables",
+                        options.ps_holds);
     rf_network_config config = rf_cluster_network_config(&options);
     rf_cluster *cluster = take_handle();
     if (!cluster)
@@ -96,6 +106,11 @@ void rf_cluster_abort(rf_cluster *cluster, int exit_status, const char *message)
 rf_engine *rf_cluster_engine(const rf_cluster *cluster)
 {
     return cluster->engine;
+}
+
+rf_target rf_cluster_target(const rf_cluster *cluster)
+{
+    return cluster ? rf_engine_target(cluster->engine) : (rf_target){ .roles.workers = 1 };
 }
 
 int rf_cluster_rank(const rf_cluster *cluster)
@@ -147,6 +162,12 @@ int rf_cluster_pid(const rf_cluster *cluster, int rank)
 int rf_cluster_threads(const rf_cluster *cluster, int rank)
 {
     return cluster->threads ? cluster->threads : rf_engine_default_threads(peers_of(cluster), rank);
+}
+
+const rf_card_facts *rf_cluster_card(const rf_cluster *cluster, int rank)
+{
+    const rf_engine *engine = cluster->engine;
+    return engine->gpus.each && rank < engine->roles.workers ? &engine->gpus.facts[rank] : NULL;
 }
 
 const char *rf_cluster_transport(const rf_cluster *cluster)

@@ -1,11 +1,28 @@
-/* A cluster's options, for those who open a network without the rest. */
+/* What the rest of the library may know of a cluster. */
 #ifndef RF_RUNTIME_RANK_CLUSTER_H
 #define RF_RUNTIME_RANK_CLUSTER_H
 
+#include "compile/target.h"
 #include "rankflow/cluster.h"
-#include "transport/network.h"
+#include "runtime/rank/gpus.h"
 
-/* With the defaults filled in. Its strings are those of `options`. */
+/* For those who open a network without the rest. It has the defaults filled in, and the strings of
+ * `options`. */
 rf_network_config rf_cluster_network_config(const rf_cluster_options *options);
+
+/* What a session with default options compiles for. NULL stands for one worker by itself. */
+rf_target rf_cluster_target(const rf_cluster *cluster);
+
+/* ---- `cluster` is not NULL. ---- */
+
+const char *rf_cluster_host(const rf_cluster *cluster, int rank);
+int rf_cluster_pid(const rf_cluster *cluster, int rank);
+int rf_cluster_threads(const rf_cluster *cluster, int rank);
+
+/* NULL if the rank has no GPU. */
+const rf_card_facts *rf_cluster_card(const rf_cluster *cluster, int rank);
+
+/* "mpi", or "none" for a job of one rank. */
+const char *rf_cluster_transport(const rf_cluster *cluster);
 
 #endif

@@ -214,6 +214,19 @@ int rf_engine_default_threads(const rf_peers *peers, int rank)
     return (int)fmax(rf_peers_core_share(peers, rank), 1);
 }
 
+rf_target rf_engine_target(const rf_engine *e)
+{
+    return (rf_target){
+        .roles = e->roles,
+        .fabric = e->network ? rf_network_fabric(e->network) : (rf_fabric){ 0 },
+        .client = e->rank < e->roles.workers ? e->rank : 0,
+        .threads = e->threads,
+        .gpus = e->gpus.each,
+        .prefers_gpu = e->gpus.each > 0,
+        .gpu_groups = e->gpus.groups,
+    };
+}
+
 rf_executor_config rf_engine_executor_config(rf_engine *e, int client, int first_tag)
 {
     return (rf_executor_config){

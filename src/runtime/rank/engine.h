@@ -5,6 +5,7 @@
 #ifndef RF_RUNTIME_RANK_ENGINE_H
 #define RF_RUNTIME_RANK_ENGINE_H
 
+#include "compile/target.h"
 #include "rankflow/cluster.h"
 #include "runtime/executor/executor.h"
 #include "runtime/rank/gpus.h"
@@ -67,6 +68,9 @@ void rf_engine_release(rf_engine *engine);
 
 /* The compute threads that a rank gets unless it is told otherwise. */
 int rf_engine_default_threads(const rf_peers *peers, int rank);
+
+/* For a session with default options. A server gets worker 0's place in it. */
+rf_target rf_engine_target(const rf_engine *engine);
 
 /* Serves until `ready` holds. Errors: RF_ERR_TIMEOUT, or the network's failure. */
 rf_status rf_engine_wait(rf_engine *engine, bool (*ready)(const void *), const void *context,

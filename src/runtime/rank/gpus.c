@@ -9,6 +9,7 @@ typedef struct {
     bool has_failed;
     bool shares; /* it has mapped the probes of its host's other workers */
     rf_gpu_handle probe;
+    rf_card_facts card;
 } offer;
 
 /* Counts the workers before this rank on its host. */
@@ -37,7 +38,9 @@ static rf_status open_own(rf_cards *cards, const rf_peers *peers, const char *de
     snprintf(mine->device, sizeof mine->device, "%s", backend->name);
     mine->count = RF_MIN(cards->count, RF_MOST_GPUS);
     mine->probe = probe.name.allocation;
-    return RF_OK;
+    mine->card = (rf_card_facts){ card->gpu->name, card->gpu->id, .index = card->gpu->index };
+    size_t total_bytes;
+    return backend->free_bytes(card->gpu, &mine->card.free_bytes, &total_bytes);
 }
 
 /* Gives every rank the failure of `culprit`. */
@@ -118,7 +121,14 @@ static rf_status agree(rf_job_gpus *gpus, rf_network *network, const char *devic
                             worker, all[worker].device);
         gpus->each = RF_MIN(gpus->each, all[worker].count);
     }
-    return gpus->each ? form_groups(gpus, network, all) : RF_OK;
+    if (!gpus->each)
+        return RF_OK;
+    gpus->facts = rf_alloc((size_t)workers, sizeof *gpus->facts);
+    if (!gpus->facts)
+        return RF_ERR_MEMORY;
+    for (int worker = 0; worker < workers; worker++)
+        gpus->facts[worker] = all[worker].card;
+    return form_groups(gpus, network, all);
 }
 
 rf_status rf_job_gpus_open(rf_job_gpus *gpus, rf_network *network, const char *device)
@@ -134,4 +144,5 @@ void rf_job_gpus_release(rf_job_gpus *gpus)
 {
     rf_cards_release(&gpus->cards);
     free(gpus->groups);
+    free(gpus->facts);
 }

@@ -5,10 +5,18 @@
 #include "runtime/executor/cards.h"
 #include "transport/network.h"
 
+/* A worker's GPU 0, as it was when the cluster opened. */
+typedef struct rf_card_facts {
+    rf_short_text name, id; /* as in rf_gpu */
+    int index;
+    size_t free_bytes;
+} rf_card_facts;
+
 typedef struct rf_job_gpus {
-    rf_cards cards; /* none on a dedicated server */
-    int each;       /* that every worker has; 0 in a job on CPUs */
-    int *groups;    /* by worker: see gpu_groups in rf_target */
+    rf_cards cards;       /* none on a dedicated server */
+    int each;             /* that every worker has; 0 in a job on CPUs */
+    int *groups;          /* by worker: see gpu_groups in rf_target */
+    rf_card_facts *facts; /* by worker */
 } rf_job_gpus;
 
 /* Collective. `device` is one of RF_DEVICE_NAMES, or NULL for "cpu". If one worker cannot use it,

@@ -1,8 +1,12 @@
-/* Where variables live and what a step costs, worked out without running anything. */
 #include "runtime/session/plan_stats.h"
 
 #include "compile/passes/place.h"
 #include "runtime/session/session.h"
+
+/* Workers' plans differ in which servers are their neighbours. With more workers than this, the
+ * first one's plan stands for each, so that a survey's time does not grow with workers x servers.
+ */
+#define MOST_SURVEYED_PLANS 8
 
 static rf_status list_shards(rf_graph *g, const rf_layout *layout, rf_value variable, rf_pool *pool,
                              rf_placement *out)
@@ -27,7 +31,7 @@ static rf_status list_shards(rf_graph *g, const rf_layout *layout, rf_value vari
     return RF_OK;
 }
 
-static rf_status shards_of(rf_graph *g, const rf_target *target, const rf_value *variables,
+rf_status rf_survey_shards(rf_graph *g, const rf_target *target, const rf_value *variables,
                            size_t count, rf_pool *pool, rf_placement **out)
 {
     rf_pool scratch = { 0 };
@@ -43,13 +47,7 @@ static rf_status shards_of(rf_graph *g, const rf_target *target, const rf_value 
 rf_status rf_session_shards(rf_session *s, const rf_value *variables, size_t count, rf_pool *pool,
                             rf_placement **out)
 {
-    return shards_of(s->graph, &s->target, variables, count, pool, out);
-}
-
-rf_status rf_survey_shards(rf_graph *g, int workers, int servers, const rf_value *variables,
-                           size_t count, rf_pool *pool, rf_placement **out)
-{
-    return shards_of(g, &(rf_target){ .roles = { workers, servers } }, variables, count, pool, out);
+    return rf_survey_shards(s->graph, &s->target, variables, count, pool, out);
 }
 
 rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_placed_rows shard,
@@ -70,49 +68,6 @@ rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_plac
 
 /* ---- Steps ---- */
 
-static rf_status add_variables(const rf_graph *g, rf_roles roles, rf_pool *pool,
-                               rf_rank_survey *ranks)
-{
-    rf_layout layout;
-    rf_target target = { .roles = roles };
-    RF_TRY(rf_layout_create(g, &target, pool, &layout));
-    for (size_t id = 0; id < g->nodes.count; id++)
-        for (const rf_cut *cut = layout.cuts[id].at;
-             cut && cut < layout.cuts[id].at + layout.cuts[id].count; cut++)
-            ranks[rf_roles_rank_of(roles, (int)cut->task)].variable_bytes +=
-                (size_t)cut->rows.count * rf_tensor_row_bytes(g->nodes.at[id]->out);
-    return RF_OK;
-}
-
-/* Adds worker 0's partition as every worker would have it: its own task stands for each in turn. */
-static rf_status add_partition(const rf_partition *part, rf_roles roles, rf_rank_survey *ranks)
-{
-    rf_program program;
-    RF_TRY(rf_program_create(part->graph, &program));
-    for (int worker = 0; worker < roles.workers; worker++)
-        ranks[rf_roles_rank_of(roles, part->task ? part->task : worker)].arena_bytes +=
-            rf_program_host_bytes(&program);
-    rf_program_release(&program);
-
-    for (size_t id = 0; id < part->graph->nodes.count; id++) {
-        const rf_node *node = part->graph->nodes.at[id];
-        if (node->def != &rf_op_send)
-            continue;
-        rf_tensor tensor = rf_transfer_tensor(node);
-        size_t bytes = rf_tensor_bytes(&tensor);
-        int peer = (int)((const rf_transfer_attrs *)node->parsed)->peer;
-        for (int worker = 0; worker < roles.workers; worker++) {
-            int from = rf_roles_rank_of(roles, part->task ? part->task : worker);
-            int to = rf_roles_rank_of(roles, peer ? peer : worker);
-            ranks[from].bytes_sent += from == to ? 0 : bytes;
-            ranks[to].bytes_received += from == to ? 0 : bytes;
-            if (node->varies && from != to)
-                ranks[from].bytes_vary = ranks[to].bytes_vary = true;
-        }
-    }
-    return RF_OK;
-}
-
 static rf_status compile_step(rf_graph *g, const rf_target *target, const rf_feed *feeds,
                               size_t n_feeds, const rf_value *fetches, size_t n_fetches,
                               rf_pool *pool, rf_plan *plan)
@@ -131,9 +86,8 @@ static rf_status compile_step(rf_graph *g, const rf_target *target, const rf_fee
     return rf_plan_compile(g, target, &(rf_request){ plan_feeds, n_feeds, edges, n_fetches }, plan);
 }
 
-rf_status rf_survey_plan_for(rf_graph *g, const rf_target *target, const rf_feed *feeds,
-                             size_t n_feeds, const rf_value *fetches, size_t n_fetches,
-                             rf_plan *plan)
+rf_status rf_survey_plan(rf_graph *g, const rf_target *target, const rf_feed *feeds, size_t n_feeds,
+                         const rf_value *fetches, size_t n_fetches, rf_plan *plan)
 {
     rf_pool pool = { 0 };
     rf_status status = compile_step(g, target, feeds, n_feeds, fetches, n_fetches, &pool, plan);
@@ -141,29 +95,91 @@ rf_status rf_survey_plan_for(rf_graph *g, const rf_target *target, const rf_feed
     return status;
 }
 
-rf_status rf_survey_plan(rf_graph *g, int workers, int servers, const rf_feed *feeds,
-                         size_t n_feeds, const rf_value *fetches, size_t n_fetches, rf_plan *plan)
+static rf_status add_variables(const rf_graph *g, const rf_target *target, rf_pool *pool,
+                               rf_rank_survey *ranks)
 {
-    return rf_survey_plan_for(g, &(rf_target){ .roles = { workers, servers } }, feeds, n_feeds,
-                              fetches, n_fetches, plan);
+    rf_layout layout;
+    RF_TRY(rf_layout_create(g, target, pool, &layout));
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        for (size_t i = 0; i < layout.cuts[id].count; i++) {
+            rf_cut cut = layout.cuts[id].at[i];
+            rf_rank_survey *rank = &ranks[rf_roles_rank_of(target->roles, (int)cut.task)];
+            size_t bytes = (size_t)cut.rows.count * rf_tensor_row_bytes(g->nodes.at[id]->out);
+            rank->variable_bytes += bytes;
+            rank->gpu_variable_bytes += cut.gpu == RF_HOST ? 0 : bytes;
+        }
+    }
+    return RF_OK;
 }
 
-rf_status rf_survey_step(rf_graph *g, int workers, int servers, const rf_feed *feeds,
-                         size_t n_feeds, const rf_value *fetches, size_t n_fetches,
-                         rf_rank_survey *ranks)
+/* The workers for which one plan is counted. */
+typedef struct {
+    const rf_target *target;
+    int first, end;
+} workers;
+
+static int rank_of(workers w, int task, int worker)
 {
-    rf_roles roles = { workers, servers };
-    for (int rank = 0; rank < rf_roles_ranks(roles); rank++)
+    return rf_roles_rank_of(w.target->roles, task == w.target->client ? worker : task);
+}
+
+static void add_send(const rf_node *send, int task, workers w, rf_rank_survey *ranks)
+{
+    size_t bytes = rf_send_steady_bytes(send);
+    if (send->n_in && send->in[0].node->def == &rf_op_export) /* the receiver copies the tensor */
+        bytes = rf_tensor_bytes(rf_edge_tensor(send->in[0].node->in[0]));
+    int peer = (int)((const rf_transfer_attrs *)send->parsed)->peer;
+    for (int worker = w.first; worker < w.end; worker++) {
+        rf_rank_survey *from = &ranks[rank_of(w, task, worker)];
+        rf_rank_survey *to = &ranks[rank_of(w, peer, worker)];
+        if (from == to)
+            continue;
+        from->bytes_sent += bytes;
+        to->bytes_received += bytes;
+        if (send->varies)
+            from->bytes_vary = to->bytes_vary = true;
+    }
+}
+
+static rf_status add_partition(const rf_partition *part, workers w, rf_rank_survey *ranks)
+{
+    rf_program program;
+    RF_TRY(rf_program_create(part->graph, &program));
+    for (int worker = w.first; worker < w.end; worker++) {
+        rf_rank_survey *rank = &ranks[rank_of(w, part->task, worker)];
+        rank->arena_bytes += rf_program_host_bytes(&program);
+        rank->pinned_bytes += rf_program_pinned_bytes(&program);
+        rank->gpu_arena_bytes += rf_program_gpu_bytes(&program, 0);
+    }
+    rf_program_release(&program);
+
+    for (size_t id = 0; id < part->graph->nodes.count; id++)
+        if (part->graph->nodes.at[id]->def == &rf_op_send)
+            add_send(part->graph->nodes.at[id], part->task, w, ranks);
+    return RF_OK;
+}
+
+rf_status rf_survey_step(rf_graph *g, const rf_target *target, const rf_feed *feeds, size_t n_feeds,
+                         const rf_value *fetches, size_t n_fetches, rf_rank_survey *ranks)
+{
+    for (int rank = 0; rank < rf_roles_ranks(target->roles); rank++)
         ranks[rank] = (rf_rank_survey){ 0 };
     rf_pool pool = { 0 };
-    rf_plan plan = { 0 };
-    rf_status status =
-        rf_survey_plan(g, workers, servers, feeds, n_feeds, fetches, n_fetches, &plan);
+    rf_status status = rf_graph_status(g);
     if (status == RF_OK)
-        status = add_variables(g, roles, &pool, ranks);
-    for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
-        status = add_partition(&plan.parts.at[i], roles, ranks);
-    rf_plan_release(&plan);
+        status = add_variables(g, target, &pool, ranks);
     rf_pool_release(&pool);
+
+    int count = target->roles.workers, each = count <= MOST_SURVEYED_PLANS ? 1 : count;
+    for (int first = 0; status == RF_OK && first < count; first += each) {
+        rf_target own = *target;
+        own.client = first;
+        rf_plan plan = { 0 };
+        status = rf_survey_plan(g, &own, feeds, n_feeds, fetches, n_fetches, &plan);
+        for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
+            status =
+                add_partition(&plan.parts.at[i], (workers){ &own, first, first + each }, ranks);
+        rf_plan_release(&plan);
+    }
     return status;
 }

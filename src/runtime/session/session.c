@@ -15,15 +15,6 @@ static _Thread_local uint64_t default_id;
 
 /* ---- Lifetime ---- */
 
-/* Whether some dedicated server is out of reach of shm, over which tensors are read in place. */
-static bool copies_to_servers(const rf_engine *engine)
-{
-    for (int rank = engine->roles.workers; rank < rf_roles_ranks(engine->roles); rank++)
-        if (!rf_network_lends_to(engine->network, rank))
-            return true;
-    return false;
-}
-
 static rf_status choose_device(const rf_engine *engine, const char *device, bool *prefers_gpu)
 {
     const rf_gpu_backend *own = engine->gpus.cards.backend;
@@ -50,22 +41,12 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
     *s = (rf_session){ .graph = g, .engine = engine, .options = *options, .precision = precision };
     s->options.device = s->options.precision = NULL; /* which are the caller's */
     s->options.threads = options->threads ? options->threads : engine->threads;
-    bool has_slow_links = engine->network && rf_network_has_slow_links(engine->network);
-    bool copies = copies_to_servers(engine);
-    s->target = (rf_target){
-        .roles = engine->roles,
-        .client = engine->rank,
-        .soft_placement = options->soft_placement,
-        .log_placement = options->log_placement,
-        .check_numerics = options->check_numerics,
-        .has_slow_links = has_slow_links,
-        .keeps_mirrors = engine->roles.servers ? copies : has_slow_links,
-        .servers_copy = copies && rf_network_lacks_rdma(engine->network),
-        .threads = s->options.threads,
-        .gpus = engine->gpus.each,
-        .prefers_gpu = prefers_gpu,
-        .gpu_groups = engine->gpus.groups,
-    };
+    s->target = rf_engine_target(engine);
+    s->target.threads = s->options.threads;
+    s->target.prefers_gpu = prefers_gpu;
+    s->target.soft_placement = options->soft_placement;
+    s->target.log_placement = options->log_placement;
+    s->target.check_numerics = options->check_numerics;
     rf_graph_retain(g);
     rf_engine_retain(engine);
 

@@ -101,11 +101,13 @@ static rf_status add_instruction(forecaster *f, task *t, const rf_instruction *i
             RF_TRY(add_kernel(f, t, instruction->fused));
         return add_kernel(f, t, node);
     }
+    bool sends = node->def == &rf_op_send;
+    if (!sends && node->def != &rf_op_recv) /* a copy to or from a GPU */
+        return RF_OK;
     const rf_transfer_attrs *attrs = node->parsed;
-    rf_tensor tensor = rf_transfer_tensor(node);
     f->result.bytes_vary |= node->varies != NULL;
-    return add_transfer(f, t, instruction->kind, node->def == &rf_op_send, (int)attrs->peer,
-                        (int)attrs->tag, rf_send_fills_mirror(node) ? 0 : rf_tensor_bytes(&tensor));
+    return add_transfer(f, t, instruction->kind, sends, (int)attrs->peer, (int)attrs->tag,
+                        sends ? rf_send_steady_bytes(node) : 0);
 }
 
 static rf_status add_program(forecaster *f, const rf_partition *part)
@@ -190,8 +192,8 @@ static double carry(forecaster *f, const transfer *x, task *end, double from)
     double each = fmin(f->model->latency / 2, MOST_MESSAGE_SECONDS) +
                   x->bytes * f->costs->copy_seconds_per_byte * (f->model->is_rdma ? 0 : TCP_COPIES);
     work(f, end, from, copies * each);
-    if (!f->roles.servers && !other->number) /* one worker is on this server's own rank */
-        copies--;
+    if (rf_roles_is_colocated(f->roles, end->number) && !other->number)
+        copies--; /* one worker is on this server's own rank */
     if (copies == 0)
         return from;
     task *host = is_colocated_with_client(f, end) ? &f->tasks[0] : end;

@@ -2,6 +2,7 @@
 
 #include "base/threads.h"
 #include "runtime/session/plan_stats.h"
+#include "train/config/cluster.h"
 #include "train/config/json.h"
 #include "transport/network.h"
 
@@ -24,18 +25,28 @@ static double factor_for(double given_ms, double measured)
     return given_ms >= 0 && measured > 0 ? given_ms / 1e3 / measured : 1;
 }
 
+/* Worker 0's, with a host for each rank. */
+static rf_status plan_step(rf_scaling *f, rf_job *job, rf_roles roles, rf_plan *plan)
+{
+    rf_imagined_job imagined = rf_config_imagine(job->config, rf_roles_ranks(roles));
+    imagined.roles = roles;
+    imagined.threads = f->threads;
+    rf_pool pool = { 0 };
+    rf_target target;
+    rf_status status = rf_target_imagine(&imagined, &pool, &target);
+    if (status == RF_OK)
+        status = rf_survey_plan(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
+                                plan);
+    rf_pool_release(&pool);
+    return status;
+}
+
 /* The user's times are for the config's own layout, and are shared out as the measured ones are. */
 static rf_status add_row(rf_scaling *f, rf_job *job, rf_roles roles, rf_forecast_model *model,
                          rf_kernel_costs *costs)
 {
     rf_plan plan = { 0 };
-    rf_target target = { .roles = roles,
-                         .threads = f->threads,
-                         .keeps_mirrors = roles.servers > 0 || !model->is_rdma,
-                         .servers_copy = !model->is_rdma,
-                         .has_slow_links = !model->is_rdma };
-    RF_TRY(rf_survey_plan_for(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
-                              &plan));
+    RF_TRY(plan_step(f, job, roles, &plan));
     rf_forecast *seconds = &f->rows[f->n_rows].seconds;
     rf_status status = rf_forecast_step(&plan, roles, model, costs, seconds);
     if (status == RF_OK && !f->n_rows && (f->worker_ms >= 0 || f->servers_ms >= 0)) {
@@ -51,16 +62,22 @@ static rf_status add_row(rf_scaling *f, rf_job *job, rf_roles roles, rf_forecast
 rf_status rf_scaling_predict(rf_scaling *f, rf_job *job)
 {
     const rf_config *config = job->config;
+    const rf_imagined_job first = rf_config_imagine(config, 1);
+    f->has_gpus = first.has_gpus;
+    if (f->has_gpus && (f->worker_ms < 0 || f->servers_ms < 0))
+        return rf_error(RF_ERR_ARGUMENT, "only a CPU's kernels are timed here, so a prediction for "
+                                         "GPUs needs --worker-ms and --servers-ms");
     f->threads = config->threads ? config->threads : rf_core_count();
     f->batch = rf_job_first_batch(job).count;
     rf_forecast_model model = { f->gbps * 1e9 / 8, f->latency_us / 1e6, 1, 1, is_rdma(config) };
     rf_kernel_costs costs;
     rf_status status = rf_kernel_costs_open(f->threads, &costs);
-    for (rf_roles roles = { config->workers, config->servers }; status == RF_OK;) {
+    for (rf_roles roles = first.roles; status == RF_OK;) {
         status = add_row(f, job, roles, &model, &costs);
         if (roles.workers == 1)
             break;
-        roles = (rf_roles){ (roles.workers + 1) / 2, (roles.servers + 1) / 2 };
+        roles.workers = (roles.workers + 1) / 2;
+        roles.servers = (roles.servers + 1) / 2;
     }
     rf_kernel_costs_release(&costs);
     return status;
@@ -78,8 +95,8 @@ static bool is_extrapolated(const rf_scaling *f, const rf_config *config, size_t
 {
     return rf_roles_ranks(f->rows[row].roles) > MOST_CHECKED_RANKS ||
            f->gbps < LEAST_CHECKED_GBPS || f->gbps > MOST_CHECKED_GBPS ||
-           f->latency_us > MOST_CHECKED_LATENCY_US || f->threads > 1 || is_rdma(config) ||
-           f->rows[row].seconds.bytes_vary || !rf_config_steps_together(config);
+           f->latency_us > MOST_CHECKED_LATENCY_US || f->threads > 1 || f->has_gpus ||
+           is_rdma(config) || f->rows[row].seconds.bytes_vary || !rf_config_steps_together(config);
 }
 
 void rf_scaling_print(FILE *stream, const rf_scaling *f, const rf_config *config)

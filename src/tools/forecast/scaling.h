@@ -14,6 +14,7 @@ typedef struct rf_scaling {
     double gbps, latency_us;
     double worker_ms, servers_ms; /* negative where they are to be measured */
     int threads;
+    bool has_gpus;
     int64_t batch; /* of the first row; each worker has the same share in all rows */
     struct {
         rf_roles roles;

@@ -79,6 +79,16 @@ static rf_status finish(writer *w, rf_status status)
 
 /* ---- From a plan ---- */
 
+/* As planned, so that a server reuses the same few buffers. The host's arenas lie end to end. */
+static size_t planned_offset(const rf_program *program, const rf_node *recv)
+{
+    rf_location at = rf_program_locate(program, (rf_edge){ (rf_node *)recv, 0 });
+    size_t offset = at.buffer->offset + at.offset;
+    for (rf_space space = RF_SPACE_HOST; space < at.buffer->space; space++)
+        offset += program->arena_bytes[0][space];
+    return offset;
+}
+
 static rf_status add_instruction(writer *w, const rf_program *program, rf_instruction instruction)
 {
     const rf_node *node = instruction.node;
@@ -86,19 +96,34 @@ static rf_status add_instruction(writer *w, const rf_program *program, rf_instru
         bool meets = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
         return meets && w->task ? add_meeting(w) : RF_OK;
     }
+    if (node->def != &rf_op_send && node->def != &rf_op_recv) /* a copy to or from a GPU */
+        return RF_OK;
     const rf_transfer_attrs *attrs = node->parsed;
     port p = { node->def == &rf_op_send, (int)attrs->peer, (int)attrs->tag };
     if (instruction.kind == RF_AWAIT)
         return add_await(w, p);
 
-    rf_tensor tensor = rf_transfer_tensor(node);
-    size_t bytes = rf_tensor_bytes(&tensor), offset = ANYWHERE;
     w->script->is_upper_bound |= node->varies != NULL;
-    if (!p.sends && bytes) { /* as planned, so that a server reuses the same few buffers */
-        rf_location at = rf_program_locate(program, (rf_edge){ (rf_node *)node, 0 });
-        offset = at.buffer->offset + at.offset;
-    }
-    return add_start(w, p, bytes, offset);
+    if (p.sends)
+        return add_start(w, p, rf_send_steady_bytes(node), ANYWHERE);
+    size_t bytes = rf_tensor_bytes(node->out);
+    return add_start(w, p, bytes, bytes ? planned_offset(program, node) : ANYWHERE);
+}
+
+/* A Recv has room for all of a variable, though the worker may have prefetched it. */
+static rf_status fit_receives_to_sends(writer *w)
+{
+    rf_move *first = w->script->moves.at, *end = first + w->script->moves.count;
+    size_t *sent = rf_pool_alloc(&w->pool, (size_t)w->script->n_transfers, sizeof *sent);
+    if (!sent)
+        return RF_ERR_MEMORY;
+    for (const rf_move *move = first; move < end; move++)
+        if (move->kind == RF_MOVE_SEND)
+            sent[move->transfer] = move->bytes;
+    for (rf_move *move = first; move < end; move++)
+        if (move->kind == RF_MOVE_RECEIVE)
+            move->bytes = sent[move->transfer];
+    return RF_OK;
 }
 
 static rf_status add_instructions(writer *w, const rf_program *program)
@@ -140,24 +165,26 @@ static rf_status add_partition(writer *w, const rf_plan *plan, const rf_partitio
     return status;
 }
 
-static rf_status plan_step(const rf_config *config, rf_job *job, int64_t *examples, rf_plan *plan)
+static rf_status plan_step(const rf_config *config, const rf_target *target, rf_job *job,
+                           int64_t *examples, rf_plan *plan)
 {
     RF_TRY(rf_job_open(config, job));
     *examples = rf_job_first_batch(job).count;
     RF_TRY(rf_job_load_first_share(job));
-    return rf_survey_plan(job->graph, config->workers, config->servers, job->feeds,
-                          job->n_step_feeds, RF_STEP_OF(job), plan);
+    return rf_survey_plan(job->graph, target, job->feeds, job->n_step_feeds, RF_STEP_OF(job), plan);
 }
 
-rf_status rf_script_of_job(const rf_config *config, rf_script *script)
+rf_status rf_script_of_job(const rf_config *config, const rf_target *target, rf_script *script)
 {
     *script = (rf_script){ 0 };
     writer w = { .script = script };
     rf_job job = { 0 };
     rf_plan plan = { 0 };
-    rf_status status = plan_step(config, &job, &script->examples, &plan);
+    rf_status status = plan_step(config, target, &job, &script->examples, &plan);
     for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
         status = add_partition(&w, &plan, &plan.parts.at[i]);
+    if (status == RF_OK)
+        status = fit_receives_to_sends(&w);
     rf_plan_release(&plan);
     rf_job_close(&job);
     return finish(&w, status);

@@ -3,8 +3,8 @@
 #ifndef RF_TOOLS_NETBENCH_STEP_TRAFFIC_H
 #define RF_TOOLS_NETBENCH_STEP_TRAFFIC_H
 
+#include "compile/target.h"
 #include "train/config/config.h"
-#include "transport/roles.h"
 
 typedef enum rf_move_kind {
     RF_MOVE_SEND,
@@ -29,8 +29,8 @@ typedef struct rf_script {
     bool is_upper_bound;
 } rf_script;
 
-/* A training step of the config, as `rankflow plan` counts it. Opens the job's data. */
-rf_status rf_script_of_job(const rf_config *config, rf_script *script);
+/* A steady training step of the config, for worker 0's target. Opens the job's data. */
+rf_status rf_script_of_job(const rf_config *config, const rf_target *target, rf_script *script);
 
 /* Each worker pulls `bytes`, spread over the servers, and pushes as much back, and the servers wait
  * for all pushes. With `row_bytes` it first sends an id for each row. */

@@ -1,5 +1,7 @@
 #include "train/config/cluster.h"
 
+#include <string.h>
+
 #include "base/threads.h"
 #include "device/gpu.h"
 #include "transport/names.h"
@@ -29,9 +31,13 @@ static const rf_choices transports = { RF_ROWS(transport_names) };
 static const char *const device_names[] = { RF_DEVICE_NAMES };
 static const rf_choices devices = { RF_ROWS(device_names) };
 
+static const char *const holding_names[] = { "all", "tables" };
+static const rf_choices holdings = { RF_ROWS(holding_names) };
+
 const rf_key rf_cluster_keys[] = {
     { "workers", rf_check_integer, "1", .min = 1, .max = MAX_RANKS },
     { "ps", check_servers, "colocated", .min = 0, .max = MAX_RANKS },
+    { "ps_holds", rf_check_choice, "all", .table = &holdings },
     { "device", rf_check_choice, "cpu", .table = &devices },
     { "transport", rf_check_choice, "auto", .table = &transports },
     { "threads", rf_check_integer, .min = 1, .max = RF_MAX_THREADS },
@@ -55,6 +61,7 @@ rf_cluster_options rf_config_cluster_options(const rf_config *config)
         .timeout = config->timeout,
         .transport = config->transport,
         .device = rf_setting_text(section, "device"),
+        .ps_holds = rf_setting_text(section, "ps_holds"),
         .ib_dev = rf_setting_text(section, "ib_dev"),
         .ib_port = (int)rf_setting_integer(section, "ib_port", 0),
         .has_gid_index = rf_setting_get(section, "gid_index") != NULL,
@@ -62,5 +69,16 @@ rf_cluster_options rf_config_cluster_options(const rf_config *config)
         .sl = (int)rf_setting_integer(section, "sl", 0),
         .tclass = (int)rf_setting_integer(section, "tclass", 0),
         .mtu = (int)rf_setting_integer(section, "mtu", 0),
+    };
+}
+
+rf_imagined_job rf_config_imagine(const rf_config *config, int hosts)
+{
+    return (rf_imagined_job){
+        .roles = { config->workers, config->servers, config->only_tables_on_ps },
+        .hosts = RF_MIN(hosts, config->workers + config->servers),
+        .transport = config->transport,
+        .threads = config->threads,
+        .has_gpus = strcmp(rf_config_cluster_options(config).device, "cpu") != 0,
     };
 }

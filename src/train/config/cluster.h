@@ -2,6 +2,7 @@
 #ifndef RF_TRAIN_CONFIG_CLUSTER_H
 #define RF_TRAIN_CONFIG_CLUSTER_H
 
+#include "compile/target.h"
 #include "rankflow/cluster.h"
 #include "train/config/config.h"
 #include "yaml/schema.h"
@@ -10,5 +11,8 @@ extern const rf_key rf_cluster_keys[];
 
 /* Its strings are the config's. */
 rf_cluster_options rf_config_cluster_options(const rf_config *config);
+
+/* The job as it would be on up to so many hosts. */
+rf_imagined_job rf_config_imagine(const rf_config *config, int hosts);
 
 #endif

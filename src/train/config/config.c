@@ -33,8 +33,8 @@ rf_short_text rf_config_layout_text(const rf_config *config)
 {
     char servers[48] = "with colocated variables";
     if (config->servers)
-        snprintf(servers, sizeof servers, "and %d server%s", config->servers,
-                 config->servers == 1 ? "" : "s");
+        snprintf(servers, sizeof servers, "and %d server%s%s", config->servers,
+                 config->servers == 1 ? "" : "s", config->only_tables_on_ps ? " for tables" : "");
     rf_short_text out;
     snprintf(out.text, sizeof out.text, "%s on %d worker%s %s", config->mode, config->workers,
              config->workers == 1 ? "" : "s", servers);

@@ -32,6 +32,7 @@ typedef struct rf_config {
 
     int workers;
     int servers; /* 0 when they are colocated */
+    bool only_tables_on_ps;
     int threads; /* 0 for each rank's share of the cores */
     double timeout;
     const char *transport;

@@ -169,6 +169,7 @@ static void read_cluster_members(rf_config *config)
 {
     config->workers = (int)at(config, "cluster.workers")->integer;
     config->servers = (int)at(config, "cluster.ps")->integer;
+    config->only_tables_on_ps = strcmp(at(config, "cluster.ps_holds")->text, "tables") == 0;
     config->threads = (int)at(config, "cluster.threads")->integer;
     config->timeout = at(config, "cluster.timeout")->number;
     config->transport = at(config, "cluster.transport")->text;

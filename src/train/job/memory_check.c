@@ -1,9 +1,14 @@
 #include "train/job/memory_check.h"
 
+#include <string.h>
+
+#include "runtime/rank/cluster.h"
 #include "runtime/session/plan_stats.h"
 
 #define REMEDY \
     "spread the variables over more servers and hosts, or make the model or the batch smaller"
+
+#define GPU_REMEDY "make the batch smaller, use more GPUs, or move variables to servers with --ps"
 
 typedef struct {
     const rf_cluster *cluster;
@@ -18,10 +23,11 @@ typedef struct {
     double available;
 } host_total;
 
-/* A save copies the variables. */
+/* On the host, where a save copies all variables. */
 static size_t need_of(const survey *s, int rank)
 {
-    return 2 * s->surveys[rank].variable_bytes + s->surveys[rank].arena_bytes;
+    const rf_rank_survey *r = &s->surveys[rank];
+    return 2 * r->variable_bytes - r->gpu_variable_bytes + r->arena_bytes;
 }
 
 static rf_status check_rank(const survey *s, int rank)
@@ -66,7 +72,37 @@ static rf_status check_host(const host_total *host)
                     rf_bytes_text((size_t)host->available).text);
 }
 
-static rf_status check_all(const survey *s)
+static bool share_card(const rf_cluster *cluster, int a, int b)
+{
+    const char *id = rf_cluster_card(cluster, a)->id.text;
+    return a == b || (*id && strcmp(id, rf_cluster_card(cluster, b)->id.text) == 0 &&
+                      strcmp(rf_cluster_host(cluster, a), rf_cluster_host(cluster, b)) == 0);
+}
+
+static rf_status check_card(const survey *s, int worker)
+{
+    size_t variables = 0, buffers = 0;
+    int sharing = 0;
+    for (int other = 0; other < rf_cluster_workers(s->cluster); other++) {
+        if (!share_card(s->cluster, worker, other))
+            continue;
+        variables += s->surveys[other].gpu_variable_bytes;
+        buffers += s->surveys[other].gpu_arena_bytes;
+        sharing++;
+    }
+    const rf_card_facts *card = rf_cluster_card(s->cluster, worker);
+    if (variables + buffers <= card->free_bytes)
+        return RF_OK;
+    return rf_error(RF_ERR_MEMORY,
+                    "the model is too big for GPU %d (%s) on %s: its %d worker%s at least %s (%zu "
+                    "bytes), of which %s are variables, but it has only %s free; " GPU_REMEDY,
+                    card->index, card->name.text, rf_cluster_host(s->cluster, worker), sharing,
+                    sharing == 1 ? " needs" : "s need", rf_bytes_text(variables + buffers).text,
+                    variables + buffers, rf_bytes_text(variables).text,
+                    rf_bytes_text(card->free_bytes).text);
+}
+
+static rf_status check_hosts(const survey *s)
 {
     for (int rank = 0; rank < s->ranks; rank++)
         RF_TRY(check_rank(s, rank));
@@ -80,17 +116,18 @@ static rf_status check_all(const survey *s)
     return status;
 }
 
-/* The variables come first, by themselves: a plan for terabytes would itself take long. */
+/* The hosts' variables come first, by themselves: a plan for terabytes would itself take long. */
 static rf_status check_job(rf_job *job, const survey *s)
 {
-    const rf_config *config = job->config;
-    RF_TRY(
-        rf_survey_step(job->graph, config->workers, config->servers, NULL, 0, NULL, 0, s->surveys));
-    RF_TRY(check_all(s));
+    const rf_target target = rf_cluster_target(s->cluster);
+    RF_TRY(rf_survey_step(job->graph, &target, NULL, 0, NULL, 0, s->surveys));
+    RF_TRY(check_hosts(s));
     RF_TRY(rf_job_shape_first_share(job));
-    RF_TRY(rf_survey_step(job->graph, config->workers, config->servers, job->feeds,
-                          job->n_step_feeds, RF_STEP_OF(job), s->surveys));
-    return check_all(s);
+    RF_TRY(rf_survey_step(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job),
+                          s->surveys));
+    for (int worker = 0; target.gpus && worker < target.roles.workers; worker++)
+        RF_TRY(check_card(s, worker));
+    return check_hosts(s);
 }
 
 rf_status rf_memory_check(rf_job *job, rf_collectives *team, const rf_cluster *cluster)

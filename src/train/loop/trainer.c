@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "checkpoint/model.h"
+#include "runtime/rank/cluster.h"
 #include "train/job/load_config.h"
 #include "train/loop/loop.h"
 #include "train/loop/start.h"
@@ -53,8 +54,9 @@ static rf_status load_config(const rf_cluster *cluster, const char *path,
     if (count)
         RF_REQUIRE(options->settings);
     rf_override *overrides = rf_pool_alloc(pool, count + 1, sizeof *overrides);
-    const char *layout = rf_pool_format(pool, "{workers: %d, ps: %d}", rf_cluster_workers(cluster),
-                                        rf_cluster_servers(cluster));
+    rf_roles roles = rf_cluster_target(cluster).roles;
+    const char *layout = rf_pool_format(pool, "{workers: %d, ps: %d, ps_holds: %s}", roles.workers,
+                                        roles.servers, roles.only_tables_on_ps ? "tables" : "all");
     if (!overrides || !layout)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < count; i++) {

@@ -6,7 +6,7 @@
 #include "base/trace.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "optimizer/optimizer.h"
-#include "runtime/session/plan_stats.h"
+#include "runtime/rank/cluster.h"
 #include "train/job/warnings.h"
 #include "train/report/display.h"
 #include "train/report/summary.h"

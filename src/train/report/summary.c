@@ -1,6 +1,6 @@
 #include "train/report/summary.h"
 
-#include "runtime/session/plan_stats.h"
+#include "runtime/rank/cluster.h"
 #include "train/config/json.h"
 
 json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *s,

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "runtime/session/plan_stats.h"
+#include "runtime/rank/cluster.h"
 
 #define WATCH_SECONDS 0.5 /* between checks that the folder is still ours */
 #define MAX_SUMMARY_BYTES ((size_t)1 << 16)

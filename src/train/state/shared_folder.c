@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "graph/graph.h"
 #include "rankflow/ops.h"
-#include "runtime/session/plan_stats.h"
+#include "rankflow/session.h"
+#include "runtime/rank/cluster.h"
 #include "transport/roles.h"
 
 static rf_status infer_access(const rf_infer_args *args)
@@ -39,7 +40,7 @@ RF_REGISTER_OP(op_access)
 
 static rf_roles roles_of(const rf_cluster *cluster)
 {
-    return (rf_roles){ rf_cluster_workers(cluster), rf_cluster_servers(cluster) };
+    return rf_cluster_target(cluster).roles;
 }
 
 static int rank_of_server(const rf_cluster *cluster, int task)

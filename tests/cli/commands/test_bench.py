@@ -156,11 +156,12 @@ def write_wide_job():
         (write_wide_job, "--workers 2 --ps 2", 4),
         (write_wide_job, "--workers 3 --ps colocated --mode async", 3),
         (write_embedding_job, "--workers 2 --ps 2", 4),
+        (write_embedding_job, "--workers 2 --ps 1 --set cluster.ps_holds=tables", 3),
     ],
 )
 def test_replay_moves_the_bytes_of_the_plan(write, layout, ranks):
     write()
-    planned = json.loads(rankflow("plan", "job.yaml", *layout.split(), "--json").stdout)["ranks"]
+    planned = json.loads(rankflow(*f"plan job.yaml {MPI} {layout} --json".split()).stdout)["ranks"]
     flags = f"replay job.yaml {MPI} {layout} --iters"
     _, fewer = counted(lambda env: bench(f"{flags} 1", env=env), ranks)
     found, more = counted(lambda env: report(f"{flags} 4", env=env), ranks)
@@ -169,16 +170,18 @@ def test_replay_moves_the_bytes_of_the_plan(write, layout, ranks):
     assert row["traffic_is_upper_bound"] == (write is write_embedding_job)
 
 
-@pytest.mark.slow
-def test_replay_moves_the_bytes_of_training():
+@pytest.mark.parametrize("adapter", ["class/infiniband/mlx5_0", "none"])  # gradients; factors
+def test_replay_and_plan_have_the_bytes_of_training(adapter):
     write_wide_job()
-    layout = f"{MPI} --workers 2 --ps 2"
+    layout = f"{MPI} --workers 2 --ps 2 --threads 1"
     steps = f"{layout} train.log_every=1000 train.steps="
-    Path("sys/class/infiniband/mlx5_0").mkdir(parents=True)
-    as_with_rdma = {"SYSFS_PATH": "sys"}  # or so small a batch would travel as factors
-    _, fewer = counted(lambda env: train(f"--out a {steps}2", env=env | as_with_rdma), 4)
-    _, more = counted(lambda env: train(f"--out b {steps}10", env=env | as_with_rdma), 4)
-    (row,) = report(f"replay job.yaml {layout} --iters 1")["results"]
+    Path("sys", adapter).mkdir(parents=True)
+    host = {"SYSFS_PATH": "sys"}
+    _, fewer = counted(lambda env: train(f"--out a {steps}2", env=env | host), 4)
+    _, more = counted(lambda env: train(f"--out b {steps}10", env=env | host), 4)
+    (row,) = report(f"replay job.yaml {layout} --iters 1", env=host)["results"]
+    planned = json.loads(rankflow(*f"plan job.yaml {layout} --json".split(), env=host).stdout)
+    assert totals(planned["ranks"]) == totals(row["ranks"])
     sent = (more - fewer).sum(1) / 8  # with a few bytes more, for each server's report
     assert sent == pytest.approx(totals(row["ranks"])[0], abs=64)
 

@@ -24,7 +24,9 @@ static void compile(int workers, int servers, rf_value fetch)
     ASSERT_OK(rf_graph_status(NULL));
     ASSERT_OK(rf_value_edge(fetch, true, &edge));
     rf_plan_release(&plan);
-    rf_target target = { { workers, servers }, .threads = threads, .servers_copy = servers_copy };
+    rf_target target = { { workers, servers },
+                         { false, servers_copy, servers_copy },
+                         .threads = threads };
     ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &target,
                               &(rf_request){ .fetches = &edge, .n_fetches = 1 }, &plan));
 }
@@ -209,7 +211,7 @@ START_TEST(plans_share_a_large_constant_and_may_outlive_its_graph)
     rf_tensor original;
     rf_plan shared;
     ASSERT_OK(rf_value_constant(table, &original));
-    ASSERT_OK(rf_survey_plan(g, 1, 1, RF_NO_FEEDS, &sum, 1, &shared));
+    ASSERT_OK(rf_survey_plan(g, &(rf_target){ .roles = { 1, 1 } }, RF_NO_FEEDS, &sum, 1, &shared));
     const rf_node *copy =
         rf_map_get(&shared.parts.at[1].graph->by_name, rf_value_name(rf_value_node(table)));
     ck_assert_ptr_eq(copy->out[0].data, original.data);
@@ -230,8 +232,8 @@ START_TEST(servers_are_level_and_shards_tile_their_variable)
     variables[3] = variable("rest", 30, 100);
     rf_pool pool = { 0 };
     rf_placement *places;
-    ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL), 2, 4, variables, RF_LENGTH(variables), &pool,
-                               &places));
+    ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL), &(rf_target){ .roles = { 2, 4 } }, variables,
+                               RF_LENGTH(variables), &pool, &places));
     double bytes[4] = { 0 }, total = 0;
     for (int v = 0; v < LENGTH(variables); v++) {
         rf_shape shape = rf_value_shape(variables[v]);

@@ -1,0 +1,66 @@
+#include "compile/target.h"
+
+#include "base/threads.h"
+
+#define WORK_PER_THREAD 0x1p21 /* multiply-adds, below which a further thread gains nothing */
+#define WORK_PER_FLOAT 64      /* multiply-adds that a core does while it receives one over TCP */
+
+static int host_of(const rf_imagined_job *job, int rank)
+{
+    return (int)((int64_t)rank * job->hosts / rf_roles_ranks(job->roles));
+}
+
+rf_status rf_target_imagine(const rf_imagined_job *job, rf_pool *pool, rf_target *out)
+{
+    int first_host_ranks = (rf_roles_ranks(job->roles) + job->hosts - 1) / job->hosts;
+    *out = (rf_target){
+        .roles = job->roles,
+        .threads = job->threads ? job->threads : RF_MAX(rf_core_count() / first_host_ranks, 1),
+        .gpus = job->has_gpus,
+        .prefers_gpu = job->has_gpus,
+    };
+    bool shares_memory;
+    RF_TRY(rf_fabric_imagine(job->transport, job->roles, job->hosts, &out->fabric, &shares_memory));
+    if (!job->has_gpus || !shares_memory)
+        return RF_OK;
+    int *groups = rf_pool_alloc(pool, (size_t)job->roles.workers, sizeof *groups);
+    for (int worker = 0; groups && worker < job->roles.workers; worker++)
+        groups[worker] = host_of(job, worker);
+    out->gpu_groups = groups;
+    return groups ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_device rf_task_device(rf_roles roles, int task)
+{
+    return task < roles.workers ? rf_device_of(RF_JOB_WORKER, task)
+                                : rf_device_of(RF_JOB_PS, task - roles.workers);
+}
+
+int rf_device_task(rf_roles roles, const rf_device *device)
+{
+    return device->task + (rf_device_in_job(device, RF_JOB_PS) ? roles.workers : 0);
+}
+
+bool rf_target_has_slow_links(const rf_target *target)
+{
+    return target->fabric.spans_hosts && target->fabric.lacks_rdma;
+}
+
+bool rf_target_prefetches_weights(const rf_target *target)
+{
+    if (target->gpus) /* new rows arrive in their turn, when an upload might still be reading */
+        return false;
+    return rf_roles_colocate(target->roles) ? rf_target_has_slow_links(target)
+                                            : target->fabric.copies_to_servers;
+}
+
+bool rf_target_fills_threads(const rf_target *target, double work)
+{
+    return work >= WORK_PER_THREAD * (target->threads - 1);
+}
+
+bool rf_target_server_would_compute(const rf_target *target, double work, size_t floats)
+{
+    return target->fabric.copies_to_servers && target->fabric.lacks_rdma &&
+           work <= WORK_PER_FLOAT * (double)floats;
+}
