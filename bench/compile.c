@@ -215,8 +215,9 @@ static cost measure(const struct kind *kind, size_t nodes)
         kind->build(&r, nodes);
     double built = cpu_seconds();
     rf_plan plan;
-    RF_CHECK(rf_survey_plan(r.g, &(rf_target){ .roles = { WORKERS, SERVERS } }, r.feeds.at,
-                            r.feeds.count, r.fetches.at, r.fetches.count, &plan));
+    RF_CHECK(rf_survey_plan(r.g,
+                            &(rf_target){ .roles = { .workers = WORKERS, .servers = SERVERS } },
+                            r.feeds.at, r.feeds.count, r.fetches.at, r.fetches.count, &plan));
     for (size_t i = 0; i < plan.parts.count; i++)
         lower(&plan.parts.at[i]);
     cost out = { r.g->nodes.count, built - began, cpu_seconds() - built };

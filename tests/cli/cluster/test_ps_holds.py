@@ -93,7 +93,7 @@ def test_plan_takes_the_hosts_from_a_hostfile():
     write_job()
     Path("hosts").write_text("# ours\na slots=2\r\n\nb:1\na\tslots=1 max_slots=9\nc slots=8\n")
     assert [plan(f"--workers {n} --hostfile hosts")["hosts"] for n in (2, 3, 4, 5)] == [1, 2, 2, 3]
-    refused = rankflow("plan", "job.yaml", *"--ps 1 --hosts 2 --transport shm".split(), status=2)
+    refused = rankflow("plan", "job.yaml", "--ps", 1, "--hosts", 2, "--transport", "shm", status=2)
     assert_one_message(refused, "shm cannot reach")
 
 

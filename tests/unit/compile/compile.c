@@ -24,7 +24,7 @@ static void compile(int workers, int servers, rf_value fetch)
     ASSERT_OK(rf_graph_status(NULL));
     ASSERT_OK(rf_value_edge(fetch, true, &edge));
     rf_plan_release(&plan);
-    rf_target target = { { workers, servers },
+    rf_target target = { { .workers = workers, .servers = servers },
                          { false, servers_copy, servers_copy },
                          .threads = threads };
     ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &target,
@@ -211,7 +211,8 @@ START_TEST(plans_share_a_large_constant_and_may_outlive_its_graph)
     rf_tensor original;
     rf_plan shared;
     ASSERT_OK(rf_value_constant(table, &original));
-    ASSERT_OK(rf_survey_plan(g, &(rf_target){ .roles = { 1, 1 } }, RF_NO_FEEDS, &sum, 1, &shared));
+    ASSERT_OK(rf_survey_plan(g, &(rf_target){ .roles = { .workers = 1, .servers = 1 } },
+                             RF_NO_FEEDS, &sum, 1, &shared));
     const rf_node *copy =
         rf_map_get(&shared.parts.at[1].graph->by_name, rf_value_name(rf_value_node(table)));
     ck_assert_ptr_eq(copy->out[0].data, original.data);
@@ -232,7 +233,8 @@ START_TEST(servers_are_level_and_shards_tile_their_variable)
     variables[3] = variable("rest", 30, 100);
     rf_pool pool = { 0 };
     rf_placement *places;
-    ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL), &(rf_target){ .roles = { 2, 4 } }, variables,
+    ASSERT_OK(rf_survey_shards(rf_graph_resolve(NULL),
+                               &(rf_target){ .roles = { .workers = 2, .servers = 4 } }, variables,
                                RF_LENGTH(variables), &pool, &places));
     double bytes[4] = { 0 }, total = 0;
     for (int v = 0; v < LENGTH(variables); v++) {

@@ -174,7 +174,8 @@ START_TEST(a_synchronous_table_must_be_on_the_servers)
     rf_optimizer_set_sync(optimizer, RF_NONE);
     rf_value step = rf_optimizer_minimize(optimizer, rows, RF_NONE);
     rf_rank_survey ranks[2];
-    ASSERT_FAILS(rf_survey_step(rf_graph_resolve(NULL), &(rf_target){ .roles = { 2, 0 } },
+    ASSERT_FAILS(rf_survey_step(rf_graph_resolve(NULL),
+                                &(rf_target){ .roles = { .workers = 2, .servers = 0 } },
                                 RF_NO_FEEDS, &step, 1, ranks),
                  RF_ERR_UNSUPPORTED, "table \"t\" is updated synchronously");
 }
@@ -190,7 +191,8 @@ START_TEST(clipping_by_norm_gathers_no_gradient)
     rf_optimizer_set(optimizer, "global_clipnorm", 1);
     rf_value step = rf_optimizer_minimize(optimizer, rf_square(NULL, w), RF_NONE);
     rf_rank_survey ranks[5];
-    ASSERT_OK(rf_survey_step(rf_graph_resolve(NULL), &(rf_target){ .roles = { 2, 3 } }, RF_NO_FEEDS,
+    ASSERT_OK(rf_survey_step(rf_graph_resolve(NULL),
+                             &(rf_target){ .roles = { .workers = 2, .servers = 3 } }, RF_NO_FEEDS,
                              &step, 1, ranks));
     for (int rank = 2; rank < 5; rank++)
         ck_assert_uint_lt(ranks[rank].bytes_received, 2 * ranks[rank].variable_bytes + 1000);

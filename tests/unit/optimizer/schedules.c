@@ -89,7 +89,7 @@ static rf_plan plan_of_step(const rf_rate_options *schedule)
     rf_edge train;
     rf_plan plan;
     ASSERT_OK(rf_value_edge(rf_optimizer_apply(optimizer, w, gradients, 2, step), true, &train));
-    ASSERT_OK(rf_plan_compile(g, &(rf_target){ .roles = { 2, SERVERS } },
+    ASSERT_OK(rf_plan_compile(g, &(rf_target){ .roles = { .workers = 2, .servers = SERVERS } },
                               &(rf_request){ .fetches = &train, .n_fetches = 1 }, &plan));
     rf_graph_destroy(g);
     return plan;

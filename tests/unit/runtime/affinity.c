@@ -10,8 +10,9 @@ static const rf_peers peers = { .all = all };
 static void lay_out(const char *hosts, int workers, unsigned cores)
 {
     for (int rank = 0; hosts[rank]; rank++) {
-        all[rank] = (rf_peer){ .host = { hosts[rank] },
-                               .roles = { workers, (int)strlen(hosts) - workers } };
+        all[rank] =
+            (rf_peer){ .host = { hosts[rank] },
+                       .roles = { .workers = workers, .servers = (int)strlen(hosts) - workers } };
         for (size_t core = 0; cores >> core; core++)
             if (cores >> core & 1)
                 CPU_SET(core, &all[rank].cpu.cores);
