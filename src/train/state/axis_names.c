@@ -249,6 +249,8 @@ static rf_status look_up(const namer *n, const stage *ids, stage *layer, rf_laye
 {
     for (int axis = 1; axis < layer->shape.rank - 1 && ids->shape.rank == 2; axis++)
         layer->axes[axis] = ids->axes[axis];
+    out->ids = ids->name;
+    out->table = owner_of(n, layer)->name;
     out->in = (rf_axis_names){ .are_ids = true };
     rf_names vocabulary = names_of(&ids->source->vocabulary);
     bool hashes = rf_setting_integer(layer->settings, "hash", false);

@@ -25,7 +25,8 @@ typedef enum rf_order_kind {
 
 typedef struct rf_layer_names {
     const char *layer;
-    bool has_matrix; /* [in, out], and vectors [out]; otherwise neither axis is used */
+    const char *ids, *table; /* of an embedding: its input, and the layer whose table it uses */
+    bool has_matrix;         /* [in, out], and vectors [out]; otherwise neither axis is used */
     rf_axis_names in, out;
     uint32_t order[RF_ORDER_KINDS];
 } rf_layer_names;

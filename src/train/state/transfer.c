@@ -104,6 +104,30 @@ static rf_status check_order(const transfer *t, rf_value variable, const rf_laye
     return RF_OK;
 }
 
+/* Two inputs may well have the same names or ids, as users and items do. Layers that have no name
+ * of their own trade tables when they are reordered. An input that was only renamed passes. */
+static rf_status check_ids(const transfer *t, rf_value variable, const rf_layer_names *now,
+                           const rf_layer_names *before)
+{
+    if (!now->ids || !before->ids)
+        return RF_OK;
+    const char *elsewhere = NULL;
+    for (size_t i = 0; i < t->job->config->layers->count; i++) {
+        const rf_layer_names *layer = &t->names[i];
+        if (!layer->ids || strcmp(layer->ids, before->ids) != 0)
+            continue;
+        if (strcmp(layer->table, now->table) == 0)
+            return RF_OK;
+        elsewhere = layer->table;
+    }
+    if (!elsewhere)
+        return RF_OK;
+    return rf_error(RF_ERR_STATE,
+                    "\"%s\" was trained for the input \"%s\", which now goes to the layer \"%s\"; "
+                    "give the layers the names that they had" REMEDY,
+                    name_of(variable), before->ids, elsewhere);
+}
+
 /* ---- Matching ---- */
 
 static const rf_layer_names *find_layer(const rf_config *config, const rf_layer_names *all,
@@ -169,6 +193,7 @@ static rf_status match(transfer *t, rf_value variable, mapping *m)
                          *before = find_layer(&t->config, t->names_before, variable);
     if (!now || !before)
         return RF_OK;
+    RF_TRY(check_ids(t, variable, now, before));
     RF_TRY(check_order(t, variable, now, before));
     RF_TRY(rf_checkpoint_find(t->checkpoint, name_of(variable), &m->stored));
     rf_shape shape = rf_value_shape(variable), stored = m->stored->whole.shape;

@@ -94,6 +94,30 @@ def test_init_from_refuses_what_it_cannot_match():
     assert_one_message(train(TAKE, status=2), '"table/embeddings" was trained for other names')
 
 
+def test_init_from_gives_no_input_the_table_of_another():
+    def write(*inputs):
+        tables = [{"layer": "embedding", "input": name, "output_dim": 2} for name in inputs]
+        joined = {"layer": "concat", "input": ["embedding", "embedding_1"]}
+        config = {
+            "data": {"train": "train.csv"},
+            "inputs": dict.fromkeys(inputs, "category"),
+            "model": [*tables, joined, {"layer": "dense", "units": 1}],
+            "loss": {"type": "mean_squared_error", "target": "a"},
+            "optimizer": "sgd",
+        }
+        write_config(config)
+
+    write_table("train.csv", "pqrs", "pqrs")
+    write("home", "away")
+    train("--out first")
+    write("away", "home")
+    assert_one_message(train(TAKE, status=2), 'the input "home", which now goes to', "init_skip")
+    write("home", "kind")
+    train(TAKE)
+    new, old = (weights(run)["embedding_1/embeddings"] for run in (RUN, "first"))
+    assert (new[1:] == old[1:]).all()
+
+
 def write_items(inputs, **sections):
     ids = np.random.default_rng(0).integers(0, 9, 300) ** 2 // 9
     write_csv("train.csv", [["item", "y"], *([f"i{k}", 100 + k / 10] for k in ids)])
