@@ -240,7 +240,7 @@ rf_status rf_stream_refuse_name(const rf_stream *stream)
     if (!stream->name)
         return RF_OK;
     return rf_error(RF_ERR_NOT_FOUND,
-                    "%s: only .npz, .zip and HDF5 files have named parts; leave out \":%s\"",
+                    "%s: the file has no named parts to choose among; leave out \":%s\"",
                     stream->file.path, stream->name);
 }
 
