@@ -74,7 +74,7 @@ static rf_status encode_name(rf_values *values, const char *path, const char *te
     while (length && strchr(" \t", text[length - 1]))
         length--;
     if (!length)
-        return values->spec->fill ? rf_values_encode(values, values->spec->fill, where, out)
+        return values->spec->fill ? rf_values_encode(values, NULL, where, out)
                                   : refuse_gap(values->spec, "empty, NaN or a fill value");
     if (!is_utf8(text))
         return rf_error(RF_ERR_FORMAT, "the text is not UTF-8; save it as Unicode");

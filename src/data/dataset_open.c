@@ -270,6 +270,9 @@ static rf_status prepare_fill(slot *s)
 
 static rf_status finish_values(slot *s, rf_pool *pool)
 {
+    const bool is_trained = s->given->trained_layout.dtype;
+    if (!is_trained && rf_values_check_known(&s->values, &s->input->vocabulary) != RF_OK)
+        return rf_error_wrap(RF_ERR_FORMAT, "%s", s->input->paths[s->split]);
     if (s->split == RF_VALIDATION)
         RF_TRY(rf_values_find_unseen(&s->values, &s->input->vocabulary, pool, &s->input->unseen));
     if (s->given->spec.type == RF_INPUT_CATEGORY)

@@ -22,13 +22,17 @@ static rf_status encode(rf_values *values, const char *name, rf_sighting sightin
         return RF_OK;
     }
     RF_TRY(rf_vocabulary_add(&values->seen, name, out));
-    bool is_new = (size_t)*out == values->sightings.count;
-    return !is_new || RF_PUSH(values->sightings, sighting) ? RF_OK : RF_ERR_MEMORY;
+    if ((size_t)*out == values->sightings.count && !RF_PUSH(values->sightings, sighting))
+        return RF_ERR_MEMORY;
+    values->sightings.at[*out].is_written |= sighting.is_written;
+    return RF_OK;
 }
 
 /* Models depend on the buckets, so a hash takes a name as it is unless that has a loose accent. */
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
 {
+    sighting.is_written = name;
+    name = name ? name : values->spec->fill;
     if (values->spec->is_kept || rf_is_ascii(name, strlen(name)) ||
         (values->spec->type == RF_INPUT_HASH && !strchr(name, ACCENT_START)))
         return encode(values, name, sighting, out);
@@ -78,6 +82,24 @@ rf_status rf_values_find_unseen(const rf_values *values, const rf_vocabulary *vo
             *out = (rf_unseen){ 1, rf_pool_format(pool, "%s", name), values->sightings.at[i] };
     }
     return out->count && !out->first ? RF_ERR_MEMORY : RF_OK;
+}
+
+rf_status rf_values_check_known(const rf_values *values, const rf_vocabulary *vocabulary)
+{
+    const char *unknown = NULL;
+    for (size_t i = values->seen.names.count; i-- > 0;) {
+        if (!values->sightings.at[i].is_written)
+            continue;
+        unknown = values->seen.names.at[i];
+        if (rf_vocabulary_find(vocabulary, unknown) >= 0)
+            return RF_OK;
+    }
+    if (!unknown || !vocabulary->names.count || values->spec->is_target)
+        return RF_OK;
+    return rf_error(RF_ERR_FORMAT,
+                    "every name of \"%s\" is unknown: it has \"%.80s\", and the model's vocabulary "
+                    "has names such as \"%.80s\"; spell them alike",
+                    values->spec->name, unknown, vocabulary->names.at[0]);
 }
 
 static rf_status refuse_class(const rf_values *values, size_t number, size_t classes)

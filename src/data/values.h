@@ -40,6 +40,7 @@ static inline rf_names rf_input_columns(const rf_input_spec *spec)
 typedef struct rf_sighting {
     rf_place place;
     const char *column;
+    bool is_written; /* somewhere in the data, and is not only the fill of its gaps */
 } rf_sighting;
 
 /* Puts the place before this thread's message. */
@@ -65,7 +66,8 @@ typedef struct rf_values {
 
 void rf_values_release(rf_values *values);
 
-/* The value for a category's or a hash's name, in any of its spellings. */
+/* The value for a category's or a hash's name, in any of its spellings. NULL is a gap, for which
+ * the input must have a fill. */
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out);
 
 /* Adds the names that are in those rows, in the order of their bytes. */
@@ -75,6 +77,10 @@ rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t 
 /* The first name is copied into `pool`. */
 rf_status rf_values_find_unseen(const rf_values *values, const rf_vocabulary *vocabulary,
                                 rf_pool *pool, rf_unseen *out);
+
+/* Refuses a feature whose names are all unknown: they are most likely spelt in another way, or from
+ * the wrong column. */
+rf_status rf_values_check_known(const rf_values *values, const rf_vocabulary *vocabulary);
 
 /* Gives a category its ids. A feature's start at 1, and other names get 0. */
 rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary);

@@ -59,11 +59,12 @@ static rf_status read_name(reader *r, rf_values *values, const rf_cell *cell,
         const char *text = rf_csv_text(csv, &whole);
         return text ? rf_values_encode(values, text, *where, out) : RF_ERR_MEMORY;
     }
-    const bool is_missing = rf_csv_is_missing(r->request->options, cell, false);
-    if (is_missing && !spec->fill)
-        return rf_error(RF_ERR_FORMAT, "the value is missing; inputs.%s.fill can stand in for it",
-                        spec->name);
-    const char *name = is_missing ? spec->fill : rf_csv_text(csv, cell);
+    if (rf_csv_is_missing(r->request->options, cell, false))
+        return spec->fill ? rf_values_encode(values, NULL, *where, out)
+                          : rf_error(RF_ERR_FORMAT,
+                                     "the value is missing; inputs.%s.fill can stand in for it",
+                                     spec->name);
+    const char *name = rf_csv_text(csv, cell);
     return name ? rf_values_encode(values, name, *where, out) : RF_ERR_MEMORY;
 }
 
@@ -72,7 +73,8 @@ static rf_status read_cell(reader *r, rf_values *values, size_t column, void *ou
     const rf_table_request *request = r->request;
     const size_t index = r->rows.header.wanted[column];
     const rf_cell *cell = &r->rows.csv.row.at[index];
-    const rf_sighting where = { { r->rows.csv.path, cell->line, index + 1 }, r->names[column] };
+    const rf_sighting where = { { r->rows.csv.path, cell->line, index + 1 },
+                                .column = r->names[column] };
     rf_large_numbers *large =
         request->is_for_training && !request->options->allow_rounding ? &r->large[column] : NULL;
     rf_status status = r->is_number[column]

@@ -7,42 +7,6 @@
 #include "tensor/tensor.h"
 #include "train/config/inputs.h"
 
-/* The batch of a split that starts at example `first`. */
-static rf_status read_batch(const rf_job *job, const rf_input *input, rf_split split, int64_t first,
-                            rf_tensor *out)
-{
-    int64_t count = RF_MIN(job->largest_batch, job->data.examples[split] - first);
-    return rf_input_read(input, split, job->data.rows[split] + first, count, out);
-}
-
-/* Such files spell their names in another way, or have the wrong column. Held-out examples are from
- * the training files, so theirs are simply new. */
-static rf_status check_names(const rf_job *job, const rf_input *input, rf_split split)
-{
-    size_t n_names = input->vocabulary.names.count;
-    if (job->config->trained || !n_names || (size_t)input->n_ids == n_names ||
-        (split == RF_VALIDATION && job->config->held_out > 0))
-        return RF_OK;
-    for (int64_t first = 0; first < job->data.examples[split]; first += job->largest_batch) {
-        rf_tensor ids;
-        RF_TRY(read_batch(job, input, split, first, &ids));
-        for (size_t i = 0, count = rf_tensor_count(&ids); i < count; i++)
-            if (rf_tensor_int(&ids, i))
-                return RF_OK;
-    }
-    if (split == RF_TRAINING)
-        return rf_error(
-            RF_ERR_ARGUMENT,
-            "%s: every name of \"%s\" is unknown, since inputs.%s.vocabulary lists only "
-            "others, such as \"%.80s\"; spell them alike",
-            input->paths[split], input->name, input->name, input->vocabulary.names.at[0]);
-    return rf_error(RF_ERR_ARGUMENT,
-                    "%s: every name of \"%s\" is unknown: it has \"%.80s\", and the model's "
-                    "vocabulary has names such as \"%.80s\"; spell them alike",
-                    input->paths[split], input->name, input->unseen.first,
-                    input->vocabulary.names.at[0]);
-}
-
 static rf_status check_metrics(const rf_job *job, const rf_input *target, rf_split split)
 {
     const rf_setting *metric = rf_metric_of_classes(job->config->metrics);
@@ -50,7 +14,8 @@ static rf_status check_metrics(const rf_job *job, const rf_input *target, rf_spl
         return RF_OK;
     for (int64_t first = 0; first < job->data.examples[split]; first += job->largest_batch) {
         rf_tensor targets;
-        RF_TRY(read_batch(job, target, split, first, &targets));
+        int64_t count = RF_MIN(job->largest_batch, job->data.examples[split] - first);
+        RF_TRY(rf_input_read(target, split, job->data.rows[split] + first, count, &targets));
         int64_t bad = 0;
         rf_status status =
             rf_metrics_check_numbers(job->config->metrics, &job->comparison, &targets, &bad);
@@ -95,12 +60,12 @@ rf_status rf_check_data_fit(const rf_job *job)
     const char *target = rf_setting_text(job->config->loss, "target");
     for (const rf_input *input = job->data.inputs; input < job->data.inputs + job->data.n_inputs;
          input++) {
-        bool is_target = target && strcmp(input->name, target) == 0;
-        if (is_target)
-            RF_TRY(check_loss(job, input));
+        if (!target || strcmp(input->name, target) != 0)
+            continue;
+        RF_TRY(check_loss(job, input));
         for (rf_split split = 0; split < RF_SPLITS; split++)
             if (input->arrays[split])
-                RF_TRY((is_target ? check_metrics : check_names)(job, input, split));
+                RF_TRY(check_metrics(job, input, split));
     }
     return RF_OK;
 }

@@ -5,8 +5,7 @@
 #include "train/job/job.h"
 
 /* Refuses targets that a metric does not apply to. For a job to train, also refuses targets and
- * outputs that the loss does not apply to, and files in which a category has no name that the model
- * knows. */
+ * outputs that the loss does not apply to. */
 rf_status rf_check_data_fit(const rf_job *job);
 
 #endif

@@ -176,6 +176,9 @@ def test_a_category_with_no_known_name_is_refused_in_training_but_predicted():
     cause = 'other.csv: every name of "item" is unknown: it has "I1"'
     assert_one_message(train("data.validation=other.csv", status=2), cause)
     assert_one_message(train("inputs.item.vocabulary=[I1]", status=2), "train.csv: every name")
+    write_csv("gaps.csv", [["item", "y"], ["", 100], ["I1", 100]])
+    flags = "data.validation=gaps.csv inputs.item.fill=none inputs.item.vocabulary=[i1,none]"
+    assert_one_message(train(flags, status=2), "gaps.csv: every name")
     train()
     assert predict(RUN, "other.csv").ravel() == pytest.approx([100.3] * 2, abs=0.5)
 
