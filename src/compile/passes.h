@@ -5,11 +5,6 @@
 #include "compile/passes/place.h"
 #include "compile/plan_ops.h"
 
-/* Marks that passes leave on nodes. */
-#define RF_TARGET_ATTR "_rf_target"   /* the run asks for it, so it stays even if nothing uses it */
-#define RF_CUTS_ATTR "_rf_cuts"       /* of a variable: its rf_cut array */
-#define RF_FOLLOWS_ATTR "_rf_follows" /* names the variable it is colocated and may be cut with */
-
 /* Up to so many servers tell another something, or hear it, faster than the client could relay. */
 #define RF_MOST_DIRECT_PEERS 4
 
@@ -29,6 +24,12 @@ typedef rf_status rf_pass(rf_rewrite *rw, const void *context);
 /* Gives the graph that `pass` makes of `from`. */
 rf_status rf_rewrite_run(const rf_target *target, const rf_graph *from, rf_pass *pass,
                          const void *context, rf_graph **out);
+
+/* What stands for an old tensor; no node if nothing does. */
+static inline rf_edge rf_rewrite_edge(const rf_rewrite *rw, rf_edge old)
+{
+    return rw->edges[old.node->id][old.index];
+}
 
 /* Describes a copy of `old`, with its inputs translated. The caller may change `*in` and `*spec`.
  */
@@ -67,16 +68,24 @@ static inline bool rf_node_is_free_constant(const rf_node *node)
     return rf_node_is(node, RF_OP_CONSTANT) && !node->after.count;
 }
 
+/* What would travel if the tensor were made on another task than its reader. */
+size_t rf_wire_bytes(const rf_tensor *tensor, const rf_node *reader);
+
 /* All nodes of `g`, in the order in which they run. */
 rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out);
 
 /* The context of every pass. */
 typedef struct rf_pass_context {
-    const rf_request *request; /* for pruning alone */
+    /* These three are of the user's graph. */
+    const rf_request *request;
+    rf_node *const *order;
+    const rf_layout *layout;
+
     rf_plan *plan; /* gets its `randoms` and `host_ops`, or on failure perhaps its `awaited` */
 } rf_pass_context;
 
-rf_pass rf_prune, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse, rf_shard_variables;
+rf_pass rf_prune, rf_place_nodes, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse,
+    rf_shard_variables;
 rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors, rf_fan_out_through_client;
 rf_pass rf_settle_devices, rf_add_copies, rf_overlap_host_work;
 

@@ -21,21 +21,24 @@ static bool needs_relays(const rf_graph *g, const rf_target *target)
     return true;
 }
 
-static rf_status run_pass(const rf_target *target, rf_pass *pass, rf_plan *plan, rf_graph **graph)
+static rf_status run_pass(const rf_target *target, rf_pass *pass, const rf_pass_context *context,
+                          rf_graph **graph)
 {
     rf_graph *next = NULL;
-    RF_TRY(rf_rewrite_run(target, *graph, pass, &(rf_pass_context){ .plan = plan }, &next));
+    RF_TRY(rf_rewrite_run(target, *graph, pass, context, &next));
     rf_graph_destroy(*graph);
     *graph = next;
     return RF_OK;
 }
 
 /* Replaces *graph. A NULL in the list is a pass that this plan has no need of. */
-static rf_status run_passes(const rf_target *target, rf_plan *plan, rf_graph **graph)
+static rf_status run_passes(const rf_target *target, const rf_pass_context *context,
+                            rf_graph **graph)
 {
     bool has_mirrors = rf_target_prefetches_weights(target);
     bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
+        rf_place_nodes,
         rf_fold,
         rf_sweep,
         rf_fuse_convolutions,
@@ -51,35 +54,46 @@ static rf_status run_passes(const rf_target *target, rf_plan *plan, rf_graph **g
     };
     for (size_t i = 0; i < RF_LENGTH(passes); i++)
         if (passes[i])
-            RF_TRY(run_pass(target, passes[i], plan, graph));
+            RF_TRY(run_pass(target, passes[i], context, graph));
     return RF_OK;
 }
 
-static rf_status connect_gpus(const rf_target *target, rf_plan *plan)
+static rf_status connect_gpus(const rf_target *target, const rf_pass_context *context)
 {
+    rf_plan *plan = context->plan;
     for (rf_partition *part = plan->parts.at; part < plan->parts.at + plan->parts.count; part++) {
         if (!rf_graph_uses_gpus(part->graph))
             continue;
-        RF_TRY(run_pass(target, rf_add_copies, plan, &part->graph));
-        RF_TRY(run_pass(target, rf_overlap_host_work, plan, &part->graph));
+        RF_TRY(run_pass(target, rf_add_copies, context, &part->graph));
+        RF_TRY(run_pass(target, rf_overlap_host_work, context, &part->graph));
     }
     return RF_OK;
+}
+
+/* `pool` and *graph are scratch, for the caller to release. */
+static rf_status compile(const rf_graph *g, const rf_target *target, const rf_request *request,
+                         rf_pool *pool, rf_graph **graph, rf_plan *plan)
+{
+    rf_node **order;
+    rf_layout layout;
+    RF_TRY(rf_order(g, pool, &order));
+    RF_TRY(rf_layout_create(g, target, pool, &layout));
+    const rf_pass_context context = { request, order, &layout, plan };
+    RF_TRY(rf_rewrite_run(target, g, rf_prune, &context, graph));
+    RF_TRY(run_passes(target, &context, graph));
+    RF_TRY(rf_partition_graph(*graph, target, plan));
+    return target->gpus ? connect_gpus(target, &context) : RF_OK;
 }
 
 rf_status rf_plan_compile(const rf_graph *g, const rf_target *target, const rf_request *request,
                           rf_plan *out)
 {
     rf_plan plan = { 0 };
+    rf_pool pool = { 0 };
     rf_graph *current = NULL;
-    rf_status status =
-        rf_rewrite_run(target, g, rf_prune, &(rf_pass_context){ request, &plan }, &current);
-    if (status == RF_OK)
-        status = run_passes(target, &plan, &current);
-    if (status == RF_OK)
-        status = rf_partition_graph(current, target, &plan);
-    if (status == RF_OK && target->gpus)
-        status = connect_gpus(target, &plan);
+    rf_status status = compile(g, target, request, &pool, &current, &plan);
     rf_graph_destroy(current);
+    rf_pool_release(&pool);
     if (status == RF_OK) {
         *out = plan;
         return RF_OK;

@@ -1,8 +1,8 @@
 /* The compiler: from a graph and one kind of run, to a graph for each task that takes part.
  *
  *   order      fixes one order for all nodes, the same on every worker
- *   place      gives each node a task, and cuts variables into shards
  *   prune      keeps what the fetches need, with the feeds' shapes
+ *   place      gives each node a task, and cuts variables into shards
  *   fold       replaces what is known by constants, and drops what that leaves unused
  *   fuse       joins a product with its bias and activation
  *   round      with bfloat16 on the wire, rounds the weights that gradients are computed from

@@ -4,8 +4,6 @@
 
 #include "graph/graph.h"
 
-#define RF_SLOT_ATTR "_rf_slot" /* of a placeholder or a fetch: its index in the run */
-
 /* Some rows of one shard of a variable. Rows are counted in the whole variable. */
 typedef struct rf_shard_attrs {
     const char *variable;

@@ -67,6 +67,7 @@ rf_status rf_rewrite_spec(rf_rewrite *rw, const rf_node *old, rf_node_spec *spec
         .in = edges,
         .n_in = old->n_in,
         .attrs = old->attrs,
+        .marks = old->marks,
     };
     if (in)
         *in = edges;

@@ -23,7 +23,7 @@ typedef enum rf_attr_kind {
 
 typedef struct rf_bulk rf_bulk;
 
-/* Lists of attributes end with a NULL name. Names that start with "_rf_" belong to our passes. */
+/* Lists of attributes end with a NULL name. Names that start with "_rf_" are our own. */
 typedef struct rf_attr {
     const char *name;
     rf_attr_kind kind;

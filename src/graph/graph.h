@@ -12,8 +12,8 @@
 
 /* Marks an update that all workers reach together, and that is then applied once. */
 #define RF_ONCE_ATTR "_rf_once"
-/* On a joint node, or a ONCE update: it waits for only so many workers, those that a roll call
- * admitted. */
+/* On a joint node, or a ONCE update: it waits for only so many workers, those that server 0
+ * accepted first. */
 #define RF_QUORUM_ATTR "_rf_quorum"
 /* For a VIEW or a GENERATOR: the element of the input, or of the whole result, where it starts. */
 #define RF_FIRST_ELEMENT_ATTR "_rf_first_element"
@@ -48,6 +48,24 @@ struct rf_source {
     void (*destroy)(rf_source *source);
 };
 
+/* What the compiler's passes tell each other, and the executor, about a node of a plan. All zeros
+ * in a user's graph. Unlike attributes, these never change what the node computes. */
+typedef struct rf_marks {
+    /* Until partitioning. The nodes are those of the user's graph. */
+    const rf_node *origin;      /* which pruning copied */
+    const rf_node *follows;     /* the variable that it is colocated with, and may be cut with */
+    const struct rf_cuts *cuts; /* of a variable */
+    bool is_target;             /* the run asks for it, so it stays even if nothing uses it */
+
+    /* In the client's partition. */
+    size_t slot;       /* of a placeholder or a fetch: its index in the run */
+    bool outlives_run; /* of a join that the next run's weights are prefetched into */
+
+    /* Of a shard, in any partition, so a GraphDef carries them. See weight_prefetch.h. */
+    int32_t refreshes; /* how many writes to it a run makes and sends on */
+    bool is_final;     /* the run has done with writing these rows */
+} rf_marks;
+
 struct rf_node {
     int32_t id; /* its index in the graph */
     const char *name;
@@ -58,6 +76,7 @@ struct rf_node {
     size_t n_in;
     rf_node_list after; /* control inputs */
     const rf_attr *attrs;
+    rf_marks marks;
     const void *parsed; /* the struct that def->attrs describes */
     rf_tensor *out;     /* `data` is the value, where it follows from small constants */
     size_t n_out;
@@ -170,6 +189,7 @@ typedef struct rf_node_spec {
     rf_node_list after;
     const rf_attr *attrs;
     const rf_attr *overrides; /* win over `attrs` */
+    rf_marks marks;
 } rf_node_spec;
 
 /* Checks the inputs, fills in attributes and infers the outputs. Copies everything. */

@@ -122,6 +122,9 @@ static RfPb__NodeDef *node_message(rf_pool *pool, const rf_node *node)
     message.name = (char *)node->name;
     message.op = (char *)node->def->name;
     message.device = rf_pool_format(pool, "%s", rf_device_text(&node->device).text);
+    message.refreshes = node->marks.refreshes;
+    message.has_refreshes = message.refreshes != 0;
+    message.has_is_final = message.is_final = node->marks.is_final;
     message.n_input = node->n_in + node->after.count;
     message.input = rf_pool_alloc(pool, message.n_input, sizeof(char *));
     message.n_attr = rf_attrs_count(node->attrs) + (node->colocate != NULL);

@@ -207,6 +207,7 @@ rf_status rf_node_try_add(rf_graph *g, const rf_node_spec *spec, rf_node **out)
         .in = in,
         .n_in = spec->n_in,
         .after = { after, spec->after.count },
+        .marks = spec->marks,
     };
     RF_TRY(fill_node(g, node, spec));
     RF_TRY(set_names(g, node));

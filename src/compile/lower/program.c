@@ -90,7 +90,7 @@ static rf_status new_buffer(rf_program *program, rf_edge edge)
     }
     /* A result may be fed to the next run, so the two never share. */
     if (is_constant || rf_node_is(edge.node, RF_OP_FED) || edge.node->def == &rf_op_fetch ||
-        rf_attrs_int(edge.node->attrs, RF_MIRROR_ATTR, 0))
+        edge.node->marks.outlives_run)
         keep_for_whole_run(buffer);
     return RF_PUSH(program->arena_buffers, buffer) ? RF_OK : RF_ERR_MEMORY;
 }
@@ -282,7 +282,7 @@ static rf_status lower_node(lowering *l, const rf_node *node)
     }
     if (node->def == &rf_op_send) {
         if (node->n_in && node->in[0].node->def == &rf_op_shard &&
-            !rf_attrs_int(node->in[0].node->attrs, RF_FINAL_ATTR, 0))
+            !node->in[0].node->marks.is_final)
             RF_TRY(note_send(l, node));
         return emit(l, RF_START, node);
     }

@@ -40,7 +40,8 @@ static rf_status add_view(rf_rewrite *rw, const rf_node *sum)
     rf_tensor dims = { RF_INT64, RF_SHAPE(shape.rank), shape.dims };
     RF_TRY(rf_rewrite_add_const(rw, sum->name, "shape", &dims, sum->device, &in[1]));
     spec.def = rf_op_def_find("Reshape");
-    spec.attrs = RF_ATTRS(RF_ATTR_BOOL(RF_TARGET_ATTR, rf_node_has(sum, RF_TARGET_ATTR)));
+    spec.attrs = NULL;
+    spec.marks.follows = NULL;
     return rf_rewrite_replace(rw, sum, &spec);
 }
 
@@ -70,7 +71,7 @@ rf_status rf_sweep(rf_rewrite *rw, const void *context)
         return RF_ERR_MEMORY;
     for (size_t id = count; id-- > 0;) {
         const rf_node *node = rw->from->nodes.at[id];
-        live[id] |= rf_op_def_has_effect(node->def) || rf_node_has(node, RF_TARGET_ATTR);
+        live[id] |= rf_op_def_has_effect(node->def) || node->marks.is_target;
         for (size_t i = 0; live[id] && i < node->n_in; i++)
             live[node->in[i].node->id] = true;
         for (size_t i = 0; live[id] && i < node->after.count; i++)

@@ -48,8 +48,8 @@ static bool on_one_cpu(const fusion *f, const rf_node *a, const rf_node *b)
 /* Whether `node` may vanish, given that `uses` of its edges will. */
 static bool is_private(const fusion *f, const rf_node *node, size_t uses, const rf_node *reader)
 {
-    return f->rw->uses[node->id] == uses && !node->after.count &&
-           !rf_node_has(node, RF_TARGET_ATTR) && on_one_cpu(f, node, reader);
+    return f->rw->uses[node->id] == uses && !node->after.count && !node->marks.is_target &&
+           on_one_cpu(f, node, reader);
 }
 
 /* The op that does the node's work from a pooled gradient, or NULL. That is its last input. */
@@ -176,6 +176,8 @@ static rf_status add_fused(fusion *f, const rf_node *old, const rf_node *conv, c
     spec.name = old->name;
     spec.device = old->device;
     spec.attrs = conv ? conv->attrs : NULL;
+    spec.marks = (rf_marks){ .follows = conv ? conv->marks.follows : NULL,
+                             .is_target = old->marks.is_target };
     spec.overrides = RF_ATTRS(RF_ATTR_BOOL("relu", l->relu != NULL),
                               RF_ATTR_INTS("pool", pool, l->pool ? RF_POOL_NUMBERS : 0));
     RF_TRY(rf_rewrite_controls(f->rw, old, &spec.after));

@@ -15,7 +15,7 @@ static const rf_node *absorbable(const rf_rewrite *rw, const rf_node *node, cons
 {
     const rf_node *producer = node->in[0].node;
     bool fits = producer->def == def && rw->uses[producer->id] == 1 && producer->id > last_write &&
-                !producer->after.count && !rf_node_has(producer, RF_TARGET_ATTR) &&
+                !producer->after.count && !producer->marks.is_target &&
                 rf_nodes_are_together(rw->target, producer, node);
     return fits ? producer : NULL;
 }
@@ -56,6 +56,7 @@ static rf_status add_dense(rf_rewrite *rw, const rf_node *last, const match *m)
         .n_in = RF_LENGTH(in),
         .attrs = m->product->attrs,
         .overrides = RF_ATTRS(RF_ATTR_BOOL("relu", last != m->bias_add)),
+        .marks = { .follows = m->product->marks.follows, .is_target = last->marks.is_target },
     };
     RF_TRY(rf_rewrite_controls(rw, last, &spec.after));
     return rf_rewrite_replace(rw, last, &spec);

@@ -195,6 +195,8 @@ static rf_status add(partitioner *p, int task, rf_node_spec spec, rf_node **out)
         return RF_ERR_MEMORY;
     RF_TRY(open_task(p, task));
     spec.device = rf_site_device(p->target->roles, (rf_site){ task, rf_device_gpu(&spec.device) });
+    spec.marks.origin = spec.marks.follows = NULL; /* a plan may outlive the user's graph */
+    spec.marks.cuts = NULL;
     return rf_node_add(p->graphs[task], &spec, out);
 }
 
@@ -213,7 +215,9 @@ static rf_status local_edge(partitioner *p, rf_edge edge, int task, rf_edge *out
     out->node = p->graphs[task] ? rf_map_get(&p->graphs[task]->by_name, node->name) : NULL;
     if (out->node)
         return RF_OK;
-    return add(p, task, (rf_node_spec){ node->def, node->name, node->device, .attrs = node->attrs },
+    return add(p, task,
+               (rf_node_spec){ node->def, node->name, node->device, .attrs = node->attrs,
+                               .marks = node->marks },
                &out->node);
 }
 
@@ -339,6 +343,7 @@ static rf_status add_node(partitioner *p, const rf_node *node, entry *e)
         .n_in = node->n_in,
         .after = after,
         .attrs = node->attrs,
+        .marks = node->marks,
     };
     RF_TRY(add(p, task, spec, &e->copy));
     for (size_t i = 0; i < node->n_out; i++)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "compile/passes.h"
 #include "graph/gpu_op.h"
 
 #define MIN_SHARD_BYTES 4096 /* below this, a message costs more than the balance gains */
@@ -14,7 +15,7 @@
 
 /* A step ends with the last piece's whole time on a link, so on slow ones a shard has up to this
  * many. The least fills two of the parts that TCP channels send, and has rows enough for
- * shard_product.c. */
+ * shard/factors.c. */
 #define SLOW_LINK_PIECES 16
 #define LEAST_PIECE_BYTES 130000
 #define LEAST_PIECE_ROWS 32
@@ -342,7 +343,8 @@ rf_status rf_place(const rf_layout *layout, const rf_node *node, rf_site *site)
     return RF_OK;
 }
 
-rf_status rf_place_is_joint(const rf_layout *layout, const rf_node *node, int task, bool *joint)
+/* Whether all workers must reach the node together, given that it is on `task`. */
+static rf_status check_joint(const rf_layout *layout, const rf_node *node, int task, bool *joint)
 {
     int workers = layout->target->roles.workers;
     bool once = rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
@@ -356,5 +358,36 @@ rf_status rf_place_is_joint(const rf_layout *layout, const rf_node *node, int ta
                         "variable \"%s\" is updated synchronously, so it must be on /job:ps, or "
                         "have no task to be copied on every worker",
                         node->in[0].node->name);
+    return RF_OK;
+}
+
+static rf_status place_copy(rf_rewrite *rw, const rf_layout *layout, const rf_node *copy)
+{
+    const rf_node *node = copy->marks.origin;
+    rf_node_spec spec;
+    RF_TRY(rf_rewrite_spec(rw, copy, &spec, NULL));
+    spec.device = rf_task_device(rw->target->roles, rw->target->client);
+    if (!node) /* a feed or a fetch */
+        return rf_rewrite_replace(rw, copy, &spec);
+
+    rf_site site;
+    bool is_joint;
+    RF_TRY(rf_place(layout, node, &site));
+    RF_TRY(check_joint(layout, node, site.task, &is_joint));
+    spec.device = rf_site_device(rw->target->roles, site);
+    const rf_attr *once = RF_ATTRS(RF_ATTR_BOOL(RF_ONCE_ATTR, is_joint));
+    spec.overrides = rf_node_has(node, RF_ONCE_ATTR) ? once : NULL;
+    if (layout->cuts[node->id].count && node->def != &rf_op_shard)
+        spec.marks.cuts = &layout->cuts[node->id];
+    rf_cuts beside = node->colocate ? layout->cuts[node->colocate->id] : (rf_cuts){ 0 };
+    if (beside.count && beside.at[0].task == site.task)
+        spec.marks.follows = node->colocate;
+    return rf_rewrite_replace(rw, copy, &spec);
+}
+
+rf_status rf_place_nodes(rf_rewrite *rw, const void *context)
+{
+    for (size_t id = 0; id < rw->from->nodes.count; id++)
+        RF_TRY(place_copy(rw, ((const rf_pass_context *)context)->layout, rw->from->nodes.at[id]));
     return RF_OK;
 }

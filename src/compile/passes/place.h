@@ -13,7 +13,7 @@ static inline rf_device rf_site_device(rf_roles roles, rf_site site)
     return rf_device_on(rf_task_device(roles, site.task), site.gpu);
 }
 
-/* A shard. All members are int64_t, so that an array of these can be an attribute. */
+/* A shard. It has no padding, so that memcmp() can compare two. */
 typedef struct rf_cut {
     int64_t task, gpu;
     rf_strided_rows rows; /* a run, or for a table every n-th row */
@@ -44,8 +44,5 @@ rf_status rf_layout_create(const rf_graph *g, const rf_target *target, rf_pool *
 /* Where the node runs; for a variable, that of its first shard. Reports moves and logs, if asked
  * to. */
 rf_status rf_place(const rf_layout *layout, const rf_node *node, rf_site *site);
-
-/* Whether all workers must reach the node together, given that it is on `task`. */
-rf_status rf_place_is_joint(const rf_layout *layout, const rf_node *node, int task, bool *joint);
 
 #endif

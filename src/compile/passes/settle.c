@@ -48,8 +48,7 @@ static bool is_worth_naming(const choice *of, const rf_node *node)
 {
     return !rf_node_is(node,
                        RF_OP_PLAN_ONLY | RF_OP_BLOCKING | RF_OP_SHAPE_ONLY | RF_OP_FOR_HOST) &&
-           !rf_attrs_find(node->attrs, RF_FOLLOWS_ATTR) &&
-           (makes_floats(node) || !starts_at_home(of, node));
+           !node->marks.follows && (makes_floats(node) || !starts_at_home(of, node));
 }
 
 static rf_status name_host_op(rf_plan *plan, const rf_op_def *def)
@@ -78,7 +77,7 @@ static rf_status check_written_in_place(const choice *of, const rf_node *node)
 static bool makes_initial_values(const rf_node *node)
 {
     return rf_attrs_find(node->attrs, RF_ROW_STRIDE_ATTR) ||
-           (rf_node_is(node, RF_OP_RANDOM) && rf_attrs_find(node->attrs, RF_FOLLOWS_ATTR));
+           (rf_node_is(node, RF_OP_RANDOM) && node->marks.follows);
 }
 
 static bool is_local_view(const rf_rewrite *rw, const rf_node *node)

@@ -23,13 +23,13 @@ const rf_node *rf_shard_behind(const rf_node *node)
 bool rf_send_fills_mirror(const rf_node *send)
 {
     const rf_node *shard = send->n_in ? rf_shard_behind(send->in[0].node) : NULL;
-    return shard && rf_node_has(shard, RF_REFRESHES_ATTR);
+    return shard && shard->marks.refreshes;
 }
 
 /* What the run does to one shard. */
 typedef struct {
-    int32_t first_write;
-    int64_t writes, rows_written;
+    int32_t first_write, writes;
+    int64_t rows_written;
     bool is_written_alone; /* by a node that does not wait for every worker */
     bool gets_gradient;    /* of its own size, rather than the factors of that */
     const rf_node *whole;  /* the old node that its mirror stands for */
@@ -171,11 +171,11 @@ static rf_status choose(mirrorer *m)
 /* ---- Building ---- */
 
 /* A node of its own for the shard's rows, so that no other reader shares its transfer. */
-static rf_status add_source(mirrorer *m, const rf_node *shard, const rf_node *whole, rf_attr mark,
+static rf_status add_source(mirrorer *m, const rf_node *shard, const rf_node *whole, rf_marks marks,
                             rf_edge *out)
 {
     rf_node_spec spec = { .def = &rf_op_shard, .device = shard->device, .attrs = shard->attrs };
-    spec.overrides = (const rf_attr[]){ mark, { 0 } };
+    spec.marks = marks;
     RF_TRY(rf_rewrite_add(m->rw, shard->name, "mirror", spec, out));
     if (part_of(whole, 0)->def != &rf_op_narrow)
         return RF_OK;
@@ -188,7 +188,7 @@ static rf_status add_filler(mirrorer *m, const rf_node *part)
 {
     const rf_node *shard = rf_shard_behind(part);
     const history *h = m->of[shard->id].shard;
-    return add_source(m, shard, h->whole, (rf_attr)RF_ATTR_INT(RF_REFRESHES_ATTR, h->writes),
+    return add_source(m, shard, h->whole, (rf_marks){ .refreshes = h->writes },
                       &m->of[part->id].filler);
 }
 
@@ -207,8 +207,8 @@ static rf_status add_mirror(mirrorer *m, const rf_node *whole)
         .device = rf_task_device(target->roles, target->client),
         .in = parts,
         .n_in = count,
-        .attrs = RF_ATTRS(RF_ATTR_SHAPE("shape", whole->out[0].shape),
-                          RF_ATTR_BOOL(RF_MIRROR_ATTR, true)),
+        .attrs = RF_ATTRS(RF_ATTR_SHAPE("shape", whole->out[0].shape)),
+        .marks.outlives_run = true,
     };
     return rf_rewrite_add(m->rw, whole->name, "kept", spec, &m->of[whole->id].mirror);
 }
@@ -218,7 +218,7 @@ static rf_status add_refresh(mirrorer *m, const rf_node *piece, const rf_node *w
     const rf_shard_attrs *attrs = piece->parsed;
     int64_t first = attrs->first * rf_shape_count(rf_shape_with_rows(attrs->shape, 1));
     rf_edge in[] = { m->of[whole->id].mirror, { 0 } }, added;
-    RF_TRY(add_source(m, piece, whole, (rf_attr)RF_ATTR_BOOL(RF_FINAL_ATTR, true), &in[1]));
+    RF_TRY(add_source(m, piece, whole, (rf_marks){ .is_final = true }, &in[1]));
     rf_node_spec spec = {
         .def = &rf_op_refresh,
         .device = in[0].node->device,

@@ -9,11 +9,6 @@
 
 #include "graph/graph.h"
 
-#define RF_MIRROR_ATTR "_rf_mirror" /* of an RfJoin: its buffer outlives the run */
-/* Of the RfShard that fills part of a mirror: how many writes to it a run makes and sends on. */
-#define RF_REFRESHES_ATTR "_rf_refreshes"
-#define RF_FINAL_ATTR "_rf_final" /* of an RfShard: the run has done with writing these rows */
-
 /* (mirror, rows), with RF_FIRST_ELEMENT_ATTR. No kernel: the rows are received in their place. */
 extern const rf_op_def rf_op_refresh;
 

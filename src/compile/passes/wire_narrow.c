@@ -29,6 +29,12 @@ static bool is_float32(rf_edge edge)
     return rf_edge_tensor(edge)->dtype == RF_FLOAT32;
 }
 
+size_t rf_wire_bytes(const rf_tensor *tensor, const rf_node *reader)
+{
+    return reader->def == &rf_op_round ? rf_tensor_count(tensor) * sizeof(int16_t)
+                                       : rf_tensor_bytes(tensor);
+}
+
 static bool only_moves(const rf_node *node)
 {
     static const rf_op_def *const movers[] = {
@@ -106,7 +112,7 @@ static rf_status split_round(narrower *n, const rf_node *old)
     RF_TRY(twin_for(n, old, old->in[0], &twin));
     n->of[old->id][0] = (narrow_form){ .is_exact = true, .twin = twin };
     rf_node_spec spec = { &rf_op_widen, old->name, old->device, .in = &twin, .n_in = 1 };
-    spec.attrs = RF_ATTRS(RF_ATTR_BOOL(RF_TARGET_ATTR, rf_node_has(old, RF_TARGET_ATTR)));
+    spec.marks.is_target = old->marks.is_target;
     RF_TRY(rf_rewrite_controls(n->rw, old, &spec.after));
     return rf_rewrite_replace(n->rw, old, &spec);
 }

@@ -31,7 +31,7 @@ static void find_weights(const rf_graph *g, facts *of)
 static bool reads_values(const rf_node *node)
 {
     return !rf_node_is(node, RF_OP_SHAPE_ONLY | RF_OP_PROBES | RF_OP_ADDITIVE) &&
-           !rf_op_def_writes(node->def) && !rf_attrs_find(node->attrs, RF_FOLLOWS_ATTR);
+           !rf_op_def_writes(node->def) && !node->marks.follows;
 }
 
 /* The reader's control inputs may be what makes the weight ready, so they pass to the read. */

@@ -26,9 +26,8 @@ const rf_node *rf_sharder_table_of(const rf_sharder *s, const rf_node *node)
         return routed_variable(s, node);
     if (rf_op_def_takes_ids(node->def) && rf_op_def_writes(node->def))
         return rf_sharder_written(s, node);
-    const rf_attr *follows = rf_attrs_find(node->attrs, RF_FOLLOWS_ATTR);
-    if (rf_op_def_takes_ids(node->def) && follows)
-        return rf_map_get(&s->rw->from->by_name, follows->as.string);
+    if (rf_op_def_takes_ids(node->def) && node->marks.follows)
+        return rf_map_get(&s->rw->from->by_name, node->marks.follows->name);
     for (size_t i = 0; rf_node_is(node, RF_OP_ELEMENTWISE) && i < node->n_in; i++)
         if (is_dealt(s, node->in[i]))
             return s->of[node->in[i].node->id].variable;

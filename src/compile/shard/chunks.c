@@ -11,8 +11,8 @@
 static bool can_cut(const rf_sharder *s, const rf_node *node, const rf_node *user)
 {
     rf_shape shape = user->out[0].shape;
-    if (s->of[node->id].form != RF_FORM_WHOLE || !rf_attrs_find(node->attrs, RF_FOLLOWS_ATTR) ||
-        rf_node_has(node, RF_TARGET_ATTR) || rf_op_def_writes(node->def) || node->varies ||
+    if (s->of[node->id].form != RF_FORM_WHOLE || !node->marks.follows || node->marks.is_target ||
+        rf_op_def_writes(node->def) || node->varies ||
         !rf_node_is(node, RF_OP_ELEMENTWISE | RF_OP_GENERATOR) || node->n_out != 1 ||
         !rf_shape_equal(node->out[0].shape, shape) ||
         rf_sharder_task(s, node) != rf_sharder_task(s, user))

@@ -6,9 +6,8 @@
  * servers that is as much arithmetic for each rank. A dedicated server takes it on only where
  * receiving the product would cost it more. The bits are the same in every case. */
 #include "compile/shard/sharder.h"
-#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/copy.h"
 #include "ops/math/matmul.h"
-#include "ops/replica/wire_round.h"
 
 #define LEAST_ROWS 24 /* of a piece, since each reads all of dy */
 
@@ -50,22 +49,24 @@ RF_REGISTER_OP(op_columns)
 
 /* ---- The pass's part ---- */
 
-static rf_gemm sizes_of(const rf_node *product)
+/* x is [k, m], and dy is [k, n]. */
+typedef struct {
+    size_t m, n, k;
+} sizes;
+
+static sizes sizes_of(const rf_node *product)
 {
     const int64_t *x = rf_edge_tensor(product->in[0])->shape.dims;
-    return (rf_gemm){ .dtype = product->out[0].dtype,
-                      .m = (size_t)x[1],
-                      .n = (size_t)product->out[0].shape.dims[1],
-                      .k = (size_t)x[0] };
+    return (sizes){ (size_t)x[1], (size_t)product->out[0].shape.dims[1], (size_t)x[0] };
 }
 
 static bool servers_multiply(const rf_sharder *s, const rf_node *product, const rf_node *reader)
 {
     rf_cuts cuts = s->of[s->of[product->id].variable->id].cuts;
     rf_roles roles = s->rw->target->roles;
-    rf_gemm size = sizes_of(product);
+    sizes size = sizes_of(product);
     size_t factors = size.k * (size.m + size.n) * cuts.count; /* to all servers, in floats */
-    size_t gradient = size.m * size.n / (reader->def == &rf_op_round ? 2 : 1);
+    size_t gradient = rf_wire_bytes(product->out, reader) / sizeof(float);
     if (factors > gradient)
         return false;
     if (rf_roles_colocate(roles))
@@ -77,11 +78,10 @@ static bool servers_multiply(const rf_sharder *s, const rf_node *product, const 
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable)
 {
     if (node->def != &rf_op_matmul || !rf_node_has(node, "transpose_a") || node->varies ||
-        node->after.count || rf_node_has(node, RF_TARGET_ATTR) || rf_node_is_table(variable) ||
+        node->after.count || node->marks.is_target || rf_node_is_table(variable) ||
         !rf_shape_equal(node->out[0].shape, variable->out[0].shape))
         return false;
-    rf_gemm size = sizes_of(node);
-    if (rf_gemm_choose(&size) != RF_GEMM_OWN) /* whose rows are the same wherever they are cut */
+    if (!rf_matmul_can_cut_rows(node))
         return false;
 
     rf_cuts cuts = s->of[variable->id].cuts;
@@ -89,6 +89,7 @@ bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const 
         return false; /* a GPU's library picks its algorithm, and so the bits, by the shape */
     if (cuts.at[0].rows.stride > 1) /* dealt out with a table, so its pieces are not runs of rows */
         return false;
+    sizes size = sizes_of(node);
     size_t rows = size.m;
     for (size_t i = 0; i < cuts.count; i++)
         rows = RF_MIN(rows, (size_t)cuts.at[i].piece_rows);

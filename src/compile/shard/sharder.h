@@ -1,6 +1,6 @@
-/* What the files of the shard pass share: shard.c for whole tensors and the pass itself,
- * shard_pieces.c for work on all of a variable's rows, shard_product.c for the products that feed
- * it, and shard_ids.c for work on rows by id. */
+/* What the files of the shard pass share. shard.c is the pass itself. It uses chunks.c for work on
+ * all of a variable's rows, and by_id.c for work on rows by id. chunks.c uses factors.c for the
+ * products that feed it. All use sharder.c, which keeps track of what stands for each old node. */
 #ifndef RF_COMPILE_SHARD_SHARDER_H
 #define RF_COMPILE_SHARD_SHARDER_H
 
@@ -42,13 +42,17 @@ static inline rf_device rf_sharder_device(const rf_sharder *s, rf_cut cut)
     return rf_site_device(s->rw->target->roles, rf_cut_site(cut));
 }
 
-/* ---- shard.c ---- */
+/* ---- sharder.c ---- */
 
 /* Whether the node, or the variable that its parts follow, is cut as `variable` is. */
 bool rf_sharder_is_cut_like(const rf_sharder *s, const rf_node *node, const rf_node *variable);
 
 /* The variable that the node writes, if that is one we cut. */
 const rf_node *rf_sharder_written(const rf_sharder *s, const rf_node *node);
+
+/* One output of each of the nodes, after `before` edges for the caller to set. NULL without memory.
+ */
+rf_edge *rf_sharder_outputs(rf_sharder *s, rf_node_list nodes, int index, size_t before);
 
 /* All of an old tensor, for the old node `reader`. */
 rf_status rf_sharder_whole(rf_sharder *s, rf_edge old, const rf_node *reader, rf_edge *out);
@@ -61,13 +65,13 @@ rf_status rf_sharder_add_shard(rf_sharder *s, const rf_node *variable, rf_cut cu
 rf_status rf_sharder_reserve(rf_sharder *s, const rf_node *old, rf_form form,
                              const rf_node *variable, size_t count);
 
-/* ---- shard_pieces.c ---- */
+/* ---- chunks.c ---- */
 
 /* Finds the nodes of the forms INLINED and PIECES. */
 void rf_sharder_find_pieces(rf_sharder *s);
 rf_status rf_sharder_add_pieces(rf_sharder *s, const rf_node *old);
 
-/* ---- shard_product.c ---- */
+/* ---- factors.c ---- */
 
 /* Whether the node is a product that is best made in the variable's pieces. */
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable);
@@ -75,7 +79,7 @@ rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const r
                                       rf_cut cut, rf_strided_rows rows, const char *suffix,
                                       rf_edge *out);
 
-/* ---- shard_ids.c ---- */
+/* ---- by_id.c ---- */
 
 /* The variable on each of whose shards the node must run, with that shard's ids; or NULL. */
 const rf_node *rf_sharder_table_of(const rf_sharder *s, const rf_node *node);

@@ -244,3 +244,13 @@ rf_value rf_matmul(rf_graph *g, rf_value a, rf_value b)
 {
     return rf_matmul_transposed(g, a, b, false, false);
 }
+
+bool rf_matmul_can_cut_rows(const rf_node *product)
+{
+    const int64_t *a = rf_edge_tensor(product->in[0])->shape.dims, *c = product->out[0].shape.dims;
+    const rf_gemm gemm = { .dtype = product->out[0].dtype,
+                           .m = (size_t)c[0],
+                           .n = (size_t)c[1],
+                           .k = (size_t)a[rf_attrs_int(product->attrs, "transpose_a", 0) ? 0 : 1] };
+    return rf_gemm_choose(&gemm) == RF_GEMM_OWN;
+}

@@ -11,6 +11,9 @@ extern const rf_op_def rf_op_bias_add; /* inputs: value, bias */
  * Inputs: a, b, bias. Attrs: transpose_a, transpose_b, relu. */
 extern const rf_op_def rf_op_dense;
 
+/* Whether, on a CPU, each row of a MatMul has the same bits when fewer rows are made at a time. */
+bool rf_matmul_can_cut_rows(const rf_node *product);
+
 /* Refuses a bias that is not a vector as long as the last axis of `value`, and completes that. */
 rf_status rf_shape_with_bias(rf_shape value, rf_shape bias, rf_shape *out);
 

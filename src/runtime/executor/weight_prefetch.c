@@ -19,7 +19,7 @@ rf_status rf_mirrors_bind(rf_executor *e)
         const rf_mirror mirror = {
             .send = step,
             .reader = sent == shard ? step : e->makers[sent->id],
-            .refreshes = (uint64_t)rf_attrs_int(shard->attrs, RF_REFRESHES_ATTR, 0),
+            .refreshes = (uint64_t)shard->marks.refreshes,
             .expected_writes = UINT64_MAX,
             .next = e->mirrors,
         };

@@ -174,3 +174,12 @@ const char *rf_cluster_transport(const rf_cluster *cluster)
 {
     return rf_network_transport_name(cluster->engine->network);
 }
+
+int rf_cluster_first_to_leave(const rf_cluster *cluster)
+{
+    rf_engine *e = cluster->engine;
+    pthread_mutex_lock(&e->serving);
+    int worker = e->meetings.first_to_leave;
+    pthread_mutex_unlock(&e->serving);
+    return worker;
+}

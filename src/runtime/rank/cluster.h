@@ -22,6 +22,10 @@ int rf_cluster_threads(const rf_cluster *cluster, int rank);
 /* NULL if the rank has no GPU. */
 const rf_card_facts *rf_cluster_card(const rf_cluster *cluster, int rank);
 
+/* For a worker that waits for others outside any rendezvous: the first that has closed the cluster,
+ * or -1. */
+int rf_cluster_first_to_leave(const rf_cluster *cluster);
+
 /* "mpi", or "none" for a job of one rank. */
 const char *rf_cluster_transport(const rf_cluster *cluster);
 

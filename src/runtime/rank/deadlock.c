@@ -26,12 +26,3 @@ bool rf_deadlock_note(rf_engine *e, int stuck_worker)
         m->guests[w].stuck_until = 0;
     return true;
 }
-
-int rf_cluster_first_to_leave(const rf_cluster *cluster)
-{
-    rf_engine *e = rf_cluster_engine(cluster);
-    pthread_mutex_lock(&e->serving);
-    int worker = e->meetings.first_to_leave;
-    pthread_mutex_unlock(&e->serving);
-    return worker;
-}

@@ -11,8 +11,4 @@ void rf_deadlock_look(rf_engine *engine);
 /* On rank 0. Returns whether all workers are now known to be stuck. */
 bool rf_deadlock_note(rf_engine *engine, int stuck_worker);
 
-/* For a worker that waits for others outside any meeting: the first that has closed the cluster, or
- * -1. Takes `serving` itself. */
-int rf_cluster_first_to_leave(const rf_cluster *cluster);
-
 #endif

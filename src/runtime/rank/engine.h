@@ -72,6 +72,27 @@ int rf_engine_default_threads(const rf_peers *peers, int rank);
 /* For a session with default options. A server gets worker 0's place in it. */
 rf_target rf_engine_target(const rf_engine *engine);
 
+static inline rf_executor_config rf_engine_executor_config(rf_engine *e, int client, int first_tag)
+{
+    return (rf_executor_config){
+        .network = e->network,
+        .store = &e->store,
+        .meetings = &e->meetings,
+        .cards = &e->gpus.cards,
+        .client = client,
+        .first_tag = first_tag,
+        .threads = e->threads,
+    };
+}
+
+/* The engine of an open cluster. */
+rf_engine *rf_cluster_engine(const rf_cluster *cluster);
+
+/* ---- The serving loop, in serving.c ---- */
+
+/* The body of the service thread. */
+void *rf_engine_run_service(void *engine);
+
 /* Serves until `ready` holds. Errors: RF_ERR_TIMEOUT, or the network's failure. */
 rf_status rf_engine_wait(rf_engine *engine, bool (*ready)(const void *), const void *context,
                          double deadline);
@@ -84,14 +105,14 @@ rf_status rf_engine_poll(rf_engine *engine, bool (*ready)(const void *), const v
 rf_status rf_engine_settle(rf_engine *engine, double deadline);
 
 /* With `serving` held. */
-void rf_engine_add_errand(rf_engine *engine, rf_errand *errand);
+static inline void rf_engine_add_errand(rf_engine *e, rf_errand *errand)
+{
+    errand->next = e->errands;
+    e->errands = errand;
+    atomic_fetch_add(&e->n_errands, 1);
+}
 
 /* Makes one pass of the loop, for a thread that has given it something to do. */
 void rf_engine_nudge(rf_engine *engine);
-
-rf_executor_config rf_engine_executor_config(rf_engine *engine, int client, int first_tag);
-
-/* The engine of an open cluster. */
-rf_engine *rf_cluster_engine(const rf_cluster *cluster);
 
 #endif

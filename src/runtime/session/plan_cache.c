@@ -1,6 +1,7 @@
 /* A session's plans: finding the one for a run, or compiling it. */
 #include <string.h>
 
+#include "ops/basic.h"
 #include "runtime/session/session.h"
 
 #define MAX_PLANS 32 /* beyond which the least recently used is dropped, with its arenas */
@@ -83,11 +84,10 @@ static rf_status find_slots(rf_cached_plan *p)
     const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
     for (size_t id = 0; id < executor->graph->nodes.count; id++) {
         const rf_node *node = executor->graph->nodes.at[id];
-        int64_t slot = rf_attrs_int(node->attrs, RF_SLOT_ATTR, -1);
-        if (slot >= 0 && node->def == &rf_op_fetch)
-            p->fetched[slot] = node;
-        else if (slot >= 0)
-            p->inputs[slot] = rf_executor_tensor(executor, node).data;
+        if (node->def == &rf_op_fetch)
+            p->fetched[node->marks.slot] = node;
+        else if (node->def == &rf_op_placeholder)
+            p->inputs[node->marks.slot] = rf_executor_tensor(executor, node).data;
     }
     return RF_OK;
 }

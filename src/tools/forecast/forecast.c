@@ -72,7 +72,7 @@ static rf_status add_transfer(forecaster *f, task *t, rf_instruction_kind kind, 
 static bool fills_mirror(const rf_node *node)
 {
     const rf_node *shard = rf_shard_behind(node);
-    return shard && rf_attrs_int(shard->attrs, RF_REFRESHES_ATTR, 0);
+    return shard && shard->marks.refreshes;
 }
 
 /* A server runs each worker's partition, but applies a dense joint update only once. */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "runtime/rank/deadlock.h"
+#include "runtime/rank/cluster.h"
 #include "train/inference/evaluation.h"
 
 #define MOST_STEPS_UNPAUSED 64 /* by each worker, if a callback may stop the run at any step */

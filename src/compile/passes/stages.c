@@ -1,0 +1,53 @@
+#include "compile/passes/stages.h"
+
+void rf_stage_note_writes(const rf_needs *n, const rf_node *node)
+{
+    bool follows = rf_op_def_writes(node->def) || rf_node_is(node, RF_OP_JOINT | RF_OP_BLOCKING);
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_need *input = &n->marks[node->in[i].node->id];
+        follows |= input->follows_write && !rf_needs_feed(n, node->in[i]);
+        input->follows_write |= (rf_node_input_flags(node, i) & RF_INPUT_REF) != 0;
+    }
+    for (size_t i = 0; i < node->after.count; i++)
+        follows |= n->marks[node->after.at[i]->id].follows_write;
+    n->marks[node->id].follows_write = follows;
+}
+
+static const rf_edge *varying_input(const rf_rewrite *rw, const rf_node *old)
+{
+    for (size_t i = 0; i < old->n_in; i++)
+        if (rf_rewrite_edge(rw, old->in[i]).node && rf_edge_varies(rf_rewrite_edge(rw, old->in[i])))
+            return &old->in[i];
+    return NULL;
+}
+
+/* The first input whose value only a run can tell, among those that have all of `flags`. */
+static const rf_edge *unknown_input(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
+                                    unsigned flags)
+{
+    for (size_t i = 0; i < old->n_in; i++)
+        if ((rf_node_input_flags(old, i) & flags) == flags &&
+            rf_rewrite_edge(rw, old->in[i]).node &&
+            !rf_edge_tensor(rf_rewrite_edge(rw, old->in[i]))->data && !rf_needs_feed(n, old->in[i]))
+            return &old->in[i];
+    return NULL;
+}
+
+/* Best is the first tensor whose
+ * length varies, since that settles all that follow; or else the value that decides its shape. */
+rf_edge rf_stage_find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
+                              rf_status status)
+{
+    /* A length that a stage has settled may not fit another's bound. */
+    if (status != RF_ERR_UNSUPPORTED && !(status == RF_ERR_SHAPE && varying_input(rw, old)))
+        return (rf_edge){ 0 };
+    const rf_edge *value = unknown_input(rw, n, old, RF_INPUT_CONST), *in = varying_input(rw, old);
+    for (const rf_edge *term = value; term && !in; term = unknown_input(rw, n, term->node, 0))
+        in = varying_input(rw, term->node);
+    rf_edge awaited = value ? *value : (rf_edge){ 0 };
+    for (; in; in = varying_input(rw, in->node))
+        awaited = *in;
+    bool is_possible = awaited.node && !n->marks[awaited.node->id].follows_write &&
+                       rw->from->allows_stages && !rw->from->sources.count;
+    return is_possible ? awaited : (rf_edge){ 0 };
+}
