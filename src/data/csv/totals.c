@@ -6,6 +6,11 @@
 #define LEAST_ROWS 3   /* above the total */
 #define LEAST_TERMS 6  /* in all the columns that add up */
 
+static bool is_near(double number, double total)
+{
+    return fabs(number - total) <= TOLERANCE * fabs(total);
+}
+
 /* Counts the column's terms if its last number is their sum, and stands out among them. Otherwise
  * gives -1. A column that the last row leaves open, or at zero, counts for nothing, and so does
  * one that ends by doubling, as 1, 2, 4, 8 and so on all but add up to the next. */
@@ -15,7 +20,7 @@ static int64_t count_terms(const rf_values *values, size_t column, int64_t first
     const float *numbers = (const float *)values->all.data + column;
     const size_t last = (size_t)values->all.shape.dims[0] - 1;
     const double total = numbers[last * width];
-    if (isnan(total) || total == 0 || total == 2 * numbers[(last - 1) * width])
+    if (isnan(total) || total == 0 || is_near(2.0 * numbers[(last - 1) * width], total))
         return 0;
     double sum = 0;
     int64_t terms = 0;
@@ -26,7 +31,7 @@ static int64_t count_terms(const rf_values *values, size_t column, int64_t first
         sum += isnan(number) ? 0 : number;
         terms += !isnan(number) && number != 0;
     }
-    return fabs(sum - total) <= TOLERANCE * fabs(total) ? terms : -1;
+    return is_near(sum, total) ? terms : -1;
 }
 
 /* Some columns may have a mean or a label there, so it is enough that most add up. */

@@ -78,7 +78,7 @@ def test_a_row_of_totals_is_no_example(mirror):
     result = rankflow("eval", mirror, "--data", write(rows + "Summe,9,12.5\n"), status=2)
     assert "x.csv:5: the last row has the totals" in result.stderr
     assert examples(mirror, write(rows + "s,9,13\n")) == 4
-    doubling = "".join(f"p,{2**i},{i}\n" for i in range(18))
+    doubling = "".join(f"p,{2**i},{2**i - 1}\n" for i in range(18))
     assert examples(mirror, write(TOP + doubling)) == 18
 
 
