@@ -7,25 +7,25 @@
 
 #define MIN_SHARD_BYTES 4096 /* below this, a message costs more than the balance gains */
 
-/* An update that arrives from another task is applied in pieces of this size, so that applying
- * overlaps receiving, and each piece is still in the cache. Up to twice that size, it has enough
+/* An update that arrives from another task is applied in chunks of this size, so that applying
+ * overlaps receiving, and each chunk is still in the cache. Up to twice that size, it has enough
  * rows for the product that makes it to run well. */
-#define PIECE_BYTES ((size_t)512 << 10)
-#define PIECE_ROWS 64
+#define CHUNK_BYTES ((size_t)512 << 10)
+#define CHUNK_ROWS 64
 
-/* A step ends with the last piece's whole time on a link, so on slow ones a shard has up to this
+/* A step ends with the last chunk's whole time on a link, so on slow ones a shard has up to this
  * many. The least fills two of the parts that TCP channels send, and has rows enough for
  * shard/factors.c. */
-#define SLOW_LINK_PIECES 16
-#define LEAST_PIECE_BYTES 130000
-#define LEAST_PIECE_ROWS 32
+#define SLOW_LINK_CHUNKS 16
+#define LEAST_CHUNK_BYTES 130000
+#define LEAST_CHUNK_ROWS 32
 
-/* A table has pieces wherever it is, so that initialising it takes little memory beside it. But it
+/* A table has chunks wherever it is, so that initialising it takes little memory beside it. But it
  * has few, since each adds nodes to a plan. */
-#define MOST_TABLE_PIECES 64
+#define MOST_TABLE_CHUNKS 64
 
-/* On a GPU, pieces only serve to overlap transfers, and each costs a few launches. */
-#define GPU_PIECE_BYTES ((size_t)16 << 20)
+/* On a GPU, chunks only serve to overlap transfers, and each costs a few launches. */
+#define GPU_CHUNK_BYTES ((size_t)16 << 20)
 
 #define MOST_COUNTING_ELEMENTS 64
 
@@ -201,19 +201,19 @@ static size_t finish_cuts(const rf_layout *layout, const rf_node *variable, rf_c
         cut->gpu = site.gpu;
         size_t rows = (size_t)RF_MAX(cut->rows.count, 1);
         size_t row_bytes = rf_tensor_row_bytes(&variable->out[0]), bytes = rows * row_bytes;
-        size_t most = RF_MIN(RF_MAX(PIECE_BYTES, PIECE_ROWS * row_bytes), 2 * PIECE_BYTES);
-        size_t pieces = (bytes + most - 1) / most;
+        size_t most = RF_MIN(RF_MAX(CHUNK_BYTES, CHUNK_ROWS * row_bytes), 2 * CHUNK_BYTES);
+        size_t chunks = (bytes + most - 1) / most;
         size_t finest =
-            RF_MIN((bytes + LEAST_PIECE_BYTES - 1) / LEAST_PIECE_BYTES, rows / LEAST_PIECE_ROWS);
+            RF_MIN((bytes + LEAST_CHUNK_BYTES - 1) / LEAST_CHUNK_BYTES, rows / LEAST_CHUNK_ROWS);
         if (rf_target_has_slow_links(target))
-            pieces = RF_MAX(pieces, RF_MIN(finest, SLOW_LINK_PIECES));
+            chunks = RF_MAX(chunks, RF_MIN(finest, SLOW_LINK_CHUNKS));
         if (cut->gpu != RF_HOST)
-            pieces = (bytes + GPU_PIECE_BYTES - 1) / GPU_PIECE_BYTES;
+            chunks = (bytes + GPU_CHUNK_BYTES - 1) / GPU_CHUNK_BYTES;
         if (rf_node_is_table(variable))
-            pieces = RF_MIN(pieces, MOST_TABLE_PIECES);
+            chunks = RF_MIN(chunks, MOST_TABLE_CHUNKS);
         else if (cut->task == target->client)
-            pieces = 1;
-        cut->piece_rows = (int64_t)((rows - 1) / RF_MAX(pieces, 1) + 1);
+            chunks = 1;
+        cut->chunk_rows = (int64_t)((rows - 1) / RF_MAX(chunks, 1) + 1);
     }
     return count;
 }

@@ -17,7 +17,7 @@ static inline rf_device rf_site_device(rf_roles roles, rf_site site)
 typedef struct rf_cut {
     int64_t task, gpu;
     rf_strided_rows rows; /* a run, or for a table every n-th row */
-    int64_t piece_rows;   /* how many an element-wise update takes at a time */
+    int64_t chunk_rows;   /* how many an element-wise update takes at a time */
 } rf_cut;
 
 static inline rf_site rf_cut_site(rf_cut cut)

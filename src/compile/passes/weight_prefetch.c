@@ -213,12 +213,12 @@ static rf_status add_mirror(mirrorer *m, const rf_node *whole)
     return rf_rewrite_add(m->rw, whole->name, "kept", spec, &m->of[whole->id].mirror);
 }
 
-static rf_status add_refresh(mirrorer *m, const rf_node *piece, const rf_node *whole)
+static rf_status add_refresh(mirrorer *m, const rf_node *chunk, const rf_node *whole)
 {
-    const rf_shard_attrs *attrs = piece->parsed;
+    const rf_shard_attrs *attrs = chunk->parsed;
     int64_t first = attrs->first * rf_shape_count(rf_shape_with_rows(attrs->shape, 1));
     rf_edge in[] = { m->of[whole->id].mirror, { 0 } }, added;
-    RF_TRY(add_source(m, piece, whole, (rf_marks){ .is_final = true }, &in[1]));
+    RF_TRY(add_source(m, chunk, whole, (rf_marks){ .is_final = true }, &in[1]));
     rf_node_spec spec = {
         .def = &rf_op_refresh,
         .device = in[0].node->device,
@@ -226,7 +226,7 @@ static rf_status add_refresh(mirrorer *m, const rf_node *piece, const rf_node *w
         .n_in = RF_LENGTH(in),
         .attrs = RF_ATTRS(RF_ATTR_INT(RF_FIRST_ELEMENT_ATTR, first)),
     };
-    return rf_rewrite_add(m->rw, piece->name, "refresh", spec, &added);
+    return rf_rewrite_add(m->rw, chunk->name, "refresh", spec, &added);
 }
 
 static rf_status add_node(mirrorer *m, const rf_node *old)

@@ -1,6 +1,6 @@
 /* Mirrors: copies of variables that a worker keeps from one run of a plan to the next.
  *
- * A server's link is idle outwards while gradients come in. So it sends each piece back as soon as
+ * A server's link is idle outwards while gradients come in. So it sends each chunk back as soon as
  * it has updated it, and the next run finds the variable on the worker already. A run still begins
  * with a Send of each shard. If the mirror is current, that is cut to its first element, which
  * changes nothing: see runtime/executor/weight_prefetch.h. */

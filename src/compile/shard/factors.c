@@ -1,5 +1,5 @@
-/* A dense layer's gradient, x^T dy, is made a piece at a time, just before each piece is needed.
- * The first pieces then travel and are applied while the later ones are computed.
+/* A dense layer's gradient, x^T dy, is made a chunk at a time, just before each chunk is needed.
+ * The first chunks then travel and are applied while the later ones are computed.
  *
  * x and dy may be smaller than their product. Then they can travel instead, and each server
  * multiplies its own rows for every worker, so the gradient never leaves the cache. With colocated
@@ -9,7 +9,7 @@
 #include "kernels/cpu/copy.h"
 #include "ops/math/matmul.h"
 
-#define LEAST_ROWS 24 /* of a piece, since each reads all of dy */
+#define LEAST_ROWS 24 /* of a chunk, since each reads all of dy */
 
 /* ---- RfColumns: some columns of a matrix, from RF_FIRST_ELEMENT_ATTR on ---- */
 
@@ -87,12 +87,12 @@ bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const 
     rf_cuts cuts = s->of[variable->id].cuts;
     if (rf_node_gpu(node) != RF_HOST || cuts.at[0].gpu != RF_HOST)
         return false; /* a GPU's library picks its algorithm, and so the bits, by the shape */
-    if (cuts.at[0].rows.stride > 1) /* dealt out with a table, so its pieces are not runs of rows */
+    if (cuts.at[0].rows.stride > 1) /* dealt out with a table, so its chunks are not runs of rows */
         return false;
     sizes size = sizes_of(node);
     size_t rows = size.m;
     for (size_t i = 0; i < cuts.count; i++)
-        rows = RF_MIN(rows, (size_t)cuts.at[i].piece_rows);
+        rows = RF_MIN(rows, (size_t)cuts.at[i].chunk_rows);
     double work = (double)rows * (double)size.n * (double)size.k;
     return rows < size.m && rows >= LEAST_ROWS && rf_target_fills_threads(s->rw->target, work);
 }

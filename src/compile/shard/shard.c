@@ -29,7 +29,7 @@ static bool adds_up_parts(const rf_sharder *s, const rf_node *node)
 {
     rf_form form = node->n_in ? s->of[node->in[0].node->id].form : RF_FORM_WHOLE;
     return rf_node_is(node, RF_OP_ADDITIVE) &&
-           (form == RF_FORM_VARIABLE || form == RF_FORM_PIECES || form == RF_FORM_DEALT);
+           (form == RF_FORM_VARIABLE || form == RF_FORM_CHUNKS || form == RF_FORM_DEALT);
 }
 
 static rf_status add_up_parts(rf_sharder *s, const rf_node *old)
@@ -92,10 +92,10 @@ static rf_status add_node(rf_sharder *s, const rf_node *old)
     if (adds_up_parts(s, old))
         return add_up_parts(s, old);
     const rf_node *table = rf_sharder_table_of(s, old);
-    if (f->form != RF_FORM_PIECES && !table)
+    if (f->form != RF_FORM_CHUNKS && !table)
         return copy_whole(s, old);
     RF_TRY(check_written_together(s, old));
-    return f->form == RF_FORM_PIECES ? rf_sharder_add_pieces(s, old)
+    return f->form == RF_FORM_CHUNKS ? rf_sharder_add_chunks(s, old)
                                      : rf_sharder_add_by_id(s, old, table);
 }
 
@@ -109,7 +109,7 @@ rf_status rf_shard_variables(rf_rewrite *rw, const void *context)
     for (size_t id = 0; id < count; id++)
         if (rw->from->nodes.at[id]->marks.cuts)
             s.of[id].cuts = *rw->from->nodes.at[id]->marks.cuts;
-    rf_sharder_find_pieces(&s);
+    rf_sharder_find_chunks(&s);
 
     for (size_t id = 0; id < count; id++) {
         const rf_node *node = rw->from->nodes.at[id];

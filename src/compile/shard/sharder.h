@@ -10,8 +10,8 @@
 typedef enum rf_form {
     RF_FORM_WHOLE,    /* a copy */
     RF_FORM_VARIABLE, /* its shards */
-    RF_FORM_INLINED,  /* nothing yet: its one user makes each piece just before it needs it */
-    RF_FORM_PIECES,   /* a node for each piece of each cut, made at its own turn */
+    RF_FORM_INLINED,  /* nothing yet: its one user makes each chunk just before it needs it */
+    RF_FORM_CHUNKS,   /* a node for each chunk of each cut, made at its own turn */
     RF_FORM_UPDATED,  /* an update by id for each cut, which yields that shard */
     RF_FORM_DEALT,    /* a node for each cut, which yields rows for that cut's ids only */
     RF_FORM_LOOKUP,   /* a gather for each cut; its first reader on a task collects their rows */
@@ -67,13 +67,13 @@ rf_status rf_sharder_reserve(rf_sharder *s, const rf_node *old, rf_form form,
 
 /* ---- chunks.c ---- */
 
-/* Finds the nodes of the forms INLINED and PIECES. */
-void rf_sharder_find_pieces(rf_sharder *s);
-rf_status rf_sharder_add_pieces(rf_sharder *s, const rf_node *old);
+/* Finds the nodes of the forms INLINED and CHUNKS. */
+void rf_sharder_find_chunks(rf_sharder *s);
+rf_status rf_sharder_add_chunks(rf_sharder *s, const rf_node *old);
 
 /* ---- factors.c ---- */
 
-/* Whether the node is a product that is best made in the variable's pieces. */
+/* Whether the node is a product that is best made in the variable's chunks. */
 bool rf_sharder_can_cut_product(const rf_sharder *s, const rf_node *node, const rf_node *variable);
 rf_status rf_sharder_add_product_rows(rf_sharder *s, const rf_node *old, const rf_node *reader,
                                       rf_cut cut, rf_strided_rows rows, const char *suffix,

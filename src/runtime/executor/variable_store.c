@@ -114,7 +114,7 @@ rf_status rf_store_bind(rf_store *store, const rf_network *network, rf_card *car
     return status;
 }
 
-/* A plan sets a shard's pieces in order. */
+/* A plan sets a shard's chunks in order. */
 void rf_stored_shard_mark_set(rf_stored_shard *shard, const rf_node *node)
 {
     rf_rows window = rf_shard_window(node->parsed);

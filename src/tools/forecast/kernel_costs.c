@@ -114,7 +114,7 @@ static rf_status measure(const rf_node *node, int threads, double *seconds)
     return status == RF_OK ? RF_OK : rf_node_error(status, node);
 }
 
-/* The pieces of one node share the name before the '@'. */
+/* The chunks of one node share the name before the '@'. */
 static rf_short_text key_of(const rf_node *node)
 {
     uint64_t hash = 0;

@@ -82,7 +82,7 @@ static rf_value train_two_layers(int64_t width, int64_t batch)
     return rf_optimizer_minimize(optimizer, rf_mean(NULL, h), rf_global_step(NULL));
 }
 
-START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
+START_TEST(a_gradient_is_multiplied_in_chunks_where_that_pays)
 {
     const size_t gradients = (size_t)2 * 2048 * 2048 * sizeof(float);
     bool can_cut = rf_sgemm_kernel_here() != NULL;
@@ -96,7 +96,7 @@ START_TEST(a_gradient_is_multiplied_in_pieces_where_that_pays)
     ck_assert_int_eq(position(1, "MatMul", false) >= 0, can_cut);
     ck_assert_int_eq(sent_before(0, INT32_MAX) < gradients / 32, can_cut);
 
-    threads = 16; /* which a piece could not keep busy */
+    threads = 16; /* which a chunk could not keep busy */
     compile(2, 0, step);
     threads = 1;
     ck_assert_int_eq(position(0, "RfColumns", false), -1);
@@ -128,7 +128,7 @@ START_TEST(a_step_is_fused_folded_and_overlapped)
     ck_assert_int_ge(position(1, "ApplyAdam", false), 0);
     /* The last layer's gradient leaves before the first layer's is computed. */
     ck_assert_uint_ge(sent_before(0, position(0, "MatMul", true)), 2048 * 2048 * sizeof(float));
-    /* The server needs room only for its window of 4 MiB and a piece or two, not all 32 MiB. */
+    /* The server needs room only for its window of 4 MiB and a chunk or two, not all 32 MiB. */
     ck_assert_uint_lt(arena_bytes(1), 5 << 20);
 }
 END_TEST
@@ -264,7 +264,7 @@ void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
     tcase_add_checked_fixture(cases, NULL, release_plan);
-    tcase_add_test(cases, a_gradient_is_multiplied_in_pieces_where_that_pays);
+    tcase_add_test(cases, a_gradient_is_multiplied_in_chunks_where_that_pays);
     tcase_add_loop_test(cases, a_server_multiplies_where_receiving_would_cost_it_more, 0, 2);
     tcase_add_test(cases, a_step_is_fused_folded_and_overlapped);
     tcase_add_loop_test(cases, a_servers_messages_do_not_grow_with_the_servers, 0, 2);
