@@ -90,7 +90,7 @@ static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *step)
             step->fused_input++;
     }
     if (rf_node_is_rendezvous(node, roles_of(e)))
-        return rf_rendezvous_table_find(e->config.meetings, node->name, &step->meeting);
+        return rf_rendezvous_table_find(e->config.rendezvous_table, node->name, &step->rendezvous);
     return RF_OK;
 }
 

@@ -75,7 +75,7 @@ const rf_tensor *rf_bound_contribution(const rf_bound_instruction *step)
 
 typedef struct {
     const rf_bound_instruction *step;
-    const rf_contributors *party;
+    const rf_contributors *contributors;
     size_t count, lanes, lane_bytes;
 } fused_job;
 
@@ -96,8 +96,8 @@ static rf_status run_block(const fused_job *job, char *block, size_t first, size
     rf_kernel_args sum = step->fused_args, update = step->args;
     sum.out = &in[step->fused_input];
     sum.first_element = (int64_t)first;
-    sum.workers = job->party->contributions;
-    sum.n_workers = job->party->count;
+    sum.workers = job->contributors->contributions;
+    sum.n_workers = job->contributors->count;
     update.in = in;
     sum.scratch = update.scratch = block + block_bytes(step);
     sum.threads = update.threads = 1;
@@ -123,10 +123,10 @@ static void run_lane(const void *context, size_t lane)
                         run_block(job, block, b * BLOCK, RF_MIN(BLOCK, job->count - b * BLOCK)));
 }
 
-static rf_status run_fused(const rf_bound_instruction *step, const rf_contributors *party,
+static rf_status run_fused(const rf_bound_instruction *step, const rf_contributors *contributors,
                            int threads)
 {
-    fused_job job = { step, party, rf_tensor_count(&step->args.in[step->fused_input]), 0,
+    fused_job job = { step, contributors, rf_tensor_count(&step->args.in[step->fused_input]), 0,
                       lane_bytes(step) };
     job.lanes = RF_MIN((size_t)threads, job.count / ((size_t)BLOCK * BLOCKS_PER_THREAD) + 1);
     rf_parallel_for(threads, job.lanes, run_lane, &job);
@@ -181,7 +181,7 @@ static rf_status generate_rows(rf_kernel_args args, int64_t stride)
     return RF_OK;
 }
 
-static rf_status run_kernel(const rf_bound_instruction *step, const rf_contributors *party,
+static rf_status run_kernel(const rf_bound_instruction *step, const rf_contributors *contributors,
                             int threads)
 {
     const rf_node *node = step->instruction.node;
@@ -189,13 +189,13 @@ static rf_status run_kernel(const rf_bound_instruction *step, const rf_contribut
         RF_TRY(rf_bound_check_initialized(step));
     rf_status status = RF_OK;
     if (step->instruction.fused) {
-        status = run_fused(step, party, threads);
+        status = run_fused(step, contributors, threads);
     } else if (node->def->compute) {
         rf_kernel_args args = step->args;
         args.threads = threads;
-        args.workers = party->contributions;
-        args.calls = party->calls;
-        args.n_workers = party->count;
+        args.workers = contributors->contributions;
+        args.calls = contributors->calls;
+        args.n_workers = contributors->count;
         status = step->gpu          ? rf_gpu_work_launch(step->gpu, &args)
                  : step->row_stride ? generate_rows(args, step->row_stride)
                                     : node->def->compute(&args);
@@ -219,7 +219,7 @@ static void count_writes(const rf_bound_instruction *step)
 }
 
 rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
-                       const rf_contributors *party, int threads)
+                       const rf_contributors *contributors, int threads)
 {
     const rf_tensor *contribution = rf_bound_contribution(step);
     const rf_kernel_args *call = &step->args;
@@ -227,7 +227,7 @@ rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
     bool locks = step->shards && !step->gpu && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
     if (locks)
         pthread_mutex_lock(&store->lock);
-    rf_status status = run_kernel(step, party ? party : &alone, threads);
+    rf_status status = run_kernel(step, contributors ? contributors : &alone, threads);
     count_writes(step);
     if (locks)
         pthread_mutex_unlock(&store->lock);

@@ -35,9 +35,9 @@ typedef struct rf_bound_instruction {
     rf_gpu_work *gpu;                         /* NULL on the host */
 
     rf_borrowed_input *loans;
-    rf_rendezvous *meeting; /* where all workers must reach this step together */
-    rf_channel *channel;    /* of a START or an AWAIT */
-    size_t cut_to;          /* unless 0, a Send moves only so many bytes in this run */
+    rf_rendezvous *rendezvous; /* where all workers must reach this step together */
+    rf_channel *channel;       /* of a START or an AWAIT */
+    size_t cut_to;             /* unless 0, a Send moves only so many bytes in this run */
 } rf_bound_instruction;
 
 /* The scratch memory that the step needs when it has `threads` threads. */
@@ -59,9 +59,9 @@ typedef struct rf_contributors {
     size_t count;
 } rf_contributors;
 
-/* `party` may be NULL if there is only this worker. A GPU has no use for the store. */
+/* `contributors` may be NULL if there is only this worker. A GPU has no use for the store. */
 rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
-                       const rf_contributors *party, int threads);
+                       const rf_contributors *contributors, int threads);
 
 /* Makes output 0 of a step that writes: a copy of the variable. */
 rf_status rf_bound_copy_variable(const rf_bound_instruction *step);

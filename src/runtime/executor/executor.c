@@ -9,14 +9,14 @@ void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
     rf_mirrors_check(e, e->failure.status == RF_OK);
     e->next = e->sent = e->received = 0;
     e->lane = lane;
-    e->failure.status = e->visit.cancelled ? RF_ERR_ECHO : RF_OK;
+    e->failure.status = e->arrival.cancelled ? RF_ERR_ECHO : RF_OK;
     if (e->gpus)
         rf_failure_keep(&e->failure, rf_gpu_program_begin(e->gpus, lane));
 }
 
 void rf_executor_cancel(rf_executor *e)
 {
-    e->visit.cancelled = true;
+    e->arrival.cancelled = true;
     e->failure.status = RF_ERR_ECHO;
 }
 
@@ -118,12 +118,12 @@ static bool compute_on_helper(rf_executor *e)
 
 static bool compute(rf_executor *e, const rf_bound_instruction *step, int threads)
 {
-    if (step->sources && !has_failed(e) && e->visit.state == RF_ARRIVAL_NONE)
+    if (step->sources && !has_failed(e) && e->arrival.state == RF_ARRIVAL_NONE)
         rf_failure_keep(&e->failure, rf_bound_fit(step));
-    if (step->meeting) {
-        if (!has_failed(e) && e->visit.state == RF_ARRIVAL_NONE)
+    if (step->rendezvous) {
+        if (!has_failed(e) && e->arrival.state == RF_ARRIVAL_NONE)
             rf_failure_keep(&e->failure, rf_bound_check_initialized(step));
-        if (!rf_rendezvous_arrive(e->config.meetings, &e->visit, e->config.client, step,
+        if (!rf_rendezvous_arrive(e->config.rendezvous_table, &e->arrival, e->config.client, step,
                                   &e->failure, e->config.store, threads))
             return false;
     } else if (has_failed(e) && e->helper.state == RF_HELPER_NONE) {
@@ -191,7 +191,7 @@ trace_step(rf_executor *e, const rf_bound_instruction *step, double tried)
         if (!rf_node_leaves_gpu(node))
             return; /* only the GPU waits for an upload */
         event.kind = RF_TRACE_WAIT;
-    } else if (step->meeting && waited) {
+    } else if (step->rendezvous && waited) {
         event.kind = RF_TRACE_WAIT; /* the last to arrive did the work */
     }
     rf_trace_add(event, node->name, node->def->name);

@@ -24,7 +24,7 @@ typedef struct rf_kernel_options {
 typedef struct rf_executor_config {
     rf_network *network;
     rf_store *store;
-    rf_rendezvous_table *meetings;
+    rf_rendezvous_table *rendezvous_table;
     rf_cards *cards;
     rf_gpu_arenas *gpu_arenas; /* to share with other plans, or NULL; used only while creating */
     int client;                /* the worker whose plan this is */
@@ -50,7 +50,7 @@ typedef struct rf_executor {
 
     size_t next; /* the step to run */
     rf_failure failure;
-    rf_arrival visit;
+    rf_arrival arrival;
     size_t sent, received; /* bytes of this run, to and from other ranks */
     rf_trace_lane lane;
     double first_tried; /* in a traced run: when the next step was first tried; or 0 */

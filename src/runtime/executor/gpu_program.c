@@ -96,7 +96,7 @@ static rf_status supply_memory(rf_gpu_program *p, card_state *s)
 static bool is_replayable(const rf_bound_instruction *bound)
 {
     const rf_node *node = bound->instruction.node;
-    if (!bound->gpu || bound->instruction.kind != RF_COMPUTE || bound->meeting || bound->loans ||
+    if (!bound->gpu || bound->instruction.kind != RF_COMPUTE || bound->rendezvous || bound->loans ||
         node->varies)
         return false;
     const rf_gpu_call *call = &bound->gpu->call;

@@ -6,94 +6,97 @@
 
 struct rf_rendezvous {
     int n_arrived;
-    rf_arrival **visits;   /* by worker */
-    rf_contributors party; /* set when all have come */
+    rf_arrival **arrivals;        /* by worker */
+    rf_contributors contributors; /* set when all have come */
     char name[];
 };
 
-rf_status rf_rendezvous_table_init(rf_rendezvous_table *m, int workers, double timeout)
+rf_status rf_rendezvous_table_init(rf_rendezvous_table *table, int workers, double timeout)
 {
-    *m = (rf_rendezvous_table){ .workers = workers, .first_to_leave = -1, .timeout = timeout };
-    m->guests = rf_alloc((size_t)workers, sizeof *m->guests);
-    return m->guests ? RF_OK : RF_ERR_MEMORY;
+    *table = (rf_rendezvous_table){ .workers = workers, .first_to_leave = -1, .timeout = timeout };
+    table->waiters = rf_alloc((size_t)workers, sizeof *table->waiters);
+    return table->waiters ? RF_OK : RF_ERR_MEMORY;
 }
 
-static void destroy_meeting(void *pointer)
+static void destroy_rendezvous(void *pointer)
 {
-    rf_rendezvous *meeting = pointer;
-    free(meeting->visits);
-    free(meeting->party.contributions);
-    free(meeting->party.calls);
-    free(meeting);
+    rf_rendezvous *rendezvous = pointer;
+    free(rendezvous->arrivals);
+    free(rendezvous->contributors.contributions);
+    free(rendezvous->contributors.calls);
+    free(rendezvous);
 }
 
-void rf_rendezvous_table_release(rf_rendezvous_table *m)
+void rf_rendezvous_table_release(rf_rendezvous_table *table)
 {
-    rf_map_release(&m->by_name, destroy_meeting);
-    free(m->guests);
+    rf_map_release(&table->by_name, destroy_rendezvous);
+    free(table->waiters);
 }
 
-rf_status rf_rendezvous_table_find(rf_rendezvous_table *m, const char *name, rf_rendezvous **out)
+rf_status rf_rendezvous_table_find(rf_rendezvous_table *table, const char *name,
+                                   rf_rendezvous **out)
 {
-    rf_rendezvous *meeting = rf_map_get(&m->by_name, name);
-    if (!meeting) {
-        meeting = rf_alloc(1, sizeof *meeting + strlen(name) + 1);
-        if (!meeting)
+    rf_rendezvous *rendezvous = rf_map_get(&table->by_name, name);
+    if (!rendezvous) {
+        rendezvous = rf_alloc(1, sizeof *rendezvous + strlen(name) + 1);
+        if (!rendezvous)
             return RF_ERR_MEMORY;
-        memcpy(meeting->name, name, strlen(name) + 1);
-        meeting->visits = rf_alloc((size_t)m->workers, sizeof(rf_arrival *));
-        meeting->party.contributions = rf_alloc((size_t)m->workers, sizeof(rf_tensor *));
-        meeting->party.calls = rf_alloc((size_t)m->workers, sizeof(rf_kernel_args *));
-        if (!meeting->visits || !meeting->party.contributions || !meeting->party.calls ||
-            rf_map_put(&m->by_name, meeting->name, meeting) != RF_OK) {
-            destroy_meeting(meeting);
+        memcpy(rendezvous->name, name, strlen(name) + 1);
+        rendezvous->arrivals = rf_alloc((size_t)table->workers, sizeof(rf_arrival *));
+        rendezvous->contributors.contributions =
+            rf_alloc((size_t)table->workers, sizeof(rf_tensor *));
+        rendezvous->contributors.calls = rf_alloc((size_t)table->workers, sizeof(rf_kernel_args *));
+        if (!rendezvous->arrivals || !rendezvous->contributors.contributions ||
+            !rendezvous->contributors.calls ||
+            rf_map_put(&table->by_name, rendezvous->name, rendezvous) != RF_OK) {
+            destroy_rendezvous(rendezvous);
             return RF_ERR_MEMORY;
         }
     }
-    *out = meeting;
+    *out = rendezvous;
     return RF_OK;
 }
 
 /* Lists those who have come, in worker order. Returns the first of them. */
-static int form_party(const rf_rendezvous_table *m, rf_rendezvous *meeting)
+static int list_contributors(const rf_rendezvous_table *table, rf_rendezvous *rendezvous)
 {
-    rf_contributors *party = &meeting->party;
+    rf_contributors *contributors = &rendezvous->contributors;
     int first = -1;
-    party->count = 0;
-    for (int w = 0; w < m->workers; w++) {
-        if (!meeting->visits[w])
+    contributors->count = 0;
+    for (int w = 0; w < table->workers; w++) {
+        if (!rendezvous->arrivals[w])
             continue;
-        const rf_bound_instruction *step = meeting->visits[w]->step;
-        party->contributions[party->count] = rf_bound_contribution(step);
-        party->calls[party->count++] = &step->args;
+        const rf_bound_instruction *step = rendezvous->arrivals[w]->step;
+        contributors->contributions[contributors->count] = rf_bound_contribution(step);
+        contributors->calls[contributors->count++] = &step->args;
         first = first < 0 ? w : first;
     }
     return first;
 }
 
-static rf_status check_agreement(const rf_rendezvous_table *m, const rf_rendezvous *meeting,
+static rf_status check_agreement(const rf_rendezvous_table *table, const rf_rendezvous *rendezvous,
                                  int leader)
 {
-    const rf_bound_instruction *first = meeting->visits[leader]->step;
+    const rf_bound_instruction *first = rendezvous->arrivals[leader]->step;
     const rf_tensor *want = rf_bound_contribution(first);
-    for (int w = leader; w < m->workers; w++)
-        if (meeting->visits[w] && meeting->visits[w]->failure->status != RF_OK)
+    for (int w = leader; w < table->workers; w++)
+        if (rendezvous->arrivals[w] && rendezvous->arrivals[w]->failure->status != RF_OK)
             return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
-    for (int w = leader + 1; w < m->workers; w++) {
-        if (!meeting->visits[w])
+    for (int w = leader + 1; w < table->workers; w++) {
+        if (!rendezvous->arrivals[w])
             continue;
-        const rf_bound_instruction *step = meeting->visits[w]->step;
+        const rf_bound_instruction *step = rendezvous->arrivals[w]->step;
         const rf_tensor *got = rf_bound_contribution(step);
         if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def ||
             rf_node_gpu(step->instruction.node) != rf_node_gpu(first->instruction.node))
             return rf_error(RF_ERR_ARGUMENT, "workers %d and %d built node \"%s\" differently",
-                            leader, w, meeting->name);
+                            leader, w, rendezvous->name);
         rf_shape shape = rf_op_def_takes_ids(step->args.def) /* each has its own number of rows */
                              ? rf_shape_with_rows(got->shape, rf_shape_rows(want->shape))
                              : got->shape;
         if (got->dtype != want->dtype || !rf_shape_equal(shape, want->shape))
             return rf_error(RF_ERR_SHAPE, "node \"%s\" got %s %s from worker %d, but %s %s from %d",
-                            meeting->name, rf_dtype_name(want->dtype),
+                            rendezvous->name, rf_dtype_name(want->dtype),
                             rf_shape_text(want->shape).text, leader, rf_dtype_name(got->dtype),
                             rf_shape_text(got->shape).text, w);
     }
@@ -102,108 +105,110 @@ static rf_status check_agreement(const rf_rendezvous_table *m, const rf_rendezvo
 
 /* Kernels on a GPU are only queued, so the host cannot tell whether one has failed. The GPU itself
  * fails all of these runs if it has failed any. */
-static rf_status share_faults(const rf_rendezvous_table *m, const rf_rendezvous *meeting,
+static rf_status share_faults(const rf_rendezvous_table *table, const rf_rendezvous *rendezvous,
                               int leader)
 {
-    const rf_gpu_work *first = meeting->visits[leader]->step->gpu;
-    for (int w = leader + 1; first && w < m->workers; w++)
-        if (meeting->visits[w])
-            RF_TRY(rf_gpu_work_pass_fault(meeting->visits[w]->step->gpu, first));
-    for (int w = leader + 1; first && w < m->workers; w++)
-        if (meeting->visits[w])
-            RF_TRY(rf_gpu_work_pass_fault(first, meeting->visits[w]->step->gpu));
+    const rf_gpu_work *first = rendezvous->arrivals[leader]->step->gpu;
+    for (int w = leader + 1; first && w < table->workers; w++)
+        if (rendezvous->arrivals[w])
+            RF_TRY(rf_gpu_work_pass_fault(rendezvous->arrivals[w]->step->gpu, first));
+    for (int w = leader + 1; first && w < table->workers; w++)
+        if (rendezvous->arrivals[w])
+            RF_TRY(rf_gpu_work_pass_fault(first, rendezvous->arrivals[w]->step->gpu));
     return RF_OK;
 }
 
 /* The lowest worker's step does the work, whoever came last, so that the result never depends on
  * timing. But of an update by id, each worker has its own share. */
-static rf_status hold(const rf_rendezvous_table *m, rf_rendezvous *meeting, rf_store *store,
-                      int threads)
+static rf_status run_jointly(const rf_rendezvous_table *table, rf_rendezvous *rendezvous,
+                             rf_store *store, int threads)
 {
-    int leader = form_party(m, meeting);
-    RF_TRY(check_agreement(m, meeting, leader));
-    RF_TRY(share_faults(m, meeting, leader));
-    const rf_bound_instruction *first = meeting->visits[leader]->step;
+    int leader = list_contributors(table, rendezvous);
+    RF_TRY(check_agreement(table, rendezvous, leader));
+    RF_TRY(share_faults(table, rendezvous, leader));
+    const rf_bound_instruction *first = rendezvous->arrivals[leader]->step;
     bool by_id = rf_op_def_takes_ids(first->args.def);
-    for (int w = leader; w < (by_id && first->writes ? m->workers : leader + 1); w++)
-        if (meeting->visits[w])
-            RF_TRY(rf_bound_run(meeting->visits[w]->step, store, &meeting->party, threads));
-    for (int w = by_id ? leader : leader + 1; w < m->workers; w++) {
-        if (!meeting->visits[w])
+    for (int w = leader; w < (by_id && first->writes ? table->workers : leader + 1); w++)
+        if (rendezvous->arrivals[w])
+            RF_TRY(rf_bound_run(rendezvous->arrivals[w]->step, store, &rendezvous->contributors,
+                                threads));
+    for (int w = by_id ? leader : leader + 1; w < table->workers; w++) {
+        if (!rendezvous->arrivals[w])
             continue;
-        const rf_bound_instruction *step = meeting->visits[w]->step;
+        const rf_bound_instruction *step = rendezvous->arrivals[w]->step;
         if (step->writes)
             RF_TRY(rf_bound_copy_variable(step));
         else if (!by_id)
             RF_TRY(rf_bound_copy_result(step, first));
     }
     bool can_fail = first->gpu && first->gpu->call.op->explain;
-    return can_fail ? share_faults(m, meeting, leader) : RF_OK;
+    return can_fail ? share_faults(table, rendezvous, leader) : RF_OK;
 }
 
-static void leave_seat(rf_rendezvous_table *m, rf_rendezvous *meeting, int worker)
+static void stop_waiting(rf_rendezvous_table *table, rf_rendezvous *rendezvous, int worker)
 {
-    meeting->visits[worker]->state = RF_ARRIVAL_OVER;
-    meeting->visits[worker] = NULL;
-    meeting->n_arrived--;
-    m->guests[worker].waiting--;
-    m->n_waiting--;
+    rendezvous->arrivals[worker]->state = RF_ARRIVAL_OVER;
+    rendezvous->arrivals[worker] = NULL;
+    rendezvous->n_arrived--;
+    table->waiters[worker].waiting--;
+    table->n_waiting--;
 }
 
-static void dismiss(rf_rendezvous_table *m, rf_rendezvous *meeting, rf_status status)
+static void release_all(rf_rendezvous_table *table, rf_rendezvous *rendezvous, rf_status status)
 {
-    for (int w = 0; w < m->workers; w++) {
-        if (meeting->visits[w]) {
-            rf_failure_keep(meeting->visits[w]->failure, status);
-            leave_seat(m, meeting, w);
+    for (int w = 0; w < table->workers; w++) {
+        if (rendezvous->arrivals[w]) {
+            rf_failure_keep(rendezvous->arrivals[w]->failure, status);
+            stop_waiting(table, rendezvous, w);
         }
     }
 }
 
-static rf_status check_can_meet(const rf_rendezvous_table *m, const rf_rendezvous *meeting,
-                                const rf_arrival *visit)
+static rf_status check_can_complete(const rf_rendezvous_table *table,
+                                    const rf_rendezvous *rendezvous, const rf_arrival *arrival)
 {
-    if (visit->began < m->deadlocked_at)
+    if (arrival->began < table->deadlocked_at)
         return rf_error(RF_ERR_STATE,
                         "node \"%s\" needs every worker, but the others have waited %g s at other "
                         "nodes; all workers must run such nodes in the same order",
-                        meeting->name, m->timeout);
-    if (m->first_to_leave >= 0)
+                        rendezvous->name, table->timeout);
+    if (table->first_to_leave >= 0)
         return rf_error(RF_ERR_ABORTED, "node \"%s\" needs every worker, but worker %d has left",
-                        meeting->name, m->first_to_leave);
+                        rendezvous->name, table->first_to_leave);
     return RF_OK;
 }
 
-bool rf_rendezvous_arrive(rf_rendezvous_table *m, rf_arrival *visit, int worker,
+bool rf_rendezvous_arrive(rf_rendezvous_table *table, rf_arrival *arrival, int worker,
                           const rf_bound_instruction *step, rf_failure *failure, rf_store *store,
                           int threads)
 {
-    rf_rendezvous *meeting = step->meeting;
-    if (visit->cancelled) {
-        if (visit->state == RF_ARRIVAL_WAITING)
-            leave_seat(m, meeting, worker);
-        visit->state = RF_ARRIVAL_OVER;
+    rf_rendezvous *rendezvous = step->rendezvous;
+    if (arrival->cancelled) {
+        if (arrival->state == RF_ARRIVAL_WAITING)
+            stop_waiting(table, rendezvous, worker);
+        arrival->state = RF_ARRIVAL_OVER;
     }
-    /* Another session of this worker may have the seat. */
-    if (visit->state == RF_ARRIVAL_NONE && !meeting->visits[worker]) {
-        int quorum = (int)rf_attrs_int(step->instruction.node->attrs, RF_QUORUM_ATTR, m->workers);
-        if (quorum < m->workers && failure->status != RF_OK)
-            return true; /* it came late to the roll call, and nobody waits for it */
-        *visit = (rf_arrival){ RF_ARRIVAL_WAITING, step, failure, rf_now(), false };
-        meeting->visits[worker] = visit;
-        m->n_waiting++;
-        if (m->guests[worker].waiting++ == 0)
-            m->guests[worker].since = visit->began;
-        if (++meeting->n_arrived == quorum)
-            dismiss(m, meeting, hold(m, meeting, store, threads));
+    /* Wait if another session of this worker is already at the rendezvous. */
+    if (arrival->state == RF_ARRIVAL_NONE && !rendezvous->arrivals[worker]) {
+        int quorum =
+            (int)rf_attrs_int(step->instruction.node->attrs, RF_QUORUM_ATTR, table->workers);
+        if (quorum < table->workers && failure->status != RF_OK)
+            return true; /* the quorum is complete without it */
+        *arrival = (rf_arrival){ RF_ARRIVAL_WAITING, step, failure, rf_now(), false };
+        rendezvous->arrivals[worker] = arrival;
+        table->n_waiting++;
+        if (table->waiters[worker].waiting++ == 0)
+            table->waiters[worker].since = arrival->began;
+        if (++rendezvous->n_arrived == quorum)
+            release_all(table, rendezvous, run_jointly(table, rendezvous, store, threads));
     }
-    if (visit->state == RF_ARRIVAL_WAITING) {
-        rf_status status = check_can_meet(m, meeting, visit);
+    if (arrival->state == RF_ARRIVAL_WAITING) {
+        rf_status status = check_can_complete(table, rendezvous, arrival);
         if (status != RF_OK)
-            dismiss(m, meeting, status);
+            release_all(table, rendezvous, status);
     }
-    if (visit->state != RF_ARRIVAL_OVER)
+    if (arrival->state != RF_ARRIVAL_OVER)
         return false;
-    visit->state = RF_ARRIVAL_NONE;
+    arrival->state = RF_ARRIVAL_NONE;
     return true;
 }

@@ -6,7 +6,7 @@
 #include "runtime/executor/bound_instruction.h"
 
 typedef struct rf_waiter {
-    int waiting;        /* its partitions that wait at a meeting */
+    int waiting;        /* its partitions that wait at a rendezvous */
     double since;       /* when that became more than none */
     double stuck_until; /* on rank 0: see deadlock.h */
 } rf_waiter;
@@ -14,14 +14,14 @@ typedef struct rf_waiter {
 typedef struct rf_rendezvous_table {
     int workers;
     rf_map by_name;
-    int first_to_leave; /* after which no meeting can take place; -1 while all are here */
-    rf_waiter *guests;  /* by worker */
+    int first_to_leave; /* after which no rendezvous can take place; -1 while all are here */
+    rf_waiter *waiters; /* by worker */
     int n_waiting;      /* partitions, of all workers */
     double timeout, next_look;
-    double deadlocked_at; /* visits that began earlier can never end well */
+    double deadlocked_at; /* arrivals that began earlier can never end well */
 } rf_rendezvous_table;
 
-/* One partition's visit. Zero it to begin with. */
+/* One partition's arrival at a rendezvous. Zero it to begin with. */
 typedef struct rf_arrival {
     enum {
         RF_ARRIVAL_NONE,
@@ -29,19 +29,19 @@ typedef struct rf_arrival {
         RF_ARRIVAL_OVER
     } state;
     const rf_bound_instruction *step;
-    rf_failure *failure; /* the partition's: read on arrival, and set if the meeting fails */
+    rf_failure *failure; /* the partition's: read on arrival, and set if the rendezvous fails */
     double began;
     bool cancelled; /* its run was given up, so it waits for nobody */
 } rf_arrival;
 
-rf_status rf_rendezvous_table_init(rf_rendezvous_table *meetings, int workers, double timeout);
-void rf_rendezvous_table_release(rf_rendezvous_table *meetings);
+rf_status rf_rendezvous_table_init(rf_rendezvous_table *table, int workers, double timeout);
+void rf_rendezvous_table_release(rf_rendezvous_table *table);
 
-rf_status rf_rendezvous_table_find(rf_rendezvous_table *meetings, const char *name,
+rf_status rf_rendezvous_table_find(rf_rendezvous_table *table, const char *name,
                                    rf_rendezvous **out);
 
-/* Arrives at step->meeting, or asks again. Returns whether the visit is over. */
-bool rf_rendezvous_arrive(rf_rendezvous_table *meetings, rf_arrival *visit, int worker,
+/* Arrives at step->rendezvous, or asks again. Returns whether it may go on. */
+bool rf_rendezvous_arrive(rf_rendezvous_table *table, rf_arrival *arrival, int worker,
                           const rf_bound_instruction *step, rf_failure *failure, rf_store *store,
                           int threads);
 

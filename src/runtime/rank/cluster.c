@@ -179,7 +179,7 @@ int rf_cluster_first_to_leave(const rf_cluster *cluster)
 {
     rf_engine *e = cluster->engine;
     pthread_mutex_lock(&e->serving);
-    int worker = e->meetings.first_to_leave;
+    int worker = e->rendezvous_table.first_to_leave;
     pthread_mutex_unlock(&e->serving);
     return worker;
 }

@@ -4,25 +4,26 @@
 
 void rf_deadlock_look(rf_engine *e)
 {
-    rf_rendezvous_table *m = &e->meetings;
-    double now = m->n_waiting ? rf_now() : 0;
-    if (now <= m->next_look)
+    rf_rendezvous_table *table = &e->rendezvous_table;
+    double now = table->n_waiting ? rf_now() : 0;
+    if (now <= table->next_look)
         return;
-    m->next_look = now + m->timeout / 4;
-    for (int w = 0; w < m->workers; w++)
-        if (m->guests[w].waiting && now - m->guests[w].since > m->timeout)
+    table->next_look = now + table->timeout / 4;
+    for (int w = 0; w < table->workers; w++)
+        if (table->waiters[w].waiting && now - table->waiters[w].since > table->timeout)
             rf_network_send(e->network, 0, RF_MAIL_STUCK, &w, sizeof w, NULL, 0);
 }
 
 bool rf_deadlock_note(rf_engine *e, int stuck_worker)
 {
-    rf_rendezvous_table *m = &e->meetings;
+    rf_rendezvous_table *table = &e->rendezvous_table;
     double now = rf_now();
-    m->guests[stuck_worker].stuck_until = now + m->timeout / 2; /* by when it is reported again */
-    for (int w = 0; w < m->workers; w++)
-        if (m->guests[w].stuck_until < now)
+    table->waiters[stuck_worker].stuck_until =
+        now + table->timeout / 2; /* by when it is reported again */
+    for (int w = 0; w < table->workers; w++)
+        if (table->waiters[w].stuck_until < now)
             return false;
-    for (int w = 0; w < m->workers; w++)
-        m->guests[w].stuck_until = 0;
+    for (int w = 0; w < table->workers; w++)
+        table->waiters[w].stuck_until = 0;
     return true;
 }

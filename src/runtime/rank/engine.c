@@ -24,7 +24,7 @@ rf_target rf_engine_target(const rf_engine *e)
 
 static void destroy(rf_engine *e)
 {
-    rf_rendezvous_table_release(&e->meetings);
+    rf_rendezvous_table_release(&e->rendezvous_table);
     rf_store_release(&e->store);
     rf_job_gpus_release(&e->gpus);
     pthread_mutex_destroy(&e->serving);
@@ -73,7 +73,7 @@ rf_status rf_engine_open(const rf_network_config *config, int threads, const cha
     e->bell = peers->bells[e->rank];
     e->threads = threads ? threads : rf_engine_default_threads(peers, e->rank);
     e->may_spin = rf_peers_core_share(peers, e->rank) >= 1;
-    status = rf_rendezvous_table_init(&e->meetings, e->roles.workers, config->timeout);
+    status = rf_rendezvous_table_init(&e->rendezvous_table, e->roles.workers, config->timeout);
     if (status == RF_OK && peers->size > 1 && peers->all[e->rank].has_threads) {
         status = rf_thread_start(rf_engine_run_service, e, &e->service);
         e->has_service = status == RF_OK;

@@ -49,7 +49,7 @@ typedef struct rf_engine {
 
     pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */
     rf_errand *errands;
-    rf_rendezvous_table meetings;
+    rf_rendezvous_table rendezvous_table;
     int n_left;
     double busy_seconds;        /* spent running other ranks' partitions */
     rf_remote_plan *dispatches; /* this worker's plans, by rising first tag */
@@ -77,7 +77,7 @@ static inline rf_executor_config rf_engine_executor_config(rf_engine *e, int cli
     return (rf_executor_config){
         .network = e->network,
         .store = &e->store,
-        .meetings = &e->meetings,
+        .rendezvous_table = &e->rendezvous_table,
         .cards = &e->gpus.cards,
         .client = client,
         .first_tag = first_tag,

@@ -11,9 +11,9 @@ typedef struct {
     bool running;
     char signal;
     rf_run_report report;
-    double busy_before;     /* the engine's busy_seconds as the run began */
-    double idle_before;     /* its idle seconds as the run last stopped, if that was at a meeting */
-    double gpu_seconds;     /* that the run has spent waiting for its GPU */
+    double busy_before; /* the engine's busy_seconds as the run began */
+    double idle_before; /* its idle seconds as the run last stopped, if that was at a rendezvous */
+    double gpu_seconds; /* that the run has spent waiting for its GPU */
     double idle_before_gpu; /* like idle_before, if it stopped for its GPU */
 } served;
 
@@ -64,7 +64,7 @@ static bool advance_run(served *s, int threads)
     s->gpu_seconds += RF_MAX(idle - s->idle_before_gpu, 0);
     s->report.delays.servers = engine->busy_seconds - s->busy_before + s->gpu_seconds;
     s->idle_before_gpu = rf_executor_awaits_gpu(s->executor) ? idle : RF_NEVER;
-    s->idle_before = s->executor->visit.state == RF_ARRIVAL_WAITING ? idle : RF_NEVER;
+    s->idle_before = s->executor->arrival.state == RF_ARRIVAL_WAITING ? idle : RF_NEVER;
     return moved;
 }
 

@@ -35,7 +35,7 @@ static void read_mail(rf_engine *e, const rf_mail *mail)
             tell_all(e, RF_MAIL_DEADLOCK, number);
         break;
     case RF_MAIL_DEADLOCK:
-        e->meetings.deadlocked_at = rf_now();
+        e->rendezvous_table.deadlocked_at = rf_now();
         break;
     case RF_MAIL_LEAVING:
         if (++e->n_left == e->roles.workers)
@@ -44,8 +44,8 @@ static void read_mail(rf_engine *e, const rf_mail *mail)
             tell_all(e, RF_MAIL_LEFT, mail->from);
         break;
     default:
-        if (e->meetings.first_to_leave < 0)
-            e->meetings.first_to_leave = number;
+        if (e->rendezvous_table.first_to_leave < 0)
+            e->rendezvous_table.first_to_leave = number;
         if (mail->kind == RF_MAIL_ALL_LEFT)
             atomic_store(&e->all_left, true);
     }

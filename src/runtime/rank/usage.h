@@ -7,7 +7,7 @@
 
 /* In seconds, during one run on one server. */
 typedef struct rf_delays {
-    double workers; /* idle, at a meeting that others had not reached */
+    double workers; /* idle, at a rendezvous that others had not reached */
     double servers; /* running kernels, for whichever client, or waiting for its GPU to */
 } rf_delays;
 
