@@ -5,7 +5,7 @@
 #include "compile/passes/place.h"
 #include "compile/plan_ops.h"
 
-/* Up to so many servers tell another something, or hear it, faster than the client could relay. */
+/* Up to so many servers tell another something, or hear it, faster than by way of the client. */
 #define RF_MOST_DIRECT_PEERS 4
 
 /* Copies one graph into another, node by node, with a pass's changes. */
@@ -86,7 +86,7 @@ typedef struct rf_pass_context {
 
 rf_pass rf_prune, rf_place_nodes, rf_fold, rf_sweep, rf_fuse_convolutions, rf_fuse,
     rf_shard_variables;
-rf_pass rf_round_weights, rf_narrow_transfers, rf_add_mirrors, rf_fan_out_through_client;
+rf_pass rf_round_weights, rf_narrow_transfers, rf_prefetch_weights, rf_fan_out_through_client;
 rf_pass rf_settle_devices, rf_add_copies, rf_overlap_host_work;
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);

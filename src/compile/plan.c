@@ -11,7 +11,7 @@ static bool rounds(const rf_graph *g)
 }
 
 /* With a quorum, a step must be able to end while one of its workers stands still. */
-static bool needs_relays(const rf_graph *g, const rf_target *target)
+static bool needs_fan_out(const rf_graph *g, const rf_target *target)
 {
     if (rf_roles_ps_tasks(target->roles) - 1 <= RF_MOST_DIRECT_PEERS)
         return false;
@@ -35,7 +35,7 @@ static rf_status run_pass(const rf_target *target, rf_pass *pass, const rf_pass_
 static rf_status run_passes(const rf_target *target, const rf_pass_context *context,
                             rf_graph **graph)
 {
-    bool has_mirrors = rf_target_prefetches_weights(target);
+    bool prefetches = rf_target_prefetches_weights(target);
     bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
         rf_place_nodes,
@@ -47,9 +47,9 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
         rf_shard_variables,
         is_narrowed ? rf_narrow_transfers : NULL,
         is_narrowed ? rf_sweep : NULL,
-        has_mirrors ? rf_add_mirrors : NULL,
-        has_mirrors ? rf_sweep : NULL,
-        needs_relays(*graph, target) ? rf_fan_out_through_client : NULL,
+        prefetches ? rf_prefetch_weights : NULL,
+        prefetches ? rf_sweep : NULL,
+        needs_fan_out(*graph, target) ? rf_fan_out_through_client : NULL,
         target->gpus ? rf_settle_devices : NULL,
     };
     for (size_t i = 0; i < RF_LENGTH(passes); i++)

@@ -8,8 +8,8 @@
  *   round      with bfloat16 on the wire, rounds the weights that gradients are computed from
  *   shard      splits variables and their updates into shards and chunks, and routes lookups
  *   narrow     makes what is rounded travel in half the bytes
- *   mirror     has servers send each updated chunk back at once, for the next run
- *   relay      takes what passes between one server and many others by way of the client
+ *   prefetch   has servers send each updated chunk back at once, for the next run
+ *   fan out    takes what passes between one server and many others by way of the client
  *   settle     leaves on a GPU only what can run there
  *   partition  makes a graph per task, with Send and Recv on the edges between them
  *   copies     puts uploads and downloads on a task's edges between its host and its GPUs

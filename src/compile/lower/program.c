@@ -11,7 +11,7 @@ typedef struct {
     size_t uses;          /* as data */
     const rf_node *fused; /* see rf_instruction */
     bool is_fused, in_flight;
-    bool refreshes; /* a Recv into a mirror, which is being read until its turn */
+    bool refreshes; /* a Recv into a prefetch buffer, which is being read until its turn */
 } facts;
 
 /* The Sends that may still be reading one variable. */
@@ -36,7 +36,7 @@ rf_tensor rf_transfer_tensor(const rf_node *transfer)
 size_t rf_send_steady_bytes(const rf_node *send)
 {
     rf_tensor tensor = rf_transfer_tensor(send);
-    return rf_send_fills_mirror(send) ? rf_dtype_size(tensor.dtype) : rf_tensor_bytes(&tensor);
+    return rf_send_is_prefetched(send) ? rf_dtype_size(tensor.dtype) : rf_tensor_bytes(&tensor);
 }
 
 static void find_uses(lowering *l)

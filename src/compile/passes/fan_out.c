@@ -11,7 +11,7 @@
 /* A scalar of one server; of a variable, between two writes. */
 typedef struct {
     int servers; /* others that read it */
-    rf_edge relayed;
+    rf_edge on_client;
 } scalar;
 
 typedef struct {
@@ -21,19 +21,19 @@ typedef struct {
     const rf_node **last_awaiter; /* by task: the latest node that was found to wait for it */
     rf_node_list awaited;         /* the control inputs that `signal` stands for */
     rf_node *signal;
-} relayer;
+} rerouter;
 
-static rf_device client_device(const relayer *r)
+static rf_device client_device(const rerouter *r)
 {
     return rf_task_device(r->rw->target->roles, r->rw->target->client);
 }
 
-static int task_of(const relayer *r, const rf_node *node)
+static int task_of(const rerouter *r, const rf_node *node)
 {
     return rf_node_task(r->rw->target->roles, node);
 }
 
-static bool crosses_servers(const relayer *r, const rf_node *from, const rf_node *to)
+static bool crosses_servers(const rerouter *r, const rf_node *from, const rf_node *to)
 {
     return rf_device_in_job(&from->device, RF_JOB_PS) && rf_device_in_job(&to->device, RF_JOB_PS) &&
            task_of(r, from) != task_of(r, to) && !rf_node_is_free_constant(from);
@@ -41,13 +41,13 @@ static bool crosses_servers(const relayer *r, const rf_node *from, const rf_node
 
 /* ---- Finding ---- */
 
-static int32_t *last_write_to(relayer *r, const rf_node *shard)
+static int32_t *last_write_to(rerouter *r, const rf_node *shard)
 {
     const char *key = rf_pool_format(&r->rw->pool, "written %s", rf_shard_variable(shard));
     return rf_map_record(&r->records, &r->rw->pool, key, sizeof(int32_t));
 }
 
-static rf_status note_reader(relayer *r, rf_edge edge, int task, scalar **out)
+static rf_status note_reader(rerouter *r, rf_edge edge, int task, scalar **out)
 {
     rf_pool *pool = &r->rw->pool;
     const char *key = rf_pool_format(pool, "edge %d %d", edge.node->id, edge.index);
@@ -68,7 +68,7 @@ static rf_status note_reader(relayer *r, rf_edge edge, int task, scalar **out)
     return RF_OK;
 }
 
-static rf_status note_node(relayer *r, const rf_node *node)
+static rf_status note_node(rerouter *r, const rf_node *node)
 {
     scalar **inputs = r->inputs[node->id] =
         rf_pool_alloc(&r->rw->pool, node->n_in, sizeof(scalar *));
@@ -92,7 +92,7 @@ static rf_status note_node(relayer *r, const rf_node *node)
 
 /* ---- Rewriting ---- */
 
-static bool awaits_many_servers(relayer *r, const rf_node *node)
+static bool awaits_many_servers(rerouter *r, const rf_node *node)
 {
     int senders = 0;
     for (size_t i = 0; i < node->after.count; i++) {
@@ -106,7 +106,7 @@ static bool awaits_many_servers(relayer *r, const rf_node *node)
 }
 
 /* The nodes that end a step all wait for the same updates, and so share one signal. */
-static rf_status await_through_client(relayer *r, rf_node_spec *spec)
+static rf_status await_through_client(rerouter *r, rf_node_spec *spec)
 {
     rf_node_list after = spec->after;
     if (!r->signal || after.count != r->awaited.count ||
@@ -121,7 +121,7 @@ static rf_status await_through_client(relayer *r, rf_node_spec *spec)
     return RF_OK;
 }
 
-static rf_status add_node(relayer *r, const rf_node *old)
+static rf_status add_node(rerouter *r, const rf_node *old)
 {
     rf_node_spec spec;
     rf_edge *in;
@@ -135,9 +135,9 @@ static rf_status add_node(relayer *r, const rf_node *old)
         rf_node_spec copy = {
             .def = &rf_op_identity, .device = client_device(r), .in = &in[i], .n_in = 1
         };
-        if (!s->relayed.node)
-            RF_TRY(rf_rewrite_add(r->rw, in[i].node->name, "relay", copy, &s->relayed));
-        in[i] = s->relayed;
+        if (!s->on_client.node)
+            RF_TRY(rf_rewrite_add(r->rw, in[i].node->name, "fan_out", copy, &s->on_client));
+        in[i] = s->on_client;
     }
     return rf_rewrite_replace(r->rw, old, &spec);
 }
@@ -146,7 +146,7 @@ rf_status rf_fan_out_through_client(rf_rewrite *rw, const void *context)
 {
     (void)context;
     size_t count = rw->from->nodes.count, tasks = (size_t)rf_roles_tasks(rw->target->roles);
-    relayer r = {
+    rerouter r = {
         .rw = rw,
         .inputs = rf_pool_alloc(&rw->pool, count, sizeof(scalar **)),
         .last_awaiter = rf_pool_alloc(&rw->pool, tasks, sizeof(rf_node *)),

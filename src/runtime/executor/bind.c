@@ -150,7 +150,7 @@ static rf_status bind(rf_executor *e)
         e->makers[instruction.node->id] = step;
         scratch_bytes = RF_MAX(scratch_bytes, rf_bound_scratch_bytes(step, e->config.threads));
     }
-    RF_TRY(rf_mirrors_bind(e));
+    RF_TRY(rf_weight_prefetch_bind(e));
     e->scratch = rf_alloc_buffer(scratch_bytes);
     for (size_t i = 0; i < e->n_steps; i++)
         e->steps[i].args.scratch = e->scratch;

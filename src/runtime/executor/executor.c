@@ -6,7 +6,7 @@
 
 void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
 {
-    rf_mirrors_check(e, e->failure.status == RF_OK);
+    rf_weight_prefetch_check(e, e->failure.status == RF_OK);
     e->next = e->sent = e->received = 0;
     e->lane = lane;
     e->failure.status = e->arrival.cancelled ? RF_ERR_ECHO : RF_OK;

@@ -33,7 +33,7 @@ typedef struct rf_executor_config {
     rf_kernel_options kernels;
 } rf_executor_config;
 
-typedef struct rf_mirror rf_mirror;
+typedef struct rf_prefetched_shard rf_prefetched_shard;
 
 typedef struct rf_executor {
     rf_executor_config config;
@@ -45,8 +45,8 @@ typedef struct rf_executor {
     rf_bound_instruction *steps;
     size_t n_steps;
     const rf_bound_instruction *
-        *makers;        /* by node id: the step that computes or starts it, if any */
-    rf_mirror *mirrors; /* see mirrors.h */
+        *makers;                     /* by node id: the step that computes or starts it, if any */
+    rf_prefetched_shard *prefetched; /* see weight_prefetch.h */
 
     size_t next; /* the step to run */
     rf_failure failure;

@@ -69,7 +69,7 @@ static rf_status add_transfer(forecaster *f, task *t, rf_instruction_kind kind, 
     return RF_PUSH(t->moves, (move){ .kind = kind, .transfer = found }) ? RF_OK : RF_ERR_MEMORY;
 }
 
-static bool fills_mirror(const rf_node *node)
+static bool is_prefetched(const rf_node *node)
 {
     const rf_node *shard = rf_shard_behind(node);
     return shard && shard->marks.refreshes;
@@ -79,7 +79,7 @@ static bool fills_mirror(const rf_node *node)
 static rf_status add_kernel(forecaster *f, task *t, const rf_node *node)
 {
     double seconds = 0;
-    if (!fills_mirror(node))
+    if (!is_prefetched(node))
         RF_TRY(rf_kernel_cost(f->costs, node, &seconds));
     if (seconds == 0)
         return RF_OK;
