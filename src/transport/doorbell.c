@@ -8,11 +8,11 @@
 
 #include "base/clock.h"
 
-void rf_doorbell_sleep(rf_doorbell *bell, rf_sleeper who, unsigned ticket, double seconds)
+void rf_doorbell_sleep(rf_doorbell *bell, rf_sleeper who, unsigned sequence, double seconds)
 {
     struct timespec until = rf_timespec(rf_now() + seconds);
     atomic_fetch_add(&bell->asleep[who], 1);
-    syscall(SYS_futex, &bell->rings, FUTEX_WAIT_BITSET, ticket, &until, NULL, 1U << who);
+    syscall(SYS_futex, &bell->rings, FUTEX_WAIT_BITSET, sequence, &until, NULL, 1U << who);
     atomic_fetch_sub(&bell->asleep[who], 1);
 }
 

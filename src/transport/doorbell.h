@@ -23,13 +23,13 @@ typedef struct rf_doorbell {
     atomic_int callers, asleep[2];
 } rf_doorbell;
 
-/* Take a ticket, look for work, and then sleep: a ring after the ticket is never missed. */
-static inline unsigned rf_doorbell_ticket(const rf_doorbell *bell)
+/* Read this, look for work, and then sleep: a ring after the read is never missed. */
+static inline unsigned rf_doorbell_sequence(const rf_doorbell *bell)
 {
     return atomic_load(&bell->rings);
 }
 
-void rf_doorbell_sleep(rf_doorbell *bell, rf_sleeper who, unsigned ticket, double seconds);
+void rf_doorbell_sleep(rf_doorbell *bell, rf_sleeper who, unsigned sequence, double seconds);
 
 /* These are safe in a signal handler. */
 void rf_doorbell_ring(rf_doorbell *bell);

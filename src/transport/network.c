@@ -62,9 +62,9 @@ static void drive(rf_network *n, rf_transport *t, bool *active)
 static void drain_mpi(rf_network *n, bool *active)
 {
     /* One MPI call takes in only so many messages, and completes them in the call after. */
-    unsigned ticket = rf_doorbell_ticket(rf_network_own_bell(n));
-    unsigned rounds = 1 + RF_MIN(ticket - n->polled_ticket, 1024) / 16;
-    n->polled_ticket = ticket;
+    unsigned sequence = rf_doorbell_sequence(rf_network_own_bell(n));
+    unsigned rounds = 1 + RF_MIN(sequence - n->polled_sequence, 1024) / 16;
+    n->polled_sequence = sequence;
     for (unsigned i = 0; i < rounds; i++)
         drive(n, n->routes.mpi, active);
     for (;;) {
@@ -125,7 +125,7 @@ static void arm(rf_network *n)
         rf_doorbell_ring(rf_network_own_bell(n));
 }
 
-void rf_network_sleep(rf_network *n, rf_sleeper who, unsigned ticket, double idle, double limit)
+void rf_network_sleep(rf_network *n, rf_sleeper who, unsigned sequence, double idle, double limit)
 {
     rf_doorbell *bell = rf_network_own_bell(n);
     arm(n);
@@ -137,7 +137,7 @@ void rf_network_sleep(rf_network *n, rf_sleeper who, unsigned ticket, double idl
 
     double seconds = n->routes.all_can_wake ? MAX_POLL_GAP : fmax(idle / 8, MIN_POLL_GAP);
     seconds = polls ? fmin(seconds, MAX_POLL_GAP) : fmin(fmax(idle, 4 * MAX_POLL_GAP), DOZE);
-    rf_doorbell_sleep(bell, who, ticket, fmin(seconds, limit));
+    rf_doorbell_sleep(bell, who, sequence, fmin(seconds, limit));
 }
 
 void rf_network_hand_over(rf_network *n)

@@ -108,9 +108,9 @@ rf_mail *rf_network_receive(rf_network *network);
 /* Never waits. Returns whether anything moved. */
 bool rf_network_poll(rf_network *network);
 
-/* Sleeps until the rank's doorbell rings after `ticket`, a poll is due, or `limit` seconds pass.
+/* Sleeps until the rank's doorbell rings after `sequence`, a poll is due, or `limit` seconds pass.
  * Polls grow rarer with `idle`, the seconds since anything moved. */
-void rf_network_sleep(rf_network *network, rf_sleeper who, unsigned ticket, double idle,
+void rf_network_sleep(rf_network *network, rf_sleeper who, unsigned sequence, double idle,
                       double limit);
 
 /* For a caller that stops polling: wakes the service thread if transfers depend on polls. */

@@ -21,12 +21,12 @@ static void *watch(void *context)
     rf_network *n = context;
     rf_liveness *l = &n->liveness;
     for (;;) {
-        unsigned ticket = rf_doorbell_ticket(&l->watchdog_bell);
+        unsigned sequence = rf_doorbell_sequence(&l->watchdog_bell);
         if (atomic_load(&l->closing))
             return NULL;
         if (rf_network_poll(n))
             rf_doorbell_ring(rf_network_own_bell(n));
-        rf_doorbell_sleep(&l->watchdog_bell, RF_SERVICE, ticket, l->heartbeat.period);
+        rf_doorbell_sleep(&l->watchdog_bell, RF_SERVICE, sequence, l->heartbeat.period);
     }
 }
 

@@ -17,7 +17,7 @@ struct rf_network {
     rf_routes routes; /* empty in a job of one rank */
     rf_mailbox *mailbox;
     rf_mail *inbox, **inbox_end;
-    unsigned polled_ticket, short_polls;
+    unsigned polled_sequence, short_polls;
     rf_liveness liveness;
 };
 

@@ -50,12 +50,12 @@ static void await(const end *e)
 {
     atomic_fetch_add(&own_bell()->callers, 1);
     for (double active = rf_now(); rf_channel_is_busy(e->channel);) {
-        unsigned ticket = rf_doorbell_ticket(own_bell());
+        unsigned sequence = rf_doorbell_sequence(own_bell());
         RF_CHECK(rf_network_status(network));
         if (rf_network_poll(network))
             active = rf_now();
         else if (rf_channel_is_busy(e->channel))
-            rf_network_sleep(network, RF_CALLER, ticket, rf_now() - active, RF_NEVER);
+            rf_network_sleep(network, RF_CALLER, sequence, rf_now() - active, RF_NEVER);
     }
     atomic_fetch_sub(&own_bell()->callers, 1);
 }
@@ -415,13 +415,13 @@ START_TEST(a_message_rings_the_doorbell_of_a_rank_that_does_not_poll)
     for (size_t round = 0; test_rank < 2 && round < 20; round++) {
         if (test_rank == 0)
             rf_sleep(5e-3);
-        unsigned ticket = rf_doorbell_ticket(own_bell());
+        unsigned sequence = rf_doorbell_sequence(own_bell());
         start(&e, 8, round);
         rf_network_hand_over(network);
         /* The watchdog polls each second, and would ring too. */
         double began = rf_now();
         if (test_rank == 1 && rf_channel_is_busy(e.channel) && !rf_network_poll(network))
-            rf_doorbell_sleep(own_bell(), RF_SERVICE, ticket, 0.7);
+            rf_doorbell_sleep(own_bell(), RF_SERVICE, sequence, 0.7);
         unannounced += rf_now() - began > 0.5;
         finish(&e, 8, round);
     }

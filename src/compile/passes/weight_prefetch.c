@@ -1,4 +1,4 @@
-/* Gives the client a prefetch buffer of each large variable that it reads and then has updated
+/* Gives the client a prefetch buffer for each large variable that it reads and then has updated
  * jointly. */
 #include "compile/passes/weight_prefetch.h"
 

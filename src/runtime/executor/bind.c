@@ -57,15 +57,16 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
     return RF_OK;
 }
 
-/* An input's maker has an earlier step, which for a Recv is its start. */
-static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *step)
+/* An input's maker has an earlier instruction, which for a Recv is its start. */
+static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *bound)
 {
-    const rf_node *node = step->instruction.node;
+    const rf_node *node = bound->instruction.node;
     rf_pool *pool = &e->program.pool;
-    step->sources = rf_pool_alloc(pool, node->n_in, sizeof(rf_tensor *));
-    step->spare = rf_pool_alloc(pool, node->n_out, sizeof *step->spare);
-    step->args.in = step->inputs = rf_pool_copy(pool, step->args.in, node->n_in, sizeof(rf_tensor));
-    if (!step->sources || !step->spare || !step->inputs)
+    bound->sources = rf_pool_alloc(pool, node->n_in, sizeof(rf_tensor *));
+    bound->spare = rf_pool_alloc(pool, node->n_out, sizeof *bound->spare);
+    bound->args.in = bound->inputs =
+        rf_pool_copy(pool, bound->args.in, node->n_in, sizeof(rf_tensor));
+    if (!bound->sources || !bound->spare || !bound->inputs)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < node->n_in; i++) {
         rf_edge edge = node->in[i];
@@ -73,31 +74,31 @@ static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *step)
             continue;
         while (rf_node_is(edge.node, RF_OP_VIEW))
             edge = edge.node->in[0];
-        step->sources[i] = &e->makers[edge.node->id]->args.out[edge.index];
+        bound->sources[i] = &e->makers[edge.node->id]->args.out[edge.index];
     }
     return RF_OK;
 }
 
-static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *step)
+static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *bound)
 {
-    const rf_node *node = step->instruction.node, *fused = step->instruction.fused;
-    step->writes = rf_op_def_writes(node->def);
-    step->row_stride = rf_attrs_int(node->attrs, RF_ROW_STRIDE_ATTR, 0);
+    const rf_node *node = bound->instruction.node, *fused = bound->instruction.fused;
+    bound->writes = rf_op_def_writes(node->def);
+    bound->row_stride = rf_attrs_int(node->attrs, RF_ROW_STRIDE_ATTR, 0);
     if (fused) {
         rf_stored_shard **none;
-        RF_TRY(bind_node(e, fused, &step->fused_args, &none));
-        while (node->in[step->fused_input].node != fused)
-            step->fused_input++;
+        RF_TRY(bind_node(e, fused, &bound->fused_args, &none));
+        while (node->in[bound->fused_input].node != fused)
+            bound->fused_input++;
     }
     if (rf_node_is_rendezvous(node, roles_of(e)))
-        return rf_rendezvous_table_find(e->config.rendezvous_table, node->name, &step->rendezvous);
+        return rf_rendezvous_table_find(e->config.rendezvous_table, node->name, &bound->rendezvous);
     return RF_OK;
 }
 
-static rf_status open_channel(rf_executor *e, rf_bound_instruction *step,
+static rf_status open_channel(rf_executor *e, rf_bound_instruction *bound,
                               const rf_zero_copy_terms *terms)
 {
-    const rf_node *node = step->instruction.node;
+    const rf_node *node = bound->instruction.node;
     const rf_transfer_attrs *attrs = node->parsed;
     rf_tensor tensor = rf_transfer_tensor(node);
     rf_channel_spec spec = {
@@ -110,10 +111,10 @@ static rf_status open_channel(rf_executor *e, rf_bound_instruction *step,
         .announces_waits = true,
     };
     if (spec.capacity)
-        spec.data = spec.sends ? step->args.in[0].data : step->args.out[0].data;
+        spec.data = spec.sends ? bound->args.in[0].data : bound->args.out[0].data;
     else
         spec.data = rf_pool_alloc(&e->program.pool, ++spec.capacity, 1);
-    return spec.data ? rf_channel_open(e->config.network, spec, &step->channel) : RF_ERR_MEMORY;
+    return spec.data ? rf_channel_open(e->config.network, spec, &bound->channel) : RF_ERR_MEMORY;
 }
 
 static rf_status bind(rf_executor *e)
@@ -122,41 +123,42 @@ static rf_status bind(rf_executor *e)
     RF_TRY(rf_program_create(e->graph, program));
     RF_TRY(rf_arenas_create(program, e->config.network, e->config.cards, e->config.gpu_arenas,
                             &e->arenas));
-    e->steps = rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->steps);
+    e->instructions =
+        rf_pool_alloc(&program->pool, program->instructions.count, sizeof *e->instructions);
     e->makers =
         rf_pool_alloc(&program->pool, e->graph->nodes.count, sizeof(rf_bound_instruction *));
-    if (!e->steps || !e->makers)
+    if (!e->instructions || !e->makers)
         return RF_ERR_MEMORY;
     const rf_zero_copy_terms *terms;
     RF_TRY(rf_zero_copy_prepare(e, &terms));
-    e->next = e->n_steps = program->instructions.count;
+    e->next = e->n_instructions = program->instructions.count;
 
     size_t scratch_bytes = 0;
-    for (size_t i = 0; i < e->n_steps; i++) {
-        rf_bound_instruction *step = &e->steps[i];
-        rf_instruction instruction = step->instruction = program->instructions.at[i];
+    for (size_t i = 0; i < e->n_instructions; i++) {
+        rf_bound_instruction *bound = &e->instructions[i];
+        rf_instruction instruction = bound->instruction = program->instructions.at[i];
         if (instruction.kind == RF_AWAIT) {
-            step->maker = e->makers[instruction.node->id];
-            step->channel = step->maker->channel;
+            bound->maker = e->makers[instruction.node->id];
+            bound->channel = bound->maker->channel;
             continue;
         }
-        RF_TRY(bind_node(e, instruction.node, &step->args, &step->shards));
+        RF_TRY(bind_node(e, instruction.node, &bound->args, &bound->shards));
         if (instruction.node->varies)
-            RF_TRY(bind_lengths(e, step));
+            RF_TRY(bind_lengths(e, bound));
         if (instruction.kind == RF_COMPUTE)
-            RF_TRY(bind_kernel(e, step));
+            RF_TRY(bind_kernel(e, bound));
         else if (rf_node_gpu(instruction.node) == RF_HOST)
-            RF_TRY(open_channel(e, step, terms));
-        e->makers[instruction.node->id] = step;
-        scratch_bytes = RF_MAX(scratch_bytes, rf_bound_scratch_bytes(step, e->config.threads));
+            RF_TRY(open_channel(e, bound, terms));
+        e->makers[instruction.node->id] = bound;
+        scratch_bytes = RF_MAX(scratch_bytes, rf_bound_scratch_bytes(bound, e->config.threads));
     }
     RF_TRY(rf_weight_prefetch_bind(e));
     e->scratch = rf_alloc_buffer(scratch_bytes);
-    for (size_t i = 0; i < e->n_steps; i++)
-        e->steps[i].args.scratch = e->scratch;
+    for (size_t i = 0; i < e->n_instructions; i++)
+        e->instructions[i].args.scratch = e->scratch;
     RF_TRY(e->scratch ? rf_zero_copy_bind(e) : RF_ERR_MEMORY);
-    return rf_gpu_program_create(e->steps, e->n_steps, &e->arenas, e->config.kernels.precision,
-                                 &e->gpus);
+    return rf_gpu_program_create(e->instructions, e->n_instructions, &e->arenas,
+                                 e->config.kernels.precision, &e->gpus);
 }
 
 rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out)
@@ -177,10 +179,10 @@ rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, 
 
 void rf_executor_close(rf_executor *e)
 {
-    for (size_t i = 0; e && i < e->n_steps; i++) {
-        if (e->steps[i].instruction.kind == RF_START)
-            rf_channel_close(e->config.network, e->steps[i].channel);
-        e->steps[i].channel = NULL;
+    for (size_t i = 0; e && i < e->n_instructions; i++) {
+        if (e->instructions[i].instruction.kind == RF_START)
+            rf_channel_close(e->config.network, e->instructions[i].channel);
+        e->instructions[i].channel = NULL;
     }
 }
 

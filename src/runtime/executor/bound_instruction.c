@@ -16,90 +16,90 @@ static size_t kernel_scratch_bytes(rf_kernel_args args, int threads)
 }
 
 /* Each thread's scratch holds its status, a block, and the two kernels' own scratch. */
-static size_t block_bytes(const rf_bound_instruction *step)
+static size_t block_bytes(const rf_bound_instruction *bound)
 {
-    return BLOCK * rf_dtype_size(step->args.in[step->fused_input].dtype);
+    return BLOCK * rf_dtype_size(bound->args.in[bound->fused_input].dtype);
 }
 
-static size_t lane_bytes(const rf_bound_instruction *step)
+static size_t lane_bytes(const rf_bound_instruction *bound)
 {
-    return rf_align(sizeof(rf_failure)) + block_bytes(step) +
-           RF_MAX(kernel_scratch_bytes(step->fused_args, 1), kernel_scratch_bytes(step->args, 1));
+    return rf_align(sizeof(rf_failure)) + block_bytes(bound) +
+           RF_MAX(kernel_scratch_bytes(bound->fused_args, 1), kernel_scratch_bytes(bound->args, 1));
 }
 
-size_t rf_bound_scratch_bytes(const rf_bound_instruction *step, int threads)
+size_t rf_bound_scratch_bytes(const rf_bound_instruction *bound, int threads)
 {
-    if (step->instruction.kind != RF_COMPUTE || rf_node_gpu(step->instruction.node) != RF_HOST)
+    if (bound->instruction.kind != RF_COMPUTE || rf_node_gpu(bound->instruction.node) != RF_HOST)
         return 0;
-    if (step->instruction.fused)
-        return (size_t)threads * lane_bytes(step);
-    return RF_MAX(kernel_scratch_bytes(step->args, threads), kernel_scratch_bytes(step->args, 1));
+    if (bound->instruction.fused)
+        return (size_t)threads * lane_bytes(bound);
+    return RF_MAX(kernel_scratch_bytes(bound->args, threads), kernel_scratch_bytes(bound->args, 1));
 }
 
-static bool is_initialized_by(const rf_bound_instruction *step, size_t input)
+static bool is_initialized_by(const rf_bound_instruction *bound, size_t input)
 {
-    const rf_node *node = step->instruction.node;
+    const rf_node *node = bound->instruction.node;
     return rf_node_is(node, RF_OP_INITIALIZES) && rf_node_input_flags(node, input) & RF_INPUT_REF;
 }
 
-rf_status rf_bound_check_initialized(const rf_bound_instruction *step)
+rf_status rf_bound_check_initialized(const rf_bound_instruction *bound)
 {
-    const rf_node *node = step->instruction.node;
-    for (size_t i = 0; step->shards && i < node->n_in; i++)
-        if (step->shards[i] && !atomic_load(&step->shards[i]->initialized) &&
-            !is_initialized_by(step, i) && !rf_node_is(node, RF_OP_SHAPE_ONLY))
+    const rf_node *node = bound->instruction.node;
+    for (size_t i = 0; bound->shards && i < node->n_in; i++)
+        if (bound->shards[i] && !atomic_load(&bound->shards[i]->initialized) &&
+            !is_initialized_by(bound, i) && !rf_node_is(node, RF_OP_SHAPE_ONLY))
             return rf_error(RF_ERR_STATE,
                             "variable \"%s\" is not initialised; run its initializer first",
                             rf_shard_variable(node->in[i].node));
     return RF_OK;
 }
 
-rf_status rf_bound_fit(const rf_bound_instruction *step)
+rf_status rf_bound_fit(const rf_bound_instruction *bound)
 {
-    const rf_node *node = step->instruction.node;
-    if (!step->sources)
+    const rf_node *node = bound->instruction.node;
+    if (!bound->sources)
         return RF_OK;
     for (size_t i = 0; i < node->n_in; i++)
-        if (step->sources[i])
-            step->inputs[i].shape.dims[0] = step->sources[i]->shape.dims[0];
-    rf_status status = rf_node_fit_outputs(node, step->inputs, step->spare, step->args.out);
+        if (bound->sources[i])
+            bound->inputs[i].shape.dims[0] = bound->sources[i]->shape.dims[0];
+    rf_status status = rf_node_fit_outputs(node, bound->inputs, bound->spare, bound->args.out);
     return status == RF_OK ? RF_OK : rf_node_error(status, node);
 }
 
-const rf_tensor *rf_bound_contribution(const rf_bound_instruction *step)
+const rf_tensor *rf_bound_contribution(const rf_bound_instruction *bound)
 {
-    return step->instruction.fused ? step->fused_args.in : step->args.in;
+    return bound->instruction.fused ? bound->fused_args.in : bound->args.in;
 }
 
 /* ---- A sum over workers, fused with the update that it feeds ---- */
 
 typedef struct {
-    const rf_bound_instruction *step;
+    const rf_bound_instruction *bound;
     const rf_contributors *contributors;
     size_t count, lanes, lane_bytes;
 } fused_job;
 
 static rf_status run_block(const fused_job *job, char *block, size_t first, size_t count)
 {
-    const rf_bound_instruction *step = job->step;
-    const rf_tensor *whole = &step->args.in[step->fused_input];
+    const rf_bound_instruction *bound = job->bound;
+    const rf_tensor *whole = &bound->args.in[bound->fused_input];
     rf_tensor in[RF_OP_MAX_INPUTS];
-    for (size_t i = 0; i < step->args.n_in; i++) {
-        in[i] = step->args.in[i];
+    for (size_t i = 0; i < bound->args.n_in; i++) {
+        in[i] = bound->args.in[i];
         if (!rf_shape_equal(in[i].shape, whole->shape))
             continue;
         in[i].shape = whole->shape.rank ? RF_SHAPE((int64_t)count) : RF_SCALAR;
-        in[i].data = i == step->fused_input
+        in[i].data = i == bound->fused_input
                          ? block
                          : (char *)in[i].data + first * rf_dtype_size(in[i].dtype);
     }
-    rf_kernel_args sum = step->fused_args, update = step->args;
-    sum.out = &in[step->fused_input];
+    rf_kernel_args sum = bound->fused_args, update = bound->args;
+    sum.out = &in[bound->fused_input];
     sum.first_element = (int64_t)first;
     sum.workers = job->contributors->contributions;
     sum.n_workers = job->contributors->count;
     update.in = in;
-    sum.scratch = update.scratch = block + block_bytes(step);
+    sum.scratch = update.scratch = block + block_bytes(bound);
     sum.threads = update.threads = 1;
     RF_TRY(sum.def->compute(&sum));
     return update.def->compute(&update);
@@ -107,7 +107,7 @@ static rf_status run_block(const fused_job *job, char *block, size_t first, size
 
 static rf_failure *lane_failure(const fused_job *job, size_t lane)
 {
-    return (rf_failure *)((char *)job->step->args.scratch + lane * job->lane_bytes);
+    return (rf_failure *)((char *)job->bound->args.scratch + lane * job->lane_bytes);
 }
 
 static void run_lane(const void *context, size_t lane)
@@ -123,11 +123,11 @@ static void run_lane(const void *context, size_t lane)
                         run_block(job, block, b * BLOCK, RF_MIN(BLOCK, job->count - b * BLOCK)));
 }
 
-static rf_status run_fused(const rf_bound_instruction *step, const rf_contributors *contributors,
+static rf_status run_fused(const rf_bound_instruction *bound, const rf_contributors *contributors,
                            int threads)
 {
-    fused_job job = { step, contributors, rf_tensor_count(&step->args.in[step->fused_input]), 0,
-                      lane_bytes(step) };
+    fused_job job = { bound, contributors, rf_tensor_count(&bound->args.in[bound->fused_input]), 0,
+                      lane_bytes(bound) };
     job.lanes = RF_MIN((size_t)threads, job.count / ((size_t)BLOCK * BLOCKS_PER_THREAD) + 1);
     rf_parallel_for(threads, job.lanes, run_lane, &job);
     for (size_t lane = 0; lane < job.lanes; lane++)
@@ -137,27 +137,27 @@ static rf_status run_fused(const rf_bound_instruction *step, const rf_contributo
 
 /* ---- Running ---- */
 
-static rf_status copy_to_output(const rf_bound_instruction *step, const void *from)
+static rf_status copy_to_output(const rf_bound_instruction *bound, const void *from)
 {
-    const rf_tensor *out = &step->args.out[0];
-    if (step->gpu)
-        return rf_gpu_work_copy(step->gpu, out->data, from, rf_tensor_bytes(out));
+    const rf_tensor *out = &bound->args.out[0];
+    if (bound->gpu)
+        return rf_gpu_work_copy(bound->gpu, out->data, from, rf_tensor_bytes(out));
     memcpy(out->data, from, rf_tensor_bytes(out));
     return RF_OK;
 }
 
-rf_status rf_bound_copy_variable(const rf_bound_instruction *step)
+rf_status rf_bound_copy_variable(const rf_bound_instruction *bound)
 {
-    const rf_kernel_args *args = &step->args;
+    const rf_kernel_args *args = &bound->args;
     if (!args->n_out || !args->out[0].data)
         return RF_OK;
     size_t skipped = (size_t)args->first_element * rf_dtype_size(args->in[0].dtype);
-    return copy_to_output(step, (char *)args->in[0].data + skipped);
+    return copy_to_output(bound, (char *)args->in[0].data + skipped);
 }
 
-rf_status rf_bound_copy_result(const rf_bound_instruction *step, const rf_bound_instruction *from)
+rf_status rf_bound_copy_result(const rf_bound_instruction *bound, const rf_bound_instruction *from)
 {
-    return copy_to_output(step, from->args.out[0].data);
+    return copy_to_output(bound, from->args.out[0].data);
 }
 
 rf_status rf_bound_blame(rf_status status, const rf_node *node)
@@ -181,71 +181,72 @@ static rf_status generate_rows(rf_kernel_args args, int64_t stride)
     return RF_OK;
 }
 
-static rf_status run_kernel(const rf_bound_instruction *step, const rf_contributors *contributors,
+static rf_status run_kernel(const rf_bound_instruction *bound, const rf_contributors *contributors,
                             int threads)
 {
-    const rf_node *node = step->instruction.node;
-    if (step->shards)
-        RF_TRY(rf_bound_check_initialized(step));
+    const rf_node *node = bound->instruction.node;
+    if (bound->shards)
+        RF_TRY(rf_bound_check_initialized(bound));
     rf_status status = RF_OK;
-    if (step->instruction.fused) {
-        status = run_fused(step, contributors, threads);
+    if (bound->instruction.fused) {
+        status = run_fused(bound, contributors, threads);
     } else if (node->def->compute) {
-        rf_kernel_args args = step->args;
+        rf_kernel_args args = bound->args;
         args.threads = threads;
         args.workers = contributors->contributions;
         args.calls = contributors->calls;
         args.n_workers = contributors->count;
-        status = step->gpu          ? rf_gpu_work_launch(step->gpu, &args)
-                 : step->row_stride ? generate_rows(args, step->row_stride)
-                                    : node->def->compute(&args);
+        status = bound->gpu          ? rf_gpu_work_launch(bound->gpu, &args)
+                 : bound->row_stride ? generate_rows(args, bound->row_stride)
+                                     : node->def->compute(&args);
     }
     RF_TRY(rf_bound_blame(status, node));
 
-    if (step->writes || !node->def->compute)
-        RF_TRY(rf_bound_copy_variable(step));
-    for (size_t i = 0; step->shards && i < node->n_in; i++)
-        if (is_initialized_by(step, i))
-            rf_stored_shard_mark_set(step->shards[i], node->in[i].node);
+    if (bound->writes || !node->def->compute)
+        RF_TRY(rf_bound_copy_variable(bound));
+    for (size_t i = 0; bound->shards && i < node->n_in; i++)
+        if (is_initialized_by(bound, i))
+            rf_stored_shard_mark_set(bound->shards[i], node->in[i].node);
     return RF_OK;
 }
 
-static void count_writes(const rf_bound_instruction *step)
+static void count_writes(const rf_bound_instruction *bound)
 {
-    const rf_node *node = step->instruction.node;
-    for (size_t i = 0; step->writes && step->shards && i < node->n_in; i++)
-        if (step->shards[i] && rf_node_input_flags(node, i) & RF_INPUT_REF)
-            atomic_fetch_add(&step->shards[i]->writes, 1);
+    const rf_node *node = bound->instruction.node;
+    for (size_t i = 0; bound->writes && bound->shards && i < node->n_in; i++)
+        if (bound->shards[i] && rf_node_input_flags(node, i) & RF_INPUT_REF)
+            atomic_fetch_add(&bound->shards[i]->writes, 1);
 }
 
-rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
+rf_status rf_bound_run(const rf_bound_instruction *bound, rf_store *store,
                        const rf_contributors *contributors, int threads)
 {
-    const rf_tensor *contribution = rf_bound_contribution(step);
-    const rf_kernel_args *call = &step->args;
+    const rf_tensor *contribution = rf_bound_contribution(bound);
+    const rf_kernel_args *call = &bound->args;
     const rf_contributors alone = { &contribution, &call, 1 };
-    bool locks = step->shards && !step->gpu && !rf_node_is(step->instruction.node, RF_OP_BLOCKING);
+    bool locks =
+        bound->shards && !bound->gpu && !rf_node_is(bound->instruction.node, RF_OP_BLOCKING);
     if (locks)
         pthread_mutex_lock(&store->lock);
-    rf_status status = run_kernel(step, contributors ? contributors : &alone, threads);
-    count_writes(step);
+    rf_status status = run_kernel(bound, contributors ? contributors : &alone, threads);
+    count_writes(bound);
     if (locks)
         pthread_mutex_unlock(&store->lock);
     return status;
 }
 
-rf_status rf_bound_check_finite(const rf_bound_instruction *step)
+rf_status rf_bound_check_finite(const rf_bound_instruction *bound)
 {
-    const rf_node *node = step->instruction.node;
+    const rf_node *node = bound->instruction.node;
     const rf_op_def *def = node->def;
     if (!def->compute || def == &rf_op_fetch || def == &rf_op_join || def == &rf_op_interleave ||
         def == &rf_op_strided_rows || def == &rf_op_snapshot)
         return RF_OK; /* these only copy */
-    const rf_tensor *made = step->writes ? step->args.in : step->args.out;
-    for (size_t i = 0; i < (step->writes ? 1 : node->n_out); i++) {
+    const rf_tensor *made = bound->writes ? bound->args.in : bound->args.out;
+    for (size_t i = 0; i < (bound->writes ? 1 : node->n_out); i++) {
         bool is_on_gpu =
-            step->gpu && (step->writes || !rf_gpu_op_writes_on_host(step->gpu->call.op, i));
-        rf_status status = is_on_gpu ? rf_gpu_work_check_finite(step->gpu, &made[i])
+            bound->gpu && (bound->writes || !rf_gpu_op_writes_on_host(bound->gpu->call.op, i));
+        rf_status status = is_on_gpu ? rf_gpu_work_check_finite(bound->gpu, &made[i])
                                      : rf_tensor_check_finite(&made[i]);
         if (status != RF_OK)
             return rf_node_error(status, node);

@@ -13,7 +13,7 @@ typedef struct rf_rendezvous rf_rendezvous;
 typedef struct rf_borrowed_input {
     rf_tensor *input;
     rf_channel *channel;
-    bool ends; /* with this step */
+    bool ends; /* with this instruction */
     struct rf_borrowed_input *next;
 } rf_borrowed_input;
 
@@ -34,23 +34,23 @@ typedef struct rf_bound_instruction {
     const struct rf_bound_instruction *maker; /* of an AWAIT: its START */
     rf_gpu_work *gpu;                         /* NULL on the host */
 
-    rf_borrowed_input *loans;
-    rf_rendezvous *rendezvous; /* where all workers must reach this step together */
+    rf_borrowed_input *borrowed_inputs;
+    rf_rendezvous *rendezvous; /* where all workers must reach this instruction together */
     rf_channel *channel;       /* of a START or an AWAIT */
     size_t cut_to;             /* unless 0, a Send moves only so many bytes in this run */
 } rf_bound_instruction;
 
-/* The scratch memory that the step needs when it has `threads` threads. */
-size_t rf_bound_scratch_bytes(const rf_bound_instruction *step, int threads);
+/* The scratch memory that the instruction needs when it has `threads` threads. */
+size_t rf_bound_scratch_bytes(const rf_bound_instruction *bound, int threads);
 
-/* Refuses a step that would read a variable before anything has set it. */
-rf_status rf_bound_check_initialized(const rf_bound_instruction *step);
+/* Refuses an instruction that would read a variable before anything has set it. */
+rf_status rf_bound_check_initialized(const rf_bound_instruction *bound);
 
-/* Gives the step's inputs and outputs their lengths for this run. */
-rf_status rf_bound_fit(const rf_bound_instruction *step);
+/* Gives the instruction's inputs and outputs their lengths for this run. */
+rf_status rf_bound_fit(const rf_bound_instruction *bound);
 
-/* The inputs that the step contributes to a JOINT kernel. */
-const rf_tensor *rf_bound_contribution(const rf_bound_instruction *step);
+/* The inputs that the instruction contributes to a JOINT kernel. */
+const rf_tensor *rf_bound_contribution(const rf_bound_instruction *bound);
 
 /* What the workers bring to a JOINT kernel, in worker order. */
 typedef struct rf_contributors {
@@ -60,19 +60,19 @@ typedef struct rf_contributors {
 } rf_contributors;
 
 /* `contributors` may be NULL if there is only this worker. A GPU has no use for the store. */
-rf_status rf_bound_run(const rf_bound_instruction *step, rf_store *store,
+rf_status rf_bound_run(const rf_bound_instruction *bound, rf_store *store,
                        const rf_contributors *contributors, int threads);
 
-/* Makes output 0 of a step that writes: a copy of the variable. */
-rf_status rf_bound_copy_variable(const rf_bound_instruction *step);
+/* Makes output 0 of an instruction that writes: a copy of the variable. */
+rf_status rf_bound_copy_variable(const rf_bound_instruction *bound);
 
 /* Makes output 0 a copy of that of `from`, which is on the same device. */
-rf_status rf_bound_copy_result(const rf_bound_instruction *step, const rf_bound_instruction *from);
+rf_status rf_bound_copy_result(const rf_bound_instruction *bound, const rf_bound_instruction *from);
 
 /* Has a kernel's failure name its node, unless the message is whole without that. */
 rf_status rf_bound_blame(rf_status status, const rf_node *node);
 
-/* Refuses a NaN or an infinity in what the step has made or written. */
-rf_status rf_bound_check_finite(const rf_bound_instruction *step);
+/* Refuses a NaN or an infinity in what the instruction has made or written. */
+rf_status rf_bound_check_finite(const rf_bound_instruction *bound);
 
 #endif

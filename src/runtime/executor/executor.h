@@ -42,18 +42,18 @@ typedef struct rf_executor {
     rf_arenas arenas;
     char *scratch;
     rf_gpu_program *gpus; /* NULL if it uses none */
-    rf_bound_instruction *steps;
-    size_t n_steps;
+    rf_bound_instruction *instructions;
+    size_t n_instructions;
     const rf_bound_instruction *
-        *makers;                     /* by node id: the step that computes or starts it, if any */
+        *makers; /* by node id: the instruction that computes or starts it, if any */
     rf_prefetched_shard *prefetched; /* see weight_prefetch.h */
 
-    size_t next; /* the step to run */
+    size_t next; /* the instruction to run */
     rf_failure failure;
     rf_arrival arrival;
     size_t sent, received; /* bytes of this run, to and from other ranks */
     rf_trace_lane lane;
-    double first_tried; /* in a traced run: when the next step was first tried; or 0 */
+    double first_tried; /* in a traced run: when the next instruction was first tried; or 0 */
     struct {
         enum {
             RF_HELPER_NONE,
@@ -80,7 +80,8 @@ void rf_executor_begin(rf_executor *executor, rf_trace_lane lane);
 /* Fails this run and all later ones, which then wait for no other worker. */
 void rf_executor_cancel(rf_executor *executor);
 
-/* Runs steps until one must wait. Past `deadline` the run fails. Returns whether any step ran. */
+/* Runs instructions until one must wait. Past `deadline` the run fails. Returns whether any
+ * instruction ran. */
 bool rf_executor_advance(rf_executor *executor, int threads, double deadline);
 
 /* Whether the transfer, the GPU or the blocking kernel that stopped it has finished. */
@@ -88,14 +89,14 @@ bool rf_executor_can_advance(const rf_executor *executor);
 
 static inline bool rf_executor_is_done(const rf_executor *executor)
 {
-    return executor->next == executor->n_steps;
+    return executor->next == executor->n_instructions;
 }
 
 /* A GPU rings no doorbell, so whoever waits for one must poll. */
 static inline bool rf_executor_awaits_gpu(const rf_executor *executor)
 {
-    return !rf_executor_is_done(executor) && executor->steps[executor->next].gpu &&
-           executor->steps[executor->next].instruction.kind == RF_AWAIT;
+    return !rf_executor_is_done(executor) && executor->instructions[executor->next].gpu &&
+           executor->instructions[executor->next].instruction.kind == RF_AWAIT;
 }
 
 #endif

@@ -16,15 +16,16 @@ static const rf_bound_instruction *find_only_upload(const rf_executor *e, const 
 {
     const rf_bound_instruction *upload = NULL;
     bool has_waited = false;
-    for (const rf_bound_instruction *step = e->steps; step < e->steps + e->n_steps; step++) {
-        const rf_node *node = step->instruction.node;
-        has_waited |= step->instruction.kind == RF_AWAIT && rf_node_leaves_gpu(node);
-        if (!reads(&step->args, feed) && !reads(&step->fused_args, feed))
+    for (const rf_bound_instruction *bound = e->instructions;
+         bound < e->instructions + e->n_instructions; bound++) {
+        const rf_node *node = bound->instruction.node;
+        has_waited |= bound->instruction.kind == RF_AWAIT && rf_node_leaves_gpu(node);
+        if (!reads(&bound->args, feed) && !reads(&bound->fused_args, feed))
             continue;
         if (upload || has_waited || node->def != &rf_op_upload || node->varies ||
-            rf_tensor_bytes(&step->args.in[0]) != rf_tensor_bytes(feed))
+            rf_tensor_bytes(&bound->args.in[0]) != rf_tensor_bytes(feed))
             return NULL;
-        upload = step;
+        upload = bound;
     }
     return upload;
 }

@@ -96,8 +96,8 @@ static rf_status supply_memory(rf_gpu_program *p, card_state *s)
 static bool is_replayable(const rf_bound_instruction *bound)
 {
     const rf_node *node = bound->instruction.node;
-    if (!bound->gpu || bound->instruction.kind != RF_COMPUTE || bound->rendezvous || bound->loans ||
-        node->varies)
+    if (!bound->gpu || bound->instruction.kind != RF_COMPUTE || bound->rendezvous ||
+        bound->borrowed_inputs || node->varies)
         return false;
     const rf_gpu_call *call = &bound->gpu->call;
     for (size_t i = 0; call->op && i < node->n_in; i++)

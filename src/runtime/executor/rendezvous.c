@@ -66,9 +66,9 @@ static int list_contributors(const rf_rendezvous_table *table, rf_rendezvous *re
     for (int w = 0; w < table->workers; w++) {
         if (!rendezvous->arrivals[w])
             continue;
-        const rf_bound_instruction *step = rendezvous->arrivals[w]->step;
-        contributors->contributions[contributors->count] = rf_bound_contribution(step);
-        contributors->calls[contributors->count++] = &step->args;
+        const rf_bound_instruction *bound = rendezvous->arrivals[w]->bound;
+        contributors->contributions[contributors->count] = rf_bound_contribution(bound);
+        contributors->calls[contributors->count++] = &bound->args;
         first = first < 0 ? w : first;
     }
     return first;
@@ -77,7 +77,7 @@ static int list_contributors(const rf_rendezvous_table *table, rf_rendezvous *re
 static rf_status check_agreement(const rf_rendezvous_table *table, const rf_rendezvous *rendezvous,
                                  int leader)
 {
-    const rf_bound_instruction *first = rendezvous->arrivals[leader]->step;
+    const rf_bound_instruction *first = rendezvous->arrivals[leader]->bound;
     const rf_tensor *want = rf_bound_contribution(first);
     for (int w = leader; w < table->workers; w++)
         if (rendezvous->arrivals[w] && rendezvous->arrivals[w]->failure->status != RF_OK)
@@ -85,13 +85,13 @@ static rf_status check_agreement(const rf_rendezvous_table *table, const rf_rend
     for (int w = leader + 1; w < table->workers; w++) {
         if (!rendezvous->arrivals[w])
             continue;
-        const rf_bound_instruction *step = rendezvous->arrivals[w]->step;
-        const rf_tensor *got = rf_bound_contribution(step);
-        if (step->args.def != first->args.def || step->fused_args.def != first->fused_args.def ||
-            rf_node_gpu(step->instruction.node) != rf_node_gpu(first->instruction.node))
+        const rf_bound_instruction *bound = rendezvous->arrivals[w]->bound;
+        const rf_tensor *got = rf_bound_contribution(bound);
+        if (bound->args.def != first->args.def || bound->fused_args.def != first->fused_args.def ||
+            rf_node_gpu(bound->instruction.node) != rf_node_gpu(first->instruction.node))
             return rf_error(RF_ERR_ARGUMENT, "workers %d and %d built node \"%s\" differently",
                             leader, w, rendezvous->name);
-        rf_shape shape = rf_op_def_takes_ids(step->args.def) /* each has its own number of rows */
+        rf_shape shape = rf_op_def_takes_ids(bound->args.def) /* each has its own number of rows */
                              ? rf_shape_with_rows(got->shape, rf_shape_rows(want->shape))
                              : got->shape;
         if (got->dtype != want->dtype || !rf_shape_equal(shape, want->shape))
@@ -108,38 +108,38 @@ static rf_status check_agreement(const rf_rendezvous_table *table, const rf_rend
 static rf_status share_faults(const rf_rendezvous_table *table, const rf_rendezvous *rendezvous,
                               int leader)
 {
-    const rf_gpu_work *first = rendezvous->arrivals[leader]->step->gpu;
+    const rf_gpu_work *first = rendezvous->arrivals[leader]->bound->gpu;
     for (int w = leader + 1; first && w < table->workers; w++)
         if (rendezvous->arrivals[w])
-            RF_TRY(rf_gpu_work_pass_fault(rendezvous->arrivals[w]->step->gpu, first));
+            RF_TRY(rf_gpu_work_pass_fault(rendezvous->arrivals[w]->bound->gpu, first));
     for (int w = leader + 1; first && w < table->workers; w++)
         if (rendezvous->arrivals[w])
-            RF_TRY(rf_gpu_work_pass_fault(first, rendezvous->arrivals[w]->step->gpu));
+            RF_TRY(rf_gpu_work_pass_fault(first, rendezvous->arrivals[w]->bound->gpu));
     return RF_OK;
 }
 
-/* The lowest worker's step does the work, whoever came last, so that the result never depends on
- * timing. But of an update by id, each worker has its own share. */
+/* The lowest worker's instruction does the work, whoever came last, so that the result never
+ * depends on timing. But of an update by id, each worker has its own share. */
 static rf_status run_jointly(const rf_rendezvous_table *table, rf_rendezvous *rendezvous,
                              rf_store *store, int threads)
 {
     int leader = list_contributors(table, rendezvous);
     RF_TRY(check_agreement(table, rendezvous, leader));
     RF_TRY(share_faults(table, rendezvous, leader));
-    const rf_bound_instruction *first = rendezvous->arrivals[leader]->step;
+    const rf_bound_instruction *first = rendezvous->arrivals[leader]->bound;
     bool by_id = rf_op_def_takes_ids(first->args.def);
     for (int w = leader; w < (by_id && first->writes ? table->workers : leader + 1); w++)
         if (rendezvous->arrivals[w])
-            RF_TRY(rf_bound_run(rendezvous->arrivals[w]->step, store, &rendezvous->contributors,
+            RF_TRY(rf_bound_run(rendezvous->arrivals[w]->bound, store, &rendezvous->contributors,
                                 threads));
     for (int w = by_id ? leader : leader + 1; w < table->workers; w++) {
         if (!rendezvous->arrivals[w])
             continue;
-        const rf_bound_instruction *step = rendezvous->arrivals[w]->step;
-        if (step->writes)
-            RF_TRY(rf_bound_copy_variable(step));
+        const rf_bound_instruction *bound = rendezvous->arrivals[w]->bound;
+        if (bound->writes)
+            RF_TRY(rf_bound_copy_variable(bound));
         else if (!by_id)
-            RF_TRY(rf_bound_copy_result(step, first));
+            RF_TRY(rf_bound_copy_result(bound, first));
     }
     bool can_fail = first->gpu && first->gpu->call.op->explain;
     return can_fail ? share_faults(table, rendezvous, leader) : RF_OK;
@@ -179,10 +179,10 @@ static rf_status check_can_complete(const rf_rendezvous_table *table,
 }
 
 bool rf_rendezvous_arrive(rf_rendezvous_table *table, rf_arrival *arrival, int worker,
-                          const rf_bound_instruction *step, rf_failure *failure, rf_store *store,
+                          const rf_bound_instruction *bound, rf_failure *failure, rf_store *store,
                           int threads)
 {
-    rf_rendezvous *rendezvous = step->rendezvous;
+    rf_rendezvous *rendezvous = bound->rendezvous;
     if (arrival->cancelled) {
         if (arrival->state == RF_ARRIVAL_WAITING)
             stop_waiting(table, rendezvous, worker);
@@ -191,10 +191,10 @@ bool rf_rendezvous_arrive(rf_rendezvous_table *table, rf_arrival *arrival, int w
     /* Wait if another session of this worker is already at the rendezvous. */
     if (arrival->state == RF_ARRIVAL_NONE && !rendezvous->arrivals[worker]) {
         int quorum =
-            (int)rf_attrs_int(step->instruction.node->attrs, RF_QUORUM_ATTR, table->workers);
+            (int)rf_attrs_int(bound->instruction.node->attrs, RF_QUORUM_ATTR, table->workers);
         if (quorum < table->workers && failure->status != RF_OK)
             return true; /* the quorum is complete without it */
-        *arrival = (rf_arrival){ RF_ARRIVAL_WAITING, step, failure, rf_now(), false };
+        *arrival = (rf_arrival){ RF_ARRIVAL_WAITING, bound, failure, rf_now(), false };
         rendezvous->arrivals[worker] = arrival;
         table->n_waiting++;
         if (table->waiters[worker].waiting++ == 0)

@@ -28,7 +28,7 @@ typedef struct rf_arrival {
         RF_ARRIVAL_WAITING,
         RF_ARRIVAL_OVER
     } state;
-    const rf_bound_instruction *step;
+    const rf_bound_instruction *bound;
     rf_failure *failure; /* the partition's: read on arrival, and set if the rendezvous fails */
     double began;
     bool cancelled; /* its run was given up, so it waits for nobody */
@@ -40,9 +40,9 @@ void rf_rendezvous_table_release(rf_rendezvous_table *table);
 rf_status rf_rendezvous_table_find(rf_rendezvous_table *table, const char *name,
                                    rf_rendezvous **out);
 
-/* Arrives at step->rendezvous, or asks again. Returns whether it may go on. */
+/* Arrives at bound->rendezvous, or asks again. Returns whether it may go on. */
 bool rf_rendezvous_arrive(rf_rendezvous_table *table, rf_arrival *arrival, int worker,
-                          const rf_bound_instruction *step, rf_failure *failure, rf_store *store,
+                          const rf_bound_instruction *bound, rf_failure *failure, rf_store *store,
                           int threads);
 
 #endif

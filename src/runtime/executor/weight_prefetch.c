@@ -11,14 +11,15 @@ struct rf_prefetched_shard {
 
 rf_status rf_weight_prefetch_bind(rf_executor *e)
 {
-    for (rf_bound_instruction *step = e->steps; step < e->steps + e->n_steps; step++) {
-        const rf_node *node = step->instruction.node;
-        if (step->instruction.kind != RF_START || !rf_send_is_prefetched(node))
+    for (rf_bound_instruction *bound = e->instructions; bound < e->instructions + e->n_instructions;
+         bound++) {
+        const rf_node *node = bound->instruction.node;
+        if (bound->instruction.kind != RF_START || !rf_send_is_prefetched(node))
             continue;
         const rf_node *sent = node->in[0].node, *shard = rf_shard_behind(sent);
         const rf_prefetched_shard entry = {
-            .send = step,
-            .reader = sent == shard ? step : e->makers[sent->id],
+            .send = bound,
+            .reader = sent == shard ? bound : e->makers[sent->id],
             .refreshes = (uint64_t)shard->marks.refreshes,
             .expected_writes = UINT64_MAX,
             .next = e->prefetched,

@@ -8,7 +8,7 @@
 
 #include "runtime/executor/executor.h"
 
-/* Lists the Sends that fill prefetch buffers, once the executor's steps are bound. */
+/* Lists the Sends that fill prefetch buffers, once the executor's instructions are bound. */
 rf_status rf_weight_prefetch_bind(rf_executor *executor);
 
 /* As a run begins: has them send a whole shard, or its first element. */

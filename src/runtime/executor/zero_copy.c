@@ -73,10 +73,10 @@ void rf_zero_copy_release(rf_program *program)
     }
 }
 
-/* ---- Binding, from the last step to the first ---- */
+/* ---- Binding, from the last instruction to the first ---- */
 
-static rf_status lend_inputs(rf_executor *e, rf_bound_instruction *step, const rf_node *node,
-                             const rf_kernel_args *args, bool *is_read_later)
+static rf_status borrow_inputs(rf_executor *e, rf_bound_instruction *bound, const rf_node *node,
+                               const rf_kernel_args *args, bool *is_read_later)
 {
     for (size_t i = 0; i < node->n_in; i++) {
         const rf_node *input = node->in[i].node;
@@ -84,13 +84,14 @@ static rf_status lend_inputs(rf_executor *e, rf_bound_instruction *step, const r
         is_read_later[input->id] = true;
         if (input->def == &rf_op_join && is_last &&
             rf_program_locate(&e->program, node->in[i]).buffer->pages)
-            RF_TRY(lend_inputs(e, step, input, &e->makers[input->id]->args, is_read_later));
+            RF_TRY(borrow_inputs(e, bound, input, &e->makers[input->id]->args, is_read_later));
         if (input->def != &rf_op_recv || !e->makers[input->id]->channel->spec.borrows)
             continue;
-        const rf_borrowed_input loan = { (rf_tensor *)&args->in[i], e->makers[input->id]->channel,
-                                         is_last, step->loans };
-        step->loans = rf_pool_copy(&e->program.pool, &loan, 1, sizeof loan);
-        if (!step->loans)
+        const rf_borrowed_input borrowed = { (rf_tensor *)&args->in[i],
+                                             e->makers[input->id]->channel, is_last,
+                                             bound->borrowed_inputs };
+        bound->borrowed_inputs = rf_pool_copy(&e->program.pool, &borrowed, 1, sizeof borrowed);
+        if (!bound->borrowed_inputs)
             return RF_ERR_MEMORY;
     }
     return RF_OK;
@@ -101,13 +102,14 @@ rf_status rf_zero_copy_bind(rf_executor *e)
     bool *is_read_later = rf_pool_alloc(&e->program.pool, e->graph->nodes.count, sizeof(bool));
     if (!is_read_later)
         return RF_ERR_MEMORY;
-    for (size_t i = e->n_steps; i-- > 0;) {
-        rf_bound_instruction *step = &e->steps[i];
-        if (step->instruction.kind != RF_COMPUTE)
+    for (size_t i = e->n_instructions; i-- > 0;) {
+        rf_bound_instruction *bound = &e->instructions[i];
+        if (bound->instruction.kind != RF_COMPUTE)
             continue;
-        RF_TRY(lend_inputs(e, step, step->instruction.node, &step->args, is_read_later));
-        if (step->instruction.fused)
-            RF_TRY(lend_inputs(e, step, step->instruction.fused, &step->fused_args, is_read_later));
+        RF_TRY(borrow_inputs(e, bound, bound->instruction.node, &bound->args, is_read_later));
+        if (bound->instruction.fused)
+            RF_TRY(borrow_inputs(e, bound, bound->instruction.fused, &bound->fused_args,
+                                 is_read_later));
     }
     return RF_OK;
 }

@@ -6,7 +6,7 @@
  * into a later update, so they are sent copies of variables.
  *
  * The shards of a variable are borrowed side by side: their join gets pages of its own, over which
- * the transport maps theirs. Their loans last until the join's last reader has run. */
+ * the transport maps theirs. They stay borrowed until the join's last reader has run. */
 #ifndef RF_RUNTIME_EXECUTOR_ZERO_COPY_H
 #define RF_RUNTIME_EXECUTOR_ZERO_COPY_H
 
@@ -21,7 +21,7 @@ typedef struct rf_zero_copy_terms {
 rf_status rf_zero_copy_prepare(rf_executor *executor, const rf_zero_copy_terms **out);
 void rf_zero_copy_release(rf_program *program);
 
-/* Gives the steps their loans, once all channels are open. */
+/* Gives the instructions their borrowed inputs, once all channels are open. */
 rf_status rf_zero_copy_bind(rf_executor *executor);
 
 #endif

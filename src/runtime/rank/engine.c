@@ -89,7 +89,7 @@ rf_status rf_engine_open(const rf_network_config *config, int threads, const cha
 static bool is_finished(const void *context)
 {
     const rf_engine *e = context;
-    return atomic_load(&e->all_left) && !atomic_load(&e->n_errands);
+    return atomic_load(&e->all_left) && !atomic_load(&e->n_work_items);
 }
 
 rf_status rf_engine_close(rf_engine *e)

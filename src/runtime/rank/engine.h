@@ -21,11 +21,12 @@ enum rf_mail_kind {
 };
 
 /* Something that the serving loop advances, until it is finished and has removed itself. */
-typedef struct rf_errand rf_errand;
-struct rf_errand {
-    rf_errand *next;
-    bool (*advance)(rf_errand *errand, int threads, bool *finished); /* returns whether it moved */
-    void (*destroy)(rf_errand *errand);
+typedef struct rf_work_item rf_work_item;
+struct rf_work_item {
+    rf_work_item *next;
+    bool (*advance)(rf_work_item *work_item, int threads,
+                    bool *finished); /* returns whether it moved */
+    void (*destroy)(rf_work_item *work_item);
     bool awaits_gpu; /* as its last advance left it */
 };
 
@@ -43,16 +44,16 @@ typedef struct rf_engine {
     bool has_service;
     pthread_t service;
     atomic_bool service_ends, all_left;
-    atomic_bool awaits_gpu; /* some errand does */
-    atomic_size_t n_errands;
+    atomic_bool awaits_gpu; /* some work item does */
+    atomic_size_t n_work_items;
     atomic_size_t n_abandoned; /* plans that were dropped in the middle of a run or an install */
 
     pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */
-    rf_errand *errands;
+    rf_work_item *work_items;
     rf_rendezvous_table rendezvous_table;
     int n_left;
-    double busy_seconds;        /* spent running other ranks' partitions */
-    rf_remote_plan *dispatches; /* this worker's plans, by rising first tag */
+    double busy_seconds;          /* spent running other ranks' partitions */
+    rf_remote_plan *remote_plans; /* this worker's plans, by rising first tag */
 } rf_engine;
 
 /* Collective. `threads` of 0 means the rank's share of its cores. */
@@ -105,11 +106,11 @@ rf_status rf_engine_poll(rf_engine *engine, bool (*ready)(const void *), const v
 rf_status rf_engine_settle(rf_engine *engine, double deadline);
 
 /* With `serving` held. */
-static inline void rf_engine_add_errand(rf_engine *e, rf_errand *errand)
+static inline void rf_engine_add_work_item(rf_engine *e, rf_work_item *work_item)
 {
-    errand->next = e->errands;
-    e->errands = errand;
-    atomic_fetch_add(&e->n_errands, 1);
+    work_item->next = e->work_items;
+    e->work_items = work_item;
+    atomic_fetch_add(&e->n_work_items, 1);
 }
 
 /* Makes one pass of the loop, for a thread that has given it something to do. */

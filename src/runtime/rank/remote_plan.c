@@ -12,7 +12,7 @@ typedef struct {
 } remote;
 
 struct rf_remote_plan {
-    rf_errand errand; /* while it retires */
+    rf_work_item work_item; /* while it retires */
     rf_engine *engine;
     rf_executor *executor;
     int threads, first_tag, n_tags;
@@ -78,11 +78,11 @@ static void free_if_unused(rf_remote_plan *d)
     free(d);
 }
 
-static bool advance_retirement(rf_errand *errand, int threads, bool *finished)
+static bool advance_retirement(rf_work_item *work_item, int threads, bool *finished)
 {
-    rf_remote_plan *d = (rf_remote_plan *)errand;
+    rf_remote_plan *d = (rf_remote_plan *)work_item;
     bool moved = d->executor && rf_executor_advance(d->executor, threads, RF_NEVER);
-    errand->awaits_gpu = d->executor && rf_executor_awaits_gpu(d->executor);
+    work_item->awaits_gpu = d->executor && rf_executor_awaits_gpu(d->executor);
     if ((d->executor && !rf_executor_is_done(d->executor)) || !remotes_are_idle(d))
         return moved;
     *finished = d->state == RELEASING || !d->n_remotes;
@@ -93,15 +93,15 @@ static bool advance_retirement(rf_errand *errand, int threads, bool *finished)
     return true;
 }
 
-static void finish_retirement(rf_errand *errand)
+static void finish_retirement(rf_work_item *work_item)
 {
-    rf_remote_plan *d = (rf_remote_plan *)errand;
+    rf_remote_plan *d = (rf_remote_plan *)work_item;
     rf_executor_close(d->executor);
     for (size_t i = 0; i < d->n_remotes; i++) {
         rf_channel_close(d->engine->network, d->remotes[i].go);
         rf_channel_close(d->engine->network, d->remotes[i].done);
     }
-    rf_remote_plan **link = &d->engine->dispatches;
+    rf_remote_plan **link = &d->engine->remote_plans;
     while (*link != d)
         link = &(*link)->next;
     *link = d->next;
@@ -123,8 +123,8 @@ static void retire(rf_remote_plan *d)
             rf_network_send(d->engine->network, r->go->spec.peer, RF_MAIL_CANCEL, &r->go->spec.tag,
                             sizeof r->go->spec.tag, NULL, 0);
     }
-    d->errand = (rf_errand){ .advance = advance_retirement, .destroy = finish_retirement };
-    rf_engine_add_errand(d->engine, &d->errand);
+    d->work_item = (rf_work_item){ .advance = advance_retirement, .destroy = finish_retirement };
+    rf_engine_add_work_item(d->engine, &d->work_item);
 }
 
 void rf_remote_plan_destroy(rf_remote_plan *d)
@@ -144,7 +144,7 @@ void rf_remote_plan_destroy(rf_remote_plan *d)
 void rf_remote_plan_retire_all(rf_engine *engine)
 {
     pthread_mutex_lock(&engine->serving);
-    for (rf_remote_plan *d = engine->dispatches; d; d = d->next)
+    for (rf_remote_plan *d = engine->remote_plans; d; d = d->next)
         retire(d);
     pthread_mutex_unlock(&engine->serving);
 }
@@ -159,7 +159,7 @@ static rf_status enlist(rf_remote_plan *d)
     d->first_tag = engine->rank * share;
 
     pthread_mutex_lock(&engine->serving);
-    rf_remote_plan **link = &engine->dispatches;
+    rf_remote_plan **link = &engine->remote_plans;
     for (; *link && (*link)->first_tag - d->first_tag < d->n_tags; link = &(*link)->next)
         d->first_tag = (*link)->first_tag + (*link)->n_tags;
     d->next = *link;

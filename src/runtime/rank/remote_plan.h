@@ -18,10 +18,10 @@ rf_status rf_remote_plan_create(rf_engine *engine, const rf_plan *plan,
                                 rf_remote_plan **out);
 
 /* Never waits: the serving loop finishes a run that is still under way. NULL is harmless. */
-void rf_remote_plan_destroy(rf_remote_plan *dispatch);
+void rf_remote_plan_destroy(rf_remote_plan *remote);
 
 /* The client's own part, for its feeds and fetches. */
-const rf_executor *rf_remote_plan_executor(const rf_remote_plan *dispatch);
+const rf_executor *rf_remote_plan_executor(const rf_remote_plan *remote);
 
 /* Loading the next run's input, which the client does once, when it first waits for a GPU. */
 typedef struct rf_next_input {
@@ -29,10 +29,10 @@ typedef struct rf_next_input {
     void *context;
 } rf_next_input;
 
-rf_status rf_remote_plan_run(rf_remote_plan *dispatch, rf_next_input next, double deadline);
+rf_status rf_remote_plan_run(rf_remote_plan *remote, rf_next_input next, double deadline);
 
-/* Whether a run was cut short, after which the dispatch can only be destroyed. */
-bool rf_remote_plan_is_stuck(const rf_remote_plan *dispatch);
+/* Whether a run was cut short, after which the plan can only be destroyed. */
+bool rf_remote_plan_is_stuck(const rf_remote_plan *remote);
 
 /* Releases every plan from the other tasks, as the engine closes. */
 void rf_remote_plan_retire_all(rf_engine *engine);

@@ -4,7 +4,7 @@
 #include "graph/graphdef.h"
 
 typedef struct {
-    rf_errand errand;
+    rf_work_item work_item;
     rf_engine *engine;
     rf_executor *executor; /* NULL if installing failed, so that only the release will come */
     rf_channel *go, *done;
@@ -68,9 +68,9 @@ static bool advance_run(served *s, int threads)
     return moved;
 }
 
-static bool advance(rf_errand *errand, int threads, bool *finished)
+static bool advance(rf_work_item *work_item, int threads, bool *finished)
 {
-    served *s = (served *)errand;
+    served *s = (served *)work_item;
     bool begins = !s->running;
     if (begins) {
         if (rf_channel_is_busy(s->go) || rf_channel_is_busy(s->done))
@@ -82,15 +82,15 @@ static bool advance(rf_errand *errand, int threads, bool *finished)
     }
     bool moved = advance_run(s, threads);
     s->running = !rf_executor_is_done(s->executor);
-    errand->awaits_gpu = rf_executor_awaits_gpu(s->executor);
+    work_item->awaits_gpu = rf_executor_awaits_gpu(s->executor);
     if (!s->running)
         report(s, rf_failure_raise(&s->executor->failure));
     return moved || begins;
 }
 
-static void destroy(rf_errand *errand)
+static void destroy(rf_work_item *work_item)
 {
-    served *s = (served *)errand;
+    served *s = (served *)work_item;
     rf_executor_destroy(s->executor);
     rf_channel_close(s->engine->network, s->go);
     rf_channel_close(s->engine->network, s->done);
@@ -117,24 +117,24 @@ void rf_server_install(rf_engine *engine, const rf_mail *mail)
         rf_network_fail(engine->network, RF_ERR_MEMORY);
         return;
     }
-    *s = (served){ .errand = { .advance = advance, .destroy = destroy }, .engine = engine };
+    *s = (served){ .work_item = { .advance = advance, .destroy = destroy }, .engine = engine };
     rf_status status =
         rf_open_run_channels(engine->network, mail->from, (const rf_install *)mail->body, false,
                              &s->signal, &s->report, &s->go, &s->done);
     if (status != RF_OK) {
         rf_network_fail(engine->network, status);
-        destroy(&s->errand);
+        destroy(&s->work_item);
         return;
     }
     report(s, load(s, mail));
-    rf_engine_add_errand(engine, &s->errand);
+    rf_engine_add_work_item(engine, &s->work_item);
 }
 
 void rf_server_cancel(rf_engine *engine, int client, int go_tag)
 {
-    for (rf_errand *errand = engine->errands; errand; errand = errand->next) {
-        served *s = (served *)errand;
-        if (errand->advance == advance && s->executor && s->go->spec.peer == client &&
+    for (rf_work_item *work_item = engine->work_items; work_item; work_item = work_item->next) {
+        served *s = (served *)work_item;
+        if (work_item->advance == advance && s->executor && s->go->spec.peer == client &&
             s->go->spec.tag == go_tag)
             rf_executor_cancel(s->executor);
     }

@@ -58,18 +58,18 @@ static bool serve(rf_engine *e, int threads)
         read_mail(e, mail);
         free(mail);
     }
-    for (rf_errand **link = &e->errands; *link;) {
-        rf_errand *errand = *link;
+    for (rf_work_item **link = &e->work_items; *link;) {
+        rf_work_item *work_item = *link;
         bool finished = false;
-        moved |= errand->advance(errand, threads, &finished) || finished;
+        moved |= work_item->advance(work_item, threads, &finished) || finished;
         if (!finished) {
-            awaits_gpu |= errand->awaits_gpu;
-            link = &errand->next;
+            awaits_gpu |= work_item->awaits_gpu;
+            link = &work_item->next;
             continue;
         }
-        *link = errand->next;
-        errand->destroy(errand);
-        atomic_fetch_sub(&e->n_errands, 1);
+        *link = work_item->next;
+        work_item->destroy(work_item);
+        atomic_fetch_sub(&e->n_work_items, 1);
     }
     atomic_store(&e->awaits_gpu, awaits_gpu);
     rf_deadlock_look(e);
@@ -109,13 +109,13 @@ static void stop_preempting(void)
 }
 
 /* Between two passes that moved nothing, the last of which ended `idle` seconds ago. */
-static void rest(rf_engine *e, rf_sleeper who, unsigned ticket, double idle, double limit,
+static void rest(rf_engine *e, rf_sleeper who, unsigned sequence, double idle, double limit,
                  bool polls)
 {
     if (polls && idle < GPU_SPIN_SECONDS)
         sched_yield();
     else
-        rf_network_sleep(e->network, who, ticket, idle,
+        rf_network_sleep(e->network, who, sequence, idle,
                          polls ? fmin(limit, GPU_NAP_SECONDS) : limit);
 }
 
@@ -126,7 +126,7 @@ void *rf_engine_run_service(void *context)
     if (rf_network_lends_to_all(e->network))
         stop_preempting();
     for (double active = rf_now();;) {
-        unsigned ticket = rf_doorbell_ticket(e->bell);
+        unsigned sequence = rf_doorbell_sequence(e->bell);
         if (atomic_load(&e->service_ends))
             return NULL;
         if (take_turn(e, RF_SERVICE)) {
@@ -134,7 +134,7 @@ void *rf_engine_run_service(void *context)
             continue;
         }
         bool polls = atomic_load(&e->awaits_gpu) && !atomic_load(&e->bell->callers);
-        rest(e, RF_SERVICE, ticket, rf_now() - active, RF_NEVER, polls);
+        rest(e, RF_SERVICE, sequence, rf_now() - active, RF_NEVER, polls);
     }
 }
 
@@ -142,11 +142,11 @@ static rf_status serve_until(rf_engine *e, bool (*ready)(const void *), const vo
                              double deadline, bool polls)
 {
     rf_status status = RF_OK;
-    unsigned ticket;
+    unsigned sequence;
     bool moved;
     atomic_fetch_add(&e->bell->callers, 1);
     for (double active = rf_now(), ready_at = RF_NEVER;;) {
-        ticket = rf_doorbell_ticket(e->bell);
+        sequence = rf_doorbell_sequence(e->bell);
         moved = take_turn(e, RF_CALLER);
         double now = rf_now();
         status = rf_network_status(e->network);
@@ -161,13 +161,13 @@ static rf_status serve_until(rf_engine *e, bool (*ready)(const void *), const vo
         if (moved)
             active = now;
         else if (!e->may_spin || now - active > SPIN_SECONDS)
-            rest(e, RF_CALLER, ticket, now - active, deadline - now,
+            rest(e, RF_CALLER, sequence, now - active, deadline - now,
                  polls || atomic_load(&e->awaits_gpu));
     }
     atomic_fetch_sub(&e->bell->callers, 1);
 
     /* Is there work that we have not seen to? */
-    if (moved || ticket != rf_doorbell_ticket(e->bell) || atomic_load(&e->awaits_gpu))
+    if (moved || sequence != rf_doorbell_sequence(e->bell) || atomic_load(&e->awaits_gpu))
         rf_doorbell_ring(e->bell);
     else
         rf_network_hand_over(e->network);

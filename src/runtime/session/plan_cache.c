@@ -81,7 +81,7 @@ static rf_status find_slots(rf_cached_plan *p)
     p->fetched = rf_pool_alloc(&p->pool, p->request.n_fetches, sizeof(rf_node *));
     if (!p->inputs || !p->fetched)
         return RF_ERR_MEMORY;
-    const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
+    const rf_executor *executor = rf_remote_plan_executor(p->remote);
     for (size_t id = 0; id < executor->graph->nodes.count; id++) {
         const rf_node *node = executor->graph->nodes.at[id];
         if (node->def == &rf_op_fetch)
@@ -138,7 +138,7 @@ static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
         .kernels = { s->options.check_numerics, s->precision },
         .gpu_arenas = &s->gpu_arenas,
     };
-    RF_TRY(rf_remote_plan_create(s->engine, &p->plan, &options, deadline, &p->dispatch));
+    RF_TRY(rf_remote_plan_create(s->engine, &p->plan, &options, deadline, &p->remote));
     return find_slots(p);
 }
 
@@ -149,7 +149,7 @@ void rf_session_drop_plan(rf_cached_plan **link)
     for (size_t i = 0; i < p->prefetches.count; i++)
         rf_feed_prefetch_release(&p->prefetches.at[i]);
     free(p->prefetches.at);
-    rf_remote_plan_destroy(p->dispatch);
+    rf_remote_plan_destroy(p->remote);
     rf_plan_release(&p->plan);
     rf_pool_release(&p->pool);
     free(p->sources.at);

@@ -47,7 +47,7 @@ static rf_status create_prefetches(rf_cached_plan *p, size_t n_inputs)
         feed.data = p->inputs[i];
         rf_feed_prefetch added;
         rf_status status =
-            rf_feed_prefetch_create(rf_remote_plan_executor(p->dispatch), &feed, &added);
+            rf_feed_prefetch_create(rf_remote_plan_executor(p->remote), &feed, &added);
         if (status == RF_OK && !RF_PUSH(p->prefetches, added))
             status = RF_ERR_MEMORY;
         if (status != RF_OK) {
@@ -94,7 +94,7 @@ static void supply_feeds(const rf_session *s, const rf_cached_plan *p, bool is_p
 static rf_status run_plan(rf_session *s, rf_cached_plan *p, const rf_pipeline *pipeline,
                           double deadline, rf_tensor *results)
 {
-    const rf_executor *executor = rf_remote_plan_executor(p->dispatch);
+    const rf_executor *executor = rf_remote_plan_executor(p->remote);
     prefetcher f; /* set only where it is used, since it is large */
     rf_next_input next = { NULL, &f };
     if (pipeline && pipeline->load_next && executor->gpus) {
@@ -106,12 +106,12 @@ static rf_status run_plan(rf_session *s, rf_cached_plan *p, const rf_pipeline *p
     for (size_t i = 0; i < p->plan.randoms.count; i++)
         RF_TRY(draw_random_state(s, p->plan.randoms.at[i], p->inputs[s->feeds.count + i]));
 
-    rf_status status = rf_remote_plan_run(p->dispatch, next, deadline);
+    rf_status status = rf_remote_plan_run(p->remote, next, deadline);
     if (status == RF_OK && next.load)
         status = rf_failure_raise(&f.failure);
     for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
         results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
-    if (rf_remote_plan_is_stuck(p->dispatch))
+    if (rf_remote_plan_is_stuck(p->remote))
         rf_session_drop_plan(&s->plans);
     return status;
 }

@@ -15,7 +15,7 @@ typedef struct rf_cached_plan {
     size_t n_given_feeds; /* those after them come from `sources` */
     rf_source_list sources;
     rf_plan plan;
-    rf_remote_plan *dispatch;
+    rf_remote_plan *remote;
     void **inputs; /* by feed, then by random node; NULL where the plan has no use for it */
     const rf_node **fetched;                /* by fetch; NULL for a node */
     RF_VECTOR(rf_feed_prefetch) prefetches; /* by feed, for a pipeline's inputs */

@@ -68,7 +68,7 @@ static void *stand_guard(void *context)
      * are counted, since time in which the whole job was suspended is nobody's fault. */
     for (int64_t ticks = -RF_MIN(rank, 4); (double)ticks * GUARD_TICK < limit; ticks++) {
         rf_doorbell_sleep(&g->done, RF_SERVICE, 0, GUARD_TICK);
-        if (rf_doorbell_ticket(&g->done))
+        if (rf_doorbell_sequence(&g->done))
             return NULL;
     }
     rf_report("rank %d " GAVE_UP "; if they are only slow, raise the timeout", rank, limit,
