@@ -9,18 +9,23 @@ typedef struct {
     float score, is_positive;
 } ranked_item;
 
-/* Puts each batch's ranked items at their place among those of the whole split. */
-static rf_status run_batches(rf_worker *w, const rf_evaluate_options *options, rf_span part,
-                             ranked_item *items, rf_totals *totals)
+/* Workers share out whole batches, since a score need not be a sum over examples. Puts each batch's
+ * ranked items at their place among those of the whole split. */
+static rf_status run_batches(rf_worker *w, const rf_evaluate_options *options, ranked_item *items,
+                             rf_totals *totals)
 {
     rf_job *job = &w->job;
     int64_t per_example = job->evaluation.ranked_per_example;
     const rf_value fetches[] = { job->evaluation.totals, job->evaluation.ranked };
-    int64_t batches = (part.count + job->largest_batch - 1) / job->largest_batch;
-    for (int64_t batch = 0; batch < batches; batch++) {
-        if (batch && options->must_stop && options->must_stop(options->context))
+    const rf_span split = { .count = job->data.examples[RF_VALIDATION] };
+    int64_t batches = (split.count + RF_EVALUATION_BATCH - 1) / RF_EVALUATION_BATCH;
+    rf_span own = { .count = batches };
+    if (!options->alone)
+        own = rf_span_share(own, w->team.worker, w->team.workers);
+    for (int64_t i = 0; i < own.count; i++) {
+        if (i && options->must_stop && options->must_stop(options->context))
             break;
-        rf_span span = rf_span_share(part, batch, batches);
+        rf_span span = rf_span_share(split, own.start.first + i, batches);
         RF_TRY(rf_job_load(job, RF_VALIDATION, span));
         rf_tensor results[RF_LENGTH(fetches)];
         RF_TRY(rf_session_run(w->session, job->feeds, job->data.n_inputs, fetches,
@@ -60,11 +65,8 @@ bool rf_evaluation_is_whole(const rf_job *job, const rf_totals *totals)
 static rf_status evaluate(rf_worker *w, const rf_evaluate_options *options, ranked_item *items,
                           size_t n_items, rf_totals *out)
 {
-    rf_span part = { .count = w->job.data.examples[RF_VALIDATION] };
-    if (!options->alone)
-        part = rf_span_share(part, w->team.worker, w->team.workers);
     *out = (rf_totals){ 0 };
-    RF_TRY(run_batches(w, options, part, items, out));
+    RF_TRY(run_batches(w, options, items, out));
     if (!options->alone)
         RF_TRY(rf_collectives_sum(&w->team, out->at, w->job.n_totals));
     if (!n_items || !rf_evaluation_is_whole(&w->job, out))

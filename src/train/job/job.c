@@ -8,8 +8,6 @@
 #include "train/job/step_graph.h"
 #include "train/model/imported/model.h"
 
-#define EVALUATION_BATCH 512 /* at least; enough for matrix products to reach their speed */
-
 const rf_value *rf_job_variables(const rf_job *job)
 {
     return rf_collection_get(job->graph, RF_GLOBAL_VARIABLES, NULL);
@@ -237,9 +235,9 @@ static rf_status build(rf_job *job)
 static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
 {
     rf_span share = rf_span_share((rf_span){ .count = config->batch_size }, 0, config->workers);
-    *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, EVALUATION_BATCH) };
+    *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, RF_EVALUATION_BATCH) };
     if (config->trained) /* the same for any number of workers */
-        job->largest_batch = EVALUATION_BATCH;
+        job->largest_batch = RF_EVALUATION_BATCH;
     const rf_dataset_options options = {
         .inputs = config->inputs.at,
         .n_inputs = config->inputs.count,

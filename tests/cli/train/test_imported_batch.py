@@ -4,7 +4,7 @@ tests/interop/tensorflow/make_batch_graphs.py."""
 import numpy as np
 import pytest
 from harness import DATA, rankflow
-from training import assert_one_message, train, weights, write_config, write_h5
+from training import assert_one_message, summary, train, weights, write_config, write_h5
 
 STORED = dict(np.load(DATA / "graphs/batch.npz"))
 
@@ -40,6 +40,7 @@ STATISTICS = {"output": "inferred", "training": {"output": "normalized"}}
         ("masked", {"loss_reduction": "mean"}, "--workers 2"),
         ("penalized", {"loss_reduction": "sum"}, "--workers 2"),
         ("divided", {"loss_reduction": "mean"}, "--workers 2"),
+        ("apart", {}, "--workers 2"),
     ],
 )
 def test_variables_are_tensorflows(name, keys, flags):
@@ -77,6 +78,11 @@ def test_what_cannot_be_right_is_refused(loss, keys, parts):
         ("running", "Cumsum"),
         ("mirrored", "StridedSlice"),
         ("first", "StridedSlice"),
+        ("interleaved", "Reshape"),
+        ("time_major", "Reshape"),
+        ("misaligned", "Mul"),
+        ("partners", "GatherV2"),
+        ("smoothed", "AvgPool"),
     ],
 )
 def test_other_couplings_need_one_worker_or_consent(name, op):
@@ -92,9 +98,14 @@ def test_a_share_needs_more_than_one_value():
     plan("--workers", "3", "--mode", "async")
 
 
-def test_workers_do_not_validate_with_the_statistics_of_their_shares():
-    write_job("loss/statistics", "data.h5", output="normalized")
-    assert_one_message(plan("--workers", "2", status=2), "in evaluation", "moments/")
+def test_a_root_of_a_mean_validates_alike_on_any_workers():
+    x, y = np.random.default_rng(0).normal(1, size=(2, 1200, 3)).astype("f4")
+    write_h5("validation.h5", {"x": x, "y": y})
+    write_job("loss/masked", "validation.h5", loss_reduction="mean")
+    train("--workers 2")
+    errors, mask = ((x @ weights()["w"] - y) ** 2).reshape(3, -1), (y > 1).reshape(3, -1)
+    want = np.sqrt(1 + (errors * mask).sum(1) / (mask.sum(1) + 1)).mean()
+    assert summary()["metrics"]["val_loss"] == pytest.approx(want, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["sum_over_size", "gradients"])

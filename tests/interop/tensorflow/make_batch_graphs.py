@@ -60,6 +60,22 @@ def gradients(x, y):
     return tf.losses.mean_squared_error(y, h)
 
 
+def apart(out, y):
+    """Reshapes and gathers that leave each example to itself."""
+    rows, column = tf.range(tf.shape(y)[0]), tf.cast(y[:, 0] > 1, tf.int32)
+    time_major = tf.tanh(tf.reshape(tf.transpose(out), [-1, 1]))
+    pairs = tf.reshape(tf.concat([out, y], 0), [2, -1, 3])
+    parts = [
+        tf.transpose(tf.reshape(time_major, [3, -1])) * y,
+        tf.reshape(out, [-1]) * tf.repeat(y[:, 0], 3),
+        pairs[0] * pairs[1, :, ::-1],
+        tf.gather(tf.reshape(out, [-1]), 3 * rows + column),
+        tf.gather_nd(out, tf.stack([rows, column], 1)),
+        tf.gather(out, [2, 0], axis=1),
+    ]
+    return tf.add_n([tf.reduce_mean(tf.square(part)) for part in parts]) / 9
+
+
 def build():
     x, y = (tf.placeholder(tf.float32, [None, 3], name) for name in "xy")
     out = tf.identity(dense("w", x), "out")
@@ -78,6 +94,12 @@ def build():
         "running": tf.reduce_mean(tf.cumsum(errors)),
         "mirrored": tf.reduce_mean(out[::-1] * y),
         "first": tf.reduce_mean(errors - out[0]),
+        "interleaved": tf.reduce_mean(tf.reshape(out, [3, -1]) * tf.transpose(y)),
+        "time_major": tf.reduce_mean(tf.reshape(tf.transpose(out), [-1, 3]) * y),
+        "misaligned": tf.reduce_mean(tf.reshape(tf.transpose(out), [-1]) * tf.reshape(y, [-1])),
+        "partners": tf.reduce_mean(tf.gather(out, tf.cast(y[:, 0] > 1, tf.int32)) * y),
+        "smoothed": tf.reduce_mean(tf.nn.avg_pool1d(errors[None], 3, 1, "SAME")),
+        "apart": apart(out, y),
     }
     for name, loss in losses.items():
         tf.identity(loss, f"loss/{name}")
@@ -116,6 +138,6 @@ if __name__ == "__main__":
         message.ClearField("meta_info_def")  # op definitions and the version of the build
         (FOLDER / "batch.meta").write_bytes(message.SerializeToString(deterministic=True))
         trained = {}
-        for name in ("statistics", "gradients", "masked", "penalized", "divided"):
+        for name in ("statistics", "gradients", "masked", "penalized", "divided", "apart"):
             trained |= train(graph, name)
     np.savez(FOLDER / "batch.npz", **DATA, **trained)

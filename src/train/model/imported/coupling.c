@@ -78,6 +78,34 @@ static bool is_ascending(const rf_tensor *indices)
     return true;
 }
 
+/* Examples keep apart only where each takes its own rows, by indices that count through the batch.
+ */
+static bool gathers_along_batch(const search *s, const rf_node *node, unsigned axes, int rank)
+{
+    int64_t batch_dims = rf_attrs_int(node->attrs, "batch_dims", 0);
+    bool is_along = node->n_in > 2 && !batch_dims ? lists_axis(small(s, node->in[2]), rank, axes)
+                                                  : !batch_dims && axes & 1;
+    rf_coupled_node indices = facts_of(s, node->in[1]);
+    return is_along && indices.is_per_example &&
+           !(indices.has_positions && is_ascending(small(s, node->in[1])));
+}
+
+static bool reverses_batch(const search *s, const rf_node *slice, unsigned axes)
+{
+    if (rf_attrs_int(slice->attrs, "ellipsis_mask", 0) & 1)
+        return false;
+    const rf_tensor *strides = small(s, slice->in[3]);
+    int64_t new_axes = rf_attrs_int(slice->attrs, "new_axis_mask", 0);
+    for (size_t i = 0; strides->data && i < rf_tensor_count(strides); i++) {
+        if (new_axes >> i & 1)
+            continue;
+        if (axes & 1 && rf_tensor_int(strides, i) < 0)
+            return true;
+        axes >>= 1;
+    }
+    return false;
+}
+
 static bool works_along_batch(const search *s, const rf_node *node)
 {
     if (!node->n_in || facts_of(s, node->in[0]).dependence != RF_ON_EXAMPLES)
@@ -86,16 +114,56 @@ static bool works_along_batch(const search *s, const rf_node *node)
     int rank = small(s, node->in[0])->shape.rank;
     if (RF_NODE_OP_IS(node, "Cumsum", "Cumprod", "ReverseV2"))
         return lists_axis(small(s, node->in[1]), rank, axes);
-    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax"))
+    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits"))
         return rank > 0 && axes >> (rank - 1);
-    if (!(axes & 1))
-        return false;
-    if (RF_NODE_OP_IS(node, "StridedSlice")) {
-        const rf_tensor *strides = small(s, node->in[3]);
-        return strides->data && rf_tensor_count(strides) && rf_tensor_int(strides, 0) < 0;
-    }
+    if (RF_NODE_OP_IS(node, "Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"))
+        return axes > 1;
+    if (RF_NODE_OP_IS(node, "StridedSlice"))
+        return reverses_batch(s, node, axes);
     return RF_NODE_OP_IS(node, "Gather", "GatherV2", "GatherNd") &&
-           facts_of(s, node->in[1]).is_per_example && !is_ascending(small(s, node->in[1]));
+           gathers_along_batch(s, node, axes, rank);
+}
+
+/* The length of the one batch axis for each example, and the elements from one place on it to the
+ * next. Both are 0 if they are not known. */
+typedef struct {
+    int64_t places, stride;
+} batch_layout;
+
+static batch_layout layout_of(const search *s, rf_edge edge)
+{
+    batch_axes axes = axes_of(s, edge);
+    if (axes.unknown || !axes.is_proportional || __builtin_popcount(axes.growing) != 1)
+        return (batch_layout){ 0 };
+    rf_shape shape = small(s, edge)->shape;
+    int axis = __builtin_ctz(axes.growing);
+    batch_layout layout = { shape.dims[axis] / rf_batch_sizes[RF_SMALL_BATCH], 1 };
+    while (++axis < shape.rank)
+        layout.stride *= shape.dims[axis];
+    return layout;
+}
+
+/* Follows each example's places on the batch axis. False where a reshape gives a place to several
+ * examples, or an elementwise op pairs those of different ones. */
+static bool find_run(const search *s, const rf_node *node, int64_t *run)
+{
+    batch_layout out = layout_of(s, (rf_edge){ (rf_node *)node, 0 });
+    if (RF_NODE_OP_IS(node, "Reshape") && out.stride) {
+        int64_t elements = facts_of(s, node->in[0]).run * layout_of(s, node->in[0]).stride;
+        *run = elements / out.stride;
+        if (elements)
+            return elements % out.stride == 0 && out.places % *run == 0;
+    }
+    int64_t least = INT64_MAX, most = 0;
+    for (size_t i = 0; i < node->n_in; i++) {
+        rf_coupled_node in = facts_of(s, node->in[i]);
+        if (in.is_per_example) {
+            least = RF_MIN(least, in.run);
+            most = RF_MAX(most, in.run);
+        }
+    }
+    *run = out.places == 1 ? 1 : most && least == most && out.places % most == 0 ? most : 0;
+    return !rf_node_is(node, RF_OP_ELEMENTWISE) || !least || least >= most;
 }
 
 /* Two batch axes hold pairs of examples. One that is not proportional has lost or gained some. */
@@ -162,6 +230,7 @@ static bool classify(const search *s, const rf_node *node, rf_coupled_node *fact
         facts->dependence = RF_MAX(facts->dependence, in.dependence);
         facts->is_mixed |= in.is_mixed;
         facts->is_nonlinear |= in.is_nonlinear;
+        facts->has_positions |= in.has_positions;
         takes_rows |= in.is_per_example;
     }
     batch_axes axes = node->n_out ? axes_of(s, first) : (batch_axes){ 0 };
@@ -175,9 +244,13 @@ static bool classify(const search *s, const rf_node *node, rf_coupled_node *fact
                                     facts->is_per_example, .is_mixed = false };
     } else if (rf_node_is_training_batch_norm(node) && takes_rows) {
         facts->combination = RF_COMBINATION_BATCH_NORM;
+        facts->run = facts_of(s, node->in[0]).run;
     } else if (facts->is_per_example) {
         facts->is_nonlinear = false;
-        return facts->dependence != RF_ON_EXAMPLES || keeps_examples_apart(s, node, axes);
+        facts->has_positions |= RF_NODE_OP_IS(node, "Range", "Where");
+        bool keeps_places = find_run(s, node, &facts->run);
+        return facts->dependence != RF_ON_EXAMPLES ||
+               (keeps_places && keeps_examples_apart(s, node, axes));
     } else if (takes_rows) {
         facts->combination = combination_of_reduction(s, node);
         return facts->combination || facts->dependence != RF_ON_EXAMPLES;
@@ -199,7 +272,8 @@ static bool has_single_values(const search *s, const rf_node *node, rf_combinati
            rf_batch_sizes[RF_SMALL_BATCH] * rf_shape_count(small(s, statistic)->shape);
 }
 
-const rf_node *rf_coupling_cause(const rf_coupling *coupling, const rf_node *node)
+/* The statistic or the obstacle that makes a mixed tensor so. */
+static const rf_node *cause_of(const rf_coupling *coupling, const rf_node *node)
 {
     for (size_t i = 0; i < node->n_in && !coupling->of[node->id].combination;) {
         if (coupling->of[node->in[i].node->id].is_mixed) {
@@ -235,7 +309,7 @@ static void examine(const search *s, const rf_node *node)
     for (size_t i = 0; i < node->n_in && facts->is_mixed; i++) {
         rf_coupled_node in = facts_of(s, node->in[i]);
         if (in.is_mixed && in.dependence && !in.is_per_example)
-            note_statistic(s, node, rf_coupling_cause(s->out, node->in[i].node));
+            note_statistic(s, node, cause_of(s->out, node->in[i].node));
     }
 }
 

@@ -26,6 +26,8 @@ typedef struct rf_coupled_node {
     bool is_per_example; /* it has an axis that grows with the batch */
     bool is_mixed;       /* it follows from several examples, or from their number */
     bool is_nonlinear;   /* in the sums and means over the batch that it follows from */
+    bool has_positions;  /* it follows from a range over the batch, so it may index examples */
+    int64_t run;         /* an example's consecutive places on the batch axis, or 0 if unknown */
     rf_combination combination;
     double slope;
 } rf_coupled_node;
@@ -39,8 +41,5 @@ typedef struct rf_coupling {
 } rf_coupling;
 
 rf_status rf_coupling_find(rf_graph_path *path, const rf_sized_paths *sized, rf_coupling *out);
-
-/* The statistic or the obstacle that makes a mixed tensor so. */
-const rf_node *rf_coupling_cause(const rf_coupling *coupling, const rf_node *node);
 
 #endif

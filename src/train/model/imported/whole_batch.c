@@ -27,22 +27,6 @@ static rf_status check_reduction(const rf_config *config, const rf_setting *name
                    : RF_OK;
 }
 
-/* Workers evaluate without each other. */
-static rf_status check_evaluation(const rf_config *config, const rf_graph_path *path,
-                                  const rf_coupling *coupling)
-{
-    const rf_node *output = path->wanted[RF_PATH_OUTPUT].node;
-    if (config->workers == 1 || !coupling->of[output->id].is_mixed ||
-        !(config->trained || rf_setting_find(config->root, "data.validation")))
-        return RF_OK;
-    const rf_node *cause = rf_coupling_cause(coupling, output);
-    return RF_SETTING_ERROR(config->graph,
-                            "in evaluation, node \"%s\" (%s) makes an example's output depend on "
-                            "the rest of its batch, and so on the workers; set model.output and "
-                            "model.feeds for inference, or use one worker",
-                            cause->name, cause->def->name);
-}
-
 /* A single value is its own mean, so nothing of it would pass a batch norm. */
 static rf_status check_shares(const rf_config *config, const rf_node *statistic)
 {
@@ -71,7 +55,7 @@ static rf_status plan(const rf_config *config, rf_graph_path *path, const rf_siz
                       !coupling.of[path->wanted[RF_PATH_LOSS].node->id].is_nonlinear;
     }
     if (!path->is_training)
-        return check_evaluation(config, path, &coupling);
+        return RF_OK;
 
     const rf_setting *synchronized = rf_graph_config_setting(config, true, "synchronized");
     if (!rf_config_steps_together(config) || (synchronized && !synchronized->integer))
