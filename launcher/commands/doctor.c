@@ -1,13 +1,29 @@
 /* rankflow doctor: each rank describes its machine, and rank 0 says what is wrong. */
 #include "tools/doctor/doctor.h"
 
+#include <string.h>
+
 #include "ranks.h"
 #include "runtime/rank/cluster.h"
+#include "tools/doctor/gpus.h"
 #include "tools/doctor/mpi_settings.h"
 #include "train/config/cluster.h"
 #include "transport/mpi/startup.h"
 
-static rf_status gather(const rf_config *config, rf_diagnosis *diagnosis)
+/* A worker's card depends on what the others see, so the ranks report again once they tried it. */
+static rf_status try_gpus(const rf_config *config, int rank, rf_diagnosis *diagnosis)
+{
+    rf_machines *machines = &diagnosis->machines;
+    diagnosis->gpu_workers = RF_MIN(config->workers, machines->count);
+    RF_TRY(rf_machines_take_gpus(machines, diagnosis->gpu_workers));
+    rf_machine own = machines->at[rank];
+    rf_machine_try_gpu(&own);
+    free(machines->at);
+    *machines = (rf_machines){ 0 };
+    return rf_machines_gather(&own, config->timeout, machines);
+}
+
+static rf_status gather(const rf_config *config, int rank, rf_diagnosis *diagnosis)
 {
     const rf_cluster_options options = rf_config_cluster_options(config);
     const rf_network_config network = rf_cluster_network_config(&options);
@@ -18,10 +34,13 @@ static rf_status gather(const rf_config *config, rf_diagnosis *diagnosis)
     };
     rf_machine own;
     rf_machine_survey(&own);
+    rf_machine_survey_gpus(&own, options.device);
     rf_rdma_port port;
     if (rf_rdma_choose_port(&own.ports, &rdma, &port) == RF_OK)
         own.tcp_cause = rf_mpi_tcp_cause(port.device);
     RF_TRY(rf_machines_gather(&own, config->timeout, &diagnosis->machines));
+    if (strcmp(options.device, "cpu") != 0)
+        RF_TRY(try_gpus(config, rank, diagnosis));
     return rf_probe_job_links(&network, &diagnosis->machines, &diagnosis->rdma_links,
                               &diagnosis->refusal);
 }
@@ -56,7 +75,7 @@ static int run_everywhere(const arguments *args, const rf_config *config)
     int rank = 0, size = 0;
     abort_on_failure(NULL, rf_mpi_start(&rank, &size), EXIT_FAILURE);
     rf_diagnosis diagnosis;
-    abort_on_failure(NULL, gather(config, &diagnosis), EXIT_FAILURE);
+    abort_on_failure(NULL, gather(config, rank, &diagnosis), EXIT_FAILURE);
     if (rank == 0) {
         abort_on_failure(NULL, rf_diagnose(&diagnosis), EXIT_FAILURE);
         report(args, &diagnosis);

@@ -1,7 +1,9 @@
 #include "device/gpu.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "device/sim/sim.h"
 
@@ -32,4 +34,14 @@ rf_status rf_gpu_backend_find(const char *name, const rf_gpu_backend **out)
         return rf_error(RF_ERR_ARGUMENT, "the device is \"%s\", expected cpu, cuda or sim", name);
     *out = &rf_sim_backend;
     return RF_OK;
+}
+
+/* The plug-in and its libraries take long to load, so the driver's file is looked for first. */
+const rf_gpu_backend *rf_gpu_backend_at_hand(void)
+{
+    const rf_gpu_backend *backend = getenv("RANKFLOW_SIM") ? &rf_sim_backend : NULL;
+    if (!backend && (access("/dev/nvidiactl", F_OK) != 0 || load_cuda(&backend) != RF_OK))
+        return NULL;
+    int count;
+    return backend->count(&count) == RF_OK ? backend : NULL;
 }

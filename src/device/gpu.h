@@ -32,12 +32,19 @@ typedef struct rf_gpu_handle {
     char bytes[64];
 } rf_gpu_handle;
 
+/* Plain bytes. */
+typedef struct rf_gpu_info {
+    char name[64];
+    char id[48]; /* the same in every process of the host, as the index need not be */
+    size_t memory;
+    uint64_t peers; /* a bit for each other GPU, by index, whose memory it reaches directly */
+} rf_gpu_info;
+
 /* A back end's own struct starts with this. */
 typedef struct rf_gpu {
     const rf_gpu_backend *backend;
     int index;          /* among those that this process sees */
     rf_short_text name; /* such as "NVIDIA H100 80GB HBM3" */
-    rf_short_text id;   /* the same in each process that shares the card; empty if unknown */
 } rf_gpu;
 
 /* Any thread may call these. Those that queue work on one GPU, and all from `begin_graph` to
@@ -51,6 +58,7 @@ struct rf_gpu_backend {
     /* Errors: RF_ERR_UNSUPPORTED if there is none, with the cause and the remedy. */
     rf_status (*count)(int *out);
     rf_short_text (*describe)(void); /* the driver and the libraries, with their versions */
+    rf_status (*inspect)(int index, rf_gpu_info *out); /* without opening it */
     rf_status (*open)(int index, rf_gpu **out);
     void (*close)(rf_gpu *gpu);
 
@@ -114,6 +122,9 @@ struct rf_gpu_backend {
 /* Gives NULL for "cpu", or for NULL. Loads the plug-in for "cuda".
  * Errors: RF_ERR_ARGUMENT for another name; RF_ERR_UNSUPPORTED, with the remedy. */
 rf_status rf_gpu_backend_find(const char *name, const rf_gpu_backend **out);
+
+/* A back end that has a GPU for this process, or NULL. Without a driver it returns at once. */
+const rf_gpu_backend *rf_gpu_backend_at_hand(void);
 
 /* A plug-in's one symbol. It sets messages through `error`, which is the caller's rf_error(), and
  * refuses a caller whose RF_VERSION is not its own. */

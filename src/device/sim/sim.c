@@ -4,6 +4,8 @@
 
 #include "device/sim/state.h"
 
+#define CARD_NAME "simulated GPU"
+
 static rf_status read_settings(rf_sim_settings *s)
 {
     *s = (rf_sim_settings){ 2, (uint64_t)8 << 30, 0, 1, UINT64_MAX, UINT64_MAX, UINT64_MAX };
@@ -40,6 +42,17 @@ static rf_short_text describe(void)
     return (rf_short_text){ "simulated on the CPU, for tests" };
 }
 
+static rf_status inspect(int index, rf_gpu_info *out)
+{
+    rf_sim_settings settings;
+    RF_TRY(read_settings(&settings));
+    *out = (rf_gpu_info){ .name = CARD_NAME, .memory = settings.memory };
+    snprintf(out->id, sizeof out->id, "SIM-%d", index);
+    for (int other = 0; settings.peers && other < (int)RF_MIN(settings.gpus, 64); other++)
+        out->peers |= (uint64_t)(other != index) << other;
+    return RF_OK;
+}
+
 static rf_status open_gpu(int index, rf_gpu **out)
 {
     rf_sim_settings settings;
@@ -47,8 +60,7 @@ static rf_status open_gpu(int index, rf_gpu **out)
     rf_sim *sim = rf_alloc(1, sizeof *sim);
     if (!sim)
         return RF_ERR_MEMORY;
-    sim->gpu = (rf_gpu){ &rf_sim_backend, index, .name = { "simulated GPU" } };
-    snprintf(sim->gpu.id.text, sizeof sim->gpu.id.text, "sim-%d", index);
+    sim->gpu = (rf_gpu){ &rf_sim_backend, index, { CARD_NAME } };
     sim->settings = settings;
     sim->random = settings.seed + (uint64_t)index;
     *out = &sim->gpu;
@@ -68,6 +80,7 @@ const rf_gpu_backend rf_sim_backend = {
     .is_proven = true,
     .count = count,
     .describe = describe,
+    .inspect = inspect,
     .open = open_gpu,
     .close = close_gpu,
 

@@ -7,14 +7,14 @@
 #define BOUNCE_BYTES ((size_t)16 << 20)
 #define EPOCH_SECONDS 8.0 /* CUDA's intervals are floats, which keep microseconds for so long */
 
-rf_status rf_cards_init(rf_cards *cards, const rf_gpu_backend *backend, int rank, int turn)
+rf_status rf_cards_init(rf_cards *cards, const rf_gpu_backend *backend, int rank, int first)
 {
     *cards = (rf_cards){ .rank = rank, .lock = PTHREAD_MUTEX_INITIALIZER };
     if (!backend)
         return RF_OK;
     RF_TRY(backend->count(&cards->count));
     cards->backend = backend;
-    cards->first = turn % cards->count;
+    cards->first = first;
     return RF_OK;
 }
 

@@ -43,8 +43,7 @@ typedef struct rf_cards {
     rf_card *open[RF_MOST_GPUS];
 } rf_cards;
 
-/* `turn` counts the workers before this one on its host. */
-rf_status rf_cards_init(rf_cards *cards, const rf_gpu_backend *backend, int rank, int turn);
+rf_status rf_cards_init(rf_cards *cards, const rf_gpu_backend *backend, int rank, int first);
 
 /* Every rank must have unmapped before any releases. */
 void rf_cards_unmap(rf_cards *cards);

@@ -2,45 +2,60 @@
 
 #include <string.h>
 
-/* What each rank tells the others. */
+/* What each rank tells the others. It grows over three rounds. */
 typedef struct {
     char device[8];
-    int count;
+    rf_gpu_survey seen;
     bool has_failed;
-    bool shares; /* it has mapped the probes of its host's other workers */
     rf_gpu_handle probe;
-    rf_card_facts card;
+    size_t free_bytes;
+    bool shares; /* it has mapped the probes of its host's other workers */
 } offer;
 
-/* Counts the workers before this rank on its host. */
-static int turn_on_host(const rf_peers *peers)
+static int count_workers(const rf_peers *peers)
 {
-    int turn = 0;
-    for (int rank = 0; rank < peers->rank; rank++)
-        turn += rf_peers_share_host(peers, rank, peers->rank);
-    return turn;
+    return peers->all[0].roles.workers;
 }
 
-static rf_status open_own(rf_cards *cards, const rf_peers *peers, const char *device, offer *mine)
+static rf_status look_around(const char *device, const rf_gpu_backend **backend, offer *mine)
 {
-    const rf_gpu_backend *backend;
-    RF_TRY(rf_gpu_backend_find(device, &backend));
-    RF_TRY(rf_cards_init(cards, backend, peers->rank, turn_on_host(peers)));
-    if (!backend)
+    RF_TRY(rf_gpu_backend_find(device, backend));
+    if (!*backend)
         return RF_OK;
-    if (!backend->is_proven && peers->rank == 0)
-        rf_report("the %s device is compiled, but untried on a card; \"make test-gpu\" checks it",
-                  backend->name);
+    snprintf(mine->device, sizeof mine->device, "%s", (*backend)->name);
+    return rf_gpu_survey_make(*backend, &mine->seen);
+}
+
+static rf_status take_card(const rf_peers *peers, offer *all)
+{
+    rf_gpu_survey **mates = rf_alloc((size_t)peers->rank + 1, sizeof *mates);
+    if (!mates)
+        return RF_ERR_MEMORY;
+    size_t count = 0;
+    for (int rank = 0; rank <= peers->rank; rank++)
+        if (rf_peers_share_host(peers, rank, peers->rank))
+            mates[count++] = &all[rank].seen;
+    rf_gpu_survey_take(mates, count);
+    free(mates);
+    return RF_OK;
+}
+
+static rf_status open_own(rf_cards *cards, const rf_peers *peers, const rf_gpu_backend *backend,
+                          offer *all, offer *mine)
+{
+    RF_TRY(take_card(peers, all));
+    mine->seen.taken = all[peers->rank].seen.taken;
+    RF_TRY(rf_cards_init(cards, backend, peers->rank, mine->seen.taken));
     rf_card *card;
     rf_mapping probe;
     RF_TRY(rf_cards_get(cards, 0, &card));
     RF_TRY(rf_card_take_exportable(card, 1, &probe));
-    snprintf(mine->device, sizeof mine->device, "%s", backend->name);
-    mine->count = RF_MIN(cards->count, RF_MOST_GPUS);
     mine->probe = probe.name.allocation;
-    mine->card = (rf_card_facts){ card->gpu->name, card->gpu->id, .index = card->gpu->index };
-    size_t total_bytes;
-    return backend->free_bytes(card->gpu, &mine->card.free_bytes, &total_bytes);
+    RF_TRY(backend->free_bytes(card->gpu, &mine->free_bytes, &(size_t){ 0 }));
+    if (!backend->is_proven && peers->rank == 0)
+        rf_report("the %s device is compiled, but untried on a card; \"make test-gpu\" checks it",
+                  backend->name);
+    return RF_OK;
 }
 
 /* Gives every rank the failure of `culprit`. */
@@ -59,10 +74,23 @@ static rf_status spread_failure(rf_network *network, int culprit, rf_failure *fa
                : rf_error_wrap(status, "on %s", rf_peers_describe(peers, culprit).text);
 }
 
+/* One round. `own` is how this rank has fared since the last, and any rank's failure is all's. */
+static rf_status exchange(rf_network *network, rf_status own, offer *mine, offer *all)
+{
+    rf_failure failure = { RF_OK };
+    rf_failure_keep(&failure, own);
+    mine->has_failed = own != RF_OK;
+    RF_TRY(rf_network_gather(network, mine, sizeof *mine, all));
+    for (int rank = 0; rank < rf_network_peers(network)->size; rank++)
+        if (all[rank].has_failed)
+            return spread_failure(network, rank, &failure);
+    return RF_OK;
+}
+
 static bool can_map_neighbours(rf_cards *cards, const rf_network *network, const offer *all)
 {
     const rf_peers *peers = rf_network_peers(network);
-    for (int rank = 0; rank < peers->all[0].roles.workers; rank++) {
+    for (int rank = 0; rank < count_workers(peers); rank++) {
         const rf_gpu_reference probe = { all[rank].probe, rank, 0 };
         const void *mapped;
         if (rank == peers->rank || !rf_peers_share_host(peers, rank, peers->rank))
@@ -75,15 +103,12 @@ static bool can_map_neighbours(rf_cards *cards, const rf_network *network, const
 }
 
 /* The workers of a host form a group if each can map the memory of all. */
-static rf_status form_groups(rf_job_gpus *gpus, rf_network *network, offer *all)
+static rf_status form_groups(rf_job_gpus *gpus, const rf_peers *peers, const offer *all)
 {
-    const rf_peers *peers = rf_network_peers(network);
-    int workers = peers->all[0].roles.workers;
-    offer mine = { .shares =
-                       peers->rank < workers && can_map_neighbours(&gpus->cards, network, all) };
-    RF_TRY(rf_network_gather(network, &mine, sizeof mine, all));
+    int workers = count_workers(peers);
+    gpus->facts = rf_alloc((size_t)workers, sizeof *gpus->facts);
     gpus->groups = rf_alloc((size_t)workers, sizeof *gpus->groups);
-    if (!gpus->groups)
+    if (!gpus->groups || !gpus->facts)
         return RF_ERR_MEMORY;
     for (int worker = 0; worker < workers; worker++) {
         int first = worker;
@@ -95,6 +120,9 @@ static rf_status form_groups(rf_job_gpus *gpus, rf_network *network, offer *all)
             }
         }
         gpus->groups[worker] = all_share ? first : worker;
+        const rf_gpu_survey *seen = &all[worker].seen;
+        gpus->facts[worker] =
+            (rf_card_facts){ *rf_gpu_survey_taken(seen), seen->taken, all[worker].free_bytes };
     }
     return RF_OK;
 }
@@ -102,33 +130,27 @@ static rf_status form_groups(rf_job_gpus *gpus, rf_network *network, offer *all)
 static rf_status agree(rf_job_gpus *gpus, rf_network *network, const char *device, offer *all)
 {
     const rf_peers *peers = rf_network_peers(network);
-    int workers = peers->all[0].roles.workers;
+    int workers = count_workers(peers);
+    bool is_worker = peers->rank < workers;
     offer mine = { .device = "cpu" };
-    rf_failure failure = { RF_OK };
-    if (peers->rank < workers)
-        rf_failure_keep(&failure, open_own(&gpus->cards, peers, device, &mine));
-    mine.has_failed = failure.status != RF_OK;
-    RF_TRY(rf_network_gather(network, &mine, sizeof mine, all));
+    const rf_gpu_backend *backend = NULL;
+    RF_TRY(exchange(network, is_worker ? look_around(device, &backend, &mine) : RF_OK, &mine, all));
 
-    for (int worker = 0; worker < workers; worker++)
-        if (all[worker].has_failed)
-            return spread_failure(network, worker, &failure);
-    gpus->each = all[0].count;
+    gpus->each = all[0].seen.count;
     for (int worker = 1; worker < workers; worker++) {
         if (strcmp(all[worker].device, all[0].device) != 0)
             return rf_error(RF_ERR_ARGUMENT,
                             "worker 0 asks for the device %s, but worker %d for %s", all[0].device,
                             worker, all[worker].device);
-        gpus->each = RF_MIN(gpus->each, all[worker].count);
+        gpus->each = RF_MIN(gpus->each, all[worker].seen.count);
     }
     if (!gpus->each)
         return RF_OK;
-    gpus->facts = rf_alloc((size_t)workers, sizeof *gpus->facts);
-    if (!gpus->facts)
-        return RF_ERR_MEMORY;
-    for (int worker = 0; worker < workers; worker++)
-        gpus->facts[worker] = all[worker].card;
-    return form_groups(gpus, network, all);
+    rf_status opened = is_worker ? open_own(&gpus->cards, peers, backend, all, &mine) : RF_OK;
+    RF_TRY(exchange(network, opened, &mine, all));
+    mine.shares = is_worker && can_map_neighbours(&gpus->cards, network, all);
+    RF_TRY(exchange(network, RF_OK, &mine, all));
+    return form_groups(gpus, peers, all);
 }
 
 rf_status rf_job_gpus_open(rf_job_gpus *gpus, rf_network *network, const char *device)
@@ -145,4 +167,57 @@ void rf_job_gpus_release(rf_job_gpus *gpus)
     rf_cards_release(&gpus->cards);
     free(gpus->groups);
     free(gpus->facts);
+}
+
+const char *rf_job_gpus_device(const rf_job_gpus *gpus)
+{
+    return gpus->cards.backend ? gpus->cards.backend->name : "cpu";
+}
+
+/* The cards of that name. Workers that share one count once. */
+static int count_cards(const rf_job_gpus *gpus, const rf_peers *peers, const char *name)
+{
+    int cards = 0;
+    for (int worker = 0; worker < count_workers(peers); worker++) {
+        bool counts = strcmp(gpus->facts[worker].info.name, name) == 0;
+        for (int before = 0; counts && before < worker; before++)
+            counts = strcmp(gpus->facts[before].info.id, gpus->facts[worker].info.id) != 0 ||
+                     !rf_peers_share_host(peers, before, worker);
+        cards += counts;
+    }
+    return cards;
+}
+
+static const char *describe_links(const rf_job_gpus *gpus, const rf_peers *peers)
+{
+    const char *links = "";
+    for (int worker = 0; worker < count_workers(peers); worker++) {
+        for (int before = 0; before < worker; before++) {
+            if (!rf_peers_share_host(peers, before, worker))
+                continue;
+            if (gpus->groups[before] != gpus->groups[worker])
+                return ", linked through the host's memory";
+            links = ", linked directly";
+        }
+    }
+    return links;
+}
+
+rf_short_text rf_job_gpus_describe(const rf_job_gpus *gpus, const rf_peers *peers)
+{
+    rf_short_text out = { "" };
+    int workers = count_workers(peers);
+    for (int worker = 0; worker < workers; worker++) {
+        const char *name = gpus->facts[worker].info.name;
+        int first = 0;
+        while (strcmp(gpus->facts[first].info.name, name) != 0)
+            first++;
+        size_t used = strlen(out.text);
+        if (first == worker)
+            snprintf(out.text + used, sizeof out.text - used, "%s%d x %s", used ? " and " : "",
+                     count_cards(gpus, peers, name), name);
+    }
+    size_t used = strlen(out.text);
+    snprintf(out.text + used, sizeof out.text - used, "%s", describe_links(gpus, peers));
+    return out;
 }

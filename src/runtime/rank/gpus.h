@@ -3,11 +3,12 @@
 #define RF_RUNTIME_RANK_GPUS_H
 
 #include "runtime/executor/cards.h"
+#include "runtime/rank/gpu_survey.h"
 #include "transport/network.h"
 
 /* A worker's GPU 0, as it was when the cluster opened. */
 typedef struct rf_card_facts {
-    rf_short_text name, id; /* as in rf_gpu */
+    rf_gpu_info info;
     int index;
     size_t free_bytes;
 } rf_card_facts;
@@ -23,5 +24,11 @@ typedef struct rf_job_gpus {
  * all ranks fail with that worker's message. Release them even then. */
 rf_status rf_job_gpus_open(rf_job_gpus *gpus, rf_network *network, const char *device);
 void rf_job_gpus_release(rf_job_gpus *gpus);
+
+/* For a worker: "cpu", or the back end's name. */
+const char *rf_job_gpus_device(const rf_job_gpus *gpus);
+
+/* For a job on GPUs, as in "4 x NVIDIA H100, linked directly". */
+rf_short_text rf_job_gpus_describe(const rf_job_gpus *gpus, const rf_peers *peers);
 
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "tools/doctor/gpus.h"
 
 #define MEBIBYTE ((size_t)1 << 20)
 #define AMPLE_LOCKED_MEMORY (4096 * MEBIBYTE)
@@ -127,6 +128,52 @@ static void check_shared_memory(rf_diagnosis *d, int rank, const rf_machine *m)
         note(d, rank, "shared-memory", remedy,
              "/dev/shm has only %s free, and MPI's ranks on a host talk through it",
              rf_bytes_text(first->free_shared_memory).text);
+}
+
+/* ---- GPUs ---- */
+
+static void compare_gpus(rf_diagnosis *d, int rank, const rf_machine *m, const rf_machine *other)
+{
+    const rf_gpu_survey *seen = &m->gpus.seen;
+    int index = rf_gpu_survey_find(seen, rf_gpu_survey_taken(&other->gpus.seen));
+    if (index == seen->taken)
+        note(d, rank, "gpu-shared",
+             "start one worker for each card, or ask the batch system for more cards",
+             "workers share a GPU, so their kernels take turns");
+    else if (index < 0)
+        note(d, rank, "gpu-hidden",
+             "let each rank see all of the job's cards on its host, as with srun's "
+             "`--gpus-per-node N --gpu-bind=none`; each worker then takes one of its own",
+             "a worker does not see another's GPU, so tensors may go through the host's memory");
+    else if (!rf_machine_reaches_gpu(m, other))
+        note(d, rank, "gpu-peers",
+             "see `nvidia-smi topo -p2p r`, and choose cards with peer access by "
+             "CUDA_VISIBLE_DEVICES",
+             "workers' GPUs have no peer access, so tensors go through the host's memory");
+}
+
+static void check_gpus(rf_diagnosis *d, int rank, const rf_machine *m)
+{
+    if (rank >= d->gpu_workers)
+        return;
+    if (m->gpus.failure[0])
+        note(d, rank, "no-gpu", "mend that, or use `--device cpu`",
+             "the device %s cannot be used: %s", m->gpus.device, m->gpus.failure);
+    for (int other = 0; m->gpus.takes_one && other < d->gpu_workers; other++)
+        if (other != rank && d->machines.at[other].gpus.takes_one &&
+            rf_machines_share_host(&d->machines, rank, other))
+            compare_gpus(d, rank, m, &d->machines.at[other]);
+    const rf_machine_gpus *chief = &d->machines.at[0].gpus;
+    if (!m->gpus.takes_one || !chief->takes_one)
+        return;
+    const char *ours = rf_gpu_survey_taken(&m->gpus.seen)->name,
+               *theirs = rf_gpu_survey_taken(&chief->seen)->name;
+    if (strcmp(ours, theirs) != 0 || strcmp(m->gpus.software.text, chief->software.text) != 0)
+        note(d, rank, "different-gpu",
+             "use one kind of card and the same libraries everywhere, or results differ in their "
+             "last bits, and a sync step waits for the slowest",
+             "the GPU is %s with %s, but %s with %s on %s", ours, m->gpus.software.text, theirs,
+             chief->software.text, rf_machines_name(&d->machines, 0).text);
 }
 
 /* ---- RDMA ---- */
@@ -305,7 +352,7 @@ static rf_status check_job_links(rf_diagnosis *d)
 rf_status rf_diagnose(rf_diagnosis *d)
 {
     static void (*const checks[])(rf_diagnosis *, int, const rf_machine *) = {
-        check_threads, check_cores, check_blas, check_shared_memory, check_rdma,
+        check_threads, check_cores, check_blas, check_shared_memory, check_gpus, check_rdma,
     };
     for (size_t i = 0; i < RF_LENGTH(checks); i++)
         for (int rank = 0; rank < d->machines.count; rank++)

@@ -17,6 +17,7 @@ typedef struct rf_diagnosis {
     rf_machines machines;
     rf_rdma_options rdma;
     bool needs_rdma;          /* since the user has asked for it */
+    int gpu_workers;          /* the ranks below this need a GPU, likewise */
     rf_dead_links rdma_links; /* these two from rf_probe_job_links() */
     rf_failure refusal;
 

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/threads.h"
+#include "runtime/rank/gpu_survey.h"
 #include "transport/verbs/rdma.h"
 
 #define RF_UNLIMITED SIZE_MAX
@@ -14,6 +15,15 @@ typedef enum rf_vector_level {
     RF_VECTORS_AVX2,
     RF_VECTORS_AVX512,
 } rf_vector_level;
+
+/* Only the doctor looks for these. */
+typedef struct rf_machine_gpus {
+    char device[8];         /* empty unless they were looked for */
+    rf_short_text software; /* empty without the plug-in */
+    rf_gpu_survey seen;
+    bool takes_one;                /* as a worker of a job on GPUs */
+    char failure[RF_MESSAGE_SIZE]; /* why the device cannot be used, if so */
+} rf_machine_gpus;
 
 /* Plain bytes. */
 typedef struct rf_machine {
@@ -37,6 +47,8 @@ typedef struct rf_machine {
     char kernel_rdma_device[64]; /* any that the kernel has, whether or not libibverbs sees it */
     rf_rdma_ports ports;
     rf_short_text tcp_cause; /* for the doctor: why MPI would not use the adapter, if so */
+
+    rf_machine_gpus gpus;
 } rf_machine;
 
 /* By rank. Release `at` with free(). */

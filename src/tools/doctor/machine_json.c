@@ -23,6 +23,31 @@ static json_t *port_json(const rf_rdma_port *port)
     return out;
 }
 
+static json_t *card_json(const rf_gpu_survey *seen, const rf_gpu_info *card)
+{
+    json_t *peers = json_array();
+    for (int other = 0; other < seen->count; other++)
+        if (card->peers >> other & 1)
+            rf_json_append(&peers, json_integer(other));
+    return json_pack("{so so so so}", "name", rf_json_text(card->name), "id",
+                     rf_json_text(card->id), "memory_bytes", rf_json_size(card->memory), "peers",
+                     peers);
+}
+
+static json_t *gpus_json(const rf_machine_gpus *gpus)
+{
+    json_t *out = json_object(), *cards = json_array();
+    for (int i = 0; i < gpus->seen.count; i++)
+        rf_json_append(&cards, card_json(&gpus->seen, &gpus->seen.at[i]));
+    rf_json_set(&out, "device", rf_json_text(gpus->device));
+    rf_json_set(&out, "software",
+                rf_json_text(gpus->software.text[0] ? gpus->software.text : NULL));
+    rf_json_set(&out, "cards", cards);
+    rf_json_set(&out, "takes", gpus->takes_one ? json_integer(gpus->seen.taken) : json_null());
+    rf_json_set(&out, "failure", rf_json_text(gpus->failure[0] ? gpus->failure : NULL));
+    return out;
+}
+
 static json_t *machine_json(int rank, const rf_machine *m)
 {
     json_t *out = json_object(), *ports = json_array();
@@ -44,6 +69,8 @@ static json_t *machine_json(int rank, const rf_machine *m)
     for (size_t i = 0; i < m->ports.count; i++)
         rf_json_append(&ports, port_json(&m->ports.at[i]));
     rf_json_set(&out, "rdma_ports", ports);
+    if (m->gpus.device[0])
+        rf_json_set(&out, "gpus", gpus_json(&m->gpus));
     return out;
 }
 

@@ -39,6 +39,40 @@ static void write_port(FILE *stream, const rf_rdma_port *port, const rf_rdma_por
                 path.local && path.local->index == gid->index ? " (chosen)" : "");
 }
 
+static void write_card(FILE *stream, const rf_gpu_survey *seen, int index)
+{
+    const rf_gpu_info *card = &seen->at[index];
+    fprintf(stream, "  %-*s%d: ", NAME_COLUMNS, "GPU", index);
+    rf_write_plain_text(stream, card->name);
+    fprintf(stream, ", %s, %s", rf_bytes_text(card->memory).text, card->id);
+    const char *before = ", peer access to ";
+    for (int other = 0; other < seen->count; other++) {
+        if (card->peers >> other & 1) {
+            fprintf(stream, "%s%d", before, other);
+            before = ",";
+        }
+    }
+    fputs(seen->count > 1 && !card->peers ? ", no peer access\n" : "\n", stream);
+}
+
+/* A batch system may show each rank other cards, so the one that it takes is named by its id. */
+static void write_gpus(FILE *stream, const rf_machines *machines, int first)
+{
+    const rf_machine_gpus *gpus = &machines->at[first].gpus;
+    if (gpus->software.text[0])
+        write_fact(stream, "GPU software", gpus->software.text);
+    if (gpus->failure[0])
+        write_fact(stream, "GPU", gpus->failure);
+    for (int i = 0; i < gpus->seen.count; i++)
+        write_card(stream, &gpus->seen, i);
+    for (int rank = first; rank < machines->count; rank++) {
+        const rf_machine_gpus *own = &machines->at[rank].gpus;
+        if (own->takes_one && rf_machines_share_host(machines, first, rank))
+            fprintf(stream, "  %*srank %d sees %d, and takes %s\n", NAME_COLUMNS, "", rank,
+                    own->seen.count, rf_gpu_survey_taken(&own->seen)->id);
+    }
+}
+
 /* Its first rank speaks for a host. Where others differ, that is among the problems. */
 static void write_host(FILE *stream, const rf_diagnosis *d, int first)
 {
@@ -63,6 +97,7 @@ static void write_host(FILE *stream, const rf_diagnosis *d, int first)
              limit_text(m->free_shared_memory).text);
     write_fact(stream, "Shared memory", text);
     write_fact(stream, "Locked memory", limit_text(m->locked_memory).text);
+    write_gpus(stream, &d->machines, first);
 
     rf_rdma_port chosen;
     bool has_chosen = rf_rdma_choose_port(&m->ports, &d->rdma, &chosen) == RF_OK;

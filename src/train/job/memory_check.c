@@ -74,8 +74,8 @@ static rf_status check_host(const host_total *host)
 
 static bool share_card(const rf_cluster *cluster, int a, int b)
 {
-    const char *id = rf_cluster_card(cluster, a)->id.text;
-    return a == b || (*id && strcmp(id, rf_cluster_card(cluster, b)->id.text) == 0 &&
+    const char *id = rf_cluster_card(cluster, a)->info.id;
+    return a == b || (strcmp(id, rf_cluster_card(cluster, b)->info.id) == 0 &&
                       strcmp(rf_cluster_host(cluster, a), rf_cluster_host(cluster, b)) == 0);
 }
 
@@ -96,7 +96,7 @@ static rf_status check_card(const survey *s, int worker)
     return rf_error(RF_ERR_MEMORY,
                     "the model is too big for GPU %d (%s) on %s: its %d worker%s at least %s (%zu "
                     "bytes), of which %s are variables, but it has only %s free; " GPU_REMEDY,
-                    card->index, card->name.text, rf_cluster_host(s->cluster, worker), sharing,
+                    card->index, card->info.name, rf_cluster_host(s->cluster, worker), sharing,
                     sharing == 1 ? " needs" : "s need", rf_bytes_text(variables + buffers).text,
                     variables + buffers, rf_bytes_text(variables).text,
                     rf_bytes_text(card->free_bytes).text);

@@ -6,11 +6,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from harness import GPU
+from harness import GPU, rankflow
 from training import train, write_mlp
 
 pytestmark = pytest.mark.gpu
 ON_GPU = f"--device {GPU}"
+simulated = pytest.mark.skipif(GPU != "sim", reason="only simulated cards are there on request")
 
 
 def test_the_timeline_has_a_lane_for_each_stream():
@@ -33,3 +34,24 @@ def test_the_timeline_has_a_lane_for_each_stream():
         assert len(steps) == 4
         for step, layer in zip(steps, layers, strict=True):
             assert step["ts"] < layer["ts"] < step["ts"] + step["dur"]
+
+
+def diagnose(*flags, sim=""):
+    result = rankflow("doctor", "--json", *flags, env={"RANKFLOW_SIM": sim}, status=None)
+    report = json.loads(result.stdout)
+    problems = {p["id"]: p["ranks"] for p in report["problems"] if "gpu" in p["id"]}
+    return [machine["gpus"] for machine in report["machines"]], problems
+
+
+@simulated
+def test_the_doctor_says_which_cards_workers_take_and_what_is_wrong():
+    ranks, problems = diagnose("--device=sim", "--workers=3", "--ps=1", sim="peers=0,memory=4096")
+    assert [gpus["takes"] for gpus in ranks] == [0, 1, 0, None]
+    assert [card["memory_bytes"] for card in ranks[0]["cards"]] == [4096, 4096]
+    assert problems == {"gpu-shared": [0, 2], "gpu-peers": [0, 1, 2]}
+    assert diagnose("--device=sim", sim="gpus=0")[1] == {"no-gpu": [0]}
+
+    (cuda,), problems = diagnose()
+    assert cuda["cards"] or cuda["failure"]
+    assert problems == {}
+    assert "peer access to 1" in rankflow("doctor", "--device=sim", status=None).stdout
