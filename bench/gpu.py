@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import bounds
 import compare
 import ours
 import sides
@@ -19,10 +20,6 @@ from workloads import WORKLOADS, Workload
 OURS = "rankflow"
 VARIANTS = ("eager", "graphs", "compile", "compile+graphs")
 NO_CARD = 77  # the exit status of a skipped test, in automake's convention
-
-# With momentum, a step must read each weight going forward and back, and then read and write both
-# the weight and its velocity.
-WIDE_BYTES_PER_WEIGHT = 6 * 4
 
 
 def find_card(args: argparse.Namespace) -> str:
@@ -76,8 +73,7 @@ def table(rates: dict[str, dict[str, float]]) -> str:
 
 def wide_share_of_limit(examples_per_s: float, bytes_per_s: float) -> float:
     wide = WORKLOADS["wide"]
-    step_bytes = WIDE_BYTES_PER_WEIGHT * sum(m * n for m, n in wide.dense_shapes)
-    return examples_per_s / wide.batch * step_bytes / bytes_per_s
+    return examples_per_s / wide.batch * bounds.bytes_per_step(wide, wide.batch) / bytes_per_s
 
 
 def parse_arguments() -> argparse.Namespace:

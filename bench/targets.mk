@@ -1,7 +1,8 @@
-# make bench WHAT=NAME, where the default is `peers`:
+# make bench WHAT=NAME, where the default is `peers gpu`:
 #   peers        compares the speed with that of TensorFlow, PyTorch and Horovod.
 #                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
-#   report       writes those results into docs/performance.md, with their plot
+#   gpu          compares it with PyTorch's on one GPU, if there is one. GPU_BENCH: see gpu.py --help.
+#   report       writes the results of peers into docs/performance.md, with their plot
 #   compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 #   products     compares our matrix product with OpenBLAS's
 #   p2p          compares our channels over MPI with bare MPI, on this host
@@ -13,17 +14,21 @@
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products
 PYTHON_BENCHMARKS := p2p stragglers links logging_cost
-BENCHMARKS        := peers report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
+BENCHMARKS        := peers gpu report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these and TF_PYTHON name Pythons that have them.
 TORCH_PYTHON   ?= $(BUILD)/torch/bin/python
 HOROVOD_PYTHON ?= $(BUILD)/horovod/bin/python
+TORCH_GPU_PYTHON ?= $(BUILD)/torch-gpu/bin/python
 
 BENCH_RESULTS  ?= $(BUILD)/bench/results.json
 BENCH_PROGRAMS := $(COMMAND) $(BUILD)/bench/line_fit $(BUILD)/bench/peak
 
 $(BUILD)/torch/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/torch -c conda-forge python=3.12 pytorch-cpu=2.13 numpy
+
+$(BUILD)/torch-gpu/bin/python:
+	micromamba create -y -q -p $(abspath $(BUILD))/torch-gpu -c conda-forge python=3.12 pytorch-gpu=2.13 numpy
 
 $(BUILD)/horovod/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/horovod -c conda-forge \
@@ -39,12 +44,21 @@ $(BUILD)/bench/peak: bench/peak.c
 	@$(CC) -std=c11 -D_GNU_SOURCE -fopenmp $(WARNINGS) -O3 -march=native -ffp-contract=fast $< -o $@
 
 bench:
-	$(call run_each,benchmark,WHAT,$(BENCHMARKS),peers)
+	$(call run_each,benchmark,WHAT,$(BENCHMARKS),$(if $(BENCH),peers,peers gpu))
 
 benchmark/peers: $(TF_PYTHON) $(TORCH_PYTHON) $(HOROVOD_PYTHON)
 	$(call prepare,demo test bench,$(BENCH_PROGRAMS))
 	@$$(.ci/packages python) bench/compare.py $(COMMAND) --results $(BENCH_RESULTS) \
 	    --tensorflow $(TF_PYTHON) --torch $(TORCH_PYTHON) --horovod $(HOROVOD_PYTHON) $(BENCH)
+
+# PyTorch for CUDA is large, so it is fetched only where there is a card. Status 77 means none.
+benchmark/gpu:
+	$(call prepare,demo test bench,all)
+	+@gpu="$$(.ci/packages python) bench/gpu.py $(COMMAND)"; \
+	if $$gpu --probe; then \
+	    $(MAKE) -s $(TORCH_GPU_PYTHON) && \
+	    $$gpu --torch $(TORCH_GPU_PYTHON) --results $(BUILD)/bench/gpu.json $(GPU_BENCH); \
+	else test $$? = 77; fi
 
 benchmark/report:
 	@$$(.ci/packages python) bench/report.py $(BENCH_RESULTS) --page docs/performance.md

@@ -137,9 +137,11 @@ static int run_predict(const arguments *args)
 
 /* ---- The commands ---- */
 
-static const flag data_flags[] = {
+static const flag inference_flags[] = {
     { "--data", "[INPUT=]FILE", "examples, for all inputs or for one; may be repeated",
       .takes_files = true },
+    { "--precision", "float32|tf32|bfloat16", "of products on GPUs (default: float32)",
+      .key = "train.precision" },
     { 0 },
 };
 
@@ -156,7 +158,7 @@ const command eval_command = {
     .operand = "MODEL",
     .summary = "Measure a model's loss and metrics, by default on its run's validation data",
     .run = run_eval,
-    .flags = { data_flags, set_flags, cluster_flags, json_flags },
+    .flags = { inference_flags, set_flags, cluster_flags, json_flags },
     .starts_ranks = true,
 };
 
@@ -165,6 +167,6 @@ const command predict_command = {
     .operand = "MODEL",
     .summary = "Write a model's outputs for new data",
     .run = run_predict,
-    .flags = { data_flags, output_flags, set_flags, cluster_flags, json_flags },
+    .flags = { inference_flags, output_flags, set_flags, cluster_flags, json_flags },
     .starts_ranks = true,
 };

@@ -173,11 +173,11 @@ static int work(const arguments *args, const rf_config *config, rf_cluster *clus
     run_request request;
     abort_on_failure(cluster, run_request_load(args, &request), EXIT_BAD_INPUT);
     rf_session *session = NULL;
-    const rf_session_options *options =
-        RF_OPTIONS(rf_session_options, .cluster = cluster,
-                   .soft_placement = flag_value(args, "--soft-placement") != NULL,
-                   .log_placement = flag_value(args, "--log-placement") != NULL);
-    abort_on_failure(cluster, rf_session_create(request.graph, options, &session), EXIT_FAILURE);
+    const rf_session_options *options = RF_OPTIONS(
+        rf_session_options, .cluster = cluster, .precision = flag_value(args, "--precision"),
+        .soft_placement = flag_value(args, "--soft-placement") != NULL,
+        .log_placement = flag_value(args, "--log-placement") != NULL);
+    abort_on_failure(cluster, rf_session_create(request.graph, options, &session), EXIT_BAD_INPUT);
     abort_on_failure(cluster, prepare(args, &request, session), EXIT_BAD_INPUT);
     abort_on_failure(cluster, run(args, &request, session), EXIT_FAILURE);
     rf_session_destroy(session);
@@ -205,6 +205,7 @@ static const flag run_flags[] = {
     { "--feed", "NAME=FILE", .summary = "give a tensor the value in a .npy file, in every run" },
     { "--fetch", "TENSOR", .summary = "compute it after the last step" },
     { "--output", "FILE.h5", .summary = "write the fetches there, instead of printing them" },
+    { "--precision", "float32|tf32|bfloat16", .summary = "of products on GPUs (default: float32)" },
     { "--soft-placement", .summary = "move nodes from devices that do not exist" },
     { "--log-placement", .summary = "write each node's device to stderr" },
     { 0 },

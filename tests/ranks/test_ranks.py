@@ -37,6 +37,16 @@ def test_a_steady_step_allocates_nothing(ranks, env):
     run_rank_test("steady_step", ranks, env)
 
 
+@pytest.mark.gpu
+def test_a_steady_step_on_a_gpu_allocates_nothing():
+    run_rank_test("steady_step", 1, ON_GPUS)
+
+
+@pytest.mark.gpu
+def test_the_c_api_on_a_gpu():
+    run_rank_test("gpu_trainer", 1, ON_GPUS)
+
+
 @pytest.mark.parametrize("env", [{}, WITHOUT_SINGLE_COPY])  # where small messages overtake large
 def test_replicas(env):
     run_rank_test("replicas", 4, env)

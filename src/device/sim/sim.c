@@ -6,6 +6,9 @@
 
 #define CARD_NAME "simulated GPU"
 
+/* At first. A queue that had to grow would count against a step that must allocate nothing. */
+#define QUEUE_BYTES ((size_t)1 << 20)
+
 static rf_status read_settings(rf_sim_settings *s)
 {
     *s = (rf_sim_settings){ 2, (uint64_t)8 << 30, 0, 1, UINT64_MAX, UINT64_MAX, UINT64_MAX };
@@ -53,6 +56,14 @@ static rf_status inspect(int index, rf_gpu_info *out)
     return RF_OK;
 }
 
+static void close_gpu(rf_gpu *gpu)
+{
+    rf_sim *sim = (rf_sim *)gpu;
+    for (int stream = 0; stream < RF_STREAMS; stream++)
+        free(sim->streams[stream].commands.at);
+    free(sim);
+}
+
 static rf_status open_gpu(int index, rf_gpu **out)
 {
     rf_sim_settings settings;
@@ -63,16 +74,15 @@ static rf_status open_gpu(int index, rf_gpu **out)
     sim->gpu = (rf_gpu){ &rf_sim_backend, index, { CARD_NAME } };
     sim->settings = settings;
     sim->random = settings.seed + (uint64_t)index;
+    for (int stream = 0; stream < RF_STREAMS; stream++) {
+        rf_sim_commands *commands = &sim->streams[stream].commands;
+        if (!rf_reserve(&commands->at, &commands->capacity, QUEUE_BYTES, 1)) {
+            close_gpu(&sim->gpu);
+            return RF_ERR_MEMORY;
+        }
+    }
     *out = &sim->gpu;
     return RF_OK;
-}
-
-static void close_gpu(rf_gpu *gpu)
-{
-    rf_sim *sim = (rf_sim *)gpu;
-    for (int stream = 0; stream < RF_STREAMS; stream++)
-        free(sim->streams[stream].commands.at);
-    free(sim);
 }
 
 const rf_gpu_backend rf_sim_backend = {

@@ -183,3 +183,15 @@ int rf_cluster_first_to_leave(const rf_cluster *cluster)
     pthread_mutex_unlock(&e->serving);
     return worker;
 }
+
+const char *rf_cluster_device(const rf_cluster *cluster)
+{
+    const rf_gpu_backend *backend = cluster->engine->gpus.cards.backend;
+    return backend ? backend->name : "cpu";
+}
+
+rf_short_text rf_cluster_describe_gpus(const rf_cluster *cluster)
+{
+    const rf_engine *engine = cluster->engine;
+    return rf_job_gpus_describe(&engine->gpus, rf_network_peers(engine->network));
+}

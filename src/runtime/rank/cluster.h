@@ -22,6 +22,12 @@ int rf_cluster_threads(const rf_cluster *cluster, int rank);
 /* NULL if the rank has no GPU. */
 const rf_card_facts *rf_cluster_card(const rf_cluster *cluster, int rank);
 
+/* On a worker: one of RF_DEVICE_NAMES. */
+const char *rf_cluster_device(const rf_cluster *cluster);
+
+/* As in "4 x NVIDIA H100, linked directly". Only for a job on GPUs. */
+rf_short_text rf_cluster_describe_gpus(const rf_cluster *cluster);
+
 /* For a worker that waits for others outside any rendezvous: the first that has closed the cluster,
  * or -1. */
 int rf_cluster_first_to_leave(const rf_cluster *cluster);

@@ -169,10 +169,7 @@ void rf_job_gpus_release(rf_job_gpus *gpus)
     free(gpus->facts);
 }
 
-const char *rf_job_gpus_device(const rf_job_gpus *gpus)
-{
-    return gpus->cards.backend ? gpus->cards.backend->name : "cpu";
-}
+/* ---- For people ---- */
 
 /* The cards of that name. Workers that share one count once. */
 static int count_cards(const rf_job_gpus *gpus, const rf_peers *peers, const char *name)

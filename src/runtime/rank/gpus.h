@@ -25,9 +25,6 @@ typedef struct rf_job_gpus {
 rf_status rf_job_gpus_open(rf_job_gpus *gpus, rf_network *network, const char *device);
 void rf_job_gpus_release(rf_job_gpus *gpus);
 
-/* For a worker: "cpu", or the back end's name. */
-const char *rf_job_gpus_device(const rf_job_gpus *gpus);
-
 /* For a job on GPUs, as in "4 x NVIDIA H100, linked directly". */
 rf_short_text rf_job_gpus_describe(const rf_job_gpus *gpus, const rf_peers *peers);
 

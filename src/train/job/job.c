@@ -176,9 +176,28 @@ static void set_feeds(rf_job *job, rf_split split, rf_span span)
 
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
 {
+    job->ahead.count = 0;
     RF_TRY(rf_dataset_read(&job->data, split, span));
     set_feeds(job, split, span);
     return RF_OK;
+}
+
+bool rf_job_load_ahead(rf_job *job, rf_span examples)
+{
+    if (rf_job_load(job, RF_TRAINING, examples) != RF_OK)
+        return false;
+    job->ahead = examples;
+    return true;
+}
+
+rf_status rf_job_load_step(rf_job *job, rf_span examples, bool *was_ahead)
+{
+    const rf_span ahead = job->ahead;
+    job->ahead.count = 0;
+    *was_ahead = ahead.count && ahead.count == examples.count &&
+                 ahead.start.epoch == examples.start.epoch &&
+                 ahead.start.first == examples.start.first;
+    return *was_ahead ? RF_OK : rf_job_load(job, RF_TRAINING, examples);
 }
 
 rf_span rf_job_first_batch(const rf_job *job)

@@ -26,6 +26,7 @@ typedef struct rf_job {
     rf_feed *feeds;
     size_t n_step_feeds;
     int64_t step_and_worker[2];
+    rf_span ahead; /* the training examples that the feeds hold for the next step, if any */
 
     rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
@@ -44,6 +45,13 @@ void rf_job_close(rf_job *job);
 
 /* Points the feeds at those examples. */
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
+
+/* The same for the next step's examples, during a step. If it fails, that step loads them again,
+ * and reports why. */
+bool rf_job_load_ahead(rf_job *job, rf_span examples);
+
+/* Loads a step's examples, unless they were loaded ahead and nothing has taken their place. */
+rf_status rf_job_load_step(rf_job *job, rf_span examples, bool *was_ahead);
 
 /* Worker 0's share of the first batch has the shapes that a step is planned for. */
 rf_span rf_job_first_batch(const rf_job *job);

@@ -28,6 +28,13 @@ static inline bool rf_worker_is_chief(const rf_worker *worker)
     return worker->team.worker == 0;
 }
 
+typedef struct rf_step_request {
+    int64_t step, global_step; /* counted from 0, within the launch and within the run */
+    rf_value extra;            /* to fetch too, or RF_NONE */
+    bool was_ahead;            /* as rf_job_load_step() has found */
+    rf_span next; /* examples to load in place of this step's while a GPU computes; may be none */
+} rf_step_request;
+
 /* The tensors last until the session's next run. */
 typedef struct rf_step_result {
     rf_totals totals; /* of this worker's examples */
@@ -35,11 +42,10 @@ typedef struct rf_step_result {
     rf_tensor extra;
 } rf_step_result;
 
-/* Runs one training step on the examples that are loaded, and also fetches `extra` unless that is
- * RF_NONE. `step` counts from 0 within the launch, and `global_step` within the run.
+/* Runs one training step on the examples that are loaded.
  *
  * Errors: RF_ERR_NUMERIC for a loss or gradient that is not finite; RF_ERR_LATE. */
-rf_status rf_worker_run_step(rf_worker *worker, int64_t step, int64_t global_step, rf_value extra,
+rf_status rf_worker_run_step(rf_worker *worker, const rf_step_request *request,
                              rf_step_result *out);
 
 #endif

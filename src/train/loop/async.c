@@ -45,7 +45,8 @@ static rf_status take_claimed_step(loop *l)
     l->staleness.sum += staleness_now(l);
     l->staleness.most = RF_MAX(l->staleness.most, staleness_now(l));
     rf_step_result result;
-    RF_TRY(rf_loop_run_step(t, step, rf_schedule_step(&s->schedule, step), &result));
+    const rf_span unknown = { 0 }; /* the step itself claims the next */
+    RF_TRY(rf_loop_run_step(t, step, rf_schedule_step(&s->schedule, step), unknown, &result));
     l->steps++;
     l->seen = rf_async_status_read(t->worker.team.worker, &result.status);
 

@@ -29,7 +29,7 @@ static rf_status contribute(rf_trainer *t, int64_t step, rf_sync_status *out)
     w->job.coordination.fed.weight = has_share;
     rf_step_result result;
     RF_TRY(rf_loop_run_step(t, step, rf_span_share(batch, worker % batch.count, w->team.workers),
-                            &result));
+                            rf_loop_share(t, step + 1), &result));
     *out = rf_sync_status_read(w->config, &result.status);
     return RF_OK;
 }

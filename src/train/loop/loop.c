@@ -75,15 +75,26 @@ static rf_status validate(rf_trainer *t, bool alone)
 
 /* ---- Steps and epochs ---- */
 
-rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples, rf_step_result *out)
+rf_span rf_loop_share(const rf_trainer *t, int64_t step)
+{
+    const rf_collectives *team = &t->worker.team;
+    if (step >= t->state.planned_steps)
+        return (rf_span){ 0 };
+    return rf_span_share(rf_schedule_step(&t->state.schedule, step), team->worker, team->workers);
+}
+
+rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples, rf_span next,
+                           rf_step_result *out)
 {
     RF_TRY(rf_reporter_begin_input(t->reporter, step));
-    RF_TRY(rf_job_load(&t->worker.job, RF_TRAINING, examples));
-    rf_value summary = rf_reporter_begin_run(t->reporter);
-    rf_status status =
-        rf_worker_run_step(&t->worker, step, t->state.earlier_steps + step, summary, out);
+    rf_step_request request = { .step = step, .global_step = t->state.earlier_steps + step };
+    RF_TRY(rf_job_load_step(&t->worker.job, examples, &request.was_ahead));
+    request.extra = rf_reporter_begin_run(t->reporter);
+    if (!rf_reporter_needs_batch(t->reporter))
+        request.next = next;
+    rf_status status = rf_worker_run_step(&t->worker, &request, out);
     return rf_reporter_end_run(t->reporter, status,
-                               rf_value_is_valid(summary) ? &out->extra : NULL);
+                               rf_value_is_valid(request.extra) ? &out->extra : NULL);
 }
 
 rf_status rf_loop_end_step(rf_trainer *t, int64_t step, const rf_totals *totals)

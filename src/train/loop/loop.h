@@ -16,8 +16,13 @@ bool rf_loop_goes_on(const rf_trainer *t);
 
 /* ---- Steps and epochs ---- */
 
-/* Errors: as rf_worker_run_step(). */
-rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples, rf_step_result *out);
+/* The examples that this worker has in a step of sync mode; none past the launch's last. */
+rf_span rf_loop_share(const rf_trainer *t, int64_t step);
+
+/* `next` are the examples that its next step is likely to have, or none.
+ * Errors: as rf_worker_run_step(). */
+rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples, rf_span next,
+                           rf_step_result *out);
 
 /* Counts the step's totals, and tells the reporter and the callbacks. Set epoch_is_over first. */
 rf_status rf_loop_end_step(rf_trainer *t, int64_t step, const rf_totals *totals);

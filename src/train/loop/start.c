@@ -1,5 +1,7 @@
 #include "train/loop/start.h"
 
+#include <string.h>
+
 #include "checkpoint/latest.h"
 #include "train/job/agreement.h"
 #include "train/job/data_fit.h"
@@ -88,6 +90,14 @@ static rf_status describe_run(rf_trainer *t)
     return rf_unseen_rows_describe(&t->unseen, t->checkpointer.saver);
 }
 
+static void note_other_arithmetic(const rf_config *config, const rf_resume_point *point)
+{
+    const rf_arithmetic now = rf_arithmetic_of(config);
+    if (point->arithmetic.text[0] && strcmp(point->arithmetic.text, now.text) != 0)
+        rf_report("the checkpoint is from %s; training goes on with %s, which rounds differently",
+                  point->arithmetic.text, now.text);
+}
+
 /* ---- Every worker ---- */
 
 /* What can go on while the data is being unpacked. */
@@ -141,5 +151,7 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
         RF_TRY(rf_checkpointer_begin(&t->checkpointer, at.point.step));
     }
     RF_TRY(rf_reporter_open(t->reporter, &t->folder, t->checkpointer.saver));
+    if (rf_worker_is_chief(w))
+        note_other_arithmetic(config, &at.point);
     return rf_collectives_barrier(&w->team);
 }

@@ -19,11 +19,10 @@ static rf_status take_step(rf_trainer *t)
     rf_worker *w = &t->worker;
     rf_train_state *s = &t->state;
     int64_t step = s->steps_done, save_at = rf_checkpointer_next_save(&t->checkpointer, s);
-    rf_span share =
-        rf_span_share(rf_schedule_step(&s->schedule, step), w->team.worker, w->team.workers);
     w->job.coordination.fed.vote = (double)rf_loop_own_votes(t).interrupt;
     rf_step_result result;
-    rf_status status = rf_loop_run_step(t, step, share, &result);
+    rf_status status =
+        rf_loop_run_step(t, step, rf_loop_share(t, step), rf_loop_share(t, step + 1), &result);
     if (status != RF_OK)
         return fail_together(t, status);
     const rf_sync_status all = rf_sync_status_read(w->config, &result.status);

@@ -55,8 +55,9 @@ static rf_status load_config(const rf_cluster *cluster, const char *path,
         RF_REQUIRE(options->settings);
     rf_override *overrides = rf_pool_alloc(pool, count + 1, sizeof *overrides);
     rf_roles roles = rf_cluster_target(cluster).roles;
-    const char *layout = rf_pool_format(pool, "{workers: %d, ps: %d, ps_holds: %s}", roles.workers,
-                                        roles.servers, roles.only_tables_on_ps ? "tables" : "all");
+    const char *layout = rf_pool_format(
+        pool, "{workers: %d, ps: %d, ps_holds: %s, device: %s}", roles.workers, roles.servers,
+        roles.only_tables_on_ps ? "tables" : "all", rf_cluster_device(cluster));
     if (!overrides || !layout)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < count; i++) {

@@ -173,6 +173,11 @@ rf_value rf_reporter_begin_run(rf_reporter *r)
                                                                     : RF_NONE;
 }
 
+bool rf_reporter_needs_batch(const rf_reporter *r)
+{
+    return r->tensorboard.owes_images;
+}
+
 rf_status rf_reporter_end_run(rf_reporter *r, rf_status status, const rf_tensor *summary)
 {
     if (rf_tracing_covers(&r->tracing, r->step)) {
@@ -306,6 +311,24 @@ rf_status rf_reporter_write_summary(const rf_reporter *r, double launched_at)
 
 /* ---- Lifetime ---- */
 
+/* What computes: the cards, or the CPU's libraries. */
+static void describe_device(const rf_worker *w, char *text, size_t size)
+{
+    if (rf_cluster_card(w->cluster, 0))
+        snprintf(text, size, "%s on %s", rf_setting_find(w->config->root, "train.precision")->text,
+                 rf_cluster_describe_gpus(w->cluster).text);
+    else
+        snprintf(text, size, "%s", rf_gemm_description());
+}
+
+static void note_idle_gpu(const rf_cluster *cluster)
+{
+    const rf_gpu_backend *idle = rf_cluster_card(cluster, 0) ? NULL : rf_gpu_backend_at_hand();
+    if (idle)
+        rf_report("this host has a GPU that --device %s would use; training goes on with the CPU",
+                  idle->name);
+}
+
 static void announce(const rf_worker *w, int64_t earlier_steps)
 {
     const rf_config *config = w->config;
@@ -317,9 +340,11 @@ static void announce(const rf_worker *w, int64_t earlier_steps)
     char range[32] = "";
     if (fewest < most)
         snprintf(range, sizeof range, "%d to ", fewest);
+    char device[RF_MESSAGE_SIZE];
+    describe_device(w, device, sizeof device);
     rf_report("%s; transport %s; %s%d thread%s per rank; %s", rf_config_layout_text(config).text,
-              rf_cluster_transport(w->cluster), range, most, most == 1 ? "" : "s",
-              rf_gemm_description());
+              rf_cluster_transport(w->cluster), range, most, most == 1 ? "" : "s", device);
+    note_idle_gpu(w->cluster);
 
     int64_t parameters = 0;
     for (size_t i = 0; i < w->job.n_model_variables; i++)

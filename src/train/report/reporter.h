@@ -30,6 +30,9 @@ rf_status rf_reporter_begin_input(rf_reporter *r, int64_t step);
 /* Gives the summary that the step should fetch too, or RF_NONE. */
 rf_value rf_reporter_begin_run(rf_reporter *r);
 
+/* Whether the step's batch must still be loaded when its run ends. */
+bool rf_reporter_needs_batch(const rf_reporter *r);
+
 /* Takes how the step ended, and that summary or NULL. Returns `status` if it is a failure. */
 rf_status rf_reporter_end_run(rf_reporter *r, rf_status status, const rf_tensor *summary);
 

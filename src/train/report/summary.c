@@ -19,6 +19,9 @@ json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *s,
     rf_json_set_layout(&out, config->workers, config->servers);
     rf_json_set(&out, "mode", rf_json_text(config->mode));
     rf_json_set(&out, "transport", rf_json_text(rf_cluster_transport(cluster)));
+    rf_json_set(&out, "device", rf_json_text(rf_cluster_device(cluster)));
+    rf_json_set(&out, "precision",
+                rf_json_text(rf_setting_find(config->root, "train.precision")->text));
     if (config->async)
         rf_json_set(&out, "staleness",
                     json_pack("{so so}", "mean", rf_json_number(s->mean_staleness), "max",

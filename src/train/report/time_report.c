@@ -45,6 +45,8 @@ static const struct {
 
 static const char straggler_advice[] =
     "one worker holds up the rest: check its host for other load, or try --mode async";
+static const char gpu_advice[] =
+    "compute dominates: with GPUs to spare, add --workers; or try a lower --precision";
 static const char crowding_advice[] =
     "the ranks wait for each other's turn on shared cores: use fewer ranks, or more cores";
 
@@ -77,6 +79,7 @@ static worker_times close_times(rf_stopwatch stopwatch)
     const rf_usage *usage = rf_thread_usage();
     double total = rf_now() - stopwatch.began_at - stopwatch.seconds[RF_TIME_EVALUATION],
            rest = total;
+    stopwatch.seconds[RF_TIME_INPUT] += usage->input;
     stopwatch.seconds[RF_TIME_SERVERS] += usage->servers;
     stopwatch.seconds[RF_TIME_NETWORK] += usage->network;
     stopwatch.seconds[RF_TIME_WORKERS] += usage->workers;
@@ -137,8 +140,9 @@ const char *rf_time_report_advice(const rf_time_report *report, bool cores_are_s
     rf_time_use largest = RF_TIME_INPUT;
     for (rf_time_use use = largest; use < RF_TIME_USES; use++)
         largest = shares[use] > shares[largest] ? use : largest;
+    const char *for_compute = report->on_gpus ? gpu_advice : uses[RF_TIME_COMPUTE].advice;
     if (shares[largest] < LARGE_SHARE)
-        return shares[RF_TIME_COMPUTE] >= COMPUTE_BOUND ? uses[RF_TIME_COMPUTE].advice : NULL;
+        return shares[RF_TIME_COMPUTE] >= COMPUTE_BOUND ? for_compute : NULL;
     if (largest == RF_TIME_WORKERS && report->slowest_step_s >= STRAGGLER * report->typical_step_s)
         return straggler_advice;
     if (largest >= RF_TIME_SERVERS && cores_are_shared)
@@ -183,7 +187,8 @@ rf_status rf_time_report_gather(rf_collectives *team, rf_cluster *cluster,
         return RF_ERR_MEMORY;
     all[team->worker] = close_times(*stopwatch);
     rf_status status = rf_collectives_gather(team, all, (size_t)team->workers * sizeof *all);
-    *out = (rf_time_report){ .exists = status == RF_OK && steps > 0 };
+    *out = (rf_time_report){ .exists = status == RF_OK && steps > 0,
+                             .on_gpus = rf_cluster_engine(cluster)->gpus.each > 0 };
     if (out->exists) {
         share_chiefs_work(all, team->workers);
         if (lists_workers)

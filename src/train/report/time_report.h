@@ -47,6 +47,7 @@ typedef struct rf_time_report {
     int slowest;           /* the worker whose steps take longest, apart from waiting for others */
     double slowest_step_s; /* that time, and the median of the other workers' */
     double typical_step_s;
+    bool on_gpus;
     const char *advice; /* or NULL */
 } rf_time_report;
 

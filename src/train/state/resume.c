@@ -69,13 +69,13 @@ static rf_status differs(const char *what, const char *now, const char *before)
                     what, now, before);
 }
 
-/* Keys that change no result, or whose effect is compared in another way: data and an imported
- * graph by their content, and the length of the run by the step that it ends at. */
+/* Keys that change no result beyond its rounding, or whose effect is compared in another way: data
+ * and an imported graph by their content, and the length of the run by the step that it ends at. */
 static bool may_change(const rf_setting *entry)
 {
     return rf_word_in(rf_setting_path(entry).text,
                       "cluster logging data model.graph train.epochs train.steps train.init_from "
-                      "train.log_every train.max_time checkpoint.every_steps "
+                      "train.precision train.log_every train.max_time checkpoint.every_steps "
                       "checkpoint.every_seconds checkpoint.keep checkpoint.verbose "
                       "train.early_stopping.verbose");
 }
@@ -205,6 +205,16 @@ static rf_status read_point(const rf_job *job, rf_checkpoint *checkpoint, rf_res
     return RF_OK;
 }
 
+/* A config from before there were these keys reads with their defaults, which is what it ran on. */
+rf_arithmetic rf_arithmetic_of(const rf_config *config)
+{
+    rf_arithmetic out;
+    snprintf(out.text, sizeof out.text, "%s in %s",
+             rf_setting_find(config->root, "cluster.device")->text,
+             rf_setting_find(config->root, "train.precision")->text);
+    return out;
+}
+
 rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resume_point *out)
 {
     rf_config before;
@@ -213,6 +223,8 @@ rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resum
         status = read_point(job, checkpoint, out);
     if (status == RF_OK)
         status = compare_configs(job->config, &before, out);
+    if (status == RF_OK)
+        out->arithmetic = rf_arithmetic_of(&before);
     rf_config_release(&before);
     RF_TRY(status);
     RF_TRY(rf_trained_check_vocabularies(job, checkpoint));

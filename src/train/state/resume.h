@@ -4,13 +4,21 @@
 
 #include "train/job/job.h"
 
+/* A device and a precision, as in "cuda in tf32". */
+typedef struct rf_arithmetic {
+    char text[32];
+} rf_arithmetic;
+
+rf_arithmetic rf_arithmetic_of(const rf_config *config);
+
 /* How far a run has come. */
 typedef struct rf_resume_point {
     int64_t step;
     rf_position position;
-    bool epoch_is_over;     /* and has yet to be evaluated */
-    bool ends_early;        /* and the config's length and early stopping are as they were then */
-    rf_totals epoch_totals; /* of the step's epoch so far; zeros if they are not known */
+    bool epoch_is_over;       /* and has yet to be evaluated */
+    bool ends_early;          /* and the config's length and early stopping are as they were then */
+    rf_totals epoch_totals;   /* of the step's epoch so far; zeros if they are not known */
+    rf_arithmetic arithmetic; /* of the launch that wrote it, once it is read from a checkpoint */
 } rf_resume_point;
 
 /* Gives the saver what identifies the job: the config, and the data's checksums. */

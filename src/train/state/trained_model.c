@@ -194,13 +194,19 @@ static rf_status read_config(const char *path, rf_checkpoint *checkpoint,
     if (rf_checkpoint_text(checkpoint, RF_CONFIG_NOTE, &text) != RF_OK)
         return rf_error(RF_ERR_FORMAT, "%s holds no config, so `rankflow train` did not write it",
                         path);
-    rf_override *all = rf_alloc(n_overrides + 1, sizeof *all);
+    /* How it was trained is no reason to run it so, and this host may lack the means. */
+    static const rf_override defaults[] = {
+        { "the default cluster", "cluster", "{}" },
+        { "the default precision", "train.precision", "float32" },
+    };
+    size_t count = RF_LENGTH(defaults) + n_overrides;
+    rf_override *all = rf_alloc(count, sizeof *all);
     if (!all)
         return RF_ERR_MEMORY;
-    all[0] = (rf_override){ "the default cluster", "cluster", "{}" };
+    memcpy(all, defaults, sizeof defaults);
     for (size_t i = 0; i < n_overrides; i++)
-        all[i + 1] = overrides[i];
-    rf_status status = rf_config_parse("the model's config", text, all, n_overrides + 1, config);
+        all[RF_LENGTH(defaults) + i] = overrides[i];
+    rf_status status = rf_config_parse("the model's config", text, all, count, config);
     free(all);
     RF_TRY(status);
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from harness import GPU
 from training import (
+    MLP_SHAPES,
     RUN,
     assert_one_message,
     assert_same_bits,
@@ -14,6 +15,7 @@ from training import (
     train,
     weights,
     write_mlp,
+    write_weights,
 )
 
 pytestmark = pytest.mark.gpu
@@ -53,7 +55,7 @@ def test_two_workers_give_the_same_bits_however_their_tensors_travel():
     assert_same_bits(trained(two, env=one_card_that_is_not_shared), from_gpu_to_gpu)
 
 
-@pytest.mark.parametrize("flags", ["--mode async", "--mode ssp --ps 1"])
+@pytest.mark.parametrize("flags", ["--mode async", "--mode ssp --ps 1", "train.backup_workers=1"])
 def test_workers_that_do_not_wait_learn_too(flags):
     write_mlp(examples=400)
     trained(f"{ON_GPU} --workers 2 {flags} train.epochs=6")
@@ -69,6 +71,22 @@ def test_a_resumed_run_has_the_same_bits_and_a_cpu_can_take_over():
     assert_same_bits(weights(), want)
     train("--workers 2 train.epochs=2 --out runs/copy")
     assert_close(weights("runs/copy"), want)
+
+
+def test_fine_tuning_stops_early_as_on_a_cpu():
+    write_mlp()
+    start = write_weights(MLP_SHAPES)
+    flags = (
+        "--workers 2 --wire-dtype bfloat16 train.init_from=start.h5 model.fc.trainable=false "
+        "train.epochs=9 train.early_stopping.min_delta=10 train.early_stopping.patience=2 "
+        "train.early_stopping.restore_best_weights=true"
+    )
+    want, steps = trained(flags), summary()["global_step"]
+    got = trained(f"{ON_GPU} {flags}")
+    assert (summary()["stopped_early"], summary()["global_step"]) == (True, steps)
+    assert got["fc/kernel"].tobytes() == start["fc/kernel"].tobytes()
+    assert np.abs(got["out/kernel"] - start["out/kernel"]).max() > 0.05
+    np.testing.assert_allclose(got["out/kernel"], want["out/kernel"], atol=2e-3)
 
 
 def test_a_loss_that_is_not_finite_changes_no_checkpoint():
@@ -92,7 +110,7 @@ def test_a_card_that_fails_in_mid_run_ends_the_job_and_loses_no_checkpoint():
     want = trained(flags)
     shutil.rmtree(RUN)
     result = train(flags, env={"RANKFLOW_SIM": "fail_after=700"}, status=1)
-    assert "the simulated GPU has failed" in result.stderr
+    assert_one_message(result, "(worker ", "the simulated GPU has failed")
     assert checkpoint_steps()
     train(flags)
     assert_same_bits(weights(), want)

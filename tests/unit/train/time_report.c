@@ -35,6 +35,8 @@ START_TEST(there_is_advice_only_if_something_dominates)
 {
     rf_time_report report = spending(RF_TIME_INPUT, 0.2);
     ck_assert_ptr_nonnull(strstr(rf_time_report_advice(&report, false, true), "compute"));
+    report.on_gpus = true;
+    ck_assert_ptr_null(strstr(rf_time_report_advice(&report, false, true), "--threads"));
     report.shares[RF_TIME_SAVING] = 0.2;
     report.shares[RF_TIME_COMPUTE] = 0.6;
     ck_assert_ptr_null(rf_time_report_advice(&report, false, true));
