@@ -1,6 +1,7 @@
 # make           build the command, the libraries and the examples
 # make demo      install missing packages, build, and train on 2 workers and 1 server
 # make test      likewise, and run the tests; SUITE= and WHAT= pick others   (tests/targets.mk)
+# make test-gpu  check the GPU path on a card                                (tests/gpu/suite.mk)
 # make bench     compare the speed with other systems'; WHAT= picks others   (bench/targets.mk)
 # make lint      run the linters and the type checker; also make format      (.ci/lint.mk)
 # make install   also uninstall, dist and deb                                (packaging/targets.mk)
@@ -13,6 +14,7 @@
 #   SANITIZE=LIST      build with -fsanitize=LIST
 #   ONEDNN=no          build without oneDNN even if it is installed
 #   VERBS=no           likewise for libibverbs
+#   CUDA=no            likewise for the CUDA plug-in; CUDA=yes insists on it  (src/device/cuda/targets.mk)
 #   FASHION_MNIST=DIR  take the data for the demo and the tests from there
 
 BUILD  ?= build
@@ -30,7 +32,7 @@ quote = '$(subst ','\'',$(1))'
 as_environment = $(foreach name,$(1),$(name)=$(call quote,$($(name))))
 
 # $(shell) does not see settings from make's own command line, so they are handed on.
-TOOLCHAIN := CC MPICC CFLAGS CPPFLAGS LDFLAGS PKG_CONFIG PKG_CONFIG_PATH
+TOOLCHAIN := CC MPICC CFLAGS CPPFLAGS LDFLAGS PKG_CONFIG PKG_CONFIG_PATH NVCC
 ask = $(shell $(call as_environment,$(TOOLCHAIN)) .ci/packages $(1) 2>/dev/null)
 
 ONEDNN ?= $(call ask,finds src/kernels/cpu/image/onednn.h)
@@ -73,7 +75,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 
 GENERATED := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.c,$(call under,src,.proto))
-LIBRARY_OBJECTS := $(call objects,$(call under,src,.c)) $(GENERATED:.c=.o)
+LIBRARY_OBJECTS := $(call objects,$(filter-out src/device/cuda/%,$(call under,src,.c))) $(GENERATED:.c=.o)
 COMMAND_OBJECTS := $(call objects,$(call under,launcher,.c))
 STATIC   := $(BUILD)/lib/librankflow.a
 SHARED   := $(BUILD)/lib/librankflow.so
@@ -106,11 +108,12 @@ $(STATIC): $(LIBRARY_OBJECTS)
 	@$$($(CC) -print-prog-name=ld) -r $^ -o $(BUILD)/obj/rankflow.o
 	@$(AR) rcs $@ $(BUILD)/obj/rankflow.o
 
+# This and the command find plug-ins through their run paths.
 $(SHARED).$(VERSION): $(LIBRARY_OBJECTS) src/exports.map
 	@echo "  LINK $@"
 	@mkdir -p $(@D)
 	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=src/exports.map \
-	    $(LIBRARY_OBJECTS) $(LIBS) -o $@
+	    $(LIBRARY_OBJECTS) $(LIBS) -Wl,-rpath,'$$ORIGIN' -o $@
 
 $(SHARED): $(SHARED).$(VERSION)
 	@ln -sf $(<F) $(@D)/$(SONAME) && ln -sf $(SONAME) $@
@@ -118,7 +121,7 @@ $(SHARED): $(SHARED).$(VERSION)
 $(COMMAND): $(COMMAND_OBJECTS) $(STATIC)
 	@echo "  LINK $@"
 	@mkdir -p $(@D)
-	@$(LINK) $^ $(LIBS) -o $@
+	@$(LINK) $^ $(LIBS) -Wl,-rpath,'$$ORIGIN/../lib' -o $@
 
 $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED)
 	@mkdir -p $(@D)
@@ -154,7 +157,7 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include packaging/targets.mk tests/targets.mk bench/targets.mk .ci/lint.mk
+include src/device/cuda/targets.mk packaging/targets.mk tests/targets.mk bench/targets.mk .ci/lint.mk
 
 .PHONY: all demo clean
 .SECONDARY: $(GENERATED) $(call objects,$(call under,examples tests bench,.c))

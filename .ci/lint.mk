@@ -11,6 +11,7 @@ HEADERS = $(call find,$(LINTED),-name '*.h')
 SCRIPTS = $(sort $(call find,$(LINTED),\( -name '*.sh' -o -name '*.bash' \)) \
                  $(shell grep -rIlE '^.!/.*[/ ](ba)?sh$$' .ci packaging))
 PYTHON_FILES = $(call find,$(LINTED),-name '*.py')
+NEEDS_CUDA := src/device/cuda/% tests/support/cuda/%
 # Tests need no type annotations.
 TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
 
@@ -29,7 +30,7 @@ lint:
 lint/c:
 	@.ci/packages install build lint
 	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)
-	@$(MAKE) $(JOBS) $(addprefix tidy/,$(C_FILES))
+	@$(MAKE) $(JOBS) $(addprefix tidy/,$(filter-out $(if $(CUDA_FLAGS),,$(NEEDS_CUDA)),$(C_FILES)))
 
 lint/scripts:
 	@.ci/packages install lint
@@ -39,6 +40,7 @@ lint/scripts:
 	@mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(TYPED_FILES)
 
 tidy/%: % | $(GENERATED)
-	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics \
+	    $(if $(filter $(NEEDS_CUDA),$<),$(call compiler_part,$(CUDA_FLAGS)) -DKERNELS=)
 
 .PHONY: format lint lint/c lint/scripts

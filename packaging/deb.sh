@@ -22,6 +22,8 @@ cd "$tree"
 
 binaries=(usr/bin/rankflow "$libdir/librankflow.so.$VERSION")
 strip --strip-unneeded --remove-section=.comment "${binaries[@]}"
+# NVIDIA's libraries are not among the dependencies, since only a job on GPUs loads the plug-in.
+[[ ! ${CUDA_PLUGIN:-} ]] || strip --strip-unneeded --remove-section=.comment "$libdir/${CUDA_PLUGIN##*/}"
 strip --strip-debug --enable-deterministic-archives "$libdir/librankflow.a"
 rm $docs/LICENSE
 cat >$docs/copyright <<END

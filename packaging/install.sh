@@ -100,6 +100,14 @@ copy 644 "$prefix/include/rankflow" include/rankflow/*.h
 copy 644 "$libdir" "$BUILD/lib/librankflow.a" "$BUILD/lib/librankflow.so.$VERSION"
 place "$libdir/$SONAME" ln -s "librankflow.so.$VERSION"
 place "$libdir/librankflow.so" ln -s "$SONAME"
+# A plug-in from an earlier build must not stay. The command looks in PREFIX/lib, and then where the
+# system keeps libraries.
+plugin=librankflow-cuda.so
+rm -f "$stage$libdir/$plugin" "$stage$prefix/lib/$plugin"
+if [[ ${CUDA_PLUGIN:-} ]]; then
+    copy 644 "$libdir" "$CUDA_PLUGIN"
+    [[ $libdir == "$prefix/lib" || $prefix == /usr ]] || place "$prefix/lib/$plugin" ln -s "$libdir/$plugin"
+fi
 place "$libdir/pkgconfig/rankflow.pc" output_of pc_file
 place "$libdir/cmake/rankflow/rankflow-config.cmake" output_of cmake_file
 place "$libdir/cmake/rankflow/rankflow-config-version.cmake" output_of cmake_version_file

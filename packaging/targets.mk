@@ -9,13 +9,13 @@ MAN_PAGE := $(BUILD)/man/rankflow.1
 RELEASE := rankflow-$(VERSION)
 ARCHIVE := $(BUILD)/$(RELEASE).tar.gz
 DEB = $(BUILD)/rankflow_$(VERSION)_$(shell dpkg --print-architecture).deb
-ABOUT_BUILD = $(call as_environment,BUILD VERSION SONAME LIBS)
+ABOUT_BUILD = $(call as_environment,BUILD VERSION SONAME LIBS CUDA_PLUGIN)
 
 $(MAN_PAGE): packaging/manual.sh packaging/rankflow.1.in $(COMMAND)
 	@mkdir -p $(@D)
 	@packaging/manual.sh $(COMMAND) <packaging/rankflow.1.in >$@
 
-INSTALLED := $(COMMAND) $(STATIC) $(SHARED) $(MAN_PAGE)
+INSTALLED := $(COMMAND) $(STATIC) $(SHARED) $(CUDA_PLUGIN) $(MAN_PAGE)
 
 install:
 	@$(MAKE) $(JOBS) $(INSTALLED)

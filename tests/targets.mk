@@ -63,7 +63,7 @@ suite/unit:
 TESTS_AT_ONCE ?= $(if $(filter 1 2 3,$(shell nproc)),2,4)
 
 suite/jobs:
-	$(call prepare,demo test,all $(RANK_TESTS) $(SHIMS))
+	$(call prepare,demo test,all $(RANK_TESTS) $(SHIMS) $(CUDA_TESTS))
 	@$(PYTEST) $(JOB_TESTS) -m 'not slow' -n $(TESTS_AT_ONCE) --dist loadfile
 
 suite/slow:

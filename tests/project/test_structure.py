@@ -22,6 +22,9 @@ DOORWAYS = {
     "hdf5.h": ("src/hdf5",),
     "cblas.h": ("src/kernels", "src/tools"),
     "dnnl.h": ("src/kernels",),
+    "cuda_runtime_api.h": ("src/device",),
+    "cublasLt.h": ("src/device",),
+    "cudnn.h": ("src/device",),
     "yaml.h": ("src/yaml",),
 }
 
@@ -75,6 +78,8 @@ def wrong_includes(root):
 def calls(root, objects):
     """Each use of a symbol that another file defines: the user, the symbol, and its home."""
     source_of = {str(objects / path.with_suffix(".o")): path for path in sources(root, "*.c")}
+    # Not every build has the CUDA plug-in.
+    source_of = {o: c for o, c in source_of.items() if c.parent.name != "cuda" or Path(o).exists()}
     listing = run("nm", "--extern-only", "--portability", "--print-file-name", *source_of).stdout
     symbols = re.findall(r"^(.*): (\S+) (\S)", listing, re.M)
     homes = {name: source_of[file] for file, name, kind in symbols if kind not in "Uwv"}

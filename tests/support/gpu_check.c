@@ -11,10 +11,10 @@ static uint64_t random_state;
 
 static void open_gpu(void)
 {
-    const char *name = getenv("RANKFLOW_TEST_DEVICE");
+    const char *name = getenv("RANKFLOW_TEST_GPU");
     const rf_gpu_backend *backend;
     ASSERT_OK(rf_gpu_backend_find(name ? name : "sim", &backend));
-    ck_assert_msg(backend, "RANKFLOW_TEST_DEVICE names no GPU");
+    ck_assert_msg(backend, "RANKFLOW_TEST_GPU names no GPU");
     ASSERT_OK(backend->open(0, &gpu));
     random_state = 0;
 }

@@ -1,5 +1,5 @@
 /* Runs an op's GPU kernel against its CPU kernel. The GPU is the first of the kind that
- * RANKFLOW_TEST_DEVICE names, or else the simulated one. */
+ * RANKFLOW_TEST_GPU names, or else the simulated one. */
 #ifndef RF_TESTS_GPU_CHECK_H
 #define RF_TESTS_GPU_CHECK_H
 

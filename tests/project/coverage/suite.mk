@@ -6,7 +6,7 @@ COUNTED := $(abspath $(BUILD))/coverage
 LAST_COUNTS := $(call objects,tests/project/coverage/*.c)
 
 # Counters in the kernels' inner loops would slow the jobs past their deadlines.
-COUNTED_BUILD = BUILD=$(COUNTED) CFLAGS='-O1 --coverage -fprofile-exclude-files=src/kernels/' \
+COUNTED_BUILD = BUILD=$(COUNTED) CUDA=no CFLAGS='-O1 --coverage -fprofile-exclude-files=src/kernels/' \
     COUNTING='$(LAST_COUNTS) $(MPI_LIBS) $(foreach f,_exit _Exit MPI_Abort,-Wl,--wrap=$(f))'
 LINK += $(COUNTING)
 

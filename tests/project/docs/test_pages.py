@@ -51,6 +51,6 @@ def test_the_walk_throughs_work_in_a_copy_of_the_tree(monkeypatch):
     unwanted = shutil.ignore_patterns(".git", "build", "runs", "__pycache__")
     shutil.copytree(ROOT, "tree", ignore=unwanted)
     monkeypatch.chdir("tree")
-    monkeypatch.setenv("MAKEFLAGS", f"-j{os.cpu_count()} BUILD=build CFLAGS=-O0 WERROR=1")
+    monkeypatch.setenv("MAKEFLAGS", f"-j{os.cpu_count()} BUILD=build CFLAGS=-O0 WERROR=1 CUDA=no")
     monkeypatch.setattr("harness.DEADLINE", 900)  # a whole build
     follow(WALK_THROUGHS, runs_make=True)

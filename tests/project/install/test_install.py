@@ -17,6 +17,7 @@ VERSION = re.search(r'RF_VERSION "(.*)"', (ROOT / "include/rankflow/status.h").r
 DATA = ROOT / os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
 CC = shlex.split(os.environ.get("CC", "cc"))
 LINE = "W = 0.258578, b = 0.7368"
+PLUGIN = "lib/librankflow-cuda.so"
 
 
 def make(folder, *words, **variables):
@@ -77,6 +78,14 @@ def test_the_command_trains_the_main_job_from_another_folder(site):
     summary = json.loads(Path("runs/fashion-mlp/summary.json").read_text())
     assert (summary["workers"], summary["ps"]) == (2, 1)
     assert summary["metrics"]["val_accuracy"] > 0.87
+
+
+def test_the_command_finds_the_cuda_plugin(site):
+    if not (site.prefix / PLUGIN).exists():
+        pytest.skip("make found no CUDA")
+    job = ("train", site.prefix / "share/rankflow/configs/fashion-mlp.yaml", "--device", "cuda")
+    result = run(site.prefix / "bin/rankflow", *job, env={"CUDA_VISIBLE_DEVICES": ""}, status=2)
+    assert re.search("no NVIDIA driver|no GPU", result.stderr)
 
 
 def test_an_example_builds_alone_with_pkg_config_and_runs(site):
@@ -149,9 +158,9 @@ def test_the_archive_builds_without_git(site):
     Path("git").chmod(0o755)
     path = f"{os.getcwd()}:{os.environ['PATH']}"
     quick = os.environ.get("CFLAGS", "-O0")
-    make(f"rankflow-{VERSION}", "install", "PREFIX=../prefix", PATH=path, CFLAGS=quick)
+    make(f"rankflow-{VERSION}", "install", "PREFIX=../prefix", "CUDA=no", PATH=path, CFLAGS=quick)
     assert not Path("git-was-run").exists()
-    assert files_in(Path("prefix")) == files_in(site.prefix)
+    assert files_in(Path("prefix")) == files_in(site.prefix) - {PLUGIN}
     assert run("prefix/bin/rankflow", "--version").stdout == f"rankflow {VERSION}\n"
 
 

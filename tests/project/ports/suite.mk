@@ -16,8 +16,8 @@ ARM_LIBRARIES := $(SYSROOT)/usr/lib/aarch64-linux-gnu
 ARM_EMULATOR := qemu-aarch64 -cpu neoverse-n1 -L $(SYSROOT)
 
 IN_CONDA := micromamba run -p $(PORTS)/environment
-FOR_CONDA := BUILD=$(PORTS)/conda
-FOR_MPICH := BUILD=$(PORTS)/mpich CC=clang MPICC=mpicc.mpich ONEDNN=no VERBS=no
+FOR_CONDA := BUILD=$(PORTS)/conda CUDA=no
+FOR_MPICH := BUILD=$(PORTS)/mpich CUDA=no CC=clang MPICC=mpicc.mpich ONEDNN=no VERBS=no
 IN_SYSROOT := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) PKG_CONFIG_LIBDIR=$(ARM_LIBRARIES)/pkgconfig
 FOR_AARCH64 := BUILD=$(PORTS)/aarch64 CC=aarch64-linux-gnu-gcc MPICC=no ONEDNN=no VERBS=no \
                CPPFLAGS='-idirafter $(SYSROOT)/usr/include' \

@@ -164,6 +164,7 @@ def assert_same_bits(got, want):
 def assert_one_message(result, *parts):
     """Exactly one error, with all of `parts`, and no result."""
     notices = ("; transport ", " parameters; ", ": resuming from ", "; training goes on")
+    notices += ("untried on a card",)
     lines = (line for line in result.stderr.splitlines() if line.startswith("rankflow: "))
     errors = [line for line in lines if not any(notice in line for notice in notices)]
     assert len(errors) == 1, result.stderr
