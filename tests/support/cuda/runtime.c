@@ -47,7 +47,8 @@ __attribute__((constructor)) static void register_kernels(void)
 
 int stand_in_setting(const char *name, int otherwise)
 {
-    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : otherwise;
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
 void *stand_in_new(size_t bytes)
