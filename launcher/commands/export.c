@@ -6,7 +6,6 @@
 #include "command.h"
 #include "export/onnx/onnx.h"
 #include "export/signature.h"
-#include "graph/graphdef.h"
 #include "train/state/output_path.h"
 #include "train/state/trained_model.h"
 
@@ -20,8 +19,7 @@ static rf_status write_graphdef(const rf_frozen *model, const char *signature, v
                                 size_t *size)
 {
     (void)signature; /* a GraphDef has no place for it */
-    RF_TRY(rf_check_graphdef_names(model));
-    return rf_graphdef_write(model->graph, bytes, size);
+    return rf_frozen_write_graphdef(model, bytes, size);
 }
 
 static const format formats[] = {

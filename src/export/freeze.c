@@ -1,10 +1,11 @@
 /* Three copies in a row. The first lowers the ops, the second puts in the variables' values, and
- * the third leaves behind what only went into constants. */
+ * the third leaves behind what only went into constants. A GraphDef gets its guards in a fourth. */
 #include "export/freeze.h"
 
 #include <string.h>
 
 #include "export/lower.h"
+#include "export/nans.h"
 #include "graph/graphdef.h"
 #include "ops/basic.h"
 #include "rankflow/ops.h"
@@ -60,7 +61,7 @@ static bool tensorflow_takes(const char *name)
     return !strchr("_->", name[0]);
 }
 
-rf_status rf_check_graphdef_names(const rf_frozen *model)
+static rf_status check_graphdef_names(const rf_frozen *model)
 {
     for (size_t id = 0; id < model->graph->nodes.count; id++) {
         const char *name = model->graph->nodes.at[id]->name;
@@ -119,4 +120,33 @@ rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen 
         copy_once((rf_copy){ .visit = keep_node, .rename = exported_name }, &output, &out->graph));
     rf_identity(out->graph, RF_OUTPUT_NAME, output);
     return rf_graph_status(out->graph);
+}
+
+static rf_status guard_node(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    const bool *may_be_nan = copy->context;
+    RF_TRY(rf_copy_node(copy, old, in, old->n_in, NULL));
+    if (old->n_in && may_be_nan[old->in[0].node->id])
+        rf_guard_for_tensorflow(copy, old, in[0]);
+    return RF_OK;
+}
+
+rf_status rf_frozen_write_graphdef(const rf_frozen *model, void **bytes, size_t *size)
+{
+    RF_TRY(check_graphdef_names(model));
+    const rf_node *last = model->graph->nodes.at[model->graph->nodes.count - 1];
+    rf_value output = rf_edge_value(model->graph, last->in[0]);
+    rf_pool pool = { 0 };
+    rf_graph *guarded = NULL;
+    rf_copy copy = { .visit = guard_node, .context = rf_find_possible_nans(model->graph, &pool) };
+    rf_status status = copy.context ? copy_once(copy, &output, &guarded) : RF_ERR_MEMORY;
+    rf_pool_release(&pool);
+    if (status == RF_OK) {
+        rf_identity(guarded, RF_OUTPUT_NAME, output);
+        status = rf_graph_status(guarded);
+    }
+    if (status == RF_OK)
+        status = rf_graphdef_write(guarded, bytes, size);
+    rf_graph_destroy(guarded);
+    return status;
 }

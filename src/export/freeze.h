@@ -21,8 +21,8 @@ typedef struct rf_frozen {
  * Errors: RF_ERR_UNSUPPORTED, before anything is read, if they would not fit in one message. */
 rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out);
 
-/* Refuses an input whose name TensorFlow would. */
-rf_status rf_check_graphdef_names(const rf_frozen *model);
+/* Refuses an input whose name TensorFlow would. Release *bytes with free(). */
+rf_status rf_frozen_write_graphdef(const rf_frozen *model, void **bytes, size_t *size);
 
 /* Refuses a message that protobuf's readers would. */
 rf_status rf_check_message_size(size_t bytes);

@@ -83,7 +83,7 @@ static const char *log_1_plus(rf_onnx_node *n)
 static const char *error_function(rf_onnx_node *n)
 {
     const char *x = n->in[0], *y = RF_ONNX_OP(n, "Erf", x);
-    if (!rf_onnx_input_value(n, 0)->may_be_nan)
+    if (!n->may_be_nan[n->source->in[0].node->id])
         return y;
     return RF_ONNX_OP(n, "Where", RF_ONNX_OP(n, "IsNaN", x), x, y);
 }

@@ -17,7 +17,7 @@ static bool has_floats(const rf_onnx_node *n)
 
 static bool may_be_nan(const rf_onnx_node *n)
 {
-    return has_floats(n) && rf_onnx_input_value(n, 0)->may_be_nan;
+    return has_floats(n) && n->may_be_nan[n->source->in[0].node->id];
 }
 
 static const char *number(rf_onnx_node *n, double value)

@@ -17,13 +17,13 @@ typedef enum rf_onnx_layout {
 
 typedef struct rf_onnx_value {
     const char *in[RF_LAYOUTS]; /* NULL until it is made */
-    bool may_be_nan;            /* although the model's inputs are finite */
 } rf_onnx_value;
 
 /* The translation of one node. */
 typedef struct rf_onnx_node {
     rf_onnx_file *file;
     rf_onnx_value **values; /* by node id, then by output */
+    const bool *may_be_nan; /* by node id: see nans.h */
     const rf_node *source;
     const char *op;        /* ONNX's, from the table */
     const char *const *in; /* of an element-wise op: its inputs, all in one layout */

@@ -1,6 +1,6 @@
 #include "export/onnx/onnx.h"
+#include "export/nans.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "export/onnx/rules.h"
@@ -74,32 +74,6 @@ static rf_onnx_layout layout_of_elements(const rf_onnx_node *n)
     return layout;
 }
 
-/* Guarding against NaNs slows a model down, so it is left out where none can arise, short of an
- * overflow. */
-static bool may_make_nan(const rf_onnx_node *n)
-{
-    const rf_node *node = n->source;
-    if (RF_NODE_OP_IS(node, "Exp", "FloorDiv", "FloorMod", "Log", "Log1p", "Pow", "RealDiv",
-                      "Reciprocal", "Rsqrt", "Sqrt"))
-        return true;
-    for (size_t i = 0; i < node->n_in; i++)
-        if (rf_onnx_input_value(n, i)->may_be_nan)
-            return true;
-    return false;
-}
-
-static bool is_finite(const rf_tensor *constant)
-{
-    const float *singles = constant->data;
-    const double *doubles = constant->data;
-    bool finite = true;
-    for (size_t i = 0, count = rf_tensor_count(constant); finite && i < count; i++)
-        finite = constant->dtype == RF_FLOAT32
-                     ? isfinite(singles[i])
-                     : constant->dtype != RF_FLOAT64 || isfinite(doubles[i]);
-    return finite;
-}
-
 static rf_status translate(rf_onnx_node *n)
 {
     const rf_node *node = n->source;
@@ -124,7 +98,6 @@ static rf_status translate(rf_onnx_node *n)
                                ? rule->translate(n)
                                : rf_onnx_add_node(n->file, n->op, n->in, node->n_in, NULL);
         n->values[node->id][n->output].in[n->layout] = name;
-        n->values[node->id][n->output].may_be_nan = may_make_nan(n);
     }
     return rf_failure_raise(&n->file->failure);
 }
@@ -133,11 +106,14 @@ static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
 {
     const rf_graph *g = model->graph;
     rf_onnx_value **values = rf_pool_alloc(&file->pool, g->nodes.count, sizeof(rf_onnx_value *));
-    if (!values)
+    const bool *may_be_nan = rf_find_possible_nans(g, &file->pool);
+    if (!values || !may_be_nan)
         return RF_ERR_MEMORY;
     for (size_t id = 0; id < g->nodes.count; id++) {
         const rf_node *node = g->nodes.at[id];
-        rf_onnx_node n = { .file = file, .values = values, .source = node };
+        rf_onnx_node n = {
+            .file = file, .values = values, .may_be_nan = may_be_nan, .source = node
+        };
         values[id] = rf_pool_alloc(&file->pool, node->n_out, sizeof(rf_onnx_value));
         if (!values[id])
             return RF_ERR_MEMORY;
@@ -147,9 +123,7 @@ static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
         } else if (rf_node_is(node, RF_OP_FED)) {
             values[id]->in[RF_AS_IS] = rf_onnx_add_input(
                 file, node->name, node->out, rf_map_get(&model->stored_types, node->name));
-        } else if (rf_node_is(node, RF_OP_CONSTANT)) {
-            values[id]->may_be_nan = !is_finite(node->out);
-        } else {
+        } else if (!rf_node_is(node, RF_OP_CONSTANT)) {
             RF_TRY(translate(&n));
         }
     }

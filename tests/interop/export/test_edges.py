@@ -230,10 +230,7 @@ def test_both_runtimes_agree_with_predict(dtype):
     data, names = train_cases(dtype, cases)
     want = predictions()
     assert not (wrong := differences(names, onnx_outputs(data), want)), str(wrong)
-    got = graphdef_outputs(data)
-    # TensorFlow's own kernels for these may give a number where the result is not finite.
-    lenient = np.isin(names, ["MaxPool", "padded MaxPool", "softmax"]) & ~np.isfinite(want)
-    assert not (wrong := differences(names, np.where(lenient, want, got), want)), str(wrong)
+    assert not (wrong := differences(names, graphdef_outputs(data), want)), str(wrong)
 
 
 def test_tensorflow_takes_float64_windows_in_both_layouts():
