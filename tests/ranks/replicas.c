@@ -78,6 +78,28 @@ START_TEST(a_shared_counter_gives_each_number_once)
 }
 END_TEST
 
+/* Each small variable goes to the emptiest server, so the two workers would have an "a" each. */
+START_TEST(variables_that_were_built_in_another_order_are_refused)
+{
+    if (begin(_i, 0)) {
+        test_eval(session, barrier);
+        const char *names[] = { "a", "b" };
+        rf_value built[2];
+        for (int i = 0; i < 2; i++)
+            built[i] = rf_get_variable(g, names[i ^ (test_rank == 1)], RF_FLOAT32, RF_SHAPE(3),
+                                       rf_init_constant(0));
+        rf_value set_a = rf_assign(g, built[test_rank == 1], rf_zeros(g, RF_FLOAT32, RF_SHAPE(3)));
+        if (test_rank != 1)
+            ASSERT_OK(rf_session_eval(session, set_a, NULL));
+        test_eval(session, barrier);
+        if (test_rank == 1)
+            ASSERT_FAILS(rf_session_eval(session, set_a, NULL), RF_ERR_EXISTS,
+                         "variable \"b\" has other servers or rows in another graph");
+    }
+    end();
+}
+END_TEST
+
 /* Worker r's gradient is r + 1 everywhere, with weight r + 1. */
 static void check_sync_update(bool on_servers)
 {
@@ -309,6 +331,7 @@ void test_cases(TCase *cases)
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, means_are_weighted_and_skip_empty_workers, 0, 2);
     tcase_add_loop_test(cases, a_shared_counter_gives_each_number_once, 0, 2);
+    tcase_add_loop_test(cases, variables_that_were_built_in_another_order_are_refused, 0, 2);
     tcase_add_loop_test(cases, a_sync_update_is_applied_once, 0, 4);
     tcase_add_loop_test(cases, variables_may_be_each_others_gradients, 0, 2);
     tcase_add_loop_test(cases, a_read_can_wait_for_another_workers_write, 0, 2);

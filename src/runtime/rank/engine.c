@@ -26,6 +26,7 @@ static void destroy(rf_engine *e)
 {
     rf_rendezvous_table_release(&e->rendezvous_table);
     rf_store_release(&e->store);
+    rf_layout_registry_release(&e->layouts);
     rf_job_gpus_release(&e->gpus);
     pthread_mutex_destroy(&e->serving);
     free(e);

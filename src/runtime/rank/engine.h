@@ -9,6 +9,7 @@
 #include "rankflow/cluster.h"
 #include "runtime/executor/executor.h"
 #include "runtime/rank/gpus.h"
+#include "runtime/rank/layout_registry.h"
 
 enum rf_mail_kind {
     RF_MAIL_INSTALL,  /* a partition: see server.h */
@@ -51,6 +52,7 @@ typedef struct rf_engine {
     pthread_mutex_t serving; /* held by the thread that runs the loop; guards everything below */
     rf_work_item *work_items;
     rf_rendezvous_table rendezvous_table;
+    rf_layout_registry layouts;
     int n_left;
     double busy_seconds;          /* spent running other ranks' partitions */
     rf_remote_plan *remote_plans; /* this worker's plans, by rising first tag */

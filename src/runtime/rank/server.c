@@ -105,7 +105,9 @@ static rf_status load(served *s, const rf_mail *mail)
     rf_executor_config config =
         rf_engine_executor_config(s->engine, mail->from, install->first_tag);
     config.kernels = install->kernels;
-    rf_status status = rf_executor_create(graph, &config, &s->executor);
+    rf_status status = rf_layout_registry_add(&s->engine->layouts, graph);
+    if (status == RF_OK)
+        status = rf_executor_create(graph, &config, &s->executor);
     rf_graph_destroy(graph);
     return status;
 }

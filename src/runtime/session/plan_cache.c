@@ -115,6 +115,22 @@ static rf_status name_host_ops(rf_session *s, const rf_plan *plan)
     return RF_OK;
 }
 
+static rf_status declare_new_variables(rf_session *s, double deadline)
+{
+    size_t n_nodes = s->graph->nodes.count;
+    rf_plan plan;
+    rf_remote_plan *remote = NULL;
+    rf_status status = rf_layout_declarations(s->graph, s->n_declared, &s->target, &plan);
+    if (status == RF_OK && plan.parts.count)
+        status = rf_remote_plan_create(s->engine, &plan, &(rf_plan_options){ .threads = 1 },
+                                       deadline, &remote);
+    rf_remote_plan_destroy(remote);
+    rf_plan_release(&plan);
+    if (status == RF_OK)
+        s->n_declared = n_nodes;
+    return status;
+}
+
 static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
 {
     rf_request *request = &p->request;
@@ -139,6 +155,8 @@ static rf_status compile(rf_session *s, rf_cached_plan *p, double deadline)
         .gpu_arenas = &s->gpu_arenas,
     };
     RF_TRY(rf_remote_plan_create(s->engine, &p->plan, &options, deadline, &p->remote));
+    if (p->plan.parts.count > 1) /* a run that stays on its worker waits for no other rank */
+        RF_TRY(declare_new_variables(s, deadline));
     return find_slots(p);
 }
 

@@ -39,6 +39,7 @@ struct rf_session {
     rf_gpu_arenas gpu_arenas;
     RF_VECTOR(const rf_op_def *) named_host_ops; /* see rf_plan's `host_ops` */
     rf_cached_plan *plans;                       /* the most recently run first */
+    size_t n_declared;                           /* nodes: see layout_registry.h */
     RF_VECTOR(rf_random_state) randoms;          /* by node id */
 
     /* The run under way. Kept between runs, so that they allocate nothing. */
