@@ -281,6 +281,14 @@ rf_status rf_saver_wait(rf_saver *saver)
     return status;
 }
 
+rf_status rf_saver_poll(rf_saver *saver)
+{
+    if (saver->saving && pthread_tryjoin_np(saver->thread, NULL) != 0)
+        return RF_OK;
+    saver->saving = false;
+    return rf_saver_wait(saver);
+}
+
 rf_status rf_saver_save(rf_saver *saver, const char *prefix, int64_t global_step)
 {
     RF_REQUIRE(saver);

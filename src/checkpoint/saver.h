@@ -18,4 +18,7 @@ typedef struct rf_save_extras {
 rf_status rf_saver_save_with(rf_saver *saver, const char *prefix, int64_t step,
                              rf_save_extras extras);
 
+/* Like rf_saver_wait(), but a save that is still under way gives RF_OK at once. */
+rf_status rf_saver_poll(rf_saver *saver);
+
 #endif

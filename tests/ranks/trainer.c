@@ -3,24 +3,45 @@
  *
  *   SERVERS   how many ranks are servers; by default they are colocated
  *   SETTING   KEY=VALUE
+ *   ODD       another, for the last worker
  *   STOP      "EVENT STEP": the last worker finishes the run at that event, from that step on
  *   SUSPEND   the same, for an interruption
  *   FAIL      the same, for a callback that fails
+ *   PACE      seconds that the clock skips in each step, for one rank
+ *   REFUSAL   part of the message with which the workers fail to create their trainers
  *   NUMBERS   a locale with a decimal comma, which the program sets */
 #include <inttypes.h>
 #include <locale.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "support/test.h"
 
 static rf_cluster *cluster;
 
+static atomic_long skipped_seconds;
+
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+    int result = (int)syscall(SYS_clock_gettime, clock_id, tp);
+    if (clock_id == CLOCK_MONOTONIC)
+        tp->tv_sec += skipped_seconds;
+    return result;
+}
+
+static bool is_last_worker(void)
+{
+    return rf_cluster_rank(cluster) == rf_cluster_workers(cluster) - 1;
+}
+
 static bool is_due(const char *variable, const char *event, const rf_trainer *trainer)
 {
     const char *when = getenv(variable);
     size_t length = strlen(event);
-    return when && rf_cluster_rank(cluster) == rf_cluster_workers(cluster) - 1 &&
-           strncmp(when, event, length) == 0 &&
+    return when && is_last_worker() && strncmp(when, event, length) == 0 &&
            rf_trainer_step(trainer) >= strtoll(when + length, NULL, 10);
 }
 
@@ -39,6 +60,9 @@ static rf_status record(const char *event, rf_trainer *trainer, FILE *file)
             fprintf(file, ", \"%s\": %.17g", names[i], value);
     }
     fprintf(file, ", \"finished\": %d}\n", rf_trainer_is_finished(trainer));
+    const char *pace = getenv("PACE");
+    if (pace && strcmp(event, "step") == 0)
+        skipped_seconds += strtol(pace, NULL, 10);
     if (is_due("STOP", event, trainer))
         rf_trainer_stop(trainer);
     if (is_due("SUSPEND", event, trainer))
@@ -68,10 +92,18 @@ static void work(FILE *events)
                               RF_OPTIONS(rf_trainer_options, .settings = &bad[i], .n_settings = 1),
                               &trainer),
             RF_ERR_ARGUMENT, i ? "\"epochs\"" : "KEY=VALUE");
-    ASSERT_OK(rf_trainer_create(
+    if (getenv("ODD") && is_last_worker())
+        setting = getenv("ODD");
+    rf_status created = rf_trainer_create(
         cluster, "job.yaml", "runs/job",
         RF_OPTIONS(rf_trainer_options, .settings = &setting, .n_settings = setting != NULL),
-        &trainer));
+        &trainer);
+    if (getenv("REFUSAL")) {
+        ASSERT_FAILS(created, is_last_worker() ? RF_ERR_STATE : RF_ERR_ABORTED,
+                     is_last_worker() ? getenv("REFUSAL") : "another worker");
+        return;
+    }
+    ASSERT_OK(created);
     const rf_callbacks *callbacks =
         RF_OPTIONS(rf_callbacks, .on_begin = on_begin, .on_step = on_step, .on_epoch = on_epoch,
                    .on_end = on_end, .context = events);

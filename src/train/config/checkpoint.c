@@ -19,7 +19,7 @@ static rf_status check_verbose(rf_pool *pool, const rf_key *key, rf_setting *val
 
 const rf_key rf_checkpoint_keys[] = {
     { "every_steps", rf_check_integer, "1000", RF_FROM(0) },
-    /* Nine minutes, which leaves one of ten for the step under way and for the writing. */
+    /* Nine minutes, which leaves one of ten for the writing. */
     { "every_seconds", rf_check_number, "540", .max = FLT_MAX },
     { "period", rf_check_integer, RF_FROM(1) },
     { "monitor", rf_check_score_name, .fallback = "val_loss" },

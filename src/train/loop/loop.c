@@ -104,7 +104,8 @@ rf_status rf_loop_end_step(rf_trainer *t, int64_t step, const rf_totals *totals)
     RF_TRY(rf_reporter_end_step(t->reporter, totals));
     if (rf_worker_is_chief(&t->worker))
         RF_TRY(rf_run_folder_watch(&t->folder));
-    return rf_callback_list_call(&t->callbacks, RF_ON_STEP, t);
+    RF_TRY(rf_callback_list_call(&t->callbacks, RF_ON_STEP, t));
+    return rf_checkpointer_end_step(&t->checkpointer);
 }
 
 /* On the chief. */

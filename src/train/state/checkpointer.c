@@ -13,6 +13,8 @@ rf_status rf_checkpointer_open(const rf_job *job, rf_checkpointer *out)
 {
     *out = (rf_checkpointer){ .settings = rf_saving_from(job->config->root),
                               .weights.of_models = true };
+    /* Workers that do not step together take one more step after any has asked for a pause. */
+    out->steps_ahead = rf_config_steps_together(job->config) ? 1 : 2;
     rf_checkpointer_start_timer(out);
     return rf_goal_check(&out->settings.goal, job);
 }
@@ -48,12 +50,21 @@ int64_t rf_checkpointer_next_save(const rf_checkpointer *c, const rf_train_state
 
 bool rf_checkpointer_timer_is_due(const rf_checkpointer *c)
 {
-    return rf_now() - c->timer_started_at >= c->settings.every_seconds;
+    return rf_now() + c->steps_ahead * c->step_seconds - c->timer_started_at >=
+           c->settings.every_seconds;
 }
 
 void rf_checkpointer_start_timer(rf_checkpointer *c)
 {
-    c->timer_started_at = rf_now();
+    c->timer_started_at = c->step_began_at = rf_now();
+}
+
+rf_status rf_checkpointer_end_step(rf_checkpointer *c)
+{
+    double now = rf_now();
+    c->step_seconds = now - c->step_began_at;
+    c->step_began_at = now;
+    return c->saver ? rf_saver_poll(c->saver) : RF_OK;
 }
 
 rf_status rf_checkpointer_end_epoch(rf_checkpointer *c, const rf_train_state *state)

@@ -11,7 +11,10 @@
 /* Closed when zeroed. It must not move. */
 typedef struct rf_checkpointer {
     rf_saving settings;
-    double timer_started_at; /* for every_seconds */
+
+    /* For every_seconds. */
+    double timer_started_at, step_began_at, step_seconds;
+    int steps_ahead; /* from now until the next chance to save */
 
     /* On the chief only. */
     const rf_run_folder *folder;
@@ -34,9 +37,12 @@ void rf_checkpointer_close(rf_checkpointer *c);
 /* The steps that will be done at the next multiple of every_steps, or at the end. */
 int64_t rf_checkpointer_next_save(const rf_checkpointer *c, const rf_train_state *state);
 
-/* Whether every_seconds have passed, by this worker's clock. */
+/* Whether every_seconds would pass before the next chance to save, by this worker's clock. */
 bool rf_checkpointer_timer_is_due(const rf_checkpointer *c);
 void rf_checkpointer_start_timer(rf_checkpointer *c);
+
+/* Times the step. Fails if a save has, so that training does not go on with none. */
+rf_status rf_checkpointer_end_step(rf_checkpointer *c);
 
 /* ---- The chief ---- */
 

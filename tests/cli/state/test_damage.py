@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from harness import RANKFLOW, rankflow, run
 from training import (
+    ENDLESS,
     RUN,
     assert_one_message,
     assert_same_bits,
@@ -154,15 +155,23 @@ def test_no_checkpoint_holds_a_value_that_is_not_finite():
 # ---- Full disks ----
 
 
-def test_a_limit_on_file_size_is_a_clear_error(unbroken):
-    def limit():
-        size = (CHECKPOINTS / "step-39/index.h5").stat().st_size // 2
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+def limit_to_half_an_index():
+    size = (CHECKPOINTS / "step-39/index.h5").stat().st_size // 2
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
+
+def test_a_limit_on_file_size_is_a_clear_error(unbroken):
     before = snapshot(CHECKPOINTS)
-    result = train("train.epochs=4", status=1, preexec_fn=limit)
+    result = train("train.epochs=4", status=1, preexec_fn=limit_to_half_an_index)
     assert_one_message(result, "saving step 40", "File too large")
     assert snapshot(CHECKPOINTS) == before
+
+
+def test_training_does_not_go_on_after_a_save_has_failed(unbroken):
+    only_once = {"every_steps": 0, "save_best_only": True, "monitor": "loss", "mode": "max"}
+    write_mlp(checkpoint=only_once)
+    result = train(f"--out other --quiet {ENDLESS}", status=1, preexec_fn=limit_to_half_an_index)
+    assert "saving step 13" in result.stderr and "File too large" in result.stderr
 
 
 @pytest.mark.parametrize("flags", ["", pytest.param("--ps 2", marks=pytest.mark.slow)])

@@ -7,7 +7,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import run, run_rank_test
-from training import assert_same_bits, log, summary, tally, train, weights, write_mlp, write_tally
+from training import (
+    RUN,
+    assert_same_bits,
+    checkpoint_steps,
+    classes,
+    log,
+    summary,
+    tally,
+    train,
+    weights,
+    write_h5,
+    write_mlp,
+    write_tally,
+)
 
 
 def run_trainer(workers=1, servers=0, **settings):
@@ -98,3 +111,36 @@ def test_async_workers_meet_after_each_epoch_and_stop_without_gaps():
     assert only("epoch", first) == only("epoch", second)
     assert [event["step"] for event in only("epoch", first)] == list(range(103, last + 1, 103))
     assert tally().sum() == last and np.ptp(tally()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("odd", "refusal"),
+    [
+        ("optimizer.learning_rate=0.5", "different configs: rank 2"),
+        ("seed=7", '"seed: 7"'),
+        ("data.train=other.h5", "different data: rank 2"),
+    ],
+)
+def test_workers_with_different_jobs_create_no_trainer(odd, refusal):
+    write_mlp()
+    write_h5("other.h5", classes(103, seed=5))
+    run_trainer(3, odd=odd, refusal=refusal)
+    assert not RUN.exists()
+
+
+def test_a_worker_may_have_its_own_copy_of_the_data():
+    write_mlp()
+    shutil.copy("train.h5", "copy.h5")
+    run_trainer(2, odd="data.train=copy.h5")
+    assert summary()["finished"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "mode"),
+    [(25, "sync"), (130, "sync"), (480, "sync"), (25, "async"), (130, "async"), (250, "async")],
+)
+def test_ten_minutes_never_pass_without_a_save(seconds, mode):
+    write_mlp(checkpoint={"keep": 100})
+    run_trainer(pace=str(seconds), setting=f"train.mode={mode}")
+    gaps = np.diff([0, *checkpoint_steps()]) * seconds
+    assert 540 - seconds <= gaps.max() <= 570 and gaps.sum() == 39 * seconds
