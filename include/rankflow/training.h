@@ -51,6 +51,13 @@ RF_API void rf_optimizer_set_sync(rf_optimizer *optimizer, rf_value examples);
  * else reads them stay exact. */
 RF_API void rf_optimizer_set_wire_dtype(rf_optimizer *optimizer, const char *dtype);
 
+/* Has `variables` updated by the type, rate and settings of `rule`, another optimizer of the same
+ * graph. The step stays this optimizer's: whether it is synchronous, its wire dtype, and its
+ * `global_clipnorm`, which covers all variables. A variable belongs to the first group that has it.
+ */
+RF_API void rf_optimizer_add_group(rf_optimizer *optimizer, const rf_value *variables, size_t count,
+                                   rf_optimizer *rule);
+
 /* A node that updates variables[i] by gradients[i], skipping RF_NONE, and then adds 1 to
  * `global_step` unless that is RF_NONE. The optimizer's state lives beside each variable; build the
  * initializer after this call, so that it covers the state. */

@@ -67,7 +67,7 @@ void rf_optimizer_round_gradient(const rf_optimizer *optimizer, rf_variable_step
 static void combine_gradient(const rf_optimizer *optimizer, rf_variable_step *u)
 {
     rf_graph *g = optimizer->graph;
-    double limit = optimizer->settings[RF_OPTIMIZER_CLIP_VALUE];
+    double limit = u->rule->settings[RF_OPTIMIZER_CLIP_VALUE];
     rf_value *values = &u->gradient.values;
     RF_WITH (scope_of_gradient(optimizer, u)) {
         if (mean_checks(optimizer, u))

@@ -9,7 +9,8 @@ typedef struct rf_variable_step {
     rf_value variable;
     rf_slices gradient;
     rf_node *node;
-    rf_value check; /* the worker's own, that the gradient is finite; or RF_NONE */
+    rf_optimizer *rule; /* the step's optimizer, or that of the variable's group */
+    rf_value check;     /* the worker's own, that the gradient is finite; or RF_NONE */
 } rf_variable_step;
 
 /* Nodes beside a variable run as soon as their inputs are ready, and on each of its shards. */

@@ -51,6 +51,60 @@ void rf_optimizer_set_wire_dtype(rf_optimizer *optimizer, const char *dtype)
                                dtype ? dtype : "(NULL)"));
 }
 
+/* ---- Groups ---- */
+
+static rf_status add_group(rf_optimizer *optimizer, const rf_value *variables, size_t count,
+                           rf_optimizer *rule)
+{
+    rf_graph *g = optimizer->graph;
+    if (!rule || rule->graph != g || rule == optimizer || rule->group_number)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "a group needs an optimizer of its own, in the same graph");
+    if (count && !variables)
+        return rf_error(RF_ERR_ARGUMENT, "the group's variables are NULL");
+    for (size_t i = 0; i < count; i++)
+        if (!rf_variable_node(g, variables[i]))
+            return rf_graph_status(g);
+    rf_optimizer_group *group = rf_pool_alloc(&g->pool, 1, sizeof *group);
+    const rf_value *kept = rf_pool_copy(&g->pool, variables, count, sizeof *variables);
+    if (!group || !kept)
+        return RF_ERR_MEMORY;
+    *group = (rf_optimizer_group){ rule, kept, count, NULL };
+    rf_optimizer_group **end = &optimizer->groups;
+    for (rule->group_number = 1; *end; end = &(*end)->next)
+        rule->group_number++;
+    *end = group;
+    return RF_OK;
+}
+
+void rf_optimizer_add_group(rf_optimizer *optimizer, const rf_value *variables, size_t count,
+                            rf_optimizer *rule)
+{
+    if (optimizer && rf_graph_building(optimizer->graph))
+        rf_graph_fail(optimizer->graph, add_group(optimizer, variables, count, rule));
+}
+
+static rf_optimizer *rule_for(rf_optimizer *optimizer, const rf_node *variable)
+{
+    for (const rf_optimizer_group *group = optimizer->groups; group; group = group->next)
+        for (size_t i = 0; i < group->count; i++)
+            if (rf_variable_node(optimizer->graph, group->variables[i]) == variable)
+                return group->rule;
+    return optimizer;
+}
+
+/* The groups' updates are part of the optimizer's step. */
+static rf_status enlist_groups(const rf_optimizer *optimizer)
+{
+    for (const rf_optimizer_group *group = optimizer->groups; group; group = group->next) {
+        if (group->rule->settings[RF_OPTIMIZER_CLIP_NORM] > 0 || group->rule->groups)
+            return rf_error(RF_ERR_ARGUMENT,
+                            "a group's optimizer can have neither global_clipnorm nor groups");
+        group->rule->weight = optimizer->weight;
+    }
+    return RF_OK;
+}
+
 /* ---- State ---- */
 
 static rf_value add_state(rf_graph *g, const char *name, rf_node *beside, const rf_tensor *like,
@@ -106,9 +160,13 @@ static rf_value find_slot(rf_optimizer *optimizer, rf_node *variable, const char
 static rf_value find_power(rf_optimizer *optimizer, rf_node *variable, size_t index)
 {
     rf_tensor scalar = { variable->out[0].dtype, RF_SCALAR, NULL };
-    if (!rf_value_is_valid(optimizer->powers[index]))
-        optimizer->powers[index] = add_state(optimizer->graph, power_defs[index].name, variable,
-                                             &scalar, optimizer->settings[power_defs[index].base]);
+    if (!rf_value_is_valid(optimizer->powers[index])) {
+        const char *name = power_defs[index].name;
+        if (optimizer->group_number)
+            name = rf_pool_format(&optimizer->graph->pool, "%s_%zu", name, optimizer->group_number);
+        optimizer->powers[index] = add_state(optimizer->graph, name, variable, &scalar,
+                                             optimizer->settings[power_defs[index].base]);
+    }
     return as_dtype(optimizer->graph, optimizer->powers[index], scalar.dtype);
 }
 
@@ -177,33 +235,53 @@ static rf_value add_update(rf_optimizer *optimizer, const rf_variable_step *u,
     return write;
 }
 
-static void add_updates(rf_optimizer *optimizer, rf_variable_step *updates, size_t count,
-                        rf_value *writes)
+/* Those of the variables that `rule` updates. */
+static void add_updates_by(const rf_optimizer *optimizer, rf_optimizer *rule,
+                           rf_variable_step *updates, size_t count, rf_value *writes)
 {
     bool is_sync = rf_value_is_valid(optimizer->weight);
     shared_scalars for_float32 = { 0 }, for_float64 = { 0 };
     for (size_t i = 0; i < count; i++) {
+        if (updates[i].rule != rule)
+            continue;
         bool is_float32 = updates[i].node->out[0].dtype == RF_FLOAT32;
         if (!is_sync)
             rf_optimizer_round_gradient(optimizer, &updates[i]);
         RF_WITH (rf_scope_beside(optimizer->graph, &updates[i]))
-            writes[i] =
-                add_update(optimizer, &updates[i], is_float32 ? &for_float32 : &for_float64);
+            writes[i] = add_update(rule, &updates[i], is_float32 ? &for_float32 : &for_float64);
     }
 }
 
-/* Advances the powers and the global step. Appends those writes to `writes`, and counts them. */
+static void add_updates(rf_optimizer *optimizer, rf_variable_step *updates, size_t count,
+                        rf_value *writes)
+{
+    add_updates_by(optimizer, optimizer, updates, count, writes);
+    for (const rf_optimizer_group *group = optimizer->groups; group; group = group->next)
+        add_updates_by(optimizer, group->rule, updates, count, writes);
+}
+
+/* Appends the writes to `writes`, and counts them. */
+static size_t advance_powers(const rf_optimizer *rule, rf_value *writes)
+{
+    rf_graph *g = rule->graph;
+    size_t count = 0;
+    for (; count < RF_LENGTH(power_defs) && rf_value_is_valid(rule->powers[count]); count++) {
+        rf_value power = rule->powers[count];
+        RF_WITH (rf_scope_colocate(g, power)) {
+            rf_value next = rf_scale(g, power, rule->settings[power_defs[count].base]);
+            writes[count] = add_write(rule, &rf_op_assign, RF_LIST(power, next), false);
+        }
+    }
+    return count;
+}
+
+/* The same for all rules' powers, and for the global step. */
 static size_t finish_step(rf_optimizer *optimizer, rf_value global_step, rf_value *writes)
 {
     rf_graph *g = optimizer->graph;
-    size_t count = 0;
-    for (; count < RF_LENGTH(power_defs) && rf_value_is_valid(optimizer->powers[count]); count++) {
-        rf_value power = optimizer->powers[count];
-        RF_WITH (rf_scope_colocate(g, power)) {
-            rf_value next = rf_scale(g, power, optimizer->settings[power_defs[count].base]);
-            writes[count] = add_write(optimizer, &rf_op_assign, RF_LIST(power, next), false);
-        }
-    }
+    size_t count = advance_powers(optimizer, writes);
+    for (const rf_optimizer_group *group = optimizer->groups; group; group = group->next)
+        count += advance_powers(group->rule, writes + count);
     if (global_step.graph) {
         RF_WITH (rf_scope_colocate(g, global_step)) {
             rf_value one = rf_scalar_like(g, global_step, 1);
@@ -223,7 +301,10 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
     if (count && (!variables || !gradients))
         return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT, "the variables or gradients are NULL"));
     rf_variable_step *updates = rf_pool_alloc(&g->pool, count, sizeof *updates);
-    rf_value *writes = rf_pool_alloc(&g->pool, count + RF_LENGTH(power_defs) + 1, sizeof *writes);
+    size_t most_writes = count + RF_LENGTH(power_defs) + 1;
+    for (const rf_optimizer_group *group = optimizer->groups; group; group = group->next)
+        most_writes += RF_LENGTH(power_defs);
+    rf_value *writes = rf_pool_alloc(&g->pool, most_writes, sizeof *writes);
     rf_value *checks = rf_pool_alloc(&g->pool, count, sizeof *checks);
     if (!updates || !writes || !checks)
         return rf_graph_fail(g, RF_ERR_MEMORY);
@@ -231,9 +312,12 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
     size_t n_writes = 0;
     for (size_t i = 0; i < count; i++)
         if (gradients[i].graph)
-            updates[n_writes++] = (rf_variable_step){
-                variables[i], { gradients[i], RF_NONE }, rf_variable_node(g, variables[i]), RF_NONE
-            };
+            updates[n_writes++] = (rf_variable_step){ variables[i],
+                                                      { gradients[i], RF_NONE },
+                                                      .node = rf_variable_node(g, variables[i]) };
+    for (size_t i = 0; i < n_writes; i++)
+        updates[i].rule = rule_for(optimizer, updates[i].node);
+    rf_graph_fail(g, enlist_groups(optimizer));
     if (!n_writes)
         rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT,
                                   "none of the %zu variables has a gradient, "

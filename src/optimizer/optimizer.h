@@ -32,6 +32,14 @@ typedef struct rf_optimizer_type {
     int variant_if;
 } rf_optimizer_type;
 
+/* Variables that are updated by the rule of another optimizer. */
+typedef struct rf_optimizer_group {
+    rf_optimizer *rule;
+    const rf_value *variables;
+    size_t count;
+    struct rf_optimizer_group *next;
+} rf_optimizer_group;
+
 struct rf_optimizer {
     rf_graph *graph;
     const rf_optimizer_type *type;
@@ -39,6 +47,8 @@ struct rf_optimizer {
     rf_value rate, weight; /* RF_NONE: a fixed rate; not synchronous */
     bool sends_bfloat16;
     rf_value powers[2]; /* Adam's betas to the power of the step */
+    rf_optimizer_group *groups;
+    size_t group_number; /* from 1, if it is a group's rule; its powers are named after that */
 
     /* Of the latest rf_optimizer_apply(): each variable, and its gradient before clipping by norm.
      */

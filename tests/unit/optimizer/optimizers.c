@@ -239,6 +239,39 @@ START_TEST(bad_settings_are_refused)
 }
 END_TEST
 
+/* Every gradient is 1. Adam then moves by its rate in each step, if its powers are its own. */
+START_TEST(a_variable_follows_the_first_group_that_has_it)
+{
+    rf_value x[3];
+    for (int i = 0; i < LENGTH(x); i++)
+        x[i] = rf_variable(NULL, NULL, rf_scalar(NULL, RF_FLOAT64, 0));
+    rf_optimizer *optimizer = rf_optimizer_create(NULL, "adam", 1);
+    rf_optimizer *quick = rf_optimizer_create(NULL, "adam", 2);
+    rf_optimizer *clipped = rf_optimizer_create(NULL, "sgd", 10);
+    rf_optimizer_set(quick, "beta_1", 0.5);
+    rf_optimizer_set(clipped, "clipvalue", 0.5);
+    rf_optimizer_add_group(optimizer, &x[1], 1, quick);
+    rf_optimizer_add_group(optimizer, &x[1], 2, clipped);
+    rf_value update = rf_optimizer_minimize(optimizer, rf_add_n(NULL, x, 3), RF_NONE);
+
+    rf_session *session;
+    ASSERT_OK(rf_session_create(NULL, NULL, &session));
+    ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(NULL), NULL));
+    for (int step = 0; step < STEPS; step++)
+        ASSERT_OK(rf_session_eval(session, update, NULL));
+    const double moves[] = { 1, 2, 5 };
+    for (int i = 0; i < LENGTH(x); i++) {
+        rf_tensor got;
+        ASSERT_OK(rf_session_eval(session, x[i], &got));
+        ck_assert_double_eq_tol(rf_tensor_at(&got, 0), -moves[i] * STEPS, 1e-4);
+    }
+    rf_session_destroy(session);
+
+    rf_optimizer_add_group(optimizer, x, 1, quick);
+    ASSERT_REFUSED(RF_NONE, RF_ERR_ARGUMENT, "an optimizer of its own");
+}
+END_TEST
+
 /* ---- The sparse ops by themselves ---- */
 
 #define OPS(suffix) &rf_op_apply_##suffix, &rf_op_sparse_apply_##suffix
@@ -355,6 +388,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_table_and_a_dense_variable_follow_the_formulas, 0,
                         2 * LENGTH(recipes));
     tcase_add_test(cases, bad_settings_are_refused);
+    tcase_add_test(cases, a_variable_follows_the_first_group_that_has_it);
     tcase_add_loop_test(cases, a_sparse_op_is_its_dense_op_on_each_row_in_turn, 0,
                         LENGTH(op_pairs));
     tcase_add_test(cases, sparse_misfits_are_refused);
