@@ -15,6 +15,7 @@
 #include "runtime/rank/engine.h"
 #include "train/config/cluster.h"
 #include "train/job/agreement.h"
+#include "train/state/output_path.h"
 #include "transport/liveness.h"
 #include "transport/mpi/startup.h"
 
@@ -242,14 +243,28 @@ static rf_status read_restarts(const arguments *args, int *out)
     return RF_OK;
 }
 
+/* The ranks never see the hostfile, so their checks of the outputs leave it out. */
+static rf_status check_hostfile(const arguments *args, const char *hostfile)
+{
+    if (access(hostfile, R_OK) != 0)
+        return rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", hostfile);
+    static const char *const outputs[] = { "--output", "--trace" };
+    const rf_source_path source = { hostfile, "the hostfile" };
+    for (size_t i = 0; i < RF_LENGTH(outputs); i++) {
+        const char *path = flag_value(args, outputs[i]);
+        if (path)
+            RF_TRY(rf_output_path_check(outputs[i], path,
+                                        &(rf_protected){ .sources = &source, .n_sources = 1 }));
+    }
+    return RF_OK;
+}
+
 static int start_ranks(const arguments *args, const rank_program *program, const rf_config *config,
                        double launched_at)
 {
     const char *hostfile = flag_value(args, "--hostfile");
-    if (hostfile && access(hostfile, R_OK) != 0) {
-        (void)rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", hostfile);
+    if (hostfile && check_hostfile(args, hostfile) != RF_OK)
         return refuse();
-    }
     int ranks = config->workers + config->servers, restarts = 0;
     if (read_restarts(args, &restarts) != RF_OK)
         return refuse();

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "train/state/run_files.h"
+#include "train/state/trained_model.h"
 
 typedef struct {
     const char *flag, *path;
@@ -134,12 +135,27 @@ static rf_status check_config(output *o, const rf_config *config)
     return check_settings(o, config->root);
 }
 
+/* What a run was trained from is named in its checkpoints, so one that has none yet tells nothing.
+ */
+static rf_status check_inputs_of_run(output *o, const char *run)
+{
+    rf_config config;
+    rf_status status =
+        rf_trained_load_config(run, NULL, 0, &config) == RF_OK ? check_config(o, &config) : RF_OK;
+    rf_config_release(&config);
+    return status;
+}
+
 /* ---- The whole ---- */
 
 static rf_status check_contents(output *o, const rf_protected *protected)
 {
-    for (size_t i = 0; i < protected->n_sources; i++)
-        RF_TRY(check_source(o, protected->sources[i].path, protected->sources[i].title));
+    for (size_t i = 0; i < protected->n_sources; i++) {
+        rf_source_path source = protected->sources[i];
+        RF_TRY(check_source(o, source.path, source.title));
+        if (rf_folder_is_run(source.path))
+            RF_TRY(check_inputs_of_run(o, source.path));
+    }
     if (protected->config)
         RF_TRY(check_config(o, protected->config));
     return protected->run ? check_run(o, protected->run) : RF_OK;

@@ -141,12 +141,29 @@ static rf_status compare_lengths(const rf_config *now, const rf_resume_point *at
     return RF_OK;
 }
 
+static bool has_statistics_of_shares(const rf_setting *setting)
+{
+    for (const rf_setting *entry = setting->first; entry; entry = entry->next)
+        if (has_statistics_of_shares(entry))
+            return true;
+    return setting->key && strcmp(setting->key, "synchronized") == 0 && !setting->integer;
+}
+
+/* Otherwise their number changes only the rounding, and what random ops draw. */
+static bool depends_on_workers(const rf_config *config)
+{
+    return !rf_config_steps_together(config) ||
+           has_statistics_of_shares(rf_setting_get(config->root, "model"));
+}
+
 /* A launch that takes no step gives the earlier result, which must then be this config's too. */
 static rf_status compare_results(const rf_config *now, const rf_config *before)
 {
     rf_status status = compare_settings(now->root, before->root);
     if (status == RF_OK)
         status = compare_init_from(now, before, false);
+    if (status == RF_OK && depends_on_workers(now))
+        status = compare_keys(now, before, (const char *[]){ "cluster.workers" }, 1);
     return status == RF_OK
                ? RF_OK
                : rf_error_wrap(status, "the run is finished, and takes new settings only "

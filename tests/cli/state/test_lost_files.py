@@ -40,6 +40,8 @@ def test_no_output_replaces_an_input_or_a_file_of_a_run(finished):
     os.symlink("job.yaml", "link.csv")
     os.link(RUN / "model.h5", "hard.h5")
     os.symlink(RUN, "latest")
+    os.symlink("train.h5", "link.svg")
+    Path("hosts.csv").write_text("localhost\n")
     before = snapshot(".")
     predict = ("predict", RUN, "--data", "new-*.npy", "--output")
     for *command, victim, title in [
@@ -49,6 +51,9 @@ def test_no_output_replaces_an_input_or_a_file_of_a_run(finished):
         (*predict, "hard.h5", "the model"),
         (*predict, "latest/best.h5", "the model"),
         (*predict, "latest/summary.json", "a file of the run"),
+        (*predict[:-1], "--hostfile", "hosts.csv", "--output", "hosts.csv", "the hostfile"),
+        ("train", "job.yaml", "--hostfile", "hosts.csv", "--trace", "hosts.csv", "the hostfile"),
+        ("watch", RUN, "--output", "link.svg", "the data"),
         ("export", RUN, "--format", "onnx", "--output", "validation.h5", "the data"),
         ("train", "job.yaml", "--out", "other", "--trace", "train.h5", "the data"),
         ("train", "job.yaml", "--out", "other", "--trace", "job.yaml", "the config"),
@@ -112,6 +117,20 @@ def test_a_finished_run_refuses_settings_that_would_give_another_result(finished
         assert_one_message(train(setting, status=2), setting.partition("=")[0])
     assert "Already finished" in train("checkpoint.keep=9 train.log_every=3").stdout
     assert snapshot(RUN) == before
+
+
+@pytest.mark.parametrize(
+    ("mode", "synchronized", "status"), [("sync", True, 0), ("sync", False, 2), ("async", True, 2)]
+)
+def test_a_finished_run_refuses_other_workers_where_they_change_it(mode, synchronized, status):
+    layers = [
+        {"layer": "batch_norm", "input": "x", "synchronized": synchronized},
+        {"layer": "dense", "units": 3},
+    ]
+    write_mlp(model=layers, train={"batch_size": 8, "steps": 2, "mode": mode})
+    train()
+    result = train("--workers 2", status=status)
+    assert "cluster.workers is 2" in result.stderr if status else "Already" in result.stdout
 
 
 def test_of_two_jobs_that_start_together_one_owns_the_folder():
