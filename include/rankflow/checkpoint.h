@@ -16,7 +16,7 @@ typedef struct rf_saver_options {
     size_t n_variables;
     const char *const *names; /* their names in the files; by default, their own */
     int keep;                 /* checkpoints to keep under a prefix; by default, all */
-    bool background;          /* return from a save once the variables are copied in memory */
+    bool background;          /* return once large tables are written, and the rest is copied */
     bool require_finite;      /* fail a save, rather than write a NaN or an infinity */
 } rf_saver_options;
 
@@ -79,6 +79,11 @@ RF_API RF_MUST_CHECK rf_status rf_checkpoint_describe(const rf_checkpoint *check
 /* Reads a whole tensor into data[0..size), which must be exactly its size. */
 RF_API RF_MUST_CHECK rf_status rf_checkpoint_read(rf_checkpoint *checkpoint, const char *name,
                                                   void *data, size_t size);
+
+/* Reads a key table's keys, which go with the rows that rf_checkpoint_read() gives, into
+ * keys[0..count). Errors: RF_ERR_TYPE if the tensor has none. */
+RF_API RF_MUST_CHECK rf_status rf_checkpoint_read_keys(rf_checkpoint *checkpoint, const char *name,
+                                                       int64_t *keys, size_t count);
 
 /* Reads every file and compares its checksums. Errors: RF_ERR_FORMAT, naming the damaged file. */
 RF_API RF_MUST_CHECK rf_status rf_checkpoint_verify(rf_checkpoint *checkpoint);

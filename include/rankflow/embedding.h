@@ -5,8 +5,8 @@
  * table in any other way, or changing its gradient before rf_optimizer_apply(), treats it as an
  * ordinary variable, all of which then moves and is updated.
  *
- * Ids are int32 or int64. One outside [0, rows) is an error when the node runs. These are builders:
- * see graph.h for how they fail. */
+ * Ids are int32 or int64. In a table with a fixed number of rows, one outside [0, rows) is an error
+ * when the node runs. These are builders: see graph.h for how they fail. */
 #ifndef RANKFLOW_EMBEDDING_H
 #define RANKFLOW_EMBEDDING_H
 
@@ -15,6 +15,18 @@
 /* Like rf_get_variable(), for a table. `shape` is usually [rows, dim]; no dimension may be 0. */
 RF_API rf_value rf_embedding_table(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
                                    rf_initializer initializer);
+
+/* A float32 table whose rows are stored in bfloat16, and rounded stochastically after each update.
+ * Like a key table, it stays on the host, and cannot be fetched, assigned or used as a whole. */
+RF_API rf_value rf_bfloat16_table(rf_graph *g, const char *name, rf_shape shape,
+                                  rf_initializer initializer);
+
+/* Build the lookups that are trained through in this scope. A key that the step is sure to admit
+ * then gives the row that it starts with, rather than zeros. No lookup adds a row. */
+RF_API rf_graph *rf_scope_training_keys(rf_graph *g);
+
+/* How many keys have rows, as an int64 scalar. */
+RF_API rf_value rf_key_count(rf_graph *g, rf_value table);
 
 /* The row of each id: ids [batch] give [batch, dim], and ids [batch, n] give [batch, n, dim]. */
 RF_API rf_value rf_embedding_lookup(rf_graph *g, rf_value table, rf_value ids);

@@ -22,6 +22,8 @@ typedef struct rf_optimizer rf_optimizer;
  * "sgd"
  * "momentum"  momentum 0.9, nesterov 0
  * "adagrad"   initial_accumulator_value 0.1
+ * "rowwise_adagrad"  initial_accumulator_value 0.1, epsilon 1e-10. A table that is updated by rows
+ *             keeps one sum for each row; any other variable is updated as by "adagrad"
  * "rmsprop"   rho 0.9, momentum 0, epsilon 1e-10, centered 0, initial_accumulator_value 1
  * "adam"      beta_1 0.9, beta_2 0.999, epsilon 1e-8
  * "adamw"     the same, and weight_decay 0.004

@@ -18,6 +18,16 @@ static const char *group_of(const rf_stored_tensor *tensor)
     return tensor->is_optimizer_state ? RF_OPTIMIZER_GROUP : RF_VARIABLES_GROUP;
 }
 
+static const char *dtype_of(const rf_stored_tensor *tensor)
+{
+    return tensor->table.is_bfloat16 ? "bfloat16" : rf_dtype_name(tensor->whole.dtype);
+}
+
+static size_t bytes_of(const rf_stored_tensor *tensor)
+{
+    return rf_tensor_bytes(&tensor->whole) / (tensor->table.is_bfloat16 ? 2 : 1);
+}
+
 /* ---- For people ---- */
 
 static void print_tensors(const rf_contents *contents, bool optimizer_state, const char *title)
@@ -29,7 +39,7 @@ static void print_tensors(const rf_contents *contents, bool optimizer_state, con
         shape_width = RF_MAX(shape_width, strlen(rf_shape_text(tensor->whole.shape).text));
         if (tensor->is_optimizer_state == optimizer_state) {
             count++;
-            bytes += rf_tensor_bytes(&tensor->whole);
+            bytes += bytes_of(tensor);
         }
     }
     if (count)
@@ -38,11 +48,13 @@ static void print_tensors(const rf_contents *contents, bool optimizer_state, con
         if (tensor->is_optimizer_state != optimizer_state)
             continue;
         print_padded(tensor->name, name_width);
-        printf("  %-10s", rf_dtype_name(tensor->whole.dtype));
+        printf("  %-10s", dtype_of(tensor));
         print_padded(rf_shape_text(tensor->whole.shape).text, shape_width);
-        printf("  %10s", rf_bytes_text(rf_tensor_bytes(&tensor->whole)).text);
+        printf("  %10s", rf_bytes_text(bytes_of(tensor)).text);
         if (tensor->n_slices > 1)
             printf("  in %zu shards", tensor->n_slices);
+        if (tensor->table.is_keyed)
+            fputs("  by key", stdout);
         putchar('\n');
     }
 }
@@ -64,6 +76,17 @@ static void print_notes(const rf_contents *contents)
     }
 }
 
+static void print_files(const char *title, const rf_digest *digests, size_t count, bool are_shards)
+{
+    if (count)
+        printf("\n%s: %zu\n", title, count);
+    for (size_t i = 0; i < count; i++) {
+        printf(are_shards ? "  " RF_SHARD_FILE : "  " RF_SEGMENT_FILE, i);
+        printf("  %10s  crc32 %08" PRIx64 "\n", rf_bytes_text((size_t)digests[i].bytes).text,
+               digests[i].crc32);
+    }
+}
+
 static void print_text(const char *path, const rf_contents *contents, bool intact)
 {
     rf_write_plain_text(stdout, path);
@@ -76,11 +99,8 @@ static void print_text(const char *path, const rf_contents *contents, bool intac
     print_tensors(contents, false, "Variables");
     print_tensors(contents, true, "Optimizer state");
     print_notes(contents);
-    if (contents->n_shards)
-        printf("\nShards: %zu\n", contents->n_shards);
-    for (size_t i = 0; i < contents->n_shards; i++)
-        printf("  " RF_SHARD_FILE "  %10s  crc32 %08" PRIx64 "\n", i,
-               rf_bytes_text((size_t)contents->shards[i].bytes).text, contents->shards[i].crc32);
+    print_files("Shards", contents->shards, contents->n_shards, true);
+    print_files("Segments", contents->segments, contents->n_segments, false);
     printf("\nChecksums: %s\n", !contents->version ? "none" : intact ? "ok" : "FAILED");
 }
 
@@ -94,21 +114,32 @@ static json_t *tensor_json(const rf_stored_tensor *tensor)
     json_t *out =
         json_pack("{so ss}", "name", rf_json_text(tensor->name), "group", group_of(tensor));
     rf_json_set_type(&out, tensor->whole.dtype, tensor->whole.shape);
-    rf_json_set(&out, "bytes", rf_json_size(rf_tensor_bytes(&tensor->whole)));
+    rf_json_set(&out, "bytes", rf_json_size(bytes_of(tensor)));
+    if (tensor->table.is_bfloat16)
+        rf_json_set(&out, "dtype", rf_json_text(dtype_of(tensor)));
+    if (tensor->table.is_keyed)
+        rf_json_set(&out, "keyed", json_true());
     rf_json_set(&out, "shards", shards);
     return out;
 }
 
+static json_t *files_json(const rf_digest *digests, size_t count, bool are_shards)
+{
+    json_t *files = json_array();
+    for (size_t i = 0; i < count; i++)
+        rf_json_append(&files,
+                       json_pack("{so so so}", "file",
+                                 json_sprintf(are_shards ? RF_SHARD_FILE : RF_SEGMENT_FILE, i),
+                                 "bytes", json_integer(digests[i].bytes), "crc32",
+                                 json_integer(digests[i].crc32)));
+    return files;
+}
+
 static void set_contents(json_t **out, const rf_contents *contents)
 {
-    json_t *tensors = json_array(), *shards = json_array(), *texts = json_object(),
-           *ints = json_object();
+    json_t *tensors = json_array(), *texts = json_object(), *ints = json_object();
     for (size_t i = 0; i < contents->n_tensors; i++)
         rf_json_append(&tensors, tensor_json(&contents->tensors[i]));
-    for (size_t i = 0; i < contents->n_shards; i++)
-        rf_json_append(&shards, json_pack("{so so so}", "file", json_sprintf(RF_SHARD_FILE, i),
-                                          "bytes", json_integer(contents->shards[i].bytes), "crc32",
-                                          json_integer(contents->shards[i].crc32)));
     for (size_t i = 0; i < contents->n_notes; i++) {
         const rf_note *note = &contents->notes[i];
         if (note->text)
@@ -124,7 +155,9 @@ static void set_contents(json_t **out, const rf_contents *contents)
         rf_json_set(out, "graph_nodes", json_integer(contents->graph_nodes));
     }
     rf_json_set(out, "tensors", tensors);
-    rf_json_set(out, "shards", shards);
+    rf_json_set(out, "shards", files_json(contents->shards, contents->n_shards, true));
+    if (contents->n_segments)
+        rf_json_set(out, "segments", files_json(contents->segments, contents->n_segments, false));
     rf_json_set(out, RF_TEXTS_GROUP, texts);
     rf_json_set(out, RF_INTS_GROUP, ints);
 }

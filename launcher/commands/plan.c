@@ -62,6 +62,22 @@ static rf_status survey(plan *p)
                           p->ranks);
 }
 
+static bool is_keyed(const placed_variable *v)
+{
+    return v->shards->table.form.is_keyed;
+}
+
+/* A key table's rows are not known, but it is dealt out by buckets. */
+static rf_shape shape_of(const placed_variable *v)
+{
+    return is_keyed(v) ? rf_shape_with_rows(v->whole.shape, RF_UNKNOWN) : v->whole.shape;
+}
+
+static size_t bytes_of(const placed_variable *v, int64_t rows)
+{
+    return rf_variable_bytes(&v->shards->table, &v->whole, rows);
+}
+
 static const char *role_of(const plan *p, int rank)
 {
     return rank < p->config->workers ? RF_JOB_WORKER : RF_JOB_PS;
@@ -82,8 +98,10 @@ static void print_variables(const plan *p)
     printf("%-*s  %-14s %10s  %s\n", width, "Variable", "Shape", "Size", "Rows on each rank");
     for (size_t i = 0; i < p->job.n_model_variables; i++) {
         const placed_variable *v = &p->variables[i];
-        printf("%-*s  %-14s %10s", width, v->name, rf_shape_text(v->whole.shape).text,
-               rf_bytes_text(rf_tensor_bytes(&v->whole)).text);
+        size_t bytes = bytes_of(v, rf_shape_rows(v->whole.shape));
+        printf("%-*s  %-14s %10s%s", width, v->name, rf_shape_text(shape_of(v)).text,
+               is_keyed(v) && !bytes ? "grows" : rf_bytes_text(bytes).text,
+               is_keyed(v) ? "  buckets:" : "");
         for (const rf_placed_rows *shard = v->shards; shard < v->shards + v->n_shards; shard++) {
             int rank =
                 rf_roles_rank_of(p->target.roles, rf_device_task(p->target.roles, &shard->device));
@@ -110,8 +128,9 @@ static void print_ranks(const plan *p)
         snprintf(task, sizeof task, "%s %d", role_of(p, rank), task_of(p, rank));
         printf("%4d  %-10s %10s %6.1f%% %11s %11s %14s\n", rank, task,
                rf_bytes_text(r->variable_bytes).text,
-               100 * (double)r->variable_bytes / all_variables, rf_bytes_text(r->arena_bytes).text,
-               rf_bytes_text(r->bytes_sent).text, rf_bytes_text(r->bytes_received).text);
+               100 * (double)r->variable_bytes / RF_MAX(all_variables, 1),
+               rf_bytes_text(r->arena_bytes).text, rf_bytes_text(r->bytes_sent).text,
+               rf_bytes_text(r->bytes_received).text);
     }
 }
 
@@ -150,7 +169,8 @@ static void print_text(const plan *p)
     print_ranks(p);
     if (target->gpus)
         print_gpus(p);
-    puts("\nA rank's variables include the optimizer's state, and a save copies them once more.");
+    puts("\nA rank's variables include the optimizer's state, and a save copies them once more,\n"
+         "apart from large tables.");
     if (target->gpus)
         puts("A GPU also holds its driver's context and its kernels' scratch memory.");
     if (bytes_vary(p))
@@ -172,13 +192,12 @@ static json_t *variable_json(const placed_variable *v)
         rf_json_set(&item, "first_row", json_integer(shard->rows.first));
         rf_json_set(&item, "rows", json_integer(shard->rows.count));
         rf_json_set(&item, "row_stride", json_integer(shard->rows.stride));
-        rf_json_set(&item, "bytes",
-                    rf_json_size((size_t)shard->rows.count * rf_tensor_row_bytes(&v->whole)));
+        rf_json_set(&item, "bytes", rf_json_size(bytes_of(v, shard->rows.count)));
         rf_json_append(&shards, item);
     }
     json_t *out = json_pack("{so}", "name", rf_json_text(v->name));
-    rf_json_set_type(&out, v->whole.dtype, v->whole.shape);
-    rf_json_set(&out, "bytes", rf_json_size(rf_tensor_bytes(&v->whole)));
+    rf_json_set_type(&out, v->whole.dtype, shape_of(v));
+    rf_json_set(&out, "bytes", rf_json_size(bytes_of(v, rf_shape_rows(v->whole.shape))));
     rf_json_set(&out, "shards", shards);
     return out;
 }

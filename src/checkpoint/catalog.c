@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "graph/graph.h"
+#include "graph/table.h"
 
 /* HDF5 cannot have a dataset where a group must be: "a" rules out "a/b". */
 static rf_status claim(rf_catalog *catalog, const char *group, const char *name,
@@ -67,6 +67,9 @@ static rf_status describe_variable(rf_catalog *catalog, rf_graph *g,
     rf_stored_tensor *tensor = &catalog->tensors[index];
     tensor->is_optimizer_state = is_optimizer_state(g, variable);
     tensor->whole = (rf_tensor){ rf_edge_tensor(edge)->dtype, rf_edge_tensor(edge)->shape, NULL };
+    rf_table_traits traits = rf_node_table_traits(edge.node);
+    tensor->table.is_keyed = traits.form.is_keyed;
+    tensor->table.is_bfloat16 = traits.form.is_bfloat16;
     const char *group = tensor->is_optimizer_state ? RF_OPTIMIZER_GROUP : RF_VARIABLES_GROUP;
     RF_TRY(claim(catalog, group, name, &tensor->dataset));
     tensor->name = tensor->dataset + strlen(group) + 1;

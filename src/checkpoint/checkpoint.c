@@ -110,6 +110,7 @@ void rf_checkpoint_destroy(rf_checkpoint *checkpoint)
     if (!checkpoint)
         return;
     (void)rf_hdf5_close(checkpoint->file, RF_OK); /* it was only read */
+    rf_segment_reader_destroy(checkpoint->reader);
     rf_pin_release(&checkpoint->pin);
     rf_map_release(&checkpoint->by_name, NULL);
     rf_pool_release(&checkpoint->pool);
@@ -181,6 +182,38 @@ rf_status rf_checkpoint_describe(const rf_checkpoint *checkpoint, const char *na
     return RF_OK;
 }
 
+static rf_status check_kind(const rf_checkpoint *checkpoint, const rf_stored_tensor *found,
+                            bool is_keyed)
+{
+    if (!found->table.is_keyed == !is_keyed)
+        return RF_OK;
+    return rf_error(RF_ERR_TYPE, "%s: variable \"%s\" is stored %s", checkpoint->path, found->name,
+                    is_keyed ? "without keys, expected a key table"
+                             : "as a key table, expected one with a fixed number of rows");
+}
+
+rf_status rf_checkpoint_check_fit(const rf_checkpoint *checkpoint, const rf_stored_tensor *wanted)
+{
+    const rf_stored_tensor *found;
+    RF_TRY(rf_checkpoint_find(checkpoint, wanted->name, &found));
+    RF_TRY(check_kind(checkpoint, found, wanted->table.is_keyed));
+    rf_tensor stored = found->whole, variable = wanted->whole;
+    if (wanted->table.is_keyed)
+        stored.shape.dims[0] = variable.shape.dims[0] = RF_UNKNOWN;
+    /* NumPy makes float64 unless it is told otherwise. */
+    bool narrows =
+        !checkpoint->sealed && stored.dtype == RF_FLOAT64 && variable.dtype == RF_FLOAT32;
+    if (stored.dtype != variable.dtype && !narrows)
+        return rf_error(RF_ERR_TYPE, "%s: variable \"%s\" is stored as %s, expected %s",
+                        checkpoint->path, wanted->name, rf_dtype_name(stored.dtype),
+                        rf_dtype_name(variable.dtype));
+    if (!rf_shape_equal(stored.shape, variable.shape))
+        return rf_error(RF_ERR_SHAPE, "%s: variable \"%s\" is stored as %s, expected %s",
+                        checkpoint->path, wanted->name, rf_shape_text(stored.shape).text,
+                        rf_shape_text(variable.shape).text);
+    return RF_OK;
+}
+
 /* ---- Verifying ---- */
 
 static rf_status shard_path(const rf_checkpoint *checkpoint, size_t shard, rf_path *out)
@@ -197,6 +230,18 @@ static rf_status verify_shard(rf_checkpoint *checkpoint, size_t shard)
     return status;
 }
 
+static rf_status verify_segments(rf_checkpoint *checkpoint)
+{
+    checkpoint->has_verified_segments = false;
+    for (size_t i = 0; i < checkpoint->contents.n_segments; i++) {
+        rf_path path;
+        RF_TRY(rf_path_format(&path, "%s/" RF_SEGMENT_FILE, checkpoint->folder.text, i));
+        RF_TRY(rf_digest_check(path.text, checkpoint->contents.segments[i]));
+    }
+    checkpoint->has_verified_segments = true;
+    return RF_OK;
+}
+
 rf_status rf_checkpoint_verify(rf_checkpoint *checkpoint)
 {
     RF_REQUIRE(checkpoint);
@@ -204,7 +249,7 @@ rf_status rf_checkpoint_verify(rf_checkpoint *checkpoint)
         return unsealed(checkpoint->file_path);
     for (size_t i = 0; i < checkpoint->contents.n_shards; i++)
         RF_TRY(verify_shard(checkpoint, i));
-    return RF_OK;
+    return verify_segments(checkpoint);
 }
 
 /* How many of the slice's rows come before the tensor's `row`. */
@@ -233,6 +278,8 @@ static const rf_stored_slice *same_slice(const rf_stored_tensor *tensor, rf_stri
 rf_status rf_checkpoint_verify_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                                     rf_strided_rows rows)
 {
+    if (tensor->in_segments && !checkpoint->has_verified_segments)
+        return verify_segments(checkpoint);
     const rf_stored_slice *same = same_slice(tensor, rows);
     rf_rows span = { rows.first, rf_strided_rows_end(rows) - rows.first };
     for (size_t i = 0; i < tensor->n_slices; i++) {
@@ -284,9 +331,47 @@ static rf_status read_slice(const rf_checkpoint *checkpoint, const char *dataset
                                     : read_spread(shard, dataset, part, stride, rows, run.data));
 }
 
+static void drop_reader(rf_checkpoint *checkpoint)
+{
+    rf_segment_reader_destroy(checkpoint->reader);
+    checkpoint->reader = NULL;
+}
+
+static rf_status read_segments(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                               int64_t first, const rf_keyed_rows *out)
+{
+    RF_TRY(rf_checkpoint_verify_rows(checkpoint, tensor, (rf_strided_rows){ 0 }));
+    if (!rf_segment_reader_reaches(checkpoint->reader, tensor, first)) {
+        drop_reader(checkpoint);
+        RF_TRY(rf_segment_reader_open(checkpoint->folder.text, checkpoint->contents.n_segments,
+                                      tensor, &checkpoint->reader));
+    }
+    rf_status status = rf_segment_reader_read(checkpoint->reader, first, out);
+    if (status != RF_OK)
+        drop_reader(checkpoint);
+    return status;
+}
+
+rf_status rf_checkpoint_read_keyed(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                   int64_t first, const rf_keyed_rows *out)
+{
+    if (tensor->in_segments)
+        return read_segments(checkpoint, tensor, first, out);
+    rf_path keys;
+    int64_t count = out->rows.shape.dims[0];
+    if (out->last_seen)
+        memset(out->last_seen, 0, (size_t)count * sizeof *out->last_seen);
+    RF_TRY(rf_path_format(&keys, RF_KEYS_GROUP "/%s", tensor->name));
+    RF_TRY(rf_hdf5_read_rows(checkpoint->file, keys.text, first,
+                             &(rf_tensor){ RF_INT64, RF_SHAPE(count), out->keys }));
+    return rf_hdf5_read_rows(checkpoint->file, tensor->dataset, first, &out->rows);
+}
+
 rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                                   int64_t first, const rf_tensor *rows)
 {
+    if (tensor->in_segments)
+        return read_segments(checkpoint, tensor, first, &(rf_keyed_rows){ .rows = *rows });
     if (!checkpoint->contents.shards)
         return rf_hdf5_read_rows(checkpoint->file, tensor->dataset, first, rows);
     RF_TRY(rf_checkpoint_verify_rows(checkpoint, tensor,
@@ -344,4 +429,37 @@ rf_status rf_checkpoint_read(rf_checkpoint *checkpoint, const char *name, void *
                         rf_dtype_name(whole.dtype), rf_shape_text(whole.shape).text,
                         rf_tensor_bytes(&whole), size);
     return rf_checkpoint_read_rows(checkpoint, tensor, 0, &whole);
+}
+
+static rf_status read_keys(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor, int64_t *keys,
+                           rf_pool *pool)
+{
+    rf_keyed_rows piece;
+    RF_TRY(rf_keyed_piece(&tensor->whole, pool, &piece));
+    int64_t all = tensor->whole.shape.dims[0], most = piece.rows.shape.dims[0];
+    for (int64_t first = 0; first < all; first += most) {
+        piece.rows.shape.dims[0] = RF_MIN(most, all - first);
+        piece.keys = keys + first;
+        RF_TRY(rf_checkpoint_read_keyed(checkpoint, tensor, first, &piece));
+    }
+    return RF_OK;
+}
+
+rf_status rf_checkpoint_read_keys(rf_checkpoint *checkpoint, const char *name, int64_t *keys,
+                                  size_t count)
+{
+    RF_REQUIRE(checkpoint);
+    RF_REQUIRE(name);
+    if (count)
+        RF_REQUIRE(keys);
+    const rf_stored_tensor *tensor;
+    RF_TRY(rf_checkpoint_find(checkpoint, name, &tensor));
+    RF_TRY(check_kind(checkpoint, tensor, true));
+    if (count != (size_t)tensor->whole.shape.dims[0])
+        return rf_error(RF_ERR_ARGUMENT, "\"%s\" has %zu keys, not %zu", name,
+                        (size_t)tensor->whole.shape.dims[0], count);
+    rf_pool pool = { 0 };
+    rf_status status = read_keys(checkpoint, tensor, keys, &pool);
+    rf_pool_release(&pool);
+    return status;
 }

@@ -1,6 +1,7 @@
 #include "checkpoint/format.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/file.h"
 
@@ -10,6 +11,8 @@
 #define GRAPH "graph"
 #define NODES_KEY "nodes"
 #define SHARDS "shards"
+#define SEGMENTS "segments"
+#define TABLES "tables/"
 #define SLICES_KEY "slices"
 #define ROWS_KEY "rows"
 
@@ -18,6 +21,21 @@
 #define TABLE(rows, count) \
     (&(rf_tensor){ RF_INT64, RF_SHAPE((int64_t)(count), COLUMNS(*(rows))), (void *)(rows) })
 #define NUMBER(value) (&(rf_tensor){ RF_INT64, RF_SCALAR, &(int64_t){ value } })
+
+static const struct {
+    const char *key;
+    size_t offset;
+} table_keys[] = {
+    { "keyed", offsetof(rf_stored_table, is_keyed) },
+    { "bfloat16", offsetof(rf_stored_table, is_bfloat16) },
+    { "steps", offsetof(rf_stored_table, steps) },
+    { "sightings", offsetof(rf_stored_table, sightings) },
+};
+
+static int64_t *table_value(rf_stored_table *table, size_t index)
+{
+    return (int64_t *)((char *)table + table_keys[index].offset);
+}
 
 /* ---- Writing ---- */
 
@@ -57,11 +75,29 @@ static rf_status write_joined(rf_hdf5 *file, const rf_stored_tensor *tensor)
                                    TABLE(tensor->slices, tensor->n_slices));
 }
 
+/* No dataset can stand for the rows, so this one has none, and only tells their dtype and shape. */
+static rf_status write_table(rf_hdf5 *file, const rf_stored_tensor *tensor)
+{
+    rf_path name;
+    rf_stored_table table = tensor->table;
+    const rf_tensor empty = { tensor->whole.dtype, rf_shape_with_rows(tensor->whole.shape, 0),
+                              NULL };
+    RF_TRY(rf_path_format(&name, TABLES "%s", tensor->dataset));
+    RF_TRY(rf_hdf5_write(file, name.text, &empty));
+    for (size_t i = 0; i < RF_LENGTH(table_keys); i++)
+        RF_TRY(rf_hdf5_write_attribute(file, name.text, table_keys[i].key,
+                                       NUMBER(*table_value(&table, i))));
+    return rf_hdf5_write_attribute(file, name.text, ROWS_KEY, NUMBER(tensor->whole.shape.dims[0]));
+}
+
 static rf_status write_index(rf_hdf5 *file, const rf_contents *contents, const rf_tensor *graph)
 {
     RF_TRY(rf_contents_write_head(file, contents, graph));
     for (size_t i = 0; i < contents->n_tensors; i++)
-        RF_TRY(write_joined(file, &contents->tensors[i]));
+        RF_TRY((contents->tensors[i].in_segments ? write_table
+                                                 : write_joined)(file, &contents->tensors[i]));
+    if (contents->n_segments)
+        RF_TRY(rf_hdf5_write(file, SEGMENTS, TABLE(contents->segments, contents->n_segments)));
     return rf_hdf5_write(file, SHARDS, TABLE(contents->shards, contents->n_shards));
 }
 
@@ -115,14 +151,15 @@ static bool is_table(const rf_tensor *tensor, int64_t columns)
     return tensor->dtype == RF_INT64 && tensor->shape.rank == 2 && tensor->shape.dims[1] == columns;
 }
 
-static rf_status read_shards(reader *r)
+static rf_status read_digests(const reader *r, const char *name, const rf_digest **out,
+                              size_t *count)
 {
     rf_tensor table;
-    RF_TRY(rf_hdf5_read(r->file, SHARDS, r->pool, &table));
+    RF_TRY(rf_hdf5_read(r->file, name, r->pool, &table));
     if (!is_table(&table, COLUMNS(rf_digest)))
-        return rf_error(RF_ERR_FORMAT, "%s: its list of shards is malformed", r->path);
-    r->contents.shards = table.data;
-    r->contents.n_shards = (size_t)table.shape.dims[0];
+        return rf_error(RF_ERR_FORMAT, "%s: its list of %s is malformed", r->path, name);
+    *out = table.data;
+    *count = (size_t)table.shape.dims[0];
     return RF_OK;
 }
 
@@ -156,11 +193,33 @@ static rf_status read_slices(const reader *r, rf_stored_tensor *tensor)
     return RF_OK;
 }
 
+/* In a model, a variable that has keys is a key table. */
+static rf_status find_keys(const reader *r, rf_stored_tensor *tensor)
+{
+    rf_path name;
+    rf_tensor keys;
+    bool has_keys = false;
+    RF_TRY(rf_path_format(&name, RF_KEYS_GROUP "/%s", tensor->name));
+    if (r->contents.version != 1 && !tensor->is_optimizer_state)
+        RF_TRY(rf_hdf5_has(r->file, name.text, &has_keys));
+    if (!has_keys)
+        return RF_OK;
+    RF_TRY(rf_hdf5_describe(r->file, name.text, &keys));
+    if (!rf_dtype_in(keys.dtype, RF_INTEGERS) || !tensor->whole.shape.rank ||
+        !rf_shape_equal(keys.shape, RF_SHAPE(tensor->whole.shape.dims[0])))
+        return rf_error(RF_ERR_FORMAT, "%s: /%s must have one integer for each row of \"%s\"",
+                        r->path, name.text, tensor->name);
+    tensor->table.is_keyed = true;
+    return rf_hdf5_check_stored(r->file, name.text);
+}
+
 static rf_status read_tensor(reader *r, rf_stored_tensor tensor)
 {
     RF_TRY(rf_hdf5_describe(r->file, tensor.dataset, &tensor.whole));
     RF_TRY(r->contents.shards ? read_slices(r, &tensor)
                               : rf_hdf5_check_stored(r->file, tensor.dataset));
+    if (!r->contents.shards)
+        RF_TRY(find_keys(r, &tensor));
     return RF_PUSH(r->tensors, tensor) ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -173,6 +232,23 @@ static rf_status read_state(reader *r, const char *name, const char *dataset)
 {
     return read_tensor(
         r, (rf_stored_tensor){ .name = name, .dataset = dataset, .is_optimizer_state = true });
+}
+
+static rf_status read_table(reader *r, const char *name, const char *dataset)
+{
+    rf_stored_tensor tensor = { name, dataset + strlen(TABLES), .in_segments = true };
+    tensor.is_optimizer_state = strstr(tensor.dataset, RF_OPTIMIZER_GROUP) == tensor.dataset;
+    rf_shape *shape = &tensor.whole.shape;
+    RF_TRY(rf_hdf5_describe(r->file, dataset, &tensor.whole));
+    RF_TRY(read_number(r, dataset, ROWS_KEY, &shape->dims[0]));
+    bool fits = shape->rank > 0 && shape->dims[0] >= 0 && rf_shape_check(*shape) == RF_OK;
+    for (size_t i = 0; i < RF_LENGTH(table_keys); i++) {
+        RF_TRY(read_number(r, dataset, table_keys[i].key, table_value(&tensor.table, i)));
+        fits &= *table_value(&tensor.table, i) >= 0;
+    }
+    if (!fits || (tensor.table.is_bfloat16 && tensor.whole.dtype != RF_FLOAT32))
+        return rf_error(RF_ERR_FORMAT, "%s: the table \"%s\" is malformed", r->path, name);
+    return RF_PUSH(r->tensors, tensor) ? RF_OK : RF_ERR_MEMORY;
 }
 
 static rf_status read_text(reader *r, const char *key, const char *dataset)
@@ -236,7 +312,7 @@ rf_status rf_contents_is_index(rf_hdf5 *file, bool *out)
 static rf_status read_head(reader *r)
 {
     rf_contents *contents = &r->contents;
-    bool has_step = false, has_graph = false, is_index = false;
+    bool has_step = false, has_graph = false, is_index = false, has_segments = false;
     RF_TRY(rf_hdf5_has_attribute(r->file, ROOT, STEP_KEY, &has_step));
     RF_TRY(rf_hdf5_has(r->file, GRAPH, &has_graph));
     RF_TRY(rf_contents_is_index(r->file, &is_index));
@@ -244,8 +320,12 @@ static rf_status read_head(reader *r)
         RF_TRY(read_number(r, ROOT, STEP_KEY, &contents->step));
     if (has_graph)
         RF_TRY(read_number(r, GRAPH, NODES_KEY, &contents->graph_nodes));
-    if (is_index)
-        RF_TRY(read_shards(r));
+    if (is_index) {
+        RF_TRY(read_digests(r, SHARDS, &contents->shards, &contents->n_shards));
+        RF_TRY(rf_hdf5_has(r->file, SEGMENTS, &has_segments));
+    }
+    if (has_segments)
+        RF_TRY(read_digests(r, SEGMENTS, &contents->segments, &contents->n_segments));
     RF_TRY(read_group(r, RF_TEXTS_GROUP, read_text));
     return read_group(r, RF_INTS_GROUP, read_int);
 }
@@ -263,6 +343,10 @@ static rf_status read_contents(reader *r)
                         r->path);
     RF_TRY(read_group(r, RF_VARIABLES_GROUP, read_variable));
     RF_TRY(read_group(r, RF_OPTIMIZER_GROUP, read_state));
+    if (contents->n_segments) {
+        RF_TRY(read_group(r, TABLES RF_VARIABLES_GROUP, read_table));
+        RF_TRY(read_group(r, TABLES RF_OPTIMIZER_GROUP, read_table));
+    }
 
     contents->n_notes = r->notes.count;
     contents->notes = rf_pool_copy(r->pool, r->notes.at, r->notes.count, sizeof(rf_note));

@@ -5,13 +5,14 @@
 #include "checkpoint/digest.h"
 #include "hdf5/file.h"
 
-#define RF_FORMAT_VERSION 1
+#define RF_FORMAT_VERSION 2
 
 #define RF_INDEX_FILE "index.h5"
 #define RF_SHARD_FILE "shard-%zu.h5"
 
 #define RF_VARIABLES_GROUP "variables"
 #define RF_OPTIMIZER_GROUP "optimizer"
+#define RF_KEYS_GROUP "keys"
 #define RF_TEXTS_GROUP "texts"
 #define RF_INTS_GROUP "ints"
 
@@ -21,11 +22,18 @@ typedef struct rf_stored_slice {
     rf_strided_rows rows;
 } rf_stored_slice;
 
+typedef struct rf_stored_table {
+    int64_t is_keyed, is_bfloat16;
+    int64_t steps, sightings; /* that have trained it; how many keys wait for admission */
+} rf_stored_table;
+
 typedef struct rf_stored_tensor {
     const char *name;
     const char *dataset; /* its group, a slash and its name */
     bool is_optimizer_state;
-    rf_tensor whole; /* with no data */
+    rf_tensor whole; /* with no data. A key table has a row for each key, in their order */
+    rf_stored_table table;
+    bool in_segments; /* rather than in slices */
     const rf_stored_slice *slices;
     size_t n_slices;
 } rf_stored_tensor;
@@ -48,6 +56,8 @@ typedef struct rf_contents {
     size_t n_tensors;
     const rf_digest *shards; /* NULL where the tensors are in the file itself */
     size_t n_shards;
+    const rf_digest *segments; /* the oldest first */
+    size_t n_segments;
 } rf_contents;
 
 /* Checks all that it reads. `path` is for messages, and `pool` owns the result.

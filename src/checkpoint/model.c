@@ -24,6 +24,26 @@ static rf_status copy_tensor(rf_checkpoint *checkpoint, const rf_stored_tensor *
     return status;
 }
 
+static rf_status copy_key_table(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
+                                rf_hdf5 *model, rf_pool *pool)
+{
+    rf_path name;
+    rf_keyed_rows piece;
+    RF_TRY(rf_path_format(&name, RF_KEYS_GROUP "/%s", tensor->name));
+    RF_TRY(rf_keyed_piece(&tensor->whole, pool, &piece));
+    int64_t all = tensor->whole.shape.dims[0], most = piece.rows.shape.dims[0];
+    rf_tensor keys = { RF_INT64, RF_SHAPE(all), piece.keys };
+    RF_TRY(rf_hdf5_declare(model, tensor->dataset, &tensor->whole));
+    RF_TRY(rf_hdf5_declare(model, name.text, &keys));
+    for (int64_t first = 0; first < all; first += most) {
+        keys.shape.dims[0] = piece.rows.shape.dims[0] = RF_MIN(most, all - first);
+        RF_TRY(rf_checkpoint_read_keyed(checkpoint, tensor, first, &piece));
+        RF_TRY(rf_hdf5_write_rows(model, tensor->dataset, first, &piece.rows));
+        RF_TRY(rf_hdf5_write_rows(model, name.text, first, &keys));
+    }
+    return RF_OK;
+}
+
 static rf_status fill_model(rf_checkpoint *checkpoint, rf_hdf5 *model)
 {
     const rf_contents *contents = &checkpoint->contents;
@@ -33,9 +53,13 @@ static rf_status fill_model(rf_checkpoint *checkpoint, rf_hdf5 *model)
     if (status == RF_OK)
         status = rf_contents_write_head(model, contents, &graph);
     rf_pool_release(&pool);
-    for (size_t i = 0; status == RF_OK && i < contents->n_tensors; i++)
-        if (!contents->tensors[i].is_optimizer_state)
-            status = copy_tensor(checkpoint, &contents->tensors[i], model);
+    for (size_t i = 0; status == RF_OK && i < contents->n_tensors; i++) {
+        const rf_stored_tensor *tensor = &contents->tensors[i];
+        if (!tensor->is_optimizer_state)
+            status = tensor->table.is_keyed ? copy_key_table(checkpoint, tensor, model, &pool)
+                                            : copy_tensor(checkpoint, tensor, model);
+        rf_pool_release(&pool);
+    }
     return status;
 }
 

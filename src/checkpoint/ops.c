@@ -90,6 +90,13 @@ static rf_status write_shard(void *file, const shard *s)
     return rf_stored_slice_write(file, s->dataset, s->place, s->rows);
 }
 
+rf_status rf_draft_check_visible(const char *folder)
+{
+    if (rf_path_is_folder(folder))
+        return RF_OK;
+    return rf_error(RF_ERR_IO, "this rank cannot see %s; is it on a shared file system?", folder);
+}
+
 static rf_status save(const rf_kernel_args *args)
 {
     const shard_attrs *attrs = args->attrs;
@@ -97,9 +104,7 @@ static rf_status save(const rf_kernel_args *args)
         RF_TRY(for_each_shard(args, NULL, check_finite));
     rf_path path;
     RF_TRY(path_of(args, &path));
-    if (!rf_path_is_folder(path.text))
-        return rf_error(RF_ERR_IO, "this rank cannot see %s; is it on a shared file system?",
-                        path.text);
+    RF_TRY(rf_draft_check_visible(path.text));
     RF_TRY(rf_path_format(&path, "%s/" RF_SHARD_FILE, path.text, (size_t)attrs->number));
     rf_hdf5 *file;
     RF_TRY(rf_hdf5_create(path.text, &file));
@@ -168,32 +173,32 @@ RF_REGISTER_OP(op_restore)
 
 /* ---- Builders ---- */
 
+const char *rf_join_datasets(rf_pool *pool, const char *const *datasets, size_t count)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++)
+        length += strlen(datasets[i]) + 1;
+    char *joined = rf_pool_alloc(pool, length + 1, 1), *end = joined;
+    for (size_t i = 0; joined && i < count; i++)
+        end += sprintf(end, "%s ", datasets[i]);
+    return joined;
+}
+
 static rf_value add_node(rf_graph *g, const rf_op_def *def, const rf_shard_list *list,
                          rf_value path, size_t number, bool require_finite)
 {
-    size_t length = 0;
-    for (size_t i = 0; i < list->count; i++)
-        length += strlen(list->datasets[i]) + 1;
-    char *datasets = rf_alloc(length + 1, 1), *end = datasets;
-    rf_value *in = rf_alloc(list->count + 1, sizeof *in), node;
-    if (datasets && in) {
-        for (size_t i = 0; i < list->count; i++) {
-            end += sprintf(end, "%s ", list->datasets[i]);
-            in[i] = list->shards[i];
-        }
-        in[list->count] = path;
-        node = rf_graph_add(g, def, NULL, in, list->count + 1,
-                            RF_ATTRS(RF_ATTR_STRING("datasets", datasets),
-                                     RF_ATTR_INTS("first_rows", list->first_rows, list->count),
-                                     RF_ATTR_INTS("strides", list->strides, list->count),
-                                     RF_ATTR_INT("number", (int64_t)number),
-                                     RF_ATTR_BOOL("require_finite", require_finite)));
-    } else {
-        node = rf_graph_fail(g, RF_ERR_MEMORY);
-    }
-    free(in);
-    free(datasets);
-    return node;
+    const char *datasets = rf_join_datasets(&g->pool, list->datasets, list->count);
+    rf_value *in = rf_pool_alloc(&g->pool, list->count + 1, sizeof *in);
+    if (!datasets || !in)
+        return rf_graph_fail(g, RF_ERR_MEMORY);
+    memcpy(in, list->shards, list->count * sizeof *in);
+    in[list->count] = path;
+    return rf_graph_add(g, def, NULL, in, list->count + 1,
+                        RF_ATTRS(RF_ATTR_STRING("datasets", datasets),
+                                 RF_ATTR_INTS("first_rows", list->first_rows, list->count),
+                                 RF_ATTR_INTS("strides", list->strides, list->count),
+                                 RF_ATTR_INT("number", (int64_t)number),
+                                 RF_ATTR_BOOL("require_finite", require_finite)));
 }
 
 rf_value rf_save_shards(rf_graph *g, const rf_shard_list *list, rf_value folder, size_t number,

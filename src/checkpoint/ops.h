@@ -8,6 +8,12 @@
 /* A path is fed as all the bytes of an rf_path, so that one plan serves every path. */
 #define RF_PATH_SHAPE RF_SHAPE(sizeof(rf_path))
 
+/* For a rank that is to write in `folder`, which another has made. */
+rf_status rf_draft_check_visible(const char *folder);
+
+/* As an attribute: each is followed by a space. NULL without memory. */
+const char *rf_join_datasets(rf_pool *pool, const char *const *datasets, size_t count);
+
 /* Shards of variables that are on one task. */
 typedef struct rf_shard_list {
     const rf_value *shards;

@@ -5,17 +5,22 @@
 
 #include "base/threads.h"
 #include "checkpoint/catalog.h"
+#include "checkpoint/chain.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/latest.h"
 #include "checkpoint/ops.h"
 #include "checkpoint/saver_graph.h"
+#include "checkpoint/table_ops.h"
 #include "graph/graphdef.h"
 #include "runtime/session/session.h"
 
 /* All that one save needs, taken when it starts, so that the caller can go on changing things. */
 typedef struct {
     rf_path prefix; /* absolute */
+    rf_path draft;  /* empty until it is begun */
     rf_contents contents;
+    rf_stored_tensor *tensors; /* those of `contents` */
+    int64_t baseline;          /* that the tables know this save by */
     rf_tensor graphdef;
     rf_save_extras extras;
     rf_pool pool;
@@ -36,6 +41,7 @@ struct rf_saver {
     /* While `saving`, these and `session` belong to the thread. */
     snapshot snapshot;
     rf_save_series series;
+    rf_segment_chain chain;
     int64_t first_unknown; /* the step after the one that it last saved or restored */
     rf_failure failure;    /* of a save in the background, until it is reported */
     bool saving;
@@ -130,6 +136,7 @@ void rf_saver_destroy(rf_saver *saver)
     rf_session_destroy(saver->session);
     return_copy_number(saver);
     rf_save_series_release(&saver->series);
+    rf_segment_chain_release(&saver->chain);
     free(saver->snapshot.graphdef.data);
     rf_pool_release(&saver->snapshot.pool);
     rf_saver_graph_release(&saver->own);
@@ -162,13 +169,17 @@ rf_status rf_saver_set_int(rf_saver *saver, const char *key, int64_t value)
 
 /* ---- Saving ---- */
 
-static rf_status run_on_path(rf_saver *saver, const char *path, const rf_value *fetches,
-                             size_t count, rf_tensor *results)
+static rf_status run_on_path(rf_saver *saver, const char *path, rf_table_request request,
+                             const rf_value *fetches, size_t count, rf_tensor *results)
 {
     rf_path padded = { "" };
     snprintf(padded.text, sizeof padded.text, "%s", path);
-    rf_feed feed = { saver->own.path, rf_tensor_view(RF_UINT8, RF_PATH_SHAPE, &padded) };
-    return rf_session_run(saver->session, &feed, 1, fetches, count, results);
+    const rf_feed feeds[] = {
+        { saver->own.path, rf_tensor_view(RF_UINT8, RF_PATH_SHAPE, &padded) },
+        { saver->own.request,
+          rf_tensor_view(RF_INT64, RF_SHAPE(RF_WORDS(rf_table_request)), &request) },
+    };
+    return rf_session_run(saver->session, feeds, RF_LENGTH(feeds), fetches, count, results);
 }
 
 /* Nodes never change, so the GraphDef is written again only when there are more. */
@@ -210,21 +221,112 @@ static rf_status take_snapshot(rf_saver *saver, const char *prefix, int64_t step
     s->contents.step = step;
     s->contents.notes = notes;
     s->contents.n_notes = saver->catalog.notes.count;
-    s->contents.tensors = saver->own.tensors;
     s->contents.n_tensors = saver->own.n_tensors;
+    s->contents.tensors = s->tensors =
+        rf_pool_copy(&s->pool, saver->own.tensors, saver->own.n_tensors, sizeof *s->tensors);
+    if (!s->tensors)
+        return RF_ERR_MEMORY;
     return saves_a_copy(saver) ? rf_session_eval(saver->session, saver->own.copy, NULL) : RF_OK;
 }
 
-static rf_status write_draft(rf_saver *saver, const char *draft)
+static rf_status may_write(const snapshot *s)
+{
+    return s->extras.may_write ? s->extras.may_write(s->extras.context) : RF_OK;
+}
+
+/* Any earlier draft is removed. */
+static rf_status begin_draft(rf_saver *saver)
 {
     snapshot *s = &saver->snapshot;
+    RF_TRY(may_write(s));
+    RF_TRY(rf_path_remove(s->draft.text));
+    RF_TRY(rf_save_series_open(&saver->series, s->prefix.text));
+    return rf_save_series_begin(&saver->series, s->contents.step, &s->draft);
+}
+
+/* ---- Tables, which are written from where they are, and so before the caller goes on ---- */
+
+static void note_tables(rf_saver *saver, const rf_tensor *results, rf_digest *digests)
+{
+    rf_stored_tensor *tensors = saver->snapshot.tensors;
+    for (size_t i = 0; i < saver->own.n_tensors; i++)
+        if (tensors[i].in_segments)
+            tensors[i].whole.shape.dims[0] = 0;
+    const size_t *index = saver->own.saved_tables;
+    for (size_t k = 0; k < saver->own.n_segments; k++) {
+        const rf_saved_segment *saved = results[k].data;
+        size_t count = (rf_tensor_bytes(&results[k]) - sizeof *saved) / sizeof *saved->tables;
+        digests[k] = saved->digest;
+        for (const rf_saved_table *table = saved->tables; table < saved->tables + count; table++) {
+            rf_stored_tensor *tensor = &tensors[*index++];
+            tensor->whole.shape.dims[0] += table->rows;
+            tensor->table.sightings += table->sightings;
+            tensor->table.steps = RF_MAX(tensor->table.steps, table->steps);
+        }
+    }
+}
+
+/* Begins the draft with the chain's segments, and adds to them. That may turn out to be impossible,
+ * but not for an empty chain. */
+static rf_status extend_chain(rf_saver *saver, bool *is_done)
+{
+    snapshot *s = &saver->snapshot;
+    const rf_segment_chain *chain = &saver->chain;
+    size_t n_old = chain->segments.count, n_new = saver->own.n_segments;
+    rf_tensor *results = rf_pool_alloc(&s->pool, n_new, sizeof *results);
+    rf_digest *digests = rf_pool_alloc(&s->pool, n_old + n_new, sizeof *digests);
+    if (!results || !digests)
+        return RF_ERR_MEMORY;
+    RF_TRY(begin_draft(saver));
+    if (!rf_segment_chain_link(chain, s->draft.text))
+        return RF_OK;
+    s->baseline = rf_new_baseline(saver->session->engine->rank);
+    const rf_table_request request = { chain->baseline, s->baseline, (int64_t)n_old, false };
+    RF_TRY(run_on_path(saver, s->draft.text, request, saver->own.table_saves, n_new, results));
+    for (size_t k = 0; k < n_new; k++)
+        if (((const rf_saved_segment *)results[k].data)->is_refused)
+            return RF_OK;
+    for (size_t i = 0; i < n_old; i++)
+        digests[i] = chain->segments.at[i];
+    note_tables(saver, results, digests + n_old);
+    s->contents.segments = digests;
+    s->contents.n_segments = n_old + n_new;
+    *is_done = true;
+    return RF_OK;
+}
+
+static rf_status write_tables(rf_saver *saver)
+{
+    bool is_done = !saver->own.n_segments;
+    if (!is_done && rf_segment_chain_is_worth_keeping(&saver->chain, saver->own.n_segments))
+        RF_TRY(extend_chain(saver, &is_done));
+    rf_segment_chain_drop(&saver->chain); /* until this save is in place */
+    return is_done ? RF_OK : extend_chain(saver, &is_done);
+}
+
+/* The next save adds to the checkpoint in `folder`, which the tables know by `baseline`. */
+static rf_status adopt_chain(rf_saver *saver, const rf_contents *contents, const char *folder,
+                             int64_t baseline)
+{
+    RF_TRY(rf_segment_chain_adopt(&saver->chain, contents, folder, saver->own.tensors,
+                                  saver->own.n_tensors));
+    saver->chain.baseline = saver->chain.segments.count ? baseline : 0;
+    return RF_OK;
+}
+
+/* ---- The rest of a save ---- */
+
+static rf_status finish_draft(rf_saver *saver)
+{
+    snapshot *s = &saver->snapshot;
+    const char *draft = s->draft.text;
     size_t count = saver->own.n_shards;
     rf_tensor *results = rf_pool_alloc(&s->pool, count, sizeof *results);
     rf_digest *digests = rf_pool_alloc(&s->pool, count, sizeof *digests);
     if (!results || !digests)
         return RF_ERR_MEMORY;
     const rf_value *saves = saves_a_copy(saver) ? saver->own.copy_saves : saver->own.saves;
-    RF_TRY(run_on_path(saver, draft, saves, count, results));
+    RF_TRY(run_on_path(saver, draft, (rf_table_request){ 0 }, saves, count, results));
     for (size_t i = 0; i < count; i++)
         memcpy(&digests[i], results[i].data, sizeof *digests);
     s->contents.shards = digests;
@@ -237,38 +339,37 @@ static rf_status while_saving(rf_status status, int64_t step)
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "saving step %" PRId64, step);
 }
 
-static rf_status may_write(const snapshot *s)
-{
-    return s->extras.may_write ? s->extras.may_write(s->extras.context) : RF_OK;
-}
-
-static rf_status save_through(rf_saver *saver, rf_path *draft)
+static rf_status complete_save(rf_saver *saver)
 {
     const snapshot *s = &saver->snapshot;
     int64_t step = s->contents.step;
-    RF_TRY(may_write(s));
-    RF_TRY(rf_save_series_open(&saver->series, s->prefix.text));
-    RF_TRY(rf_save_series_begin(&saver->series, step, draft));
-    RF_TRY(write_draft(saver, draft->text));
+    rf_path folder;
+    RF_TRY(rf_folders_path(s->prefix.text, step, &folder));
+    if (!s->draft.text[0])
+        RF_TRY(begin_draft(saver));
+    RF_TRY(finish_draft(saver));
     RF_TRY(may_write(s));
     /* The checkpoints that this one passes may have been skipped for damage. They must be neither
      * replaced nor counted as safe. */
     RF_TRY(rf_set_damaged_aside(&saver->series, saver->first_unknown, step));
-    RF_TRY(rf_save_series_commit(&saver->series, step, draft->text));
+    RF_TRY(rf_save_series_commit(&saver->series, step, s->draft.text));
+    RF_TRY(adopt_chain(saver, &s->contents, folder.text, s->baseline));
     RF_TRY(rf_save_series_prune(&saver->series, step, saver->keep, &s->extras.spared));
     saver->first_unknown = RF_MIN(step, INT64_MAX - 1) + 1;
     return s->extras.then ? s->extras.then(s->extras.context) : RF_OK;
 }
 
-/* Leaves its outcome in saver->failure. */
-static void *write_snapshot(void *context)
+static void keep_outcome(rf_saver *saver, rf_status status)
 {
-    rf_saver *saver = context;
-    rf_path draft = { "" };
-    rf_status status = save_through(saver, &draft);
     rf_failure_keep(&saver->failure, while_saving(status, saver->snapshot.contents.step));
     if (status != RF_OK)
-        (void)rf_path_remove(draft.text); /* or else the next save does */
+        (void)rf_path_remove(saver->snapshot.draft.text); /* or else the next save does */
+}
+
+/* Leaves its outcome in saver->failure. */
+static void *write_snapshot(void *saver)
+{
+    keep_outcome(saver, complete_save(saver));
     return NULL;
 }
 
@@ -305,7 +406,10 @@ rf_status rf_saver_save_with(rf_saver *saver, const char *prefix, int64_t step,
 {
     RF_TRY(rf_saver_wait(saver));
     saver->snapshot.extras = extras;
+    saver->snapshot.draft.text[0] = '\0';
     RF_TRY(while_saving(take_snapshot(saver, prefix, step), step));
+    keep_outcome(saver, write_tables(saver));
+    RF_TRY(rf_saver_wait(saver));
     if (!saver->background) {
         write_snapshot(saver);
         return rf_saver_wait(saver);
@@ -317,41 +421,44 @@ rf_status rf_saver_save_with(rf_saver *saver, const char *prefix, int64_t step,
 
 /* ---- Restoring ---- */
 
-static rf_status check_fit(const rf_checkpoint *checkpoint, const rf_stored_tensor *wanted)
+static bool has_optimizer_state(const rf_stored_tensor *tensors, size_t count)
 {
-    const rf_stored_tensor *found;
-    RF_TRY(rf_checkpoint_find(checkpoint, wanted->name, &found));
-    rf_tensor stored = found->whole, variable = wanted->whole;
-    /* NumPy makes float64 unless it is told otherwise. */
-    bool narrows =
-        !checkpoint->sealed && stored.dtype == RF_FLOAT64 && variable.dtype == RF_FLOAT32;
-    if (stored.dtype != variable.dtype && !narrows)
-        return rf_error(RF_ERR_TYPE, "%s: variable \"%s\" is stored as %s, expected %s",
-                        checkpoint->path, wanted->name, rf_dtype_name(stored.dtype),
-                        rf_dtype_name(variable.dtype));
-    if (!rf_shape_equal(stored.shape, variable.shape))
-        return rf_error(RF_ERR_SHAPE, "%s: variable \"%s\" is stored as %s, expected %s",
-                        checkpoint->path, wanted->name, rf_shape_text(stored.shape).text,
-                        rf_shape_text(variable.shape).text);
-    return RF_OK;
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i].is_optimizer_state)
+            return true;
+    return false;
+}
+
+static rf_status restore_from(rf_saver *saver, const rf_checkpoint *checkpoint)
+{
+    const rf_saver_graph *own = &saver->own;
+    const rf_contents *contents = &checkpoint->contents;
+    for (size_t i = 0; i < own->n_tensors; i++)
+        RF_TRY(rf_checkpoint_check_fit(checkpoint, &own->tensors[i]));
+
+    /* Whoever leaves the optimizer's state behind gets what the model file would give. */
+    const rf_table_request request = {
+        .next_baseline = rf_new_baseline(saver->session->engine->rank),
+        .weights_only = has_optimizer_state(contents->tensors, contents->n_tensors) &&
+                        !has_optimizer_state(own->tensors, own->n_tensors),
+    };
+    rf_path absolute;
+    rf_segment_chain_drop(&saver->chain);
+    RF_TRY(rf_path_absolute(NULL, checkpoint->path, &absolute));
+    RF_TRY(run_on_path(saver, absolute.text, request, &own->restore, 1, NULL));
+    saver->first_unknown = RF_MIN(contents->step, INT64_MAX - 1) + 1;
+    return request.weights_only
+               ? RF_OK
+               : adopt_chain(saver, contents, checkpoint->folder.text, request.next_baseline);
 }
 
 static rf_status restore(rf_saver *saver, const char *path)
 {
     rf_checkpoint *checkpoint;
     RF_TRY(rf_checkpoint_open(path, &checkpoint));
-    rf_status status = RF_OK;
-    for (size_t i = 0; status == RF_OK && i < saver->own.n_tensors; i++)
-        status = check_fit(checkpoint, &saver->own.tensors[i]);
-    int64_t step = rf_checkpoint_step(checkpoint);
+    rf_status status = restore_from(saver, checkpoint);
     rf_checkpoint_destroy(checkpoint);
-    RF_TRY(status);
-
-    rf_path absolute;
-    RF_TRY(rf_path_absolute(NULL, path, &absolute));
-    RF_TRY(run_on_path(saver, absolute.text, &saver->own.restore, 1, NULL));
-    saver->first_unknown = RF_MIN(step, INT64_MAX - 1) + 1;
-    return RF_OK;
+    return status;
 }
 
 /* Each rank opens `path` by itself. If a live run replaces it meanwhile, as it does best.h5, they

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "checkpoint/ops.h"
+#include "checkpoint/table_ops.h"
 #include "runtime/session/shards.h"
 
 /* A shard goes to and from a GPU in windows of this size, so that little memory is needed there. */
@@ -14,26 +15,37 @@ typedef struct {
     rf_placed_rows place;
 } piece;
 
+typedef RF_VECTOR(piece) piece_list;
+
 typedef struct {
     rf_session *session;
     const rf_saver_options *options;
     const char *copy_suffix;
     rf_saver_graph *out;
-    rf_stored_slice **slices; /* of each variable */
-    RF_VECTOR(piece) pieces;
+    rf_stored_slice **slices;        /* of each variable */
+    piece_list pieces, table_pieces; /* for shard files; for segments */
     RF_VECTOR(rf_value) copies, restores;
     RF_VECTOR(rf_value) downloads; /* those of `copies` that the latest task needs for any save */
 } builder;
 
+static bool is_on_gpu(const piece *p)
+{
+    return rf_device_gpu(&p->place.device) != RF_HOST;
+}
+
 static rf_status add_pieces(builder *b, size_t variable, rf_placement places)
 {
     rf_stored_tensor *tensor = &b->out->tensors[variable];
+    tensor->in_segments = rf_variable_is_saved_by_rows(&places.at->table, &tensor->whole);
+    for (size_t i = 0; i < places.count; i++)
+        tensor->in_segments &= !is_on_gpu(&(piece){ .place = places.at[i] });
     tensor->slices = b->slices[variable] =
         rf_pool_alloc(&b->out->pool, places.count, sizeof(rf_stored_slice));
-    tensor->n_slices = places.count;
+    tensor->n_slices = tensor->in_segments ? 0 : places.count;
+    piece_list *list = tensor->in_segments ? &b->table_pieces : &b->pieces;
     bool added = tensor->slices;
     for (size_t i = 0; added && i < places.count; i++)
-        added = RF_PUSH(b->pieces, (piece){ variable, i, places.at[i] });
+        added = RF_PUSH(*list, (piece){ variable, i, places.at[i] });
     return added ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -48,11 +60,6 @@ static int by_task_then_variable(const void *first, const void *second)
     const piece *a = first, *b = second;
     int order = compare_tasks(a, b);
     return order ? order : (a->variable > b->variable) - (a->variable < b->variable);
-}
-
-static bool is_on_gpu(const piece *p)
-{
-    return rf_device_gpu(&p->place.device) != RF_HOST;
 }
 
 /* The piece's shard, or its copy, which is on the host. */
@@ -144,6 +151,44 @@ static rf_status add_task(builder *b, const piece *pieces, size_t count)
     return status;
 }
 
+static rf_status add_tables(builder *b, const piece *pieces, size_t count)
+{
+    rf_saver_graph *out = b->out;
+    rf_value *shards = rf_pool_alloc(&out->pool, count, sizeof *shards);
+    const char **datasets = rf_pool_alloc(&out->pool, count, sizeof *datasets);
+    if (!shards || !datasets)
+        return RF_ERR_MEMORY;
+    for (const piece *p = pieces; p < pieces + count; p++) {
+        shards[p - pieces] = add_rows(b, p, false, (rf_rows){ 0, p->place.rows.count });
+        datasets[p - pieces] = out->tensors[p->variable].dataset;
+        out->saved_tables[p - b->table_pieces.at] = p->variable;
+    }
+    const rf_table_list list = { shards, datasets, count };
+    size_t task = out->n_segments++;
+    rf_graph *g = out->graph;
+    rf_value restore = RF_NONE;
+    RF_WITH (rf_scope_device(g, rf_device_text(&pieces->place.device).text)) {
+        out->table_saves[task] =
+            rf_save_tables(g, &list, out->path, out->request, task, b->options->require_finite);
+        restore = rf_restore_tables(g, &list, out->path, out->request);
+    }
+    return RF_PUSH(b->restores, restore) ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status add_by_task(builder *b, const piece_list *list,
+                             rf_status (*add)(builder *b, const piece *pieces, size_t count))
+{
+    piece *pieces = list->at;
+    if (list->count)
+        qsort(pieces, list->count, sizeof *pieces, by_task_then_variable);
+    for (size_t first = 0, end = 0; first < list->count; first = end) {
+        while (end < list->count && compare_tasks(&pieces[first], &pieces[end]) == 0)
+            end++;
+        RF_TRY(add(b, pieces + first, end - first));
+    }
+    return RF_OK;
+}
+
 static rf_status build(builder *b)
 {
     rf_saver_graph *out = b->out;
@@ -155,22 +200,19 @@ static rf_status build(builder *b)
         rf_session_shards(b->session, b->options->variables, out->n_tensors, &out->pool, &places));
     for (size_t i = 0; i < out->n_tensors; i++)
         RF_TRY(add_pieces(b, i, places[i]));
-    piece *pieces = b->pieces.at;
-    size_t count = b->pieces.count;
-    if (count)
-        qsort(pieces, count, sizeof *pieces, by_task_then_variable);
 
     RF_TRY(rf_graph_create(&out->graph));
     out->path = rf_placeholder(out->graph, "path", RF_UINT8, RF_PATH_SHAPE);
-    out->saves = rf_pool_alloc(&out->pool, count, sizeof *out->saves);
-    out->copy_saves = rf_pool_alloc(&out->pool, count, sizeof *out->copy_saves);
-    if (!out->saves || !out->copy_saves)
+    out->request =
+        rf_placeholder(out->graph, "request", RF_INT64, RF_SHAPE(RF_WORDS(rf_table_request)));
+    out->saves = rf_pool_alloc(&out->pool, b->pieces.count, sizeof *out->saves);
+    out->copy_saves = rf_pool_alloc(&out->pool, b->pieces.count, sizeof *out->copy_saves);
+    out->table_saves = rf_pool_alloc(&out->pool, b->table_pieces.count, sizeof *out->table_saves);
+    out->saved_tables = rf_pool_alloc(&out->pool, b->table_pieces.count, sizeof *out->saved_tables);
+    if (!out->saves || !out->copy_saves || !out->table_saves || !out->saved_tables)
         return RF_ERR_MEMORY;
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_tasks(&pieces[first], &pieces[end]) == 0)
-            end++;
-        RF_TRY(add_task(b, pieces + first, end - first));
-    }
+    RF_TRY(add_by_task(b, &b->pieces, add_task));
+    RF_TRY(add_by_task(b, &b->table_pieces, add_tables));
     out->copy = rf_group(out->graph, b->copies.at, b->copies.count);
     out->restore = rf_group(out->graph, b->restores.at, b->restores.count);
     return rf_graph_status(out->graph);
@@ -182,6 +224,7 @@ rf_status rf_saver_graph_build(rf_session *session, const rf_saver_options *opti
     builder b = { .session = session, .options = options, .copy_suffix = copy_suffix, .out = out };
     rf_status status = build(&b);
     free(b.pieces.at);
+    free(b.table_pieces.at);
     free(b.copies.at);
     free(b.restores.at);
     free(b.downloads.at);

@@ -1,5 +1,5 @@
-/* A saver's own graph, which reaches the user's variables shard by shard. Each task that holds any
- * gets one shard file. */
+/* A saver's own graph, which reaches the user's variables shard by shard. Each task gets one shard
+ * file, and one segment for the tables that are saved by rows, if it holds any such. */
 #ifndef RF_CHECKPOINT_SAVER_GRAPH_H
 #define RF_CHECKPOINT_SAVER_GRAPH_H
 
@@ -14,13 +14,17 @@ typedef struct rf_saver_graph {
     rf_value *copy_saves; /* like `saves`, from those copies */
     rf_value restore;     /* node */
     size_t n_shards;
+    rf_value request;      /* the placeholder of an rf_table_request, for the next and `restore` */
+    rf_value *table_saves; /* one per segment, yielding an rf_saved_segment */
+    size_t n_segments;
+    size_t *saved_tables;      /* the tensor of each rf_saved_table, segment after segment */
     rf_stored_tensor *tensors; /* one per variable; borrowed */
     size_t n_tensors;
     rf_pool pool;
 } rf_saver_graph;
 
-/* `out` has its `tensors`, one for each of the options' variables, and gets their slices and the
- * rest. The copies are variables too, whose names end in `copy_suffix`. */
+/* `out` has its `tensors`, one for each of the options' variables, and gets where they are
+ * stored and the rest. The copies are variables too, whose names end in `copy_suffix`. */
 rf_status rf_saver_graph_build(rf_session *session, const rf_saver_options *options,
                                const char *copy_suffix, rf_saver_graph *out);
 void rf_saver_graph_release(rf_saver_graph *graph);

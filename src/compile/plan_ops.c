@@ -7,11 +7,15 @@
 /* ---- RfShard ---- */
 
 static const rf_attr_def shard_attr_defs[] = {
-    RF_REQUIRED(rf_shard_attrs, variable, STRING), RF_REQUIRED(rf_shard_attrs, dtype, TYPE),
-    RF_REQUIRED(rf_shard_attrs, shape, SHAPE),     RF_REQUIRED(rf_shard_attrs, shard_first, INT),
-    RF_REQUIRED(rf_shard_attrs, shard_rows, INT),  RF_REQUIRED(rf_shard_attrs, first, INT),
-    RF_REQUIRED(rf_shard_attrs, rows, INT),        RF_REQUIRED(rf_shard_attrs, stride, INT),
-    RF_REQUIRED(rf_shard_attrs, is_table, BOOL),   { 0 },
+    RF_REQUIRED(rf_shard_attrs, variable, STRING),
+    RF_REQUIRED(rf_shard_attrs, dtype, TYPE),
+    RF_REQUIRED(rf_shard_attrs, shape, SHAPE),
+    RF_REQUIRED(rf_shard_attrs, shard_first, INT),
+    RF_REQUIRED(rf_shard_attrs, shard_rows, INT),
+    RF_REQUIRED(rf_shard_attrs, first, INT),
+    RF_REQUIRED(rf_shard_attrs, rows, INT),
+    RF_REQUIRED(rf_shard_attrs, stride, INT),
+    { 0 },
 };
 
 /* How many rows there are from `first` on, `stride` apart, below `end`. */

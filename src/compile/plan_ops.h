@@ -2,7 +2,7 @@
 #ifndef RF_COMPILE_PLAN_OPS_H
 #define RF_COMPILE_PLAN_OPS_H
 
-#include "graph/graph.h"
+#include "graph/table.h"
 
 /* Some rows of one shard of a variable. Rows are counted in the whole variable. */
 typedef struct rf_shard_attrs {
@@ -10,7 +10,6 @@ typedef struct rf_shard_attrs {
     rf_dtype dtype;
     rf_shape shape; /* of the whole */
     int64_t shard_first, shard_rows, first, rows, stride;
-    bool is_table;
 } rf_shard_attrs;
 
 /* Without data, a Send and its Recv carry a control edge. */
@@ -28,12 +27,12 @@ extern const rf_op_def rf_op_fetch; /* a copy that outlives the run */
 extern const rf_op_def rf_op_send;
 extern const rf_op_def rf_op_recv; /* further attrs, for data: dtype, shape and most_rows */
 
-#define RF_SHARD_ATTRS(name, whole, shard, window, is_table)                                    \
+#define RF_SHARD_ATTRS(name, whole, shard, window, traits)                                      \
     RF_ATTRS(RF_ATTR_STRING("variable", name), RF_ATTR_TYPE("dtype", (whole)->dtype),           \
              RF_ATTR_SHAPE("shape", (whole)->shape), RF_ATTR_INT("shard_first", (shard).first), \
              RF_ATTR_INT("shard_rows", (shard).count), RF_ATTR_INT("first", (window).first),    \
              RF_ATTR_INT("rows", (window).count), RF_ATTR_INT("stride", (shard).stride),        \
-             RF_ATTR_BOOL("is_table", is_table))
+             RF_TABLE_ATTRS(traits))
 
 /* One past the last row. */
 static inline int64_t rf_strided_rows_end(rf_strided_rows rows)

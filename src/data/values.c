@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/keys.h"
 #include "data/unicode.h"
 
 #define ACCENT_START '\xCC' /* the first byte of U+0300 to U+033F */
@@ -17,6 +18,8 @@ void rf_values_release(rf_values *values)
 
 static rf_status encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
 {
+    if (values->spec->type == RF_INPUT_KEY)
+        return rf_name_key(name, out);
     if (values->spec->type == RF_INPUT_HASH) {
         *out = rf_name_bucket(name, values->spec->buckets);
         return RF_OK;

@@ -11,6 +11,7 @@ typedef enum rf_input_type {
     RF_INPUT_INTEGER,  /* from a table, int64 */
     RF_INPUT_CATEGORY, /* int64: the name's place in a vocabulary */
     RF_INPUT_HASH,     /* int64: the name's bucket */
+    RF_INPUT_KEY,      /* int64: see keys.h */
 } rf_input_type;
 
 typedef struct rf_input_spec {
@@ -28,7 +29,8 @@ typedef struct rf_input_spec {
 
 static inline bool rf_input_has_names(const rf_input_spec *spec)
 {
-    return spec->type == RF_INPUT_CATEGORY || spec->type == RF_INPUT_HASH;
+    return spec->type == RF_INPUT_CATEGORY || spec->type == RF_INPUT_HASH ||
+           spec->type == RF_INPUT_KEY;
 }
 
 static inline rf_names rf_input_columns(const rf_input_spec *spec)
@@ -66,7 +68,7 @@ typedef struct rf_values {
 
 void rf_values_release(rf_values *values);
 
-/* The value for a category's or a hash's name, in any of its spellings. NULL is a gap, for which
+/* The value for a name, in any of its spellings. NULL is a gap, for which
  * the input must have a fill. */
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out);
 

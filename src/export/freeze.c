@@ -8,6 +8,7 @@
 #include "export/nans.h"
 #include "graph/graphdef.h"
 #include "ops/basic.h"
+#include "ops/state/table.h"
 #include "rankflow/ops.h"
 
 rf_status rf_check_message_size(size_t bytes)
@@ -18,6 +19,27 @@ rf_status rf_check_message_size(size_t bytes)
                     "the model takes %s, but a GraphDef or ONNX file holds under 2 GiB; read its "
                     "variables from model.h5 instead, or use smaller tables",
                     rf_bytes_text(bytes).text);
+}
+
+/* A table in bfloat16 is read in float32, so it becomes a variable like any other. */
+static rf_status lower_node(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    if (rf_node_is_keyed(old))
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "\"%s\" is a key table, which cannot be exported; use rankflow predict, or "
+                        "read its keys and rows from model.h5",
+                        old->name);
+    const rf_tensor *out = old->out;
+    if (rf_node_is_opaque(old))
+        rf_copy_set(copy, old, 0,
+                    rf_graph_add(copy->to, old->def, old->name, NULL, 0,
+                                 RF_ATTRS(RF_ATTR_TYPE("dtype", out->dtype),
+                                          RF_ATTR_SHAPE("shape", out->shape))));
+    else if (old->def == &rf_op_lookup)
+        rf_copy_set(copy, old, 0, rf_gather(copy->to, in[0], in[1], 0));
+    else
+        return rf_lower_node(copy, old, in);
+    return RF_OK;
 }
 
 static rf_status check_variables_fit(const rf_graph *g)
@@ -112,7 +134,7 @@ static rf_status copy_once(rf_copy copy, rf_value *output, rf_graph **g)
 rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out)
 {
     *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
-    RF_TRY(copy_once((rf_copy){ .visit = rf_lower_node }, &output, &out->graph));
+    RF_TRY(copy_once((rf_copy){ .visit = lower_node }, &output, &out->graph));
     RF_TRY(check_variables_fit(out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = fill_in_variable, .context = checkpoint }, &output,
                      &out->graph));

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "graph/shared_constant.h"
+#include "graph/table.h"
 
 /* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
 #define MAX_FOLDED_ELEMENTS 4096
@@ -51,6 +52,7 @@ static rf_status check_inputs(const rf_node *node, attr_set *set)
                             input->name, name, rf_shape_text(tensor->shape).text);
         if (input->flags & RF_INPUT_REF && !rf_node_is(node->in[i].node, RF_OP_VARIABLE))
             return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", name);
+        RF_TRY(rf_node_check_table_input(node, i));
         RF_TRY(add_attrs(set, RF_ATTRS(RF_ATTR_TYPE(input->type, tensor->dtype))));
     }
     return RF_OK;

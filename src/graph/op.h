@@ -47,8 +47,8 @@ enum rf_op_flags {
     RF_OP_RANDOM = 1 << 9,
     /* Combines one contribution per worker: see `workers` in rf_kernel_args. */
     RF_OP_JOINT = 1 << 10,
-    /* The kernel waits for I/O, so it gets a thread of its own and may allocate. It does not hold
-     * the store's lock, so its variables must be ones that nothing else is using. */
+    /* The kernel waits for I/O, so it gets a thread of its own and may allocate. But for TABLES, it
+     * does not hold the store's lock, so its variables must be ones that nothing else is using. */
     RF_OP_BLOCKING = 1 << 11,
     /* Takes inputs whose length, the first dimension, is known only in the run. The shape rule then
      * runs before each call of the kernel, so it must not allocate, and scratch that suits a length
@@ -62,6 +62,9 @@ enum rf_op_flags {
     RF_OP_PROBES = 1 << 15,
     RF_OP_EARLY = 1 << 16,    /* runs as soon as its inputs are ready, rather than in its turn */
     RF_OP_FOR_HOST = 1 << 17, /* is no part of a step, so nobody need hear that it leaves the GPU */
+    /* Reaches an embedding table's rows through rf_kernel_table(), however they are stored, and
+     * marks those that it changes. After any other op's write, a save takes all rows. */
+    RF_OP_TABLES = 1 << 18,
 };
 
 typedef struct rf_op_def rf_op_def;
@@ -95,7 +98,13 @@ struct rf_kernel_args {
     size_t n_workers;
     /* On a GPU: pinned, and this node's alone. The host may fill it once a run, to be copied. */
     void *staging;
+    struct rf_table *const *tables; /* by input; NULL if none is a table on the host */
 };
+
+static inline struct rf_table *rf_kernel_table(const rf_kernel_args *args, size_t input)
+{
+    return args->tables ? args->tables[input] : NULL;
+}
 
 /* dy[j] has the shape of out[j], and is RF_NONE where nothing flows back, though never all. Set
  * dx[i] where wanted[i]; it starts as RF_NONE, which means no gradient. */

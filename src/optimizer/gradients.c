@@ -42,6 +42,8 @@ size_t rf_optimizer_check_gradients(const rf_optimizer *optimizer, rf_variable_s
     size_t n_checks = 0;
     for (rf_variable_step *u = updates; u < updates + count; u++) {
         u->gradient = rf_slices_of(g, u->variable, u->gradient.values);
+        if (rf_value_is_valid(u->gradient.ids)) /* which a Unique has made */
+            u->all_ids = rf_edge_value(g, g->nodes.at[u->gradient.ids.node]->in[0]);
         if (!rf_value_is_valid(optimizer->rank) || mean_checks(optimizer, u))
             continue;
         RF_WITH (rf_scope_name(g, u->node->name))

@@ -11,6 +11,7 @@ typedef struct rf_variable_step {
     rf_node *node;
     rf_optimizer *rule; /* the step's optimizer, or that of the variable's group */
     rf_value check;     /* the worker's own, that the gradient is finite; or RF_NONE */
+    rf_value all_ids;   /* of a gradient by rows: the worker's ids, with their repeats */
 } rf_variable_step;
 
 /* Nodes beside a variable run as soon as their inputs are ready, and on each of its shards. */

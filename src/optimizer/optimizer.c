@@ -5,6 +5,7 @@
 
 #include "ops/basic.h"
 #include "ops/replica/sparse_gradient.h"
+#include "ops/state/table.h"
 #include "ops/state/variable.h"
 #include "optimizer/gradients.h"
 
@@ -132,7 +133,8 @@ rf_value rf_global_step(rf_graph *g)
     return rf_edge_value(g, (rf_edge){ node, 0 });
 }
 
-static rf_value find_slot(rf_optimizer *optimizer, rf_node *variable, const char *input)
+static rf_value find_slot(rf_optimizer *optimizer, rf_node *variable, rf_update_rule rule,
+                          const char *input)
 {
     rf_graph *g = optimizer->graph;
     slot_list *list = variable->slots;
@@ -145,12 +147,15 @@ static rf_value find_slot(rf_optimizer *optimizer, rf_node *variable, const char
         *list = (slot_list){ .optimizer = optimizer, .next = variable->slots };
         variable->slots = list;
     }
+    rf_tensor like = variable->out[0];
+    if (rule == RF_ROWWISE_ADAGRAD)
+        like.shape.rank = 1;
     for (size_t i = 0;; i++) {
         if (!rf_value_is_valid(list->slots[i])) {
             const char *name =
                 rf_pool_format(&g->pool, "%s/%s", variable->name, optimizer->type->label);
             double initial = i == 0 ? optimizer->settings[RF_OPTIMIZER_INITIAL_SQUARES] : 0;
-            list->slots[i] = add_state(g, name, variable, &variable->out[0], initial);
+            list->slots[i] = add_state(g, name, variable, &like, initial);
         }
         if (strcmp(optimizer->type->slots[i], input) == 0)
             return list->slots[i];
@@ -212,14 +217,15 @@ static rf_value add_update(rf_optimizer *optimizer, const rf_variable_step *u,
     bool is_variant = type->variant.dense && optimizer->settings[type->variant_if] != 0;
     const rf_update_ops *ops = is_variant ? &type->variant : &type->ops;
     const rf_op_def *def = rf_value_is_valid(u->gradient.ids) ? ops->sparse : ops->dense;
-    const rf_update_scalar *scalar = ((const rf_apply_form *)def->context)->scalars;
+    const rf_apply_form *form = def->context;
+    const rf_update_scalar *scalar = form->scalars;
 
     rf_value in[RF_OP_MAX_INPUTS] = { u->variable };
     size_t n_in = 1;
     for (; n_in < RF_OP_MAX_INPUTS && def->inputs[n_in].name; n_in++) {
         const rf_input_def *input = &def->inputs[n_in];
         if (input->flags & RF_INPUT_REF) {
-            in[n_in] = find_slot(optimizer, u->node, input->name);
+            in[n_in] = find_slot(optimizer, u->node, form->rule, input->name);
         } else if (input->flags & RF_INPUT_SCALAR) {
             if (!rf_value_is_valid(shared->inputs[*scalar]))
                 shared->inputs[*scalar] = scalar_input(optimizer, u->node, *scalar);
@@ -228,8 +234,13 @@ static rf_value add_update(rf_optimizer *optimizer, const rf_variable_step *u,
             in[n_in] = input->flags & RF_INPUT_IDS ? u->gradient.ids : u->gradient.values;
         }
     }
-    rf_value write = RF_NONE;
-    RF_WITH (rf_scope_after(optimizer->graph, &u->check, rf_value_is_valid(u->check)))
+    rf_value before = u->check, write = RF_NONE;
+    if (rf_node_table_traits(u->node).form.admit_after > 1 && rf_value_is_valid(u->gradient.ids)) {
+        RF_WITH (rf_scope_after(optimizer->graph, &u->check, rf_value_is_valid(u->check)))
+            before = add_write(optimizer, &rf_op_count_sightings, RF_LIST(u->variable, u->all_ids),
+                               false);
+    }
+    RF_WITH (rf_scope_after(optimizer->graph, &before, rf_value_is_valid(before)))
         write =
             add_write(optimizer, def, in, n_in, optimizer->settings[RF_OPTIMIZER_NESTEROV] != 0);
     return write;

@@ -37,6 +37,12 @@ static const setting_def adagrad_settings[] = {
     { 0 },
 };
 
+static const setting_def rowwise_adagrad_settings[] = {
+    { "initial_accumulator_value", 0.1, RF_OPTIMIZER_INITIAL_SQUARES, NOT_NEGATIVE },
+    { "epsilon", 1e-10, RF_UPDATE_EPSILON, POSITIVE },
+    { 0 },
+};
+
 static const setting_def rmsprop_settings[] = {
     { "rho", 0.9, RF_UPDATE_RHO, FRACTION },
     { "momentum", 0, RF_UPDATE_MOMENTUM, NOT_NEGATIVE },
@@ -73,6 +79,11 @@ static const rf_optimizer_type types[] = {
     { "sgd", "GradientDescent", .ops = OPS(gradient_descent) },
     { "momentum", "Momentum", OPS(momentum), { "accum" }, .settings = momentum_settings },
     { "adagrad", "Adagrad", OPS(adagrad), { "accum" }, .settings = adagrad_settings },
+    { "rowwise_adagrad",
+      "RowwiseAdagrad",
+      { &rf_op_apply_adagrad_v2, &rf_op_sparse_apply_rowwise_adagrad },
+      { "accum" },
+      .settings = rowwise_adagrad_settings },
     { "rmsprop", "RMSProp", OPS(rms_prop), .slots = { "ms", "mom", "mg" }, rmsprop_settings,
       OPS(centered_rms_prop), RF_OPTIMIZER_CENTERED },
     { "adam", "Adam", OPS(adam), { "m", "v" }, .settings = adamw_settings + 1 },
@@ -89,8 +100,8 @@ static rf_status create(rf_graph *g, const char *name, double learning_rate, rf_
             type = &types[i];
     if (!type)
         return rf_error(RF_ERR_NOT_FOUND,
-                        "no optimizer \"%s\"; there are sgd, momentum, adagrad, rmsprop, adam, "
-                        "adamw and ftrl",
+                        "no optimizer \"%s\"; there are sgd, momentum, adagrad, rowwise_adagrad, "
+                        "rmsprop, adam, adamw and ftrl",
                         name ? name : "(NULL)");
     if (!isfinite(learning_rate))
         return rf_error(RF_ERR_ARGUMENT, "the learning rate is %g", learning_rate);

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT, run
 
-SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels device transport graph ops optimizer import
-                    compile runtime data checkpoint summary train/config train/model train/job
-                    train/inference train/state train/report train/loop export tools launch"""
+SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels table device transport graph ops optimizer
+                    import compile runtime data checkpoint summary train/config train/model
+                    train/job train/inference train/state train/report train/loop export tools
+                    launch"""
 # Each may use only itself and those before it.
 ORDER = ["include", *(f"src/{name}" for name in SOURCE_FOLDERS.split()), "launcher"]
 

@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 from harness import run_rank_test
+from segments import read_table
 
 
 def run_tables(workers, servers, **env):
@@ -28,10 +29,9 @@ def test_a_table_is_restored_on_any_layout(tmp_path):
     run_tables(2, 0, RESTORE=f"{whole}-1")
 
     counted = np.arange(100003 * 13, dtype=np.float32).reshape(-1, 13)
-    with h5py.File(f"{dealt}-1/index.h5") as index:
-        np.testing.assert_array_equal(index["variables/long"][()], counted)
-    with h5py.File(f"{dealt}-1/shard-1.h5") as shard:
-        np.testing.assert_array_equal(shard["variables/long"][()], counted[1::3])
+    np.testing.assert_array_equal([*read_table(f"{dealt}-1", "variables/long").values()], counted)
+    with h5py.File(f"{dealt}-1/segment-1.h5") as segment:
+        np.testing.assert_array_equal(segment["variables/long/rows"][()], counted[1::3])
 
 
 @pytest.mark.slow

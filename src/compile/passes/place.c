@@ -131,7 +131,7 @@ static bool keeps_count(const rf_layout *layout, const rf_node *node)
 
 static bool suits_gpu(const rf_layout *layout, const rf_node *node)
 {
-    return !layout->keeps_count[node->id] &&
+    return !layout->keeps_count[node->id] && !rf_node_is_opaque(leader_of(node)) &&
            !(node->n_out && rf_dtype_in(node->out[0].dtype, RF_COMPLEXES));
 }
 
@@ -157,9 +157,11 @@ static size_t most_cuts(const rf_tensor *variable, size_t n_servers)
 }
 
 /* Deals out a table's rows in turn, since its lowest ids tend to be the hottest. */
-static size_t deal(const rf_tensor *table, const load *servers, size_t n_servers, rf_cut *cuts)
+static size_t deal(const rf_node *table, const load *servers, size_t n_servers, rf_cut *cuts)
 {
-    int64_t rows = rf_shape_rows(table->shape), count = (int64_t)most_cuts(table, n_servers);
+    int64_t rows = rf_shape_rows(table->out[0].shape);
+    int64_t count = rf_node_is_keyed(table) ? RF_MIN(rows, (int64_t)n_servers)
+                                            : (int64_t)most_cuts(&table->out[0], n_servers);
     for (int64_t i = 0; i < count; i++)
         cuts[i] = (rf_cut){ .task = servers[i].task,
                             .rows = { i, (rows - i + count - 1) / count, count } };
@@ -198,7 +200,7 @@ static size_t finish_cuts(const rf_layout *layout, const rf_node *variable, rf_c
     for (rf_cut *cut = cuts; cut < cuts + count; cut++) {
         rf_site site = { .task = (int)cut->task };
         (void)resolve_gpu(target, &leader_of(variable)->device, suits_gpu(layout, variable), &site);
-        cut->gpu = site.gpu;
+        cut->gpu = rf_node_is_opaque(leader_of(variable)) ? RF_HOST : site.gpu;
         size_t rows = (size_t)RF_MAX(cut->rows.count, 1);
         size_t row_bytes = rf_tensor_row_bytes(&variable->out[0]), bytes = rows * row_bytes;
         size_t most = RF_MIN(RF_MAX(CHUNK_BYTES, CHUNK_ROWS * row_bytes), 2 * CHUNK_BYTES);
@@ -210,7 +212,7 @@ static size_t finish_cuts(const rf_layout *layout, const rf_node *variable, rf_c
         if (cut->gpu != RF_HOST)
             chunks = (bytes + GPU_CHUNK_BYTES - 1) / GPU_CHUNK_BYTES;
         if (rf_node_is_table(variable))
-            chunks = RF_MIN(chunks, MOST_TABLE_CHUNKS);
+            chunks = RF_MIN(chunks, rf_node_is_keyed(variable) ? 1 : MOST_TABLE_CHUNKS);
         else if (cut->task == target->client)
             chunks = 1;
         cut->chunk_rows = (int64_t)((rows - 1) / RF_MAX(chunks, 1) + 1);
@@ -258,8 +260,8 @@ static size_t cut_variable(const rf_layout *layout, const rf_node *node, const s
     for (int i = 0; i < holders.count; i++)
         servers[i] = (load){ loads[holders.first + i], holders.first + i };
     qsort(servers, n_servers, sizeof *servers, by_bytes);
-    size_t count =
-        (rf_node_is_table(node) ? deal : spread)(&node->out[0], servers, n_servers, cuts);
+    size_t count = rf_node_is_table(node) ? deal(node, servers, n_servers, cuts)
+                                          : spread(&node->out[0], servers, n_servers, cuts);
     return finish_cuts(layout, node, cuts, count);
 }
 

@@ -121,7 +121,7 @@ static bool can_be_part(const prefetcher *p, const rf_node *part, const rf_node 
     const history *h = p->of[shard->id].shard;
     if (rf_roles_colocate(p->rw->target->roles) && h->gets_gradient)
         return false; /* which loads each link both ways already */
-    return !attrs->is_table && attrs->rows == attrs->shard_rows && !h->whole &&
+    return !rf_node_is_table(shard) && attrs->rows == attrs->shard_rows && !h->whole &&
            !h->is_written_alone && h->rows_written == attrs->shard_rows &&
            p->of[whole->id].last_read < h->first_write;
 }

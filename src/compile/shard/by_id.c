@@ -63,6 +63,7 @@ static rf_status split(rf_sharder *s, const rf_node *old, const rf_node *table, 
                           RF_ATTR_INT("rows", rf_shape_rows(table->out[0].shape)),
                           RF_ATTR_INT("stride", cuts.at[0].rows.stride),
                           RF_ATTR_INTS("first_rows", first_rows, cuts.count),
+                          RF_ATTR_BOOL("is_keyed", rf_node_is_keyed(table)),
                           RF_ATTR_BOOL(RF_BOUNDED_ATTR, true));
     RF_TRY(rf_rewrite_controls(s->rw, old, &spec.after));
     out->is_split = true;

@@ -10,13 +10,12 @@
 #include "ops/array/gather.h"
 #include "ops/gpu/copy.h"
 #include "ops/shape.h"
+#include "table/form.h"
 
 static const rf_attr_def attr_defs[] = {
-    RF_REQUIRED(rf_route_attrs, table, STRING),
-    RF_REQUIRED(rf_route_attrs, rows, INT),
-    RF_REQUIRED(rf_route_attrs, stride, INT),
-    RF_REQUIRED(rf_route_attrs, first_rows, INTS),
-    { 0 },
+    RF_REQUIRED(rf_route_attrs, table, STRING),  RF_REQUIRED(rf_route_attrs, rows, INT),
+    RF_REQUIRED(rf_route_attrs, stride, INT),    RF_REQUIRED(rf_route_attrs, first_rows, INTS),
+    RF_REQUIRED(rf_route_attrs, is_keyed, BOOL), { 0 },
 };
 
 typedef struct {
@@ -26,6 +25,9 @@ typedef struct {
 
 static inline address address_of(const rf_route_attrs *attrs, int64_t id)
 {
+    if (attrs->is_keyed)
+        return (address){ attrs->stride > 1 ? rf_key_shard(id, attrs->rows, attrs->stride) : 0,
+                          id };
     if (attrs->stride > 1)
         return (address){ (size_t)(id % attrs->stride), id / attrs->stride };
     size_t shard = attrs->first_rows.count - 1;
@@ -58,7 +60,7 @@ static rf_status begin(const rf_kernel_args *args)
     const rf_route_attrs *attrs = args->attrs;
     for (size_t i = 0; i < attrs->first_rows.count; i++)
         args->out[i].shape.dims[0] = 0;
-    rf_status status = rf_indices_check(&args->in[0], attrs->rows, "id");
+    rf_status status = attrs->is_keyed ? RF_OK : rf_indices_check(&args->in[0], attrs->rows, "id");
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "table \"%s\"", attrs->table);
 }
 
@@ -85,7 +87,8 @@ static rf_status infer_route(const rf_infer_args *args)
 
 static int64_t most_distinct(const void *attrs, const rf_tensor *in)
 {
-    return RF_MIN(rf_shape_count(in[0].shape), ((const rf_route_attrs *)attrs)->rows);
+    const rf_route_attrs *table = attrs;
+    return RF_MIN(rf_shape_count(in[0].shape), table->is_keyed ? INT64_MAX : table->rows);
 }
 
 static size_t route_scratch_bytes(const rf_kernel_args *args)

@@ -9,9 +9,11 @@ typedef struct rf_route_attrs {
     const char *table;
     int64_t rows, stride;
     rf_int_list first_rows;
+    bool is_keyed; /* the ids are then keys, and `rows` counts their buckets */
 } rf_route_attrs;
 
-/* Both refuse an id outside the table, and count a shard's ids from its own first row. */
+/* Both refuse an id outside the table, and count a shard's ids from its own first row. Keys go to
+ * their buckets' shards as they are. */
 
 /* (ids): for each shard, its distinct ids. One more output says where each of `ids` has gone. */
 extern const rf_op_def rf_op_route;

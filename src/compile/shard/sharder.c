@@ -40,11 +40,11 @@ rf_status rf_sharder_reserve(rf_sharder *s, const rf_node *old, rf_form form,
 rf_status rf_sharder_add_shard(rf_sharder *s, const rf_node *variable, rf_cut cut,
                                rf_strided_rows window, rf_edge *out)
 {
+    const rf_table_traits table = rf_node_table_traits(variable);
     rf_node_spec spec = {
         .def = &rf_op_shard,
         .device = rf_sharder_device(s, cut),
-        .attrs = RF_SHARD_ATTRS(variable->name, &variable->out[0], cut.rows, window,
-                                rf_node_is_table(variable)),
+        .attrs = RF_SHARD_ATTRS(variable->name, &variable->out[0], cut.rows, window, &table),
     };
     const char *suffix = rf_pool_format(&s->rw->pool, "rows%lld-%lld", (long long)window.first,
                                         (long long)rf_strided_rows_end(window));

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/spelling.h"
 #include "graph/graphdef_attr.h"
+#include "graph/table.h"
 #include "ops/basic.h"
 
 #define SCALAR_SHAPES_SINCE 22 /* before this producer, a placeholder's [] meant any shape */
@@ -168,7 +170,7 @@ static bool is_dropped(const rf_pending_node *p, const char *name)
             return true;
     if (strcmp(name, RF_ONCE_ATTR) == 0)
         return !rf_op_def_writes(p->from->def);
-    if (strcmp(name, RF_TABLE_ATTR) == 0)
+    if (rf_word_in(name, RF_TABLE_ATTR " " RF_TABLE_FORM_ATTR " " RF_KEYS_OF_ATTR))
         return !rf_file_node_is_variable(p->from);
     if (strcmp(name, RF_GRADIENT_ATTR) == 0)
         return is_silu(p->from);

@@ -4,12 +4,16 @@
 
 #define RF_MAX_SLOTS 3
 
+/* Row-wise Adagrad adds element i's square to sum i modulo this, and then adds up those sums. */
+#define RF_ROWWISE_LANES 8
+
 /* With each rule, its slots: the state that it keeps for every element. */
 typedef enum rf_update_rule {
     RF_GRADIENT_DESCENT,
     RF_MOMENTUM,          /* velocity */
     RF_KERAS_MOMENTUM,    /* velocity, which includes the rate */
     RF_ADAGRAD,           /* sum of squares */
+    RF_ROWWISE_ADAGRAD,   /* sum of mean squares, for each row; only for updates by rows */
     RF_RMS_PROP,          /* mean square, velocity */
     RF_CENTERED_RMS_PROP, /* mean, mean square, velocity */
     RF_ADAM,              /* mean, mean square */

@@ -107,6 +107,31 @@ RULE(adagrad)
     }
 }
 
+/* A thread takes a whole row, since its rate follows from all of its gradient. */
+RULE(rowwise_adagrad)
+{
+    element rate = SCALAR(RATE), epsilon = SCALAR(EPSILON);
+    size_t width = p->rows.width.value;
+    RF_EACH_ELEMENT (group, p->count) {
+        element *w = (element *)p->variable + (size_t)p->rows.rows[group] * width;
+        element *sum = (element *)p->slots[0] + p->rows.rows[group];
+        for (size_t next = p->rows.starts[group]; next < p->rows.starts[group + 1]; next++) {
+            const element *g = (const element *)p->gradient + p->rows.order[next] * width;
+            element squares = 0;
+            for (size_t lane = 0; lane < RF_ROWWISE_LANES; lane++) {
+                element part = 0;
+                for (size_t i = lane; i < width; i += RF_ROWWISE_LANES)
+                    part = add(part, mul(flush(g[i]), flush(g[i])));
+                squares = add(squares, part);
+            }
+            *sum = add(flush(*sum), over(squares, (element)width));
+            element own_rate = over(rate, add(sqrt(*sum), epsilon));
+            for (size_t i = 0; i < width; i++)
+                w[i] = sub(flush(w[i]), mul(flush(g[i]), own_rate));
+        }
+    }
+}
+
 RULE(rms_prop)
 {
     element rate = SCALAR(RATE), momentum = SCALAR(MOMENTUM), epsilon = SCALAR(EPSILON);
@@ -210,6 +235,9 @@ RULE(update)
         break;
     case RF_ADAGRAD:
         TYPED(adagrad)(p, block);
+        break;
+    case RF_ROWWISE_ADAGRAD:
+        TYPED(rowwise_adagrad)(p, block);
         break;
     case RF_RMS_PROP:
         TYPED(rms_prop)(p, block);

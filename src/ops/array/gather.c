@@ -9,6 +9,7 @@
 #include "ops/array/range.h"
 #include "ops/array/transpose.h"
 #include "ops/shape.h"
+#include "ops/state/table.h"
 
 int64_t rf_count_input_0(const void *attrs, const rf_tensor *in)
 {
@@ -225,6 +226,8 @@ GATHER_ROWS(op_gather_or_zero, "RfGatherOrZero", "gather_or_zero", NULL)
 
 bool rf_node_is_lookup(const rf_node *node)
 {
+    if (node->def == &rf_op_lookup)
+        return rf_node_is(node->in[0].node, RF_OP_VARIABLE);
     return node->def == &rf_op_gather && rf_node_is(node->in[0].node, RF_OP_VARIABLE) &&
            is_constant_zero(rf_edge_tensor(node->in[2])) &&
            !batch_dims_of(node->def, node->parsed) &&

@@ -82,7 +82,7 @@ static rf_status apply(const rf_gpu_call *call)
     if (ids) {
         RF_TRY(rf_indices_check(ids, variable->shape.dims[0], "index"));
         RF_TRY(rf_gpu_group_rows(call, ids, variable, &p.rows));
-        p.count = p.rows.count * p.rows.width.value;
+        p.count = p.rows.count * (p.rule == RF_ROWWISE_ADAGRAD ? 1 : p.rows.width.value);
     }
     return rf_gpu_launch_over(call, &rf_gpu_update, p.count, &p);
 }

@@ -1,4 +1,5 @@
-/* A lookup is a plain GatherV2. The compiler routes it to the shards: see compile/shard/by_id.c. */
+/* A lookup is a plain GatherV2, or in an opaque table an RfLookup. The compiler routes it to the
+ * shards: see compile/shard/by_id.c. */
 #include "ops/nn/embedding.h"
 
 #include <inttypes.h>
@@ -7,11 +8,15 @@
 #include "ops/array/gather.h"
 #include "ops/basic.h"
 #include "ops/shape.h"
+#include "ops/state/table.h"
 #include "ops/state/variable.h"
 #include "rankflow/custom_op.h"
 
-rf_value rf_embedding_table(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
-                            rf_initializer initializer)
+#define MOST_SIGHTINGS (INT32_MAX - 1)
+#define MOST_ROWS ((int64_t)1 << 48)
+
+static rf_value get_table(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
+                          rf_initializer initializer, rf_table_form form)
 {
     rf_status status = rf_shape_check(shape);
     if (status == RF_OK && (shape.rank == 0 || rf_shape_count(shape) == 0))
@@ -19,7 +24,63 @@ rf_value rf_embedding_table(rf_graph *g, const char *name, rf_dtype dtype, rf_sh
                           rf_shape_text(shape).text);
     if (status != RF_OK)
         return rf_graph_fail(g, status);
-    return rf_variable_get(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, true);
+    return rf_variable_get(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer,
+                           (rf_table_traits){ true, form, NULL });
+}
+
+rf_value rf_embedding_table(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
+                            rf_initializer initializer)
+{
+    return get_table(g, name, dtype, shape, initializer, (rf_table_form){ 0 });
+}
+
+rf_value rf_bfloat16_table(rf_graph *g, const char *name, rf_shape shape,
+                           rf_initializer initializer)
+{
+    return get_table(g, name, RF_FLOAT32, shape, initializer,
+                     (rf_table_form){ .is_bfloat16 = true });
+}
+
+static rf_status check_limit(const char *name, int64_t value, int64_t most)
+{
+    if (value >= 0 && value <= most)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT, "%s is %" PRId64 ", outside [0, %" PRId64 "]", name, value,
+                    most);
+}
+
+static rf_status read_key_options(const rf_key_table_options *given, rf_table_form *out)
+{
+    rf_key_table_options options;
+    RF_TRY(rf_options_read(given, &options, sizeof options));
+    RF_TRY(check_limit("admit_after", options.admit_after, MOST_SIGHTINGS));
+    RF_TRY(check_limit("evict_after", options.evict_after, INT64_MAX));
+    RF_TRY(check_limit("max_rows", options.max_rows, MOST_ROWS));
+    *out = (rf_table_form){ .is_keyed = true,
+                            .is_bfloat16 = options.bfloat16,
+                            .admit_after = options.admit_after,
+                            .evict_after = options.evict_after,
+                            .max_rows = options.max_rows };
+    return RF_OK;
+}
+
+rf_value rf_key_table(rf_graph *g, const char *name, int64_t dim, rf_initializer initializer,
+                      const rf_key_table_options *options)
+{
+    rf_table_form form;
+    rf_status status = read_key_options(options, &form);
+    if (status != RF_OK)
+        return rf_graph_fail(g, status);
+    return get_table(g, name, RF_FLOAT32, RF_SHAPE(rf_table_buckets(form.max_rows), dim),
+                     initializer, form);
+}
+
+rf_graph *rf_scope_training_keys(rf_graph *g)
+{
+    g = rf_graph_resolve(g);
+    if (rf_scope_begin(g))
+        g->scope.trains_keys = true;
+    return g;
 }
 
 rf_value rf_embedding_lookup(rf_graph *g, rf_value table, rf_value ids)
@@ -34,7 +95,10 @@ rf_value rf_embedding_lookup(rf_graph *g, rf_value table, rf_value ids)
     if (given && !rf_dtype_in(given->dtype, RF_INDICES)) /* only these are routed to shards */
         return rf_graph_fail(g, rf_error(RF_ERR_TYPE, "the ids are %s, expected int32 or int64",
                                          rf_dtype_name(given->dtype)));
-    return rf_gather(g, table, ids, 0);
+    if (!node || !rf_node_is_opaque(node))
+        return rf_gather(g, table, ids, 0);
+    return rf_graph_add(g, &rf_op_lookup, NULL, RF_LIST(table, ids),
+                        RF_ATTRS(RF_ATTR_BOOL("training", rf_graph_resolve(g)->scope.trains_keys)));
 }
 
 /* ---- RfUnpad: the ids that are not padding, as a vector, and the position of each ---- */
@@ -119,6 +183,8 @@ rf_value rf_embedding_combine(rf_graph *g, rf_value rows, rf_value ids, rf_combi
     if (combiner == RF_COMBINE_SUM)
         return sums;
     rf_value divisor = rf_cast(g, rf_ids_are_real(g, ids, padding), rf_value_dtype(rows));
+    if (padding == RF_NO_PADDING) /* which is a key like any other */
+        divisor = rf_ones_like(g, divisor);
     divisor = rf_reduce_sum(g, divisor, RF_INTS(1), false);
     divisor = rf_maximum(g, divisor, rf_scalar_like(g, divisor, 1));
     if (combiner == RF_COMBINE_SQRTN)

@@ -9,6 +9,7 @@
 #include "kernels/cpu/index/id_map.h"
 #include "ops/array/gather.h"
 #include "ops/shape.h"
+#include "ops/state/table.h"
 #include "ops/state/variable.h"
 #include "rankflow/custom_op.h"
 
@@ -16,7 +17,8 @@
 
 static bool is_lookup_gradient(const rf_node *node)
 {
-    return node->def == &rf_op_segment_sum && rf_edge_tensor(node->in[1])->shape.rank != RF_UNKNOWN;
+    return (node->def == &rf_op_segment_sum || node->def == &rf_op_lookup_gradient) &&
+           rf_edge_tensor(node->in[1])->shape.rank != RF_UNKNOWN;
 }
 
 /* Gives one lookup's ids as a vector, with a row of `values` for each. */

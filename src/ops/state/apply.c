@@ -4,6 +4,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/shape.h"
 #include "ops/state/variable.h"
+#include "table/step.h"
 
 /* ---- What the optimizers' ops share. An input's flags and dtypes say what it is for. ---- */
 
@@ -38,14 +39,26 @@ static size_t sparse_gradient_input(const rf_op_def *def)
     return input;
 }
 
-static rf_status infer_sparse(const rf_infer_args *args)
+static rf_status infer_variables(const rf_infer_args *args)
 {
     rf_infer_args variables = *args;
     variables.n_in = sparse_gradient_input(args->def);
-    RF_TRY(rf_infer_same_shape(&variables));
+    if (((const rf_apply_form *)args->def->context)->rule != RF_ROWWISE_ADAGRAD)
+        return rf_infer_same_shape(&variables);
+    rf_shape table = args->in[0].shape, sums = args->in[1].shape;
+    if (table.rank > 0 && !rf_shape_merge(sums, RF_SHAPE(table.dims[0]), NULL))
+        return rf_error(RF_ERR_SHAPE,
+                        "var has shape %s and accum %s, expected one sum for each row",
+                        rf_shape_text(table).text, rf_shape_text(sums).text);
+    return rf_infer_like_input(args);
+}
 
-    rf_shape table = args->out[0].shape, rows = args->in[variables.n_in].shape;
-    rf_shape indices = args->in[variables.n_in + 1].shape, expected;
+static rf_status infer_sparse(const rf_infer_args *args)
+{
+    RF_TRY(infer_variables(args));
+    size_t gradient = sparse_gradient_input(args->def);
+    rf_shape table = args->out[0].shape, rows = args->in[gradient].shape;
+    rf_shape indices = args->in[gradient + 1].shape, expected;
     if (table.rank == 0)
         return rf_error(RF_ERR_SHAPE, "var is a scalar, so it has no rows to update");
     if (!rf_shape_merge(indices, rf_shape_of_rank(1), &indices))
@@ -93,15 +106,35 @@ static rf_status compute_dense(const rf_kernel_args *args)
     return RF_OK;
 }
 
+static const rf_tensor *indices_of(const rf_kernel_args *args)
+{
+    return &args->in[sparse_gradient_input(args->def) + 1];
+}
+
+static size_t sparse_scratch_bytes(const rf_kernel_args *args)
+{
+    return rf_tensor_count(indices_of(args)) * sizeof(int64_t);
+}
+
 static rf_status compute_sparse(const rf_kernel_args *args)
 {
-    const rf_tensor *indices = &args->in[sparse_gradient_input(args->def) + 1];
-    rf_shape table = args->in[0].shape;
-    RF_TRY(rf_indices_check(indices, table.dims[0], "index"));
+    const rf_tensor *indices = indices_of(args);
+    const rf_table *table = rf_kernel_table(args, 0);
+    rf_shape shape = args->in[0].shape;
+    if (!table || !table->form.is_keyed)
+        RF_TRY(rf_indices_check(indices, shape.dims[0], "index"));
     rf_update update;
     read_update(args, &update);
-    rf_update_rows(&update, indices, rf_shape_product(table, 1, table.rank), args->threads);
-    return RF_OK;
+    if (!args->tables) {
+        rf_update_rows(&update, indices, rf_shape_product(shape, 1, shape.rank), args->threads);
+        return RF_OK;
+    }
+    size_t n_variables = 1;
+    while (args->def->inputs[n_variables].flags & RF_INPUT_REF)
+        n_variables++;
+    const rf_update_share share = { indices, args->scratch, args->in == args->calls[0]->in,
+                                    args->in == args->calls[args->n_workers - 1]->in };
+    return rf_table_update(args->tables, n_variables, update, &share, args->threads);
 }
 
 /* ---- Their signatures ---- */
@@ -112,24 +145,29 @@ static rf_status compute_sparse(const rf_kernel_args *args)
 #define DENSE(name)    { (name), "T", DTYPES, 0 }
 #define SPARSE(name)   DENSE(name), { "indices", "Tindices", RF_INDICES, RF_INPUT_IDS }
 
-/* Defines the dense and the sparse op. INPUTS(GRADIENT) lists their inputs, and the further
- * arguments say what the scalars among them mean. */
-#define APPLY_OPS(suffix, dense_name, sparse_name, rule, attr_defs, INPUTS, ...)             \
+/* INPUTS(GRADIENT) lists an op's inputs, and the further arguments say what the scalars among them
+ * mean. */
+#define SPARSE_APPLY_OP(suffix, sparse_name, rule, attr_defs, INPUTS, ...)                   \
     static const rf_apply_form form_##suffix = { (rule), { __VA_ARGS__ } };                  \
+    const rf_op_def rf_op_sparse_apply_##suffix = {                                          \
+        .name = (sparse_name), .symbol = "sparse_apply_" #suffix,                            \
+        .inputs = { INPUTS(SPARSE) },                                                        \
+        .n_outputs = 1, .attrs = (attr_defs), .attrs_size = sizeof(apply_attrs),             \
+        .flags = RF_OP_TABLES, .context = &form_##suffix, .infer = infer_sparse,             \
+        .scratch_bytes = sparse_scratch_bytes, .compute = compute_sparse,                    \
+    };                                                                                       \
+    RF_REGISTER_OP(rf_op_sparse_apply_##suffix)
+
+/* Defines the dense op too. */
+#define APPLY_OPS(suffix, dense_name, sparse_name, rule, attr_defs, INPUTS, ...)             \
+    SPARSE_APPLY_OP(suffix, sparse_name, rule, attr_defs, INPUTS, __VA_ARGS__)               \
     const rf_op_def rf_op_apply_##suffix = {                                                 \
         .name = (dense_name), .symbol = "apply_" #suffix, .inputs = { INPUTS(DENSE) },       \
         .n_outputs = 1, .attrs = (attr_defs), .attrs_size = sizeof(apply_attrs),             \
         .flags = RF_OP_ELEMENTWISE, .context = &form_##suffix,                               \
         .infer = rf_infer_same_shape, .compute = compute_dense,                              \
     };                                                                                       \
-    const rf_op_def rf_op_sparse_apply_##suffix = {                                          \
-        .name = (sparse_name), .symbol = "sparse_apply_" #suffix,                            \
-        .inputs = { INPUTS(SPARSE) },                                                        \
-        .n_outputs = 1, .attrs = (attr_defs), .attrs_size = sizeof(apply_attrs),             \
-        .context = &form_##suffix, .infer = infer_sparse, .compute = compute_sparse,         \
-    };                                                                                       \
-    RF_REGISTER_OP(rf_op_apply_##suffix)                                                     \
-    RF_REGISTER_OP(rf_op_sparse_apply_##suffix)
+    RF_REGISTER_OP(rf_op_apply_##suffix)
 
 #define DTYPES RF_INEXACT
 
@@ -173,6 +211,9 @@ APPLY_OPS(adam, "ApplyAdam", "RfSparseApplyAdam",
 
 #undef DTYPES
 #define DTYPES RF_FLOATS
+
+SPARSE_APPLY_OP(rowwise_adagrad, "RfSparseApplyRowwiseAdagrad",
+                RF_ROWWISE_ADAGRAD, rf_write_attr_defs, ADAGRAD_V2, RF_UPDATE_RATE, RF_UPDATE_EPSILON)
 
 #define ADAMW(GRADIENT) ADAM_COMMON, SCALAR("weight_decay"), GRADIENT("grad")
 APPLY_OPS(adamw, "RfApplyAdamW", "RfSparseApplyAdamW",

@@ -24,6 +24,9 @@ extern const rf_op_def rf_op_apply_momentum, rf_op_sparse_apply_momentum;
 /* (var, accum, lr, grad) */
 extern const rf_op_def rf_op_apply_adagrad, rf_op_sparse_apply_adagrad;
 
+/* (var, accum, lr, epsilon, grad). The row-wise op's accum is a vector, with a sum for each row. */
+extern const rf_op_def rf_op_apply_adagrad_v2, rf_op_sparse_apply_rowwise_adagrad;
+
 /* (var, ms, mom, lr, rho, momentum, epsilon, grad); the centered ops take mg before ms */
 extern const rf_op_def rf_op_apply_rms_prop, rf_op_sparse_apply_rms_prop;
 extern const rf_op_def rf_op_apply_centered_rms_prop, rf_op_sparse_apply_centered_rms_prop;

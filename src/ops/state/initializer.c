@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "kernels/cpu/random/random.h"
 #include "ops/state/variable.h"
 
 enum {
@@ -55,28 +56,56 @@ static double glorot_variance(rf_shape shape)
     return 2 / fmax(fans, 2);
 }
 
+/* Gives a Glorot initializer as the plain one that it is for the shape. */
+static rf_initializer resolve(rf_initializer initializer, rf_shape shape)
+{
+    double variance = glorot_variance(shape);
+    if (initializer.kind == GLOROT_UNIFORM)
+        return rf_init_uniform(-sqrt(3 * variance), sqrt(3 * variance), initializer.seed);
+    if (initializer.kind == GLOROT_NORMAL)
+        return rf_init_truncated_normal(0, sqrt(variance) / TRUNCATED_STDDEV, initializer.seed);
+    return initializer;
+}
+
+static rf_status refuse_kind(void)
+{
+    return rf_error(RF_ERR_ARGUMENT, "not an initializer from rf_init_*()");
+}
+
 rf_value rf_initial_value(rf_graph *g, rf_initializer initializer, rf_dtype dtype, rf_shape shape)
 {
+    if (initializer.kind == GLOROT_UNIFORM && !rf_dtype_in(dtype, RF_FLOATS))
+        return rf_graph_fail(g, rf_error(RF_ERR_TYPE, "Glorot initializers need floats, not %s",
+                                         rf_dtype_name(dtype)));
+    initializer = resolve(initializer, shape);
     const double *p = initializer.parameters;
-    int64_t seed = initializer.seed;
-    double variance = glorot_variance(shape);
     switch (initializer.kind) {
     case CONSTANT:
         return rf_fill(g, shape, rf_scalar(g, dtype, p[0]));
     case UNIFORM:
-        return rf_random_uniform(g, dtype, shape, p[0], p[1], seed);
+        return rf_random_uniform(g, dtype, shape, p[0], p[1], initializer.seed);
     case NORMAL:
-        return rf_random_normal(g, dtype, shape, p[0], p[1], seed);
+        return rf_random_normal(g, dtype, shape, p[0], p[1], initializer.seed);
     case TRUNCATED_NORMAL:
-        return rf_truncated_normal(g, dtype, shape, p[0], p[1], seed);
-    case GLOROT_UNIFORM:
-        if (!rf_dtype_in(dtype, RF_FLOATS))
-            return rf_graph_fail(g, rf_error(RF_ERR_TYPE, "Glorot initializers need floats, not %s",
-                                             rf_dtype_name(dtype)));
-        return rf_random_uniform(g, dtype, shape, -sqrt(3 * variance), sqrt(3 * variance), seed);
-    case GLOROT_NORMAL:
-        return rf_truncated_normal(g, dtype, shape, 0, sqrt(variance) / TRUNCATED_STDDEV, seed);
+        return rf_truncated_normal(g, dtype, shape, p[0], p[1], initializer.seed);
     default:
-        return rf_graph_fail(g, rf_error(RF_ERR_ARGUMENT, "not an initializer from rf_init_*()"));
+        return rf_graph_fail(g, refuse_kind());
     }
+}
+
+rf_status rf_initial_rows(rf_initializer initializer, int64_t width, rf_table_form *form)
+{
+    static const rf_distribution distributions[] = {
+        [UNIFORM] = RF_UNIFORM, [NORMAL] = RF_NORMAL, [TRUNCATED_NORMAL] = RF_TRUNCATED_NORMAL
+    };
+    initializer = resolve(initializer, RF_SHAPE(width, width));
+    if ((size_t)initializer.kind >= RF_LENGTH(distributions))
+        return refuse_kind();
+    const double *p = initializer.parameters;
+    form->distribution = distributions[initializer.kind];
+    form->shift = p[0];
+    form->scale = initializer.kind == UNIFORM ? p[1] - p[0] : p[1];
+    if (isfinite((float)form->shift) && isfinite((float)form->scale) && form->scale >= 0)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT, "%g and %g do not describe random numbers", p[0], p[1]);
 }

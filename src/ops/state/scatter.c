@@ -6,6 +6,7 @@
 #include "kernels/cpu/elementwise/loops.h"
 #include "ops/shape.h"
 #include "ops/state/variable.h"
+#include "table/table.h"
 
 enum {
     REF,
@@ -28,19 +29,33 @@ static rf_status infer(const rf_infer_args *args)
     return rf_infer_like_input(args);
 }
 
+static size_t scratch_bytes(const rf_kernel_args *args)
+{
+    return rf_tensor_row_bytes(&args->in[REF]);
+}
+
+/* A table's rows go by way of the scratch, since it may store them in another form. */
 static rf_status scatter(const rf_kernel_args *args, rf_loop *loop)
 {
-    const rf_tensor *table = &args->in[REF], *indices = &args->in[INDICES];
+    const rf_tensor *variable = &args->in[REF], *indices = &args->in[INDICES];
     const rf_tensor *updates = &args->in[UPDATES];
-    RF_TRY(rf_indices_check(indices, table->shape.dims[0], "index"));
-    size_t bytes = rf_tensor_row_bytes(table), size = rf_dtype_size(table->dtype);
+    rf_table *table = rf_kernel_table(args, REF);
+    if (table && table->form.is_keyed)
+        return rf_error(RF_ERR_UNSUPPORTED, "only an optimizer can write to a key table");
+    RF_TRY(rf_indices_check(indices, variable->shape.dims[0], "index"));
+    size_t bytes = rf_tensor_row_bytes(variable), size = rf_dtype_size(variable->dtype);
     bool is_scalar = updates->shape.rank == 0;
     size_t run = is_scalar ? size : bytes;
     for (size_t i = 0, count = rf_tensor_count(indices); i < count; i++) {
-        char *row = (char *)table->data + (size_t)rf_tensor_int(indices, i) * bytes;
+        int64_t index = rf_tensor_int(indices, i);
+        char *row = table ? args->scratch : (char *)variable->data + (size_t)index * bytes;
         const char *update = (const char *)updates->data + (is_scalar ? 0 : i * bytes);
+        if (table)
+            rf_table_get(table, index, row);
         for (char *at = row; at < row + bytes; at += run)
-            loop(&(rf_loop_args){ table->dtype, run / size, { at, update }, at });
+            loop(&(rf_loop_args){ variable->dtype, run / size, { at, update }, at });
+        if (table)
+            rf_table_set(table, index, row);
     }
     return RF_OK;
 }
@@ -87,6 +102,8 @@ static rf_status compute_divide(const rf_kernel_args *args)
                     { "updates", "T", (dtypes), 0 } },                   \
         .n_outputs = 1,                                                  \
         .attrs = rf_write_attr_defs,                                     \
+        .flags = RF_OP_TABLES,                                           \
+        .scratch_bytes = scratch_bytes,                                  \
         .context = &loop_##suffix,                                       \
         .infer = infer,                                                  \
         .compute = (kernel),                                             \

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/basic.h"
+#include "ops/state/table.h"
 
 static rf_status infer_variable(const rf_infer_args *args)
 {
@@ -121,14 +122,14 @@ rf_graph *rf_scope_apart(rf_graph *g, const char *names, rf_node *with)
 }
 
 static rf_node *declare(rf_graph *g, const char *names, const char *name, const rf_tensor *like,
-                        bool is_table)
+                        const rf_table_traits *table)
 {
     rf_value variable = RF_NONE;
     RF_WITH (rf_scope_apart(g, names, NULL))
-        variable = rf_graph_add(g, &op_variable, name, NULL, 0,
-                                RF_ATTRS(RF_ATTR_TYPE("dtype", like->dtype),
-                                         RF_ATTR_SHAPE("shape", like->shape),
-                                         RF_ATTR_BOOL(is_table ? RF_TABLE_ATTR : NULL, true)));
+        variable =
+            rf_graph_add(g, &op_variable, name, NULL, 0,
+                         RF_ATTRS(RF_ATTR_TYPE("dtype", like->dtype),
+                                  RF_ATTR_SHAPE("shape", like->shape), RF_TABLE_ATTRS(table)));
     return rf_variable_node(g, variable);
 }
 
@@ -136,7 +137,9 @@ static rf_value initialize_with(rf_graph *g, rf_node *node, rf_value initial)
 {
     rf_value variable = rf_edge_value(g, (rf_edge){ node, 0 }), assign = RF_NONE;
     RF_WITH (rf_scope_apart(g, rf_pool_format(&g->pool, "%s/", node->name), node))
-        assign = rf_assign(g, variable, initial);
+        assign =
+            rf_graph_add(g, rf_node_is_opaque(node) ? &rf_op_initialize_table : &rf_op_assign, NULL,
+                         (rf_value[]){ variable, initial }, rf_node_is_keyed(node) ? 1 : 2, NULL);
     if (!rf_graph_building(g))
         return RF_NONE;
     node->initializer = g->nodes.at[assign.node];
@@ -155,16 +158,33 @@ rf_value rf_variable(rf_graph *g, const char *name, rf_value initial)
 {
     g = rf_graph_building(g);
     const rf_tensor *like = g ? rf_graph_tensor(g, initial) : NULL;
-    rf_node *node = like ? declare(g, g->scope.names, name, like, false) : NULL;
+    rf_node *node = like ? declare(g, g->scope.names, name, like, &(rf_table_traits){ 0 }) : NULL;
     return node ? make_trainable(g, initialize_with(g, node, initial)) : RF_NONE;
 }
 
-static rf_value create(rf_graph *g, const char *name, const rf_tensor *like,
-                       rf_initializer initializer, bool is_table)
+/* All workers must agree on the seed, so without one the table's name stands in. */
+static rf_status complete_form(const rf_graph *g, const char *name, const rf_tensor *like,
+                               rf_initializer initializer, rf_table_form *form)
 {
-    rf_node *node = declare(g, "", name, like, is_table);
+    uint64_t own = (uint64_t)initializer.seed;
+    for (const char *c = name; initializer.seed == RF_NO_SEED && *c; c++)
+        own = rf_id_hash((int64_t)(own + (unsigned char)*c));
+    form->seed = (int64_t)rf_id_hash((int64_t)(rf_id_hash(g->seed) + own));
+    return form->is_keyed
+               ? rf_initial_rows(initializer, like->shape.dims[like->shape.rank - 1], form)
+               : RF_OK;
+}
+
+static rf_value create(rf_graph *g, const char *name, const rf_tensor *like,
+                       rf_initializer initializer, rf_table_traits table)
+{
+    if (name && rf_table_is_opaque(&table.form))
+        rf_graph_fail(g, complete_form(g, name, like, initializer, &table.form));
+    rf_node *node = declare(g, "", name, like, &table);
     if (!node)
         return RF_NONE;
+    if (table.form.is_keyed)
+        return initialize_with(g, node, RF_NONE);
     /* Colocation lets each server make the initial value of its own shard. */
     rf_value initial = RF_NONE;
     RF_WITH (rf_scope_apart(g, rf_pool_format(&g->pool, "%s/Initializer/", node->name), node))
@@ -176,9 +196,26 @@ rf_value rf_variable_create(rf_graph *g, const char *name, rf_dtype dtype, rf_sh
                             rf_initializer initializer)
 {
     const rf_node *beside = rf_graph_building(g) ? g->scope.colocate : NULL;
-    bool is_table =
-        beside && rf_node_is_table(beside) && rf_shape_equal(beside->out[0].shape, shape);
-    return create(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, is_table);
+    rf_table_traits table = { beside && rf_node_is_table(beside) && shape.rank > 0 &&
+                                  shape.dims[0] == rf_shape_rows(beside->out[0].shape),
+                              .keys_of = NULL };
+    if (table.is_table && rf_node_is_keyed(beside)) {
+        table.form.is_keyed = true;
+        table.form.max_rows = rf_node_table_traits(beside).form.max_rows;
+        table.keys_of = beside->name;
+    }
+    return create(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, table);
+}
+
+static rf_status check_same_kind(const rf_node *node, const rf_table_traits *asked)
+{
+    rf_table_traits own = rf_node_table_traits(node);
+    if (asked->is_table && !own.is_table)
+        return rf_error(RF_ERR_EXISTS, "variable \"%s\" exists, but not as a table", node->name);
+    if (asked->is_table && asked->form.is_keyed != own.form.is_keyed)
+        return rf_error(RF_ERR_EXISTS, "variable \"%s\" is %sa key table", node->name,
+                        own.form.is_keyed ? "" : "not ");
+    return RF_OK;
 }
 
 static rf_status check_reuse(const rf_node *node, rf_reuse reuse, rf_dtype dtype, rf_shape shape)
@@ -201,7 +238,7 @@ static rf_status check_reuse(const rf_node *node, rf_reuse reuse, rf_dtype dtype
 }
 
 rf_value rf_variable_get(rf_graph *g, const char *name, const rf_tensor *like,
-                         rf_initializer initializer, bool is_table)
+                         rf_initializer initializer, rf_table_traits table)
 {
     g = rf_graph_building(g);
     if (!g)
@@ -215,9 +252,9 @@ rf_value rf_variable_get(rf_graph *g, const char *name, const rf_tensor *like,
 
     rf_node *existing = rf_map_get(&g->by_name, full);
     if (existing) {
-        status = check_reuse(existing, g->scope.reuse, like->dtype, like->shape);
-        if (status == RF_OK && is_table && !rf_node_is_table(existing))
-            status = rf_error(RF_ERR_EXISTS, "variable \"%s\" exists, but not as a table", full);
+        status = rf_node_is(existing, RF_OP_VARIABLE) ? check_same_kind(existing, &table) : RF_OK;
+        if (status == RF_OK)
+            status = check_reuse(existing, g->scope.reuse, like->dtype, like->shape);
         return status == RF_OK ? rf_edge_value(g, (rf_edge){ existing, 0 })
                                : rf_graph_fail(g, status);
     }
@@ -225,13 +262,14 @@ rf_value rf_variable_get(rf_graph *g, const char *name, const rf_tensor *like,
         return rf_graph_fail(g,
                              rf_error(RF_ERR_NOT_FOUND,
                                       "variable \"%s\" does not exist, so cannot be reused", full));
-    return make_trainable(g, create(g, full, like, initializer, is_table));
+    return make_trainable(g, create(g, full, like, initializer, table));
 }
 
 rf_value rf_get_variable(rf_graph *g, const char *name, rf_dtype dtype, rf_shape shape,
                          rf_initializer initializer)
 {
-    return rf_variable_get(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer, false);
+    return rf_variable_get(g, name, &(rf_tensor){ dtype, shape, NULL }, initializer,
+                           (rf_table_traits){ 0 });
 }
 
 rf_value rf_freeze(rf_graph *g, rf_value variable)

@@ -26,6 +26,20 @@ static rf_status bind_tensor(rf_executor *e, rf_edge edge, rf_tensor *out, rf_st
     return RF_OK;
 }
 
+static rf_status bind_tables(rf_pool *pool, rf_stored_shard *const *shards, rf_kernel_args *args)
+{
+    rf_table **tables = NULL;
+    for (size_t i = 0; i < args->n_in; i++) {
+        if (!shards[i] || !shards[i]->table)
+            continue;
+        if (!tables && !(tables = rf_pool_alloc(pool, args->n_in, sizeof(rf_table *))))
+            return RF_ERR_MEMORY;
+        tables[i] = shards[i]->table;
+    }
+    args->tables = tables;
+    return RF_OK;
+}
+
 static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *args,
                            rf_stored_shard ***shards)
 {
@@ -54,7 +68,7 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
         .first_element = rf_attrs_int(node->attrs, RF_FIRST_ELEMENT_ATTR, 0),
         .n_workers = (size_t)roles_of(e).workers,
     };
-    return RF_OK;
+    return bind_tables(pool, found, args);
 }
 
 /* An input's maker has an earlier instruction, which for a Recv is its start. */

@@ -213,9 +213,13 @@ static rf_status run_kernel(const rf_bound_instruction *bound, const rf_contribu
 static void count_writes(const rf_bound_instruction *bound)
 {
     const rf_node *node = bound->instruction.node;
-    for (size_t i = 0; bound->writes && bound->shards && i < node->n_in; i++)
-        if (bound->shards[i] && rf_node_input_flags(node, i) & RF_INPUT_REF)
-            atomic_fetch_add(&bound->shards[i]->writes, 1);
+    for (size_t i = 0; bound->writes && bound->shards && i < node->n_in; i++) {
+        if (!bound->shards[i] || !(rf_node_input_flags(node, i) & RF_INPUT_REF))
+            continue;
+        atomic_fetch_add(&bound->shards[i]->writes, 1);
+        if (bound->shards[i]->table && !rf_node_is(node, RF_OP_TABLES))
+            rf_table_lose_track(bound->shards[i]->table);
+    }
 }
 
 rf_status rf_bound_run(const rf_bound_instruction *bound, rf_store *store,
@@ -224,8 +228,9 @@ rf_status rf_bound_run(const rf_bound_instruction *bound, rf_store *store,
     const rf_tensor *contribution = rf_bound_contribution(bound);
     const rf_kernel_args *call = &bound->args;
     const rf_contributors alone = { &contribution, &call, 1 };
-    bool locks =
-        bound->shards && !bound->gpu && !rf_node_is(bound->instruction.node, RF_OP_BLOCKING);
+    const rf_node *node = bound->instruction.node;
+    bool locks = bound->shards && !bound->gpu &&
+                 (!rf_node_is(node, RF_OP_BLOCKING) || rf_node_is(node, RF_OP_TABLES));
     if (locks)
         pthread_mutex_lock(&store->lock);
     rf_status status = run_kernel(bound, contributors ? contributors : &alone, threads);
@@ -242,6 +247,8 @@ rf_status rf_bound_check_finite(const rf_bound_instruction *bound)
     if (!def->compute || def == &rf_op_fetch || def == &rf_op_join || def == &rf_op_interleave ||
         def == &rf_op_strided_rows || def == &rf_op_snapshot)
         return RF_OK; /* these only copy */
+    if (bound->writes && rf_node_is_opaque(node->in[0].node))
+        return RF_OK; /* its rows are checked as they are looked up */
     const rf_tensor *made = bound->writes ? bound->args.in : bound->args.out;
     for (size_t i = 0; i < (bound->writes ? 1 : node->n_out); i++) {
         bool is_on_gpu =

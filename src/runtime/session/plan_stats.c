@@ -26,7 +26,7 @@ static rf_status list_shards(rf_graph *g, const rf_layout *layout, rf_value vari
     for (size_t i = 0; i < cuts.count; i++)
         shards[i] =
             (rf_placed_rows){ rf_site_device(layout->target->roles, rf_cut_site(cuts.at[i])),
-                              cuts.at[i].rows, rf_node_is_table(edge.node) };
+                              cuts.at[i].rows, rf_node_table_traits(edge.node) };
     *out = (rf_placement){ shards, cuts.count };
     return RF_OK;
 }
@@ -61,7 +61,7 @@ rf_value rf_shard(rf_graph *g, const char *name, const rf_tensor *whole, rf_plac
         g->scope.variables_on_servers = false;
     }
     rf_value value = rf_graph_add(g, &rf_op_shard, NULL, NULL, 0,
-                                  RF_SHARD_ATTRS(name, whole, shard.rows, rows, shard.is_table));
+                                  RF_SHARD_ATTRS(name, whole, shard.rows, rows, &shard.table));
     rf_scope_end(g);
     return value;
 }
@@ -104,7 +104,11 @@ static rf_status add_variables(const rf_graph *g, const rf_target *target, rf_po
         for (size_t i = 0; i < layout.cuts[id].count; i++) {
             rf_cut cut = layout.cuts[id].at[i];
             rf_rank_survey *rank = &ranks[rf_roles_rank_of(target->roles, (int)cut.task)];
-            size_t bytes = (size_t)cut.rows.count * rf_tensor_row_bytes(g->nodes.at[id]->out);
+            const rf_table_traits table = rf_node_table_traits(g->nodes.at[id]);
+            const rf_tensor *whole = g->nodes.at[id]->out;
+            size_t bytes = rf_variable_bytes(&table, whole, cut.rows.count);
+            if (cut.gpu == RF_HOST && rf_variable_is_saved_by_rows(&table, whole))
+                rank->uncopied_bytes += bytes;
             rank->variable_bytes += bytes;
             rank->gpu_variable_bytes += cut.gpu == RF_HOST ? 0 : bytes;
         }

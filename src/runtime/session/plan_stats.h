@@ -16,7 +16,8 @@ rf_status rf_survey_plan(rf_graph *g, const rf_target *target, const rf_feed *fe
 /* Variables are all of the graph's, whether or not the step uses them. */
 typedef struct rf_rank_survey {
     size_t variable_bytes, gpu_variable_bytes; /* wherever they are; of those, on its GPU */
-    size_t arena_bytes, pinned_bytes;          /* on the host; of those, pinned */
+    size_t uncopied_bytes; /* of the variables: tables that a save writes from where they are */
+    size_t arena_bytes, pinned_bytes; /* on the host; of those, pinned */
     size_t gpu_arena_bytes;
     size_t bytes_sent, bytes_received; /* in a steady step, to and from other ranks */
     bool bytes_vary;                   /* with the ids, so that those two are upper bounds */

@@ -2,13 +2,13 @@
 #ifndef RF_RUNTIME_SESSION_SHARDS_H
 #define RF_RUNTIME_SESSION_SHARDS_H
 
-#include "graph/graph.h"
+#include "graph/table.h"
 #include "rankflow/session.h"
 
 typedef struct rf_placed_rows {
     rf_device device; /* names a job and a task, and perhaps a GPU */
     rf_strided_rows rows;
-    bool is_table;
+    rf_table_traits table;
 } rf_placed_rows;
 
 /* A variable's shards, by first row, at most one per task. */

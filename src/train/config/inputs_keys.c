@@ -101,10 +101,8 @@ const rf_key rf_data_keys[] = {
 /* ---- The keys of `inputs` ---- */
 
 static const char *const type_names[] = {
-    [RF_INPUT_NUMBER] = "number",
-    [RF_INPUT_INTEGER] = "integer",
-    [RF_INPUT_CATEGORY] = "category",
-    [RF_INPUT_HASH] = "hash",
+    [RF_INPUT_NUMBER] = "number", [RF_INPUT_INTEGER] = "integer", [RF_INPUT_CATEGORY] = "category",
+    [RF_INPUT_HASH] = "hash",     [RF_INPUT_KEY] = "key",
 };
 static const rf_choices types = { RF_ROWS(type_names) };
 

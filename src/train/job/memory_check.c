@@ -23,11 +23,11 @@ typedef struct {
     double available;
 } host_total;
 
-/* On the host, where a save copies all variables. */
+/* On the host, where a save copies all variables but the large tables. */
 static size_t need_of(const survey *s, int rank)
 {
     const rf_rank_survey *r = &s->surveys[rank];
-    return 2 * r->variable_bytes - r->gpu_variable_bytes + r->arena_bytes;
+    return 2 * r->variable_bytes - r->gpu_variable_bytes - r->uncopied_bytes + r->arena_bytes;
 }
 
 static rf_status check_rank(const survey *s, int rank)
@@ -38,7 +38,7 @@ static rf_status check_rank(const survey *s, int rank)
     return rf_error(
         RF_ERR_MEMORY,
         "the model is too big: rank %d on %s needs at least %s (%zu bytes), for %s of variables, "
-        "their copy during a save, and buffers, but can have only %s; " REMEDY,
+        "what a save copies of them, and buffers, but can have only %s; " REMEDY,
         rank, rf_cluster_host(s->cluster, rank), rf_bytes_text(need).text, need,
         rf_bytes_text(s->surveys[rank].variable_bytes).text,
         rf_bytes_text((size_t)s->memory[rank].process_available).text);

@@ -34,6 +34,13 @@ static const rf_key adagrad_keys[] = {
     { 0 },
 };
 
+static const rf_key rowwise_adagrad_keys[] = {
+    { LEARNING_RATE("0.001") },
+    { AT_LEAST_ZERO("initial_accumulator_value", "0.1") },
+    { POSITIVE("epsilon", "1e-10") },
+    { 0 },
+};
+
 static const rf_key rmsprop_keys[] = {
     { LEARNING_RATE("0.001") },
     { DECAY("rho", "0.9") },
@@ -66,9 +73,10 @@ static const rf_key ftrl_keys[] = {
 };
 
 static const rf_variant types[] = {
-    { "sgd", sgd_keys },         { "momentum", momentum_keys }, { "adagrad", adagrad_keys },
-    { "rmsprop", rmsprop_keys }, { "adam", adamw_keys + 1 },    { "adamw", adamw_keys },
-    { "ftrl", ftrl_keys },
+    { "sgd", sgd_keys },         { "momentum", momentum_keys },
+    { "adagrad", adagrad_keys }, { "rowwise_adagrad", rowwise_adagrad_keys },
+    { "rmsprop", rmsprop_keys }, { "adam", adamw_keys + 1 },
+    { "adamw", adamw_keys },     { "ftrl", ftrl_keys },
 };
 
 const rf_choices rf_optimizer_types = { RF_ROWS(types), .tag = "type", .common_keys = common_keys };

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
+#include "graph/table.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "optimizer/optimizer.h"
 #include "runtime/rank/cluster.h"
@@ -305,6 +306,7 @@ rf_status rf_reporter_write_summary(const rf_reporter *r, double launched_at)
                            .scores = recent_scores(r),
                            .time = r->time_report };
     RF_TRY(rf_collectives_peak_bytes(&r->worker->team, &summary.peak_bytes));
+    RF_TRY(rf_summary_count_rows(&summary, &r->worker->job, r->worker->session));
     return rf_run_folder_write_summary(r->folder,
                                        rf_summary_json(&summary, r->state, r->worker->cluster));
 }
@@ -347,10 +349,17 @@ static void announce(const rf_worker *w, int64_t earlier_steps)
     note_idle_gpu(w->cluster);
 
     int64_t parameters = 0;
-    for (size_t i = 0; i < w->job.n_model_variables; i++)
-        parameters += rf_shape_count(rf_value_shape(rf_job_variables(&w->job)[i]));
-    rf_report("%" PRId64 " parameters; %" PRId64 " training and %" PRId64 " validation examples",
-              parameters, w->job.data.examples[RF_TRAINING], w->job.data.examples[RF_VALIDATION]);
+    bool grows = false;
+    for (size_t i = 0; i < w->job.n_model_variables; i++) {
+        rf_value variable = rf_job_variables(&w->job)[i];
+        if (rf_value_table_traits(variable).form.is_keyed)
+            grows = true;
+        else
+            parameters += rf_shape_count(rf_value_shape(variable));
+    }
+    rf_report("%s%" PRId64 " parameters; %" PRId64 " training and %" PRId64 " validation examples",
+              grows ? "tables that grow, and " : "", parameters, w->job.data.examples[RF_TRAINING],
+              w->job.data.examples[RF_VALIDATION]);
     if (earlier_steps)
         rf_report("resuming from step %" PRId64, earlier_steps);
 }

@@ -1,7 +1,42 @@
 #include "train/report/summary.h"
 
+#include <string.h>
+
+#include "graph/table.h"
 #include "runtime/rank/cluster.h"
 #include "train/config/json.h"
+
+static rf_status add_table(json_t **tables, const rf_job *job, rf_session *session, rf_value table)
+{
+    int64_t rows = rf_value_shape(table).dims[0];
+    if (rf_value_table_traits(table).form.is_keyed) {
+        rf_tensor count;
+        RF_TRY(rf_session_eval(session, rf_key_count(job->graph, table), &count));
+        rows = *(const int64_t *)count.data;
+    }
+    /* A layer's table goes by the layer's name, and an imported graph's by its own. */
+    const char *name = rf_value_name(rf_value_node(table));
+    size_t length = job->config->layers ? (size_t)(strrchr(name, '/') - name) : strlen(name);
+    const char *key = rf_pool_format(&job->graph->pool, "%.*s", (int)length, name);
+    if (!key)
+        return RF_ERR_MEMORY;
+    rf_json_set(tables, key, json_pack("{so}", "rows", json_integer(rows)));
+    return RF_OK;
+}
+
+rf_status rf_summary_count_rows(rf_summary *summary, const rf_job *job, rf_session *session)
+{
+    json_t *tables = json_object();
+    rf_status status = RF_OK;
+    for (size_t i = 0; status == RF_OK && i < job->n_model_variables; i++)
+        if (rf_value_table_traits(rf_job_variables(job)[i]).is_table)
+            status = add_table(&tables, job, session, rf_job_variables(job)[i]);
+    if (status == RF_OK)
+        summary->tables = tables;
+    else
+        json_decref(tables);
+    return status;
+}
 
 json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *s,
                         const rf_cluster *cluster)
@@ -28,6 +63,7 @@ json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *s,
                               json_integer(s->max_staleness)));
     if (config->backup_workers)
         rf_json_set(&out, "dropped_examples", json_integer(s->dropped_examples));
+    rf_json_set(&out, "tables", summary->tables);
     rf_json_set(&out, "metrics", rf_scores_json(&summary->scores));
     if (summary->time.exists)
         rf_json_set(&out, "time", rf_time_report_json(&summary->time));

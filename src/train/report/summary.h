@@ -10,7 +10,11 @@ typedef struct rf_summary {
     double startup_s, training_s, peak_bytes;
     rf_scores scores;
     rf_time_report time;
+    json_t *tables; /* which rf_summary_json() takes over */
 } rf_summary;
+
+/* Sets `tables`: the rows that each of the model's has now. */
+rf_status rf_summary_count_rows(rf_summary *summary, const rf_job *job, rf_session *session);
 
 json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *state,
                         const rf_cluster *cluster);

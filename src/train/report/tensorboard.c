@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/identifier.h"
+#include "graph/table.h"
 #include "optimizer/optimizer.h"
 #include "runtime/session/shards.h"
 #include "summary/event_file.h"
@@ -76,7 +77,9 @@ static rf_value add_histograms(const rf_job *job)
     size_t first = count_summaries(job->graph);
     for (size_t i = 0; i < job->n_model_variables; i++) {
         rf_value variable = rf_job_variables(job)[i];
-        if (rf_dtype_in(rf_value_dtype(variable), RF_REALS)) /* a graph file may have others */
+        const rf_table_form form = rf_value_table_traits(variable).form;
+        /* A graph file may have other dtypes. */
+        if (rf_dtype_in(rf_value_dtype(variable), RF_REALS) && !rf_table_is_opaque(&form))
             rf_summary_histogram(job->graph, tag_for(job->graph, "", variable), variable);
     }
     return merge_from(job->graph, first);

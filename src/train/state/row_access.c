@@ -1,6 +1,7 @@
 #include "train/state/row_access.h"
 
-#include "graph/graph.h"
+#include "graph/table.h"
+#include "rankflow/embedding.h"
 
 #define MOST_VALUES (1 << 18) /* at a time, unless one row is longer */
 
@@ -21,7 +22,8 @@ rf_status rf_row_access_open(rf_value variable, int64_t rows, rf_pool *pool, rf_
         rf_value values = rf_placeholder(g, "values", RF_FLOAT32, shape);
         out->feeds[0] = (rf_feed){ ids, { RF_INT64, RF_SHAPE(shape.dims[0]), out->ids } };
         out->feeds[1] = (rf_feed){ values, { RF_FLOAT32, shape, out->values } };
-        out->read = rf_gather(g, variable, ids, 0);
+        out->read = rf_value_table_traits(variable).is_table ? rf_embedding_lookup(g, variable, ids)
+                                                             : rf_gather(g, variable, ids, 0);
         out->write = rf_value_node(rf_graph_add(g, rf_op_def_find("ScatterUpdate"), NULL,
                                                 RF_LIST(variable, ids, values), NULL));
     }

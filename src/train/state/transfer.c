@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
+#include "graph/table.h"
 #include "train/config/inputs.h"
 #include "train/state/axis_names.h"
 #include "train/state/resume.h"
@@ -196,6 +197,8 @@ static rf_status match(transfer *t, rf_value variable, mapping *m)
     RF_TRY(check_ids(t, variable, now, before));
     RF_TRY(check_order(t, variable, now, before));
     RF_TRY(rf_checkpoint_find(t->checkpoint, name_of(variable), &m->stored));
+    if (m->stored->table.is_keyed || rf_value_table_traits(variable).form.is_keyed)
+        return RF_OK; /* its rows bring their keys */
     rf_shape shape = rf_value_shape(variable), stored = m->stored->whole.shape;
     if (!now->has_matrix || !before->has_matrix || shape.rank != stored.rank || !shape.rank ||
         shape.rank > 2 || !rf_shape_count(stored))

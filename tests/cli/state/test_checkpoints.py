@@ -65,7 +65,7 @@ def assert_holds(path, tensors):
         for name, expected in tensors.items():
             assert (file[name].dtype, file[name].shape) == (expected.dtype, expected.shape), name
             assert np.array_equal(file[name][()], expected), name
-        assert dict(file.attrs) == {"format_version": 1, "global_step": 7}
+        assert dict(file.attrs) == {"format_version": 2, "global_step": 7}
         assert file["texts/config"][()].decode() == CONFIG
         assert file["ints/epoch"][()] == 3
         assert b"VariableV2" in file["graph"][()].tobytes()
@@ -218,7 +218,7 @@ def test_other_conversions_are_refused(kernel, error):
 def test_inspect_describes_a_run_by_its_latest_checkpoint(checkpoint):
     report = inspect("run")
     assert report == inspect(checkpoint)
-    assert (report["kind"], report["format_version"], report["global_step"]) == ("checkpoint", 1, 7)
+    assert (report["kind"], report["format_version"], report["global_step"]) == ("checkpoint", 2, 7)
     assert (report["texts"], report["ints"]) == ({"config": CONFIG}, {"epoch": 3})
     assert report["intact"]
     assert report["graph_nodes"] > len(TENSORS)
@@ -231,7 +231,7 @@ def test_inspect_describes_a_run_by_its_latest_checkpoint(checkpoint):
     }
 
     text = rankflow("inspect", "run").stdout
-    assert "checkpoint of step 7, format version 1" in text
+    assert "checkpoint of step 7, format version 2" in text
     assert ["fc/kernel", "float32", "[2801,401]", "4.3", "MiB"] in (
         line.split()[:5] for line in text.splitlines()
     )
@@ -255,9 +255,9 @@ def test_inspect_tells_a_model_that_is_damaged_or_edited(checkpoint):
 def test_a_later_format_version_is_refused(checkpoint):
     for path in (checkpoint / "index.h5", "run/model.h5"):
         with h5py.File(path, "r+") as file:
-            file.attrs["format_version"] = 2
+            file.attrs["format_version"] = 3
     for path in (checkpoint, "run/model.h5"):
-        assert "has format version 2" in rankflow("inspect", path, status=2).stderr
+        assert "has format version 3" in rankflow("inspect", path, status=2).stderr
 
 
 def test_inspect_keeps_odd_names_as_text():

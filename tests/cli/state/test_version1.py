@@ -35,3 +35,11 @@ def test_the_checkpoint_resumes_and_reaches_the_model():
     assert weights().keys() == want.keys()
     for name, value in weights().items():
         np.testing.assert_allclose(value, want[name], rtol=0, atol=ROUNDING)
+
+
+def test_a_table_of_the_checkpoint_starts_one_that_is_saved_by_rows():
+    flags = "train.init_from=step-7 model.colours.dtype=bfloat16 model.colours.trainable=false"
+    train(f"{flags} --ps 2 train.steps=1")
+    want = read_group("step-7/index.h5", "variables")["colours/embeddings"]
+    np.testing.assert_allclose(weights()["colours/embeddings"], want, rtol=2**-8)
+    assert (RUN / "checkpoints/step-1/segment-0.h5").exists()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import ROOT, rankflow, run
+from key_tables import splitmix64
 from training import (
     RUN,
     assert_one_message,
@@ -21,13 +22,6 @@ from training import (
 )
 
 ROWS, DIM, EXAMPLES, BATCH, RATE, L2, PADDING = 701, 5, 21, 10, 0.1, 0.01, 7
-
-
-def splitmix64(seed):
-    bits = (int(seed) + 0x9E3779B97F4A7C15) % 2**64
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-    return bits ^ bits >> 31
 
 
 def write_job(items=None, **changes):

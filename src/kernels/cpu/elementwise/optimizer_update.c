@@ -1,11 +1,15 @@
 #include "kernels/cpu/elementwise/optimizer_update.h"
 
+#include <string.h>
 #include <tgmath.h>
 
 #include "base/threads.h"
 #include "kernels/cpu/blocks.h"
 #include "kernels/cpu/denormals.h"
 #include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/elementwise/bfloat16.h"
+#include "kernels/cpu/index/gather_scatter.h"
+#include "kernels/cpu/index/id_map.h"
 #include "kernels/cpu/vectorize.h"
 
 /* ---- The rules ---- */
@@ -182,11 +186,33 @@ RF_VECTORIZED static void step_ftrl(const rf_update *update, size_t at, size_t f
     });
 }
 
+/* Adds the mean square of a row's gradient to the row's sum, and gives the rate for that row. */
+RF_VECTORIZED static double rowwise_rate(const rf_update *update, size_t at, size_t from,
+                                         size_t width)
+{
+    RF_FOR_FLOATS(update->dtype, {
+        const element *gradient = (const element *)update->gradient + from;
+        element lanes[RF_ROWWISE_LANES] = { 0 }, squares = 0;
+        size_t whole = width - width % RF_ROWWISE_LANES;
+        for (size_t i = 0; i < whole; i += RF_ROWWISE_LANES)
+            for (size_t lane = 0; lane < RF_ROWWISE_LANES; lane++)
+                lanes[lane] += gradient[i + lane] * gradient[i + lane];
+        for (size_t i = whole; i < width; i++)
+            lanes[i - whole] += gradient[i] * gradient[i];
+        for (size_t lane = 0; lane < RF_ROWWISE_LANES; lane++)
+            squares += lanes[lane];
+        *SLOT(0) += squares / (element)width;
+        return SCALAR(RATE) / (sqrt(*SLOT(0)) + SCALAR(EPSILON));
+    });
+    return 0;
+}
+
 static update_step *const steps[] = {
     [RF_GRADIENT_DESCENT] = step_gradient_descent,
     [RF_MOMENTUM] = step_momentum,
     [RF_KERAS_MOMENTUM] = step_keras_momentum,
     [RF_ADAGRAD] = step_adagrad,
+    [RF_ROWWISE_ADAGRAD] = step_gradient_descent, /* at rowwise_rate() */
     [RF_RMS_PROP] = step_rms_prop,
     [RF_CENTERED_RMS_PROP] = step_centered_rms_prop,
     [RF_ADAM] = step_adam,
@@ -222,27 +248,77 @@ typedef struct {
 static void prefetch_row(const rows_job *job, size_t row)
 {
     const rf_update *update = job->update;
-    size_t bytes = job->width * rf_dtype_size(update->dtype), first = row * bytes;
-    for (size_t at = first; at < first + RF_MIN(bytes, PREFETCH_BYTES); at += RF_ALIGNMENT) {
-        __builtin_prefetch((char *)update->variable + at, 1);
-        for (size_t k = 0; k < RF_MAX_SLOTS && update->slots[k]; k++)
-            __builtin_prefetch((char *)update->slots[k] + at, 1);
+    size_t size = rf_dtype_size(update->dtype), bytes = job->width * size;
+    size_t stored = update->rounding ? job->width * sizeof(uint16_t) : bytes;
+    size_t state = update->rule == RF_ROWWISE_ADAGRAD ? size : bytes;
+    for (size_t at = 0; at < RF_MIN(stored, PREFETCH_BYTES); at += RF_ALIGNMENT)
+        __builtin_prefetch((char *)update->variable + row * stored + at, 1);
+    for (size_t k = 0; k < RF_MAX_SLOTS && update->slots[k]; k++)
+        for (size_t at = 0; at < RF_MIN(state, PREFETCH_BYTES); at += RF_ALIGNMENT)
+            __builtin_prefetch((char *)update->slots[k] + row * state + at, 1);
+}
+
+#define WIDENED 256     /* elements of a bfloat16 row that are updated at a time */
+#define NOISE_IN_WORD 4 /* elements that one hash has 16 bits for */
+
+/* Adds noise to the half that is then cut off. A NaN is kept one, which a carry could undo. */
+RF_VECTORIZED static void round_stochastically(const float *in, size_t count, uint64_t counter,
+                                               uint16_t *out)
+{
+    uint16_t noise[WIDENED];
+    for (size_t i = 0; i < count; i += NOISE_IN_WORD) {
+        uint64_t word = rf_id_hash((int64_t)(counter + i / NOISE_IN_WORD));
+        for (size_t k = 0; k < NOISE_IN_WORD; k++)
+            noise[i + k] = (uint16_t)(word >> 16 * k);
     }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &in[i], sizeof bits);
+        out[i] = (uint16_t)((isnan(in[i]) ? bits | 0x00400000 : bits + noise[i]) >> 16);
+    }
+}
+
+/* `own` is the lane's copy of the update, which is pointed at one part of the row after another. */
+static void update_bfloat16_row(const rows_job *job, rf_update *own, size_t row, size_t i)
+{
+    const rf_update *update = job->update;
+    const rf_stochastic_rounding *r = update->rounding;
+    uint64_t id = r->first_id + (uint64_t)rf_index_at(r->ids, i) * r->id_stride;
+    uint64_t counter = rf_id_hash((int64_t)(r->stream + id));
+    for (size_t first = 0; first < job->width; first += WIDENED) {
+        float part[WIDENED];
+        size_t count = RF_MIN(WIDENED, job->width - first), at = row * job->width + first;
+        uint16_t *stored = (uint16_t *)update->variable + at;
+        own->variable = part;
+        for (size_t k = 0; own->rule != RF_ROWWISE_ADAGRAD && k < RF_MAX_SLOTS; k++)
+            own->slots[k] = update->slots[k] ? (float *)update->slots[k] + at : NULL;
+        rf_bfloat16_widen(stored, count, part);
+        steps[own->rule](own, 0, i * job->width + first, count);
+        round_stochastically(part, count, counter + first / NOISE_IN_WORD, stored);
+    }
+    own->variable = NULL;
 }
 
 /* A row belongs to one lane, so repeats of it keep their order. */
 static void update_lane(const void *context, size_t lane)
 {
     const rows_job *job = context;
-    size_t count = rf_tensor_count(job->indices);
+    rf_update own = *job->update;
+    size_t count = rf_tensor_count(job->indices), width = job->width;
     rf_float_mode mode = rf_flush_denormals();
     for (size_t i = 0; i < count; i++) {
-        size_t ahead = (size_t)rf_tensor_int(job->indices, RF_MIN(i + PREFETCH_ROWS, count - 1));
-        size_t row = (size_t)rf_tensor_int(job->indices, i);
-        if (ahead % job->lanes == lane)
-            prefetch_row(job, ahead);
-        if (row % job->lanes == lane)
-            steps[job->update->rule](job->update, row * job->width, i * job->width, job->width);
+        int64_t ahead = rf_index_at(job->indices, RF_MIN(i + PREFETCH_ROWS, count - 1));
+        int64_t row = rf_index_at(job->indices, i);
+        if (ahead >= 0 && (size_t)ahead % job->lanes == lane)
+            prefetch_row(job, (size_t)ahead);
+        if (row < 0 || (size_t)row % job->lanes != lane)
+            continue;
+        if (own.rule == RF_ROWWISE_ADAGRAD)
+            own.scalars[RF_UPDATE_RATE] = rowwise_rate(job->update, (size_t)row, i * width, width);
+        if (own.rounding)
+            update_bfloat16_row(job, &own, (size_t)row, i);
+        else
+            steps[own.rule](&own, (size_t)row * width, i * width, width);
     }
     rf_float_mode_set(mode);
 }

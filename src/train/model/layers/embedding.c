@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "ops/nn/embedding.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/layer.h"
@@ -22,12 +23,21 @@ static const combiner_row combiner_rows[] = {
 };
 static const rf_choices combiners = { RF_ROWS(combiner_rows) };
 
+static const char *const dtype_names[] = { "float32", "bfloat16" };
+static const rf_choices dtypes = { RF_ROWS(dtype_names) };
+
+#define GROWTH_KEYS "admit_after evict_after max_rows"
+
 static const rf_key embedding_keys[] = {
     { "input_dim", rf_check_integer, RF_FROM(1) },
     { "output_dim", rf_check_integer, RF_FROM(1) },
     { "combiner", rf_check_choice, .table = &combiners },
     { "padding_id", rf_check_integer, RF_FROM(-0x1p62) },
     { "hash", rf_check_bool, .fallback = "false" },
+    { "dtype", rf_check_choice, .table = &dtypes },
+    { "admit_after", rf_check_integer, .min = 1, .max = 1e9 },
+    { "evict_after", rf_check_integer, RF_FROM(1) },
+    { "max_rows", rf_check_integer, .min = 1, .max = 1e14 },
     RF_VARIABLE_KEYS(TABLE, "random_uniform"),
     RF_OWNER_KEYS,
     { 0 },
@@ -94,24 +104,66 @@ static rf_status find_shape(const rf_layer *layer, rf_shape *out)
     int64_t rows =
         rf_setting_integer(layer->settings, "input_dim", needed && !shares ? needed : RF_UNKNOWN);
     *out = RF_SHAPE(rows, rf_setting_integer(layer->settings, "output_dim", RF_UNKNOWN));
-    if (!shares && out->dims[1] == RF_UNKNOWN)
-        return rf_error(RF_ERR_ARGUMENT, "it needs the key \"output_dim\"");
     if (!shares && rows == RF_UNKNOWN)
         return rf_error(RF_ERR_ARGUMENT, "it needs the key \"input_dim\", since %s",
                         hashes ? "it hashes its ids"
                                : "its input has no vocabulary; ids that do not count from 0 need "
-                                 "type: category in inputs");
+                                 "type: category or type: key in inputs");
     return RF_OK;
 }
 
-static rf_status find_table(const rf_layer *layer, rf_value *out)
+static bool takes_keys(const rf_layer *layer)
+{
+    return layer->inputs[0].source->spec->type == RF_INPUT_KEY;
+}
+
+static rf_status check_keys(const rf_layer *layer)
+{
+    bool shares = rf_layer_setting(layer, "share");
+    if (!shares && !rf_layer_setting(layer, "output_dim"))
+        return rf_error(RF_ERR_ARGUMENT, "it needs the key \"output_dim\"");
+    for (const rf_setting *entry = layer->settings->first; entry; entry = entry->next) {
+        const char *key = entry->key;
+        if (shares && rf_word_in(key, "dtype " GROWTH_KEYS))
+            return rf_error(RF_ERR_ARGUMENT, "it shares a table, so \"%s\" belongs to \"%s\"", key,
+                            layer->owner);
+        if (!takes_keys(layer) && rf_word_in(key, GROWTH_KEYS))
+            return rf_error(RF_ERR_ARGUMENT, "\"%s\" needs an input with type: key", key);
+        if (takes_keys(layer) && rf_word_in(key, "input_dim hash") && entry->integer)
+            return rf_error(
+                RF_ERR_ARGUMENT,
+                "the table of a key input grows, so it takes no \"%s\"; max_rows can bound it",
+                key);
+    }
+    return RF_OK;
+}
+
+static bool stores_bfloat16(const rf_layer *layer)
+{
+    const char *dtype = rf_setting_text(owner_settings(layer), "dtype");
+    return dtype && strcmp(dtype, "bfloat16") == 0;
+}
+
+static rf_value find_key_table(const rf_layer *layer)
+{
+    const rf_setting *owner = owner_settings(layer);
+    int64_t dim = rf_setting_integer(layer->settings, "output_dim", RF_UNKNOWN);
+    return rf_key_table(
+        layer->g, TABLE, dim, rf_layer_initializer(layer, TABLE, RF_SHAPE(dim, dim)),
+        RF_OPTIONS(rf_key_table_options, .admit_after = rf_setting_integer(owner, "admit_after", 0),
+                   .evict_after = rf_setting_integer(owner, "evict_after", 0),
+                   .max_rows = rf_setting_integer(owner, "max_rows", 0),
+                   .bfloat16 = stores_bfloat16(layer)));
+}
+
+static rf_status find_fixed_table(const rf_layer *layer, rf_value *out)
 {
     rf_shape shape;
     RF_TRY(find_shape(layer, &shape));
-    *out = rf_embedding_table(layer->g, TABLE, RF_FLOAT32, shape,
-                              rf_layer_initializer(layer, TABLE, shape));
-    if (!layer->trainable)
-        rf_freeze(layer->g, *out);
+    rf_initializer initializer = rf_layer_initializer(layer, TABLE, shape);
+    *out = stores_bfloat16(layer)
+               ? rf_bfloat16_table(layer->g, TABLE, shape, initializer)
+               : rf_embedding_table(layer->g, TABLE, RF_FLOAT32, shape, initializer);
     RF_TRY(rf_graph_status(layer->g));
 
     const rf_input *source = layer->inputs[0].source;
@@ -122,6 +174,18 @@ static rf_status find_table(const rf_layer *layer, rf_value *out)
                         " rows",
                         source->name, source->n_ids, rows);
     return RF_OK;
+}
+
+static rf_status find_table(const rf_layer *layer, rf_value *out)
+{
+    RF_TRY(check_keys(layer));
+    if (takes_keys(layer))
+        *out = find_key_table(layer);
+    else
+        RF_TRY(find_fixed_table(layer, out));
+    if (!layer->trainable)
+        rf_freeze(layer->g, *out);
+    return rf_graph_status(layer->g);
 }
 
 /* Padding becomes -1, which no hash can be. */
@@ -148,7 +212,12 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
     RF_TRY(find_table(layer, &table));
     if (rf_layer_setting(layer, "hash")->integer)
         ids = hash_ids(g, ids, rf_value_shape(table).dims[0], &padding);
-    out->value = rf_embedding_padded(g, table, ids, padding);
+    if (layer->training && layer->trainable) {
+        RF_WITH (rf_scope_training_keys(g))
+            out->value = rf_embedding_padded(g, table, ids, padding);
+    } else {
+        out->value = rf_embedding_padded(g, table, ids, padding);
+    }
 
     /* A penalty on the whole table would touch every row in every step. */
     rf_layer as_owner = *layer;
