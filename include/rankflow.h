@@ -19,6 +19,7 @@
 #include "rankflow/tensor.h"
 #include "rankflow/trainer.h"
 #include "rankflow/training.h"
+#include "rankflow/transformer.h"
 #include "rankflow/variables.h"
 
 #endif

@@ -1,9 +1,14 @@
 #include "export/lower.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "export/portable.h"
+#include "kernels/common/gelu.h"
 #include "ops/math/bitwise.h"
+#include "ops/nn/attention.h"
+#include "ops/nn/layer_norm.h"
+#include "ops/nn/rotary.h"
 #include "ops/shape.h"
 
 static rf_value integer(rf_graph *g, uint64_t bits)
@@ -77,6 +82,42 @@ static void lower_batch_norm(rf_copy *copy, const rf_node *old, const rf_value *
     rf_copy_set(copy, old, 2, variance);
 }
 
+/* ---- Fused ops ---- */
+
+/* What GELU and its relatives multiply x by. */
+static rf_value gate_of(rf_graph *g, const rf_node *node, rf_value x)
+{
+    if (RF_NODE_OP_IS(node, "RfSilu"))
+        return rf_sigmoid(g, x);
+    if (RF_NODE_OP_IS(node, "RfGeluTanh")) {
+        rf_value slope = rf_shift(g, rf_scale(g, rf_square(g, x), RF_GELU_CUBIC), RF_GELU_LINEAR);
+        return rf_sigmoid(g, rf_multiply(g, x, slope));
+    }
+    x = rf_scale(g, x, M_SQRT1_2);
+    return rf_scale(g, rf_shift(g, rf_graph_add(g, rf_op_def_find("Erf"), NULL, &x, 1, NULL), 1),
+                    0.5);
+}
+
+static void lower_gated(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_copy_set(copy, old, 0, rf_multiply(copy->to, in[0], gate_of(copy->to, old, in[0])));
+}
+
+static void lower_layer_norm(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_copy_set(copy, old, 0, rf_layer_norm_unfused(copy->to, old, in));
+}
+
+static void lower_attention(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_copy_set(copy, old, 0, rf_attention_unfused(copy->to, old, in));
+}
+
+static void lower_rotary(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_copy_set(copy, old, 0, rf_rotary_unfused(copy->to, old, in));
+}
+
 /* ---- EnsureShape ---- */
 
 /* What it adds to a computed shape often makes that a constant, which converters need. */
@@ -103,6 +144,14 @@ static lowering *lowering_of(const rf_node *node)
 {
     if (RF_NODE_OP_IS(node, "RfHashIds"))
         return lower_hash;
+    if (RF_NODE_OP_IS(node, "RfGelu", "RfGeluTanh", "RfSilu"))
+        return lower_gated;
+    if (RF_NODE_OP_IS(node, "RfLayerNorm", "RfRmsNorm"))
+        return lower_layer_norm;
+    if (RF_NODE_OP_IS(node, "RfAttention"))
+        return lower_attention;
+    if (RF_NODE_OP_IS(node, "RfRotary"))
+        return lower_rotary;
     if (RF_NODE_OP_IS(node, "RfUnpad"))
         return lower_unpad;
     if (RF_NODE_OP_IS(node, "UnsortedSegmentSum") && RF_NODE_OP_IS(node->in[1].node, "RfUnpad"))

@@ -66,6 +66,20 @@ static const char *fill(rf_onnx_node *n)
     return RF_ONNX_OP(n, "Expand", value, rf_onnx_input_int64(n, 0));
 }
 
+static const char *range(rf_onnx_node *n)
+{
+    const char *start = rf_onnx_input(n, 0), *limit = rf_onnx_input(n, 1);
+    return RF_ONNX_OP(n, "Range", start, limit, rf_onnx_input(n, 2));
+}
+
+static const char *running_sum(rf_onnx_node *n)
+{
+    const char *x = rf_onnx_input(n, 0);
+    return rf_onnx_add_node(n->file, "CumSum", RF_NAMES(x, rf_onnx_input(n, 1)),
+                            RF_ATTRS(RF_ATTR_INT("exclusive", attr_of(n, "exclusive")),
+                                     RF_ATTR_INT("reverse", attr_of(n, "reverse"))));
+}
+
 static const char *fill_like(rf_onnx_node *n, int32_t value)
 {
     const char *shape = RF_ONNX_OP(n, "Shape", rf_onnx_input(n, 0));
@@ -283,6 +297,8 @@ const rf_onnx_rule rf_onnx_array_rules[] = {
     { "BroadcastTo", "Expand", with_lengths },
     { "Tile", "Tile", with_lengths },
     { "Fill", NULL, fill },
+    { "Range", NULL, range },
+    { "Cumsum", NULL, running_sum },
     { "ZerosLike", NULL, zeros_like },
     { "OnesLike", NULL, ones_like },
     { "ExpandDims", NULL, expand_dims },

@@ -208,6 +208,13 @@ static const char *reduction(rf_onnx_node *n)
     return reduce_like_node(n, n->op, rf_onnx_input(n, 0));
 }
 
+/* In operator set 18 no reduction takes bools, so the true ones are counted. */
+static const char *any(rf_onnx_node *n)
+{
+    const char *ones = rf_onnx_cast(n, rf_onnx_input(n, 0), RF_FLOAT32);
+    return rf_onnx_cast(n, reduce_like_node(n, "ReduceSum", ones), RF_BOOL);
+}
+
 /* ONNX Runtime's mean of nothing is 0. */
 static const char *mean(rf_onnx_node *n)
 {
@@ -285,6 +292,7 @@ const rf_onnx_rule rf_onnx_network_rules[] = {
     { "Prod", "ReduceProd", reduction },
     { "Max", "ReduceMax", extreme },
     { "Min", "ReduceMin", extreme },
+    { "Any", NULL, any },
     { "ArgMax", "ArgMax", position },
     { "ArgMin", "ArgMin", position },
     { 0 },

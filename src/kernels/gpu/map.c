@@ -1,5 +1,6 @@
 #include "kernels/gpu/map.h"
 
+#include "kernels/common/gelu.h"
 #include "kernels/common/selu.h"
 #include "kernels/gpu/generic_math.h"
 
@@ -87,6 +88,9 @@ RF_GPU_KERNEL(rf_gpu_map, rf_gpu_map_params)
     }
 }
 
+#define LOGISTIC(x) (1 / (1 + exp(-(x))))
+#define NORMAL_CDF(x) (erfc((x) * (element)-M_SQRT1_2) / 2)
+
 RF_GPU_KERNEL(rf_gpu_map_transcendental, rf_gpu_map_params)
 {
     switch (p->function) {
@@ -103,8 +107,15 @@ RF_GPU_KERNEL(rf_gpu_map_transcendental, rf_gpu_map_params)
         CASE(SELU, FLOATS(x < 0 ? (element)RF_SELU_DEPTH * expm1(x) : (element)RF_SELU_SCALE * x));
         CASE(SOFTPLUS, FLOATS((x > 0 ? x : 0) + log1p(exp(-fabs(x)))));
         CASE(SOFTPLUS_GRAD, FLOATS(x / (1 + exp(-y))));
-        CASE(SIGMOID, FLOATS(1 / (1 + exp(-x))));
+        CASE(SIGMOID, FLOATS(LOGISTIC(x)));
         CASE(TANH, FLOATS(tanh(x)));
+        CASE(GELU, FLOATS((x * NORMAL_CDF(x))));
+        CASE(GELU_GRAD, FLOATS((x * RF_GELU_SLOPE(y, NORMAL_CDF(y), exp))));
+        CASE(GELU_TANH, FLOATS((x * LOGISTIC(RF_GELU_LOGIT(x)))));
+        CASE(GELU_TANH_GRAD,
+             FLOATS((x * RF_GATED_SLOPE(y, LOGISTIC(RF_GELU_LOGIT(y)), RF_GELU_LOGIT_SLOPE(y)))));
+        CASE(SILU, FLOATS((x * LOGISTIC(x))));
+        CASE(SILU_GRAD, FLOATS((x * RF_GATED_SLOPE(y, LOGISTIC(y), 1))));
     default:
         break;
     }

@@ -55,6 +55,12 @@ typedef enum rf_gpu_map_function {
     RF_MAP_SOFTPLUS_GRAD,
     RF_MAP_SIGMOID,
     RF_MAP_TANH,
+    RF_MAP_GELU,
+    RF_MAP_GELU_GRAD,
+    RF_MAP_GELU_TANH,
+    RF_MAP_GELU_TANH_GRAD,
+    RF_MAP_SILU,
+    RF_MAP_SILU_GRAD,
 } rf_gpu_map_function;
 
 /* `out` may be an input. */

@@ -1,4 +1,6 @@
 /* Running sums and products along an axis. */
+#include "ops/math/scan.h"
+
 #include <string.h>
 
 #include "kernels/cpu/copy.h"
@@ -83,3 +85,8 @@ static void sum_gradient(rf_graph *g, const rf_grad_args *args)
 
 SCAN(op_cumsum, "Cumsum", "cumsum", rf_loop_add, 0, sum_gradient)
 SCAN(op_cumprod, "Cumprod", "cumprod", rf_loop_multiply, 1, NULL)
+
+rf_value rf_cumsum(rf_graph *g, rf_value x, int axis)
+{
+    return rf_graph_add(g, &op_cumsum, NULL, RF_LIST(x, rf_scalar(g, RF_INT32, axis)), NULL);
+}

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/dtypes.h"
 #include "ops/math/elementwise.h"
-#include "rankflow/ops.h"
+#include "rankflow/transformer.h"
 
 /* ---- Relu. At the kink the derivative is 0. ---- */
 
@@ -66,6 +66,24 @@ RELATIVE(elu, "Elu", RF_FLOATS, out, NULL)
 RELATIVE(selu, "Selu", RF_FLOATS, out, NULL)
 RELATIVE(softplus, "Softplus", RF_FLOATS, in, NULL)
 RELATIVE(softsign, "Softsign", RF_FLOATS, in, NULL)
+RELATIVE(gelu, "RfGelu", RF_FLOATS, in, NULL)
+RELATIVE(gelu_tanh, "RfGeluTanh", RF_FLOATS, in, NULL)
+RELATIVE(silu, "RfSilu", RF_FLOATS, in, NULL)
+
+rf_value rf_gelu(rf_graph *g, rf_value x)
+{
+    return rf_graph_add(g, &op_gelu, NULL, &x, 1, NULL);
+}
+
+rf_value rf_gelu_tanh(rf_graph *g, rf_value x)
+{
+    return rf_graph_add(g, &op_gelu_tanh, NULL, &x, 1, NULL);
+}
+
+rf_value rf_silu(rf_graph *g, rf_value x)
+{
+    return rf_graph_add(g, &op_silu, NULL, &x, 1, NULL);
+}
 
 /* ---- LeakyRelu. At the kink the derivative is alpha. ---- */
 
@@ -109,6 +127,12 @@ RF_UNARY_DEF(op_leaky_relu, RF_FLOATS, .name = "LeakyRelu", .symbol = "leaky_rel
              .attrs = leaky_attr_defs, .attrs_size = sizeof(leaky_attrs),
              RF_ELEMENTWISE_BY(compute_leaky, rf_loop_leaky_relu, rf_infer_like_input),
              .gradient = leaky_gradient)
+
+rf_value rf_leaky_relu(rf_graph *g, rf_value x, double slope)
+{
+    return rf_graph_add(g, &op_leaky_relu, NULL, &x, 1,
+                        RF_ATTRS(RF_ATTR_FLOAT("alpha", (float)slope)));
+}
 
 /* ---- Sigmoid and Tanh ---- */
 

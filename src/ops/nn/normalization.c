@@ -1,5 +1,5 @@
-/* FusedBatchNorm and its gradient, for two or more axes, and layer normalisation. V3 has one more
- * output than the older versions, for its gradient to take; we put nothing in it. */
+/* FusedBatchNorm and its gradient, for two or more axes. V3 has one more output than the older
+ * versions, for its gradient to take; we put nothing in it. */
 #include "ops/nn/normalization.h"
 
 #include <math.h>
@@ -32,7 +32,7 @@ static const rf_attr_def forward_attr_defs[] = {
 
 static const rf_attr_def backward_attr_defs[] = { SHARED_ATTR_DEFS, { 0 } };
 
-static rf_status check_epsilon(double epsilon)
+rf_status rf_check_epsilon(double epsilon)
 {
     if (!(epsilon >= 0 && isfinite(epsilon)))
         return rf_error(RF_ERR_ARGUMENT, "epsilon is %g, expected a finite number of at least 0",
@@ -40,8 +40,7 @@ static rf_status check_epsilon(double epsilon)
     return RF_OK;
 }
 
-/* Refuses a vector that is not as long as the last axis of x, and completes the shape of x. */
-static rf_status match_channels(const rf_tensor *vector, const char *name, rf_tensor *x)
+rf_status rf_match_channels(const rf_tensor *vector, const char *name, rf_tensor *x)
 {
     int rank = x->shape.rank;
     if (rank != RF_UNKNOWN && rank < 2)
@@ -66,10 +65,10 @@ static rf_status infer_vectors(const rf_infer_args *args, size_t first, size_t e
                                size_t n_vectors)
 {
     const norm_attrs *attrs = args->attrs;
-    RF_TRY(check_epsilon(attrs->epsilon));
+    RF_TRY(rf_check_epsilon(attrs->epsilon));
     rf_tensor *x = &args->out[0];
     for (size_t i = first; i < end; i++)
-        RF_TRY(match_channels(&args->in[i], args->def->inputs[i].name, x));
+        RF_TRY(rf_match_channels(&args->in[i], args->def->inputs[i].name, x));
     int64_t channels = x->shape.rank > 0 ? x->shape.dims[x->shape.rank - 1] : RF_UNKNOWN;
     for (size_t i = 1; i < args->n_out; i++)
         args->out[i] = (rf_tensor){ x->dtype, RF_SHAPE(i <= n_vectors ? channels : 0), NULL };
@@ -351,7 +350,7 @@ static rf_tensor sums_for(const rf_tensor *x, int64_t count)
 static rf_status infer_totals(const rf_infer_args *args)
 {
     rf_tensor x = args->in[X];
-    RF_TRY(match_channels(&(rf_tensor){ x.dtype, RF_SHAPE(RF_UNKNOWN), NULL }, "x", &x));
+    RF_TRY(rf_match_channels(&(rf_tensor){ x.dtype, RF_SHAPE(RF_UNKNOWN), NULL }, "x", &x));
     args->out[0] = sums_for(&x, RF_NORM_TOTALS);
     return RF_OK;
 }
@@ -384,7 +383,7 @@ static rf_status infer_sums(const rf_infer_args *args)
     rf_tensor x = args->in[1];
     RF_TRY(rf_check_input_shape(x.shape, args, 0));
     for (size_t i = 2; i < args->n_in; i++)
-        RF_TRY(match_channels(&args->in[i], args->def->inputs[i].name, &x));
+        RF_TRY(rf_match_channels(&args->in[i], args->def->inputs[i].name, &x));
     args->out[0] = sums_for(&x, 2);
     return RF_OK;
 }
@@ -523,33 +522,4 @@ rf_value rf_sync_batch_norm_like(rf_graph *g, const rf_node *fused, const rf_val
                                  rf_value examples)
 {
     return add_sync(g, in, fused->parsed, examples);
-}
-
-/* ---- Layer normalisation, from ordinary ops as in Keras ---- */
-
-static rf_status check_layer_norm(rf_tensor x, const rf_tensor *scale, const rf_tensor *offset,
-                                  double epsilon)
-{
-    RF_TRY(check_epsilon(epsilon));
-    RF_TRY(match_channels(scale, "scale", &x));
-    return match_channels(offset, "offset", &x);
-}
-
-rf_value rf_layer_norm(rf_graph *g, rf_value x, rf_value scale, rf_value offset, double epsilon)
-{
-    const rf_tensor *in[] = { rf_graph_tensor(g, x), rf_graph_tensor(g, scale),
-                              rf_graph_tensor(g, offset) };
-    if (!in[0] || !in[1] || !in[2])
-        return RF_NONE;
-    rf_status status = check_layer_norm(*in[0], in[1], in[2], epsilon);
-    if (status != RF_OK)
-        return rf_graph_fail(g, rf_error_wrap(status, "layer_norm"));
-    rf_value y = RF_NONE;
-    RF_WITH (rf_scope_name(g, "layer_norm")) {
-        rf_value centred = rf_subtract(g, x, rf_reduce_mean(g, x, RF_INTS(-1), true));
-        rf_value variance = rf_reduce_mean(g, rf_square(g, centred), RF_INTS(-1), true);
-        y = rf_multiply(g, centred, rf_rsqrt(g, rf_shift(g, variance, epsilon)));
-        y = rf_bias_add(g, rf_multiply(g, y, scale), offset);
-    }
-    return y;
 }

@@ -1,8 +1,13 @@
-/* Batch norm over a batch that the workers share. */
+/* What the norms check alike, and batch norm over a batch that the workers share. */
 #ifndef RF_OPS_NN_NORMALIZATION_H
 #define RF_OPS_NN_NORMALIZATION_H
 
 #include "graph/graph.h"
+
+rf_status rf_check_epsilon(double epsilon);
+
+/* Refuses a vector that is not as long as the last axis of x, and completes the shape of x. */
+rf_status rf_match_channels(const rf_tensor *vector, const char *name, rf_tensor *x);
 
 /* As rf_batch_norm_training(), with the statistics of all workers' x together. Every worker must
  * run it, and its gradient. `examples` is the scalar by which the optimizer weighs this worker. */

@@ -62,6 +62,33 @@ static rf_status add_layer(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
+static rf_value both_updates(rf_graph *g, rf_value a, rf_value b)
+{
+    if (rf_value_is_valid(a) && rf_value_is_valid(b))
+        return rf_group(g, RF_LIST(a, b));
+    return rf_value_is_valid(a) ? a : b;
+}
+
+/* Repetition i has its variables in the scope "i". Its first input is the output of the one before.
+ * `inputs` are the layer's. */
+static rf_status add_repeated(rf_layer layer, rf_layer_output *inputs, rf_layer_output *out)
+{
+    rf_status status = RF_OK;
+    for (; status == RF_OK && layer.repetition < rf_layer_setting(&layer, "repeat")->integer;
+         layer.repetition++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", layer.repetition);
+        rf_value earlier = layer.effects->update;
+        layer.effects->update = RF_NONE;
+        *out = (rf_layer_output){ .activation = "linear" };
+        RF_WITH (rf_scope_variables(layer.g, number, RF_CREATE))
+            status = add_layer(&layer, out);
+        layer.effects->update = both_updates(layer.g, earlier, layer.effects->update);
+        inputs[0] = *out;
+    }
+    return status;
+}
+
 static rf_status build_layer(const builder *b, const rf_setting *settings,
                              const rf_training_path *training, stage *own)
 {
@@ -71,9 +98,7 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
         inputs[n_inputs++] = take_output(b->g, find_stage(b, name->text));
     RF_TRY(rf_graph_status(b->g));
 
-    const rf_setting *owner = settings;
-    while (rf_setting_get(owner, "share"))
-        owner = rf_setting_get(b->config->layers, rf_setting_get(owner, "share")->text);
+    const rf_setting *owner = rf_layer_owner(settings);
     const rf_layer layer = {
         .g = b->g,
         .settings = settings,
@@ -90,7 +115,8 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
     rf_reuse reuse = owner == settings && !training ? RF_CREATE : RF_REUSE;
     rf_status status = RF_OK;
     RF_WITH (rf_scope_variables(b->g, layer.owner, reuse))
-        status = add_layer(&layer, &own->output);
+        status = rf_setting_get(settings, "repeat") ? add_repeated(layer, inputs, &own->output)
+                                                    : add_layer(&layer, &own->output);
     return status == RF_OK ? rf_graph_status(b->g) : status;
 }
 
@@ -105,12 +131,19 @@ static rf_status build_path(const builder *b, const rf_training_path *training)
     return RF_OK;
 }
 
+static bool differs_in_training(const rf_setting *layer)
+{
+    const rf_layer_type *type = layer->row;
+    return type->differs_in_training ||
+           (type->noise_key && rf_setting_get(layer, type->noise_key)->number > 0);
+}
+
 /* Returns whether any differs in training. */
 static bool add_layer_stages(builder *b)
 {
     bool any = false;
     for (const rf_setting *layer = b->config->layers->first; layer; layer = layer->next) {
-        bool differs = ((const rf_layer_type *)layer->row)->differs_in_training;
+        bool differs = differs_in_training(layer);
         for (const rf_setting *name = rf_setting_get(layer, "input")->first; name;
              name = name->next)
             differs |= find_stage(b, name->text)->differs;
@@ -125,10 +158,7 @@ static void gather_effects(const builder *b, rf_forward *out)
     for (size_t i = 0; i < b->count; i++) {
         rf_layer_effects effects = b->stages[i].effects;
         out->penalty = rf_add_penalties(b->g, out->penalty, effects.penalty);
-        if (rf_value_is_valid(effects.update))
-            out->updates = rf_value_is_valid(out->updates)
-                               ? rf_group(b->g, RF_LIST(out->updates, effects.update))
-                               : effects.update;
+        out->updates = both_updates(b->g, out->updates, effects.update);
     }
 }
 

@@ -55,6 +55,19 @@ static bool is_above(const rf_setting *other, const rf_setting *layer)
     return other != NULL;
 }
 
+static rf_status check_input_count(const rf_setting *inputs, const rf_layer_type *type)
+{
+    size_t most = 1 + type->optional_inputs;
+    if (type->merges ? inputs->count > 1 : inputs->count <= most)
+        return RF_OK;
+    rf_short_text range;
+    snprintf(range.text, sizeof range.text, "at most %zu inputs", most);
+    const char *wanted = most > 1 ? range.text : "one input";
+    return RF_SETTING_ERROR(inputs, "%s: %s takes %s, not %zu", rf_setting_path(inputs).text,
+                            type->variant.name, type->merges ? "two or more inputs" : wanted,
+                            inputs->count);
+}
+
 static rf_status connect_inputs(rf_config *config, rf_setting *layer, const rf_setting *above)
 {
     if (!rf_setting_get(layer, "input")) {
@@ -68,11 +81,7 @@ static rf_status connect_inputs(rf_config *config, rf_setting *layer, const rf_s
         RF_TRY(rf_setting_wrap(&config->pool, rf_setting_get(layer, "input"), NULL));
     }
     const rf_setting *inputs = rf_setting_get(layer, "input");
-    const rf_layer_type *type = layer->row;
-    if (type->merges != (inputs->count > 1))
-        return RF_SETTING_ERROR(inputs, "%s: %s takes %s, not %zu", rf_setting_path(inputs).text,
-                                type->variant.name,
-                                type->merges ? "two or more inputs" : "one input", inputs->count);
+    RF_TRY(check_input_count(inputs, layer->row));
     for (const rf_setting *name = inputs->first; name; name = name->next)
         if (!is_above(rf_setting_get(config->layers, name->text), layer))
             RF_TRY(rf_inputs_use(config, name, layer));
@@ -100,6 +109,28 @@ static rf_status check_share(const rf_setting *layers, const rf_setting *layer)
     return RF_OK;
 }
 
+/* A dense layer has its number of units, or the table that it is tied to does. */
+static rf_status check_tie(const rf_setting *layers, const rf_setting *layer)
+{
+    const rf_setting *tie = rf_setting_get(layer, "tie");
+    if (!tie && strcmp(text_at(layer, "layer"), "dense") == 0 && !rf_setting_get(layer, "units"))
+        return RF_SETTING_ERROR(layer, "%s needs the key \"units\", or \"tie\"",
+                                rf_setting_path(layer).text);
+    if (!tie)
+        return RF_OK;
+    const rf_setting *table = rf_setting_get(layers, tie->text);
+    if (!is_above(table, layer) || strcmp(text_at(table, "layer"), "embedding") != 0)
+        return rf_setting_refuse(tie, "the name of an earlier embedding layer");
+    const rf_setting *misplaced = rf_setting_get(layer, "kernel_regularizer");
+    if (!rf_setting_get(layer, "trainable")->integer &&
+        rf_setting_get(rf_layer_tied_to(layer), "trainable")->integer)
+        misplaced = rf_setting_get(layer, "trainable");
+    if (misplaced)
+        return RF_SETTING_ERROR(misplaced, "%s: the kernel belongs to \"%s\", so set it there",
+                                rf_setting_path(misplaced).text, tie->text);
+    return RF_OK;
+}
+
 rf_status rf_layers_connect(rf_config *config)
 {
     const rf_setting *layers = config->layers, *above = NULL;
@@ -109,6 +140,7 @@ rf_status rf_layers_connect(rf_config *config)
             return RF_SETTING_ERROR(layer, "two layers are named \"%s\"", name);
         RF_TRY(connect_inputs(config, layer, above));
         RF_TRY(check_share(layers, layer));
+        RF_TRY(check_tie(layers, layer));
     }
     RF_TRY(rf_inputs_use(config, rf_setting_get(config->loss, "target"), NULL));
 

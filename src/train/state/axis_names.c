@@ -87,16 +87,17 @@ static rf_axis_names *last_axis(stage *s)
     return &s->axes[s->shape.rank - 1];
 }
 
+/* Repetitions of a layer have other axes than its first, unless it keeps them. */
 static rf_layer_axes rule_of(const stage *layer)
 {
-    return ((const rf_layer_type *)layer->settings->row)->axes;
+    rf_layer_axes rule = ((const rf_layer_type *)layer->settings->row)->axes;
+    bool is_stack = rf_setting_integer(layer->settings, "repeat", 1) > 1;
+    return is_stack && rule != RF_AXES_KEPT ? RF_AXES_MIXED : rule;
 }
 
 static stage *owner_of(const namer *n, stage *layer)
 {
-    while (rf_setting_get(layer->settings, "share"))
-        layer = find_stage(n, rf_setting_text(layer->settings, "share"));
-    return layer;
+    return find_stage(n, rf_setting_text(rf_layer_owner(layer->settings), "name"));
 }
 
 /* Whether its own weights decide what its outputs mean, whatever its inputs do. */
@@ -106,7 +107,7 @@ static bool gives_new_meaning(const namer *n, stage *layer)
     for (size_t i = 0; rule_of(layer) != RF_AXES_KEPT && i < n->job->n_model_variables; i++)
         if (rf_name_is_under(rf_value_name(rf_value_node(rf_job_variables(n->job)[i])), owner))
             return true;
-    return false;
+    return rf_layer_tied_to(layer->settings);
 }
 
 static void start_stage(stage *s, const char *name, rf_shape shape)

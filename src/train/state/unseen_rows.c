@@ -7,18 +7,20 @@
 
 /* ---- The tables ---- */
 
-static const char *owner_of(const rf_config *config, const rf_setting *layer)
+/* A dense layer then trains all of its rows, seen or not. */
+static bool is_tied(const rf_setting *owner)
 {
-    while (rf_setting_get(layer, "share"))
-        layer = rf_setting_get(config->layers, rf_setting_text(layer, "share"));
-    return rf_setting_text(layer, "name");
+    const rf_setting *layer = owner;
+    while (layer && rf_layer_tied_to(layer) != owner)
+        layer = layer->next;
+    return layer;
 }
 
 /* The input whose ids a layer looks up in the table of `owner`, or NULL. */
 static const rf_input *ids_for(const rf_job *job, const rf_setting *layer, const char *owner)
 {
     if (((const rf_layer_type *)layer->row)->axes != RF_AXES_LOOKED_UP ||
-        strcmp(owner_of(job->config, layer), owner) != 0)
+        strcmp(rf_setting_text(rf_layer_owner(layer), "name"), owner) != 0)
         return NULL;
     const rf_input *input = job->data.inputs;
     while (strcmp(input->name, rf_setting_get(layer, "input")->first->text) != 0)
@@ -34,7 +36,8 @@ static const char *name_of(rf_value variable)
 static rf_status add_table(const rf_job *job, const rf_setting *owner, rf_unseen_rows *out)
 {
     rf_named_table table = { .layer = rf_setting_text(owner, "name"), .has_unknown = true };
-    if (!ids_for(job, owner, table.layer) || !rf_setting_integer(owner, "trainable", false))
+    if (!ids_for(job, owner, table.layer) || !rf_setting_integer(owner, "trainable", false) ||
+        is_tied(owner))
         return RF_OK;
     for (const rf_setting *layer = owner; layer; layer = layer->next) {
         const rf_input *ids = ids_for(job, layer, table.layer);

@@ -75,7 +75,10 @@ def along_axes(x, dtype):
     for op in (ops.ArgMax, ops.ArgMin):
         yield from ((f"{op.__name__} {axis}", op(input=cube, dimension=axis)) for axis in (1, -1))
     if dtype == "bool":
+        yield "Any", ops.Any(input=cube, axis=-1)
         return
+    for flag in (False, True):
+        yield "Cumsum", ops.Cumsum(x=cube, axis=-1, exclusive=flag, reverse=flag)
     extremes = [ops.Max, ops.Min]
     for op in [ops.Sum, ops.Mean, ops.Prod] + extremes * (dtype != "int16"):
         for axes in ([1], [-1], [2, 1], []):
@@ -103,6 +106,8 @@ def rearranged(x):
     yield from (("Gather", tf.gather(x, [5, 0], axis=1)), ("Concat", tf.concat([empty, x], 1)))
     yield from (("SplitV", part) for part in tf.split(x, [0, -1, 2], 1))
     yield from (("Reverse", tf.reverse(x, [1])), ("empty Reverse", tf.reverse(empty, [1])))
+    steps = tf.reshape(tf.range(batch + 5, batch, -2) - batch, [1, 3])
+    yield "Range", tf.tile(steps, [batch, 1])
     yield "BroadcastTo", tf.broadcast_to(x[:, :1], [batch, 3])
     yield "empty BroadcastTo", tf.broadcast_to(x[:, :1], [batch, 0])
     for sizes in ([batch, 3, 0], [-1, 0, 1], [batch, 0, -1], [batch, -1]):

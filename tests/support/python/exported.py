@@ -148,7 +148,34 @@ def ids(random):
     ]
 
 
-MODELS = {make.__name__: make for make in (mlp, cnn, vectors, windows, ids)}
+def transformer(random):
+    data = {
+        "ids": random.integers(0, 11, (EXAMPLES, 6)),
+        "series": random.normal(size=(EXAMPLES, 3, 5)),
+    }
+    data["ids"][::5] = 0
+    heads = {"num_heads": 2, "rotary": True, "dropout": 0.1, "bias_initializer": NOISE}
+    return data, [
+        dense("memory", 4, input="series", activation="leaky_relu"),
+        layer("position_embedding", max_length=5, embeddings_initializer=NOISE),
+        layer("transformer_block", "encoded", activation="silu", norm="rms", causal=True, **heads),
+        embedding("tokens", "ids", padding_id=0),
+        layer("position_embedding", "placed", embeddings_initializer=NOISE),
+        layer(
+            "transformer_block", input=["placed", "encoded"], causal=True, repeat=2, **heads, **NORM
+        ),
+        layer("rms_norm", "decoded", scale_initializer=NOISE),
+        layer("global_max_pool1d", "peak"),
+        layer("multi_head_attention", input=["encoded", "decoded"], key_dim=6, **heads),
+        layer("activation", activation="gelu_tanh"),
+        layer("global_avg_pool1d", "mean"),
+        layer("add", input=["peak", "mean"]),
+        layer("dense", tie="tokens"),
+        dense("logits", 3),
+    ]
+
+
+MODELS = {make.__name__: make for make in (mlp, cnn, vectors, windows, ids, transformer)}
 
 
 def train_model(name):

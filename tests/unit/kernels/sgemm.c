@@ -147,7 +147,7 @@ START_TEST(a_sum_that_underflows_is_plus_zero_either_way)
     b[0][0] = 1e-30F;
     for (size_t way = 0; way < 2; way++) {
         size_t rows = way ? 16 : 1;
-        rf_sgemm p = { rows, 256, 16, { *a, 16, 1 }, { *b, 256, 1 }, { *c[way], 256, 1 } };
+        rf_sgemm p = { rows, 256, 16, { *a, 16, 1 }, { *b, 256, 1 }, { *c[way], 256, 1 }, false };
         ck_assert_int_eq(rf_sgemm_is_sparse(kernel_at(_i), &p), way == 1);
         rf_sgemm_run(kernel_at(_i), p, rf_sgemm_choose(&p));
         ck_assert(is_same(c[way][0][0], 0));
@@ -158,7 +158,7 @@ END_TEST
 START_TEST(denormals_count_as_zero_only_within_it)
 {
     float tiny = FLT_MIN / 4, large = 1e30F, c = 1;
-    rf_sgemm p = { 1, 1, 1, { &tiny, 1, 1 }, { &large, 1, 1 }, { &c, 1, 1 } };
+    rf_sgemm p = { 1, 1, 1, { &tiny, 1, 1 }, { &large, 1, 1 }, { &c, 1, 1 }, false };
     rf_sgemm_run(kernel_at(_i), p, rf_sgemm_choose(&p));
     ck_assert(c == 0);
     ck_assert(*(volatile float *)&tiny * large > 0);

@@ -1,6 +1,8 @@
 /* Activation functions, and the loops for their gradients. */
+#include "kernels/common/gelu.h"
 #include "kernels/common/selu.h"
 #include "kernels/cpu/elementwise/loop_body.h"
+#include "kernels/cpu/exponential.h"
 
 RF_VECTOR_LOOP(rf_loop_relu)
 {
@@ -100,4 +102,35 @@ void rf_loop_tanh(const rf_loop_args *args)
 RF_VECTOR_LOOP(rf_loop_tanh_grad)
 {
     RF_BINARY(INEXACT, element, (1 - x * x) * y);
+}
+
+RF_VECTOR_LOOP(rf_loop_gelu)
+{
+    RF_UNARY(FLOATS, element, x * RF_NORMAL_CDF(x));
+}
+
+RF_VECTOR_LOOP(rf_loop_gelu_grad)
+{
+    RF_BINARY(FLOATS, element, x * RF_GELU_SLOPE(y, RF_NORMAL_CDF(y), RF_EXP));
+}
+
+RF_VECTOR_LOOP(rf_loop_gelu_tanh)
+{
+    RF_UNARY(FLOATS, element, x * RF_LOGISTIC(RF_GELU_LOGIT(x)));
+}
+
+RF_VECTOR_LOOP(rf_loop_gelu_tanh_grad)
+{
+    RF_BINARY(FLOATS, element,
+              x * RF_GATED_SLOPE(y, RF_LOGISTIC(RF_GELU_LOGIT(y)), RF_GELU_LOGIT_SLOPE(y)));
+}
+
+RF_VECTOR_LOOP(rf_loop_silu)
+{
+    RF_UNARY(FLOATS, element, x * RF_LOGISTIC(x));
+}
+
+RF_VECTOR_LOOP(rf_loop_silu_grad)
+{
+    RF_BINARY(FLOATS, element, x * RF_GATED_SLOPE(y, RF_LOGISTIC(y), 1));
 }

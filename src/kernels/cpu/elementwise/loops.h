@@ -44,13 +44,15 @@ rf_loop rf_loop_real, rf_loop_imag, rf_loop_conj;
 /* ---- activation.c ---- */
 
 rf_loop rf_loop_relu, rf_loop_relu6, rf_loop_elu, rf_loop_selu, rf_loop_softplus, rf_loop_softsign;
-rf_loop rf_loop_sigmoid, rf_loop_tanh;
+rf_loop rf_loop_sigmoid, rf_loop_tanh, rf_loop_gelu, rf_loop_gelu_tanh, rf_loop_silu;
 rf_loop rf_loop_leaky_relu;                           /* (x, alpha) */
 rf_loop rf_loop_leaky_relu_grad;                      /* (dy, x, alpha) */
 rf_loop rf_loop_relu_grad, rf_loop_relu6_grad;        /* (dy, x or y) */
 rf_loop rf_loop_softplus_grad, rf_loop_softsign_grad; /* (dy, x) */
 rf_loop rf_loop_elu_grad, rf_loop_selu_grad;          /* (dy, y) */
 rf_loop rf_loop_sigmoid_grad, rf_loop_tanh_grad;      /* (y, dy) */
+
+rf_loop rf_loop_gelu_grad, rf_loop_gelu_tanh_grad, rf_loop_silu_grad; /* (dy, x) */
 
 /* ---- logic.c ---- */
 

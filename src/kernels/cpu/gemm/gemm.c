@@ -73,6 +73,7 @@ typedef struct {
     const void *a, *b;
     void *c;
     size_t lda, ldb, ldc; /* elements between the starts of stored rows */
+    bool adds;            /* to what c holds; for floats */
 } tile;
 
 static enum CBLAS_TRANSPOSE blas_transpose(const rf_gemm_operand *operand)
@@ -93,9 +94,9 @@ static void multiply_with_openblas(const rf_gemm *gemm, const tile *t)
     rf_foreign_call call;
     rf_foreign_call_begin(&call, false);
     if (gemm->dtype == RF_FLOAT32)
-        cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
+        cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, t->adds, t->c, ldc);
     else if (gemm->dtype == RF_FLOAT64)
-        cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, 0, t->c, ldc);
+        cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, 1, t->a, lda, t->b, ldb, t->adds, t->c, ldc);
     else if (gemm->dtype == RF_COMPLEX64)
         cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, one32, t->a, lda, t->b, ldb, zero32, t->c, ldc);
     else
@@ -117,6 +118,7 @@ static void multiply_with_own(const rf_gemm *gemm, const tile *t)
         .a = matrix_of(t->a, t->lda, gemm->a.transpose),
         .b = matrix_of(t->b, t->ldb, gemm->b.transpose),
         .c = matrix_of(t->c, t->ldc, false),
+        .adds = t->adds,
     };
     rf_sgemm_method method = rf_sgemm_choose(&product);
     product.m = t->m;
@@ -268,4 +270,18 @@ void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
     bool small = multiply_adds(gemm) * (double)products < MIN_TILE_WORK;
     rf_parallel_for(small ? 1 : threads, products * work.rows.count * work.columns.count, run_tile,
                     &work);
+}
+
+void rf_gemm_parts(rf_dtype dtype, size_t m, size_t n, size_t k, rf_gemm_part a, rf_gemm_part b,
+                   rf_gemm_part c, bool adds)
+{
+    const rf_gemm gemm = {
+        dtype, .m = m, .n = n, .k = k, .a.transpose = a.transpose, .b.transpose = b.transpose
+    };
+    const tile t = { m, n, a.data, b.data, c.data, a.stride, b.stride, c.stride, adds };
+    pthread_once(&set_up_once, set_up);
+    if (m && n && k)
+        multiply_with[rf_gemm_choose(&gemm)](&gemm, &t);
+    else if (n && !adds)
+        clear_tile(&gemm, &t);
 }

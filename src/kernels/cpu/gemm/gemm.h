@@ -36,6 +36,18 @@ rf_gemm_library rf_gemm_choose(const rf_gemm *gemm);
 
 void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads);
 
+/* A matrix within a larger tensor. */
+typedef struct rf_gemm_part {
+    void *data;
+    size_t stride; /* elements between the starts of stored rows */
+    bool transpose;
+} rf_gemm_part;
+
+/* For fused kernels: c [m, n] = a [m, k] x b [k, n] in floats, on the calling thread, or with
+ * `adds` c += that. c is not transposed. Any size may be 0. */
+void rf_gemm_parts(rf_dtype dtype, size_t m, size_t n, size_t k, rf_gemm_part a, rf_gemm_part b,
+                   rf_gemm_part c, bool adds);
+
 /* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
 const char *rf_gemm_description(void);
 

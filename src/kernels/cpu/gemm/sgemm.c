@@ -98,7 +98,7 @@ __attribute__((noinline)) static void run_dense(const rf_sgemm_kernel *kernel, r
                                                 rf_sgemm_method method)
 {
     if (method.transposes)
-        p = (rf_sgemm){ p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c) };
+        p = (rf_sgemm){ p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c), p.adds };
     _Alignas(RF_ALIGNMENT) float panel[PANEL_FLOATS];
     size_t depth = method.depth, fitting = PANEL_FLOATS / depth / kernel->width * kernel->width;
     size_t width = rf_even_part(p.n, fitting, kernel->width);
@@ -118,7 +118,7 @@ __attribute__((noinline)) static void run_dense(const rf_sgemm_kernel *kernel, r
                 .c = rf_matrix_from(p.c, 0, left),
                 .b = b.at.across == 1 ? b.at : (rf_matrix){ 0 },
                 .panel = panel,
-                .adds = top > 0,
+                .adds = p.adds || top > 0,
             };
             multiply_by_panel(kernel, &all, rf_lookahead_of(next));
         }

@@ -28,6 +28,7 @@ static inline rf_matrix rf_matrix_from(rf_matrix x, size_t i, size_t j)
 typedef struct rf_sgemm {
     size_t m, n, k;
     rf_matrix a, b, c;
+    bool adds; /* to what c holds */
 } rf_sgemm;
 
 typedef struct rf_sgemm_method {

@@ -92,7 +92,7 @@ void rf_sgemm_run_sparse(const rf_sgemm_kernel *kernel, const rf_sgemm *p, size_
                 .a = { rf_matrix_from(p->a, first, top), RF_MIN(rows, p->m - first), count },
                 .b = { rf_matrix_from(p->b, top, 0), count, p->n },
                 .c = rf_matrix_from(p->c, first, 0),
-                .adds = top > 0,
+                .adds = p->adds || top > 0,
                 .next_b = { rf_matrix_from(p->b, rest ? top + count : 0, 0), rest, p->n },
             };
             if (turns) { /* as one slice, whose width is a multiple of 8 as the depth is */

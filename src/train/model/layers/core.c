@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/graph.h"
+#include "ops/nn/dense.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/layer.h"
 
@@ -27,25 +29,48 @@ RF_REGISTER_LAYER(activation)
 /* ---- dense: along the last axis ---- */
 
 static const rf_key dense_keys[] = {
-    { "units", rf_check_integer, .required = true, .min = 1, .max = INT32_MAX },
+    { "units", rf_check_integer, .min = 1, .max = INT32_MAX },
+    { "tie", .check = rf_check_name },
     RF_KERNEL_KEYS,
     { 0 },
 };
 
+/* The table of the embedding that the key "tie" names: [units, width]. */
+static rf_status find_tied_table(const rf_layer *layer, int64_t width, rf_value *out)
+{
+    const char *owner = rf_setting_text(rf_layer_tied_to(layer->settings), "name");
+    const char *name = rf_pool_format(&layer->g->pool, "%s/embeddings:0", owner);
+    RF_TRY(name ? rf_graph_find(layer->g, name, out) : RF_ERR_MEMORY);
+    rf_shape table = rf_value_shape(*out);
+    int64_t units = rf_setting_integer(layer->settings, "units", table.dims[0]);
+    if (units == RF_UNKNOWN || rf_value_dtype(*out) != RF_FLOAT32)
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "the table of \"%s\" must be float32, with a fixed number of rows", owner);
+    if (!rf_shape_equal(table, RF_SHAPE(units, width)))
+        return rf_error(RF_ERR_SHAPE,
+                        "the table of \"%s\" has the shape %s, but %" PRId64
+                        " units on an input of width %" PRId64 " need %s",
+                        owner, rf_shape_text(table).text, units, width,
+                        rf_shape_text(RF_SHAPE(units, width)).text);
+    return RF_OK;
+}
+
 static rf_status build_dense(const rf_layer *layer, rf_layer_output *out)
 {
-    rf_graph *g = layer->g;
     rf_shape shape = rf_layer_input_shape(layer, 0);
-    int64_t width = shape.dims[shape.rank - 1], units = rf_layer_setting(layer, "units")->integer;
-    shape.dims[shape.rank - 1] = units;
-
-    rf_value x = layer->inputs[0].value;
-    if (shape.rank > 2)
-        x = rf_reshape(g, x, RF_SHAPE(-1, width));
-    x = rf_matmul(g, x, rf_layer_variable(layer, "kernel", RF_SHAPE(width, units)));
+    int64_t width = shape.dims[shape.rank - 1], units;
+    bool is_tied = rf_layer_setting(layer, "tie");
+    rf_value kernel = RF_NONE, bias = RF_NONE;
+    if (is_tied) {
+        RF_TRY(find_tied_table(layer, width, &kernel));
+        units = rf_value_shape(kernel).dims[0];
+    } else {
+        units = rf_layer_setting(layer, "units")->integer;
+        kernel = rf_layer_variable(layer, "kernel", RF_SHAPE(width, units));
+    }
     if (rf_layer_setting(layer, "use_bias")->integer)
-        x = rf_bias_add(g, x, rf_layer_variable(layer, "bias", RF_SHAPE(units)));
-    out->value = shape.rank > 2 ? rf_reshape(g, x, shape) : x;
+        bias = rf_layer_variable(layer, "bias", RF_SHAPE(units));
+    out->value = rf_project(layer->g, layer->inputs[0].value, kernel, is_tied, bias);
     rf_layer_activate(layer, out);
     return RF_OK;
 }

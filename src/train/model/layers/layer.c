@@ -7,6 +7,7 @@
 #include "tensor/tensor.h"
 
 #define MAX_TYPES 96
+#define MAX_REPETITIONS 1000
 
 /* ---- The table ---- */
 
@@ -17,6 +18,7 @@ static const rf_key input_name = { .check = rf_check_text };
 static const rf_key common_keys[] = {
     { "name", .check = rf_check_name },
     { "input", rf_check_list, .min = 1, .max = RF_MAX_LAYER_INPUTS, .table = &input_name },
+    { "repeat", rf_check_integer, .min = 1, .max = MAX_REPETITIONS },
     { 0 },
 };
 
@@ -38,6 +40,19 @@ void rf_layer_type_register(const rf_layer_type *type)
 
 /* ---- Settings and shapes ---- */
 
+const rf_setting *rf_layer_owner(const rf_setting *layer)
+{
+    while (rf_setting_get(layer, "share"))
+        layer = rf_setting_get(layer->parent, rf_setting_text(layer, "share"));
+    return layer;
+}
+
+const rf_setting *rf_layer_tied_to(const rf_setting *layer)
+{
+    const char *tie = rf_setting_text(layer, "tie");
+    return tie ? rf_layer_owner(rf_setting_get(layer->parent, tie)) : NULL;
+}
+
 const rf_setting *rf_layer_setting(const rf_layer *layer, const char *key)
 {
     return rf_setting_get(layer->settings, key);
@@ -46,8 +61,9 @@ const rf_setting *rf_layer_setting(const rf_layer *layer, const char *key)
 /* The key NAME_SUFFIX, or NULL. */
 static const rf_setting *setting_for(const rf_layer *layer, const char *name, const char *suffix)
 {
+    const char *slash = strrchr(name, '/');
     rf_short_text key;
-    snprintf(key.text, sizeof key.text, "%s_%s", name, suffix);
+    snprintf(key.text, sizeof key.text, "%s_%s", slash ? slash + 1 : name, suffix);
     return rf_layer_setting(layer, key.text);
 }
 
@@ -75,12 +91,15 @@ int64_t rf_layer_seed(const rf_layer *layer, const char *name)
     uLong hash = crc32_z(0, (const Bytef *)layer->owner, strlen(layer->owner) + 1);
     hash = crc32_z(hash, (const Bytef *)name, strlen(name));
     uint64_t mixed = (uint64_t)layer->seed * 0x9E3779B97F4A7C15U;
+    mixed ^= (uint64_t)layer->repetition << 48;
     return (int64_t)((mixed >> 1) ^ hash);
 }
 
 rf_value rf_layer_step_seed(const rf_layer *layer)
 {
-    const int64_t own[] = { rf_layer_seed(layer, "step"), rf_layer_seed(layer, "worker") };
+    rf_layer named = *layer; /* layers that share variables do not share their noise */
+    named.owner = layer->settings ? rf_setting_text(layer->settings, "name") : layer->owner;
+    const int64_t own[] = { rf_layer_seed(&named, "step"), rf_layer_seed(&named, "worker") };
     return rf_add(layer->g, layer->training->step_and_worker,
                   rf_constant(layer->g, rf_tensor_view(RF_INT64, RF_SHAPE(2), own)));
 }
@@ -89,19 +108,37 @@ rf_value rf_layer_step_seed(const rf_layer *layer)
 
 typedef struct {
     const char *name;
-    rf_value (*apply)(rf_graph *g, rf_value x);
+    rf_activation *apply;
 } activation;
 
+static rf_value linear(rf_graph *g, rf_value x)
+{
+    (void)g;
+    return x;
+}
+
+static rf_value leaky_relu(rf_graph *g, rf_value x)
+{
+    return rf_leaky_relu(g, x, 0.2); /* Keras's slope */
+}
+
 static const activation activation_rows[] = {
-    { "linear", NULL },  { "relu", rf_relu },       { "sigmoid", rf_sigmoid },
-    { "tanh", rf_tanh }, { "softmax", rf_softmax },
+    { "linear", linear },          { "relu", rf_relu },       { "sigmoid", rf_sigmoid },
+    { "tanh", rf_tanh },           { "softmax", rf_softmax }, { "gelu", rf_gelu },
+    { "gelu_tanh", rf_gelu_tanh }, { "silu", rf_silu },       { "leaky_relu", leaky_relu },
+    { "log1p", rf_log1p },
 };
 const rf_choices rf_activations = { RF_ROWS(activation_rows) };
+
+rf_activation *rf_layer_activation(const rf_layer *layer, const char *key)
+{
+    return ((const activation *)rf_layer_setting(layer, key)->row)->apply;
+}
 
 void rf_layer_activate(const rf_layer *layer, rf_layer_output *out)
 {
     const activation *chosen = rf_layer_setting(layer, "activation")->row;
-    if (chosen->apply)
+    if (chosen->apply != linear)
         *out = (rf_layer_output){ .value = chosen->apply(layer->g, out->value),
                                   .mask = out->mask,
                                   .is_sequence = out->is_sequence,

@@ -50,6 +50,7 @@ typedef struct rf_layer {
     const char *owner; /* the layer whose variables it uses; usually its own name */
     bool trainable;    /* the owner's */
     int64_t seed;      /* the config's */
+    int repetition;    /* from 0, with the key "repeat" */
     const rf_layer_output *inputs;
     size_t n_inputs;
     const rf_training_path *training; /* NULL on the path that evaluates */
@@ -75,8 +76,10 @@ typedef struct rf_layer_type {
     rf_variant variant;
     rf_layer_builder *build;
     rf_layer_axes axes;
-    bool merges; /* takes two or more inputs, rather than one */
+    bool merges;            /* takes two or more inputs, rather than one */
+    size_t optional_inputs; /* after that one */
     bool differs_in_training;
+    const char *noise_key; /* or only if this key, a rate of dropout, is above 0 */
 } rf_layer_type;
 
 /* Filled as the program starts, in alphabetical order. */
@@ -89,6 +92,12 @@ extern rf_choices rf_layer_types;
     }
 
 void rf_layer_type_register(const rf_layer_type *type);
+
+/* Of a checked config's layer: the one whose variables it uses, which is itself without "share". */
+const rf_setting *rf_layer_owner(const rf_setting *layer);
+
+/* Likewise, the embedding that owns the table which its key "tie" names; NULL without that key. */
+const rf_setting *rf_layer_tied_to(const rf_setting *layer);
 
 /* ---- For builders ---- */
 
@@ -105,12 +114,15 @@ rf_value rf_layer_examples(const rf_layer *layer);
  */
 int64_t rf_layer_seed(const rf_layer *layer, const char *name);
 
-/* On the training path: the same with the step and the worker, as a seed for stateless noise. */
+/* On the training path: a seed for stateless noise, from its own name, the step and the worker. */
 rf_value rf_layer_step_seed(const rf_layer *layer);
 
 /* Applies the key "activation", a choice from rf_activations. */
 extern const rf_choices rf_activations;
 void rf_layer_activate(const rf_layer *layer, rf_layer_output *out);
+
+/* The function that such a key names. */
+rf_activation *rf_layer_activation(const rf_layer *layer, const char *key);
 
 /* ---- Variables ---- */
 
@@ -134,7 +146,8 @@ rf_check rf_check_regularizer;
 /* As the key NAME_initializer says. */
 rf_initializer rf_layer_initializer(const rf_layer *layer, const char *name, rf_shape shape);
 
-/* A float32 variable, as RF_VARIABLE_KEYS and RF_OWNER_KEYS say. */
+/* A float32 variable, as RF_VARIABLE_KEYS and RF_OWNER_KEYS say. "query/kernel" has the keys of
+ * "kernel". */
 rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape);
 
 /* One that no gradient changes. */

@@ -1,4 +1,4 @@
-/* batch_norm and layer_norm, along the last axis. */
+/* batch_norm, layer_norm and rms_norm, along the last axis. */
 #include <inttypes.h>
 
 #include "ops/nn/normalization.h"
@@ -121,3 +121,26 @@ static const rf_layer_type layer_norm = { { "layer_norm", layer_norm_keys },
                                           .build = build_layer_norm,
                                           .axes = RF_AXES_KEPT };
 RF_REGISTER_LAYER(layer_norm)
+
+/* ---- rms_norm ---- */
+
+static const rf_key rms_norm_keys[] = {
+    { "epsilon", rf_check_number, "0.000001", .max = FLT_MAX, .above_min = true },
+    RF_VARIABLE_KEYS("scale", "ones"),
+    RF_OWNER_KEYS,
+    { 0 },
+};
+
+static rf_status build_rms_norm(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_shape shape = rf_layer_input_shape(layer, 0);
+    rf_value scale = rf_layer_variable(layer, "scale", RF_SHAPE(shape.dims[shape.rank - 1]));
+    out->value = rf_rms_norm(layer->g, layer->inputs[0].value, scale,
+                             rf_layer_setting(layer, "epsilon")->number);
+    return RF_OK;
+}
+
+static const rf_layer_type rms_norm = { { "rms_norm", rms_norm_keys },
+                                        .build = build_rms_norm,
+                                        .axes = RF_AXES_KEPT };
+RF_REGISTER_LAYER(rms_norm)

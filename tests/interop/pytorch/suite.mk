@@ -1,0 +1,13 @@
+# Layers, losses and optimizers against PyTorch.
+SUITES += pytorch
+
+# PyTorch is installed here, unless TORCH_PYTHON names a Python that has it.
+TORCH_PYTHON ?= $(BUILD)/pytorch/bin/python
+
+$(BUILD)/pytorch/bin/python:
+	micromamba create -y -q -p $(abspath $(BUILD))/pytorch -c conda-forge python=3.12 pytorch-cpu=2.13 \
+	    numpy h5py pytest pyyaml safetensors transformers
+
+suite/pytorch: $(TORCH_PYTHON)
+	$(call prepare,demo,$(COMMAND))
+	@$(call pytest_in,$(TORCH_PYTHON)) tests/interop/pytorch
