@@ -1,6 +1,6 @@
 /* Trains a table of ROWS x 32 and one of a tenth as many rows with Adagrad, on one worker and all
  * other ranks as servers. Prints the time of each one's step, and checks each rank's peak memory.
- * With SAVE or RESTORE, it also does that. */
+ * With SAVE or RESTORE, it also does that, and a save in the background must copy no table. */
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -70,7 +70,7 @@ static void work(rf_cluster *cluster, int rows)
 
     rf_session *session = test_open_session(g, cluster);
     rf_saver *saver;
-    ASSERT_OK(rf_saver_create(session, NULL, &saver));
+    ASSERT_OK(rf_saver_create(session, RF_OPTIONS(rf_saver_options, .background = true), &saver));
     if (getenv("RESTORE"))
         ASSERT_OK(rf_saver_restore(saver, getenv("RESTORE")));
     else
@@ -78,6 +78,7 @@ static void work(rf_cluster *cluster, int rows)
     time_steps(session, ids, models);
     if (getenv("SAVE"))
         ASSERT_OK(rf_saver_save(saver, getenv("SAVE"), 1));
+    ASSERT_OK(rf_saver_wait(saver));
     rf_saver_destroy(saver);
     rf_session_destroy(session);
     rf_graph_destroy(g);
