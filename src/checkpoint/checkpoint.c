@@ -57,9 +57,12 @@ static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
     RF_TRY(rf_seal_check(path, &checkpoint->sealed));
     bool is_hdf5 = false;
     RF_TRY(rf_hdf5_recognize(path, &is_hdf5));
+    if (!is_folder && !is_hdf5 && rf_safetensors_recognize(path))
+        return rf_safetensors_open(path, &checkpoint->pool, &checkpoint->safetensors,
+                                   &checkpoint->contents);
     if (!is_folder && !is_hdf5)
-        return rf_error(RF_ERR_NOT_FOUND, "%s is not a model or a checkpoint: it is not HDF5",
-                        path);
+        return rf_error(RF_ERR_NOT_FOUND,
+                        "%s is not a model or a checkpoint: it is not HDF5 or safetensors", path);
     if (checkpoint->sealed)
         RF_TRY(rf_hdf5_open(path, &checkpoint->file));
     else
@@ -110,6 +113,7 @@ void rf_checkpoint_destroy(rf_checkpoint *checkpoint)
     if (!checkpoint)
         return;
     (void)rf_hdf5_close(checkpoint->file, RF_OK); /* it was only read */
+    rf_safetensors_close(checkpoint->safetensors);
     rf_segment_reader_destroy(checkpoint->reader);
     rf_pin_release(&checkpoint->pin);
     rf_map_release(&checkpoint->by_name, NULL);
@@ -370,6 +374,9 @@ rf_status rf_checkpoint_read_keyed(rf_checkpoint *checkpoint, const rf_stored_te
 rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                                   int64_t first, const rf_tensor *rows)
 {
+    if (checkpoint->safetensors)
+        return rf_safetensors_read_rows(
+            checkpoint->safetensors, (size_t)(tensor - checkpoint->contents.tensors), first, rows);
     if (tensor->in_segments)
         return read_segments(checkpoint, tensor, first, &(rf_keyed_rows){ .rows = *rows });
     if (!checkpoint->contents.shards)

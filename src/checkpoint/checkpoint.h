@@ -1,10 +1,11 @@
-/* The inside of an open checkpoint, model or plain HDF5 file. */
+/* The inside of an open checkpoint, model, plain HDF5 file or safetensors file. */
 #ifndef RF_CHECKPOINT_CHECKPOINT_H
 #define RF_CHECKPOINT_CHECKPOINT_H
 
 #include "base/file.h"
 #include "base/map.h"
 #include "checkpoint/pin.h"
+#include "checkpoint/safetensors.h"
 #include "checkpoint/segment.h"
 #include "rankflow/checkpoint.h"
 
@@ -14,7 +15,8 @@ struct rf_checkpoint {
     rf_path folder;        /* that holds that file, and any shards */
     rf_pin pin;
     rf_hdf5 *file;
-    bool sealed; /* and found intact */
+    rf_safetensors *safetensors; /* in place of that */
+    bool sealed;                 /* and found intact */
     rf_contents contents;
     rf_map by_name; /* of the tensors */
     bool *verified; /* one per shard */

@@ -48,8 +48,9 @@ static rf_status fill_model(rf_checkpoint *checkpoint, rf_hdf5 *model)
 {
     const rf_contents *contents = &checkpoint->contents;
     rf_pool pool = { 0 };
-    rf_tensor graph;
-    rf_status status = rf_contents_read_graph(checkpoint->file, &pool, &graph);
+    rf_tensor graph = { RF_UINT8, RF_SHAPE(0), NULL };
+    rf_status status =
+        checkpoint->file ? rf_contents_read_graph(checkpoint->file, &pool, &graph) : RF_OK;
     if (status == RF_OK)
         status = rf_contents_write_head(model, contents, &graph);
     rf_pool_release(&pool);
