@@ -1,6 +1,6 @@
-/* Builders for convolutional networks. They work on float32 and float64, have gradients, and fail
- * as other builders do. Images are [batch, height, width, channels], and pairs of numbers are
- * { along the height, along the width }. */
+/* Builders for convolutional and recurrent networks. They work on float32 and float64, have
+ * gradients, and fail as other builders do. Images are [batch, height, width, channels], and pairs
+ * of numbers are { along the height, along the width }. */
 #ifndef RANKFLOW_LAYERS_H
 #define RANKFLOW_LAYERS_H
 
@@ -26,6 +26,26 @@ typedef struct rf_window_options {
 RF_API rf_value rf_conv2d(rf_graph *g, rf_value images, rf_value filter,
                           const rf_window_options *options);
 
+/* Filters each channel by itself. `filter` is [height, width, channels, n], and the result has n
+ * channels in a row for each of the images'. */
+RF_API rf_value rf_depthwise_conv2d(rf_graph *g, rf_value images, rf_value filter,
+                                    const rf_window_options *options);
+
+/* The adjoint of rf_conv2d(), so `filter` is [height, width, output channels, input channels]. With
+ * e the length that the window covers, a length n becomes (n - 1) * stride + max(e, stride) if
+ * valid, n * stride if same, and (n - 1) * stride + e - before - after if explicit. */
+RF_API rf_value rf_conv2d_transpose(rf_graph *g, rf_value images, rf_value filter,
+                                    const rf_window_options *options);
+
+/* Along x [batch, length, channels], with `filter` [taps, input channels, output channels] and the
+ * first number of each pair. It is causal with an explicit `before` of (taps - 1) * dilation. */
+RF_API rf_value rf_conv1d(rf_graph *g, rf_value x, rf_value filter,
+                          const rf_window_options *options);
+
+/* Stretches the axes after the batch, one for each factor. It repeats each element or, if `linear`,
+ * interpolates between their centres. */
+RF_API rf_value rf_upsample(rf_graph *g, rf_value x, rf_ints factors, bool linear);
+
 /* Padding never wins a maximum, and does not count toward a mean. The first of equal maxima gets
  * the gradient. */
 RF_API rf_value rf_max_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,
@@ -35,6 +55,29 @@ RF_API rf_value rf_avg_pool(rf_graph *g, rf_value images, int64_t height, int64_
 
 /* [batch, channels]. */
 RF_API rf_value rf_global_avg_pool(rf_graph *g, rf_value images);
+
+/* ---- Recurrent layers, over x [batch, length, width] of any length. The state starts as zeros.
+ * The variables are Keras's: `kernel` is [width, gates * units], and `recurrent_kernel` is [units,
+ * gates * units]. `bias` may be RF_NONE. ---- */
+
+typedef struct rf_recurrent_options {
+    size_t struct_size;
+    /* bool [batch, length]. The state passes unchanged over a place where this is false, and x must
+     * be finite there. */
+    rf_value mask;
+    bool reverse; /* starts at the end; the places of the result stay in x's order */
+    /* Gives the state after each place, [batch, length, units]; the default is the final one. */
+    bool return_sequences;
+} rf_recurrent_options;
+
+/* The gates are input, forget, candidate and output. `bias` is [4 * units]. */
+RF_API rf_value rf_lstm(rf_graph *g, rf_value x, rf_value kernel, rf_value recurrent_kernel,
+                        rf_value bias, const rf_recurrent_options *options);
+
+/* The gates are update, reset and candidate. The reset comes after the product, so `bias` is
+ * [2, 3 * units]: a row for each kernel. */
+RF_API rf_value rf_gru(rf_graph *g, rf_value x, rf_value kernel, rf_value recurrent_kernel,
+                       rf_value bias, const rf_recurrent_options *options);
 
 /* ---- Normalisation: (x - mean) / sqrt(variance + epsilon) * scale + offset. x has two or more
  * axes, and the other tensors are vectors as long as its last. ---- */

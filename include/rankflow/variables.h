@@ -23,6 +23,10 @@ RF_API rf_initializer rf_init_truncated_normal(double mean, double stddev, int64
 RF_API rf_initializer rf_init_glorot_uniform(int64_t seed);
 RF_API rf_initializer rf_init_glorot_normal(int64_t seed);
 
+/* A random matrix, whose columns are the last axis. Its rows are orthogonal and `gain` long, or its
+ * columns if they are no more. */
+RF_API rf_initializer rf_init_orthogonal(double gain, int64_t seed);
+
 /* A new variable with the dtype and fully known shape of `initial`. Its name is made unique within
  * the name scope. It joins the global variables and, if it is a float, the trainable ones. */
 RF_API rf_value rf_variable(rf_graph *g, const char *name, rf_value initial);

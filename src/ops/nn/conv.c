@@ -199,3 +199,9 @@ rf_value rf_conv2d(rf_graph *g, rf_value images, rf_value filter, const rf_windo
 {
     return rf_window_op(g, &op_full_y, RF_LIST(images, filter), NULL, options);
 }
+
+rf_value rf_depthwise_conv2d(rf_graph *g, rf_value images, rf_value filter,
+                             const rf_window_options *options)
+{
+    return rf_window_op(g, &op_depthwise_y, RF_LIST(images, filter), NULL, options);
+}

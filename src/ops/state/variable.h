@@ -26,6 +26,9 @@ rf_value rf_variable_get(rf_graph *g, const char *name, const rf_tensor *like,
 /* The node of a variable. Otherwise fails the graph and gives NULL. */
 rf_node *rf_variable_node(rf_graph *g, rf_value variable);
 
+/* For a vector: the same, but with ones in [first, end), as an LSTM's forget gate starts. */
+rf_initializer rf_init_with_ones(rf_initializer initializer, int64_t first, int64_t end);
+
 rf_value rf_initial_value(rf_graph *g, rf_initializer initializer, rf_dtype dtype, rf_shape shape);
 
 /* Sets how a key table's new rows are drawn. Having no number of rows, it counts as square. */

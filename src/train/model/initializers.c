@@ -55,6 +55,11 @@ static rf_initializer glorot_normal(const request *r)
     return rf_init_glorot_normal(r->seed);
 }
 
+static rf_initializer orthogonal(const request *r)
+{
+    return rf_init_orthogonal(number(r, "gain"), r->seed);
+}
+
 /* These two have the variance gain / fan_in. */
 static rf_initializer scaled_uniform(const request *r)
 {
@@ -86,6 +91,11 @@ static const rf_key normal_keys[] = {
     { 0 },
 };
 
+static const rf_key orthogonal_keys[] = {
+    { "gain", rf_check_number, "1", RF_ANY_FLOAT },
+    { 0 },
+};
+
 static const initializer_type types[] = {
     { { "zeros", NULL }, fixed, 0 },
     { { "ones", NULL }, fixed, 1 },
@@ -99,6 +109,7 @@ static const initializer_type types[] = {
     { { "he_normal", NULL }, scaled_normal, 2 },
     { { "lecun_uniform", NULL }, scaled_uniform, 1 },
     { { "lecun_normal", NULL }, scaled_normal, 1 },
+    { { "orthogonal", orthogonal_keys }, orthogonal, 0 },
 };
 
 const rf_choices rf_initializer_types = { RF_ROWS(types), .tag = "type" };

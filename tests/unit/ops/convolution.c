@@ -240,6 +240,100 @@ START_TEST(matrix_products_serve_every_shape)
 }
 END_TEST
 
+/* ---- Depthwise, transposed, and along a sequence ---- */
+
+static rf_value convolve_depthwise(rf_graph *g, const rf_value *x, const void *context)
+{
+    return rf_depthwise_conv2d(g, x[0], x[1], &((const geometry *)context)->options);
+}
+
+/* Each geometry with 1 and with 3 filters for each channel. */
+START_TEST(depthwise_convolutions_match_a_plain_loop)
+{
+    geometry c = geometries[_i / 2];
+    c.filters = _i % 2 ? 3 : 1;
+    int64_t filters = c.images[3] * c.filters, pixels = rf_shape_count(output_shape(&c, 1));
+    rf_tensor in[3];
+    expectation want[3];
+    draw_operands(&c, RF_FLOAT32, in);
+    in[2] = test_draw(RF_FLOAT32, output_shape(&c, filters), &(uint64_t){ 3 });
+    for (int role = 0; role < 3; role++)
+        want[role] = expect_for(in[role].shape);
+    for (int64_t out = 0; out < pixels; out++) {
+        for (int64_t tap = 0; tap < c.taps[0] * c.taps[1]; tap++) {
+            int64_t pixel = pixel_under(&c, out, tap);
+            for (int64_t k = 0; pixel >= 0 && k < filters; k++) {
+                int64_t i = pixel * c.images[3] + k / c.filters;
+                int64_t f = tap * filters + k, o = out * filters + k;
+                expect_term(want[0], i, rf_tensor_at(&in[1], f) * rf_tensor_at(&in[2], o));
+                expect_term(want[1], f, rf_tensor_at(&in[0], i) * rf_tensor_at(&in[2], o));
+                expect_term(want[2], o, rf_tensor_at(&in[0], i) * rf_tensor_at(&in[1], f));
+            }
+        }
+    }
+    rf_tensor got = test_result(convolve_depthwise, &c, in, 2);
+    assert_expected("y", &got, in[2].shape, want[2]);
+    for (size_t input = 0; input < 2; input++) {
+        got = test_result(propagate_back, &(backprop){ convolve_depthwise, &c, input, 2 }, in, 3);
+        assert_expected(input ? "dfilter" : "dx", &got, in[input].shape, want[input]);
+    }
+}
+END_TEST
+
+static rf_value convolve_transposed(rf_graph *g, const rf_value *x, const void *context)
+{
+    return rf_conv2d_transpose(g, x[0], x[1], &((const geometry *)context)->options);
+}
+
+/* Here `images` is the result's shape. In the first, the stride passes the window's width. */
+static const geometry transposed_geometries[] = {
+    { { 2, 7, 6, 2 }, { 3, 2 }, 3, OPTIONS(.strides = { 2, 3 }) },
+    { { 1, 4, 6, 3 }, { 3, 4 }, 2, OPTIONS(.strides = { 2, 2 }, .padding = RF_PAD_SAME) },
+    { { 1, 6, 4, 1 },
+      { 3, 2 },
+      2,
+      OPTIONS(.strides = { 2, 1 }, .dilations = { 2, 1 }, .before = { 1, 0 }, .after = { 0, 1 },
+              .padding = RF_PAD_EXPLICIT) },
+};
+
+START_TEST(transposed_convolutions_are_adjoints)
+{
+    const geometry *c = &transposed_geometries[_i];
+    rf_tensor in[3];
+    expectation want[3];
+    draw_operands(c, RF_FLOAT32, in);
+    expect_convolution(c, in, want);
+    rf_tensor got = test_result(convolve_transposed, c, TEST_TENSORS(in[2], in[1]));
+    assert_expected("x", &got, in[0].shape, want[0]);
+    test_check_gradients("conv2d_transpose", convolve_transposed, c,
+                         TEST_INPUTS({ .shape = in[2].shape }, { .shape = in[1].shape }));
+}
+END_TEST
+
+static rf_value convolve_causally(rf_graph *g, const rf_value *x, const void *context)
+{
+    (void)context;
+    return rf_conv1d(g, x[0], x[1],
+                     RF_OPTIONS(rf_window_options, .dilations = { 2 }, .before = { 2 },
+                                .padding = RF_PAD_EXPLICIT));
+}
+
+START_TEST(a_sequence_by_hand)
+{
+    rf_value x[] = { rf_reshape(NULL, TEST_VECTOR(RF_FLOAT32, 1, 2, 3, 4), RF_SHAPE(1, 4, 1)),
+                     rf_reshape(NULL, TEST_VECTOR(RF_FLOAT32, 10, 1), RF_SHAPE(2, 1, 1)) };
+    ASSERT_ELEMENTS(convolve_causally(NULL, x, NULL), 1, 2, 13, 24);
+    ASSERT_REFUSED(rf_conv1d(NULL, x[0], x[1], RF_OPTIONS(rf_window_options, .strides = { 1, 2 })),
+                   RF_ERR_ARGUMENT, "only the first number");
+    test_check_gradients(
+        "conv1d", convolve_causally, NULL,
+        TEST_INPUTS({ .shape = RF_SHAPE(2, 5, 3) }, { .shape = RF_SHAPE(2, 3, 2) }));
+    test_check_gradients(
+        "depthwise_conv2d", convolve_depthwise, &geometries[1],
+        TEST_INPUTS({ .shape = RF_SHAPE(1, 4, 5, 4) }, { .shape = RF_SHAPE(2, 3, 4, 2) }));
+}
+END_TEST
+
 /* Ragged tiles, vectors and blocks, several groups, and padding wider than the filter. */
 static const geometry winograd_geometries[] = {
     { { 1, 1, 1, 8 }, { 3, 3 }, 8, OPTIONS(.strides = { 1, 1 }, .padding = RF_PAD_SAME) },
@@ -297,6 +391,11 @@ START_TEST(the_shape_decides_the_method)
     ck_assert_int_eq(choice_for(14, 32, 3, 2), ordinary);
     ck_assert_int_eq(choice_for(14, 32, 7, 1), ordinary);
     ck_assert_int_eq(choice_for(2, 32, 3, 1), ordinary); /* a quarter of a tile */
+    const rf_window_axis axis = { 14, 14, 3, 1, 1, 1 };
+    const rf_conv depthwise = {
+        RF_FLOAT32, RF_CONV_Y, { 16, 8, axis, axis }, .filters = 8, .sets = 8
+    };
+    ck_assert_int_eq(rf_conv_choose(&depthwise), RF_CONV_DEPTHWISE);
 }
 END_TEST
 
@@ -447,6 +546,11 @@ void test_cases(TCase *cases)
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, convolutions_match_a_plain_loop, 0, 2 * LENGTH(geometries));
     tcase_add_loop_test(cases, matrix_products_serve_every_shape, 0, LENGTH(geometries));
+    tcase_add_loop_test(cases, depthwise_convolutions_match_a_plain_loop, 0,
+                        2 * LENGTH(geometries));
+    tcase_add_loop_test(cases, transposed_convolutions_are_adjoints, 0,
+                        LENGTH(transposed_geometries));
+    tcase_add_test(cases, a_sequence_by_hand);
     tcase_add_loop_test(cases, winograd_matches_a_plain_loop, 0, LENGTH(winograd_geometries));
     tcase_add_test(cases, the_shape_decides_the_method);
     tcase_add_loop_test(cases, pooling_matches_a_plain_loop, 0, 2 * POOLING_GEOMETRIES);

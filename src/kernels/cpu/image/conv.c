@@ -39,6 +39,8 @@ static bool is_ordinary(const rf_window_axis *axis)
 
 rf_conv_library rf_conv_choose(const rf_conv *conv)
 {
+    if (!is_empty(conv) && conv->sets > 1 && rf_conv_suits_depthwise(conv))
+        return RF_CONV_DEPTHWISE;
     if (is_empty(conv) || conv->sets > 1 || !rf_dtype_in(conv->dtype, RF_FLOATS))
         return RF_CONV_DIRECT;
     rf_conv group = first_group(conv);
@@ -62,6 +64,8 @@ static const rf_conv_method *method_of(rf_conv_library library)
 #endif
     if (library == RF_CONV_WINOGRAD)
         return &rf_conv_by_winograd;
+    if (library == RF_CONV_DEPTHWISE)
+        return &rf_conv_by_depthwise;
     return library == RF_CONV_DIRECT ? &rf_conv_by_loops : &rf_conv_by_gemm;
 }
 

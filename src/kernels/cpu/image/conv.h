@@ -30,10 +30,11 @@ typedef struct rf_conv {
 } rf_conv;
 
 typedef enum rf_conv_library {
-    RF_CONV_GEMM,     /* patches are copied into rows, for a matrix product */
-    RF_CONV_DIRECT,   /* plain loops, and the only way for integers or several sets */
-    RF_CONV_ONEDNN,   /* float32, in a build with RF_HAVE_ONEDNN */
-    RF_CONV_WINOGRAD, /* float32, 3x3 or 5x5 with no strides or gaps, and 8 channels or more */
+    RF_CONV_GEMM,      /* patches are copied into rows, for a matrix product */
+    RF_CONV_DIRECT,    /* plain loops, for integers, and for several sets that are not depthwise */
+    RF_CONV_ONEDNN,    /* float32, in a build with RF_HAVE_ONEDNN */
+    RF_CONV_WINOGRAD,  /* float32, 3x3 or 5x5 with no strides or gaps, and 8 channels or more */
+    RF_CONV_DEPTHWISE, /* float32, with a set for each channel, and 8 filters or more */
 } rf_conv_library;
 
 /* Depends only on the dtype and the shapes. */

@@ -1,5 +1,5 @@
-/* A convolution as plain loops. In a depthwise one each product is of too few numbers for a library
- * to repay copying them. */
+/* A convolution as plain loops. It serves what no faster method takes: integers, and several sets
+ * of channels. */
 #include <string.h>
 
 #include "kernels/cpu/dtypes.h"

@@ -22,11 +22,13 @@ typedef struct rf_conv_method {
     bool (*run)(const rf_conv *group, const rf_conv_plan *plan, void *workspace);
 } rf_conv_method;
 
-extern const rf_conv_method rf_conv_by_gemm, rf_conv_by_loops, rf_conv_by_onednn,
-    rf_conv_by_winograd;
+extern const rf_conv_method rf_conv_by_depthwise, rf_conv_by_gemm, rf_conv_by_loops,
+    rf_conv_by_onednn, rf_conv_by_winograd;
 
 /* Whether that method can take the group, and would save enough to be worth its rounding. */
 bool rf_conv_suits_winograd(const rf_conv *group);
+
+bool rf_conv_suits_depthwise(const rf_conv *conv);
 
 /* The convert_filter of a method that keeps the filter's own layout. */
 bool rf_conv_copy_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from, void *to,

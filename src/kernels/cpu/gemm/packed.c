@@ -1,0 +1,127 @@
+/* The panels are blocks of DEPTH rows of b, each as slices of the kernel's width. */
+#include "kernels/cpu/gemm/packed.h"
+
+#include <string.h>
+
+#include "base/threads.h"
+#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/sgemm_kernel.h"
+
+#define DEPTH 256
+#define COLUMNS 64 /* that stay in the second-level cache while all rows of a pass by */
+#define LINE (RF_ALIGNMENT / sizeof(float))
+
+static const rf_sgemm_kernel *kernel_for(const rf_packed *b)
+{
+    return b->dtype == RF_FLOAT32 ? rf_sgemm_kernel_here() : NULL;
+}
+
+static size_t parts_of(size_t length, size_t part)
+{
+    return (length + part - 1) / part;
+}
+
+static size_t padded_columns(const rf_packed *b, const rf_sgemm_kernel *kernel)
+{
+    return parts_of(b->n, kernel->width) * kernel->width;
+}
+
+size_t rf_packed_bytes(const rf_packed *b)
+{
+    const rf_sgemm_kernel *kernel = kernel_for(b);
+    return kernel ? b->k * padded_columns(b, kernel) * sizeof(float) : 0;
+}
+
+/* An odd number of cache lines, so that the rows of a strip do not evict each other. */
+size_t rf_packed_stride(const rf_packed *b, size_t columns)
+{
+    return kernel_for(b) ? (parts_of(columns, LINE) | 1) * LINE : columns;
+}
+
+/* ---- Blocks, in the order that they are stored and used ---- */
+
+typedef struct {
+    size_t top, left, rows, columns;
+    float *panel;
+} block;
+
+static size_t count_blocks(const rf_packed *b)
+{
+    return parts_of(b->k, DEPTH) * parts_of(b->n, COLUMNS);
+}
+
+static block block_at(const rf_packed *b, const rf_sgemm_kernel *kernel, size_t index)
+{
+    size_t across = parts_of(b->n, COLUMNS);
+    size_t top = index / across * DEPTH, left = index % across * COLUMNS;
+    size_t rows = RF_MIN(DEPTH, b->k - top);
+    return (block){ top, left, rows, RF_MIN(COLUMNS, b->n - left),
+                    (float *)b->panels + top * padded_columns(b, kernel) + left * rows };
+}
+
+static void fill_block(const void *context, size_t index)
+{
+    const rf_packed *b = context;
+    const rf_sgemm_kernel *kernel = kernel_for(b);
+    block at = block_at(b, kernel, index);
+    rf_matrix whole = { (float *)b->data, b->transpose ? 1 : b->n, b->transpose ? b->k : 1 };
+    rf_submatrix from = { rf_matrix_from(whole, at.top, at.left), at.rows, at.columns };
+    size_t width = kernel->width;
+    rf_sgemm_pack(kernel, at.panel, width, &from);
+    for (size_t left = 0; from.at.across == 1 && left + width <= at.columns; left += width)
+        rf_copy_rows(at.panel + left * at.rows, width * sizeof(float), from.at.data + left,
+                     from.at.down * sizeof(float), at.rows, width * sizeof(float));
+}
+
+void rf_packed_fill(const rf_packed *b, int threads)
+{
+    if (kernel_for(b))
+        rf_parallel_for(threads, count_blocks(b), fill_block, b);
+}
+
+/* ---- Multiplying ---- */
+
+static void multiply_unpacked(const rf_packed *b, size_t m, const void *a, void *c)
+{
+    const rf_gemm gemm = {
+        .dtype = b->dtype,
+        .m = m,
+        .n = b->n,
+        .k = b->k,
+        .a = { .matrices.data = (char *)a },
+        .b = { .matrices.data = (char *)b->data, .transpose = b->transpose },
+        .c = c,
+    };
+    rf_gemm_run(&gemm, RF_GEMM_OPENBLAS, 1);
+}
+
+void rf_packed_multiply(const rf_packed *b, size_t m, const void *a, void *c)
+{
+    const rf_sgemm_kernel *kernel = kernel_for(b);
+    if (!kernel) {
+        multiply_unpacked(b, m, a, c);
+        return;
+    }
+    const rf_matrix factor = { (float *)a, rf_packed_stride(b, b->k), 1 };
+    const rf_matrix result = { c, rf_packed_stride(b, b->n), 1 };
+    size_t blocks = count_blocks(b), strips = parts_of(m, kernel->rows);
+    for (size_t index = 0; index < blocks; index++) {
+        block at = block_at(b, kernel, index), next = block_at(b, kernel, (index + 1) % blocks);
+        rf_lookahead ahead = { .row = (const char *)next.panel,
+                               .rows = 1,
+                               .bytes = next.rows * next.columns * sizeof(float) };
+        for (size_t s = 0; s < strips; s++) {
+            size_t top = s * m / strips;
+            const rf_strip strip = {
+                .rows = (s + 1) * m / strips - top,
+                .columns = at.columns,
+                .depth = at.rows,
+                .a = rf_matrix_from(factor, top, at.top),
+                .c = rf_matrix_from(result, top, at.left),
+                .panel = at.panel,
+                .adds = at.top > 0,
+            };
+            kernel->multiply(&strip, &ahead);
+        }
+    }
+}

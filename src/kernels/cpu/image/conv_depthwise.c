@@ -1,0 +1,228 @@
+/* Depthwise convolutions in float32, with the channels along vectors.
+ *
+ * Each pass walks a row of one image, and reads the other image under the taps. The row falls into
+ * a few runs of pixels that have the same taps inside that image, so the arithmetic tests no
+ * bounds. With several filters for each channel, x has each channel that many times, in the
+ * workspace. */
+#include <string.h>
+
+#include "kernels/cpu/image/conv_method.h"
+#include "kernels/cpu/lanes.h"
+#include "kernels/cpu/vectorize.h"
+
+#define MOST_SIDE 4 /* of a tile */
+#define MOST_TAPS 1024
+
+/* Offsets and steps are in elements. */
+typedef struct {
+    float *walked;
+    const float *other;
+    float *filter;
+    int64_t channels, pixels, walked_step, other_step;
+    bool makes_filter;
+    size_t n_taps;
+    struct {
+        int64_t other, filter;
+    } taps[MOST_TAPS];
+} pixel_run;
+
+/* ---- Arithmetic, on tiles of some pixels by some vectors of channels. Both numbers are constants
+ * wherever these are inlined. The last tile of a pixel overlaps the one before, if it must. ---- */
+
+#define AT(pointer, vector) (((rf_floats *)(pointer))[vector])
+#define EACH_OF_TILE(p, v)                            \
+    RF_UNROLLED for (int64_t v = 0; v < vectors; v++) \
+        RF_UNROLLED for (int64_t p = 0; p < pixels; p++)
+
+RF_INLINE void filter_tile(const pixel_run *r, int64_t first, int64_t c, int64_t pixels,
+                           int64_t vectors)
+{
+    int64_t other_step = r->other_step, walked_step = r->walked_step;
+    const float *other = r->other + first * other_step + c, *filter = r->filter + c;
+    float *walked = r->walked + first * walked_step + c;
+    rf_floats sums[MOST_SIDE][MOST_SIDE];
+    EACH_OF_TILE(p, v) sums[p][v] = (rf_floats){ 0 };
+    for (size_t t = 0; t < r->n_taps; t++) {
+        const float *under = other + r->taps[t].other, *weights = filter + r->taps[t].filter;
+        EACH_OF_TILE(p, v) sums[p][v] += AT(weights, v) * AT(under + p * other_step, v);
+    }
+    EACH_OF_TILE(p, v) AT(walked + p * walked_step, v) = sums[p][v];
+}
+
+/* The first `repeated` channels have been added already. */
+RF_INLINE void add_tile_to_filter(const pixel_run *r, int64_t first, int64_t c, int64_t repeated,
+                                  int64_t pixels, int64_t vectors)
+{
+    const rf_ints lanes = { 0, 1, 2, 3, 4, 5, 6, 7 };
+    int64_t other_step = r->other_step;
+    const float *other = r->other + first * other_step + c;
+    float *filter = r->filter + c;
+    rf_floats dy[MOST_SIDE][MOST_SIDE];
+    EACH_OF_TILE(p, v) dy[p][v] = AT(r->walked + (first + p) * r->walked_step + c, v);
+    for (size_t t = 0, n_taps = r->n_taps; t < n_taps; t++) {
+        const float *under = other + r->taps[t].other;
+        float *sums = filter + r->taps[t].filter;
+        RF_UNROLLED
+        for (int64_t v = 0; v < vectors; v++) {
+            rf_floats sum = dy[0][v] * AT(under, v);
+            RF_UNROLLED
+            for (int64_t p = 1; p < pixels; p++)
+                sum += dy[p][v] * AT(under + p * other_step, v);
+            if (repeated)
+                sum = (rf_floats)((rf_ints)sum & (lanes >= (int32_t)(repeated - v * RF_LANES)));
+            AT(sums, v) += sum;
+        }
+    }
+}
+
+RF_INLINE void convolve_pixels(const pixel_run *r, int64_t first, int64_t pixels, int64_t vectors)
+{
+    int64_t width = vectors * RF_LANES;
+    for (int64_t done = 0; done < r->channels; done += width) {
+        int64_t c = RF_MIN(done, r->channels - width);
+        if (r->makes_filter)
+            add_tile_to_filter(r, first, c, done - c, pixels, vectors);
+        else
+            filter_tile(r, first, c, pixels, vectors);
+    }
+}
+
+RF_INLINE void convolve_in_tiles(const pixel_run *r, int64_t pixels, int64_t vectors)
+{
+    int64_t at = 0;
+    for (; at + pixels <= r->pixels; at += pixels)
+        convolve_pixels(r, at, pixels, vectors);
+    for (; at < r->pixels; at++)
+        convolve_pixels(r, at, 1, vectors);
+}
+
+/* Wide tiles read whole cache lines, and few pixels, whose lines might evict each other. */
+RF_VECTORIZED static void convolve_run(const pixel_run *r)
+{
+    if (r->channels % (MOST_SIDE * RF_LANES) == 0 || r->channels > 3 * MOST_SIDE * RF_LANES)
+        convolve_in_tiles(r, 2, MOST_SIDE);
+    else
+        convolve_in_tiles(r, MOST_SIDE, 1);
+}
+
+/* ---- Geometry ---- */
+
+/* An axis as it is walked: along x for that gradient, and otherwise along y. Pixels that are `step`
+ * apart have their sources `other_step` apart. */
+typedef struct {
+    const rf_window_axis *axis;
+    bool along_x;
+    int64_t length, other_length, step, other_step;
+} walk;
+
+static walk walk_of(const rf_window_axis *a, bool along_x)
+{
+    return along_x ? (walk){ a, true, a->in, a->out, a->stride, 1 }
+                   : (walk){ a, false, a->out, a->in, 1, a->stride };
+}
+
+/* The source may lie outside the image. Returns false if the strides pass over it. */
+static bool find_source(const walk *w, int64_t pixel, int64_t tap, int64_t *source)
+{
+    if (!w->along_x) {
+        *source = rf_window_source(w->axis, pixel, tap);
+        return true;
+    }
+    int64_t distance = pixel - rf_window_source(w->axis, 0, tap);
+    *source = distance / w->step;
+    return distance % w->step == 0;
+}
+
+/* Sets the taps of a pixel, and the number of pixels from there on that have the same. */
+static void find_run(const walk *down, const walk *across, int64_t row, int64_t column,
+                     pixel_run *r)
+{
+    r->pixels = (across->length - column - 1) / across->step + 1;
+    r->n_taps = 0;
+    for (int64_t tap_x = 0, x, y; tap_x < across->axis->taps; tap_x++) {
+        if (!find_source(across, column, tap_x, &x) || x >= across->other_length)
+            continue;
+        int64_t to_edge = x < 0 ? -x : across->other_length - x;
+        r->pixels = RF_MIN(r->pixels, (to_edge - 1) / across->other_step + 1);
+        for (int64_t tap_y = 0; x >= 0 && tap_y < down->axis->taps; tap_y++) {
+            if (!find_source(down, row, tap_y, &y) || y < 0 || y >= down->other_length)
+                continue;
+            r->taps[r->n_taps].other = (y * across->other_length + x) * r->channels;
+            r->taps[r->n_taps++].filter = (tap_y * across->axis->taps + tap_x) * r->channels;
+        }
+    }
+}
+
+static void convolve_image(const rf_conv *conv, float *x, float *y)
+{
+    bool along_x = conv->result == RF_CONV_X;
+    const walk down = walk_of(&conv->window.y, along_x), across = walk_of(&conv->window.x, along_x);
+    pixel_run r; /* not zeroed, since its taps are many */
+    r.other = along_x ? y : x;
+    r.filter = conv->data[RF_CONV_FILTER];
+    r.makes_filter = conv->result == RF_CONV_FILTER;
+    r.channels = conv->filters;
+    r.walked_step = across.step * r.channels;
+    r.other_step = across.other_step * r.channels;
+    for (int64_t row = 0; row < down.length; row++) {
+        for (int64_t phase = 0; phase < RF_MIN(across.step, across.length); phase++) {
+            for (int64_t column = phase; column < across.length; column += r.pixels * across.step) {
+                find_run(&down, &across, row, column, &r);
+                r.walked = (along_x ? x : y) + (row * across.length + column) * r.channels;
+                convolve_run(&r);
+            }
+        }
+    }
+}
+
+/* ---- The method ---- */
+
+static void repeat_channels(float *repeated, const float *x, int64_t count, int64_t times)
+{
+    for (int64_t k = 0; k < times; k++)
+        for (int64_t i = 0; i < count; i++)
+            repeated[i * times + k] = x[i];
+}
+
+static void sum_repeats(float *x, const float *repeated, int64_t count, int64_t times)
+{
+    memset(x, 0, (size_t)count * sizeof *x);
+    for (int64_t k = 0; k < times; k++)
+        for (int64_t i = 0; i < count; i++)
+            x[i] += repeated[i * times + k];
+}
+
+bool rf_conv_suits_depthwise(const rf_conv *conv)
+{
+    const rf_window *w = &conv->window;
+    return conv->dtype == RF_FLOAT32 && conv->sets == w->channels && conv->filters >= RF_LANES &&
+           w->y.taps * w->x.taps <= MOST_TAPS;
+}
+
+static bool plan_group(const rf_conv *group, rf_conv_plan *out)
+{
+    const rf_window *w = &group->window;
+    int64_t repeated = group->filters > w->channels ? w->y.in * w->x.in * group->filters : 0;
+    *out = (rf_conv_plan){ NULL, rf_conv_bytes(group, RF_CONV_FILTER),
+                           (size_t)repeated * sizeof(float) };
+    return true;
+}
+
+static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
+{
+    const rf_window *w = &group->window;
+    int64_t x_count = w->y.in * w->x.in * w->channels, times = group->filters / w->channels;
+    bool repeats = plan->workspace_bytes > 0;
+    for (int64_t image = 0; image < w->batch; image++) {
+        float *x = (float *)group->data[RF_CONV_X] + image * x_count;
+        float *y = (float *)group->data[RF_CONV_Y] + image * w->y.out * w->x.out * group->filters;
+        if (repeats && group->result != RF_CONV_X)
+            repeat_channels(workspace, x, x_count, times);
+        convolve_image(group, repeats ? workspace : x, y);
+        if (repeats && group->result == RF_CONV_X)
+            sum_repeats(x, workspace, x_count, times);
+    }
+    return true;
+}
+
+const rf_conv_method rf_conv_by_depthwise = { plan_group, rf_conv_copy_filter, run };

@@ -1,0 +1,11 @@
+/* LSTMs and GRUs. A thread takes some examples through all their steps, so threads never wait for
+ * each other, and their number changes no bit. Denormal numbers count as zero. */
+#ifndef RF_KERNELS_CPU_SEQUENCE_RECURRENT_H
+#define RF_KERNELS_CPU_SEQUENCE_RECURRENT_H
+
+#include "kernels/common/recurrent.h"
+
+size_t rf_recurrence_scratch_bytes(const rf_recurrence *r, int threads);
+void rf_recurrence_run(const rf_recurrence *r, void *scratch, int threads);
+
+#endif
