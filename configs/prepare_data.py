@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Makes the data for movielens.yaml and word2vec.yaml from Debian's packages.
+"""Makes the data for movielens.yaml, word2vec.yaml and weather.yaml from Debian's packages.
 
 A package that is not installed is fetched with `apt-get download`, which needs no root.
 """
@@ -133,8 +133,29 @@ def prepare_text(out: Path) -> None:
     (out / "text-words.txt").write_text("".join(f"{word}\n" for word in words))
 
 
+PAST_DAYS = 28
+DAYS_AHEAD = 7
+
+
+def prepare_weather(out: Path) -> None:
+    """Windows of NOAA's daily weather in Seattle. No day of 2015 is in the training file."""
+    path = "usr/lib/python3/dist-packages/vega_datasets/_data/seattle-weather.csv"
+    (text,) = package_files("python3-vega-datasets", path)
+    table = np.genfromtxt(
+        text.splitlines(), delimiter=",", names=True, dtype=None, encoding="ascii"
+    )
+    names = ("precipitation", "temp_max", "temp_min", "wind")
+    days = np.column_stack([table[name] for name in names]).astype(np.float32)
+    held_out = int(np.argmax(table["date"] >= "2015"))
+    for name, first, end in (("train", PAST_DAYS, held_out), ("validation", held_out, len(days))):
+        today = np.arange(first, end - DAYS_AHEAD + 1)[:, None]
+        with h5py.File(out / f"weather-{name}.h5", "w") as file:
+            file["past"] = days[today + np.arange(-PAST_DAYS, 0)]
+            file["highs"] = days[today + np.arange(DAYS_AHEAD), names.index("temp_max")]
+
+
 def main() -> None:
-    recipes = {"movielens": prepare_movielens, "text": prepare_text}
+    recipes = {"movielens": prepare_movielens, "text": prepare_text, "weather": prepare_weather}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=recipes)
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "data")

@@ -13,6 +13,7 @@ typedef struct {
     const char *name, *title, *ending;
     rf_status (*write)(const rf_frozen *model, const char *signature, void **bytes, size_t *size);
     bool takes_stored_types; /* such as uint16; TensorFlow converts its feeds by itself */
+    rf_export_target target;
 } format;
 
 static rf_status write_graphdef(const rf_frozen *model, const char *signature, void **bytes,
@@ -23,8 +24,13 @@ static rf_status write_graphdef(const rf_frozen *model, const char *signature, v
 }
 
 static const format formats[] = {
-    { "graphdef", "a frozen GraphDef", ".pb", write_graphdef, false },
-    { "onnx", "ONNX", ".onnx", rf_onnx_write, true },
+    { "graphdef",
+      "a frozen GraphDef",
+      ".pb",
+      write_graphdef,
+      false,
+      { .has_recurrent_layers = false } },
+    { "onnx", "ONNX", ".onnx", rf_onnx_write, true, { .has_recurrent_layers = true } },
 };
 
 /* All is released at the end, however far it came. */
@@ -71,7 +77,7 @@ static rf_status make_bytes(const arguments *args, export_run *run)
         RF_TRY(rf_job_add_probabilities(&run->job, &output));
 
     RF_TRY(rf_checkpoint_open(run->config.trained, &run->checkpoint));
-    RF_TRY(rf_freeze_graph(output, run->checkpoint, &run->model));
+    RF_TRY(rf_freeze_graph(output, run->checkpoint, run->format->target, &run->model));
     if (run->format->takes_stored_types)
         RF_TRY(rf_signature_keep_stored_types(&run->job, run->checkpoint, &run->model));
     RF_TRY(rf_signature_format(&run->job, &run->model, &run->signature));

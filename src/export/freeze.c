@@ -131,10 +131,11 @@ static rf_status copy_once(rf_copy copy, rf_value *output, rf_graph **g)
     return status;
 }
 
-rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out)
+rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_target target,
+                          rf_frozen *out)
 {
     *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
-    RF_TRY(copy_once((rf_copy){ .visit = lower_node }, &output, &out->graph));
+    RF_TRY(copy_once((rf_copy){ .visit = lower_node, .context = &target }, &output, &out->graph));
     RF_TRY(check_variables_fit(out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = fill_in_variable, .context = checkpoint }, &output,
                      &out->graph));

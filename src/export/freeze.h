@@ -7,6 +7,11 @@
 
 #define RF_OUTPUT_NAME "output"
 
+/* What a format can hold besides those. */
+typedef struct rf_export_target {
+    bool has_recurrent_layers; /* otherwise they are unrolled */
+} rf_export_target;
+
 typedef struct rf_frozen {
     rf_graph *graph;  /* its last node is an Identity named RF_OUTPUT_NAME */
     rf_tensor output; /* its dtype, and all that is known of its shape */
@@ -19,7 +24,8 @@ typedef struct rf_frozen {
  * even after a failure.
  *
  * Errors: RF_ERR_UNSUPPORTED, before anything is read, if they would not fit in one message. */
-rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_frozen *out);
+rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_target target,
+                          rf_frozen *out);
 
 /* Refuses an input whose name TensorFlow would. Release *bytes with free(). */
 rf_status rf_frozen_write_graphdef(const rf_frozen *model, void **bytes, size_t *size);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "export/freeze.h"
+#include "export/lower_sequence.h"
 #include "export/portable.h"
 #include "kernels/common/gelu.h"
 #include "ops/math/bitwise.h"
@@ -140,8 +142,12 @@ static void lower_ensure_shape(rf_copy *copy, const rf_node *old, const rf_value
 
 typedef void lowering(rf_copy *copy, const rf_node *old, const rf_value *in);
 
-static lowering *lowering_of(const rf_node *node)
+static lowering *lowering_of(const rf_node *node, const rf_export_target *target)
 {
+    if (RF_NODE_OP_IS(node, "RfLSTM", "RfGRU"))
+        return target->has_recurrent_layers ? rf_keep_recurrence : rf_unroll_recurrence;
+    if (RF_NODE_OP_IS(node, "RfUpsample"))
+        return rf_lower_upsample;
     if (RF_NODE_OP_IS(node, "RfHashIds"))
         return lower_hash;
     if (RF_NODE_OP_IS(node, "RfGelu", "RfGeluTanh", "RfSilu"))
@@ -166,7 +172,7 @@ static lowering *lowering_of(const rf_node *node)
 
 rf_status rf_lower_node(rf_copy *copy, const rf_node *old, rf_value *in)
 {
-    lowering *lower = lowering_of(old);
+    lowering *lower = lowering_of(old, copy->context);
     if (lower) {
         RF_WITH (rf_scope_name(copy->to, old->name))
             lower(copy, old, in);

@@ -5,7 +5,7 @@
 
 #include "graph/copy.h"
 
-/* Passes any other node on to rf_copy_portably(). */
+/* Passes any other node on to rf_copy_portably(). The copy's context is an rf_export_target. */
 rf_copy_visitor rf_lower_node;
 
 #endif

@@ -121,6 +121,32 @@ static rf_status copy_window(rf_copy *copy, const rf_node *old, rf_value *in)
     return RF_OK;
 }
 
+/* Puts `dilation - 1` zeros between the taps along one axis of a filter. */
+static rf_value dilate(rf_graph *g, rf_value filter, int axis, int64_t dilation)
+{
+    rf_shape shape = rf_value_shape(filter);
+    rf_ints gaps = RF_INTS(0, 0, 0, 0, 0), size = RF_INTS(-1, -1, -1, -1);
+    gaps.at[axis + 1] = dilation - 1;
+    size.at[axis] = (shape.dims[axis] - 1) * dilation + 1;
+    shape.dims[axis] *= dilation;
+    filter = rf_pad(g, rf_expand_dims(g, filter, axis + 1), RF_INTS(0, 0, 0, 0, 0), gaps);
+    return rf_slice(g, rf_reshape(g, filter, shape), RF_INTS(0, 0, 0, 0), size);
+}
+
+/* TensorFlow's own CPU kernel takes no dilations. */
+static rf_status copy_transposed_convolution(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    static const int64_t none[] = { 1, 1, 1, 1 };
+    const rf_window_attrs *given = old->parsed;
+    RF_WITH (rf_scope_name(copy->to, old->name)) {
+        for (int axis = 0; axis < 2; axis++) {
+            int64_t dilation = given->dilations.at[rf_window_position(given, (size_t)axis + 1)];
+            in[1] = dilation > 1 ? dilate(copy->to, in[1], axis, dilation) : in[1];
+        }
+    }
+    return rf_copy_node(copy, old, in, old->n_in, RF_ATTRS(RF_ATTR_INTS("dilations", none, 4)));
+}
+
 rf_value rf_along_channels(rf_graph *g, const rf_node *node, rf_value vector)
 {
     const char *format = rf_attrs_find(node->attrs, "data_format")->as.string;
@@ -149,6 +175,17 @@ static bool is_channels_first_bias(const rf_node *node)
            rf_channels_come_first(rf_attrs_find(node->attrs, "data_format")->as.string);
 }
 
+/* TensorFlow would fuse a BiasAdd into such a convolution, and then refuse to run that. */
+static bool is_grouped_convolution(const rf_graph *g, rf_value x)
+{
+    const rf_node *node = g->nodes.at[x.node];
+    if (!RF_NODE_OP_IS(node, "Conv2D"))
+        return false;
+    rf_shape images = rf_edge_tensor(node->in[0])->shape,
+             filter = rf_edge_tensor(node->in[1])->shape;
+    return images.rank == 4 && filter.rank == 4 && images.dims[3] != filter.dims[2];
+}
+
 rf_status rf_copy_portably(rf_copy *copy, const rf_node *old, rf_value *in)
 {
     rf_graph *g = copy->to;
@@ -163,13 +200,16 @@ rf_status rf_copy_portably(rf_copy *copy, const rf_node *old, rf_value *in)
             rf_copy_set(copy, old, 0, saturating_cast(g, in[0], old->out[0].dtype));
         return RF_OK;
     }
-    if (is_channels_first_bias(old)) {
+    if (is_channels_first_bias(old) ||
+        (RF_NODE_OP_IS(old, "BiasAdd") && is_grouped_convolution(g, in[0]))) {
         RF_WITH (rf_scope_name(g, old->name))
             rf_copy_set(copy, old, 0, rf_add(g, in[0], rf_along_channels(g, old, in[1])));
         return RF_OK;
     }
     if (RF_NODE_OP_IS(old, "Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"))
         return copy_window(copy, old, in);
+    if (RF_NODE_OP_IS(old, "Conv2DBackpropInput") && rf_shape_is_known(rf_value_shape(in[1])))
+        return copy_transposed_convolution(copy, old, in);
     if (RF_NODE_OP_IS(old, "Transpose") && rf_edge_tensor(old->in[1])->data)
         RF_WITH (rf_scope_name(g, old->name))
             in[1] = order_from_start(g, rf_edge_tensor(old->in[1]));

@@ -130,6 +130,36 @@ static const char *depthwise_convolution(rf_onnx_node *n)
     return convolve(n, filter, groups);
 }
 
+/* Its filter is [height, width, outputs, inputs]. What no window reaches is `output_padding`. */
+static const char *transposed_convolution(rf_onnx_node *n)
+{
+    const rf_window_attrs *attrs = n->source->parsed;
+    rf_shape result = n->source->out[0].shape, filter = rf_edge_tensor(n->source->in[1])->shape;
+    rf_window w;
+    if (n->source->out[0].dtype != RF_FLOAT32)
+        return rf_onnx_refuse(n, "float32 here");
+    if (!rf_shape_is_known(filter) || !rf_shape_is_known(rf_shape_with_rows(result, 1)) ||
+        result.dims[3] != filter.dims[2] ||
+        rf_window_place(attrs, result, filter.dims[0], filter.dims[1], &w) != RF_OK)
+        return rf_onnx_refuse(n, "the size of the result, and a filter without groups");
+    int64_t pads[4], unreached[2];
+    for (size_t i = 0; i < 2; i++) {
+        const rf_window_axis *axis = i ? &w.x : &w.y;
+        pads[i] = axis->before;
+        pads[2 + i] = padding_after(axis);
+        unreached[i] =
+            RF_MAX(axis->in - 1 - rf_window_source(axis, axis->out - 1, axis->taps - 1), 0);
+    }
+    n->layout = RF_CHANNELS_FIRST;
+    const char *in[] = { rf_onnx_input_in(n, 2, n->layout), NULL };
+    in[1] = rf_onnx_input_transposed(n, 1, filter, (int64_t[]){ 3, 2, 0, 1 });
+    return rf_onnx_add_node(
+        n->file, "ConvTranspose", in, RF_LENGTH(in),
+        RF_ATTRS(RF_ATTR_INTS("kernel_shape", filter.dims, 2), spatial("strides", attrs->strides),
+                 spatial("dilations", attrs->dilations), RF_ATTR_INTS("pads", pads, 4),
+                 RF_ATTR_INTS("output_padding", unreached, 2)));
+}
+
 /* In ONNX too, padding does not count toward a mean. */
 static const char *pool(rf_onnx_node *n, const char *images)
 {
@@ -283,6 +313,8 @@ const rf_onnx_rule rf_onnx_network_rules[] = {
     { "BatchMatMulV2", NULL, product },
     { "Conv2D", NULL, convolution },
     { "DepthwiseConv2dNative", NULL, depthwise_convolution },
+    { "Conv2DBackpropInput", NULL, transposed_convolution },
+    { "RfRecurrentLayer", NULL, rf_onnx_recurrent_layer },
     { "MaxPool", "MaxPool", max_pooling },
     { "AvgPool", "AveragePool", pooling },
     { "Softmax", "Softmax", softmax },

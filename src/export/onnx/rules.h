@@ -16,4 +16,6 @@ typedef struct rf_onnx_rule {
 extern const rf_onnx_rule rf_onnx_elementwise_rules[], rf_onnx_array_rules[],
     rf_onnx_network_rules[];
 
+rf_onnx_translation rf_onnx_recurrent_layer;
+
 #endif

@@ -175,7 +175,59 @@ def transformer(random):
     ]
 
 
-MODELS = {make.__name__: make for make in (mlp, cnn, vectors, windows, ids, transformer)}
+def recurrent(random):
+    data = {
+        "ids": random.integers(0, 11, (EXAMPLES, 6)) * (random.random((EXAMPLES, 6)) < 0.7),
+        "series": random.normal(size=(EXAMPLES, 5, 3)),
+    }
+    data["ids"][::5] = 0
+    biased = {"bias_initializer": NOISE}
+    return data, [
+        embedding("tokens", "ids", padding_id=0),
+        layer("lstm", units=3, return_sequences=True, bidirectional=True, **biased),
+        layer("conv1d", filters=4, kernel_size=3, strides=2, padding="same", **biased),
+        layer("upsampling"),
+        layer("gru", "text", units=4, bidirectional=True, **biased),
+        layer("gru", input="tokens", units=2, return_sequences=True, use_bias=False),
+        layer("flatten", "with_padding"),
+        layer("zero_padding", input="tokens"),
+        layer("conv1d", filters=2, kernel_size=3),
+        layer("global_max_pool1d", "peak"),
+        layer("zero_padding1d", input="series", padding=[0, 2]),
+        layer("upsampling1d", size=2),
+        layer("conv1d", filters=4, kernel_size=2, dilation_rate=3, padding="causal"),
+        layer("gru", units=3, return_sequences=True, bidirectional=True, **biased),
+        layer("lstm", "numbers", units=5, use_bias=False),
+        layer("concat", input=["text", "with_padding", "peak", "numbers"]),
+        dense("logits", 3),
+    ]
+
+
+def decoder(random):
+    def transposed(size, **keys):
+        return layer(
+            "conv2d_transpose", filters=3, kernel_size=size, bias_initializer=NOISE, **keys
+        )
+
+    return {"image": images(random, 3, 2, 2)}, [
+        layer("rescale", input="image", scale=1 / 64, offset=-2),
+        transposed([3, 2], strides=[2, 3], activation="tanh"),
+        layer("zero_padding", padding=[[0, 1], [2, 1]]),
+        layer("upsampling", size=[1, 2]),
+        layer("depthwise_conv2d", kernel_size=3, strides=[2, 3], depth_multiplier=3),
+        transposed([3, 4], strides=2, padding="same"),
+        layer("upsampling", size=[3, 2], interpolation="bilinear"),
+        transposed(2, dilation_rate=[2, 3]),
+        layer("depthwise_conv2d", kernel_size=2, strides=2, padding="same"),
+        layer("flatten"),
+        dense("logits", 3),
+    ]
+
+
+MODELS = {
+    make.__name__: make
+    for make in (mlp, cnn, vectors, windows, ids, transformer, recurrent, decoder)
+}
 
 
 def train_model(name):

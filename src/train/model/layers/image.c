@@ -1,8 +1,9 @@
-/* Layers for images: conv2d, pooling, and random flips and shifts. */
+/* Layers for images: convolutions, pooling, padding, upsampling, and random flips and shifts. */
 #include <string.h>
 
 #include "tensor/tensor.h"
 #include "train/model/layers/sequence.h"
+#include "train/model/layers/sequence_windows.h"
 
 /* [batch, height, width] counts as having one channel, which is how IDX files hold grey images. */
 static rf_status take_images(const rf_layer *layer, rf_value *out)
@@ -53,12 +54,35 @@ static rf_window_options window_options(const rf_layer *layer)
     return options;
 }
 
+/* ---- Convolutions ---- */
+
+/* clang-format off */
+#define WINDOW_KEYS \
+    { "kernel_size", PAIR, .required = true }, { "strides", PAIR, .fallback = "1" }, \
+    { "padding", rf_check_choice, "valid", .table = &paddings }, \
+    { "dilation_rate", PAIR, .fallback = "1" }
+/* clang-format on */
+
+typedef rf_value convolution(rf_graph *, rf_value, rf_value, const rf_window_options *);
+
+/* `keys` is what the keys of the kernel's initializer and regularizer start with. */
+static void convolve(const rf_layer *layer, convolution *apply, rf_value x, const char *keys,
+                     rf_shape kernel, rf_layer_output *out)
+{
+    read_pair(layer, "kernel_size", kernel.dims);
+    rf_window_options options = window_options(layer);
+    rf_initializer start = rf_layer_initializer(layer, keys, kernel);
+    x = apply(layer->g, x, rf_layer_variable_from(layer, "kernel", keys, kernel, start), &options);
+    if (rf_layer_setting(layer, "use_bias")->integer)
+        x = rf_bias_add(layer->g, x,
+                        rf_layer_variable(layer, "bias", RF_SHAPE(rf_value_shape(x).dims[3])));
+    out->value = x;
+    rf_layer_activate(layer, out);
+}
+
 static const rf_key conv2d_keys[] = {
     { "filters", rf_check_integer, .required = true, .min = 1, .max = INT32_MAX },
-    { "kernel_size", PAIR, .required = true },
-    { "strides", PAIR, .fallback = "1" },
-    { "padding", rf_check_choice, "valid", .table = &paddings },
-    { "dilation_rate", PAIR, .fallback = "1" },
+    WINDOW_KEYS,
     RF_KERNEL_KEYS,
     { 0 },
 };
@@ -68,20 +92,54 @@ static rf_status build_conv2d(const rf_layer *layer, rf_layer_output *out)
     rf_value x;
     RF_TRY(take_images(layer, &x));
     int64_t filters = rf_layer_setting(layer, "filters")->integer;
-    rf_shape kernel = RF_SHAPE(1, 1, rf_value_shape(x).dims[3], filters);
-    read_pair(layer, "kernel_size", kernel.dims);
-    rf_window_options options = window_options(layer);
-
-    x = rf_conv2d(layer->g, x, rf_layer_variable(layer, "kernel", kernel), &options);
-    if (rf_layer_setting(layer, "use_bias")->integer)
-        x = rf_bias_add(layer->g, x, rf_layer_variable(layer, "bias", RF_SHAPE(filters)));
-    out->value = x;
-    rf_layer_activate(layer, out);
+    convolve(layer, rf_conv2d, x, "kernel", RF_SHAPE(1, 1, rf_value_shape(x).dims[3], filters),
+             out);
     return RF_OK;
 }
 
 static const rf_layer_type conv2d = { { "conv2d", conv2d_keys }, .build = build_conv2d };
 RF_REGISTER_LAYER(conv2d)
+
+static rf_status build_conv2d_transpose(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_value x;
+    RF_TRY(take_images(layer, &x));
+    int64_t filters = rf_layer_setting(layer, "filters")->integer;
+    convolve(layer, rf_conv2d_transpose, x, "kernel",
+             RF_SHAPE(1, 1, filters, rf_value_shape(x).dims[3]), out);
+    return RF_OK;
+}
+
+static const rf_layer_type conv2d_transpose = { { "conv2d_transpose", conv2d_keys },
+                                                .build = build_conv2d_transpose };
+RF_REGISTER_LAYER(conv2d_transpose)
+
+static const rf_key depthwise_keys[] = {
+    WINDOW_KEYS,
+    { "depth_multiplier", rf_check_integer, "1", .min = 1, .max = INT32_MAX },
+    { "activation", rf_check_choice, "linear", .table = &rf_activations },
+    { "use_bias", rf_check_bool, .fallback = "true" },
+    RF_VARIABLE_KEYS("depthwise", "glorot_uniform"),
+    RF_VARIABLE_KEYS("bias", "zeros"),
+    RF_OWNER_KEYS,
+    { 0 },
+};
+
+static rf_status build_depthwise_conv2d(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_value x;
+    RF_TRY(take_images(layer, &x));
+    int64_t multiplier = rf_layer_setting(layer, "depth_multiplier")->integer;
+    convolve(layer, rf_depthwise_conv2d, x, "depthwise",
+             RF_SHAPE(1, 1, rf_value_shape(x).dims[3], multiplier), out);
+    return RF_OK;
+}
+
+static const rf_layer_type depthwise_conv2d = { { "depthwise_conv2d", depthwise_keys },
+                                                .build = build_depthwise_conv2d };
+RF_REGISTER_LAYER(depthwise_conv2d)
+
+/* ---- Pooling ---- */
 
 static const rf_key pool_keys[] = {
     { "pool_size", PAIR, .fallback = "2" },
@@ -141,6 +199,76 @@ static const rf_layer_type global_avg_pool = { { "global_avg_pool", global_pool_
                                                .build = build_global_avg_pool };
 RF_REGISTER_LAYER(global_avg_pool)
 
+/* ---- Padding and upsampling ---- */
+
+/* Grey images have no mask. */
+static bool takes_sequence(const rf_layer *layer)
+{
+    const rf_layer_output *x = &layer->inputs[0];
+    return rf_layer_input_shape(layer, 0).rank == 3 &&
+           (x->is_sequence || rf_value_is_valid(x->mask));
+}
+
+static const rf_key amount = { .check = rf_check_integer, .max = INT32_MAX };
+static const rf_key sides = { .check = rf_check_list, .min = 1, .max = 2, .table = &amount };
+
+static const rf_key zero_padding_keys[] = {
+    { "padding", rf_check_list, "1", .min = 1, .max = 2, .table = &sides },
+    { 0 },
+};
+
+static rf_status build_zero_padding(const rf_layer *layer, rf_layer_output *out)
+{
+    const rf_setting *padding = rf_layer_setting(layer, "padding");
+    const rf_setting *down = padding->first, *across = padding->last;
+    if (padding->count == 1 && down->count == 2)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "padding has one pair; give [[top, bottom], [left, right]]");
+    if (takes_sequence(layer) && (down->count == 2 || across->count == 2))
+        return rf_error(RF_ERR_ARGUMENT, "its input is a sequence, so padding is [before, after]");
+    if (takes_sequence(layer))
+        return rf_pad_sequence(layer, down->first->integer, across->first->integer, out);
+    rf_value x;
+    RF_TRY(take_images(layer, &x));
+    out->value = rf_pad(layer->g, x, RF_INTS(0, down->first->integer, across->first->integer, 0),
+                        RF_INTS(0, down->last->integer, across->last->integer, 0));
+    return RF_OK;
+}
+
+static const rf_layer_type zero_padding = { { "zero_padding", zero_padding_keys },
+                                            .build = build_zero_padding };
+RF_REGISTER_LAYER(zero_padding)
+
+static const char *const interpolation_rows[] = { "bilinear", "nearest" };
+static const rf_choices interpolations = { RF_ROWS(interpolation_rows) };
+
+static const rf_key upsampling_keys[] = {
+    { "size", PAIR, .fallback = "2" },
+    { "interpolation", rf_check_choice, "nearest", .table = &interpolations },
+    { 0 },
+};
+
+static rf_status build_upsampling(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_ints size = RF_INTS(1, 1);
+    read_pair(layer, "size", size.at);
+    bool linear = strcmp(rf_layer_setting(layer, "interpolation")->text, "bilinear") == 0;
+    if (takes_sequence(layer) && (linear || rf_layer_setting(layer, "size")->count == 2))
+        return rf_error(
+            RF_ERR_ARGUMENT,
+            "its input is a sequence, so size is one number, and interpolation nearest");
+    if (takes_sequence(layer))
+        return rf_upsample_sequence(layer, size.at[0], out);
+    rf_value x;
+    RF_TRY(take_images(layer, &x));
+    out->value = rf_upsample(layer->g, x, size, linear);
+    return RF_OK;
+}
+
+static const rf_layer_type upsampling = { { "upsampling", upsampling_keys },
+                                          .build = build_upsampling };
+RF_REGISTER_LAYER(upsampling)
+
 /* ---- Augmentation ---- */
 
 static const char *const flip_rows[] = { "horizontal", "vertical", "horizontal_and_vertical" };
@@ -174,9 +302,7 @@ static const char *const fill_rows[] = {
     [RF_FILL_NEAREST] = "nearest",
     [RF_FILL_WRAP] = "wrap",
 };
-static const char *const interpolation_rows[] = { "bilinear", "nearest" };
 static const rf_choices fills = { RF_ROWS(fill_rows) };
-static const rf_choices interpolations = { RF_ROWS(interpolation_rows) };
 static const rf_key fraction = { .check = rf_check_number, .min = -1, .max = 1 };
 
 /* Two fractions of the image's size, or one for the range that reaches as far either way. */

@@ -216,14 +216,20 @@ rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
     return rf_freeze(layer->g, rf_get_variable(layer->g, name, RF_FLOAT32, shape, initializer));
 }
 
-rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape)
+rf_value rf_layer_variable_from(const rf_layer *layer, const char *name, const char *keys,
+                                rf_shape shape, rf_initializer initializer)
 {
-    rf_initializer initializer = rf_layer_initializer(layer, name, shape);
     if (!layer->trainable)
         return rf_layer_state(layer, name, shape, initializer);
     rf_value variable = rf_get_variable(layer->g, name, RF_FLOAT32, shape, initializer);
-    add_penalty(layer, penalty_of(layer, name, variable));
+    add_penalty(layer, penalty_of(layer, keys, variable));
     return variable;
+}
+
+rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape)
+{
+    return rf_layer_variable_from(layer, name, name, shape,
+                                  rf_layer_initializer(layer, name, shape));
 }
 
 bool rf_name_is_under(const char *variable, const char *name)

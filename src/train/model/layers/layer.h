@@ -150,6 +150,10 @@ rf_initializer rf_layer_initializer(const rf_layer *layer, const char *name, rf_
  * "kernel". */
 rf_value rf_layer_variable(const rf_layer *layer, const char *name, rf_shape shape);
 
+/* One that starts from `initializer`, and whose regularizer is the key KEYS_regularizer. */
+rf_value rf_layer_variable_from(const rf_layer *layer, const char *name, const char *keys,
+                                rf_shape shape, rf_initializer initializer);
+
 /* One that no gradient changes. */
 rf_value rf_layer_state(const rf_layer *layer, const char *name, rf_shape shape,
                         rf_initializer initializer);
