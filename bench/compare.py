@@ -16,7 +16,7 @@ from typing import Any
 import harness
 import report
 import sides
-from comparisons import BOUNDS, COMPARISONS, MODELS, RATE, Rounds, sections_of
+from comparisons import BOUNDS, COMPARISONS, MODELS, RATE, SEQUENCE_MODELS, Rounds, sections_of
 from sides import PEERS, Programs, Timing
 from workloads import WORKLOADS, Workload
 
@@ -109,7 +109,7 @@ def failures_to_learn(workload: Workload, rounds: Rounds) -> list[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    workloads, sections = [*MODELS, "linreg"], [*COMPARISONS, BOUNDS]
+    workloads, sections = [*MODELS, *SEQUENCE_MODELS, "linreg"], [*COMPARISONS, BOUNDS]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("rankflow", type=Path)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 MODELS = ("mlp", "wide", "cnn", "embed")
+SEQUENCE_MODELS = ("lstm",)  # these are compared with PyTorch alone
 RATE, MEMORY, START = "examples_per_s", "peak_rss_mb", "startup_s"
 
 Sample = dict[str, float]  # one run's figures
@@ -48,6 +49,8 @@ COMPARISONS = {
         Comparison("ddp", "colocated", ("ddp",)),
         Comparison("horovod", "colocated", ("horovod",)),
         Comparison("single", "colocated", ("tf", "torch")),
+        Comparison("sequence-single", "alone", ("torch-best",), SEQUENCE_MODELS),
+        Comparison("sequence-ddp", "colocated", ("ddp-best",), SEQUENCE_MODELS),
         Comparison("tcp", "tcp", ("tf-server",), ("mlp", "wide")),
         Comparison("line", "line", ("tf",), ("linreg",)),
         Comparison("line-inline", "line", ("tf-inline",), ("linreg",)),

@@ -36,24 +36,32 @@ ENVIRONMENT = {
 }
 
 
-def embed_data(rankflow: Path) -> Path:
+def ids_data(rankflow: Path, workload: Workload) -> Path:
     """The peers' ids and labels, kept in the build folder that holds the command."""
-    path = rankflow.resolve().parents[1] / "bench" / "embed.npz"
+    path = rankflow.resolve().parents[1] / "bench" / f"{workload.name}.npz"
     if not path.exists() or path.stat().st_mtime < Path(workloads.__file__).stat().st_mtime:
         path.parent.mkdir(exist_ok=True)
-        ids, labels = workloads.zipf_ids(slice(None))
+        ids, labels = workloads.IDS[workload.name](slice(None))
         draft = path.with_suffix(f".{os.getpid()}.npz")
         np.savez(draft, ids=ids, label=labels)
         draft.rename(path)
     return path
 
 
+def embedding(rows: int, width: int) -> dict[str, Any]:
+    limit = workloads.EMBED_INIT_RANGE
+    uniform = {"type": "random_uniform", "minval": -limit, "maxval": limit}
+    table = {"input_dim": rows, "output_dim": width, "embeddings_initializer": uniform}
+    return {"layer": "embedding", "input": "ids", **table}
+
+
 def front_layers(workload: Workload) -> list[dict[str, Any]]:
     if workload.name == "embed":
-        limit = workloads.EMBED_INIT_RANGE
-        uniform = {"type": "random_uniform", "minval": -limit, "maxval": limit}
-        table = {"input_dim": workloads.EMBED_ROWS, "output_dim": workloads.EMBED_DIM}
-        return [{"layer": "embedding", "input": "ids", **table, "embeddings_initializer": uniform}]
+        return [embedding(workloads.EMBED_ROWS, workloads.EMBED_DIM)]
+    if workload.name == "lstm":
+        lstm = {"layer": "lstm", "units": workloads.LSTM_UNITS}
+        lower = [{**lstm, "return_sequences": True}] * (workloads.LSTM_LAYERS - 1)
+        return [embedding(workloads.LSTM_TOKENS, workloads.LSTM_UNITS), *lower, lstm]
     layers: list[dict[str, Any]] = [{"layer": "rescale", "input": "image", "scale": 1 / 255}]
     if workload.name == "cnn":
         conv = {"layer": "conv2d", "kernel_size": 5, "padding": "same", "activation": "relu"}
@@ -73,9 +81,10 @@ def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
         "image": str(workloads.DEFAULT_DATA / "train-images-idx3-ubyte.gz"),
         "label": str(workloads.DEFAULT_DATA / "train-labels-idx1-ubyte.gz"),
     }
+    has_ids = workload.name in workloads.IDS
     return {
         "seed": workloads.SEED,
-        "data": {"train": str(embed_data(rankflow)) if workload.name == "embed" else fashion},
+        "data": {"train": str(ids_data(rankflow, workload)) if has_ids else fashion},
         "model": [
             *front_layers(workload),
             {"layer": "flatten"},

@@ -12,7 +12,7 @@ from statistics import median
 from typing import Any
 
 import bounds
-from comparisons import BOUNDS, COMPARISONS, MEMORY, MODELS, RATE, START, Rounds
+from comparisons import BOUNDS, COMPARISONS, MEMORY, MODELS, RATE, SEQUENCE_MODELS, START, Rounds
 from ours import WORKERS
 from workloads import WORKLOADS
 
@@ -127,6 +127,22 @@ def tensorflow(results: Results) -> str:
     return table(["What", "Workload", "rankflow", "TensorFlow", "Ratio"], rows)
 
 
+def sequences(results: Results) -> str:
+    """Our memory is the sum over the ranks, and so is DDP's."""
+    rows = []
+    for name in SEQUENCE_MODELS:
+        for layout, section in ("one process", "sequence-single"), ("2 workers", "sequence-ddp"):
+            cells = [NOT_RUN] * 5
+            if rounds := rounds_of(results, name, section):
+                sides = COMPARISONS[section].sides
+                cells = [count(middle(rounds, side)) for side in sides]
+                cells += [result(results, name, section)]
+                cells += [count(middle(rounds, side, MEMORY)) for side in sides]
+            rows.append([f"`{name}`", layout, *cells])
+    head = ["Workload", "On", "Our examples/s", "PyTorch's", "Ratio"]
+    return table([*head, "Our peak MiB", "PyTorch's"], rows)
+
+
 def eight(results: Results) -> str:
     rows = [
         [f"`{name}`", result(results, name, "eight")] for name in COMPARISONS["eight"].workloads
@@ -163,7 +179,7 @@ def distances(results: Results) -> str:
 
 
 def tables(results: Results) -> dict[str, str]:
-    parts = (setting, ratios, rates, tensorflow, eight, distances)
+    parts = (setting, ratios, rates, sequences, tensorflow, eight, distances)
     return {part.__name__: part(results) for part in parts}
 
 

@@ -27,6 +27,7 @@ TF_VARIANTS = [
     for kind, threads in product(("ref", "resource"), (1, 2))
 ]
 TF_INLINE_VARIANTS = [[f"--variables={kind}", "--inter-threads=-1"] for kind in ("ref", "resource")]
+TORCH_VARIANTS = [["--no-compile"], ["--compile"]]
 HOROVOD_VARIANTS = [
     [f"HOROVOD_CYCLE_TIME={cycle}", *fusion]
     for cycle in (1, 5)
@@ -49,6 +50,8 @@ PEERS = {
     "tf-async": Peer("tensorflow", "tf_ps.py", ["--mode=async", "--ps=1"], TF_VARIANTS),
     "torch": Peer("torch", "torch_ddp.py", ["--mode=local"]),
     "ddp": Peer("torch", "torch_ddp.py", SYNC),
+    "torch-best": Peer("torch", "torch_ddp.py", ["--mode=local"], TORCH_VARIANTS),
+    "ddp-best": Peer("torch", "torch_ddp.py", SYNC, TORCH_VARIANTS),
     "horovod": Peer("horovod", "torch_ddp.py", [*SYNC, "--backend=horovod"], HOROVOD_VARIANTS),
 }
 
@@ -56,6 +59,7 @@ TRAIN_FLAGS = {
     "server": SERVER,
     "tcp": (*SERVER, "--transport=mpi", "--", *ONLY_TCP),
     "colocated": (f"--workers={ours.WORKERS}", "--ps=colocated"),
+    "alone": ("--workers=1",),
     "eight": ("--workers=8", "--ps=colocated"),
 }
 
@@ -122,7 +126,7 @@ def run_train(programs: Programs, side: str, workload: Workload, timing: Timing)
         programs.rankflow,
         workload,
         TRAIN_FLAGS[side],
-        batch=ours.WORKERS * workload.batch,
+        batch=workload.batch * (1 if side == "alone" else ours.WORKERS),
         seconds=timing.seconds,
         warmup=timing.warmup,
     )

@@ -47,6 +47,8 @@ def run_worker(args: argparse.Namespace) -> None:
             world_size=args.workers,
         )
         model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    if args.compile:
+        model = torch.compile(model)
 
     batches = workloads.batches(workload, args.data, args.rank, args.workers)
     tensors = [tuple(map(torch.from_numpy, pair)) for pair in batches]
@@ -66,6 +68,7 @@ def main() -> None:
     names = [name for name in workloads.WORKLOADS if name != "linreg"]
     parser = harness.training_parser(__doc__, names, ["local", "sync"])
     parser.add_argument("--backend", choices=["gloo", "horovod"], default="gloo")
+    parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=False)
     args = harness.parse_training(parser)
     if args.ps:
         parser.error("all-reduce training has no parameter servers: --ps 0")

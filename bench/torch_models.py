@@ -24,10 +24,27 @@ class Convolutions(nn.Module):  # type: ignore[misc]  # PyTorch is absent when l
         return self.layers(images).permute(0, 2, 3, 1).flatten(1)
 
 
+class Recurrence(nn.Module):  # type: ignore[misc]
+    """The front of `lstm`: a vector for each token, and the last layer's final state."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        units, limit = workloads.LSTM_UNITS, workloads.EMBED_INIT_RANGE
+        self.tokens = nn.Embedding(workloads.LSTM_TOKENS, units)
+        nn.init.uniform_(self.tokens.weight, -limit, limit)
+        self.layers = nn.LSTM(units, units, workloads.LSTM_LAYERS)
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        _, (hidden, _) = self.layers(self.tokens(ids.T))  # time first, as its kernels have it
+        return hidden[-1]
+
+
 def build(workload: Workload) -> nn.Module:
     layers: list[nn.Module] = []
     if workload.name == "cnn":
         layers.append(Convolutions())
+    elif workload.name == "lstm":
+        layers.append(Recurrence())
     elif workload.name == "embed":
         limit = workloads.EMBED_INIT_RANGE
         rows = torch.empty(workloads.EMBED_ROWS, workloads.EMBED_DIM)
