@@ -59,7 +59,7 @@ def front_layers(workload: Workload) -> list[dict[str, Any]]:
     if workload.name == "embed":
         return [embedding(workloads.EMBED_ROWS, workloads.EMBED_DIM)]
     if workload.name == "lstm":
-        lstm = {"layer": "lstm", "units": workloads.LSTM_UNITS}
+        lstm: dict[str, Any] = {"layer": "lstm", "units": workloads.LSTM_UNITS}
         lower = [{**lstm, "return_sequences": True}] * (workloads.LSTM_LAYERS - 1)
         return [embedding(workloads.LSTM_TOKENS, workloads.LSTM_UNITS), *lower, lstm]
     layers: list[dict[str, Any]] = [{"layer": "rescale", "input": "image", "scale": 1 / 255}]

@@ -141,7 +141,7 @@ def prepare_weather(out: Path) -> None:
     """Windows of NOAA's daily weather in Seattle. No day of 2015 is in the training file."""
     path = "usr/lib/python3/dist-packages/vega_datasets/_data/seattle-weather.csv"
     (text,) = package_files("python3-vega-datasets", path)
-    table = np.genfromtxt(
+    table: Any = np.genfromtxt(
         text.splitlines(), delimiter=",", names=True, dtype=None, encoding="ascii"
     )
     names = ("precipitation", "temp_max", "temp_min", "wind")
