@@ -195,7 +195,7 @@ RF_API rf_value rf_sigmoid_cross_entropy(rf_graph *g, rf_value logits, rf_value 
 RF_API rf_value rf_group(rf_graph *g, const rf_value *values, size_t count);
 
 /* ---- Across workers. Every worker must run the node, built under the same name, and each gets
- * the same result. Terms are added in worker order, on a server. ---- */
+ * the same result. Terms are added on a server, in pairs by worker number. ---- */
 
 RF_API rf_value rf_replica_sum(rf_graph *g, rf_value x);
 

@@ -13,10 +13,4 @@ void rf_gpu_prepare_row_groups(rf_gpu_call *call, size_t ids);
 rf_status rf_gpu_group_rows(const rf_gpu_call *call, const rf_tensor *ids, const rf_tensor *table,
                             rf_gpu_row_groups *out);
 
-/* Sets `starts` and `order` as in rf_gpu_row_groups, given the group of each of `count` terms, or
- * RF_GPU_NO_GROUP. */
-#define RF_GPU_NO_GROUP SIZE_MAX
-void rf_gpu_sort_by_group(const size_t *group_of, size_t count, size_t groups, size_t *starts,
-                          size_t *order);
-
 #endif

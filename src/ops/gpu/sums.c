@@ -5,66 +5,111 @@
 #include "kernels/gpu/square_sum.h"
 #include "kernels/gpu/weighted_sum.h"
 #include "ops/replica/finite.h"
+#include "ops/replica/terms.h"
 
 #define ROW_BLOCKS 512 /* a block takes several rows at a time only where that leaves so many */
 
-/* ---- AddN, and sums and means over workers ---- */
+/* ---- AddN, and sums and means over workers and parts ---- */
 
-/* What to call a mean that must be finite. Otherwise empty. */
 static const char *finite_name(const rf_gpu_call *call)
 {
-    const rf_attr *name = rf_attrs_find(call->node->attrs, "finite");
-    return name ? name->as.string : "";
+    return rf_sum_attrs_of(call->args).finite;
 }
 
-static size_t count_terms(const rf_gpu_call *call)
+/* Of the tree that has room for all places. */
+static int count_levels(const rf_kernel_args *args)
 {
-    return rf_node_is(call->node, RF_OP_JOINT) ? call->args->n_workers : call->args->n_in;
+    size_t places = RF_MAX(rf_count_terms(args), (size_t)rf_sum_attrs_of(args).parts);
+    int levels = 0;
+    while ((size_t)1 << levels < places)
+        levels++;
+    return levels;
 }
 
-static rf_gpu_sum_params pass_from(const rf_gpu_call *call, size_t first)
+/* A sum of more terms than one launch takes needs the weights' total, and room for a branch on
+ * each level but the lowest. */
+static void prepare_sum(rf_gpu_call *call)
 {
-    const rf_kernel_args *args = call->args;
-    bool is_joint = rf_node_is(call->node, RF_OP_JOINT);
-    size_t terms = count_terms(call), end = RF_MIN(first + RF_GPU_MOST_TERMS, terms);
-    rf_gpu_sum_params p = {
-        .dtype = args->out->dtype,
-        .n_terms = (int)(end - first),
-        .first_term = first,
-        .count = rf_tensor_count(args->out),
-        .is_last = end == terms,
-        .is_weighted = is_joint && args->n_in > 1,
-        .must_be_finite = *finite_name(call),
-        .out = args->out->data,
-    };
-    p.total = p.is_weighted && terms > RF_GPU_MOST_TERMS ? args->scratch : NULL;
-    size_t offset = is_joint ? (size_t)args->first_element * rf_dtype_size(args->out->dtype) : 0;
-    for (size_t k = first; k < end; k++) {
-        const rf_tensor *in = is_joint ? args->workers[k] : &args->in[k];
-        p.terms[k - first] = (const char *)in->data + offset;
-        p.weights[k - first] = p.is_weighted ? in[1].data : NULL;
+    if (rf_count_terms(call->args) > RF_GPU_MOST_TERMS)
+        call->scratch_bytes = rf_gpu_align(sizeof(double)) +
+                              (size_t)(count_levels(call->args) - RF_GPU_LAUNCH_LEVELS) *
+                                  rf_gpu_align(rf_tensor_bytes(call->args->out));
+}
+
+/* Moves the terms before place `end` to `p`, and returns whether they all fit. */
+static bool take_terms(rf_term_walk *walk, uint64_t end, rf_gpu_sum_params *p)
+{
+    p->n_terms = 0;
+    for (rf_term_walk next = *walk; rf_term_walk_next(&next) && next.place < end; *walk = next) {
+        if (p->n_terms == RF_GPU_MOST_TERMS)
+            return false;
+        p->terms[p->n_terms++] = (rf_gpu_term){ next.data, next.weight, next.place, next.worker };
     }
-    return p;
+    return true;
 }
 
-static void prepare_mean(rf_gpu_call *call)
+typedef struct {
+    uint64_t first; /* its first place */
+    int levels;
+    char *room; /* for the branches that must wait */
+} subtree;
+
+/* Adds up the subtree's terms, which are the next of `walk`. All of `p` is set but those. */
+static rf_status launch_subtree(const rf_gpu_call *call, rf_term_walk *walk, subtree tree,
+                                rf_gpu_sum_params p)
 {
-    call->scratch_bytes = sizeof(double);
+    rf_term_walk after = *walk;
+    if (take_terms(&after, tree.first + ((uint64_t)1 << tree.levels), &p)) {
+        *walk = after;
+        return rf_gpu_launch_over(call, &rf_gpu_weighted_sum, RF_MAX(p.count, 1), &p);
+    }
+    rf_gpu_sum_params branch = p;
+    branch.is_last = false;
+    tree.levels--;
+    RF_TRY(launch_subtree(call, walk, tree, branch));
+    tree.first += (uint64_t)1 << tree.levels;
+    after = *walk;
+    if (!rf_term_walk_next(&after)) /* never at the root, which is no higher than it must be */
+        return RF_OK;
+    branch.out = tree.room;
+    tree.room += rf_gpu_align(rf_tensor_bytes(call->args->out));
+    RF_TRY(launch_subtree(call, walk, tree, branch));
+
+    p.n_terms = 2;
+    p.terms[0] = (rf_gpu_term){ p.out, NULL, 0, -1 };
+    p.terms[1] = (rf_gpu_term){ branch.out, NULL, 1, -1 };
+    return rf_gpu_launch_over(call, &rf_gpu_weighted_sum, p.count, &p);
+}
+
+static rf_status launch_total(const rf_gpu_call *call, rf_gpu_sum_params p)
+{
+    rf_term_walk walk = rf_term_walk_begin(call->args);
+    for (bool is_done = false; !is_done; p.adds_to_total = true) {
+        is_done = take_terms(&walk, UINT64_MAX, &p);
+        RF_TRY(rf_gpu_launch(call, &rf_gpu_add_weights, 1, &p));
+    }
+    return RF_OK;
 }
 
 static rf_status launch_sum(const rf_gpu_call *call)
 {
-    for (size_t first = 0; first < count_terms(call); first += RF_GPU_MOST_TERMS) {
-        const rf_gpu_sum_params p = pass_from(call, first);
-        if (!p.total)
-            break;
-        RF_TRY(rf_gpu_launch(call, &rf_gpu_add_weights, 1, &p));
+    const rf_kernel_args *args = call->args;
+    rf_gpu_sum_params p = {
+        .dtype = args->out->dtype,
+        .weighing = rf_sum_form_of(args).weighing,
+        .count = rf_tensor_count(args->out),
+        .is_last = true,
+        .must_be_finite = *finite_name(call),
+        .out = args->out->data,
+    };
+    subtree all = { .levels = count_levels(args) };
+    if (rf_count_terms(args) > RF_GPU_MOST_TERMS) {
+        p.total = args->scratch;
+        all.room = (char *)args->scratch + rf_gpu_align(sizeof(double));
+        RF_TRY(launch_total(call, p));
     }
-    for (size_t first = 0; first < count_terms(call); first += RF_GPU_MOST_TERMS) {
-        const rf_gpu_sum_params p = pass_from(call, first);
-        RF_TRY(rf_gpu_launch_over(call, &rf_gpu_weighted_sum, RF_MAX(p.count, 1), &p));
-    }
-    return RF_OK;
+    rf_term_walk walk = rf_term_walk_begin(args);
+    return launch_subtree(call, &walk, all, p);
 }
 
 static rf_status explain_mean(const rf_gpu_call *call, const rf_gpu_fault *fault)
@@ -106,9 +151,12 @@ static rf_status launch_root(const rf_gpu_call *call)
 }
 
 static const rf_gpu_op sum_ops[] = {
-    { "AddN", .launch = launch_sum },
-    { "RfReplicaSum", .launch = launch_sum },
-    { "RfReplicaMean", .prepare = prepare_mean, .launch = launch_sum, .explain = explain_mean },
+    { "AddN", .prepare = prepare_sum, .launch = launch_sum },
+    { "RfWeightedSum", .prepare = prepare_sum, .launch = launch_sum },
+    { "RfReplicaSum", .prepare = prepare_sum, .launch = launch_sum },
+    { "RfPartsSum", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
+    { "RfReplicaMean", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
+    { "RfPartsMean", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
     { "RfSquareSum", .launch = launch_square_sum },
     { "RfRootOfSum", .launch = launch_root },
 };

@@ -240,16 +240,16 @@ RF_BINARY_OP(rf_minimum, RF_REALS, .name = "Minimum", .symbol = "minimum",
 
 static size_t add_n_scratch(const rf_kernel_args *args)
 {
-    return args->n_in * sizeof(const void *);
+    return args->n_in * sizeof(rf_term);
 }
 
 static rf_status compute_add_n(const rf_kernel_args *args)
 {
     const rf_tensor *sum = &args->out[0];
-    const void **terms = args->scratch;
+    rf_term *terms = args->scratch;
     for (size_t i = 0; i < args->n_in; i++)
-        terms[i] = args->in[i].data;
-    rf_weighted_sum(sum->dtype, terms, NULL, args->n_in, rf_tensor_count(sum), sum->data);
+        terms[i] = (rf_term){ args->in[i].data, 1, .place = (uint32_t)i };
+    rf_weighted_sum(sum->dtype, terms, args->n_in, rf_tensor_count(sum), sum->data);
     return RF_OK;
 }
 

@@ -1,5 +1,6 @@
-/* Ops that combine one contribution from every worker. Their kernels can make any run of elements,
- * which lets the executor feed an update from the cache, block by block. */
+/* Ops that combine contributions from every worker, or from every part of a batch. Their kernels
+ * can make any run of elements, which lets the executor feed an update from the cache, block by
+ * block. */
 #include "ops/replica/mean.h"
 
 #include <math.h>
@@ -7,61 +8,58 @@
 #include "kernels/cpu/elementwise/finite.h"
 #include "kernels/cpu/elementwise/weighted_sum.h"
 #include "ops/replica/finite.h"
-
-typedef struct {
-    const char *finite; /* what to call x, if it must be finite; otherwise empty */
-} mean_attrs;
+#include "ops/replica/terms.h"
 
 static size_t scratch_bytes(const rf_kernel_args *args)
 {
-    return args->n_workers * (sizeof(double) + sizeof(void *));
+    return rf_count_terms(args) * sizeof(rf_term);
 }
 
-/* Without a weight input, a plain sum. */
-static rf_status compute(const rf_kernel_args *args)
+/* For a result that is not finite. */
+static rf_status blame_term(const rf_kernel_args *args, const char *what)
 {
-    double *weights = args->scratch, total = 0;
-    const void **terms = (const void **)(weights + args->n_workers);
-    bool weighted = args->n_in == 2;
-    rf_dtype dtype = args->out[0].dtype;
-
-    size_t n_terms = 0;
-    for (size_t w = 0; w < args->n_workers; w++) {
-        const rf_tensor *in = args->workers[w];
-        double weight = weighted ? *(const double *)in[1].data : 1;
-        if (!(weight >= 0 && isfinite(weight)))
-            return rf_error(RF_ERR_NUMERIC, "worker %zu gave the weight %g", w, weight);
-        if (weight == 0)
-            continue;
-        total += weight;
-        weights[n_terms] = weight;
-        terms[n_terms++] =
-            (const char *)in[0].data + (size_t)args->first_element * rf_dtype_size(dtype);
-    }
-    for (size_t i = 0; i < n_terms; i++)
-        weights[i] /= total;
-    rf_weighted_sum(dtype, terms, weighted ? weights : NULL, n_terms,
-                    rf_tensor_count(&args->out[0]), args->out[0].data);
-    return RF_OK;
-}
-
-static rf_status compute_mean(const rf_kernel_args *args)
-{
-    RF_TRY(compute(args));
-    const char *what = ((const mean_attrs *)args->attrs)->finite;
     rf_tensor run = args->out[0];
-    if (!*what || rf_all_finite(run.dtype, run.data, rf_tensor_count(&run)))
-        return RF_OK;
-    for (size_t w = 0; w < args->n_workers; w++) {
-        const rf_tensor *in = args->workers[w];
-        run.data = (char *)in[0].data + (size_t)args->first_element * rf_dtype_size(run.dtype);
-        if (rf_tensor_at(&in[1], 0) > 0)
-            RF_TRY(rf_require_finite(&run, what, (int64_t)w));
+    for (rf_term_walk walk = rf_term_walk_begin(args); rf_term_walk_next(&walk);) {
+        run.data = (void *)walk.data;
+        if (*walk.weight > 0)
+            RF_TRY(rf_require_finite(&run, what, walk.worker));
     }
     return rf_error(RF_ERR_NOT_FINITE, "%s overflows in the mean of all ranks", what);
 }
 
-static const rf_op_def op_replica_sum = {
+static rf_status compute(const rf_kernel_args *args)
+{
+    rf_weighing weighing = rf_sum_form_of(args).weighing;
+    bool scales_terms = weighing == RF_TERMS_BY_WEIGHT || weighing == RF_TERMS_BY_SHARE;
+    rf_term *terms = args->scratch;
+    size_t n_terms = 0;
+    double total = 0;
+    for (rf_term_walk walk = rf_term_walk_begin(args); rf_term_walk_next(&walk);) {
+        double weight = walk.weight ? *walk.weight : 1;
+        if (walk.worker >= 0 && !(weight >= 0 && isfinite(weight)))
+            return rf_error(RF_ERR_NUMERIC, "worker %d gave the weight %g", walk.worker, weight);
+        total += weight;
+        if (weight != 0)
+            terms[n_terms++] =
+                (rf_term){ walk.data, scales_terms ? weight : 1, .place = walk.place };
+    }
+    for (size_t i = 0; weighing == RF_TERMS_BY_SHARE && i < n_terms; i++)
+        terms[i].factor /= total;
+
+    const rf_tensor *out = &args->out[0];
+    size_t count = rf_tensor_count(out);
+    rf_weighted_sum(out->dtype, terms, n_terms, count, out->data);
+    if (weighing == RF_SUM_BY_TOTAL && total > 0)
+        rf_divide_sum(out->dtype, out->data, count, total);
+    const char *what = rf_sum_attrs_of(args).finite;
+    return *what && !rf_all_finite(out->dtype, out->data, count) ? blame_term(args, what) : RF_OK;
+}
+
+/* ---- One term from each worker ---- */
+
+static const rf_sum_form by_share = { RF_TERMS_BY_SHARE, true };
+
+const rf_op_def rf_op_replica_sum = {
     .name = "RfReplicaSum",
     .label = "replica_sum",
     .symbol = "replica_sum",
@@ -72,23 +70,24 @@ static const rf_op_def op_replica_sum = {
     .scratch_bytes = scratch_bytes,
     .compute = compute,
 };
-RF_REGISTER_OP(op_replica_sum)
+RF_REGISTER_OP(rf_op_replica_sum)
 
-static const rf_op_def op_replica_mean = {
+const rf_op_def rf_op_replica_mean = {
     .name = "RfReplicaMean",
     .label = "replica_mean",
     .symbol = "replica_mean",
     .inputs = { { "x", "T", RF_FLOATS, 0 },
                 { "weight", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR } },
     .n_outputs = 1,
-    .attrs = (const rf_attr_def[]){ RF_DEFAULT(mean_attrs, finite, STRING, ""), { 0 } },
-    .attrs_size = sizeof(mean_attrs),
+    .attrs = (const rf_attr_def[]){ RF_DEFAULT(rf_sum_attrs, finite, STRING, ""), { 0 } },
+    .attrs_size = sizeof(rf_sum_attrs),
     .flags = RF_OP_JOINT | RF_OP_ELEMENTWISE,
+    .context = &by_share,
     .infer = rf_infer_like_input,
     .scratch_bytes = scratch_bytes,
-    .compute = compute_mean,
+    .compute = compute,
 };
-RF_REGISTER_OP(op_replica_mean)
+RF_REGISTER_OP(rf_op_replica_mean)
 
 /* With shares s, the workers minimise sum(s[w] * loss[w]), and y = sum(s[w] * x[w]). The derivative
  * by x[w] is s[w] * sum(s[v] * dy[v]), and the optimizer supplies the first factor. */
@@ -104,6 +103,7 @@ static const rf_op_def op_batch_mean = {
                 { "examples", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR } },
     .n_outputs = 1,
     .flags = RF_OP_JOINT | RF_OP_ELEMENTWISE,
+    .context = &by_share,
     .infer = rf_infer_like_input,
     .scratch_bytes = scratch_bytes,
     .compute = compute,
@@ -119,18 +119,45 @@ rf_value rf_batch_mean(rf_graph *g, rf_value x, rf_value examples)
 
 rf_value rf_replica_sum(rf_graph *g, rf_value x)
 {
-    return rf_graph_add(g, &op_replica_sum, NULL, &x, 1, NULL);
+    return rf_graph_add(g, &rf_op_replica_sum, NULL, &x, 1, NULL);
 }
 
 rf_value rf_replica_mean(rf_graph *g, rf_value x, rf_value weight)
 {
     if (rf_value_dtype(weight) != RF_FLOAT64)
         weight = rf_cast(g, weight, RF_FLOAT64);
-    return rf_graph_add(g, &op_replica_mean, NULL, RF_LIST(x, weight), NULL);
+    return rf_graph_add(g, &rf_op_replica_mean, NULL, RF_LIST(x, weight), NULL);
 }
 
 rf_value rf_replica_finite_mean(rf_graph *g, rf_value x, rf_value weight, const char *what)
 {
-    return rf_graph_add(g, &op_replica_mean, NULL, RF_LIST(x, weight),
+    return rf_graph_add(g, &rf_op_replica_mean, NULL, RF_LIST(x, weight),
                         RF_ATTRS(RF_ATTR_STRING("finite", what)));
 }
+
+/* ---- A term from each part ---- */
+
+static const rf_attr_def parts_attr_defs[] = {
+    RF_DEFAULT(rf_sum_attrs, finite, STRING, ""),
+    RF_DEFAULT(rf_sum_attrs, parts, INT, 0),
+    { 0 },
+};
+
+#define SUM_OF_LIST(def, op_name, weighing, more_flags)                        \
+    const rf_op_def def = {                                                    \
+        .name = op_name,                                                       \
+        .inputs = { { "terms_and_weights", NULL, RF_FLOATS, RF_INPUT_LIST } }, \
+        .n_outputs = 1,                                                        \
+        .attrs = parts_attr_defs,                                              \
+        .attrs_size = sizeof(rf_sum_attrs),                                    \
+        .flags = RF_OP_PLAN_ONLY | RF_OP_ELEMENTWISE | (more_flags),           \
+        .context = &(const rf_sum_form){ weighing, true },                     \
+        .infer = rf_infer_like_input,                                          \
+        .scratch_bytes = scratch_bytes,                                        \
+        .compute = compute,                                                    \
+    };                                                                         \
+    RF_REGISTER_OP(def)
+
+SUM_OF_LIST(rf_op_weighted_sum, "RfWeightedSum", RF_TERMS_BY_WEIGHT, 0)
+SUM_OF_LIST(rf_op_parts_sum, "RfPartsSum", RF_TERMS_AS_GIVEN, RF_OP_JOINT)
+SUM_OF_LIST(rf_op_parts_mean, "RfPartsMean", RF_SUM_BY_TOTAL, RF_OP_JOINT)

@@ -28,16 +28,4 @@ rf_slices rf_slices_replica_mean(rf_graph *g, rf_value variable, rf_slices gradi
  * `are_means` says that they come from rf_slices_replica_mean(). Call it outside any colocation. */
 rf_value rf_global_norm(rf_graph *g, const rf_slices *gradients, size_t count, bool are_means);
 
-/* ---- For the sparse mean's kernels, on every device ---- */
-
-typedef struct rf_sparse_totals {
-    double weight;
-    size_t ids;
-    const rf_kernel_args *largest; /* the worker with the most ids */
-} rf_sparse_totals;
-
-/* Refuses a weight that is negative or not finite. */
-rf_status rf_sparse_totals_of(const rf_kernel_args *args, rf_sparse_totals *out);
-double rf_sparse_share_of(const rf_kernel_args *own, const rf_sparse_totals *all);
-
 #endif

@@ -25,6 +25,7 @@ typedef struct rf_config {
     int backup_workers;  /* in sync mode: a step goes on without so many of the slowest */
     int64_t staleness;   /* in batches; INT64_MAX for no bound */
     int64_t batch_size, log_every;
+    int64_t micro_batch;   /* examples in one pass; 0 for all of a worker's share */
     int64_t epochs, steps; /* INT64_MAX for no limit */
     double max_time;       /* infinite for no limit */
     const char *init_from; /* or NULL */
@@ -56,6 +57,13 @@ rf_status rf_config_set_workers(rf_config *config, int workers);
 static inline bool rf_config_steps_together(const rf_config *config)
 {
     return !config->async && !config->backup_workers;
+}
+
+/* The examples in the smallest part of a full batch: a micro-batch, or else a worker's share. */
+static inline int64_t rf_config_smallest_part(const rf_config *config)
+{
+    return config->micro_batch ? (config->batch_size - 1) % config->micro_batch + 1
+                               : config->batch_size / config->workers;
 }
 
 /* "sync on 2 workers and 1 server". */

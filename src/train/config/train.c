@@ -16,6 +16,7 @@ static const rf_key skipped_name = { .check = rf_check_text };
 const rf_key rf_train_keys[] = {
     { "mode", rf_check_choice, "sync", .table = &modes },
     { "batch_size", rf_check_integer, "32", .min = 1, .max = INT32_MAX },
+    { "micro_batch", rf_check_integer, .min = 1, .max = INT32_MAX },
     { "epochs", rf_check_integer, RF_FROM(1) },
     { "steps", rf_check_integer, RF_FROM(1) },
     { "staleness", rf_check_integer, "3", RF_FROM(0) },

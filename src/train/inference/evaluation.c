@@ -18,7 +18,7 @@ static rf_status run_batches(rf_worker *w, const rf_evaluate_options *options, r
     int64_t per_example = job->evaluation.ranked_per_example;
     const rf_value fetches[] = { job->evaluation.totals, job->evaluation.ranked };
     const rf_span split = { .count = job->data.examples[RF_VALIDATION] };
-    int64_t batches = (split.count + RF_EVALUATION_BATCH - 1) / RF_EVALUATION_BATCH;
+    int64_t batches = (split.count + job->largest_batch - 1) / job->largest_batch;
     rf_span own = { .count = batches };
     if (!options->alone)
         own = rf_span_share(own, w->team.worker, w->team.workers);

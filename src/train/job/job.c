@@ -5,8 +5,11 @@
 
 #include "data/identifier.h"
 #include "train/job/input_casts.h"
+#include "train/job/micro_batch.h"
 #include "train/job/step_graph.h"
 #include "train/model/imported/model.h"
+
+#define EVALUATION_BATCH 512 /* enough for matrix products to reach their speed */
 
 const rf_value *rf_job_variables(const rf_job *job)
 {
@@ -207,7 +210,7 @@ rf_span rf_job_first_batch(const rf_job *job)
 
 static rf_span first_share(const rf_job *job)
 {
-    return rf_span_share(rf_job_first_batch(job), 0, job->config->workers);
+    return rf_job_share(job, rf_job_first_batch(job), 0);
 }
 
 rf_status rf_job_load_first_share(rf_job *job)
@@ -248,15 +251,15 @@ static rf_status build(rf_job *job)
     rf_comparison training = job->comparison;
     if (job->model.paths_differ)
         RF_TRY(add_loss(job, &job->model.training, &training));
-    return rf_job_add_step(job, &training);
+    RF_TRY(rf_job_add_step(job, &training));
+    return rf_job_add_micro_batches(job);
 }
 
 static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
 {
-    rf_span share = rf_span_share((rf_span){ .count = config->batch_size }, 0, config->workers);
-    *job = (rf_job){ .config = config, .largest_batch = RF_MAX(share.count, RF_EVALUATION_BATCH) };
-    if (config->trained) /* the same for any number of workers */
-        job->largest_batch = RF_EVALUATION_BATCH;
+    *job = (rf_job){ .config = config, .largest_batch = EVALUATION_BATCH };
+    if (config->micro_batch)
+        job->largest_batch = RF_MIN(job->largest_batch, config->micro_batch);
     const rf_dataset_options options = {
         .inputs = config->inputs.at,
         .n_inputs = config->inputs.count,
@@ -264,7 +267,7 @@ static rf_status open_job(const rf_config *config, bool in_background, rf_job *j
         .held_out = config->held_out,
         .shuffle = config->shuffle,
         .seed = config->seed,
-        .largest_batch = job->largest_batch,
+        .largest_batch = RF_MAX(job->largest_batch, config->trained ? 0 : rf_largest_share(config)),
         .in_background = in_background,
     };
     RF_TRY(rf_dataset_open(&options, &job->data));

@@ -7,12 +7,10 @@
 #include "train/model/forward.h"
 #include "train/model/metrics.h"
 
-#define RF_EVALUATION_BATCH 512 /* enough for matrix products to reach their speed */
-
 typedef struct rf_job {
     const rf_config *config;
     rf_dataset data;
-    int64_t largest_batch; /* that can be loaded */
+    int64_t largest_batch; /* outside training steps; the same for any number of workers */
 
     rf_graph *graph;
     rf_forward model;

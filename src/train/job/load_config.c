@@ -197,6 +197,7 @@ static void read_members(rf_config *config)
     config->staleness =
         strcmp(config->mode, "ssp") == 0 ? at(config, "train.staleness")->integer : INT64_MAX;
     config->shuffle = at(config, "train.shuffle")->integer;
+    config->micro_batch = at(config, "train.micro_batch")->integer;
     config->batch_size = at(config, "train.batch_size")->integer;
     config->log_every = at(config, "train.log_every")->integer;
     config->init_from = at(config, "train.init_from")->text;

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "train/config/inputs.h"
+#include "train/job/micro_batch.h"
 
 /* Larger vocabularies are of words or ids, in which letter case may well matter. */
 #define MOST_NAMES_COMPARED 256
@@ -95,6 +96,7 @@ void rf_warn_before_training(const rf_job *job)
         report_twin_names(&job->data.inputs[i]);
     }
     report_spare_outputs(job);
+    rf_warn_of_idle_workers(job);
 }
 
 void rf_warn_unseen_names(const rf_job *job)

@@ -38,7 +38,7 @@ rf_status rf_worker_run_step(rf_worker *w, const rf_step_request *request, rf_st
 {
     rf_job *job = &w->job;
     job->step_and_worker[0] = request->global_step;
-    job->step_and_worker[1] = w->team.worker;
+    job->step_and_worker[1] = w->config->micro_batch ? 0 : w->team.worker; /* parts add theirs */
     job->coordination.fed.step = (double)request->step;
     job->coordination.fed.worker = w->team.worker;
 

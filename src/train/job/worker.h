@@ -37,7 +37,7 @@ typedef struct rf_step_request {
 
 /* The tensors last until the session's next run. */
 typedef struct rf_step_result {
-    rf_totals totals; /* of this worker's examples */
+    rf_totals totals; /* of this worker's examples; with micro-batches, of all workers' */
     rf_tensor status; /* see coordination.h */
     rf_tensor extra;
 } rf_step_result;

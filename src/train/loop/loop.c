@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "runtime/rank/cluster.h"
 #include "train/inference/evaluation.h"
+#include "train/job/micro_batch.h"
 
 #define MOST_STEPS_UNPAUSED 64 /* by each worker, if a callback may stop the run at any step */
 
@@ -77,10 +78,10 @@ static rf_status validate(rf_trainer *t, bool alone)
 
 rf_span rf_loop_share(const rf_trainer *t, int64_t step)
 {
-    const rf_collectives *team = &t->worker.team;
     if (step >= t->state.planned_steps)
         return (rf_span){ 0 };
-    return rf_span_share(rf_schedule_step(&t->state.schedule, step), team->worker, team->workers);
+    return rf_job_share(&t->worker.job, rf_schedule_step(&t->state.schedule, step),
+                        t->worker.team.worker);
 }
 
 rf_status rf_loop_run_step(rf_trainer *t, int64_t step, rf_span examples, rf_span next,

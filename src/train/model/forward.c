@@ -182,9 +182,7 @@ static rf_status build_paths(builder *b, rf_forward *out)
     RF_WITH (rf_scope_name(b->g, "training")) {
         if (any_differs && !config->trained) {
             out->step_and_worker = rf_placeholder(b->g, "step_and_worker", RF_INT64, RF_SHAPE(2));
-            status = build_path(b, &(rf_training_path){ out->step_and_worker,
-                                                        rf_config_steps_together(config),
-                                                        config->workers, config->batch_size });
+            status = build_path(b, &(rf_training_path){ out->step_and_worker, config });
         }
         gather_effects(b, out);
     }

@@ -153,7 +153,8 @@ static bool has_statistics_of_shares(const rf_setting *setting)
 static bool depends_on_workers(const rf_config *config)
 {
     return !rf_config_steps_together(config) ||
-           has_statistics_of_shares(rf_setting_get(config->root, "model"));
+           (!config->micro_batch &&
+            has_statistics_of_shares(rf_setting_get(config->root, "model")));
 }
 
 /* A launch that takes no step gives the earlier result, which must then be this config's too. */

@@ -201,3 +201,11 @@ def test_unsupported_ops_are_listed_together():
     result = train(status=2)
     assert "Lgamma" in result.stderr and "Digamma" in result.stderr
     assert not RUN.exists()
+
+
+def test_micro_batches_give_the_same_bits_on_any_workers():
+    write_cnn(CNN)
+    flags = "train.micro_batch=3 model.training.feeds.keep_prob=0.5"
+    train(f"{flags} --out runs/alone")
+    train(f"{flags} --workers 2")
+    assert_same_bits(weights(), weights("runs/alone"))

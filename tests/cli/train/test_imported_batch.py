@@ -92,6 +92,20 @@ def test_other_couplings_need_one_worker_or_consent(name, op):
     plan("--workers", "2", "--set", "model.training.synchronized=false")
 
 
+@pytest.mark.parametrize(
+    ("loss", "keys", "node"),
+    [
+        ("masked", {"loss_reduction": "mean"}, "loss/masked"),
+        ("statistics", STATISTICS, "AssignAdd"),
+    ],
+)
+def test_micro_batches_that_would_change_a_result_need_consent(loss, keys, node):
+    write_job(f"loss/{loss}", **keys)
+    parts = "--set=train.micro_batch=4"
+    assert_one_message(plan(parts, status=2), node, "needs the whole batch at once")
+    plan(parts, "--set=model.training.synchronized=false")
+
+
 def test_a_share_needs_more_than_one_value():
     write_job("loss/statistics", **STATISTICS)
     assert_one_message(plan("--workers", "4", "--mode", "async", status=2), "one value", "8 or")

@@ -109,17 +109,6 @@ START_TEST(rows_are_added_in_order)
 }
 END_TEST
 
-START_TEST(a_first_scaled_row_replaces_what_was_there)
-{
-    float terms[3][2] = { { 1, -0.0F }, { 2, 4 }, { 8, 16 } };
-    float got[2][2] = { { NAN, NAN }, { NAN, NAN } };
-    const rf_row_target targets[] = { { got[1], true }, { got[0], true }, { got[0], false } };
-    rf_add_scaled_rows(&(rf_tensor){ RF_FLOAT32, RF_SHAPE(3, 2), terms }, 0.25, targets);
-    const float want[2][2] = { { 2.5F, 5 }, { 0.25F, -0.0F } };
-    ck_assert_mem_eq(got, want, sizeof want);
-}
-END_TEST
-
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
@@ -129,5 +118,4 @@ void test_cases(TCase *cases)
     for (int i = 0; i < TEST_DTYPES; i++)
         if (test_dtypes[i] != RF_BOOL)
             tcase_add_loop_test(cases, rows_are_added_in_order, i, i + 1);
-    tcase_add_test(cases, a_first_scaled_row_replaces_what_was_there);
 }

@@ -197,8 +197,8 @@ END_TEST
 
 /* ---- Weighted sums ---- */
 
-#define MAX_TERMS 9
-#define SUM_COUNT 9001 /* over one strip, in every dtype */
+#define PLACES 16
+#define SUM_COUNT 4201 /* over one strip, in every dtype */
 
 /* Rounds as one operation of the dtype does. */
 static test_number rounded_sum(const rf_tensor *cell, test_number a, test_number b)
@@ -209,34 +209,51 @@ static test_number rounded_sum(const rf_tensor *cell, test_number a, test_number
     return test_get(cell, 0);
 }
 
-START_TEST(sums_are_taken_in_order)
+/* Level by level, as the manual says it. NaN stands for a place that has no term. */
+static test_number sum_of_tree(const rf_tensor *cell, test_number *level)
+{
+    for (size_t width = PLACES / 2; width; width /= 2) {
+        for (size_t i = 0; i < width; i++) {
+            test_number a = level[2 * i], b = level[2 * i + 1];
+            level[i] = a != a ? b : b != b ? a : rounded_sum(cell, a, b);
+        }
+    }
+    return level[0] != level[0] ? 0 : level[0];
+}
+
+START_TEST(sums_follow_the_tree)
 {
     rf_dtype dtype = test_dtypes[_i / 2];
     bool weighted = _i % 2 && rf_dtype_in(dtype, RF_INEXACT);
-    const double weights[MAX_TERMS] = { 0.375, -3, 1.25, 7, 0.625, 11, -0.875, 5, 13 };
+    const double factors[] = { 0.375, -3, 1.25, 7, 0.625, 11, -0.875, 5, 13 };
+    const unsigned taken_places[] = {
+        0, 0x1, 0x3, 0x7, 0xE, 0xF, 0x1E, 0x17, 0x1F, 0xFFFF, 0x9B5A
+    };
     uint64_t random = 3;
-    rf_tensor terms[MAX_TERMS], cell = scalar(dtype, 0);
-    const void *data[MAX_TERMS];
-    for (size_t k = 0; k < MAX_TERMS; k++) {
-        terms[k] = test_draw(dtype, RF_SHAPE(SUM_COUNT), &random);
-        data[k] = terms[k].data;
-    }
+    rf_tensor values[PLACES], cell = scalar(dtype, 0);
+    for (size_t k = 0; k < PLACES; k++)
+        values[k] = test_draw(dtype, RF_SHAPE(SUM_COUNT), &random);
 
-    rf_tensor want = test_zeros(dtype, RF_SHAPE(SUM_COUNT));
     rf_tensor got = test_draw(dtype, RF_SHAPE(SUM_COUNT), &random);
-    for (size_t n = 0; n <= MAX_TERMS; n++) {
-        rf_weighted_sum(dtype, data, weighted ? weights : NULL, n, SUM_COUNT, got.data);
-        for (size_t i = 0; i < SUM_COUNT; i++) {
-            test_assert_element("sum", &got, i, test_get(&want, i), 0);
-            if (n == MAX_TERMS)
-                continue;
-            /* The weights are short, so the product is exact until it is stored. */
-            test_set(&cell, 0, test_get(&terms[n], i) * (weighted ? weights[n] : 1));
-            test_set(&want, i, rounded_sum(&cell, test_get(&want, i), test_get(&cell, 0)));
+    for (int t = 0; t < LENGTH(taken_places); t++) {
+        rf_term terms[PLACES];
+        size_t n = 0;
+        for (uint32_t k = 0; k < PLACES; k++)
+            if (taken_places[t] >> k & 1)
+                terms[n++] = (rf_term){ values[k].data, weighted ? factors[k % 9] : 1, .place = k };
+        rf_weighted_sum(dtype, terms, n, SUM_COUNT, got.data);
+        for (size_t i = 0; i < SUM_COUNT; i += 7) {
+            test_number level[PLACES];
+            for (size_t k = 0; k < PLACES; k++)
+                level[k] = NAN;
+            for (const rf_term *term = terms; term < terms + n; term++) {
+                /* The factors are short, so the product is exact until it is stored. */
+                test_set(&cell, 0, test_get(&values[term->place], i) * term->factor);
+                level[term->place] = test_get(&cell, 0);
+            }
+            test_assert_element("sum", &got, i, sum_of_tree(&cell, level), 0);
         }
     }
-    rf_weighted_sum(dtype, data, weighted ? weights : NULL, MAX_TERMS, SUM_COUNT, terms[0].data);
-    ck_assert(memcmp(terms[0].data, got.data, rf_tensor_bytes(&got)) == 0);
 }
 END_TEST
 
@@ -248,5 +265,5 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, denormals_are_flushed_only_inside);
     tcase_add_loop_test(cases, variables_are_added_to_and_taken_from, 0, TEST_DTYPES - 1);
     tcase_add_test(cases, misfits_are_refused);
-    tcase_add_loop_test(cases, sums_are_taken_in_order, 0, 2 * (TEST_DTYPES - 1));
+    tcase_add_loop_test(cases, sums_follow_the_tree, 0, 2 * (TEST_DTYPES - 1));
 }

@@ -1,5 +1,6 @@
 #include "kernels/cpu/elementwise/weighted_sum.h"
 
+#include <stdalign.h>
 #include <string.h>
 
 #include "kernels/cpu/dtypes.h"
@@ -8,9 +9,11 @@
 #define TERMS_PER_PASS 4
 #define STRIP_BYTES 8192 /* stays in the first-level cache between passes */
 
+/* ---- One pass, over a subtree of up to four terms ---- */
+
 typedef struct {
     const void *terms[TERMS_PER_PASS];
-    double weights[TERMS_PER_PASS];
+    double factors[TERMS_PER_PASS];
     size_t n_terms;
 } sum_pass;
 
@@ -23,11 +26,11 @@ typedef struct {
     for (size_t i = 0; n_terms == 2 && i < count; i++)                                             \
         sum[i] = (element)(TERM(0) + TERM(1));                                                     \
     for (size_t i = 0; n_terms == 3 && i < count; i++)                                             \
-        sum[i] = (element)(TERM(0) + TERM(1) + TERM(2));                                           \
+        sum[i] = (element)((TERM(0) + TERM(1)) + TERM(2));                                         \
     for (size_t i = 0; n_terms == 4 && i < count; i++)                                             \
-        sum[i] = (element)(TERM(0) + TERM(1) + TERM(2) + TERM(3));
+        sum[i] = (element)((TERM(0) + TERM(1)) + (TERM(2) + TERM(3)));
 
-#define WEIGHTED(k) ((element)pass->weights[k] * t[k][i])
+#define WEIGHTED(k) ((element)pass->factors[k] * t[k][i])
 #define WRAPPING(k) ((uint64_t)t[k][i])
 
 RF_VECTORIZED static void sum_floats(rf_dtype dtype, const sum_pass *restrict pass, size_t count,
@@ -43,8 +46,67 @@ static void sum_integers(rf_dtype dtype, const sum_pass *restrict pass, size_t c
     RF_FOR_INTEGERS(dtype, SUM_OF_TERMS(WRAPPING));
 }
 
-void rf_weighted_sum(rf_dtype dtype, const void *const *terms, const double *weights,
-                     size_t n_terms, size_t count, void *out)
+/* ---- The tree ---- */
+
+/* The same elements of every term. */
+typedef struct {
+    rf_dtype dtype;
+    size_t offset, count; /* in bytes; in elements */
+} strip;
+
+static void run_pass(const strip *s, const sum_pass *pass, void *out)
+{
+    (rf_dtype_in(s->dtype, RF_FLOATS) ? sum_floats : sum_integers)(s->dtype, pass, s->count, out);
+}
+
+/* How many of the terms are in the first of their subtree's two branches. */
+static size_t first_branch(const rf_term *terms, size_t n_terms)
+{
+    size_t count = n_terms / 2;
+    uint32_t widest = 0;
+    for (size_t i = 1; i < n_terms; i++) {
+        uint32_t gap = terms[i - 1].place ^ terms[i].place;
+        count = gap > widest ? i : count;
+        widest = RF_MAX(widest, gap);
+    }
+    return count;
+}
+
+static bool fits_one_pass(size_t n_terms, size_t first)
+{
+    return n_terms < TERMS_PER_PASS || (n_terms == TERMS_PER_PASS && first == 2);
+}
+
+static void sum_strip(const strip *s, const rf_term *terms, size_t n_terms, void *out);
+
+/* Adds a branch to a pass as one term, which is made in `room` if it has several. */
+static void add_branch(const strip *s, const rf_term *terms, size_t n_terms, void *room,
+                       sum_pass *pass)
+{
+    if (n_terms > 1)
+        sum_strip(s, terms, n_terms, room);
+    pass->terms[pass->n_terms] = n_terms > 1 ? room : (const char *)terms->data + s->offset;
+    pass->factors[pass->n_terms++] = n_terms > 1 ? 1 : terms->factor;
+}
+
+static void sum_strip(const strip *s, const rf_term *terms, size_t n_terms, void *out)
+{
+    size_t first = first_branch(terms, n_terms);
+    sum_pass pass = { .n_terms = 0 };
+    if (fits_one_pass(n_terms, first)) {
+        bool pair_is_last = n_terms == 3 && first == 1;
+        for (size_t k = 0; k < n_terms; k++)
+            add_branch(s, &terms[pair_is_last ? 2 - k : k], 1, NULL, &pass);
+        run_pass(s, &pass, out);
+        return;
+    }
+    alignas(RF_ALIGNMENT) char room[STRIP_BYTES];
+    add_branch(s, terms, first, out, &pass);
+    add_branch(s, terms + first, n_terms - first, room, &pass);
+    run_pass(s, &pass, out);
+}
+
+void rf_weighted_sum(rf_dtype dtype, const rf_term *terms, size_t n_terms, size_t count, void *out)
 {
     size_t bytes = count * rf_dtype_size(dtype);
     if (!n_terms && bytes)
@@ -52,21 +114,64 @@ void rf_weighted_sum(rf_dtype dtype, const void *const *terms, const double *wei
     if (rf_dtype_in(dtype, RF_COMPLEXES))
         dtype = dtype == RF_COMPLEX64 ? RF_FLOAT32 : RF_FLOAT64;
 
-    size_t strip = n_terms > TERMS_PER_PASS ? STRIP_BYTES : bytes;
-    for (size_t start = 0; start < bytes; start += strip) {
-        size_t length = RF_MIN(strip, bytes - start) / rf_dtype_size(dtype);
-        void *sum = (char *)out + start;
-        for (size_t next = 0; next < n_terms;) {
-            /* Later passes begin with the sum so far, which a weight of 1 leaves as it is. */
-            sum_pass pass = { .terms = { sum }, .weights = { 1 }, .n_terms = next ? 1 : 0 };
-            for (; pass.n_terms < TERMS_PER_PASS && next < n_terms; pass.n_terms++, next++) {
-                pass.terms[pass.n_terms] = (const char *)terms[next] + start;
-                pass.weights[pass.n_terms] = weights ? weights[next] : 1;
-            }
-            if (rf_dtype_in(dtype, RF_FLOATS))
-                sum_floats(dtype, &pass, length, sum);
-            else
-                sum_integers(dtype, &pass, length, sum);
-        }
+    size_t most = fits_one_pass(n_terms, first_branch(terms, n_terms)) ? bytes : STRIP_BYTES;
+    for (size_t start = 0; n_terms && start < bytes; start += most) {
+        const strip s = { dtype, start, RF_MIN(most, bytes - start) / rf_dtype_size(dtype) };
+        sum_strip(&s, terms, n_terms, (char *)out + start);
     }
+}
+
+RF_VECTORIZED static void divide_sum(rf_dtype dtype, void *sum, size_t count, double divisor)
+{
+    RF_FOR_FLOATS(dtype, {
+        element *x = sum;
+        for (size_t i = 0; i < count; i++)
+            x[i] = RF_TREE_DIVIDE(x[i], (element)divisor);
+    });
+}
+
+void rf_divide_sum(rf_dtype dtype, void *sum, size_t count, double divisor)
+{
+    divide_sum(dtype, sum, count, divisor);
+}
+
+/* ---- Rows ---- */
+
+static void add_up_chain(rf_dtype dtype, size_t width, const rf_term *terms, rf_row_sum sum,
+                         rf_term *list)
+{
+    size_t n_terms = 0;
+    for (uint32_t k = sum.last_term; k != RF_NO_TERM; k = terms[k].next)
+        list[n_terms++] = terms[k];
+    rf_weighted_sum(dtype, list, n_terms, width, sum.data);
+}
+
+/* Most rows have one or two terms, and are too short to be worth a call. */
+RF_VECTORIZED static void add_up_rows(rf_dtype dtype, size_t width, rf_row_sums rows, rf_term *list)
+{
+    RF_FOR_FLOATS(dtype, {
+        for (const rf_row_sum *row = rows.sums; row < rows.sums + rows.count; row++) {
+            const rf_term *a = &rows.terms[row->last_term];
+            element *restrict sum = row->data, of_x = (element)a->factor;
+            const element *restrict x = a->data;
+            if (a->next == RF_NO_TERM) {
+                for (size_t j = 0; j < width; j++)
+                    sum[j] = of_x * x[j];
+            } else if (rows.terms[a->next].next == RF_NO_TERM) {
+                const element *restrict y = rows.terms[a->next].data;
+                element of_y = (element)rows.terms[a->next].factor;
+                for (size_t j = 0; j < width; j++)
+                    sum[j] = of_x * x[j] + of_y * y[j];
+            } else {
+                add_up_chain(dtype, width, rows.terms, (rf_row_sum){ sum, row->last_term }, list);
+            }
+            for (size_t j = 0; rows.divisor != 0 && j < width; j++)
+                sum[j] = RF_TREE_DIVIDE(sum[j], (element)rows.divisor);
+        }
+    });
+}
+
+void rf_add_up_rows(rf_dtype dtype, size_t width, const rf_row_sums *rows, rf_term *list)
+{
+    add_up_rows(dtype, width, *rows, list);
 }

@@ -1,13 +1,18 @@
-/* Sums of whole arrays. */
+/* Sums of whole arrays, and of rows, in the order of kernels/common/sum_tree.h. */
 #ifndef RF_KERNELS_CPU_ELEMENTWISE_WEIGHTED_SUM_H
 #define RF_KERNELS_CPU_ELEMENTWISE_WEIGHTED_SUM_H
 
+#include "kernels/common/sum_tree.h"
 #include "rankflow/tensor.h"
 
-/* out = ((w0 * t0 + w1 * t1) + w2 * t2) + ..., in that order and in the dtype's own precision.
- * Integers take no weights; NULL gives the plain sum. No terms give zeros. `out` may be terms[0],
- * and overlaps no other term. */
-void rf_weighted_sum(rf_dtype dtype, const void *const *terms, const double *weights,
-                     size_t n_terms, size_t count, void *out);
+/* out = (f0 * t0 + f1 * t1) + (f2 * t2 + f3 * t3) + ..., as the places say, and in the dtype's own
+ * precision. Integers ignore the factors. No terms give zeros. `out` overlaps no term. */
+void rf_weighted_sum(rf_dtype dtype, const rf_term *terms, size_t n_terms, size_t count, void *out);
+
+/* RF_TREE_DIVIDE() of each of the floats, in place. */
+void rf_divide_sum(rf_dtype dtype, void *sum, size_t count, double divisor);
+
+/* For rows of `width` floats. `list` has room for the terms of any one sum. */
+void rf_add_up_rows(rf_dtype dtype, size_t width, const rf_row_sums *rows, rf_term *list);
 
 #endif

@@ -89,29 +89,3 @@ void rf_add_rows_by_index(const rf_tensor *sums, const void *terms, const rf_ten
 {
     add_rows(sums, terms, indices);
 }
-
-RF_VECTORIZED static void add_scaled_rows(const rf_tensor *terms, double scale,
-                                          const rf_row_target *targets)
-{
-    size_t count = (size_t)terms->shape.dims[0], bytes = rf_tensor_row_bytes(terms);
-    RF_FOR_FLOATS(terms->dtype, {
-        size_t width = bytes / sizeof(element);
-        element factor = (element)scale;
-        for (size_t i = 0; i < count; i++) {
-            rf_prefetch_row(targets[RF_MIN(i + RF_ROWS_AHEAD, count - 1)].sum, bytes);
-            element *restrict sum = targets[i].sum;
-            const element *restrict term = (const element *)terms->data + i * width;
-            if (targets[i].is_first)
-                for (size_t j = 0; j < width; j++)
-                    sum[j] = factor * term[j];
-            else
-                for (size_t j = 0; j < width; j++)
-                    sum[j] += factor * term[j];
-        }
-    });
-}
-
-void rf_add_scaled_rows(const rf_tensor *terms, double scale, const rf_row_target *targets)
-{
-    add_scaled_rows(terms, scale, targets);
-}

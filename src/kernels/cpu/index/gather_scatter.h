@@ -41,12 +41,4 @@ void rf_gather_rows(void *out, const void *table, size_t row_bytes, const rf_ten
  * negative. For any dtype but bool; integers wrap. */
 void rf_add_rows_by_index(const rf_tensor *sums, const void *terms, const rf_tensor *indices);
 
-typedef struct rf_row_target {
-    void *sum;
-    bool is_first; /* so the sum has no value yet */
-} rf_row_target;
-
-/* Adds `scale` times row i of `terms`, which are floats, to targets[i]. */
-void rf_add_scaled_rows(const rf_tensor *terms, double scale, const rf_row_target *targets);
-
 #endif

@@ -30,14 +30,47 @@ static rf_status check_reduction(const rf_config *config, const rf_setting *name
 /* A single value is its own mean, so nothing of it would pass a batch norm. */
 static rf_status check_shares(const rf_config *config, const rf_node *statistic)
 {
-    if (!statistic || config->batch_size / config->workers > 1)
+    if (!statistic || rf_config_smallest_part(config) > 1)
         return RF_OK;
+    if (config->micro_batch)
+        return RF_SETTING_ERROR(config->graph,
+                                "node \"%s\" (%s) takes its statistics over each micro-batch, and "
+                                "a batch size of %" PRId64 " leaves a micro-batch one value for "
+                                "each channel; change train.micro_batch",
+                                statistic->name, statistic->def->name, config->batch_size);
     return RF_SETTING_ERROR(config->graph,
                             "node \"%s\" (%s) takes its statistics over each worker's share here, "
                             "and a batch size of %" PRId64 " leaves a share one value for each "
                             "channel; raise train.batch_size to %d or more",
                             statistic->name, statistic->def->name, config->batch_size,
                             2 * config->workers);
+}
+
+/* A write that adds up something of the batch, such as its size. A step's one write of the parts'
+ * mean suits a moving average, but not this. */
+static const rf_node *find_tally(const rf_graph_path *path, const rf_coupling *coupling)
+{
+    for (size_t id = 0; id < path->graph->nodes.count; id++) {
+        const rf_node *node = path->graph->nodes.at[id];
+        if (RF_NODE_OP_IS(node, "AssignAdd") && coupling->of[id].is_mixed)
+            return node;
+    }
+    return NULL;
+}
+
+/* Statistics belong to the micro-batch. Anything else that couples examples would be another
+ * function there than the user wrote. */
+static rf_status check_micro_batches(const rf_config *config, const rf_coupling *coupling,
+                                     const rf_node *whole)
+{
+    const rf_node *coupled = coupling->obstacle ? coupling->obstacle : whole;
+    if (!coupled)
+        return check_shares(config, coupling->single_value);
+    return RF_SETTING_ERROR(config->graph,
+                            "node \"%s\" (%s) needs the whole batch at once, so train.micro_batch "
+                            "would change it; remove that, or set model.training.synchronized to "
+                            "false to apply it to each micro-batch",
+                            coupled->name, coupled->def->name);
 }
 
 static rf_status plan(const rf_config *config, rf_graph_path *path, const rf_sized_paths *sized,
@@ -60,6 +93,10 @@ static rf_status plan(const rf_config *config, rf_graph_path *path, const rf_siz
     const rf_setting *synchronized = rf_graph_config_setting(config, true, "synchronized");
     if (!rf_config_steps_together(config) || (synchronized && !synchronized->integer))
         return check_shares(config, coupling.single_value);
+    if (config->micro_batch)
+        return check_micro_batches(config, &coupling,
+                                   loss_splits ? find_tally(path, &coupling)
+                                               : path->wanted[RF_PATH_LOSS].node);
     if (config->workers == 1)
         return RF_OK;
     if (coupling.obstacle)

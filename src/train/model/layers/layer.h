@@ -6,6 +6,7 @@
 #include "data/dataset.h"
 #include "rankflow.h"
 #include "rankflow/layers.h"
+#include "train/config/config.h"
 #include "train/model/initializers.h"
 
 #define RF_MAX_LAYERS 2000
@@ -32,9 +33,7 @@ typedef struct rf_layer_output {
 /* What layers know of a training step. */
 typedef struct rf_training_path {
     rf_value step_and_worker; /* int64 [2] */
-    bool sync;                /* every worker takes part in every step */
-    int workers;
-    int64_t batch_size; /* of all workers together */
+    const rf_config *config;
 } rf_training_path;
 
 /* What a layer adds to a training step, besides its output. Either may be RF_NONE. */

@@ -52,18 +52,24 @@ static const rf_key batch_norm_keys[] = {
 };
 
 /* A single value is its own mean, so nothing of the input would pass the layer. */
-static rf_status check_shares(const rf_training_path *training, const norm *n)
+static rf_status check_parts(const rf_config *config, const norm *n)
 {
-    if (training->batch_size / training->workers > 1 ||
+    if (rf_config_smallest_part(config) > 1 ||
         rf_example_size(rf_value_shape(n->x)) > n->channels.dims[0])
         return RF_OK;
+    if (config->micro_batch)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "batch norm takes its statistics over each micro-batch, and a batch size "
+                        "of %" PRId64 " leaves a micro-batch one value for each channel; change "
+                        "train.micro_batch",
+                        config->batch_size);
     return rf_error(RF_ERR_ARGUMENT,
                     "batch norm takes its statistics over each worker's share here, and a batch "
                     "size of %" PRId64 " leaves a share one value for each channel; raise "
                     "train.batch_size to %d or more, or %s",
-                    training->batch_size, 2 * training->workers,
-                    training->sync ? "set synchronized to true"
-                                   : "train in sync mode without backup workers");
+                    config->batch_size, 2 * config->workers,
+                    rf_config_steps_together(config) ? "set synchronized to true"
+                                                     : "train in sync mode without backup workers");
 }
 
 static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
@@ -81,12 +87,14 @@ static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
         return RF_OK;
     }
 
-    const rf_training_path *training = layer->training;
-    bool takes_whole_batch = training->sync && rf_layer_setting(layer, "synchronized")->integer;
-    RF_TRY(takes_whole_batch ? RF_OK : check_shares(training, &n));
-    rf_value examples = training->sync ? rf_layer_examples(layer) : RF_NONE;
+    const rf_config *config = layer->training->config;
+    bool is_sync = rf_config_steps_together(config);
+    bool takes_whole_batch =
+        is_sync && !config->micro_batch && rf_layer_setting(layer, "synchronized")->integer;
+    RF_TRY(takes_whole_batch ? RF_OK : check_parts(config, &n));
+    rf_value examples = is_sync ? rf_layer_examples(layer) : RF_NONE;
     out->value =
-        takes_whole_batch && training->workers > 1
+        takes_whole_batch && config->workers > 1
             ? rf_sync_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, examples, &batch[0],
                                           &batch[1])
             : rf_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, &batch[0], &batch[1]);

@@ -57,7 +57,7 @@ START_TEST(rows_go_to_shards_and_back)
     const int64_t first_rows[] = { 0, 1, 2 };
     const rf_attr *shards =
         RF_ATTRS(RF_ATTR_STRING("table", "t"), RF_ATTR_INT("rows", 100), RF_ATTR_INT("stride", 3),
-                 RF_ATTR_INTS("first_rows", first_rows, 3));
+                 RF_ATTR_INTS("first_rows", first_rows, 3), RF_ATTR_BOOL("is_keyed", false));
     CHECK_GPU("RfDeal", TEST_TENSORS(IDS(0, 100, 70), X(70, 16)), shards);
     CHECK_GPU("RfDeal", TEST_TENSORS(TEST_INTS(4, 7), X(2, 3)), shards);
     CHECK_GPU("RfDeal", TEST_TENSORS(TEST_INTS(4, 100), X(2, 3)), shards, .fails = true);
@@ -74,8 +74,18 @@ START_TEST(rows_go_to_shards_and_back)
 }
 END_TEST
 
-#define WORKER(ids, weight) \
-    X(ids, 19), test_between(RF_INT64, RF_SHAPE(ids), 0, 50), test_scalar(RF_FLOAT64, weight)
+/* A gradient has each id once. Lists of different lengths share some. */
+static rf_tensor distinct_ids(int64_t count)
+{
+    rf_tensor ids = test_zeros(RF_INT64, RF_SHAPE(count));
+    for (int64_t i = 0; i < count; i++)
+        ((int64_t *)ids.data)[i] = (i + 3) * count % 53;
+    return ids;
+}
+
+#define WORKER(ids, weight) X(ids, 19), distinct_ids(ids), test_scalar(RF_FLOAT64, weight)
+#define SUBTREES(ids, weight, first, end) \
+    WORKER(ids, weight), test_between(RF_INT64, RF_SHAPE(ids), first, end)
 
 START_TEST(sparse_means)
 {
@@ -85,6 +95,20 @@ START_TEST(sparse_means)
               .workers = 4);
     CHECK_GPU(op, TEST_TENSORS(WORKER(5, 0), WORKER(9, 0)), .workers = 2);
     CHECK_GPU(op, TEST_TENSORS(WORKER(5, 1), WORKER(9, NAN)), .workers = 2, .fails = true);
+    CHECK_GPU(op,
+              TEST_TENSORS(WORKER(31, 1), WORKER(45, 2), WORKER(40, 3), WORKER(33, 4),
+                           WORKER(20, 5), WORKER(50, 6), WORKER(37, 7)),
+              .workers = 7);
+    CHECK_GPU(op,
+              TEST_TENSORS(SUBTREES(31, 3, 0, 3), SUBTREES(45, 3, 3, 6), SUBTREES(40, 3, 6, 9),
+                           SUBTREES(33, 2, 9, 11)),
+              .workers = 4);
+    CHECK_GPU(
+        "RfSparseSubtrees",
+        TEST_TENSORS(X(31, 5), X(45, 5), X(0, 5), X(40, 5), X(33, 5), X(50, 5), distinct_ids(31),
+                     distinct_ids(45), distinct_ids(0), distinct_ids(40), distinct_ids(33),
+                     distinct_ids(50)),
+        RF_ATTRS(RF_ATTR_INT("first", 3), RF_ATTR_INT("count", 7), RF_ATTR_BOOL("is_last", false)));
 }
 END_TEST
 

@@ -134,20 +134,24 @@ END_TEST
 
 START_TEST(means_of_many_workers)
 {
-    rf_tensor in[2 * 70]; /* more than one pass takes */
+    rf_tensor in[2 * 168]; /* more than one launch takes, with a branch that is empty */
     for (int i = 0; i < LENGTH(in); i += 2) {
         in[i] = draw_tiny(test_dtypes[_i], RF_SHAPE(301), -2);
         in[i + 1] = WEIGHT(i % 7);
     }
     test_set(&in[0], 5, NAN); /* which has no weight */
     const rf_attr *finite = RF_ATTRS(RF_ATTR_STRING("finite", "the gradient"));
-    const size_t workers[] = { 1, 2, 5, 32, 70 };
+    const size_t workers[] = { 1, 2, 5, 32, 70, 168 };
     for (int i = 0; i < LENGTH(workers); i++)
         CHECK_GPU("RfReplicaMean", in, 2 * workers[i], finite, .workers = workers[i]);
+    CHECK_GPU("RfWeightedSum", in, 4);
+    const rf_attr *four_each = RF_ATTRS(RF_ATTR_INT("parts", 4 * 70));
+    CHECK_GPU("RfPartsMean", in, 2 * 70, four_each, .workers = 70);
+    CHECK_GPU("RfPartsSum", in, 2 * 70, four_each, .workers = 70);
 
     test_set(&in[2 * 40], 300, INFINITY);
-    CHECK_GPU("RfReplicaMean", in, RF_LENGTH(in), .workers = 70);
-    CHECK_GPU("RfReplicaMean", in, RF_LENGTH(in), finite, .workers = 70, .fails = true);
+    CHECK_GPU("RfReplicaMean", in, RF_LENGTH(in), .workers = 168);
+    CHECK_GPU("RfReplicaMean", in, RF_LENGTH(in), finite, .workers = 168, .fails = true);
     CHECK_GPU("RfReplicaMean", TEST_TENSORS(X(3), WEIGHT(1), X(3), WEIGHT(-2)), .workers = 2,
               .fails = true);
     for (int i = 0; i < 35; i++)
