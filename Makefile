@@ -4,6 +4,7 @@
 # make test-gpu  check the GPU path on a card                                (tests/gpu/suite.mk)
 # make bench     compare the speed with other systems'; WHAT= picks others   (bench/targets.mk)
 # make lint      run the linters and the type checker; also make format      (.ci/lint.mk)
+# make extras    build with the optional library that reads Parquet          (packaging/targets.mk)
 # make install   also uninstall, dist and deb                                (packaging/targets.mk)
 # make clean     delete the build folder
 #

@@ -8,12 +8,13 @@
 #   p2p          compares our channels over MPI with bare MPI, on this host
 #   stragglers   measures what one slow worker costs each mode
 #   links        trains on shaped links, against a bound and against the prediction of plan
+#   large_table  measures the memory and the time to read tables of 2 and 20 million rows
 #   logging_cost measures what the default logging costs
 #   verbs        compares the verbs transport's bandwidth with ib_write_bw's
 
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products
-PYTHON_BENCHMARKS := p2p stragglers links logging_cost
+PYTHON_BENCHMARKS := p2p stragglers links logging_cost large_table
 BENCHMARKS        := peers gpu report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these and TF_PYTHON name Pythons that have them.

@@ -108,6 +108,7 @@ if [[ ${CUDA_PLUGIN:-} ]]; then
     copy 644 "$libdir" "$CUDA_PLUGIN"
     [[ $libdir == "$prefix/lib" || $prefix == /usr ]] || place "$prefix/lib/$plugin" ln -s "$libdir/$plugin"
 fi
+[[ ! -e ${DUCKDB:-} ]] || copy 644 "$prefix/lib/rankflow" "${DUCKDB%/*}"/*
 place "$libdir/pkgconfig/rankflow.pc" output_of pc_file
 place "$libdir/cmake/rankflow/rankflow-config.cmake" output_of cmake_file
 place "$libdir/cmake/rankflow/rankflow-config-version.cmake" output_of cmake_version_file

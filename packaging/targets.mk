@@ -1,3 +1,4 @@
+# make extras      installs the library that reads Parquet in the build folder, and builds
 # make install [PREFIX=DIR] [LIBDIR=DIR] [DESTDIR=DIR] [FASHION_MNIST=DIR]
 # make uninstall   with the same settings
 # make dist        an archive of the latest commit, in the build folder
@@ -17,9 +18,17 @@ $(MAN_PAGE): packaging/manual.sh packaging/rankflow.1.in $(COMMAND)
 
 INSTALLED := $(COMMAND) $(STATIC) $(SHARED) $(CUDA_PLUGIN) $(MAN_PAGE)
 
+DUCKDB := $(BUILD)/lib/rankflow/libduckdb.so
+
+$(DUCKDB):
+	@packaging/extras.sh $(@D)
+
+extras: $(DUCKDB)
+	$(call prepare,,all)
+
 install:
 	@$(MAKE) $(JOBS) $(INSTALLED)
-	@$(ABOUT_BUILD) $(call as_environment,PREFIX) packaging/install.sh install
+	@$(ABOUT_BUILD) $(call as_environment,PREFIX DUCKDB) packaging/install.sh install
 
 uninstall:
 	@$(ABOUT_BUILD) $(call as_environment,PREFIX) packaging/install.sh uninstall
@@ -36,4 +45,4 @@ deb:
 	@$(ABOUT_BUILD) packaging/deb.sh $(DEB)
 	@echo $(DEB)
 
-.PHONY: install uninstall dist deb
+.PHONY: extras install uninstall dist deb

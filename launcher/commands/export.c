@@ -106,6 +106,7 @@ static int run_export(const arguments *args)
     free(run.bytes);
     free(run.signature);
     rf_map_release(&run.model.stored_types, NULL);
+    rf_map_release(&run.model.lists, NULL);
     rf_graph_destroy(run.model.graph);
     rf_checkpoint_destroy(run.checkpoint);
     rf_job_close(&run.job);

@@ -1,11 +1,11 @@
 #include "data/array.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -30,6 +30,7 @@ struct rf_array {
     rf_tensor whole; /* with no data if it is streamed */
     const char *widened_from;
     bool is_mapped, is_surveyed;
+    rf_held_values held; /* if it was adopted */
     rf_survey survey;
     unpacker *unpacker; /* or NULL */
     const char *name;
@@ -61,6 +62,17 @@ static rf_array_file *file_with(const rf_array *array, int64_t row)
     return &array->files[low];
 }
 
+static void translate(const rf_held_values *held, int64_t rows, void *data)
+{
+    const int64_t width = rf_elements_per_row(held->stored.shape);
+    int64_t *ids = data;
+    for (int64_t i = 0; held->ids && i < rows * width; i++)
+        ids[i] = held->ids[ids[i]];
+    for (float *row = data; held->means && rows--; row += width)
+        for (int64_t i = 0; i < width; i++)
+            row[i] = isnan(row[i]) ? held->means[i] : row[i];
+}
+
 static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows, char *out)
 {
     int64_t examples = array->whole.shape.dims[0];
@@ -70,6 +82,7 @@ static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows,
     if (array->whole.data) {
         memcpy(out, (const char *)array->whole.data + (size_t)rows.first * row_bytes,
                (size_t)rows.count * row_bytes);
+        translate(&array->held, rows.count, out);
         return RF_OK;
     }
     const rf_array_file *file =
@@ -249,9 +262,6 @@ static rf_status stream_from_scratch(rf_array *array)
 static bool map_scratch(rf_array *array)
 {
     size_t bytes = rf_tensor_bytes(&array->whole);
-    struct rlimit files; /* passing that limit is a signal */
-    if (getrlimit(RLIMIT_FSIZE, &files) != 0 || files.rlim_cur < bytes)
-        return false;
     int fd = -1;
     void *data = MAP_FAILED;
     if (rf_scratch_share(scratch_key(array), unpack, array, &fd) == RF_OK)
@@ -342,14 +352,22 @@ rf_status rf_array_open(rf_names files, const char *name, rf_array **out)
     return status;
 }
 
-rf_status rf_array_adopt(rf_tensor values, rf_array **out)
+static void release_held(const rf_held_values *held)
+{
+    if (!held->is_borrowed)
+        free(held->stored.data);
+    free(held->ids);
+}
+
+rf_status rf_array_adopt(rf_held_values values, rf_array **out)
 {
     rf_array *array = rf_alloc(1, sizeof *array);
     if (!array) {
-        free(values.data);
+        release_held(&values);
         return RF_ERR_MEMORY;
     }
-    array->whole = values;
+    array->whole = values.stored;
+    array->held = values;
     *out = array;
     return RF_OK;
 }
@@ -370,6 +388,8 @@ void rf_array_destroy(rf_array *array)
         rf_open_file_close(&array->scratch.file);
     if (array->is_mapped)
         munmap(array->whole.data, rf_tensor_bytes(&array->whole));
+    else if (array->held.stored.dtype)
+        release_held(&array->held);
     else
         free(array->whole.data);
     free(array);

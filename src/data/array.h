@@ -28,8 +28,16 @@ rf_status rf_array_open(rf_names files, const char *name, rf_array **out);
  * it, and fail if it has. */
 rf_status rf_array_begin(rf_names files, const char *name, rf_array **out);
 
-/* Takes over values.data, which came from malloc(), even if it fails. */
-rf_status rf_array_adopt(rf_tensor values, rf_array **out);
+/* Values that are in memory, with what becomes of them as they are read. */
+typedef struct rf_held_values {
+    rf_tensor stored;
+    bool is_borrowed;   /* otherwise its data came from malloc() */
+    int64_t *ids;       /* NULL, or what each stored number stands for; from malloc() */
+    const float *means; /* NULL, or what a NaN stands for in each element of an example */
+} rf_held_values;
+
+/* Takes over what came from malloc(), even if it fails. */
+rf_status rf_array_adopt(rf_held_values values, rf_array **out);
 
 void rf_array_destroy(rf_array *array);
 

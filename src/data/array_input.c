@@ -65,10 +65,9 @@ static bool is_utf8(const char *text)
 }
 
 /* Spells a name as a table's cell would be, without spaces around it. */
-static rf_status encode_name(rf_values *values, const char *path, const char *text, rf_pool *pool,
+static rf_status encode_name(rf_values *values, rf_sighting where, const char *text, rf_pool *pool,
                              int64_t *out)
 {
-    const rf_sighting where = { .place.path = path };
     text += strspn(text, " \t");
     size_t length = strlen(text);
     while (length && strchr(" \t", text[length - 1]))
@@ -95,7 +94,8 @@ static rf_status read_some_names(rf_values *values, rf_data_source *source, rf_p
     RF_TRY((source->dtype ? name_numbers : rf_source_read_texts)(source, count, pool, names));
     int64_t *ids = (int64_t *)values->all.data + before * width;
     for (size_t i = 0; i < (size_t)count * width; i++) {
-        rf_status status = encode_name(values, source->path, names[i], pool, &ids[i]);
+        const rf_sighting where = { .place.path = source->path, .field = i % width };
+        rf_status status = encode_name(values, where, names[i], pool, &ids[i]);
         if (status != RF_OK)
             return rf_error_wrap(status, "%s: \"%s\" at index %zu", source->path,
                                  values->spec->name, (size_t)first + i / width);
@@ -113,6 +113,10 @@ static rf_status read_names(rf_values *values, rf_data_source *source, const cha
         return rf_error(RF_ERR_SHAPE, "%s has shape %s, but %s has %s", source->path,
                         rf_shape_text(shape).text, first_path,
                         rf_shape_text(rf_shape_with_rows(values->all.shape, RF_UNKNOWN)).text);
+    const rf_input_spec *spec = values->spec;
+    if (spec->is_separate && (int64_t)spec->columns.count != rf_elements_per_row(shape))
+        return rf_error(RF_ERR_SHAPE, "%s has shape %s, but inputs.%s.columns lists %zu",
+                        source->path, rf_shape_text(shape).text, spec->name, spec->columns.count);
     rf_pool pool = { 0 };
     rf_status status = RF_OK;
     while (status == RF_OK && source->rows_done < shape.dims[0]) {
@@ -226,5 +230,5 @@ rf_status rf_array_input_to_integers(const rf_input_spec *spec, rf_array **array
     }
     rf_array_destroy(*array);
     *array = NULL;
-    return rf_array_adopt(all, array);
+    return rf_array_adopt((rf_held_values){ .stored = all }, array);
 }

@@ -2,7 +2,9 @@
 #ifndef RF_DATA_DATASET_H
 #define RF_DATA_DATASET_H
 
-#include "data/csv/header.h"
+#include "data/category.h"
+#include "data/csv/options.h"
+#include "data/lists.h"
 #include "data/read_ahead.h"
 #include "data/schedule.h"
 
@@ -25,6 +27,7 @@ typedef struct rf_input_files {
     rf_tensor trained_layout;
     const char *trained_vocabulary; /* as rf_vocabulary_format() writes it */
     const float *trained_means;
+    int64_t trained_longest; /* of its lists, if it has lists */
 } rf_input_files;
 
 typedef struct rf_dataset_options {
@@ -36,6 +39,8 @@ typedef struct rf_dataset_options {
     int64_t seed;
     int64_t largest_batch;
     bool in_background; /* opening may leave unpacking to go on: see rf_dataset_wait() */
+    bool shows_progress;
+    const char *settings; /* as in rf_table_request */
 } rf_dataset_options;
 
 typedef struct rf_input {
@@ -53,6 +58,14 @@ typedef struct rf_input {
     bool fills_batches; /* its arrays may hold NaN, for which the means or `fill` stand in */
     float fill;
 
+    /* See lists.h. `arrays` and `layout` are then of the items, whose first dimension is no batch.
+     */
+    bool is_list;
+    rf_array *ends[RF_SPLITS];
+    rf_tensor spans; /* like `layout`: int64 [?, 2] or [?, columns, 2] */
+    void *spare_spans;
+    rf_list_bounds bounds; /* `longest` is at least 1, and is max_length if that is set */
+
     bool is_sequence; /* of tokens, along axis 1 */
     bool is_padded;   /* `padding_id` fills out short examples; an embedding masks those places */
     int64_t padding_id;
@@ -69,6 +82,7 @@ typedef struct rf_dataset {
     size_t n_inputs;
     rf_values *kept; /* the validation files' columns that csv.kept names */
     size_t n_kept;
+    RF_VECTOR(struct rf_columns *) tables; /* which the arrays and `kept` borrow from */
     int64_t examples[RF_SPLITS];
     int64_t *rows[RF_SPLITS]; /* each example's row in its array, ascending */
     int64_t seed;
@@ -98,8 +112,18 @@ rf_status rf_dataset_prepare(rf_dataset *dataset, const rf_dataset_options *opti
  */
 rf_status rf_dataset_read(rf_dataset *dataset, rf_split split, rf_span span);
 
-/* Reads one input by itself. *out lasts until the input's next read. */
+/* Reads one input by itself, into its own buffers. *out lasts until the input's next read. */
 rf_status rf_input_read(const rf_input *input, rf_split split, const int64_t *rows, int64_t count,
                         rf_tensor *out);
+
+/* The input's buffer, in the shape that it has for so many examples. */
+rf_tensor rf_input_batch(const rf_input *input, int64_t examples);
+
+/* Refuses weights that are not one for each id of a bag, in any example. */
+rf_status rf_inputs_check_alike(const rf_input *ids, const rf_input *weights);
+
+/* Of all its values in a split that has it. `take` is such as rf_array_checksum(). */
+rf_status rf_input_checksum(const rf_input *input, rf_split split,
+                            rf_status (*take)(rf_array *array, uint32_t *out), uint32_t *out);
 
 #endif

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "data/array_input.h"
-#include "data/csv/table.h"
 #include "data/dataset.h"
 #include "data/pairing.h"
 #include "data/shuffle.h"
 #include "data/source.h"
+#include "data/table/table.h"
 
 #define HOLD_OUT_STREAM (-1) /* epochs shuffle with the streams from 0 up */
 
@@ -19,10 +19,10 @@ typedef struct {
     rf_input *input;
     rf_split split;
     rf_names files;
-    int64_t *lengths;      /* the examples in each of them */
-    rf_empty_rows skipped; /* in the first input of its tables, which stands for the others */
-    bool is_table;
-    rf_values values; /* if it is a table or has names, until they become its array */
+    int64_t *lengths;         /* the examples in each of them */
+    rf_empty_rows skipped;    /* in the first input of its tables, which stands for the others */
+    bool is_table, has_lists; /* the latter as rf_table_has_lists() says */
+    rf_values values;         /* if it is a table or has names, until they become its array */
 } slot;
 
 typedef struct {
@@ -36,6 +36,11 @@ static rf_tensor contents(const slot *s)
 {
     const rf_array *array = s->input->arrays[s->split];
     return array ? rf_array_describe(array) : s->values.all;
+}
+
+static int64_t count_examples(const slot *s)
+{
+    return (s->values.is_list ? s->values.ends : contents(s)).shape.dims[0];
 }
 
 /* The files of a trained model's inputs may be the command line's, so no key stands for them. */
@@ -64,15 +69,49 @@ static rf_status find_files(slot *s, rf_pool *pool)
     return s->input->paths[s->split] ? RF_OK : RF_ERR_MEMORY;
 }
 
+/* Where the settings do not ask for lists, a bag of one column takes those that its format has. */
+static bool has_lists(const opener *o, size_t index)
+{
+    const rf_input_files *given = &o->options->inputs[index];
+    const rf_input_spec *spec = &given->spec;
+    if (given->trained_layout.dtype)
+        return given->trained_longest > 0;
+    return spec->takes_lists &&
+           (spec->split || spec->max_length ||
+            (spec->columns.count < 2 &&
+             (o->slots[RF_TRAINING][index].has_lists || o->slots[RF_VALIDATION][index].has_lists)));
+}
+
+static rf_status find_input(const opener *o, size_t index)
+{
+    rf_input *input = &o->dataset->inputs[index];
+    for (rf_split split = 0; split < RF_SPLITS; split++) {
+        slot *s = &o->slots[split][index];
+        if (s->given->patterns[split].count)
+            RF_TRY(in_slot(s, find_files(s, &o->dataset->pool)));
+        if (s->is_table && s->given->spec.is_pooled)
+            RF_TRY(rf_table_has_lists(s->files.at[0], &o->options->csv, &s->has_lists));
+    }
+    input->is_list = has_lists(o, index);
+    for (rf_split split = 0; split < RF_SPLITS; split++)
+        o->slots[split][index].values.is_list = input->is_list;
+    if (input->is_list && input->spec->fills_means)
+        return rf_error(RF_ERR_ARGUMENT, "inputs.%s.fill must be a number, since it has lists",
+                        input->name);
+    return RF_OK;
+}
+
 /* Reads all inputs that are in the same tables. The first tables also give the kept columns. */
 static rf_status read_tables(const opener *o, slot *s)
 {
-    const rf_dataset *dataset = o->dataset;
+    rf_dataset *dataset = o->dataset;
     rf_table_request request = { s->files,
                                  &o->options->csv,
                                  o->together,
                                  .lengths = s->lengths,
                                  .skipped = &s->skipped,
+                                 .shows_progress = o->options->shows_progress,
+                                 .settings = o->options->settings,
                                  .is_for_training =
                                      s->split == RF_TRAINING && !s->given->trained_layout.dtype };
     for (slot *other = o->slots[s->split]; other < o->slots[s->split] + dataset->n_inputs;
@@ -84,8 +123,10 @@ static rf_status read_tables(const opener *o, slot *s)
     }
     for (size_t i = 0; i < dataset->n_kept && !dataset->kept->all.dtype; i++)
         o->together[request.n_inputs++] = &dataset->kept[i];
-    RF_TRY(rf_table_read(&request));
-    if (!s->values.all.shape.dims[0])
+    if (!RF_PUSH(dataset->tables, NULL))
+        return RF_ERR_MEMORY;
+    RF_TRY(rf_table_read(&request, &dataset->tables.at[dataset->tables.count - 1]));
+    if (!count_examples(s))
         return rf_error(RF_ERR_FORMAT, "%s has no examples, only a header",
                         s->input->paths[s->split]);
     return RF_OK;
@@ -112,6 +153,12 @@ static rf_status check_sharing(const opener *o, const slot *s)
 static rf_status open_array(const opener *o, slot *s)
 {
     RF_TRY(check_sharing(o, s));
+    if (s->input->is_list || s->given->spec.max_length ||
+        (s->given->spec.split && rf_input_has_names(&s->given->spec)))
+        return rf_error(RF_ERR_FORMAT,
+                        "%s is an array, but lists are read from tables; in an array, fill out "
+                        "short ones with an embedding's padding_id",
+                        s->files.at[0]);
     if (rf_input_has_names(&s->given->spec))
         return rf_values_from_arrays(&s->values, s->files, s->lengths);
     rf_array **array = &s->input->arrays[s->split];
@@ -170,9 +217,6 @@ static rf_status list_rows(rf_dataset *dataset, rf_split split, int64_t count)
 static rf_status read_split(const opener *o, rf_split split)
 {
     slot *slots = o->slots[split], *end = slots + o->options->n_inputs, *first = NULL;
-    for (slot *s = slots; s < end; s++)
-        if (s->given->patterns[split].count)
-            RF_TRY(in_slot(s, find_files(s, &o->dataset->pool)));
     for (slot *s = slots; s < end; s++) {
         if (!s->files.count)
             continue;
@@ -193,7 +237,7 @@ static rf_status read_split(const opener *o, rf_split split)
         if (status != RF_OK)
             return rf_error_wrap(status, "--keep %s", kept->spec->name);
     }
-    return first ? list_rows(o->dataset, split, contents(first).shape.dims[0]) : RF_OK;
+    return first ? list_rows(o->dataset, split, count_examples(first)) : RF_OK;
 }
 
 /* ---- Holding out ---- */
@@ -230,12 +274,10 @@ static rf_status make_vocabulary(const rf_dataset *dataset, const slot *training
     rf_vocabulary *vocabulary = &training->input->vocabulary;
     if (training->given->trained_vocabulary)
         return rf_vocabulary_parse(training->given->trained_vocabulary, vocabulary);
-    if (!spec->vocabulary.count)
-        return rf_values_learn(&training->values, dataset->rows[RF_TRAINING],
-                               dataset->examples[RF_TRAINING], vocabulary);
-    for (size_t i = 0; i < spec->vocabulary.count; i++)
-        RF_TRY(rf_vocabulary_add(vocabulary, spec->vocabulary.at[i], NULL));
-    return RF_OK;
+    if (rf_input_lists_names(spec))
+        return rf_category_list(spec, vocabulary);
+    return rf_category_learn(&training->values, dataset->rows[RF_TRAINING],
+                             dataset->examples[RF_TRAINING], vocabulary);
 }
 
 static rf_status find_means(rf_dataset *dataset, const slot *training)
@@ -271,17 +313,37 @@ static rf_status prepare_fill(slot *s)
 static rf_status finish_values(slot *s, rf_pool *pool)
 {
     const bool is_trained = s->given->trained_layout.dtype;
-    if (!is_trained && rf_values_check_known(&s->values, &s->input->vocabulary) != RF_OK)
+    if (!is_trained && rf_category_check_known(&s->values, &s->input->vocabulary) != RF_OK)
         return rf_error_wrap(RF_ERR_FORMAT, "%s", s->input->paths[s->split]);
     if (s->split == RF_VALIDATION)
-        RF_TRY(rf_values_find_unseen(&s->values, &s->input->vocabulary, pool, &s->input->unseen));
+        RF_TRY(rf_category_find_unseen(&s->values, &s->input->vocabulary, pool, &s->input->unseen));
+    rf_held_values held = { s->values.all, s->values.is_borrowed, .means = s->input->means };
     if (s->given->spec.type == RF_INPUT_CATEGORY)
-        RF_TRY(rf_values_number(&s->values, &s->input->vocabulary));
-    if (s->input->means)
-        rf_values_fill(&s->values, s->input->means);
-    rf_tensor all = s->values.all;
+        RF_TRY(rf_category_number(&s->values, &s->input->vocabulary, &held.ids));
     s->values.all.data = NULL;
-    return rf_array_adopt(all, &s->input->arrays[s->split]);
+    return rf_array_adopt(held, &s->input->arrays[s->split]);
+}
+
+static rf_status finish_lists(const opener *o, size_t index)
+{
+    const rf_input_files *given = &o->options->inputs[index];
+    rf_input *input = &o->dataset->inputs[index];
+    const int64_t columns = (int64_t)given->spec.columns.count;
+    input->spans = (rf_tensor){
+        RF_INT64, columns > 1 ? RF_SHAPE(RF_UNKNOWN, columns, 2) : RF_SHAPE(RF_UNKNOWN, 2), NULL
+    };
+    input->bounds.longest = RF_MAX(RF_MAX(given->spec.max_length, given->trained_longest), 1);
+    for (rf_split split = 0; split < RF_SPLITS; split++) {
+        const rf_tensor ends = o->slots[split][index].values.ends;
+        if (!ends.dtype)
+            continue;
+        RF_TRY(rf_array_adopt((rf_held_values){ ends, .is_borrowed = true }, &input->ends[split]));
+        const int64_t most =
+            RF_MAX(o->dataset->examples[RF_TRAINING], o->dataset->examples[RF_VALIDATION]);
+        RF_TRY(rf_lists_measure(input->ends[split], RF_MIN(o->options->largest_batch, most),
+                                &input->bounds));
+    }
+    return RF_OK;
 }
 
 /* One number per example may be [n] or [n, 1]. */
@@ -303,7 +365,7 @@ static rf_status fit_layout(const slot *s)
                         s->input->paths[s->split], rf_shape_text(stored.shape).text,
                         rf_shape_text(layout->shape).text);
     size_t columns = s->given->spec.columns.count;
-    if (columns && (int64_t)columns != rf_elements_per_row(stored.shape))
+    if (columns && !s->is_table && (int64_t)columns != rf_elements_per_row(stored.shape))
         return rf_error(RF_ERR_SHAPE,
                         "%s has shape %s, but inputs.%s.columns lists %zu; columns are picked from "
                         "tables only",
@@ -317,7 +379,8 @@ static rf_status finish_input(const opener *o, size_t index)
 {
     const rf_input_files *given = &o->options->inputs[index];
     rf_input *input = &o->dataset->inputs[index];
-    input->n_ids = given->spec.buckets;
+    input->n_ids =
+        given->spec.buckets * (given->spec.is_separate ? (int64_t)given->spec.columns.count : 1);
     if (given->spec.type == RF_INPUT_CATEGORY) {
         RF_TRY(make_vocabulary(o->dataset, &o->slots[RF_TRAINING][index]));
         input->n_ids = (int64_t)input->vocabulary.names.count + !given->spec.is_target;
@@ -334,7 +397,10 @@ static rf_status finish_input(const opener *o, size_t index)
         if (s->values.all.dtype)
             RF_TRY(finish_values(s, &o->dataset->pool));
     }
+    if (input->is_list)
+        RF_TRY(finish_lists(o, index));
     if (o->options->held_out > 0) {
+        input->ends[RF_VALIDATION] = input->ends[RF_TRAINING];
         input->paths[RF_VALIDATION] = input->paths[RF_TRAINING];
         input->arrays[RF_VALIDATION] = input->arrays[RF_TRAINING];
     }
@@ -343,6 +409,8 @@ static rf_status finish_input(const opener *o, size_t index)
 
 static rf_status open_inputs(const opener *o)
 {
+    for (size_t i = 0; i < o->options->n_inputs; i++)
+        RF_TRY(find_input(o, i));
     for (rf_split split = 0; split < RF_SPLITS; split++)
         RF_TRY(read_split(o, split));
     if (o->options->held_out > 0)

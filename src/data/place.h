@@ -4,6 +4,10 @@
 
 #include "base/status.h"
 
+/* In place of a column's index, in formats that only name their columns. */
+#define RF_PLACE_LINE 0       /* of text */
+#define RF_PLACE_ROW SIZE_MAX /* of a binary file, so that `line` counts rows */
+
 /* Lines and columns count from 1. */
 typedef struct rf_place {
     const char *path;

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
@@ -144,16 +145,28 @@ static void rendezvous(uint64_t key, int *listener, int *fd)
     close(own);
 }
 
-rf_status rf_scratch_append(rf_scratch *scratch, const void *data, size_t size)
+rf_status rf_scratch_write(rf_scratch *scratch, int64_t offset, const void *data, size_t size)
 {
+    struct rlimit files; /* passing that limit is a signal */
+    if (getrlimit(RLIMIT_FSIZE, &files) == 0 && files.rlim_cur < (rlim_t)offset + size) {
+        errno = EFBIG;
+        return cannot_write();
+    }
     for (size_t done = 0; done < size;) {
-        ssize_t count = write(scratch->fd, (const char *)data + done, size - done);
+        ssize_t count =
+            pwrite(scratch->fd, (const char *)data + done, size - done, offset + (int64_t)done);
         if (count < 0 && errno != EINTR)
             return cannot_write();
         done += (size_t)RF_MAX(count, 0);
     }
+    scratch->size = RF_MAX(scratch->size, offset + (int64_t)size);
     show_progress(scratch);
     return RF_OK;
+}
+
+rf_status rf_scratch_append(rf_scratch *scratch, const void *data, size_t size)
+{
+    return rf_scratch_write(scratch, scratch->size, data, size);
 }
 
 rf_status rf_scratch_share(uint64_t key, rf_scratch_filler *fill, const void *context, int *fd)

@@ -8,6 +8,7 @@
 /* A file that is being filled. */
 typedef struct rf_scratch {
     int fd;
+    int64_t size;
     int listener;           /* at which other ranks ask for the file; -1 if it is not shared */
     RF_VECTOR(int) waiters; /* their sockets */
 } rf_scratch;
@@ -17,7 +18,10 @@ rf_status rf_scratch_create(rf_scratch *out);
 
 rf_status rf_scratch_append(rf_scratch *scratch, const void *data, size_t size);
 
-/* Writes all of the file, in order, with rf_scratch_append(). */
+/* The same at any offset. */
+rf_status rf_scratch_write(rf_scratch *scratch, int64_t offset, const void *data, size_t size);
+
+/* Writes all of the file, with those two. */
 typedef rf_status rf_scratch_filler(const void *context, rf_scratch *scratch);
 
 /* A file that the first of a host's ranks fills, while those that ask for the same `key` wait for

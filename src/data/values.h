@@ -14,6 +14,16 @@ typedef enum rf_input_type {
     RF_INPUT_KEY,      /* int64: see keys.h */
 } rf_input_type;
 
+/* Which items of a list that is too long are dropped. */
+typedef enum rf_truncation {
+    RF_TRUNCATE_NEVER,
+    RF_TRUNCATE_START,
+    RF_TRUNCATE_END
+} rf_truncation;
+
+/* How a separate input's vocabulary spells a name, given its column and itself. */
+#define RF_SEPARATE_NAME "%s=%s"
+
 typedef struct rf_input_spec {
     const char *name;
     rf_input_type type;
@@ -21,16 +31,38 @@ typedef struct rf_input_spec {
     const char *fill; /* for a missing cell; or NULL */
     bool fills_means; /* rather than `fill`: numbers are NaN until rf_values_fill() */
     int64_t buckets;
-    rf_names vocabulary; /* with none, the training examples' names in sorted order */
-    bool is_target;      /* which keeps no id for names outside the vocabulary */
-    bool is_amount;      /* a layer casts it to float32, even if it is read as integers */
-    bool is_kept;        /* no input, but a category whose cells predict copies as they are */
+    bool is_separate; /* each column has ids of its own; `columns` lists them */
+
+    /* With neither a list nor a file, a category has the training examples' names. */
+    rf_names vocabulary;
+    const char *vocabulary_file;
+    int64_t min_count, max_tokens; /* 0 for no limit */
+
+    const char *split;  /* the mark between a cell's items, or NULL */
+    int64_t max_length; /* 0 for no limit */
+    rf_truncation truncate;
+    bool takes_lists;            /* all that uses it can take lists of any length */
+    bool is_pooled, is_unpooled; /* and some layer makes bags of them, or sequences */
+
+    bool is_target; /* which keeps no id for names outside the vocabulary */
+    bool is_amount; /* a layer casts it to float32, even if it is read as integers */
+    bool is_kept;   /* no input, but a category whose cells predict copies as they are */
 } rf_input_spec;
 
 static inline bool rf_input_has_names(const rf_input_spec *spec)
 {
     return spec->type == RF_INPUT_CATEGORY || spec->type == RF_INPUT_HASH ||
            spec->type == RF_INPUT_KEY;
+}
+
+static inline bool rf_input_lists_names(const rf_input_spec *spec)
+{
+    return spec->vocabulary.count || spec->vocabulary_file;
+}
+
+static inline rf_dtype rf_input_table_dtype(const rf_input_spec *spec)
+{
+    return spec->type == RF_INPUT_NUMBER ? RF_FLOAT32 : RF_INT64;
 }
 
 static inline rf_names rf_input_columns(const rf_input_spec *spec)
@@ -42,29 +74,29 @@ static inline rf_names rf_input_columns(const rf_input_spec *spec)
 typedef struct rf_sighting {
     rf_place place;
     const char *column;
+    size_t field;    /* which of the input's columns that is */
     bool is_written; /* somewhere in the data, and is not only the fill of its gaps */
 } rf_sighting;
 
 /* Puts the place before this thread's message. */
 rf_status rf_sighting_locate(rf_status status, rf_sighting where);
 
-/* The distinct names that a vocabulary lacks. */
-typedef struct rf_unseen {
-    size_t count;
-    const char *first;
-    rf_sighting where;
-} rf_unseen;
-
-/* Set `spec`, and zero the rest. */
+/* Set the first two members, and zero the rest. */
 typedef struct rf_values {
     const rf_input_spec *spec;
-    rf_tensor all;   /* its data comes from malloc() */
-    size_t capacity; /* in rows */
+    bool is_list;
+    rf_tensor all;    /* [examples, ...], or the items of all lists in a row */
+    rf_tensor ends;   /* of each cell's list in `all`: int64 [examples] or [examples, columns] */
+    size_t capacity;  /* of `all`, while it grows */
+    bool is_borrowed; /* otherwise all.data comes from malloc() */
 
-    /* A category's values are numbers in `seen` until they are numbered for good. */
+    /* A category's values are numbers in `seen`. Borrowed ones have only its list of names. */
     rf_vocabulary seen;
     RF_VECTOR(rf_sighting) sightings;
 } rf_values;
+
+/* The elements of `all` that belong to an example. */
+rf_rows rf_values_of_row(const rf_values *values, int64_t row);
 
 void rf_values_release(rf_values *values);
 
@@ -72,24 +104,8 @@ void rf_values_release(rf_values *values);
  * the input must have a fill. */
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out);
 
-/* Adds the names that are in those rows, in the order of their bytes. */
-rf_status rf_values_learn(const rf_values *values, const int64_t *rows, int64_t count,
-                          rf_vocabulary *vocabulary);
-
-/* The first name is copied into `pool`. */
-rf_status rf_values_find_unseen(const rf_values *values, const rf_vocabulary *vocabulary,
-                                rf_pool *pool, rf_unseen *out);
-
-/* Refuses a feature whose names are all unknown: they are most likely spelt in another way, or from
- * the wrong column. */
-rf_status rf_values_check_known(const rf_values *values, const rf_vocabulary *vocabulary);
-
-/* Gives a category its ids. A feature's start at 1, and other names get 0. */
-rf_status rf_values_number(rf_values *values, const rf_vocabulary *vocabulary);
-
 /* Of each column's numbers in those rows, apart from the missing ones. */
 rf_status rf_values_average(const rf_values *values, const int64_t *rows, int64_t count,
                             float *means);
-void rf_values_fill(rf_values *values, const float *means);
 
 #endif

@@ -9,6 +9,7 @@
 #include "kernels/common/gelu.h"
 #include "ops/math/bitwise.h"
 #include "ops/nn/attention.h"
+#include "ops/nn/bags.h"
 #include "ops/nn/layer_norm.h"
 #include "ops/nn/rotary.h"
 #include "ops/shape.h"
@@ -67,6 +68,21 @@ static void lower_repad(rf_copy *copy, const rf_node *old, const rf_value *in)
     rf_graph *g = copy->to;
     rf_value is_real = rf_reshape(g, in[1], RF_SHAPE(-1, 1));
     rf_copy_set(copy, old, 0, rf_select(g, is_real, in[0], rf_scalar(g, rf_value_dtype(in[0]), 0)));
+}
+
+/* ---- Lists ---- */
+
+static void lower_list_places(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    const rf_lists lists = rf_lists_unfused(copy->to, in[1]);
+    rf_copy_set(copy, old, 0, lists.index);
+    rf_copy_set(copy, old, 1, lists.list);
+    rf_copy_set(copy, old, 2, lists.position);
+}
+
+static void lower_scale_rows(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_copy_set(copy, old, 0, rf_multiply(copy->to, in[0], in[1]));
 }
 
 /* ---- Batch norm with given statistics, which TensorFlow has only for images ---- */
@@ -158,6 +174,10 @@ static lowering *lowering_of(const rf_node *node, const rf_export_target *target
         return lower_attention;
     if (RF_NODE_OP_IS(node, "RfRotary"))
         return lower_rotary;
+    if (RF_NODE_OP_IS(node, "RfListPlaces"))
+        return lower_list_places;
+    if (RF_NODE_OP_IS(node, "RfScaleRows"))
+        return lower_scale_rows;
     if (RF_NODE_OP_IS(node, "RfUnpad"))
         return lower_unpad;
     if (RF_NODE_OP_IS(node, "UnsortedSegmentSum") && RF_NODE_OP_IS(node->in[1].node, "RfUnpad"))

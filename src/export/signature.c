@@ -6,6 +6,7 @@
 #include "data/csv/decimal.h"
 #include "data/elements.h"
 #include "data/identifier.h"
+#include "ops/nn/bags.h"
 #include "tensor/json.h"
 #include "train/state/trained_model.h"
 
@@ -25,6 +26,8 @@ rf_status rf_signature_keep_stored_types(const rf_job *job, rf_checkpoint *check
         const char *type = rf_trained_widened_from(checkpoint, input->name);
         if (type && is_exported(model, input))
             RF_TRY(rf_map_put(&model->stored_types, node->name, (void *)type));
+        if (input->is_list && is_exported(model, input))
+            RF_TRY(rf_map_put(&model->lists, node->name, (void *)input));
     }
     return RF_OK;
 }
@@ -74,6 +77,35 @@ static json_t *fill_json(const rf_input *input, const rf_input_spec *spec, size_
     return rf_json_number(rf_decimal_to_float(&number));
 }
 
+static rf_short_text spans_name(const rf_input *input)
+{
+    rf_short_text name;
+    snprintf(name.text, sizeof name.text, "%.180s" RF_SPANS_SUFFIX,
+             rf_identifier(input->name).text);
+    return name;
+}
+
+/* Weights go by the spans of their ids. */
+static bool takes_spans(const rf_frozen *model, const rf_input *input)
+{
+    return input->is_list && rf_map_get(&model->graph->by_name, spans_name(input).text);
+}
+
+static void describe_lists(const rf_input *input, const rf_input_spec *spec, bool has_spans,
+                           json_t **out)
+{
+    if (spec->split)
+        rf_json_set(out, "split", rf_json_text(spec->split));
+    if (spec->truncate)
+        rf_json_set(out, "truncate",
+                    rf_json_text(spec->truncate == RF_TRUNCATE_START ? "start" : "end"));
+    if (spec->max_length || (input->is_list && spec->is_unpooled))
+        rf_json_set(out, "max_length",
+                    json_integer(spec->max_length ? spec->max_length : input->bounds.longest));
+    if (has_spans)
+        rf_json_set(out, "spans", tensor_json(spans_name(input).text, &input->spans));
+}
+
 static json_t *input_json(const rf_frozen *model, const rf_input *input, const rf_input_spec *spec)
 {
     json_t *out = tensor_json(rf_identifier(input->name).text, &input->layout);
@@ -93,6 +125,9 @@ static json_t *input_json(const rf_frozen *model, const rf_input *input, const r
         rf_json_set(&out, "first_id", json_integer(!spec->is_target));
     if (spec->buckets)
         rf_json_set(&out, "buckets", json_integer(spec->buckets));
+    if (spec->is_separate)
+        rf_json_set(&out, "separate", json_true());
+    describe_lists(input, spec, takes_spans(model, input), &out);
     return out;
 }
 
@@ -131,6 +166,11 @@ void rf_signature_print(const rf_job *job, const rf_frozen *model, FILE *stream)
         if (input->vocabulary.names.count)
             fprintf(stream, ", ids of the %zu names that --json lists",
                     input->vocabulary.names.count);
+        if (spec->is_separate)
+            fputs(", separate for each column", stream);
+        if (takes_spans(model, input))
+            fprintf(stream, ", as lists whose starts and lengths are in %s: int64 %s",
+                    spans_name(input).text, rf_shape_text(input->spans.shape).text);
         if (spec->fill)
             fputs(", with missing cells filled as --json says", stream);
         fputc('\n', stream);

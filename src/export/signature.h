@@ -6,8 +6,8 @@
 #include "export/freeze.h"
 #include "train/job/job.h"
 
-/* Has the model take each input in the type that its training data was stored in. The checkpoint
- * must outlive the model. */
+/* Has the model take each input in the type that its training data was stored in, and notes which
+ * are lists. The checkpoint must outlive the model. */
 rf_status rf_signature_keep_stored_types(const rf_job *job, rf_checkpoint *checkpoint,
                                          rf_frozen *model);
 

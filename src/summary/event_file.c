@@ -3,11 +3,12 @@
 #include <dirent.h>
 #include <endian.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/crc32c.h"
 
 /* Readers take a folder's files in the order of their names, which hold the time. */
 #define PREFIX "events.out.tfevents."
@@ -24,34 +25,10 @@ typedef struct __attribute__((packed)) {
     uint32_t checksum;
 } record_head;
 
-static uint32_t crc_table[256];
-
-static void fill_crc_table(void)
-{
-    for (uint32_t byte = 0; byte < RF_LENGTH(crc_table); byte++) {
-        uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78U : 0);
-        crc_table[byte] = crc;
-    }
-}
-
-/* CRC-32C, which zlib lacks, masked and in the byte order that the format asks for. */
-static uint32_t checksum(const void *data, size_t size)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_crc_table);
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++)
-        crc = crc >> 8 ^ crc_table[(crc ^ ((const uint8_t *)data)[i]) & 0xFF];
-    crc = ~crc;
-    return htole32((crc >> 15 | crc << 17) + 0xA282EAD8U);
-}
-
 static record_head head_for(size_t size)
 {
     uint64_t length = htole64(size);
-    return (record_head){ length, checksum(&length, sizeof length) };
+    return (record_head){ length, rf_masked_crc32c(&length, sizeof length) };
 }
 
 static int64_t microseconds_now(void)
@@ -72,7 +49,7 @@ rf_status rf_event_file_add(rf_event_file *file, RfEvents__Event *event, int64_t
     rf_events__event__pack(event, file->packed.at);
 
     record_head head = head_for(size);
-    uint32_t tail = checksum(file->packed.at, size);
+    uint32_t tail = rf_masked_crc32c(file->packed.at, size);
     fwrite(&head, sizeof head, 1, file->log.stream);
     fwrite(file->packed.at, 1, size, file->log.stream);
     fwrite(&tail, sizeof tail, 1, file->log.stream);
@@ -96,7 +73,8 @@ static rf_status read_event(rf_event_file *file, FILE *stream, off_t file_size,
         return RF_ERR_MEMORY;
     uint32_t tail;
     if (fread(file->packed.at, 1, size, stream) == size &&
-        fread(&tail, sizeof tail, 1, stream) == 1 && tail == checksum(file->packed.at, size))
+        fread(&tail, sizeof tail, 1, stream) == 1 &&
+        tail == rf_masked_crc32c(file->packed.at, size))
         *event = rf_events__event__unpack(NULL, size, file->packed.at);
     return RF_OK;
 }

@@ -65,6 +65,14 @@ void rf_csv_skip_line(rf_csv *csv)
     csv->next.line++;
 }
 
+rf_cell rf_take_line(rf_csv_position *at)
+{
+    const char *start = rf_after_byte_order_mark(at->text);
+    const rf_cell line = { start, strcspn(start, "\r\n"), at->line++, false };
+    at->text = after_line_end(start + line.length);
+    return rf_cell_trimmed(line);
+}
+
 static bool ends_cell(const rf_csv *csv, const char *at)
 {
     const char *delimiter = csv->delimiter;
@@ -95,7 +103,8 @@ static rf_status read_quoted(rf_csv *csv, rf_cell *cell)
     const char quote = csv->quote, stops[] = { quote, '\r', '\n', '\0' };
     const char *at = ++cell->text;
     for (at += strcspn(at, stops); *at != quote || at[1] == quote; at += strcspn(at, stops)) {
-        if (!*at)
+        csv->ran_out = !*at;
+        if (csv->ran_out)
             return refuse_quote(csv, cell, "is never closed");
         csv->next.line += *at != quote;
         at = *at == quote ? at + 2 : after_line_end(at);
@@ -188,7 +197,7 @@ rf_status rf_csv_next(rf_csv *csv)
 {
     const rf_csv_position start = csv->next;
     csv->row.count = 0;
-    csv->is_empty = false;
+    csv->is_empty = csv->ran_out = false;
     rf_status status = *start.text ? read_row(csv) : RF_OK;
     if (status != RF_OK)
         csv->next = start;

@@ -32,6 +32,7 @@ typedef struct rf_csv {
     RF_VECTOR(rf_cell) row;
     bool is_empty;    /* no cell of the row has any text */
     bool spans_lines; /* a quoted cell of the row has a line break */
+    bool ran_out;     /* the text has ended inside a quoted cell */
     RF_VECTOR(char) text;
 } rf_csv;
 
@@ -45,6 +46,9 @@ rf_status rf_csv_next(rf_csv *csv);
 rf_status rf_csv_next_with_text(rf_csv *csv);
 
 void rf_csv_skip_line(rf_csv *csv);
+
+/* The line at *at as one cell, with no regard to quotes. Moves on to the next. */
+rf_cell rf_take_line(rf_csv_position *at);
 
 /* Where the delimiter is a space, drops the empty cells that runs of spaces make in the row. */
 void rf_csv_drop_alignment(rf_csv *csv);

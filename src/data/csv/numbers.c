@@ -133,6 +133,11 @@ static rf_status refuse_cell(const rf_csv_numbers *numbers, const rf_input_spec 
                     RF_CELL_SHOWN(cell), spec->name);
 }
 
+static bool is_used(const rf_mark_use *use)
+{
+    return use->where.place.line > 0;
+}
+
 static rf_status note_mark(rf_csv_numbers *numbers, const rf_decimal *number, const rf_cell *cell,
                            const rf_sighting *where)
 {
@@ -144,8 +149,10 @@ static rf_status note_mark(rf_csv_numbers *numbers, const rf_decimal *number, co
                         "describe them",
                         RF_CELL_SHOWN(cell));
     rf_mark_use *use = number->mark == '.' ? &numbers->point : &numbers->comma;
-    if (!use->cell.text)
-        *use = (rf_mark_use){ *where, *cell, options->decimal || options->thousands };
+    if (!is_used(use)) {
+        *use = (rf_mark_use){ *where, .is_decimal = options->decimal || options->thousands };
+        snprintf(use->text, sizeof use->text, "%.*s", RF_CELL_SHOWN(cell));
+    }
     use->is_decimal |= !number->may_be_whole;
     if (use->is_decimal)
         numbers->settled = number->mark;
@@ -196,29 +203,49 @@ rf_status rf_csv_number(rf_csv_numbers *numbers, const rf_input_spec *spec, cons
                     RF_CELL_SHOWN(cell), spec->name);
 }
 
+static void add_use(rf_mark_use *use, const rf_mark_use *later)
+{
+    if (!is_used(use))
+        *use = *later;
+    use->is_decimal |= later->is_decimal;
+}
+
+void rf_csv_numbers_add(rf_csv_numbers *numbers, const rf_csv_numbers *later)
+{
+    add_use(&numbers->point, &later->point);
+    add_use(&numbers->comma, &later->comma);
+    if (later->settled)
+        numbers->settled = later->settled;
+    numbers->past_first_row |= later->past_first_row;
+}
+
+static bool comes_after(rf_place a, rf_place b)
+{
+    return a.line != b.line ? a.line > b.line : a.column > b.column;
+}
+
 /* Where nothing else tells, the comma of 1,234 is ambiguous. So is the point of 1.234 among
  * semicolons, which are used where the decimal mark is a comma. */
-rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, const char *delimiter)
+rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, char delimiter)
 {
     const rf_mark_use *point = &numbers->point, *comma = &numbers->comma;
-    const rf_mark_use *odd = *delimiter == ';' && !comma->cell.text ? point : comma;
-    if (point->cell.text && comma->cell.text) {
-        odd = point->cell.text > comma->cell.text ? point : comma;
+    const rf_mark_use *odd = delimiter == ';' && !is_used(comma) ? point : comma;
+    if (is_used(point) && is_used(comma)) {
+        odd = comes_after(point->where.place, comma->where.place) ? point : comma;
         const rf_mark_use *other = odd == point ? comma : point;
         return rf_place_locate(rf_error(RF_ERR_FORMAT,
-                                        "\"%.*s\" and \"%.*s\" on line %zu cannot both have a "
+                                        "\"%s\" and \"%s\" on line %zu cannot both have a "
                                         "decimal mark; set data.csv.decimal and data.csv.thousands",
-                                        RF_CELL_SHOWN(&odd->cell), RF_CELL_SHOWN(&other->cell),
-                                        other->where.place.line),
+                                        odd->text, other->text, other->where.place.line),
                                odd->where.place, odd->where.column);
     }
-    if (!odd->cell.text || odd->is_decimal)
+    if (!is_used(odd) || odd->is_decimal)
         return RF_OK;
     char mark = odd == point ? '.' : ',';
     return rf_place_locate(rf_error(RF_ERR_FORMAT,
-                                    "\"%.*s\" is ambiguous, as no number in the file shows whether "
+                                    "\"%s\" is ambiguous, as no number in the file shows whether "
                                     "\"%c\" marks decimals or thousands; set data.csv.decimal or "
                                     "data.csv.thousands to \"%c\"",
-                                    RF_CELL_SHOWN(&odd->cell), mark, mark),
+                                    odd->text, mark, mark),
                            odd->where.place, odd->where.column);
 }

@@ -9,8 +9,8 @@
 
 /* The first cell with a point, or with a comma. */
 typedef struct rf_mark_use {
-    rf_sighting where;
-    rf_cell cell;
+    rf_sighting where; /* its line is 0 if there is none */
+    char text[81];
     bool is_decimal; /* some cell, such as 0,5, allows no other reading */
 } rf_mark_use;
 
@@ -32,6 +32,9 @@ bool rf_csv_is_missing(const rf_csv_options *options, const rf_cell *cell, bool 
 rf_status rf_csv_number(rf_csv_numbers *numbers, const rf_input_spec *spec, const rf_cell *cell,
                         const rf_sighting *where, rf_large_numbers *large, void *out);
 
-rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, const char *delimiter);
+/* Takes in what later rows have shown. */
+void rf_csv_numbers_add(rf_csv_numbers *numbers, const rf_csv_numbers *later);
+
+rf_status rf_csv_numbers_finish(const rf_csv_numbers *numbers, char delimiter);
 
 #endif

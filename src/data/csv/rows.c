@@ -5,7 +5,6 @@
 
 #include "data/csv/numbers.h"
 #include "data/csv/quotes.h"
-#include "data/csv/text_file.h"
 
 static rf_status next_row(rf_csv_rows *rows)
 {
@@ -67,7 +66,8 @@ static rf_status find_example(rf_csv_rows *rows, rf_csv_position start, size_t e
 static rf_status check_title(rf_csv_rows *rows)
 {
     size_t line;
-    RF_TRY(find_example(rows, (rf_csv_position){ rows->text, 1 }, rows->header.line, true, &line));
+    RF_TRY(find_example(rows, (rf_csv_position){ rows->file->start, 1 }, rows->header.line, true,
+                        &line));
     if (!line)
         return RF_OK;
     return rf_error(RF_ERR_FORMAT,
@@ -77,9 +77,9 @@ static rf_status check_title(rf_csv_rows *rows)
 }
 
 /* Lines are counted up from the last one that has text. */
-static char *start_of_footer(const rf_csv_rows *rows)
+static const char *start_of_footer(const rf_csv_rows *rows, const char *first)
 {
-    char *first = rows->text + (rows->csv.next.text - rows->text), *at = first + strlen(first);
+    const char *at = rows->file->end;
     while (at > first && (strchr(" \t\r\n", at[-1]) || strchr(rows->csv.delimiter, at[-1])))
         at--;
     for (int64_t line = 0; line < rows->options->skip_footer && at > first; line++) {
@@ -91,13 +91,15 @@ static char *start_of_footer(const rf_csv_rows *rows)
     return at;
 }
 
-static rf_status cut_footer(rf_csv_rows *rows)
+rf_status rf_csv_rows_hide_footer(rf_csv_rows *rows, rf_csv_position at)
 {
-    char *footer = start_of_footer(rows);
+    if (!rows->options->skip_footer)
+        return RF_OK;
+    const char *footer = start_of_footer(rows, at.text);
     size_t line = 0;
-    if (rows->options->footer_is_inherited)
+    if (rows->options->footer_is_inherited && rows->file->is_last)
         RF_TRY(find_example(rows, (rf_csv_position){ footer, 1 }, SIZE_MAX, false, &line));
-    *footer = '\0';
+    rf_text_file_hide(rows->file, footer);
     if (!line)
         return RF_OK;
     return rf_error(RF_ERR_FORMAT,
@@ -170,8 +172,10 @@ static rf_status keeps_empty_row(rf_csv_rows *rows, rf_csv_position start, bool 
         return RF_OK;
     RF_TRY(rf_csv_next_with_text(csv));
     *out = csv->row.count > 0;
-    if (!*out)
+    if (!*out) {
+        csv->ran_out = true;
         return RF_OK;
+    }
     rows->text_until = csv->next.text;
     csv->next = start;
     return next_row(rows);
@@ -197,26 +201,42 @@ static rf_status check_has_value(const rf_csv_rows *rows)
 
 /* ---- Reading ---- */
 
-rf_status rf_csv_rows_open(rf_csv_rows *rows, const char *path)
+rf_status rf_csv_rows_open(rf_csv_rows *rows, rf_text_file *file)
 {
     const rf_csv_options *options = rows->options;
-    RF_TRY(rf_text_file_read(path, options->encoding, &rows->text));
-    rows->text_until = rows->text;
-    rows->csv =
-        (rf_csv){ path, { rows->text, 1 }, .quote = *(options->quote ? options->quote : "\"") };
+    rows->file = file;
+    rows->csv = (rf_csv){ file->stream->file.path,
+                          { file->start, 1 },
+                          .quote = *(options->quote ? options->quote : "\"") };
     RF_TRY(rf_csv_read_header(&rows->csv, options, rows->wanted, &rows->header));
     if (rows->header.line)
         RF_TRY(rf_csv_check_quotes(&rows->csv, options));
-    RF_TRY(check_title(rows));
-    return options->skip_footer ? cut_footer(rows) : RF_OK;
+    return check_title(rows);
+}
+
+void rf_csv_rows_release(rf_csv_rows *part)
+{
+    rf_csv_release(&part->csv);
+    free(part->skipped.at);
 }
 
 void rf_csv_rows_close(rf_csv_rows *rows)
 {
-    rf_csv_release(&rows->csv);
+    rf_csv_rows_release(rows);
     rf_csv_header_release(&rows->header);
-    free(rows->skipped.at);
-    free(rows->text);
+}
+
+void rf_csv_rows_follow(rf_csv_rows *part, const rf_csv_rows *opened, rf_csv_position start,
+                        const char *limit)
+{
+    const rf_csv_rows own = *part;
+    *part = *opened;
+    part->csv.row = own.csv.row;
+    part->csv.text = own.csv.text;
+    part->skipped = own.skipped;
+    part->csv.next = start;
+    part->text_until = start.text;
+    part->limit = limit;
 }
 
 static rf_status judge_row(rf_csv_rows *rows, rf_csv_position start, bool *is_kept)
@@ -239,15 +259,31 @@ static rf_status judge_row(rf_csv_rows *rows, rf_csv_position start, bool *is_ke
     return rows->options->keeps_empty_rows ? RF_OK : check_has_value(rows);
 }
 
+/* A quote that is still open after the longest line is taken for a stray one. */
+static bool needs_next_window(const rf_csv_rows *rows, rf_status status)
+{
+    const rf_csv *csv = &rows->csv;
+    return csv->ran_out && !rows->file->is_last &&
+           (status == RF_OK || (size_t)(rows->file->end - csv->next.text) <= RF_TEXT_MAX_LINE);
+}
+
 rf_status rf_csv_rows_next(rf_csv_rows *rows)
 {
+    rf_csv *csv = &rows->csv;
     rows->skipped.count = 0;
-    for (bool is_kept = false; !is_kept;) {
-        const rf_csv_position start = rows->csv.next;
-        RF_TRY(next_row(rows));
-        if (!rows->csv.row.count)
+    while (csv->next.text < rows->limit) {
+        const rf_csv_position start = csv->next;
+        bool is_kept = false;
+        rf_status status = next_row(rows);
+        if (status == RF_OK)
+            status = judge_row(rows, start, &is_kept);
+        if (needs_next_window(rows, status)) {
+            csv->next = start;
             break;
-        RF_TRY(judge_row(rows, start, &is_kept));
+        }
+        if (status != RF_OK || is_kept)
+            return status;
     }
+    csv->row.count = 0;
     return RF_OK;
 }

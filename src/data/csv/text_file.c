@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/memory_limits.h"
 #include "base/text.h"
-#include "data/formats/stream.h"
 #include "data/unicode.h"
 
 #define READ_AT_ONCE ((size_t)1 << 18)
@@ -15,11 +14,12 @@
 #define LONGEST_CHARACTER 4
 #define DOS_END_OF_FILE '\x1A'
 
-typedef struct {
+typedef struct rf_text_decoder {
     const char *path, *encoding;
     rf_stream *stream;
     iconv_t converter;
     RF_VECTOR(char) text;
+    size_t first_line; /* the number of the text's first line */
     size_t line_start; /* of the text's last line */
     bool has_changed;  /* decoding has given other bytes than it took */
     size_t n_waiting;  /* the bytes of `chunk` that are read and not yet decoded */
@@ -28,7 +28,7 @@ typedef struct {
 
 static size_t line_of(const decoder *d, size_t offset)
 {
-    size_t line = 1;
+    size_t line = d->first_line;
     for (size_t i = 0; i < offset; i++)
         line += d->text.at[i] == '\n';
     return line;
@@ -110,69 +110,109 @@ static rf_status decode_chunk(decoder *d)
     return check_line_length(d, start);
 }
 
-static rf_status too_large(const char *path, size_t room)
+/* Until the text has `size` bytes, or the file ends. */
+static rf_status decode_up_to(decoder *d, size_t size, bool *is_last)
 {
-    return rf_error(
-        RF_ERR_MEMORY,
-        "%s does not fit in the %s of memory that this rank can have; tables are read whole, but "
-        "HDF5 and .npy files are streamed",
-        path, rf_bytes_text(room).text);
-}
-
-static rf_status decode_all(decoder *d)
-{
-    const bool is_packed = rf_stream_is_packed(d->stream);
-    const size_t size = is_packed ? 0 : rf_stream_left(d->stream);
-    const size_t room =
-        size < READ_AT_ONCE && !is_packed ? SIZE_MAX : rf_memory_limits_now().process;
     const size_t spare = MOST_GROWTH * READ_AT_ONCE + 1 + RF_TEXT_PADDING;
-    if (size > room)
-        return too_large(d->path, room);
-    d->text.capacity = size + spare;
-    d->text.at = rf_alloc_buffer(d->text.capacity); /* in huge pages, if it is large */
-    for (bool more = true; more;) {
-        if (!d->text.at || d->text.count > room ||
+    const size_t room = size > RF_TEXT_MAX_LINE ? rf_memory_limits_now().process : SIZE_MAX;
+    for (const size_t before = d->text.count; !*is_last && d->text.count < size;) {
+        if (d->text.count - before > room ||
             !rf_reserve(&d->text.at, &d->text.capacity, d->text.count + spare, 1))
-            return too_large(d->path, RF_MIN(room, rf_memory_limits_now().process + d->text.count));
+            return rf_error(RF_ERR_MEMORY,
+                            "%s:%zu: the text from here on must be read at once, but does not fit "
+                            "in the memory that this rank can have",
+                            d->path, d->first_line);
         size_t count;
         RF_TRY(rf_stream_read(d->stream, d->chunk + d->n_waiting, READ_AT_ONCE - d->n_waiting,
                               &count));
         d->n_waiting += count;
         d->chunk[d->n_waiting] = '\0';
-        more = d->n_waiting == READ_AT_ONCE;
+        *is_last = d->n_waiting < READ_AT_ONCE;
         RF_TRY(decode_chunk(d));
     }
-    if (d->text.count && d->text.at[d->text.count - 1] == DOS_END_OF_FILE)
+    if (*is_last && d->text.count && d->text.at[d->text.count - 1] == DOS_END_OF_FILE)
         d->text.count--;
     memset(d->text.at + d->text.count, 0, 1 + RF_TEXT_PADDING);
     return RF_OK;
 }
 
-static rf_status read_text(decoder *d)
+/* ---- The window ---- */
+
+rf_status rf_text_file_open(rf_stream *stream, const char *encoding, rf_text_file *file)
 {
-    d->converter = iconv_open("UTF-8", d->encoding);
-    if ((intptr_t)d->converter == -1)
+    *file = (rf_text_file){ .stream = stream };
+    encoding = encoding ? encoding : "UTF-8";
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
         return rf_error(RF_ERR_UNSUPPORTED,
                         "cannot read %s as %s; `iconv -l` lists what data.csv.encoding may be",
-                        d->path, d->encoding);
-    rf_status status = rf_stream_open(d->path, &d->stream);
-    if (status == RF_OK)
-        status = decode_all(d);
-    rf_stream_destroy(d->stream);
-    iconv_close(d->converter);
-    return status;
+                        stream->file.path, encoding);
+    decoder *d = file->decoder = rf_alloc(1, sizeof *d);
+    if (!d) {
+        iconv_close(converter);
+        return RF_ERR_MEMORY;
+    }
+    d->path = stream->file.path;
+    d->encoding = encoding;
+    d->stream = stream;
+    d->converter = converter;
+    file->start = file->end = d->text.at = rf_alloc(1, 1);
+    return d->text.at ? RF_OK : RF_ERR_MEMORY;
+}
+
+void rf_text_file_close(rf_text_file *file)
+{
+    if (!file->decoder)
+        return;
+    iconv_close(file->decoder->converter);
+    free(file->decoder->text.at);
+    free(file->decoder);
+}
+
+/* Text that stays at least doubles, so that a long wait for the end of a row takes few passes. */
+rf_status rf_text_file_advance(rf_text_file *file, const char *from, size_t line, size_t bytes)
+{
+    decoder *d = file->decoder;
+    const size_t dropped = (size_t)(from - d->text.at);
+    *file->end = file->hidden;
+    d->text.count -= dropped;
+    memmove(d->text.at, from, d->text.count);
+    d->line_start -= RF_MIN(dropped, d->line_start);
+    d->first_line = line;
+    RF_TRY(decode_up_to(d, d->text.count + RF_MAX(bytes, d->text.count), &file->is_last));
+
+    file->start = d->text.at;
+    file->end = d->text.at + d->text.count;
+    file->hidden = '\0';
+    const char *end = file->end;
+    while (!file->is_last && end > file->start && !rf_text_starts_line(end))
+        end--;
+    rf_text_file_hide(file, end);
+    return RF_OK;
+}
+
+void rf_text_file_hide(rf_text_file *file, const char *from)
+{
+    *file->end = file->hidden;
+    file->end = file->start + (from - file->start);
+    file->hidden = *file->end;
+    *file->end = '\0';
 }
 
 rf_status rf_text_file_read(const char *path, const char *encoding, char **text)
 {
     *text = NULL;
-    decoder *d = rf_alloc(1, sizeof *d);
-    if (!d)
-        return RF_ERR_MEMORY;
-    d->path = path;
-    d->encoding = encoding ? encoding : "UTF-8";
-    rf_status status = read_text(d);
-    *text = d->text.at;
-    free(d);
+    rf_stream *stream;
+    RF_TRY(rf_stream_open(path, &stream));
+    rf_text_file file;
+    rf_status status = rf_text_file_open(stream, encoding, &file);
+    if (status == RF_OK)
+        status = rf_text_file_advance(&file, file.start, 1, SIZE_MAX);
+    if (status == RF_OK) {
+        *text = file.start;
+        file.decoder->text.at = NULL;
+    }
+    rf_text_file_close(&file);
+    rf_stream_destroy(stream);
     return status;
 }

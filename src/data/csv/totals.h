@@ -4,8 +4,7 @@
 
 #include "data/values.h"
 
-/* Whether the inputs' last row has the sums of their rows from `first` on, in too many places for
- * chance. */
-bool rf_last_row_is_total(rf_values *const *inputs, size_t n_inputs, int64_t first);
+/* Whether the last of those rows has the sums of the others, in too many places for chance. */
+bool rf_last_row_is_total(rf_values *const *inputs, size_t n_inputs, rf_rows rows);
 
 #endif

@@ -31,6 +31,11 @@ static rf_status refill(rf_decoder *d, size_t *count)
     return RF_OK;
 }
 
+int64_t rf_decoder_offset(const rf_decoder *decoder)
+{
+    return decoder->next;
+}
+
 const char *rf_decoder_format(const rf_decoder *decoder)
 {
     if (!decoder->archive)

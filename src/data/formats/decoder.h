@@ -25,6 +25,9 @@ rf_status rf_decoder_open_member(const rf_open_file *file, size_t index, rf_deco
  * zeros. */
 rf_status rf_decoder_read(rf_decoder *decoder, void *data, size_t size, size_t *count);
 
+/* How far into the file it has read. */
+int64_t rf_decoder_offset(const rf_decoder *decoder);
+
 /* Such as "gzip". */
 const char *rf_decoder_format(const rf_decoder *decoder);
 

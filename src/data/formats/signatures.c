@@ -1,8 +1,9 @@
 #include "data/formats/signatures.h"
 
-#include <endian.h>
 #include <fnmatch.h>
 #include <string.h>
+
+#include "base/crc32c.h"
 
 typedef struct {
     size_t offset;
@@ -28,7 +29,6 @@ static const struct {
     signature start;
     const char *name, *remedy;
 } binary_formats[] = {
-    { AT(0, "PAR1\x15"), "a Parquet file", PANDAS("read_parquet") },
     { AT(0, "ARROW1\0"), "a Feather (Arrow) file", PANDAS("read_feather") },
     { AT(0, "FEA1\0"), "a Feather file", PANDAS("read_feather") },
     { AT(0, "\xFF\xFF\xFF\xFF"), "an Arrow stream",
@@ -75,9 +75,7 @@ static const struct {
 static const struct {
     const char *pattern, *name, *remedy;
 } text_formats[] = {
-    { "{[\"[:space:]]*:*", "JSON or JSON Lines",
-      "convert it with pandas.read_json(FILE, lines=True).to_csv(\"data.csv\", index=False)" },
-    { "\\[[[{\"[:space:]]*", "JSON", PANDAS("read_json") },
+    { "\\[[[{\"[:space:]]*", "a JSON array", "convert it to JSON Lines with `jq -c '.[]' FILE`" },
     { "<[?]xml*", "XML", PANDAS("read_xml") },
     { "<!doctype html*", "an HTML page", "download the data itself" },
     { "<html*", "an HTML page", "download the data itself" },
@@ -108,27 +106,26 @@ bool rf_starts_as_zip(const uint8_t *head)
     return has_any(head, zip, RF_LENGTH(zip));
 }
 
+bool rf_starts_as_parquet(const uint8_t *head)
+{
+    return has_any(head, &(signature)AT(0, "PAR1\x15"), 1);
+}
+
 bool rf_needs_own_file(const uint8_t *head)
 {
     static const signature others[] = {
         AT(0, "\211HDF"), AT(512, "\211HDF"),        AT(0, "\037\213"),
         AT(4, "1AY&SY"),  AT(0, "\x28\xB5\x2F\xFD"), AT(0, "\3757zXZ"),
     };
-    return rf_starts_as_zip(head) || has_any(head, others, RF_LENGTH(others));
+    return rf_starts_as_zip(head) || rf_starts_as_parquet(head) ||
+           has_any(head, others, RF_LENGTH(others));
 }
 
 /* It has no signature, but starts with a length and the masked CRC-32C of that. */
-static bool is_tfrecord(const uint8_t *head)
+bool rf_starts_as_tfrecord(const uint8_t *head)
 {
-    uint32_t crc = UINT32_MAX, stored;
-    for (size_t i = 0; i < sizeof(uint64_t); i++) {
-        crc ^= head[i];
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78 : 0);
-    }
-    crc = ~crc;
-    memcpy(&stored, head + sizeof(uint64_t), sizeof stored);
-    return le32toh(stored) == (crc >> 15 | crc << 17) + 0xA282EAD8;
+    const uint32_t checksum = rf_masked_crc32c(head, sizeof(uint64_t));
+    return memcmp(&checksum, head + sizeof(uint64_t), sizeof checksum) == 0;
 }
 
 static rf_status refuse(const char *path, const char *name, const char *remedy)
@@ -139,9 +136,8 @@ static rf_status refuse(const char *path, const char *name, const char *remedy)
 
 rf_status rf_refuse_foreign_format(const char *path, const uint8_t *head)
 {
-    if (is_tfrecord(head))
-        return refuse(path, "a TFRecord file",
-                      "parse it with tf.data, and save the arrays with numpy.savez()");
+    if (rf_starts_as_tfrecord(head)) /* whose first length may look like any signature */
+        return RF_OK;
     for (size_t i = 0; i < RF_LENGTH(binary_formats); i++)
         if (has_any(head, &binary_formats[i].start, 1))
             return refuse(path, binary_formats[i].name, binary_formats[i].remedy);

@@ -6,8 +6,11 @@
 #include "base/status.h"
 
 bool rf_starts_as_zip(const uint8_t *head);
+bool rf_starts_as_parquet(const uint8_t *head);
+bool rf_starts_as_tfrecord(const uint8_t *head);
 
-/* Whether it is an archive, a compressed file or HDF5, which are not read from within another. */
+/* Whether it is an archive, a compressed file, HDF5 or Parquet, which are not read from within
+ * another. */
 bool rf_needs_own_file(const uint8_t *head);
 
 /* Errors: RF_ERR_FORMAT, with the format's name and a way to convert it, for a format that we know

@@ -12,6 +12,7 @@
 
 #define MOST_LAYERS 4 /* of packing; an archive can be made to hold itself */
 #define COPIED_AT_ONCE (64 << 10)
+#define SEARCHED_FOR_DAMAGE ((size_t)256 << 20)
 
 /* ---- Reading ---- */
 
@@ -33,7 +34,8 @@ rf_status rf_stream_read(rf_stream *stream, void *data, size_t size, size_t *cou
     }
     stream->position += (int64_t)more;
     *count = from_head + more;
-    if (status != RF_OK || *count < size) /* a writer may be the cause of what looks like damage */
+    stream->has_ended = status != RF_OK || *count < size;
+    if (stream->has_ended) /* a writer may be the cause of what looks like damage */
         RF_TRY(rf_open_file_check(&stream->file, NULL));
     return status;
 }
@@ -47,6 +49,27 @@ rf_status rf_stream_drain(rf_stream *stream, size_t *count)
     return RF_OK;
 }
 
+/* Damage to a compressed file may show as such only at a checksum further on. */
+rf_status rf_stream_blame(rf_stream *stream, rf_status status)
+{
+    if (status == RF_OK || stream->has_ended)
+        return status;
+    rf_failure failure = { 0 };
+    rf_failure_keep(&failure, status);
+    char unwanted[16 << 10];
+    for (size_t done = 0, count = 0;
+         stream->decoder && !stream->has_ended && done < SEARCHED_FOR_DAMAGE; done += count)
+        RF_TRY(rf_stream_read(stream, unwanted, sizeof unwanted, &count));
+    RF_TRY(rf_open_file_check(&stream->file, NULL));
+    return rf_failure_raise(&failure);
+}
+
+double rf_stream_share(const rf_stream *stream)
+{
+    const int64_t done = stream->decoder ? rf_decoder_offset(stream->decoder) : stream->position;
+    return (double)done / (double)RF_MAX(stream->file.info.st_size, 1);
+}
+
 static rf_status read_head(rf_stream *stream)
 {
     size_t count = 0;
@@ -56,6 +79,7 @@ static rf_status read_head(rf_stream *stream)
     RF_TRY(rf_stream_read(stream, stream->head, RF_STREAM_HEAD, &count));
     stream->position = 0;
     stream->head_size = count;
+    stream->has_ended = false;
     return RF_OK;
 }
 
@@ -209,6 +233,8 @@ static rf_status open_layer(rf_stream *stream, const char *default_name, size_t 
     stream->start = 0;
     stream->size = stream->file.info.st_size;
     RF_TRY(read_head(stream));
+    if (rf_starts_as_tfrecord(stream->head)) /* whose first length may look like gzip's signature */
+        return RF_OK;
     if (rf_starts_as_zip(stream->head))
         return enter_member(stream, default_name, member);
     RF_TRY(rf_decoder_open(&stream->file, &stream->decoder));

@@ -22,6 +22,7 @@ typedef struct rf_stream {
     int64_t start, size; /* of its bytes in `file`; `start` is -1 if they are packed there */
     int64_t position;    /* how many have been read */
     rf_decoder *decoder; /* NULL for a plain file */
+    bool has_ended;      /* a read has failed, or has come to the end */
 
     size_t head_size;
     uint8_t head[RF_STREAM_HEAD + 1]; /* its first bytes, followed by zeros */
@@ -51,6 +52,13 @@ rf_status rf_stream_read(rf_stream *stream, void *data, size_t size, size_t *cou
 
 /* Reads on to the end, and counts the bytes. */
 rf_status rf_stream_drain(rf_stream *stream, size_t *count);
+
+/* For the status of parsing the stream. If that has failed, and the file turns out to be damaged or
+ * to have changed, gives that as the cause. */
+rf_status rf_stream_blame(rf_stream *stream, rf_status status);
+
+/* About how much has been read, from 0 to 1. */
+double rf_stream_share(const rf_stream *stream);
 
 static inline bool rf_stream_is_packed(const rf_stream *stream)
 {

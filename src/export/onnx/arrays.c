@@ -181,6 +181,33 @@ static const char *gather(rf_onnx_node *n)
     return take(n, x, indices, n->source->n_in == 3 ? axis_input(n, 2) : 0);
 }
 
+/* A negative id is dropped, by way of one more row. ScatterND would be shorter, but ONNX Runtime's
+ * threads lose terms where it has an index twice. */
+static const char *segment_sum(rf_onnx_node *n)
+{
+    const int rank = rf_edge_tensor(n->source->in[0])->shape.rank;
+    if (rank < 1 || rf_edge_tensor(n->source->in[1])->shape.rank != 1)
+        return rf_onnx_refuse(n, "the segment ids to be a vector, and the data's rank to be known");
+    const char *data = rf_onnx_input(n, 0), *ids = rf_onnx_input_int64(n, 1);
+    const char *count = RF_ONNX_OP(n, "Reshape", rf_onnx_input_int64(n, 2), RF_ONNX_INTS(n, 1));
+    const char *is_dropped = RF_ONNX_OP(n, "Less", ids, rf_onnx_scalar(n->file, RF_INT64, 0));
+    ids = RF_ONNX_OP(n, "Where", is_dropped, count, ids);
+    for (int axis = 1; axis < rank; axis++)
+        ids = RF_ONNX_OP(n, "Unsqueeze", ids, RF_ONNX_INTS(n, axis));
+    const char *shape = RF_ONNX_OP(n, "Shape", data), *zero = RF_ONNX_INTS(n, 0),
+               *one = RF_ONNX_INTS(n, 1);
+    const char *rows = RF_ONNX_OP(n, "Add", count, one);
+    const char *row = RF_ONNX_OP(n, "Slice", shape, one, RF_ONNX_INTS(n, rank));
+    const char *all =
+        rf_onnx_add_node(n->file, "Concat", RF_NAMES(rows, row), RF_ATTRS(RF_ATTR_INT("axis", 0)));
+    const char *zeros =
+        RF_ONNX_OP(n, "Expand", rf_onnx_scalar(n->file, n->source->out[0].dtype, 0), all);
+    ids = RF_ONNX_OP(n, "Expand", ids, shape);
+    const char *sums = rf_onnx_add_node(n->file, "ScatterElements", RF_NAMES(zeros, ids, data),
+                                        RF_ATTRS(RF_ATTR_STRING("reduction", "add")));
+    return RF_ONNX_OP(n, "Slice", sums, zero, count);
+}
+
 static const char *unpack(rf_onnx_node *n)
 {
     const char *x = rf_onnx_input(n, 0);
@@ -309,6 +336,7 @@ const rf_onnx_rule rf_onnx_array_rules[] = {
     { "Pad", NULL, pad },
     { "PadV2", NULL, pad },
     { "GatherV2", NULL, gather },
+    { "UnsortedSegmentSum", NULL, segment_sum },
     { "Unpack", NULL, unpack },
     { "Split", NULL, split },
     { "SplitV", NULL, split },

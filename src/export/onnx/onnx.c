@@ -102,6 +102,17 @@ static rf_status translate(rf_onnx_node *n)
     return rf_failure_raise(&n->file->failure);
 }
 
+/* Of the input that was added last. */
+static rf_status name_axis_of_items(const rf_node *input, rf_onnx_file *file)
+{
+    char *axis = rf_pool_format(&file->pool, "%s_items", input->name);
+    if (!axis)
+        return RF_ERR_MEMORY;
+    if (file->failure.status == RF_OK)
+        file->inputs.at[file->inputs.count - 1]->type->tensor_type->shape->dim[0]->dim_param = axis;
+    return RF_OK;
+}
+
 static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
 {
     const rf_graph *g = model->graph;
@@ -123,6 +134,8 @@ static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
         } else if (rf_node_is(node, RF_OP_FED)) {
             values[id]->in[RF_AS_IS] = rf_onnx_add_input(
                 file, node->name, node->out, rf_map_get(&model->stored_types, node->name));
+            if (rf_map_get(&model->lists, node->name))
+                RF_TRY(name_axis_of_items(node, file));
         } else if (!rf_node_is(node, RF_OP_CONSTANT)) {
             RF_TRY(translate(&n));
         }

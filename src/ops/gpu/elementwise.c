@@ -188,6 +188,7 @@ static const rf_gpu_op elementwise_ops[] = {
     { "AddV2", BINARY(ADD) },
     { "Sub", BINARY(SUBTRACT) },
     { "Mul", BINARY(MULTIPLY) },
+    { "RfScaleRows", BINARY(MULTIPLY) },
     { "RealDiv", BINARY(DIVIDE) },
     { "SquaredDifference", BINARY(SQUARED_DIFFERENCE) },
     { "Maximum", BINARY(MAXIMUM) },

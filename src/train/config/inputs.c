@@ -191,6 +191,40 @@ static bool is_embedded(const rf_config *config, const char *name)
     return false;
 }
 
+static bool names_it(const rf_setting *setting, const char *name)
+{
+    for (const rf_setting *item = setting ? setting->first : NULL; item; item = item->next)
+        if (strcmp(item->text, name) == 0)
+            return true;
+    return setting && setting->kind == RF_SETTING_SCALAR && strcmp(setting->text, name) == 0;
+}
+
+/* Only an embedding takes lists of any length, as its ids or its weights. */
+static void find_list_uses(const rf_config *config, rf_input_spec *spec)
+{
+    spec->takes_lists = config->layers && !spec->is_target;
+    for (const rf_setting *layer = spec->takes_lists ? config->layers->first : NULL; layer;
+         layer = layer->next) {
+        if (!names_it(rf_setting_get(layer, "input"), spec->name) &&
+            !names_it(rf_setting_get(layer, "weights"), spec->name))
+            continue;
+        spec->takes_lists &= strcmp(rf_setting_text(layer, "layer"), "embedding") == 0 &&
+                             !rf_setting_get(layer, "padding_id");
+        spec->is_pooled |= rf_setting_get(layer, "combiner") != NULL;
+        spec->is_unpooled |= !rf_setting_get(layer, "combiner");
+    }
+    spec->is_pooled &= spec->takes_lists;
+}
+
+static rf_status check_target_keys(const rf_setting *entry)
+{
+    for (const rf_setting *key = entry ? entry->first : NULL; key; key = key->next)
+        if (rf_word_in(key->key, "separate min_count max_tokens") && key->integer)
+            return RF_SETTING_ERROR(key, "%s is for features, but this input is a target",
+                                    rf_setting_path(key).text);
+    return RF_OK;
+}
+
 static rf_status check_fill(const rf_input_spec *spec, const rf_setting *fill)
 {
     if (!fill || rf_input_has_names(spec) || spec->fills_means)
@@ -216,9 +250,19 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
             rf_input_type_of(entry, is_embedded(config, name) ? RF_INPUT_INTEGER : RF_INPUT_NUMBER),
         .fill = rf_setting_text(entry, "fill"),
         .buckets = rf_setting_integer(entry, "buckets", 0),
+        .vocabulary_file = rf_setting_text(entry, "vocabulary_file"),
+        .min_count = rf_setting_integer(entry, "min_count", 0),
+        .max_tokens = rf_setting_integer(entry, "max_tokens", 0),
+        .is_separate = rf_setting_integer(entry, "separate", false),
+        .split = rf_setting_text(entry, "split"),
+        .max_length = rf_setting_integer(entry, "max_length", 0),
+        .truncate = rf_input_truncation_of(entry),
         .is_target = is_target(config, name),
         .is_amount = config->layers && !is_embedded(config, name),
     };
+    find_list_uses(config, spec);
+    if (spec->is_target)
+        RF_TRY(check_target_keys(entry));
     spec->fills_means =
         spec->type == RF_INPUT_NUMBER && spec->fill && rf_spells_word(spec->fill, "mean");
     RF_TRY(check_fill(spec, rf_setting_get(entry, "fill")));

@@ -100,6 +100,8 @@ const rf_key rf_data_keys[] = {
 
 /* ---- The keys of `inputs` ---- */
 
+#define VOCABULARY_KEYS "vocabulary vocabulary_file min_count max_tokens"
+
 static const char *const type_names[] = {
     [RF_INPUT_NUMBER] = "number", [RF_INPUT_INTEGER] = "integer", [RF_INPUT_CATEGORY] = "category",
     [RF_INPUT_HASH] = "hash",     [RF_INPUT_KEY] = "key",
@@ -134,37 +136,94 @@ static rf_status check_vocabulary(rf_pool *pool, const rf_key *key, rf_setting *
     return status;
 }
 
+static rf_status check_split_mark(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)pool, (void)key;
+    if (rf_word_in(value->text, "tab \\t"))
+        value->text = "\t";
+    bool fits = value->kind == RF_SETTING_SCALAR && *value->text && !strpbrk(value->text, "\"\r\n");
+    for (const char *c = value->text; *c; c++)
+        fits &= !isalnum((unsigned char)*c);
+    return fits ? RF_OK : rf_setting_refuse(value, "a mark in quotes, such as \"|\" or \" \"");
+}
+
+static const char *const truncation_names[] = { "start", "end" };
+static const rf_choices truncations = { RF_ROWS(truncation_names) };
+
 static const rf_key input_keys[] = {
     { "columns", rf_check_list, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &name_item },
     { "type", rf_check_choice, .table = &types },
     { "vocabulary", check_vocabulary, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &category_item },
     { "buckets", rf_check_integer, .min = 1, .max = UINT32_MAX },
     { "fill", .check = check_category },
+    { "vocabulary_file", .check = rf_check_path },
+    { "min_count", rf_check_integer, RF_FROM(1) },
+    { "max_tokens", rf_check_integer, RF_FROM(2) },
+    { "separate", .check = rf_check_bool },
+    { "split", .check = check_split_mark },
+    { "max_length", rf_check_integer, .min = 1, .max = INT32_MAX },
+    { "truncate", rf_check_choice, .table = &truncations },
     { 0 },
 };
+
+/* The first of an entry's keys that is among `keys`, or NULL. */
+static const rf_setting *first_of(const rf_setting *entry, const char *keys)
+{
+    const rf_setting *key = entry ? entry->first : NULL;
+    while (key && !rf_word_in(key->key, keys))
+        key = key->next;
+    return key;
+}
+
+rf_truncation rf_input_truncation_of(const rf_setting *entry)
+{
+    const rf_setting *end = rf_setting_get(entry, "truncate");
+    return !end                           ? RF_TRUNCATE_NEVER
+           : end->row == truncation_names ? RF_TRUNCATE_START
+                                          : RF_TRUNCATE_END;
+}
 
 rf_input_type rf_input_type_of(const rf_setting *entry, rf_input_type otherwise)
 {
     const rf_setting *type = rf_setting_get(entry, "type");
     if (type)
         return (rf_input_type)((const char *const *)type->row - type_names);
-    if (rf_setting_get(entry, "vocabulary"))
+    if (first_of(entry, VOCABULARY_KEYS))
         return RF_INPUT_CATEGORY;
     return rf_setting_get(entry, "buckets") ? RF_INPUT_HASH : otherwise;
+}
+
+static rf_status check_key_pairs(const rf_setting *entry, rf_input_type type)
+{
+    const rf_setting *listed = first_of(entry, "vocabulary vocabulary_file");
+    for (const rf_setting *key = entry->first; listed && key; key = key->next)
+        if (key != listed && rf_word_in(key->key, VOCABULARY_KEYS))
+            return RF_SETTING_ERROR(key, "%s and %s both choose the names; keep one",
+                                    rf_setting_path(listed).text, key->key);
+    const rf_setting *truncate = rf_setting_get(entry, "truncate");
+    if (truncate && !rf_setting_get(entry, "max_length"))
+        return RF_SETTING_ERROR(truncate, "%s needs max_length", rf_setting_path(truncate).text);
+    const rf_setting *separate = rf_setting_get(entry, "separate");
+    if (separate && separate->integer &&
+        (!rf_input_has_names(&(rf_input_spec){ .type = type }) ||
+         !rf_setting_get(entry, "columns")))
+        return RF_SETTING_ERROR(separate, "%s needs columns, and type: category, hash or key",
+                                rf_setting_path(separate).text);
+    return RF_OK;
 }
 
 static rf_status check_input(rf_pool *pool, rf_setting *entry)
 {
     RF_TRY(rf_check_section(pool, &(rf_key){ .table = input_keys }, entry));
     rf_input_type type = rf_input_type_of(entry, RF_INPUT_NUMBER);
-    const rf_setting *vocabulary = rf_setting_get(entry, "vocabulary");
+    const rf_setting *vocabulary = first_of(entry, VOCABULARY_KEYS);
     if (vocabulary && type != RF_INPUT_CATEGORY)
         return RF_SETTING_ERROR(vocabulary, "%s needs type: category",
                                 rf_setting_path(vocabulary).text);
     if (!rf_setting_get(entry, "buckets") == (type == RF_INPUT_HASH))
         return RF_SETTING_ERROR(entry, "%s: type: hash and the key \"buckets\" go together",
                                 rf_setting_path(entry).text);
-    return RF_OK;
+    return check_key_pairs(entry, type);
 }
 
 rf_status rf_check_inputs(rf_pool *pool, const rf_key *key, rf_setting *value)

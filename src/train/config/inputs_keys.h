@@ -13,4 +13,6 @@ rf_check rf_check_inputs;
 /* Of a checked entry of `inputs`, or NULL. Without a `type`, its other keys tell. */
 rf_input_type rf_input_type_of(const rf_setting *entry, rf_input_type otherwise);
 
+rf_truncation rf_input_truncation_of(const rf_setting *entry);
+
 #endif

@@ -95,7 +95,7 @@ static rf_status fill_slot(const rf_predictor *p, rf_span batch, char *slot)
     rf_value fetches[] = { p->classes, p->values };
     rf_tensor results[RF_LENGTH(fetches)];
     size_t first = !p->class_bytes, count = RF_LENGTH(fetches) - first - !p->value_bytes;
-    RF_TRY(rf_session_run(p->model->session, job->feeds, job->data.n_inputs, fetches + first, count,
+    RF_TRY(rf_session_run(p->model->session, job->feeds, job->n_data_feeds, fetches + first, count,
                           results));
     for (size_t i = 0; i < count; slot += rf_tensor_bytes(&results[i++]))
         memcpy(slot, results[i].data, rf_tensor_bytes(&results[i]));

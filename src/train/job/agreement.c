@@ -45,7 +45,7 @@ static rf_status list_data(FILE *stream, const rf_dataset *data)
         for (rf_split split = 0; split < RF_SPLITS; split++) {
             uint32_t checksum = 0;
             if (input->arrays[split])
-                RF_TRY(rf_array_checksum(input->arrays[split], &checksum));
+                RF_TRY(rf_input_checksum(input, split, rf_array_checksum, &checksum));
             fprintf(stream, "data:data.%s.%s: %" PRId64 " examples with checksum %08" PRIx32 "%c",
                     rf_split_name(split), input->name, data->examples[split], checksum, '\0');
         }

@@ -44,7 +44,7 @@ static rf_status check_loss(const rf_job *job, const rf_input *target)
 {
     const rf_input_spec *spec = &rf_inputs_find(job->config, target->name)->spec;
     if (job->config->trained || job->comparison.kind != RF_TARGET_NUMBERS || target->n_ids < 3 ||
-        spec->vocabulary.count || rf_inputs_find(job->config, target->name)->is_feature)
+        rf_input_lists_names(spec) || rf_inputs_find(job->config, target->name)->is_feature)
         return RF_OK;
     return RF_SETTING_ERROR(
         job->config->loss,

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "data/identifier.h"
+#include "ops/nn/bags.h"
+#include "train/config/logging.h"
 #include "train/job/input_casts.h"
 #include "train/job/micro_batch.h"
 #include "train/job/step_graph.h"
@@ -70,16 +72,28 @@ rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out)
 
 /* ---- The model ---- */
 
+static rf_status add_feed(rf_job *job, const rf_input *input, const char *suffix, rf_tensor like)
+{
+    const char *name =
+        rf_pool_format(&job->data.pool, "%s%s", rf_identifier(input->name).text, suffix);
+    if (!name)
+        return RF_ERR_MEMORY;
+    job->feeds[job->n_step_feeds++].value =
+        rf_placeholder(job->graph, name, like.dtype, like.shape);
+    rf_status status = rf_graph_status(job->graph);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "the input \"%s\"", input->name);
+}
+
 static rf_status add_placeholders(rf_job *job)
 {
-    for (size_t i = 0; i < job->data.n_inputs; i++) {
-        const rf_input *input = &job->data.inputs[i];
-        job->feeds[job->n_step_feeds++].value = rf_placeholder(
-            job->graph, rf_identifier(input->name).text, input->layout.dtype, input->layout.shape);
-        rf_status status = rf_graph_status(job->graph);
-        if (status != RF_OK)
-            return rf_error_wrap(status, "the input \"%s\"", input->name);
-    }
+    const rf_input *first = job->data.inputs, *end = first + job->data.n_inputs;
+    for (const rf_input *input = first; input < end; input++)
+        RF_TRY(input->is_list ? add_feed(job, input, RF_SPANS_SUFFIX, input->spans)
+                              : add_feed(job, input, "", input->layout));
+    for (const rf_input *input = first; input < end; input++)
+        if (input->is_list)
+            RF_TRY(add_feed(job, input, "", input->layout));
+    job->n_data_feeds = job->n_step_feeds;
     return RF_OK;
 }
 
@@ -89,8 +103,10 @@ static rf_status add_model(rf_job *job)
     rf_forward_input *inputs = rf_alloc(job->data.n_inputs, sizeof *inputs);
     if (!inputs)
         return RF_ERR_MEMORY;
+    const rf_feed *items = job->feeds + job->data.n_inputs;
     for (size_t i = 0; i < job->data.n_inputs; i++)
-        inputs[i] = (rf_forward_input){ &job->data.inputs[i], job->feeds[i].value };
+        inputs[i] = (rf_forward_input){ &job->data.inputs[i], job->feeds[i].value,
+                                        job->data.inputs[i].is_list ? items++->value : RF_NONE };
     rf_status status =
         config->graph
             ? rf_graph_model_build(job->graph, config, &job->data, inputs, &job->model)
@@ -169,11 +185,16 @@ static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_
     return RF_OK;
 }
 
-static void set_feeds(rf_job *job, rf_split split, rf_span span)
+void rf_job_point_feeds(rf_job *job, rf_split split, int64_t examples)
 {
+    rf_feed *items = job->feeds + job->data.n_inputs;
     for (size_t i = 0; i < job->data.n_inputs; i++) {
-        job->feeds[i].tensor = job->data.inputs[i].layout;
-        job->feeds[i].tensor.shape.dims[0] = job->data.inputs[i].arrays[split] ? span.count : 0;
+        const rf_input *input = &job->data.inputs[i];
+        const int64_t count = input->arrays[split] ? examples : 0;
+        job->feeds[i].tensor = input->is_list ? input->spans : input->layout;
+        job->feeds[i].tensor.shape.dims[0] = count;
+        if (input->is_list)
+            items++->tensor = rf_input_batch(input, count);
     }
 }
 
@@ -181,7 +202,7 @@ rf_status rf_job_load(rf_job *job, rf_split split, rf_span span)
 {
     job->ahead.count = 0;
     RF_TRY(rf_dataset_read(&job->data, split, span));
-    set_feeds(job, split, span);
+    rf_job_point_feeds(job, split, span.count);
     return RF_OK;
 }
 
@@ -222,7 +243,7 @@ rf_status rf_job_shape_first_share(rf_job *job)
 {
     if (job->config->graph) /* no layer's shape depends on values, but a graph's may */
         return rf_job_load_first_share(job);
-    set_feeds(job, RF_TRAINING, first_share(job));
+    rf_job_point_feeds(job, RF_TRAINING, first_share(job).count);
     return RF_OK;
 }
 
@@ -230,7 +251,7 @@ rf_status rf_job_shape_first_share(rf_job *job)
 
 static rf_status build(rf_job *job)
 {
-    job->feeds = rf_alloc(job->data.n_inputs + 2, sizeof *job->feeds);
+    job->feeds = rf_alloc(2 * job->data.n_inputs + 2, sizeof *job->feeds);
     if (!job->feeds)
         return RF_ERR_MEMORY;
     RF_TRY(add_placeholders(job));
@@ -260,6 +281,8 @@ static rf_status open_job(const rf_config *config, bool in_background, rf_job *j
     *job = (rf_job){ .config = config, .largest_batch = EVALUATION_BATCH };
     if (config->micro_batch)
         job->largest_batch = RF_MIN(job->largest_batch, config->micro_batch);
+    rf_logging logging;
+    RF_TRY(rf_logging_read(config, &logging));
     const rf_dataset_options options = {
         .inputs = config->inputs.at,
         .n_inputs = config->inputs.count,
@@ -269,6 +292,8 @@ static rf_status open_job(const rf_config *config, bool in_background, rf_job *j
         .seed = config->seed,
         .largest_batch = RF_MAX(job->largest_batch, config->trained ? 0 : rf_largest_share(config)),
         .in_background = in_background,
+        .shows_progress = logging.verbosity != RF_QUIET,
+        .settings = config->text,
     };
     RF_TRY(rf_dataset_open(&options, &job->data));
     RF_TRY(rf_graph_create(&job->graph));

@@ -19,10 +19,11 @@ typedef struct rf_job {
     /* The graph's global variables are the model's, and then the optimizer's state. */
     size_t n_model_variables;
 
-    /* One feed for each input, which is all that evaluation needs. Training steps have up to two
-     * more: `step_and_worker`, which seeds the layers' noise, and the coordination's. */
+    /* One feed for each input, with a row for each example: for lists, their spans. Then the items
+     * of those lists. That is all that evaluation needs. Training steps have up to two more:
+     * `step_and_worker`, which seeds the layers' noise, and the coordination's. */
     rf_feed *feeds;
-    size_t n_step_feeds;
+    size_t n_data_feeds, n_step_feeds;
     int64_t step_and_worker[2];
     rf_span ahead; /* the training examples that the feeds hold for the next step, if any */
 
@@ -44,7 +45,10 @@ void rf_job_close(rf_job *job);
 /* Points the feeds at those examples. */
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);
 
-/* The same for the next step's examples, during a step. If it fails, that step loads them again,
+/* Points them at the inputs' buffers, for so many examples. */
+void rf_job_point_feeds(rf_job *job, rf_split split, int64_t examples);
+
+/* Loads the next step's examples, during a step. If it fails, that step loads them again,
  * and reports why. */
 bool rf_job_load_ahead(rf_job *job, rf_span examples);
 

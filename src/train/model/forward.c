@@ -96,6 +96,7 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
     size_t n_inputs = 0;
     for (const rf_setting *name = rf_setting_get(settings, "input")->first; name; name = name->next)
         inputs[n_inputs++] = take_output(b->g, find_stage(b, name->text));
+    const char *weighted_by = rf_setting_text(settings, "weights");
     RF_TRY(rf_graph_status(b->g));
 
     const rf_setting *owner = rf_layer_owner(settings);
@@ -107,6 +108,7 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
         .seed = b->config->seed,
         .inputs = inputs,
         .n_inputs = n_inputs,
+        .weights = weighted_by ? &find_stage(b, weighted_by)->output : NULL,
         .training = training,
         .effects = &own->effects,
     };
@@ -197,8 +199,10 @@ rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forwar
     if (!b.stages)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < n_inputs; i++)
-        b.stages[i] = (stage){ .name = inputs[i].source->name,
-                               .output = { .fed = inputs[i].fed, .source = inputs[i].source } };
+        b.stages[i] = (stage){
+            .name = inputs[i].source->name,
+            .output = { .fed = inputs[i].fed, .items = inputs[i].items, .source = inputs[i].source }
+        };
     rf_status status = build_paths(&b, out);
     free(b.stages);
     return status;

@@ -8,7 +8,7 @@
 
 typedef struct rf_forward_input {
     const rf_input *source;
-    rf_value fed;
+    rf_value fed, items; /* as in rf_layer_output */
 } rf_forward_input;
 
 typedef struct rf_forward {

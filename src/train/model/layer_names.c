@@ -85,7 +85,10 @@ static rf_status connect_inputs(rf_config *config, rf_setting *layer, const rf_s
     for (const rf_setting *name = inputs->first; name; name = name->next)
         if (!is_above(rf_setting_get(config->layers, name->text), layer))
             RF_TRY(rf_inputs_use(config, name, layer));
-    return RF_OK;
+    const rf_setting *weights = rf_setting_get(layer, "weights");
+    if (weights && rf_setting_get(config->layers, weights->text))
+        return rf_setting_refuse(weights, "the name of a data input");
+    return weights ? rf_inputs_use(config, weights, layer) : RF_OK;
 }
 
 static rf_status check_share(const rf_setting *layers, const rf_setting *layer)

@@ -44,11 +44,12 @@ static rf_status measure(rf_job *job, rf_session *session, const rf_value *layer
     const rf_dataset *data = &job->data;
     for (int64_t first = 0; first < data->examples[RF_TRAINING]; first += job->largest_batch) {
         int64_t count = RF_MIN(job->largest_batch, data->examples[RF_TRAINING] - first);
+        rf_tensor batch;
         for (size_t i = 0; i < data->n_inputs; i++)
             RF_TRY(rf_input_read(&data->inputs[i], RF_TRAINING, data->rows[RF_TRAINING] + first,
-                                 count, &job->feeds[i].tensor));
-        rf_tensor batch;
-        RF_TRY(rf_session_run(session, job->feeds, data->n_inputs, &layer[RF_NORMALIZE_INPUT], 1,
+                                 count, &batch));
+        rf_job_point_feeds(job, RF_TRAINING, count);
+        RF_TRY(rf_session_run(session, job->feeds, job->n_data_feeds, &layer[RF_NORMALIZE_INPUT], 1,
                               &batch));
         add_rows(m, &batch);
     }

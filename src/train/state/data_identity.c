@@ -25,7 +25,7 @@ static rf_status take_fingerprint(const rf_dataset *data, const rf_input *input,
     if (!array)
         return RF_OK;
     uint32_t checksum;
-    RF_TRY(take_checksum(array, &checksum));
+    RF_TRY(rf_input_checksum(input, split, take_checksum, &checksum));
     rf_tensor whole = rf_array_describe(array);
     snprintf(out->text, sizeof out->text,
              "%" PRId64 " examples from %s %.100s with checksum %08" PRIx32, data->examples[split],

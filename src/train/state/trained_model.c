@@ -14,6 +14,7 @@
 #define LAYOUT_NOTE "layout"
 #define STORED_TYPE_NOTE "stored_type"
 #define GRAPH_NOTE "graph_checksum"
+#define LONGEST_NOTE "longest_list"
 #define MEANS_NOTE "means"
 #define VOCABULARY_NOTE "vocabulary"
 
@@ -51,6 +52,9 @@ static rf_status describe_input(const rf_input *input, rf_pool *pool, rf_saver *
         rf_array_describe(training).dtype == input->layout.dtype)
         RF_TRY(rf_saver_set_text(saver, note_key(STORED_TYPE_NOTE, input->name).text,
                                  rf_array_widened_from(training)));
+    if (input->is_list)
+        RF_TRY(rf_saver_set_int(saver, note_key(LONGEST_NOTE, input->name).text,
+                                input->bounds.longest));
     if (input->means)
         return describe_means(input, pool, saver);
     if (!input->vocabulary.names.count)
@@ -178,6 +182,10 @@ static rf_status read_input(rf_checkpoint *checkpoint, rf_pool *pool, rf_input_f
     const char *name = input->spec.name, *text = NULL;
     RF_TRY(rf_checkpoint_text(checkpoint, note_key(LAYOUT_NOTE, name).text, &text));
     RF_TRY(parse_layout(text, &input->trained_layout));
+    rf_status status =
+        rf_checkpoint_int(checkpoint, note_key(LONGEST_NOTE, name).text, &input->trained_longest);
+    if (status != RF_OK && status != RF_ERR_NOT_FOUND)
+        return status;
     if (input->spec.fills_means)
         return read_means(checkpoint, pool, input);
     if (input->spec.type != RF_INPUT_CATEGORY)

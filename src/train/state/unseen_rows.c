@@ -118,17 +118,22 @@ static rf_status count_uses(const rf_job *job, const rf_setting *layer, const rf
 {
     bool hashes = rf_setting_integer(layer, "hash", false);
     int64_t padding = rf_setting_integer(layer, "padding_id", RF_NO_PADDING),
-            examples = job->data.examples[RF_TRAINING],
-            width = rf_example_size(input->layout.shape);
-    /* The input's own buffer may hold a batch that is yet to be used. */
-    int64_t *ids = rf_pool_alloc(pool, (size_t)(job->largest_batch * width), sizeof *ids);
-    if (!ids)
+            examples = job->data.examples[RF_TRAINING], most = RF_MIN(job->largest_batch, examples),
+            width = rf_example_size((input->is_list ? input->spans : input->layout).shape);
+    /* The input's own buffers may hold a batch that is yet to be used. */
+    int64_t *ids =
+        rf_pool_alloc(pool, (size_t)rf_shape_count(rf_input_batch(input, most).shape), sizeof *ids);
+    int64_t *spans = rf_pool_alloc(pool, (size_t)(input->is_list * most * width), sizeof *spans);
+    if (!ids || !spans)
         return RF_ERR_MEMORY;
-    for (int64_t first = 0; first < examples; first += job->largest_batch) {
-        int64_t count = RF_MIN(job->largest_batch, examples - first);
-        RF_TRY(rf_array_read_rows(input->arrays[RF_TRAINING], job->data.rows[RF_TRAINING] + first,
-                                  (size_t)count, ids));
-        for (const int64_t *id = ids; id < ids + count * width; id++)
+    const rf_array *array = input->arrays[RF_TRAINING];
+    for (int64_t first = 0; first < examples; first += most) {
+        const int64_t *rows = job->data.rows[RF_TRAINING] + first;
+        int64_t count = RF_MIN(most, examples - first), n_ids = count * width;
+        RF_TRY(input->is_list
+                   ? rf_lists_read(array, input->ends[RF_TRAINING], rows, count, ids, spans, &n_ids)
+                   : rf_array_read_rows(array, rows, (size_t)count, ids));
+        for (const int64_t *id = ids; id < ids + n_ids; id++)
             if (*id != padding)
                 table->uses[hashes ? (int64_t)(rf_id_hash(*id) % (uint64_t)table->rows) : *id]++;
     }

@@ -91,8 +91,8 @@ REFUSED = {
     "is damaged": flipped(gzip.compress(TABLE, 0), 20),  # a digit, which only the checksum shows
     "stray bytes": gzip.compress(TABLE) + b"6,7\n",
     "truncated or damaged": lzma.compress(TABLE)[:-20],
-    "pandas.read_parquet": b"PAR1\x15\x04\x15\0\0PAR1",
-    "JSON Lines": gzip.compress(b'{"a": 1, "b": 2}\n'),
+    "pandas.read_feather": b"ARROW1\0\0",
+    "a JSON array": gzip.compress(b'[{"a": 1, "b": 2}]\n'),
     "a Python pickle": pickle.dumps(X),
 }
 

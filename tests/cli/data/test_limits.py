@@ -128,12 +128,7 @@ def gzipped(start, filler, copies):
         ("t.csv.gz", lambda: gzipped(b"x,y\n1,2\n", b"7", 200), "t.csv.gz:3: the line is longer"),
         ("t.csv", lambda: b"x,y\r" + b"7" * ((16 << 20) + 1) + b"\r", "limit of 16.0 MiB"),
         ("t.csv", lambda: b"x,y\n" + b"," * (1 << 20), "t.csv:2: the row has more cells than"),
-        pytest.param(
-            "t.csv.gz",
-            lambda: gzipped(b"x,y\n", b"1,2\n", 200),
-            "t.csv.gz does not fit in the",
-            marks=pytest.mark.slow,
-        ),
+        ("t.csv.gz", lambda: gzipped(b'x,y\n"', b"1,2\n", 200), "t.csv.gz:2: column 1: the quote"),
         ("t.idx", lambda: struct.pack(">HBBII", 0, 8, 2, 2**31, 2**16), "t.idx is truncated"),
         ("t.gz", lambda: gzip.compress(struct.pack(">HBBII", 0, 8, 2, 2**31, 9)), "is truncated"),
     ],

@@ -110,6 +110,15 @@ def test_regression_metrics(random):
     assert_metrics(got, errors(outputs - target))
 
 
+def test_auc_of_more_scores_than_are_kept_in_memory(random):
+    """Each of two workers has over a million, which wait in a file."""
+    logits = coarse(random, 44_000, 50)
+    positive = random.random(logits.shape) < sigmoid(logits)
+    flags = "--workers 2 train.steps=1"
+    got = measure(logits, positive.astype("u1"), "sigmoid_cross_entropy", ["auc"], flags)
+    assert_metrics(got, {"auc": auc(logits, positive)})
+
+
 def test_auc_of_one_class_has_no_value(random):
     got = measure(coarse(random, 9, 1), np.ones(9), "sigmoid_cross_entropy", ["auc"], "")
     assert got["val_auc"] is None

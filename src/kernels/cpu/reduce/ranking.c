@@ -32,7 +32,7 @@ static uint64_t key_of(double score)
 }
 
 /* A radix sort, since qsort() may allocate. Skips the bytes in which all keys agree. */
-static void sort_keys(uint64_t *keys, size_t count, uint64_t *spare)
+void rf_sort_keys(uint64_t *keys, size_t count, uint64_t *spare)
 {
     for (int shift = 0; count && shift < 64; shift += 8) {
         size_t starts[UINT8_MAX + 2] = { 0 };
@@ -62,8 +62,8 @@ double rf_area_under_roc(const rf_tensor *scores, const uint8_t *positive, uint6
     });
     if (!negatives || !positives)
         return NAN;
-    sort_keys(keys, negatives, scratch + count);
-    sort_keys(keys + negatives, positives, scratch + count);
+    rf_sort_keys(keys, negatives, scratch + count);
+    rf_sort_keys(keys + negatives, positives, scratch + count);
 
     long double half_wins = 0; /* exact up to 2^64 */
     for (size_t i = negatives, below = 0, not_above = 0; i < count; i++) {

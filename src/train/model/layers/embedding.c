@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "ops/nn/bags.h"
 #include "ops/nn/embedding.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/layer.h"
@@ -32,6 +33,7 @@ static const rf_key embedding_keys[] = {
     { "input_dim", rf_check_integer, RF_FROM(1) },
     { "output_dim", rf_check_integer, RF_FROM(1) },
     { "combiner", rf_check_choice, .table = &combiners },
+    { "weights", .check = rf_check_text },
     { "padding_id", rf_check_integer, RF_FROM(-0x1p62) },
     { "hash", rf_check_bool, .fallback = "false" },
     { "dtype", rf_check_choice, .table = &dtypes },
@@ -49,13 +51,14 @@ static rf_status find_ids(const rf_layer *layer, rf_value *out)
     const rf_layer_output *input = &layer->inputs[0];
     if (!input->source)
         return rf_error(RF_ERR_ARGUMENT, "it takes ids straight from the data, not from a layer");
-    rf_value ids = input->fed;
+    rf_value ids = input->source->is_list ? input->items : input->fed;
     if (!rf_dtype_in(rf_value_dtype(ids), RF_INTEGERS))
         return rf_error(RF_ERR_TYPE, "the input \"%s\" is %s, but ids must be stored as integers",
                         input->source->name, rf_dtype_name(rf_value_dtype(ids)));
     if (!rf_dtype_in(rf_value_dtype(ids), RF_INDICES))
         ids = rf_cast(layer->g, ids, RF_INT32);
-    if (rf_example_size(rf_value_shape(ids)) == 1 && !input->source->is_sequence)
+    if (rf_example_size(rf_value_shape(ids)) == 1 && !input->source->is_sequence &&
+        !input->source->is_list)
         ids = rf_reshape(layer->g, ids, RF_SHAPE(RF_UNKNOWN));
     *out = ids;
     return RF_OK;
@@ -66,12 +69,22 @@ static const rf_setting *owner_settings(const rf_layer *layer)
     return rf_setting_get(layer->settings->parent, layer->owner);
 }
 
-/* The first name that the config lists for an input's vocabulary, or NULL. */
-static const rf_setting *first_listed(const rf_layer *layer, const char *input)
+/* A key of an input in the config, or NULL. */
+static const rf_setting *input_setting(const rf_layer *layer, const char *input, const char *key)
 {
     const rf_setting *inputs = rf_setting_get(layer->settings->parent->parent, "inputs");
-    const rf_setting *names = rf_setting_get(rf_setting_get(inputs, input), "vocabulary");
-    return names ? names->first : NULL;
+    return rf_setting_get(rf_setting_get(inputs, input), key);
+}
+
+/* Whether both inputs have the key, with one value or one list. */
+static bool have_same(const rf_layer *layer, const char *input, const char *other, const char *key)
+{
+    const rf_setting *a = input_setting(layer, input, key), *b = input_setting(layer, other, key);
+    if (!a || !b || strcmp(a->text, b->text) != 0)
+        return false;
+    for (a = a->first, b = b->first; a && b && strcmp(a->text, b->text) == 0; b = b->next)
+        a = a->next;
+    return !a && !b;
 }
 
 /* Vocabularies that are found in the data would give one row to unrelated names. */
@@ -79,14 +92,16 @@ static rf_status check_same_vocabulary(const rf_layer *layer)
 {
     const rf_input *source = layer->inputs[0].source;
     const char *other = rf_setting_get(owner_settings(layer), "input")->first->text;
-    if (!rf_layer_setting(layer, "share") || !source->vocabulary.names.count ||
-        strcmp(source->name, other) == 0)
+    if (!rf_layer_setting(layer, "share") || strcmp(source->name, other) == 0)
         return RF_OK;
-    const rf_setting *a = first_listed(layer, source->name), *b = first_listed(layer, other);
-    bool is_listed = a;
-    for (; a && b && strcmp(a->text, b->text) == 0; b = b->next)
-        a = a->next;
-    if (is_listed && !a && !b)
+    const rf_setting *separate = input_setting(layer, other, "separate");
+    if (source->spec->is_separate || (separate && separate->integer))
+        return rf_error(RF_ERR_ARGUMENT,
+                        "\"%s\" and \"%s\" cannot share a table, since the ids of a separate input "
+                        "belong to its own columns",
+                        other, source->name);
+    if (!source->vocabulary.names.count || have_same(layer, source->name, other, "vocabulary") ||
+        have_same(layer, source->name, other, "vocabulary_file"))
         return RF_OK;
     return rf_error(RF_ERR_ARGUMENT,
                     "to share a table, the inputs \"%s\" and \"%s\" must list the same vocabulary, "
@@ -199,37 +214,109 @@ static rf_value hash_ids(rf_graph *g, rf_value ids, int64_t rows, int64_t *paddi
     return rf_select(g, is_real, hashed, rf_scalar(g, RF_INT64, -1));
 }
 
+static rf_value look_up(const rf_layer *layer, rf_value table, rf_value ids, int64_t padding)
+{
+    if (!layer->training || !layer->trainable)
+        return rf_embedding_padded(layer->g, table, ids, padding);
+    rf_value rows = RF_NONE;
+    RF_WITH (rf_scope_training_keys(layer->g))
+        rows = rf_embedding_padded(layer->g, table, ids, padding);
+    return rows;
+}
+
+/* A penalty on the whole table would touch every row in every step. */
+static void penalize_rows(const rf_layer *layer, rf_value rows)
+{
+    rf_layer as_owner = *layer;
+    as_owner.settings = owner_settings(layer);
+    if (layer->trainable)
+        rf_layer_penalize_examples(&as_owner, TABLE, rows);
+}
+
+static rf_combiner combiner_of(const rf_layer *layer)
+{
+    return ((const combiner_row *)rf_layer_setting(layer, "combiner")->row)->combiner;
+}
+
+static rf_status check_weights(const rf_layer *layer)
+{
+    const rf_input *ids = layer->inputs[0].source, *weights = layer->weights->source;
+    if (!rf_layer_setting(layer, "combiner"))
+        return rf_error(RF_ERR_ARGUMENT, "\"weights\" needs a \"combiner\", such as sum");
+    if (rf_input_has_names(weights->spec))
+        return rf_error(RF_ERR_TYPE, "its weights, \"%s\", must be numbers", weights->name);
+    return rf_inputs_check_alike(ids, weights);
+}
+
+static rf_value weights_of(const rf_layer *layer)
+{
+    const rf_layer_output *weights = layer->weights;
+    if (!weights)
+        return RF_NONE;
+    return rf_cast(layer->g, weights->source->is_list ? weights->items : weights->fed, RF_FLOAT32);
+}
+
+/* For bags of one size, which may be 1. */
+static rf_value combine_weighted(const rf_layer *layer, rf_value rows, rf_value ids,
+                                 int64_t padding)
+{
+    rf_graph *g = layer->g;
+    const rf_shape bags =
+        RF_SHAPE(RF_UNKNOWN, rf_example_size(rf_value_shape(layer->weights->fed)));
+    rf_value weights = rf_reshape(g, weights_of(layer), bags);
+    if (padding != RF_NO_PADDING)
+        weights = rf_select(g, rf_reshape(g, rf_ids_are_real(g, ids, padding), bags), weights,
+                            rf_scalar(g, RF_FLOAT32, 0));
+    if (rf_value_shape(ids).rank == 1)
+        rows = rf_expand_dims(g, rows, 1);
+    return rf_bags_combine_weighted(g, rows, weights, combiner_of(layer));
+}
+
+static void embed_lists(const rf_layer *layer, rf_value table, rf_value items, rf_layer_output *out)
+{
+    rf_graph *g = layer->g;
+    const rf_lists lists = rf_lists_of(g, items, layer->inputs[0].fed);
+    rf_value rows = look_up(layer, table, rf_gather(g, items, lists.index, 0), RF_NO_PADDING);
+    if (rf_setting_get(owner_settings(layer), TABLE "_regularizer"))
+        penalize_rows(layer, rf_lists_fill_room(g, lists, rows, items));
+    if (rf_layer_setting(layer, "combiner")) {
+        out->value = rf_lists_combine(g, lists, rows, weights_of(layer), combiner_of(layer));
+        return;
+    }
+    const int64_t width = layer->inputs[0].source->bounds.longest;
+    out->value = rf_lists_pad(g, lists, rows, width);
+    out->mask = rf_lists_mask(g, lists, width);
+    out->is_sequence = true;
+}
+
 static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
 {
     rf_graph *g = layer->g;
-    const rf_setting *combiner = rf_layer_setting(layer, "combiner");
     rf_value ids, table;
     RF_TRY(find_ids(layer, &ids));
     const rf_input *source = layer->inputs[0].source;
     int64_t padding = rf_setting_integer(layer->settings, "padding_id",
                                          source->is_padded ? source->padding_id : RF_NO_PADDING);
     RF_TRY(check_same_vocabulary(layer));
+    if (layer->weights)
+        RF_TRY(check_weights(layer));
     RF_TRY(find_table(layer, &table));
     if (rf_layer_setting(layer, "hash")->integer)
         ids = hash_ids(g, ids, rf_value_shape(table).dims[0], &padding);
-    if (layer->training && layer->trainable) {
-        RF_WITH (rf_scope_training_keys(g))
-            out->value = rf_embedding_padded(g, table, ids, padding);
-    } else {
-        out->value = rf_embedding_padded(g, table, ids, padding);
+    if (source->is_list) {
+        embed_lists(layer, table, ids, out);
+        return RF_OK;
     }
-
-    /* A penalty on the whole table would touch every row in every step. */
-    rf_layer as_owner = *layer;
-    as_owner.settings = owner_settings(layer);
-    if (layer->trainable)
-        rf_layer_penalize_examples(&as_owner, TABLE, out->value);
-
+    out->value = look_up(layer, table, ids, padding);
+    penalize_rows(layer, out->value);
+    if (layer->weights) {
+        out->value = combine_weighted(layer, out->value, ids, padding);
+        return RF_OK;
+    }
     if (rf_value_shape(ids).rank == 1)
         return RF_OK;
-    if (combiner) {
-        out->value = rf_embedding_combine(g, out->value, ids,
-                                          ((const combiner_row *)combiner->row)->combiner, padding);
+    if (rf_layer_setting(layer, "combiner")) {
+        out->value = rf_embedding_combine(g, out->value, ids, combiner_of(layer), padding);
         return RF_OK;
     }
     out->is_sequence = source->is_sequence;

@@ -24,7 +24,8 @@ typedef struct rf_layer_output {
     bool is_sequence; /* a layer or a text has made it one, so it is no grey image */
 
     /* Of a data input, and otherwise RF_NONE and NULL. */
-    rf_value fed; /* in its stored dtype and shape */
+    rf_value fed;   /* in its stored dtype and shape */
+    rf_value items; /* of its lists, if `fed` is their spans: see ops/nn/bags.h */
     const rf_input *source;
 
     rf_value losses; /* [batch], beside the output of an imported graph that has its own */
@@ -52,6 +53,7 @@ typedef struct rf_layer {
     int repetition;    /* from 0, with the key "repeat" */
     const rf_layer_output *inputs;
     size_t n_inputs;
+    const rf_layer_output *weights;   /* the data input that the key "weights" names, or NULL */
     const rf_training_path *training; /* NULL on the path that evaluates */
     rf_layer_effects *effects;
 } rf_layer;

@@ -1,0 +1,43 @@
+#include "data/table/fields.h"
+
+#include <string.h>
+
+#define NAMES_SHOWN 10
+
+void rf_name_listing_add(rf_name_listing *listing, const char *name, size_t length)
+{
+    const size_t used = strlen(listing->text), room = sizeof listing->text - used;
+    if (listing->count < NAMES_SHOWN)
+        snprintf(listing->text + used, room, "%s\"%.*s\"", used ? ", " : "",
+                 (int)RF_MIN(length, 40), name);
+    else if (listing->count == NAMES_SHOWN)
+        snprintf(listing->text + used, room, " and more");
+    listing->count++;
+}
+
+static const char *first_fields(const rf_fields *fields)
+{
+    return fields->first.count ? fields->first.text : "none";
+}
+
+rf_status rf_fields_add_absent(const rf_fields *fields, rf_piece *piece, size_t column, size_t line,
+                               size_t index)
+{
+    rf_status status = rf_piece_add_cell(piece, column, &(rf_datum){ 0 }, line, index);
+    if (status != RF_ERR_FORMAT || atomic_load(&fields->is_present[column]))
+        return status;
+    char cause[RF_MESSAGE_SIZE];
+    snprintf(cause, sizeof cause, "%s", rf_error_message());
+    return rf_error(status, "%s, or the name may be wrong: the first row's fields are %s", cause,
+                    first_fields(fields));
+}
+
+rf_status rf_fields_check(const rf_fields *fields, const rf_table_writer *writer)
+{
+    for (size_t i = 0; i < writer->n_columns && writer->written.rows; i++)
+        if (!atomic_load(&fields->is_present[i]))
+            return rf_error(RF_ERR_NOT_FOUND,
+                            "%s: no row has the field \"%s\"; the first row's fields are %s",
+                            writer->path, writer->columns[i].name, first_fields(fields));
+    return RF_OK;
+}

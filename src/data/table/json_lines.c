@@ -1,0 +1,198 @@
+/* JSON Lines: an object on each line, whose keys are the columns. */
+#include <ctype.h>
+#include <fnmatch.h>
+#include <jansson.h>
+#include <string.h>
+#include <strings.h>
+
+#include "data/table/fields.h"
+#include "data/table/formats.h"
+#include "data/table/lines.h"
+
+#define FLAGS (JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY)
+#define DIGITS_WITHIN_INT64 18
+
+typedef struct {
+    rf_table_writer *writer;
+    rf_fields fields;
+} reader;
+
+/* ---- What Python writes, and jansson does not take ---- */
+
+static size_t string_length(const char *at, const char *end)
+{
+    const char *next = at + 1;
+    while (next < end && *next != '"')
+        next += *next == '\\' && next + 1 < end ? 2 : 1;
+    return (size_t)(RF_MIN(next + 1, end) - at);
+}
+
+static size_t word_length(const char *at, const char *end)
+{
+    const char *next = at;
+    while (next < end && (isalnum((unsigned char)*next) || strchr("+-.", *next)))
+        next++;
+    return (size_t)(next - at);
+}
+
+/* NaN becomes null. Infinity and long integers become strings, which keep all their digits. */
+static void write_standard(const char *at, const char *end, FILE *out)
+{
+    for (size_t length; at < end; at += length) {
+        length = *at == '"' ? string_length(at, end) : RF_MAX(word_length(at, end), 1);
+        const char *digits = at + (*at == '-');
+        const size_t rest = length - (size_t)(digits - at);
+        if (length == strlen("NaN") && memcmp(at, "NaN", length) == 0)
+            fputs("null", out);
+        else if ((rest > DIGITS_WITHIN_INT64 && strspn(digits, "0123456789") == rest) ||
+                 (rest == strlen("Infinity") && memcmp(digits, "Infinity", rest) == 0))
+            fprintf(out, "\"%.*s\"", (int)length, at);
+        else
+            fwrite(at, 1, length, out);
+    }
+}
+
+static rf_status parse_line(const char *path, size_t line, const char *text, size_t length,
+                            json_t **out)
+{
+    json_error_t error;
+    *out = json_loadb(text, length, FLAGS, &error);
+    char *standard = NULL;
+    size_t size = 0;
+    FILE *stream = *out ? NULL : open_memstream(&standard, &size);
+    if (stream) {
+        write_standard(text, text + length, stream);
+        if (fclose(stream) == 0)
+            *out = json_loadb(standard, size, FLAGS, &error);
+        free(standard);
+    }
+    if (json_is_object(*out))
+        return RF_OK;
+    return rf_error(RF_ERR_FORMAT, "%s:%zu: %s; each line of JSON Lines is one whole object", path,
+                    line, *out ? "this is no object" : error.text);
+}
+
+/* ---- Values ---- */
+
+/* The very name, or else the only one in another case, or else a path such as "user.id". */
+static json_t *find_field(json_t *object, const char *name)
+{
+    json_t *found = json_object_get(object, name), *inner = NULL, *value;
+    if (found)
+        return found;
+    size_t matches = 0;
+    const char *key, *rest = NULL;
+    json_object_foreach(object, key, value)
+    {
+        const size_t length = strlen(key);
+        if (strncasecmp(key, name, length) != 0)
+            continue;
+        if (!name[length]) {
+            found = matches++ ? NULL : value;
+        } else if (name[length] == '.' && json_is_object(value)) {
+            inner = value;
+            rest = name + length + 1;
+        }
+    }
+    return matches || !inner ? found : find_field(inner, rest);
+}
+
+static rf_status to_datum(const json_t *value, rf_datum *out)
+{
+    const char *word = json_is_true(value) ? "true" : "false";
+    switch (json_typeof(value)) {
+    case JSON_NULL:
+        *out = (rf_datum){ RF_DATUM_GAP };
+        return RF_OK;
+    case JSON_INTEGER:
+        *out = (rf_datum){ RF_DATUM_INTEGER, .integer = json_integer_value(value) };
+        return RF_OK;
+    case JSON_REAL:
+        *out = (rf_datum){ RF_DATUM_FLOAT64, .real = json_real_value(value) };
+        return RF_OK;
+    case JSON_STRING:
+        return rf_datum_of_bytes(json_string_value(value), json_string_length(value), out);
+    case JSON_TRUE:
+    case JSON_FALSE:
+        return rf_datum_of_bytes(word, strlen(word), out);
+    case JSON_OBJECT:
+        return rf_error(RF_ERR_FORMAT, "the value is an object; name one of its fields, as in a.b");
+    default:
+        return rf_error(RF_ERR_FORMAT, "the list holds lists; flatten it");
+    }
+}
+
+static rf_status add_value(rf_piece *piece, size_t column, const json_t *value, size_t line)
+{
+    const bool is_list = json_is_array(value);
+    const size_t count = is_list ? json_array_size(value) : 1;
+    rf_datum *items = rf_piece_room_for_list(piece, count);
+    if (!items)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        if (to_datum(is_list ? json_array_get(value, i) : value, &items[i]) != RF_OK)
+            return rf_place_locate(RF_ERR_FORMAT, (rf_place){ piece->path, line, RF_PLACE_LINE },
+                                   piece->columns[column].name);
+    return is_list ? rf_piece_add_list(piece, column, items, count, line, RF_PLACE_LINE)
+                   : rf_piece_add_cell(piece, column, items, line, RF_PLACE_LINE);
+}
+
+static rf_status add_row(reader *r, rf_piece *piece, json_t *row, size_t line)
+{
+    for (void *field = r->writer->written.rows || piece->rows ? NULL : json_object_iter(row); field;
+         field = json_object_iter_next(row, field))
+        rf_name_listing_add(&r->fields.first, json_object_iter_key(field),
+                            strlen(json_object_iter_key(field)));
+    for (size_t column = 0; column < piece->n_columns; column++) {
+        const json_t *value = find_field(row, piece->columns[column].name);
+        if (value)
+            rf_fields_note(&r->fields, column);
+        RF_TRY(value ? add_value(piece, column, value, line)
+                     : rf_fields_add_absent(&r->fields, piece, column, line, RF_PLACE_LINE));
+    }
+    piece->rows++;
+    return RF_OK;
+}
+
+/* ---- The file ---- */
+
+static rf_status parse(void *context, size_t index, rf_csv_position *at, const char *limit)
+{
+    reader *r = context;
+    rf_piece *piece = &r->writer->pieces[index];
+    while (at->text < limit) {
+        const rf_cell line = rf_take_line(at);
+        json_t *row = NULL;
+        if (!line.length)
+            continue;
+        rf_status status = parse_line(piece->path, line.line, line.text, line.length, &row);
+        if (status == RF_OK)
+            status = add_row(r, piece, row, line.line);
+        json_decref(row);
+        RF_TRY(status);
+    }
+    return RF_OK;
+}
+
+static rf_status read_json_lines(rf_table_writer *writer, rf_stream *stream)
+{
+    reader r = { writer, .fields.is_present = rf_alloc(writer->n_columns, sizeof(atomic_bool)) };
+    if (!r.fields.is_present)
+        return RF_ERR_MEMORY;
+    rf_status status = rf_table_read_lines(writer, stream, writer->request->options->encoding,
+                                           &(rf_line_parser){ &r, .parse = parse });
+    if (status == RF_OK)
+        status = rf_fields_check(&r.fields, writer);
+    free(r.fields.is_present);
+    return status;
+}
+
+static bool recognize(const rf_stream *stream, const rf_csv_options *options)
+{
+    (void)options;
+    const char *text = (const char *)stream->head;
+    text += strspn(text, "\xEF\xBB\xBF \t\r\n");
+    return fnmatch("{[\"[:space:]]*:*", text, 0) == 0 || fnmatch("{}[\r\n]*", text, 0) == 0;
+}
+
+const rf_table_format rf_json_lines_format = { recognize, read_json_lines, .has_lists = true };

@@ -1,0 +1,365 @@
+/* Parquet. DuckDB decodes the wanted columns, a chunk of rows at a time, into a few plain types. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "data/csv/dialect.h"
+#include "data/formats/signatures.h"
+#include "data/table/duckdb.h"
+#include "data/table/fields.h"
+#include "data/table/formats.h"
+
+#define CHUNKS_A_PIECE 4 /* of up to 2,048 rows */
+
+typedef struct {
+    rf_datum_kind kind;
+    bool is_list;
+} column;
+
+/* A column's values in one chunk. A NULL `valid` has no gaps. */
+typedef struct {
+    const void *data;
+    const uint64_t *valid;
+} vector;
+
+typedef struct {
+    vector cells, items;
+} chunk_column;
+
+typedef struct {
+    rf_duck_handle chunks[CHUNKS_A_PIECE];
+    size_t count, first; /* the latter is its row, counted from 1 */
+    chunk_column *columns;
+} run;
+
+typedef struct {
+    rf_table_writer *writer;
+    rf_duckdb duck;
+    rf_duck_handle database, connection, statement;
+    rf_duck_result result;
+    char path[48]; /* by which DuckDB opens the file that we have open */
+
+    column *columns;
+    run *runs; /* for each piece */
+    int64_t rows, rows_fetched;
+    rf_pool pool;
+} reader;
+
+/* ---- Queries ---- */
+
+static rf_status refuse_file(const reader *r, const char *cause)
+{
+    cause = cause ? cause : "no cause is known";
+    const char *own = strstr(cause, r->path), *end = cause + strcspn(cause, "\n");
+    const char *rest = own && own < end ? own + strlen(r->path) : end;
+    return rf_error(RF_ERR_FORMAT,
+                    "%s is damaged, or is Parquet that DuckDB cannot read: %.*s%s%.*s",
+                    r->writer->path, (int)(RF_MIN(own ? own : end, end) - cause), cause,
+                    rest < end ? r->writer->path : "", (int)(end - rest), rest);
+}
+
+/* One thread decodes, in the file's order, and ours convert. Nothing is fetched or written. */
+static rf_status start_database(reader *r)
+{
+    static const char *const settings[][2] = {
+        { "threads", "1" },
+        { "autoinstall_known_extensions", "false" },
+        { "autoload_known_extensions", "false" },
+        { "temp_directory", "" },
+    };
+    const rf_duckdb *duck = &r->duck;
+    rf_duck_handle config = NULL;
+    int failed = duck->create_config(&config);
+    for (size_t i = 0; i < RF_LENGTH(settings) && !failed; i++)
+        failed = duck->set_config(config, settings[i][0], settings[i][1]);
+    failed = failed || duck->open_ext(NULL, &r->database, config, NULL) ||
+             duck->connect(r->database, &r->connection);
+    duck->destroy_config(&config);
+    return failed ? rf_error(RF_ERR_UNSUPPORTED, "%s: DuckDB does not start", r->writer->path)
+                  : RF_OK;
+}
+
+static void end_query(reader *r)
+{
+    r->duck.destroy_result(&r->result);
+    r->duck.destroy_prepare(&r->statement);
+}
+
+/* `source` is one of DuckDB's functions of a file. */
+static rf_status select_from(reader *r, const char *columns, const char *source, const char *limit)
+{
+    end_query(r);
+    const char *query =
+        rf_pool_format(&r->pool, "SELECT %s FROM %s('%s')%s", columns, source, r->path, limit);
+    if (!query)
+        return RF_ERR_MEMORY;
+    if (r->duck.prepare(r->connection, query, &r->statement))
+        return refuse_file(r, r->duck.prepare_error(r->statement));
+    if (r->duck.execute_prepared_streaming(r->statement, &r->result))
+        return refuse_file(r, r->duck.result_error(&r->result));
+    return RF_OK;
+}
+
+static rf_status count_rows(reader *r)
+{
+    const rf_duckdb *duck = &r->duck;
+    RF_TRY(select_from(r, "CAST(num_rows AS BIGINT)", "parquet_file_metadata", ""));
+    rf_duck_handle chunk = duck->fetch_chunk(r->result);
+    if (!chunk)
+        return refuse_file(r, duck->result_error(&r->result));
+    r->rows = *(const int64_t *)duck->vector_get_data(duck->data_chunk_get_vector(chunk, 0));
+    duck->destroy_data_chunk(&chunk);
+    return RF_OK;
+}
+
+/* ---- Choosing columns ---- */
+
+/* The file's names, each in NFC and folded. */
+typedef struct {
+    const char *exact, *folded;
+} spelling;
+
+/* DuckDB renames the second of two columns whose names differ only in case, to NAME_1. */
+static rf_status find_column(reader *r, const spelling *names, size_t count, const char *wanted,
+                             size_t *out)
+{
+    const char *exact = rf_csv_column_name(&r->pool, wanted, false);
+    const char *folded = rf_csv_column_name(&r->pool, wanted, true);
+    const char *renamed = exact ? rf_pool_format(&r->pool, "%s_1", exact) : NULL;
+    if (!folded || !renamed)
+        return RF_ERR_MEMORY;
+    size_t matches = 0, twins = 0;
+    rf_name_listing all = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        bool is_exact = strcmp(names[i].exact, exact) == 0;
+        if (is_exact || strcmp(names[i].folded, folded) == 0) {
+            *out = i;
+            matches++;
+        }
+        if (is_exact)
+            return RF_OK;
+        twins += strcmp(names[i].exact, renamed) == 0;
+        rf_name_listing_add(&all, names[i].exact, strlen(names[i].exact));
+    }
+    if (matches == 1 && !twins)
+        return RF_OK;
+    return rf_error(RF_ERR_NOT_FOUND, "%s: there is no column \"%s\"; the file has %s",
+                    r->writer->path, wanted, all.text);
+}
+
+/* Whatever is no plain number is read as the text that a CSV file would have. */
+static rf_status choose_type(reader *r, size_t index, const char *name, column *out,
+                             const char **cast)
+{
+    const rf_duckdb *duck = &r->duck;
+    rf_duck_handle type = duck->column_logical_type(&r->result, index);
+    out->is_list = duck->get_type_id(type) == RF_DUCK_LIST;
+    rf_duck_handle item = out->is_list ? duck->list_type_child_type(type) : NULL;
+    const rf_duck_type id = duck->get_type_id(item ? item : type);
+    duck->destroy_logical_type(&item);
+    duck->destroy_logical_type(&type);
+    if (id == RF_DUCK_LIST || id == RF_DUCK_STRUCT || id == RF_DUCK_MAP)
+        return rf_error(
+            RF_ERR_TYPE,
+            "%s: column \"%s\" is nested; only single values and lists of those are read",
+            r->writer->path, name);
+    const bool is_integer = id >= RF_DUCK_TINYINT && id <= RF_DUCK_UINTEGER;
+    out->kind = is_integer             ? RF_DATUM_INTEGER
+                : id == RF_DUCK_FLOAT  ? RF_DATUM_FLOAT32
+                : id == RF_DUCK_DOUBLE ? RF_DATUM_FLOAT64
+                                       : RF_DATUM_TEXT;
+    static const char *const casts[] = { [RF_DATUM_TEXT] = "VARCHAR",
+                                         [RF_DATUM_INTEGER] = "BIGINT",
+                                         [RF_DATUM_FLOAT32] = "FLOAT",
+                                         [RF_DATUM_FLOAT64] = "DOUBLE" };
+    *cast = id == RF_DUCK_BLOB ? "BLOB" : casts[out->kind];
+    return RF_OK;
+}
+
+static rf_status list_columns(reader *r, FILE *list)
+{
+    const size_t count = r->duck.column_count(&r->result);
+    spelling *names = rf_pool_alloc(&r->pool, count, sizeof *names);
+    for (size_t i = 0; names && i < count; i++) {
+        const char *name = r->duck.column_name(&r->result, i);
+        names[i] = (spelling){ rf_csv_column_name(&r->pool, name, false),
+                               rf_csv_column_name(&r->pool, name, true) };
+        if (!names[i].exact || !names[i].folded)
+            return refuse_file(r, "a column's name is not text");
+    }
+    for (size_t i = 0; names && i < r->writer->n_columns; i++) {
+        const char *name = r->writer->columns[i].name, *cast = NULL;
+        size_t index = 0;
+        RF_TRY(find_column(r, names, count, name, &index));
+        RF_TRY(choose_type(r, index, name, &r->columns[i], &cast));
+        fprintf(list, "%sCAST(#%zu AS %s%s)", i ? ", " : "", index + 1, cast,
+                r->columns[i].is_list ? "[]" : "");
+    }
+    return names ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status select_columns(reader *r)
+{
+    RF_TRY(select_from(r, "*", "read_parquet", " LIMIT 0"));
+    char *text = NULL;
+    size_t size = 0;
+    FILE *list = open_memstream(&text, &size);
+    if (!list)
+        return rf_error_errno(RF_ERR_MEMORY, "cannot list the columns");
+    rf_status status = list_columns(r, list);
+    if (fclose(list) != 0)
+        status = rf_error_errno(RF_ERR_MEMORY, "cannot list the columns");
+    if (status == RF_OK)
+        status = select_from(r, text, "read_parquet", "");
+    free(text);
+    return status;
+}
+
+/* ---- Values ---- */
+
+static bool is_valid(vector v, uint64_t i)
+{
+    return !v.valid || v.valid[i / 64] >> i % 64 & 1;
+}
+
+static rf_status to_datum(rf_datum_kind kind, vector v, uint64_t i, rf_datum *out)
+{
+    *out = (rf_datum){ .kind = is_valid(v, i) ? kind : RF_DATUM_GAP };
+    if (out->kind == RF_DATUM_INTEGER)
+        out->integer = ((const int64_t *)v.data)[i];
+    else if (out->kind == RF_DATUM_FLOAT32)
+        out->real = ((const float *)v.data)[i];
+    else if (out->kind == RF_DATUM_FLOAT64)
+        out->real = ((const double *)v.data)[i];
+    if (out->kind != RF_DATUM_TEXT)
+        return RF_OK;
+    const rf_duck_string *string = (const rf_duck_string *)v.data + i;
+    const char *text = string->inlined;
+    if (string->length > sizeof string->inlined)
+        memcpy(&text, string->inlined + sizeof(uint32_t), sizeof text);
+    return rf_datum_of_bytes(text, string->length, out);
+}
+
+static rf_status add_cell(rf_piece *piece, size_t index, column c, const chunk_column *values,
+                          uint64_t i, size_t row)
+{
+    const bool is_list = c.is_list && is_valid(values->cells, i);
+    const rf_duck_list list =
+        is_list ? ((const rf_duck_list *)values->cells.data)[i] : (rf_duck_list){ i, 1 };
+    rf_datum *items = rf_piece_room_for_list(piece, list.length);
+    if (!items)
+        return RF_ERR_MEMORY;
+    for (uint64_t j = 0; j < list.length; j++)
+        if (to_datum(c.kind, is_list ? values->items : values->cells, list.offset + j, &items[j]) !=
+            RF_OK)
+            return rf_place_locate(RF_ERR_FORMAT, (rf_place){ piece->path, row, RF_PLACE_ROW },
+                                   piece->columns[index].name);
+    return is_list ? rf_piece_add_list(piece, index, items, list.length, row, RF_PLACE_ROW)
+                   : rf_piece_add_cell(piece, index, items, row, RF_PLACE_ROW);
+}
+
+static vector look_at(const rf_duckdb *duck, rf_duck_handle handle)
+{
+    return (vector){ duck->vector_get_data(handle), duck->vector_get_validity(handle) };
+}
+
+static rf_status add_chunk(const reader *r, const run *own, rf_duck_handle chunk, rf_piece *piece)
+{
+    const rf_duckdb *duck = &r->duck;
+    for (size_t i = 0; i < piece->n_columns; i++) {
+        rf_duck_handle cells = duck->data_chunk_get_vector(chunk, i);
+        own->columns[i].cells = look_at(duck, cells);
+        if (r->columns[i].is_list)
+            own->columns[i].items = look_at(duck, duck->list_vector_get_child(cells));
+    }
+    for (uint64_t row = 0, rows = duck->data_chunk_get_size(chunk); row < rows;
+         row++, piece->rows++)
+        for (size_t i = 0; i < piece->n_columns; i++)
+            RF_TRY(add_cell(piece, i, r->columns[i], &own->columns[i], row,
+                            own->first + (size_t)piece->rows));
+    return RF_OK;
+}
+
+static rf_status convert_run(void *context, size_t index)
+{
+    const reader *r = context;
+    const run *own = &r->runs[index];
+    rf_piece *piece = rf_table_begin_piece(r->writer, index);
+    for (size_t i = 0; i < own->count; i++)
+        RF_TRY(add_chunk(r, own, own->chunks[i], piece));
+    return RF_OK;
+}
+
+/* ---- The file ---- */
+
+static rf_status fetch_run(reader *r, run *own)
+{
+    own->first = (size_t)r->rows_fetched + 1;
+    while (own->count < CHUNKS_A_PIECE && r->rows_fetched < r->rows) {
+        rf_duck_handle chunk = r->duck.fetch_chunk(r->result);
+        const char *cause = chunk ? NULL : r->duck.result_error(&r->result);
+        if (!chunk)
+            return refuse_file(r, cause ? cause : "it has fewer rows than it claims");
+        own->chunks[own->count++] = chunk;
+        r->rows_fetched += (int64_t)r->duck.data_chunk_get_size(chunk);
+    }
+    return RF_OK;
+}
+
+static rf_status read_runs(reader *r)
+{
+    const size_t most = rf_table_pieces_at_once(r->writer);
+    size_t count = 0;
+    rf_status status = RF_OK;
+    while (count < most && r->rows_fetched < r->rows && status == RF_OK)
+        status = fetch_run(r, &r->runs[count++]);
+    if (status == RF_OK)
+        status = rf_table_write_pieces(r->writer, count, convert_run, r,
+                                       (double)r->rows_fetched / (double)r->rows);
+    for (run *own = r->runs; own < r->runs + count; own++)
+        while (own->count)
+            r->duck.destroy_data_chunk(&own->chunks[--own->count]);
+    return status;
+}
+
+static rf_status read_rows(reader *r)
+{
+    const rf_table_writer *writer = r->writer;
+    r->columns = rf_pool_alloc(&r->pool, writer->n_columns, sizeof *r->columns);
+    r->runs = rf_pool_alloc(&r->pool, writer->n_pieces, sizeof *r->runs);
+    if (!r->columns || !r->runs)
+        return RF_ERR_MEMORY;
+    for (run *own = r->runs; own < r->runs + writer->n_pieces; own++)
+        if (!(own->columns = rf_pool_alloc(&r->pool, writer->n_columns, sizeof *own->columns)))
+            return RF_ERR_MEMORY;
+    RF_TRY(start_database(r));
+    RF_TRY(count_rows(r));
+    RF_TRY(select_columns(r));
+    while (r->rows_fetched < r->rows)
+        RF_TRY(read_runs(r));
+    rf_duck_handle more = r->duck.fetch_chunk(r->result);
+    const bool is_whole = !more && r->rows_fetched == r->rows && !r->duck.result_error(&r->result);
+    r->duck.destroy_data_chunk(&more);
+    return is_whole ? RF_OK : refuse_file(r, "it has more rows than it claims");
+}
+
+static rf_status read_parquet(rf_table_writer *writer, rf_stream *stream)
+{
+    reader r = { .writer = writer };
+    if (rf_duckdb_load(&r.duck) != RF_OK)
+        return rf_error_wrap(RF_ERR_UNSUPPORTED, "%s", writer->path);
+    snprintf(r.path, sizeof r.path, "/proc/self/fd/%d", stream->file.fd);
+    rf_status status = read_rows(&r);
+    end_query(&r);
+    r.duck.disconnect(&r.connection);
+    r.duck.close(&r.database);
+    rf_pool_release(&r.pool);
+    return status == RF_OK ? rf_open_file_check(&stream->file, NULL) : status;
+}
+
+static bool recognize(const rf_stream *stream, const rf_csv_options *options)
+{
+    (void)options;
+    return rf_starts_as_parquet(stream->head);
+}
+
+const rf_table_format rf_parquet_format = { recognize, read_parquet, .has_lists = true };

@@ -1,0 +1,316 @@
+#include "data/table/piece.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "data/csv/decimal.h"
+
+#define LONGEST_NUMBER 32
+
+/* The cell that is being added. */
+typedef struct {
+    rf_piece *piece;
+    rf_piece_input *input;
+    const rf_input_spec *spec;
+    rf_large_numbers *large; /* or NULL */
+    rf_sighting where;
+} target;
+
+/* ---- Lifetime ---- */
+
+rf_status rf_piece_open(rf_piece *piece)
+{
+    const rf_table_request *request = piece->request;
+    piece->inputs = rf_alloc(request->n_inputs, sizeof *piece->inputs);
+    piece->large = rf_alloc(piece->n_columns, sizeof *piece->large);
+    if (!piece->inputs || !piece->large)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < request->n_inputs; i++) {
+        const rf_values *wanted = request->inputs[i];
+        piece->inputs[i].values = (rf_values){ wanted->spec, wanted->is_list,
+                                               .all.dtype = rf_input_table_dtype(wanted->spec) };
+    }
+    return RF_OK;
+}
+
+void rf_piece_release(rf_piece *piece)
+{
+    for (size_t i = 0; piece->inputs && i < piece->request->n_inputs; i++) {
+        rf_values_release(&piece->inputs[i].values);
+        free(piece->inputs[i].ends.at);
+    }
+    for (size_t i = 0; piece->large && i < piece->n_columns; i++)
+        free(piece->large[i].at);
+    free(piece->inputs);
+    free(piece->large);
+    free(piece->skipped.at);
+    free(piece->items.at);
+    free(piece->list.at);
+    rf_csv_release(&piece->csv);
+}
+
+void rf_piece_clear(rf_piece *piece)
+{
+    for (size_t i = 0; i < piece->request->n_inputs; i++) {
+        rf_piece_input *input = &piece->inputs[i];
+        input->count = input->ends.count = input->values.sightings.count = 0;
+        rf_vocabulary_release(&input->values.seen);
+    }
+    for (size_t i = 0; i < piece->n_columns; i++)
+        piece->large[i].count = 0;
+    piece->rows = 0;
+    piece->skipped.count = piece->last_line = 0;
+}
+
+/* ---- Numbers as text ---- */
+
+static bool is_real(const rf_datum *datum)
+{
+    return datum->kind == RF_DATUM_FLOAT32 || datum->kind == RF_DATUM_FLOAT64;
+}
+
+/* From 2^24 or 2^53 on, a float may already have been rounded to a neighbour. */
+static bool is_exact_whole(const rf_datum *datum)
+{
+    return datum->real == floor(datum->real) &&
+           fabs(datum->real) < (datum->kind == RF_DATUM_FLOAT32 ? 0x1p24 : 0x1p53);
+}
+
+/* In the fewest digits that read back as the number. */
+static int spell_real(const rf_datum *datum, char *out)
+{
+    const bool is_narrow = datum->kind == RF_DATUM_FLOAT32;
+    for (int digits = is_narrow ? 6 : 15;; digits++) {
+        int length = snprintf(out, LONGEST_NUMBER, "%.*g", digits, datum->real);
+        if (digits == 17 || (is_narrow ? strtof(out, NULL) : strtod(out, NULL)) == datum->real)
+            return length;
+    }
+}
+
+/* A gap is empty. `room` has LONGEST_NUMBER bytes. */
+static rf_cell spell(const rf_datum *datum, char *room)
+{
+    if (datum->kind == RF_DATUM_TEXT)
+        return datum->text;
+    int length = 0;
+    *room = '\0';
+    if (datum->kind == RF_DATUM_INTEGER)
+        length = snprintf(room, LONGEST_NUMBER, "%" PRId64, datum->integer);
+    else if (is_real(datum) && is_exact_whole(datum))
+        length = snprintf(room, LONGEST_NUMBER, "%" PRId64, (int64_t)datum->real);
+    else if (is_real(datum) && !isnan(datum->real))
+        length = spell_real(datum, room);
+    return (rf_cell){ .text = room, .length = (size_t)length };
+}
+
+static bool is_gap(const target *t, const rf_datum *datum)
+{
+    const rf_csv_options *options = t->piece->request->options;
+    if (datum->kind == RF_DATUM_GAP || (is_real(datum) && isnan(datum->real)))
+        return true;
+    if (datum->kind != RF_DATUM_TEXT && !options->missing.count)
+        return false;
+    char room[LONGEST_NUMBER];
+    const rf_cell text = rf_cell_trimmed(spell(datum, room));
+    return rf_csv_is_missing(options, &text, !rf_input_has_names(t->spec));
+}
+
+/* ---- Items ---- */
+
+static rf_status refuse_inexact(const rf_datum *datum)
+{
+    return rf_error(RF_ERR_FORMAT,
+                    "%.17g is no exact whole number in %s, and only integers and text can be names "
+                    "or ids",
+                    datum->real, datum->kind == RF_DATUM_FLOAT32 ? "float32" : "float64");
+}
+
+static rf_status read_name(const target *t, const rf_datum *datum, int64_t *out)
+{
+    rf_values *values = &t->input->values;
+    rf_csv *csv = &t->piece->csv;
+    char room[LONGEST_NUMBER];
+    rf_cell cell = spell(datum, room);
+    if (t->spec->is_kept) {
+        cell = rf_cell_untrimmed(csv, cell);
+    } else if (is_gap(t, datum)) {
+        return t->spec->fill ? rf_values_encode(values, NULL, t->where, out)
+                             : rf_error(RF_ERR_FORMAT,
+                                        "the value is missing; inputs.%s.fill can stand in for it",
+                                        t->spec->name);
+    } else if (is_real(datum) && !is_exact_whole(datum)) {
+        return refuse_inexact(datum);
+    } else {
+        cell = rf_cell_trimmed(cell);
+    }
+    const char *name = rf_csv_text(csv, &cell);
+    return name ? rf_values_encode(values, name, t->where, out) : RF_ERR_MEMORY;
+}
+
+/* One that its format has stored as a number. */
+static rf_status read_typed(const target *t, const rf_datum *datum, void *out)
+{
+    const long double exact = is_real(datum) ? datum->real : (long double)datum->integer;
+    const float value = (float)(double)exact;
+    if (t->spec->type == RF_INPUT_NUMBER)
+        *(float *)out = value;
+    else if (is_real(datum) && !is_exact_whole(datum))
+        return refuse_inexact(datum);
+    else
+        *(int64_t *)out = (int64_t)exact;
+    if (isinf(value))
+        return rf_error(RF_ERR_FORMAT, "%Lg is too large for float32", exact);
+    const bool is_narrowed = t->spec->type == RF_INPUT_NUMBER || t->spec->is_amount;
+    if (t->large && is_narrowed && datum->kind != RF_DATUM_FLOAT32 &&
+        fabsf(value) >= RF_FLOAT32_WHOLE_LIMIT && !RF_PUSH(*t->large, exact))
+        return RF_ERR_MEMORY;
+    return RF_OK;
+}
+
+static rf_status add_item(const target *t, const rf_datum *datum)
+{
+    void *out = rf_piece_reserve(t->input, 1);
+    if (!out)
+        return RF_ERR_MEMORY;
+    t->input->count++;
+    if (rf_input_has_names(t->spec))
+        return read_name(t, datum, out);
+    if (datum->kind != RF_DATUM_TEXT && !is_gap(t, datum))
+        return read_typed(t, datum, out);
+    const rf_cell cell =
+        datum->kind == RF_DATUM_TEXT ? rf_cell_trimmed(datum->text) : (rf_cell){ .text = "" };
+    return rf_csv_number(&t->piece->numbers, t->spec, &cell, &t->where, t->large, out);
+}
+
+/* ---- Cells ---- */
+
+static rf_status keep_items(const rf_input_spec *spec, size_t count, rf_rows *out)
+{
+    *out = (rf_rows){ 0, (int64_t)count };
+    if (!spec->max_length || out->count <= spec->max_length)
+        return RF_OK;
+    if (!spec->truncate)
+        return rf_error(RF_ERR_FORMAT,
+                        "the list has %zu items, but inputs.%s.max_length is %" PRId64
+                        "; raise that, or set inputs.%s.truncate to start or end",
+                        count, spec->name, spec->max_length, spec->name);
+    *out = (rf_rows){ spec->truncate == RF_TRUNCATE_START ? out->count - spec->max_length : 0,
+                      spec->max_length };
+    return RF_OK;
+}
+
+static rf_status end_cell(const target *t, int64_t items)
+{
+    rf_piece_input *input = t->input;
+    if (input->values.is_list)
+        return RF_PUSH(input->ends, (int64_t)input->count) ? RF_OK : RF_ERR_MEMORY;
+    input->cell_width = input->cell_width ? input->cell_width : items;
+    if (items && items == input->cell_width)
+        return RF_OK;
+    return rf_error(RF_ERR_FORMAT,
+                    "the cell has %" PRId64 " value%s, where those of \"%s\" need %" PRId64
+                    "%s; lists of any length need %s",
+                    items, items == 1 ? "" : "s", t->spec->name, RF_MAX(input->cell_width, 1),
+                    input->cell_width ? " like the first" : " or more",
+                    t->spec->takes_lists ? "a max_length or a split in inputs, or one column "
+                                           "whose embedding has a combiner"
+                                         : "an embedding, without padding_id, and no other use");
+}
+
+/* A missing list is empty, unless there is a fill for it. */
+static rf_status add_gap(const target *t, const rf_datum *gap)
+{
+    const int64_t items =
+        t->input->values.is_list ? t->spec->fill != NULL : RF_MAX(t->input->cell_width, 1);
+    for (int64_t i = 0; i < items; i++)
+        RF_TRY(add_item(t, gap));
+    return end_cell(t, items);
+}
+
+static rf_status add_split(const target *t, rf_cell cell)
+{
+    rf_cell_items *items = &t->piece->items;
+    rf_rows kept;
+    RF_TRY(
+        rf_cell_split(rf_cell_trimmed(cell), t->spec->split, !rf_input_has_names(t->spec), items));
+    RF_TRY(keep_items(t->spec, items->count, &kept));
+    for (int64_t i = kept.first; i < kept.first + kept.count; i++)
+        RF_TRY(add_item(t, &(rf_datum){ RF_DATUM_TEXT, .text = items->at[i] }));
+    return end_cell(t, kept.count);
+}
+
+static rf_status add_cell(const target *t, const rf_datum *datum)
+{
+    const bool is_single = !t->spec->split && !t->input->values.is_list && t->input->cell_width < 2;
+    if (!is_single && is_gap(t, datum))
+        return add_gap(t, datum);
+    if (t->spec->split && datum->kind == RF_DATUM_TEXT)
+        return add_split(t, datum->text);
+    RF_TRY(add_item(t, datum));
+    return end_cell(t, 1);
+}
+
+static rf_status add_list(const target *t, const rf_datum *items, size_t count)
+{
+    if (t->spec->is_kept)
+        return rf_error(RF_ERR_FORMAT, "the cell is a list, but --keep copies single values");
+    rf_rows kept;
+    RF_TRY(keep_items(t->spec, count, &kept));
+    for (int64_t i = kept.first; i < kept.first + kept.count; i++)
+        RF_TRY(add_item(t, &items[i]));
+    return end_cell(t, kept.count);
+}
+
+static target aim(rf_piece *piece, size_t column, size_t line, size_t index)
+{
+    const rf_table_request *request = piece->request;
+    const rf_table_column *own = &piece->columns[column];
+    rf_piece_input *input = &piece->inputs[own->input];
+    const bool checks_rounding = request->is_for_training && !request->options->allow_rounding;
+    return (target){ piece,
+                     input,
+                     input->values.spec,
+                     checks_rounding ? &piece->large[column] : NULL,
+                     { { piece->path, line, index }, own->name, own->field, false } };
+}
+
+rf_status rf_piece_add_cell(rf_piece *piece, size_t column, const rf_datum *datum, size_t line,
+                            size_t index)
+{
+    const target t = aim(piece, column, line, index);
+    rf_status status = add_cell(&t, datum);
+    if (status != RF_OK && piece->csv.is_empty)
+        status = rf_error_wrap(status, "the row is empty, so delete it unless it is an example");
+    return status == RF_OK ? RF_OK : rf_sighting_locate(status, t.where);
+}
+
+rf_status rf_piece_add_list(rf_piece *piece, size_t column, const rf_datum *items, size_t count,
+                            size_t line, size_t index)
+{
+    const target t = aim(piece, column, line, index);
+    rf_status status = add_list(&t, items, count);
+    return status == RF_OK ? RF_OK : rf_sighting_locate(status, t.where);
+}
+
+rf_datum *rf_piece_room_for_list(rf_piece *piece, size_t count)
+{
+    return rf_reserve(&piece->list.at, &piece->list.capacity, count + 1, sizeof *piece->list.at)
+               ? piece->list.at
+               : NULL;
+}
+
+rf_status rf_datum_of_bytes(const char *bytes, size_t length, rf_datum *out)
+{
+    utf8proc_int32_t code = 1;
+    for (size_t done = 0; done < length;) {
+        const utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)bytes + done,
+                                                       (utf8proc_ssize_t)(length - done), &code);
+        if (size < 0 || !code)
+            return rf_error(RF_ERR_FORMAT, "the value is binary data, not UTF-8 text");
+        done += (size_t)size;
+    }
+    *out = (rf_datum){ RF_DATUM_TEXT, .text = { .text = bytes, .length = length } };
+    return RF_OK;
+}
