@@ -7,11 +7,13 @@
 #include "kernels/cpu/gemm/sgemm_kernel.h"
 
 #define PANEL_FLOATS 32768
-#define FEW_ROWS 64 /* with so few, fetching b takes about as long as multiplying by it */
+#define FEW_ROWS 64   /* with so few, fetching b takes about as long as multiplying by it */
+#define MANY_ROWS 128 /* with more, `a` does not stay in the cache from one panel to the next */
+#define PACKED_STRIPS 8
 
 /* Deeper blocks pass over c less often. Shallower ones are wider, so b is read in longer runs. */
 #define DEPTH 512
-#define DEPTH_OF_PACKED_A 256
+#define DEPTH_OF_PACKED_A 128
 #define DEPTH_OF_STREAMED_B 64
 #define DEPTH_OF_STREAMED_A RF_MOST_DEPTH
 
@@ -21,7 +23,7 @@ rf_sgemm_method rf_sgemm_choose(const rf_sgemm *p)
         return (rf_sgemm_method){ .depth = rf_even_part(p->k, DEPTH_OF_PACKED_A, 8) };
     bool has_few_rows = p->m <= FEW_ROWS && p->n > FEW_ROWS;
     /* The rows then lie along the vectors, so there must be enough to fill most of one. */
-    bool transposes = has_few_rows && p->b.across != 1 && p->m >= 12 && p->k >= DEPTH_OF_PACKED_A;
+    bool transposes = has_few_rows && p->b.across != 1 && p->m >= 12 && p->k >= 256;
     size_t most = DEPTH;
     if (transposes)
         most = DEPTH_OF_STREAMED_A;
@@ -42,17 +44,39 @@ const char *rf_sgemm_kernel_name(const rf_sgemm_kernel *kernel)
 
 /* ---- Multiplying ---- */
 
-/* The columns of a tall, transposed `a` are far apart, and their lines evict one another.
- * `readable` is the number of rows that `a` has from here on. */
-static void pack_strip(float *to, rf_strip *strip, size_t readable)
+/* Copies of some strips of `a` that have one height, each as [depth, RF_STRIP_ROWS]. */
+typedef struct {
+    /* A further line each, or the strips would share the sets of the cache. */
+    _Alignas(RF_ALIGNMENT) float strips[PACKED_STRIPS][(DEPTH_OF_PACKED_A + 2) * RF_STRIP_ROWS];
+    size_t count, used;
+} packed_strips;
+
+/* The columns of a tall, transposed `a` are far apart, and their lines evict one another, so each
+ * line is used up at once. `readable` is the number of rows that `a` has from `first` on. */
+static void pack_strips(packed_strips *to, const rf_strip *first, size_t count, size_t readable)
 {
-    rf_matrix a = strip->a;
-    for (size_t p = 0; p < strip->depth && readable >= RF_STRIP_ROWS; p++)
-        memcpy(to + p * RF_STRIP_ROWS, a.data + p * a.across, RF_STRIP_ROWS * sizeof(float));
-    for (size_t p = 0; p < strip->depth && readable < RF_STRIP_ROWS; p++)
-        for (size_t i = 0; i < strip->rows; i++)
-            to[p * RF_STRIP_ROWS + i] = a.data[p * a.across + i];
-    strip->a = (rf_matrix){ to, 1, RF_STRIP_ROWS };
+    size_t height = first->rows, whole = count;
+    while (whole && (whole - 1) * height + RF_STRIP_ROWS > readable)
+        whole--;
+    for (size_t p = 0; p < first->depth; p++) {
+        const float *column = first->a.data + p * first->a.across;
+        for (size_t s = 0; s < whole; s++)
+            memcpy(&to->strips[s][p * RF_STRIP_ROWS], column + s * height,
+                   RF_STRIP_ROWS * sizeof(float));
+        for (size_t s = whole; s < count; s++)
+            for (size_t i = 0; i < RF_STRIP_ROWS; i++)
+                to->strips[s][p * RF_STRIP_ROWS + i] = column[s * height + RF_MIN(i, height - 1)];
+    }
+    to->count = count;
+    to->used = 0;
+}
+
+/* Asks for up to `count` rows of `a` from `top` on, unless memory is being asked for already. */
+static void ask_for_rows(rf_lookahead *ahead, const rf_strip *all, size_t top, size_t count)
+{
+    if (!ahead->rows && top < all->rows)
+        *ahead = rf_lookahead_of((rf_submatrix){ rf_matrix_from(all->a, top, 0),
+                                                 RF_MIN(count, all->rows - top), all->depth });
 }
 
 /* `all` is like a strip, but with every row. Strips of nearly equal height leave no thin one at the
@@ -60,9 +84,10 @@ static void pack_strip(float *to, rf_strip *strip, size_t readable)
 static void multiply_by_panel(const rf_sgemm_kernel *kernel, const rf_strip *all,
                               rf_lookahead ahead)
 {
-    _Alignas(RF_ALIGNMENT) float packed[DEPTH_OF_PACKED_A * RF_STRIP_ROWS];
+    packed_strips packed;
+    packed.count = packed.used = 0;
     bool packs = all->a.across > FEW_ROWS && all->depth <= DEPTH_OF_PACKED_A;
-    bool streams_a = all->a.across == 1 && all->columns <= FEW_ROWS;
+    bool streams_a = all->a.across == 1 && (all->columns <= FEW_ROWS || all->rows > MANY_ROWS);
     size_t strips = (all->rows + kernel->rows - 1) / kernel->rows;
     size_t least = all->rows / strips, taller = all->rows % strips;
     for (size_t s = 0, top = 0; s < strips; s++) {
@@ -71,12 +96,18 @@ static void multiply_by_panel(const rf_sgemm_kernel *kernel, const rf_strip *all
         strip.b.data = s ? NULL : all->b.data;
         strip.a = rf_matrix_from(all->a, top, 0);
         strip.c = rf_matrix_from(all->c, top, 0);
+        if (packs && packed.used == packed.count) {
+            size_t count = RF_MIN(PACKED_STRIPS, (s < taller ? taller : strips) - s);
+            pack_strips(&packed, &strip, count, all->rows - top);
+            ask_for_rows(&ahead, all, top + count * strip.rows, (count + 1) * strip.rows);
+        }
         if (packs)
-            pack_strip(packed, &strip, all->rows - top);
+            strip.a = (rf_matrix){ packed.strips[packed.used++], 1, RF_STRIP_ROWS };
         top += strip.rows;
-        if (streams_a && !ahead.rows && top < all->rows)
-            ahead = rf_lookahead_of(
-                (rf_submatrix){ rf_matrix_from(all->a, top, 0), least, all->depth });
+        if (streams_a)
+            ask_for_rows(&ahead, all, top, least);
+        for (size_t i = top; i < RF_MIN(top + least, all->rows); i++) /* the next strip's start */
+            __builtin_prefetch(rf_matrix_from(all->c, i, 0).data, 1);
         kernel->multiply(&strip, &ahead);
     }
 }

@@ -3,9 +3,14 @@
 #include <math.h>
 
 #include "kernels/cpu/blocks.h"
+#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/exponential.h"
 #include "kernels/cpu/reduce/bias.h"
+#include "kernels/cpu/reduce/row_fold.h"
+#include "kernels/cpu/vectorize.h"
 
-#define BLOCK_LOGITS 4096 /* this many exponentials are worth a thread */
+#define BLOCK_LOGITS 8192 /* this many exponentials are worth a thread */
+#define RUN 256 /* terms that are summed in their own dtype; the runs are summed in double */
 
 typedef struct softmax_work softmax_work;
 struct softmax_work {
@@ -14,7 +19,6 @@ struct softmax_work {
     size_t classes;
 };
 
-/* The exponentials take the time, so one loop in double serves both dtypes. */
 static double load(const rf_tensor *x, size_t i)
 {
     return x->dtype == RF_FLOAT32 ? ((const float *)x->data)[i] : ((const double *)x->data)[i];
@@ -34,24 +38,35 @@ typedef struct {
 } row_totals;
 
 /* Sets the row of `out` to exp(logits - max). A NaN reaches the sum, and so the whole row. */
-static row_totals exponentiate(const softmax_work *work, size_t row)
+RF_VECTORIZED static row_totals exponentiate(const softmax_work *work, size_t row)
 {
-    row_totals totals = { row * work->classes, (row + 1) * work->classes, -INFINITY, 0 };
-    for (size_t i = totals.first; i < totals.end; i++)
-        totals.max = RF_MAX(load(work->logits, i), totals.max);
-    for (size_t i = totals.first; i < totals.end; i++) {
-        double power = exp(load(work->logits, i) - totals.max);
-        store(work->out, i, power);
-        totals.sum += power;
-    }
+    size_t classes = work->classes;
+    row_totals totals = { row * classes, (row + 1) * classes, 0, 0 };
+    RF_FOR_FLOATS(work->out->dtype, {
+        const element *x = (const element *)work->logits->data + totals.first;
+        element *y = (element *)work->out->data + totals.first, max = RF_ROW_MAX(j, classes, x[j]);
+        totals.max = max;
+        RF_INDEPENDENT
+        for (size_t j = 0; j < classes; j++)
+            y[j] = RF_EXP(x[j] - max);
+        for (size_t at = 0; at < classes; at += RUN)
+            totals.sum += RF_ROW_SUM(j, RF_MIN(RUN, classes - at), y[at + j]);
+    });
     return totals;
+}
+
+RF_VECTORIZED static void divide_by_sum(const softmax_work *work, row_totals totals)
+{
+    RF_FOR_FLOATS(work->out->dtype, {
+        element *y = work->out->data, sum = (element)totals.sum;
+        for (size_t i = totals.first; i < totals.end; i++)
+            y[i] /= sum;
+    });
 }
 
 static void softmax_row(const softmax_work *work, size_t row)
 {
-    row_totals totals = exponentiate(work, row);
-    for (size_t i = totals.first; i < totals.end; i++)
-        store(work->out, i, load(work->out, i) / totals.sum);
+    divide_by_sum(work, exponentiate(work, row));
 }
 
 static void log_softmax_row(const softmax_work *work, size_t row)
@@ -78,8 +93,9 @@ static void sparse_cross_entropy_row(const softmax_work *work, size_t row)
 {
     row_totals totals = exponentiate(work, row);
     size_t target = totals.first + (size_t)rf_tensor_int(work->labels, row);
-    for (size_t i = totals.first; i < totals.end; i++)
-        store(work->out, i, load(work->out, i) / totals.sum - (i == target));
+    double slope = load(work->out, target) / totals.sum - 1;
+    divide_by_sum(work, totals);
+    store(work->out, target, slope);
     store(work->losses, row, log(totals.sum) - (load(work->logits, target) - totals.max));
 }
 
