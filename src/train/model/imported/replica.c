@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "import/fusion/fusion.h"
 #include "ops/basic.h"
 #include "ops/nn/normalization.h"
 #include "ops/shape.h"
@@ -209,6 +210,8 @@ static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
                                 : visit_evaluation(c, copy, old, in));
     for (size_t i = 0; i < old->n_out; i++) {
         rf_value *output = &copy->outputs[old->id][i];
+        if (c->path->is_training) /* the other is stored and exported, as it was written */
+            *output = rf_fused_form(copy->to, *output);
         if (rf_value_is_valid(*output))
             *output = rf_ensure_shape(copy->to, *output, c->path->shapes[old->id][i]);
     }
