@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 MODELS = ("mlp", "wide", "cnn", "embed")
-SEQUENCE_MODELS = ("lstm",)  # these are compared with PyTorch alone
+SEQUENCE_MODELS = ("lstm", "gpt-tiny", "gpt-small")  # these are compared with PyTorch alone
 RATE, MEMORY, START = "examples_per_s", "peak_rss_mb", "startup_s"
 
 Sample = dict[str, float]  # one run's figures

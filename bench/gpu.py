@@ -14,10 +14,12 @@ import bounds
 import compare
 import ours
 import sides
+import workloads
 from comparisons import MODELS, RATE, Rounds
 from workloads import WORKLOADS, Workload
 
 OURS = "rankflow"
+GPU_MODELS = (*MODELS, "gpt-small", "gpt2")
 VARIANTS = ("eager", "graphs", "compile", "compile+graphs")
 NO_CARD = 77  # the exit status of a skipped test, in automake's convention
 
@@ -44,7 +46,9 @@ def measure(args: argparse.Namespace, side: str, workload: Workload) -> dict[str
         return run_torch(
             args, f"--workload={workload.name}", f"--variant={side}", precision, *timing
         )
-    flags = [f"--device={args.device}", precision, f"--set=train.log_every={args.log_every}"]
+    flags = [f"--device={args.device}", precision]
+    if workload.name not in ours.LONG_STEPS:
+        flags += [f"--set=train.log_every={args.log_every}"]
     timed = {"seconds": args.seconds, "warmup": args.warmup}
     return ours.measure(args.rankflow, workload, flags, batch=workload.batch, **timed)
 
@@ -85,7 +89,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--probe", action="store_true", help="only look for a card")
     add("--device", choices=["cuda", "sim"], default="cuda", help="sim only tries this script")
     add("--precision", choices=["float32", "tf32", "bfloat16"], default="float32")
-    add("--workloads", nargs="+", choices=MODELS, default=MODELS)
+    add("--workloads", nargs="+", choices=GPU_MODELS, default=GPU_MODELS)
     add("--rounds", type=int, default=3)
     add("--seconds", type=float, default=2, help="length of a run's timed part")
     add("--warmup", type=float, default=0.5, help="seconds of untimed steps")
@@ -102,7 +106,7 @@ def main() -> None:
     if args.probe:
         return
     peer = run_torch(args) if args.torch else None
-    measured = {name: run_workload(args, WORKLOADS[name]) for name in args.workloads}
+    measured = {name: run_workload(args, workloads.on_a_gpu(name)) for name in args.workloads}
     if args.results:
         results = {"card": card, "precision": args.precision, "torch": peer, "workloads": measured}
         compare.save(args.results, results)

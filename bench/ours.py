@@ -26,6 +26,8 @@ from workloads import WORKLOADS, Workload
 
 WORKERS = 2
 LOG_EVERY = 5
+LONG_STEPS = ("gpt-small", "gpt2")  # these log each one
+FINAL_LINES = 4  # whose losses are averaged
 STOPPED = 75  # rankflow's exit status after a signal or the time limit
 
 # Both sides get the BLAS kernels that their library picks for this CPU.
@@ -70,10 +72,40 @@ def front_layers(workload: Workload) -> list[dict[str, Any]]:
     return layers
 
 
+def gpt_layers(size: workloads.Gpt) -> list[dict[str, Any]]:
+    normal = {"type": "random_normal", "stddev": workloads.GPT_INIT_STDDEV}
+    tokens = {**embedding(size.vocabulary, size.width), "embeddings_initializer": normal}
+    block = {"num_heads": size.heads, "causal": True, "kernel_initializer": normal}
+    return [
+        {**tokens, "name": "tokens"},
+        {"layer": "position_embedding", "embeddings_initializer": normal},
+        {"layer": "transformer_block", "repeat": size.layers, **block},
+        {"layer": "layer_norm", "epsilon": 1e-5},
+        {"layer": "dense", "tie": "tokens", "use_bias": False},
+    ]
+
+
+def layers_of(workload: Workload) -> list[dict[str, Any]]:
+    if workload.name in workloads.GPTS:
+        return gpt_layers(workloads.GPTS[workload.name])
+    *hidden, classes = workload.dense[1:]
+    return [
+        *front_layers(workload),
+        {"layer": "flatten"},
+        *({"layer": "dense", "units": units, "activation": "relu"} for units in hidden),
+        {"layer": "dense", "units": classes},
+    ]
+
+
 def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
     """An endless job. The peers write no events, so it does not either."""
-    *hidden, classes = workload.dense[1:]
     settings = {
+        "adamw": {
+            "beta_1": workloads.GPT_BETAS[0],
+            "beta_2": workloads.GPT_BETAS[1],
+            "weight_decay": workloads.GPT_WEIGHT_DECAY,
+            "global_clipnorm": workloads.GPT_CLIP_NORM,
+        },
         "momentum": {"momentum": workloads.MOMENTUM},
         "adagrad": {"initial_accumulator_value": workloads.ADAGRAD_INITIAL_ACCUMULATOR},
     }
@@ -81,23 +113,19 @@ def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
         "image": str(workloads.DEFAULT_DATA / "train-images-idx3-ubyte.gz"),
         "label": str(workloads.DEFAULT_DATA / "train-labels-idx1-ubyte.gz"),
     }
+    log_every = 1 if workload.name in LONG_STEPS else LOG_EVERY
     has_ids = workload.name in workloads.IDS
     return {
         "seed": workloads.SEED,
         "data": {"train": str(ids_data(rankflow, workload)) if has_ids else fashion},
-        "model": [
-            *front_layers(workload),
-            {"layer": "flatten"},
-            *({"layer": "dense", "units": units, "activation": "relu"} for units in hidden),
-            {"layer": "dense", "units": classes},
-        ],
+        "model": layers_of(workload),
         "loss": {"type": "softmax_cross_entropy", "target": "label"},
         "optimizer": {
             "type": workload.optimizer,
             "learning_rate": workload.learning_rate,
             **settings.get(workload.optimizer, {}),
         },
-        "train": {"batch_size": batch, "epochs": 10**6, "log_every": LOG_EVERY},
+        "train": {"batch_size": batch, "epochs": 10**6, "log_every": log_every},
         "logging": {"tensorboard": False},
     }
 
@@ -180,7 +208,9 @@ def measure(
     keep: Path | None = None,
 ) -> dict[str, Any]:
     """The peers' figures for a sync job, over the logged intervals that follow the warm-up."""
-    per_epoch = workloads.EMBED_EXAMPLES if workload.name == "embed" else workloads.FASHION_EXAMPLES
+    per_epoch = workloads.FASHION_EXAMPLES
+    if workload.name in workloads.IDS:
+        per_epoch = len(np.load(ids_data(rankflow, workload))["label"])
     steps_per_epoch = -(-per_epoch // batch)  # the last batch may be short
     seen, warm_for, timed_for, timed_examples = 0, 0.0, 0.0, 0
     losses = []
@@ -197,14 +227,14 @@ def measure(
                 continue
             timed_examples += examples
             timed_for += examples / line["examples_per_s"]
-            if timed_for >= seconds:
+            if timed_for >= seconds and len(losses) > FINAL_LINES:
                 break
         peak = sum(map(harness.peak_rss_mb, family(job.process.pid)))
     return {
         "examples_per_s": round(timed_examples / timed_for, 1),
         "peak_rss_mb": round(peak),
         "first_loss": round(losses[0], 5),
-        "final_loss": round(fmean(losses[-4:]), 5),
+        "final_loss": round(fmean(losses[-FINAL_LINES:]), 5),
     }
 
 

@@ -56,7 +56,7 @@ def run_worker(args: argparse.Namespace) -> None:
 
     def step(x: torch.Tensor, y: torch.Tensor) -> tuple[float, int]:
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(x), y)
+        loss = torch.nn.functional.cross_entropy(model(x), y.flatten())
         loss.backward()
         optimizer.step()
         return loss.item(), next(count)

@@ -14,7 +14,7 @@ from collections.abc import Callable
 import torch
 import torch_models
 import workloads
-from workloads import WORKLOADS, Workload
+from workloads import Workload
 
 Step = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 SETTLING_STEPS = 3  # in which the libraries, the compiler and the optimizer set themselves up
@@ -26,7 +26,7 @@ def loss_function(model: torch.nn.Module, args: argparse.Namespace) -> Step:
         with torch.autocast(
             args.device, torch.bfloat16, enabled=args.precision == "bfloat16", cache_enabled=False
         ):
-            return torch.nn.functional.cross_entropy(model(x), y)
+            return torch.nn.functional.cross_entropy(model(x), y.flatten())
 
     if args.variant == "compile":
         return torch.compile(loss_of, mode="reduce-overhead")  # type: ignore[no-any-return]
@@ -35,8 +35,10 @@ def loss_function(model: torch.nn.Module, args: argparse.Namespace) -> Step:
 
 def usual_step(workload: Workload, model: torch.nn.Module, args: argparse.Namespace) -> Step:
     rate, loss_of = workload.learning_rate, loss_function(model, args)
-    if workload.optimizer == "adam":
-        captured = args.variant.endswith("graphs")
+    captured = args.variant.endswith("graphs")
+    if workload.optimizer == "adamw":
+        optimizer = torch_models.adamw(model, rate, fused=True, capturable=captured)
+    elif workload.optimizer == "adam":
         optimizer = torch.optim.Adam(model.parameters(), rate, fused=True, capturable=captured)
     elif workload.optimizer == "momentum":
         optimizer = torch.optim.SGD(model.parameters(), rate, workloads.MOMENTUM, fused=True)
@@ -110,7 +112,7 @@ def train(args: argparse.Namespace) -> dict[str, float]:
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = args.precision == "tf32"
     torch.backends.cudnn.allow_tf32 = args.precision == "tf32"
-    workload = WORKLOADS[args.workload]
+    workload = workloads.on_a_gpu(args.workload)
     model = torch_models.build(workload).to(args.device)
     batches = [
         (torch.from_numpy(x).to(args.device), torch.from_numpy(y).to(args.device))
@@ -120,7 +122,7 @@ def train(args: argparse.Namespace) -> dict[str, float]:
     def first_batch_loss() -> float:
         with torch.no_grad():
             x, y = batches[0]
-            return float(torch.nn.functional.cross_entropy(model(x), y))
+            return float(torch.nn.functional.cross_entropy(model(x), y.flatten()))
 
     first_loss = first_batch_loss()
     if workload.name == "embed" and args.variant != "eager":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import torch
+import torch_gpt
 import workloads
 from torch import nn
 from workloads import Workload
@@ -40,6 +41,8 @@ class Recurrence(nn.Module):  # type: ignore[misc]
 
 
 def build(workload: Workload) -> nn.Module:
+    if workload.name in workloads.GPTS:
+        return torch_gpt.Gpt(workloads.GPTS[workload.name])
     layers: list[nn.Module] = []
     if workload.name == "cnn":
         layers.append(Convolutions())
@@ -62,6 +65,18 @@ def build(workload: Workload) -> nn.Module:
     return model
 
 
+def adamw(model: nn.Module, rate: float, **options: bool) -> torch.optim.Optimizer:
+    """Its step clips the gradients first."""
+    parameters, decay = list(model.parameters()), workloads.GPT_WEIGHT_DECAY
+    result = torch.optim.AdamW(parameters, rate, workloads.GPT_BETAS, weight_decay=decay, **options)
+
+    def clip(*_: object) -> None:
+        nn.utils.clip_grad_norm_(parameters, workloads.GPT_CLIP_NORM, foreach=True)
+
+    result.register_step_pre_hook(clip)
+    return result
+
+
 def optimizer(workload: Workload, model: nn.Module) -> torch.optim.Optimizer:
     # Fused CPU optimizers came with PyTorch 2.4; Horovod is built against 2.1.
     fused = torch.__version__ >= "2.4"
@@ -69,6 +84,8 @@ def optimizer(workload: Workload, model: nn.Module) -> torch.optim.Optimizer:
     rate = workload.learning_rate
     if workload.optimizer == "adam":
         return torch.optim.Adam(model.parameters(), rate, **fast)
+    if workload.optimizer == "adamw":
+        return adamw(model, rate, **fast)
     if workload.optimizer == "momentum":
         return torch.optim.SGD(model.parameters(), rate, workloads.MOMENTUM, **fast)
     table, *dense = model.parameters()  # sparse gradients have no fused kernel
