@@ -5,7 +5,7 @@
 #define CELL RF_GPU_FUNCTION
 #define SIGMOID(x) (1 / (1 + exp(-(x))))
 #define TANH(x) tanh(x)
-#define EACH_UNIT(j, first, end) for (size_t j = (first); j < (end); j++)
+#define EACH_UNIT(j, first, end) for (size_t j = (first); (j) < (end); (j)++)
 
 #define NAMED(name) name##_float
 #define REAL float

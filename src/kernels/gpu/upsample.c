@@ -18,6 +18,8 @@ RF_GPU_KERNEL(rf_gpu_upsample, rf_upsampling)
 
 RF_GPU_KERNEL(rf_gpu_upsample_adjoint, rf_upsampling)
 {
+    if (!p->length || !p->inner)
+        return;
     RF_EACH_ELEMENT (i, p->outer * p->length * p->inner) {
         size_t line = i / p->inner, index = line % p->length, first, end;
         size_t start = (line - index) * p->factor * p->inner + i % p->inner;

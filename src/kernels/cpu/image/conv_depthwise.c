@@ -30,9 +30,9 @@ typedef struct {
  * wherever these are inlined. The last tile of a pixel overlaps the one before, if it must. ---- */
 
 #define AT(pointer, vector) (((rf_floats *)(pointer))[vector])
-#define EACH_OF_TILE(p, v)                            \
-    RF_UNROLLED for (int64_t v = 0; v < vectors; v++) \
-        RF_UNROLLED for (int64_t p = 0; p < pixels; p++)
+#define EACH_OF_TILE(p, v)                                \
+    RF_UNROLLED for (int64_t v = 0; (v) < vectors; (v)++) \
+        RF_UNROLLED for (int64_t p = 0; (p) < pixels; (p)++)
 
 RF_INLINE void filter_tile(const pixel_run *r, int64_t first, int64_t c, int64_t pixels,
                            int64_t vectors)

@@ -17,7 +17,7 @@ static size_t block_rows(const rf_upsampling *u)
     for (size_t row = top; row < bottom; row++) {                                         \
         element *y = (element *)u->out + (row * (out_length) + (to)) * inner;             \
         const element *x = (const element *)u->in + (row * (in_length) + (from)) * inner; \
-        _Pragma("omp simd") for (ptrdiff_t i = 0; i < (ptrdiff_t)inner; i++) statement;   \
+        _Pragma("omp simd") for (ptrdiff_t i = 0; i < (ptrdiff_t)inner; i++)(statement);  \
     }
 
 RF_VECTORIZED static void stretch_rows(const rf_upsampling *u, size_t top, size_t bottom)
