@@ -5,6 +5,7 @@
 #   report       writes the results of peers into docs/performance.md, with their plot
 #   compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 #   products     compares our matrix product with OpenBLAS's
+#   key_table    compares a key table's step time and memory with a fixed table's; needs 6 GiB
 #   p2p          compares our channels over MPI with bare MPI, on this host
 #   stragglers   measures what one slow worker costs each mode
 #   links        trains on shaped links, against a bound and against the prediction of plan
@@ -13,7 +14,7 @@
 #   verbs        compares the verbs transport's bandwidth with ib_write_bw's
 
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
-C_BENCHMARKS      := compile products
+C_BENCHMARKS      := compile products key_table
 PYTHON_BENCHMARKS := p2p stragglers links logging_cost large_table
 BENCHMARKS        := peers gpu report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 

@@ -21,6 +21,21 @@ RF_API rf_value rf_embedding_table(rf_graph *g, const char *name, rf_dtype dtype
 RF_API rf_value rf_bfloat16_table(rf_graph *g, const char *name, rf_shape shape,
                                   rf_initializer initializer);
 
+/* docs/embeddings.md has the exact rules. Each is 0 for no limit. */
+typedef struct rf_key_table_options {
+    size_t struct_size;
+    int64_t admit_after; /* sightings in training that a key needs to get a row */
+    int64_t evict_after; /* updates of the table without a sighting, after which it loses it */
+    int64_t max_rows;    /* beyond these, the rows that were seen longest ago go */
+    bool bfloat16;       /* as in rf_bfloat16_table() */
+} rf_key_table_options;
+
+/* A table that grows: any integer is a key. It starts empty, and an optimizer's update gives new
+ * keys rows of `dim` float32s. A key with no row gives zeros. The first axis of its shape counts
+ * the buckets that are dealt out to servers. `options` may be NULL. */
+RF_API rf_value rf_key_table(rf_graph *g, const char *name, int64_t dim, rf_initializer initializer,
+                             const rf_key_table_options *options);
+
 /* Build the lookups that are trained through in this scope. A key that the step is sure to admit
  * then gives the row that it starts with, rather than zeros. No lookup adds a row. */
 RF_API rf_graph *rf_scope_training_keys(rf_graph *g);

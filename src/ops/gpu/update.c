@@ -114,6 +114,7 @@ static const rf_gpu_op update_ops[] = {
     { "SparseApplyAdagrad", APPLY },
     { "ApplyAdagradV2", APPLY },
     { "SparseApplyAdagradV2", APPLY },
+    { "RfSparseApplyRowwiseAdagrad", APPLY },
     { "ApplyRMSProp", APPLY },
     { "SparseApplyRMSProp", APPLY },
     { "ApplyCenteredRMSProp", APPLY },

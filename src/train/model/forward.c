@@ -201,7 +201,11 @@ rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forwar
     for (size_t i = 0; i < n_inputs; i++)
         b.stages[i] = (stage){
             .name = inputs[i].source->name,
-            .output = { .fed = inputs[i].fed, .items = inputs[i].items, .source = inputs[i].source }
+            .output = { .fed = inputs[i].fed,
+                        .items = inputs[i].items,
+                        .source = inputs[i].source },
+            /* A new key gives its first row, and not zeros. */
+            .differs = inputs[i].source->spec->type == RF_INPUT_KEY,
         };
     rf_status status = build_paths(&b, out);
     free(b.stages);

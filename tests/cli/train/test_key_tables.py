@@ -75,7 +75,7 @@ def train_plainly(tables):
     kernel, squares = read_group("start.h5", "variables")["out/kernel"].astype("f8"), 0.1
     for first in ([*range(0, EXAMPLES, BATCH)] * 2)[:STEPS]:
         keys, y = data["x"][first : first + BATCH], data["y"][first : first + BATCH]
-        bags = bags_of(tables, keys, training=False)
+        bags = bags_of(tables, keys, training=True)
         slopes = 2 * (bags @ kernel - y) / len(y)
         for table, part in zip(tables, np.split(slopes @ kernel.T, len(tables), 1), strict=True):
             table.update(keys.ravel().tolist(), np.repeat(part / BAG, BAG, 0), RATE)
@@ -95,7 +95,8 @@ def predictions(*flags):
     return np.loadtxt(io.StringIO(text), delimiter=",", skiprows=1, ndmin=2)
 
 
-def test_tables_follow_the_rules_from_training_to_prediction():
+@pytest.mark.parametrize("flags", ["--workers 3 --ps 2", "--workers 2 train.micro_batch=7"])
+def test_tables_follow_the_rules_from_training_to_prediction(flags):
     write_job({name: {} for name in RULES})
     train("optimizer.learning_rate=1e-30 train.steps=9 --out first")
     tables = {name: KeyTable(model_table(name, "first"), **own) for name, own in RULES.items()}
@@ -104,7 +105,7 @@ def test_tables_follow_the_rules_from_training_to_prediction():
     assert first_rows.std() == pytest.approx(0.1 / 12**0.5, rel=0.02)
 
     write_job()
-    train("--workers 3 --ps 2")  # the last batch has one example, for three workers
+    train(flags)  # the last batch has one example, so some workers have none
     kernel = train_plainly([*tables.values()])
     np.testing.assert_allclose(weights()["out/kernel"], kernel, atol=ROUNDING)
     for name, table in tables.items():
@@ -155,6 +156,11 @@ def test_a_gpu_worker_keeps_key_tables_on_the_host_and_updates_fixed_ones_as_a_c
     train(f"{job} --ps colocated")
     train(f"{job} --ps 1 --out served")
     assert_same_bits(model_bits(), model_bits("served"))
+
+    write_job({"fixed": {}, "half": {"dtype": "bfloat16"}}, hash=True, input_dim=500)
+    train(f"{job} inputs.x.type=integer --ps colocated --out on_gpu")
+    train(f"{job} inputs.x.type=integer --ps 1 --out on_cpu")
+    assert_same_bits(weights("on_gpu"), weights("on_cpu"))
 
 
 # ---- bfloat16 ----
@@ -230,6 +236,16 @@ def test_integers_are_their_own_keys_and_names_are_hashed():
 
     report = json.loads(rankflow("inspect", RUN / "model.h5", "--json").stdout)
     assert [(t["shape"], t["keyed"]) for t in report["tensors"]] == [([len(table), 1], True)]
+
+
+def test_a_cell_may_list_keys():
+    write_csv_job(["ant|7|bee", "7", "cat|-1"], {"combiner": "sum"})
+    train("inputs.id.split='|' --ps 2")
+    table = model_table("t")
+    assert list(table) == sorted([7, -1, *map(key_of_name, ["ant", "bee", "cat"])])
+    Path("new.csv").write_text("id\n-1|stranger|ant\n")
+    want = table[-1] + table[key_of_name("ant")]
+    np.testing.assert_allclose(predictions("--data", "new.csv"), [want], rtol=1e-6)
 
 
 def test_init_from_takes_the_keys_of_a_model_or_of_a_file_made_by_hand():

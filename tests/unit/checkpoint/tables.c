@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ops/nn/embedding.h"
 #include "support/files.h"
 
 #define DIM 4

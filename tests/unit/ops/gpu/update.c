@@ -31,6 +31,8 @@ static size_t draw_inputs(const char *op, rf_dtype dtype, int64_t rows, rf_tenso
         unsigned flags = def->inputs[count].flags;
         if (flags & RF_INPUT_IDS)
             in[count] = ids;
+        else if (flags & RF_INPUT_REF && count && form->rule == RF_ROWWISE_ADAGRAD)
+            in[count] = draw_tiny(dtype, RF_SHAPE(rows), 0);
         else if (flags & RF_INPUT_REF) /* slots go under roots */
             in[count] = draw_tiny(dtype, RF_SHAPE(rows, 37), count ? 0 : -2);
         else if (!(flags & RF_INPUT_SCALAR))
@@ -56,6 +58,7 @@ START_TEST(optimizers)
         "SparseApplyAdagrad",
         "ApplyAdagradV2",
         "SparseApplyAdagradV2",
+        "RfSparseApplyRowwiseAdagrad",
         "ApplyRMSProp",
         "SparseApplyRMSProp",
         "ApplyCenteredRMSProp",
