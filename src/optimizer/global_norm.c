@@ -3,7 +3,10 @@
 #include <string.h>
 
 #include "kernels/common/exact_sum.h"
+#include "kernels/cpu/blocks.h"
 #include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/reduce/row_fold.h"
+#include "kernels/cpu/vectorize.h"
 #include "ops/replica/sparse_gradient.h"
 #include "rankflow/ops.h"
 
@@ -18,15 +21,16 @@ static void add_exactly(int64_t *digits, double value)
         digits[term.place + i] += term.digits[i];
 }
 
-static double row_squares(rf_dtype dtype, const void *row, size_t width)
+RF_VECTORIZED static double row_squares(rf_dtype dtype, const void *row, size_t width)
 {
     double lanes[RF_SQUARE_LANES] = { 0 }, sum = 0;
     RF_FOR_FLOATS(dtype, {
         const element *x = row;
         size_t i = 0;
         for (; i + RF_SQUARE_LANES <= width; i += RF_SQUARE_LANES)
-            for (size_t lane = 0; lane < RF_SQUARE_LANES; lane++)
-                lanes[lane] += (double)x[i + lane] * x[i + lane];
+            RF_INDEPENDENT
+        for (size_t lane = 0; lane < RF_SQUARE_LANES; lane++)
+            lanes[lane] += (double)x[i + lane] * x[i + lane];
         for (; i < width; i++)
             sum += (double)x[i] * x[i];
     });
@@ -41,14 +45,28 @@ static rf_status infer_square_sum(const rf_infer_args *args)
     return RF_OK;
 }
 
+/* The digits are integers, so the order in which threads add theirs changes nothing. */
+static void add_rows(const void *context, size_t first, size_t count)
+{
+    const rf_kernel_args *args = context;
+    const rf_tensor *x = &args->in[0];
+    size_t bytes = rf_tensor_row_bytes(x), width = bytes / rf_dtype_size(x->dtype);
+    int64_t digits[RF_EXACT_SUM_LENGTH] = { 0 }, *total = args->out[0].data;
+    for (size_t i = first; i < first + count; i++)
+        add_exactly(digits, row_squares(x->dtype, (const char *)x->data + i * bytes, width));
+    for (size_t i = 0; i < RF_EXACT_SUM_LENGTH; i++)
+        if (digits[i])
+            __atomic_fetch_add(&total[i], digits[i], __ATOMIC_RELAXED);
+}
+
 static rf_status compute_square_sum(const rf_kernel_args *args)
 {
     const rf_tensor *x = &args->in[0];
-    size_t bytes = rf_tensor_row_bytes(x), width = bytes / rf_dtype_size(x->dtype);
-    size_t rows = bytes ? (size_t)rf_shape_rows(x->shape) : 0;
-    int64_t *digits = memset(args->out[0].data, 0, rf_tensor_bytes(&args->out[0]));
-    for (size_t i = 0; i < rows; i++)
-        add_exactly(digits, row_squares(x->dtype, (const char *)x->data + i * bytes, width));
+    size_t width = rf_tensor_row_bytes(x) / rf_dtype_size(x->dtype);
+    memset(args->out[0].data, 0, rf_tensor_bytes(&args->out[0]));
+    if (width)
+        rf_for_blocks(args->threads, (size_t)rf_shape_rows(x->shape),
+                      (RF_BLOCK_ELEMENTS + width - 1) / width, add_rows, args);
     return RF_OK;
 }
 
