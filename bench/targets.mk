@@ -18,16 +18,12 @@ C_BENCHMARKS      := compile products key_table
 PYTHON_BENCHMARKS := p2p stragglers links logging_cost large_table
 BENCHMARKS        := peers gpu report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
-# The peers come from conda-forge, unless these and TF_PYTHON name Pythons that have them.
-TORCH_PYTHON   ?= $(BUILD)/torch/bin/python
+# The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
 HOROVOD_PYTHON ?= $(BUILD)/horovod/bin/python
 TORCH_GPU_PYTHON ?= $(BUILD)/torch-gpu/bin/python
 
 BENCH_RESULTS  ?= $(BUILD)/bench/results.json
 BENCH_PROGRAMS := $(COMMAND) $(BUILD)/bench/line_fit $(BUILD)/bench/peak
-
-$(BUILD)/torch/bin/python:
-	micromamba create -y -q -p $(abspath $(BUILD))/torch -c conda-forge python=3.12 pytorch-cpu=2.13 numpy
 
 $(BUILD)/torch-gpu/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/torch-gpu -c conda-forge python=3.12 pytorch-gpu=2.13 numpy

@@ -1,7 +1,9 @@
 #include "checkpoint/safetensors.h"
 
 #include <endian.h>
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -187,17 +189,38 @@ static void widen_bfloat16(const rf_tensor *rows)
     }
 }
 
+static rf_status read_narrowed(const rf_safetensors *file, uint64_t offset, const rf_tensor *rows)
+{
+    double wide[4096];
+    for (size_t done = 0, all = rf_tensor_count(rows); done < all; done += RF_LENGTH(wide)) {
+        size_t count = RF_MIN(RF_LENGTH(wide), all - done);
+        RF_TRY(read_at(file, offset + done * sizeof *wide, wide, count * sizeof *wide));
+        RF_TRY(rf_elements_convert((rf_element_type){ 'f', sizeof *wide, false },
+                                   &(rf_tensor){ RF_FLOAT64, RF_SHAPE((int64_t)count), wide }));
+        for (size_t i = 0; i < count; i++) {
+            if (isfinite(wide[i]) && fabs(wide[i]) > FLT_MAX)
+                return rf_error(RF_ERR_TYPE, "%s has %g, which is beyond the range of float32",
+                                file->path, wide[i]);
+            ((float *)rows->data)[done + i] = (float)wide[i];
+        }
+    }
+    return RF_OK;
+}
+
 rf_status rf_safetensors_read_rows(const rf_safetensors *file, size_t index, int64_t first,
                                    const rf_tensor *rows)
 {
     const place *at = &file->places[index];
     rf_element_type type = element_type(at->type);
-    if (rows->dtype != rf_element_dtype(type))
+    bool narrows = rf_element_dtype(type) == RF_FLOAT64 && rows->dtype == RF_FLOAT32;
+    if (rows->dtype != rf_element_dtype(type) && !narrows)
         return rf_error(RF_ERR_TYPE, "%s has %s where %s is wanted", file->path, at->type->name,
                         rf_dtype_name(rows->dtype));
     if (!rf_tensor_count(rows))
         return RF_OK;
     uint64_t skipped = (uint64_t)(first * rf_elements_per_row(rows->shape)) * type.size;
+    if (narrows)
+        return read_narrowed(file, at->offset + skipped, rows);
     RF_TRY(read_at(file, at->offset + skipped, rows->data, rf_tensor_count(rows) * type.size));
     if (strcmp(at->type->name, BFLOAT16) != 0)
         return rf_elements_convert(type, rows);

@@ -17,7 +17,8 @@ rf_status rf_safetensors_open(const char *path, rf_pool *pool, rf_safetensors **
                               rf_contents *contents);
 void rf_safetensors_close(rf_safetensors *file);
 
-/* Fills `rows` from row `first` on of contents->tensors[index], whose dtype they must have. */
+/* Fills `rows` from row `first` on of contents->tensors[index], whose dtype they must have, or
+ * float32 for float64. */
 rf_status rf_safetensors_read_rows(const rf_safetensors *file, size_t index, int64_t first,
                                    const rf_tensor *rows);
 

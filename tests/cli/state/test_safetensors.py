@@ -55,6 +55,17 @@ def test_each_float_arrives_exactly(job, layout):
     assert_same_bits(weights(), values)
 
 
+def test_float64_is_narrowed_if_it_fits(job):
+    values, header, data = job
+    header["out/kernel"] |= {"dtype": "F64", "data_offsets": [len(data), len(data) + 96]}
+    kernel = values["out/kernel"].astype("<f8")
+    Path("start.safetensors").write_bytes(file_of(header, data + (kernel * 1e300).tobytes()))
+    assert_one_message(train(FLAGS, status=2), "beyond the range of float32")
+    Path("start.safetensors").write_bytes(file_of(header, data + kernel.tobytes()))
+    train(f"{FLAGS} --ps 2")
+    assert_same_bits(weights(), values)
+
+
 def test_inspect_knows_one_by_its_content(job):
     Path("blob").write_bytes(file_of(*job[1:]))
     assert "table/embeddings" in rankflow("inspect", "blob").stdout
