@@ -95,9 +95,8 @@ def prepare_movielens(out: Path) -> None:
         np.savetxt(path, rows, fmt="%d,%d,%g", header="user,movie,rating", comments="")
 
 
-WORDS = 20_000  # the input_dim in word2vec.yaml
+WORDS = 20_000  # the input_dim and units in word2vec.yaml
 WINDOW = 4  # words on each side
-NEGATIVES = 5
 SUBSAMPLING = 1e-4  # words more frequent than this are thinned out
 PADDING = -1
 
@@ -122,14 +121,10 @@ def prepare_text(out: Path) -> None:
     context = np.column_stack(
         [np.where(np.roll(places, n) == places, np.roll(ids, n), PADDING) for n in offsets]
     )
-    noise = frequency**0.75
-    negatives = random.choice(WORDS, (len(ids), NEGATIVES), p=noise / noise.sum())
-    candidates = np.column_stack([ids, negatives])
     useful = (context != PADDING).any(axis=1)
     with h5py.File(out / "text.h5", "w") as file:
         file["context"] = context[useful].astype(np.int16)
-        file["candidates"] = candidates[useful].astype(np.int16)
-        file["is_word"] = (candidates == ids[:, None])[useful].astype(np.uint8)
+        file["word"] = ids[useful].astype(np.int16)
     (out / "text-words.txt").write_text("".join(f"{word}\n" for word in words))
 
 

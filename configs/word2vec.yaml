@@ -1,7 +1,7 @@
-# word2vec: a continuous bag of words with negative sampling. First run: configs/prepare_data.py text
+# word2vec: a continuous bag of words with a sampled softmax. First run: configs/prepare_data.py text
 #
-# An example is the words around a position, and six candidates for it: the word that stood there,
-# and five drawn at random. Row i of words/embeddings is for line i of data/text-words.txt.
+# An example is the words around a position, and the word that stood there. Ids are in falling order
+# of frequency. Row i of words/embeddings is for line i of data/text-words.txt.
 seed: 1
 
 data:
@@ -10,11 +10,9 @@ data:
 model:
   - {layer: embedding, name: words, input: context, input_dim: 20000, output_dim: 64,
      combiner: mean, padding_id: -1}
-  - {layer: embedding, name: targets, input: candidates, input_dim: 20000, output_dim: 64,
-     embeddings_initializer: zeros}
-  - {layer: dot, input: [words, targets]}
+  - {layer: output_embedding, name: targets, units: 20000, embeddings_initializer: zeros}
 
-loss: {type: sigmoid_cross_entropy, target: is_word}
+loss: {type: sampled_softmax, target: word, num_sampled: 256, sampler: log_uniform}
 optimizer: {type: adam, learning_rate: 0.005}
 
 train:

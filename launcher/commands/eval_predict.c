@@ -68,7 +68,7 @@ static int evaluate(const arguments *args, const rf_config *config, rf_cluster *
     abort_on_failure(cluster, rf_check_data_fit(&w.job), EXIT_BAD_INPUT);
     rf_totals totals;
     abort_while_running(cluster, rf_evaluate(&w, &(rf_evaluate_options){ 0 }, &totals));
-    rf_scores scores = rf_scores_from(config->metrics, &totals, NULL);
+    rf_scores scores = rf_scores_from(&w.job.scorecard, &totals, NULL);
     if (rf_worker_is_chief(&w) && flag_value(args, "--json"))
         print_json(cluster, scores_json(&w.job, step, &scores));
     else if (rf_worker_is_chief(&w))
@@ -90,6 +90,7 @@ static rf_status load_for_predict(const arguments *args, rf_config *config)
     RF_TRY(load_config_with(rf_trained_load_config, args, config));
     if (!data_of(args).count)
         return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
+    RF_TRY(rf_config_choose_layer(config, flag_value(args, "--layer")));
     RF_TRY(rf_trained_choose_data(config, data_of(args), false));
     const word_list kept = flag_values(args, "--keep");
     config->csv.kept = (rf_names){ kept.at, kept.count };
@@ -147,6 +148,8 @@ static const flag inference_flags[] = {
 
 static const flag output_flags[] = {
     { "--output", "FILE", .summary = "a .csv, .json, .npy or .h5 file (default: CSV on stdout)" },
+    { "--layer", "NAME",
+      .summary = "give that layer's output, from only the inputs that it needs" },
     { "--probabilities", .summary = "apply the loss's softmax or sigmoid" },
     { "--classes", .summary = "give the likeliest class, by name where it has one" },
     { "--keep", "COLUMN", .summary = "copy a column of the data to the output; may be repeated" },

@@ -6,6 +6,7 @@
 #include "command.h"
 #include "export/onnx/onnx.h"
 #include "export/signature.h"
+#include "train/job/outputs.h"
 #include "train/state/output_path.h"
 #include "train/state/trained_model.h"
 
@@ -70,11 +71,11 @@ static rf_status make_bytes(const arguments *args, export_run *run)
     if (*run->config.trained_notice)
         rf_report("%s", run->config.trained_notice);
     RF_TRY(rf_output_path_check("--output", run->path, &(rf_protected){ .config = &run->config }));
+    RF_TRY(rf_config_choose_layer(&run->config, flag_value(args, "--layer")));
     rf_trained_choose_no_data(&run->config);
     RF_TRY(rf_job_open(&run->config, &run->job));
-    rf_value output = run->job.model.evaluation.value;
-    if (flag_value(args, "--probabilities"))
-        RF_TRY(rf_job_add_probabilities(&run->job, &output));
+    rf_value output;
+    RF_TRY(rf_job_add_output(&run->job, flag_value(args, "--probabilities"), &output));
 
     RF_TRY(rf_checkpoint_open(run->config.trained, &run->checkpoint));
     RF_TRY(rf_freeze_graph(output, run->checkpoint, run->format->target, &run->model));
@@ -117,6 +118,8 @@ static int run_export(const arguments *args)
 static const flag export_flags[] = {
     { "--format", "graphdef|onnx", .summary = "default: by the file's ending, .pb or .onnx" },
     { "--output", "FILE", .summary = "the file to write" },
+    { "--layer", "NAME",
+      .summary = "give that layer's output, from only the inputs that it needs" },
     { "--probabilities", .summary = "apply the loss's softmax or sigmoid" },
     { 0 },
 };

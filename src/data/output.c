@@ -104,7 +104,10 @@ static rf_status name_results(rf_output *output)
 {
     rf_pool *pool = &output->columns.pool;
     const bool by_class = names_values_by_class(output);
-    for (size_t i = 0; i < output->n_values; i++) {
+    const rf_names given = output->options.columns;
+    for (size_t i = 0; i < given.count; i++)
+        RF_TRY(add_column(output, given.at[i]));
+    for (size_t i = given.count; i < output->n_values; i++) {
         rf_short_text room;
         RF_TRY(add_column(output, by_class ? rf_pool_format(pool, VALUES_NAME "_%s",
                                                             class_name(output, (int64_t)i, &room))

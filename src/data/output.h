@@ -13,6 +13,7 @@ typedef struct rf_output_options {
     /* Of all examples. One of the two may have rank 0, and is then left out. */
     rf_shape values, classes;
     const rf_vocabulary *names; /* of the classes; if it is empty, they are numbers */
+    rf_names columns; /* of an example's values in CSV; if there are none, they are numbered */
 
     const rf_values *kept; /* columns of the data, to put before the results */
     size_t n_kept;

@@ -8,6 +8,7 @@
 #include "data/identifier.h"
 #include "ops/nn/bags.h"
 #include "tensor/json.h"
+#include "train/job/outputs.h"
 #include "train/state/trained_model.h"
 
 /* Targets stay behind, and so does an input that the output does not depend on. */
@@ -133,11 +134,14 @@ static json_t *input_json(const rf_frozen *model, const rf_input *input, const r
 
 rf_status rf_signature_format(const rf_job *job, const rf_frozen *model, char **out)
 {
+    rf_names columns;
+    RF_TRY(rf_job_output_columns(job, &columns));
     json_t *inputs = json_array(), *output = tensor_json(RF_OUTPUT_NAME, &model->output);
     for (size_t i = 0; i < job->data.n_inputs; i++)
         if (is_exported(model, &job->data.inputs[i]))
             rf_json_append(
                 &inputs, input_json(model, &job->data.inputs[i], &job->config->inputs.at[i].spec));
+    set_names(&output, "columns", columns);
     set_names(&output, "classes", names_of(rf_job_classes(job)));
     json_t *signature =
         json_pack("{so so so}", "global_step", json_integer(job->config->trained_step), "inputs",

@@ -197,7 +197,7 @@ rf_status rf_check_choice(rf_pool *pool, const rf_key *key, rf_setting *value)
         value->text = *(const char *const *)value->row;
         return RF_OK;
     }
-    char names[RF_MESSAGE_SIZE / 2] = "";
+    char names[RF_MESSAGE_SIZE * 3 / 4] = "";
     for (size_t i = 0; i < choices->count; i++) {
         size_t length = strlen(names);
         const char *separator = i + 1 < choices->count ? ", " : " or ";
@@ -234,7 +234,7 @@ const char *rf_section_taking(const rf_key *keys, const char *name)
 {
     for (const rf_key *key = keys; key && key->name; key++)
         if ((key->check == rf_check_section && has_key(key->table, name)) ||
-            (key->check == rf_check_variant && any_variant_has(key->table, name)))
+            (rf_key_takes_variant(key) && any_variant_has(key->table, name)))
             return key->name;
     return NULL;
 }
@@ -328,6 +328,14 @@ rf_status rf_check_variant(rf_pool *pool, const rf_key *key, rf_setting *value)
     RF_TRY(rf_check_choice(pool, tag_key, tag));
     const rf_variant *variant = value->row = tag->row;
     return check_map(pool, &(key_set){ { tag_key, choices->common_keys, variant->keys } }, value);
+}
+
+rf_status rf_check_variants(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    const rf_key one = { .check = rf_check_variant, .table = key->table };
+    if (value->kind != RF_SETTING_LIST)
+        return rf_check_variant(pool, &one, value);
+    return rf_check_list(pool, &(rf_key){ .min = 1, .max = key->max, .table = &one }, value);
 }
 
 rf_status rf_check_list(rf_pool *pool, const rf_key *key, rf_setting *value)

@@ -46,12 +46,13 @@ rf_check rf_check_bool;
 rf_check rf_check_integer; /* from min to max */
 rf_check rf_check_number;  /* likewise */
 rf_check rf_check_text;
-rf_check rf_check_name;    /* letters, digits, '_' and '-' */
-rf_check rf_check_path;    /* becomes absolute, and may start with ~ */
-rf_check rf_check_choice;  /* a name from the rf_choices in `table` */
-rf_check rf_check_section; /* a map of the keys in `table` */
-rf_check rf_check_variant; /* a map whose tag picks its keys from rf_choices; or just the name */
-rf_check rf_check_list;    /* min to max items, each as the rf_key in `table`; or just one item */
+rf_check rf_check_name;     /* letters, digits, '_' and '-' */
+rf_check rf_check_path;     /* becomes absolute, and may start with ~ */
+rf_check rf_check_choice;   /* a name from the rf_choices in `table` */
+rf_check rf_check_section;  /* a map of the keys in `table` */
+rf_check rf_check_variant;  /* a map whose tag picks its keys from rf_choices; or just the name */
+rf_check rf_check_variants; /* one variant, or a list of up to max of them */
+rf_check rf_check_list;     /* min to max items, each as the rf_key in `table`; or just one item */
 
 /* Whether the text is that word, apart from letter case and what joins its parts: "Adam",
  * "Conv2D" and "GlorotUniform" spell adam, conv2d and glorot_uniform. */
@@ -59,6 +60,11 @@ bool rf_spells_word(const char *text, const char *word);
 
 /* The row whose name the text spells, or NULL. */
 const void *rf_choices_find(const rf_choices *choices, const char *text);
+
+static inline bool rf_key_takes_variant(const rf_key *key)
+{
+    return key->check == rf_check_variant || key->check == rf_check_variants;
+}
 
 /* The first of the sections and variants among `keys` that takes `name` itself, or NULL. */
 const char *rf_section_taking(const rf_key *keys, const char *name);

@@ -223,6 +223,7 @@ def test_each_key_is_described_in_its_section():
 
 def test_each_layer_and_its_keys_are_described():
     text = prose(DOCS / "layers.md") + section("embeddings.md", "Layers")
+    text += section("recommenders.md", "Layers")
     text += section("transformers.md", "Layers")
     missing, keys = undescribed(lambda layer: {"model": [{"input": "x"} | layer]}, text)
     assert set(missing) <= {"layer"} and {"stddev", "l2", "fill_mode"} <= keys

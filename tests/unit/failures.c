@@ -253,8 +253,8 @@ static rf_status export_as_onnx(holdings *h)
     rf_trained_choose_no_data(&h->config);
     RF_TRY(rf_job_open(&h->config, &h->job));
     RF_TRY(rf_checkpoint_open(h->config.trained, &h->checkpoint));
-    RF_TRY(rf_freeze_graph(h->job.model.evaluation.value, h->checkpoint, (rf_export_target){ 0 },
-                           &h->frozen));
+    RF_TRY(rf_freeze_graph(h->job.model.heads->evaluation.value, h->checkpoint,
+                           (rf_export_target){ 0 }, &h->frozen));
     RF_TRY(rf_signature_format(&h->job, &h->frozen, &h->signature));
     RF_TRY(rf_onnx_write(&h->frozen, h->signature, &bytes, &size));
     test_sweep_note(bytes, size);

@@ -47,8 +47,8 @@ const rf_key rf_early_stopping_keys[] = {
 static bool rises_as_it_improves(const char *name)
 {
     static const char *const falling[] = { "loss", "mae", "rmse" };
-    if (rf_score_validates(name))
-        name = rf_score_validates(name);
+    if (strrchr(name, '_')) /* as in val_clicks_loss */
+        name = strrchr(name, '_') + 1;
     for (size_t i = 0; i < RF_LENGTH(falling); i++)
         if (strcmp(name, falling[i]) == 0)
             return false;

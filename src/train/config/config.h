@@ -6,6 +6,15 @@
 #include "data/dataset.h"
 #include "yaml/tree.h"
 
+#define RF_MAX_HEADS 16
+
+/* An output of the model, with its loss and its metrics. See heads.h. */
+typedef struct rf_head {
+    const rf_setting *loss;                       /* may be NULL if a graph has its own */
+    const char *output;                           /* a layer's name, or a graph's tensor's */
+    const rf_setting *metrics, *weighted_metrics; /* lists */
+} rf_head;
+
 typedef struct rf_config {
     rf_pool pool;
     rf_setting *root; /* resolved; the rest is read from it */
@@ -17,8 +26,9 @@ typedef struct rf_config {
     rf_csv_options csv;
     double held_out;
     const rf_setting *layers, *graph; /* `model` is one of them, and the other is NULL */
-    const rf_setting *loss;           /* may be NULL if the graph has its own */
-    const rf_setting *metrics, *optimizer;
+    rf_head heads[RF_MAX_HEADS];
+    size_t n_heads; /* at least one, and just one for a graph */
+    const rf_setting *optimizer;
 
     const char *mode;
     bool async, shuffle; /* ssp is async with a bound */
@@ -41,7 +51,8 @@ typedef struct rf_config {
     const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
     rf_pin trained_pin;  /* keeps a live run from pruning that */
     int64_t trained_step;
-    const char *trained_notice; /* of damaged checkpoints that were passed over; often empty */
+    const char *trained_notice;     /* of damaged checkpoints that were passed over; often empty */
+    const rf_setting *chosen_layer; /* whose output is wanted, rather than the heads'; or NULL */
 } rf_config;
 
 void rf_config_release(rf_config *config);

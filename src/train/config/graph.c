@@ -1,5 +1,6 @@
 #include "train/config/graph.h"
 
+#include "train/config/heads.h"
 #include "train/config/inputs.h"
 
 #define MAX_NAMES 100000
@@ -90,13 +91,15 @@ static rf_status check_own_loss(const rf_config *config)
 
 static rf_status check_graphs_loss(const rf_config *config)
 {
-    if (config->metrics->count && !config->loss)
-        return RF_SETTING_ERROR(config->metrics,
+    const rf_head *head = config->heads;
+    if (head->metrics->count && !head->loss)
+        return RF_SETTING_ERROR(head->metrics,
                                 "metrics need the key \"loss\" besides model.loss, to say how the "
                                 "output is compared with which target");
-    static const char *const shaping[] = { "label_smoothing", "class_weight" };
+    static const char *const shaping[] = { "label_smoothing", "class_weight", "sample_weight",
+                                           "weight" };
     for (size_t i = 0; i < RF_LENGTH(shaping); i++) {
-        const rf_setting *key = rf_setting_get(config->loss, shaping[i]);
+        const rf_setting *key = rf_setting_get(head->loss, shaping[i]);
         if (key)
             return RF_SETTING_ERROR(key, "%s would have no effect, since model.loss is minimised",
                                     rf_setting_path(key).text);
@@ -125,6 +128,5 @@ rf_status rf_graph_config_connect(rf_config *config)
                                                  : check_own_loss(config));
     RF_TRY(use_inputs(config, "inputs", true));
     RF_TRY(use_inputs(config, "targets", false));
-    return config->loss ? rf_inputs_use(config, rf_setting_get(config->loss, "target"), NULL)
-                        : RF_OK;
+    return rf_heads_use_inputs(config);
 }

@@ -102,9 +102,20 @@ static const rf_setting *split_setting(const rf_config *config, rf_split split)
     return rf_setting_get(rf_setting_get(config->root, "data"), rf_split_name(split));
 }
 
+/* Whether any head names the input under that key. */
+static bool is_loss_input(const rf_config *config, const char *key, const char *name)
+{
+    for (size_t i = 0; i < config->n_heads; i++) {
+        const char *named = rf_setting_text(config->heads[i].loss, key);
+        if (named && strcmp(named, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool is_target(const rf_config *config, const char *name)
 {
-    return (config->loss && strcmp(name, rf_setting_text(config->loss, "target")) == 0) ||
+    return is_loss_input(config, "target", name) ||
            rf_setting_get(rf_setting_get(config->graph, "targets"), name);
 }
 
@@ -135,11 +146,16 @@ static rf_status list_arrays(rf_config *config, rf_names *out)
     RF_TRY(read_names(&config->pool, split_setting(config, RF_TRAINING), false, &files));
     rf_status status = files.count ? rf_patterns_expand(files, &config->pool, &files) : RF_ERR_IO;
     if (status == RF_OK)
-        status = rf_file_list_arrays(files.at[0], rf_setting_text(config->loss, "target"),
+        status = rf_file_list_arrays(files.at[0], rf_setting_text(config->heads->loss, "target"),
                                      &config->pool, out);
     if (status != RF_OK)
         *out = (rf_names){ 0 };
     return status == RF_ERR_MEMORY ? status : RF_OK;
+}
+
+static bool may_be_feature(const rf_config *config, const char *name)
+{
+    return !is_target(config, name) && !is_loss_input(config, "sample_weight", name);
 }
 
 rf_status rf_inputs_only_feature(rf_config *config, const char **out)
@@ -147,13 +163,13 @@ rf_status rf_inputs_only_feature(rf_config *config, const char **out)
     const rf_setting *named = named_inputs(config);
     size_t count = 0;
     for (const rf_setting *input = named ? named->first : NULL; input; input = input->next)
-        if (!is_target(config, input->key) && !count++)
+        if (may_be_feature(config, input->key) && !count++)
             *out = input->key;
     rf_names arrays = { 0 };
     if (!named)
         RF_TRY(list_arrays(config, &arrays));
     for (size_t i = 0; i < arrays.count; i++)
-        if (!is_target(config, arrays.at[i]) && !count++)
+        if (may_be_feature(config, arrays.at[i]) && !count++)
             *out = arrays.at[i];
     if (count != 1)
         *out = NULL;

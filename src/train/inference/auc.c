@@ -11,6 +11,7 @@
 #define RUN_LENGTH ((size_t)1 << 20)
 #define SENT_AT_ONCE ((size_t)1 << 15)
 #define NOT_A_NUMBER UINT64_MAX
+#define POSITIVE (UINT32_C(1) << 31)
 
 /* ---- Collecting ---- */
 
@@ -21,13 +22,23 @@ void rf_auc_scores_release(rf_auc_scores *scores)
     free(scores->keys.at);
 }
 
-static uint64_t key_of(float score, bool is_positive)
+/* From the top: the score, a bit for the class, and the weight without its sign. */
+static uint64_t key_of(float score, float weight)
 {
-    uint32_t bits;
+    uint32_t bits, weight_bits;
+    memcpy(&weight_bits, &weight, sizeof weight_bits);
     score += 0.0F; /* makes -0 into 0 */
     memcpy(&bits, &score, sizeof bits);
     bits = bits >> 31 ? ~bits : bits | 1U << 31;
-    return isnan(score) ? NOT_A_NUMBER : (uint64_t)bits << 1 | is_positive;
+    return isnan(score) ? NOT_A_NUMBER : (uint64_t)bits << 32 | (weight_bits ^ POSITIVE);
+}
+
+static float weight_of(uint64_t key)
+{
+    uint32_t bits = (uint32_t)key & ~POSITIVE;
+    float weight;
+    memcpy(&weight, &bits, sizeof weight);
+    return weight;
 }
 
 static rf_status sort(rf_auc_scores *scores)
@@ -66,7 +77,7 @@ rf_status rf_auc_scores_add(rf_auc_scores *scores, const rf_tensor *ranked)
 {
     const float *row = ranked->data;
     for (const float *end = row + rf_tensor_count(ranked); row < end; row += 2)
-        RF_TRY(add_key(scores, key_of(row[0], row[1] > 0)));
+        RF_TRY(add_key(scores, key_of(row[0], row[1])));
     return RF_OK;
 }
 
@@ -132,22 +143,23 @@ static double area_under_roc(run *heap, size_t count)
 {
     for (size_t place = count; place-- > 0;)
         sift_down(heap, count, place);
-    long double half_wins = 0; /* exact up to 2^64 */
-    uint64_t negatives = 0, positives = 0, below = 0, score = 0;
+    long double half_wins = 0, negatives = 0, positives = 0,
+                below = 0; /* counts are exact up to 2^64 */
+    uint64_t score = 0;
     while (count) {
         const uint64_t key = *heap->at++;
         if (key == NOT_A_NUMBER)
             return NAN;
-        below = key >> 1 == score ? below : negatives;
-        score = key >> 1;
-        positives += key & 1;
-        negatives += !(key & 1);
-        half_wins += key & 1 ? below + negatives : 0;
+        below = key >> 32 == score ? below : negatives;
+        score = key >> 32;
+        *(key & POSITIVE ? &positives : &negatives) += weight_of(key);
+        half_wins += key & POSITIVE ? weight_of(key) * (below + negatives) : 0;
         if (heap->at == heap->end)
             *heap = heap[--count];
         sift_down(heap, count, 0);
     }
-    return negatives && positives ? (double)(half_wins / 2 / negatives / positives) : (double)NAN;
+    return negatives > 0 && positives > 0 ? (double)(half_wins / 2 / negatives / positives)
+                                          : (double)NAN;
 }
 
 static rf_status merge(rf_auc_scores *scores, double *out)

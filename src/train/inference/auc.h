@@ -8,15 +8,17 @@
 
 /* Empty when zeroed. */
 typedef struct rf_auc_scores {
-    RF_VECTOR(uint64_t) keys; /* each is a score with its class, and sorts as the score does */
-    size_t spilled;           /* the keys in the file, in sorted runs of one length */
+    RF_VECTOR(uint64_t)
+    keys;           /* each is a score with its class and weight, and sorts as the score does */
+    size_t spilled; /* the keys in the file, in sorted runs of one length */
     rf_scratch file;
     bool has_file, stays_in_memory;
 } rf_auc_scores;
 
 void rf_auc_scores_release(rf_auc_scores *scores);
 
-/* `ranked` is float32 [n, 2]: each row is a score, and a number that is above 0 if it is positive.
+/* `ranked` is float32 [n, 2]: each row is a score, and its weight, which is negated for the
+ * negative class. A pair counts with the product of its weights.
  */
 rf_status rf_auc_scores_add(rf_auc_scores *scores, const rf_tensor *ranked);
 

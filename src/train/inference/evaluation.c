@@ -7,8 +7,10 @@ static rf_status run_batches(rf_worker *w, const rf_evaluate_options *options,
                              rf_auc_scores *scores, rf_totals *totals)
 {
     rf_job *job = &w->job;
-    int64_t per_example = job->evaluation.ranked_per_example;
-    const rf_value fetches[] = { job->evaluation.totals, job->evaluation.ranked };
+    const rf_evaluation *evaluation = &job->evaluation;
+    rf_value fetches[1 + RF_MAX_TOTALS] = { evaluation->totals };
+    for (size_t r = 0; r < evaluation->n_rankings; r++)
+        fetches[1 + r] = evaluation->rankings[r].items;
     const rf_span split = { .count = job->data.examples[RF_VALIDATION] };
     int64_t batches = (split.count + job->largest_batch - 1) / job->largest_batch;
     rf_span own = { .count = batches };
@@ -21,10 +23,10 @@ static rf_status run_batches(rf_worker *w, const rf_evaluate_options *options,
         RF_TRY(rf_job_load(job, RF_VALIDATION, span));
         rf_tensor results[RF_LENGTH(fetches)];
         RF_TRY(rf_session_run(w->session, job->feeds, job->n_data_feeds, fetches,
-                              per_example ? 2 : 1, results));
+                              1 + evaluation->n_rankings, results));
         rf_totals_add(totals, &results[0], job->n_totals);
-        if (per_example)
-            RF_TRY(rf_auc_scores_add(scores, &results[1]));
+        for (size_t r = 0; r < evaluation->n_rankings; r++)
+            RF_TRY(rf_auc_scores_add(&scores[r], &results[1 + r]));
     }
     return RF_OK;
 }
@@ -41,16 +43,20 @@ static rf_status evaluate(rf_worker *w, const rf_evaluate_options *options, rf_a
     RF_TRY(run_batches(w, options, scores, out));
     if (!options->alone)
         RF_TRY(rf_collectives_sum(&w->team, out->at, w->job.n_totals));
-    out->has_auc = w->job.evaluation.ranked_per_example && w->job.data.examples[RF_VALIDATION] &&
-                   rf_evaluation_is_whole(&w->job, out);
-    return out->has_auc ? rf_auc_scores_finish(scores, options->alone ? NULL : &w->team, &out->auc)
-                        : RF_OK;
+    const rf_evaluation *evaluation = &w->job.evaluation;
+    out->is_evaluation =
+        w->job.data.examples[RF_VALIDATION] && rf_evaluation_is_whole(&w->job, out);
+    for (size_t r = 0; out->is_evaluation && r < evaluation->n_rankings; r++)
+        RF_TRY(rf_auc_scores_finish(&scores[r], options->alone ? NULL : &w->team,
+                                    &out->at[evaluation->rankings[r].total]));
+    return RF_OK;
 }
 
 rf_status rf_evaluate(rf_worker *w, const rf_evaluate_options *options, rf_totals *out)
 {
-    rf_auc_scores scores = { 0 };
-    rf_status status = evaluate(w, options, &scores, out);
-    rf_auc_scores_release(&scores);
+    rf_auc_scores scores[RF_MAX_TOTALS] = { 0 }; /* for each ranking */
+    rf_status status = evaluate(w, options, scores, out);
+    for (size_t r = 0; r < w->job.evaluation.n_rankings; r++)
+        rf_auc_scores_release(&scores[r]);
     return status;
 }

@@ -2,14 +2,20 @@
 
 #include <string.h>
 
+#include "train/job/outputs.h"
+
 /* ---- What is computed ---- */
 
 static rf_status add_classes(const rf_job *job, rf_value *out)
 {
     rf_graph *g = job->graph;
-    const rf_comparison *comparison = &job->comparison;
+    const rf_comparison *comparison = rf_job_output_comparison(job);
+    if (!comparison)
+        return rf_error(RF_ERR_ARGUMENT, "--classes needs the output of one head; name its layer "
+                                         "with --layer");
     rf_value scores = comparison->scores;
-    if (comparison->width == 1 && comparison->kind == RF_TARGET_NUMBERS)
+    if (comparison->is_in_batch ||
+        (comparison->width == 1 && comparison->kind == RF_TARGET_NUMBERS))
         return rf_error(RF_ERR_ARGUMENT, "--classes needs a classifier, but this model predicts "
                                          "one number");
     if (comparison->width == 1) {
@@ -25,18 +31,20 @@ static rf_status add_fetches(rf_predictor *p, const rf_predict_options *options,
                              rf_output_options *written)
 {
     const rf_job *job = &p->model->job;
-    rf_shape shape = rf_value_shape(job->model.evaluation.value);
+    RF_TRY(rf_job_add_output(job, options->probabilities, &p->values));
+    RF_TRY(rf_job_output_columns(job, &written->columns));
+    rf_shape shape = rf_value_shape(p->values);
+    if (rf_example_size(shape) < 1)
+        return rf_error(RF_ERR_SHAPE, "the output %s has no fixed size for each example",
+                        rf_shape_text(shape).text);
     size_t size = (size_t)rf_example_size(shape);
     if (options->probabilities || !options->classes) {
-        p->values = job->model.evaluation.value;
         p->value_bytes = size * sizeof(float);
         written->values = rf_shape_with_rows(shape, job->data.examples[RF_VALIDATION]);
     }
-    if (options->probabilities)
-        RF_TRY(rf_job_add_probabilities(job, &p->values));
     if (options->classes) {
         RF_TRY(add_classes(job, &p->classes));
-        p->class_bytes = (size_t)job->comparison.rows_per_example * sizeof(int64_t);
+        p->class_bytes = (size_t)rf_job_output_comparison(job)->rows_per_example * sizeof(int64_t);
         written->classes = rf_shape_with_rows(shape, job->data.examples[RF_VALIDATION]);
         written->classes.dims[--written->classes.rank] = 0;
     }

@@ -9,7 +9,7 @@
 #include "train/job/worker.h"
 
 typedef struct rf_predict_options {
-    bool probabilities, classes; /* with neither, the last layer's outputs */
+    bool probabilities, classes; /* with neither, the outputs as they are */
     const char *path;            /* NULL for stdout */
     bool json;
 } rf_predict_options;

@@ -9,7 +9,7 @@
 #include "rankflow/session.h"
 #include "rankflow/training.h"
 #include "train/config/config.h"
-#include "train/model/metrics.h"
+#include "train/model/scores.h"
 
 /* What a worker tells a step. It is fed as one float64 vector. */
 typedef struct rf_coordination_feed {

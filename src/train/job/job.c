@@ -6,6 +6,7 @@
 #include "data/identifier.h"
 #include "ops/nn/bags.h"
 #include "train/config/logging.h"
+#include "train/job/head_losses.h"
 #include "train/job/input_casts.h"
 #include "train/job/micro_batch.h"
 #include "train/job/step_graph.h"
@@ -23,51 +24,6 @@ size_t rf_job_count_variables(const rf_job *job, const char *collection)
     size_t count = 0;
     rf_collection_get(job->graph, collection, &count);
     return count;
-}
-
-static const char *text_at(const rf_setting *map, const char *key)
-{
-    return rf_setting_get(map, key)->text;
-}
-
-/* The config has made sure that there is one. */
-static size_t input_index(const rf_job *job, const char *name)
-{
-    size_t index = 0;
-    while (strcmp(job->data.inputs[index].name, name) != 0)
-        index++;
-    return index;
-}
-
-static const rf_input *target_of(const rf_job *job)
-{
-    return &job->data.inputs[input_index(job, text_at(job->config->loss, "target"))];
-}
-
-const rf_vocabulary *rf_job_classes(const rf_job *job)
-{
-    static const rf_vocabulary none;
-    const rf_setting *targets = rf_setting_get(job->config->graph, "targets");
-    if (job->config->loss)
-        return &target_of(job)->vocabulary;
-    return targets && targets->count == 1
-               ? &job->data.inputs[input_index(job, targets->first->key)].vocabulary
-               : &none;
-}
-
-rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out)
-{
-    const rf_comparison *comparison = &job->comparison;
-    const rf_setting *loss = job->config->loss;
-    if (comparison->kind == RF_TARGET_NUMBERS)
-        return rf_error(RF_ERR_ARGUMENT, "--probabilities needs a cross-entropy loss, not %s",
-                        loss ? text_at(loss, "type") : "only model.loss");
-    rf_shape shape = rf_value_shape(job->model.evaluation.value);
-    *out = (comparison->kind == RF_TARGET_PROBABILITIES ? rf_sigmoid : rf_softmax)(
-        job->graph, comparison->scores);
-    if (!rf_shape_equal(rf_value_shape(*out), shape))
-        *out = rf_reshape(job->graph, *out, shape);
-    return rf_graph_status(job->graph);
 }
 
 /* ---- The model ---- */
@@ -113,6 +69,9 @@ static rf_status add_model(rf_job *job)
             : rf_forward_build(job->graph, config, inputs, job->data.n_inputs, &job->model);
     free(inputs);
     RF_TRY(status);
+    if (config->graph)
+        job->model.heads[0] =
+            (rf_head_output){ job->model.evaluation, job->model.training, job->model.paths_differ };
 
     if (rf_value_is_valid(job->model.step_and_worker))
         job->feeds[job->n_step_feeds++] =
@@ -125,65 +84,7 @@ static rf_status add_model(rf_job *job)
     return RF_OK;
 }
 
-/* What names the model's output in the config. */
-static const rf_setting *output_setting(const rf_config *config)
-{
-    return config->graph ? rf_setting_get(config->graph, "output")
-                         : rf_setting_get(config->layers->last, "name");
-}
-
-static rf_status add_loss(rf_job *job, const rf_layer_output *output, rf_comparison *out)
-{
-    const rf_config *config = job->config;
-    if (!config->loss)
-        return rf_loss_build_alone(job->graph, output, out);
-    const char *target = text_at(config->loss, "target");
-    rf_status status = RF_OK;
-    RF_WITH (rf_scope_name(job->graph, "loss"))
-        status =
-            rf_loss_build(job->graph, config->loss, output,
-                          job->feeds[input_index(job, target)].value, rf_job_classes(job), out);
-    if (status == RF_OK)
-        return RF_OK;
-    status =
-        rf_error_wrap(status, "%s of %s \"%s\" and target \"%s\"", text_at(config->loss, "type"),
-                      config->graph ? "output" : "layer", output_setting(config)->text, target);
-    return rf_setting_locate(status, config->loss);
-}
-
 /* ---- The data ---- */
-
-static rf_status check_classes(const rf_job *job)
-{
-    const rf_input *target = target_of(job);
-    const rf_comparison *comparison = &job->comparison;
-    int64_t classes = comparison->kind == RF_TARGET_CLASS_IDS ? comparison->width : 2;
-    if (comparison->kind == RF_TARGET_NUMBERS || (int64_t)target->vocabulary.names.count <= classes)
-        return RF_OK;
-    return RF_SETTING_ERROR(output_setting(job->config),
-                            "the target \"%s\" has %zu classes, but the model tells %" PRId64
-                            " apart and has none for \"%.80s\"",
-                            target->name, target->vocabulary.names.count, classes,
-                            target->vocabulary.names.at[classes]);
-}
-
-static rf_status check_targets(rf_job *job, const rf_comparison *comparison, rf_split split)
-{
-    const rf_input *input = target_of(job);
-    int64_t examples = input->arrays[split] ? job->data.examples[split] : 0;
-    for (int64_t first = 0; first < examples; first += job->largest_batch) {
-        const int64_t *rows = job->data.rows[split] + first;
-        rf_tensor targets;
-        RF_TRY(rf_input_read(input, split, rows, RF_MIN(job->largest_batch, examples - first),
-                             &targets));
-        int64_t bad = 0;
-        rf_status status = rf_loss_check_targets(comparison, &targets, &bad);
-        if (status != RF_OK)
-            return rf_error_wrap(status, "%s: \"%s\" at index %" PRId64, input->paths[split],
-                                 input->name, rows[bad]);
-    }
-    return RF_OK;
-}
 
 void rf_job_point_feeds(rf_job *job, rf_split split, int64_t examples)
 {
@@ -256,31 +157,37 @@ static rf_status build(rf_job *job)
         return RF_ERR_MEMORY;
     RF_TRY(add_placeholders(job));
     RF_TRY(add_model(job));
-    RF_TRY(add_loss(job, &job->model.evaluation, &job->comparison));
+    RF_TRY(rf_job_add_losses(job, false, job->comparisons));
     RF_TRY(rf_job_check_casts(job));
-    if (job->config->loss) {
-        RF_TRY(check_classes(job));
-        for (rf_split split = 0; split < RF_SPLITS; split++)
-            RF_TRY(check_targets(job, &job->comparison, split));
-    }
-    job->n_totals = RF_TOTAL_METRICS + job->config->metrics->count;
+    RF_TRY(rf_job_check_loss_inputs(job));
+    RF_TRY(rf_scorecard_of(job->config, &job->scorecard));
+    job->n_totals = job->scorecard.count;
+    rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "evaluation"))
-        job->evaluation = rf_evaluation_build(job->graph, job->config->metrics, &job->comparison);
-    if (job->config->trained)
-        return rf_graph_status(job->graph);
+        status = rf_evaluation_build(job->graph, job->config, &job->scorecard, job->comparisons,
+                                     &job->evaluation);
+    if (status != RF_OK || job->config->trained)
+        return status;
 
-    rf_comparison training = job->comparison;
-    if (job->model.paths_differ)
-        RF_TRY(add_loss(job, &job->model.training, &training));
-    RF_TRY(rf_job_add_step(job, &training));
+    rf_comparison training[RF_MAX_HEADS];
+    RF_TRY(rf_job_add_losses(job, true, training));
+    RF_TRY(rf_job_add_step(job, training));
     return rf_job_add_micro_batches(job);
+}
+
+/* Where a loss compares the examples of a batch, validation takes batches like those of training.
+ */
+static int64_t evaluation_batch_of(const rf_config *config)
+{
+    for (size_t i = 0; i < config->n_heads; i++)
+        if (rf_loss_is_in_batch(&config->heads[i]))
+            return config->batch_size;
+    return config->micro_batch ? RF_MIN(EVALUATION_BATCH, config->micro_batch) : EVALUATION_BATCH;
 }
 
 static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
 {
-    *job = (rf_job){ .config = config, .largest_batch = EVALUATION_BATCH };
-    if (config->micro_batch)
-        job->largest_batch = RF_MIN(job->largest_batch, config->micro_batch);
+    *job = (rf_job){ .config = config, .largest_batch = evaluation_batch_of(config) };
     rf_logging logging;
     RF_TRY(rf_logging_read(config, &logging));
     const rf_dataset_options options = {

@@ -5,7 +5,7 @@
 
 #include "train/job/coordination.h"
 #include "train/model/forward.h"
-#include "train/model/metrics.h"
+#include "train/model/scores.h"
 
 typedef struct rf_job {
     const rf_config *config;
@@ -14,7 +14,7 @@ typedef struct rf_job {
 
     rf_graph *graph;
     rf_forward model;
-    rf_comparison comparison; /* of the model's evaluation path with the target */
+    rf_comparison comparisons[RF_MAX_HEADS]; /* of each head, on the path that evaluates */
     rf_value initialize;
     /* The graph's global variables are the model's, and then the optimizer's state. */
     size_t n_model_variables;
@@ -27,6 +27,7 @@ typedef struct rf_job {
     int64_t step_and_worker[2];
     rf_span ahead; /* the training examples that the feeds hold for the next step, if any */
 
+    rf_scorecard scorecard;
     rf_value totals; /* of this worker's batch: the first n_totals of rf_totals */
     size_t n_totals;
     rf_evaluation evaluation;
@@ -61,12 +62,6 @@ rf_status rf_job_load_first_share(rf_job *job);
 
 /* The same, for compiling alone: it reads no data unless a shape may depend on that. */
 rf_status rf_job_shape_first_share(rf_job *job);
-
-/* The names of the target's classes; empty unless it is a category. */
-const rf_vocabulary *rf_job_classes(const rf_job *job);
-
-/* Adds the output under the loss's softmax or sigmoid. */
-rf_status rf_job_add_probabilities(const rf_job *job, rf_value *out);
 
 const rf_value *rf_job_variables(const rf_job *job);
 

@@ -8,6 +8,7 @@
 #include "train/config/checkpoint.h"
 #include "train/config/cluster.h"
 #include "train/config/graph.h"
+#include "train/config/heads.h"
 #include "train/config/inputs.h"
 #include "train/config/inputs_keys.h"
 #include "train/config/logging.h"
@@ -38,7 +39,7 @@ static const rf_key top_keys[] = {
     { "inputs", .check = rf_check_inputs },
     { "model", check_model, .required = true, .min = 1, .max = RF_MAX_LAYERS,
       .table = &layer_item },
-    { "loss", rf_check_variant, .table = &rf_loss_types },
+    { "loss", rf_check_variants, .max = RF_MAX_HEADS, .table = &rf_loss_types },
     { "metrics", rf_check_list, "[]", .max = RF_MAX_METRICS, .table = &metric_item },
     { "optimizer", rf_check_variant, .required = true, .table = &rf_optimizer_types },
     { "train", rf_check_section, "{}", .table = rf_train_keys },
@@ -60,7 +61,7 @@ static rf_status make_reachable(rf_pool *pool, rf_setting *root)
 {
     for (const rf_key *key = top_keys; key->name; key++) {
         rf_setting *value = rf_setting_get(root, key->name);
-        if (value && value->kind == RF_SETTING_SCALAR && key->check == rf_check_variant)
+        if (value && value->kind == RF_SETTING_SCALAR && rf_key_takes_variant(key))
             RF_TRY(rf_setting_wrap(pool, value, ((const rf_choices *)key->table)->tag));
     }
     const rf_setting *inputs = rf_setting_get(root, "inputs");
@@ -181,8 +182,6 @@ static void read_members(rf_config *config)
     config->held_out = at(config, "data.validation")->number;
     const rf_setting *model = at(config, "model");
     *(model->kind == RF_SETTING_MAP ? &config->graph : &config->layers) = model;
-    config->loss = rf_setting_get(config->root, "loss");
-    config->metrics = at(config, "metrics");
     config->optimizer = at(config, "optimizer");
 
     int64_t epochs = at(config, "train.epochs")->integer;
@@ -206,12 +205,25 @@ static void read_members(rf_config *config)
     read_cluster_members(config);
 }
 
-static rf_status check_metrics_differ(const rf_setting *metrics)
+static rf_status resolve_metrics(rf_pool *pool, const rf_setting *metrics)
 {
-    for (const rf_setting *a = metrics->first; a; a = a->next)
-        for (const rf_setting *b = a->next; b; b = b->next)
-            if (strcmp(a->text, b->text) == 0)
-                return RF_SETTING_ERROR(b, "metrics lists %s twice", b->text);
+    for (rf_setting *metric = metrics->first; metric; metric = metric->next) {
+        RF_TRY(rf_check_metric(pool, &metric_item, metric));
+        for (const rf_setting *earlier = metrics->first; earlier != metric; earlier = earlier->next)
+            if (strcmp(earlier->text, metric->text) == 0)
+                return RF_SETTING_ERROR(metric, "%s lists %s twice", rf_setting_path(metrics).text,
+                                        metric->text);
+    }
+    return RF_OK;
+}
+
+static rf_status resolve_heads(rf_config *config)
+{
+    RF_TRY(rf_heads_read(config));
+    for (size_t i = 0; i < config->n_heads; i++) {
+        RF_TRY(resolve_metrics(&config->pool, config->heads[i].metrics));
+        RF_TRY(resolve_metrics(&config->pool, config->heads[i].weighted_metrics));
+    }
     return RF_OK;
 }
 
@@ -230,13 +242,11 @@ static rf_status resolve(rf_config *config, rf_origin origin, const char *text, 
         RF_TRY(apply(pool, root, &overrides[i]));
 
     RF_TRY(rf_check_section(pool, &(rf_key){ .table = top_keys }, root));
-    RF_TRY(check_metrics_differ(at(config, "metrics")));
+    RF_TRY(rf_optimizer_resolve_groups(pool, at(config, "optimizer")));
     if (!rf_setting_find(root, "train.epochs") && !rf_setting_find(root, "train.steps"))
         RF_TRY(rf_config_put_integer(config, "train", "epochs", 1));
     read_members(config);
-    if (!config->loss && !rf_setting_get(config->graph, "loss"))
-        return RF_SETTING_ERROR(root, "the config needs the key \"loss\"%s",
-                                config->graph ? ", or model.loss" : "");
+    RF_TRY(resolve_heads(config));
     RF_TRY(rf_inputs_read_csv_options(config));
     RF_TRY(config->graph ? rf_graph_config_connect(config) : rf_layers_connect(config));
     return rf_settings_format(root, &config->text);

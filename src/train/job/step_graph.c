@@ -17,7 +17,7 @@ static rf_status check_backups(const rf_config *config)
     return RF_OK;
 }
 
-rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison)
+rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparisons)
 {
     const rf_config *config = job->config;
     RF_TRY(check_backups(config));
@@ -26,8 +26,8 @@ rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison)
     job->optimizer = rf_optimizer_from(g, config, job->data.examples[RF_TRAINING]);
     rf_value loss = RF_NONE, check = RF_NONE;
     RF_WITH (rf_scope_name(g, "step")) {
-        loss = rf_add_penalties(g, rf_mean(g, comparison->losses), job->model.penalty);
-        job->totals = rf_totals_build(g, config->metrics, comparison);
+        loss = rf_add_penalties(g, rf_objective_build(g, config, comparisons), job->model.penalty);
+        job->totals = rf_totals_build(g, config, &job->scorecard, comparisons);
         rf_coordination_begin(coordination, config, job->optimizer, job->totals);
         /* The sum, since a worker with no examples has no mean. */
         rf_value sum = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_LOSS), RF_INTS(1));

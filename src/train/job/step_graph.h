@@ -4,6 +4,6 @@
 
 #include "train/job/job.h"
 
-rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparison);
+rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparisons);
 
 #endif

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "train/config/inputs.h"
+#include "train/job/head_losses.h"
 #include "train/job/micro_batch.h"
 
 /* Larger vocabularies are of words or ids, in which letter case may well matter. */
@@ -36,12 +37,12 @@ static void report_unused_inputs(const rf_config *config)
 
 static void report_unused_layers(const rf_config *config)
 {
-    for (const rf_setting *layer = first_layer(config); layer && layer->next; layer = layer->next) {
+    for (const rf_setting *layer = first_layer(config); layer; layer = layer->next) {
         const char *name = rf_setting_get(layer, "name")->text;
         const rf_setting *later = layer->next;
         while (later && !takes(later, name))
             later = later->next;
-        if (!later)
+        if (!later && !rf_heads_find(config, name))
             WARN_AT(layer, "no layer takes the output of \"%s\"", name);
     }
 }
@@ -78,13 +79,14 @@ static void report_twin_names(const rf_input *input)
     }
 }
 
-static void report_spare_outputs(const rf_job *job)
+static void report_spare_outputs(const rf_job *job, size_t head)
 {
-    size_t classes = rf_job_classes(job)->names.count;
-    if (classes && job->comparison.kind == RF_TARGET_CLASS_IDS &&
-        job->comparison.width > (int64_t)classes)
+    const rf_input *target = rf_head_input(job, head, "target");
+    const rf_comparison *comparison = &job->comparisons[head];
+    size_t classes = target ? target->vocabulary.names.count : 0;
+    if (classes && comparison->kind == RF_TARGET_CLASS_IDS && comparison->width > (int64_t)classes)
         rf_report("the model has %" PRId64 " outputs, but its target has only %zu classes",
-                  job->comparison.width, classes);
+                  comparison->width, classes);
 }
 
 void rf_warn_before_training(const rf_job *job)
@@ -95,7 +97,8 @@ void rf_warn_before_training(const rf_job *job)
         report_ids_as_numbers(job->config, &job->data.inputs[i]);
         report_twin_names(&job->data.inputs[i]);
     }
-    report_spare_outputs(job);
+    for (size_t head = 0; head < job->config->n_heads; head++)
+        report_spare_outputs(job, head);
     rf_warn_of_idle_workers(job);
 }
 

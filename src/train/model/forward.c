@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "graph/graph.h"
+#include "train/config/heads.h"
 #include "train/model/layers/sequence.h"
+#include "train/model/losses.h"
 
 /* A data input or a layer, on the path that was built last. */
 typedef struct {
@@ -69,8 +71,8 @@ static rf_value both_updates(rf_graph *g, rf_value a, rf_value b)
     return rf_value_is_valid(a) ? a : b;
 }
 
-/* Repetition i has its variables in the scope "i". Its first input is the output of the one before.
- * `inputs` are the layer's. */
+/* Repetition i has its variables in the scope "i". One of its inputs is the output of the one
+ * before. `inputs` are the layer's. */
 static rf_status add_repeated(rf_layer layer, rf_layer_output *inputs, rf_layer_output *out)
 {
     rf_status status = RF_OK;
@@ -84,9 +86,19 @@ static rf_status add_repeated(rf_layer layer, rf_layer_output *inputs, rf_layer_
         RF_WITH (rf_scope_variables(layer.g, number, RF_CREATE))
             status = add_layer(&layer, out);
         layer.effects->update = both_updates(layer.g, earlier, layer.effects->update);
-        inputs[0] = *out;
+        size_t chained = ((const rf_layer_type *)layer.settings->row)->chained_input;
+        inputs[chained] = *out;
+        layer.n_inputs = RF_MAX(layer.n_inputs, chained + 1);
     }
     return status;
+}
+
+static int64_t count_classes(const builder *b, const char *layer)
+{
+    const rf_head *head = rf_heads_find(b->config, layer);
+    const char *target = head ? rf_setting_text(head->loss, "target") : NULL;
+    const rf_input *source = target ? find_stage(b, target)->output.source : NULL;
+    return source ? source->n_ids : 0;
 }
 
 static rf_status build_layer(const builder *b, const rf_setting *settings,
@@ -106,6 +118,7 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
         .owner = name_of(owner),
         .trainable = rf_setting_integer(owner, "trainable", false),
         .seed = b->config->seed,
+        .classes = count_classes(b, own->name),
         .inputs = inputs,
         .n_inputs = n_inputs,
         .weights = weighted_by ? &find_stage(b, weighted_by)->output : NULL,
@@ -168,7 +181,6 @@ static rf_status build_paths(builder *b, rf_forward *out)
 {
     const rf_config *config = b->config;
     bool any_differs = add_layer_stages(b);
-    const stage *last = &b->stages[b->count - 1];
     RF_TRY(build_path(b, NULL));
     size_t n_layers = config->layers->count;
     rf_value *outputs = rf_pool_alloc(&b->g->pool, n_layers, sizeof *outputs);
@@ -176,9 +188,14 @@ static rf_status build_paths(builder *b, rf_forward *out)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < n_layers; i++)
         outputs[i] = b->stages[b->count - n_layers + i].output.value;
-    *out = (rf_forward){ .evaluation = last->output,
-                         .paths_differ = last->differs,
-                         .layer_outputs = outputs };
+    *out = (rf_forward){ .layer_outputs = outputs };
+    for (size_t i = 0; i < config->n_heads; i++) {
+        const stage *output = find_stage(b, config->heads[i].output);
+        out->heads[i].evaluation = output->output;
+        out->heads[i].paths_differ =
+            output->differs || rf_loss_differs_in_training(&config->heads[i]);
+        any_differs |= out->heads[i].paths_differ;
+    }
 
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(b->g, "training")) {
@@ -188,7 +205,8 @@ static rf_status build_paths(builder *b, rf_forward *out)
         }
         gather_effects(b, out);
     }
-    out->training = last->output;
+    for (size_t i = 0; i < config->n_heads; i++)
+        out->heads[i].training = find_stage(b, config->heads[i].output)->output;
     return status == RF_OK ? rf_graph_status(b->g) : status;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "train/config/heads.h"
 #include "train/config/inputs.h"
 #include "train/model/layers/layer.h"
 
@@ -145,7 +146,7 @@ rf_status rf_layers_connect(rf_config *config)
         RF_TRY(check_share(layers, layer));
         RF_TRY(check_tie(layers, layer));
     }
-    RF_TRY(rf_inputs_use(config, rf_setting_get(config->loss, "target"), NULL));
+    RF_TRY(rf_heads_use_inputs(config));
 
     for (const rf_setting *layer = layers->first; layer; layer = layer->next) {
         const char *name = text_at(layer, "name");

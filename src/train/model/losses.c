@@ -6,13 +6,50 @@
 
 #include "base/spelling.h"
 #include "tensor/tensor.h"
+#include "train/model/retrieval.h"
 
 typedef struct {
     rf_variant variant;
-    rf_value (*build)(rf_graph *g, rf_value scores, rf_value truth);
+    /* The losses for a target. NULL for a loss that takes the batch's other examples instead. */
+    rf_value (*build)(const rf_loss *loss, rf_value scores, rf_value truth);
     rf_target_kind kind;    /* of a target that has the output's shape */
     const char *activation; /* that the loss applies itself, or NULL */
+    bool samples_classes;
 } loss_type;
+
+/* ---- The formulas ---- */
+
+static rf_value softmax_cross_entropy(const rf_loss *loss, rf_value scores, rf_value truth)
+{
+    return rf_softmax_cross_entropy(loss->g, scores, truth);
+}
+
+static rf_value sigmoid_cross_entropy(const rf_loss *loss, rf_value scores, rf_value truth)
+{
+    return rf_sigmoid_cross_entropy(loss->g, scores, truth);
+}
+
+static rf_value squared_error(const rf_loss *loss, rf_value scores, rf_value truth)
+{
+    return rf_squared_difference(loss->g, scores, truth);
+}
+
+static rf_value absolute_error(const rf_loss *loss, rf_value scores, rf_value truth)
+{
+    return rf_abs(loss->g, rf_subtract(loss->g, scores, truth));
+}
+
+/* With the error e and c = min(e, delta), both of its pieces are c * (e - c / 2). */
+static rf_value huber(const rf_loss *loss, rf_value scores, rf_value truth)
+{
+    rf_graph *g = loss->g;
+    rf_value error = absolute_error(loss, scores, truth);
+    double delta = rf_setting_get(loss->settings, "delta")->number;
+    rf_value capped = rf_minimum(g, error, rf_scalar(g, RF_FLOAT32, delta));
+    return rf_multiply(g, capped, rf_subtract(g, error, rf_scale(g, capped, 0.5)));
+}
+
+/* ---- The keys ---- */
 
 static rf_status check_class_weight(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
@@ -24,30 +61,85 @@ static rf_status check_class_weight(rf_pool *pool, const rf_key *key, rf_setting
     return RF_OK;
 }
 
+#define TARGET "target", rf_check_text, .required = true
+
 static const rf_key cross_entropy_keys[] = {
+    { TARGET },
     { "label_smoothing", rf_check_number, .max = 1 },
     { "class_weight", check_class_weight, .max = FLT_MAX },
     { 0 },
 };
 
-static const loss_type types[] = {
-    { { "softmax_cross_entropy", cross_entropy_keys },
-      rf_softmax_cross_entropy,
-      RF_TARGET_DISTRIBUTIONS,
-      "softmax" },
-    { { "sigmoid_cross_entropy", cross_entropy_keys },
-      rf_sigmoid_cross_entropy,
-      RF_TARGET_PROBABILITIES,
-      "sigmoid" },
-    { { "mean_squared_error", NULL }, rf_squared_difference, RF_TARGET_NUMBERS, NULL },
+static const rf_key error_keys[] = { { TARGET }, { 0 } };
+
+static const rf_key huber_keys[] = {
+    { TARGET },
+    { "delta", rf_check_number, "1", .max = FLT_MAX, .above_min = true },
+    { 0 },
 };
 
+static const rf_key sampled_keys[] = {
+    { TARGET },
+    { "num_sampled", rf_check_integer, "64", .min = 1, .max = 1 << 20 },
+    { "sampler", rf_check_choice, "uniform", .table = &rf_samplers },
+    { 0 },
+};
+
+static const rf_key in_batch_keys[] = {
+    { "temperature", rf_check_number, "1", .min = 1e-6, .max = FLT_MAX },
+    { "candidate_ids", .check = rf_check_text },
+    { "candidate_sampling_probability", .check = rf_check_text },
+    { 0 },
+};
+
+static const loss_type types[] = {
+    { { "softmax_cross_entropy", cross_entropy_keys },
+      softmax_cross_entropy,
+      RF_TARGET_DISTRIBUTIONS,
+      .activation = "softmax" },
+    { { "sigmoid_cross_entropy", cross_entropy_keys },
+      sigmoid_cross_entropy,
+      RF_TARGET_PROBABILITIES,
+      .activation = "sigmoid" },
+    { { "mean_squared_error", error_keys }, squared_error, .kind = RF_TARGET_NUMBERS },
+    { { "mean_absolute_error", error_keys }, absolute_error, .kind = RF_TARGET_NUMBERS },
+    { { "huber", huber_keys }, huber, .kind = RF_TARGET_NUMBERS },
+    { { "sampled_softmax", sampled_keys },
+      softmax_cross_entropy,
+      RF_TARGET_DISTRIBUTIONS,
+      .samples_classes = true },
+    { { "in_batch_softmax", in_batch_keys }, .kind = RF_TARGET_CLASS_IDS },
+};
+
+static const rf_key a_metric = { .check = rf_check_text };
+
 static const rf_key common_keys[] = {
-    { "target", rf_check_text, .required = true },
+    { "output", .check = rf_check_name },
+    { "weight", rf_check_number, .max = FLT_MAX },
+    { "sample_weight", .check = rf_check_text },
+    { "metrics", rf_check_list, .max = RF_MAX_METRICS, .table = &a_metric },
+    { "weighted_metrics", rf_check_list, .max = RF_MAX_METRICS, .table = &a_metric },
     { 0 },
 };
 
 const rf_choices rf_loss_types = { RF_ROWS(types), .tag = "type", .common_keys = common_keys };
+
+bool rf_loss_samples_classes(const rf_head *head)
+{
+    return head->loss && ((const loss_type *)head->loss->row)->samples_classes;
+}
+
+bool rf_loss_is_in_batch(const rf_head *head)
+{
+    return head->loss && !((const loss_type *)head->loss->row)->build;
+}
+
+bool rf_loss_differs_in_training(const rf_head *head)
+{
+    return rf_loss_samples_classes(head) || rf_loss_is_in_batch(head);
+}
+
+/* ---- Shapes ---- */
 
 /* A loss never broadcasts. Only a last axis of length 1 may be there or not. */
 static rf_status match_shapes(const loss_type *type, rf_shape output, rf_shape target,
@@ -186,29 +278,29 @@ static void cut_into_rows(rf_graph *g, rf_value scores, rf_comparison *out)
     out->scores = convert(g, scores, RF_FLOAT32, RF_SHAPE(-1, out->width));
 }
 
-/* Each row has its example's loss. */
-static rf_status take_losses(rf_graph *g, rf_value losses, rf_comparison *out)
+/* Float32 [rows], from one value for each example. */
+static rf_value spread_over_rows(rf_graph *g, rf_value values, const rf_comparison *c)
 {
-    if (out->rows_per_example > 1) {
-        rf_value rows = rf_ones(g, RF_FLOAT32, RF_SHAPE(out->rows_per_example));
-        losses = rf_multiply(g, rf_expand_dims(g, losses, 1), rows);
-    }
-    out->losses = out->unweighted_losses = convert(g, losses, RF_FLOAT32, RF_SHAPE(-1));
-    return rf_graph_status(g);
+    if (c->rows_per_example > 1)
+        values = rf_multiply(g, convert(g, values, RF_FLOAT32, RF_SHAPE(-1, 1)),
+                             rf_ones(g, RF_FLOAT32, RF_SHAPE(c->rows_per_example)));
+    return convert(g, values, RF_FLOAT32, RF_SHAPE(-1));
 }
 
 rf_status rf_loss_build_alone(rf_graph *g, const rf_layer_output *output, rf_comparison *out)
 {
     *out = (rf_comparison){ .kind = RF_TARGET_NUMBERS };
     cut_into_rows(g, output->value, out);
-    return take_losses(g, output->losses, out);
+    out->losses = out->validation_losses = spread_over_rows(g, output->losses, out);
+    return rf_graph_status(g);
 }
 
-rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_output *output,
-                        rf_value target, const rf_vocabulary *names, rf_comparison *out)
+static rf_status compare_with_target(const rf_loss *loss, rf_comparison *out)
 {
-    const loss_type *type = settings->row;
-    rf_value scores = output->value;
+    rf_graph *g = loss->g;
+    const loss_type *type = loss->settings->row;
+    const rf_layer_output *output = loss->output;
+    rf_value scores = output->value, target = loss->target.fed;
     if (type->activation && rf_word_in(output->activation, "softmax sigmoid") &&
         rf_value_is_valid(output->logits)) {
         if (strcmp(output->activation, type->activation) != 0)
@@ -222,13 +314,56 @@ rf_status rf_loss_build(rf_graph *g, const rf_setting *settings, const rf_layer_
     out->truth = out->kind == RF_TARGET_CLASS_IDS
                      ? convert(g, target, RF_INT64, RF_SHAPE(-1))
                      : convert(g, target, RF_FLOAT32, RF_SHAPE(-1, out->width));
-    if (rf_value_is_valid(output->losses))
-        return take_losses(g, output->losses, out);
-    rf_value aim = smoothed(g, out, rf_setting_get(settings, "label_smoothing"));
-    out->losses = out->unweighted_losses = type->build(g, out->scores, aim);
-    if (rf_setting_get(settings, "class_weight"))
-        RF_TRY(weigh_classes(g, rf_setting_get(settings, "class_weight"), names, out));
-    return rf_graph_status(g);
+    if (rf_value_is_valid(output->losses)) {
+        out->losses = spread_over_rows(g, output->losses, out);
+        return RF_OK;
+    }
+    rf_value aim = smoothed(g, out, rf_setting_get(loss->settings, "label_smoothing"));
+    out->losses = type->build(loss, out->scores, aim);
+    return RF_OK;
+}
+
+rf_value rf_weigh_rows(rf_graph *g, rf_value values, const rf_comparison *c)
+{
+    rf_shape shape = rf_value_shape(values).rank == 2 ? RF_SHAPE(-1, 1) : RF_SHAPE(-1);
+    return rf_multiply(g, values, convert(g, c->weights, rf_value_dtype(values), shape));
+}
+
+static rf_status weigh_samples(const rf_loss *loss, rf_comparison *c)
+{
+    rf_value weights = loss->sample_weight.fed;
+    rf_shape shape = rf_value_shape(weights);
+    if (loss->sample_weight.source->n_ids)
+        return rf_error(RF_ERR_TYPE, "the sample weights \"%s\" are names, not numbers",
+                        loss->sample_weight.source->name);
+    if (rf_example_size(shape) == 1)
+        c->weights = spread_over_rows(loss->g, weights, c);
+    else if (rf_example_size(shape) == c->rows_per_example)
+        c->weights = convert(loss->g, weights, RF_FLOAT32, RF_SHAPE(-1));
+    else
+        return rf_error(
+            RF_ERR_SHAPE,
+            "the sample weights \"%s\" have shape %s, expected one for each example, or "
+            "the output's shape without its last axis",
+            loss->sample_weight.source->name, rf_shape_text(shape).text);
+    c->losses = rf_weigh_rows(loss->g, c->losses, c);
+    return RF_OK;
+}
+
+rf_status rf_loss_build(const rf_loss *loss, rf_comparison *out)
+{
+    const loss_type *type = loss->settings->row;
+    *out = (rf_comparison){ 0 };
+    RF_TRY(type->build ? compare_with_target(loss, out) : rf_compare_in_batch(loss, out));
+    if (type->samples_classes)
+        RF_TRY(rf_compare_with_samples(loss, out));
+    if (loss->sample_weight.source)
+        RF_TRY(weigh_samples(loss, out));
+    out->validation_losses = out->losses;
+    const rf_setting *class_weight = rf_setting_get(loss->settings, "class_weight");
+    if (class_weight)
+        RF_TRY(weigh_classes(loss->g, class_weight, &loss->target.source->vocabulary, out));
+    return rf_graph_status(loss->g);
 }
 
 static rf_status check_row(const rf_comparison *comparison, const rf_tensor *targets, int64_t row)

@@ -1,14 +1,13 @@
 #include "train/model/metrics.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "graph/graph.h"
+#include "ops/array/range.h"
 #include "rankflow/metrics.h"
 #include "tensor/tensor.h"
 
-#define TOP_PREFIX "top_"
 #define DEFAULT_K 5
 
 typedef struct {
@@ -18,6 +17,7 @@ typedef struct {
     rf_value (*build)(rf_graph *g, const rf_setting *metric, const rf_comparison *comparison);
     bool is_root; /* of the mean over examples */
     bool compares_classes;
+    bool ranks_classes; /* and needs no more than their order */
 } metric_type;
 
 /* ---- The metrics ---- */
@@ -67,6 +67,35 @@ static rf_value top_k(rf_graph *g, const rf_setting *metric, const rf_comparison
     return rf_in_top_k(g, c->scores, rf_true_classes(g, c), metric->integer);
 }
 
+/* [rows, 1]: the score of each row's true class. */
+static rf_value true_scores(rf_graph *g, const rf_comparison *c)
+{
+    rf_value width = rf_slice(g, rf_shape_of(g, c->scores), RF_INTS(1), RF_INTS(1));
+    rf_value classes = rf_true_classes(g, c);
+    rf_value rows = rf_range_between(g, rf_scalar(g, RF_INT64, 0), rf_size(g, classes), 1);
+    rf_value places = rf_add(g, rf_multiply(g, rows, width), classes);
+    return rf_expand_dims(g, rf_gather(g, rf_reshape(g, c->scores, RF_SHAPE(-1)), places, 0), 1);
+}
+
+static rf_value count_in_rows(rf_graph *g, rf_value marks)
+{
+    return rf_cast(g, rf_reduce_sum(g, rf_cast(g, marks, RF_INT32), RF_INTS(1), false), RF_FLOAT64);
+}
+
+/* The chance that the true class is among the k best, if ties fall at random. So a model that gives
+ * all classes one score does no better than a guess. */
+static rf_value recall(rf_graph *g, const rf_setting *metric, const rf_comparison *c)
+{
+    if (is_binary(c))
+        return refuse(g, metric, "classes to choose among", c);
+    rf_value own = true_scores(g, c);
+    rf_value higher = count_in_rows(g, rf_greater(g, c->scores, own));
+    rf_value tied = count_in_rows(g, rf_equal(g, c->scores, own)); /* none for a NaN */
+    rf_value room = rf_relu(g, rf_shift(g, rf_negative(g, higher), (double)metric->integer));
+    return rf_divide(g, rf_minimum(g, room, tied),
+                     rf_maximum(g, tied, rf_scalar(g, RF_FLOAT64, 1)));
+}
+
 /* Of the prediction, which under cross-entropy is a probability. */
 static rf_value errors(rf_graph *g, const rf_comparison *c)
 {
@@ -95,48 +124,60 @@ static rf_value column(rf_graph *g, rf_value matrix, int64_t index)
 }
 
 /* Logits are ranked rather than probabilities, which would round to ties near 0 and 1. */
-static void add_ranking(rf_graph *g, const rf_setting *metric, const rf_comparison *c,
-                        rf_evaluation *out)
+rf_ranking rf_metric_ranking(rf_graph *g, const rf_setting *metric, const rf_comparison *c,
+                             bool is_weighted)
 {
-    rf_value pair[] = { c->scores, RF_NONE };
+    rf_value scores = c->scores, is_positive = RF_NONE;
     if (!has_softmax(c)) {
-        pair[1] = above(g, c->truth, 0.5);
+        is_positive = above(g, c->truth, 0.5);
     } else if (c->width == 2) {
         rf_value against = column(g, c->scores, 0);
-        pair[0] = rf_subtract(g, column(g, c->scores, 1), against);
-        pair[1] = rf_true_classes(g, c);
+        scores = rf_subtract(g, column(g, c->scores, 1), against);
+        is_positive = rf_true_classes(g, c);
     } else {
         refuse(g, metric, "two classes", c);
     }
-    pair[1] = rf_cast(g, pair[1], RF_FLOAT32);
+    rf_value signs = rf_shift(g, rf_scale(g, rf_cast(g, is_positive, RF_FLOAT32), 2), -1);
+    rf_value pair[] = { scores, is_weighted ? rf_weigh_rows(g, signs, c) : signs };
     for (size_t i = 0; i < RF_LENGTH(pair); i++)
         pair[i] = rf_reshape(g, pair[i], RF_SHAPE(-1));
-    out->ranked = rf_stack(g, pair, RF_LENGTH(pair), 1);
-    out->ranked_per_example = c->rows_per_example * (has_softmax(c) ? 1 : c->width);
+    return (rf_ranking){ .items = rf_stack(g, pair, RF_LENGTH(pair), 1) };
 }
 
 static const metric_type types[] = {
-    { TOP_PREFIX "k", .build = top_k, .compares_classes = true },
-    { "accuracy", .build = accuracy, .compares_classes = true },
+    { "top_k", .build = top_k, .compares_classes = true, .ranks_classes = true },
+    { "recall_k", .build = recall, .compares_classes = true, .ranks_classes = true },
+    { "accuracy", .build = accuracy, .compares_classes = true, .ranks_classes = true },
     { .name = "auc", .compares_classes = true },
     { "rmse", squared_errors, .is_root = true },
     { "mae", .build = absolute_errors },
 };
 
+/* For a type such as top_k and a name such as top_3, the number. Otherwise 0. */
+static int64_t k_of(const metric_type *type, const char *name)
+{
+    size_t prefix = strlen(type->name) - 1;
+    if (strcmp(type->name + prefix - 1, "_k") != 0 || strncmp(name, type->name, prefix) != 0)
+        return 0;
+    const char *digits = name + prefix;
+    bool is_number = *digits > '0' && strlen(digits) < 10 && !digits[strspn(digits, "0123456789")];
+    return is_number ? strtoll(digits, NULL, 10) : 0;
+}
+
 rf_status rf_check_metric(rf_pool *pool, const rf_key *key, rf_setting *value)
 {
     RF_TRY(rf_check_score_name(pool, key, value));
-    size_t prefix = strlen(TOP_PREFIX);
-    const char *digits = strncmp(value->text, TOP_PREFIX, prefix) == 0 ? value->text + prefix : "";
-    if (*digits > '0' && strlen(digits) < 10 && !digits[strspn(digits, "0123456789")]) {
-        value->row = &types[0];
-        value->integer = strtoll(digits, NULL, 10);
-        return RF_OK;
+    for (const metric_type *type = types; type < types + RF_LENGTH(types); type++) {
+        value->row = type;
+        value->integer = k_of(type, value->text);
+        if (value->integer)
+            return RF_OK;
     }
     static const rf_choices choices = { RF_ROWS(types) };
     value->integer = DEFAULT_K;
-    return rf_setting_reword(rf_check_choice(pool, &(rf_key){ .table = &choices }, value), value,
-                             "accuracy, top_k, top_3 and the like, auc, rmse or mae");
+    return rf_setting_reword(
+        rf_check_choice(pool, &(rf_key){ .table = &choices }, value), value,
+        "accuracy, top_k, top_3 and the like, recall_10 and the like, auc, rmse or mae");
 }
 
 /* ---- Numbers as classes ---- */
@@ -185,98 +226,28 @@ rf_status rf_metrics_check_numbers(const rf_setting *metrics, const rf_compariso
     return RF_OK;
 }
 
-/* ---- Totals ---- */
+/* ---- For the totals ---- */
 
-static rf_value divide(rf_graph *g, rf_value x, int64_t divisor)
+bool rf_metric_is_ranked(const rf_setting *metric)
 {
-    return divisor == 1 ? x : rf_divide(g, x, rf_scalar(g, RF_FLOAT64, (double)divisor));
+    return !((const metric_type *)metric->row)->build;
 }
 
-static rf_value total(rf_graph *g, rf_value values, const rf_comparison *c)
+bool rf_metric_is_root(const rf_setting *metric)
 {
-    int64_t per_row = rf_value_shape(values).rank == 2 ? c->width : 1;
-    return divide(g, rf_sum(g, rf_cast(g, values, RF_FLOAT64)), c->rows_per_example * per_row);
+    return ((const metric_type *)metric->row)->is_root;
 }
 
-rf_value rf_totals_build(rf_graph *g, const rf_setting *metrics, const rf_comparison *comparison)
+rf_status rf_metric_check(const rf_setting *metric, const rf_comparison *comparison)
 {
-    rf_value totals[RF_TOTAL_METRICS + RF_MAX_METRICS];
-    rf_value elements = rf_cast(g, rf_size(g, comparison->scores), RF_FLOAT64);
-    totals[RF_TOTAL_EXAMPLES] =
-        divide(g, elements, comparison->rows_per_example * comparison->width);
-    totals[RF_TOTAL_LOSS] = total(g, comparison->losses, comparison);
-    size_t count = RF_TOTAL_METRICS;
-    for (const rf_setting *metric = metrics->first; metric; metric = metric->next) {
-        const metric_type *type = metric->row;
-        totals[count++] = type->build ? total(g, type->build(g, metric, comparison), comparison)
-                                      : rf_scalar(g, RF_FLOAT64, 0);
-    }
-    return rf_stack(g, totals, count, 0);
+    if (!comparison->is_in_batch || ((const metric_type *)metric->row)->ranks_classes)
+        return RF_OK;
+    return RF_SETTING_ERROR(metric,
+                            "metrics: in_batch_softmax takes recall_K, top_K and accuracy, not %s",
+                            metric->text);
 }
 
-rf_evaluation rf_evaluation_build(rf_graph *g, const rf_setting *metrics,
-                                  const rf_comparison *comparison)
+rf_value rf_metric_values(rf_graph *g, const rf_setting *metric, const rf_comparison *comparison)
 {
-    rf_comparison unweighted = *comparison;
-    unweighted.losses = comparison->unweighted_losses;
-    rf_evaluation out = { .totals = rf_totals_build(g, metrics, &unweighted) };
-    for (const rf_setting *metric = metrics->first; metric; metric = metric->next)
-        if (!((const metric_type *)metric->row)->build)
-            add_ranking(g, metric, comparison, &out);
-    return out;
-}
-
-void rf_totals_add(rf_totals *totals, const rf_tensor *vector, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        totals->at[i] += ((const double *)vector->data)[i];
-}
-
-void rf_totals_merge(rf_totals *totals, const rf_totals *part)
-{
-    for (size_t i = 0; i < RF_LENGTH(totals->at); i++)
-        totals->at[i] += part->at[i];
-}
-
-/* ---- Scores ---- */
-
-static void add_score(rf_scores *scores, const char *prefix, const char *name, double value)
-{
-    rf_score *score = &scores->at[scores->count++];
-    snprintf(score->name, sizeof score->name, "%s%s", prefix, name);
-    score->value = value;
-}
-
-static void add_scores(rf_scores *scores, const char *prefix, const rf_setting *metrics,
-                       const rf_totals *totals)
-{
-    double examples = totals->at[RF_TOTAL_EXAMPLES];
-    const double *sum = &totals->at[RF_TOTAL_LOSS];
-    add_score(scores, prefix, "loss", *sum / examples);
-    for (const rf_setting *metric = metrics->first; metric; metric = metric->next) {
-        const metric_type *type = metric->row;
-        double mean = *++sum / examples;
-        if (type->build)
-            add_score(scores, prefix, metric->text, type->is_root ? sqrt(mean) : mean);
-        else if (totals->has_auc)
-            add_score(scores, prefix, metric->text, totals->auc);
-    }
-}
-
-rf_scores rf_scores_from(const rf_setting *metrics, const rf_totals *training,
-                         const rf_totals *validation)
-{
-    rf_scores scores = { .count = 0 };
-    add_scores(&scores, "", metrics, training);
-    if (validation)
-        add_scores(&scores, RF_VALIDATION_PREFIX, metrics, validation);
-    return scores;
-}
-
-json_t *rf_scores_json(const rf_scores *scores)
-{
-    json_t *out = json_object();
-    for (size_t i = 0; i < scores->count; i++)
-        rf_json_set(&out, scores->at[i].name, rf_json_number(scores->at[i].value));
-    return out;
+    return ((const metric_type *)metric->row)->build(g, metric, comparison);
 }

@@ -104,12 +104,12 @@ static double number_at(const rf_setting *map, const char *key)
     return rf_setting_get(map, key) ? rf_setting_get(map, key)->number : 0;
 }
 
-rf_value rf_rate_from(rf_graph *g, const rf_config *config, int64_t examples)
+rf_value rf_rate_from(rf_graph *g, const rf_config *config, const rf_setting *schedule, double rate,
+                      int64_t examples)
 {
     const rf_schedule run = { examples, config->batch_size,
                               .shares = config->async ? config->workers : 1 };
-    const timetable t = { rf_setting_get(config->optimizer, "schedule"),
-                          rf_schedule_steps_until(&run, 1) };
+    const timetable t = { schedule, rf_schedule_steps_until(&run, 1) };
     int64_t run_steps = RF_MIN(rf_schedule_steps_until(&run, config->epochs), config->steps);
     int64_t warmup_steps = length_or(&t, warmup, 0);
     int64_t decay_steps = length_or(&t, decay, run_steps - warmup_steps);
@@ -121,7 +121,7 @@ rf_value rf_rate_from(rf_graph *g, const rf_config *config, int64_t examples)
         steps[count++] = in_steps(&t, boundaries, item);
 
     return rf_scheduled_rate(
-        g, number_at(config->optimizer, "learning_rate"), rf_global_step(g),
+        g, rate, rf_global_step(g),
         RF_OPTIONS(rf_rate_options, .warmup_steps = warmup_steps,
                    .decay = (rf_decay)((const rf_variant *)t.settings->row - types),
                    .decay_steps = RF_MAX(decay_steps, 1),

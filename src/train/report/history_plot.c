@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "train/model/metrics.h"
+#include "train/model/scores.h"
 
 static const char *panel_title(const char *name)
 {

@@ -130,10 +130,12 @@ static void start_input(const rf_config *config, const rf_input *input, stage *s
 
 /* ---- Backward ---- */
 
-static void score_target(const namer *n, stage *output)
+static void score_target(const namer *n, const rf_head *head, const rf_comparison *c)
 {
-    const rf_comparison *c = &n->job->comparison;
-    stage *target = find_stage(n, rf_setting_text(n->job->config->loss, "target"));
+    if (c->is_in_batch)
+        return;
+    stage *output = find_stage(n, head->output),
+          *target = find_stage(n, rf_setting_text(head->loss, "target"));
     rf_names classes = names_of(&target->source->vocabulary);
     rf_axis_names *scored = &output->scored;
     *scored = (rf_axis_names){ .names = classes, .length = c->width, .are_ids = true };
@@ -253,7 +255,7 @@ static rf_status look_up(const namer *n, const stage *ids, stage *layer, rf_laye
     out->ids = ids->name;
     out->table = owner_of(n, layer)->name;
     out->in = (rf_axis_names){ .are_ids = true };
-    rf_names vocabulary = names_of(&ids->source->vocabulary);
+    rf_names vocabulary = ids->source ? names_of(&ids->source->vocabulary) : (rf_names){ 0 };
     bool hashes = rf_setting_integer(layer->settings, "hash", false);
     layer->order[RF_ORDER_OF_IDS] += hashes;
     if (hashes || !vocabulary.count)
@@ -329,7 +331,8 @@ rf_status rf_name_axes(const rf_job *job, rf_pool *pool, rf_layer_names **out)
         layers[i].settings = settings;
     }
 
-    score_target(&n, &layers[n_layers - 1]);
+    for (size_t i = 0; i < job->config->n_heads; i++)
+        score_target(&n, &job->config->heads[i], &job->comparisons[i]);
     for (size_t i = n_layers; i-- > 0;)
         pass_back(&n, &layers[i]);
     for (size_t i = 0; i < n_layers; i++)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/spelling.h"
 #include "train/state/resume.h"
@@ -14,12 +15,12 @@ rf_status rf_goal_check(const rf_goal *goal, const rf_job *job)
         return RF_OK;
     bool validates = job->data.examples[RF_VALIDATION] > 0;
     const rf_scores scores =
-        rf_scores_from(job->config->metrics, &(rf_totals){ 0 }, &(rf_totals){ .has_auc = true });
+        rf_scores_from(&job->scorecard, &(rf_totals){ 0 }, &(rf_totals){ .is_evaluation = true });
     rf_nearest nearest = { .word = monitor->text };
     for (size_t i = 0; i < scores.count; i++) {
         const char *name = scores.at[i].name;
         rf_nearest_offer(&nearest, name);
-        if (strcmp(name, monitor->text) != 0)
+        if (strcasecmp(name, monitor->text) != 0)
             continue;
         if (validates || !rf_score_validates(name))
             return RF_OK;

@@ -42,12 +42,8 @@ bool rf_resume_number(rf_checkpoint *checkpoint, const char *key, double *out)
 /* By name, since the metrics may change between launches. */
 static rf_short_text total_key(const rf_job *job, size_t index)
 {
-    const char *name = index == RF_TOTAL_EXAMPLES ? "examples" : "loss";
-    const rf_setting *metric = job->config->metrics->first;
-    for (size_t i = RF_TOTAL_METRICS; i <= index; i++, metric = metric->next)
-        name = metric->text;
     rf_short_text key;
-    snprintf(key.text, sizeof key.text, "epoch_sum.%s", name);
+    snprintf(key.text, sizeof key.text, "epoch_sum.%s", job->scorecard.at[index].name);
     return key;
 }
 
@@ -171,6 +167,21 @@ static rf_status compare_results(const rf_config *now, const rf_config *before)
                                        "with more train.epochs or train.steps");
 }
 
+/* They decide which state the optimizer has. */
+static rf_status compare_groups(const rf_config *now, const rf_config *before)
+{
+    static const char *const fixed[] = { "variables", "type" };
+    const rf_setting *ours = rf_setting_get(now->optimizer, "groups"),
+                     *theirs = rf_setting_get(before->optimizer, "groups");
+    ours = ours ? ours->first : NULL;
+    theirs = theirs ? theirs->first : NULL;
+    for (; ours && theirs; ours = ours->next, theirs = theirs->next)
+        for (size_t i = 0; i < RF_LENGTH(fixed); i++)
+            RF_TRY(
+                compare_settings(rf_setting_get(ours, fixed[i]), rf_setting_get(theirs, fixed[i])));
+    return compare_settings(ours, theirs);
+}
+
 static rf_status compare_configs(const rf_config *now, const rf_config *before, rf_resume_point *at)
 {
     static const char *const fixed[] = { "model", "inputs",         "loss",
@@ -178,6 +189,7 @@ static rf_status compare_configs(const rf_config *now, const rf_config *before, 
     static const char *const ends[] = { "train.epochs", "train.steps", "train.early_stopping" };
     at->ends_early &= compare_keys(now, before, ends, RF_LENGTH(ends)) == RF_OK;
     RF_TRY(compare_keys(now, before, fixed, RF_LENGTH(fixed)));
+    RF_TRY(compare_groups(now, before));
     RF_TRY(compare_lengths(now, at));
     bool goes_on = !at->ends_early && at->step < now->steps && at->position.epoch < now->epochs;
     return goes_on ? compare_init_from(now, before, true) : compare_results(now, before);

@@ -5,7 +5,7 @@
 #include "rankflow/cluster.h"
 #include "summary/log_file.h"
 #include "train/config/config.h"
-#include "train/model/metrics.h"
+#include "train/model/scores.h"
 #include "train/state/folder_lock.h"
 #include "train/state/run_files.h"
 

@@ -1,6 +1,6 @@
 #include "train/state/train_state.h"
 
-#include <string.h>
+#include <strings.h>
 
 rf_train_state rf_train_state_at(const rf_job *job, const rf_resume_point *start)
 {
@@ -80,8 +80,7 @@ bool rf_train_state_owes_evaluation(const rf_train_state *s)
 
 rf_scores rf_train_state_scores(const rf_train_state *s, const rf_totals *training)
 {
-    return rf_scores_from(s->job->config->metrics, training,
-                          s->is_evaluated ? &s->validation : NULL);
+    return rf_scores_from(&s->job->scorecard, training, s->is_evaluated ? &s->validation : NULL);
 }
 
 rf_status rf_train_state_metric(const rf_train_state *s, const char *name, double *out)
@@ -89,7 +88,7 @@ rf_status rf_train_state_metric(const rf_train_state *s, const char *name, doubl
     const rf_scores scores = rf_train_state_scores(s, &s->epoch_totals);
     char names[RF_LENGTH(scores.at) * (sizeof scores.at->name + 2)] = "none", *end = names;
     for (size_t i = 0; i < scores.count; i++) {
-        if (strcmp(scores.at[i].name, name) == 0) {
+        if (strcasecmp(scores.at[i].name, name) == 0) {
             *out = scores.at[i].value;
             return RF_OK;
         }

@@ -69,7 +69,7 @@ static rf_status compare_inputs(const rf_input *input, const rf_input_spec *now,
 static rf_status check_graph_variable(const transfer *t, rf_value variable)
 {
     rf_shape shape = rf_value_shape(variable);
-    bool may_score = shape.rank && shape.dims[shape.rank - 1] == t->job->comparison.width;
+    bool may_score = shape.rank && shape.dims[shape.rank - 1] == t->job->comparisons->width;
     for (size_t i = 0; i < t->job->data.n_inputs; i++) {
         const rf_input *input = &t->job->data.inputs[i];
         const rf_input_spec *now = &rf_inputs_find(t->job->config, input->name)->spec;

@@ -22,10 +22,10 @@ static const rf_input *ids_for(const rf_job *job, const rf_setting *layer, const
     if (((const rf_layer_type *)layer->row)->axes != RF_AXES_LOOKED_UP ||
         strcmp(rf_setting_text(rf_layer_owner(layer), "name"), owner) != 0)
         return NULL;
-    const rf_input *input = job->data.inputs;
-    while (strcmp(input->name, rf_setting_get(layer, "input")->first->text) != 0)
-        input++;
-    return input;
+    for (size_t i = 0; i < job->data.n_inputs; i++)
+        if (strcmp(job->data.inputs[i].name, rf_setting_get(layer, "input")->first->text) == 0)
+            return &job->data.inputs[i];
+    return NULL; /* a layer makes them */
 }
 
 static const char *name_of(rf_value variable)

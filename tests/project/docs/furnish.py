@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import BUILD, DATA, ROOT, rankflow, run
+from recommenders import write_data
 from training import write_h5
 
 EXAMPLES = 40
@@ -86,6 +87,7 @@ def furnish():
     Path("build").symlink_to(BUILD)
     write_arrays()
     copy_graphs()
+    write_data(EXAMPLES)
     run("examples/make_tables.py")
     Path("job.yaml").write_text(JOB)
     rankflow("train", "job.yaml")

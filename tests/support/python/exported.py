@@ -224,9 +224,26 @@ def decoder(random):
     ]
 
 
+def interactions(random):
+    data = {"x": random.normal(size=(EXAMPLES, 4)).astype("f4")}
+    data["fields"] = random.integers(-1, 11, (EXAMPLES, 3))
+    return data, [
+        embedding("vectors", "fields", padding_id=-1),
+        layer("discretize", input="x", bin_boundaries=[-1, 0, 0.5], separate=True),
+        layer("embedding", "bins", output_dim=4, embeddings_initializer=NOISE),
+        layer("slice", "some", axis=1, start=1, stop=-1),
+        layer("unit_normalize", "unit", input="x"),
+        layer("dot_interaction", "pairs", input=["unit", "vectors", "some"]),
+        layer("factorization_machine", "sum", input=["vectors", "some"]),
+        layer("concat", input=["pairs", "sum"]),
+        layer("cross", repeat=2, projection_dim=3, bias_initializer=NOISE),
+        layer("output_embedding", units=3, bias_initializer=NOISE),
+    ]
+
+
 MODELS = {
     make.__name__: make
-    for make in (mlp, cnn, vectors, windows, ids, transformer, recurrent, decoder)
+    for make in (mlp, cnn, vectors, windows, ids, interactions, transformer, recurrent, decoder)
 }
 
 

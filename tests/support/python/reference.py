@@ -121,3 +121,21 @@ def train(loss, start, data, optimizer, batch_size, epochs, frozen=(), tables=No
                         optimizer, state, weights[name][part], g[part], len(losses)
                     )
     return weights, losses
+
+
+def philox(counter, key):
+    """Philox4x32-10 of a 128-bit counter under a 64-bit key, as four words."""
+    word = 2**32 - 1
+    a, b, c, d = (counter >> shift & word for shift in (0, 32, 64, 96))
+    for i in range(10):
+        low, high = key + i * 0x9E3779B9 & word, (key >> 32) + i * 0xBB67AE85 & word
+        x, y = a * 0xD2511F53, c * 0xCD9E8D57
+        a, b, c, d = y >> 32 ^ b ^ low, y & word, x >> 32 ^ d ^ high, x & word
+    return a, b, c, d
+
+
+def stateless_uniform(count, seed, seed2):
+    """tf.random.stateless_uniform([count], [seed, seed2], dtype=tf.float64)."""
+    a, b, c, d = philox(seed2 << 64 | seed, 0x02461E293EC8F720)
+    words = [w for i in range(count) for w in philox(d << 96 | c << 64 | i, b << 32 | a)]
+    return np.array([(words[2 * i] % 2**20 << 32 | words[2 * i + 1]) / 2**52 for i in range(count)])

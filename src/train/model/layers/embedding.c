@@ -1,12 +1,13 @@
-/* The layers of recommenders and word vectors: embedding and dot. */
+/* The layers of recommenders and word vectors: embedding, output_embedding and dot. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/spelling.h"
 #include "ops/nn/bags.h"
+#include "ops/nn/dense.h"
 #include "ops/nn/embedding.h"
 #include "tensor/tensor.h"
-#include "train/model/layers/layer.h"
+#include "train/model/layers/sequence.h"
 
 #define TABLE "embeddings"
 
@@ -50,7 +51,9 @@ static rf_status find_ids(const rf_layer *layer, rf_value *out)
 {
     const rf_layer_output *input = &layer->inputs[0];
     if (!input->source)
-        return rf_error(RF_ERR_ARGUMENT, "it takes ids straight from the data, not from a layer");
+        return rf_error(
+            RF_ERR_ARGUMENT,
+            "it takes ids straight from the data or from discretize, not from another layer");
     rf_value ids = input->source->is_list ? input->items : input->fed;
     if (!rf_dtype_in(rf_value_dtype(ids), RF_INTEGERS))
         return rf_error(RF_ERR_TYPE, "the input \"%s\" is %s, but ids must be stored as integers",
@@ -330,6 +333,47 @@ static const rf_layer_type embedding = { { "embedding", embedding_keys },
                                          .axes = RF_AXES_LOOKED_UP };
 RF_REGISTER_LAYER(embedding)
 
+/* ---- output_embedding: a dense layer that keeps each class's weights as a row of a table ---- */
+
+static const rf_key output_embedding_keys[] = {
+    { "units", rf_check_integer, .min = 2, .max = INT32_MAX },
+    { "use_bias", rf_check_bool, .fallback = "true" },
+    RF_INITIALIZER_KEY(TABLE, "random_uniform"),
+    RF_INITIALIZER_KEY("bias", "zeros"),
+    { "trainable", rf_check_bool, .fallback = "true" },
+    { "share", .check = rf_check_name },
+    { 0 },
+};
+
+static rf_value class_table(const rf_layer *layer, const char *name, rf_shape shape)
+{
+    rf_value table = rf_embedding_table(layer->g, name, RF_FLOAT32, shape,
+                                        rf_layer_initializer(layer, name, shape));
+    return layer->trainable ? table : rf_freeze(layer->g, table);
+}
+
+static rf_status build_output_embedding(const rf_layer *layer, rf_layer_output *out)
+{
+    rf_value x = layer->inputs[0].value, bias = RF_NONE;
+    rf_shape shape = rf_value_shape(x);
+    int64_t width = shape.dims[shape.rank - 1];
+    int64_t units = rf_setting_integer(layer->settings, "units", layer->classes);
+    if (!units)
+        return rf_error(RF_ERR_ARGUMENT, "it needs the key \"units\", since it is not the output "
+                                         "of a loss whose target is a category");
+    rf_value table = class_table(layer, TABLE, RF_SHAPE(units, width));
+    if (rf_layer_setting(layer, "use_bias")->integer)
+        bias = class_table(layer, "bias", RF_SHAPE(units));
+    out->value = rf_project(layer->g, x, table, true, bias);
+    out->factors = (rf_layer_factors){ out->value, x, table, bias, .is_table = true };
+    rf_layer_inherit_mask(layer, out);
+    return RF_OK;
+}
+
+static const rf_layer_type output_embedding = { { "output_embedding", output_embedding_keys },
+                                                .build = build_output_embedding };
+RF_REGISTER_LAYER(output_embedding)
+
 /* ---- dot ---- */
 
 static rf_status build_dot(const rf_layer *layer, rf_layer_output *out)
@@ -349,6 +393,9 @@ static rf_status build_dot(const rf_layer *layer, rf_layer_output *out)
         vector = rf_expand_dims(g, vector, 1);
     rf_value products = rf_multiply(g, vector, layer->inputs[!first].value);
     out->value = rf_reduce_sum(g, products, RF_INTS(-1), other.rank == 2);
+    if (other.rank == 2)
+        out->factors = (rf_layer_factors){ out->value, layer->inputs[0].value,
+                                           .candidates = layer->inputs[1].value };
     return RF_OK;
 }
 

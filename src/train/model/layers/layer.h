@@ -12,6 +12,15 @@
 #define RF_MAX_LAYERS 2000
 #define RF_MAX_LAYER_INPUTS 256
 
+/* Of an output that scores queries against candidates, for losses that pair them anew. */
+typedef struct rf_layer_factors {
+    rf_value product;    /* the output that they make; RF_NONE if there are none */
+    rf_value queries;    /* [batch, ..., dim] */
+    rf_value candidates; /* one for each row, or a table [classes, dim] */
+    rf_value bias;       /* a table [classes], or RF_NONE */
+    bool is_table;
+} rf_layer_factors;
+
 /* What flows between layers: float32 [batch, ...], with at least one axis after the batch. */
 typedef struct rf_layer_output {
     rf_value value;
@@ -23,12 +32,13 @@ typedef struct rf_layer_output {
     rf_value mask;
     bool is_sequence; /* a layer or a text has made it one, so it is no grey image */
 
-    /* Of a data input, and otherwise RF_NONE and NULL. */
+    /* Of a data input or of a layer that makes ids, and otherwise RF_NONE and NULL. */
     rf_value fed;   /* in its stored dtype and shape */
     rf_value items; /* of its lists, if `fed` is their spans: see ops/nn/bags.h */
     const rf_input *source;
 
     rf_value losses; /* [batch], beside the output of an imported graph that has its own */
+    rf_layer_factors factors;
 } rf_layer_output;
 
 /* What layers know of a training step. */
@@ -51,6 +61,7 @@ typedef struct rf_layer {
     bool trainable;    /* the owner's */
     int64_t seed;      /* the config's */
     int repetition;    /* from 0, with the key "repeat" */
+    int64_t classes;   /* of its head's target, if that is a category; otherwise 0 */
     const rf_layer_output *inputs;
     size_t n_inputs;
     const rf_layer_output *weights;   /* the data input that the key "weights" names, or NULL */
@@ -79,6 +90,7 @@ typedef struct rf_layer_type {
     rf_layer_axes axes;
     bool merges;            /* takes two or more inputs, rather than one */
     size_t optional_inputs; /* after that one */
+    size_t chained_input; /* the one that, with "repeat", is the output of the repetition before */
     bool differs_in_training;
     const char *noise_key; /* or only if this key, a rate of dropout, is above 0 */
 } rf_layer_type;
