@@ -17,6 +17,10 @@ import yaml
 
 BATCH, COUNT, EPOCHS = 31, 9 * 31 + 1, 3  # uneven shares, and a last batch that one worker lacks
 START = "runs/start"
+CATEGORY_TABLES = {  # by file: each table, and the layer that shows its ids
+    "clicks.csv": {"fields": "fields", "name_weights": "fields", "wide": "fields"},
+    "views.csv": {"users": "users", "items": "items"},
+}
 
 
 def dense(w, name, x):
@@ -165,7 +169,7 @@ def check(name, model, flags=""):
     train(f"--workers 2 --ps 2 {flags}")
 
     file = config["data"]["train"]
-    for layer in {"clicks.csv": ["fields"], "views.csv": ["users", "items"]}.get(file, []):
+    for layer in set(CATEGORY_TABLES.get(file, {}).values()):
         data[layer] = rows_looked_up(layer, file)
     data = {key: torch.tensor(column) for key, column in data.items()}
     start = weights(START)
@@ -186,10 +190,9 @@ def check(name, model, flags=""):
     for key, got in weights().items():
         want = w[key].detach().numpy()
         assert key.endswith("key/bias") or np.abs(want - start[key]).max() > 1e-5, key
-        rows = slice(file.endswith(".csv") and "embeddings" in key and "bin_" not in key, None)
-        np.testing.assert_allclose(
-            got[rows], want[rows], rtol=0, atol=2e-5, err_msg=key
-        )  # row 0 of a category is the others' mean
+        ids = CATEGORY_TABLES.get(file, {}).get(key.removesuffix("/embeddings"))
+        rows = data[ids].unique().numpy() if ids else ...  # a save sets unseen names' rows
+        np.testing.assert_allclose(got[rows], want[rows], rtol=0, atol=2e-5, err_msg=key)
     return {key: variable.detach() for key, variable in w.items()}, data
 
 
