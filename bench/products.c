@@ -26,7 +26,7 @@ static const shape shapes[] = {
 };
 static const double zeros[] = { 0, 0.5, 0.8 };
 
-/* Small whole numbers, whose sums are exact in any order. */
+/* Small whole numbers, which bfloat16 holds and whose sums are exact in any order. */
 static void fill(float *to, size_t count, double share_of_zeros)
 {
     for (size_t i = 0; i < count; i++)
@@ -78,8 +78,14 @@ static bool print_row(const shape *s, float *room)
         agree &= are_equal(ours.c, theirs.c, s->m * s->n);
         printf(" %.0f |", own);
     }
-    printf(" %.0f |\n", blas);
-    return agree;
+    fill(a, s->m * s->k, 0);
+    rf_gemm_run(&theirs, RF_GEMM_OPENBLAS, 1);
+    ours.precision = RF_PRECISION_BFLOAT16;
+    double low = 0;
+    for (int repeat = 0; repeat < REPEATS; repeat++)
+        low = fmax(low, gflops(&ours, rf_gemm_choose(&ours)));
+    printf(" %.0f | %.0f |\n", blas, low);
+    return agree && are_equal(ours.c, theirs.c, s->m * s->n);
 }
 
 int main(void)
@@ -92,8 +98,9 @@ int main(void)
     if (!room)
         return 1;
     printf("GFLOP/s, of %s\n\n", rf_gemm_description());
-    puts("| Product | m x n x k | Ours | With half zeros | With four fifths | OpenBLAS |");
-    puts("|---|---|---|---|---|---|");
+    puts("| Product | m x n x k | Ours | With half zeros | With four fifths | OpenBLAS | Ours in "
+         "bfloat16 |");
+    puts("|---|---|---|---|---|---|---|");
     bool agree = true;
     for (size_t i = 0; i < RF_LENGTH(shapes); i++)
         agree &= print_row(&shapes[i], room);

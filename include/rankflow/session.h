@@ -24,7 +24,7 @@ typedef struct rf_session_options {
      * cluster's device, or without one "cpu". In a cluster, it can only be "cpu" or the cluster's.
      */
     const char *device;
-    const char *precision; /* of products on GPUs: "float32" (the default), "tf32" or "bfloat16" */
+    const char *precision; /* of matrix products: "float32" (the default), "tf32" or "bfloat16" */
 } rf_session_options;
 
 RF_API RF_MUST_CHECK rf_status rf_session_create(rf_graph *g, const rf_session_options *options,

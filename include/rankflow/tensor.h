@@ -6,7 +6,8 @@
 
 #include "rankflow/status.h"
 
-/* The numbers are TensorFlow's. A bool is one byte, 0 or 1; a complex is (real, imaginary). */
+/* The numbers are TensorFlow's. A bool is one byte, 0 or 1; a complex is (real, imaginary). A
+ * bfloat16 is the upper half of a float32's bits, and a float16 is IEEE 754's binary16. */
 typedef enum rf_dtype {
     RF_NO_DTYPE = 0,
     RF_FLOAT32 = 1,
@@ -18,7 +19,9 @@ typedef enum rf_dtype {
     RF_COMPLEX64 = 8,
     RF_INT64 = 9,
     RF_BOOL = 10,
+    RF_BFLOAT16 = 14,
     RF_COMPLEX128 = 18,
+    RF_FLOAT16 = 19,
 } rf_dtype;
 
 /* "float32" and so on; "invalid" for a number that is no dtype. */

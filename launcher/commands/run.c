@@ -205,7 +205,7 @@ static const flag run_flags[] = {
     { "--feed", "NAME=FILE", .summary = "give a tensor the value in a .npy file, in every run" },
     { "--fetch", "TENSOR", .summary = "compute it after the last step" },
     { "--output", "FILE.h5", .summary = "write the fetches there, instead of printing them" },
-    { "--precision", "float32|tf32|bfloat16", .summary = "of products on GPUs (default: float32)" },
+    { "--precision", "float32|tf32|bfloat16", .summary = "of matrix products (default: float32)" },
     { "--soft-placement", .summary = "move nodes from devices that do not exist" },
     { "--log-placement", .summary = "write each node's device to stderr" },
     { 0 },

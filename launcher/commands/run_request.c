@@ -1,10 +1,12 @@
 #include "commands/run_request.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "data/source.h"
 #include "import/tensorflow/import.h"
+#include "kernels/cpu/elementwise/cast.h"
 
 static rf_status read_steps(const arguments *args, int64_t *out)
 {
@@ -45,13 +47,31 @@ rf_status run_request_check(const arguments *args)
 
 /* ---- Feeds ---- */
 
-static rf_status check_feed(rf_graph_file *file, const char *name, const char *path,
-                            const rf_tensor *given)
+/* Data files give float16 as float32, and NumPy has no bfloat16. */
+static rf_status round_feed(rf_pool *pool, const char *path, rf_dtype half, rf_tensor *given)
+{
+    rf_tensor rounded = { half, given->shape, NULL };
+    rounded.data = rf_pool_alloc(pool, rf_tensor_bytes(&rounded), 1);
+    if (!rounded.data)
+        return RF_ERR_MEMORY;
+    rf_cast_tensor(given, &rounded);
+    for (int64_t i = 0, count = rf_shape_count(given->shape); i < count; i++)
+        if (isinf(rf_tensor_at(&rounded, i)) && !isinf(rf_tensor_at(given, i)))
+            return rf_error(RF_ERR_TYPE, "%s holds %g, which is beyond the range of %s", path,
+                            rf_tensor_at(given, i), rf_dtype_name(half));
+    *given = rounded;
+    return RF_OK;
+}
+
+static rf_status fit_feed(rf_pool *pool, rf_graph_file *file, const char *name, const char *path,
+                          rf_tensor *given)
 {
     rf_tensor wanted;
     rf_status status = rf_graph_file_describe(file, name, &wanted);
     if (status != RF_OK) /* a feed may well stand for something that we cannot compute */
         return status == RF_ERR_NOT_FOUND ? status : RF_OK;
+    if (given->dtype == RF_FLOAT32 && rf_dtype_in(wanted.dtype, RF_HALVES))
+        RF_TRY(round_feed(pool, path, wanted.dtype, given));
     if (given->dtype != wanted.dtype)
         return rf_error(RF_ERR_TYPE, "\"%s\" has the dtype %s, but %s holds %s", name,
                         rf_dtype_name(wanted.dtype), path, rf_dtype_name(given->dtype));
@@ -72,7 +92,7 @@ static rf_status add_feed(run_request *r, rf_graph_file *file, const char *word,
         return RF_ERR_MEMORY;
     rf_tensor tensor;
     RF_TRY(rf_source_read_whole(path, node, &r->pool, &tensor));
-    RF_TRY(check_feed(file, out->name, path, &tensor));
+    RF_TRY(fit_feed(&r->pool, file, out->name, path, &tensor));
     if (tensor.dtype == RF_BOOL && !tensor.shape.rank) {
         RF_WITH (rf_scope_name(r->graph, "feed"))
             out->value = rf_constant(r->graph, tensor);

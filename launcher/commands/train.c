@@ -106,7 +106,7 @@ const flag mode_flags[] = {
     { "--mode", "sync|async|ssp", "how the workers' updates are applied", .key = "train.mode" },
     { "--wire-dtype", "float32|bfloat16", "how weights and gradients travel (default: float32)",
       .key = "train.wire_dtype" },
-    { "--precision", "float32|tf32|bfloat16", "of products on GPUs (default: float32)",
+    { "--precision", "float32|tf32|bfloat16", "of matrix products (default: float32)",
       .key = "train.precision" },
     { 0 },
 };

@@ -215,7 +215,8 @@ static rf_status find_keys(const reader *r, rf_stored_tensor *tensor)
 
 static rf_status read_tensor(reader *r, rf_stored_tensor tensor)
 {
-    RF_TRY(rf_hdf5_describe(r->file, tensor.dataset, &tensor.whole));
+    RF_TRY(r->contents.version ? rf_hdf5_describe_own(r->file, tensor.dataset, &tensor.whole)
+                               : rf_hdf5_describe(r->file, tensor.dataset, &tensor.whole));
     RF_TRY(r->contents.shards ? read_slices(r, &tensor)
                               : rf_hdf5_check_stored(r->file, tensor.dataset));
     if (!r->contents.shards)
@@ -239,7 +240,7 @@ static rf_status read_table(reader *r, const char *name, const char *dataset)
     rf_stored_tensor tensor = { name, dataset + strlen(TABLES), .in_segments = true };
     tensor.is_optimizer_state = strstr(tensor.dataset, RF_OPTIMIZER_GROUP) == tensor.dataset;
     rf_shape *shape = &tensor.whole.shape;
-    RF_TRY(rf_hdf5_describe(r->file, dataset, &tensor.whole));
+    RF_TRY(rf_hdf5_describe_own(r->file, dataset, &tensor.whole));
     RF_TRY(read_number(r, dataset, ROWS_KEY, &shape->dims[0]));
     bool fits = shape->rank > 0 && shape->dims[0] >= 0 && rf_shape_check(*shape) == RF_OK;
     for (size_t i = 0; i < RF_LENGTH(table_keys); i++) {

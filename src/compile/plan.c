@@ -1,11 +1,20 @@
 #include "compile/copy_ops.h"
 #include "compile/passes.h"
+#include "graph/widen.h"
 #include "ops/replica/wire_round.h"
 
 static bool rounds(const rf_graph *g)
 {
     for (size_t id = 0; id < g->nodes.count; id++)
         if (g->nodes.at[id]->def == &rf_op_round)
+            return true;
+    return false;
+}
+
+static bool widens(const rf_graph *g)
+{
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (rf_node_widens(g->nodes.at[id]))
             return true;
     return false;
 }
@@ -39,6 +48,7 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
     bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
         rf_place_nodes,
+        widens(*graph) ? rf_widen_halves : NULL,
         rf_fold,
         rf_sweep,
         rf_fuse_convolutions,

@@ -3,6 +3,7 @@
  *   order      fixes one order for all nodes, the same on every worker
  *   prune      keeps what the fetches need, with the feeds' shapes
  *   place      gives each node a task, and cuts variables into shards
+ *   widen      puts casts around arithmetic on bfloat16 and float16
  *   fold       replaces what is known by constants, and drops what that leaves unused
  *   fuse       joins a product with its bias and activation
  *   round      with bfloat16 on the wire, rounds the weights that gradients are computed from

@@ -1,7 +1,6 @@
 #include "data/elements.h"
 
 #include <endian.h>
-#include <math.h>
 
 #define HOST_IS_BIG_ENDIAN (BYTE_ORDER == BIG_ENDIAN)
 
@@ -66,22 +65,12 @@ static int64_t integer_from(rf_element_type type, uint64_t bits)
     return (int64_t)((bits ^ sign) - sign);
 }
 
-static double half_from(uint64_t bits)
-{
-    unsigned exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
-    double magnitude = fraction ? (double)NAN : (double)INFINITY;
-    if (exponent < 0x1F)
-        magnitude = 0x1p-24 * (exponent ? (double)(1U << (exponent - 1)) * (0x400 + fraction)
-                                        : (double)fraction);
-    return bits & 0x8000 ? -magnitude : magnitude;
-}
-
 static double real_from(rf_element_type type, uint64_t bits)
 {
     if (type.kind != 'f')
         return (double)integer_from(type, bits);
     if (type.size == 2)
-        return half_from(bits);
+        return rf_half_value(RF_FLOAT16, (uint16_t)bits);
     union {
         uint32_t bits;
         float value;

@@ -4,19 +4,6 @@
 
 #include "kernels/cpu/image/conv.h"
 
-/* To what a routine may round float32 operands, for tensor cores. Sums stay float32. */
-typedef enum rf_precision {
-    RF_PRECISION_FLOAT32,
-    RF_PRECISION_TF32,
-    RF_PRECISION_BFLOAT16,
-} rf_precision;
-
-/* Their names, in that order. */
-#define RF_PRECISION_NAMES "float32", "tf32", "bfloat16"
-
-/* NULL means float32. Errors: RF_ERR_ARGUMENT. */
-rf_status rf_precision_find(const char *name, rf_precision *out);
-
 /* result [batch, m, n] = a [m, k] x b [k, n], where a and b have those shapes once transposed. All
  * are dense and row-major. */
 typedef struct rf_gpu_product {

@@ -1,9 +1,10 @@
-/* Three copies in a row. The first lowers the ops, the second puts in the variables' values, and
- * the third leaves behind what only went into constants. A GraphDef gets its guards in a fourth. */
+/* Four copies in a row. They put casts around ops on halves, lower the ops, put in the variables'
+ * values, and leave behind what only went into constants. A GraphDef gets its guards in a fifth. */
 #include "export/freeze.h"
 
 #include <string.h>
 
+#include "export/halves.h"
 #include "export/lower.h"
 #include "export/nans.h"
 #include "graph/graphdef.h"
@@ -135,6 +136,7 @@ rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_
                           rf_frozen *out)
 {
     *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
+    RF_TRY(copy_once((rf_copy){ .visit = rf_copy_in_float32 }, &output, &out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = lower_node, .context = &target }, &output, &out->graph));
     RF_TRY(check_variables_fit(out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = fill_in_variable, .context = checkpoint }, &output,

@@ -1,8 +1,9 @@
 /* Running a kernel while the graph is built: for constant folding, and for test values. */
-#include "graph/graph.h"
+#include "graph/widen.h"
+#include "kernels/cpu/elementwise/cast.h"
 #include "rankflow/debug.h"
 
-rf_status rf_node_evaluate(rf_graph *g, const rf_node *node, const rf_tensor *in, rf_tensor *out)
+static rf_status evaluate(rf_graph *g, const rf_node *node, const rf_tensor *in, rf_tensor *out)
 {
     const rf_op_def *def = node->def;
     int64_t first = rf_attrs_int(node->attrs, RF_FIRST_ELEMENT_ATTR, 0);
@@ -31,6 +32,43 @@ rf_status rf_node_evaluate(rf_graph *g, const rf_node *node, const rf_tensor *in
     rf_status status = args.scratch ? def->compute(&args) : RF_ERR_MEMORY;
     free(args.scratch);
     return status;
+}
+
+static rf_status convert(rf_graph *g, rf_tensor *tensor, rf_dtype dtype)
+{
+    const rf_tensor from = *tensor;
+    tensor->dtype = dtype;
+    tensor->data = rf_pool_alloc(&g->pool, rf_tensor_bytes(tensor), 1);
+    if (!tensor->data)
+        return RF_ERR_MEMORY;
+    rf_cast_tensor(&from, tensor);
+    return RF_OK;
+}
+
+static rf_status evaluate_widened(rf_graph *g, const rf_node *node, const rf_tensor *in,
+                                  rf_tensor *out)
+{
+    rf_tensor *wide_in = rf_pool_copy(&g->pool, in, node->n_in, sizeof *in);
+    rf_tensor *wide_out = rf_pool_copy(&g->pool, out, node->n_out, sizeof *out);
+    if (!wide_in || !wide_out)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < node->n_in; i++)
+        if (rf_node_widens_input(node, i))
+            RF_TRY(convert(g, &wide_in[i], RF_FLOAT32));
+    for (size_t i = 0; i < node->n_out; i++)
+        if (rf_dtype_in(out[i].dtype, RF_HALVES))
+            wide_out[i].dtype = RF_FLOAT32;
+    RF_TRY(evaluate(g, node, wide_in, wide_out));
+    for (size_t i = 0; i < node->n_out; i++) {
+        RF_TRY(convert(g, &wide_out[i], out[i].dtype));
+        out[i] = wide_out[i];
+    }
+    return RF_OK;
+}
+
+rf_status rf_node_evaluate(rf_graph *g, const rf_node *node, const rf_tensor *in, rf_tensor *out)
+{
+    return rf_node_widens(node) ? evaluate_widened(g, node, in, out) : evaluate(g, node, in, out);
 }
 
 static const rf_tensor *test_value_of(rf_edge edge)

@@ -16,20 +16,20 @@ const rf_gpu_op *rf_gpu_op_find(const char *name)
     return rf_map_get(&registry, name);
 }
 
-static bool has_complex_numbers(const rf_node *node)
+static bool has_host_only_dtypes(const rf_node *node)
 {
     rf_dtypes used = 0;
     for (size_t i = 0; i < node->n_in; i++)
         used |= RF_ONLY(rf_edge_tensor(node->in[i])->dtype);
     for (size_t i = 0; i < node->n_out; i++)
         used |= RF_ONLY(node->out[i].dtype);
-    return used & RF_COMPLEXES;
+    return used & (RF_COMPLEXES | RF_HALVES);
 }
 
 const rf_gpu_op *rf_gpu_op_of(const rf_node *node)
 {
     const rf_gpu_op *op = rf_gpu_op_find(node->def->name);
-    return op && !has_complex_numbers(node) && (!op->supports || op->supports(node)) ? op : NULL;
+    return op && !has_host_only_dtypes(node) && (!op->supports || op->supports(node)) ? op : NULL;
 }
 
 bool rf_gpu_op_reads_on_host(const rf_gpu_op *op, const rf_node *node, size_t input)
@@ -53,13 +53,13 @@ static size_t alignment_of(const rf_gpu_call *call)
     return addresses & -addresses;
 }
 
-rf_status rf_gpu_call_prepare(rf_gpu_call *call, rf_precision precision)
+rf_status rf_gpu_call_prepare(rf_gpu_call *call)
 {
     if (call->op->prepare)
         call->op->prepare(call);
     if (!call->gpu || call->routine_spec.kind == RF_ROUTINE_NONE)
         return RF_OK;
-    call->routine_spec.precision = precision;
+    call->routine_spec.precision = call->args->precision;
     call->routine_spec.alignment = alignment_of(call);
     return call->gpu->backend->prepare_routine(call->gpu, &call->routine_spec, &call->routine,
                                                &call->workspace_bytes);

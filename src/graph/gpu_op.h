@@ -58,7 +58,7 @@ struct rf_gpu_op {
 void rf_gpu_ops_register(const rf_gpu_op *ops, size_t count);
 const rf_gpu_op *rf_gpu_op_find(const char *name);
 
-/* NULL if no GPU can run this node. None takes complex numbers. */
+/* NULL if no GPU can run this node. None takes complex numbers, bfloat16 or float16. */
 const rf_gpu_op *rf_gpu_op_of(const rf_node *node);
 
 bool rf_gpu_op_reads_on_host(const rf_gpu_op *op, const rf_node *node, size_t input);
@@ -72,7 +72,7 @@ static inline bool rf_gpu_op_writes_on_host(const rf_gpu_op *op, size_t output)
 
 /* Takes a call with its op, node, args and gpu. With no gpu it finds all but the workspace. The
  * caller then supplies the args' staging, and rf_gpu_call_scratch_bytes() as their scratch. */
-rf_status rf_gpu_call_prepare(rf_gpu_call *call, rf_precision precision);
+rf_status rf_gpu_call_prepare(rf_gpu_call *call);
 void rf_gpu_call_release(rf_gpu_call *call);
 
 static inline size_t rf_gpu_call_scratch_bytes(const rf_gpu_call *call)

@@ -7,8 +7,8 @@
 static rf_status read_dtype(int64_t number, rf_dtype *out)
 {
     static const char *const lacking[] = {
-        [7] = "string",   [11] = "qint8",   [12] = "quint8", [13] = "qint32",  [14] = "bfloat16",
-        [15] = "qint16",  [16] = "quint16", [17] = "uint16", [19] = "float16", [20] = "resource",
+        [7] = "string",   [11] = "qint8",   [12] = "quint8", [13] = "qint32",
+        [15] = "qint16",  [16] = "quint16", [17] = "uint16", [20] = "resource",
         [21] = "variant", [22] = "uint32",  [23] = "uint64",
     };
     bool is_listed = number >= 0 && (size_t)number < RF_LENGTH(lacking);
@@ -36,7 +36,8 @@ static rf_status read_shape(const RfPb__Shape *message, rf_shape *out)
 
 /* ---- Tensors ---- */
 
-/* The list that a dtype's elements go in. Narrow integers and bools take an int32_t each. */
+/* The list that a dtype's elements go in. Halves, narrow integers and bools take an int32_t
+ * each. */
 typedef struct {
     void *at;
     size_t count;
@@ -57,6 +58,9 @@ static number_list list_for(const RfPb__Tensor *message, rf_dtype dtype)
         return (number_list){ message->int64_val, message->n_int64_val };
     case RF_BOOL:
         return (number_list){ message->bool_val, message->n_bool_val };
+    case RF_BFLOAT16:
+    case RF_FLOAT16:
+        return (number_list){ message->half_val, message->n_half_val };
     default:
         return (number_list){ message->int_val, message->n_int_val };
     }
@@ -66,7 +70,7 @@ static size_t count_numbers(const RfPb__Tensor *message)
 {
     return message->n_float_val + message->n_double_val + message->n_scomplex_val +
            message->n_dcomplex_val + message->n_int64_val + message->n_bool_val +
-           message->n_int_val;
+           message->n_int_val + message->n_half_val;
 }
 
 static rf_status narrow(rf_pool *pool, number_list list, rf_tensor *out)
@@ -76,7 +80,7 @@ static rf_status narrow(rf_pool *pool, number_list list, rf_tensor *out)
     if (!out->data)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < list.count; i++) {
-        if (out->dtype == RF_INT16)
+        if (rf_dtype_size(out->dtype) == sizeof(int16_t))
             ((int16_t *)out->data)[i] = (int16_t)wide[i];
         else
             ((uint8_t *)out->data)[i] = out->dtype == RF_BOOL ? wide[i] != 0 : (uint8_t)wide[i];

@@ -3,6 +3,7 @@
 
 #include "graph/shared_constant.h"
 #include "graph/table.h"
+#include "graph/widen.h"
 
 /* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
 #define MAX_FOLDED_ELEMENTS 4096
@@ -44,7 +45,8 @@ static rf_status check_inputs(const rf_node *node, attr_set *set)
         if (type && (type->kind != RF_KIND_TYPE || type->as.dtype != tensor->dtype))
             return rf_error(RF_ERR_TYPE, "cannot mix %s with %s (%s, \"%s\"); cast one of them",
                             rf_dtype_name(type->as.dtype), dtype, input->name, name);
-        if (!rf_dtype_in(tensor->dtype, input->allowed))
+        if (!rf_dtype_in(tensor->dtype, input->allowed) &&
+            !rf_input_is_widened(node->def, input, tensor->dtype))
             return rf_error(RF_ERR_TYPE, "%s (\"%s\") is %s, expected %s", input->name, name, dtype,
                             rf_dtypes_text(input->allowed).text);
         if (input->flags & RF_INPUT_SCALAR && tensor->shape.rank > 0)

@@ -21,9 +21,9 @@ enum rf_input_flags {
 
 typedef struct rf_input_def {
     const char *name;
-    const char *type; /* the attribute that records its dtype ("T"), or NULL; inputs that name the
-                       * same one must agree */
-    rf_dtypes allowed;
+    const char *type;  /* the attribute that records its dtype ("T"), or NULL; inputs that name the
+                        * same one must agree */
+    rf_dtypes allowed; /* by the kernel. With float32, a node takes RF_HALVES too: see widen.h */
     unsigned flags;
 } rf_input_def;
 
@@ -92,6 +92,7 @@ struct rf_kernel_args {
     size_t n_out;
     void *scratch;
     int threads;
+    rf_precision precision;             /* of its matrix products, on any device */
     int64_t first_element;              /* GENERATOR: where `out` starts within the whole result */
     const rf_tensor *const *workers;    /* JOINT: each worker's `in`, in worker order */
     const rf_kernel_args *const *calls; /* JOINT with IDS: each worker's own, to fill its `out` */

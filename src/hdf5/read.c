@@ -32,6 +32,18 @@ rf_status rf_hdf5_describe(rf_hdf5 *file, const char *name, rf_tensor *out)
     return rf_hdf5_leave(file, name, rf_hdf5_tensor_of(set.type, set.space, out));
 }
 
+rf_status rf_hdf5_describe_own(rf_hdf5 *file, const char *name, rf_tensor *out)
+{
+    static const rf_dtype halves[] = { RF_BFLOAT16, RF_FLOAT16 };
+    rf_hdf5_enter();
+    dataset set = open_dataset(file, name);
+    rf_status status = rf_hdf5_tensor_of(set.type, set.space, out);
+    for (size_t i = 0; status == RF_OK && H5Tget_size(set.type) == 2 && i < RF_LENGTH(halves); i++)
+        if (H5Tequal(set.type, rf_hdf5_type(halves[i])) > 0)
+            out->dtype = halves[i];
+    return rf_hdf5_leave(file, name, status);
+}
+
 rf_status rf_hdf5_describe_element(rf_hdf5 *file, const char *name, char *kind, size_t *size)
 {
     rf_hdf5_enter();

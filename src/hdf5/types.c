@@ -18,6 +18,18 @@ static hid_t complex_type(hid_t part)
     return type;
 }
 
+/* NumPy's float16 is this type to h5py, which reads the other as float32. */
+static hid_t half_type(size_t exponent_bits)
+{
+    size_t fraction_bits = 15 - exponent_bits;
+    hid_t type = rf_hdf5_hold(H5Tcopy(H5T_NATIVE_FLOAT));
+    H5Tset_fields(type, 15, fraction_bits, exponent_bits, 0, fraction_bits);
+    H5Tset_precision(type, 16);
+    H5Tset_size(type, 2);
+    H5Tset_ebias(type, ((size_t)1 << (exponent_bits - 1)) - 1);
+    return type;
+}
+
 hid_t rf_hdf5_type(rf_dtype dtype)
 {
     switch (dtype) {
@@ -25,6 +37,10 @@ hid_t rf_hdf5_type(rf_dtype dtype)
         return H5T_NATIVE_FLOAT;
     case RF_FLOAT64:
         return H5T_NATIVE_DOUBLE;
+    case RF_BFLOAT16:
+        return half_type(8);
+    case RF_FLOAT16:
+        return half_type(5);
     case RF_INT8:
         return H5T_NATIVE_INT8;
     case RF_INT16:

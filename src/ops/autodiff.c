@@ -85,7 +85,7 @@ static rf_status refuse_without_rule(const rf_node *node)
 /* Complex tensors count, so that a path through one is refused instead of being missed. */
 static void mark_varying(backward_pass *pass, rf_edge edge)
 {
-    if (rf_dtype_in(rf_edge_tensor(edge)->dtype, RF_INEXACT))
+    if (rf_dtype_in(rf_edge_tensor(edge)->dtype, RF_INEXACT | RF_HALVES))
         adjoint_of(pass, edge)->varies = true;
 }
 
@@ -246,8 +246,8 @@ static rf_status differentiate(backward_pass *pass, rf_value y, const rf_value *
     rf_status status = rf_graph_edge(pass->g, y, false, &top);
     if (status != RF_OK)
         return rf_error_wrap(status, "rf_gradients: y");
-    if (!rf_dtype_in(rf_edge_tensor(top)->dtype, RF_FLOATS))
-        return rf_error(RF_ERR_TYPE, "rf_gradients: \"%s\" is %s, expected float32 or float64",
+    if (!rf_dtype_in(rf_edge_tensor(top)->dtype, RF_ANY_FLOATS))
+        return rf_error(RF_ERR_TYPE, "rf_gradients: \"%s\" is %s, expected a float",
                         rf_edge_name(top), rf_dtype_name(rf_edge_tensor(top)->dtype));
 
     RF_TRY(allocate_adjoints(pass, (size_t)y.node + 1));

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/cpu/elementwise/cast.h"
 #include "rankflow/training.h"
 
 /* ---- Const ---- */
@@ -53,33 +54,11 @@ rf_value rf_int_vector(rf_graph *g, const int64_t *values, int count)
 
 rf_value rf_scalar(rf_graph *g, rf_dtype dtype, double value)
 {
-    union {
-        float f32[2];
-        double f64[2];
-        int8_t i8;
-        int16_t i16;
-        int32_t i32;
-        int64_t i64;
-        uint8_t u8;
-    } element;
-    memset(&element, 0, sizeof element);
-    int64_t whole = value >= -0x1p63 && value < 0x1p63 ? (int64_t)value : 0;
-
-    if (dtype == RF_FLOAT32 || dtype == RF_COMPLEX64)
-        element.f32[0] = (float)value;
-    else if (dtype == RF_FLOAT64 || dtype == RF_COMPLEX128)
-        element.f64[0] = value;
-    else if (dtype == RF_INT64)
-        element.i64 = whole;
-    else if (dtype == RF_INT32)
-        element.i32 = (int32_t)whole;
-    else if (dtype == RF_INT16)
-        element.i16 = (int16_t)whole;
-    else
-        element.u8 = dtype == RF_BOOL ? whole != 0 : (uint8_t)whole;
-
-    rf_tensor tensor = rf_tensor_view(dtype, RF_SCALAR, &element);
-    if (rf_dtype_in(dtype, RF_INTEGERS | RF_ONLY(RF_BOOL)) && rf_tensor_at(&tensor, 0) != value)
+    rf_element element = rf_element_of(rf_dtype_size(dtype) ? dtype : RF_FLOAT64, value);
+    rf_tensor tensor = rf_tensor_view(dtype, RF_SCALAR, element.bytes);
+    /* The largest int64 equals 2^63 as a double. */
+    bool is_held = rf_tensor_at(&tensor, 0) == value && value != 0x1p63;
+    if (rf_dtype_in(dtype, RF_INTEGERS | RF_ONLY(RF_BOOL)) && !is_held)
         return rf_graph_fail(
             g, rf_error(RF_ERR_TYPE, "%s cannot hold %.17g", rf_dtype_name(dtype), value));
     return rf_constant(g, tensor);

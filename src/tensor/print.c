@@ -17,7 +17,7 @@ void rf_tensor_write_element(const rf_tensor *tensor, size_t index, FILE *stream
     else if (tensor->dtype == RF_COMPLEX128)
         fprintf(stream, "%.15g%+.15gi", real, ((const double *)tensor->data)[2 * index + 1]);
     else
-        fprintf(stream, "%.*g", tensor->dtype == RF_FLOAT32 ? 7 : 15, real);
+        fprintf(stream, "%.*g", tensor->dtype == RF_FLOAT64 ? 15 : 7, real);
 }
 
 /* `outer` is the row-major index over the axes before `axis`. */

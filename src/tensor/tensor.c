@@ -64,11 +64,24 @@ double rf_tensor_at(const rf_tensor *tensor, int64_t index)
         return ((const float *)tensor->data)[part];
     if (tensor->dtype == RF_FLOAT64 || tensor->dtype == RF_COMPLEX128)
         return ((const double *)tensor->data)[part];
+    if (rf_dtype_in(tensor->dtype, RF_HALVES))
+        return rf_half_value(tensor->dtype, ((const uint16_t *)tensor->data)[index]);
     return rf_dtype_size(tensor->dtype) ? (double)rf_tensor_int(tensor, (size_t)index) : NAN;
+}
+
+static int64_t find_non_finite_half(const rf_tensor *tensor)
+{
+    const uint16_t *bits = tensor->data;
+    for (size_t i = 0, count = rf_tensor_count(tensor); i < count; i++)
+        if (!isfinite(rf_half_value(tensor->dtype, bits[i])))
+            return (int64_t)i;
+    return -1;
 }
 
 int64_t rf_tensor_find_non_finite(const rf_tensor *tensor)
 {
+    if (rf_dtype_in(tensor->dtype, RF_HALVES))
+        return find_non_finite_half(tensor);
     if (!rf_dtype_in(tensor->dtype, RF_INEXACT))
         return -1;
     size_t parts = rf_dtype_in(tensor->dtype, RF_COMPLEXES) ? 2 : 1;

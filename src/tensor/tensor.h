@@ -16,12 +16,33 @@ typedef uint32_t rf_dtypes;
 #define RF_REALS (RF_FLOATS | RF_INTEGERS)
 #define RF_INEXACT (RF_FLOATS | RF_COMPLEXES)
 #define RF_NUMBERS (RF_REALS | RF_COMPLEXES)
-#define RF_ANY_DTYPE (RF_NUMBERS | RF_ONLY(RF_BOOL))
+#define RF_C_DTYPES (RF_NUMBERS | RF_ONLY(RF_BOOL)) /* those that C can compute with */
+
+/* Kernels only move and cast these. Arithmetic on them is done in float32: see graph/widen.h. */
+#define RF_HALVES (RF_ONLY(RF_BFLOAT16) | RF_ONLY(RF_FLOAT16))
+#define RF_ANY_FLOATS (RF_FLOATS | RF_HALVES)
+#define RF_ANY_DTYPE (RF_C_DTYPES | RF_HALVES)
 
 static inline bool rf_dtype_in(rf_dtype dtype, rf_dtypes set)
 {
     return (unsigned)dtype < 32 && (RF_ONLY(dtype) & set);
 }
+
+/* To what a product may round its float32 operands. Its sums and its result stay float32. */
+typedef enum rf_precision {
+    RF_PRECISION_FLOAT32,
+    RF_PRECISION_TF32,
+    RF_PRECISION_BFLOAT16,
+} rf_precision;
+
+/* Their names, in that order. */
+#define RF_PRECISION_NAMES "float32", "tf32", "bfloat16"
+
+/* NULL means float32. Errors: RF_ERR_ARGUMENT. */
+rf_status rf_precision_find(const char *name, rf_precision *out);
+
+/* The number that has these bits, in one of RF_HALVES. */
+float rf_half_value(rf_dtype dtype, uint16_t bits);
 
 /* "float32 or float64". */
 rf_short_text rf_dtypes_text(rf_dtypes set);

@@ -248,7 +248,7 @@ static gpu_run set_up(const trial *t, rf_kernel_args *all, bool is_aligned, int 
         rf_gpu_call *call = &run.calls[w];
         *call = (rf_gpu_call){ t->op, t->nodes[w], &all[w], gpu, .faults = faults };
         move_to_gpu(&run, call, is_aligned);
-        ASSERT_OK(rf_gpu_call_prepare(call, RF_PRECISION_FLOAT32));
+        ASSERT_OK(rf_gpu_call_prepare(call));
         size_t bytes =
             call->workspace_bytes ? rf_gpu_call_scratch_bytes(call) : call->scratch_bytes;
         all[w].scratch = add_buffer(&run, 0, bytes, NULL, NULL);

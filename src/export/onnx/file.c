@@ -13,9 +13,9 @@ int64_t rf_onnx_dtype(rf_dtype dtype)
         rf_dtype ours;
         int64_t theirs;
     } codes[] = {
-        { RF_FLOAT32, 1 },    { RF_UINT8, 2 },       { RF_INT8, 3 }, { RF_INT16, 5 },
-        { RF_INT32, 6 },      { RF_INT64, 7 },       { RF_BOOL, 9 }, { RF_FLOAT64, 11 },
-        { RF_COMPLEX64, 14 }, { RF_COMPLEX128, 15 },
+        { RF_FLOAT32, 1 },    { RF_UINT8, 2 },       { RF_INT8, 3 },     { RF_INT16, 5 },
+        { RF_INT32, 6 },      { RF_INT64, 7 },       { RF_BOOL, 9 },     { RF_FLOAT64, 11 },
+        { RF_COMPLEX64, 14 }, { RF_COMPLEX128, 15 }, { RF_FLOAT16, 10 }, { RF_BFLOAT16, 16 },
     };
     size_t i = 0;
     while (i + 1 < RF_LENGTH(codes) && codes[i].ours != dtype)

@@ -18,7 +18,8 @@ typedef enum rf_cell {
 
 /* A place is one position of one example. Places go in the order of [batch, length]. */
 typedef struct rf_recurrence {
-    unsigned dtype; /* a float */
+    unsigned dtype;     /* a float */
+    unsigned precision; /* an rf_precision, which only the CPU's products follow */
     rf_cell cell;
     bool reverse, is_gradient;
     size_t batch, length, units;

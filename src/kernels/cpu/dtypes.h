@@ -3,7 +3,8 @@
  *     RF_FOR_FLOATS(dtype, { element *x = data; ... });
  *
  * runs its block if `dtype` is in the set, with `element` standing for the C type, and `component`
- * for the type of a complex number's parts. */
+ * for the type of a complex number's parts. No set has bfloat16 or float16, so an op whose kernel
+ * uses these must not allow RF_HALVES. Plans then run it in float32. */
 #ifndef RF_KERNELS_CPU_DTYPES_H
 #define RF_KERNELS_CPU_DTYPES_H
 
@@ -43,7 +44,7 @@
     RF_FOR_FLOATS(dtype, __VA_ARGS__); \
     RF_FOR_INTEGERS(dtype, __VA_ARGS__)
 
-#define RF_FOR_ANY_DTYPE(dtype, ...)     \
+#define RF_FOR_C_DTYPES(dtype, ...)      \
     RF_FOR_INEXACT(dtype, __VA_ARGS__);  \
     RF_FOR_INTEGERS(dtype, __VA_ARGS__); \
     RF_FOR_BOOL(dtype, __VA_ARGS__)

@@ -1,6 +1,6 @@
 /* Tensors of one repeated value: Fill, ZerosLike and OnesLike. */
 #include "kernels/cpu/copy.h"
-#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/elementwise/cast.h"
 #include "ops/basic.h"
 #include "ops/shape.h"
 
@@ -72,7 +72,7 @@ static rf_status compute_zeros_like(const rf_kernel_args *args)
 
 static rf_status compute_ones_like(const rf_kernel_args *args)
 {
-    RF_FOR_ANY_DTYPE(args->out[0].dtype, rf_fill_tensor(&args->out[0], &(element){ 1 }));
+    rf_fill_tensor(&args->out[0], rf_element_of(args->out[0].dtype, 1).bytes);
     return RF_OK;
 }
 

@@ -117,7 +117,7 @@ static const rf_op_def op_scatter_nd = {
     .name = "ScatterNd",
     .symbol = "scatter_nd",
     .inputs = { { "indices", "Tindices", RF_INDICES, 0 },
-                { "updates", "T", RF_ANY_DTYPE, 0 },
+                { "updates", "T", RF_C_DTYPES, 0 },
                 { "shape", "Tindices", RF_INDICES, RF_INPUT_CONST } },
     .n_outputs = 1,
     .attrs = attr_defs,
@@ -132,7 +132,7 @@ RF_REGISTER_OP(op_scatter_nd)
 
 static bool is_set(const rf_tensor *x, size_t index)
 {
-    RF_FOR_ANY_DTYPE(x->dtype, return ((const element *)x->data)[index] != 0);
+    RF_FOR_C_DTYPES(x->dtype, return ((const element *)x->data)[index] != 0);
     return false;
 }
 
@@ -166,7 +166,7 @@ static rf_status compute_where(const rf_kernel_args *args)
 static const rf_op_def op_where = {
     .name = "Where",
     .symbol = "where",
-    .inputs = { { "input", "T", RF_ANY_DTYPE, 0 } },
+    .inputs = { { "input", "T", RF_C_DTYPES, 0 } },
     .n_outputs = 1,
     .flags = RF_OP_ANY_LENGTH,
     .infer = infer_where,

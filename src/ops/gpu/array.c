@@ -1,5 +1,5 @@
 /* Ops that only move elements. */
-#include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/elementwise/cast.h"
 #include "ops/array/slice.h"
 #include "ops/array/strided_slice.h"
 #include "ops/gpu/copy.h"
@@ -33,8 +33,7 @@ static rf_status zeros_like(const rf_gpu_call *call)
 static rf_status ones_like(const rf_gpu_call *call)
 {
     const rf_tensor *out = &call->args->out[0];
-    RF_FOR_ANY_DTYPE(out->dtype, return rf_gpu_fill_tensor(call, out, &(element){ 1 }));
-    return RF_OK;
+    return rf_gpu_fill_tensor(call, out, rf_element_of(out->dtype, 1).bytes);
 }
 
 static rf_status fill(const rf_gpu_call *call)

@@ -17,6 +17,10 @@ static const rf_attr_def cast_attr_defs[] = {
 static rf_status infer_cast(const rf_infer_args *args)
 {
     const cast_attrs *attrs = args->attrs;
+    rf_dtype from = args->in[0].dtype;
+    if (attrs->Truncate && rf_dtype_in(attrs->DstT, RF_HALVES) && from != attrs->DstT)
+        return rf_error(RF_ERR_UNSUPPORTED, "a cast to %s rounds, and cannot truncate",
+                        rf_dtype_name(attrs->DstT));
     args->out[0] = (rf_tensor){ attrs->DstT, args->in[0].shape, NULL };
     return RF_OK;
 }

@@ -49,7 +49,7 @@ static rf_status compute_equality(const rf_kernel_args *args)
 }
 
 #define EQUALITY(builder, op_name, sign, loop)                                      \
-    RF_BINARY_OP(builder, RF_ANY_DTYPE, .name = (op_name), .symbol = (sign),        \
+    RF_BINARY_OP(builder, RF_C_DTYPES, .name = (op_name), .symbol = (sign),         \
                  .attrs = equality_attr_defs, .attrs_size = sizeof(equality_attrs), \
                  RF_ELEMENTWISE_BY(compute_equality, loop, infer_equality))
 

@@ -119,6 +119,7 @@ static rf_status compute_product(const rf_kernel_args *args)
         .c = args->out[0].data,
         .bias = args->def == &rf_op_dense ? args->in[2].data : NULL,
         .relu = attrs->relu,
+        .precision = args->precision,
     };
     rf_gemm_run(&gemm, rf_gemm_choose(&gemm), args->threads);
     return RF_OK;

@@ -165,14 +165,14 @@ static size_t scratch_bytes(const rf_kernel_args *args)
 static rf_status compute_forward(const rf_kernel_args *args)
 {
     const rf_attention_call a = rf_attention_call_of(args);
-    rf_attention_forward(args->in[Q].dtype, &a, args->scratch, args->threads);
+    rf_attention_forward(args->in[Q].dtype, args->precision, &a, args->scratch, args->threads);
     return RF_OK;
 }
 
 static rf_status compute_backward(const rf_kernel_args *args)
 {
     const rf_attention_call a = rf_attention_call_of(args);
-    rf_attention_backward(args->in[Q].dtype, &a, args->scratch, args->threads);
+    rf_attention_backward(args->in[Q].dtype, args->precision, &a, args->scratch, args->threads);
     return RF_OK;
 }
 

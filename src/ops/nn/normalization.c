@@ -46,7 +46,8 @@ rf_status rf_match_channels(const rf_tensor *vector, const char *name, rf_tensor
     if (rank != RF_UNKNOWN && rank < 2)
         return rf_error(RF_ERR_SHAPE, "x has shape %s, expected at least 2 axes",
                         rf_shape_text(x->shape).text);
-    if (vector->dtype != x->dtype)
+    bool is_mixed = rf_dtype_in(x->dtype, RF_HALVES) && vector->dtype == RF_FLOAT32;
+    if (vector->dtype != x->dtype && !is_mixed)
         return rf_error(RF_ERR_TYPE, "x is %s, but %s is %s", rf_dtype_name(x->dtype), name,
                         rf_dtype_name(vector->dtype));
     rf_shape last = RF_SHAPE(rank > 0 ? x->shape.dims[rank - 1] : RF_UNKNOWN);
@@ -70,8 +71,9 @@ static rf_status infer_vectors(const rf_infer_args *args, size_t first, size_t e
     for (size_t i = first; i < end; i++)
         RF_TRY(rf_match_channels(&args->in[i], args->def->inputs[i].name, x));
     int64_t channels = x->shape.rank > 0 ? x->shape.dims[x->shape.rank - 1] : RF_UNKNOWN;
+    rf_dtype statistics = args->in[first].dtype; /* float32, for images of bfloat16 or float16 */
     for (size_t i = 1; i < args->n_out; i++)
-        args->out[i] = (rf_tensor){ x->dtype, RF_SHAPE(i <= n_vectors ? channels : 0), NULL };
+        args->out[i] = (rf_tensor){ statistics, RF_SHAPE(i <= n_vectors ? channels : 0), NULL };
     return RF_OK;
 }
 

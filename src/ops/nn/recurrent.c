@@ -106,6 +106,7 @@ rf_recurrence rf_recurrence_of(const rf_kernel_args *args)
     const rf_tensor *in = args->in, *out = args->out;
     rf_recurrence r = {
         .dtype = in->dtype,
+        .precision = args->precision,
         .cell = cell_of(args->def),
         .reverse = ((const recurrent_attrs *)args->attrs)->reverse,
         .is_gradient = !args->def->gradient,

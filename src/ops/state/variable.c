@@ -149,7 +149,7 @@ static rf_value initialize_with(rf_graph *g, rf_node *node, rf_value initial)
 
 static rf_value make_trainable(rf_graph *g, rf_value variable)
 {
-    if (rf_dtype_in(rf_value_dtype(variable), RF_FLOATS))
+    if (rf_dtype_in(rf_value_dtype(variable), RF_ANY_FLOATS))
         rf_collection_add(g, RF_TRAINABLE_VARIABLES, variable);
     return variable;
 }

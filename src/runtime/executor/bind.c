@@ -65,6 +65,7 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
         .n_in = node->n_in,
         .out = out,
         .n_out = node->n_out,
+        .precision = e->config.kernels.precision,
         .first_element = rf_attrs_int(node->attrs, RF_FIRST_ELEMENT_ATTR, 0),
         .n_workers = (size_t)roles_of(e).workers,
     };
@@ -171,8 +172,7 @@ static rf_status bind(rf_executor *e)
     for (size_t i = 0; i < e->n_instructions; i++)
         e->instructions[i].args.scratch = e->scratch;
     RF_TRY(e->scratch ? rf_zero_copy_bind(e) : RF_ERR_MEMORY);
-    return rf_gpu_program_create(e->instructions, e->n_instructions, &e->arenas,
-                                 e->config.kernels.precision, &e->gpus);
+    return rf_gpu_program_create(e->instructions, e->n_instructions, &e->arenas, &e->gpus);
 }
 
 rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, rf_executor **out)

@@ -39,7 +39,7 @@ static int gpu_of(const rf_bound_instruction *bound)
 
 /* ---- Binding ---- */
 
-static rf_status prepare_work(rf_gpu_program *p, size_t index, rf_precision precision)
+static rf_status prepare_work(rf_gpu_program *p, size_t index)
 {
     rf_bound_instruction *bound = &p->instructions[index];
     const rf_node *node = bound->instruction.node;
@@ -55,7 +55,7 @@ static rf_status prepare_work(rf_gpu_program *p, size_t index, rf_precision prec
     work->call.op = rf_gpu_op_find(node->def->name);
     if (!work->call.op)
         return rf_node_error(rf_error(RF_ERR_UNSUPPORTED, "it has no kernel for a GPU"), node);
-    rf_status status = rf_gpu_call_prepare(&work->call, precision);
+    rf_status status = rf_gpu_call_prepare(&work->call);
     return status == RF_OK ? RF_OK : rf_node_error(status, node);
 }
 
@@ -118,8 +118,7 @@ static void find_segments(rf_gpu_program *p)
 }
 
 rf_status rf_gpu_program_create(rf_bound_instruction *instructions, size_t count,
-                                const rf_arenas *arenas, rf_precision precision,
-                                rf_gpu_program **out)
+                                const rf_arenas *arenas, rf_gpu_program **out)
 {
     *out = NULL;
     if (!arenas->pinner)
@@ -141,7 +140,7 @@ rf_status rf_gpu_program_create(rf_bound_instruction *instructions, size_t count
         if (instructions[i].maker)
             instructions[i].gpu = instructions[i].maker->gpu;
         else if (gpu_of(&instructions[i]) != RF_HOST)
-            RF_TRY(prepare_work(p, i, precision));
+            RF_TRY(prepare_work(p, i));
     }
     for (card_state *s = p->cards; s < p->cards + RF_MOST_GPUS; s++)
         if (s->card)

@@ -10,8 +10,7 @@ typedef struct rf_gpu_program rf_gpu_program;
 /* Gives each of the instructions that concerns a GPU its `gpu` and its scratch. They and the arenas
  * are borrowed. *out is NULL if there is none; otherwise destroy it, even after a failure. */
 rf_status rf_gpu_program_create(rf_bound_instruction *instructions, size_t count,
-                                const rf_arenas *arenas, rf_precision precision,
-                                rf_gpu_program **out);
+                                const rf_arenas *arenas, rf_gpu_program **out);
 
 /* Waits for the GPUs, unless the last run has ended. NULL is harmless. */
 void rf_gpu_program_destroy(rf_gpu_program *program);

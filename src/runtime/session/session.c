@@ -32,11 +32,10 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
     rf_precision precision;
     RF_TRY(choose_device(engine, options->device, &prefers_gpu));
     RF_TRY(rf_precision_find(options->precision, &precision));
-    if (precision != RF_PRECISION_FLOAT32 && !engine->gpus.each)
+    if (precision == RF_PRECISION_TF32 && !engine->gpus.each)
         return rf_error(RF_ERR_UNSUPPORTED,
-                        "the precision %s is for GPUs, and the device is cpu; choose the device "
-                        "cuda, or the precision float32",
-                        options->precision);
+                        "the precision tf32 is for GPUs, and the device is cpu; choose the device "
+                        "cuda, or the precision float32 or bfloat16");
     rf_session *s = rf_alloc(1, sizeof *s);
     if (!s)
         return RF_ERR_MEMORY;

@@ -6,6 +6,7 @@
 #include "base/trace.h"
 #include "graph/table.h"
 #include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/sgemm_bfloat16.h"
 #include "optimizer/optimizer.h"
 #include "runtime/rank/cluster.h"
 #include "train/job/warnings.h"
@@ -316,11 +317,15 @@ rf_status rf_reporter_write_summary(const rf_reporter *r, double launched_at)
 /* What computes: the cards, or the CPU's libraries. */
 static void describe_device(const rf_worker *w, char *text, size_t size)
 {
+    const char *precision = rf_setting_find(w->config->root, "train.precision")->text;
     if (rf_cluster_card(w->cluster, 0))
-        snprintf(text, size, "%s on %s", rf_setting_find(w->config->root, "train.precision")->text,
-                 rf_cluster_describe_gpus(w->cluster).text);
-    else
+        snprintf(text, size, "%s on %s", precision, rf_cluster_describe_gpus(w->cluster).text);
+    else if (strcmp(precision, "float32") == 0)
         snprintf(text, size, "%s", rf_gemm_description());
+    else
+        snprintf(text, size, "%s %s", precision,
+                 rf_bfloat16_product_here() ? "on AVX-512 BF16"
+                                            : "emulated, which is slower than float32");
 }
 
 static void note_idle_gpu(const rf_cluster *cluster)

@@ -63,6 +63,15 @@ def test_samples_match_tensorflow(name):
             np.testing.assert_allclose(got, want, *tolerances)
 
 
+def test_a_float16_feed_is_rounded_unless_it_overflows():
+    nodes = [node("x", "Placeholder", dtype=dtype(19)), node("y", "Square", "x")]
+    x = np.array([0.1, -3.3, 1e-3, 255], "f4")
+    for fed in (x, x.astype("f2")):
+        assert_same(fetch(nodes, ["y"], x=fed)[0], x.astype("f2") ** 2)
+    said = run(nodes, "--fetch y", status=2, x=np.float32(7e4)).stderr
+    assert "holds 70000, which is beyond the range of float16" in said
+
+
 def test_every_dtype_crosses_six_ranks():
     tasks = [f"/job:{job}/replica:0/task:{i}/cpu:0" for i in range(3) for job in ("ps", "worker")]
     nodes, feeds = [], {}
@@ -249,7 +258,7 @@ FLOAT = {"dtype": dtype("float32")}
             "pass the limit",
         ),
         ([node("y", "Const", value=tensor("float32", [1] * 9), **FLOAT)], "9 axes; the limit is 8"),
-        ([node("y", "Placeholder", dtype=dtype(19))], "float16 is not supported"),
+        ([node("y", "Placeholder", dtype=dtype(17))], "uint16 is not supported"),
         ([node("y", "Neg", "x", T=dtype("int32")), X], "cannot mix int32 with float32"),
         (
             [node("y", "Neg", "x", fast=True), X],

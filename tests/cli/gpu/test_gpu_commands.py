@@ -67,8 +67,6 @@ def predictions(*flags):
 def test_a_model_from_a_gpu_at_low_precision_serves_anywhere():
     write_mlp(features=64, units=64)
     low = "--precision=bfloat16"
-    assert_one_message(train(low, status=2), "bfloat16 is for GPUs")
-    assert not RUN.exists()
     assert "; bfloat16 on 1 x " in train(f"{ON_GPU} {low} train.epochs=1").stderr
     ran = summary()
     assert (ran["device"], ran["precision"]) == (GPU, "bfloat16")
@@ -81,6 +79,7 @@ def test_a_model_from_a_gpu_at_low_precision_serves_anywhere():
     on_cpu = predictions()
     np.testing.assert_allclose(predictions(f"--device={GPU}"), on_cpu, atol=1e-4)
     assert 1e-4 < np.abs(predictions(f"--device={GPU}", low) - on_cpu).max() < 0.1
+    np.testing.assert_allclose(predictions(f"--device={GPU}", low), predictions(low), atol=5e-3)
     rankflow("export", RUN, "--output=model.onnx")
 
     said = train("train.epochs=2", env={"RANKFLOW_SIM": "gpus=1"}).stderr

@@ -178,7 +178,7 @@ START_TEST(what_cannot_be_differentiated_is_named)
     y = rf_real(g, rf_complex(g, x, x));
     ASSERT_REFUSED(gradient_of(y, x), RF_ERR_UNSUPPORTED, "\"Complex:0\" is complex");
     y = rf_size(g, x);
-    ASSERT_REFUSED(gradient_of(y, x), RF_ERR_TYPE, "is int64, expected float32 or float64");
+    ASSERT_REFUSED(gradient_of(y, x), RF_ERR_TYPE, "is int64, expected a float");
 }
 END_TEST
 

@@ -3,12 +3,12 @@
 
 void rf_loop_equal(const rf_loop_args *args)
 {
-    RF_BINARY(ANY_DTYPE, bool, x == y);
+    RF_BINARY(C_DTYPES, bool, x == y);
 }
 
 void rf_loop_not_equal(const rf_loop_args *args)
 {
-    RF_BINARY(ANY_DTYPE, bool, x != y);
+    RF_BINARY(C_DTYPES, bool, x != y);
 }
 
 RF_VECTOR_LOOP(rf_loop_less)
@@ -71,7 +71,7 @@ void rf_loop_logical_not(const rf_loop_args *args)
 RF_VECTOR_LOOP(rf_loop_select)
 {
     const uint8_t *condition = args->in[0];
-    RF_FOR_ANY_DTYPE(args->dtype, {
+    RF_FOR_C_DTYPES(rf_dtype_in(args->dtype, RF_HALVES) ? RF_INT16 : args->dtype, {
         const element *xs = args->in[1], *ys = args->in[2];
         element *out = args->out;
         for (size_t i = 0, count = args->count; i < count; i++) {

@@ -8,8 +8,9 @@
 
 #include "base/threads.h"
 #include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/elementwise/bfloat16.h"
 #include "kernels/cpu/foreign.h"
-#include "kernels/cpu/gemm/sgemm.h"
+#include "kernels/cpu/gemm/sgemm_bfloat16.h"
 #include "kernels/cpu/reduce/bias.h"
 
 /* Each cut makes the library pack an operand once more. We allow one such element for this many
@@ -18,6 +19,7 @@
 #define MIN_TILE_WORK 0x1p20 /* multiply-adds that are worth waking a thread for */
 #define LEAST_OWN_COLUMNS 8
 #define TILE_MULTIPLE 16 /* keeps tiles on whole vectors and cache lines */
+#define ROUNDED_SIDE ((size_t)128)
 
 /* ---- The libraries ---- */
 
@@ -57,10 +59,17 @@ static double multiply_adds(const rf_gemm *gemm)
     return (double)gemm->m * (double)gemm->n * (double)gemm->k;
 }
 
+static bool rounds(const rf_gemm *gemm)
+{
+    return gemm->dtype == RF_FLOAT32 && gemm->precision == RF_PRECISION_BFLOAT16;
+}
+
 rf_gemm_library rf_gemm_choose(const rf_gemm *gemm)
 {
     if (rf_dtype_in(gemm->dtype, RF_INTEGERS))
         return RF_GEMM_LOOP;
+    if (rounds(gemm) && rf_bfloat16_product_here())
+        return RF_GEMM_BFLOAT16;
     bool fills_vectors = gemm->n >= LEAST_OWN_COLUMNS;
     return gemm->dtype == RF_FLOAT32 && fills_vectors && rf_sgemm_kernel_here() ? RF_GEMM_OWN
                                                                                 : RF_GEMM_OPENBLAS;
@@ -109,21 +118,31 @@ static rf_matrix matrix_of(const void *data, size_t stride, bool transpose)
     return (rf_matrix){ (float *)data, transpose ? 1 : stride, transpose ? stride : 1 };
 }
 
-static void multiply_with_own(const rf_gemm *gemm, const tile *t)
+static rf_sgemm sgemm_of(const rf_gemm *gemm, const tile *t)
 {
-    rf_sgemm product = {
-        .m = gemm->m,
-        .n = gemm->n,
+    return (rf_sgemm){
+        .m = t->m,
+        .n = t->n,
         .k = gemm->k,
         .a = matrix_of(t->a, t->lda, gemm->a.transpose),
         .b = matrix_of(t->b, t->ldb, gemm->b.transpose),
         .c = matrix_of(t->c, t->ldc, false),
         .adds = t->adds,
     };
-    rf_sgemm_method method = rf_sgemm_choose(&product);
-    product.m = t->m;
-    product.n = t->n;
-    rf_sgemm_run(rf_sgemm_kernel_here(), product, method);
+}
+
+static void multiply_with_own(const rf_gemm *gemm, const tile *t)
+{
+    rf_sgemm product = sgemm_of(gemm, t), whole = product;
+    whole.m = gemm->m;
+    whole.n = gemm->n;
+    rf_sgemm_run(rf_sgemm_kernel_here(), product, rf_sgemm_choose(&whole));
+}
+
+static void multiply_in_bfloat16(const rf_gemm *gemm, const tile *t)
+{
+    const rf_sgemm product = sgemm_of(gemm, t);
+    rf_bfloat16_product_here()(&product);
 }
 
 static void clear_tile(const rf_gemm *gemm, const tile *t)
@@ -151,6 +170,56 @@ static void multiply_with_loop(const rf_gemm *gemm, const tile *t)
             }
         }
     });
+}
+
+static void (*const multiply_with[])(const rf_gemm *gemm, const tile *t) = {
+    [RF_GEMM_LOOP] = multiply_with_loop,
+    [RF_GEMM_OPENBLAS] = multiply_with_openblas,
+    [RF_GEMM_OWN] = multiply_with_own,
+    [RF_GEMM_BFLOAT16] = multiply_in_bfloat16,
+};
+
+/* Keeps the layout, with ROUNDED_SIDE elements between the starts of stored rows. */
+static void round_block(rf_matrix from, size_t rows, size_t columns, bool transposed, float *to)
+{
+    size_t stride = transposed ? from.across : from.down;
+    for (size_t i = 0; i < (transposed ? columns : rows); i++)
+        rf_bfloat16_round(from.data + i * stride, transposed ? rows : columns,
+                          to + i * ROUNDED_SIDE);
+}
+
+/* Without instructions for bfloat16, a float32 library multiplies rounded copies of blocks. The
+ * blocks along k are the same for any tile. Not inlined, so that no other product needs their
+ * stack. */
+__attribute__((noinline)) static void multiply_rounded(const rf_gemm *gemm, rf_gemm_library library,
+                                                       const tile *t)
+{
+    _Alignas(RF_ALIGNMENT) float a[ROUNDED_SIDE * ROUNDED_SIDE], b[ROUNDED_SIDE * ROUNDED_SIDE];
+    const rf_sgemm all = sgemm_of(gemm, t);
+    rf_gemm shallow = *gemm;
+    tile block = { .a = a, .b = b, .lda = ROUNDED_SIDE, .ldb = ROUNDED_SIDE, .ldc = t->ldc };
+    for (size_t j = 0; j < all.n; j += ROUNDED_SIDE) {
+        block.n = RF_MIN(ROUNDED_SIDE, all.n - j);
+        for (size_t p = 0; p < all.k; p += ROUNDED_SIDE) {
+            shallow.k = RF_MIN(ROUNDED_SIDE, all.k - p);
+            block.adds = t->adds || p > 0;
+            round_block(rf_matrix_from(all.b, p, j), shallow.k, block.n, gemm->b.transpose, b);
+            for (size_t i = 0; i < all.m; i += ROUNDED_SIDE) {
+                block.m = RF_MIN(ROUNDED_SIDE, all.m - i);
+                block.c = rf_matrix_from(all.c, i, j).data;
+                round_block(rf_matrix_from(all.a, i, p), block.m, shallow.k, gemm->a.transpose, a);
+                multiply_with[library](&shallow, &block);
+            }
+        }
+    }
+}
+
+static void multiply(const rf_gemm *gemm, rf_gemm_library library, const tile *t)
+{
+    if (rounds(gemm) && library != RF_GEMM_BFLOAT16)
+        multiply_rounded(gemm, library, t);
+    else
+        multiply_with[library](gemm, t);
 }
 
 /* ---- Tiling ---- */
@@ -195,7 +264,7 @@ static void cut_by_shape(tiling *work)
     work->columns = cut_into(gemm->n, columns);
 }
 
-/* Our own kernel's bits do not depend on the cuts, so each thread gets one tile, as square as the
+/* Our own kernels' bits do not depend on the cuts, so each thread gets one tile, as square as the
  * factors of their number allow. */
 static void cut_by_threads(tiling *work, size_t threads)
 {
@@ -219,12 +288,6 @@ static const char *matrix_in_batch(const rf_gemm_operand *operand, rf_shape batc
     return matrix;
 }
 
-static void (*const multiply_with[])(const rf_gemm *gemm, const tile *t) = {
-    [RF_GEMM_LOOP] = multiply_with_loop,
-    [RF_GEMM_OPENBLAS] = multiply_with_openblas,
-    [RF_GEMM_OWN] = multiply_with_own,
-};
-
 static void run_tile(const void *context, size_t item)
 {
     const tiling *work = context;
@@ -246,7 +309,7 @@ static void run_tile(const void *context, size_t item)
               (gemm->a.transpose ? top : top * t.lda) * size;
         t.b = matrix_in_batch(&gemm->b, gemm->batch, index) +
               (gemm->b.transpose ? left * t.ldb : left) * size;
-        multiply_with[work->library](gemm, &t);
+        multiply(gemm, work->library, &t);
     } else {
         clear_tile(gemm, &t);
     }
@@ -262,7 +325,7 @@ void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
     pthread_once(&set_up_once, set_up);
     size_t products = (size_t)rf_shape_count(gemm->batch);
     tiling work = { .gemm = gemm, .library = library };
-    if (library == RF_GEMM_OWN)
+    if (library == RF_GEMM_OWN || library == RF_GEMM_BFLOAT16)
         cut_by_threads(&work, (size_t)threads / RF_MAX(products, 1));
     else
         cut_by_shape(&work);
@@ -272,16 +335,22 @@ void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
                     &work);
 }
 
-void rf_gemm_parts(rf_dtype dtype, size_t m, size_t n, size_t k, rf_gemm_part a, rf_gemm_part b,
-                   rf_gemm_part c, bool adds)
+void rf_gemm_parts(rf_dtype dtype, rf_precision precision, size_t m, size_t n, size_t k,
+                   rf_gemm_part a, rf_gemm_part b, rf_gemm_part c, bool adds)
 {
     const rf_gemm gemm = {
-        dtype, .m = m, .n = n, .k = k, .a.transpose = a.transpose, .b.transpose = b.transpose
+        dtype,
+        .m = m,
+        .n = n,
+        .k = k,
+        .a.transpose = a.transpose,
+        .b.transpose = b.transpose,
+        .precision = precision,
     };
     const tile t = { m, n, a.data, b.data, c.data, a.stride, b.stride, c.stride, adds };
     pthread_once(&set_up_once, set_up);
     if (m && n && k)
-        multiply_with[rf_gemm_choose(&gemm)](&gemm, &t);
+        multiply(&gemm, rf_gemm_choose(&gemm), &t);
     else if (n && !adds)
         clear_tile(&gemm, &t);
 }

@@ -4,6 +4,7 @@
 #define RF_KERNELS_CPU_GEMM_GEMM_H
 
 #include "kernels/cpu/copy.h"
+#include "tensor/tensor.h"
 
 #define RF_GEMM_MAX_SIZE INT32_MAX /* of m, n and k, since BLAS counts in ints */
 
@@ -23,15 +24,17 @@ typedef struct rf_gemm {
     void *c;
     const void *bias; /* if not NULL, each tile then goes through rf_add_to_rows() */
     bool relu;
+    rf_precision precision; /* tf32 counts as float32 */
 } rf_gemm;
 
 typedef enum rf_gemm_library {
     RF_GEMM_LOOP,     /* integers */
     RF_GEMM_OPENBLAS, /* floats and complex numbers */
     RF_GEMM_OWN,      /* float32, on a CPU that product.h has a kernel for */
+    RF_GEMM_BFLOAT16, /* float32 at that precision, on a CPU with instructions for it */
 } rf_gemm_library;
 
-/* Depends only on the dtype, the shape and the kind of CPU. */
+/* Depends only on the dtype, the precision, the shape and the kind of CPU. */
 rf_gemm_library rf_gemm_choose(const rf_gemm *gemm);
 
 void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads);
@@ -45,8 +48,8 @@ typedef struct rf_gemm_part {
 
 /* For fused kernels: c [m, n] = a [m, k] x b [k, n] in floats, on the calling thread, or with
  * `adds` c += that. c is not transposed. Any size may be 0. */
-void rf_gemm_parts(rf_dtype dtype, size_t m, size_t n, size_t k, rf_gemm_part a, rf_gemm_part b,
-                   rf_gemm_part c, bool adds);
+void rf_gemm_parts(rf_dtype dtype, rf_precision precision, size_t m, size_t n, size_t k,
+                   rf_gemm_part a, rf_gemm_part b, rf_gemm_part c, bool adds);
 
 /* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
 const char *rf_gemm_description(void);

@@ -13,7 +13,8 @@
 
 static const rf_sgemm_kernel *kernel_for(const rf_packed *b)
 {
-    return b->dtype == RF_FLOAT32 ? rf_sgemm_kernel_here() : NULL;
+    bool is_plain = b->dtype == RF_FLOAT32 && b->precision != RF_PRECISION_BFLOAT16;
+    return is_plain ? rf_sgemm_kernel_here() : NULL;
 }
 
 static size_t parts_of(size_t length, size_t part)
@@ -91,8 +92,9 @@ static void multiply_unpacked(const rf_packed *b, size_t m, const void *a, void 
         .a = { .matrices.data = (char *)a },
         .b = { .matrices.data = (char *)b->data, .transpose = b->transpose },
         .c = c,
+        .precision = b->precision,
     };
-    rf_gemm_run(&gemm, RF_GEMM_OPENBLAS, 1);
+    rf_gemm_run(&gemm, rf_gemm_choose(&gemm), 1);
 }
 
 void rf_packed_multiply(const rf_packed *b, size_t m, const void *a, void *c)

@@ -11,9 +11,10 @@ typedef struct rf_packed {
     const void *data;
     bool transpose; /* data is [n, k] */
     void *panels;   /* aligned, of rf_packed_bytes() */
+    rf_precision precision;
 } rf_packed;
 
-/* If this is 0, products are OpenBLAS's, and a row's bits may depend on the number of rows. */
+/* If this is 0, products are rf_gemm_run()'s, and a row's bits may depend on how many there are. */
 size_t rf_packed_bytes(const rf_packed *b);
 
 /* The elements from one row of `columns` to the next, in a and in c. */

@@ -15,6 +15,7 @@
 typedef struct {
     const rf_attention_call *a;
     rf_dtype dtype;
+    rf_precision precision;
     size_t head;      /* counts through the batch */
     size_t real_keys; /* up to the last that is no padding */
     size_t first, rows;
@@ -92,7 +93,7 @@ static void start_block(block *b, size_t first)
     b->first = first;
     b->rows = RF_MIN(BLOCK_QUERIES, a->queries - first);
     b->keys = keys_seen(b, b->rows - 1);
-    rf_gemm_parts(b->dtype, b->rows, b->keys, a->depth, by_query(b, a->q, a->depth),
+    rf_gemm_parts(b->dtype, b->precision, b->rows, b->keys, a->depth, by_query(b, a->q, a->depth),
                   transposed(by_key(b, a->k, a->depth)), in_scratch(b, b->scores), false);
 }
 
@@ -206,22 +207,24 @@ static void forward_task(block *b, size_t task)
     start_head(b, task % heads);
     start_block(b, task / heads * BLOCK_QUERIES);
     weigh_keys(b);
-    rf_gemm_parts(b->dtype, b->rows, a->value_depth, b->keys, in_scratch(b, b->scores),
-                  by_key(b, a->v, a->value_depth), by_query(b, a->y, a->value_depth), false);
+    rf_gemm_parts(b->dtype, b->precision, b->rows, a->value_depth, b->keys,
+                  in_scratch(b, b->scores), by_key(b, a->v, a->value_depth),
+                  by_query(b, a->y, a->value_depth), false);
 }
 
 /* Adds weights^T x to the gradient of the keys that the block sees. */
 static void add_to_keys(const block *b, void *weights, const void *x, void *sums, size_t depth)
 {
-    rf_gemm_parts(b->dtype, b->keys, depth, b->rows, transposed(in_scratch(b, weights)),
-                  by_query(b, x, depth), by_key(b, sums, depth), b->first > 0);
+    rf_gemm_parts(b->dtype, b->precision, b->keys, depth, b->rows,
+                  transposed(in_scratch(b, weights)), by_query(b, x, depth), by_key(b, sums, depth),
+                  b->first > 0);
 }
 
 /* A product of no terms. */
 static void clear_keys_from(const block *b, size_t first, void *sums, size_t depth)
 {
     const rf_gemm_part none = { 0 };
-    rf_gemm_parts(b->dtype, b->a->keys - first, depth, 0, none, none,
+    rf_gemm_parts(b->dtype, b->precision, b->a->keys - first, depth, 0, none, none,
                   rows_of(b, sums, b->a->keys, depth, first), false);
 }
 
@@ -236,11 +239,11 @@ static void backward_task(block *b, size_t head)
     clear_keys_from(b, set, a->dv, a->value_depth);
     for (size_t first = 0; first < a->queries; first += BLOCK_QUERIES) {
         start_block(b, first);
-        rf_gemm_parts(b->dtype, b->rows, b->keys, a->value_depth,
+        rf_gemm_parts(b->dtype, b->precision, b->rows, b->keys, a->value_depth,
                       by_query(b, a->dy, a->value_depth),
                       transposed(by_key(b, a->v, a->value_depth)), in_scratch(b, b->slopes), false);
         find_slopes(b);
-        rf_gemm_parts(b->dtype, b->rows, a->depth, b->keys, in_scratch(b, b->slopes),
+        rf_gemm_parts(b->dtype, b->precision, b->rows, a->depth, b->keys, in_scratch(b, b->slopes),
                       by_key(b, a->k, a->depth), by_query(b, a->dq, a->depth), false);
         add_to_keys(b, b->slopes, a->q, a->dk, a->depth);
         add_to_keys(b, b->scores, a->dy, a->dv, a->value_depth);
@@ -249,6 +252,7 @@ static void backward_task(block *b, size_t head)
 
 typedef struct {
     rf_dtype dtype;
+    rf_precision precision;
     const rf_attention_call *a;
     char *scratch;
     void (*do_task)(block *b, size_t task);
@@ -259,7 +263,7 @@ typedef struct {
 static void do_share(const void *context, size_t share)
 {
     const attention_job *job = context;
-    block b = { job->a, job->dtype, .stride = stride_for(job->a->keys) };
+    block b = { job->a, job->dtype, job->precision, .stride = stride_for(job->a->keys) };
     size_t row_bytes = b.stride * rf_dtype_size(b.dtype);
     b.is_real = job->scratch + share * SCRATCH_ROWS * row_bytes;
     b.scores = (char *)b.is_real + row_bytes;
@@ -289,14 +293,17 @@ size_t rf_attention_scratch_bytes(rf_dtype dtype, const rf_attention_call *a, in
     return most_shares(a, threads) * SCRATCH_ROWS * stride_for(a->keys) * rf_dtype_size(dtype);
 }
 
-void rf_attention_forward(rf_dtype dtype, const rf_attention_call *a, void *scratch, int threads)
+void rf_attention_forward(rf_dtype dtype, rf_precision precision, const rf_attention_call *a,
+                          void *scratch, int threads)
 {
     size_t tasks = a->batch * a->heads * blocks_of(a);
-    run_job((attention_job){ dtype, a, scratch, forward_task, .tasks = tasks }, threads);
+    run_job((attention_job){ dtype, precision, a, scratch, forward_task, .tasks = tasks }, threads);
 }
 
-void rf_attention_backward(rf_dtype dtype, const rf_attention_call *a, void *scratch, int threads)
+void rf_attention_backward(rf_dtype dtype, rf_precision precision, const rf_attention_call *a,
+                           void *scratch, int threads)
 {
     size_t tasks = a->batch * a->heads;
-    run_job((attention_job){ dtype, a, scratch, backward_task, .tasks = tasks }, threads);
+    run_job((attention_job){ dtype, precision, a, scratch, backward_task, .tasks = tasks },
+            threads);
 }

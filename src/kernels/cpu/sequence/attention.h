@@ -4,15 +4,17 @@
 #define RF_KERNELS_CPU_SEQUENCE_ATTENTION_H
 
 #include "kernels/common/attention.h"
-#include "rankflow/tensor.h"
+#include "tensor/tensor.h"
 
 /* For either direction. It reads only the sizes. */
 size_t rf_attention_scratch_bytes(rf_dtype dtype, const rf_attention_call *a, int threads);
 
 /* Sets y and log_sums. */
-void rf_attention_forward(rf_dtype dtype, const rf_attention_call *a, void *scratch, int threads);
+void rf_attention_forward(rf_dtype dtype, rf_precision precision, const rf_attention_call *a,
+                          void *scratch, int threads);
 
 /* Sets dq, dk and dv. */
-void rf_attention_backward(rf_dtype dtype, const rf_attention_call *a, void *scratch, int threads);
+void rf_attention_backward(rf_dtype dtype, rf_precision precision, const rf_attention_call *a,
+                           void *scratch, int threads);
 
 #endif

@@ -50,7 +50,8 @@ static job plan_job(const rf_recurrence *r, int threads)
     job j = {
         .r = r,
         .kernel = { (rf_dtype)r->dtype, r->is_gradient ? gates : r->units,
-                    r->is_gradient ? r->units : gates, r->kernel, r->is_gradient, NULL },
+                    r->is_gradient ? r->units : gates, r->kernel, r->is_gradient, NULL,
+                    (rf_precision)r->precision },
         .size = rf_dtype_size((rf_dtype)r->dtype),
         .rows = LIBRARY_ROWS,
     };

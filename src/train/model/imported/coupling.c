@@ -179,7 +179,7 @@ static rf_combination combination_of_reduction(const search *s, const rf_node *n
 {
     if (RF_NODE_OP_IS(node, "Sum", "L2Loss", "MatMul", "UnsortedSegmentSum"))
         return RF_COMBINATION_SUM;
-    bool is_mean = RF_NODE_OP_IS(node, "Mean") && rf_dtype_in(node->out[0].dtype, RF_FLOATS) &&
+    bool is_mean = RF_NODE_OP_IS(node, "Mean") && rf_dtype_in(node->out[0].dtype, RF_ANY_FLOATS) &&
                    !axes_of(s, node->in[0]).unknown;
     return is_mean ? RF_COMBINATION_MEAN : RF_COMBINATION_NONE;
 }
@@ -188,7 +188,7 @@ static rf_combination combination_of_reduction(const search *s, const rf_node *n
 static bool takes_count(const search *s, const rf_node *node)
 {
     if (!rf_op_def_writes(node->def) &&
-        !(RF_NODE_OP_IS(node, "Cast") && rf_dtype_in(node->out[0].dtype, RF_FLOATS)))
+        !(RF_NODE_OP_IS(node, "Cast") && rf_dtype_in(node->out[0].dtype, RF_ANY_FLOATS)))
         return false;
     rf_edge count = node->in[node->n_in - 1];
     rf_coupled_node facts = facts_of(s, count);

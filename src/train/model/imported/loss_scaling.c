@@ -24,10 +24,10 @@ static rf_status make_up(const evaluation *e, const rf_node *node, rf_tensor *va
     double terms = is_sum ? (double)rf_batch_sizes[e->which] : 1;
     double term = 0.25 + fmod(node->id * 0.618034, 0.5);
     rf_value one = rf_scalar(e->g, value->dtype,
-                             value->dtype == RF_BOOL                 ? 1
-                             : rf_dtype_in(value->dtype, RF_INEXACT) ? terms * term
-                             : rf_dtype_in(value->dtype, RF_INDICES) ? terms
-                                                                     : 1);
+                             value->dtype == RF_BOOL                             ? 1
+                             : rf_dtype_in(value->dtype, RF_INEXACT | RF_HALVES) ? terms * term
+                             : rf_dtype_in(value->dtype, RF_INDICES)             ? terms
+                                                                                 : 1);
     rf_tensor element;
     RF_TRY(rf_value_constant(one, &element));
     size_t size = rf_dtype_size(value->dtype), count = rf_tensor_count(value);
@@ -93,7 +93,7 @@ static rf_status compare(const evaluation *both, rf_edge edge, double factor, bo
     RF_TRY(value_of(&both[RF_SMALL_BATCH], edge, &a));
     RF_TRY(value_of(&both[RF_LARGE_BATCH], edge, &b));
     *agrees = true;
-    for (int64_t i = 0; rf_dtype_in(a.dtype, RF_FLOATS) && i < rf_shape_count(a.shape); i++) {
+    for (int64_t i = 0; rf_dtype_in(a.dtype, RF_ANY_FLOATS) && i < rf_shape_count(a.shape); i++) {
         double expected = factor * rf_tensor_at(&a, i), got = rf_tensor_at(&b, i);
         *agrees &= isnan(expected) ? isnan(got) : fabs(got - expected) <= TOLERANCE * fabs(got);
     }

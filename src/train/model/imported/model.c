@@ -25,7 +25,7 @@ static const rf_node *maker_of(const rf_graph *g, rf_value value)
 {
     const rf_node *node = g->nodes.at[value.node];
     while (rf_node_is(node, RF_OP_VIEW) ||
-           (RF_NODE_OP_IS(node, "Cast") && rf_dtype_in(node->out[0].dtype, RF_FLOATS)))
+           (RF_NODE_OP_IS(node, "Cast") && rf_dtype_in(node->out[0].dtype, RF_ANY_FLOATS)))
         node = node->in[0].node;
     return node;
 }

@@ -69,7 +69,7 @@ static rf_status fit_input(rf_graph *g, const rf_setting *wire, rf_tensor taken,
         return rf_error(RF_ERR_SHAPE, "the data has shape %s, but \"%s\" takes %s",
                         rf_shape_text(given.shape).text, wire->text,
                         rf_shape_text(taken.shape).text);
-    if (rf_dtype_in(given.dtype, RF_FLOATS) && !rf_dtype_in(taken.dtype, RF_INEXACT))
+    if (rf_dtype_in(given.dtype, RF_FLOATS) && !rf_dtype_in(taken.dtype, RF_INEXACT | RF_HALVES))
         return rf_error(RF_ERR_TYPE,
                         "the data is %s, but \"%s\" takes %s; store it as integers or, for a "
                         "table, set inputs.%s.type",
