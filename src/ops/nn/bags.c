@@ -12,6 +12,18 @@
 
 /* ---- RfListPlaces: the index, the list and the position of each item in use ---- */
 
+typedef struct {
+    int64_t longest; /* of one list; 0 if only the room for all of them bounds it */
+} places_attrs;
+
+/* A micro-batch has only a few of the lists whose items are fed. */
+static int64_t most_places(const void *attrs, const rf_tensor *in)
+{
+    int64_t longest = ((const places_attrs *)attrs)->longest, room = in[0].shape.dims[0];
+    int64_t lists = (int64_t)rf_tensor_count(&in[1]) / 2;
+    return longest > 0 && lists < room / longest ? RF_MAX(lists * longest, 1) : room;
+}
+
 static rf_status infer_places(const rf_infer_args *args)
 {
     int rank = args->in[0].shape.rank;
@@ -32,6 +44,7 @@ static rf_status compute_places(const rf_kernel_args *args)
     int64_t *indices = args->out[0].data, *lists = args->out[1].data,
             *positions = args->out[2].data;
     int64_t room = args->in[0].shape.dims[0], used = 0;
+    int64_t longest = ((const places_attrs *)args->attrs)->longest;
     for (size_t list = 0, count = rf_tensor_count(&args->in[1]) / 2; list < count; list++) {
         int64_t start = rf_tensor_int(&args->in[1], 2 * list),
                 length = rf_tensor_int(&args->in[1], 2 * list + 1);
@@ -40,6 +53,10 @@ static rf_status compute_places(const rf_kernel_args *args)
                             "list %zu has %" PRId64 " items from %" PRId64
                             " on, but there are only %" PRId64 " for all lists",
                             list, length, start, room);
+        if (longest > 0 && length > longest)
+            return rf_error(RF_ERR_ARGUMENT,
+                            "list %zu has %" PRId64 " items, but the most is %" PRId64, list,
+                            length, longest);
         for (int64_t position = 0; position < length; position++, used++) {
             indices[used] = start + position;
             lists[used] = (int64_t)list;
@@ -57,15 +74,18 @@ static const rf_op_def op_places = {
     .symbol = "list_places",
     .inputs = { { "items", "T", RF_ANY_DTYPE, 0 }, { "spans", "Tspans", RF_INDICES, 0 } },
     .n_outputs = 3,
+    .attrs = (const rf_attr_def[]){ RF_DEFAULT(places_attrs, longest, INT, 0), { 0 } },
+    .attrs_size = sizeof(places_attrs),
     .infer = infer_places,
-    .most_rows = rf_count_input_0,
+    .most_rows = most_places,
     .compute = compute_places,
 };
 RF_REGISTER_OP(op_places)
 
-rf_lists rf_lists_of(rf_graph *g, rf_value items, rf_value spans)
+rf_lists rf_lists_of(rf_graph *g, rf_value items, rf_value spans, int64_t longest)
 {
-    rf_value index = rf_graph_add(g, &op_places, NULL, RF_LIST(items, spans), NULL);
+    rf_value index = rf_graph_add(g, &op_places, NULL, RF_LIST(items, spans),
+                                  RF_ATTRS(RF_ATTR_INT("longest", longest)));
     rf_value lengths =
         rf_gather(g, spans, rf_scalar(g, RF_INT32, 1), rf_value_shape(spans).rank - 1);
     return (rf_lists){ lengths, index, rf_value_output(index, 1), rf_value_output(index, 2) };

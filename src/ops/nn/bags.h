@@ -18,7 +18,8 @@ typedef struct rf_lists {
     rf_value index, list, position;
 } rf_lists;
 
-rf_lists rf_lists_of(rf_graph *g, rf_value items, rf_value spans);
+/* No list has more than `longest` items, unless that is 0. */
+rf_lists rf_lists_of(rf_graph *g, rf_value items, rf_value spans, int64_t longest);
 
 /* The same from TensorFlow's ops, for exports. */
 rf_lists rf_lists_unfused(rf_graph *g, rf_value spans);

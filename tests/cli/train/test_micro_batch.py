@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -225,6 +226,32 @@ def test_a_worker_needs_the_activations_of_one_part_and_sends_one_sum():
     assert parts["buffer_bytes"] < whole["buffer_bytes"] / 8
     assert parts["bytes_received"] == whole["bytes_received"]
     assert parts["bytes_sent"] == pytest.approx(whole["bytes_sent"], abs=64)
+
+
+def test_lists_are_cut_too_and_take_room_in_proportion():
+    random = np.random.default_rng(0)
+    cells = ("|".join(f"t{i}" for i in random.integers(20, size=n % 9)) for n in range(53))
+    Path("train.csv").write_text("tags,y\n" + "".join(f"{cell},{len(cell)}\n" for cell in cells))
+    bag = {"layer": "embedding", "name": "bag", "output_dim": 64, "combiner": "mean"}
+    write_config(
+        {
+            "data": {"train": "train.csv"},
+            "inputs": {"tags": {"type": "category", "split": "|"}, "y": {}},
+            "model": [bag, {"layer": "dense", "units": 1}],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": "sgd",
+            "train": {"batch_size": 48, "epochs": 2},
+        }
+    )
+    want, got = trained(""), trained("train.micro_batch=2")
+    np.testing.assert_allclose(got["bag/embeddings"], want["bag/embeddings"], atol=1e-4)
+    assert_same_bits(trained("train.micro_batch=2 --workers 2"), got)
+
+    def buffers(*flags):
+        result = rankflow("plan", "job.yaml", "--json", *flags)
+        return json.loads(result.stdout)["ranks"][0]["buffer_bytes"]
+
+    assert buffers("--set=train.micro_batch=2") < 2 * buffers()
 
 
 def test_a_loss_that_is_not_finite_fails_its_step():

@@ -278,7 +278,8 @@ static rf_value combine_weighted(const rf_layer *layer, rf_value rows, rf_value 
 static void embed_lists(const rf_layer *layer, rf_value table, rf_value items, rf_layer_output *out)
 {
     rf_graph *g = layer->g;
-    const rf_lists lists = rf_lists_of(g, items, layer->inputs[0].fed);
+    const rf_lists lists =
+        rf_lists_of(g, items, layer->inputs[0].fed, layer->inputs[0].source->bounds.longest);
     rf_value rows = look_up(layer, table, rf_gather(g, items, lists.index, 0), RF_NO_PADDING);
     if (rf_setting_get(owner_settings(layer), TABLE "_regularizer"))
         penalize_rows(layer, rf_lists_fill_room(g, lists, rows, items));
