@@ -68,6 +68,7 @@ RF_GPU_FUNCTION float element_or_zero(rows x, int i, int column)
 
 /* ---- Products ---- */
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): u is declared */
 #define EACH_OWN(u) RF_UNROLL(4) for (int u = 0; u < OWN; u++)
 
 /* out = a b^T. */
@@ -137,6 +138,7 @@ RF_GPU_FUNCTION void scale_rows(const rf_gpu_block *block, rows x, const float *
 
 /* ---- Rows of scores. Thread t has every PARTS-th score of row t % TILE. ---- */
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): j is declared */
 #define EACH_SCORE(j, t) for (int j = (t) / TILE; j < TILE; j += PARTS)
 
 RF_GPU_FUNCTION rf_attention_noise noise_of(const place *at, int i)

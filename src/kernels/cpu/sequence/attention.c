@@ -100,14 +100,15 @@ static void start_block(block *b, size_t first)
 /* ---- Rows of scores. Loops cover whole vectors, and select what the query sees. Each is a pass of
  * its own, since a short loop's turns overlap better in the CPU. ---- */
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): j is declared */
 #define EACH_KEY(j, count) RF_INDEPENDENT for (size_t j = 0; j < (count); j++)
 
 /* Sets the scaled scores of a row, with -inf for the keys that it does not see. */
-#define HIDE_KEYS(row, seen, span)                                                  \
-    EACH_KEY(j, span)                                                               \
-    {                                                                               \
-        element score = (row)[j] * scale, real = is_real[j];                        \
-        (row)[j] = ((int32_t)j < (int32_t)(seen)) & (real > 0) ? score : -INFINITY; \
+#define HIDE_KEYS(row, seen, span)                                                    \
+    EACH_KEY(j, span)                                                                 \
+    {                                                                                 \
+        element score = (row)[j] * scale, real = is_real[j];                          \
+        (row)[j] = (((int32_t)j < (int32_t)(seen)) & (real > 0)) ? score : -INFINITY; \
     }
 
 #define DROP(row, span) \
