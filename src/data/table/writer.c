@@ -72,24 +72,37 @@ rf_piece *rf_table_begin_piece(const rf_table_writer *w, size_t index)
 typedef struct {
     rf_piece_filler *fill;
     void *context;
-    rf_failure *failures;
+    size_t index;
+    rf_failure *failure;
     locale_t locale; /* the caller's, in which numbers have a decimal point */
+    pthread_t thread;
+    bool has_thread;
 } filling;
 
-static void fill_piece(const void *context, size_t index)
+static void *fill_piece(void *argument)
 {
-    const filling *f = context;
-    const locale_t own = uselocale(f->locale);
-    f->failures[index].status = RF_OK;
-    rf_failure_keep(&f->failures[index], f->fill(f->context, index));
-    uselocale(own);
+    const filling *f = argument;
+    uselocale(f->locale);
+    f->failure->status = RF_OK;
+    rf_failure_keep(f->failure, f->fill(f->context, f->index));
+    return NULL;
 }
 
+/* The pool of compute threads would spin while the pieces are written and the next are read. */
 void rf_table_fill_pieces(const rf_table_writer *w, size_t count, rf_piece_filler *fill,
                           void *context)
 {
-    rf_parallel_for((int)count, count, fill_piece,
-                    &(filling){ fill, context, w->failures, uselocale((locale_t)0) });
+    filling all[MOST_PIECES];
+    for (size_t i = 0; i < count; i++) {
+        filling *f = &all[i];
+        *f = (filling){ fill, context, i, &w->failures[i], .locale = uselocale((locale_t)0) };
+        f->has_thread = i + 1 < count && rf_thread_start(fill_piece, f, &f->thread) == RF_OK;
+        if (!f->has_thread)
+            fill_piece(f);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (all[i].has_thread)
+            pthread_join(all[i].thread, NULL);
 }
 
 /* ---- Writing ---- */
