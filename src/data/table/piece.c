@@ -133,18 +133,14 @@ static rf_status read_name(const target *t, const rf_datum *datum, int64_t *out)
     rf_csv *csv = &t->piece->csv;
     char room[LONGEST_NUMBER];
     rf_cell cell = spell(datum, room);
-    if (t->spec->is_kept) {
-        cell = rf_cell_untrimmed(csv, cell);
-    } else if (is_gap(t, datum)) {
+    cell = t->spec->is_kept ? rf_cell_untrimmed(csv, cell) : rf_cell_trimmed(cell);
+    if (!t->spec->is_kept && rf_csv_is_missing(t->piece->request->options, &cell, false))
         return t->spec->fill ? rf_values_encode(values, NULL, t->where, out)
                              : rf_error(RF_ERR_FORMAT,
                                         "the value is missing; inputs.%s.fill can stand in for it",
                                         t->spec->name);
-    } else if (is_real(datum) && !is_exact_whole(datum)) {
+    if (!t->spec->is_kept && is_real(datum) && !is_exact_whole(datum))
         return refuse_inexact(datum);
-    } else {
-        cell = rf_cell_trimmed(cell);
-    }
     const char *name = rf_csv_text(csv, &cell);
     return name ? rf_values_encode(values, name, t->where, out) : RF_ERR_MEMORY;
 }
