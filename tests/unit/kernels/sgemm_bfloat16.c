@@ -17,7 +17,7 @@ static const size_t sizes[][3] = {
     { 133, 49, 64 }, { 19, 290, 300 }, { 16, 16, 771 },
 };
 
-static double nearest(float x)
+static double nearest(double x)
 {
     int exponent;
     double fraction = frexp(x, &exponent);

@@ -131,7 +131,7 @@ static void cast(const rf_loop_args *args, rf_dtype to)
         between_c_dtypes(to)(args);
         return;
     }
-    float floats[FLOATS_AT_A_TIME];
+    float floats[FLOATS_AT_A_TIME] = { 0 };
     for (size_t at = 0; at < args->count; at += FLOATS_AT_A_TIME) {
         size_t count = RF_MIN(args->count - at, FLOATS_AT_A_TIME);
         widen(args->dtype, (const char *)args->in[0] + at * rf_dtype_size(args->dtype), count,
