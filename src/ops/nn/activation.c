@@ -72,17 +72,17 @@ RELATIVE(silu, "RfSilu", RF_FLOATS, in, NULL)
 
 rf_value rf_gelu(rf_graph *g, rf_value x)
 {
-    return rf_graph_add(g, &op_gelu, NULL, &x, 1, NULL);
+    return rf_graph_add(g, &op_gelu, "gelu", &x, 1, NULL);
 }
 
 rf_value rf_gelu_tanh(rf_graph *g, rf_value x)
 {
-    return rf_graph_add(g, &op_gelu_tanh, NULL, &x, 1, NULL);
+    return rf_graph_add(g, &op_gelu_tanh, "gelu_tanh", &x, 1, NULL);
 }
 
 rf_value rf_silu(rf_graph *g, rf_value x)
 {
-    return rf_graph_add(g, &op_silu, NULL, &x, 1, NULL);
+    return rf_graph_add(g, &op_silu, "silu", &x, 1, NULL);
 }
 
 /* ---- LeakyRelu. At the kink the derivative is alpha. ---- */

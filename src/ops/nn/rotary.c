@@ -59,6 +59,7 @@ static void gradient(rf_graph *g, const rf_grad_args *args)
 
 static const rf_op_def op_rotary = {
     .name = "RfRotary",
+    .label = "rotary",
     .symbol = "rotary",
     .inputs = { { "x", "T", RF_FLOATS, 0 },
                 { "cosines", "T", RF_FLOATS, 0 },
