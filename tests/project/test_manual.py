@@ -31,6 +31,14 @@ def test_the_tutorial():
         )
 
 
+def test_the_messages_for_troubleshooting_are_in_the_source():
+    files = [file for folder in ("src", "launcher") for file in (ROOT / folder).rglob("*.c")]
+    source = re.sub(r'"\s+"', "", "".join(file.read_text() for file in files))  # joins literals
+    messages = re.findall(r"^\| `([^`]+)` \|", prose(DOCS / "troubleshooting.md"), re.M)
+    parts = [part.strip() for message in messages for part in message.split("...")]
+    assert parts and not [part for part in parts if part not in source]
+
+
 # ---- Links ----
 
 
