@@ -1,12 +1,13 @@
 #include "compile/copy_ops.h"
 #include "compile/passes.h"
 #include "graph/widen.h"
+#include "ops/array/gather.h"
 #include "ops/replica/wire_round.h"
 
-static bool rounds(const rf_graph *g)
+static bool has_op(const rf_graph *g, const rf_op_def *def)
 {
     for (size_t id = 0; id < g->nodes.count; id++)
-        if (g->nodes.at[id]->def == &rf_op_round)
+        if (g->nodes.at[id]->def == def)
             return true;
     return false;
 }
@@ -45,7 +46,8 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
                             rf_graph **graph)
 {
     bool prefetches = rf_target_prefetches_weights(target);
-    bool is_rounded = rounds(*graph), is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
+    bool is_rounded = has_op(*graph, &rf_op_round),
+         is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
         rf_place_nodes,
         widens(*graph) ? rf_widen_halves : NULL,
@@ -57,6 +59,7 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
         rf_shard_variables,
         is_narrowed ? rf_narrow_transfers : NULL,
         is_narrowed ? rf_sweep : NULL,
+        !target->check_numerics && has_op(*graph, &rf_op_segment_sum) ? rf_fuse_row_sums : NULL,
         prefetches ? rf_prefetch_weights : NULL,
         prefetches ? rf_sweep : NULL,
         needs_fan_out(*graph, target) ? rf_fan_out_through_client : NULL,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/cpu/blocks.h"
+#include "kernels/cpu/copy.h"
 #include "kernels/cpu/index/gather_scatter.h"
 #include "kernels/cpu/index/id_map.h"
 #include "kernels/gpu/gather.h"
@@ -197,6 +198,75 @@ const rf_op_def rf_op_collect = {
     .compute = compute_collect,
 };
 RF_REGISTER_OP(rf_op_collect)
+
+/* ---- RfSumRows ---- */
+
+typedef struct {
+    bool skips_negative; /* places */
+} sum_attrs;
+
+static const rf_attr_def sum_attr_defs[] = { RF_REQUIRED(sum_attrs, skips_negative, BOOL), { 0 } };
+
+static rf_status infer_sum(const rf_infer_args *args)
+{
+    const rf_tensor *count = &args->in[RF_SUM_ROWS_COUNT], *source = &args->in[RF_SUM_ROWS_SOURCES];
+    rf_shape segments = args->in[RF_SUM_ROWS_SEGMENTS].shape,
+             places = args->in[RF_SUM_ROWS_PLACES].shape;
+    if (!rf_shape_merge(segments, places, NULL))
+        return rf_error(RF_ERR_SHAPE, "the segment ids have shape %s, but the indices %s",
+                        rf_shape_text(segments).text, rf_shape_text(places).text);
+    const int64_t rows = count->data ? rf_tensor_int(count, 0) : RF_UNKNOWN;
+    if (count->data && rows < 0)
+        return rf_error(RF_ERR_SHAPE, "num_segments is negative");
+    args->out[0] = (rf_tensor){ source->dtype, rf_shape_with_rows(source->shape, rows), NULL };
+    return RF_OK;
+}
+
+static rf_status check_places(const rf_kernel_args *args, int bits)
+{
+    const rf_tensor *places = &args->in[RF_SUM_ROWS_PLACES],
+                    *sources = &args->in[RF_SUM_ROWS_SOURCES];
+    if (!bits)
+        return rf_indices_check_from(
+            places, ((const sum_attrs *)args->attrs)->skips_negative ? INT64_MIN : 0,
+            sources->shape.dims[0], "index");
+    for (size_t i = 0, count = rf_tensor_count(places); i < count; i++) {
+        const size_t place = (size_t)rf_index_at(places, i),
+                     shard = place & (((size_t)1 << bits) - 1);
+        if (shard >= args->n_in - RF_SUM_ROWS_SOURCES ||
+            place >> bits >= (size_t)sources[shard].shape.dims[0])
+            return too_few_rows();
+    }
+    return RF_OK;
+}
+
+static rf_status compute_sum(const rf_kernel_args *args)
+{
+    const rf_tensor *segments = &args->in[RF_SUM_ROWS_SEGMENTS], *sums = &args->out[0];
+    const int bits = shard_bits(args->n_in - RF_SUM_ROWS_SOURCES);
+    RF_TRY(check_places(args, bits));
+    RF_TRY(rf_indices_check_from(segments, INT64_MIN, sums->shape.dims[0], "index"));
+    rf_fill_tensor(sums, NULL);
+    rf_add_rows_from(sums, segments, &args->in[RF_SUM_ROWS_SOURCES], bits,
+                     &args->in[RF_SUM_ROWS_PLACES]);
+    return RF_OK;
+}
+
+const rf_op_def rf_op_sum_rows = {
+    .name = "RfSumRows",
+    .inputs = { { "segment_ids", "Tsegments", RF_ANY_INDICES, 0 },
+                { "num_segments", "Tnumsegments", RF_INDICES, RF_INPUT_CONST | RF_INPUT_SCALAR },
+                { "places", "Tplaces", RF_ANY_INDICES, 0 },
+                { "rows", "T", RF_ONLY(RF_FLOAT32) | RF_ONLY(RF_FLOAT64), RF_INPUT_LIST } },
+    .n_outputs = 1,
+    .attrs = sum_attr_defs,
+    .attrs_size = sizeof(sum_attrs),
+    .flags = RF_OP_PLAN_ONLY | RF_OP_ANY_LENGTH,
+    .infer = infer_sum,
+    .most_rows = rf_count_input_0,
+    .compute = compute_sum,
+};
+RF_REGISTER_OP(rf_op_sum_rows)
 
 /* ---- RfDeal ---- */
 

@@ -24,4 +24,13 @@ extern const rf_op_def rf_op_deal;
 /* (the last output of a route, each shard's rows): the row of each id. */
 extern const rf_op_def rf_op_collect;
 
+/* An UnsortedSegmentSum of what RfCollect would give. With one source, a place is a plain index. */
+extern const rf_op_def rf_op_sum_rows;
+enum {
+    RF_SUM_ROWS_SEGMENTS,
+    RF_SUM_ROWS_COUNT,
+    RF_SUM_ROWS_PLACES,
+    RF_SUM_ROWS_SOURCES
+};
+
 #endif

@@ -45,12 +45,10 @@ static rf_status compute_segment_sum(const rf_kernel_args *args)
     return RF_OK;
 }
 
-static const rf_op_def op_gather_or_zero;
-
 static void segment_sum_gradient(rf_graph *g, const rf_grad_args *args)
 {
     args->dx[0] =
-        rf_graph_add(g, &op_gather_or_zero, NULL, RF_LIST(args->dy[0], args->in[1]), NULL);
+        rf_graph_add(g, &rf_op_gather_or_zero, NULL, RF_LIST(args->dy[0], args->in[1]), NULL);
 }
 
 const rf_op_def rf_op_segment_sum = {
@@ -128,7 +126,7 @@ static rf_status compute_gather(const rf_kernel_args *args)
     rf_shape shape = args->in[0].shape;
     rf_gather_axes axes;
     RF_TRY(rf_gather_axes_of(args, &axes));
-    int64_t least = args->def == &op_gather_or_zero ? INT64_MIN : 0;
+    int64_t least = args->def == &rf_op_gather_or_zero ? INT64_MIN : 0;
     RF_TRY(rf_indices_check_from(indices, least, shape.dims[axes.axis], "index"));
     if (!rf_tensor_count(&args->out[0]))
         return RF_OK;
@@ -204,33 +202,37 @@ const rf_op_def rf_op_gather = {
 };
 RF_REGISTER_OP(rf_op_gather)
 
-#define GATHER_ROWS(def, op_name, function_name, attr_defs)         \
-    static const rf_op_def def = {                                  \
-        .name = (op_name),                                          \
-        .symbol = (function_name),                                  \
-        .inputs = { { "params", "Tparams", RF_ANY_DTYPE, 0 },       \
-                    { "indices", "Tindices", RF_ANY_INDICES, 0 } }, \
-        .n_outputs = 1,                                             \
-        .attrs = (attr_defs),                                       \
-        .flags = RF_OP_ANY_LENGTH,                                  \
-        .infer = infer_gather,                                      \
-        .compute = compute_gather,                                  \
-        .gradient = gather_gradient,                                \
-    };                                                              \
+#define GATHER_ROWS(linkage, def, op_name, function_name, attr_defs) \
+    linkage const rf_op_def def = {                                  \
+        .name = (op_name),                                           \
+        .symbol = (function_name),                                   \
+        .inputs = { { "params", "Tparams", RF_ANY_DTYPE, 0 },        \
+                    { "indices", "Tindices", RF_ANY_INDICES, 0 } },  \
+        .n_outputs = 1,                                              \
+        .attrs = (attr_defs),                                        \
+        .flags = RF_OP_ANY_LENGTH,                                   \
+        .infer = infer_gather,                                       \
+        .compute = compute_gather,                                   \
+        .gradient = gather_gradient,                                 \
+    };                                                               \
     RF_REGISTER_OP(def)
 
 static const rf_attr_def old_gather_attr_defs[] = { RF_IGNORED(validate_indices), { 0 } };
 
-GATHER_ROWS(op_old_gather, "Gather", "gather", old_gather_attr_defs)
-GATHER_ROWS(op_gather_or_zero, "RfGatherOrZero", "gather_or_zero", NULL)
+GATHER_ROWS(static, op_old_gather, "Gather", "gather", old_gather_attr_defs)
+GATHER_ROWS(, rf_op_gather_or_zero, "RfGatherOrZero", "gather_or_zero", NULL)
+
+bool rf_node_gathers_rows(const rf_node *node)
+{
+    return node->def == &rf_op_gather && is_constant_zero(rf_edge_tensor(node->in[2])) &&
+           !batch_dims_of(node->def, node->parsed);
+}
 
 bool rf_node_is_lookup(const rf_node *node)
 {
     if (node->def == &rf_op_lookup)
         return rf_node_is(node->in[0].node, RF_OP_VARIABLE);
-    return node->def == &rf_op_gather && rf_node_is(node->in[0].node, RF_OP_VARIABLE) &&
-           is_constant_zero(rf_edge_tensor(node->in[2])) &&
-           !batch_dims_of(node->def, node->parsed) &&
+    return rf_node_gathers_rows(node) && rf_node_is(node->in[0].node, RF_OP_VARIABLE) &&
            rf_dtype_in(rf_edge_tensor(node->in[1])->dtype, RF_INDICES);
 }
 

@@ -7,6 +7,9 @@
 extern const rf_op_def rf_op_gather;      /* (params, indices, axis) */
 extern const rf_op_def rf_op_segment_sum; /* (data, segment_ids, num_segments) */
 
+/* (params, indices): rows, and zeros for a negative index. It is the segment sum's gradient. */
+extern const rf_op_def rf_op_gather_or_zero;
+
 /* The first `batch` axes of params and of the indices are the same ones. */
 typedef struct rf_gather_axes {
     int batch, axis;
@@ -14,7 +17,8 @@ typedef struct rf_gather_axes {
 
 rf_status rf_gather_axes_of(const rf_kernel_args *args, rf_gather_axes *out);
 
-/* Whether the node gathers rows of a variable. */
+/* Whether the node is a GatherV2 along the first axis; whether it gathers rows of a variable. */
+bool rf_node_gathers_rows(const rf_node *node);
 bool rf_node_is_lookup(const rf_node *node);
 
 /* Whether the node adds up the rows that share an id: a segment sum by the places of a Unique. */

@@ -89,3 +89,42 @@ void rf_add_rows_by_index(const rf_tensor *sums, const void *terms, const rf_ten
 {
     add_rows(sums, terms, indices);
 }
+
+static inline const void *row_from(const rf_tensor *sources, int source_bits, size_t row_bytes,
+                                   int64_t place)
+{
+    const rf_tensor *source = &sources[(size_t)place & (((size_t)1 << source_bits) - 1)];
+    return (const char *)source->data + ((size_t)place >> source_bits) * row_bytes;
+}
+
+RF_VECTORIZED static void add_rows_from(const rf_tensor *sums, const rf_tensor *indices,
+                                        const rf_tensor *sources, int bits, const rf_tensor *places)
+{
+    size_t bytes = rf_tensor_row_bytes(sums), count = bytes ? rf_tensor_count(indices) : 0;
+    RF_FOR_FLOATS(sums->dtype, {
+        size_t width = bytes / sizeof(element);
+        for (size_t i = 0; i < count; i++) {
+            size_t ahead = RF_MIN(i + RF_ROWS_AHEAD, count - 1);
+            int64_t row = rf_index_at(indices, ahead);
+            int64_t place = rf_index_at(places, ahead);
+            if ((row | place) >= 0) {
+                rf_prefetch_row((element *)sums->data + (size_t)row * width, bytes);
+                rf_prefetch_row(row_from(sources, bits, bytes, place), bytes);
+            }
+            row = rf_index_at(indices, i);
+            place = rf_index_at(places, i);
+            if ((row | place) < 0)
+                continue;
+            element *restrict sum = (element *)sums->data + (size_t)row * width;
+            const element *restrict term = row_from(sources, bits, bytes, place);
+            for (size_t j = 0; j < width; j++)
+                sum[j] += term[j];
+        }
+    });
+}
+
+void rf_add_rows_from(const rf_tensor *sums, const rf_tensor *indices, const rf_tensor *sources,
+                      int source_bits, const rf_tensor *places)
+{
+    add_rows_from(sums, indices, sources, source_bits, places);
+}

@@ -41,4 +41,9 @@ void rf_gather_rows(void *out, const void *table, size_t row_bytes, const rf_ten
  * negative. For any dtype but bool; integers wrap. */
 void rf_add_rows_by_index(const rf_tensor *sums, const void *terms, const rf_tensor *indices);
 
+/* The same for floats, where row i of the terms is the one at places[i]: its low `source_bits` name
+ * one of `sources`, and the rest a row of that. A negative place stands for zeros. */
+void rf_add_rows_from(const rf_tensor *sums, const rf_tensor *indices, const rf_tensor *sources,
+                      int source_bits, const rf_tensor *places);
+
 #endif
