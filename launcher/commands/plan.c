@@ -12,6 +12,7 @@
 #include "train/config/cluster.h"
 #include "train/config/json.h"
 #include "train/job/job.h"
+#include "train/state/continuation.h"
 
 #define DEFAULT_LATENCY_US 25 /* TCP within a rack */
 
@@ -281,8 +282,9 @@ static int run_plan(const arguments *args)
     rf_config config;
     plan p = { .config = &config };
     int exit_status = EXIT_SUCCESS;
-    if (load_config(args, &config) != RF_OK || read_forecast_flags(args, &p.forecast) != RF_OK ||
-        read_hosts(args, &p) != RF_OK || survey(&p) != RF_OK ||
+    if (load_config(args, &config) != RF_OK || rf_continuation_read(NULL, &config) != RF_OK ||
+        read_forecast_flags(args, &p.forecast) != RF_OK || read_hosts(args, &p) != RF_OK ||
+        survey(&p) != RF_OK ||
         (p.forecast.gbps > 0 && rf_scaling_predict(&p.forecast, &p.job) != RF_OK))
         exit_status = refuse();
     else if (!flag_value(args, "--json"))

@@ -5,6 +5,7 @@
 #include "logging_flags.h"
 #include "ranks.h"
 #include "train/loop/trainer.h"
+#include "train/state/continuation.h"
 
 /* runs/NAME for the config NAME.yaml, unless --out says otherwise. */
 static rf_status find_run_folder(const arguments *args, rf_path *out)
@@ -14,6 +15,14 @@ static rf_status find_run_folder(const arguments *args, rf_path *out)
     const char *slash = strrchr(args->operand, '/'), *name = slash ? slash + 1 : args->operand;
     const char *dot = strrchr(name + strspn(name, "."), '.');
     return rf_path_format(out, "runs/%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
+}
+
+static rf_status load(const arguments *args, rf_config *config)
+{
+    rf_path folder;
+    RF_TRY(load_config(args, config));
+    RF_TRY(find_run_folder(args, &folder));
+    return rf_continuation_read(folder.text, config);
 }
 
 /* ---- The result ---- */
@@ -92,8 +101,7 @@ static int run_train(const arguments *args)
     signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
     signal(SIGXFSZ, SIG_IGN);
     rf_stop_catch_signals(); /* again, after any library's constructor */
-    return run_on_ranks(args,
-                        &(rank_program){ .load = load_config, .work = work, .resumes = true });
+    return run_on_ranks(args, &(rank_program){ .load = load, .work = work, .resumes = true });
 }
 
 static const flag train_flags[] = {

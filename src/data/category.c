@@ -115,18 +115,31 @@ static void count_names(const rf_values *values, const int64_t *rows, int64_t co
 }
 
 /* As in Keras, max_tokens counts the id for unknown names. */
-static size_t choose_names(const rf_input_spec *spec, candidate *candidates, size_t count,
-                           const char **names)
+static int64_t count_ids(const rf_input_spec *spec, const rf_vocabulary *vocabulary, size_t group)
+{
+    if (!spec->is_separate)
+        return (int64_t)vocabulary->names.count + 1;
+    const size_t length = strlen(spec->columns.at[group]);
+    int64_t ids = 0;
+    for (size_t i = 0; i < vocabulary->names.count; i++)
+        ids += strncmp(vocabulary->names.at[i], spec->columns.at[group], length) == 0 &&
+               vocabulary->names.at[i][length] == '=';
+    return RF_MAX(ids, 1);
+}
+
+static size_t choose_names(const rf_input_spec *spec, const rf_vocabulary *vocabulary,
+                           candidate *candidates, size_t count, const char **names)
 {
     if (spec->max_tokens)
         qsort(candidates, count, sizeof *candidates, commonest_first);
     size_t chosen = 0;
     int64_t ids = 0;
-    for (size_t i = 0; i < count; i++) {
-        ids = i && candidates[i].group == candidates[i - 1].group ? ids + 1 : 2;
-        if (candidates[i].count >= RF_MAX(spec->min_count, 1) &&
-            (!spec->max_tokens || ids <= spec->max_tokens))
-            names[chosen++] = candidates[i].name;
+    for (const candidate *c = candidates; c < candidates + count; c++) {
+        if (spec->max_tokens && (c == candidates || c->group != c[-1].group))
+            ids = count_ids(spec, vocabulary, c->group);
+        if (c->count >= RF_MAX(spec->min_count, 1) && rf_vocabulary_find(vocabulary, c->name) < 0 &&
+            (!spec->max_tokens || ++ids <= spec->max_tokens))
+            names[chosen++] = c->name;
     }
     return chosen;
 }
@@ -141,13 +154,14 @@ static rf_status learn(const rf_values *values, const int64_t *rows, int64_t cou
     if (!candidates || !names)
         return RF_ERR_MEMORY;
     count_names(values, rows, count, candidates);
-    size_t n_names = choose_names(spec, candidates, n_seen, names);
-    if (!n_names && spec->min_count > 1)
+    size_t n_names = choose_names(spec, vocabulary, candidates, n_seen, names);
+    const bool is_empty = !n_names && !vocabulary->names.count;
+    if (is_empty && spec->min_count > 1)
         return rf_error(RF_ERR_FORMAT,
                         "no name of \"%s\" is in the training examples %" PRId64
                         " times; lower inputs.%s.min_count",
                         spec->name, spec->min_count, spec->name);
-    if (!n_names)
+    if (is_empty)
         return rf_error(RF_ERR_FORMAT, "the training examples have no names for \"%s\"",
                         spec->name);
     for (size_t field = 0; spec->is_separate && field < spec->columns.count; field++)

@@ -14,8 +14,8 @@ typedef struct rf_unseen {
 /* Adds the names that the input's `vocabulary` or `vocabulary_file` lists, in their order. */
 rf_status rf_category_list(const rf_input_spec *spec, rf_vocabulary *vocabulary);
 
-/* Adds the names in those rows that `min_count` and `max_tokens` leave, in the order of their
- * bytes. */
+/* Adds the new names in those rows that `min_count` and `max_tokens` leave, in the order of their
+ * bytes. Those that the vocabulary has already count towards `max_tokens`. */
 rf_status rf_category_learn(const rf_values *values, const int64_t *rows, int64_t count,
                             rf_vocabulary *vocabulary);
 

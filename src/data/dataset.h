@@ -27,7 +27,11 @@ typedef struct rf_input_files {
     rf_tensor trained_layout;
     const char *trained_vocabulary; /* as rf_vocabulary_format() writes it */
     const float *trained_means;
+    size_t n_trained_means;
     int64_t trained_longest; /* of its lists, if it has lists */
+
+    /* A run that continues another has its means and longest list, and appends to these names. */
+    const char *earlier_vocabulary;
 } rf_input_files;
 
 typedef struct rf_dataset_options {
@@ -51,6 +55,7 @@ typedef struct rf_input {
     void *spare;      /* the buffer that is read ahead into */
 
     rf_vocabulary vocabulary; /* a category's */
+    size_t n_appended;        /* of its names, to an earlier run's */
     int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
     rf_unseen unseen;         /* a category's names in the validation files that have no id */
     const float *means;       /* one for each column, if they fill missing cells */

@@ -276,16 +276,28 @@ static rf_status make_vocabulary(const rf_dataset *dataset, const slot *training
         return rf_vocabulary_parse(training->given->trained_vocabulary, vocabulary);
     if (rf_input_lists_names(spec))
         return rf_category_list(spec, vocabulary);
-    return rf_category_learn(&training->values, dataset->rows[RF_TRAINING],
-                             dataset->examples[RF_TRAINING], vocabulary);
+    if (training->given->earlier_vocabulary)
+        RF_TRY(rf_vocabulary_parse(training->given->earlier_vocabulary, vocabulary));
+    const size_t earlier = vocabulary->names.count;
+    RF_TRY(rf_category_learn(&training->values, dataset->rows[RF_TRAINING],
+                             dataset->examples[RF_TRAINING], vocabulary));
+    training->input->n_appended = earlier ? vocabulary->names.count - earlier : 0;
+    return RF_OK;
 }
 
 static rf_status find_means(rf_dataset *dataset, const slot *training)
 {
     training->input->means = training->given->trained_means;
-    if (training->input->means)
+    if (training->given->trained_layout.dtype)
         return RF_OK;
     size_t width = (size_t)rf_elements_per_row(contents(training).shape);
+    if (training->input->means && width != training->given->n_trained_means)
+        return rf_error(RF_ERR_SHAPE,
+                        "%s has %zu numbers of \"%s\" in an example, but there were %zu",
+                        training->input->paths[RF_TRAINING], width, training->input->name,
+                        training->given->n_trained_means);
+    if (training->input->means)
+        return RF_OK;
     float *means = rf_pool_alloc(&dataset->pool, width, sizeof *means);
     training->input->means = means;
     if (!means)

@@ -38,8 +38,11 @@ typedef struct rf_config {
     int64_t micro_batch;   /* examples in one pass; 0 for all of a worker's share */
     int64_t epochs, steps; /* INT64_MAX for no limit */
     double max_time;       /* infinite for no limit */
-    const char *init_from; /* or NULL */
+    const char *init_from; /* train.init_from or train.continue_from; or NULL */
     const rf_setting *init_skip;
+    bool continues;        /* it is the latter, and state/continuation.h sets these: */
+    int64_t first_step;    /* the global step that `steps` counts from */
+    const char *continued; /* the checkpoint to go on from, unless the run has its own */
 
     int workers;
     int servers; /* 0 when they are colocated */
@@ -49,7 +52,7 @@ typedef struct rf_config {
     const char *transport;
 
     const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
-    rf_pin trained_pin;  /* keeps a live run from pruning that */
+    rf_pin trained_pin;  /* keeps a live run from pruning that, or `continued` */
     int64_t trained_step;
     const char *trained_notice;     /* of damaged checkpoints that were passed over; often empty */
     const rf_setting *chosen_layer; /* whose output is wanted, rather than the heads'; or NULL */
@@ -63,6 +66,11 @@ rf_status rf_config_put_integer(rf_config *config, const char *section, const ch
 
 /* For a job whose number of ranks was not ours to choose. */
 rf_status rf_config_set_workers(rf_config *config, int workers);
+
+static inline const char *rf_config_start_key(const rf_config *config)
+{
+    return config->continues ? "train.continue_from" : "train.init_from";
+}
 
 /* Whether every worker takes part in every step. */
 static inline bool rf_config_steps_together(const rf_config *config)

@@ -28,6 +28,7 @@ const rf_key rf_train_keys[] = {
     { "max_time", rf_check_number, .max = FLT_MAX, .above_min = true },
     { "early_stopping", rf_check_section, .table = rf_early_stopping_keys },
     { "init_from", .check = rf_check_path },
+    { "continue_from", .check = rf_check_path },
     { "init_skip", rf_check_list, .max = 10000, .table = &skipped_name },
     { 0 },
 };

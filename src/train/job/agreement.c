@@ -62,6 +62,9 @@ static rf_status describe(const rf_job_identity *own, facts *out)
     rf_status status = own->program ? list_program(stream, own->program) : RF_OK;
     if (own->config)
         list_settings(stream, own->config->root);
+    if (own->config && own->config->continues) /* from a live run, which may save meanwhile */
+        fprintf(stream, "configs:train.continue_from: step %" PRId64 "%c", own->config->first_step,
+                '\0');
     if (status == RF_OK && own->data)
         status = list_data(stream, own->data);
     return fclose(stream) == 0 ? status : rf_error_errno(RF_ERR_MEMORY, "cannot describe the job");

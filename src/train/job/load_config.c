@@ -199,7 +199,8 @@ static void read_members(rf_config *config)
     config->micro_batch = at(config, "train.micro_batch")->integer;
     config->batch_size = at(config, "train.batch_size")->integer;
     config->log_every = at(config, "train.log_every")->integer;
-    config->init_from = at(config, "train.init_from")->text;
+    config->continues = at(config, "train.continue_from")->text;
+    config->init_from = at(config, rf_config_start_key(config))->text;
     config->init_skip = at(config, "train.init_skip");
 
     read_cluster_members(config);
@@ -246,6 +247,9 @@ static rf_status resolve(rf_config *config, rf_origin origin, const char *text, 
     if (!rf_setting_find(root, "train.epochs") && !rf_setting_find(root, "train.steps"))
         RF_TRY(rf_config_put_integer(config, "train", "epochs", 1));
     read_members(config);
+    if (config->continues && rf_setting_find(root, "train.init_from"))
+        return RF_SETTING_ERROR(at(config, "train.init_from"),
+                                "train has both init_from and continue_from; keep one");
     RF_TRY(resolve_heads(config));
     RF_TRY(rf_inputs_read_csv_options(config));
     RF_TRY(config->graph ? rf_graph_config_connect(config) : rf_layers_connect(config));

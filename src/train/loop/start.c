@@ -130,7 +130,7 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
                            const char *folder)
 {
     rf_worker *w = &t->worker;
-    start at = { 0 };
+    start at = { .point.step = config->first_step };
     rf_failure failure = { 0 };
     rf_failure_keep(&failure, open_parts(t, config, cluster, folder, &at));
     RF_TRY(rf_dataset_wait(&w->job.data)); /* first, since a damaged file may be the cause */
@@ -147,8 +147,9 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
         return RF_OK;
     }
     if (rf_worker_is_chief(w)) {
-        RF_TRY(rf_run_folder_begin(&t->folder, config, cluster, at.point.step));
-        RF_TRY(rf_checkpointer_begin(&t->checkpointer, at.point.step));
+        int64_t resumed_step = at.point.step > config->first_step ? at.point.step : 0;
+        RF_TRY(rf_run_folder_begin(&t->folder, config, cluster, resumed_step));
+        RF_TRY(rf_checkpointer_begin(&t->checkpointer, resumed_step));
     }
     RF_TRY(rf_reporter_open(t->reporter, &t->folder, t->checkpointer.saver));
     if (rf_worker_is_chief(w))

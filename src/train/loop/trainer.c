@@ -9,6 +9,7 @@
 #include "train/job/load_config.h"
 #include "train/loop/loop.h"
 #include "train/loop/start.h"
+#include "train/state/continuation.h"
 
 /* Configs, logs and checkpoints have a decimal point, whatever locale the program has set. So the
  * public functions work in the C locale. Returns the thread's earlier one. */
@@ -93,6 +94,8 @@ rf_status rf_trainer_create(rf_cluster *cluster, const char *config, const char 
     locale_t earlier = enter_c_locale();
     rf_status status = load_config(cluster, config, &chosen, &pool, &t->own_config);
     rf_pool_release(&pool);
+    if (status == RF_OK)
+        status = rf_continuation_read(folder, &t->own_config);
     if (status == RF_OK)
         status = rf_trainer_start(t, &t->own_config, cluster, folder);
     leave_c_locale(earlier);

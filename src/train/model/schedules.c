@@ -104,6 +104,21 @@ static double number_at(const rf_setting *map, const char *key)
     return rf_setting_get(map, key) ? rf_setting_get(map, key)->number : 0;
 }
 
+/* In a run that continues another, a schedule in steps goes on where it was. One that is measured
+ * by the run's data or length starts again. */
+static rf_value step_of(rf_graph *g, const timetable *t, const rf_config *config)
+{
+    const rf_variant *type = t->settings->row;
+    bool by_run = (type == &types[RF_DECAY_EXPONENTIAL] || type == &types[RF_DECAY_COSINE]) &&
+                  !rf_setting_get(t->settings, decay.steps);
+    by_run |= rf_setting_get(t->settings, warmup.epochs) ||
+              rf_setting_get(t->settings, boundaries.epochs);
+    rf_value step = rf_global_step(g);
+    return by_run && config->first_step
+               ? rf_subtract(g, step, rf_scalar(g, RF_INT64, (double)config->first_step))
+               : step;
+}
+
 rf_value rf_rate_from(rf_graph *g, const rf_config *config, const rf_setting *schedule, double rate,
                       int64_t examples)
 {
@@ -121,7 +136,7 @@ rf_value rf_rate_from(rf_graph *g, const rf_config *config, const rf_setting *sc
         steps[count++] = in_steps(&t, boundaries, item);
 
     return rf_scheduled_rate(
-        g, rate, rf_global_step(g),
+        g, rate, step_of(g, &t, config),
         RF_OPTIONS(rf_rate_options, .warmup_steps = warmup_steps,
                    .decay = (rf_decay)((const rf_variant *)t.settings->row - types),
                    .decay_steps = RF_MAX(decay_steps, 1),

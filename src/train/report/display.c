@@ -107,7 +107,7 @@ static void show_bar(rf_display *d, const rf_log_line *figures, double now)
 {
     rf_terminal terminal = rf_terminal_of(STDERR_FILENO);
     int room = terminal.width - 1; /* the last column would wrap */
-    double share = (double)figures->step / (double)d->last_step;
+    double share = (double)(figures->step - d->origin) / (double)(d->last_step - d->origin);
     text_line head = { .length = 0 }, tail, line = { .length = 0 };
     put(&head, "epoch %" PRId64 "/%" PRId64, figures->epoch, d->last_epoch);
     int cells = 0;

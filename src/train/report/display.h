@@ -8,6 +8,7 @@
 typedef struct rf_display {
     rf_verbosity verbosity;
     int64_t first_step, last_step, last_epoch; /* where the launch begins, and is to end */
+    int64_t origin;                            /* where the run began */
     double began_at;
     double due_at; /* of the next rf_display_update() */
     double line_at;

@@ -222,7 +222,8 @@ void rf_reporter_begin_loop(rf_reporter *r)
     const rf_train_state *s = r->state;
     r->display = (rf_display){ rf_worker_is_chief(r->worker) ? r->logging.verbosity : RF_QUIET,
                                s->earlier_steps, s->earlier_steps + s->planned_steps,
-                               .last_epoch = rf_train_state_epoch_after(s, s->planned_steps) };
+                               .last_epoch = rf_train_state_epoch_after(s, s->planned_steps),
+                               .origin = r->worker->config->first_step };
     rf_display_start(&r->display);
     rf_stopwatch_start(&r->stopwatch);
 }
@@ -365,8 +366,15 @@ static void announce(const rf_worker *w, int64_t earlier_steps)
     rf_report("%s%" PRId64 " parameters; %" PRId64 " training and %" PRId64 " validation examples",
               grows ? "tables that grow, and " : "", parameters, w->job.data.examples[RF_TRAINING],
               w->job.data.examples[RF_VALIDATION]);
-    if (earlier_steps)
+    if (earlier_steps > config->first_step) {
         rf_report("resuming from step %" PRId64, earlier_steps);
+    } else if (config->continues) {
+        size_t names = 0;
+        for (size_t i = 0; i < w->job.data.n_inputs; i++)
+            names += w->job.data.inputs[i].n_appended;
+        rf_report("continuing from %s, with %zu new name%s in its vocabularies", config->continued,
+                  names, names == 1 ? "" : "s");
+    }
 }
 
 rf_status rf_reporter_create(rf_worker *worker, const rf_train_state *state, rf_reporter **out)

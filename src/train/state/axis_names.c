@@ -125,7 +125,9 @@ static void start_input(const rf_config *config, const rf_input *input, stage *s
     s->source = input;
     if (s->shape.rank == 2 && (size_t)s->shape.dims[1] == rf_input_columns(spec).count)
         s->axes[1].names = rf_input_columns(spec);
-    s->order[RF_ORDER_OF_IDS] = checksum_of(names_of(&input->vocabulary)) + (uint32_t)spec->buckets;
+    rf_names names = names_of(&input->vocabulary);
+    names.count -= input->n_appended; /* which change no id's meaning */
+    s->order[RF_ORDER_OF_IDS] = checksum_of(names) + (uint32_t)spec->buckets;
 }
 
 /* ---- Backward ---- */

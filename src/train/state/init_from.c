@@ -32,10 +32,10 @@ static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
                             item->text, nearest.best);
 }
 
-static size_t list_wanted(const rf_job *job, rf_value *wanted)
+static size_t list_wanted(const rf_job *job, size_t among, rf_value *wanted)
 {
     size_t count = 0;
-    for (size_t i = 0; i < job->n_model_variables; i++) {
+    for (size_t i = 0; i < among; i++) {
         const rf_setting *item = job->config->init_skip->first;
         while (item && !covers(item, rf_job_variables(job)[i]))
             item = item->next;
@@ -48,20 +48,23 @@ static size_t list_wanted(const rf_job *job, rf_value *wanted)
 static rf_status take_variables(rf_job *job, rf_session *session, const char *path,
                                 rf_unseen_rows *unseen, rf_pool *pool)
 {
-    rf_value *wanted = rf_pool_alloc(pool, job->n_model_variables, sizeof *wanted);
+    size_t all = job->config->continues ? rf_job_count_variables(job, RF_GLOBAL_VARIABLES)
+                                        : job->n_model_variables;
+    rf_value *wanted = rf_pool_alloc(pool, all, sizeof *wanted);
     rf_value *whole = rf_pool_alloc(pool, job->n_model_variables, sizeof *whole);
-    rf_transferred *results = rf_pool_alloc(pool, job->n_model_variables, sizeof *results);
+    rf_transferred *results = rf_pool_alloc(pool, all, sizeof *results);
     if (!wanted || !whole || !results)
         return RF_ERR_MEMORY;
-    size_t count = list_wanted(job, wanted), n_whole = 0, n_vectors = 0;
-    RF_TRY(rf_transfer_variables(job, session, path, wanted, count, results));
+    size_t count = list_wanted(job, job->n_model_variables, wanted), n_whole = 0, n_vectors = 0;
+    RF_TRY(
+        rf_transfer_variables(job, session, path, wanted, list_wanted(job, all, wanted), results));
     for (size_t i = 0; i < count; i++) {
         rf_unseen_rows_inherit(unseen, wanted[i], results[i] != RF_TRANSFERRED_AS_STORED);
         if (results[i] != RF_TRANSFERRED_IN_PART)
             whole[n_whole++] = wanted[i];
         else if (rf_value_shape(wanted[i]).rank == 1)
             wanted[n_vectors++] = wanted[i];
-        else
+        else if (!job->config->continues) /* for which they are the rule */
             rf_report("train.init_from: \"%s\" has new names, which start untrained",
                       variable_name(wanted[i]));
     }
@@ -83,7 +86,8 @@ rf_status rf_start_afresh(rf_job *job, rf_session *session, rf_unseen_rows *unse
         return rf_normalize_adapt(job, session, NULL, 0);
 
     rf_found found;
-    rf_status status = rf_model_choose(config->init_from, &found);
+    rf_status status =
+        rf_model_choose(config->continues ? config->continued : config->init_from, &found);
     if (status == RF_OK) {
         if (found.skipped[0])
             rf_report("train.init_from: %s", found.skipped);
@@ -92,5 +96,5 @@ rf_status rf_start_afresh(rf_job *job, rf_session *session, rf_unseen_rows *unse
         rf_pool_release(&pool);
         rf_pin_release(&found.pin);
     }
-    return status == RF_OK ? RF_OK : rf_error_wrap(status, "train.init_from");
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", rf_config_start_key(config));
 }

@@ -1,4 +1,5 @@
-/* Where a new run's variables come from: their initializers, and `train.init_from`. */
+/* Where a new run's variables come from: their initializers, and `train.init_from` or
+ * `train.continue_from`. */
 #ifndef RF_TRAIN_STATE_INIT_FROM_H
 #define RF_TRAIN_STATE_INIT_FROM_H
 

@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "checkpoint/model.h"
 #include "train/job/load_config.h"
+#include "train/state/continuation.h"
 #include "train/state/data_identity.h"
 #include "train/state/trained_model.h"
 
@@ -19,6 +20,7 @@
 rf_status rf_resume_identify(const rf_job *job, rf_saver *saver)
 {
     RF_TRY(rf_data_identify(&job->data, saver));
+    RF_TRY(rf_continuation_describe(job->config, saver));
     return rf_trained_describe(job, saver);
 }
 
@@ -73,7 +75,7 @@ static bool may_change(const rf_setting *entry)
                       "cluster logging data model.graph train.epochs train.steps train.init_from "
                       "train.precision train.log_every train.max_time checkpoint.every_steps "
                       "checkpoint.every_seconds checkpoint.keep checkpoint.verbose "
-                      "train.early_stopping.verbose");
+                      "train.early_stopping.verbose train.continue_from");
 }
 
 /* Either may be NULL. */
@@ -117,16 +119,16 @@ static rf_status compare_init_from(const rf_config *now, const rf_config *before
         return RF_OK;
     if (ours ? goes_on && !rf_path_exists(ours) : goes_on || !theirs)
         return RF_OK;
-    return differs("train.init_from", ours ? ours : "not set", theirs ? theirs : "not set");
+    return differs(rf_config_start_key(now), ours ? ours : "not set", theirs ? theirs : "not set");
 }
 
 static rf_status compare_lengths(const rf_config *now, const rf_resume_point *at)
 {
-    if (at->step > now->steps)
+    if (at->step - now->first_step > now->steps)
         return rf_error(RF_ERR_STATE,
                         "train.steps is %" PRId64 ", but the run is already at step %" PRId64
                         ". Raise it, or start a shorter run with another --out",
-                        now->steps, at->step);
+                        now->steps, at->step - now->first_step);
     int64_t epoch = at->position.epoch + (at->position.first > 0);
     if (epoch > now->epochs)
         return rf_error(RF_ERR_STATE,
@@ -188,10 +190,13 @@ static rf_status compare_configs(const rf_config *now, const rf_config *before, 
                                          "seed",  "optimizer.type", "train.shuffle" };
     static const char *const ends[] = { "train.epochs", "train.steps", "train.early_stopping" };
     at->ends_early &= compare_keys(now, before, ends, RF_LENGTH(ends)) == RF_OK;
+    if (before->continues && !now->continues)
+        return differs("train.continue_from", "not set", before->init_from);
     RF_TRY(compare_keys(now, before, fixed, RF_LENGTH(fixed)));
     RF_TRY(compare_groups(now, before));
     RF_TRY(compare_lengths(now, at));
-    bool goes_on = !at->ends_early && at->step < now->steps && at->position.epoch < now->epochs;
+    bool goes_on = !at->ends_early && at->step - now->first_step < now->steps &&
+                   at->position.epoch < now->epochs;
     return goes_on ? compare_init_from(now, before, true) : compare_results(now, before);
 }
 

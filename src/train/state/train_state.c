@@ -11,12 +11,12 @@ rf_train_state rf_train_state_at(const rf_job *job, const rf_resume_point *start
                       config->async ? config->workers : 1, start->position },
         .earlier_steps = start->step,
         .epoch_totals = start->epoch_totals,
-        .is_saved = start->step > 0,
+        .is_saved = start->step > config->first_step,
         .epoch_is_over = start->epoch_is_over,
         .ends_early = start->ends_early,
     };
     int64_t steps = rf_schedule_steps_until(&s.schedule, config->epochs);
-    s.planned_steps = RF_MAX(0, RF_MIN(steps, config->steps - start->step));
+    s.planned_steps = RF_MAX(0, RF_MIN(steps, config->steps - (start->step - config->first_step)));
     s.totalled_epoch = rf_train_state_epoch(&s);
     return s;
 }

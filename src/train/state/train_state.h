@@ -16,7 +16,7 @@ typedef enum rf_outcome {
 typedef struct rf_train_state {
     const rf_job *job;
     rf_schedule schedule;
-    int64_t earlier_steps; /* those of earlier launches */
+    int64_t earlier_steps; /* those of earlier launches, and of a run that it continues */
     int64_t planned_steps;
     int64_t steps_done; /* by all workers; in async mode, as of their latest pause */
     int64_t step;       /* steps_done; between async pauses, this worker's latest + 1 */
@@ -36,7 +36,7 @@ typedef struct rf_train_state {
     int64_t dropped_examples; /* with backup workers */
 } rf_train_state;
 
-/* For a launch that begins at `start`, which is zeroed for a new run. */
+/* For a launch that begins at `start`, which for a new run has only the config's first step. */
 rf_train_state rf_train_state_at(const rf_job *job, const rf_resume_point *start);
 
 /* For a checkpoint, while no step runs. */

@@ -174,6 +174,7 @@ static rf_status read_means(rf_checkpoint *checkpoint, rf_pool *pool, rf_input_f
         text += length + 1;
     }
     input->trained_means = means;
+    input->n_trained_means = count;
     return RF_OK;
 }
 

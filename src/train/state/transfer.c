@@ -140,9 +140,19 @@ static const rf_layer_names *find_layer(const rf_config *config, const rf_layer_
     return NULL;
 }
 
-static void take_axes(const rf_layer_names *layer, rf_shape shape, rf_axis_names axes[2])
+/* An optimizer may keep a vector for a matrix, with a number for each row. */
+static bool has_rows(const rf_job *job, rf_value variable)
 {
-    axes[0] = shape.rank == 2 ? layer->in : layer->out;
+    for (size_t i = 0; i < job->n_model_variables; i++)
+        if (rf_name_is_under(name_of(variable), name_of(rf_job_variables(job)[i])))
+            return rf_value_shape(rf_job_variables(job)[i]).rank == 2;
+    return false;
+}
+
+static void take_axes(const rf_layer_names *layer, rf_shape shape, bool by_rows,
+                      rf_axis_names axes[2])
+{
+    axes[0] = by_rows ? layer->in : layer->out;
     axes[1] = shape.rank == 2 ? layer->out : (rf_axis_names){ 0 };
     axes[0].length = shape.dims[0];
     axes[1].length = shape.rank == 2 ? shape.dims[1] : 1;
@@ -156,9 +166,10 @@ static int64_t count_matched(const mapping *m, int axis)
     return count;
 }
 
+/* A new name takes none of the state that unknown names have run up, which would slow it down. */
 static bool keeps_unknown(const mapping *m)
 {
-    return m->from[0].has_unknown && m->to[0].has_unknown;
+    return m->from[0].has_unknown && m->to[0].has_unknown && !m->stored->is_optimizer_state;
 }
 
 static rf_status match_axis(transfer *t, mapping *m, int axis)
@@ -203,8 +214,8 @@ static rf_status match(transfer *t, rf_value variable, mapping *m)
     if (!now->has_matrix || !before->has_matrix || shape.rank != stored.rank || !shape.rank ||
         shape.rank > 2 || !rf_shape_count(stored))
         return RF_OK;
-    take_axes(before, stored, m->from);
-    take_axes(now, shape, m->to);
+    take_axes(before, stored, has_rows(t->job, variable), m->from);
+    take_axes(now, shape, has_rows(t->job, variable), m->to);
     RF_TRY(match_axis(t, m, 0));
     return match_axis(t, m, 1);
 }

@@ -12,8 +12,7 @@ typedef enum rf_transferred {
 } rf_transferred;
 
 /* Sets initialised variables from the checkpoint or model at `path`, and fills in
- * results[0..count). They may be the optimizer's too, whose state is under its variable's name and
- * has its shape.
+ * results[0..count). They may be the optimizer's too, whose state is under its variable's name.
  *
  * Rows, columns and classes go by name. A new name's row of a table starts as that of unknown
  * names, and whatever else is new stays as it is. A variable that cannot be matched is an error. */
