@@ -12,15 +12,16 @@
 
 typedef struct {
     const char *name, *title, *ending;
-    rf_status (*write)(const rf_frozen *model, const char *signature, void **bytes, size_t *size);
-    bool takes_stored_types; /* such as uint16; TensorFlow converts its feeds by itself */
+    rf_status (*write)(const rf_job *job, const rf_frozen *model, const char *signature,
+                       void **bytes, size_t *size);
+    bool takes_stored_types; /* such as uint16 and strings */
     rf_export_target target;
 } format;
 
-static rf_status write_graphdef(const rf_frozen *model, const char *signature, void **bytes,
-                                size_t *size)
+static rf_status write_graphdef(const rf_job *job, const rf_frozen *model, const char *signature,
+                                void **bytes, size_t *size)
 {
-    (void)signature; /* a GraphDef has no place for it */
+    (void)job, (void)signature; /* a GraphDef has no place for it */
     return rf_frozen_write_graphdef(model, bytes, size);
 }
 
@@ -79,10 +80,11 @@ static rf_status make_bytes(const arguments *args, export_run *run)
 
     RF_TRY(rf_checkpoint_open(run->config.trained, &run->checkpoint));
     RF_TRY(rf_freeze_graph(output, run->checkpoint, run->format->target, &run->model));
+    run->model.takes_raw_values = run->format->takes_stored_types && !flag_value(args, "--encoded");
     if (run->format->takes_stored_types)
         RF_TRY(rf_signature_keep_stored_types(&run->job, run->checkpoint, &run->model));
     RF_TRY(rf_signature_format(&run->job, &run->model, &run->signature));
-    return run->format->write(&run->model, run->signature, &run->bytes, &run->size);
+    return run->format->write(&run->job, &run->model, run->signature, &run->bytes, &run->size);
 }
 
 static int export_model(const arguments *args, export_run *run)
@@ -107,7 +109,6 @@ static int run_export(const arguments *args)
     free(run.bytes);
     free(run.signature);
     rf_map_release(&run.model.stored_types, NULL);
-    rf_map_release(&run.model.lists, NULL);
     rf_graph_destroy(run.model.graph);
     rf_checkpoint_destroy(run.checkpoint);
     rf_job_close(&run.job);
@@ -120,6 +121,7 @@ static const flag export_flags[] = {
     { "--output", "FILE", .summary = "the file to write" },
     { "--layer", "NAME",
       .summary = "give that layer's output, from only the inputs that it needs" },
+    { "--encoded", .summary = "have ONNX take ids and filled numbers, as a GraphDef does" },
     { "--probabilities", .summary = "apply the loss's softmax or sigmoid" },
     { 0 },
 };

@@ -52,8 +52,7 @@ static rf_status add_separate(rf_values *values, const char *name, rf_sighting s
     return status;
 }
 
-/* What a separate column's keys are XORed with. Models depend on it, so it never changes. */
-static int64_t column_salt(const char *column)
+int64_t rf_column_salt(const char *column)
 {
     return (int64_t)rf_id_hash(rf_name_bucket(column, INT64_MAX));
 }
@@ -69,7 +68,7 @@ static rf_status encode(rf_values *values, const char *name, rf_sighting sightin
         return RF_OK;
     }
     RF_TRY(rf_name_key(name, out));
-    *out ^= spec->is_separate ? column_salt(spec->columns.at[sighting.field]) : 0;
+    *out ^= spec->is_separate ? rf_column_salt(spec->columns.at[sighting.field]) : 0;
     return RF_OK;
 }
 

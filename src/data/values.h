@@ -70,6 +70,9 @@ static inline rf_names rf_input_columns(const rf_input_spec *spec)
     return spec->columns.count ? spec->columns : (rf_names){ &spec->name, 1 };
 }
 
+/* What a separate column's keys are XORed with. Models depend on it, so it never changes. */
+int64_t rf_column_salt(const char *column);
+
 /* Where a category's name first came up. Its line is 0 outside a table. */
 typedef struct rf_sighting {
     rf_place place;

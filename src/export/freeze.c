@@ -1,10 +1,12 @@
-/* Four copies in a row. They put casts around ops on halves, lower the ops, put in the variables'
- * values, and leave behind what only went into constants. A GraphDef gets its guards in a fifth. */
+/* Five copies in a row. They put casts around ops on halves, freeze the key tables, lower the ops,
+ * put in the variables' values, and leave behind what only went into constants. A GraphDef gets its
+ * guards in a sixth. */
 #include "export/freeze.h"
 
 #include <string.h>
 
 #include "export/halves.h"
+#include "export/key_tables.h"
 #include "export/lower.h"
 #include "export/nans.h"
 #include "graph/graphdef.h"
@@ -25,11 +27,6 @@ rf_status rf_check_message_size(size_t bytes)
 /* A table in bfloat16 is read in float32, so it becomes a variable like any other. */
 static rf_status lower_node(rf_copy *copy, const rf_node *old, rf_value *in)
 {
-    if (rf_node_is_keyed(old))
-        return rf_error(RF_ERR_UNSUPPORTED,
-                        "\"%s\" is a key table, which cannot be exported; use rankflow predict, or "
-                        "read its keys and rows from model.h5",
-                        old->name);
     const rf_tensor *out = old->out;
     if (rf_node_is_opaque(old))
         rf_copy_set(copy, old, 0,
@@ -47,7 +44,7 @@ static rf_status check_variables_fit(const rf_graph *g)
 {
     size_t bytes = 0;
     for (size_t id = 0; id < g->nodes.count; id++)
-        if (rf_node_is(g->nodes.at[id], RF_OP_VARIABLE))
+        if (rf_node_is(g->nodes.at[id], RF_OP_VARIABLE | RF_OP_CONSTANT))
             bytes += rf_tensor_bytes(g->nodes.at[id]->out);
     return rf_check_message_size(bytes);
 }
@@ -137,6 +134,8 @@ rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_
 {
     *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
     RF_TRY(copy_once((rf_copy){ .visit = rf_copy_in_float32 }, &output, &out->graph));
+    RF_TRY(copy_once((rf_copy){ .visit = rf_freeze_key_tables, .context = checkpoint }, &output,
+                     &out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = lower_node, .context = &target }, &output, &out->graph));
     RF_TRY(check_variables_fit(out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = fill_in_variable, .context = checkpoint }, &output,

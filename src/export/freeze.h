@@ -18,7 +18,7 @@ typedef struct rf_frozen {
     /* By input: the name of a type that no graph holds, such as "uint16", which the file is to take
      * and cast. The caller fills and releases it, for formats that can. */
     rf_map stored_types;
-    rf_map lists; /* likewise, the inputs that are items of lists, whose first axis is no batch */
+    bool takes_raw_values; /* the caller sets it likewise: names, lists and gaps are read inside */
 } rf_frozen;
 
 /* Keeps what `output` needs, with the checkpoint's values for the variables. Destroy out->graph

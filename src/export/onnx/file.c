@@ -5,7 +5,19 @@
 #include "export/freeze.h"
 #include "kernels/cpu/elementwise/loops.h"
 
-#define IR_VERSION 8 /* the first with our operator set */
+#define STRING_DTYPE 8
+
+/* Each IR version is the first with its operator set. Files that match strings need the later. */
+#define OPSET 18
+#define IR_VERSION 8
+#define MATCHING_OPSET 20
+#define MATCHING_IR_VERSION 9
+
+/* The ops that we take from other domains than the default. */
+static const struct {
+    const char *op, *domain;
+    int64_t version;
+} foreign_ops[] = { { "LabelEncoder", "ai.onnx.ml", 2 }, { "Tokenizer", "com.microsoft", 1 } };
 
 int64_t rf_onnx_dtype(rf_dtype dtype)
 {
@@ -68,6 +80,9 @@ const char *rf_onnx_add_node(rf_onnx_file *file, const char *op, const char *con
     rf_pool *pool = &file->pool;
     RfOnnxPb__Node message = RF_ONNX_PB__NODE__INIT;
     message.op_type = (char *)op;
+    for (size_t i = 0; i < RF_LENGTH(foreign_ops); i++)
+        if (strcmp(op, foreign_ops[i].op) == 0)
+            message.domain = (char *)foreign_ops[i].domain;
     message.name = message.output = new_name(file);
     message.n_input = n_in;
     message.input = rf_pool_copy(pool, in, n_in, sizeof *in);
@@ -82,19 +97,77 @@ const char *rf_onnx_add_node(rf_onnx_file *file, const char *op, const char *con
     return added(file, node && RF_PUSH(file->nodes, node), message.output);
 }
 
+static void attach(rf_onnx_file *file, const char *name, RfOnnxPb__Attribute *message)
+{
+    if (file->failure.status != RF_OK)
+        return;
+    RfOnnxPb__Node *node = file->nodes.at[file->nodes.count - 1];
+    const size_t size = sizeof(RfOnnxPb__Attribute *);
+    RfOnnxPb__Attribute **all = rf_pool_alloc(&file->pool, node->n_attribute + 1, size);
+    message->name = (char *)name;
+    message = rf_pool_copy(&file->pool, message, 1, sizeof *message);
+    if (!*added(file, all && message, name))
+        return;
+    node->attribute = memcpy(all, node->attribute, node->n_attribute * size);
+    all[node->n_attribute++] = message;
+}
+
+void rf_onnx_attach_strings(rf_onnx_file *file, const char *attribute, rf_names strings)
+{
+    RfOnnxPb__Attribute message = RF_ONNX_PB__ATTRIBUTE__INIT;
+    message.type = RF_ONNX_PB__ATTRIBUTE__KIND__STRINGS;
+    message.n_strings = strings.count;
+    message.strings = rf_pool_copy(&file->pool, strings.at, strings.count, sizeof *strings.at);
+    attach(file, added(file, message.strings, attribute), &message);
+}
+
+const char *rf_onnx_cast_to(rf_onnx_file *file, const char *value, rf_dtype dtype)
+{
+    return rf_onnx_add_node(file, "Cast", &value, 1,
+                            RF_ATTRS(RF_ATTR_INT("to", rf_onnx_dtype(dtype))));
+}
+
+/* ONNX has no assertion, but an index must be within its table, which here is one zero. */
+const char *rf_onnx_refuse_if(rf_onnx_file *file, const char *condition, const char *why,
+                              const char *value)
+{
+    const char *ones = rf_onnx_cast_to(file, condition, RF_INT64), *stem = file->stem;
+    const char *count =
+        rf_onnx_add_node(file, "ReduceSum", &ones, 1, RF_ATTRS(RF_ATTR_INT("keepdims", false)));
+    const char *table = rf_onnx_ints(file, &(int64_t){ 0 }, 1);
+    file->stem = why;
+    const char *zero = rf_onnx_add_node(file, "Gather", RF_NAMES(table, count), NULL);
+    file->stem = stem;
+    return rf_onnx_add_node(file, "Add", RF_NAMES(value, zero), NULL);
+}
+
 /* ---- Constants ---- */
+
+static const char *add_constant(rf_onnx_file *file, RfOnnxPb__Tensor *message, rf_shape shape)
+{
+    message->name = new_name(file);
+    message->n_dims = (size_t)shape.rank;
+    message->dims = rf_pool_copy(&file->pool, shape.dims, message->n_dims, sizeof(int64_t));
+    RfOnnxPb__Tensor *tensor = rf_pool_copy(&file->pool, message, 1, sizeof *message);
+    bool whole = message->name && message->dims && tensor;
+    return added(file, whole && RF_PUSH(file->constants, tensor), message->name);
+}
 
 const char *rf_onnx_constant(rf_onnx_file *file, const rf_tensor *value)
 {
     RfOnnxPb__Tensor message = RF_ONNX_PB__TENSOR__INIT;
-    message.name = new_name(file);
     message.data_type = (int32_t)rf_onnx_dtype(value->dtype);
-    message.n_dims = (size_t)value->shape.rank;
-    message.dims = rf_pool_copy(&file->pool, value->shape.dims, message.n_dims, sizeof(int64_t));
+    message.has_raw_data = true;
     message.raw_data = (ProtobufCBinaryData){ rf_tensor_bytes(value), value->data };
-    RfOnnxPb__Tensor *tensor = rf_pool_copy(&file->pool, &message, 1, sizeof message);
-    bool whole = message.name && message.dims && tensor;
-    return added(file, whole && RF_PUSH(file->constants, tensor), message.name);
+    return add_constant(file, &message, value->shape);
+}
+
+const char *rf_onnx_string(rf_onnx_file *file, const char *text)
+{
+    RfOnnxPb__Tensor message = RF_ONNX_PB__TENSOR__INIT;
+    message.data_type = STRING_DTYPE;
+    message.string_data = (char *)text;
+    return add_constant(file, &message, RF_SCALAR);
 }
 
 const char *rf_onnx_ints(rf_onnx_file *file, const int64_t *values, size_t count)
@@ -115,7 +188,8 @@ const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, double value)
 
 /* ---- Inputs and the output ---- */
 
-static RfOnnxPb__ValueInfo *describe(rf_pool *pool, const char *name, const rf_tensor *like)
+static RfOnnxPb__ValueInfo *describe(rf_pool *pool, const char *name, const rf_tensor *like,
+                                     const char *first_axis)
 {
     struct {
         RfOnnxPb__ValueInfo info;
@@ -141,39 +215,128 @@ static RfOnnxPb__ValueInfo *describe(rf_pool *pool, const char *name, const rf_t
         rf_onnx_pb__dim__init(dim);
         dim->has_dim_value = i > 0 && like->shape.dims[i] != RF_UNKNOWN;
         dim->dim_value = like->shape.dims[i];
-        dim->dim_param = i > 0 ? NULL : "batch";
+        dim->dim_param = i > 0 ? NULL : (char *)first_axis;
     }
     return &parts->info;
 }
 
 const char *rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_tensor *like,
-                              const char *stored_type)
+                              const char *first_axis, const char *stored_type)
 {
     static const struct {
         const char *name;
         int32_t code;
     } types[] = { { "uint16", 4 }, { "float16", 10 }, { "uint32", 12 }, { "uint64", 13 } };
-    RfOnnxPb__ValueInfo *info = describe(&file->pool, name, like);
+    RfOnnxPb__ValueInfo *info = describe(&file->pool, name, like, first_axis);
     added(file, info && RF_PUSH(file->inputs, info), name);
     for (size_t i = 0; info && stored_type && i < RF_LENGTH(types); i++) {
         if (strcmp(stored_type, types[i].name) == 0) {
             info->type->tensor_type->elem_type = types[i].code;
-            return rf_onnx_add_node(file, "Cast", &name, 1,
-                                    RF_ATTRS(RF_ATTR_INT("to", rf_onnx_dtype(like->dtype))));
+            return rf_onnx_cast_to(file, name, like->dtype);
         }
     }
     return name;
 }
 
+static RfOnnxPb__ValueInfo *describe_text(rf_pool *pool, const char *name, rf_shape shape,
+                                          const char *first_axis)
+{
+    RfOnnxPb__ValueInfo *info = describe(pool, name, &(rf_tensor){ .shape = shape }, first_axis);
+    if (info)
+        info->type->tensor_type->elem_type = STRING_DTYPE;
+    return info;
+}
+
+const char *rf_onnx_add_text_input(rf_onnx_file *file, const char *name, rf_shape shape)
+{
+    RfOnnxPb__ValueInfo *info = describe_text(&file->pool, name, shape, "batch");
+    return added(file, info && RF_PUSH(file->inputs, info), name);
+}
+
+const char *rf_onnx_declare_text(rf_onnx_file *file, const char *name, rf_shape shape)
+{
+    RfOnnxPb__ValueInfo *info = describe_text(&file->pool, name, shape, NULL);
+    return added(file, info && RF_PUSH(file->declared, info), name);
+}
+
 void rf_onnx_set_output(rf_onnx_file *file, const char *name, const rf_tensor *like,
                         const char *value)
 {
-    file->output = describe(&file->pool, name, like);
+    file->output = describe(&file->pool, name, like, "batch");
     if (*added(file, file->output, rf_onnx_add_node(file, "Identity", &value, 1, NULL)))
         file->nodes.at[file->nodes.count - 1]->output = (char *)name;
 }
 
+/* ---- Loops ---- */
+
+/* The step's nodes move into the body. Its constants stay outside, where the body can see them. */
+const char *rf_onnx_fold_columns(rf_onnx_file *file, rf_onnx_step *step, const char *first,
+                                 const char *matrix)
+{
+    rf_pool *pool = &file->pool;
+    const rf_tensor vector = { RF_INT64, RF_SHAPE(RF_UNKNOWN), NULL };
+    const char *state = new_name(file), *column = new_name(file);
+    if (!state || !column)
+        return added(file, false, NULL);
+    RfOnnxPb__ValueInfo *inputs[] = { describe(pool, state, &vector, NULL),
+                                      describe(pool, column, &vector, NULL) };
+    const size_t n_outside = file->nodes.count;
+    RfOnnxPb__Graph body = RF_ONNX_PB__GRAPH__INIT;
+    body.name = "step";
+    body.output = describe(pool, step(file, state, column), &vector, NULL);
+    body.n_input = RF_LENGTH(inputs);
+    body.input = rf_pool_copy(pool, inputs, 1, sizeof inputs);
+    body.n_node = file->nodes.count - n_outside;
+    body.node =
+        rf_pool_copy(pool, file->nodes.at + n_outside, body.n_node, sizeof(RfOnnxPb__Node *));
+    file->nodes.count = n_outside;
+
+    const char *last =
+        rf_onnx_add_node(file, "Scan", RF_NAMES(first, matrix),
+                         RF_ATTRS(RF_ATTR_INT("num_scan_inputs", 1),
+                                  RF_ATTR_INTS("scan_input_axes", &(int64_t){ 1 }, 1)));
+    RfOnnxPb__Attribute message = RF_ONNX_PB__ATTRIBUTE__INIT;
+    message.type = RF_ONNX_PB__ATTRIBUTE__KIND__GRAPH;
+    message.g = rf_pool_copy(pool, &body, 1, sizeof body);
+    bool whole = inputs[0] && inputs[1] && body.input && body.output && body.node && message.g;
+    attach(file, added(file, whole, "body"), &message);
+    return last;
+}
+
 /* ---- The whole ---- */
+
+static bool has_op(const rf_onnx_file *file, const char *op)
+{
+    for (size_t i = 0; i < file->nodes.count; i++)
+        if (strcmp(file->nodes.at[i]->op_type, op) == 0)
+            return true;
+    return false;
+}
+
+typedef struct {
+    RfOnnxPb__OperatorSet at[1 + RF_LENGTH(foreign_ops)], *pointers[1 + RF_LENGTH(foreign_ops)];
+} operator_sets;
+
+static void import_set(RfOnnxPb__Model *model, operator_sets *room, const char *domain,
+                       int64_t version)
+{
+    RfOnnxPb__OperatorSet *set = &room->at[model->n_opset_import];
+    rf_onnx_pb__operator_set__init(set);
+    set->domain = (char *)domain;
+    set->version = version;
+    model->opset_import = room->pointers;
+    room->pointers[model->n_opset_import++] = set;
+}
+
+static void import_operators(const rf_onnx_file *file, RfOnnxPb__Model *model, operator_sets *room)
+{
+    bool matches = has_op(file, "RegexFullMatch");
+    model->ir_version = matches ? MATCHING_IR_VERSION : IR_VERSION;
+    import_set(model, room, NULL, matches ? MATCHING_OPSET : OPSET);
+    for (size_t i = 0; i < RF_LENGTH(foreign_ops); i++)
+        if (has_op(file, foreign_ops[i].op))
+            import_set(model, room, foreign_ops[i].domain, foreign_ops[i].version);
+}
 
 rf_status rf_onnx_pack(rf_onnx_file *file, const char *key, const char *value, void **bytes,
                        size_t *size)
@@ -188,18 +351,18 @@ rf_status rf_onnx_pack(rf_onnx_file *file, const char *key, const char *value, v
     graph.n_input = file->inputs.count;
     graph.input = file->inputs.at;
     graph.output = file->output;
+    graph.n_value_info = file->declared.count;
+    graph.value_info = file->declared.at;
 
-    RfOnnxPb__OperatorSet operators = RF_ONNX_PB__OPERATOR_SET__INIT;
-    operators.version = RF_ONNX_OPSET;
     RfOnnxPb__Property property = RF_ONNX_PB__PROPERTY__INIT;
     property.key = (char *)key;
     property.value = (char *)value;
     RfOnnxPb__Model model = RF_ONNX_PB__MODEL__INIT;
-    model.ir_version = IR_VERSION;
+    operator_sets operators;
+    import_operators(file, &model, &operators);
     model.producer_name = "rankflow";
     model.producer_version = RF_VERSION;
     model.graph = &graph;
-    model.opset_import = &operators;
     model.metadata_props = &property;
 
     size_t length = rf_onnx_pb__model__get_packed_size(&model);
@@ -217,5 +380,6 @@ void rf_onnx_release(rf_onnx_file *file)
     free(file->nodes.at);
     free(file->constants.at);
     free(file->inputs.at);
+    free(file->declared.at);
     rf_pool_release(&file->pool);
 }

@@ -97,8 +97,7 @@ const char *rf_onnx_input_in(rf_onnx_node *n, size_t index, rf_onnx_layout layou
 
 const char *rf_onnx_cast(rf_onnx_node *n, const char *value, rf_dtype dtype)
 {
-    return rf_onnx_add_node(n->file, "Cast", &value, 1,
-                            RF_ATTRS(RF_ATTR_INT("to", rf_onnx_dtype(dtype))));
+    return rf_onnx_cast_to(n->file, value, dtype);
 }
 
 rf_int_list rf_onnx_input_ints(rf_onnx_node *n, size_t index)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "export/onnx/inputs.h"
 #include "export/onnx/rules.h"
 #include "graph/copy.h"
 
@@ -102,18 +103,7 @@ static rf_status translate(rf_onnx_node *n)
     return rf_failure_raise(&n->file->failure);
 }
 
-/* Of the input that was added last. */
-static rf_status name_axis_of_items(const rf_node *input, rf_onnx_file *file)
-{
-    char *axis = rf_pool_format(&file->pool, "%s_items", input->name);
-    if (!axis)
-        return RF_ERR_MEMORY;
-    if (file->failure.status == RF_OK)
-        file->inputs.at[file->inputs.count - 1]->type->tensor_type->shape->dim[0]->dim_param = axis;
-    return RF_OK;
-}
-
-static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
+static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model, const rf_map *fed)
 {
     const rf_graph *g = model->graph;
     rf_onnx_value **values = rf_pool_alloc(&file->pool, g->nodes.count, sizeof(rf_onnx_value *));
@@ -132,10 +122,7 @@ static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
         if (id + 1 == g->nodes.count) {
             rf_onnx_set_output(file, node->name, &model->output, rf_onnx_input(&n, 0));
         } else if (rf_node_is(node, RF_OP_FED)) {
-            values[id]->in[RF_AS_IS] = rf_onnx_add_input(
-                file, node->name, node->out, rf_map_get(&model->stored_types, node->name));
-            if (rf_map_get(&model->lists, node->name))
-                RF_TRY(name_axis_of_items(node, file));
+            values[id]->in[RF_AS_IS] = rf_map_get(fed, node->name);
         } else if (!rf_node_is(node, RF_OP_CONSTANT)) {
             RF_TRY(translate(&n));
         }
@@ -143,13 +130,18 @@ static rf_status translate_all(rf_onnx_file *file, const rf_frozen *model)
     return RF_OK;
 }
 
-rf_status rf_onnx_write(const rf_frozen *model, const char *signature, void **bytes, size_t *size)
+rf_status rf_onnx_write(const rf_job *job, const rf_frozen *model, const char *signature,
+                        void **bytes, size_t *size)
 {
     RF_TRY(check_ops(model->graph));
     rf_onnx_file file = { 0 };
-    rf_status status = translate_all(&file, model);
+    rf_map fed = { 0 };
+    rf_status status = rf_onnx_add_inputs(&file, job, model, &fed);
+    if (status == RF_OK)
+        status = translate_all(&file, model, &fed);
     if (status == RF_OK)
         status = rf_onnx_pack(&file, "rankflow.signature", signature, bytes, size);
+    rf_map_release(&fed, NULL);
     rf_onnx_release(&file);
     return status;
 }

@@ -82,6 +82,8 @@ def test_the_signature_is_enough_to_feed_a_table():
     want = predictions("--probabilities", data="new.csv")
     np.testing.assert_allclose(run_graphdef("model.pb", features), want, **TOLERANCE)
     text = rankflow("export", RUN, "--output", "model.onnx").stdout
+    assert "colour: string [?" in text and "--json says" not in text
+    text = rankflow("export", RUN, "--output", "model.onnx", "--encoded").stdout
     assert "colour: int64 [?" in text and "ids of the 2 names" in text
 
 
