@@ -1,4 +1,4 @@
-"""rankflow beside TensorFlow, PyTorch and Horovod, measured in turn: `make bench`.
+"""rankflow beside TensorFlow, PyTorch, TorchRec and Horovod, measured in turn: `make bench`.
 
 Each section that is run replaces its part of the results file, and the other parts stay.
 """
@@ -16,10 +16,11 @@ from typing import Any
 import harness
 import report
 import sides
-from comparisons import BOUNDS, COMPARISONS, MODELS, RATE, SEQUENCE_MODELS, Rounds, sections_of
+from comparisons import BOUNDS, COMPARISONS, RATE, Rounds, sections_of
 from sides import PEERS, Programs, Timing
 from workloads import WORKLOADS, Workload
 
+PYTHONS = ("tensorflow", "torch", "torchrec", "horovod")
 TRIAL_SHARE = 0.4  # of a round's length, for trying a peer's variant
 
 # The least by which a loss must fall. `embed` loses 3% in a run, and up to 1% by chance alone.
@@ -109,12 +110,12 @@ def failures_to_learn(workload: Workload, rounds: Rounds) -> list[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    workloads, sections = [*MODELS, *SEQUENCE_MODELS, "linreg"], [*COMPARISONS, BOUNDS]
+    workloads, sections = list(WORKLOADS), [*COMPARISONS, BOUNDS]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("rankflow", type=Path)
     add("--results", type=Path, required=True, metavar="FILE.json")
-    for peer in ("tensorflow", "torch", "horovod"):
+    for peer in PYTHONS:
         add(f"--{peer}", type=Path, required=True, metavar="PYTHON")
     add("--workloads", nargs="+", choices=workloads, default=workloads)
     add("--sections", nargs="+", choices=sections, default=sections)
@@ -133,8 +134,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     harness.loopback_only()  # MPI over TCP listens on every interface too
-    pythons = {"tensorflow": args.tensorflow, "torch": args.torch, "horovod": args.horovod}
-    programs = Programs(args.rankflow, pythons)
+    programs = Programs(args.rankflow, {peer: getattr(args, peer) for peer in PYTHONS})
     results = load(args.results)
     failures = []
     for name in args.workloads:

@@ -7,6 +7,7 @@ from statistics import median
 
 MODELS = ("mlp", "wide", "cnn", "embed")
 SEQUENCE_MODELS = ("lstm", "gpt-tiny", "gpt-small")  # these are compared with PyTorch alone
+CLICK_MODELS = ("dlrm",)
 RATE, MEMORY, START = "examples_per_s", "peak_rss_mb", "startup_s"
 
 Sample = dict[str, float]  # one run's figures
@@ -51,6 +52,8 @@ COMPARISONS = {
         Comparison("single", "colocated", ("tf", "torch")),
         Comparison("sequence-single", "alone", ("torch-best",), SEQUENCE_MODELS),
         Comparison("sequence-ddp", "colocated", ("ddp-best",), SEQUENCE_MODELS),
+        Comparison("clicks-torchrec", "colocated", ("torchrec",), CLICK_MODELS),
+        Comparison("clicks-server", "server", ("tf-server",), CLICK_MODELS),
         Comparison("tcp", "tcp", ("tf-server",), ("mlp", "wide")),
         Comparison("line", "line", ("tf",), ("linreg",)),
         Comparison("line-inline", "line", ("tf-inline",), ("linreg",)),

@@ -19,6 +19,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NoReturn
 
+import dlrm
 import harness
 import numpy as np
 import workloads
@@ -46,6 +47,16 @@ def ids_data(rankflow: Path, workload: Workload) -> Path:
         ids, labels = workloads.IDS[workload.name](slice(None))
         draft = path.with_suffix(f".{os.getpid()}.npz")
         np.savez(draft, ids=ids, label=labels)
+        draft.rename(path)
+    return path
+
+
+def clicks_data(rankflow: Path) -> Path:
+    path = rankflow.resolve().parents[1] / "bench" / "dlrm.csv"
+    if not path.exists() or path.stat().st_mtime < Path(dlrm.__file__).stat().st_mtime:
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}.csv")
+        dlrm.write_csv(draft)
         draft.rename(path)
     return path
 
@@ -114,6 +125,10 @@ def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
         "label": str(workloads.DEFAULT_DATA / "train-labels-idx1-ubyte.gz"),
     }
     log_every = 1 if workload.name in LONG_STEPS else LOG_EVERY
+    train = {"batch_size": batch, "epochs": 10**6, "log_every": log_every}
+    endless = {"train": train, "logging": {"tensorboard": False}}
+    if workload.name == "dlrm":
+        return dlrm.config(clicks_data(rankflow), workload.learning_rate) | endless
     has_ids = workload.name in workloads.IDS
     return {
         "seed": workloads.SEED,
@@ -125,8 +140,7 @@ def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
             "learning_rate": workload.learning_rate,
             **settings.get(workload.optimizer, {}),
         },
-        "train": {"batch_size": batch, "epochs": 10**6, "log_every": log_every},
-        "logging": {"tensorboard": False},
+        **endless,
     }
 
 
@@ -208,7 +222,7 @@ def measure(
     keep: Path | None = None,
 ) -> dict[str, Any]:
     """The peers' figures for a sync job, over the logged intervals that follow the warm-up."""
-    per_epoch = workloads.FASHION_EXAMPLES
+    per_epoch = dlrm.EXAMPLES if workload.name == "dlrm" else workloads.FASHION_EXAMPLES
     if workload.name in workloads.IDS:
         per_epoch = len(np.load(ids_data(rankflow, workload))["label"])
     steps_per_epoch = -(-per_epoch // batch)  # the last batch may be short

@@ -83,7 +83,7 @@ def result(results: Results, workload: str, section: str) -> str:
 
 
 def setting(results: Results) -> str:
-    names = {"tensorflow": "TensorFlow", "pytorch": "PyTorch", "horovod": "Horovod"}
+    names = {"tensorflow": "TensorFlow", "pytorch": "PyTorch", "horovod": "Horovod", "torchrec": "TorchRec"}
     versions = [f"{names[peer]} {version}" for peer, version in results["versions"].items()]
     machine = f"Measured on {results['machine']['cores']} cores of {results['machine']['cpu']}"
     return "; ".join([machine, *versions]) + "."
@@ -127,20 +127,33 @@ def tensorflow(results: Results) -> str:
     return table(["What", "Workload", "rankflow", "TensorFlow", "Ratio"], rows)
 
 
+def beside(results: Results, workload: str, section: str) -> list[str]:
+    """Both sides' rates, their ratio, and both sides' memory, summed over the ranks."""
+    if not (rounds := rounds_of(results, workload, section)):
+        return [NOT_RUN] * 5
+    sides = COMPARISONS[section].sides
+    speeds, memory = ([count(middle(rounds, s, f)) for s in sides] for f in (RATE, MEMORY))
+    return [*speeds, result(results, workload, section), *memory]
+
+
 def sequences(results: Results) -> str:
-    """Our memory is the sum over the ranks, and so is DDP's."""
     rows = []
     for name in SEQUENCE_MODELS:
         for layout, section in ("one process", "sequence-single"), ("2 workers", "sequence-ddp"):
-            cells = [NOT_RUN] * 5
-            if rounds := rounds_of(results, name, section):
-                sides = COMPARISONS[section].sides
-                cells = [count(middle(rounds, side)) for side in sides]
-                cells += [result(results, name, section)]
-                cells += [count(middle(rounds, side, MEMORY)) for side in sides]
-            rows.append([f"`{name}`", layout, *cells])
+            rows.append([f"`{name}`", layout, *beside(results, name, section)])
     head = ["Workload", "On", "Our examples/s", "PyTorch's", "Ratio"]
     return table([*head, "Our peak MiB", "PyTorch's"], rows)
+
+
+def clicks(results: Results) -> str:
+    rows = []
+    for layout, peer, section in (
+        ("`--ps colocated`", "TorchRec", "clicks-torchrec"),
+        ("`--ps 1`", PEER_NAMES["server"], "clicks-server"),
+    ):
+        rows.append([layout, peer, *beside(results, "dlrm", section)])
+    head = ["rankflow", "Peer", "Our examples/s", "The peer's", "Ratio"]
+    return table([*head, "Our peak MiB", "The peer's"], rows)
 
 
 def eight(results: Results) -> str:
@@ -179,7 +192,7 @@ def distances(results: Results) -> str:
 
 
 def tables(results: Results) -> dict[str, str]:
-    parts = (setting, ratios, rates, sequences, tensorflow, eight, distances)
+    parts = (setting, ratios, rates, sequences, clicks, tensorflow, eight, distances)
     return {part.__name__: part(results) for part in parts}
 
 

@@ -28,6 +28,7 @@ TF_VARIANTS = [
 ]
 TF_INLINE_VARIANTS = [[f"--variables={kind}", "--inter-threads=-1"] for kind in ("ref", "resource")]
 TORCH_VARIANTS = [["--no-compile"], ["--compile"]]
+TORCHREC_VARIANTS = [["--sharding=table_wise"], ["--sharding=column_wise"]]
 HOROVOD_VARIANTS = [
     [f"HOROVOD_CYCLE_TIME={cycle}", *fusion]
     for cycle in (1, 5)
@@ -52,6 +53,7 @@ PEERS = {
     "ddp": Peer("torch", "torch_ddp.py", SYNC),
     "torch-best": Peer("torch", "torch_ddp.py", ["--mode=local"], TORCH_VARIANTS),
     "ddp-best": Peer("torch", "torch_ddp.py", SYNC, TORCH_VARIANTS),
+    "torchrec": Peer("torchrec", "torchrec_dlrm.py", SYNC, TORCHREC_VARIANTS),
     "horovod": Peer("horovod", "torch_ddp.py", [*SYNC, "--backend=horovod"], HOROVOD_VARIANTS),
 }
 

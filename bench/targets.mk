@@ -1,5 +1,5 @@
 # make bench WHAT=NAME, where the default is `peers gpu`:
-#   peers        compares the speed with that of TensorFlow, PyTorch and Horovod.
+#   peers        compares the speed with that of TensorFlow, PyTorch, TorchRec and Horovod.
 #                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
 #   gpu          compares it with PyTorch's on one GPU, if there is one. GPU_BENCH: see gpu.py --help.
 #   report       writes the results of peers into docs/performance.md, with their plot
@@ -19,11 +19,18 @@ PYTHON_BENCHMARKS := p2p stragglers links logging_cost large_table
 BENCHMARKS        := peers gpu report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
+TORCHREC_PYTHON ?= $(BUILD)/torchrec/bin/python
 HOROVOD_PYTHON ?= $(BUILD)/horovod/bin/python
 TORCH_GPU_PYTHON ?= $(BUILD)/torch-gpu/bin/python
 
 BENCH_RESULTS  ?= $(BUILD)/bench/results.json
 BENCH_PROGRAMS := $(COMMAND) $(BUILD)/bench/line_fit $(BUILD)/bench/peak
+
+# TorchRec is on PyPI alone, where it asks for FBGEMM's build for GPUs. Its releases follow PyTorch's.
+$(BUILD)/torchrec/bin/python: $(TORCH_PYTHON)
+	$(TORCH_PYTHON) -m venv --system-site-packages $(BUILD)/torchrec
+	$@ -m pip install -q torchmetrics tqdm iopath pyre-extensions tensordict && \
+	    $@ -m pip install -q --no-deps 'torchrec==1.8.*' 'fbgemm-gpu-cpu==1.8.*' || { rm $@; false; }
 
 $(BUILD)/torch-gpu/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/torch-gpu -c conda-forge python=3.12 pytorch-gpu=2.13 numpy
@@ -44,10 +51,11 @@ $(BUILD)/bench/peak: bench/peak.c
 bench:
 	$(call run_each,benchmark,WHAT,$(BENCHMARKS),$(if $(BENCH),peers,peers gpu))
 
-benchmark/peers: $(TF_PYTHON) $(TORCH_PYTHON) $(HOROVOD_PYTHON)
+benchmark/peers: $(TF_PYTHON) $(TORCH_PYTHON) $(TORCHREC_PYTHON) $(HOROVOD_PYTHON)
 	$(call prepare,demo test bench,$(BENCH_PROGRAMS))
 	@$$(.ci/packages python) bench/compare.py $(COMMAND) --results $(BENCH_RESULTS) \
-	    --tensorflow $(TF_PYTHON) --torch $(TORCH_PYTHON) --horovod $(HOROVOD_PYTHON) $(BENCH)
+	    --tensorflow $(TF_PYTHON) --torch $(TORCH_PYTHON) --torchrec $(TORCHREC_PYTHON) \
+	    --horovod $(HOROVOD_PYTHON) $(BENCH)
 
 # PyTorch for CUDA is large, so it is fetched only where there is a card. Status 77 means none.
 benchmark/gpu:

@@ -65,7 +65,7 @@ def run_worker(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    names = [name for name in workloads.WORKLOADS if name != "linreg"]
+    names = [name for name in workloads.WORKLOADS if name not in ("linreg", "dlrm")]
     parser = harness.training_parser(__doc__, names, ["local", "sync"])
     parser.add_argument("--backend", choices=["gloo", "horovod"], default="gloo")
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=False)

@@ -8,21 +8,12 @@
 #include "export/halves.h"
 #include "export/key_tables.h"
 #include "export/lower.h"
+#include "export/message_size.h"
 #include "export/nans.h"
 #include "graph/graphdef.h"
 #include "ops/basic.h"
 #include "ops/state/table.h"
 #include "rankflow/ops.h"
-
-rf_status rf_check_message_size(size_t bytes)
-{
-    if (bytes <= RF_GRAPHDEF_MAX_BYTES)
-        return RF_OK;
-    return rf_error(RF_ERR_UNSUPPORTED,
-                    "the model takes %s, but a GraphDef or ONNX file holds under 2 GiB; read its "
-                    "variables from model.h5 instead, or use smaller tables",
-                    rf_bytes_text(bytes).text);
-}
 
 /* A table in bfloat16 is read in float32, so it becomes a variable like any other. */
 static rf_status lower_node(rf_copy *copy, const rf_node *old, rf_value *in)

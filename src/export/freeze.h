@@ -31,7 +31,4 @@ rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_
 /* Refuses an input whose name TensorFlow would. Release *bytes with free(). */
 rf_status rf_frozen_write_graphdef(const rf_frozen *model, void **bytes, size_t *size);
 
-/* Refuses a message that protobuf's readers would. */
-rf_status rf_check_message_size(size_t bytes);
-
 #endif

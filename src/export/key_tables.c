@@ -1,9 +1,10 @@
 #include "export/key_tables.h"
 
-#include "export/freeze.h"
+#include "export/message_size.h"
 #include "graph/table.h"
 #include "ops/basic.h"
 #include "ops/state/table.h"
+#include "rankflow/checkpoint.h"
 #include "rankflow/ops.h"
 
 static const char *keys_name(rf_copy *copy, const rf_node *table)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "export/freeze.h"
+#include "export/message_size.h"
 #include "kernels/cpu/elementwise/loops.h"
 
 #define STRING_DTYPE 8

@@ -80,6 +80,7 @@ static void gradient(rf_graph *g, const rf_grad_args *args)
 
 static const rf_op_def op_upsample = {
     .name = "RfUpsample",
+    .label = "upsample",
     .symbol = "upsample",
     .inputs = { { "x", "T", RF_FLOATS, 0 } },
     .n_outputs = 1,

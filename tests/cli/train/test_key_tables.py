@@ -194,12 +194,9 @@ def test_updates_far_below_the_precision_of_bfloat16_add_up_on_average(kind):
     shutil.move(RUN, "served")
     train()
     assert_same_bits(weights(), weights("served"))
-    if kind == "key":
-        assert_one_message(rankflow("export", RUN, "--output", "m.pb", status=2), "is a key table")
-    else:
-        export("model.pb")
-        exported = run_graphdef("model.pb", {"x": np.arange(rows)})
-        np.testing.assert_allclose(np.reshape(exported, got.shape), got, atol=1e-7)
+    export("model.pb")
+    exported = run_graphdef("model.pb", {"x": np.arange(rows)})
+    np.testing.assert_allclose(np.reshape(exported, got.shape), got, atol=1e-7)
 
 
 # ---- Keys as people write them ----

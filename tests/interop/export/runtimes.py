@@ -59,7 +59,7 @@ def check_onnx(features, want, *flags):
 def check_both(features, *flags, data="data.h5"):
     want = predictions(*flags, data=data)
     assert np.median(want.std(0)) > 1e-3, "outputs that ignore the inputs would prove nothing"
-    return check_graphdef(features, want, *flags), check_onnx(features, want, *flags)
+    return check_graphdef(features, want, *flags), check_onnx(features, want, "--encoded", *flags)
 
 
 def assert_close(got, want):

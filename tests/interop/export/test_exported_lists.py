@@ -50,7 +50,7 @@ def test_bags_and_sequences_equal_predict():
     train()
     rankflow("predict", RUN, "--data", "t.csv", "--output", "want.npy")
 
-    described = {entry["name"]: entry for entry in export("model.onnx")["inputs"]}
+    described = {entry["name"]: entry for entry in export("model.onnx", "--encoded")["inputs"]}
     assert described["both"]["separate"]
     assert described["both"]["spans"]["shape"] == [None, 2, 2]
     assert described["p"]["max_length"] == 3
