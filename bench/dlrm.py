@@ -29,7 +29,9 @@ class Clicks:
     labels: NDArray[Any]
 
     def __getitem__(self, rows: slice) -> Clicks:
-        return Clicks(self.numbers[rows], self.ids[:, rows], self.lengths[:, rows], self.labels[rows])
+        return Clicks(
+            self.numbers[rows], self.ids[:, rows], self.lengths[:, rows], self.labels[rows]
+        )
 
     def used(self) -> NDArray[Any]:
         return np.asarray(np.arange(LONGEST_BAG) < self.lengths[..., None])

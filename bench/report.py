@@ -83,7 +83,12 @@ def result(results: Results, workload: str, section: str) -> str:
 
 
 def setting(results: Results) -> str:
-    names = {"tensorflow": "TensorFlow", "pytorch": "PyTorch", "horovod": "Horovod", "torchrec": "TorchRec"}
+    names = {
+        "tensorflow": "TensorFlow",
+        "pytorch": "PyTorch",
+        "horovod": "Horovod",
+        "torchrec": "TorchRec",
+    }
     versions = [f"{names[peer]} {version}" for peer, version in results["versions"].items()]
     machine = f"Measured on {results['machine']['cores']} cores of {results['machine']['cpu']}"
     return "; ".join([machine, *versions]) + "."

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Makes the data for movielens.yaml, word2vec.yaml and weather.yaml from Debian's packages.
+"""Makes the data for movielens*.yaml, word2vec.yaml and weather.yaml from Debian's packages.
 
 A package that is not installed is fetched with `apt-get download`, which needs no root.
 """
@@ -52,7 +52,8 @@ class RReader:
         return int(struct.unpack(">i", self.take(4))[0])
 
     def read(self) -> Any:
-        """The next object. A list with names, and a list of pairs, become dicts."""
+        """The next object. A list with names, and a list of pairs, become dicts, and a factor
+        its names."""
         flags = self.number()
         kind = flags & 255
         if kind == self.NULL:
@@ -69,6 +70,8 @@ class RReader:
             return self.take(max(self.number(), 0)).decode(errors="replace")
         items = self.vector(kind)
         attributes = self.read() if flags & self.HAS_ATTRIBUTES else {}
+        if "levels" in attributes:
+            return np.array(attributes["levels"])[items - 1]
         return (
             dict(zip(attributes["names"], items, strict=True)) if "names" in attributes else items
         )
@@ -90,9 +93,14 @@ def prepare_movielens(out: Path) -> None:
     frame = RReader(zlib.decompress(objects[start + 4 : start + size])).read()
     ratings = np.column_stack([frame["userId"], frame["movieId"], frame["rating"]])
     held_out = np.random.RandomState(1).permutation(len(ratings)) < len(ratings) // 10
-    for name, rows in (("train", ratings[~held_out]), ("validation", ratings[held_out])):
+    years = np.where(frame["year"] > 0, frame["year"].astype(str), "")  # R's NA is negative
+    facts = [frame["userId"], frame["movieId"], years, frame["genres"], 1 * (frame["rating"] >= 4)]
+    likes = np.column_stack([column.astype(str) for column in facts])
+    for name, rows in (("train", ~held_out), ("validation", held_out)):
         path = out / f"movielens-{name}.csv"
-        np.savetxt(path, rows, fmt="%d,%d,%g", header="user,movie,rating", comments="")
+        np.savetxt(path, ratings[rows], fmt="%d,%d,%g", header="user,movie,rating", comments="")
+        path, header = out / f"likes-{name}.csv", "user,movie,year,genres,liked"
+        np.savetxt(path, likes[rows], fmt="%s", delimiter=",", header=header, comments="")
 
 
 WORDS = 20_000  # the input_dim and units in word2vec.yaml

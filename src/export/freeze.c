@@ -1,4 +1,4 @@
-/* Five copies in a row. They put casts around ops on halves, freeze the key tables, lower the ops,
+/* Five copies in a row. They freeze the key tables, put casts around ops on halves, lower the ops,
  * put in the variables' values, and leave behind what only went into constants. A GraphDef gets its
  * guards in a sixth. */
 #include "export/freeze.h"
@@ -124,9 +124,9 @@ rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_
                           rf_frozen *out)
 {
     *out = (rf_frozen){ .output = { rf_value_dtype(output), rf_value_shape(output), NULL } };
-    RF_TRY(copy_once((rf_copy){ .visit = rf_copy_in_float32 }, &output, &out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = rf_freeze_key_tables, .context = checkpoint }, &output,
                      &out->graph));
+    RF_TRY(copy_once((rf_copy){ .visit = rf_copy_in_float32 }, &output, &out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = lower_node, .context = &target }, &output, &out->graph));
     RF_TRY(check_variables_fit(out->graph));
     RF_TRY(copy_once((rf_copy){ .visit = fill_in_variable, .context = checkpoint }, &output,

@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from exported import export
@@ -28,8 +27,8 @@ def write_day(path, rows):
     Path(path).write_text("user,item,price,y\n" + "".join(",".join(row) + "\n" for row in rows))
 
 
-def write_days(kind, tables={}, **sections):  # noqa: B006
-    """The second day has users that the first lacks, lacks some of its own, and has other prices."""
+def write_days(kind, tables=None, **sections):
+    """Each day has users that the other lacks, and prices of its own."""
     random = np.random.default_rng(3)
     days = [
         [
@@ -47,7 +46,7 @@ def write_days(kind, tables={}, **sections):  # noqa: B006
         "data": {"train": "day1.csv"},
         "inputs": {"user": {"type": kind}, "item": {"type": kind}, "price": {"fill": "mean"}},
         "model": [
-            {**table, "name": "users", "input": "user", **tables},
+            {**table, "name": "users", "input": "user", **(tables or {})},
             {**table, "name": "items", "input": "item"},
             {"layer": "normalize", "name": "prices", "input": "price"},
             {"layer": "concat", "name": "all", "input": ["users", "items", "prices"]},
@@ -181,10 +180,9 @@ def test_what_cannot_be_continued_is_refused():
         assert_one_message(train(f"{TODAY} {flags} --out day2", status=2), words)
         assert not Path("day2/checkpoints").exists()
     assert_one_message(train(f"{TODAY} --out day1", status=2), "another --out")
-    with h5py.File("day1/model.h5") as file:
-        assert len(file["variables/users/embeddings"]) == 13
-    plans = [rankflow("plan", "job.yaml", "--json", *flags).stdout for flags in (
-        ["--set", "data.train=day2.csv"],
-        ["--set", "data.train=day2.csv", "--set", "train.continue_from=day1"],
-    )]  # fmt: skip
-    assert plans[0] != plans[1], "the table has the rows of both days"
+    plan = "plan", "job.yaml", "--json", "--set"
+    assert (
+        rankflow(*plan, "data.train=day2.csv", "--set", "train.continue_from=day1").stdout
+        == rankflow(*plan, "data.train=both.csv").stdout
+        != rankflow(*plan, "data.train=day2.csv").stdout
+    )

@@ -1,5 +1,6 @@
 """The layers embedding and dot, and the ready configs that use them."""
 
+import csv
 import json
 import shutil
 import sys
@@ -193,6 +194,40 @@ def test_the_recommender_beats_the_best_biases_by_one_percent():
     model = summary()["metrics"]["val_rmse"]
     print(f"RMSE {model:.4f}; biases {biases:.4f}")
     assert model <= 0.99 * biases
+
+
+def auc_of_logistic_regression(known, held_out, penalty):
+    """With a weight for each user, movie, year and genre, fitted by Newton's method in turn."""
+    rows = known + held_out
+    labels = np.array([int(row["liked"]) for row in rows])
+    is_known = np.arange(len(rows)) < len(known)
+    fields = [[row[name] for row in rows] for name in ("user", "movie", "year")]
+    genres = [row["genres"].split("|") for row in rows]
+    fields += [[name in own for own in genres] for name in sorted(set().union(*genres))]
+    fields = [np.unique(field, return_inverse=True)[1] for field in fields]
+    fitted, logits = [np.zeros(ids.max() + 1) for ids in fields], np.zeros(len(rows))
+    for _ in range(20):
+        for ids, own in zip(fields, fitted, strict=True):
+            p = 1 / (1 + np.exp(-logits))
+            slope = np.bincount(ids, is_known * (labels - p)) - penalty * own
+            step = slope / (np.bincount(ids, is_known * p * (1 - p)) + penalty)
+            own += step
+            logits += step[ids]
+    scores, liked = logits[~is_known], labels[~is_known] == 1
+    return np.mean(np.searchsorted(np.sort(scores[~liked]), scores[liked])) / np.sum(~liked)
+
+
+@pytest.mark.slow
+def test_deepfm_beats_the_best_logistic_regression():
+    train_ready_config("movielens-deepfm", "movielens")
+    splits = [
+        list(csv.DictReader(Path(f"data/likes-{name}.csv").read_text().splitlines()))
+        for name in ("train", "validation")
+    ]
+    linear = max(auc_of_logistic_regression(*splits, penalty) for penalty in (0.5, 1, 2, 4))
+    model = summary()["metrics"]["val_auc"]
+    print(f"AUC {model:.4f}; logistic regression {linear:.4f}")
+    assert model > linear
 
 
 WORD_GROUPS = [

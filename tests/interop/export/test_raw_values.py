@@ -75,7 +75,10 @@ def test_names_of_every_kind():
     left = [*NAMES, *NAMES[:9], "", "unknown"]
     a = np.resize([1, 2.5, -999, np.nan], len(left))
     columns = {"left": left, "right": left[::-1], "a": a, "b": a[::-1] * 0 + 4}
-    layers = [*map(table, list(inputs)[:-1]), layer("activation", "x", input="sizes", activation="tanh")]
+    layers = [
+        *map(table, list(inputs)[:-1]),
+        layer("activation", "x", input="sizes", activation="tanh"),
+    ]
     train_on(columns, inputs, layers, missing=["unknown", "-999"])
 
     columns["right"] = [name + "é" * (i % 2) for i, name in enumerate(left)]
@@ -105,7 +108,7 @@ def test_lists():
     lists[:2] = [], []  # so that some batches have no item
     columns = {
         "tags": ["|".join(items) for items in lists],
-        "spaced": [" , ".join(items) for items in lists[::-1]],
+        "spaced": [" , ".join(["b", "a", "c"][len(items) :]) for items in lists],
         "ids": [" ".join(str(len(item) % 9) for item in items) for items in lists],
         "amounts": ["|".join(f"{random.random():.3f}" for _ in items) for items in lists],
     }
@@ -136,13 +139,13 @@ def test_lists():
     }
     check(columns, feeds)
     few = {name: x[:1].astype("U99") for name, x in feeds.items()}
-    for name, cell, words in (
-        ("padded", "a|a|a|a|a|a", "a list that is too long"),
-        ("amounts", "1", "not one weight for each id"),
-        ("amounts", "1||2", "an empty item"),
-        ("spaced", "[a, b]", "a list in brackets"),
+    for cells, words in (
+        ({"padded": ["a|a|a|a|a|a"]}, "a list that is too long"),
+        ({"amounts": ["1"]}, "not one weight for each id"),
+        ({"tags": ["a|a"], "amounts": ["1||2"]}, "an empty item"),
+        ({"spaced": ["[a, b]"]}, "a list in brackets"),
     ):
-        assert words in refusal(**few | {name: [cell]})
+        assert words in refusal(**few | cells)
 
 
 def test_lists_of_a_format_that_has_them():
