@@ -29,9 +29,6 @@ DOORWAYS = {
     "yaml.h": ("src/yaml",),
 }
 
-# Folders whose circles remain to be broken. This list only shrinks.
-KNOWN_CIRCLES = ["src/compile/", "src/runtime/rank/"]
-
 
 def folder_of(path):
     """The folders of src/train have an order too."""
@@ -126,10 +123,7 @@ def test_each_folder_calls_only_those_below_it():
 
 
 def test_no_files_call_each_other_in_a_circle():
-    def is_known(group):
-        return any(all(file.startswith(known) for file in group) for known in KNOWN_CIRCLES)
-
-    assert [group for group in circles(ROOT, BUILD / "obj") if not is_known(group)] == []
+    assert circles(ROOT, BUILD / "obj") == []
 
 
 # ---- The checks can fail ----
