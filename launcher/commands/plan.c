@@ -42,6 +42,7 @@ static rf_status survey(plan *p)
     const rf_imagined_job imagined = rf_config_imagine(config, p->hosts);
     RF_TRY(rf_target_imagine(&imagined, &p->pool, &p->target));
     RF_TRY(rf_job_open(config, job));
+    RF_TRY(rf_config_check_target(config, &p->target));
     p->ranks = rf_alloc((size_t)p->n_ranks, sizeof *p->ranks);
     p->variables = rf_alloc(job->n_model_variables, sizeof *p->variables);
     if (!p->ranks || !p->variables)

@@ -41,6 +41,15 @@ int rf_device_task(rf_roles roles, const rf_device *device)
     return device->task + (rf_device_in_job(device, RF_JOB_PS) ? roles.workers : 0);
 }
 
+rf_status rf_target_check_precision(const rf_target *target, rf_precision precision)
+{
+    if (precision != RF_PRECISION_TF32 || target->gpus)
+        return RF_OK;
+    return rf_error(RF_ERR_UNSUPPORTED,
+                    "the precision tf32 is for GPUs, and the device is cpu; choose the device "
+                    "cuda, or the precision float32 or bfloat16");
+}
+
 bool rf_target_has_slow_links(const rf_target *target)
 {
     return target->fabric.spans_hosts && target->fabric.lacks_rdma;

@@ -39,6 +39,9 @@ rf_device rf_task_device(rf_roles roles, int task);
 /* For a device that names a job and a task, as those of a plan's nodes all do. */
 int rf_device_task(rf_roles roles, const rf_device *device);
 
+/* Errors: RF_ERR_UNSUPPORTED if its workers cannot multiply in that precision. */
+rf_status rf_target_check_precision(const rf_target *target, rf_precision precision);
+
 /* Whether hosts talk over TCP, which wants smaller chunks. All workers get the same answer. */
 bool rf_target_has_slow_links(const rf_target *target);
 

@@ -32,17 +32,15 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
     rf_precision precision;
     RF_TRY(choose_device(engine, options->device, &prefers_gpu));
     RF_TRY(rf_precision_find(options->precision, &precision));
-    if (precision == RF_PRECISION_TF32 && !engine->gpus.each)
-        return rf_error(RF_ERR_UNSUPPORTED,
-                        "the precision tf32 is for GPUs, and the device is cpu; choose the device "
-                        "cuda, or the precision float32 or bfloat16");
+    const rf_target target = rf_engine_target(engine);
+    RF_TRY(rf_target_check_precision(&target, precision));
     rf_session *s = rf_alloc(1, sizeof *s);
     if (!s)
         return RF_ERR_MEMORY;
     *s = (rf_session){ .graph = g, .engine = engine, .options = *options, .precision = precision };
     s->options.device = s->options.precision = NULL; /* which are the caller's */
     s->options.threads = options->threads ? options->threads : engine->threads;
-    s->target = rf_engine_target(engine);
+    s->target = target;
     s->target.threads = s->options.threads;
     s->target.prefers_gpu = prefers_gpu;
     s->target.soft_placement = options->soft_placement;

@@ -12,8 +12,8 @@ typedef struct {
     const rf_move *first, *end, *next;
     int worker;
     size_t steps_left;
-    size_t meetings; /* that it has come to */
-    bool is_at_meeting;
+    size_t n_rendezvous; /* that it has come to */
+    bool is_at_rendezvous;
     char *incoming;
     rf_channel **channels; /* by transfer */
     size_t *counted;       /* likewise: the bytes that count as traffic */
@@ -27,7 +27,7 @@ typedef struct {
     RF_VECTOR(strand) strands;
     RF_VECTOR(char *) buffers;
     size_t untouched; /* bytes of those */
-    size_t arrivals;  /* at meetings, of all strands */
+    size_t arrivals;  /* at each rendezvous, of all strands */
     bool checks;
     rf_rank_bytes bytes;
     RF_VECTOR(double) samples; /* of this rank's own worker */
@@ -139,8 +139,8 @@ static bool can_move(const player *p, const strand *s)
 {
     if (!s->steps_left)
         return false;
-    if (s->is_at_meeting)
-        return p->arrivals >= s->meetings * (size_t)p->roles.workers;
+    if (s->is_at_rendezvous)
+        return p->arrivals >= s->n_rendezvous * (size_t)p->roles.workers;
     return s->next->kind != RF_MOVE_AWAIT || !rf_channel_is_busy(s->channels[s->next->transfer]);
 }
 
@@ -182,15 +182,15 @@ static void end_step(player *p, strand *s)
 static rf_status advance(player *p, strand *s)
 {
     while (can_move(p, s)) {
-        if (s->next->kind != RF_MOVE_MEET) {
+        if (s->next->kind != RF_MOVE_RENDEZVOUS) {
             RF_TRY(use_channel(p, s, s->next));
-        } else if (!s->is_at_meeting) {
-            s->is_at_meeting = true;
-            s->meetings++;
+        } else if (!s->is_at_rendezvous) {
+            s->is_at_rendezvous = true;
+            s->n_rendezvous++;
             p->arrivals++;
             continue;
         }
-        s->is_at_meeting = false;
+        s->is_at_rendezvous = false;
         if (++s->next == s->end)
             end_step(p, s);
     }

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "compile/lower/program.h"
 #include "runtime/session/plan_stats.h"
+#include "train/config/cluster.h"
 #include "train/job/job.h"
 
 #define ANYWHERE SIZE_MAX
@@ -64,9 +65,9 @@ static rf_status add_transfer(writer *w, port p, size_t bytes)
     return add_await(w, p);
 }
 
-static rf_status add_meeting(writer *w)
+static rf_status add_rendezvous(writer *w)
 {
-    rf_move move = { .kind = RF_MOVE_MEET, .task = w->task };
+    rf_move move = { .kind = RF_MOVE_RENDEZVOUS, .task = w->task };
     return RF_PUSH(w->script->moves, move) ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -93,8 +94,8 @@ static rf_status add_instruction(writer *w, const rf_program *program, rf_instru
 {
     const rf_node *node = instruction.node;
     if (instruction.kind == RF_COMPUTE) {
-        bool meets = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
-        return meets && w->task ? add_meeting(w) : RF_OK;
+        bool is_joint = rf_node_is(node, RF_OP_JOINT) || rf_attrs_int(node->attrs, RF_ONCE_ATTR, 0);
+        return is_joint && w->task ? add_rendezvous(w) : RF_OK;
     }
     if (node->def != &rf_op_send && node->def != &rf_op_recv) /* a copy to or from a GPU */
         return RF_OK;
@@ -169,6 +170,7 @@ static rf_status plan_step(const rf_config *config, const rf_target *target, rf_
                            int64_t *examples, rf_plan *plan)
 {
     RF_TRY(rf_job_open(config, job));
+    RF_TRY(rf_config_check_target(config, target));
     *examples = rf_job_first_batch(job).count;
     RF_TRY(rf_job_load_first_share(job));
     return rf_survey_plan(job->graph, target, job->feeds, job->n_step_feeds, RF_STEP_OF(job), plan);
@@ -238,7 +240,7 @@ static rf_status add_pushpull_server(writer *w, int task, share s)
     RF_TRY(add_start(w, (port){ false, 0, PUSH }, s.values, ANYWHERE));
     RF_TRY(add_transfer(w, (port){ true, 0, PULL }, s.values));
     RF_TRY(add_await(w, (port){ false, 0, PUSH }));
-    RF_TRY(add_meeting(w));
+    RF_TRY(add_rendezvous(w));
     return add_transfer(w, (port){ true, 0, DONE }, 0);
 }
 

@@ -9,8 +9,8 @@
 typedef enum rf_move_kind {
     RF_MOVE_SEND,
     RF_MOVE_RECEIVE,
-    RF_MOVE_AWAIT, /* the task's end of a transfer that it has started */
-    RF_MOVE_MEET,  /* until the server has come this far with every worker */
+    RF_MOVE_AWAIT,      /* the task's end of a transfer that it has started */
+    RF_MOVE_RENDEZVOUS, /* until the server has come this far with every worker */
 } rf_move_kind;
 
 typedef struct rf_move {

@@ -82,3 +82,10 @@ rf_imagined_job rf_config_imagine(const rf_config *config, int hosts)
         .has_gpus = strcmp(rf_config_cluster_options(config).device, "cpu") != 0,
     };
 }
+
+rf_status rf_config_check_target(const rf_config *config, const rf_target *target)
+{
+    rf_precision precision;
+    RF_TRY(rf_precision_find(rf_setting_find(config->root, "train.precision")->text, &precision));
+    return rf_target_check_precision(target, precision);
+}

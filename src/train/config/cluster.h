@@ -15,4 +15,7 @@ rf_cluster_options rf_config_cluster_options(const rf_config *config);
 /* The job as it would be on up to so many hosts. */
 rf_imagined_job rf_config_imagine(const rf_config *config, int hosts);
 
+/* Refuses what a session on that target would, for those who plan a step without one. */
+rf_status rf_config_check_target(const rf_config *config, const rf_target *target);
+
 #endif

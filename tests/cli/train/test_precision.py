@@ -87,3 +87,7 @@ def test_tf32_needs_a_gpu():
     write_job(np.ones((4, 2), "f4"), np.ones((4, 2), "f4"), 2, "sgd", steps=1)
     assert_one_message(train("--precision tf32", status=2), "tf32 is for GPUs", "bfloat16")
     assert not RUN.exists()
+    for command in (["plan"], ["bench", "replay", "--workers", "2"]):
+        refusal = rankflow(*command, "job.yaml", "--precision", "tf32", status=2)
+        assert_one_message(refusal, "tf32 is for GPUs", "bfloat16")
+    assert "and a GPU" in rankflow("plan", "job.yaml", "--precision=tf32", "--device=sim").stdout
