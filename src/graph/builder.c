@@ -2,7 +2,7 @@
 #include "graph/graph.h"
 #include "rankflow/custom_op.h"
 
-static rf_status follow_roll_call(rf_graph *g, rf_node_spec *spec)
+static rf_status follow_quorum_gate(rf_graph *g, rf_node_spec *spec)
 {
     rf_node_list earlier = spec->after;
     rf_node **after = rf_pool_alloc(&g->pool, earlier.count + 1, sizeof(rf_node *));
@@ -11,8 +11,8 @@ static rf_status follow_roll_call(rf_graph *g, rf_node_spec *spec)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < earlier.count; i++)
         after[i] = earlier.at[i];
-    after[earlier.count] = g->scope.roll_call;
-    const rf_attr *quorum = rf_attrs_find(g->scope.roll_call->attrs, RF_QUORUM_ATTR);
+    after[earlier.count] = g->scope.quorum_gate;
+    const rf_attr *quorum = rf_attrs_find(g->scope.quorum_gate->attrs, RF_QUORUM_ATTR);
     if (quorum)
         overrides[0] = *quorum;
     spec->after = (rf_node_list){ after, earlier.count + 1 };
@@ -45,8 +45,9 @@ static rf_status add_in_scope(rf_graph *g, rf_node_spec spec, const rf_value *in
     spec.device = g->scope.device;
     if (def->flags & RF_OP_VARIABLE)
         spec.device = rf_scope_variable_device(&g->scope, spec.device);
-    if (g->scope.roll_call && (def->flags & RF_OP_JOINT || rf_attrs_find(spec.attrs, RF_ONCE_ATTR)))
-        RF_TRY(follow_roll_call(g, &spec));
+    if (g->scope.quorum_gate &&
+        (def->flags & RF_OP_JOINT || rf_attrs_find(spec.attrs, RF_ONCE_ATTR)))
+        RF_TRY(follow_quorum_gate(g, &spec));
     return rf_node_add(g, &spec, out);
 }
 

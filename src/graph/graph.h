@@ -101,8 +101,8 @@ typedef struct rf_scope {
     bool variables_on_servers;
     rf_node *colocate;
     rf_node_list after;
-    rf_node *roll_call; /* joint nodes come after it, and take its RF_QUORUM_ATTR */
-    bool trains_keys;   /* see rf_scope_training_keys() */
+    rf_node *quorum_gate; /* joint nodes come after it, and take its RF_QUORUM_ATTR */
+    bool trains_keys;     /* see rf_scope_training_keys() */
 } rf_scope;
 
 /* Where the scope puts a variable that asks for `device`. */

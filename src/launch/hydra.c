@@ -37,7 +37,7 @@ static int signal_in(int exit_status)
 
 /* If a process simply exits without MPI_Finalize, Hydra kills the others, prints a banner on
  * stdout, and returns their status rather than its. So this asks for the end as MPI_Abort does, in
- * the words of PMI 1, on the socket that the keeper shares with its rank. */
+ * the words of PMI 1, on the socket that the monitor shares with its rank. */
 static void end_job(int exit_status)
 {
     const char *descriptor = getenv("PMI_FD");

@@ -17,7 +17,7 @@
 
 #define TICK 0.25 /* seconds between looks at a frozen rank */
 
-#define DEFERENCE 0.5 /* seconds in which the keeper of a killed peer may speak first */
+#define DEFERENCE 0.5 /* seconds in which the monitor of a killed peer may speak first */
 
 /* After the heartbeats' turn, and before that of blind waits. */
 #define GRACE (RF_BLIND_GRACE / 2)
@@ -29,14 +29,14 @@ typedef struct {
     pid_t parent;
     const char *name, *advice;
     double timeout;
-} keeper;
+} monitor;
 
 void rf_rank_monitor_tell(rank_phase phase)
 {
     *shared_phase = phase;
 }
 
-static int report_fault(const keeper *k, const char *fate)
+static int report_fault(const monitor *m, const char *fate)
 {
     static const char *const moments[] = {
         [RANK_STARTING] = "while the job waited for it to start",
@@ -44,7 +44,7 @@ static int report_fault(const keeper *k, const char *fate)
         [RANK_FINISHING] = "while the job waited for it to finish",
         [RANK_DONE] = "as it was exiting",
     };
-    rf_report("%s %s %s%s", k->name, fate, moments[*shared_phase], k->advice);
+    rf_report("%s %s %s%s", m->name, fate, moments[*shared_phase], m->advice);
     return EXIT_FAULT;
 }
 
@@ -54,58 +54,58 @@ static bool is_our_status(int status)
            status == EXIT_STOPPED || status == EXIT_FAULT;
 }
 
-static int judge_end(const keeper *k)
+static int judge_end(const monitor *m)
 {
-    int how = k->rank.wait_status;
+    int how = m->rank.wait_status;
     if (WIFSIGNALED(how)) {
         char fate[256];
         snprintf(fate, sizeof fate, "was %s", rf_killed_by(WTERMSIG(how)).text);
-        return report_fault(k, fate);
+        return report_fault(m, fate);
     }
     if (!is_our_status(WEXITSTATUS(how))) { /* as when Open MPI 5 finds a peer's socket closed */
         char fate[64];
         snprintf(fate, sizeof fate, "was ended by a library, with status %d,", WEXITSTATUS(how));
         rf_sleep(DEFERENCE);
-        return report_fault(k, fate);
+        return report_fault(m, fate);
     }
     bool was_inside_mpi = *shared_phase == RANK_STARTING || *shared_phase == RANK_FINISHING;
     return was_inside_mpi && WEXITSTATUS(how) == EXIT_FAILURE ? EXIT_FAULT : WEXITSTATUS(how);
 }
 
-static void end_rank(const keeper *k)
+static void end_rank(const monitor *m)
 {
-    kill(k->rank.pid, SIGKILL);
-    waitpid(k->rank.pid, NULL, 0);
+    kill(m->rank.pid, SIGKILL);
+    waitpid(m->rank.pid, NULL, 0);
 }
 
-static int keep(keeper *k, const sigset_t *signals)
+static int watch(monitor *m, const sigset_t *signals)
 {
     for (;;) {
-        rf_child_poll(&k->rank);
-        if (getppid() != k->parent) {
-            if (!k->rank.has_ended)
-                end_rank(k);
-            rf_mpirun_remove_files(k->parent);
+        rf_child_poll(&m->rank);
+        if (getppid() != m->parent) {
+            if (!m->rank.has_ended)
+                end_rank(m);
+            rf_mpirun_remove_files(m->parent);
             _exit(EXIT_FAILURE);
         }
-        if (k->rank.has_ended)
-            return judge_end(k);
-        if (k->rank.frozen_for > k->timeout + GRACE) {
+        if (m->rank.has_ended)
+            return judge_end(m);
+        if (m->rank.frozen_for > m->timeout + GRACE) {
             char fate[64];
-            snprintf(fate, sizeof fate, "has been frozen for %g s", k->timeout + GRACE);
-            end_rank(k);
-            return report_fault(k, fate);
+            snprintf(fate, sizeof fate, "has been frozen for %g s", m->timeout + GRACE);
+            end_rank(m);
+            return report_fault(m, fate);
         }
         struct timespec patience = rf_timespec(TICK);
-        int received = sigtimedwait(signals, NULL, k->rank.is_frozen ? &patience : NULL);
+        int received = sigtimedwait(signals, NULL, m->rank.is_frozen ? &patience : NULL);
         /* Never as SIGINT: the rank may have got that one too, and would count two. */
         if (received > 0 && received != SIGCHLD && received != SIGCONT)
-            kill(k->rank.pid, SIGUSR1);
+            kill(m->rank.pid, SIGUSR1);
     }
 }
 
-/* A keeper that someone has stopped could not exit, and mpirun would wait for it. */
-static void wake_keeper(void)
+/* A monitor that someone has stopped could not exit, and mpirun would wait for it. */
+static void wake_monitor(void)
 {
     kill(getppid(), SIGCONT);
 }
@@ -123,17 +123,17 @@ rf_status rf_rank_monitor_start(const char *name, double timeout, const char *ad
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGCONT);
     sigprocmask(SIG_BLOCK, &signals, &before);
-    keeper k = { .parent = getppid(), .name = name, .advice = advice, .timeout = timeout };
+    monitor m = { .parent = getppid(), .name = name, .advice = advice, .timeout = timeout };
     prctl(PR_SET_PDEATHSIG, SIGCONT); /* the one signal that a stopped process acts on and lives */
-    rf_status status = rf_child_fork(&k.rank, SIGKILL);
-    if (k.rank.pid <= 0) {
+    rf_status status = rf_child_fork(&m.rank, SIGKILL);
+    if (m.rank.pid <= 0) {
         sigprocmask(SIG_SETMASK, &before, NULL);
-        atexit(wake_keeper);
+        atexit(wake_monitor);
         return status;
     }
 
     prctl(PR_SET_NAME, "rankflow-keeper");
-    int exit_status = keep(&k, &signals);
+    int exit_status = watch(&m, &signals);
     if (exit_status != EXIT_SUCCESS && rf_mpirun_is_ours())
         rf_stderr_pipe_send_verdict(exit_status);
     exit_status = exit_status == EXIT_FAULT ? rf_fault_exit_status() : exit_status;

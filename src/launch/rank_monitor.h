@@ -1,7 +1,7 @@
-/* Each process that mpirun or srun starts splits in two: the rank, and its parent, the keeper.
+/* Each process that mpirun or srun starts splits in two: the rank, and its parent, the monitor.
  *
  * Only a parent learns how a process died, or that it is stopped inside MPI_Init, where there are
- * no heartbeats. So the keeper names such a rank, from whatever host it is on. It makes no MPI
+ * no heartbeats. So the monitor names such a rank, from whatever host it is on. It makes no MPI
  * call, sleeps until something happens, and exits as the rank did. */
 #ifndef RF_LAUNCH_RANK_MONITOR_H
 #define RF_LAUNCH_RANK_MONITOR_H
@@ -15,7 +15,7 @@ typedef enum rank_phase {
     RANK_DONE,
 } rank_phase;
 
-/* Returns only in the rank. Call it before MPI or any thread starts. A message of the keeper's
+/* Returns only in the rank. Call it before MPI or any thread starts. A message of the monitor's
  * starts with `name`, and ends with `advice`. */
 rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice);
 

@@ -27,57 +27,57 @@ void rf_stderr_pipe_send_verdict(int exit_status)
     send_sign(exit_status);
 }
 
-static bool holds(const relay *r, const char *text)
+static bool holds(const rf_stderr_pipe *p, const char *text)
 {
-    return memmem(r->held, r->n_held, text, strlen(text)) != NULL;
+    return memmem(p->held, p->n_held, text, strlen(text)) != NULL;
 }
 
 /* In an orderly end, rank 0's last message may come after the verdict of a rank on another host. */
-static bool is_worth_showing(const relay *r)
+static bool is_worth_showing(const rf_stderr_pipe *p)
 {
-    if (r->verdict)
-        return r->verdict != EXIT_FAULT && holds(r, "rankflow: ");
-    return !holds(r, ": Forwarding signal ");
+    if (p->verdict)
+        return p->verdict != EXIT_FAULT && holds(p, "rankflow: ");
+    return !holds(p, ": Forwarding signal ");
 }
 
-static void pass_on(relay *r)
+static void pass_on(rf_stderr_pipe *p)
 {
-    if (is_worth_showing(r))
-        fwrite(r->held, 1, r->n_held, stderr);
-    r->n_held = 0;
+    if (is_worth_showing(p))
+        fwrite(p->held, 1, p->n_held, stderr);
+    p->n_held = 0;
 }
 
-static void take(relay *r, char byte)
+static void take(rf_stderr_pipe *p, char byte)
 {
-    if (r->left_of_sign == 1) {
-        r->left_of_sign = 0;
-    } else if (r->left_of_sign == 2) {
-        r->left_of_sign = 1;
-        r->has_started |= byte == STARTED;
-        r->verdict = r->verdict ? r->verdict : (unsigned char)byte;
+    if (p->left_of_sign == 1) {
+        p->left_of_sign = 0;
+    } else if (p->left_of_sign == 2) {
+        p->left_of_sign = 1;
+        p->has_started |= byte == STARTED;
+        p->verdict = p->verdict ? p->verdict : (unsigned char)byte;
     } else if (byte == RECORD_SEPARATOR) {
-        r->left_of_sign = 2;
-        pass_on(r);
+        p->left_of_sign = 2;
+        pass_on(p);
     } else if (byte) { /* Open MPI 5 ends its own messages with a NUL */
-        r->held[r->n_held++] = byte;
-        if (byte == '\n' || r->n_held == sizeof r->held)
-            pass_on(r);
+        p->held[p->n_held++] = byte;
+        if (byte == '\n' || p->n_held == sizeof p->held)
+            pass_on(p);
     }
 }
 
-void rf_stderr_pipe_pump(relay *r)
+void rf_stderr_pipe_pump(rf_stderr_pipe *p)
 {
-    while (r->pipe >= 0) {
+    while (p->pipe >= 0) {
         char bytes[4096];
-        ssize_t count = read(r->pipe, bytes, sizeof bytes);
+        ssize_t count = read(p->pipe, bytes, sizeof bytes);
         if (count < 0 && errno == EAGAIN)
             break;
         if (count <= 0) {
-            close(r->pipe);
-            r->pipe = -1;
+            close(p->pipe);
+            p->pipe = -1;
         }
         for (ssize_t i = 0; i < count; i++)
-            take(r, bytes[i]);
+            take(p, bytes[i]);
     }
-    pass_on(r); /* the progress bar ends no line */
+    pass_on(p); /* the progress bar ends no line */
 }

@@ -16,16 +16,16 @@ void rf_stderr_pipe_send_verdict(int exit_status);
 
 /* ---- In the launcher ---- */
 
-typedef struct relay {
+typedef struct rf_stderr_pipe {
     int pipe; /* does not block; -1 once it has ended */
     bool has_started;
     int verdict;      /* 0 until there is one */
     int left_of_sign; /* bytes */
     char held[4096];  /* not yet passed on */
     size_t n_held;
-} relay;
+} rf_stderr_pipe;
 
 /* Passes on all that has arrived. */
-void rf_stderr_pipe_pump(relay *r);
+void rf_stderr_pipe_pump(rf_stderr_pipe *p);
 
 #endif

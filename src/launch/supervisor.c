@@ -36,7 +36,7 @@ typedef struct {
 /* One run of mpirun. */
 typedef struct {
     child mpirun;
-    relay relay;
+    rf_stderr_pipe errors;
     double deadline;  /* at which we kill mpirun */
     double remind_at; /* of the request to stop */
 } attempt;
@@ -71,10 +71,10 @@ static void pass_on_stop(supervisor *s, attempt *a)
         return;
     if (a->remind_at == RF_NEVER)
         a->remind_at = rf_now() + STOP_REPEAT;
-    if (!a->relay.has_started && rf_now() < a->remind_at)
+    if (!a->errors.has_started && rf_now() < a->remind_at)
         return;
     kill(a->mpirun.pid, SIGUSR1);
-    s->ranks_were_told = a->relay.has_started;
+    s->ranks_were_told = a->errors.has_started;
     a->remind_at = RF_NEVER;
 }
 
@@ -96,7 +96,7 @@ static rf_status start(supervisor *s, attempt *a)
 {
     *a = (attempt){ .deadline = RF_NEVER, .remind_at = RF_NEVER };
     int errors = -1, results = -1;
-    RF_TRY(make_pipe(&errors, &a->relay.pipe));
+    RF_TRY(make_pipe(&errors, &a->errors.pipe));
     if (!isatty(STDOUT_FILENO))
         RF_TRY(make_pipe(&results, &s->output.pipe));
     rf_status status = rf_child_fork(&a->mpirun, rf_mpirun_ending_signal());
@@ -113,7 +113,7 @@ static rf_status start(supervisor *s, attempt *a)
 
 static void give_verdict(attempt *a, int exit_status)
 {
-    a->relay.verdict = exit_status;
+    a->errors.verdict = exit_status;
     kill(a->mpirun.pid, SIGCONT);
     kill(a->mpirun.pid, rf_mpirun_ending_signal());
     a->deadline = rf_now() + PATIENCE_AFTER_FAULT;
@@ -121,7 +121,7 @@ static void give_verdict(attempt *a, int exit_status)
 
 static void steer(supervisor *s, attempt *a)
 {
-    int verdict = a->relay.verdict;
+    int verdict = a->errors.verdict;
     if (verdict) {
         bool hurries = verdict == EXIT_FAULT || s->fatal_signal;
         a->deadline =
@@ -188,14 +188,14 @@ static void clear_up(supervisor *s, attempt *a)
         kill_orphans();
         rf_mpirun_remove_files(a->mpirun.pid);
     }
-    rf_stderr_pipe_pump(&a->relay);
-    if (a->relay.pipe >= 0)
-        close(a->relay.pipe);
+    rf_stderr_pipe_pump(&a->errors);
+    if (a->errors.pipe >= 0)
+        close(a->errors.pipe);
     finish_output(s);
 }
 
-/* For an end on which no keeper gave a verdict. mpirun has then said what it knows, and passes on a
- * process's exit status, or the signal that killed it. */
+/* For an end on which no monitor gave a verdict. mpirun has then said what it knows, and passes on
+ * a process's exit status, or the signal that killed it. */
 static int interpret(const supervisor *s, int how)
 {
     int status = WIFSIGNALED(how) ? 128 + WTERMSIG(how) : WEXITSTATUS(how);
@@ -225,14 +225,14 @@ static int run_once(supervisor *s)
         return EXIT_FAILURE;
     }
     for (rf_child_poll(&a.mpirun); !a.mpirun.has_ended; rf_child_poll(&a.mpirun)) {
-        rf_stderr_pipe_pump(&a.relay);
+        rf_stderr_pipe_pump(&a.errors);
         rf_stdout_pipe_pump(&s->output);
         steer(s, &a);
-        listen_for(s, a.relay.pipe, TICK);
+        listen_for(s, a.errors.pipe, TICK);
     }
     clear_up(s, &a);
-    s->has_ever_started |= a.relay.has_started;
-    return a.relay.verdict ? a.relay.verdict : interpret(s, a.mpirun.wait_status);
+    s->has_ever_started |= a.errors.has_started;
+    return a.errors.verdict ? a.errors.verdict : interpret(s, a.mpirun.wait_status);
 }
 
 /* ---- All attempts ---- */

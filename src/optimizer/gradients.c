@@ -32,7 +32,7 @@ static const char *gradient_name(const rf_optimizer *optimizer, const rf_variabl
 static bool mean_checks(const rf_optimizer *optimizer, const rf_variable_step *u)
 {
     return rf_value_is_valid(optimizer->rank) && rf_value_is_valid(optimizer->weight) &&
-           !optimizer->roll.quorum && !rf_value_is_valid(u->gradient.ids);
+           !optimizer->quorum.size && !rf_value_is_valid(u->gradient.ids);
 }
 
 size_t rf_optimizer_check_gradients(const rf_optimizer *optimizer, rf_variable_step *updates,

@@ -339,8 +339,8 @@ rf_value rf_optimizer_apply(rf_optimizer *optimizer, const rf_value *variables,
 
     RF_WITH (rf_scope_name(g, optimizer->type->label)) {
         size_t n_checks = rf_optimizer_check_gradients(optimizer, updates, n_writes, checks);
-        RF_WITH (rf_scope_quorum(g, &optimizer->roll, checks, n_checks)) {
-            optimizer->roll_call = g->scope.roll_call;
+        RF_WITH (rf_scope_quorum(g, &optimizer->quorum, checks, n_checks)) {
+            optimizer->quorum_gate = g->scope.quorum_gate;
             rf_optimizer_combine_gradients(optimizer, updates, n_writes);
             add_updates(optimizer, updates, n_writes, writes);
             RF_WITH (rf_scope_after(g, writes, n_writes))

@@ -56,10 +56,10 @@ struct rf_optimizer {
     rf_slices *gradients;
     size_t n_gradients;
     /* For the trainer. With `rank`, a float64 scalar, gradients must be finite: see finite.h. A
-     * roll call needs that too, as it follows those checks. */
+     * quorum needs that too, as it follows those checks. */
     rf_value rank;
-    rf_quorum_call roll;
-    rf_node *roll_call; /* of the latest update, for further joint nodes of its step */
+    rf_quorum quorum;
+    rf_node *quorum_gate; /* of the latest update, for further joint nodes of its step */
 };
 
 #endif

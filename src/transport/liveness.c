@@ -52,11 +52,11 @@ static void tell_others(rf_network *n, int kind, const notice *body)
             tell(n, rank, kind, body);
 }
 
-static void record_failure(rf_network *n, const notice *news)
+static void record_failure(rf_network *n, const notice *note)
 {
-    n->liveness.failure = news->failure;
-    n->liveness.reporter = news->number;
-    last_reporter = news->number == n->peers.rank ? THIS_RANK : ANOTHER_RANK;
+    n->liveness.failure = note->failure;
+    n->liveness.reporter = note->number;
+    last_reporter = note->number == n->peers.rank ? THIS_RANK : ANOTHER_RANK;
     atomic_store(&n->liveness.failed, true);
     rf_doorbell_wake(rf_network_own_bell(n), RF_CALLER);
 }
@@ -65,10 +65,10 @@ void rf_liveness_check(rf_network *n, rf_status status)
 {
     if (status == RF_OK || atomic_load(&n->liveness.failed))
         return;
-    notice news = { .number = n->peers.rank }; /* rank 0 may be the one that failed */
-    rf_failure_keep(&news.failure, status);
-    record_failure(n, &news);
-    tell_others(n, MAIL_FAILED, &news);
+    notice note = { .number = n->peers.rank }; /* rank 0 may be the one that failed */
+    rf_failure_keep(&note.failure, status);
+    record_failure(n, &note);
+    tell_others(n, MAIL_FAILED, &note);
 }
 
 void rf_liveness_end_job(const rf_network *n, int exit_status, const char *message)
@@ -84,11 +84,11 @@ void rf_liveness_end_job(const rf_network *n, int exit_status, const char *messa
 
 void rf_liveness_read(rf_network *n, const rf_mail *mail)
 {
-    const notice *news = (const notice *)mail->body;
+    const notice *note = (const notice *)mail->body;
     if (mail->kind == MAIL_ABORT)
-        rf_liveness_end_job(n, news->number, news->failure.message);
+        rf_liveness_end_job(n, note->number, note->failure.message);
     if (mail->kind == MAIL_FAILED && !atomic_load(&n->liveness.failed))
-        record_failure(n, news);
+        record_failure(n, note);
     if (mail->kind == MAIL_STOP) {
         n->liveness.stop_announced = true;
         atomic_store(n->liveness.stop_requested, true);
@@ -134,8 +134,8 @@ double rf_liveness_pass_abort_on(rf_network *n, int exit_status, const char *mes
     }
     if (!rf_network_is_connected(n) || n->liveness.reporter == n->peers.rank)
         return 0;
-    notice news = { .number = exit_status };
-    snprintf(news.failure.message, sizeof news.failure.message, "%s", message);
-    tell(n, n->liveness.reporter, MAIL_ABORT, &news);
+    notice note = { .number = exit_status };
+    snprintf(note.failure.message, sizeof note.failure.message, "%s", message);
+    tell(n, n->liveness.reporter, MAIL_ABORT, &note);
     return ABORT_PATIENCE;
 }

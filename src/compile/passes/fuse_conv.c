@@ -1,6 +1,6 @@
 /* A layer is a Conv2D, a BiasAdd, a Relu and a MaxPool, or some of them, and becomes one node.
  *
- * Its pooling leaves the winners, from which one RfUnpool does the work of MaxPoolGrad and
+ * Its pooling leaves the argmax, from which one RfUnpool does the work of MaxPoolGrad and
  * ReluGrad. If only the convolution's and the bias's gradients read that, they unpool for
  * themselves instead. The bits are the same, so fetching a tensor from within a layer changes
  * nothing but the speed. */
@@ -21,7 +21,7 @@ typedef struct {
     const rf_node *pool_grad; /* of a MaxPool */
     const rf_node *relu_grad; /* that follows a MaxPoolGrad */
     size_t backprops;         /* readers that could take the pooled gradient instead */
-    const rf_node *pool;      /* whose winners now give this gradient */
+    const rf_node *pool;      /* whose argmax now gives this gradient */
 } facts;
 
 typedef struct {
@@ -196,7 +196,7 @@ static rf_status add_layer(fusion *f, const rf_node *last, const layer *l)
     return add_fused(f, last, l->conv, l, spec);
 }
 
-/* Its inputs are the first `kept` of `old`, the gradient of `pool`, and the winners. */
+/* Its inputs are the first `kept` of `old`, the gradient of `pool`, and the argmax. */
 static rf_status add_gradient(fusion *f, const rf_node *old, const rf_op_def *def, size_t kept,
                               const rf_node *pool)
 {

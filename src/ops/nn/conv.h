@@ -24,13 +24,13 @@ rf_conv rf_conv_of_args(const rf_kernel_args *args); /* with the channels last *
 #define RF_POOL_NUMBERS 6
 
 /* Conv2D, then BiasAdd if there is a third input, Relu if `relu`, and MaxPool if `pool`. With that,
- * a second output holds the winners. */
+ * a second output holds the argmax. */
 extern const rf_op_def rf_op_conv_layer;
 
 /* The same without the convolution and the bias. */
 extern const rf_op_def rf_op_pool_layer;
 
-/* MaxPoolGrad and ReluGrad, from the pooled images' gradient and the winners. */
+/* MaxPoolGrad and ReluGrad, from the pooled images' gradient and the argmax. */
 extern const rf_op_def rf_op_unpool;
 
 /* The two backprops and BiasAddGrad of what that gives, with its inputs for their `out_backprop`.

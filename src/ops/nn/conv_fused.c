@@ -36,8 +36,8 @@ static rf_shape unpooled_shape(const layer_attrs *attrs, rf_shape pooled)
     return RF_SHAPE(pooled.dims[0], attrs->pool.at[0], attrs->pool.at[1], pooled.dims[3]);
 }
 
-/* `pair` is the pooled images or their gradient, and then the winners. */
-static rf_argmax_pool winners_of(const layer_attrs *attrs, const rf_tensor pair[2])
+/* `pair` is the pooled images or their gradient, and then the argmax. */
+static rf_argmax_pool argmax_of(const layer_attrs *attrs, const rf_tensor pair[2])
 {
     rf_window_axis axes[2];
     for (size_t i = 0; i < 2; i++) {
@@ -81,7 +81,7 @@ static void finish_images(const void *context, void *y, int64_t first, int64_t c
     const layer_attrs *attrs = args->attrs;
     const float *bias = args->n_in > 2 ? args->in[2].data : NULL;
     if (attrs->pool.count) {
-        rf_argmax_pool all = winners_of(attrs, args->out),
+        rf_argmax_pool all = argmax_of(attrs, args->out),
                        some = rf_argmax_pool_slice(&all, first, count);
         rf_argmax_pool_find(&some, y, bias, attrs->relu);
         return;
@@ -108,7 +108,7 @@ static rf_status infer_backprop(const rf_infer_args *args)
 static void unpool_images(const void *context, void *dy, int64_t first, int64_t count)
 {
     const rf_kernel_args *args = context;
-    rf_argmax_pool all = winners_of(args->attrs, &args->in[args->n_in - 2]);
+    rf_argmax_pool all = argmax_of(args->attrs, &args->in[args->n_in - 2]);
     rf_argmax_pool some = rf_argmax_pool_slice(&all, first, count);
     rf_argmax_pool_spread(&some, dy);
 }
@@ -121,8 +121,8 @@ static rf_status infer_bias_grad(const rf_infer_args *args)
 
 static rf_status compute_bias_grad(const rf_kernel_args *args)
 {
-    rf_argmax_pool winners = winners_of(args->attrs, args->in);
-    rf_argmax_pool_sum(&winners, args->out[0].data, args->threads);
+    rf_argmax_pool argmax = argmax_of(args->attrs, args->in);
+    rf_argmax_pool_sum(&argmax, args->out[0].data, args->threads);
     return RF_OK;
 }
 
@@ -190,7 +190,7 @@ static rf_status compute(const rf_kernel_args *args)
 /* clang-format off */
 #define TENSOR(name) { (name), "T", RF_ONLY(RF_FLOAT32), 0 }
 #define SIZES(name) { (name), NULL, RF_ONLY(RF_INT32), RF_INPUT_CONST }
-#define POOLED TENSOR("out_backprop"), { "winners", NULL, RF_ONLY(RF_UINT8), 0 }
+#define POOLED TENSOR("out_backprop"), { "argmax", NULL, RF_ONLY(RF_UINT8), 0 }
 /* clang-format on */
 
 #define FUSED(def, ...)                    \

@@ -108,17 +108,17 @@ void rf_coordination_begin(rf_coordination *c, const rf_config *config, rf_optim
         c->status = rf_replica_sum(g, report_of(g, c));
         return;
     }
-    optimizer->roll =
-        (rf_quorum_call){ add_state(g, "roll", zeros(g, 2)), scalar(g, c->placeholder, FED(step)),
-                          rf_coordination_quorum(config) };
+    optimizer->quorum =
+        (rf_quorum){ add_state(g, "roll", zeros(g, 2)), scalar(g, c->placeholder, FED(step)),
+                     rf_coordination_quorum(config) };
     c->state = add_state(g, "board", zeros(g, rf_shape_count(rf_value_shape(totals)) + 2));
-    c->reset = rf_variables_initializer(g, RF_LIST(c->state, optimizer->roll.state));
+    c->reset = rf_variables_initializer(g, RF_LIST(c->state, optimizer->quorum.state));
 }
 
-static rf_value post_report(rf_graph *g, const rf_coordination *c, rf_node *roll_call,
+static rf_value post_report(rf_graph *g, const rf_coordination *c, rf_node *quorum_gate,
                             rf_value report)
 {
-    g->scope.roll_call = roll_call;
+    g->scope.quorum_gate = quorum_gate;
     return rf_graph_add(g, &rf_op_assign_add, NULL, RF_LIST(c->state, rf_replica_sum(g, report)),
                         RF_ATTRS(RF_ATTR_BOOL(RF_ONCE_ATTR, true)));
 }
@@ -138,7 +138,7 @@ void rf_coordination_end(rf_coordination *c, const rf_config *config, rf_optimiz
         g->scope.after = g->nodes.at[update.node]->after;
         c->status = config->async
                         ? rf_graph_add(g, &op_claim_step, NULL, RF_LIST(c->state, c->worker), NULL)
-                        : post_report(g, c, optimizer->roll_call, report);
+                        : post_report(g, c, optimizer->quorum_gate, report);
     }
 }
 

@@ -134,7 +134,7 @@ rf_status rf_tensorboard_open(const rf_worker *w, const rf_logging *logging, con
                      &tb->has_warned);
     if (logging->gradients && (is_chief || !w->config->async)) {
         RF_WITH (rf_scope_after(job->graph, NULL, 0)) {
-            job->graph->scope.roll_call = job->optimizer->roll_call; /* with backup workers */
+            job->graph->scope.quorum_gate = job->optimizer->quorum_gate; /* with backup workers */
             tb->gradients = add_gradients(job);
         }
     }

@@ -141,7 +141,7 @@ static bool port_is_better(const rf_rdma_port *a, const rf_rdma_port *b)
     return order ? order < 0 : a->number < b->number;
 }
 
-static rf_status refuse_wishes(const rf_rdma_ports *ports, const rf_rdma_options *options)
+static rf_status refuse_options(const rf_rdma_ports *ports, const rf_rdma_options *options)
 {
     list present = { "" };
     char number[24] = "";
@@ -177,7 +177,7 @@ rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options 
     }
     if (!best)
         return problems.text[0] ? rf_error(RF_ERR_UNSUPPORTED, "%s", problems.text)
-                                : refuse_wishes(ports, options);
+                                : refuse_options(ports, options);
     *out = *best;
     if (options->mtu)
         out->mtu = RF_MIN(out->mtu, options->mtu);

@@ -170,7 +170,7 @@ START_TEST(any_inner_tensor_can_be_fetched)
 }
 END_TEST
 
-START_TEST(pooling_alone_uses_winners_too)
+START_TEST(pooling_alone_uses_the_argmax_too)
 {
     const layer *l = &layers[2];
     uint64_t random = 2;
@@ -225,7 +225,7 @@ void test_cases(TCase *cases)
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, fusing_keeps_the_bits, 0, 4 * LENGTH(layers));
     tcase_add_loop_test(cases, any_inner_tensor_can_be_fetched, 0, 4);
-    tcase_add_test(cases, pooling_alone_uses_winners_too);
+    tcase_add_test(cases, pooling_alone_uses_the_argmax_too);
     tcase_add_loop_test(cases, extreme_values_are_pooled_alike, 0, 2);
     tcase_add_test(cases, a_layer_does_not_move_past_a_write);
 }

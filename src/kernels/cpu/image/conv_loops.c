@@ -9,7 +9,7 @@
 /* Where one pixel of x, one tap of the filter and one pixel of y meet, in elements. */
 typedef struct {
     int64_t x, filter, y;
-} meeting;
+} offsets;
 
 /* Runs `statement` for each channel i of x, weight k and channel j of y that meet. With one channel
  * and one filter in each set, the three are the same, and the loop is one that vectorises. */
@@ -56,7 +56,7 @@ RF_VECTORIZED static void add_tap(const rf_conv *conv, int64_t row, int64_t tap_
         int64_t source_x = rf_window_source(&w->x, column, tap_x);
         if (source_x < 0 || source_x >= w->x.in)
             continue;
-        meeting at = { (first_pixel + source_x) * w->channels,
+        offsets at = { (first_pixel + source_x) * w->channels,
                        (tap_y * w->x.taps + tap_x) * depth * filters,
                        (row * w->x.out + column) * filters };
         RF_FOR_FLOATS(conv->dtype, MULTIPLY_AND_ADD);

@@ -71,11 +71,11 @@ RF_INLINE float larger(float best, float value)
     return (value > best) | isnan(value) ? value : best;
 }
 
-RF_INLINE void find_in_window(const rf_argmax_pool *winners, corners at, int64_t channels,
+RF_INLINE void find_in_window(const rf_argmax_pool *argmax, corners at, int64_t channels,
                               const float *x, const float *bias, bool relu)
 {
-    float *pooled = winners->pooled + at.out;
-    uint8_t *taps = winners->taps + at.out;
+    float *pooled = argmax->pooled + at.out;
+    uint8_t *taps = argmax->taps + at.out;
     const float least = relu ? 0 : -INFINITY, dead = relu ? 0 : NAN;
     x += at.first;
 #pragma omp simd
@@ -95,22 +95,21 @@ RF_INLINE void find_in_window(const rf_argmax_pool *winners, corners at, int64_t
     }
 }
 
-RF_VECTORIZED static void find(const rf_argmax_pool *winners, const float *x, const float *bias,
+RF_VECTORIZED static void find(const rf_argmax_pool *argmax, const float *x, const float *bias,
                                bool relu)
 {
-    const rf_window w = winners->window;
+    const rf_window w = argmax->window;
     FOR_EACH_WINDOW({
         if (bias) /* so that each loop knows */
-            find_in_window(winners, at, w.channels, x, bias, relu);
+            find_in_window(argmax, at, w.channels, x, bias, relu);
         else
-            find_in_window(winners, at, w.channels, x, NULL, relu);
+            find_in_window(argmax, at, w.channels, x, NULL, relu);
     });
 }
 
-void rf_argmax_pool_find(const rf_argmax_pool *winners, const float *x, const float *bias,
-                         bool relu)
+void rf_argmax_pool_find(const rf_argmax_pool *argmax, const float *x, const float *bias, bool relu)
 {
-    find(winners, x, bias, relu);
+    find(argmax, x, bias, relu);
 }
 
 /* ---- Backward ---- */
@@ -125,11 +124,11 @@ RF_INLINE float only_if(bool wanted, float value)
     return value;
 }
 
-RF_INLINE void spread_in_window(const rf_argmax_pool *winners, corners at, int64_t channels,
+RF_INLINE void spread_in_window(const rf_argmax_pool *argmax, corners at, int64_t channels,
                                 float *dx)
 {
-    const float *dy = winners->pooled + at.out;
-    const uint8_t *taps = winners->taps + at.out;
+    const float *dy = argmax->pooled + at.out;
+    const uint8_t *taps = argmax->taps + at.out;
     dx += at.first;
 #pragma omp simd
     for (int64_t i = 0; i < channels; i++) {
@@ -142,36 +141,36 @@ RF_INLINE void spread_in_window(const rf_argmax_pool *winners, corners at, int64
     }
 }
 
-RF_VECTORIZED static void spread(const rf_argmax_pool *winners, float *dx)
+RF_VECTORIZED static void spread(const rf_argmax_pool *argmax, float *dx)
 {
-    const rf_window w = winners->window;
-    FOR_EACH_WINDOW(spread_in_window(winners, at, w.channels, dx));
+    const rf_window w = argmax->window;
+    FOR_EACH_WINDOW(spread_in_window(argmax, at, w.channels, dx));
 }
 
-void rf_argmax_pool_spread(const rf_argmax_pool *winners, float *dx)
+void rf_argmax_pool_spread(const rf_argmax_pool *argmax, float *dx)
 {
-    const rf_window *w = &winners->window;
+    const rf_window *w = &argmax->window;
     if (w->y.out * w->y.taps < w->y.in || w->x.out * w->x.taps < w->x.in)
         memset(dx, 0, (size_t)(w->batch * w->y.in * w->x.in * w->channels) * sizeof *dx);
-    spread(winners, dx);
+    spread(argmax, dx);
 }
 
 typedef struct {
-    const rf_argmax_pool *winners;
+    const rf_argmax_pool *argmax;
     float *sums;
 } sum_job;
 
 /* In double and in the order of the pixels, as rf_sum_rows() would, but without the zeros. */
 RF_INLINE void sum_channels(const sum_job *job, int64_t first, int64_t count)
 {
-    const rf_window w = job->winners->window;
+    const rf_window w = job->argmax->window;
     double running[STRIP] = { 0 };
     for (int64_t row = 0; row < w.batch * w.y.out; row++) {
         for (int32_t level = 0; level < w.y.taps; level++) {
             for (int64_t column = 0; column < w.x.out; column++) {
                 int64_t at = (row * w.x.out + column) * w.channels + first;
-                const float *dy = job->winners->pooled + at;
-                const uint8_t *taps = job->winners->taps + at;
+                const float *dy = job->argmax->pooled + at;
+                const uint8_t *taps = job->argmax->taps + at;
 #pragma omp simd
                 for (int64_t i = 0; i < count; i++)
                     running[i] += only_if(taps[i] >> 1 == level, dy[i]);
@@ -182,7 +181,7 @@ RF_INLINE void sum_channels(const sum_job *job, int64_t first, int64_t count)
         job->sums[first + i] = (float)running[i];
 }
 
-RF_VECTORIZED static void sum_winners_strip(const void *context, size_t first, size_t count)
+RF_VECTORIZED static void sum_argmax_strip(const void *context, size_t first, size_t count)
 {
     if (count == STRIP)
         sum_channels(context, (int64_t)first, STRIP);
@@ -190,8 +189,8 @@ RF_VECTORIZED static void sum_winners_strip(const void *context, size_t first, s
         sum_channels(context, (int64_t)first, (int64_t)count);
 }
 
-void rf_argmax_pool_sum(const rf_argmax_pool *winners, float *dbias, int threads)
+void rf_argmax_pool_sum(const rf_argmax_pool *argmax, float *dbias, int threads)
 {
-    rf_for_blocks(threads, (size_t)winners->window.channels, STRIP, sum_winners_strip,
-                  &(sum_job){ winners, dbias });
+    rf_for_blocks(threads, (size_t)argmax->window.channels, STRIP, sum_argmax_strip,
+                  &(sum_job){ argmax, dbias });
 }

@@ -19,11 +19,11 @@ bool rf_argmax_pool_suit(const rf_window *window);
 rf_argmax_pool rf_argmax_pool_slice(const rf_argmax_pool *all, int64_t first, int64_t count);
 
 /* pooled = max_pool(relu(x + bias)). `bias` may be NULL. */
-void rf_argmax_pool_find(const rf_argmax_pool *winners, const float *x, const float *bias,
+void rf_argmax_pool_find(const rf_argmax_pool *argmax, const float *x, const float *bias,
                          bool relu);
 
 /* The gradients of that x and bias. */
-void rf_argmax_pool_spread(const rf_argmax_pool *winners, float *dx);
-void rf_argmax_pool_sum(const rf_argmax_pool *winners, float *dbias, int threads);
+void rf_argmax_pool_spread(const rf_argmax_pool *argmax, float *dx);
+void rf_argmax_pool_sum(const rf_argmax_pool *argmax, float *dbias, int threads);
 
 #endif
