@@ -1,6 +1,6 @@
 /* Compares a key table with a fixed one of as many rows: their memory, and the time of a step that
  * does nothing but look up random rows and update them. It fails if a key table takes more than 1.3
- * times either. It also shows what keeping the order for eviction adds. Usage: key_table [ROWS] */
+ * times either, with or without keeping its keys in order for eviction. Usage: key_table [ROWS] */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -112,10 +112,11 @@ static bool compare(model *fixed, model *keyed, int64_t rows)
     close_model(keyed);
     double time = median_seconds(keyed) / median_seconds(fixed),
            bytes = keyed->bytes / fixed->bytes;
-    printf("%-18s %6.2f ms against %6.2f (%.2fx)   %6.0f MiB against %6.0f (%.2fx)\n", keyed->name,
-           1e3 * median_seconds(keyed), 1e3 * median_seconds(fixed), time, keyed->bytes / 0x1p20,
-           fixed->bytes / 0x1p20, bytes);
-    return time <= MOST_RATIO && bytes <= MOST_RATIO;
+    bool is_within = time <= MOST_RATIO && bytes <= MOST_RATIO;
+    printf("%-18s %6.2f ms against %6.2f (%.2fx)   %6.0f MiB against %6.0f (%.2fx)   %s\n",
+           keyed->name, 1e3 * median_seconds(keyed), 1e3 * median_seconds(fixed), time,
+           keyed->bytes / 0x1p20, fixed->bytes / 0x1p20, bytes, is_within ? "within" : "TOO MUCH");
+    return is_within;
 }
 
 int main(int argc, char **argv)
@@ -130,7 +131,8 @@ int main(int argc, char **argv)
     model fixed = { .name = "fixed" };
     open_full(&fixed, rows);
     bool is_within = compare(&fixed, &(model){ "with no limits", .is_keyed = true }, rows);
-    (void)compare(&fixed, &(model){ "with evict_after", true, .evict_after = INT32_MAX }, rows);
+    is_within &=
+        compare(&fixed, &(model){ "with evict_after", true, .evict_after = INT32_MAX }, rows);
     close_model(&fixed);
     return is_within ? EXIT_SUCCESS : EXIT_FAILURE;
 }

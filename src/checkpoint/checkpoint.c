@@ -366,8 +366,8 @@ rf_status rf_checkpoint_read_keyed(rf_checkpoint *checkpoint, const rf_stored_te
     if (out->last_seen)
         memset(out->last_seen, 0, (size_t)count * sizeof *out->last_seen);
     RF_TRY(rf_path_format(&keys, RF_KEYS_GROUP "/%s", tensor->name));
-    RF_TRY(rf_hdf5_read_rows(checkpoint->file, keys.text, first,
-                             &(rf_tensor){ RF_INT64, RF_SHAPE(count), out->keys }));
+    RF_TRY(rf_hdf5_read_ids(checkpoint->file, keys.text, first,
+                            &(rf_tensor){ RF_INT64, RF_SHAPE(count), out->keys }));
     return rf_hdf5_read_rows(checkpoint->file, tensor->dataset, first, &out->rows);
 }
 

@@ -42,14 +42,18 @@ static rf_status name_numbers(rf_data_source *source, int64_t count, rf_pool *po
     rows.data = rf_pool_alloc(pool, rf_tensor_bytes(&rows), 1);
     if (!rows.data)
         return RF_ERR_MEMORY;
-    RF_TRY(rf_source_read(source, &rows));
     bool are_floats = rf_dtype_in(rows.dtype, RF_FLOATS);
+    bool are_unsigned = !are_floats && source->in_file.kind == 'u';
+    source->has_ids = are_unsigned;
+    RF_TRY(rf_source_read(source, &rows));
     for (size_t i = 0, elements = rf_tensor_count(&rows); i < elements; i++) {
         double value = rf_tensor_at(&rows, (int64_t)i);
         int64_t number = are_floats ? 0 : rf_tensor_int(&rows, i);
         if (are_floats && !isnan(value) && to_integer(value, rows.dtype, &number) != RF_OK)
             return rf_error_wrap(RF_ERR_TYPE, "%s", source->path);
-        out[i] = isnan(value) ? "" : rf_pool_format(pool, "%" PRId64, number);
+        out[i] = isnan(value)   ? ""
+                 : are_unsigned ? rf_pool_format(pool, "%" PRIu64, (uint64_t)number)
+                                : rf_pool_format(pool, "%" PRId64, number);
         if (!out[i])
             return RF_ERR_MEMORY;
     }

@@ -230,6 +230,12 @@ static size_t transposed(rf_shape shape, size_t index)
     return place;
 }
 
+static rf_status read_dataset(rf_data_source *source, int64_t first, const rf_tensor *rows)
+{
+    return (source->has_ids ? rf_hdf5_read_ids : rf_hdf5_read_rows)(source->file, source->dataset,
+                                                                    first, rows);
+}
+
 static rf_status unpack_columns(rf_data_source *source)
 {
     source->unpacked = rf_alloc_buffer(stored_bytes(source));
@@ -239,7 +245,7 @@ static rf_status unpack_columns(rf_data_source *source)
         return read_in_order(source, 0, source->unpacked, stored_bytes(source));
     const rf_tensor all = { rf_element_dtype(source->header.type), reversed(source->header.shape),
                             source->unpacked };
-    return rf_hdf5_read_rows(source->file, source->dataset, 0, &all);
+    return read_dataset(source, 0, &all);
 }
 
 /* Each element of a row has its own run in the file, which goes through all rows. */
@@ -365,8 +371,8 @@ static rf_status read_stored(rf_data_source *source, int64_t count, void *data)
     if (header->column_major)
         RF_TRY(read_across_columns(source, (size_t)count, data));
     else if (source->file)
-        RF_TRY(rf_hdf5_read_rows(source->file, source->dataset, source->rows_done,
-                                 &(rf_tensor){ rf_element_dtype(header->type), shape, data }));
+        RF_TRY(read_dataset(source, source->rows_done,
+                            &(rf_tensor){ rf_element_dtype(header->type), shape, data }));
     else
         RF_TRY(
             read_in_order(source, (size_t)source->rows_done * (size / (size_t)count), data, size));
@@ -377,7 +383,10 @@ static rf_status read_stored(rf_data_source *source, int64_t count, void *data)
 rf_status rf_source_read(rf_data_source *source, const rf_tensor *rows)
 {
     RF_TRY(read_stored(source, rf_shape_rows(rows->shape), rows->data));
-    rf_status status = rf_elements_convert(source->header.type, rows);
+    rf_element_type type = source->header.type;
+    if (source->has_ids && type.kind == 'u' && type.size == sizeof(int64_t))
+        type.kind = 'i';
+    rf_status status = rf_elements_convert(type, rows);
     if (status != RF_OK)
         return rf_error_wrap(status, "%s", source->path);
     rf_packing_apply(&source->packing, rows);

@@ -30,6 +30,8 @@ typedef struct rf_data_source {
     rf_dtype dtype; /* of its values; RF_NO_DTYPE for text */
     int64_t offset; /* where stream->file has the rows, just as the header describes them; or -1 */
 
+    bool has_ids; /* if the reader sets it, a uint64 from 2^63 on gives the int64 with its bits */
+
     int64_t rows_done;
     rf_stream *stream;
     rf_hdf5 *file;       /* NULL for other formats */

@@ -60,6 +60,9 @@ rf_status rf_hdf5_locate(rf_hdf5 *file, const char *name, int64_t *offset);
  * Errors: RF_ERR_TYPE for a value beyond that dtype's range. */
 rf_status rf_hdf5_read_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows);
 
+/* The same for ids, of which only the bits matter: a uint64 from 2^63 on is a negative int64. */
+rf_status rf_hdf5_read_ids(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows);
+
 /* Each reads all of a dataset, a text or an attribute into `pool`. */
 rf_status rf_hdf5_read(rf_hdf5 *file, const char *name, rf_pool *pool, rf_tensor *out);
 rf_status rf_hdf5_read_text(rf_hdf5 *file, const char *name, rf_pool *pool, const char **out);

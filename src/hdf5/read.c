@@ -172,7 +172,7 @@ static hid_t type_in_memory(hid_t stored, rf_dtype dtype)
 
 /* False if a value does not fit. HDF5 overlooks that from uint64 to int64 of the other byte order,
  * so those are read as they are, and checked here. */
-static bool read_in_range(const dataset *set, hid_t selection, const rf_tensor *piece)
+static bool read_in_range(const dataset *set, hid_t selection, const rf_tensor *piece, bool are_ids)
 {
     bool overflowed = false;
     bool is_unsigned = piece->dtype == RF_INT64 && H5Tget_sign(set->type) == H5T_SGN_NONE;
@@ -180,7 +180,7 @@ static bool read_in_range(const dataset *set, hid_t selection, const rf_tensor *
     hid_t transfer = rf_hdf5_hold(H5Pcreate(H5P_DATASET_XFER));
     H5Pset_type_conv_cb(transfer, refuse_overflow, &overflowed);
     H5Dread(set->id, type, rf_hdf5_space(piece->shape), selection, transfer, piece->data);
-    size_t count = is_unsigned && !rf_hdf5_failed() ? rf_tensor_count(piece) : 0;
+    size_t count = is_unsigned && !are_ids && !rf_hdf5_failed() ? rf_tensor_count(piece) : 0;
     for (size_t i = 0; i < count; i++)
         overflowed |= ((const int64_t *)piece->data)[i] < 0;
     return !overflowed;
@@ -199,7 +199,7 @@ static int64_t rows_in_piece(const dataset *set, int64_t first, const rf_tensor 
 }
 
 /* Reads the first *count of `rows`. */
-static rf_status read_piece(const dataset *set, int64_t first, const rf_tensor *rows,
+static rf_status read_piece(const dataset *set, int64_t first, const rf_tensor *rows, bool are_ids,
                             int64_t *count)
 {
     rf_tensor whole;
@@ -215,26 +215,37 @@ static rf_status read_piece(const dataset *set, int64_t first, const rf_tensor *
         return RF_OK;
     rf_tensor piece = { rows->dtype, rf_shape_with_rows(rows->shape, *count), rows->data };
     if (read_in_range(set, rf_hdf5_select(whole.shape, (rf_strided_rows){ first, *count, 1 }),
-                      &piece))
+                      &piece, are_ids))
         return RF_OK;
     rf_hdf5_forgive();
     return rf_error(RF_ERR_TYPE, "it holds a value beyond the range of %s",
                     rf_dtype_name(rows->dtype));
 }
 
-rf_status rf_hdf5_read_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows)
+static rf_status read_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows,
+                           bool are_ids)
 {
     for (rf_tensor left = *rows;;) {
         int64_t count = 0;
         rf_hdf5_enter();
         dataset set = open_dataset(file, name);
-        RF_TRY(rf_hdf5_leave(file, name, read_piece(&set, first, &left, &count)));
+        RF_TRY(rf_hdf5_leave(file, name, read_piece(&set, first, &left, are_ids, &count)));
         if (count == rf_shape_rows(left.shape))
             return RF_OK;
         first += count;
         left.shape.dims[0] -= count;
         left.data = (char *)left.data + (size_t)count * rf_tensor_row_bytes(rows);
     }
+}
+
+rf_status rf_hdf5_read_rows(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows)
+{
+    return read_rows(file, name, first, rows, false);
+}
+
+rf_status rf_hdf5_read_ids(rf_hdf5 *file, const char *name, int64_t first, const rf_tensor *rows)
+{
+    return read_rows(file, name, first, rows, true);
 }
 
 rf_status rf_hdf5_read(rf_hdf5 *file, const char *name, rf_pool *pool, rf_tensor *out)

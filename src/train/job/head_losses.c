@@ -44,12 +44,18 @@ static rf_status add_loss(rf_job *job, size_t index, bool for_training, rf_compa
     if (!head->loss)
         return rf_loss_build_alone(job->graph, loss.output, out);
     const rf_input *const taken[] = { loss.target.source, loss.sample_weight.source,
-                                      loss.candidate_ids.source,
-                                      loss.candidate_sampling_probability.source };
+                                      loss.candidate_sampling_probability.source,
+                                      loss.candidate_ids.source };
     for (size_t i = 0; i < RF_LENGTH(taken); i++)
         if (taken[i] && taken[i]->is_list)
             return RF_SETTING_ERROR(head->loss, "a loss takes no lists, but \"%s\" has them",
                                     taken[i]->name);
+    for (size_t i = 0; i + 1 < RF_LENGTH(taken); i++) /* all but the candidates' ids */
+        if (taken[i] && taken[i]->spec->type == RF_INPUT_KEY)
+            return RF_SETTING_ERROR(
+                head->loss,
+                "the loss needs numbers or classes, but \"%s\" has keys; give it another type",
+                taken[i]->name);
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "loss"))
         status = rf_loss_build(&loss, out);

@@ -69,9 +69,6 @@ static rf_status add_model(rf_job *job)
             : rf_forward_build(job->graph, config, inputs, job->data.n_inputs, &job->model);
     free(inputs);
     RF_TRY(status);
-    if (config->graph)
-        job->model.heads[0] =
-            (rf_head_output){ job->model.evaluation, job->model.training, job->model.paths_differ };
 
     if (rf_value_is_valid(job->model.step_and_worker))
         job->feeds[job->n_step_feeds++] =

@@ -51,7 +51,7 @@ static void report_unused_layers(const rf_config *config)
 static void report_ids_as_numbers(const rf_config *config, const rf_input *input)
 {
     const rf_input_spec *spec = &rf_inputs_find(config, input->name)->spec;
-    if (spec->type != RF_INPUT_HASH && spec->type != RF_INPUT_KEY &&
+    if (spec->type != RF_INPUT_HASH &&
         (rf_input_lists_names(spec) || input->vocabulary.names.count < 3))
         return;
     for (const rf_setting *layer = first_layer(config); layer; layer = layer->next)

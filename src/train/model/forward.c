@@ -101,6 +101,19 @@ static int64_t count_classes(const builder *b, const char *layer)
     return source ? source->n_ids : 0;
 }
 
+/* A name's key is 64 random bits, so unlike a category's id it is of no use as an amount. */
+static rf_status check_takes_keys(const rf_layer_type *type, const rf_layer_output *inputs,
+                                  size_t count)
+{
+    for (size_t i = 0; type->axes != RF_AXES_LOOKED_UP && i < count; i++)
+        if (inputs[i].source && inputs[i].source->spec->type == RF_INPUT_KEY)
+            return rf_error(
+                RF_ERR_TYPE,
+                "it would take the keys of \"%s\" for amounts; put an embedding between them",
+                inputs[i].source->name);
+    return RF_OK;
+}
+
 static rf_status build_layer(const builder *b, const rf_setting *settings,
                              const rf_training_path *training, stage *own)
 {
@@ -108,6 +121,7 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
     size_t n_inputs = 0;
     for (const rf_setting *name = rf_setting_get(settings, "input")->first; name; name = name->next)
         inputs[n_inputs++] = take_output(b->g, find_stage(b, name->text));
+    RF_TRY(check_takes_keys(settings->row, inputs, n_inputs));
     const char *weighted_by = rf_setting_text(settings, "weights");
     RF_TRY(rf_graph_status(b->g));
 

@@ -19,11 +19,6 @@ typedef struct rf_head_output {
 
 typedef struct rf_forward {
     rf_head_output heads[RF_MAX_HEADS];
-
-    /* An imported graph sets these, which the job makes its one head's. */
-    rf_layer_output evaluation, training;
-    bool paths_differ;
-
     const rf_value *layer_outputs; /* of each layer in evaluation; the graph owns them */
 
     /* For training steps. Each is RF_NONE where no layer needs it. */

@@ -121,13 +121,18 @@ static void start_stage(stage *s, const char *name, rf_shape shape)
 static void start_input(const rf_config *config, const rf_input *input, stage *s)
 {
     const rf_input_spec *spec = &rf_inputs_find(config, input->name)->spec;
-    start_stage(s, input->name, input->layout.shape);
+    rf_shape shape = input->is_list ? input->spans.shape : input->layout.shape;
+    shape.rank -= input->is_list; /* a list's start and length */
+    start_stage(s, input->name, shape);
     s->source = input;
     if (s->shape.rank == 2 && (size_t)s->shape.dims[1] == rf_input_columns(spec).count)
         s->axes[1].names = rf_input_columns(spec);
     rf_names names = names_of(&input->vocabulary);
     names.count -= input->n_appended; /* which change no id's meaning */
     s->order[RF_ORDER_OF_IDS] = checksum_of(names) + (uint32_t)spec->buckets;
+    if (spec->is_separate && spec->type == RF_INPUT_HASH) /* its buckets go by the column's place */
+        s->order[RF_ORDER_OF_IDS] += checksum_of(spec->columns);
+    s->order[RF_ORDER_OF_IDS] += spec->is_separate && spec->type == RF_INPUT_KEY;
 }
 
 /* ---- Backward ---- */
@@ -252,8 +257,8 @@ static rf_status join(const namer *n, stage *layer)
 
 static rf_status look_up(const namer *n, const stage *ids, stage *layer, rf_layer_names *out)
 {
-    for (int axis = 1; axis < layer->shape.rank - 1 && ids->shape.rank == 2; axis++)
-        layer->axes[axis] = ids->axes[axis];
+    if (ids->shape.rank == 2 && layer->shape.rank > 2 && ids->shape.dims[1] == layer->shape.dims[1])
+        layer->axes[1] = ids->axes[1];
     out->ids = ids->name;
     out->table = owner_of(n, layer)->name;
     out->in = (rf_axis_names){ .are_ids = true };
@@ -266,6 +271,7 @@ static rf_status look_up(const namer *n, const stage *ids, stage *layer, rf_laye
     layer->order[RF_ORDER_OF_IDS] = 0;
     out->in.length = ids->source->n_ids;
     out->in.has_unknown = (size_t)ids->source->n_ids > vocabulary.count;
+    out->in.separate = ids->source->spec->is_separate ? ids->source : NULL;
     const char **names = make_room(&out->in, n->pool);
     if (!names)
         return RF_ERR_MEMORY;

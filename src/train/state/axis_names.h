@@ -10,8 +10,9 @@ typedef struct rf_axis_names {
     rf_names names;     /* of its first places; none if they are known only by their numbers */
     const char *origin; /* then the input or the layer that made it, or NULL for ids and classes */
     int64_t length;
-    bool are_ids;     /* of a category or of classes, so that a number is a name too */
-    bool has_unknown; /* place 0 stands for every other name */
+    bool are_ids;             /* of a category or of classes, so that a number is a name too */
+    bool has_unknown;         /* place 0 stands for every other name */
+    const rf_input *separate; /* whose ids these are, if each column has its own unknown names */
 } rf_axis_names;
 
 /* Names cannot be followed through every layer. A variable beyond such a layer keeps its meaning

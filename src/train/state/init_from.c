@@ -2,6 +2,7 @@
 
 #include "base/spelling.h"
 #include "checkpoint/model.h"
+#include "graph/table.h"
 #include "train/model/layers/layer.h"
 #include "train/state/adapt.h"
 #include "train/state/transfer.h"
@@ -16,6 +17,14 @@ static const char *variable_name(rf_value variable)
 static bool covers(const rf_setting *item, rf_value variable)
 {
     return rf_name_is_under(variable_name(variable), item->text);
+}
+
+static bool is_skipped(const rf_job *job, rf_value variable)
+{
+    const rf_setting *item = job->config->init_skip->first;
+    while (item && !covers(item, variable))
+        item = item->next;
+    return item;
 }
 
 static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
@@ -35,13 +44,9 @@ static rf_status check_skipped_name(const rf_job *job, const rf_setting *item)
 static size_t list_wanted(const rf_job *job, size_t among, rf_value *wanted)
 {
     size_t count = 0;
-    for (size_t i = 0; i < among; i++) {
-        const rf_setting *item = job->config->init_skip->first;
-        while (item && !covers(item, rf_job_variables(job)[i]))
-            item = item->next;
-        if (!item)
+    for (size_t i = 0; i < among; i++)
+        if (!is_skipped(job, rf_job_variables(job)[i]))
             wanted[count++] = rf_job_variables(job)[i];
-    }
     return count;
 }
 
@@ -76,11 +81,30 @@ static rf_status take_variables(rf_job *job, rf_session *session, const char *pa
                      : RF_OK;
 }
 
+/* Only training or another model gives a key table rows. */
+static rf_status check_gets_rows(const rf_job *job, rf_value table)
+{
+    size_t count = 0;
+    const rf_value *trainable = rf_collection_get(job->graph, RF_TRAINABLE_VARIABLES, &count);
+    for (size_t i = 0; i < count; i++)
+        if (trainable[i].node == table.node)
+            return RF_OK;
+    if (job->config->init_from && !is_skipped(job, table))
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT,
+                    "the key table \"%s\" is not trainable, and would never get a row; take its "
+                    "rows from another model, with train.init_from",
+                    variable_name(table));
+}
+
 rf_status rf_start_afresh(rf_job *job, rf_session *session, rf_unseen_rows *unseen)
 {
     const rf_config *config = job->config;
     for (const rf_setting *item = config->init_skip->first; item; item = item->next)
         RF_TRY(check_skipped_name(job, item));
+    for (size_t i = 0; i < job->n_model_variables; i++)
+        if (rf_value_table_traits(rf_job_variables(job)[i]).form.is_keyed)
+            RF_TRY(check_gets_rows(job, rf_job_variables(job)[i]));
     RF_TRY(rf_session_eval(session, job->initialize, NULL));
     if (!config->init_from)
         return rf_normalize_adapt(job, session, NULL, 0);

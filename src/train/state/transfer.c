@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
+#include "data/separate.h"
 #include "graph/table.h"
 #include "train/config/inputs.h"
 #include "train/state/axis_names.h"
@@ -248,6 +249,29 @@ static rf_status write_rows(transfer *t, const mapping *m, rf_row_access *access
     return rf_session_run(t->session, access->feeds, 2, &access->write, 1, NULL);
 }
 
+/* A new name starts as the row for unknown names: its column's, if that has one. `unknowns` has a
+ * row for each separate column, and then row 0. */
+static size_t count_columns(const mapping *m)
+{
+    return m->to[0].separate ? m->to[0].separate->spec->columns.count : 0;
+}
+
+static rf_separate_id id_at(const mapping *m, int64_t place)
+{
+    return m->to[0].separate ? rf_separate_id_of(m->to[0].separate, place) : (rf_separate_id){ 0 };
+}
+
+/* Row 0 comes first. */
+static void note_unknown(const mapping *m, int64_t place, const float *row, float *unknowns)
+{
+    size_t width = (size_t)m->from[1].length;
+    for (size_t column = 0; place == 0 && column <= count_columns(m); column++)
+        memcpy(unknowns + column * width, row, width * sizeof *row);
+    const rf_separate_id id = id_at(m, place);
+    if (id.is_for_unknown)
+        memcpy(unknowns + id.column * width, row, width * sizeof *row);
+}
+
 static rf_status copy_rows(transfer *t, const mapping *m, rf_pool *pool)
 {
     rf_row_access access;
@@ -256,7 +280,8 @@ static rf_status copy_rows(transfer *t, const mapping *m, rf_pool *pool)
     float *stored = rf_pool_alloc(pool, access.count * width, sizeof *stored);
     const float **sources = rf_pool_alloc(pool, access.count, sizeof *sources);
     bool *is_set = rf_pool_alloc(pool, (size_t)m->to[0].length, sizeof *is_set);
-    if (!stored || !sources || !is_set)
+    float *unknowns = rf_pool_alloc(pool, (count_columns(m) + 1) * width, sizeof *unknowns);
+    if (!stored || !sources || !is_set || !unknowns)
         return RF_ERR_MEMORY;
 
     rf_tensor rows = { RF_FLOAT32, m->stored->whole.shape, stored };
@@ -268,6 +293,7 @@ static rf_status copy_rows(transfer *t, const mapping *m, rf_pool *pool)
             if (place < 0)
                 continue;
             is_set[place] = true;
+            note_unknown(m, place, stored + (size_t)i * width, unknowns);
             access.ids[count] = place;
             sources[count++] = stored + (size_t)i * width;
         }
@@ -276,13 +302,12 @@ static rf_status copy_rows(transfer *t, const mapping *m, rf_pool *pool)
     if (!keeps_unknown(m))
         return RF_OK;
 
-    rows.shape.dims[0] = 1;
-    RF_TRY(rf_checkpoint_read_rows(t->checkpoint, m->stored, 0, &rows));
     for (int64_t place = 0; place < m->to[0].length; count = 0) {
         for (; place < m->to[0].length && count < access.count; place++) {
+            if (is_set[place])
+                continue;
             access.ids[count] = place;
-            sources[count] = stored;
-            count += !is_set[place];
+            sources[count++] = unknowns + id_at(m, place).column * width;
         }
         RF_TRY(write_rows(t, m, &access, sources, count));
     }

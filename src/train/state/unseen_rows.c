@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "data/separate.h"
 #include "kernels/cpu/index/id_map.h"
 
 /* ---- The tables ---- */
@@ -47,6 +48,11 @@ static rf_status add_table(const rf_job *job, const rf_setting *owner, rf_unseen
             table.has_unknown &= ids->vocabulary.names.count &&
                                  (size_t)ids->n_ids > ids->vocabulary.names.count &&
                                  !rf_setting_integer(layer, "hash", false);
+    }
+    const rf_input *own = ids_for(job, owner, table.layer);
+    if (own->spec->is_separate && !rf_setting_integer(owner, "hash", false)) {
+        table.separate = own;
+        table.n_columns = own->spec->columns.count;
     }
     const rf_value *variable = rf_job_variables(job);
     while (!rf_name_is_under(name_of(*variable), table.layer))
@@ -140,9 +146,27 @@ static rf_status count_uses(const rf_job *job, const rf_setting *layer, const rf
     return RF_OK;
 }
 
+/* `n_columns` for a row of none. */
+static size_t column_of(const rf_named_table *table, int64_t row)
+{
+    return table->separate ? rf_separate_id_of(table->separate, row).column : 0;
+}
+
+static bool is_own(const rf_named_table *table, int64_t row)
+{
+    return row < table->own_rows || (table->own_rows && table->separate &&
+                                     rf_separate_id_of(table->separate, row).is_for_unknown);
+}
+
 static bool is_among(const rf_named_table *table, int64_t row, bool seen)
 {
-    return seen ? table->uses[row] > 0 : !table->uses[row] && row < table->own_rows;
+    return seen ? table->uses[row] > 0 : !table->uses[row] && is_own(table, row);
+}
+
+/* Of the rows of a column, or of all. The number of their uses follows them. */
+static double *sums_of(const rf_named_table *table, size_t column)
+{
+    return table->sums + column * (table->seen.width + 1);
 }
 
 static rf_status prepare_table(const rf_job *job, rf_named_table *table, rf_pool *pool)
@@ -163,7 +187,8 @@ static rf_status prepare_table(const rf_job *job, rf_named_table *table, rf_pool
         return RF_OK;
     RF_TRY(rf_row_access_open(table->variable, n_seen, pool, &table->seen));
     RF_TRY(rf_row_access_open(table->variable, n_unseen, pool, &table->unseen));
-    table->sums = rf_pool_alloc(pool, table->seen.width, sizeof *table->sums);
+    table->sums =
+        rf_pool_alloc(pool, (table->n_columns + 1) * (table->seen.width + 1), sizeof *table->sums);
     return table->sums ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -198,13 +223,35 @@ static bool list_next(rf_named_table *table, bool seen)
     return table->listed;
 }
 
+static void add_row(double *sums, const float *row, size_t width, double uses)
+{
+    for (size_t i = 0; i < width; i++)
+        sums[i] += uses * row[i];
+    sums[width] += uses;
+}
+
 static void add_listed(rf_named_table *table, const float *rows)
 {
-    for (size_t i = 0; i < table->listed; i++, rows += table->seen.width) {
-        double uses = (double)table->uses[table->seen.ids[i]];
-        table->all_uses += uses;
-        for (size_t column = 0; column < table->seen.width; column++)
-            table->sums[column] += uses * rows[column];
+    const size_t width = table->seen.width;
+    for (size_t i = 0; i < table->listed; i++, rows += width) {
+        int64_t row = table->seen.ids[i];
+        size_t column = column_of(table, row);
+        add_row(sums_of(table, table->n_columns), rows, width, (double)table->uses[row]);
+        if (column < table->n_columns)
+            add_row(sums_of(table, column), rows, width, (double)table->uses[row]);
+    }
+}
+
+static void put_means(rf_named_table *table)
+{
+    const size_t width = table->unseen.width;
+    float *values = table->unseen.values;
+    for (size_t i = 0; i < table->listed; i++, values += width) {
+        const double *sums = sums_of(table, column_of(table, table->unseen.ids[i]));
+        if (sums[width] == 0) /* all of the column's lists are empty */
+            sums = sums_of(table, table->n_columns);
+        for (size_t j = 0; j < width; j++)
+            values[j] = (float)(sums[j] / sums[width]);
     }
 }
 
@@ -215,6 +262,9 @@ static rf_status go_through(rf_unseen_rows *u, rf_session *session, bool seen)
     for (size_t i = 0; i < u->n_active; i++) {
         rf_named_table *table = &u->tables.at[i];
         table->next = 0;
+        if (seen)
+            memset(table->sums, 0,
+                   (table->n_columns + 1) * (table->seen.width + 1) * sizeof(double));
         u->fetches[i] = seen ? table->seen.read : table->unseen.write;
         u->feeds[n_feeds++] = (seen ? table->seen : table->unseen).feeds[0];
         if (!seen)
@@ -226,19 +276,12 @@ static rf_status go_through(rf_unseen_rows *u, rf_session *session, bool seen)
             any |= list_next(&u->tables.at[i], seen);
         if (!any)
             return RF_OK;
+        for (size_t i = 0; !seen && i < u->n_active; i++)
+            put_means(&u->tables.at[i]);
         RF_TRY(rf_session_run(session, u->feeds, n_feeds, u->fetches, u->n_active, u->results));
         for (size_t i = 0; seen && i < u->n_active; i++)
             add_listed(&u->tables.at[i], u->results[i].data);
     }
-}
-
-static void take_mean(rf_named_table *table)
-{
-    rf_row_access *access = &table->unseen;
-    for (size_t i = 0; i < access->count * access->width; i++)
-        access->values[i] = (float)(table->sums[i % access->width] / table->all_uses);
-    memset(table->sums, 0, access->width * sizeof *table->sums);
-    table->all_uses = 0;
 }
 
 rf_status rf_unseen_rows_set(rf_unseen_rows *unseen, const rf_job *job, rf_session *session,
@@ -250,7 +293,5 @@ rf_status rf_unseen_rows_set(rf_unseen_rows *unseen, const rf_job *job, rf_sessi
     if (!unseen->is_prepared)
         RF_TRY(prepare(unseen, job));
     RF_TRY(go_through(unseen, session, true));
-    for (size_t i = 0; i < unseen->n_active; i++)
-        take_mean(&unseen->tables.at[i]);
     return go_through(unseen, session, false);
 }

@@ -2,7 +2,9 @@
  * that are only listed, and a hash's empty buckets. Left alone, they would keep their random start
  * while the rest of the model moves away from it. So before each evaluation and each save they are
  * set to the mean of the rows that the training examples look up. Training never reads them, so
- * this changes none of its bits, and whatever reads a model needs no rule of its own. */
+ * this changes none of its bits, and whatever reads a model needs no rule of its own.
+ *
+ * The columns of a separate input mean different things, so each has a mean of its own. */
 #ifndef RF_TRAIN_STATE_UNSEEN_ROWS_H
 #define RF_TRAIN_STATE_UNSEEN_ROWS_H
 
@@ -16,12 +18,14 @@ typedef struct rf_named_table {
     /* Only rows before this one are set, since the others may have been trained by another run. */
     int64_t own_rows;
     bool has_unknown;
+    const rf_input *separate; /* the input, if each of its columns has rows of its own */
+    size_t n_columns;         /* of that; otherwise 0 */
 
     int64_t *uses; /* of each row by the training examples */
     rf_row_access seen, unseen;
     int64_t next;  /* the row that a pass has come to */
     size_t listed; /* the rows of its present run */
-    double *sums, all_uses;
+    double *sums; /* [n_columns + 1, width + 1]: each column's and then all rows'; last, the uses */
 } rf_named_table;
 
 typedef struct rf_unseen_rows {
@@ -39,8 +43,8 @@ typedef struct rf_unseen_rows {
 rf_status rf_unseen_rows_open(const rf_job *job, rf_unseen_rows *out);
 void rf_unseen_rows_release(rf_unseen_rows *unseen);
 
-/* For a variable that is taken from elsewhere: all its rows are kept, except the row for unknown
- * names if that is known to be one. */
+/* For a variable that is taken from elsewhere: all its rows are kept, except those for unknown
+ * names if they are known to be that. */
 void rf_unseen_rows_inherit(rf_unseen_rows *unseen, rf_value variable, bool by_name);
 
 /* Checkpoints record which rows are the run's own. A run of 0.1.0 has none. */

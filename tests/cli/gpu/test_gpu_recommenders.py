@@ -12,9 +12,12 @@ from training import summary, train, weights
 pytestmark = pytest.mark.gpu
 
 MAKE_IDS = "deepfm", "next-item"  # on the GPU, while ids are always sorted on the host
+ORDINARY = "dcn", "wide-and-deep"  # whose ops the others have too
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in ORDINARY)) for n in CONFIGS]
+)
 def test_a_model_trains_as_on_a_cpu(name):
     write_data(50)
     Path("job.yaml").write_text(CONFIGS[name])

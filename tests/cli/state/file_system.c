@@ -4,7 +4,7 @@
  *   FS_LOG       a file that gets a line for each such call
  *   FS_LISTINGS  a file that gets a line for each folder that is listed
  *   FS_KILL_AT   the number of the call before which the process is killed
- *   FS_SIMPLE    refuse locks and swaps of folders, as some network file systems do */
+ *   FS_SIMPLE    refuse locks, hard links and swaps of folders, as some network file systems do */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -46,9 +46,9 @@ static int refuse(const char *call, int cause)
 
 int fsync(int fd)
 {
-    char link[32], path[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    if (readlink(link, path, sizeof path - 1) > 0)
+    char proc[32], path[PATH_MAX] = "";
+    snprintf(proc, sizeof proc, "/proc/self/fd/%d", fd);
+    if (readlink(proc, path, sizeof path - 1) > 0)
         note("fsync", path, "");
     return REAL(fsync)(fd);
 }
@@ -65,6 +65,14 @@ int renameat2(int oldfd, const char *old, int newfd, const char *new, unsigned f
         return refuse("renameat2", EINVAL);
     note("rename", old, new);
     return REAL(renameat2)(oldfd, old, newfd, new, flags);
+}
+
+int link(const char *from, const char *to)
+{
+    if (getenv("FS_SIMPLE"))
+        return refuse("link", EPERM);
+    note("link", from, to);
+    return REAL(link)(from, to);
 }
 
 int remove(const char *filename)

@@ -10,8 +10,10 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import RANKFLOW, rankflow, run
+from key_tables import model_table
 from training import (
     ENDLESS,
     RUN,
@@ -25,6 +27,8 @@ from training import (
     summary,
     train,
     weights,
+    write_config,
+    write_h5,
     write_mlp,
     write_tally,
 )
@@ -300,4 +304,34 @@ def test_a_kill_before_any_call_loses_nothing_even_without_locks_or_swaps(watche
         assert ("resuming from" in said.stderr or "Already" in said.stdout) == committed, call
         assert "damaged" not in said.stderr, call
         assert results(RUN) == results(Path("unbroken")), call
+        shutil.rmtree(RUN)
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize(
+    "stride", [29, pytest.param(1, marks=[pytest.mark.slow, pytest.mark.faults])]
+)
+def test_a_kill_in_a_save_of_changed_rows_loses_nothing(watched, has_links, stride):
+    random = np.random.default_rng(3)
+    write_h5("train.h5", {"x": random.integers(0, 300, 500), "y": random.normal(size=(500, 4))})
+    table = {"layer": "embedding", "name": "t", "input": "x", "output_dim": 4}
+    write_config(
+        {
+            "data": {"train": "train.h5"},
+            "inputs": {"x": "key"},
+            "model": [table | {"admit_after": 2, "evict_after": 3}],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": "adam",
+            "train": {"batch_size": 100, "epochs": 1},
+            "checkpoint": {"every_steps": 1, "keep": 1},
+        }
+    )
+    env = watched | ({} if has_links else {"FS_SIMPLE": "1"})
+    train("--out unbroken", env=env)
+    assert ("refused link" in calls()) != has_links
+    assert any(call.startswith("link ") for call in calls()) == has_links
+    for call in range(len(calls()) - stride // 2, 0, -stride):
+        train(env=env | {"FS_KILL_AT": str(call)}, status=-signal.SIGKILL)
+        assert "damaged" not in train(env=env).stderr, call
+        assert_same_bits(model_table("t"), model_table("t", "unbroken"))
         shutil.rmtree(RUN)

@@ -3,10 +3,12 @@
 import io
 import json
 import shutil
+import tarfile
 
 import numpy as np
 import pytest
 from harness import DATA, rankflow
+from segments import read_table
 from training import RUN, read_group, summary, train, weights
 
 FIXTURES = DATA / "version1"
@@ -43,3 +45,15 @@ def test_a_table_of_the_checkpoint_starts_one_that_is_saved_by_rows():
     want = read_group("step-7/index.h5", "variables")["colours/embeddings"]
     np.testing.assert_allclose(weights()["colours/embeddings"], want, rtol=2**-8)
     assert (RUN / "checkpoints/step-1/segment-0.h5").exists()
+
+
+def test_a_large_table_and_its_state_resume_from_shards_into_segments():
+    with tarfile.open("large-table.tar.xz") as archive:
+        archive.extractall()
+    shutil.copytree("step-3", RUN / "checkpoints/step-3")
+    assert "resuming from step 3" in train("--ps 3 checkpoint.every_steps=2").stderr
+    want = read_group("model.h5", "variables")["t/embeddings"]
+    assert np.count_nonzero(want.any(1)) == 11
+    saved = read_table(RUN / "checkpoints/step-8", "variables/t/embeddings")
+    for got in (weights()["t/embeddings"], [*saved.values()]):
+        np.testing.assert_allclose(got, want, rtol=0, atol=ROUNDING)

@@ -235,6 +235,24 @@ def test_integers_are_their_own_keys_and_names_are_hashed():
     assert [(t["shape"], t["keyed"]) for t in report["tensors"]] == [([len(table), 1], True)]
 
 
+@pytest.mark.parametrize("file", ["ids.h5", "ids.npz"])
+def test_unsigned_ids_in_arrays_are_those_of_their_digits(file):
+    ids = np.array([[5, 2**63], [2**64 - 2, 2**63 + 9]], ">u8", order="F")
+    (np.savez if "npz" in file else lambda path, **arrays: write_h5(path, arrays))(
+        file, id=ids, y=np.ones(2, "f4")
+    )
+    write_h5("own.h5", {"keys/t/embeddings": ids[1], "variables/t/embeddings": [[0.5], [0.25]]})
+    write_csv_job([], {"combiner": "sum"})
+    train(f"data.train={file} train.init_from=own.h5 optimizer.learning_rate=0")
+    table = model_table("t")
+    assert list(table) == [-(2**63), 9 - 2**63, -2, 5]
+    assert (table[-2], table[9 - 2**63]) == (0.5, 0.25)
+
+    train(f"data.train={file} inputs.id.type=category --out named")
+    names = read_group("named/model.h5", "texts")["vocabulary.id"].decode().split()
+    assert set(names) == set(map(str, ids.ravel().tolist()))
+
+
 def test_a_cell_may_list_keys():
     write_csv_job(["ant|7|bee", "7", "cat|-1"], {"combiner": "sum"})
     train("inputs.id.split='|' --ps 2")
@@ -276,3 +294,21 @@ def test_init_from_takes_the_keys_of_a_model_or_of_a_file_made_by_hand():
 def test_what_cannot_be_meant_is_refused(cell, layer, kind, message):
     write_csv_job([cell], layer, kind)
     assert_one_message(train(status=2), message)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("model.out.input=id", 'the keys of "id" for amounts'),
+        ("model.t.trainable=false", "would never get a row"),
+        ("loss.sample_weight=id", '"id" has keys'),
+        ("inputs.y.type=key", '"y" has keys'),
+        ("inputs.id.columns=[id] inputs.id.separate=true model.t.padding_id=-1", "padding_id"),
+    ],
+)
+def test_keys_are_taken_for_nothing_but_rows(flags, message):
+    write_csv_job(["ant"])
+    config = json.loads(Path("job.yaml").read_text())
+    config["model"].append({"layer": "dense", "name": "out", "units": 1})
+    write_config(config)
+    assert_one_message(train(flags, status=2), message)

@@ -118,6 +118,37 @@ def test_init_from_gives_no_input_the_table_of_another():
     assert (new[1:] == old[1:]).all()
 
 
+@pytest.mark.parametrize(
+    ("spec", "change", "is_matched"),
+    [
+        ({"type": "key", "split": "|"}, "columns=[away,home]", True),
+        ({"type": "key", "separate": True}, "columns=[away,home]", True),
+        ({"type": "key"}, "separate=true", False),
+        ({"type": "hash", "buckets": 50, "separate": True}, "columns=[away,home]", False),
+    ],
+)
+def test_init_from_keeps_the_columns_of_lists_and_separate_inputs_apart(spec, change, is_matched):
+    write_table("train.csv", ["p|q", "r", "s|p|r"], "k")
+    table = {"layer": "embedding", "input": "teams", "output_dim": 2}
+    table |= {"combiner": "sum"} if "split" in spec else {}
+    write_config(
+        {
+            "data": {"train": "train.csv"},
+            "inputs": {"teams": spec | {"columns": ["home", "away"]}},
+            "model": [table, {"layer": "flatten"}, {"layer": "dense", "units": 1}],
+            "loss": {"type": "mean_squared_error", "target": "a"},
+            "optimizer": {"type": "adam", "learning_rate": 0.1},
+        }
+    )
+    train("--out first")
+    result = train(f"{TAKE} inputs.teams.{change}", status=0 if is_matched else 2)
+    if is_matched:
+        want = predict("first", "train.csv")
+        np.testing.assert_allclose(predict(RUN, "train.csv"), want, atol=1e-6)
+    else:
+        assert_one_message(result, "vocabulary or hash of its input", "init_skip")
+
+
 def write_items(inputs, **sections):
     ids = np.random.default_rng(0).integers(0, 9, 300) ** 2 // 9
     write_csv("train.csv", [["item", "y"], *([f"i{k}", 100 + k / 10] for k in ids)])
@@ -168,6 +199,44 @@ def test_rows_that_training_never_saw_are_the_mean_of_its_examples(inputs, row_o
     train(f"{TAKE} --out next")
     train("optimizer.learning_rate=0 train.epochs=2 --out next")
     assert (weights("next")["table/embeddings"][1:] == table[1:]).all()
+
+
+def write_columns(spec):
+    """Each column's rows go to a target of their own: 5 for "a", and -5 for "a=b"."""
+    names = np.random.default_rng(0).integers(0, 9, (200, 2)) ** 2 // 9
+    write_csv("train.csv", [["a", "a=b", "up", "down"], *([*row, 5, -5] for row in names)])
+    write_csv("new.csv", [["a", "a=b", "up", "down"], ["x", "y", 5, -5], [1, 1, 5, -5]])
+    write_config(
+        {
+            "data": {"train": "train.csv"},
+            "inputs": {
+                "x": spec | {"columns": ["a", "a=b"], "separate": True},
+                "y": {"columns": ["up", "down"]},
+            },
+            "model": [{"layer": "embedding", "input": "x", "output_dim": 1}, {"layer": "flatten"}],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": 0.5},
+            "train": {"epochs": 1},
+        }
+    )
+
+
+@pytest.mark.parametrize("spec", [{"type": "category"}, {"type": "hash", "buckets": 150001}])
+def test_a_separate_column_s_unseen_names_are_the_mean_of_that_column(spec):
+    write_columns(spec)
+    train("--out first")
+    mean = predict("first", "train.csv").mean(0, "f8")
+    assert mean[0] > 1 and mean[1] < -1
+    np.testing.assert_allclose(predict("first", "new.csv")[0], mean, rtol=1e-6)
+    if spec["type"] == "hash":
+        return
+
+    # From there, new names start as their column's unknown ones, whose row follows the new data.
+    train(f"{TAKE} data.train=new.csv")
+    known = predict(RUN, "new.csv")
+    np.testing.assert_allclose(known[0], mean, rtol=1e-6)
+    write_csv("other.csv", [["a", "a=b"], ["z", "z"], [1, 1]])
+    np.testing.assert_allclose(predict(RUN, "other.csv")[0], known.mean(0), rtol=1e-6)
 
 
 def test_a_category_with_no_known_name_is_refused_in_training_but_predicted():

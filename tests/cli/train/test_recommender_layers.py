@@ -102,7 +102,10 @@ def tower_loss(w, batch):
     return np.mean(batch["w"] * (np.log(np.exp(logits).sum(1)) - logits.diagonal()))
 
 
-@pytest.mark.parametrize("flags", ["--workers 1", "--workers 3 --ps 2", "--workers 2"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--workers 1", "--workers 3 --ps 2", pytest.param("--workers 2", marks=pytest.mark.slow)],
+)
 def test_the_negatives_are_those_of_the_whole_batch(flags):
     data, optimizer = tower_data(), {"type": "sgd", "learning_rate": 0.1}
     run = {"batch_size": 5, "epochs": 2, "shuffle": False, "log_every": 1, "init_from": "start.h5"}

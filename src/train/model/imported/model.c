@@ -176,11 +176,11 @@ static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const
     }
     RF_TRY(rf_replica_add_variables(replica));
     count_examples(replica);
-    RF_TRY(add_path(replica, &paths[EVALUATION], &out->evaluation, &out->updates));
-    RF_TRY(mark(replica->g, RF_STORED_OUTPUT, out->evaluation.value));
-    RF_TRY(mark(replica->g, RF_STORED_LOSSES, out->evaluation.losses));
-    RF_TRY(add_path(replica, &paths[TRAINING], &out->training, &out->updates));
-    out->paths_differ = true;
+    RF_TRY(add_path(replica, &paths[EVALUATION], &out->heads->evaluation, &out->updates));
+    RF_TRY(mark(replica->g, RF_STORED_OUTPUT, out->heads->evaluation.value));
+    RF_TRY(mark(replica->g, RF_STORED_LOSSES, out->heads->evaluation.losses));
+    RF_TRY(add_path(replica, &paths[TRAINING], &out->heads->training, &out->updates));
+    out->heads->paths_differ = true;
     out->step_and_worker = replica->step_and_worker;
     return RF_OK;
 }
@@ -191,7 +191,7 @@ static rf_status build(rf_replica *replica, const rf_dataset *data, rf_graph_pat
     if (replica->config->trained) {
         replica->n_paths = 1;
         RF_TRY(rf_graph_path_load(replica->config, data, paths));
-        return add_path(replica, paths, &out->evaluation, &out->updates);
+        return add_path(replica, paths, &out->heads->evaluation, &out->updates);
     }
     const rf_setting *name = rf_setting_get(replica->config->graph, "graph");
     rf_graph_file *file = NULL;

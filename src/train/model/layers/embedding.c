@@ -153,6 +153,10 @@ static rf_status check_keys(const rf_layer *layer)
                 "the table of a key input grows, so it takes no \"%s\"; max_rows can bound it",
                 key);
     }
+    if (takes_keys(layer) && layer->inputs[0].source->spec->is_separate &&
+        rf_layer_setting(layer, "padding_id"))
+        return rf_error(RF_ERR_ARGUMENT, "the keys of separate columns differ from column to "
+                                         "column, so no \"padding_id\" can stand for them");
     return RF_OK;
 }
 
