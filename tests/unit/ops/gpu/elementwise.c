@@ -109,6 +109,8 @@ START_TEST(inputs_broadcast)
         CHECK_GPU("Less", TEST_TENSORS(y, x));
         CHECK_GPU("SelectV2", TEST_TENSORS(test_plain(RF_BOOL, y.shape), x, y));
     }
+    CHECK_GPU("RfScaleRows", TEST_TENSORS(test_awkward(RF_FLOAT32, RF_SHAPE(37, 9)),
+                                          test_awkward(RF_FLOAT32, RF_SHAPE(37, 1))));
     rf_tensor x = test_plain(RF_INT16, RF_SHAPE(5, 5)), y = test_plain(RF_INT16, RF_SHAPE(5, 5));
     CHECK_GPU("Select", TEST_TENSORS(test_plain(RF_BOOL, RF_SHAPE(5)), x, y));
 }
