@@ -34,7 +34,7 @@ static rf_status run_on(rf_session *session, rf_value x, float first, rf_value f
 static int count_instructions(const rf_session *session, rf_instruction_kind kind,
                               const rf_op_def *def)
 {
-    const rf_program *program = &rf_remote_plan_executor(session->plans->dispatch)->program;
+    const rf_program *program = &rf_remote_plan_executor(session->plans->remote)->program;
     int count = 0;
     for (size_t i = 0; i < program->instructions.count; i++)
         count += program->instructions.at[i].kind == kind &&
@@ -98,11 +98,11 @@ START_TEST(a_step_waits_once_and_is_replayed)
     ck_assert_int_eq(count_instructions(session, RF_AWAIT, &rf_op_download), 1);
 
     /* Only a graph can still launch the kernels once they are taken from the instructions. */
-    const rf_executor *executor = rf_remote_plan_executor(session->plans->dispatch);
+    const rf_executor *executor = rf_remote_plan_executor(session->plans->remote);
     int kernels = 0;
-    for (size_t i = 0; i < executor->n_steps; i++) {
-        if (executor->steps[i].gpu && executor->steps[i].gpu->call.op) {
-            executor->steps[i].gpu->call.op = NULL;
+    for (size_t i = 0; i < executor->n_instructions; i++) {
+        if (executor->instructions[i].gpu && executor->instructions[i].gpu->call.op) {
+            executor->instructions[i].gpu->call.op = NULL;
             kernels++;
         }
     }
