@@ -12,10 +12,12 @@ typedef struct {
 } moments;
 
 /* Welford's update, which a large mean does not spoil. */
-static void add_rows(moments *m, const rf_tensor *batch)
+static void add_rows(moments *m, const rf_tensor *batch, const bool *is_real)
 {
     const float *row = batch->data, *end = row + rf_tensor_count(batch);
     for (; row < end; row += m->width) {
+        if (!*is_real++)
+            continue;
         double share = 1 / ++m->rows;
         for (size_t i = 0; i < m->width; i++) {
             double deviation = row[i] - m->means[i];
@@ -44,14 +46,14 @@ static rf_status measure(rf_job *job, rf_session *session, const rf_value *layer
     const rf_dataset *data = &job->data;
     for (int64_t first = 0; first < data->examples[RF_TRAINING]; first += job->largest_batch) {
         int64_t count = RF_MIN(job->largest_batch, data->examples[RF_TRAINING] - first);
-        rf_tensor batch;
+        rf_tensor batch[2]; /* the input and its mask */
         for (size_t i = 0; i < data->n_inputs; i++)
             RF_TRY(rf_input_read(&data->inputs[i], RF_TRAINING, data->rows[RF_TRAINING] + first,
-                                 count, &batch));
+                                 count, batch));
         rf_job_point_feeds(job, RF_TRAINING, count);
-        RF_TRY(rf_session_run(session, job->feeds, job->n_data_feeds, &layer[RF_NORMALIZE_INPUT], 1,
-                              &batch));
-        add_rows(m, &batch);
+        RF_TRY(rf_session_run(session, job->feeds, job->n_data_feeds, &layer[RF_NORMALIZE_INPUT], 2,
+                              batch));
+        add_rows(m, batch, batch[1].data);
     }
     RF_TRY(assign(session, layer[RF_NORMALIZE_MEAN], m, m->means, 1));
     return assign(session, layer[RF_NORMALIZE_VARIANCE], m, m->squares, m->rows);

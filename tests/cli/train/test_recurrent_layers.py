@@ -23,9 +23,14 @@ SEQUENCES = [
     TOKENS | {"embeddings_initializer": NOISE},
     layer("conv1d", filters=4, kernel_size=3, strides=2, padding="same", **BIASED),
     layer("upsampling", size=2),
+    layer("normalize"),
+    layer("max_pool", pool_size=3, strides=1, padding="same"),
+    layer("batch_norm", momentum=0.5),
     layer("zero_padding", padding=[1, 2]),
     layer("conv1d", filters=4, kernel_size=2, dilation_rate=2, activation="tanh", **BIASED),
     layer("conv1d", filters=4, kernel_size=3, padding="causal", **BIASED),
+    layer("slice", axis=1, start=1),
+    layer("avg_pool1d", padding="same"),
     layer("gru", units=5, return_sequences=True, bidirectional=True, **BIASED),
     layer("lstm", "read", units=9, bidirectional=True, recurrent_regularizer="l2"),
 ]
@@ -39,12 +44,12 @@ IMAGES = [
 BOTH = [*SEQUENCES, *IMAGES, layer("concat", input=["read", "seen"])]
 
 
-def write_job(model, padding=0):
-    """Example i has i ids, up to 7."""
+def write_job(model, gaps=()):
+    """Example i has i ids, up to 7. More padding goes before the places `gaps`."""
     random = np.random.default_rng(1)
     ids = random.integers(1, 7, (12, 7)) * (np.arange(7) < np.arange(12)[:, None])
     image = random.normal(size=(12, 3, 2)).astype("f4")
-    ids = np.pad(ids, [(0, 0), (0, padding)])
+    ids = np.insert(ids, list(gaps), 0, axis=1)
     write_h5("data.h5", {"ids": ids, "image": image, "y": np.arange(12) % 3})
     write_config(
         {
@@ -68,12 +73,12 @@ def assert_close(got, want):
         np.testing.assert_allclose(got[name], want[name], rtol=1e-4, atol=2e-6, err_msg=name)
 
 
-def test_more_padding_changes_nothing():
+def test_more_padding_changes_nothing_wherever_it_stands():
     write_job(SEQUENCES)
     want = trained() | {"predictions": predictions()}
     assert want["predictions"].std(0).min() > 1e-3
-    write_job(SEQUENCES, padding=3)
-    assert_close(trained() | {"predictions": predictions()}, want)
+    write_job(SEQUENCES, gaps=[0, 2, 2, 2, 5, 7])
+    assert_close(trained("--workers 2") | {"predictions": predictions()}, want)
 
 
 def test_servers_threads_and_a_resume_change_no_bit():
@@ -113,6 +118,10 @@ def test_variables_start_as_in_keras():
             [layer("zero_padding", input="image", padding=[[1, 2]])],
             "[[top, bottom], [left, right]]",
         ),
+        ([*SEQUENCES[:2], layer("conv2d", filters=1, kernel_size=1)], "a sequence, and no image"),
+        ([*SEQUENCES[:2], layer("avg_pool", pool_size=[2, 1])], "one number each"),
+        ([*SEQUENCES[:2], layer("slice", axis=1, start=-3, stop=3)], "differ in length"),
+        ([TOKENS, SEQUENCES[1] | {"padding": "causal"}], "see ahead"),
         ([TOKENS, layer("gru", units=2, unit_forget_bias=True)], "unit_forget_bias"),
     ],
 )

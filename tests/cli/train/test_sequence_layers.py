@@ -74,3 +74,57 @@ def test_masks_reach_the_pooling_through_other_layers():
 
     train("train.init_from=start.h5")
     assert_close(weights(), reference.train(loss, start, data, SGD, 4, 1)[0])
+
+
+def windows(x, size, stride, centred=False):
+    if centred:
+        return [
+            x[max(i - (size - 1) // 2, 0) : i + size // 2 + 1] for i in range(0, len(x), stride)
+        ]
+    return [x[i : i + size] for i in range(0, len(x) - size + 1, stride)]
+
+
+def test_statistics_windows_and_slices_take_only_the_real_places():
+    random = np.random.default_rng(1)
+    data = {"a": random.permuted(padded_ids(8, 7), axis=1), "y": np.arange(8) % 3}
+    branches = {
+        "peaks": {"layer": "max_pool", "pool_size": 3, "strides": 2},
+        "means": {"layer": "avg_pool", "pool_size": 4, "strides": 3, "padding": "same"},
+        "last": {"layer": "slice", "axis": 1, "start": -1},
+        "inner": {"layer": "slice", "axis": 1, "start": 1, "stop": -2},
+    }
+    model = [
+        embedding("tokens", "a", 2),
+        {"layer": "batch_norm", "name": "norm", "momentum": 0},
+        {"layer": "zero_padding1d", "name": "x", "padding": [0, 1]},
+        {"layer": "slice", "name": "real", "axis": 1, "stop": -1},
+    ]
+    for name, branch in branches.items():
+        model += [branch | {"input": "real"}, {"layer": "global_avg_pool1d", "name": name}]
+    model += [
+        {"layer": "concat", "input": list(branches)},
+        {"layer": "dense", "name": "out", "units": 3},
+    ]
+    write_job(model, data, batch_size=8)
+    start = write_weights(
+        {"tokens/embeddings": (6, 2), "out/kernel": (8, 3), "out/bias": (3,)}
+        | {f"norm/{name}": (2,) for name in ("gamma", "beta", "moving_mean", "moving_variance")}
+    )
+
+    def loss(w, batch):
+        examples = [w["tokens/embeddings"][a[a >= 0]] for a in batch["a"]]
+        every, pooled = np.concatenate(examples), []
+        for x in examples:
+            x = (x - every.mean(0)) / np.sqrt(every.var(0) + 1e-3) * w["norm/gamma"] + w[
+                "norm/beta"
+            ]
+            peaks = [window.max(0) for window in windows(x, 3, 2)]
+            means = [window.mean(0) for window in windows(x, 4, 3, centred=True)]
+            parts = (peaks, means, x[-1:], x[1:-2])
+            pooled.append(np.ravel([np.mean(part, 0) if len(part) else [0, 0] for part in parts]))
+        return cross_entropy(dense(w, "out", np.array(pooled)), batch["y"])
+
+    real = start["tokens/embeddings"][data["a"][data["a"] >= 0]]
+    moving = {"norm/moving_mean": real.mean(0), "norm/moving_variance": real.var(0, ddof=1)}
+    train("train.init_from=start.h5 --workers 2")
+    assert_close(weights(), reference.train(loss, start, data, SGD, 8, 1)[0] | moving)

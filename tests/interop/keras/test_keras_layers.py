@@ -93,6 +93,8 @@ CASES = [
         layers.Conv1D,
         {"filters": 2, "kernel_size": 3, "dilation_rate": 2, "padding": "causal"},
     ),
+    ("max_pool1d", layers.MaxPooling1D, {"pool_size": 3, "strides": 2}),
+    ("avg_pool1d", layers.AveragePooling1D, {"pool_size": 4, "padding": "same"}),
     ("zero_padding1d", layers.ZeroPadding1D, {"padding": [2, 1]}),
     ("upsampling1d", layers.UpSampling1D, {"size": 3}),
     (

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/graph.h"
+#include "ops/nn/places.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/sequence.h"
 
@@ -90,6 +91,32 @@ static rf_value slice_along(rf_graph *g, rf_value x, int axis, int64_t start, in
     return rf_slice(g, x, begin, size);
 }
 
+/* The real places of a sequence from `start` to before `stop`, packed. Those that are not above 0
+ * count from its last real place, except for a start of 0. */
+static rf_layer_output pack_range(rf_graph *g, rf_layer_output x, int64_t start, int64_t stop)
+{
+    rf_value forward = rf_real_places(g, x.mask);
+    rf_value backward = rf_subtract(g, forward, rf_count_real_places(g, x.mask));
+    rf_value from =
+        rf_greater_equal(g, start < 0 ? backward : forward, rf_scalar(g, RF_INT32, (double)start));
+    rf_value to = rf_less(g, stop > 0 ? forward : backward, rf_scalar(g, RF_INT32, (double)stop));
+    x.mask = rf_logical_and(g, x.mask, rf_logical_and(g, from, to));
+    return rf_pack_sequence(g, &x);
+}
+
+static rf_status slice_real_places(const rf_layer *layer, int64_t length, rf_layer_output *out)
+{
+    int64_t start = rf_layer_setting(layer, "start")->integer,
+            stop = rf_setting_integer(layer->settings, "stop", 0);
+    if (start < 0 && stop > 0)
+        return rf_error(RF_ERR_ARGUMENT, "its input's examples differ in length, so a start that "
+                                         "counts from the end needs a stop that does too");
+    const rf_layer_output packed = pack_range(layer->g, layer->inputs[0], start, stop);
+    out->value = slice_along(layer->g, packed.value, 1, 0, length);
+    out->mask = slice_along(layer->g, packed.mask, 1, 0, length);
+    return RF_OK;
+}
+
 static rf_status build_slice(const rf_layer *layer, rf_layer_output *out)
 {
     const rf_layer_output *in = &layer->inputs[0];
@@ -110,13 +137,15 @@ static rf_status build_slice(const rf_layer *layer, rf_layer_output *out)
                         "%" PRId64 ":%" PRId64 " is empty, or reaches beyond axis %d of %s", start,
                         stop, given, rf_shape_text(shape).text);
 
-    out->value = slice_along(layer->g, in->value, axis, first, end - first);
     out->activation = in->activation; /* so that no loss takes probabilities for logits */
+    out->is_sequence = in->is_sequence;
+    bool cuts_mask = rf_value_is_valid(in->mask) && axis < shape.rank - 1;
+    if (cuts_mask && in->is_sequence && shape.rank == 3)
+        return slice_real_places(layer, end - first, out);
+    out->value = slice_along(layer->g, in->value, axis, first, end - first);
     if (rf_value_is_valid(in->logits) && strcmp(in->activation, "sigmoid") == 0)
         out->logits = slice_along(layer->g, in->logits, axis, first, end - first);
-    rf_layer_inherit_mask(layer, out);
-    if (rf_value_is_valid(out->mask) && axis < shape.rank - 1)
-        out->mask = slice_along(layer->g, out->mask, axis, first, end - first);
+    out->mask = cuts_mask ? slice_along(layer->g, in->mask, axis, first, end - first) : in->mask;
     return RF_OK;
 }
 

@@ -14,6 +14,11 @@ static rf_status take_images(const rf_layer *layer, rf_value *out)
                         "its input has the shape %s, but images are [batch, height, width, "
                         "channels] or [batch, height, width]; a reshape layer can make them so",
                         rf_shape_text(shape).text);
+    if (shape.rank == 3 && layer->inputs[0].is_sequence)
+        return rf_error(RF_ERR_SHAPE,
+                        "its input %s is a sequence, and no image; conv1d takes a sequence, and a "
+                        "reshape layer can make an image of it, padding and all",
+                        rf_shape_text(shape).text);
     *out = layer->inputs[0].value;
     if (shape.rank == 3)
         *out = rf_expand_dims(layer->g, *out, 3);
@@ -148,15 +153,23 @@ static const rf_key pool_keys[] = {
     { 0 },
 };
 
-typedef rf_value pooling(rf_graph *, rf_value, int64_t, int64_t, const rf_window_options *);
-
-static rf_status build_pooling(const rf_layer *layer, pooling *pool, rf_layer_output *out)
+static bool is_pair(const rf_layer *layer, const char *key)
 {
-    rf_value x;
-    RF_TRY(take_images(layer, &x));
+    return rf_layer_setting(layer, key) && rf_layer_setting(layer, key)->count == 2;
+}
+
+static rf_status build_pooling(const rf_layer *layer, rf_pooling *pool, rf_layer_output *out)
+{
     int64_t size[2] = { 0 };
     read_pair(layer, "pool_size", size);
     rf_window_options options = window_options(layer);
+    if (layer->inputs[0].is_sequence && (is_pair(layer, "pool_size") || is_pair(layer, "strides")))
+        return rf_error(RF_ERR_ARGUMENT,
+                        "its input is a sequence, so pool_size and strides are one number each");
+    if (layer->inputs[0].is_sequence)
+        return rf_pool_sequence(layer, pool, size[0], options.strides[0], out);
+    rf_value x;
+    RF_TRY(take_images(layer, &x));
     out->value = pool(layer->g, x, size[0], size[1], &options);
     return RF_OK;
 }
@@ -253,7 +266,7 @@ static rf_status build_upsampling(const rf_layer *layer, rf_layer_output *out)
     rf_ints size = RF_INTS(1, 1);
     read_pair(layer, "size", size.at);
     bool linear = strcmp(rf_layer_setting(layer, "interpolation")->text, "bilinear") == 0;
-    if (takes_sequence(layer) && (linear || rf_layer_setting(layer, "size")->count == 2))
+    if (takes_sequence(layer) && (linear || is_pair(layer, "size")))
         return rf_error(
             RF_ERR_ARGUMENT,
             "its input is a sequence, so size is one number, and interpolation nearest");

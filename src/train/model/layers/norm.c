@@ -2,8 +2,9 @@
 #include <inttypes.h>
 
 #include "ops/nn/normalization.h"
+#include "ops/replica/batch_sum.h"
 #include "tensor/tensor.h"
-#include "train/model/layers/layer.h"
+#include "train/model/layers/sequence.h"
 
 /* clang-format off */
 #define NORM_KEYS                                                                  \
@@ -72,6 +73,37 @@ static rf_status check_parts(const rf_config *config, const norm *n)
                                                      : "train in sync mode without backup workers");
 }
 
+/* As rf_batch_norm_training(), with the statistics of the real places. Unless `examples` is
+ * RF_NONE, they are those of all workers. The sums are float64, so one pass is exact enough. */
+static rf_value normalize_real_places(const rf_layer *layer, const norm *n, rf_value examples,
+                                      rf_value statistics[2])
+{
+    rf_graph *g = layer->g;
+    const rf_shape rows = RF_SHAPE(-1, n->channels.dims[0]);
+    rf_value x = rf_cast(g, rf_reshape(g, rf_fill_padding(g, layer->inputs, 0), rows), RF_FLOAT64);
+    rf_value count = rf_sum(g, rf_cast(g, layer->inputs[0].mask, RF_FLOAT64));
+    rf_value totals[] = {
+        rf_multiply(g, count, rf_ones(g, RF_FLOAT64, n->channels)),
+        rf_reduce_sum(g, x, RF_INTS(0), false),
+        rf_reduce_sum(g, rf_square(g, x), RF_INTS(0), false),
+    };
+    if (rf_value_is_valid(examples)) {
+        rf_value all = rf_batch_sum(g, rf_stack(g, totals, RF_LENGTH(totals), 0), examples);
+        for (size_t i = 0; i < RF_LENGTH(totals); i++)
+            totals[i] = rf_reshape(g, rf_slice(g, all, RF_INTS((int64_t)i, 0), RF_INTS(1, -1)),
+                                   n->channels);
+    }
+    rf_value one = rf_scalar(g, RF_FLOAT64, 1);
+    count = rf_stop_gradient(g, rf_maximum(g, totals[0], one));
+    rf_value mean = rf_divide(g, totals[1], count);
+    rf_value variance = rf_subtract(g, rf_divide(g, totals[2], count), rf_square(g, mean));
+    variance = rf_relu(g, rf_cast(g, variance, RF_FLOAT32));
+    rf_value correction = rf_divide(g, count, rf_maximum(g, rf_subtract(g, count, one), one));
+    statistics[0] = rf_cast(g, mean, RF_FLOAT32);
+    statistics[1] = rf_multiply(g, variance, rf_cast(g, correction, RF_FLOAT32));
+    return rf_batch_norm(g, n->x, n->gamma, n->beta, statistics[0], variance, n->epsilon);
+}
+
 static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
 {
     static const char *const names[] = { "moving_mean", "moving_variance" };
@@ -93,11 +125,15 @@ static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
         is_sync && !config->micro_batch && rf_layer_setting(layer, "synchronized")->integer;
     RF_TRY(takes_whole_batch ? RF_OK : check_parts(config, &n));
     rf_value examples = is_sync ? rf_layer_examples(layer) : RF_NONE;
-    out->value =
-        takes_whole_batch && config->workers > 1
-            ? rf_sync_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, examples, &batch[0],
-                                          &batch[1])
-            : rf_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, &batch[0], &batch[1]);
+    bool is_joint = takes_whole_batch && config->workers > 1;
+    if (rf_value_is_valid(layer->inputs[0].mask))
+        out->value = normalize_real_places(layer, &n, is_joint ? examples : RF_NONE, batch);
+    else if (is_joint)
+        out->value = rf_sync_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, examples,
+                                                 &batch[0], &batch[1]);
+    else
+        out->value =
+            rf_batch_norm_training(g, n.x, n.gamma, n.beta, n.epsilon, &batch[0], &batch[1]);
     double momentum = rf_layer_setting(layer, "momentum")->number;
     for (size_t i = 0; i < 2; i++)
         updates[i] = rf_assign_moving_average(g, moving[i], batch[i], momentum, examples);

@@ -1,6 +1,8 @@
 /* normalize: (x - mean) / sqrt(variance), for each place along the last axis. */
 #include "train/model/layers/normalize.h"
 
+#include "train/model/layers/sequence.h"
+
 static const rf_key normalize_keys[] = {
     { "share", .check = rf_check_name },
     { 0 },
@@ -12,6 +14,7 @@ static rf_status build_normalize(const rf_layer *layer, rf_layer_output *out)
     rf_shape shape = rf_layer_input_shape(layer, 0),
              features = RF_SHAPE(shape.dims[shape.rank - 1]);
     rf_value values[RF_NORMALIZE_VALUES] = { [RF_NORMALIZE_INPUT] = layer->inputs[0].value };
+    values[RF_NORMALIZE_MASK] = rf_mask_or_all(g, &layer->inputs[0]);
     values[RF_NORMALIZE_MEAN] = rf_layer_state(layer, "mean", features, rf_init_constant(0));
     values[RF_NORMALIZE_VARIANCE] =
         rf_layer_state(layer, "variance", features, rf_init_constant(1));

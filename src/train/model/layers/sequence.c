@@ -3,6 +3,10 @@
 
 #include <math.h>
 
+#include "ops/array/gather.h"
+#include "ops/array/range.h"
+#include "ops/nn/dense.h"
+#include "ops/nn/places.h"
 #include "tensor/tensor.h"
 
 rf_status rf_layer_sequence_shape(const rf_layer *layer, size_t index, rf_shape *out)
@@ -51,6 +55,46 @@ rf_value rf_fill_padding(rf_graph *g, const rf_layer_output *x, double fill)
     if (!rf_value_is_valid(x->mask))
         return x->value;
     return rf_select(g, rf_expand_dims(g, x->mask, -1), x->value, rf_scalar(g, RF_FLOAT32, fill));
+}
+
+/* ---- Packing, by which a layer counts only real places, wherever the padding stands ---- */
+
+rf_value rf_count_real_places(rf_graph *g, rf_value mask)
+{
+    return rf_reduce_sum(g, rf_cast(g, mask, RF_INT32), RF_INTS(1), true);
+}
+
+/* int64 [batch, length]: the row of each real place, in a packed batch [batch * length, width]. */
+static rf_value packed_rows(rf_graph *g, rf_value mask)
+{
+    rf_value rows = rf_range_between(g, rf_scalar(g, RF_INT64, 0), rf_size(g, mask), 1);
+    rows = rf_reshape_after(g, rows, mask, 2, RF_SCALAR);
+    return rf_add(g, rf_slice(g, rows, RF_INTS(0, 0), RF_INTS(-1, 1)),
+                  rf_cast(g, rf_real_places(g, mask), RF_INT64));
+}
+
+static rf_value as_rows(rf_graph *g, rf_value x)
+{
+    return rf_reshape(g, x, RF_SHAPE(-1, rf_value_shape(x).dims[2]));
+}
+
+rf_layer_output rf_pack_sequence(rf_graph *g, const rf_layer_output *x)
+{
+    rf_value rows = rf_select(g, x->mask, packed_rows(g, x->mask), rf_scalar(g, RF_INT64, -1));
+    rf_value packed = rf_graph_add(
+        g, &rf_op_segment_sum, NULL,
+        RF_LIST(as_rows(g, x->value), rf_reshape(g, rows, RF_SHAPE(-1)), rf_size(g, x->mask)),
+        NULL);
+    rf_value places = rf_cast(g, rf_places(g, x->value, RF_NONE), RF_INT32);
+    return (rf_layer_output){
+        rf_reshape_after(g, packed, x->value, 2, RF_SHAPE(rf_value_shape(x->value).dims[2])),
+        .mask = rf_less(g, places, rf_count_real_places(g, x->mask)),
+    };
+}
+
+rf_value rf_unpack_sequence(rf_graph *g, rf_value packed, rf_value mask)
+{
+    return rf_gather(g, as_rows(g, packed), packed_rows(g, mask), 0);
 }
 
 /* ---- Pooling. A sequence that is all padding gives zeros, as an empty bag does. ---- */

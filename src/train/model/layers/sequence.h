@@ -21,6 +21,16 @@ rf_value rf_mask_or_all(rf_graph *g, const rf_layer_output *x);
 /* x->value, with `fill` at the padded places. */
 rf_value rf_fill_padding(rf_graph *g, const rf_layer_output *x, double fill);
 
+/* The real places of x moved to the start of each example, with zeros after them. `x` has a mask.
+ */
+rf_layer_output rf_pack_sequence(rf_graph *g, const rf_layer_output *x);
+
+/* The way back: the n-th real place of `mask` gets place n of `packed`, which is as long. */
+rf_value rf_unpack_sequence(rf_graph *g, rf_value packed, rf_value mask);
+
+/* int32 [batch, 1]. */
+rf_value rf_count_real_places(rf_graph *g, rf_value mask);
+
 /* The layer global_avg_pool1d, which global_avg_pool also is for a sequence. */
 rf_layer_builder rf_build_sequence_mean;
 
