@@ -2,7 +2,7 @@
 #ifndef RF_LAUNCHER_COMMAND_H
 #define RF_LAUNCHER_COMMAND_H
 
-#include "launch/exit_status.h"
+#include "launch/failure.h"
 #include "train/job/load_config.h"
 
 typedef RF_VECTOR(const char *) word_list;
@@ -58,10 +58,6 @@ word_list flag_values(const arguments *args, const char *name);
 
 /* The last value, or NULL if the flag was not given. One that takes no value gives its name. */
 const char *flag_value(const arguments *args, const char *name);
-
-/* Reports this thread's error message and returns EXIT_BAD_INPUT. Under mpirun all ranks call it,
- * and one prints. */
-int refuse(void);
 
 /* Reads the config that the operand names, with --set and then the flags on top. Release it even
  * after a failure. */

@@ -3,11 +3,15 @@
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
-#include "base/file.h"
 #include "base/spelling.h"
 #include "yaml/schema.h"
+
+rf_names flag_names(const arguments *args, const char *name)
+{
+    word_list values = flag_values(args, name);
+    return (rf_names){ values.at, values.count };
+}
 
 rf_status flag_number(const arguments *args, const char *name, double min, double max, double *out)
 {
@@ -55,22 +59,5 @@ rf_status flag_parse_bytes(const char *name, const char *value, size_t min, size
                         "\"%s\"",
                         name, rf_bytes_text(min).text, rf_bytes_text(max).text, value);
     *out = (size_t)bytes;
-    return RF_OK;
-}
-
-rf_status flag_svg_path(const arguments *args, const char *name, const rf_protected *protected,
-                        const char **out)
-{
-    const char *path = flag_value(args, name);
-    if (!path)
-        return RF_OK;
-    const char *ending = strrchr(path, '.');
-    if (!rf_path_is_stream(path) && (!ending || strcasecmp(ending, ".svg") != 0))
-        return rf_error(RF_ERR_ARGUMENT, "%s takes a file that ends in .svg, not %s", name, path);
-    RF_TRY(rf_output_path_check(name, path, protected));
-    rf_file_draft draft;
-    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
-    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
-    *out = path;
     return RF_OK;
 }

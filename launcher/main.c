@@ -76,14 +76,14 @@ static int dispatch(arguments *args)
 
     const command *c = NULL;
     if (find_command(name, &c) != RF_OK)
-        return refuse();
+        return rf_refuse();
     for (size_t i = 1; i < args->n_words; i++) {
         if (wants_help || asks_for_help(args->words[i])) {
             print_command_help(c);
             return EXIT_SUCCESS;
         }
     }
-    return arguments_read(c, args) == RF_OK ? c->run(args) : refuse();
+    return arguments_read(c, args) == RF_OK ? c->run(args) : rf_refuse();
 }
 
 /* Or the next file to be opened would get our messages. Writing still fails, as it should. */

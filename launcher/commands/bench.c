@@ -1,14 +1,10 @@
-/* rankflow bench: the settings, and one trial over each transport in turn. */
+/* rankflow bench. */
 #include <string.h>
 
 #include "base/spelling.h"
 #include "flag_values.h"
 #include "ranks.h"
-#include "tools/doctor/connectivity.h"
-#include "tools/netbench/p2p.h"
-#include "tools/netbench/report.h"
-#include "train/config/cluster.h"
-#include "transport/mpi/startup.h"
+#include "tools/netbench/program.h"
 
 #define MEBIBYTE ((size_t)1 << 20)
 #define DEFAULT_ROW_BYTES 256
@@ -26,8 +22,6 @@ static const kind kinds[] = {
     [RF_BENCH_PUSHPULL] = { "pushpull", "--all-pairs --set --mode", 4096, 16 * MEBIBYTE, 4, 0.25 },
     [RF_BENCH_REPLAY] = { "replay", "--all-pairs --row-size --size", 1, 0, 2, 2 },
 };
-
-/* ---- The settings ---- */
 
 static rf_status find_kind(const arguments *args, rf_bench_kind *out)
 {
@@ -115,144 +109,25 @@ static rf_status read_cluster(const char *operand, const rf_override *given, siz
     return status;
 }
 
-static rf_status load(const arguments *args, rf_config *config)
+static rf_status load(const arguments *args, void *context, rf_config *config)
 {
+    rf_bench *b = &((rf_bench_request *)context)->bench;
     *config = (rf_config){ 0 };
-    rf_bench b;
-    rf_status status = read_settings(args, &b);
+    RF_TRY(read_settings(args, b));
     arguments of_job = *args;
-    of_job.operand = b.config_path;
-    if (status == RF_OK)
-        status = b.config_path ? load_config(&of_job, config)
-                               : load_config_with(read_cluster, args, config);
-    rf_bench_release(&b);
-    return status;
-}
-
-/* ---- On every rank ---- */
-
-/* For each trial anew, since the plan depends on the transport. */
-static void prepare_replay(rf_bench *b, const rf_carrier *carrier)
-{
-    free(b->script.moves.at);
-    const rf_target target = rf_engine_target(carrier->engine);
-    if (carrier->rank == 0) /* servers need not see the data */
-        abort_on_failure(carrier->cluster, rf_script_of_job(b->config, &target, &b->script),
-                         EXIT_BAD_INPUT);
-    abort_on_failure(carrier->cluster, rf_traffic_share(carrier, &b->script), EXIT_FAILURE);
-}
-
-/* Returns only the failure of a transport that cannot be had, which all ranks share. */
-static rf_status run_trial(rf_bench *b, int rank, const char *transport)
-{
-    rf_cluster_options options = rf_config_cluster_options(b->config);
-    options.transport = transport;
-    rf_carrier carrier;
-    rf_status status = rf_carrier_open(&options, &carrier);
-    if (status == RF_ERR_UNSUPPORTED)
-        return status;
-    abort_on_failure(NULL, status, EXIT_FAILURE);
-    if (b->kind == RF_BENCH_REPLAY)
-        prepare_replay(b, &carrier);
-    if (rank == 0)
-        rf_report("measuring over %s", transport ? transport : RF_BASELINE_NAME);
-    abort_on_failure(carrier.cluster, rf_bench_run(b, &carrier, transport), EXIT_FAILURE);
-    abort_on_failure(NULL, rf_carrier_close(&carrier), EXIT_FAILURE);
-    return RF_OK;
-}
-
-static rf_status run_trials(const arguments *args, rf_bench *b, int rank)
-{
-    bool is_named = flag_value(args, "--transport") || strcmp(b->config->transport, "auto") != 0;
-    if (is_named)
-        RF_TRY(run_trial(b, rank, b->config->transport));
-    for (const char *const *name = rf_transport_names; !is_named && *name; name++) {
-        if (run_trial(b, rank, *name) == RF_OK)
-            continue;
-        rf_absence absence = { *name, rf_pool_format(&b->pool, "%s", rf_error_message()) };
-        bool kept = absence.reason && RF_PUSH(b->absences, absence);
-        abort_on_failure(NULL, kept ? RF_OK : RF_ERR_MEMORY, EXIT_FAILURE);
-    }
-    if (!b->trials.count)
-        return RF_ERR_UNSUPPORTED;
-    return b->kind == RF_BENCH_P2P ? run_trial(b, rank, NULL) : RF_OK;
-}
-
-static int report(const arguments *args, const rf_bench *b, const char *plot)
-{
-    rf_status status = RF_OK;
-    if (flag_value(args, "--json"))
-        status = rf_json_print(stdout, rf_bench_json(b), RF_JSON_INDENTED);
-    else
-        status = rf_bench_write_text(stdout, b);
-    fflush(stdout); /* mpirun may end this rank as soon as another has exited */
-    if (status == RF_OK && plot)
-        status = rf_bench_write_svg(b, plot);
-    if (status != RF_OK)
-        rf_report("%s", rf_error_message());
-    for (size_t i = 0; i < b->misses.count; i++)
-        rf_report("%s", b->misses.at[i]);
-    return status != RF_OK || b->misses.count ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
-static int measure(const arguments *args, const rf_config *config, int rank)
-{
-    const char *plot = NULL; /* which only rank 0 need be able to write */
-    if (rf_mpi_agree(
-            rank == 0 ? flag_svg_path(args, "--output", &(rf_protected){ .config = config }, &plot)
-                      : RF_OK) != RF_OK)
-        return refuse();
-    rf_bench b;
-    abort_on_failure(NULL, read_settings(args, &b), EXIT_FAILURE);
-    b.config = config;
-    rf_machine own;
-    rf_machine_survey(&own);
-    abort_on_failure(NULL, rf_machines_gather(&own, config->timeout, &b.machines), EXIT_FAILURE);
-
-    int exit_status = EXIT_SUCCESS;
-    if (run_trials(args, &b, rank) != RF_OK)
-        exit_status = refuse();
-    else if (rank == 0)
-        exit_status = report(args, &b, plot);
-    rf_bench_release(&b);
-    return exit_status;
-}
-
-static int run_everywhere(const arguments *args, const rf_config *config)
-{
-    if (config->workers + config->servers < 2) {
-        (void)rf_error(RF_ERR_ARGUMENT, "bench needs at least 2 ranks, since one alone sends "
-                                        "nothing; raise --workers or --ps, or name more hosts");
-        return refuse();
-    }
-    int rank = 0, size = 0;
-    abort_on_failure(NULL, rf_mpi_start(&rank, &size), EXIT_FAILURE);
-    int exit_status = measure(args, config, rank);
-    rf_mpi_finish();
-    return exit_status;
-}
-
-static void check_links(const arguments *args, double timeout)
-{
-    (void)args;
-    rf_machines hosts;
-    rf_dead_links links;
-    abort_on_failure(NULL, rf_probe_mpi_links(timeout, &hosts, &links), EXIT_FAILURE);
-    char text[RF_MESSAGE_SIZE];
-    if (rf_dead_links_take(&links, &hosts, text, NULL))
-        abort_on_failure(
-            NULL,
-            rf_error(RF_ERR_STATE, "over MPI, %s; `rankflow doctor` lists every dead link", text),
-            EXIT_FAILURE);
-    free(hosts.at);
+    of_job.operand = b->config_path;
+    return b->config_path ? load_config(&of_job, config)
+                          : load_config_with(read_cluster, args, config);
 }
 
 static int run_bench(const arguments *args)
 {
-    return run_on_ranks(args, &(rank_program){ .load = load,
-                                               .run_everywhere = run_everywhere,
-                                               .check_links = check_links,
-                                               .one_rank_per_host = true });
+    rf_bench_request request = { .names_transport = flag_value(args, "--transport"),
+                                 .json = flag_value(args, "--json"),
+                                 .plot = flag_value(args, "--output") };
+    int exit_status = run_on_ranks(args, load, rf_bench_program(&request));
+    rf_bench_release(&request.bench);
+    return exit_status;
 }
 
 static const flag bench_flags[] = {

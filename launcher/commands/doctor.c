@@ -1,97 +1,17 @@
-/* rankflow doctor: each rank describes its machine, and rank 0 says what is wrong. */
-#include "tools/doctor/doctor.h"
-
-#include <string.h>
-
+/* rankflow doctor. */
 #include "ranks.h"
-#include "runtime/rank/cluster.h"
-#include "tools/doctor/gpus.h"
-#include "tools/doctor/mpi_settings.h"
-#include "train/config/cluster.h"
-#include "transport/mpi/startup.h"
+#include "tools/doctor/program.h"
 
-/* A worker's card depends on what the others see, so the ranks report again once they tried it. */
-static rf_status try_gpus(const rf_config *config, int rank, rf_diagnosis *diagnosis)
+static rf_status load(const arguments *args, void *unused, rf_config *config)
 {
-    rf_machines *machines = &diagnosis->machines;
-    diagnosis->gpu_workers = RF_MIN(config->workers, machines->count);
-    RF_TRY(rf_machines_take_gpus(machines, diagnosis->gpu_workers));
-    rf_machine own = machines->at[rank];
-    rf_machine_try_gpu(&own);
-    free(machines->at);
-    *machines = (rf_machines){ 0 };
-    return rf_machines_gather(&own, config->timeout, machines);
-}
-
-static rf_status gather(const rf_config *config, int rank, rf_diagnosis *diagnosis)
-{
-    const rf_cluster_options options = rf_config_cluster_options(config);
-    const rf_network_config network = rf_cluster_network_config(&options);
-    rf_rdma_options rdma = network.rdma;
-    *diagnosis = (rf_diagnosis){
-        .rdma = rdma,
-        .needs_rdma = rf_transport_requires_rdma(config->transport) || rdma.device,
-    };
-    rf_machine own;
-    rf_machine_survey(&own);
-    rf_machine_survey_gpus(&own, options.device);
-    rf_rdma_port port;
-    if (rf_rdma_choose_port(&own.ports, &rdma, &port) == RF_OK)
-        own.tcp_cause = rf_mpi_tcp_cause(port.device);
-    RF_TRY(rf_machines_gather(&own, config->timeout, &diagnosis->machines));
-    if (strcmp(options.device, "cpu") != 0)
-        RF_TRY(try_gpus(config, rank, diagnosis));
-    return rf_probe_job_links(&network, &diagnosis->machines, &diagnosis->rdma_links,
-                              &diagnosis->refusal);
-}
-
-static void report(const arguments *args, const rf_diagnosis *diagnosis)
-{
-    if (flag_value(args, "--json"))
-        abort_on_failure(NULL,
-                         rf_json_print(stdout, rf_diagnosis_json(diagnosis), RF_JSON_INDENTED),
-                         EXIT_FAILURE);
-    else
-        rf_diagnosis_write_text(stdout, diagnosis);
-    fflush(stdout); /* mpirun may end this rank as soon as another has exited */
-}
-
-static void check_links(const arguments *args, double timeout)
-{
-    rf_diagnosis diagnosis = { 0 };
-    rf_dead_links links;
-    abort_on_failure(NULL, rf_probe_mpi_links(timeout, &diagnosis.machines, &links), EXIT_FAILURE);
-    if (links.between) {
-        abort_on_failure(NULL, rf_diagnose_mpi_links(&diagnosis, &links), EXIT_FAILURE);
-        report(args, &diagnosis);
-        rf_mpi_await_output();
-        rf_cluster_abort(NULL, EXIT_FAILURE, diagnosis.problems.at[0].text);
-    }
-    rf_diagnosis_release(&diagnosis);
-}
-
-static int run_everywhere(const arguments *args, const rf_config *config)
-{
-    int rank = 0, size = 0;
-    abort_on_failure(NULL, rf_mpi_start(&rank, &size), EXIT_FAILURE);
-    rf_diagnosis diagnosis;
-    abort_on_failure(NULL, gather(config, rank, &diagnosis), EXIT_FAILURE);
-    if (rank == 0) {
-        abort_on_failure(NULL, rf_diagnose(&diagnosis), EXIT_FAILURE);
-        report(args, &diagnosis);
-    }
-    int exit_status = diagnosis.problems.count ? EXIT_FAILURE : EXIT_SUCCESS;
-    rf_diagnosis_release(&diagnosis);
-    rf_mpi_finish();
-    return exit_status;
+    (void)unused;
+    return load_cluster_config(args, config);
 }
 
 static int run_doctor(const arguments *args)
 {
-    return run_on_ranks(args, &(rank_program){ .load = load_cluster_config,
-                                               .run_everywhere = run_everywhere,
-                                               .check_links = check_links,
-                                               .one_rank_per_host = true });
+    rf_doctor_options options = { .json = flag_value(args, "--json") };
+    return run_on_ranks(args, load, rf_doctor_program(&options));
 }
 
 const command doctor_command = {

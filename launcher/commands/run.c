@@ -1,201 +1,71 @@
-/* rankflow run. Worker 0 is the graph's one client, and every other rank runs what is placed on it.
- */
+/* rankflow run. */
+#include <errno.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "commands/run_request.h"
-#include "hdf5/file.h"
+#include "flag_values.h"
 #include "ranks.h"
-#include "runtime/session/session.h"
-#include "tensor/json.h"
-#include "train/state/output_path.h"
+#include "tools/graph_run/program.h"
 
-/* ---- The results ---- */
-
-static rf_status write_draft(const char *draft, const run_request *r, const rf_tensor *results)
+static rf_status read_steps(const arguments *args, int64_t *out)
 {
-    rf_hdf5 *file;
-    RF_TRY(rf_hdf5_create(draft, &file));
-    rf_status status = RF_OK;
-    for (size_t i = 0; i < r->fetches.count && status == RF_OK; i++)
-        status = rf_hdf5_write(file, r->fetch_names[i], &results[i]);
-    return rf_hdf5_close(file, status);
+    const char *text = flag_value(args, "--steps");
+    *out = 1;
+    if (!text)
+        return RF_OK;
+    errno = 0;
+    *out = strtoll(text, NULL, 10);
+    if (errno || text[strspn(text, "0123456789")])
+        return rf_error(RF_ERR_ARGUMENT, "--steps takes a whole number from 0 up, not \"%s\"",
+                        text);
+    if (*out && !flag_value(args, "--target"))
+        return rf_error(RF_ERR_ARGUMENT, "--steps needs a --target to run");
+    return RF_OK;
 }
 
-static rf_status write_results(const char *path, const run_request *r, const rf_tensor *results)
-{
-    rf_file_draft draft;
-    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
-    return rf_file_draft_finish(&draft, write_draft(draft.path.text, r, results));
-}
-
-static rf_status check_output_path(const arguments *args, const char *path)
+/* Refuses flags that make no sense, without opening a file. */
+static rf_status check_flags(const arguments *args)
 {
     word_list feeds = flag_values(args, "--feed");
-    rf_source_path *sources = rf_alloc(feeds.count + 1, sizeof *sources);
-    if (!sources)
-        return RF_ERR_MEMORY;
-    sources[0] = (rf_source_path){ args->operand, "the graph" };
-    for (size_t i = 0; i < feeds.count; i++)
-        sources[i + 1] = (rf_source_path){ strchr(feeds.at[i], '=') + 1, "a feed" };
-    rf_status status = rf_output_path_check(
-        "--output", path, &(rf_protected){ .sources = sources, .n_sources = feeds.count + 1 });
-    free(sources);
-    return status;
-}
-
-static rf_status check_no_name_is_a_group(const run_request *r)
-{
-    for (size_t i = 0; i < r->fetches.count; i++) {
-        size_t length = strlen(r->fetch_names[i]);
-        for (size_t j = 0; j < r->fetches.count; j++)
-            if (strncmp(r->fetch_names[j], r->fetch_names[i], length) == 0 &&
-                r->fetch_names[j][length] == '/')
-                return rf_error(RF_ERR_ARGUMENT,
-                                "one HDF5 file cannot hold both \"%s\" and \"%s\", for which the "
-                                "first would have to be a group",
-                                r->fetch_names[i], r->fetch_names[j]);
+    for (size_t i = 0; i < feeds.count; i++) {
+        const char *equals = strchr(feeds.at[i], '=');
+        if (!equals || equals == feeds.at[i] || !equals[1])
+            return rf_error(RF_ERR_ARGUMENT, "--feed takes NAME=FILE, not \"%s\"", feeds.at[i]);
     }
-    return RF_OK;
-}
-
-/* Writes a draft of empty results, so that no run is lost to a folder or a name that will not do.
- */
-static rf_status check_output(const arguments *args, run_request *r)
-{
-    const char *path = flag_value(args, "--output");
-    RF_TRY(check_no_name_is_a_group(r));
-    rf_tensor *empty = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *empty);
-    if (!empty)
-        return RF_ERR_MEMORY;
-    for (size_t i = 0; i < r->fetches.count; i++)
-        empty[i] = (rf_tensor){ RF_FLOAT32, RF_SHAPE(0), empty };
-    rf_file_draft draft;
-    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
-    rf_status status = write_draft(draft.path.text, r, empty);
-    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
-    return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot write %s", path);
-}
-
-static void print_text(const run_request *r, const rf_tensor *results)
-{
-    for (size_t i = 0; i < r->fetches.count; i++) {
-        rf_write_plain_text(stdout, r->fetch_names[i]);
-        printf(": %s %s = ", rf_dtype_name(results[i].dtype), rf_shape_text(results[i].shape).text);
-        rf_tensor_print(&results[i], stdout);
-    }
-}
-
-/* A result may have millions of elements, so each is written as soon as it is converted. */
-static rf_status print_json_result(const char *name, const rf_tensor *result)
-{
-    bool is_double = result->dtype == RF_FLOAT64 || result->dtype == RF_COMPLEX128;
-    size_t layout = is_double ? JSON_REAL_PRECISION(17) : RF_JSON_LINE;
-    RF_TRY(rf_json_write(stdout, rf_json_text(name), layout));
-    fputs(": {", stdout);
-    json_t *type = json_object();
-    rf_json_set_type(&type, result->dtype, result->shape);
-    RF_TRY(rf_json_write(stdout, type, layout | JSON_EMBED));
-    fputs(", \"values\": [", stdout);
-    for (size_t i = 0; i < rf_tensor_count(result); i++) {
-        fputs(i ? ", " : "", stdout);
-        RF_TRY(rf_json_write(stdout, rf_json_element(result, i), layout));
-    }
-    fputs("]}", stdout);
-    return RF_OK;
-}
-
-static rf_status print_json(const run_request *r, const rf_tensor *results)
-{
-    putchar('{');
-    for (size_t i = 0; i < r->fetches.count; i++) {
-        fputs(i ? ",\n " : "", stdout);
-        RF_TRY(print_json_result(r->fetch_names[i], &results[i]));
-    }
-    puts("}");
-    return RF_OK;
-}
-
-static rf_status deliver(const arguments *args, const run_request *r, const rf_tensor *results)
-{
+    if (flag_value(args, "--fetch"))
+        return RF_OK;
     if (flag_value(args, "--output"))
-        RF_TRY(write_results(flag_value(args, "--output"), r, results));
-    if (flag_value(args, "--json"))
-        RF_TRY(print_json(r, results));
-    else if (!flag_value(args, "--output"))
-        print_text(r, results);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return rf_error_errno(RF_ERR_IO, "cannot print the results");
+        return rf_error(RF_ERR_ARGUMENT, "--output needs a --fetch to write");
+    if (!flag_value(args, "--init") && !flag_value(args, "--target"))
+        return rf_error(RF_ERR_ARGUMENT,
+                        "there is nothing to run: give --init, --target or --fetch. "
+                        "`rankflow inspect` shows what the graph has");
     return RF_OK;
 }
 
-/* ---- The run ---- */
-
-/* Compiles every plan, so that whatever is wrong with the input shows before anything runs. */
-static rf_status prepare(const arguments *args, run_request *r, rf_session *session)
+static rf_status load(const arguments *args, void *context, rf_config *config)
 {
-    if (flag_value(args, "--output"))
-        RF_TRY(check_output(args, r));
-    for (size_t i = 0; i < r->inits.count; i++)
-        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, &r->inits.at[i], 1));
-    if (r->targets.count)
-        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count));
-    if (r->fetches.count)
-        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count));
-    return RF_OK;
-}
-
-static rf_status run(const arguments *args, run_request *r, rf_session *session)
-{
-    for (size_t i = 0; i < r->inits.count; i++)
-        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, &r->inits.at[i], 1, NULL));
-    for (int64_t step = 0; r->targets.count && step < r->steps; step++) {
-        rf_status status =
-            rf_session_run(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count, NULL);
-        if (status != RF_OK)
-            return rf_error_wrap(status, "step %lld", (long long)step + 1);
-    }
-    rf_tensor *results = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *results);
-    if (!results)
-        return RF_ERR_MEMORY;
-    if (r->fetches.count)
-        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count,
-                              results));
-    return deliver(args, r, results);
-}
-
-static int work(const arguments *args, const rf_config *config, rf_cluster *cluster,
-                double launched_at)
-{
-    (void)config, (void)launched_at;
-    if (rf_cluster_rank(cluster) != 0)
-        return EXIT_SUCCESS;
-    run_request request;
-    abort_on_failure(cluster, run_request_load(args, &request), EXIT_BAD_INPUT);
-    rf_session *session = NULL;
-    const rf_session_options *options = RF_OPTIONS(
-        rf_session_options, .cluster = cluster, .precision = flag_value(args, "--precision"),
-        .soft_placement = flag_value(args, "--soft-placement") != NULL,
-        .log_placement = flag_value(args, "--log-placement") != NULL);
-    abort_on_failure(cluster, rf_session_create(request.graph, options, &session), EXIT_BAD_INPUT);
-    abort_on_failure(cluster, prepare(args, &request, session), EXIT_BAD_INPUT);
-    abort_on_failure(cluster, run(args, &request, session), EXIT_FAILURE);
-    rf_session_destroy(session);
-    run_request_release(&request);
-    return EXIT_SUCCESS;
-}
-
-static rf_status load(const arguments *args, rf_config *config)
-{
+    rf_run_request *request = context;
     RF_TRY(load_cluster_config(args, config));
-    RF_TRY(run_request_check(args));
-    const char *output = flag_value(args, "--output");
-    return output ? check_output_path(args, output) : RF_OK;
+    RF_TRY(read_steps(args, &request->steps));
+    RF_TRY(check_flags(args));
+    return request->output ? rf_run_request_check_output(request) : RF_OK;
 }
 
 static int run_run(const arguments *args)
 {
-    return run_on_ranks(args, &(rank_program){ .load = load, .work = work });
+    rf_run_request request = {
+        .path = args->operand,
+        .feeds = flag_names(args, "--feed"),
+        .inits = flag_names(args, "--init"),
+        .targets = flag_names(args, "--target"),
+        .fetches = flag_names(args, "--fetch"),
+        .output = flag_value(args, "--output"),
+        .precision = flag_value(args, "--precision"),
+        .json = flag_value(args, "--json"),
+        .soft_placement = flag_value(args, "--soft-placement"),
+        .log_placement = flag_value(args, "--log-placement"),
+    };
+    return run_on_ranks(args, load, rf_graph_run_program(&request));
 }
 
 static const flag run_flags[] = {

@@ -1,279 +1,38 @@
-/* rankflow watch: the curves of runs, live or finished, in the terminal or as SVG. */
-#include <math.h>
-#include <string.h>
-#include <unistd.h>
+/* rankflow watch. It starts no ranks. */
+#include "tools/watch/watch.h"
 
-#include "base/clock.h"
-#include "base/json.h"
-#include "base/spelling.h"
-#include "base/terminal.h"
 #include "flag_values.h"
-#include "train/report/history_plot.h"
-#include "train/state/run_files.h"
 
-#define MAX_RUNS 32
-#define FOLDER_COLUMNS 36
-#define FILE_COLUMNS 100 /* of a plot that goes to no terminal */
-#define FILE_ROWS 48
-
-static const char *const state_names[] = {
-    [RF_STATE_ABSENT] = "not started",      [RF_STATE_RUNNING] = "running",
-    [RF_STATE_FINISHED] = "finished",       [RF_STATE_STOPPED] = "stopped",
-    [RF_STATE_INTERRUPTED] = "interrupted",
-};
-
-typedef struct {
-    rf_history runs[MAX_RUNS];
-    size_t n_runs;
-    rf_history_view view;
-    const char *output;
-    bool json, follows, redraws;
-    double interval;
-} watch;
-
-static double latest(const rf_track *track)
-{
-    return track->points.at[track->points.count - 1].y;
-}
-
-static bool any_is_running(const watch *w)
-{
-    for (size_t i = 0; i < w->n_runs; i++)
-        if (w->runs[i].state == RF_STATE_RUNNING)
-            return true;
-    return false;
-}
-
-/* ---- The latest values ---- */
-
-static json_t *run_json(const rf_history *run)
-{
-    json_t *out = json_object(), *values = json_object();
-    for (size_t t = 0; t < run->tracks.count; t++)
-        if (run->tracks.at[t].points.count)
-            rf_json_set(&values, run->tracks.at[t].name,
-                        rf_json_number(latest(&run->tracks.at[t])));
-    rf_json_set(&out, "folder", rf_json_text(run->folder));
-    rf_json_set(&out, "state", rf_json_text(state_names[run->state]));
-    rf_json_set(&out, "step", rf_json_number(run->step));
-    rf_json_set(&out, "epoch", rf_json_number(run->epoch));
-    rf_json_set(&out, "damaged_lines", rf_json_size(run->damaged_lines));
-    rf_json_set(&out, "latest", values);
-    return out;
-}
-
-static rf_status print_json(const watch *w)
-{
-    json_t *runs = json_array();
-    for (size_t i = 0; i < w->n_runs; i++)
-        rf_json_append(&runs, run_json(&w->runs[i]));
-    return rf_json_print(stdout, json_pack("{so}", "runs", runs), RF_JSON_LINE);
-}
-
-/* Writes words, and starts an indented line for one that does not fit. */
-typedef struct {
-    FILE *stream;
-    int columns, used, rows;
-} paragraph;
-
-static void add_words(paragraph *p, const char *name, const char *value)
-{
-    int columns = 3 + rf_label_columns(name) + (int)strlen(value);
-    if (p->used + columns > p->columns) {
-        fputc('\n', p->stream);
-        p->used = 0;
-        p->rows++;
-    }
-    fprintf(p->stream, "  %s %s", name, value);
-    p->used += columns;
-}
-
-/* Returns its number of rows. */
-static int write_run(FILE *stream, const rf_history *run, rf_screen screen)
-{
-    rf_short_text folder = rf_label(run->folder, screen.unicode, FOLDER_COLUMNS);
-    const char *state = state_names[run->state];
-    fprintf(stream, screen.colour ? "\033[1m%s\033[0m: %s" : "%s: %s", folder.text, state);
-    paragraph p = { stream, screen.columns, rf_label_columns(folder.text) + 2 + (int)strlen(state),
-                    1 };
-    char value[32];
-    snprintf(value, sizeof value, "%.15g", run->step);
-    add_words(&p, "step", value);
-    snprintf(value, sizeof value, "%.15g", run->epoch);
-    if (run->epoch > 0)
-        add_words(&p, "epoch", value);
-    for (size_t i = 0; i < run->tracks.count; i++) {
-        const rf_track *track = &run->tracks.at[i];
-        if (!track->points.count)
-            continue;
-        bool is_large = fabs(latest(track)) >= 1e3 && fabs(latest(track)) < 1e9;
-        snprintf(value, sizeof value, is_large ? "%.0f" : "%#.4g", latest(track));
-        add_words(&p, rf_label(track->name, screen.unicode, FOLDER_COLUMNS).text, value);
-    }
-    snprintf(value, sizeof value, "%zu", run->damaged_lines);
-    if (run->damaged_lines)
-        add_words(&p, "damaged lines skipped:", value);
-    fputc('\n', stream);
-    return p.rows;
-}
-
-/* ---- Frames ---- */
-
-static rf_status write_frame(FILE *stream, const watch *w, const rf_figure *figure,
-                             rf_screen screen)
-{
-    for (size_t i = 0; i < w->n_runs; i++)
-        screen.rows -= write_run(stream, &w->runs[i], screen);
-    fputs(figure->panels.count ? "\n" : "\nNothing to plot has been logged.\n", stream);
-    screen.rows -= 2; /* that blank line, and the cursor's */
-    return rf_figure_draw(figure, screen, stream);
-}
-
-/* Writes over the frame before, without flicker. The terminal is in no special mode meanwhile, so
- * any signal may end or suspend us. */
-static void replace_frame(const char *frame, int rows)
-{
-    fputs("\033[H", stdout);
-    for (size_t length; *frame && --rows > 0; frame += length + 1) {
-        length = strcspn(frame, "\n");
-        printf("\033[2K%.*s\n", (int)length, frame);
-    }
-    fputs("\033[J", stdout);
-}
-
-static rf_status draw(const watch *w, const rf_figure *figure)
-{
-    rf_terminal terminal = rf_terminal_of(STDOUT_FILENO);
-    rf_screen screen = { terminal.width ? terminal.width : FILE_COLUMNS,
-                         terminal.height ? terminal.height : FILE_ROWS, terminal.has_color,
-                         terminal.has_utf8 };
-    if (!w->redraws)
-        return write_frame(stdout, w, figure, screen);
-    char *frame = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&frame, &size);
-    rf_status status = stream ? write_frame(stream, w, figure, screen) : RF_OK;
-    if (!stream || fclose(stream) != 0)
-        status = rf_error_errno(RF_ERR_MEMORY, "cannot draw");
-    if (status == RF_OK)
-        replace_frame(frame, screen.rows);
-    free(frame);
-    return status;
-}
-
-static rf_status show(const watch *w)
-{
-    rf_figure figure;
-    rf_status status = rf_history_plot(w->runs, w->n_runs, &w->view, &figure);
-    if (status == RF_OK && w->output)
-        status = rf_figure_write_svg(&figure, w->output);
-    if (status == RF_OK && w->json)
-        status = print_json(w);
-    else if (status == RF_OK && !w->output)
-        status = draw(w, &figure);
-    rf_figure_release(&figure);
-    if (status == RF_OK && fflush(stdout) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot write to standard output");
-    return status;
-}
-
-/* ---- The command ---- */
-
-static rf_status update(watch *w, bool *changed)
-{
-    for (size_t i = 0; i < w->n_runs; i++) {
-        rf_history before = w->runs[i], *run = &w->runs[i];
-        RF_TRY(rf_history_update(run));
-        *changed |= run->state != before.state || run->bytes_read != before.bytes_read ||
-                    run->step != before.step;
-    }
-    return RF_OK;
-}
-
-/* A live run may yet log any name. */
-static rf_status check_name(const watch *w, const char *name)
-{
-    rf_nearest nearest = { .word = name };
-    for (size_t i = 0; i < w->n_runs; i++) {
-        if (rf_history_track(&w->runs[i], name) || w->runs[i].state == RF_STATE_RUNNING)
-            return RF_OK;
-        for (size_t t = 0; t < w->runs[i].tracks.count; t++)
-            rf_nearest_offer(&nearest, w->runs[i].tracks.at[t].name);
-    }
-    if (!nearest.best)
-        return RF_OK;
-    return rf_error(RF_ERR_NOT_FOUND, "no run has logged \"%s\"; did you mean \"%s\"?", name,
-                    nearest.best);
-}
-
-static rf_status check_runs(const watch *w)
-{
-    for (size_t i = 0; i < w->n_runs; i++)
-        if (w->runs[i].state == RF_STATE_ABSENT)
-            return rf_error(
-                RF_ERR_NOT_FOUND, "%s %s; to wait for a run that has yet to start, add --follow",
-                w->runs[i].folder,
-                rf_path_exists(w->runs[i].folder) ? "is not a run folder" : "does not exist");
-    for (size_t i = 0; i < w->view.n_names; i++)
-        RF_TRY(check_name(w, w->view.names[i]));
-    return RF_OK;
-}
-
-static rf_status begin(const arguments *args, watch *w)
+static rf_status read_flags(const arguments *args, rf_watch *w)
 {
     word_list names = flag_values(args, "--metric");
-    *w = (watch){
+    *w = (rf_watch){
         .n_runs = args->operands.count,
         .view = { names.at, names.count, .log_scale = flag_value(args, "--log") },
+        .output = flag_value(args, "--output"),
         .json = flag_value(args, "--json"),
         .follows = flag_value(args, "--follow"),
+        .once = flag_value(args, "--once"),
         .interval = 1,
     };
-    rf_source_path runs[MAX_RUNS];
-    size_t n_known = 0; /* a folder that is no run's yet has nothing of a run's to lose */
-    for (size_t i = 0; i < w->n_runs; i++) {
+    for (size_t i = 0; i < w->n_runs; i++)
         w->runs[i].folder = args->operands.at[i];
-        if (rf_folder_is_run(w->runs[i].folder))
-            runs[n_known++] = (rf_source_path){ w->runs[i].folder, "a run" };
-    }
     RF_TRY(flag_number(args, "--smooth", 0, 0.999, &w->view.smoothing));
     RF_TRY(flag_number(args, "--interval", 0.01, 86400, &w->interval));
-    RF_TRY(flag_svg_path(args, "--output", &(rf_protected){ .sources = runs, .n_sources = n_known },
-                         &w->output));
-    if (w->follows && flag_value(args, "--once"))
-        return rf_error(RF_ERR_ARGUMENT, "--follow contradicts --once");
-
-    bool changed = false;
-    RF_TRY(update(w, &changed));
-    w->redraws = !w->output && !w->json && !flag_value(args, "--once") &&
-                 rf_terminal_of(STDOUT_FILENO).width && (w->follows || any_is_running(w));
-    return w->follows ? RF_OK : check_runs(w);
-}
-
-static rf_status keep_watching(watch *w)
-{
-    while (w->follows || (w->redraws && any_is_running(w))) {
-        rf_sleep(w->interval);
-        bool changed = w->redraws; /* as the window may have */
-        RF_TRY(update(w, &changed));
-        if (changed)
-            RF_TRY(show(w));
-    }
-    return RF_OK;
+    return w->follows && w->once ? rf_error(RF_ERR_ARGUMENT, "--follow contradicts --once") : RF_OK;
 }
 
 static int run_watch(const arguments *args)
 {
-    watch w;
+    rf_watch w;
     int exit_status = EXIT_SUCCESS;
-    if (begin(args, &w) != RF_OK) {
-        exit_status = refuse();
-    } else if (show(&w) != RF_OK || keep_watching(&w) != RF_OK) {
+    if (read_flags(args, &w) != RF_OK || rf_watch_open(&w) != RF_OK) {
+        exit_status = rf_refuse();
+    } else if (rf_watch_run(&w) != RF_OK) {
         rf_report("%s", rf_error_message());
         exit_status = EXIT_FAILURE;
     }
-    for (size_t i = 0; i < w.n_runs; i++)
-        rf_history_release(&w.runs[i]);
+    rf_watch_close(&w);
     return exit_status;
 }
 
@@ -294,5 +53,5 @@ const command watch_command = {
     .summary = "Plot the curves and speed of live or finished runs",
     .run = run_watch,
     .flags = { watch_flags, json_flags },
-    .more_operands = MAX_RUNS - 1,
+    .more_operands = RF_MAX_WATCHED_RUNS - 1,
 };

@@ -11,8 +11,8 @@ from harness import BUILD, ROOT, run
 
 SOURCE_FOLDERS = """base yaml plot tensor hdf5 kernels table device transport graph ops optimizer
                     import compile runtime data checkpoint summary train/config train/model
-                    train/job train/inference train/state train/report train/loop export tools
-                    launch"""
+                    train/job train/inference train/state train/report train/loop export launch
+                    tools"""
 # Each may use only itself and those before it.
 ORDER = ["include", *(f"src/{name}" for name in SOURCE_FOLDERS.split()), "launcher"]
 

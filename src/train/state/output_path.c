@@ -2,6 +2,7 @@
 
 #include <fts.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "train/state/run_files.h"
@@ -180,4 +181,17 @@ rf_status rf_output_path_check(const char *flag, const char *path, const rf_prot
     rf_status status = can_be_lost ? check_contents(&o, protected) : RF_OK;
     rf_pool_release(&o.pool);
     return status == RF_OK ? check_name(&o) : status;
+}
+
+rf_status rf_output_path_check_svg(const char *flag, const char *path,
+                                   const rf_protected *protected)
+{
+    const char *ending = strrchr(path, '.');
+    if (!rf_path_is_stream(path) && (!ending || strcasecmp(ending, ".svg") != 0))
+        return rf_error(RF_ERR_ARGUMENT, "%s takes a file that ends in .svg, not %s", flag, path);
+    RF_TRY(rf_output_path_check(flag, path, protected));
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
+    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
+    return RF_OK;
 }

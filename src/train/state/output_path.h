@@ -24,4 +24,8 @@ typedef struct rf_protected {
  * Errors: RF_ERR_ARGUMENT, which starts with `flag`. */
 rf_status rf_output_path_check(const char *flag, const char *path, const rf_protected *protected);
 
+/* The same for a plot. It must also end in .svg, in a folder that we can write to. */
+rf_status rf_output_path_check_svg(const char *flag, const char *path,
+                                   const rf_protected *protected);
+
 #endif

@@ -1,49 +1,11 @@
-#include "commands/run_request.h"
+#include "tools/graph_run/request.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 
 #include "data/source.h"
 #include "import/tensorflow/import.h"
 #include "kernels/cpu/elementwise/cast.h"
-
-static rf_status read_steps(const arguments *args, int64_t *out)
-{
-    const char *text = flag_value(args, "--steps");
-    *out = 1;
-    if (!text)
-        return RF_OK;
-    errno = 0;
-    *out = strtoll(text, NULL, 10);
-    if (errno || text[strspn(text, "0123456789")])
-        return rf_error(RF_ERR_ARGUMENT, "--steps takes a whole number from 0 up, not \"%s\"",
-                        text);
-    if (*out && !flag_value(args, "--target"))
-        return rf_error(RF_ERR_ARGUMENT, "--steps needs a --target to run");
-    return RF_OK;
-}
-
-rf_status run_request_check(const arguments *args)
-{
-    int64_t steps;
-    RF_TRY(read_steps(args, &steps));
-    word_list feeds = flag_values(args, "--feed");
-    for (size_t i = 0; i < feeds.count; i++) {
-        const char *equals = strchr(feeds.at[i], '=');
-        if (!equals || equals == feeds.at[i] || !equals[1])
-            return rf_error(RF_ERR_ARGUMENT, "--feed takes NAME=FILE, not \"%s\"", feeds.at[i]);
-    }
-    if (flag_value(args, "--fetch"))
-        return RF_OK;
-    if (flag_value(args, "--output"))
-        return rf_error(RF_ERR_ARGUMENT, "--output needs a --fetch to write");
-    if (!flag_value(args, "--init") && !flag_value(args, "--target"))
-        return rf_error(RF_ERR_ARGUMENT,
-                        "there is nothing to run: give --init, --target or --fetch. "
-                        "`rankflow inspect` shows what the graph has");
-    return RF_OK;
-}
 
 /* ---- Feeds ---- */
 
@@ -82,7 +44,7 @@ static rf_status fit_feed(rf_pool *pool, rf_graph_file *file, const char *name, 
 }
 
 /* A flag such as is_training is the same in every step. As a constant, it can decide a tf.cond. */
-static rf_status add_feed(run_request *r, rf_graph_file *file, const char *word,
+static rf_status add_feed(rf_graph_run *r, rf_graph_file *file, const char *word,
                           rf_import_input *out)
 {
     const char *path = strchr(word, '=') + 1;
@@ -107,7 +69,7 @@ static rf_status add_feed(run_request *r, rf_graph_file *file, const char *word,
 /* ---- Nodes to run, and tensors to fetch ---- */
 
 /* Sets `fetch_names`, and gives each as a tensor's name in `outputs`. */
-static rf_status name_fetches(run_request *r, word_list words, const char **outputs)
+static rf_status name_fetches(rf_graph_run *r, rf_names words, const char **outputs)
 {
     for (size_t i = 0; i < words.count; i++) {
         const char *word = words.at[i], *colon = strchr(word, ':');
@@ -137,10 +99,10 @@ static rf_status report_obstacles(rf_status status, rf_obstacles obstacles)
     return rf_error(status, "the run needs the nodes above, so nothing was run");
 }
 
-static rf_status import(const arguments *args, rf_graph_file *file, run_request *r)
+static rf_status import(const rf_run_request *request, rf_graph_file *file, rf_graph_run *r)
 {
-    word_list feeds = flag_values(args, "--feed"), fetches = flag_values(args, "--fetch");
-    word_list inits = flag_values(args, "--init"), targets = flag_values(args, "--target");
+    rf_names feeds = request->feeds, fetches = request->fetches;
+    rf_names inits = request->inits, targets = request->targets;
     size_t n_nodes = inits.count + targets.count;
     rf_import_input *inputs = rf_pool_alloc(&r->pool, feeds.count, sizeof *inputs);
     const char **outputs = rf_pool_alloc(&r->pool, n_nodes + fetches.count, sizeof *outputs);
@@ -149,9 +111,9 @@ static rf_status import(const arguments *args, rf_graph_file *file, run_request 
     r->fetch_names = rf_pool_alloc(&r->pool, fetches.count, sizeof *r->fetch_names);
     if (!inputs || !outputs || !values || !r->feeds || !r->fetch_names)
         return RF_ERR_MEMORY;
-    r->inits = (value_list){ values, inits.count };
-    r->targets = (value_list){ values + inits.count, targets.count };
-    r->fetches = (value_list){ values + n_nodes, 0 };
+    r->inits = (rf_run_values){ values, inits.count };
+    r->targets = (rf_run_values){ values + inits.count, targets.count };
+    r->fetches = (rf_run_values){ values + n_nodes, 0 };
 
     for (size_t i = 0; i < feeds.count; i++) {
         rf_status status = add_feed(r, file, feeds.at[i], &inputs[i]);
@@ -163,7 +125,7 @@ static rf_status import(const arguments *args, rf_graph_file *file, run_request 
     RF_TRY(name_fetches(r, fetches, outputs + n_nodes));
 
     rf_obstacles obstacles = { 0 };
-    rf_import_request request = {
+    rf_import_request wanted = {
         .options = { .inputs = inputs,
                      .n_inputs = feeds.count,
                      .outputs = outputs,
@@ -171,28 +133,27 @@ static rf_status import(const arguments *args, rf_graph_file *file, run_request 
         .keeps_defaults = true,
         .obstacles = &obstacles,
     };
-    rf_status status = rf_graph_file_import(file, r->graph, &request, values);
+    rf_status status = rf_graph_file_import(file, r->graph, &wanted, values);
     if (status != RF_OK)
         return rf_error_wrap(obstacles.count ? report_obstacles(status, obstacles) : status, "%s",
-                             args->operand);
+                             request->path);
     for (size_t i = 0; i < n_nodes; i++)
         values[i] = rf_value_node(values[i]);
     return RF_OK;
 }
 
-rf_status run_request_load(const arguments *args, run_request *r)
+rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
 {
-    *r = (run_request){ 0 };
-    RF_TRY(read_steps(args, &r->steps));
+    *r = (rf_graph_run){ 0 };
     RF_TRY(rf_graph_create(&r->graph));
     rf_graph_file *file;
-    RF_TRY(rf_graph_file_open(args->operand, &file));
-    rf_status status = import(args, file, r);
+    RF_TRY(rf_graph_file_open(request->path, &file));
+    rf_status status = import(request, file, r);
     rf_graph_file_destroy(file);
     return status;
 }
 
-void run_request_release(run_request *r)
+void rf_graph_run_release(rf_graph_run *r)
 {
     rf_graph_destroy(r->graph);
     rf_pool_release(&r->pool);

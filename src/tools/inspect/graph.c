@@ -1,10 +1,11 @@
-/* `rankflow inspect GRAPH`: what it takes to run a TensorFlow graph, and what stands in the way. */
+#include "tools/inspect/graph.h"
+
 #include <string.h>
 
-#include "commands/inspect.h"
 #include "import/tensorflow/import.h"
 #include "import/tensorflow/translation.h"
 #include "tensor/json.h"
+#include "tools/inspect/column.h"
 
 #define ENDS_SHOWN 20
 
@@ -98,7 +99,8 @@ static const rf_node *as_result(const survey *s, const rf_file_node *node)
 
 /* ---- For people ---- */
 
-static void print_nodes(const survey *s, const char *title, selector *select, size_t most)
+static void print_nodes(FILE *stream, const survey *s, const char *title, selector *select,
+                        size_t most)
 {
     const rf_file_node *nodes = s->file->nodes, *end = nodes + s->file->n_nodes;
     size_t name_width = 0, shape_width = 0, count = 0;
@@ -110,52 +112,54 @@ static void print_nodes(const survey *s, const char *title, selector *select, si
         if (node->n_out)
             shape_width = RF_MAX(shape_width, strlen(rf_shape_text(node->out[0].shape).text));
     }
-    printf("\n%s: %zu\n", title, count);
+    fprintf(stream, "\n%s: %zu\n", title, count);
     size_t shown = 0;
     for (const rf_file_node *at = nodes; at < end && shown < most; at++) {
         const rf_node *node = select(s, at);
         if (!node)
             continue;
         shown++;
-        print_padded(at->name, name_width);
-        printf("  %-10s", node->n_out ? rf_dtype_name(node->out[0].dtype) : "");
-        print_padded(node->n_out ? rf_shape_text(node->out[0].shape).text : "", shape_width);
-        print_padded(at->op, strlen(at->op));
+        rf_print_column(stream, at->name, name_width);
+        fprintf(stream, "  %-10s", node->n_out ? rf_dtype_name(node->out[0].dtype) : "");
+        rf_print_column(stream, node->n_out ? rf_shape_text(node->out[0].shape).text : "",
+                        shape_width);
+        rf_print_column(stream, at->op, strlen(at->op));
         rf_short_text device = rf_device_text(&node->device);
-        printf("%s%s\n", device.text[0] ? " on " : "", device.text);
+        fprintf(stream, "%s%s\n", device.text[0] ? " on " : "", device.text);
     }
     if (count > most)
-        printf("  and %zu more, which --json lists\n", count - most);
+        fprintf(stream, "  and %zu more, which --json lists\n", count - most);
 }
 
-static void print_text(const char *path, const survey *s)
+static void print_text(FILE *stream, const char *path, const survey *s)
 {
-    rf_write_plain_text(stdout, path);
-    printf("\n  %s of %zu nodes\n", s->file->meta ? "MetaGraphDef" : "GraphDef", s->file->n_nodes);
-    print_nodes(s, "Inputs", as_input, SIZE_MAX);
-    print_nodes(s, "Variables", as_variable, SIZE_MAX);
-    print_nodes(s, "Targets", as_target, ENDS_SHOWN);
-    print_nodes(s, "Results", as_result, ENDS_SHOWN);
+    rf_write_plain_text(stream, path);
+    fprintf(stream, "\n  %s of %zu nodes\n", s->file->meta ? "MetaGraphDef" : "GraphDef",
+            s->file->n_nodes);
+    print_nodes(stream, s, "Inputs", as_input, SIZE_MAX);
+    print_nodes(stream, s, "Variables", as_variable, SIZE_MAX);
+    print_nodes(stream, s, "Targets", as_target, ENDS_SHOWN);
+    print_nodes(stream, s, "Results", as_result, ENDS_SHOWN);
 
     size_t width = strlen("(any)");
     for (size_t i = 0; i < s->devices.count; i++)
         width = RF_MAX(width, strlen(s->devices.at[i]->name));
-    printf("\nDevices: %zu\n", s->devices.count);
+    fprintf(stream, "\nDevices: %zu\n", s->devices.count);
     for (size_t i = 0; i < s->devices.count; i++) {
         const device_use *use = s->devices.at[i];
-        print_padded(use->name[0] ? use->name : "(any)", width);
-        printf("  %zu node%s\n", use->nodes, use->nodes == 1 ? "" : "s");
+        rf_print_column(stream, use->name[0] ? use->name : "(any)", width);
+        fprintf(stream, "  %zu node%s\n", use->nodes, use->nodes == 1 ? "" : "s");
     }
     if (s->obstacles.count)
-        printf("\nUnsupported, which matters only to a run that needs them: %zu\n",
-               s->obstacles.count);
+        fprintf(stream, "\nUnsupported, which matters only to a run that needs them: %zu\n",
+                s->obstacles.count);
     else
-        puts("\nUnsupported: none");
+        fputs("\nUnsupported: none\n", stream);
     for (size_t i = 0; i < s->obstacles.count; i++) {
         char line[2 * RF_MESSAGE_SIZE];
         rf_obstacle_format(&s->obstacles.at[i], line, sizeof line);
-        print_padded(line, strlen(line));
-        putchar('\n');
+        rf_print_column(stream, line, strlen(line));
+        fputc('\n', stream);
     }
 }
 
@@ -210,17 +214,17 @@ static json_t *survey_json(const char *path, const survey *s)
     return out;
 }
 
-int inspect_graph(const arguments *args)
+rf_status rf_inspect_graph(const char *path, bool json, FILE *stream)
 {
     survey s = { 0 };
-    rf_status status = take_survey(args->operand, &s);
-    if (status == RF_OK && flag_value(args, "--json"))
-        status = rf_json_print(stdout, survey_json(args->operand, &s), RF_JSON_INDENTED);
+    rf_status status = take_survey(path, &s);
+    if (status == RF_OK && json)
+        status = rf_json_print(stream, survey_json(path, &s), RF_JSON_INDENTED);
     else if (status == RF_OK)
-        print_text(args->operand, &s);
+        print_text(stream, path, &s);
     free(s.devices.at);
     rf_map_release(&s.by_device, NULL);
     rf_graph_destroy(s.graph);
     rf_graph_file_destroy(s.file);
-    return status == RF_OK ? EXIT_SUCCESS : refuse();
+    return status;
 }

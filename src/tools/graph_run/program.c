@@ -1,0 +1,190 @@
+#include "tools/graph_run/program.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "hdf5/file.h"
+#include "runtime/session/session.h"
+#include "tensor/json.h"
+#include "train/state/output_path.h"
+
+/* ---- The results ---- */
+
+static rf_status write_draft(const char *draft, const rf_graph_run *r, const rf_tensor *results)
+{
+    rf_hdf5 *file;
+    RF_TRY(rf_hdf5_create(draft, &file));
+    rf_status status = RF_OK;
+    for (size_t i = 0; i < r->fetches.count && status == RF_OK; i++)
+        status = rf_hdf5_write(file, r->fetch_names[i], &results[i]);
+    return rf_hdf5_close(file, status);
+}
+
+static rf_status write_results(const char *path, const rf_graph_run *r, const rf_tensor *results)
+{
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
+    return rf_file_draft_finish(&draft, write_draft(draft.path.text, r, results));
+}
+
+rf_status rf_run_request_check_output(const rf_run_request *request)
+{
+    rf_names feeds = request->feeds;
+    rf_source_path *sources = rf_alloc(feeds.count + 1, sizeof *sources);
+    if (!sources)
+        return RF_ERR_MEMORY;
+    sources[0] = (rf_source_path){ request->path, "the graph" };
+    for (size_t i = 0; i < feeds.count; i++)
+        sources[i + 1] = (rf_source_path){ strchr(feeds.at[i], '=') + 1, "a feed" };
+    rf_status status =
+        rf_output_path_check("--output", request->output,
+                             &(rf_protected){ .sources = sources, .n_sources = feeds.count + 1 });
+    free(sources);
+    return status;
+}
+
+static rf_status check_no_name_is_a_group(const rf_graph_run *r)
+{
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        size_t length = strlen(r->fetch_names[i]);
+        for (size_t j = 0; j < r->fetches.count; j++)
+            if (strncmp(r->fetch_names[j], r->fetch_names[i], length) == 0 &&
+                r->fetch_names[j][length] == '/')
+                return rf_error(RF_ERR_ARGUMENT,
+                                "one HDF5 file cannot hold both \"%s\" and \"%s\", for which the "
+                                "first would have to be a group",
+                                r->fetch_names[i], r->fetch_names[j]);
+    }
+    return RF_OK;
+}
+
+/* Writes a draft of empty results, so that no run is lost to a folder or a name that will not do.
+ */
+static rf_status check_output(const rf_run_request *request, rf_graph_run *r)
+{
+    const char *path = request->output;
+    RF_TRY(check_no_name_is_a_group(r));
+    rf_tensor *empty = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *empty);
+    if (!empty)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < r->fetches.count; i++)
+        empty[i] = (rf_tensor){ RF_FLOAT32, RF_SHAPE(0), empty };
+    rf_file_draft draft;
+    RF_TRY(rf_file_draft_begin(path, RF_FOLLOW_LINKS, &draft));
+    rf_status status = write_draft(draft.path.text, r, empty);
+    (void)rf_file_draft_finish(&draft, RF_ERR_ABORTED);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot write %s", path);
+}
+
+static void print_text(const rf_graph_run *r, const rf_tensor *results)
+{
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        rf_write_plain_text(stdout, r->fetch_names[i]);
+        printf(": %s %s = ", rf_dtype_name(results[i].dtype), rf_shape_text(results[i].shape).text);
+        rf_tensor_print(&results[i], stdout);
+    }
+}
+
+/* A result may have millions of elements, so each is written as soon as it is converted. */
+static rf_status print_json_result(const char *name, const rf_tensor *result)
+{
+    bool is_double = result->dtype == RF_FLOAT64 || result->dtype == RF_COMPLEX128;
+    size_t layout = is_double ? JSON_REAL_PRECISION(17) : RF_JSON_LINE;
+    RF_TRY(rf_json_write(stdout, rf_json_text(name), layout));
+    fputs(": {", stdout);
+    json_t *type = json_object();
+    rf_json_set_type(&type, result->dtype, result->shape);
+    RF_TRY(rf_json_write(stdout, type, layout | JSON_EMBED));
+    fputs(", \"values\": [", stdout);
+    for (size_t i = 0; i < rf_tensor_count(result); i++) {
+        fputs(i ? ", " : "", stdout);
+        RF_TRY(rf_json_write(stdout, rf_json_element(result, i), layout));
+    }
+    fputs("]}", stdout);
+    return RF_OK;
+}
+
+static rf_status print_json(const rf_graph_run *r, const rf_tensor *results)
+{
+    putchar('{');
+    for (size_t i = 0; i < r->fetches.count; i++) {
+        fputs(i ? ",\n " : "", stdout);
+        RF_TRY(print_json_result(r->fetch_names[i], &results[i]));
+    }
+    puts("}");
+    return RF_OK;
+}
+
+static rf_status deliver(const rf_run_request *request, const rf_graph_run *r,
+                         const rf_tensor *results)
+{
+    if (request->output)
+        RF_TRY(write_results(request->output, r, results));
+    if (request->json)
+        RF_TRY(print_json(r, results));
+    else if (!request->output)
+        print_text(r, results);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return rf_error_errno(RF_ERR_IO, "cannot print the results");
+    return RF_OK;
+}
+
+/* ---- The run ---- */
+
+/* Compiles every plan, so that whatever is wrong with the input shows before anything runs. */
+static rf_status prepare(const rf_run_request *request, rf_graph_run *r, rf_session *session)
+{
+    if (request->output)
+        RF_TRY(check_output(request, r));
+    for (size_t i = 0; i < r->inits.count; i++)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, &r->inits.at[i], 1));
+    if (r->targets.count)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count));
+    if (r->fetches.count)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count));
+    return RF_OK;
+}
+
+static rf_status run(const rf_run_request *request, rf_graph_run *r, rf_session *session)
+{
+    for (size_t i = 0; i < r->inits.count; i++)
+        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, &r->inits.at[i], 1, NULL));
+    for (int64_t step = 0; r->targets.count && step < request->steps; step++) {
+        rf_status status =
+            rf_session_run(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count, NULL);
+        if (status != RF_OK)
+            return rf_error_wrap(status, "step %lld", (long long)step + 1);
+    }
+    rf_tensor *results = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *results);
+    if (!results)
+        return RF_ERR_MEMORY;
+    if (r->fetches.count)
+        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count,
+                              results));
+    return deliver(request, r, results);
+}
+
+static int work(void *context, const rf_config *config, rf_cluster *cluster, double launched_at)
+{
+    (void)config, (void)launched_at;
+    if (rf_cluster_rank(cluster) != 0)
+        return EXIT_SUCCESS;
+    const rf_run_request *request = context;
+    rf_graph_run r;
+    rf_abort_on_failure(cluster, rf_graph_run_load(request, &r), EXIT_BAD_INPUT);
+    rf_session *session = NULL;
+    const rf_session_options *options = RF_OPTIONS(
+        rf_session_options, .cluster = cluster, .precision = request->precision,
+        .soft_placement = request->soft_placement, .log_placement = request->log_placement);
+    rf_abort_on_failure(cluster, rf_session_create(r.graph, options, &session), EXIT_BAD_INPUT);
+    rf_abort_on_failure(cluster, prepare(request, &r, session), EXIT_BAD_INPUT);
+    rf_abort_on_failure(cluster, run(request, &r, session), EXIT_FAILURE);
+    rf_session_destroy(session);
+    rf_graph_run_release(&r);
+    return EXIT_SUCCESS;
+}
+
+rf_rank_program rf_graph_run_program(rf_run_request *request)
+{
+    return (rf_rank_program){ .context = request, .work = work };
+}
