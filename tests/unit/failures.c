@@ -256,7 +256,7 @@ static rf_status export_as_onnx(holdings *h)
     RF_TRY(rf_freeze_graph(h->job.model.heads->evaluation.value, h->checkpoint,
                            (rf_export_target){ 0 }, &h->frozen));
     RF_TRY(rf_signature_format(&h->job, &h->frozen, &h->signature));
-    RF_TRY(rf_onnx_write(&h->frozen, h->signature, &bytes, &size));
+    RF_TRY(rf_onnx_write(&h->job, &h->frozen, h->signature, &bytes, &size));
     test_sweep_note(bytes, size);
     free(bytes);
     return RF_OK;

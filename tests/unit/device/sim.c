@@ -41,7 +41,7 @@ RF_GPU_KERNEL(race, params)
 
 static void *allocate(rf_gpu_memory kind, size_t bytes)
 {
-    void *data;
+    void *data = NULL;
     ASSERT_OK(sim->allocate(gpu, kind, bytes, &data));
     return data;
 }
