@@ -11,6 +11,7 @@
 #include "ops/nn/attention.h"
 #include "ops/nn/bags.h"
 #include "ops/nn/layer_norm.h"
+#include "ops/nn/pair_dots.h"
 #include "ops/nn/rotary.h"
 #include "ops/shape.h"
 
@@ -136,6 +137,11 @@ static void lower_rotary(rf_copy *copy, const rf_node *old, const rf_value *in)
     rf_copy_set(copy, old, 0, rf_rotary_unfused(copy->to, old, in));
 }
 
+static void lower_pair_dots(rf_copy *copy, const rf_node *old, const rf_value *in)
+{
+    rf_copy_set(copy, old, 0, rf_pair_dots_unfused(copy->to, in, old->n_in));
+}
+
 /* ---- EnsureShape ---- */
 
 /* What it adds to a computed shape often makes that a constant, which converters need. */
@@ -172,6 +178,8 @@ static lowering *lowering_of(const rf_node *node, const rf_export_target *target
         return lower_layer_norm;
     if (RF_NODE_OP_IS(node, "RfAttention"))
         return lower_attention;
+    if (RF_NODE_OP_IS(node, "RfPairDots"))
+        return lower_pair_dots;
     if (RF_NODE_OP_IS(node, "RfRotary"))
         return lower_rotary;
     if (RF_NODE_OP_IS(node, "RfListPlaces"))

@@ -1,15 +1,15 @@
 /* The layers that make features interact: dot_interaction, factorization_machine and cross. */
 #include "ops/nn/dense.h"
+#include "ops/nn/pair_dots.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/sequence.h"
 
 #define MAX_VECTORS 4096
 
-/* All inputs' vectors, as [batch, n, dim]. Padding is zeros, which add nothing to a product. */
-static rf_status join_vectors(const rf_layer *layer, rf_value *out)
+/* Each input's vectors, as [batch, n, dim]. Padding is zeros, which add nothing to a product. */
+static rf_status list_vectors(const rf_layer *layer, rf_value *parts)
 {
     rf_graph *g = layer->g;
-    rf_value parts[RF_MAX_LAYER_INPUTS];
     rf_shape first = rf_layer_input_shape(layer, 0);
     const rf_setting *names = rf_layer_setting(layer, "input"), *name = names->first;
     for (size_t i = 0; i < layer->n_inputs; i++, name = name->next) {
@@ -27,8 +27,7 @@ static rf_status join_vectors(const rf_layer *layer, rf_value *out)
         if (shape.rank == 2)
             parts[i] = rf_expand_dims(g, parts[i], 1);
     }
-    *out = layer->n_inputs > 1 ? rf_concat(g, parts, layer->n_inputs, 1) : parts[0];
-    if (rf_value_shape(*out).dims[1] == 1)
+    if (layer->n_inputs == 1 && rf_value_shape(*parts).dims[1] == 1)
         return rf_error(RF_ERR_SHAPE, "its input %s is one vector, and a pair takes two",
                         rf_shape_text(first).text);
     return rf_graph_status(g);
@@ -38,25 +37,19 @@ static rf_status join_vectors(const rf_layer *layer, rf_value *out)
 
 static rf_status build_dot_interaction(const rf_layer *layer, rf_layer_output *out)
 {
-    rf_graph *g = layer->g;
-    rf_value vectors;
-    RF_TRY(join_vectors(layer, &vectors));
-    int64_t n = rf_value_shape(vectors).dims[1], count = 0;
-    if (n == RF_UNKNOWN || n > MAX_VECTORS)
-        return rf_error(RF_ERR_SHAPE,
-                        "it takes a fixed number of vectors, at most %d, but has %s; pool a list "
-                        "first",
-                        MAX_VECTORS, rf_shape_text(rf_value_shape(vectors)).text);
-    int64_t *pairs = rf_alloc((size_t)(n * (n - 1) / 2), sizeof *pairs);
-    if (!pairs)
-        return RF_ERR_MEMORY;
-    for (int64_t i = 1; i < n; i++)
-        for (int64_t j = 0; j < i; j++)
-            pairs[count++] = i * n + j;
-    rf_value places = rf_constant(g, rf_tensor_view(RF_INT64, RF_SHAPE(count), pairs));
-    free(pairs);
-    rf_value products = rf_matmul_transposed(g, vectors, vectors, false, true);
-    out->value = rf_gather(g, rf_reshape(g, products, RF_SHAPE(-1, n * n)), places, 1);
+    rf_value parts[RF_MAX_LAYER_INPUTS];
+    int64_t n = 0;
+    RF_TRY(list_vectors(layer, parts));
+    for (size_t i = 0; i < layer->n_inputs; i++) {
+        rf_shape shape = rf_value_shape(parts[i]);
+        n += shape.dims[1];
+        if (shape.dims[1] == RF_UNKNOWN || n > MAX_VECTORS)
+            return rf_error(RF_ERR_SHAPE,
+                            "it takes a fixed number of vectors, at most %d in all, but has %s; "
+                            "pool a list first",
+                            MAX_VECTORS, rf_shape_text(shape).text);
+    }
+    out->value = rf_pair_dots_of(layer->g, parts, layer->n_inputs);
     return RF_OK;
 }
 
@@ -70,8 +63,9 @@ RF_REGISTER_LAYER(dot_interaction)
 static rf_status build_factorization_machine(const rf_layer *layer, rf_layer_output *out)
 {
     rf_graph *g = layer->g;
-    rf_value vectors;
-    RF_TRY(join_vectors(layer, &vectors));
+    rf_value parts[RF_MAX_LAYER_INPUTS];
+    RF_TRY(list_vectors(layer, parts));
+    rf_value vectors = layer->n_inputs > 1 ? rf_concat(g, parts, layer->n_inputs, 1) : *parts;
     rf_value square_of_sum = rf_square(g, rf_reduce_sum(g, vectors, RF_INTS(1), false));
     rf_value sum_of_squares = rf_reduce_sum(g, rf_square(g, vectors), RF_INTS(1), false);
     rf_value twice = rf_subtract(g, square_of_sum, sum_of_squares);
