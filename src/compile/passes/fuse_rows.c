@@ -48,7 +48,8 @@ static rf_status add_fused(rf_rewrite *rw, const rf_node *sum)
         .device = sum->device,
         .in = in,
         .n_in = RF_SUM_ROWS_SOURCES + n_sources,
-        .attrs = RF_ATTRS(RF_ATTR_BOOL("skips_negative", picker->def == &rf_op_gather_or_zero)),
+        .attrs = RF_ATTRS(RF_ATTR_BOOL("skips_negative", picker->def == &rf_op_gather_or_zero),
+                          RF_ATTR_BOOL(RF_BOUNDED_ATTR, true)), /* the run may count the segments */
         .marks = sum->marks,
     };
     RF_TRY(rf_rewrite_controls(rw, sum, &spec.after));
