@@ -10,7 +10,9 @@
 #include "export/onnx/strings.h"
 
 #define SPACE "[ \\t\\r\\n\\x{A0}]" /* that is trimmed from a list's items */
-#define ROUNDED_KEY "-?[0-9]([.,][0-9]*)?[eE]\\+[0-9]+"
+#define BLANK "[ \\t\\x{A0}]"       /* that is trimmed from a cell */
+#define PLAIN_INTEGER "[+-]?[0-9]+(\\.0*)?"
+#define PLAIN_NUMBER "[+-]?([0-9]+\\.?[0-9]*|\\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:nan)"
 
 /* An input on its way from the file's to the placeholder's. */
 typedef struct {
@@ -18,7 +20,7 @@ typedef struct {
     const char *name;    /* of the input and the placeholder */
     const char *text;    /* if it has any */
     const char *spans;   /* if it has lists */
-    const char *checks;  /* a zero, unless the text is refused */
+    const char *checks;  /* a zero, unless the values are refused; NULL if none can be */
     const char *encoded; /* shaped like the text */
 } feature;
 
@@ -39,7 +41,8 @@ static const char *or_failure(rf_onnx_file *file, const char *text)
 static void refuse_if(rf_onnx_file *file, feature *f, const char *condition, const char *fault)
 {
     const char *why = rf_pool_format(&file->pool, "the input %s has %s", f->name, fault);
-    f->checks = rf_onnx_refuse_if(file, condition, or_failure(file, why), f->checks);
+    f->checks = rf_onnx_refuse_if(file, condition, or_failure(file, why),
+                                  f->checks ? f->checks : rf_onnx_scalar(file, RF_INT64, 0));
 }
 
 static int64_t count_columns(const rf_input *input)
@@ -87,12 +90,15 @@ static void fill_names(const encoder *e, feature *f)
         refuse_if(file, f, gaps, "a missing value, and no fill");
 }
 
-/* A gap is a NaN, or a number that data.csv.missing lists. */
-static const char *fill_numbers(const encoder *e, const rf_input *input, const char *x)
+/* A gap is a NaN, or a number that data.csv.missing lists. Without a fill it is refused, since a
+ * layer such as discretize would hide it; but not in images, nor in an imported graph's inputs. */
+static const char *fill_numbers(const encoder *e, feature *f, const char *x)
 {
     rf_onnx_file *file = e->file;
+    const rf_input *input = f->source;
     const rf_dtype dtype = input->layout.dtype;
-    if (!input->spec->fill || !rf_dtype_in(dtype, RF_FLOATS | RF_INDICES))
+    const bool has_columns = e->config->layers && input->layout.shape.rank <= 2;
+    if (!(input->spec->fill || has_columns) || !rf_dtype_in(dtype, RF_FLOATS | RF_INDICES))
         return x;
     const char *gaps = rf_dtype_in(dtype, RF_FLOATS) ? OP("IsNaN", x) : NULL;
     for (size_t i = 0; i < e->config->csv.missing.count; i++) {
@@ -105,7 +111,9 @@ static const char *fill_numbers(const encoder *e, const rf_input *input, const c
         const char *is_it = OP("Equal", x, rf_onnx_scalar(file, dtype, strtod(word, NULL)));
         gaps = gaps ? OP("Or", gaps, is_it) : is_it;
     }
-    if (!gaps)
+    if (gaps && !input->spec->fill)
+        refuse_if(file, f, gaps, "a missing value, and no fill");
+    if (!gaps || !input->spec->fill)
         return x;
     const rf_tensor means = { RF_FLOAT32, rf_shape_with_rows(input->layout.shape, 1),
                               (void *)input->means };
@@ -134,8 +142,8 @@ static const char *split_cells(const encoder *e, feature *f)
     rf_onnx_file *file = e->file;
     const rf_input_spec *spec = f->source->spec;
     const char *mark = pattern_of(file, spec->split), *cells = OP("Reshape", f->text, INTS(-1));
-    cells =
-        OP("Where", find_gaps(e, cells), rf_onnx_string(file, spec->fill ? spec->fill : ""), cells);
+    const char *gaps = OP("Or", find_gaps(e, cells), rf_onnx_match(file, cells, BLANK "+"));
+    cells = OP("Where", gaps, rf_onnx_string(file, spec->fill ? spec->fill : ""), cells);
     if (!spec->split[strspn(spec->split, ", ")])
         refuse_if(file, f, rf_onnx_match(file, cells, "(?s)" SPACE "*\\[.*\\]" SPACE "*"),
                   "a list in brackets; give its items and marks alone");
@@ -144,7 +152,12 @@ static const char *split_cells(const encoder *e, feature *f)
         refuse_if(file, f, rf_onnx_match(file, cells, or_failure(file, empty)), "an empty item");
     }
     const char *patterns[] = { mark, "^" SPACE "+", SPACE "+$" };
-    return rf_onnx_cut(file, cells, (rf_names){ patterns, RF_LENGTH(patterns) });
+
+    /* Without any cell the Tokenizer gives no matrix, so it gets one more. */
+    const char *spare = OP("Reshape", rf_onnx_string(file, ""), INTS(1));
+    const char *items = rf_onnx_cut(file, join(file, RF_NAMES(cells, spare), 0),
+                                    (rf_names){ patterns, RF_LENGTH(patterns) });
+    return OP("Slice", items, INTS(0), INTS(-1));
 }
 
 static void read_lists(const encoder *e, feature *f)
@@ -199,7 +212,29 @@ static void check_weights(const encoder *e, const rf_setting *layer)
                   "not one weight for each id");
 }
 
+/* ONNX Runtime's Cast would read "1,5" as 1. */
+static const char *read_numbers(const encoder *e, feature *f)
+{
+    rf_onnx_file *file = e->file;
+    const rf_dtype dtype = f->source->layout.dtype;
+    const char *plain = rf_dtype_in(dtype, RF_FLOATS) ? PLAIN_NUMBER : PLAIN_INTEGER;
+    refuse_if(file, f, OP("Not", rf_onnx_match(file, f->text, plain)),
+              "an item that is no plain number of its type");
+    return fill_numbers(e, f, rf_onnx_cast_to(file, f->text, dtype));
+}
+
 /* ---- Names ---- */
+
+/* The readers trim and compose a name, which ONNX cannot. As it is, it would pass for another. */
+static void check_spelling(rf_onnx_file *file, feature *f)
+{
+    const rf_input_spec *spec = f->source->spec;
+    if (!spec->split)
+        refuse_if(file, f, rf_onnx_match(file, f->text, "(?s)" BLANK ".*|.*" BLANK),
+                  "a name with spaces around it");
+    refuse_if(file, f, rf_onnx_find_decomposed(file, f->text, spec->type == RF_INPUT_HASH),
+              "a name with decomposed letters; normalize it to NFC");
+}
 
 /* A separate column's names start with its own, and the entry that has no more is for all others.
  */
@@ -259,7 +294,7 @@ static const char *finish_hashes(rf_onnx_file *file, feature *f, const char *has
     const rf_input_spec *spec = f->source->spec;
     const bool is_key = spec->type == RF_INPUT_KEY;
     if (is_key)
-        refuse_if(file, f, rf_onnx_match(file, f->text, ROUNDED_KEY), "a key that was a float");
+        refuse_if(file, f, rf_onnx_find_rounded_keys(file, f->text), "a key that was a float");
     else
         hashes = OP("Mod", hashes, INTS(spec->buckets));
     if (!spec->is_separate)
@@ -311,7 +346,8 @@ static void read_text(const encoder *e, feature *f)
     const rf_input *input = f->source;
     const int64_t columns = count_columns(input);
     f->text = rf_onnx_add_text_input(file, f->name, rf_signature_text_shape(input));
-    f->checks = rf_onnx_scalar(file, RF_INT64, 0);
+    if (rf_input_has_names(input->spec))
+        check_spelling(file, f);
     if (input->is_list)
         read_lists(e, f);
     else
@@ -320,17 +356,19 @@ static void read_text(const encoder *e, feature *f)
     if (rf_input_has_names(input->spec))
         fill_names(e, f);
     else
-        f->encoded = fill_numbers(e, input, rf_onnx_cast_to(file, f->text, input->layout.dtype));
+        f->encoded = read_numbers(e, f);
     if (input->spec->type == RF_INPUT_CATEGORY)
         f->encoded = number_names(file, f);
 }
 
-static const char *finish_text(rf_onnx_file *file, const feature *f)
+static const char *finish(rf_onnx_file *file, const feature *f)
 {
     const rf_tensor *layout = &f->source->layout;
-    const char *checked = OP("Add", f->encoded, rf_onnx_cast_to(file, f->checks, layout->dtype));
+    const char *x = f->checks
+                        ? OP("Add", f->encoded, rf_onnx_cast_to(file, f->checks, layout->dtype))
+                        : f->encoded;
     const rf_shape shape = rf_shape_with_rows(layout->shape, -1);
-    return OP("Reshape", checked, rf_onnx_ints(file, shape.dims, (size_t)shape.rank));
+    return f->text ? OP("Reshape", x, rf_onnx_ints(file, shape.dims, (size_t)shape.rank)) : x;
 }
 
 static void add_input(const encoder *e, const rf_frozen *model, feature *f)
@@ -347,7 +385,7 @@ static void add_input(const encoder *e, const rf_frozen *model, feature *f)
                        : "batch",
         rf_map_get(&model->stored_types, f->name));
     if (model->takes_raw_values)
-        f->encoded = fill_numbers(e, input, f->encoded);
+        f->encoded = fill_numbers(e, f, f->encoded);
 }
 
 static rf_status add_spans(rf_onnx_file *file, const rf_frozen *model, const feature *f,
@@ -382,7 +420,7 @@ rf_status rf_onnx_add_inputs(rf_onnx_file *file, const rf_job *job, const rf_fro
         check_weights(&e, layer);
     for (const feature *f = e.features; f < e.features + e.count; f++) {
         file->stem = f->name;
-        RF_TRY(rf_map_put(fed, f->name, (void *)(f->text ? finish_text(file, f) : f->encoded)));
+        RF_TRY(rf_map_put(fed, f->name, (void *)finish(file, f)));
         RF_TRY(add_spans(file, model, f, fed));
     }
     return rf_failure_raise(&file->failure);

@@ -10,6 +10,7 @@
 #define MOST_CHARACTER_BYTES 4
 #define END_OF_COMMON_PLANES 0x20000 /* below which even characters to come are known */
 #define END_OF_UNICODE 0x110000
+#define LONGEST_DECOMPOSITION 4 /* of the canonical ones */
 
 const char *rf_onnx_number_names(rf_onnx_file *file, const char *strings, rf_names names,
                                  const int64_t *values, int64_t otherwise)
@@ -35,6 +36,46 @@ const char *rf_onnx_cut(rf_onnx_file *file, const char *strings, rf_names patter
                                 strings);
     rf_onnx_attach_strings(file, "separators", patterns);
     return rf_onnx_declare_text(file, parts, RF_SHAPE(RF_UNKNOWN, RF_UNKNOWN));
+}
+
+/* ---- Composition ---- */
+
+/* Whether NFC makes `code` of two characters, and which. */
+static bool find_pair(utf8proc_int32_t code, utf8proc_int32_t pair[2])
+{
+    const utf8proc_option_t nfc = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
+    utf8proc_int32_t parts[LONGEST_DECOMPOSITION];
+    const utf8proc_ssize_t count =
+        utf8proc_decompose_char(code, parts, LONGEST_DECOMPOSITION, UTF8PROC_DECOMPOSE, NULL);
+    if (count < 2 || count > LONGEST_DECOMPOSITION ||
+        utf8proc_normalize_utf32(parts, count - 1, nfc) != 1)
+        return false;
+    pair[0] = parts[0];
+    pair[1] = parts[1] = parts[count - 1];
+    return utf8proc_normalize_utf32(parts, 2, nfc) == 1;
+}
+
+const char *rf_onnx_find_decomposed(rf_onnx_file *file, const char *strings, bool accents_only)
+{
+    RF_VECTOR(char) pairs = { 0 };
+    bool whole = true;
+    for (utf8proc_int32_t code = 1; whole && code < END_OF_COMMON_PLANES; code++) {
+        /* Hangul's 11,172 syllables all start with one of the 399 pairs of two jamo. */
+        const bool has_final_jamo = code >= 0xAC00 && code <= 0xD7A3 && (code - 0xAC00) % 28;
+        utf8proc_int32_t pair[2];
+        if (has_final_jamo || !find_pair(code, pair) || (accents_only && pair[1] > 0x33F))
+            continue;
+        utf8proc_uint8_t bytes[1 + 2 * MOST_CHARACTER_BYTES + 1] = { '|' };
+        const utf8proc_ssize_t first = utf8proc_encode_char(pair[0], bytes + 1);
+        utf8proc_encode_char(pair[1], bytes + 1 + first);
+        for (const utf8proc_uint8_t *byte = bytes + !pairs.count; whole && *byte; byte++)
+            whole = RF_PUSH(pairs, (char)*byte);
+    }
+    const char *pattern =
+        whole ? rf_pool_format(&file->pool, "(?s).*(?:%.*s).*", (int)pairs.count, pairs.at) : NULL;
+    free(pairs.at);
+    rf_failure_keep(&file->failure, pattern ? RF_OK : RF_ERR_MEMORY);
+    return pattern ? rf_onnx_match(file, strings, pattern) : "";
 }
 
 /* ---- Bytes ---- */
@@ -204,4 +245,14 @@ const char *rf_onnx_keys(rf_onnx_file *file, rf_onnx_spelling names)
     rf_failure_keep(&file->failure, integer ? RF_OK : RF_ERR_MEMORY);
     return OP("Where", rf_onnx_match(file, names.strings, integer),
               read_integers(file, names.bytes), hash_names(file, names.bytes));
+}
+
+const char *rf_onnx_find_rounded_keys(rf_onnx_file *file, const char *strings)
+{
+    const char *exact = numbers_up_to(&file->pool, "9007199254740991"); /* 2^53 - 1 */
+    exact = exact ? rf_pool_format(&file->pool, "-?(%s)\\.0+", exact) : NULL;
+    rf_failure_keep(&file->failure, exact ? RF_OK : RF_ERR_MEMORY);
+    const char *floats = "-?([1-9][0-9]*\\.0+|[0-9]([.,][0-9]*)?[eE]\\+[0-9]+)";
+    return OP("And", rf_onnx_match(file, strings, floats),
+              OP("Not", rf_onnx_match(file, strings, exact)));
 }

@@ -17,6 +17,10 @@ const char *rf_onnx_number_names(rf_onnx_file *file, const char *strings, rf_nam
 /* Whether each string is matched, whole, by a pattern in RE2's syntax. The pattern is borrowed. */
 const char *rf_onnx_match(rf_onnx_file *file, const char *strings, const char *pattern);
 
+/* Whether each string has two characters that NFC would compose. With `accents_only`, the second
+ * is one of U+0300 to U+033F. */
+const char *rf_onnx_find_decomposed(rf_onnx_file *file, const char *strings, bool accents_only);
+
 /* Cuts a vector of strings wherever one of the patterns matches, in turn, and drops empty parts.
  * Gives a matrix that is filled out with "". The pattern "" cuts between all characters. */
 const char *rf_onnx_cut(rf_onnx_file *file, const char *strings, rf_names patterns);
@@ -33,5 +37,8 @@ rf_onnx_spelling rf_onnx_spell(rf_onnx_file *file, const char *strings);
 /* Of each string: its CRC-32, and what rf_name_key() gives. */
 const char *rf_onnx_crc32(rf_onnx_file *file, rf_onnx_spelling names);
 const char *rf_onnx_keys(rf_onnx_file *file, rf_onnx_spelling names);
+
+/* Whether each string is a key that was a float, and may have lost digits. */
+const char *rf_onnx_find_rounded_keys(rf_onnx_file *file, const char *strings);
 
 #endif

@@ -1,7 +1,8 @@
 """Checks an ONNX file and runs it with ONNX Runtime: run_onnx.py MODEL FEEDS.npz OUT.npz SIZE...
 
-For each size, OUT has the outputs of all examples, computed in batches of that size. It has a
-process of its own since ONNX Runtime and TensorFlow may need different protobuf libraries.
+For each size, OUT has the outputs of all examples, computed in batches of that size; an empty feed
+is one batch. It has a process of its own since ONNX Runtime and TensorFlow may need different
+protobuf libraries.
 """
 
 import json
@@ -19,7 +20,7 @@ def main(path, feeds_path, out_path, *sizes):
     feeds = dict(np.load(feeds_path))
     outputs = {}
     for size in map(int, sizes):
-        starts = range(0, len(next(iter(feeds.values()))), size)
+        starts = range(0, len(next(iter(feeds.values()))) or 1, size)
         batches = ({name: x[i : i + size] for name, x in feeds.items()} for i in starts)
         outputs[str(size)] = np.concatenate([session.run(["output"], b)[0] for b in batches])
     np.savez(out_path, **outputs)

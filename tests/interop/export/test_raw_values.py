@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -88,8 +89,34 @@ def test_names_of_every_kind():
     }
     check(columns, feeds | {"sizes": feeds["sizes"].astype("f4")})
     feeds["sizes"] = feeds["sizes"].astype("f4")
-    feeds["key"][3] = "1.23457E+17"
-    assert "the input key has a key that was a float" in refusal(**feeds)
+    feeds = {name: x[:1] for name, x in feeds.items()}
+    for name, cell, words in (
+        ("key", "1.23457E+17", "a key that was a float"),
+        ("key", f"-{2**53}.0", "a key that was a float"),
+        ("key", " 7", "a name with spaces around it"),
+        ("category", "Comedy\xa0", "a name with spaces around it"),
+        ("hash", unicodedata.normalize("NFD", "naïve"), "a name with decomposed letters"),
+        ("key", unicodedata.normalize("NFD", "한국"), "a name with decomposed letters"),
+        ("category", "vi\u00ea\u0301t", "a name with decomposed letters"),
+    ):
+        assert f"the input {name} has {words}" in refusal(**feeds | {name: [cell]})
+
+
+def test_marks_that_compose_with_nothing_pass():
+    """And a hash takes decomposed letters without accents as they are, as the readers do."""
+    names = ["\u1eb9\u0301", "\u0430\u0301", "\u0915\u093c", "한국", f"{2**53 - 1}.0"] * 3
+    columns = {"key": names, "hash": [unicodedata.normalize("NFD", "が한"), *names[1:]]}
+    inputs = {kind: {"type": kind, **KINDS[kind]} for kind in columns}
+    train_on(columns, inputs, [table("key"), table("hash")])
+    check(columns, columns)
+
+
+def test_a_gap_among_numbers_is_not_taken_for_a_bin():
+    bins = layer("discretize", "bins", input="x", bin_boundaries=[1, 2])
+    train_on({"x": np.arange(9) % 4}, {"x": {}}, [bins, table("bins")], missing=["-999"])
+    check({"x": [0, 1, 2]}, {"x": np.arange(3, dtype="f4")})
+    for gap in np.nan, -999:
+        assert "the input x has a missing value" in refusal(x=np.array([gap], "f4"))
 
 
 def test_a_category_needs_only_the_standard_operators():
@@ -137,12 +164,17 @@ def test_lists():
         name: np.squeeze(np.column_stack([columns[c] for c in keys.get("columns", [name])]))
         for name, keys in inputs.items()
     }
+    feeds["spaced"][feeds["spaced"] == ""] = " "
     check(columns, feeds)
+    assert run_once({name: x[:0] for name, x in feeds.items()}).shape == (0, 3)
     few = {name: x[:1].astype("U99") for name, x in feeds.items()}
     for cells, words in (
         ({"padded": ["a|a|a|a|a|a"]}, "a list that is too long"),
         ({"amounts": ["1"]}, "not one weight for each id"),
         ({"tags": ["a|a"], "amounts": ["1||2"]}, "an empty item"),
+        ({"tags": ["a"], "amounts": ["1,5"]}, "no plain number"),
+        ({"ids": ["2.5"]}, "no plain number"),
+        ({"tags": ["a"], "amounts": ["nan"]}, "a missing value"),
         ({"spaced": ["[a, b]"]}, "a list in brackets"),
     ):
         assert words in refusal(**few | cells)
