@@ -259,14 +259,35 @@ static gpu_run set_up(const trial *t, rf_kernel_args *all, bool is_aligned, int 
     return run;
 }
 
-static rf_status launch_as_graph(const rf_gpu_call *call)
+/* A card cannot read the host's memory, but a simulated kernel could. So whatever the op has on the
+ * host holds other bytes while its kernels run. */
+static void invert_host_inputs(const trial *t, const rf_gpu_call *calls)
+{
+    for (const rf_gpu_call *call = calls; call < calls + t->workers; call++)
+        for (size_t i = 0; i < call->args->n_in; i++) {
+            const rf_tensor *input = &call->args->in[i];
+            size_t bytes =
+                rf_gpu_op_reads_on_host(t->op, call->node, i) ? rf_tensor_bytes(input) : 0;
+            for (size_t k = 0; k < bytes; k++)
+                ((uint8_t *)input->data)[k] ^= 0xff;
+        }
+}
+
+static void finish(const trial *t, const rf_gpu_call *calls)
+{
+    invert_host_inputs(t, calls);
+    ASSERT_OK(gpu->backend->finish(gpu));
+    invert_host_inputs(t, calls);
+}
+
+static rf_status launch_as_graph(const trial *t, const rf_gpu_call *call)
 {
     rf_gpu_graph *graph;
     ASSERT_OK(gpu->backend->begin_graph(gpu));
     rf_status status = call->op->launch(call);
     ASSERT_OK(gpu->backend->end_graph(gpu, &graph));
     ASSERT_OK(gpu->backend->replay(gpu, graph));
-    ASSERT_OK(gpu->backend->finish(gpu));
+    finish(t, call);
     gpu->backend->destroy_graph(gpu, graph);
     return status;
 }
@@ -302,8 +323,8 @@ static void tear_down(const trial *t, gpu_run *run)
 static rf_status run_on_gpu(const trial *t, rf_kernel_args *all, bool is_aligned, bool after_fault)
 {
     gpu_run run = set_up(t, all, is_aligned, after_fault);
-    rf_status status = is_aligned ? t->op->launch(run.calls) : launch_as_graph(run.calls);
-    ASSERT_OK(gpu->backend->finish(gpu));
+    rf_status status = is_aligned ? t->op->launch(run.calls) : launch_as_graph(t, run.calls);
+    finish(t, run.calls);
     if (run.report->site) {
         ck_assert_msg(t->op->explain, "%s cannot explain its fault", t->name);
         status = t->op->explain(run.calls, &run.report->fault);

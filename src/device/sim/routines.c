@@ -1,4 +1,4 @@
-/* The simulated GPU's products and convolutions, which are the CPU's. */
+/* The simulated GPU's products and convolutions, which are made of the CPU's. */
 #include <string.h>
 
 #include "device/sim/state.h"
@@ -89,6 +89,7 @@ rf_status rf_sim_check_operands(const rf_sim *sim, const rf_gpu_routine *r,
         return rf_error(RF_ERR_ARGUMENT, "an operand is less aligned than was promised");
     if (!rf_sim_reaches(sim, o->a, r->a_bytes) || !rf_sim_reaches(sim, o->b, r->b_bytes) ||
         !rf_sim_reaches(sim, o->result, r->result_bytes) ||
+        (o->bias && !rf_sim_reaches(sim, o->bias, 1)) ||
         (r->workspace_bytes && !rf_sim_reaches(sim, o->workspace, r->workspace_bytes)))
         return rf_error(RF_ERR_ARGUMENT, "an operand is not on this GPU");
     return RF_OK;
@@ -108,23 +109,35 @@ static const void *rounded(rf_precision precision, const float *from, size_t byt
     return to;
 }
 
+/* One matrix of a factor, from term `first` of the sums on. `other` is its length along the other
+ * axis, and `has_terms_in_rows` says whether a stored row holds the terms of one sum. */
+static rf_gemm_part terms_from(const rf_gpu_routine *r, const char *matrix, size_t first,
+                               size_t other, bool has_terms_in_rows, bool is_transposed)
+{
+    size_t skipped = (has_terms_in_rows ? first : first * other) * rf_dtype_size(r->spec.dtype);
+    return (rf_gemm_part){ (char *)matrix + skipped, has_terms_in_rows ? r->spec.product.k : other,
+                           is_transposed };
+}
+
+/* A GPU's library splits its sums in a way that depends on the whole shape. So does this, and a
+ * pass that cuts or joins products then changes the bits here too. */
 static void multiply(const rf_gpu_routine *r, const rf_gpu_operands *o)
 {
     const rf_gpu_product *p = &r->spec.product;
+    const size_t cuts[] = { 0, (p->batch + 3 * p->m + 5 * p->n) % p->k, p->k };
+    size_t row_bytes = p->n * rf_dtype_size(r->spec.dtype);
+    for (size_t row = 0; p->adds_bias && row < p->batch * p->m; row++)
+        memcpy((char *)o->result + row * row_bytes, o->bias, row_bytes);
     for (size_t i = 0; i < p->batch; i++) {
-        const rf_gemm gemm = {
-            .dtype = r->spec.dtype,
-            .m = p->m,
-            .n = p->n,
-            .k = p->k,
-            .a = { { .data = (char *)o->a + (p->repeats_a ? 0 : i * r->a_bytes / p->batch) },
-                   .transpose = p->transpose_a },
-            .b = { { .data = (char *)o->b + (p->repeats_b ? 0 : i * r->b_bytes / p->batch) },
-                   .transpose = p->transpose_b },
-            .c = (char *)o->result + i * r->result_bytes / p->batch,
-            .bias = p->adds_bias ? o->bias : NULL,
-        };
-        rf_gemm_run(&gemm, rf_gemm_choose(&gemm), 1);
+        const char *a = (const char *)o->a + (p->repeats_a ? 0 : i * r->a_bytes / p->batch);
+        const char *b = (const char *)o->b + (p->repeats_b ? 0 : i * r->b_bytes / p->batch);
+        const rf_gemm_part c = { (char *)o->result + i * p->m * row_bytes, p->n, false };
+        for (size_t part = 0; part < 2; part++)
+            rf_gemm_parts(r->spec.dtype, RF_PRECISION_FLOAT32, p->m, p->n,
+                          cuts[part + 1] - cuts[part],
+                          terms_from(r, a, cuts[part], p->m, !p->transpose_a, p->transpose_a),
+                          terms_from(r, b, cuts[part], p->n, p->transpose_b, p->transpose_b), c,
+                          part || p->adds_bias);
     }
 }
 

@@ -4,6 +4,7 @@
  *   - Its memory faults when the host touches it, and starts as NaNs.
  *   - Work runs only when the host asks for an event that needs it. Streams that the event does not
  *     need stand still or run ahead, as a seeded generator decides.
+ *   - How a matrix product rounds depends on its shape.
  *
  * So a missing copy crashes, and a missing wait changes the bits.
  *
