@@ -129,10 +129,12 @@ static bool keeps_count(const rf_layout *layout, const rf_node *node)
     return counts;
 }
 
+/* No GPU can write a variable of RF_HALVES, but arithmetic on them is done in float32. */
 static bool suits_gpu(const rf_layout *layout, const rf_node *node)
 {
+    rf_dtypes for_host = RF_COMPLEXES | (rf_node_is(node, RF_OP_VARIABLE) ? RF_HALVES : 0);
     return !layout->keeps_count[node->id] && !rf_node_is_opaque(leader_of(node)) &&
-           !(node->n_out && rf_dtype_in(node->out[0].dtype, RF_COMPLEXES));
+           !(node->n_out && rf_dtype_in(node->out[0].dtype, for_host));
 }
 
 /* ---- Cutting variables ---- */
