@@ -24,8 +24,9 @@ typedef struct {
 typedef struct {
     rf_rewrite *rw;
     gpu_state gpus[RF_MOST_GPUS];
-    rf_map copies; /* "node output gpu" -> known_copy */
-    rf_map writes; /* a variable's name -> size_t */
+    bool updates[RF_MOST_GPUS]; /* whether the graph writes a variable there */
+    rf_map copies;              /* "node output gpu" -> known_copy */
+    rf_map writes;              /* a variable's name -> size_t */
 } copier;
 
 static rf_status add_on(copier *c, const rf_node *about, const char *suffix, int gpu,
@@ -75,22 +76,26 @@ static rf_status move_into_arena(copier *c, rf_edge *edge)
     return RF_OK;
 }
 
+/* A plan that only reads variables, as a save does, takes no memory on their GPU for it. */
 static rf_status add_download(copier *c, rf_edge from, rf_edge *out)
 {
     rf_node_spec spec = { .def = &rf_op_download, .in = &from, .n_in = 1 };
-    RF_TRY(move_into_arena(c, &from));
+    if (from.node->def != &rf_op_shard || c->updates[rf_edge_gpu(from)])
+        RF_TRY(move_into_arena(c, &from));
     RF_TRY(add_on(c, from.node, "download", rf_edge_gpu(from), spec, out));
     note(c, out->node);
     return RF_OK;
 }
 
 /* Both ends of an upload are in use until the host has awaited a later fence. So that a large
- * variable is set through little memory, there is one every so often. */
-static rf_status add_upload(copier *c, rf_edge from, int gpu, rf_edge *out)
+ * variable is set through little memory, there is one every so often. A restore has one before each
+ * upload, so that a job can resume in the memory that it could start in. */
+static rf_status add_upload(copier *c, const rf_node *reader, rf_edge from, int gpu, rf_edge *out)
 {
     gpu_state *s = &c->gpus[gpu];
+    bool restores = from.node->def == &rf_op_shard && rf_node_is(reader, RF_OP_INITIALIZES);
     rf_node_spec spec = { .def = &rf_op_upload, .in = &from, .n_in = 1 };
-    if (s->uploaded > RF_MOST_STAGED_BYTES) {
+    if (s->uploaded > (restores ? 0 : RF_MOST_STAGED_BYTES)) {
         RF_TRY(add_fence(c, from.node, gpu));
         spec.after = (rf_node_list){ &s->last_exit, 1 };
         s->uploaded = 0;
@@ -109,7 +114,7 @@ static size_t *writes_of(copier *c, const rf_node *shard)
 
 /* Replaces *edge by the same tensor on `gpu`. A copy of a variable serves until that is written,
  * but not a reader that waits for another task. */
-static rf_status bring(copier *c, rf_edge *edge, int gpu, bool waits)
+static rf_status bring(copier *c, const rf_node *reader, rf_edge *edge, int gpu, bool waits)
 {
     rf_edge from = *edge;
     if (rf_edge_gpu(from) == gpu)
@@ -129,8 +134,8 @@ static rf_status bring(copier *c, rf_edge *edge, int gpu, bool waits)
             RF_TRY(rf_rewrite_add_const(c->rw, from.node->name, "constant", known,
                                         rf_device_on(from.node->device, gpu), &copy->edge));
         } else {
-            RF_TRY(bring(c, &from, RF_HOST, waits));
-            RF_TRY(add_upload(c, from, gpu, &copy->edge));
+            RF_TRY(bring(c, reader, &from, RF_HOST, waits));
+            RF_TRY(add_upload(c, reader, from, gpu, &copy->edge));
         }
     }
     *edge = copy->edge;
@@ -194,7 +199,7 @@ static rf_status add_node(copier *c, const rf_node *old)
         RF_TRY(add_on(c, old, "wait", RF_HOST,
                       (rf_node_spec){ .def = &rf_op_no_op, .after = spec.after }, &added));
     for (size_t i = 0; i < old->n_in && !rf_node_is(old, RF_OP_SHAPE_ONLY); i++)
-        RF_TRY(bring(c, &in[i], rf_input_gpu(old, i), waits));
+        RF_TRY(bring(c, old, &in[i], rf_input_gpu(old, i), waits));
     if (old->def == &rf_op_export)
         RF_TRY(move_into_arena(c, &in[0]));
     RF_TRY(await_failures(c, old, &spec));
@@ -207,6 +212,9 @@ static rf_status add_node(copier *c, const rf_node *old)
 static rf_status add_all(copier *c)
 {
     const rf_graph *g = c->rw->from;
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (rf_op_def_writes(g->nodes.at[id]->def) && rf_node_gpu(g->nodes.at[id]) != RF_HOST)
+            c->updates[rf_node_gpu(g->nodes.at[id])] = true;
     for (size_t id = 0; id < g->nodes.count; id++)
         RF_TRY(add_node(c, g->nodes.at[id]));
     for (int gpu = 0; gpu < RF_MOST_GPUS; gpu++)

@@ -66,6 +66,8 @@ static bool await_transfer(rf_executor *e, const rf_bound_instruction *bound)
 static bool start_copy(rf_executor *e, const rf_bound_instruction *bound)
 {
     if (!has_failed(e))
+        rf_failure_keep(&e->failure, rf_bound_check_initialized(bound));
+    if (!has_failed(e))
         rf_failure_keep(&e->failure, rf_bound_fit(bound));
     rf_failure_keep(&e->failure, rf_gpu_program_start(e->gpus, bound, has_failed(e)));
     return true;

@@ -258,6 +258,7 @@ static rf_status start_leaving(const rf_gpu_program *p, const card_state *s,
 {
     const rf_kernel_args *args = &copy->args;
     rf_gpu *gpu = s->card->gpu;
+    rf_gpu_stream stream = RF_STREAM_COMPUTE;
     size_t bytes = has_failed ? 0 : rf_tensor_bytes(&args->out[0]);
     if (args->def == &rf_op_export) {
         rf_gpu_reference reference = p->arenas->exported;
@@ -265,12 +266,13 @@ static rf_status start_leaving(const rf_gpu_program *p, const card_state *s,
             (uint64_t)((char *)args->in[0].data - p->arenas->of[0][RF_SPACE_EXPORTED]);
         memcpy(args->out[0].data, &reference, sizeof reference);
     } else if (bytes) {
-        RF_TRY(hand_over(s, RF_STREAM_COMPUTE, RF_STREAM_DOWNLOAD));
-        RF_TRY(rf_gpu_work_transfer(copy->gpu, RF_STREAM_DOWNLOAD, args->out[0].data,
-                                    args->in[0].data, bytes));
-        return gpu->backend->record(gpu, RF_STREAM_DOWNLOAD, copy->gpu->done);
+        if (!copy->shards) { /* a variable is read between two updates, of whichever plans */
+            stream = RF_STREAM_DOWNLOAD;
+            RF_TRY(hand_over(s, RF_STREAM_COMPUTE, stream));
+        }
+        RF_TRY(rf_gpu_work_transfer(copy->gpu, stream, args->out[0].data, args->in[0].data, bytes));
     }
-    return gpu->backend->record(gpu, RF_STREAM_COMPUTE, copy->gpu->done);
+    return gpu->backend->record(gpu, stream, copy->gpu->done);
 }
 
 rf_status rf_gpu_program_start(rf_gpu_program *p, const rf_bound_instruction *copy, bool has_failed)
