@@ -446,6 +446,7 @@ static rf_status restore_from(rf_saver *saver, const rf_checkpoint *checkpoint)
     rf_segment_chain_drop(&saver->chain);
     RF_TRY(rf_path_absolute(NULL, checkpoint->path, &absolute));
     RF_TRY(run_on_path(saver, absolute.text, request, &own->restore, 1, NULL));
+    RF_TRY(rf_session_free_gpu_memory(saver->session));
     saver->first_unknown = RF_MIN(contents->step, INT64_MAX - 1) + 1;
     return request.weights_only
                ? RF_OK

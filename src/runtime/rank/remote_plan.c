@@ -115,7 +115,8 @@ static void retire(rf_remote_plan *d)
     if (d->state != ACTIVE)
         return;
     d->state = DRAINING;
-    d->abandoned = d->stuck || !remotes_are_idle(d);
+    /* What comes next may need its memory on the GPUs. */
+    d->abandoned = d->stuck || !remotes_are_idle(d) || d->engine->gpus.each;
     atomic_fetch_add(&d->engine->n_abandoned, d->abandoned);
     if (d->stuck) {
         rf_executor_cancel(d->executor);

@@ -21,4 +21,8 @@ rf_status rf_session_run_pipelined(rf_session *session, const rf_pipeline *pipel
                                    const rf_feed *feeds, size_t n_feeds, const rf_value *fetches,
                                    size_t n_fetches, rf_tensor *results);
 
+/* After rf_session_prepare(): gives that plan the memory for loading its input ahead, which it
+ * would otherwise take in its first such run. */
+rf_status rf_session_prepare_pipeline(rf_session *session, size_t n_inputs);
+
 #endif

@@ -1,6 +1,7 @@
 /* A session's plans: finding the one for a run, or compiling it. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "ops/basic.h"
 #include "runtime/session/session.h"
 
@@ -172,6 +173,16 @@ void rf_session_drop_plan(rf_cached_plan **link)
     rf_pool_release(&p->pool);
     free(p->sources.at);
     free(p);
+}
+
+rf_status rf_session_free_gpu_memory(rf_session *s)
+{
+    if (!s->target.gpus)
+        return RF_OK;
+    while (s->plans)
+        rf_session_drop_plan(&s->plans);
+    rf_gpu_arenas_release(&s->gpu_arenas);
+    return rf_engine_settle(s->engine, RF_NEVER);
 }
 
 /* `supplied` says that the sources have added their feeds already. */

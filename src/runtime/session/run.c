@@ -58,6 +58,11 @@ static rf_status create_prefetches(rf_cached_plan *p, size_t n_inputs)
     return RF_OK;
 }
 
+rf_status rf_session_prepare_pipeline(rf_session *s, size_t n_inputs)
+{
+    return s->plans->plan.awaited.node ? RF_OK : create_prefetches(s->plans, n_inputs);
+}
+
 /* Input of another shape, such as a short last batch, is for another plan. */
 static void prefetch(void *context)
 {

@@ -29,6 +29,9 @@ rf_status rf_session_shards(rf_session *session, const rf_value *variables, size
 /* A session for another graph that shares this one's variables, and may run on another thread. */
 rf_status rf_session_create_sibling(rf_session *session, rf_graph *g, rf_session **out);
 
+/* In a job with GPUs, drops the session's plans, and with them the results of its last run. */
+rf_status rf_session_free_gpu_memory(rf_session *session);
+
 /* Whether another thread may run a sibling; not if the program's MPI forbids it. */
 bool rf_session_allows_threads(const rf_session *session);
 

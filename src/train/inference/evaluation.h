@@ -13,6 +13,9 @@ typedef struct rf_evaluate_options {
 
 rf_status rf_evaluate(rf_worker *worker, const rf_evaluate_options *options, rf_totals *out);
 
+/* Compiles the plans for that, and runs none. It replaces the examples that are loaded. */
+rf_status rf_evaluation_prepare(rf_worker *worker, bool alone);
+
 /* False if any worker was stopped. */
 bool rf_evaluation_is_whole(const rf_job *job, const rf_totals *totals);
 

@@ -8,8 +8,6 @@
 #define REMEDY \
     "spread the variables over more servers and hosts, or make the model or the batch smaller"
 
-#define GPU_REMEDY "make the batch smaller, use more GPUs, or move variables to servers with --ps"
-
 typedef struct {
     const rf_cluster *cluster;
     const rf_rank_memory *memory;
@@ -93,13 +91,13 @@ static rf_status check_card(const survey *s, int worker)
     const rf_card_facts *card = rf_cluster_card(s->cluster, worker);
     if (variables + buffers <= card->free_bytes)
         return RF_OK;
-    return rf_error(RF_ERR_MEMORY,
-                    "the model is too big for GPU %d (%s) on %s: its %d worker%s at least %s (%zu "
-                    "bytes), of which %s are variables, but it has only %s free; " GPU_REMEDY,
-                    card->index, card->info.name, rf_cluster_host(s->cluster, worker), sharing,
-                    sharing == 1 ? " needs" : "s need", rf_bytes_text(variables + buffers).text,
-                    variables + buffers, rf_bytes_text(variables).text,
-                    rf_bytes_text(card->free_bytes).text);
+    return rf_error(
+        RF_ERR_MEMORY,
+        "the model is too big for GPU %d (%s) on %s: its %d worker%s at least %s (%zu "
+        "bytes), of which %s are variables, but it has only %s free; " RF_GPU_MEMORY_REMEDY,
+        card->index, card->info.name, rf_cluster_host(s->cluster, worker), sharing,
+        sharing == 1 ? " needs" : "s need", rf_bytes_text(variables + buffers).text,
+        variables + buffers, rf_bytes_text(variables).text, rf_bytes_text(card->free_bytes).text);
 }
 
 static rf_status check_hosts(const survey *s)

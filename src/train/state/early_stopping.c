@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "checkpoint/latest.h"
+#include "runtime/session/shards.h"
 #include "train/config/logging.h"
 #include "train/state/trained_model.h"
 
@@ -77,6 +78,7 @@ rf_status rf_early_stopping_restore(const rf_early_stopping *e, const rf_worker 
     if (!e->is_quiet)
         rf_report("restoring the weights of epoch %" PRId64 ", step %" PRId64, e->best.epoch,
                   e->best.step);
+    RF_TRY(rf_session_free_gpu_memory(worker->session)); /* for the weights to pass through */
     return rf_restore_variables(worker->session, rf_job_variables(&worker->job),
                                 worker->job.n_model_variables, path.text);
 }

@@ -114,3 +114,29 @@ def test_a_card_that_fails_in_mid_run_ends_the_job_and_loses_no_checkpoint():
     assert checkpoint_steps()
     train(flags)
     assert_same_bits(weights(), want)
+
+
+@simulated
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_job_that_takes_its_first_step_has_the_memory_to_finish(workers):
+    """Later come a short batch, an evaluation, histograms, a save, and on resuming a restore."""
+    write_mlp(features=200, units=300)
+
+    def run(memory, epochs):
+        flags = f"{ON_GPU} --workers {workers} train.batch_size=23 train.epochs={epochs}"
+        return train(flags, env={"RANKFLOW_SIM": f"memory={memory}"}, status=None)
+
+    too_little, enough = 200_000, 6_000_000
+    while enough > too_little * 1.1:
+        memory = round((too_little * enough) ** 0.5)
+        shutil.rmtree(RUN, ignore_errors=True)
+        result = run(memory, 2)
+        if result.returncode == 0:
+            enough = memory
+            continue
+        too_little = memory
+        assert result.returncode == 2, result.stderr
+        assert_one_message(result, " bytes)")
+    shutil.rmtree(RUN, ignore_errors=True)
+    for epochs in (1, 2):
+        assert run(enough, epochs).returncode == 0
