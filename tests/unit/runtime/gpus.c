@@ -142,6 +142,43 @@ START_TEST(a_fault_stops_updates_and_leaves_the_session_usable)
 }
 END_TEST
 
+/* 1 + 2^-12 is 1 in both dtypes. */
+START_TEST(halves_stay_on_the_host_while_their_arithmetic_does_not)
+{
+    rf_dtype half = _i ? RF_FLOAT16 : RF_BFLOAT16;
+    rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT));
+    rf_value kept = rf_variable(NULL, "kept", rf_ones(NULL, half, RF_SHAPE(COUNT)));
+    rf_value sum = rf_assign(NULL, kept, rf_add(NULL, kept, rf_cast(NULL, x, half)));
+    rf_session *session = open_with("", false);
+    ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(NULL), NULL));
+    for (int run = 1; run <= 3; run++) {
+        rf_tensor got;
+        ASSERT_OK(run_on(session, x, 0x1p-12F, sum, &got));
+        ck_assert_int_eq(got.dtype, half);
+        ck_assert_double_eq(rf_tensor_at(&got, 0), 1);
+        ck_assert_double_eq(rf_tensor_at(&got, 7), 1 + 7 * run);
+    }
+    ck_assert_int_eq(count_instructions(session, RF_START, &rf_op_download), 1);
+    rf_session_destroy(session);
+}
+END_TEST
+
+START_TEST(a_variable_is_read_without_room_for_a_copy_but_not_before_it_is_set)
+{
+    rf_value total = rf_variable(NULL, "total", rf_ones(NULL, RF_FLOAT32, RF_SHAPE(COUNT)));
+    rf_session *session = open_with("", false);
+    rf_tensor got;
+    ASSERT_FAILS(rf_session_eval(session, total, &got), RF_ERR_STATE, "is not initialised");
+    ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(NULL), NULL));
+    ASSERT_OK(rf_session_eval(session, total, &got));
+    ck_assert_double_eq(rf_tensor_at(&got, COUNT - 1), 1);
+    const rf_program *program = &rf_remote_plan_executor(session->plans->remote)->program;
+    ck_assert_int_eq(count_instructions(session, RF_START, &rf_op_download), 1);
+    ck_assert_uint_eq(program->arena_bytes[0][RF_SPACE_GPU], 0);
+    rf_session_destroy(session);
+}
+END_TEST
+
 START_TEST(a_gpu_that_is_not_there_is_refused_or_replaced)
 {
     rf_value x = rf_placeholder(NULL, "x", RF_FLOAT32, RF_SHAPE(COUNT)), y = RF_NONE;
@@ -261,6 +298,8 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_step_waits_once_and_is_replayed);
     tcase_add_loop_test(cases, input_goes_ahead_whatever_comes_between, 0, 2);
     tcase_add_test(cases, a_fault_stops_updates_and_leaves_the_session_usable);
+    tcase_add_loop_test(cases, halves_stay_on_the_host_while_their_arithmetic_does_not, 0, 2);
+    tcase_add_test(cases, a_variable_is_read_without_room_for_a_copy_but_not_before_it_is_set);
     tcase_add_test(cases, a_gpu_that_is_not_there_is_refused_or_replaced);
     tcase_add_test(cases, failures_of_a_card_are_named);
     tcase_add_test(cases, check_numerics_names_a_node_on_a_gpu);
