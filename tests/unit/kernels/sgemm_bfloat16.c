@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/packed.h"
 #include "kernels/cpu/gemm/sgemm_bfloat16.h"
 #include "support/avx512.h"
 #include "support/test.h"
@@ -45,9 +46,10 @@ static void assert_product(const rf_sgemm *p, const float *before)
             sum += term;
             size += fabs(term);
         }
-        if (!(fabs(p->c.data[at] - sum) <= 4 * FLT_EPSILON * size))
+        float got = *rf_matrix_from(p->c, at / p->n, at % p->n).data;
+        if (!(fabs(got - sum) <= 4 * FLT_EPSILON * size))
             ck_abort_msg("%zu x %zu x %zu: element %zu is %.9g, expected %.9g", p->m, p->n, p->k,
-                         at, p->c.data[at], sum);
+                         at, got, sum);
     }
 }
 
@@ -69,12 +71,51 @@ START_TEST(factors_are_rounded_and_sums_are_not)
         float *before = random_matrix(m, n, false, &(uint64_t){ 1 }).data;
         p.c = random_matrix(m, n, false, &(uint64_t){ 1 });
         if (_i & 8)
-            multiply(&p);
+            multiply(&p, NULL);
         else
             rf_gemm_parts(RF_FLOAT32, RF_PRECISION_BFLOAT16, m, n, k, part_of(p.a, transposes_a),
                           part_of(p.b, transposes_b), part_of(p.c, false), p.adds);
         assert_product(&p, before);
         free(p.a.data), free(p.b.data), free(p.c.data), free(before);
+    }
+}
+END_TEST
+
+START_TEST(packing_beforehand_changes_no_bit)
+{
+    uint64_t random = 2;
+    for (int s = 0; s < LENGTH(sizes); s++) {
+        size_t m = sizes[s][0], n = sizes[s][1], k = sizes[s][2];
+        rf_sgemm p = { m, n, k, .a = random_matrix(m, k, false, &random) };
+        p.b = random_matrix(k, n, _i, &random);
+        p.c = random_matrix(m, n, false, &random);
+        multiply(&p, NULL);
+        float *want = p.c.data;
+        p.c = random_matrix(m, n, false, &random);
+        void *packed = aligned_alloc(RF_ALIGNMENT, packed_bytes(&p));
+        pack(&p, packed);
+        multiply(&p, packed);
+        ck_assert_mem_eq(p.c.data, want, m * n * sizeof *want);
+        free(p.a.data), free(p.b.data), free(p.c.data), free(want), free(packed);
+    }
+}
+END_TEST
+
+/* As a recurrent layer has them, with room between the rows. */
+START_TEST(products_with_one_matrix_are_rounded)
+{
+    uint64_t random = 4;
+    for (int s = 0; s < LENGTH(sizes); s++) {
+        size_t m = sizes[s][0], n = sizes[s][1], k = sizes[s][2];
+        rf_sgemm p = { m, n, k, .b = random_matrix(k, n, _i, &random) };
+        rf_packed b = { RF_FLOAT32, k, n, p.b.data, _i, NULL, RF_PRECISION_BFLOAT16 };
+        b.panels = aligned_alloc(RF_ALIGNMENT, rf_align(rf_packed_bytes(&b)));
+        p.a = random_matrix(m, rf_packed_stride(&b, k), false, &random);
+        p.c = random_matrix(m, rf_packed_stride(&b, n), false, &random);
+        rf_packed_fill(&b, 2);
+        rf_packed_multiply(&b, m, p.a.data, p.c.data);
+        assert_product(&p, NULL);
+        free(p.a.data), free(p.b.data), free(p.c.data), free(b.panels);
     }
 }
 END_TEST
@@ -105,5 +146,7 @@ END_TEST
 void test_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, factors_are_rounded_and_sums_are_not, 0, 16);
+    tcase_add_loop_test(cases, packing_beforehand_changes_no_bit, 0, 2);
+    tcase_add_loop_test(cases, products_with_one_matrix_are_rounded, 0, 2);
     tcase_add_loop_test(cases, threads_change_no_bit, 0, 4);
 }

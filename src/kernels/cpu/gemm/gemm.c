@@ -142,7 +142,7 @@ static void multiply_with_own(const rf_gemm *gemm, const tile *t)
 static void multiply_in_bfloat16(const rf_gemm *gemm, const tile *t)
 {
     const rf_sgemm product = sgemm_of(gemm, t);
-    rf_bfloat16_product_here()(&product);
+    rf_bfloat16_product_here()->multiply(&product, NULL);
 }
 
 static void clear_tile(const rf_gemm *gemm, const tile *t)

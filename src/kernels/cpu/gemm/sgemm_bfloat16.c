@@ -6,13 +6,14 @@
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512bf16")))
 #include "kernels/cpu/gemm/sgemm_bfloat16_blocks.h"
 
-rf_bfloat16_product *rf_bfloat16_product_here(void)
+const rf_bfloat16_product *rf_bfloat16_product_here(void)
 {
+    static const rf_bfloat16_product kernel = { multiply, packed_bytes, pack };
     bool is_here = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512bf16");
-    return is_here ? multiply : NULL;
+    return is_here ? &kernel : NULL;
 }
 #else
-rf_bfloat16_product *rf_bfloat16_product_here(void)
+const rf_bfloat16_product *rf_bfloat16_product_here(void)
 {
     return NULL;
 }

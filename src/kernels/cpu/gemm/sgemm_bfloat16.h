@@ -8,10 +8,16 @@
 
 #include "kernels/cpu/gemm/sgemm.h"
 
-typedef void rf_bfloat16_product(const rf_sgemm *product);
+typedef struct rf_bfloat16_product {
+    /* On the calling thread, with 140 KiB of its stack. The rows of c must be contiguous. `packed`
+     * is NULL, or what pack() made of b. The bits are the same. */
+    void (*multiply)(const rf_sgemm *product, const void *packed);
+    /* For many products with one b. These read only b, k and n, and `packed` is aligned. */
+    size_t (*packed_bytes)(const rf_sgemm *product);
+    void (*pack)(const rf_sgemm *product, void *packed);
+} rf_bfloat16_product;
 
-/* NULL on other CPUs. It runs on the calling thread, with 140 KiB of its stack. The rows of c must
- * be contiguous. */
-rf_bfloat16_product *rf_bfloat16_product_here(void);
+/* NULL on other CPUs. */
+const rf_bfloat16_product *rf_bfloat16_product_here(void);
 
 #endif

@@ -75,9 +75,9 @@ INLINE void transpose(__m512i rows[LANES])
 }
 
 /* Where the pair p of column j goes. */
-INLINE uint32_t *in_panel(uint32_t *panel, size_t p, size_t j)
+INLINE size_t in_panel(size_t p, size_t j)
 {
-    return panel + (j / WIDTH * PAIRS + p) * WIDTH + j % WIDTH;
+    return (j / WIDTH * PAIRS + p) * WIDTH + j % WIDTH;
 }
 
 TARGET static void pack_panel(uint32_t *panel, rf_submatrix b)
@@ -86,7 +86,7 @@ TARGET static void pack_panel(uint32_t *panel, rf_submatrix b)
     if (b.at.across == 1) {
         for (size_t p = 0; p < b.rows; p += 2)
             for (size_t j = 0; j < padded; j += LANES)
-                _mm512_store_si512(in_panel(panel, p / 2, j),
+                _mm512_store_si512(panel + in_panel(p / 2, j),
                                    pairs_across(b.at.data + p * b.at.down + j, b.at.down,
                                                 p + 1 < b.rows, lanes_within(j, b.columns)));
         return;
@@ -100,7 +100,7 @@ TARGET static void pack_panel(uint32_t *panel, rf_submatrix b)
                                 : _mm512_setzero_si512();
             transpose(square);
             for (size_t i = 0; i < LANES; i++)
-                _mm512_store_si512(in_panel(panel, p / 2 + i, j), square[i]);
+                _mm512_store_si512(panel + in_panel(p / 2 + i, j), square[i]);
         }
     }
 }
@@ -137,8 +137,7 @@ INLINE void look_ahead(rf_lookahead *ahead)
 }
 
 typedef struct {
-    const uint32_t *strip;
-    uint32_t *panel;
+    const uint32_t *strip, *panel;
     size_t pairs;
     rf_submatrix c; /* of up to STRIP rows */
     bool adds;
@@ -148,7 +147,7 @@ typedef struct {
 INLINE void multiply_tile(const packed_product *p, size_t top, size_t left, size_t down,
                           size_t across, rf_lookahead *ahead)
 {
-    const uint32_t *a = p->strip + top * down, *b = in_panel(p->panel, 0, left);
+    const uint32_t *a = p->strip + top * down, *b = p->panel + in_panel(0, left);
     const rf_matrix c = rf_matrix_from(p->c.at, top, left);
     __m512 sums[ROWS][2];
     RF_UNROLLED
@@ -207,28 +206,64 @@ static rf_submatrix block_of(rf_submatrix x, size_t top, size_t left, size_t row
                            RF_MIN(columns, x.columns - left) };
 }
 
-static void multiply(const rf_sgemm *p)
+/* The blocks of b, in the order of their use: down each run of `width` columns in turn. */
+typedef struct {
+    rf_submatrix b;
+    size_t depth, width, down, count;
+    size_t panel_pairs;
+} blocking;
+
+static blocking blocking_of(const rf_sgemm *p)
 {
-    _Alignas(RF_ALIGNMENT) uint32_t panel[PAIRS * COLUMNS], strip[STRIP * PAIRS];
-    const rf_submatrix a = { p->a, p->m, p->k }, b = { p->b, p->k, p->n }, c = { p->c, p->m, p->n };
     size_t depth = rf_even_part(p->k, DEPTH, 2 * LANES), width = rf_even_part(p->n, COLUMNS, WIDTH);
+    size_t down = (p->k + depth - 1) / depth, across = (p->n + width - 1) / width;
+    return (blocking){ { p->b, p->k, p->n }, depth, width, down, down * across, PAIRS * width };
+}
+
+static rf_submatrix block_at(const blocking *x, size_t index)
+{
+    return block_of(x->b, index % x->down * x->depth, index / x->down * x->width, x->depth,
+                    x->width);
+}
+
+static size_t packed_bytes(const rf_sgemm *p)
+{
+    const blocking x = blocking_of(p);
+    return x.count * x.panel_pairs * sizeof(uint32_t);
+}
+
+static void pack(const rf_sgemm *p, void *packed)
+{
+    const blocking x = blocking_of(p);
+    for (size_t index = 0; index < x.count; index++)
+        pack_panel((uint32_t *)packed + index * x.panel_pairs, block_at(&x, index));
+}
+
+static void multiply(const rf_sgemm *p, const void *packed)
+{
+    _Alignas(RF_ALIGNMENT) uint32_t own_panel[PAIRS * COLUMNS], strip[STRIP * PAIRS];
+    const rf_submatrix a = { p->a, p->m, p->k }, c = { p->c, p->m, p->n };
+    const blocking x = blocking_of(p);
     rf_float_mode mode = rf_flush_denormals();
-    for (size_t j = 0; j < p->n; j += width) {
-        for (size_t k = 0; k < p->k; k += depth) {
-            rf_submatrix block = block_of(b, k, j, depth, width);
-            pack_panel(panel, block);
-            bool is_last = k + depth >= p->k;
-            rf_lookahead next_block = rf_lookahead_of(
-                block_of(b, is_last ? 0 : k + depth, is_last ? j + width : j, depth, width));
-            for (size_t i = 0; i < p->m; i += STRIP) {
-                pack_strip(strip, block_of(a, i, k, STRIP, depth));
-                rf_lookahead next_strip = rf_lookahead_of(block_of(a, i + STRIP, k, STRIP, depth));
-                const packed_product packed = { strip, panel, (block.rows + 1) / 2,
-                                                block_of(c, i, j, STRIP, width), p->adds || k > 0 };
-                /* A panel has as many lines as the last two strips can ask for. */
-                multiply_strip(&packed, p->a.across == 1,
-                               i + 2 * STRIP >= p->m ? &next_block : &next_strip);
-            }
+    for (size_t index = 0; index < x.count; index++) {
+        size_t k = index % x.down * x.depth, j = index / x.down * x.width;
+        const rf_submatrix block = block_at(&x, index);
+        const uint32_t *panel = own_panel;
+        rf_lookahead next_block = { 0 };
+        if (packed) {
+            panel = (const uint32_t *)packed + index * x.panel_pairs;
+        } else {
+            pack_panel(own_panel, block);
+            next_block = rf_lookahead_of(block_at(&x, index + 1));
+        }
+        for (size_t i = 0; i < p->m; i += STRIP) {
+            pack_strip(strip, block_of(a, i, k, STRIP, x.depth));
+            rf_lookahead next_strip = rf_lookahead_of(block_of(a, i + STRIP, k, STRIP, x.depth));
+            const packed_product part = { strip, panel, (block.rows + 1) / 2,
+                                          block_of(c, i, j, STRIP, x.width), p->adds || k > 0 };
+            /* A panel has as many lines as the last two strips can ask for. */
+            multiply_strip(&part, p->a.across == 1,
+                           i + 2 * STRIP >= p->m ? &next_block : &next_strip);
         }
     }
     rf_float_mode_set(mode);

@@ -24,6 +24,7 @@ RF_MATH float tanh_float(float x)
 #define CELL RF_MATH
 #define SIGMOID RF_LOGISTIC
 #define TANH(x) _Generic((x), float : tanh_float, double : tanh)(x)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): j is declared */
 #define EACH_UNIT(j, first, end) _Pragma("omp simd") for (size_t j = (first); j < (end); j++)
 
 #define NAMED(name) name##_float
