@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import struct
 import sys
 from pathlib import Path
@@ -45,6 +46,21 @@ def npz():
     return [saved(save, y=ARRAYS[0], x=array) for save in savers for array in ARRAYS[::4]]
 
 
+def safetensors():
+    def file(dtype, size, shape):
+        end = size * int(np.prod(shape))
+        header = {
+            "__metadata__": {"format": "pt"},
+            "a/kernel": {"dtype": dtype, "shape": shape, "data_offsets": [0, end]},
+            "b": {"dtype": "F32", "shape": [], "data_offsets": [end, end + 4]},
+        }
+        text = json.dumps(header).encode()
+        return struct.pack("<Q", len(text)) + text + bytes(range(end + 4))
+
+    sizes = {"F64": 8, "F32": 4, "F16": 2, "BF16": 2, "C64": 8, "U64": 8, "I16": 2, "BOOL": 1}
+    return [file(*kind, shape) for kind in sizes.items() for shape in ([3, 2], [0, 2])]
+
+
 def csv():
     tables = [
         "a,b,c,d\n1.5,-2e3,cat,4\n0.25,7,dog,5\n",
@@ -77,7 +93,7 @@ def graph():
     return [path.read_bytes() for path in files if path.stat().st_size < 1 << 16]
 
 
-for make in (checkpoint, config, csv, graph, idx, npy, npz):
+for make in (checkpoint, config, csv, graph, idx, npy, npz, safetensors):
     folder = Path(sys.argv[1]) / make.__name__
     folder.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(make()):
