@@ -4,6 +4,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -29,7 +30,7 @@ static const stored_type stored_types[] = {
 
 typedef struct {
     const stored_type *type;
-    uint64_t offset; /* in the file */
+    uint64_t offset, end; /* in the file */
 } place;
 
 struct rf_safetensors {
@@ -127,6 +128,36 @@ static rf_status read_entry(const rf_safetensors *file, json_t *entry, rf_tensor
     if ((uint64_t)end > file->size - file->data_start)
         return rf_error(RF_ERR_FORMAT, "the file is cut short, at %" PRIu64 " bytes", file->size);
     at->offset = file->data_start + (uint64_t)first;
+    at->end = file->data_start + (uint64_t)end;
+    return RF_OK;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    const place *x = a, *y = b;
+    if (x->offset != y->offset)
+        return x->offset < y->offset ? -1 : 1;
+    return (x->end > y->end) - (x->end < y->end);
+}
+
+/* The format has no checksum. But its tensors must fill the file exactly, which shows up one whose
+ * line ends were converted, or whose download was resumed at the wrong place. */
+static rf_status check_filled(const rf_safetensors *file, size_t count, rf_pool *pool)
+{
+    place *sorted = rf_pool_alloc(pool, count, sizeof *sorted);
+    if (!sorted)
+        return RF_ERR_MEMORY;
+    memcpy(sorted, file->places, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_places);
+    uint64_t end = file->data_start;
+    for (size_t i = 0; i < count; end = sorted[i++].end)
+        if (sorted[i].offset != end)
+            return rf_error(RF_ERR_FORMAT, "%s is damaged: its tensors overlap or leave a gap",
+                            file->path);
+    if (end != file->size)
+        return rf_error(RF_ERR_FORMAT,
+                        "%s is damaged: it has %" PRIu64 " bytes, but its tensors end at %" PRIu64,
+                        file->path, file->size, end);
     return RF_OK;
 }
 
@@ -149,7 +180,7 @@ static rf_status list_tensors(rf_safetensors *file, json_t *header, rf_pool *poo
         if (status != RF_OK)
             return rf_error_wrap(status, "%s: tensor \"%s\"", file->path, tensor->name);
     }
-    return RF_OK;
+    return check_filled(file, out->n_tensors, pool);
 }
 
 rf_status rf_safetensors_open(const char *path, rf_pool *pool, rf_safetensors **out,

@@ -100,7 +100,7 @@ static void print_text(FILE *stream, const char *path, const rf_contents *conten
                 " nodes\n",
                 kind_of(contents), contents->step, contents->version, contents->graph_nodes);
     else
-        fputs("\n  weights in a plain HDF5 file\n", stream);
+        fputs("\n  weights alone, with no step or graph\n", stream);
     print_tensors(stream, contents, false, "Variables");
     print_tensors(stream, contents, true, "Optimizer state");
     print_notes(stream, contents);

@@ -57,6 +57,7 @@ def test_each_float_arrives_exactly(job, layout):
 
 def test_float64_is_narrowed_if_it_fits(job):
     values, header, data = job
+    header["replaced"] = dict(header["out/kernel"])
     header["out/kernel"] |= {"dtype": "F64", "data_offsets": [len(data), len(data) + 96]}
     kernel = values["out/kernel"].astype("<f8")
     Path("start.safetensors").write_bytes(file_of(header, data + (kernel * 1e300).tobytes()))
@@ -68,7 +69,8 @@ def test_float64_is_narrowed_if_it_fits(job):
 
 def test_inspect_knows_one_by_its_content(job):
     Path("blob").write_bytes(file_of(*job[1:]))
-    assert "table/embeddings" in rankflow("inspect", "blob").stdout
+    listing = rankflow("inspect", "blob").stdout
+    assert "table/embeddings" in listing and "plain HDF5" not in listing
 
 
 def changed(**keys):
@@ -93,6 +95,8 @@ def changed(**keys):
         (changed(shape=[4]), "do not fit F32 [4]"),
         (changed(shape=[-1]), "something other than sizes"),
         (changed(shape=[2**62, 2**62]), '"out/bias"'),
+        (changed(data_offsets=[1, 13]), "its tensors overlap or leave a gap"),
+        (lambda header, data: file_of(header, b"\r" + data), "its tensors end at"),
         (changed(data_offsets=[0]), "two data_offsets"),
     ],
 )
