@@ -156,6 +156,7 @@ static void avg_pool_grad_gradient(rf_graph *g, const rf_grad_args *args)
     };                                                                               \
     RF_REGISTER_OP(def)
 
+/* clang-format off */
 POOLING(rf_op_max_pool, RF_POOL_MAX, max_attr_defs, 0x1, .name = "MaxPool", .symbol = "max_pool",
         .inputs = { { "input", "T", RF_REALS, 0 } }, .gradient = max_pool_gradient)
 POOLING(rf_op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, 0x7, .name = "MaxPoolGrad",
@@ -163,16 +164,15 @@ POOLING(rf_op_max_pool_grad, RF_POOL_MAX_GRAD, max_attr_defs, 0x7, .name = "MaxP
         .inputs = { { "orig_input", "T", RF_REALS, 0 },
                     { "orig_output", "T", RF_REALS, 0 },
                     { "grad", "T", RF_REALS, 0 } })
-static POOLING(
-    op_avg_pool, RF_POOL_AVG, avg_attr_defs, 0x1, .name = "AvgPool", .symbol = "avg_pool",
-    .inputs = { { "value", "T", RF_FLOATS, 0 } },
-    .gradient = avg_pool_gradient) static POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs,
-                                                  0x2, .name = "AvgPoolGrad",
-                                                  .symbol = "avg_pool_grad",
-                                                  .inputs = { { "orig_input_shape", NULL,
-                                                                RF_ONLY(RF_INT32), RF_INPUT_CONST },
-                                                              { "grad", "T", RF_FLOATS, 0 } },
-                                                  .gradient = avg_pool_grad_gradient)
+static POOLING(op_avg_pool, RF_POOL_AVG, avg_attr_defs, 0x1, .name = "AvgPool",
+               .symbol = "avg_pool", .inputs = { { "value", "T", RF_FLOATS, 0 } },
+               .gradient = avg_pool_gradient)
+static POOLING(op_avg_pool_grad, RF_POOL_AVG_GRAD, avg_attr_defs, 0x2, .name = "AvgPoolGrad",
+               .symbol = "avg_pool_grad",
+               .inputs = { { "orig_input_shape", NULL, RF_ONLY(RF_INT32), RF_INPUT_CONST },
+                           { "grad", "T", RF_FLOATS, 0 } },
+               .gradient = avg_pool_grad_gradient)
+    /* clang-format on */
 
     rf_value rf_max_pool(rf_graph *g, rf_value images, int64_t height, int64_t width,
                          const rf_window_options *options)

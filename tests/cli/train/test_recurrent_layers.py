@@ -89,6 +89,12 @@ def test_servers_threads_and_a_resume_change_no_bit():
     assert_same_bits(weights(), want)
 
 
+def test_threads_change_no_bit_in_bfloat16():
+    write_job(SEQUENCES)
+    want = trained("--precision bfloat16 --threads 1")
+    assert_same_bits(trained("--precision bfloat16 --threads 3"), want)
+
+
 @pytest.mark.gpu
 def test_a_gpu_trains_as_a_cpu_does():
     write_job(BOTH)
