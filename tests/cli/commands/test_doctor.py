@@ -195,10 +195,17 @@ def test_ranks_that_share_too_small_a_quota():
     assert "1.5 cores for 2 ranks" in found["cpu-quota"]["problem"]
 
 
+def test_a_worker_that_does_not_see_another_s_card():
+    ranks = [(f"RANKFLOW_SIM=gpus={count}", RANKFLOW) for count in (1, 2)]
+    found = doctor_on(*ranks, flags=["--device=sim"])
+    assert {id: found[id]["ranks"] for id in found if "gpu" in id} == {"gpu-hidden": [0]}
+
+
 def test_every_problem_is_documented_and_tested():
     source = (ROOT / "src/tools/doctor/doctor.c").read_text()
     ids = set(re.findall(r'note\w*\(d, [^,]+, "([\w-]+)"', source))
-    tests = Path(__file__).read_text() + (ROOT / "tests/unit/tools/bench.c").read_text()
+    files = (__file__, "tests/cli/gpu/test_gpu_commands.py", "tests/unit/tools/doctor.c")
+    tests = "".join((ROOT / file).read_text() for file in files)
     assert len(ids) > 10
     for name in ids:
         assert f'"{name}"' in tests

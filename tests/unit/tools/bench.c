@@ -1,8 +1,5 @@
 /* The benchmarks' arithmetic and verdicts, on figures that are made up so the answers are known. */
-#include <mpi.h>
-
 #include "support/test.h"
-#include "tools/doctor/doctor.h"
 #include "tools/netbench/links.h"
 #include "tools/netbench/payload.h"
 
@@ -96,39 +93,10 @@ START_TEST(slow_links_and_hosts_are_named)
 }
 END_TEST
 
-/* A healthy host of 4 cores with 2 threads each, whose rank is bound to one thread of each. */
-static rf_diagnosis healthy(void)
-{
-    rf_machine *m = calloc(1, sizeof *m);
-    ck_assert_ptr_nonnull(m);
-    m->mpi_thread_level = MPI_THREAD_SERIALIZED;
-    m->shared_memory = m->free_shared_memory = m->locked_memory = RF_UNLIMITED;
-    m->threads_per_core = 2;
-    for (size_t thread = 0; thread < 8; thread++) {
-        CPU_SET(thread, &m->usable_cores);
-        CPU_SET(thread / 2, &m->cores);
-    }
-    return (rf_diagnosis){ .machines = { m, 1 } };
-}
-
-START_TEST(a_build_without_verbs_is_a_problem_only_beside_an_adapter)
-{
-    rf_diagnosis diagnosis = healthy();
-    ASSERT_OK(rf_diagnose(&diagnosis));
-    ck_assert_uint_eq(diagnosis.problems.count, 0);
-    diagnosis.machines.at->kernel_rdma_device[0] = 'x';
-    ASSERT_OK(rf_diagnose(&diagnosis));
-    ck_assert_uint_eq(diagnosis.problems.count, 1);
-    ck_assert_str_eq(diagnosis.problems.at->id, "no-verbs");
-    rf_diagnosis_release(&diagnosis);
-}
-END_TEST
-
 void test_cases(TCase *cases)
 {
     tcase_add_test(cases, percentiles_are_samples);
     tcase_add_loop_test(cases, a_measurement_lasts_about_its_duration, 0, 4);
     tcase_add_loop_test(cases, any_wrong_byte_is_found, 1, 26);
     tcase_add_loop_test(cases, slow_links_and_hosts_are_named, 0, LENGTH(fabrics));
-    tcase_add_test(cases, a_build_without_verbs_is_a_problem_only_beside_an_adapter);
 }
