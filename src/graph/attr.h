@@ -21,7 +21,7 @@ typedef enum rf_attr_kind {
     RF_KIND_TYPES, /* in `ints` */
 } rf_attr_kind;
 
-typedef struct rf_bulk rf_bulk;
+typedef struct rf_shared_constant rf_shared_constant;
 
 /* Lists of attributes end with a NULL name. Names that start with "_rf_" are our own. */
 typedef struct rf_attr {
@@ -37,7 +37,7 @@ typedef struct rf_attr {
         rf_tensor tensor;
         rf_int_list ints;
     } as;
-    rf_bulk *bulk; /* holds the tensor's elements, if graphs share them: see bulk.h */
+    rf_shared_constant *shared; /* holds the tensor's elements, if graphs share them */
 } rf_attr;
 
 /* clang-format off */

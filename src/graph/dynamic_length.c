@@ -14,7 +14,7 @@ static bool takes_any_length(const rf_op_def *def)
            (def->flags & (RF_OP_ELEMENTWISE | RF_OP_SHAPE_ONLY) && !rf_op_def_has_effect(def));
 }
 
-const rf_edge *rf_node_varying_input(const rf_node *node)
+static const rf_edge *first_varying_input(const rf_node *node)
 {
     for (size_t i = 0; i < node->n_in; i++)
         if (rf_edge_varies(node->in[i]))
@@ -56,7 +56,7 @@ static rf_status bound_output(rf_node *node, size_t index, const rf_tensor *in, 
 
 rf_status rf_node_bound_outputs(rf_graph *g, rf_node *node, const rf_tensor *in)
 {
-    const rf_edge *varying = rf_node_varying_input(node);
+    const rf_edge *varying = first_varying_input(node);
     if (!varying && !rf_attrs_int(node->attrs, RF_BOUNDED_ATTR, 0))
         return RF_OK;
     if (varying && !takes_any_length(node->def))

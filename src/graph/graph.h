@@ -121,7 +121,7 @@ struct rf_graph {
     rf_map collections; /* name -> rf_collection */
     rf_map left_out;    /* name of a node that an import could not add -> why */
     RF_VECTOR(rf_source *) sources;
-    RF_VECTOR(rf_bulk *) bulks;
+    RF_VECTOR(rf_shared_constant *) shared_constants;
     rf_scope scope;
     RF_VECTOR(rf_scope) outer_scopes;
     rf_failure failure;
@@ -156,9 +156,6 @@ static inline bool rf_edge_varies(rf_edge edge)
 {
     return edge.node->varies && edge.node->varies[edge.index];
 }
-
-/* The first such input, or NULL. */
-const rf_edge *rf_node_varying_input(const rf_node *node);
 
 /* Sets `varies` and the bounds of a new node, whose outputs were inferred from `in`. */
 rf_status rf_node_bound_outputs(rf_graph *g, rf_node *node, const rf_tensor *in);

@@ -1,4 +1,4 @@
-/* The inside of an optimizer: optimizer_types.c sets it up, and optimizer.c builds its nodes. */
+/* The inside of an optimizer: types.c sets it up, and optimizer.c builds its nodes. */
 #ifndef RF_OPTIMIZER_OPTIMIZER_H
 #define RF_OPTIMIZER_OPTIMIZER_H
 

@@ -2,7 +2,7 @@
  * from. Other readers get the variable as it is.
  *
  * This decides what a run computes, and looks at no placement, so the bits are the same whether or
- * not anything travels. narrow.c then saves the bytes. */
+ * not anything travels. wire_narrow.c then saves the bytes. */
 #include "ops/replica/wire_round.h"
 #include "compile/passes.h"
 #include "ops/array/gather.h"

@@ -19,7 +19,7 @@ static const struct {
     int64_t version;
 } foreign_ops[] = { { "LabelEncoder", "ai.onnx.ml", 2 }, { "Tokenizer", "com.microsoft", 1 } };
 
-int64_t rf_onnx_dtype(rf_dtype dtype)
+static int64_t onnx_dtype(rf_dtype dtype)
 {
     static const struct {
         rf_dtype ours;
@@ -124,7 +124,7 @@ void rf_onnx_attach_strings(rf_onnx_file *file, const char *attribute, rf_names 
 const char *rf_onnx_cast_to(rf_onnx_file *file, const char *value, rf_dtype dtype)
 {
     return rf_onnx_add_node(file, "Cast", &value, 1,
-                            RF_ATTRS(RF_ATTR_INT("to", rf_onnx_dtype(dtype))));
+                            RF_ATTRS(RF_ATTR_INT("to", onnx_dtype(dtype))));
 }
 
 /* ONNX has no assertion, but an index must be within its table, which here is one zero. */
@@ -156,7 +156,7 @@ static const char *add_constant(rf_onnx_file *file, RfOnnxPb__Tensor *message, r
 const char *rf_onnx_constant(rf_onnx_file *file, const rf_tensor *value)
 {
     RfOnnxPb__Tensor message = RF_ONNX_PB__TENSOR__INIT;
-    message.data_type = (int32_t)rf_onnx_dtype(value->dtype);
+    message.data_type = (int32_t)onnx_dtype(value->dtype);
     message.has_raw_data = true;
     message.raw_data = (ProtobufCBinaryData){ rf_tensor_bytes(value), value->data };
     return add_constant(file, &message, value->shape);
@@ -207,7 +207,7 @@ static RfOnnxPb__ValueInfo *describe(rf_pool *pool, const char *name, const rf_t
     parts->info.name = (char *)name;
     parts->info.type = &parts->type;
     parts->type.tensor_type = &parts->tensor;
-    parts->tensor.elem_type = (int32_t)rf_onnx_dtype(like->dtype);
+    parts->tensor.elem_type = (int32_t)onnx_dtype(like->dtype);
     parts->tensor.shape = &parts->shape;
     parts->shape.dim = parts->pointers;
     for (int i = 0; i < like->shape.rank; i++) {

@@ -22,8 +22,6 @@ typedef struct rf_onnx_file {
 typedef const char *rf_onnx_name;
 #define RF_NAMES(...) RF_ARRAY_OF(rf_onnx_name, __VA_ARGS__), RF_COUNT_OF(rf_onnx_name, __VA_ARGS__)
 
-int64_t rf_onnx_dtype(rf_dtype dtype);
-
 /* An input with a `stored_type`, such as "uint16", takes that and is cast. Gives the name of the
  * tensor that is like `like`. The first axis of the others is called "batch", and this one's is
  * called `first_axis`. */

@@ -5,7 +5,8 @@
 #include "ops/math/reduce.h"
 #include "ops/shape.h"
 
-int64_t rf_shape_dim_from_end(const rf_shape *shape, int position)
+/* Position 1 is the last axis. Axes that a shape lacks have length 1. */
+static int64_t dim_from_end(const rf_shape *shape, int position)
 {
     return position <= shape->rank ? shape->dims[shape->rank - position] : 1;
 }
@@ -16,7 +17,7 @@ rf_status rf_shape_broadcast(rf_shape a, rf_shape b, rf_shape *out)
     if (a.rank == RF_UNKNOWN || b.rank == RF_UNKNOWN)
         both = RF_ANY_SHAPE;
     for (int i = 1; i <= both.rank; i++) {
-        int64_t in_a = rf_shape_dim_from_end(&a, i), in_b = rf_shape_dim_from_end(&b, i);
+        int64_t in_a = dim_from_end(&a, i), in_b = dim_from_end(&b, i);
         bool a_yields = in_a == 1 || (in_a == RF_UNKNOWN && in_b != 1);
         if (!a_yields && in_a != in_b && in_b != 1 && in_b != RF_UNKNOWN)
             return rf_error(RF_ERR_SHAPE, "the shapes %s and %s do not broadcast",
@@ -39,7 +40,7 @@ static rf_status find_repeated_axes(const rf_tensor *in, rf_ints axes[2])
     for (size_t k = 0; k < 2; k++) {
         axes[k].count = 0;
         for (int i = 0; i < both.rank && !same; i++)
-            if (rf_shape_dim_from_end(&shapes[k], both.rank - i) == 1)
+            if (dim_from_end(&shapes[k], both.rank - i) == 1)
                 axes[k].at[axes[k].count++] = i;
     }
     return RF_OK;
@@ -86,7 +87,7 @@ static bool decide_axes(rf_shape whole, rf_shape part, rf_ints *axes)
         return false;
     axes->count = 0;
     for (int i = 0, lacking = whole.rank - part.rank; i < whole.rank; i++) {
-        int64_t dim = rf_shape_dim_from_end(&part, whole.rank - i);
+        int64_t dim = dim_from_end(&part, whole.rank - i);
         if (dim == RF_UNKNOWN && whole.dims[i] != 1)
             return false;
         if (i < lacking || (dim == 1 && whole.dims[i] != 1))
@@ -120,8 +121,8 @@ static bool may_enlarge(rf_shape other, rf_shape shape)
     if (other.rank == RF_UNKNOWN || other.rank > RF_MAX(shape.rank, 0))
         return true;
     for (int i = 1; i <= other.rank; i++) {
-        int64_t dim = rf_shape_dim_from_end(&shape, i);
-        if (rf_shape_dim_from_end(&other, i) != 1 && (dim == 1 || dim == RF_UNKNOWN))
+        int64_t dim = dim_from_end(&shape, i);
+        if (dim_from_end(&other, i) != 1 && (dim == 1 || dim == RF_UNKNOWN))
             return true;
     }
     return false;

@@ -5,9 +5,6 @@
 #include "graph/graph.h"
 #include "kernels/cpu/elementwise/loops.h"
 
-/* Position 1 is the last axis. Axes that a shape lacks have length 1. */
-int64_t rf_shape_dim_from_end(const rf_shape *shape, int position);
-
 /* NumPy's rule, on shapes that may have unknown parts. */
 rf_status rf_shape_broadcast(rf_shape a, rf_shape b, rf_shape *out);
 

@@ -1,5 +1,5 @@
-/* The ops behind bfloat16 on the wire. An optimizer rounds its gradients; the passes round.c and
- * narrow.c do the rest. */
+/* The ops behind bfloat16 on the wire. An optimizer rounds its gradients; the passes wire_round.c
+ * and wire_narrow.c do the rest. */
 #ifndef RF_OPS_REPLICA_WIRE_ROUND_H
 #define RF_OPS_REPLICA_WIRE_ROUND_H
 

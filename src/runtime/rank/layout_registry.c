@@ -15,13 +15,13 @@ static const rf_attr_def declaration_attr_defs[] = {
     { 0 },
 };
 
-static const rf_op_def rf_op_declare_layout = {
+static const rf_op_def op_declare_layout = {
     .name = "RfDeclareLayout",
     .attrs = declaration_attr_defs,
     .attrs_size = sizeof(declaration),
     .flags = RF_OP_PLAN_ONLY,
 };
-RF_REGISTER_OP(rf_op_declare_layout)
+RF_REGISTER_OP(op_declare_layout)
 
 /* ---- The client ---- */
 
@@ -58,7 +58,7 @@ static rf_status declare(const rf_graph *g, size_t first, const rf_layout *layou
     rf_graph *partition = plan->parts.at[1].graph;
     for (size_t id = first; id < g->nodes.count; id++)
         if (is_spread(g->nodes.at[id]) && layout->cuts[id].count)
-            rf_graph_add(partition, &rf_op_declare_layout, NULL, NULL, 0,
+            rf_graph_add(partition, &op_declare_layout, NULL, NULL, 0,
                          RF_ATTRS(RF_ATTR_STRING("variable", g->nodes.at[id]->name),
                                   RF_ATTR_INT("checksum", checksum_of(layout->cuts[id]))));
     return rf_graph_status(partition);
@@ -87,7 +87,7 @@ rf_status rf_layout_registry_add(rf_layout_registry *registry, const rf_graph *p
 {
     for (size_t id = 0; id < partition->nodes.count; id++) {
         const rf_node *node = partition->nodes.at[id];
-        if (node->def != &rf_op_declare_layout)
+        if (node->def != &op_declare_layout)
             continue;
         const declaration *given = node->parsed;
         int64_t *known = rf_map_get(&registry->checksums, given->variable);

@@ -30,7 +30,7 @@ typedef struct rf_gemm {
 typedef enum rf_gemm_library {
     RF_GEMM_LOOP,     /* integers */
     RF_GEMM_OPENBLAS, /* floats and complex numbers */
-    RF_GEMM_OWN,      /* float32, on a CPU that product.h has a kernel for */
+    RF_GEMM_OWN,      /* float32, on a CPU that sgemm.h has a kernel for */
     RF_GEMM_BFLOAT16, /* float32 at that precision, on a CPU with instructions for it */
 } rf_gemm_library;
 

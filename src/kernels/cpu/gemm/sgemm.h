@@ -6,7 +6,7 @@
  *
  * An element of the result is a sum of runs of `depth` terms, each a chain of fused multiply-adds,
  * all in order. So its bits depend on neither the vector width nor how the result is cut up,
- * nor on whether zeros are skipped (product_sparse.c). */
+ * nor on whether zeros are skipped (sgemm_skip_zeros.c). */
 #ifndef RF_KERNELS_CPU_GEMM_SGEMM_H
 #define RF_KERNELS_CPU_GEMM_SGEMM_H
 

@@ -1,5 +1,5 @@
-/* What the blocking of a product (product.c, product_sparse.c) asks of an instruction set
- * (product_x86.c). */
+/* What the blocking of a product (sgemm.c, sgemm_skip_zeros.c) asks of an instruction set
+ * (sgemm_x86.c). */
 #ifndef RF_KERNELS_CPU_GEMM_SGEMM_KERNEL_H
 #define RF_KERNELS_CPU_GEMM_SGEMM_KERNEL_H
 

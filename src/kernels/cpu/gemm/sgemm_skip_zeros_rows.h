@@ -1,4 +1,4 @@
-/* The arithmetic of a product that skips zeros. A part of product_strip.h, whose macros it uses.
+/* The arithmetic of a product that skips zeros. A part of sgemm_strip.h, whose macros it uses.
  *
  * Each row of a has zeros of its own, so a tile of c is one row of eight vectors. */
 #define VECTORS 8
