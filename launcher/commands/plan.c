@@ -43,20 +43,24 @@ static rf_status read_forecast_flags(const arguments *args, rf_scaling *f)
     return flag_number(args, "--servers-ms", 0, 1e9, &f->servers_ms);
 }
 
+static rf_status show_plan(const arguments *args, rf_config *config, rf_job_plan *p)
+{
+    RF_TRY(load_config(args, config));
+    RF_TRY(rf_continuation_read(NULL, config));
+    RF_TRY(read_forecast_flags(args, &p->forecast));
+    RF_TRY(read_hosts(args, p));
+    RF_TRY(rf_job_plan_make(p));
+    if (flag_value(args, "--json"))
+        return rf_json_print(stdout, rf_job_plan_json(p), RF_JSON_INDENTED);
+    rf_job_plan_print(stdout, p);
+    return RF_OK;
+}
+
 static int run_plan(const arguments *args)
 {
     rf_config config;
     rf_job_plan p = { .config = &config };
-    int exit_status = EXIT_SUCCESS;
-    if (load_config(args, &config) != RF_OK || rf_continuation_read(NULL, &config) != RF_OK ||
-        read_forecast_flags(args, &p.forecast) != RF_OK || read_hosts(args, &p) != RF_OK ||
-        rf_job_plan_make(&p) != RF_OK)
-        exit_status = rf_refuse();
-    else if (!flag_value(args, "--json"))
-        rf_job_plan_print(stdout, &p);
-    else if (rf_json_print(stdout, rf_job_plan_json(&p), RF_JSON_INDENTED) != RF_OK)
-        exit_status = rf_refuse();
-
+    int exit_status = show_plan(args, &config, &p) == RF_OK ? EXIT_SUCCESS : rf_refuse();
     rf_job_plan_release(&p);
     rf_config_release(&config);
     return exit_status;
