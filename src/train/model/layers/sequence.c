@@ -16,7 +16,8 @@ rf_status rf_layer_sequence_shape(const rf_layer *layer, size_t index, rf_shape 
         return RF_OK;
     return rf_error(RF_ERR_SHAPE,
                     "its input has the shape %s, but a sequence is [batch, length, width]; an "
-                    "embedding layer makes one of ids, and a reshape layer of numbers",
+                    "embedding layer makes one of ids, and a reshape layer of numbers, and lstm "
+                    "and gru keep one only with return_sequences: true",
                     rf_shape_text(*out).text);
 }
 

@@ -3,6 +3,7 @@
  */
 #include "train/model/layers/sequence_windows.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -47,6 +48,17 @@ static rf_window_options window_options(const rf_layer *layer, int64_t taps, int
         options.after[0] = reach - options.before[0];
     }
     return options;
+}
+
+static rf_status check_window(rf_shape sequence, int64_t taps, const rf_window_options *options)
+{
+    int64_t span = (taps - 1) * options->dilations[0] + 1, length = sequence.dims[1];
+    if (options->padding != RF_PAD_VALID || length == RF_UNKNOWN || span <= length)
+        return RF_OK;
+    return rf_error(RF_ERR_SHAPE,
+                    "its window covers %" PRId64 " places, but its input has only %" PRId64
+                    "; make the window smaller, or set padding to same",
+                    span, length);
 }
 
 /* A window stands on every stride-th real place, if a valid one fits there. That of place p has the
@@ -121,6 +133,7 @@ static rf_status build_conv1d(const rf_layer *layer, rf_layer_output *out)
                         "shift, and see ahead; set strides to 1, or padding to same or valid");
     const rf_window_options options =
         window_options(layer, taps, stride, rf_layer_setting(layer, "dilation_rate")->integer);
+    RF_TRY(check_window(shape, taps, &options));
 
     rf_value kernel = rf_layer_variable(layer, "kernel", RF_SHAPE(taps, shape.dims[2], filters));
     rf_value y = rf_conv1d(g, before_windows(layer).value, kernel, &options);
@@ -169,6 +182,7 @@ rf_status rf_pool_sequence(const rf_layer *layer, rf_pooling *pool, int64_t size
     rf_shape shape;
     RF_TRY(rf_layer_sequence_shape(layer, 0, &shape));
     const rf_window_options options = window_options(layer, size, stride ? stride : size, 1);
+    RF_TRY(check_window(shape, size, &options));
     const rf_layer_output x = before_windows(layer);
     rf_value y = rf_value_is_valid(x.mask) ? pool_real_places(layer->g, pool, x, size, &options)
                                            : pool_row(layer->g, pool, x.value, size, &options);
