@@ -45,8 +45,6 @@ rf_status rf_reserve_gpu_memory(rf_trainer *t)
         return RF_OK;
     RF_TRY(rf_session_free_gpu_memory(w->session)); /* which the initial values went through */
     RF_TRY(rf_collectives_barrier(&w->team));
-    if (w->job.n_data_feeds > w->job.data.n_inputs) /* with lists, any batch may have a new shape */
-        return RF_OK;
     rf_status status = prepare_plans(w, &t->state);
     if (status == RF_ERR_MEMORY)
         return rf_error(status, "%s; " RF_GPU_MEMORY_REMEDY, rf_error_message());

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from harness import GPU
+from mirror import write_csv
 from training import (
     MLP_SHAPES,
     RUN,
@@ -14,6 +15,7 @@ from training import (
     summary,
     train,
     weights,
+    write_config,
     write_mlp,
     write_weights,
 )
@@ -116,17 +118,49 @@ def test_a_card_that_fails_in_mid_run_ends_the_job_and_loses_no_checkpoint():
     assert_same_bits(weights(), want)
 
 
-@simulated
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_job_that_takes_its_first_step_has_the_memory_to_finish(workers):
-    """Later come a short batch, an evaluation, histograms, a save, and on resuming a restore."""
+def write_wide_mlp():
     write_mlp(features=200, units=300)
+
+
+def write_lists():
+    """Most of its memory is for input."""
+    columns = [f"x{i}" for i in range(1500)]
+    rows = [["|".join("3" * (i % 7)), i % 2, *[1] * len(columns)] for i in range(50)]
+    write_csv("train.csv", [["ids", "y", *columns], *rows])
+    bag = {"input": "ids", "input_dim": 5, "output_dim": 1, "combiner": "sum"}
+    write_config(
+        {
+            "data": {"train": "train.csv"},
+            "inputs": {"ids": {"split": "|"}, "x": {"columns": ["x0..x1499"]}},
+            "model": [
+                {"layer": "embedding", "name": "bag", **bag},
+                {"layer": "dense", "name": "fc", "input": "x", "units": 1},
+                {"layer": "add", "input": ["bag", "fc"]},
+            ],
+            "loss": {"type": "mean_squared_error", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": 1e-5},
+        }
+    )
+
+
+@simulated
+@pytest.mark.parametrize(
+    ("write", "workers"),
+    [
+        (write_wide_mlp, 1),
+        pytest.param(write_wide_mlp, 2, marks=pytest.mark.slow),
+        (write_lists, 1),
+    ],
+)
+def test_a_job_that_takes_its_first_step_has_the_memory_to_finish(write, workers):
+    """Later come a short batch, an evaluation, histograms, a save, and on resuming a restore."""
+    write()
 
     def run(memory, epochs):
         flags = f"{ON_GPU} --workers {workers} train.batch_size=23 train.epochs={epochs}"
         return train(flags, env={"RANKFLOW_SIM": f"memory={memory}"}, status=None)
 
-    too_little, enough = 200_000, 6_000_000
+    too_little, enough = 100_000, 6_000_000
     while enough > too_little * 1.1:
         memory = round((too_little * enough) ** 0.5)
         shutil.rmtree(RUN, ignore_errors=True)
