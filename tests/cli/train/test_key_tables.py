@@ -1,6 +1,7 @@
 """Inputs of type key, the tables that grow for them, and rows in bfloat16."""
 
 import io
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -95,8 +96,7 @@ def predictions(*flags):
     return np.loadtxt(io.StringIO(text), delimiter=",", skiprows=1, ndmin=2)
 
 
-@pytest.mark.parametrize("flags", ["--workers 3 --ps 2", "--workers 2 train.micro_batch=7"])
-def test_tables_follow_the_rules_from_training_to_prediction(flags):
+def test_tables_follow_the_rules_from_training_to_prediction():
     write_job({name: {} for name in RULES})
     train("optimizer.learning_rate=1e-30 train.steps=9 --out first")
     tables = {name: KeyTable(model_table(name, "first"), **own) for name, own in RULES.items()}
@@ -105,36 +105,41 @@ def test_tables_follow_the_rules_from_training_to_prediction(flags):
     assert first_rows.std() == pytest.approx(0.1 / 12**0.5, rel=0.02)
 
     write_job()
-    train(flags)  # the last batch has one example, so some workers have none
     kernel = train_plainly([*tables.values()])
-    np.testing.assert_allclose(weights()["out/kernel"], kernel, atol=ROUNDING)
-    for name, table in tables.items():
-        got = model_table(name)
-        assert list(got) == sorted(table.rows), name
-        assert (table.evictions > 100) == (name != "free")
-        np.testing.assert_allclose([*got.values()], [table.rows[k] for k in got], atol=ROUNDING)
-    assert summary()["tables"] == {name: {"rows": len(t.rows)} for name, t in tables.items()}
-
     test = read_group("test.h5", "/")
     want = bags_of(tables.values(), test["x"], training=False) @ kernel
-    np.testing.assert_allclose(predictions("--data", "test.h5"), want, atol=ROUNDING)
     loss = np.mean((want - test["y"]) ** 2)
-    assert summary()["metrics"]["val_loss"] == pytest.approx(loss, abs=ROUNDING)
+    for flags in "--workers 3 --ps 2", "--workers 2 train.micro_batch=7":
+        shutil.rmtree(RUN, ignore_errors=True)
+        train(flags)  # the last batch has one example, so some workers have none
+        np.testing.assert_allclose(weights()["out/kernel"], kernel, atol=ROUNDING)
+        for name, table in tables.items():
+            got = model_table(name)
+            assert list(got) == sorted(table.rows), name
+            assert (table.evictions > 100) == (name != "free")
+            np.testing.assert_allclose([*got.values()], [table.rows[k] for k in got], atol=ROUNDING)
+        assert summary()["tables"] == {name: {"rows": len(t.rows)} for name, t in tables.items()}
+        assert summary()["metrics"]["val_loss"] == pytest.approx(loss, abs=ROUNDING)
+    np.testing.assert_allclose(predictions("--data", "test.h5"), want, atol=ROUNDING)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "optimizer"), [("float32", "adam"), ("bfloat16", "rowwise_adagrad")]
-)
-def test_servers_transports_and_interruptions_change_no_bit(dtype, optimizer):
-    write_job(dtype=dtype)
-    job = f"--workers 2 optimizer.type={optimizer} checkpoint.every_steps=2"
+def test_servers_transports_and_interruptions_change_no_bit():
+    """Each rule has a table in float32 under Adam, and one in bfloat16 under row-wise Adagrad."""
+    write_job(RULES | {f"half_{name}": own | {"dtype": "bfloat16"} for name, own in RULES.items()})
+    config = json.loads(Path("job.yaml").read_text())
+    config["optimizer"] |= {
+        "type": "adam",
+        "groups": [config["optimizer"] | {"variables": "half*"}],
+    }
+    write_config(config)
+    job = "--workers 2 checkpoint.every_steps=2"
     train(f"{job} --ps 1 --out whole")
     train(f"{job} --ps 3 train.steps=5")
     train(f"{job} --ps colocated train.steps=12")
     train(f"{job} --ps 2 --transport mpi")
     assert_same_bits(model_bits(), model_bits("whole"))
-    for column in ("rows", "last_seen"):
-        dataset = "variables/admitted/embeddings/sightings"
+    for name, column in itertools.product(("admitted", "half_admitted"), ("rows", "last_seen")):
+        dataset = f"variables/{name}/embeddings/sightings"
         got, want = (
             read_table(f"{run}/checkpoints/step-{STEPS}", dataset, column) for run in (RUN, "whole")
         )

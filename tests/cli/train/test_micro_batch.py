@@ -178,7 +178,7 @@ def losses():
 def test_workers_change_no_bit_even_at_a_resume(device):
     write_noisy_job()
     want, want_losses = trained(f"--device {device}"), losses()
-    layouts = ["--workers 2 --ps 1 --transport mpi", "--workers 8"]
+    layouts = ["--workers 2 --ps 1 --transport mpi", "--workers 5"]
     for layout in layouts if device == "cpu" else ["--workers 2"]:
         assert_same_bits(trained(f"--device {device} {layout}"), want)
         assert losses() == want_losses
