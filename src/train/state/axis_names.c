@@ -87,10 +87,19 @@ static rf_axis_names *last_axis(stage *s)
     return &s->axes[s->shape.rank - 1];
 }
 
+/* It has a table, but takes no ids: an output_embedding, whose rows are its outputs. */
+static bool projects_by_table(const stage *layer)
+{
+    return rf_setting_get(layer->settings, "embeddings_initializer") &&
+           ((const rf_layer_type *)layer->settings->row)->axes != RF_AXES_LOOKED_UP;
+}
+
 /* Repetitions of a layer have other axes than its first, unless it keeps them. */
 static rf_layer_axes rule_of(const stage *layer)
 {
-    rf_layer_axes rule = ((const rf_layer_type *)layer->settings->row)->axes;
+    rf_layer_axes rule = projects_by_table(layer)
+                             ? RF_AXES_PROJECTED
+                             : ((const rf_layer_type *)layer->settings->row)->axes;
     bool is_stack = rf_setting_integer(layer->settings, "repeat", 1) > 1;
     return is_stack && rule != RF_AXES_KEPT ? RF_AXES_MIXED : rule;
 }
@@ -280,12 +289,24 @@ static rf_status look_up(const namer *n, const stage *ids, stage *layer, rf_laye
     return RF_OK;
 }
 
+/* The bins of a discretize are ids, whose meaning its boundaries give. */
+static uint32_t checksum_of_bins(const stage *layer)
+{
+    const rf_setting *boundaries = rf_setting_get(layer->settings, "bin_boundaries");
+    uint32_t checksum = 0;
+    for (const rf_setting *item = boundaries ? boundaries->first : NULL; item; item = item->next)
+        checksum = (uint32_t)crc32_z(checksum, (const Bytef *)&(float){ (float)item->number },
+                                     sizeof(float));
+    return checksum;
+}
+
 static rf_status pass_on(const namer *n, stage *layer, rf_layer_names *out)
 {
     stage *input = find_stage(n, first_input(layer)->text);
     for (const rf_setting *name = first_input(layer); name; name = name->next)
         for (rf_order_kind kind = 0; kind < RF_ORDER_KINDS; kind++)
             layer->order[kind] += find_stage(n, name->text)->order[kind];
+    layer->order[RF_ORDER_OF_IDS] += checksum_of_bins(layer);
 
     rf_layer_axes rule = rule_of(layer);
     if (rule == RF_AXES_KEPT && first_input(layer)->next)
@@ -301,6 +322,7 @@ static rf_status pass_on(const namer *n, stage *layer, rf_layer_names *out)
     case RF_AXES_PROJECTED:
         memcpy(layer->axes, input->axes, (size_t)(layer->shape.rank - 1) * sizeof *layer->axes);
         out->in = *last_axis(input);
+        out->is_transposed = projects_by_table(layer);
         break;
     case RF_AXES_LOOKED_UP:
         RF_TRY(look_up(n, input, layer, out));

@@ -28,6 +28,7 @@ typedef struct rf_layer_names {
     const char *layer;
     const char *ids, *table; /* of an embedding: its input, and the layer whose table it uses */
     bool has_matrix;         /* [in, out], and vectors [out]; otherwise neither axis is used */
+    bool is_transposed;      /* the matrix is [out, in] */
     rf_axis_names in, out;
     uint32_t order[RF_ORDER_KINDS];
 } rf_layer_names;

@@ -37,6 +37,15 @@ static const char *name_of(rf_value variable)
     return rf_value_name(rf_value_node(variable));
 }
 
+/* The model's variable that this is, or is optimizer state for. RF_NONE for other state. */
+static rf_value model_variable_of(const rf_job *job, rf_value variable)
+{
+    for (size_t i = 0; i < job->n_model_variables; i++)
+        if (rf_name_is_under(name_of(variable), name_of(rf_job_variables(job)[i])))
+            return rf_job_variables(job)[i];
+    return RF_NONE;
+}
+
 /* ---- What cannot be followed must not have changed ---- */
 
 static rf_status compare_inputs(const rf_input *input, const rf_input_spec *now,
@@ -89,14 +98,15 @@ static rf_status check_order(const transfer *t, rf_value variable, const rf_laye
 {
     static const char *const changes[RF_ORDER_KINDS] = {
         [RF_ORDER_OF_COLUMNS] = "the columns or layers that lead to it",
-        [RF_ORDER_OF_IDS] = "the type, vocabulary or hash of its input",
+        [RF_ORDER_OF_IDS] = "the bins, type, vocabulary or hash of its input",
         [RF_ORDER_OF_CLASSES] = "the target's classes",
     };
     for (rf_order_kind kind = 0; kind < RF_ORDER_KINDS; kind++) {
         bool both_have_it = now->order[kind] && before->order[kind];
         if (now->order[kind] == before->order[kind] || (!both_have_it && kind != RF_ORDER_OF_IDS))
             continue;
-        rf_status status = kind != RF_ORDER_OF_COLUMNS && both_have_it
+        /* In a continued run most vocabularies have grown, so the first is seldom the cause. */
+        rf_status status = kind != RF_ORDER_OF_COLUMNS && both_have_it && !t->job->config->continues
                                ? rf_trained_check_vocabularies(t->job, t->checkpoint)
                                : RF_OK;
         if (status == RF_OK)
@@ -144,17 +154,16 @@ static const rf_layer_names *find_layer(const rf_config *config, const rf_layer_
 /* An optimizer may keep a vector for a matrix, with a number for each row. */
 static bool has_rows(const rf_job *job, rf_value variable)
 {
-    for (size_t i = 0; i < job->n_model_variables; i++)
-        if (rf_name_is_under(name_of(variable), name_of(rf_job_variables(job)[i])))
-            return rf_value_shape(rf_job_variables(job)[i]).rank == 2;
-    return false;
+    rf_value own = model_variable_of(job, variable);
+    return rf_value_is_valid(own) && rf_value_shape(own).rank == 2;
 }
 
 static void take_axes(const rf_layer_names *layer, rf_shape shape, bool by_rows,
                       rf_axis_names axes[2])
 {
-    axes[0] = by_rows ? layer->in : layer->out;
-    axes[1] = shape.rank == 2 ? layer->out : (rf_axis_names){ 0 };
+    const rf_axis_names *columns = layer->is_transposed ? &layer->in : &layer->out;
+    axes[0] = by_rows && !layer->is_transposed ? layer->in : layer->out;
+    axes[1] = shape.rank == 2 ? *columns : (rf_axis_names){ 0 };
     axes[0].length = shape.dims[0];
     axes[1].length = shape.rank == 2 ? shape.dims[1] : 1;
 }
@@ -219,6 +228,31 @@ static rf_status match(transfer *t, rf_value variable, mapping *m)
     take_axes(now, shape, has_rows(t->job, variable), m->to);
     RF_TRY(match_axis(t, m, 0));
     return match_axis(t, m, 1);
+}
+
+/* ---- Optimizer state that the other run lacks ---- */
+
+static bool is_new_state(const transfer *t, rf_value variable)
+{
+    return model_variable_of(t->job, variable).node != variable.node &&
+           !rf_map_get(&t->checkpoint->by_name, name_of(variable));
+}
+
+/* It may start afresh if its variable had none, as a frozen one has, since nothing is then lost. */
+static rf_status check_new_state(const transfer *t, rf_value state)
+{
+    const rf_contents *contents = &t->checkpoint->contents;
+    rf_value own = model_variable_of(t->job, state);
+    bool had_none = rf_value_is_valid(own);
+    for (size_t i = 0; had_none && i < contents->n_tensors; i++)
+        had_none = !contents->tensors[i].is_optimizer_state ||
+                   !rf_name_is_under(contents->tensors[i].name, name_of(own));
+    if (had_none)
+        return RF_OK;
+    return rf_error(RF_ERR_STATE,
+                    "the optimizer or its groups changed, and now need \"%s\", which the earlier "
+                    "run lacks; undo that change, or take the weights alone with train.init_from",
+                    name_of(state));
 }
 
 /* ---- Copying ---- */
@@ -322,6 +356,10 @@ static rf_status copy_all(transfer *t, const rf_value *variables, size_t count,
         return RF_ERR_MEMORY;
     size_t n_unmoved = 0;
     for (size_t i = 0; i < count; i++) {
+        if (is_new_state(t, variables[i])) {
+            RF_TRY(check_new_state(t, variables[i]));
+            continue;
+        }
         mapping m;
         RF_TRY(match(t, variables[i], &m));
         results[i] = t->has_config ? RF_TRANSFERRED_WHOLE : RF_TRANSFERRED_AS_STORED;

@@ -71,11 +71,14 @@ def vocabulary(run, name="user"):
     return next(each for each in inputs if each["name"] == name)["vocabulary"]
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "rowwise_adagrad"])
-def test_two_days_give_the_bits_of_one_run(optimizer):
+def test_two_days_give_the_bits_of_one_run():
     config = write_days("key", {"admit_after": 3, "evict_after": 3, "dtype": "bfloat16"})
-    config["model"][2:4] = [{"layer": "concat", "input": ["users", "items"]}]
-    config["optimizer"]["type"] = optimizer
+    config["model"][2:4] = [
+        {**config["model"][0], "name": "by_rows"},
+        {"layer": "concat", "input": ["users", "items", "by_rows"]},
+    ]
+    group = {"variables": "by_rows", "type": "rowwise_adagrad", "learning_rate": 0.05}
+    config["optimizer"]["groups"] = [group]
     write_config(config)
     train("data.train=both.csv --out both")
     train("--out day1")
@@ -166,12 +169,71 @@ def test_a_new_feature_can_join():
     np.testing.assert_array_equal(weights("day2")["out/kernel"][4:], weights("day1")["out/kernel"])
 
 
+def test_classes_are_appended_to_an_output_embedding():
+    model = [
+        {"layer": "embedding", "name": "items", "input": "item", "output_dim": 4},
+        {"layer": "output_embedding", "name": "users"},
+    ]
+    loss = {"type": "sampled_softmax", "target": "user", "num_sampled": 3}
+    optimizer = {"type": "rowwise_adagrad", "learning_rate": 0.5}
+    inputs = {"item": "category", "user": "category"}
+    write_days("category", inputs=inputs, model=model, loss=loss, optimizer=optimizer)
+    train("--out day1")
+    train(f"{TODAY} --out day2 optimizer.learning_rate=0 --ps 2")
+    old, new = weights("day1"), weights("day2")
+    for name in "users/embeddings", "users/bias":
+        assert len(new[name]) == 18
+        np.testing.assert_array_equal(new[name][:12], old[name])
+    slot = "users/embeddings/RowwiseAdagrad"
+    assert (stored("day2")[slot][:12] >= stored("day1")[slot]).all()
+
+    train("data.train=day2.csv train.init_from=day1 --out tuned optimizer.learning_rate=0")
+    tuned = weights("tuned")["users/embeddings"]  # u06 to u11 have moved
+    np.testing.assert_array_equal(tuned[6:], old["users/embeddings"][:6])
+
+
+def test_a_frozen_table_can_start_to_train():
+    write_days("key")
+    train("--out day1")
+    train("train.init_from=day1 model.users.trainable=false --out frozen")
+    train("train.continue_from=frozen train.steps=1 --out thawed")
+    change = weights("thawed")["users/embeddings"] - weights("frozen")["users/embeddings"]
+    # Adam's first update from fresh moments, with the bias correction of step 7.
+    step = 0.05 * (0.1 / 0.001**0.5) * (1 - 0.999**7) ** 0.5 / (1 - 0.9**7)
+    assert np.median(abs(change[change != 0])) == pytest.approx(step, rel=1e-3)
+
+
+def test_rows_are_not_given_to_other_bins():
+    config = write_days("key")
+    bins = {"layer": "discretize", "name": "bins", "input": "price", "bin_boundaries": [0, 1]}
+    config["model"][2:3] = [bins, {"layer": "embedding", "name": "prices", "output_dim": 2}]
+    write_config(config)
+    train("--out day1")
+    result = train(f"{TODAY} --out day2 model.bins.bin_boundaries=[1,50]", status=2)
+    assert_one_message(result, '"prices/embeddings" cannot be matched by name: the bins')
+    train(f"{TODAY} --out day2 model.bins.bin_boundaries=[0.0,1.0]")
+
+
+def test_two_towers_of_bare_tables_continue_on_several_workers():
+    """The tables' gradients come straight from the batch's gathered candidates."""
+    config = write_days("key")
+    towers = [*config["model"][:2], {"layer": "dot", "input": ["users", "items"]}]
+    inputs = {"user": "key", "item": "key"}
+    write_days("key", inputs=inputs, model=towers, loss="in_batch_softmax", optimizer="sgd")
+    train("data.train=both.csv --out both")
+    train("--out day1")
+    train(f"{TODAY} --out day2 --workers 2")
+    for name, want in weights("both").items():
+        np.testing.assert_allclose(weights("day2")[name], want, rtol=0, atol=1e-7)
+
+
 def test_what_cannot_be_continued_is_refused():
     write_days("category")
     train("--out day1")
     for flags, words in (
         ("train.continue_from=day1/model.h5", "has no optimizer state"),
         ("optimizer.type=adagrad", "optimizer.type is adagrad, but was adam"),
+        ('optimizer.groups=[{"variables":"users","type":"ftrl"}]', "its groups changed"),
         ("train.init_from=day1", "both init_from and continue_from"),
         ("train.continue_from=nowhere", "cannot find"),
         ("inputs.price.columns=[y]", "must keep its columns"),
