@@ -372,8 +372,11 @@ static void announce(const rf_worker *w, int64_t earlier_steps)
         size_t names = 0;
         for (size_t i = 0; i < w->job.data.n_inputs; i++)
             names += w->job.data.inputs[i].n_appended;
-        rf_report("continuing from %s, with %zu new name%s in its vocabularies", config->continued,
-                  names, names == 1 ? "" : "s");
+        if (names)
+            rf_report("continuing from %s, with %zu new name%s in its vocabularies",
+                      config->continued, names, names == 1 ? "" : "s");
+        else
+            rf_report("continuing from %s", config->continued);
     }
 }
 
