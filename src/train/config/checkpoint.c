@@ -46,7 +46,7 @@ const rf_key rf_early_stopping_keys[] = {
 /* Losses and errors fall. Every other metric is a share of right answers. */
 static bool rises_as_it_improves(const char *name)
 {
-    static const char *const falling[] = { "loss", "mae", "rmse" };
+    static const char *const falling[] = { "loss", "mae", "rmse", "perplexity" };
     if (strrchr(name, '_')) /* as in val_clicks_loss */
         name = strrchr(name, '_') + 1;
     for (size_t i = 0; i < RF_LENGTH(falling); i++)

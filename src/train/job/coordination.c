@@ -84,7 +84,7 @@ static rf_value report_of(rf_graph *g, const rf_coordination *c)
 }
 
 void rf_coordination_begin(rf_coordination *c, const rf_config *config, rf_optimizer *optimizer,
-                           rf_value totals)
+                           rf_value totals, size_t weight_index)
 {
     if (!optimizer)
         return;
@@ -103,7 +103,7 @@ void rf_coordination_begin(rf_coordination *c, const rf_config *config, rf_optim
     c->totals = config->backup_workers
                     ? rf_multiply(g, totals, scalar(g, c->placeholder, FED(weight)))
                     : totals;
-    rf_optimizer_set_sync(optimizer, scalar(g, c->totals, RF_TOTAL_EXAMPLES));
+    rf_optimizer_set_sync(optimizer, scalar(g, c->totals, (int64_t)weight_index));
     if (!config->backup_workers) {
         c->status = rf_replica_sum(g, report_of(g, c));
         return;

@@ -31,7 +31,7 @@ typedef struct rf_coordination {
 
 /* Builders. The first comes before the optimizer's update is built, and sets the optimizer up. */
 void rf_coordination_begin(rf_coordination *c, const rf_config *config, rf_optimizer *optimizer,
-                           rf_value totals);
+                           rf_value totals, size_t weight_index);
 void rf_coordination_end(rf_coordination *c, const rf_config *config, rf_optimizer *optimizer,
                          rf_value update);
 

@@ -158,6 +158,7 @@ static rf_status build(rf_job *job)
     RF_TRY(rf_job_check_casts(job));
     RF_TRY(rf_job_check_loss_inputs(job));
     RF_TRY(rf_scorecard_of(job->config, &job->scorecard));
+    RF_TRY(rf_scorecard_add_places(job->config, job->comparisons, &job->scorecard));
     job->n_totals = job->scorecard.count;
     rf_status status = RF_OK;
     RF_WITH (rf_scope_name(job->graph, "evaluation"))

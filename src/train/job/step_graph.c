@@ -28,7 +28,8 @@ rf_status rf_job_add_step(rf_job *job, const rf_comparison *comparisons)
     RF_WITH (rf_scope_name(g, "step")) {
         loss = rf_add_penalties(g, rf_objective_build(g, config, comparisons), job->model.penalty);
         job->totals = rf_totals_build(g, config, &job->scorecard, comparisons);
-        rf_coordination_begin(coordination, config, job->optimizer, job->totals);
+        rf_coordination_begin(coordination, config, job->optimizer, job->totals,
+                              rf_scorecard_gradient_weight(config, &job->scorecard));
         /* The sum, since a worker with no examples has no mean. */
         rf_value sum = rf_slice(g, job->totals, RF_INTS(RF_TOTAL_LOSS), RF_INTS(1));
         check = rf_assert_finite(g, sum, "the loss", coordination->worker);

@@ -295,6 +295,14 @@ rf_status rf_loss_build_alone(rf_graph *g, const rf_layer_output *output, rf_com
     return rf_graph_status(g);
 }
 
+rf_value rf_zero_padded_rows(rf_graph *g, rf_value values, const rf_comparison *c)
+{
+    if (!rf_value_is_valid(c->mask))
+        return values;
+    rf_value mask = rf_value_shape(values).rank == 2 ? rf_expand_dims(g, c->mask, 1) : c->mask;
+    return rf_select(g, mask, values, rf_scalar(g, rf_value_dtype(values), 0));
+}
+
 static rf_status compare_with_target(const rf_loss *loss, rf_comparison *out)
 {
     rf_graph *g = loss->g;
@@ -314,12 +322,17 @@ static rf_status compare_with_target(const rf_loss *loss, rf_comparison *out)
     out->truth = out->kind == RF_TARGET_CLASS_IDS
                      ? convert(g, target, RF_INT64, RF_SHAPE(-1))
                      : convert(g, target, RF_FLOAT32, RF_SHAPE(-1, out->width));
+    if (rf_value_is_valid(output->mask))
+        out->mask = rf_reshape(g, output->mask, RF_SHAPE(-1));
+    out->truth = rf_zero_padded_rows(g, out->truth, out); /* where a label may be -1 */
     if (rf_value_is_valid(output->losses)) {
         out->losses = spread_over_rows(g, output->losses, out);
         return RF_OK;
     }
-    rf_value aim = smoothed(g, out, rf_setting_get(loss->settings, "label_smoothing"));
-    out->losses = type->build(loss, out->scores, aim);
+    const rf_setting *smoothing = rf_setting_get(loss->settings, "label_smoothing");
+    out->losses = type->build(loss, out->scores, smoothed(g, out, smoothing));
+    if (type->build == softmax_cross_entropy && !smoothing)
+        out->cross_entropy = out->losses;
     return RF_OK;
 }
 
@@ -346,6 +359,7 @@ static rf_status weigh_samples(const rf_loss *loss, rf_comparison *c)
             "the sample weights \"%s\" have shape %s, expected one for each example, or "
             "the output's shape without its last axis",
             loss->sample_weight.source->name, rf_shape_text(shape).text);
+    c->weights = rf_zero_padded_rows(loss->g, c->weights, c);
     c->losses = rf_weigh_rows(loss->g, c->losses, c);
     return RF_OK;
 }
@@ -357,6 +371,7 @@ rf_status rf_loss_build(const rf_loss *loss, rf_comparison *out)
     RF_TRY(type->build ? compare_with_target(loss, out) : rf_compare_in_batch(loss, out));
     if (type->samples_classes)
         RF_TRY(rf_compare_with_samples(loss, out));
+    out->losses = rf_zero_padded_rows(loss->g, out->losses, out);
     if (loss->sample_weight.source)
         RF_TRY(weigh_samples(loss, out));
     out->validation_losses = out->losses;
@@ -369,9 +384,10 @@ rf_status rf_loss_build(const rf_loss *loss, rf_comparison *out)
 static rf_status check_row(const rf_comparison *comparison, const rf_tensor *targets, int64_t row)
 {
     int64_t width = comparison->width;
+    const bool is_padded = rf_value_is_valid(comparison->mask);
     if (comparison->kind == RF_TARGET_CLASS_IDS) {
         double id = rf_tensor_at(targets, row);
-        if (is_class(id, width))
+        if (is_class(id, width) || (is_padded && id < 0)) /* at a real place, the op refuses it */
             return RF_OK;
         return rf_error(RF_ERR_ARGUMENT,
                         "the label %.15g is outside the model's %" PRId64 " classes, 0 to %" PRId64,
@@ -385,7 +401,8 @@ static rf_status check_row(const rf_comparison *comparison, const rf_tensor *tar
         sum += probability;
     }
     const double rounding = 0.02; /* enough for probabilities that were written with two digits */
-    if (comparison->kind == RF_TARGET_DISTRIBUTIONS && fabs(sum - 1) > rounding)
+    if (comparison->kind == RF_TARGET_DISTRIBUTIONS && fabs(sum - 1) > rounding &&
+        !(is_padded && sum == 0))
         return rf_error(RF_ERR_ARGUMENT, "the one-hot label adds up to %g, not 1", sum);
     return RF_OK;
 }
@@ -395,8 +412,11 @@ rf_status rf_loss_check_targets(const rf_comparison *comparison, const rf_tensor
 {
     if (comparison->kind == RF_TARGET_NUMBERS)
         return RF_OK;
-    for (int64_t row = 0; row < targets->shape.dims[0] * comparison->rows_per_example; row++) {
-        *example = row / comparison->rows_per_example;
+    /* A window has one id more than the output has rows. */
+    const int64_t rows = comparison->kind == RF_TARGET_CLASS_IDS ? rf_example_size(targets->shape)
+                                                                 : comparison->rows_per_example;
+    for (int64_t row = 0; row < targets->shape.dims[0] * rows; row++) {
+        *example = row / rows;
         RF_TRY(check_row(comparison, targets, row));
     }
     return RF_OK;

@@ -25,6 +25,10 @@ typedef struct rf_comparison {
      * which have the class weights too. */
     rf_value losses, validation_losses;
     rf_value weights; /* the sample weights, float32 [rows]; or RF_NONE */
+    /* Bool [rows], false where the output is padding; or RF_NONE. The losses and the weights are 0
+     * there, and means are over the other rows. */
+    rf_value mask;
+    rf_value cross_entropy; /* [rows], if the loss has computed it with no smoothing; or RF_NONE */
 } rf_comparison;
 
 extern const rf_choices rf_loss_types;
@@ -56,6 +60,9 @@ bool rf_loss_is_in_batch(const rf_head *head);
 
 /* A builder: `values`, one for each row or for each element, times their rows' sample weights. */
 rf_value rf_weigh_rows(rf_graph *g, rf_value values, const rf_comparison *comparison);
+
+/* A builder: such values, with 0 in the rows that are padding. */
+rf_value rf_zero_padded_rows(rf_graph *g, rf_value values, const rf_comparison *comparison);
 
 /* Builders, for targets that are classes: each row's int64 class, or a float32 probability for each
  * score. A row of one score is of class 1 if its target is above a half. */

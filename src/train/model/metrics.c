@@ -1,6 +1,7 @@
 #include "train/model/metrics.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "graph/graph.h"
@@ -15,7 +16,7 @@ typedef struct {
     /* One value for each row, or for each element. An example's score is their mean. NULL for AUC.
      */
     rf_value (*build)(rf_graph *g, const rf_setting *metric, const rf_comparison *comparison);
-    bool is_root; /* of the mean over examples */
+    double (*from_mean)(double); /* over examples; NULL if that is the score */
     bool compares_classes;
     bool ranks_classes; /* and needs no more than their order */
 } metric_type;
@@ -118,6 +119,14 @@ static rf_value absolute_errors(rf_graph *g, const rf_setting *metric, const rf_
     return rf_abs(g, errors(g, c));
 }
 
+static rf_value cross_entropy(rf_graph *g, const rf_setting *metric, const rf_comparison *c)
+{
+    if (!has_softmax(c))
+        return refuse(g, metric, "a softmax", c);
+    return rf_value_is_valid(c->cross_entropy) ? c->cross_entropy
+                                               : rf_softmax_cross_entropy(g, c->scores, c->truth);
+}
+
 static rf_value column(rf_graph *g, rf_value matrix, int64_t index)
 {
     return rf_slice(g, matrix, RF_INTS(0, index), RF_INTS(-1, 1));
@@ -138,6 +147,7 @@ rf_ranking rf_metric_ranking(rf_graph *g, const rf_setting *metric, const rf_com
         refuse(g, metric, "two classes", c);
     }
     rf_value signs = rf_shift(g, rf_scale(g, rf_cast(g, is_positive, RF_FLOAT32), 2), -1);
+    signs = rf_zero_padded_rows(g, signs, c);
     rf_value pair[] = { scores, is_weighted ? rf_weigh_rows(g, signs, c) : signs };
     for (size_t i = 0; i < RF_LENGTH(pair); i++)
         pair[i] = rf_reshape(g, pair[i], RF_SHAPE(-1));
@@ -149,7 +159,8 @@ static const metric_type types[] = {
     { "recall_k", .build = recall, .compares_classes = true, .ranks_classes = true },
     { "accuracy", .build = accuracy, .compares_classes = true, .ranks_classes = true },
     { .name = "auc", .compares_classes = true },
-    { "rmse", squared_errors, .is_root = true },
+    { "rmse", squared_errors, .from_mean = sqrt },
+    { "perplexity", cross_entropy, .from_mean = exp },
     { "mae", .build = absolute_errors },
 };
 
@@ -175,9 +186,9 @@ rf_status rf_check_metric(rf_pool *pool, const rf_key *key, rf_setting *value)
     }
     static const rf_choices choices = { RF_ROWS(types) };
     value->integer = DEFAULT_K;
-    return rf_setting_reword(
-        rf_check_choice(pool, &(rf_key){ .table = &choices }, value), value,
-        "accuracy, top_k, top_3 and the like, recall_10 and the like, auc, rmse or mae");
+    return rf_setting_reword(rf_check_choice(pool, &(rf_key){ .table = &choices }, value), value,
+                             "accuracy, top_k, top_3 and the like, recall_10 and the like, auc, "
+                             "perplexity, rmse or mae");
 }
 
 /* ---- Numbers as classes ---- */
@@ -233,9 +244,10 @@ bool rf_metric_is_ranked(const rf_setting *metric)
     return !((const metric_type *)metric->row)->build;
 }
 
-bool rf_metric_is_root(const rf_setting *metric)
+double rf_metric_from_mean(const rf_setting *metric, double mean)
 {
-    return ((const metric_type *)metric->row)->is_root;
+    const metric_type *type = metric->row;
+    return type->from_mean ? type->from_mean(mean) : mean;
 }
 
 rf_status rf_metric_check(const rf_setting *metric, const rf_comparison *comparison)

@@ -19,9 +19,9 @@ rf_status rf_metrics_check_numbers(const rf_setting *metrics, const rf_compariso
 /* Refuses a metric that has no meaning for the loss. */
 rf_status rf_metric_check(const rf_setting *metric, const rf_comparison *comparison);
 
-/* A metric is the mean of its values, or the root of that. Or it is ranked, as AUC is, and needs
- * all scores at once. */
-bool rf_metric_is_root(const rf_setting *metric);
+/* A metric follows from the mean of its values. Or it is ranked, as AUC is, and needs all scores at
+ * once. */
+double rf_metric_from_mean(const rf_setting *metric, double mean);
 bool rf_metric_is_ranked(const rf_setting *metric);
 
 /* A builder: one value for each row, or for each element. */

@@ -18,6 +18,7 @@ typedef enum rf_total_kind {
     RF_TOTAL_HEAD_LOSS, /* of one among several */
     RF_TOTAL_WEIGHTS,   /* a head's sample weights */
     RF_TOTAL_METRIC,
+    RF_TOTAL_PLACES, /* of a head with padding: the share of each example's places that are real */
 } rf_total_kind;
 
 typedef struct rf_total {
@@ -25,8 +26,9 @@ typedef struct rf_total {
     rf_total_kind kind;
     size_t head;
     const rf_setting *metric;
-    size_t divisor;        /* the index of the examples, or of the head's weights */
+    size_t divisor;        /* the index of the examples, or of the head's weights or places */
     bool needs_evaluation; /* it is 0 in a training step */
+    double weight;         /* of a head's loss in that of all */
 } rf_total;
 
 /* Which totals a config has. */
@@ -36,6 +38,13 @@ typedef struct rf_scorecard {
 } rf_scorecard;
 
 rf_status rf_scorecard_of(const rf_config *config, rf_scorecard *out);
+
+/* Has the scores of each head whose output has padding be means over its real places. */
+rf_status rf_scorecard_add_places(const rf_config *config, const rf_comparison *comparisons,
+                                  rf_scorecard *card);
+
+/* The index of the total by which a step weighs the gradients of workers and of micro-batches. */
+size_t rf_scorecard_gradient_weight(const rf_config *config, const rf_scorecard *card);
 
 /* ---- In the graph. `comparisons` has one for each head. ---- */
 
