@@ -44,8 +44,8 @@ typedef struct command {
     bool starts_ranks;    /* so arguments for mpirun may follow "--" */
 } command;
 
-extern const command train_command, eval_command, predict_command, run_command, plan_command,
-    inspect_command, export_command, watch_command, bench_command, doctor_command;
+extern const command train_command, eval_command, predict_command, generate_command, run_command,
+    plan_command, inspect_command, export_command, watch_command, bench_command, doctor_command;
 
 /* Tables that several commands take. */
 extern const flag cluster_flags[], mode_flags[], set_flags[], json_flags[];

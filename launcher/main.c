@@ -8,8 +8,9 @@
 #include "command.h"
 
 static const command *const commands[] = {
-    &train_command,   &eval_command,   &predict_command, &run_command,   &plan_command,
-    &inspect_command, &export_command, &watch_command,   &bench_command, &doctor_command,
+    &train_command, &eval_command,  &predict_command, &generate_command,
+    &run_command,   &plan_command,  &inspect_command, &export_command,
+    &watch_command, &bench_command, &doctor_command,
 };
 
 static void print_help(FILE *stream)

@@ -60,6 +60,9 @@ typedef rf_value rf_activation(rf_graph *g, rf_value x);
 /* `name` is such as "query/kernel", and ends in kernel, bias, gamma or beta. */
 typedef rf_value rf_variable_source(void *context, const char *name, rf_shape shape);
 
+/* Is given the keys, and then the values, of the new places. Returns those of all places. */
+typedef rf_value rf_attention_cache(void *context, rf_value heads);
+
 typedef struct rf_transformer_options {
     size_t struct_size;
     int64_t num_heads; /* default 1 */
@@ -77,6 +80,10 @@ typedef struct rf_transformer_options {
     int64_t mlp_dim;           /* default: 4 times the width */
     double epsilon;            /* default 1e-5 */
     rf_activation *activation; /* default rf_gelu */
+
+    /* For decoding causal self-attention, with no mask. */
+    rf_value position;         /* of the first place, as for rf_attention() */
+    rf_attention_cache *cache; /* gets `context` */
 } rf_transformer_options;
 
 /* Projects each input to heads, attends, and projects the result to the width of the queries. */

@@ -33,6 +33,7 @@ struct rf_array {
     rf_held_values held; /* if it was adopted */
     rf_survey survey;
     unpacker *unpacker; /* or NULL */
+    rf_array *vector; /* if its rows are windows of that; it then has no data or files of its own */
     const char *name;
     rf_array_file *files;
     size_t n_files;
@@ -73,12 +74,22 @@ static void translate(const rf_held_values *held, int64_t rows, void *data)
             row[i] = isnan(row[i]) ? held->means[i] : row[i];
 }
 
+static rf_status read_windows(const rf_array *array, size_t row_bytes, rf_rows rows, char *out)
+{
+    const int64_t window = array->whole.shape.dims[1] - 1;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++, out += row_bytes)
+        RF_TRY(rf_array_read_run(array->vector, (rf_rows){ row * window, window + 1 }, out));
+    return RF_OK;
+}
+
 static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows, char *out)
 {
     int64_t examples = array->whole.shape.dims[0];
     if (rows.first < 0 || rows.first > examples - rows.count)
         return rf_error(RF_ERR_ARGUMENT, "there is no example %" PRId64 " among %" PRId64,
                         rows.first < 0 ? rows.first : RF_MAX(rows.first, examples), examples);
+    if (array->vector)
+        return read_windows(array, row_bytes, rows, out);
     if (array->whole.data) {
         memcpy(out, (const char *)array->whole.data + (size_t)rows.first * row_bytes,
                (size_t)rows.count * row_bytes);
@@ -101,7 +112,7 @@ static rf_status read_run(const rf_array *array, size_t row_bytes, rf_rows rows,
 /* Checks the files that rows were just streamed from. *checked is the last of them, or NULL. */
 static rf_status check_files(const rf_array *array, rf_rows rows, const rf_array_file **checked)
 {
-    if (array->whole.data || array->scratch.rows.count || !rows.count)
+    if (array->whole.data || array->vector || array->scratch.rows.count || !rows.count)
         return RF_OK;
     const rf_array_file *last = file_with(array, rows.first + rows.count - 1);
     for (rf_array_file *file = file_with(array, rows.first); file <= last; *checked = file++)
@@ -372,10 +383,24 @@ rf_status rf_array_adopt(rf_held_values values, rf_array **out)
     return RF_OK;
 }
 
+rf_status rf_array_cut_windows(rf_array **array, int64_t window)
+{
+    rf_array *vector = *array, *windows = rf_alloc(1, sizeof *windows);
+    if (!windows)
+        return RF_ERR_MEMORY;
+    const rf_shape shape = RF_SHAPE((vector->whole.shape.dims[0] - 1) / window, window + 1);
+    windows->whole = (rf_tensor){ vector->whole.dtype, shape, NULL };
+    windows->widened_from = vector->widened_from;
+    windows->vector = vector;
+    *array = windows;
+    return RF_OK;
+}
+
 void rf_array_destroy(rf_array *array)
 {
     if (!array)
         return;
+    rf_array_destroy(array->vector);
     if (array->unpacker) {
         pthread_join(array->unpacker->thread, NULL);
         sem_destroy(&array->unpacker->ended);
@@ -409,6 +434,7 @@ const char *rf_array_widened_from(const rf_array *array)
 
 bool rf_array_is_streamed(const rf_array *array)
 {
+    array = array->vector ? array->vector : array;
     return !array->unpacker && !array->whole.data;
 }
 

@@ -39,6 +39,9 @@ typedef struct rf_held_values {
 /* Takes over what came from malloc(), even if it fails. */
 rf_status rf_array_adopt(rf_held_values values, rf_array **out);
 
+/* Turns a vector into its whole windows: row i is the window + 1 elements from i * window on. */
+rf_status rf_array_cut_windows(rf_array **array, int64_t window);
+
 void rf_array_destroy(rf_array *array);
 
 /* The dtype and the whole shape, with no data. */

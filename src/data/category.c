@@ -5,6 +5,7 @@
 
 #include "data/csv/cells.h"
 #include "data/csv/text_file.h"
+#include "data/tokens.h"
 #include "data/unicode.h"
 
 /* The columns that have names of their own: all of a separate input's, and otherwise one. */
@@ -18,6 +19,13 @@ static size_t count_groups(const rf_input_spec *spec)
 static const char *unknown_name(const rf_input_spec *spec, size_t field, rf_pool *pool)
 {
     return rf_pool_format(pool, RF_SEPARATE_NAME, spec->columns.at[field], "");
+}
+
+/* A target keeps no id for unknown names, so a text that is one has a token for them. */
+static rf_status add_unknown_token(const rf_input_spec *spec, rf_vocabulary *vocabulary)
+{
+    return rf_input_is_text_file(spec) ? rf_vocabulary_add(vocabulary, RF_UNKNOWN_TOKEN, NULL)
+                                       : RF_OK;
 }
 
 /* ---- Listed names ---- */
@@ -68,6 +76,9 @@ static rf_status add_listed(const rf_input_spec *spec, rf_names names, rf_pool *
 
 rf_status rf_category_list(const rf_input_spec *spec, rf_vocabulary *vocabulary)
 {
+    if (spec->tokens == RF_TOKENS_BYTES)
+        return rf_tokens_list_bytes(vocabulary);
+    RF_TRY(add_unknown_token(spec, vocabulary));
     rf_vocabulary filed = { 0 };
     rf_names names = spec->vocabulary;
     rf_status status = RF_OK;
@@ -118,7 +129,7 @@ static void count_names(const rf_values *values, const int64_t *rows, int64_t co
 static int64_t count_ids(const rf_input_spec *spec, const rf_vocabulary *vocabulary, size_t group)
 {
     if (!spec->is_separate)
-        return (int64_t)vocabulary->names.count + 1;
+        return (int64_t)vocabulary->names.count + !spec->is_target;
     const size_t length = strlen(spec->columns.at[group]);
     int64_t ids = 0;
     for (size_t i = 0; i < vocabulary->names.count; i++)
@@ -155,7 +166,8 @@ static rf_status learn(const rf_values *values, const int64_t *rows, int64_t cou
         return RF_ERR_MEMORY;
     count_names(values, rows, count, candidates);
     size_t n_names = choose_names(spec, vocabulary, candidates, n_seen, names);
-    const bool is_empty = !n_names && !vocabulary->names.count;
+    const size_t reserved = rf_input_is_text_file(spec);
+    const bool is_empty = !n_names && vocabulary->names.count <= reserved;
     if (is_empty && spec->min_count > 1)
         return rf_error(RF_ERR_FORMAT,
                         "no name of \"%s\" is in the training examples %" PRId64
@@ -176,6 +188,7 @@ static rf_status learn(const rf_values *values, const int64_t *rows, int64_t cou
 rf_status rf_category_learn(const rf_values *values, const int64_t *rows, int64_t count,
                             rf_vocabulary *vocabulary)
 {
+    RF_TRY(add_unknown_token(values->spec, vocabulary));
     rf_pool pool = { 0 };
     rf_status status = learn(values, rows, count, &pool, vocabulary);
     rf_pool_release(&pool);
@@ -234,6 +247,8 @@ static rf_status number(const rf_values *values, const rf_vocabulary *vocabulary
     const rf_input_spec *spec = values->spec;
     for (size_t i = 0; i < values->seen.names.count; i++) {
         int64_t place = rf_vocabulary_find(vocabulary, values->seen.names.at[i]);
+        if (place < 0 && rf_input_is_text_file(spec))
+            place = 0; /* RF_UNKNOWN_TOKEN */
         if (place < 0 && spec->is_target)
             return refuse_class(values, i, vocabulary->names.count);
         if (place < 0 && spec->is_separate) {

@@ -60,8 +60,9 @@ static rf_status find_files(slot *s, rf_pool *pool)
     if (!s->lengths)
         return RF_ERR_MEMORY;
     const char *first = s->files.at[0];
-    rf_file_format format;
-    RF_TRY(rf_file_format_of(first, s->input->name, &format));
+    rf_file_format format = RF_FORMAT_OTHER;
+    if (!rf_input_is_text_file(&s->given->spec)) /* which may start like any format */
+        RF_TRY(rf_file_format_of(first, s->input->name, &format));
     s->is_table = format == RF_FORMAT_OTHER;
     s->input->paths[s->split] =
         s->files.count == 1 ? first
@@ -77,7 +78,7 @@ static bool has_lists(const opener *o, size_t index)
     if (given->trained_layout.dtype)
         return given->trained_longest > 0;
     return spec->takes_lists &&
-           (spec->split || spec->max_length ||
+           (spec->split || spec->max_length || spec->tokens ||
             (spec->columns.count < 2 &&
              (o->slots[RF_TRAINING][index].has_lists || o->slots[RF_VALIDATION][index].has_lists)));
 }
@@ -126,7 +127,7 @@ static rf_status read_tables(const opener *o, slot *s)
     if (!RF_PUSH(dataset->tables, NULL))
         return RF_ERR_MEMORY;
     RF_TRY(rf_table_read(&request, &dataset->tables.at[dataset->tables.count - 1]));
-    if (!count_examples(s))
+    if (!count_examples(s) && !s->given->spec.window)
         return rf_error(RF_ERR_FORMAT, "%s has no examples, only a header",
                         s->input->paths[s->split]);
     return RF_OK;
@@ -153,6 +154,11 @@ static rf_status check_sharing(const opener *o, const slot *s)
 static rf_status open_array(const opener *o, slot *s)
 {
     RF_TRY(check_sharing(o, s));
+    if (s->given->spec.tokens)
+        return rf_error(RF_ERR_FORMAT,
+                        "%s is an array, but texts are read from tables; ids from another "
+                        "tokenizer need no type",
+                        s->files.at[0]);
     if (s->input->is_list || s->given->spec.max_length ||
         (s->given->spec.split && rf_input_has_names(&s->given->spec)))
         return rf_error(RF_ERR_FORMAT,
@@ -165,7 +171,7 @@ static rf_status open_array(const opener *o, slot *s)
     RF_TRY(rf_array_begin(s->files, s->input->name, array));
     for (size_t i = 0; i < s->files.count; i++)
         s->lengths[i] = rf_array_file_length(*array, i);
-    return o->options->in_background && !s->given->spec.fill
+    return o->options->in_background && !s->given->spec.fill && !s->given->spec.window
                ? RF_OK
                : rf_array_input_check(&s->given->spec, *array);
 }
@@ -214,6 +220,24 @@ static rf_status list_rows(rf_dataset *dataset, rf_split split, int64_t count)
     return RF_OK;
 }
 
+static rf_status list_windows(rf_dataset *dataset, const slot *s)
+{
+    const rf_shape shape = contents(s).shape;
+    const int64_t window = s->given->spec.window;
+    if (rf_elements_per_row(shape) != 1)
+        return rf_error(RF_ERR_SHAPE,
+                        "%s has shape %s, but inputs.%s.window cuts one long vector of ids",
+                        s->input->paths[s->split], rf_shape_text(shape).text, s->input->name);
+    if (shape.dims[0] <= window)
+        return rf_error(RF_ERR_FORMAT,
+                        "%s has %" PRId64 " tokens, but a window of %" PRId64
+                        " and the token after it need %" PRId64,
+                        s->input->paths[s->split], shape.dims[0], window, window + 1);
+    if (dataset->n_kept)
+        return rf_error(RF_ERR_ARGUMENT, "--keep copies a column, but windows have none");
+    return list_rows(dataset, s->split, (shape.dims[0] - 1) / window);
+}
+
 static rf_status read_split(const opener *o, rf_split split)
 {
     slot *slots = o->slots[split], *end = slots + o->options->n_inputs, *first = NULL;
@@ -229,6 +253,8 @@ static rf_status read_split(const opener *o, rf_split split)
             if (other->files.count)
                 RF_TRY(in_slot(s, rf_check_pairing(file_list(s), file_list(other))));
     }
+    if (first && first->given->spec.window) /* which is then the only input */
+        return list_windows(o->dataset, first);
     for (size_t i = 0; first && i < o->dataset->n_kept; i++) {
         rf_values *kept = &o->dataset->kept[i];
         if (kept->all.dtype)
@@ -258,7 +284,8 @@ static rf_status hold_out(rf_dataset *dataset, double fraction)
     RF_TRY(list_rows(dataset, RF_VALIDATION, held));
 
     int64_t *rows = dataset->rows[RF_TRAINING];
-    rf_shuffle(rows, all, dataset->seed, HOLD_OUT_STREAM);
+    if (!dataset->inputs->spec->window) /* a text's end is held out, as neighbours are alike */
+        rf_shuffle(rows, all, dataset->seed, HOLD_OUT_STREAM);
     memcpy(dataset->rows[RF_VALIDATION], rows + all - held, (size_t)held * sizeof *rows);
     dataset->examples[RF_TRAINING] -= held;
     for (rf_split split = 0; split < RF_SPLITS; split++)
@@ -369,6 +396,8 @@ static rf_status fit_layout(const slot *s)
 {
     rf_tensor stored = contents(s), *layout = &s->input->layout;
     stored.shape.dims[0] = RF_UNKNOWN;
+    if (s->given->spec.window)
+        stored.shape = layout->shape = RF_SHAPE(RF_UNKNOWN, s->given->spec.window + 1);
     stored.data = NULL;
     if (!layout->dtype)
         *layout = stored;
@@ -400,6 +429,9 @@ static rf_status finish_input(const opener *o, size_t index)
     if (given->spec.fills_means)
         RF_TRY(find_means(o->dataset, &o->slots[RF_TRAINING][index]));
     input->layout = given->trained_layout;
+    input->is_sequence = given->spec.window;
+    if (given->spec.window) /* without data, there are no targets to feed */
+        input->layout.shape = RF_SHAPE(RF_UNKNOWN, given->spec.window);
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         slot *s = &o->slots[split][index];
         if (input->arrays[split])
@@ -408,6 +440,8 @@ static rf_status finish_input(const opener *o, size_t index)
             RF_TRY(in_slot(s, fit_layout(s)));
         if (s->values.all.dtype)
             RF_TRY(finish_values(s, &o->dataset->pool));
+        if (s->files.count && given->spec.window)
+            RF_TRY(rf_array_cut_windows(&input->arrays[split], given->spec.window));
     }
     if (input->is_list)
         RF_TRY(finish_lists(o, index));

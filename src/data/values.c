@@ -20,6 +20,9 @@ void rf_values_release(rf_values *values)
 
 rf_rows rf_values_of_row(const rf_values *values, int64_t row)
 {
+    const int64_t window = values->spec->window;
+    if (window)
+        return (rf_rows){ row * window, window };
     const int64_t width = rf_elements_per_row((values->is_list ? values->ends : values->all).shape);
     if (!values->is_list)
         return (rf_rows){ row * width, width };

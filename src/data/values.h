@@ -21,6 +21,14 @@ typedef enum rf_truncation {
     RF_TRUNCATE_END
 } rf_truncation;
 
+/* What a text is cut into. A text is a category whose names are its tokens. */
+typedef enum rf_token_kind {
+    RF_TOKENS_NONE,
+    RF_TOKENS_CHARACTERS,
+    RF_TOKENS_WORDS,
+    RF_TOKENS_BYTES
+} rf_token_kind;
+
 /* How a separate input's vocabulary spells a name, given its column and itself. */
 #define RF_SEPARATE_NAME "%s=%s"
 
@@ -44,6 +52,10 @@ typedef struct rf_input_spec {
     bool takes_lists;            /* all that uses it can take lists of any length */
     bool is_pooled, is_unpooled; /* and some layer makes bags of them, or sequences */
 
+    rf_token_kind tokens;
+    bool lowercase;
+    int64_t window; /* or 0. An example then has window + 1 ids, since its targets are one later */
+
     bool is_target; /* which keeps no id for names outside the vocabulary */
     bool is_amount; /* a layer casts it to float32, even if it is read as integers */
     bool is_kept;   /* no input, but a category whose cells predict copies as they are */
@@ -57,7 +69,12 @@ static inline bool rf_input_has_names(const rf_input_spec *spec)
 
 static inline bool rf_input_lists_names(const rf_input_spec *spec)
 {
-    return spec->vocabulary.count || spec->vocabulary_file;
+    return spec->vocabulary.count || spec->vocabulary_file || spec->tokens == RF_TOKENS_BYTES;
+}
+
+static inline bool rf_input_is_text_file(const rf_input_spec *spec)
+{
+    return spec->tokens && spec->window;
 }
 
 static inline rf_dtype rf_input_table_dtype(const rf_input_spec *spec)

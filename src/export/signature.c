@@ -6,6 +6,7 @@
 #include "data/csv/decimal.h"
 #include "data/elements.h"
 #include "data/identifier.h"
+#include "data/tokens.h"
 #include "ops/nn/bags.h"
 #include "tensor/json.h"
 #include "train/job/outputs.h"
@@ -30,11 +31,13 @@ const rf_node *rf_signature_find_spans(const rf_frozen *model, const rf_input *i
     return input->is_list ? find_placeholder(model, input, RF_SPANS_SUFFIX) : NULL;
 }
 
+/* ONNX cannot cut a text into tokens as we do, so a text's ids are fed. */
 bool rf_signature_takes_text(const rf_frozen *model, const rf_input *input)
 {
     const rf_input_type type = input->spec->type;
-    return model->takes_raw_values && (input->is_list || type == RF_INPUT_CATEGORY ||
-                                       type == RF_INPUT_HASH || type == RF_INPUT_KEY);
+    return model->takes_raw_values && !input->spec->tokens &&
+           (input->is_list || type == RF_INPUT_CATEGORY || type == RF_INPUT_HASH ||
+            type == RF_INPUT_KEY);
 }
 
 /* A list is one cell if it has a mark to split at, and otherwise lies along a last axis. */
@@ -124,6 +127,10 @@ static json_t *fill_json(const rf_input *input, const rf_input_spec *spec, size_
 static void describe_lists(const rf_input *input, const rf_input_spec *spec, const rf_node *spans,
                            json_t **out)
 {
+    if (spec->tokens) {
+        rf_json_set(out, "tokens", rf_json_text(rf_token_kind_names[spec->tokens - 1]));
+        rf_json_set(out, "lowercase", json_boolean(spec->lowercase));
+    }
     if (spec->split)
         rf_json_set(out, "split", rf_json_text(spec->split));
     if (spec->truncate)

@@ -21,8 +21,9 @@ typedef struct rf_text_decoder {
     RF_VECTOR(char) text;
     size_t first_line; /* the number of the text's first line */
     size_t line_start; /* of the text's last line */
-    bool has_changed;  /* decoding has given other bytes than it took */
-    size_t n_waiting;  /* the bytes of `chunk` that are read and not yet decoded */
+    bool ignores_lines;
+    bool has_changed; /* decoding has given other bytes than it took */
+    size_t n_waiting; /* the bytes of `chunk` that are read and not yet decoded */
     char chunk[READ_AT_ONCE + 1];
 } decoder;
 
@@ -81,10 +82,11 @@ static rf_status refuse_bytes(decoder *d)
     size_t rest;
     if (rf_stream_is_packed(d->stream))
         RF_TRY(rf_stream_drain(d->stream, &rest));
-    return rf_error(RF_ERR_FORMAT,
-                    "%s:%zu: this is not %s text; if the file is a table, name its encoding in "
-                    "data.csv.encoding, such as WINDOWS-1252 or UTF-16, or save it as UTF-8",
-                    d->path, line_of(d, d->text.count), d->encoding);
+    return rf_error(
+        RF_ERR_FORMAT,
+        "%s:%zu: this is not %s text; if the file is a table or a text, name its encoding in "
+        "data.csv.encoding, such as WINDOWS-1252 or UTF-16, or save it as UTF-8",
+        d->path, line_of(d, d->text.count), d->encoding);
 }
 
 /* A character that the chunk's end cuts in two waits for the next chunk. */
@@ -107,7 +109,7 @@ static rf_status decode_chunk(decoder *d)
         return refuse_bytes(d);
     memmove(d->chunk, from, left);
     d->n_waiting = left;
-    return check_line_length(d, start);
+    return d->ignores_lines ? RF_OK : check_line_length(d, start);
 }
 
 /* Until the text has `size` bytes, or the file ends. */
@@ -179,13 +181,14 @@ rf_status rf_text_file_advance(rf_text_file *file, const char *from, size_t line
     memmove(d->text.at, from, d->text.count);
     d->line_start -= RF_MIN(dropped, d->line_start);
     d->first_line = line;
+    d->ignores_lines = file->ignores_lines;
     RF_TRY(decode_up_to(d, d->text.count + RF_MAX(bytes, d->text.count), &file->is_last));
 
     file->start = d->text.at;
     file->end = d->text.at + d->text.count;
     file->hidden = '\0';
     const char *end = file->end;
-    while (!file->is_last && end > file->start && !rf_text_starts_line(end))
+    while (!file->is_last && !file->ignores_lines && end > file->start && !rf_text_starts_line(end))
         end--;
     rf_text_file_hide(file, end);
     return RF_OK;

@@ -13,6 +13,8 @@ typedef struct rf_text_file {
     char *start, *end;
     bool is_last; /* the window reaches the end of the file */
 
+    bool ignores_lines; /* its user may set this: lines of any length, which the window may cut */
+
     char hidden; /* the byte that belongs at `end` */
     struct rf_text_decoder *decoder;
 } rf_text_file;

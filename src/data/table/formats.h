@@ -16,6 +16,9 @@ typedef struct rf_table_format {
 extern const rf_table_format rf_parquet_format, rf_tfrecord_format, rf_json_lines_format,
     rf_libsvm_format, rf_csv_format;
 
+/* No file is recognized as this one: the input asks for it. */
+extern const rf_table_format rf_text_format;
+
 /* Refuses a format that is known and not read. */
 rf_status rf_table_format_of(const rf_stream *stream, const rf_csv_options *options,
                              const rf_table_format **out);

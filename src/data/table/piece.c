@@ -6,6 +6,7 @@
 #include <utf8proc.h>
 
 #include "data/csv/decimal.h"
+#include "data/tokens.h"
 
 #define LONGEST_NUMBER 32
 
@@ -189,9 +190,10 @@ static rf_status keep_items(const rf_input_spec *spec, size_t count, rf_rows *ou
         return RF_OK;
     if (!spec->truncate)
         return rf_error(RF_ERR_FORMAT,
-                        "the list has %zu items, but inputs.%s.max_length is %" PRId64
+                        "the %s has %zu %s, but inputs.%s.max_length is %" PRId64
                         "; raise that, or set inputs.%s.truncate to start or end",
-                        count, spec->name, spec->max_length, spec->name);
+                        spec->tokens ? "text" : "list", count, spec->tokens ? "tokens" : "items",
+                        spec->name, spec->max_length, spec->name);
     *out = (rf_rows){ spec->truncate == RF_TRUNCATE_START ? out->count - spec->max_length : 0,
                       spec->max_length };
     return RF_OK;
@@ -237,8 +239,48 @@ static rf_status add_split(const target *t, rf_cell cell)
     return end_cell(t, kept.count);
 }
 
+static rf_status add_token(const target *t, const char *token)
+{
+    int64_t *out = rf_piece_reserve(t->input, 1);
+    if (!out)
+        return RF_ERR_MEMORY;
+    t->input->count++;
+    return rf_values_encode(&t->input->values, token, t->where, out);
+}
+
+static rf_status add_tokens(const target *t, rf_tokens *tokens)
+{
+    rf_rows kept;
+    RF_TRY(keep_items(t->spec, rf_tokens_count(tokens), &kept));
+    for (int64_t i = 0; i < kept.first; i++)
+        rf_tokens_next(tokens);
+    for (int64_t i = 0; i < kept.count; i++)
+        RF_TRY(add_token(t, rf_tokens_next(tokens)));
+    return end_cell(t, kept.count);
+}
+
+/* Spaces around a text are dropped in every format, as CSV drops them. */
+static rf_status add_text(const target *t, const rf_datum *datum)
+{
+    char room[LONGEST_NUMBER];
+    const rf_cell cell = rf_cell_trimmed(spell(datum, room));
+    const char *text = !is_gap(t, datum) ? rf_csv_text(&t->piece->csv, &cell)
+                       : t->spec->fill   ? t->spec->fill
+                                         : "";
+    if (!text)
+        return RF_ERR_MEMORY;
+    rf_tokens tokens;
+    rf_status status = rf_tokens_open(t->spec, text, strlen(text), &tokens);
+    if (status == RF_OK)
+        status = add_tokens(t, &tokens);
+    rf_tokens_close(&tokens);
+    return status;
+}
+
 static rf_status add_cell(const target *t, const rf_datum *datum)
 {
+    if (t->spec->tokens)
+        return add_text(t, datum);
     const bool is_single = !t->spec->split && !t->input->values.is_list && t->input->cell_width < 2;
     if (!is_single && is_gap(t, datum))
         return add_gap(t, datum);
@@ -252,6 +294,12 @@ static rf_status add_list(const target *t, const rf_datum *items, size_t count)
 {
     if (t->spec->is_kept)
         return rf_error(RF_ERR_FORMAT, "the cell is a list, but --keep copies single values");
+    if (t->spec->tokens)
+        return count < 2
+                   ? add_text(t, count ? items : &(rf_datum){ 0 })
+                   : rf_error(
+                         RF_ERR_FORMAT,
+                         "the cell is a list, not a text; a list of tokens needs type: category");
     rf_rows kept;
     RF_TRY(keep_items(t->spec, count, &kept));
     for (int64_t i = kept.first; i < kept.first + kept.count; i++)
@@ -288,6 +336,12 @@ rf_status rf_piece_add_list(rf_piece *piece, size_t column, const rf_datum *item
     const target t = aim(piece, column, line, index);
     rf_status status = add_list(&t, items, count);
     return status == RF_OK ? RF_OK : rf_sighting_locate(status, t.where);
+}
+
+rf_status rf_piece_add_token(rf_piece *piece, const char *token, size_t line)
+{
+    const target t = aim(piece, 0, line, RF_PLACE_LINE);
+    return add_token(&t, token);
 }
 
 rf_datum *rf_piece_room_for_list(rf_piece *piece, size_t count)

@@ -70,6 +70,9 @@ rf_status rf_piece_add_cell(rf_piece *piece, size_t column, const rf_datum *datu
 rf_status rf_piece_add_list(rf_piece *piece, size_t column, const rf_datum *items, size_t count,
                             size_t line, size_t index);
 
+/* A row of a whole text file, which is one token of its only input. */
+rf_status rf_piece_add_token(rf_piece *piece, const char *token, size_t line);
+
 /* Where a format can collect the items of one list: at least one. NULL without memory. */
 rf_datum *rf_piece_room_for_list(rf_piece *piece, size_t count);
 

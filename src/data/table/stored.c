@@ -11,7 +11,9 @@ static rf_status load_names(const rf_columns *columns, const rf_table_request *r
     const rf_stored_sighting *at = stored.data, *end = at + stored.size / sizeof *at;
     for (; at < end; at++, name += strlen(name) + 1) {
         const rf_sighting sighting = { { request->files.at[at->file], at->line, at->column },
-                                       rf_input_columns(values->spec).at[at->field],
+                                       values->spec->window
+                                           ? NULL
+                                           : rf_input_columns(values->spec).at[at->field],
                                        at->field,
                                        at->is_written };
         if (!RF_PUSH(values->seen.names, name) || !RF_PUSH(values->sightings, sighting))

@@ -75,8 +75,10 @@ static rf_status parse_file(rf_table_writer *writer, size_t index)
     rf_stream *stream;
     RF_TRY(rf_stream_open(writer->request->files.at[index], &stream));
     rf_table_begin_file(writer, index);
-    const rf_table_format *format;
-    rf_status status = rf_table_format_of(stream, writer->request->options, &format);
+    const rf_table_format *format = &rf_text_format;
+    rf_status status = rf_input_is_text_file(writer->request->inputs[0]->spec)
+                           ? RF_OK
+                           : rf_table_format_of(stream, writer->request->options, &format);
     if (status == RF_OK)
         status = format->read(writer, stream);
     status = rf_stream_blame(stream, status);

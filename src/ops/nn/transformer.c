@@ -153,13 +153,18 @@ static rf_value attend(builder *b, rf_sequence queries, rf_sequence keys, rf_val
     rf_value k = to_heads(b, "key", keys.value);
     rf_value v = to_heads(b, "value", values);
     if (is_ordered && b->o.rotary) {
-        q = rf_rotary(g, q, queries.mask, RF_NONE, ROTARY_BASE);
-        k = rf_rotary(g, k, keys.mask, RF_NONE, ROTARY_BASE);
+        q = rf_rotary(g, q, queries.mask, b->o.position, ROTARY_BASE);
+        k = rf_rotary(g, k, keys.mask, b->o.position, ROTARY_BASE);
+    }
+    if (is_ordered && b->o.cache) {
+        k = b->o.cache(b->o.context, k);
+        v = b->o.cache(b->o.context, v);
     }
     rf_value y =
         rf_attention(g, q, k, v,
-                     RF_OPTIONS(rf_attention_options, .mask = keys.mask, .seed = next_seed(b),
-                                .dropout = b->o.dropout, .causal = is_ordered && b->o.causal));
+                     RF_OPTIONS(rf_attention_options, .mask = keys.mask, .position = b->o.position,
+                                .seed = next_seed(b), .dropout = b->o.dropout,
+                                .causal = is_ordered && b->o.causal));
     y = rf_reshape_after(g, y, queries.value, WIDTH, RF_SHAPE(b->o.num_heads * b->o.key_dim));
     return project(b, "attention_output", y, b->width);
 }

@@ -155,6 +155,8 @@ static rf_status list_arrays(rf_config *config, rf_names *out)
 
 static bool may_be_feature(const rf_config *config, const char *name)
 {
+    if (rf_setting_get(rf_setting_get(rf_setting_get(config->root, "inputs"), name), "window"))
+        return true;
     return !is_target(config, name) && !is_loss_input(config, "sample_weight", name);
 }
 
@@ -241,6 +243,30 @@ static rf_status check_target_keys(const rf_setting *entry)
     return RF_OK;
 }
 
+static rf_status check_text_use(const rf_config *config, const rf_input_spec *spec,
+                                const rf_setting *entry)
+{
+    const rf_short_text path = entry ? rf_setting_path(entry) : (rf_short_text){ "" };
+    if (spec->window && (config->graph || !spec->is_target || !is_embedded(config, spec->name)))
+        return RF_SETTING_ERROR(
+            entry,
+            "%s has a window, so an embedding layer must take it, and it must be the loss's target",
+            path.text);
+    if (spec->tokens && !spec->window && spec->is_target)
+        return RF_SETTING_ERROR(entry, "%s is a text and a target, so it needs a window",
+                                path.text);
+    if (spec->tokens && !spec->window && !spec->takes_lists)
+        return RF_SETTING_ERROR(
+            entry, "%s is a text, which only embedding layers take, with no padding_id", path.text);
+    const rf_input_spec *other = config->inputs.count ? &config->inputs.at->spec : NULL;
+    if (other && (other->window || spec->window))
+        return RF_SETTING_ERROR(
+            rf_setting_get(config->root, "inputs"),
+            "an input with a window must be the only one, but there are \"%s\" and \"%s\"",
+            other->name, spec->name);
+    return RF_OK;
+}
+
 static rf_status check_fill(const rf_input_spec *spec, const rf_setting *fill)
 {
     if (!fill || rf_input_has_names(spec) || spec->fills_means)
@@ -273,11 +299,16 @@ static rf_status read_spec(rf_config *config, const char *name, rf_input_files *
         .split = rf_setting_text(entry, "split"),
         .max_length = rf_setting_integer(entry, "max_length", 0),
         .truncate = rf_input_truncation_of(entry),
+        .tokens = rf_input_tokens_of(entry),
+        .lowercase =
+            rf_setting_integer(entry, "lowercase", rf_input_tokens_of(entry) == RF_TOKENS_WORDS),
+        .window = rf_setting_integer(entry, "window", 0),
         .is_target = is_target(config, name),
         .is_amount = config->layers && !is_embedded(config, name),
     };
     find_list_uses(config, spec);
-    if (spec->is_target)
+    RF_TRY(check_text_use(config, spec, entry));
+    if (spec->is_target && !spec->tokens)
         RF_TRY(check_target_keys(entry));
     spec->fills_means =
         spec->type == RF_INPUT_NUMBER && spec->fill && rf_spells_word(spec->fill, "mean");

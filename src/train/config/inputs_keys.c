@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "data/tokens.h"
 #include "data/unicode.h"
 
 /* ---- The keys of `data` ---- */
@@ -102,9 +103,11 @@ const rf_key rf_data_keys[] = {
 
 #define VOCABULARY_KEYS "vocabulary vocabulary_file min_count max_tokens"
 
+#define TEXT_TYPE (RF_INPUT_KEY + 1) /* a category, with tokens for names */
+
 static const char *const type_names[] = {
     [RF_INPUT_NUMBER] = "number", [RF_INPUT_INTEGER] = "integer", [RF_INPUT_CATEGORY] = "category",
-    [RF_INPUT_HASH] = "hash",     [RF_INPUT_KEY] = "key",
+    [RF_INPUT_HASH] = "hash",     [RF_INPUT_KEY] = "key",         [TEXT_TYPE] = "text",
 };
 static const rf_choices types = { RF_ROWS(type_names) };
 
@@ -150,6 +153,8 @@ static rf_status check_split_mark(rf_pool *pool, const rf_key *key, rf_setting *
 static const char *const truncation_names[] = { "start", "end" };
 static const rf_choices truncations = { RF_ROWS(truncation_names) };
 
+static const rf_choices token_kinds = { RF_ROWS(rf_token_kind_names) };
+
 static const rf_key input_keys[] = {
     { "columns", rf_check_list, .min = 1, .max = RF_MAX_LIST_ITEMS, .table = &name_item },
     { "type", rf_check_choice, .table = &types },
@@ -163,6 +168,9 @@ static const rf_key input_keys[] = {
     { "split", .check = check_split_mark },
     { "max_length", rf_check_integer, .min = 1, .max = INT32_MAX },
     { "truncate", rf_check_choice, .table = &truncations },
+    { "tokens", rf_check_choice, .table = &token_kinds },
+    { "lowercase", .check = rf_check_bool },
+    { "window", rf_check_integer, .min = 1, .max = 1 << 24 },
     { 0 },
 };
 
@@ -183,8 +191,21 @@ rf_truncation rf_input_truncation_of(const rf_setting *entry)
                                           : RF_TRUNCATE_END;
 }
 
+rf_token_kind rf_input_tokens_of(const rf_setting *entry)
+{
+    const rf_setting *type = rf_setting_get(entry, "type"),
+                     *tokens = rf_setting_get(entry, "tokens");
+    if (type ? type->row != &type_names[TEXT_TYPE] : !tokens)
+        return RF_TOKENS_NONE;
+    return tokens ? (rf_token_kind)(RF_TOKENS_CHARACTERS +
+                                    ((const char *const *)tokens->row - rf_token_kind_names))
+                  : RF_TOKENS_WORDS;
+}
+
 rf_input_type rf_input_type_of(const rf_setting *entry, rf_input_type otherwise)
 {
+    if (rf_input_tokens_of(entry))
+        return RF_INPUT_CATEGORY;
     const rf_setting *type = rf_setting_get(entry, "type");
     if (type)
         return (rf_input_type)((const char *const *)type->row - type_names);
@@ -212,17 +233,42 @@ static rf_status check_key_pairs(const rf_setting *entry, rf_input_type type)
     return RF_OK;
 }
 
+/* Refuses the first of those keys that the entry has. */
+static rf_status refuse_keys(const rf_setting *entry, const char *keys, const char *why)
+{
+    const rf_setting *key = first_of(entry, keys);
+    return key ? RF_SETTING_ERROR(key, "%s %s", rf_setting_path(key).text, why) : RF_OK;
+}
+
+static rf_status check_text_keys(const rf_setting *entry, rf_input_type type)
+{
+    const rf_token_kind tokens = rf_input_tokens_of(entry);
+    RF_TRY(tokens ? refuse_keys(entry, "split separate", "does not go with type: text")
+                  : refuse_keys(entry, "tokens lowercase", "needs type: text"));
+    if (tokens == RF_TOKENS_BYTES)
+        RF_TRY(refuse_keys(entry, "lowercase " VOCABULARY_KEYS,
+                           "does not go with bytes, which all have ids"));
+    if (!rf_setting_get(entry, "window"))
+        return RF_OK;
+    if (!tokens && type != RF_INPUT_INTEGER &&
+        (type != RF_INPUT_NUMBER || rf_setting_get(entry, "type")))
+        return refuse_keys(entry, "window", "needs type: text, or integer ids");
+    return refuse_keys(entry, "columns fill split max_length",
+                       "does not go with window, which cuts whole files");
+}
+
 static rf_status check_input(rf_pool *pool, rf_setting *entry)
 {
     RF_TRY(rf_check_section(pool, &(rf_key){ .table = input_keys }, entry));
     rf_input_type type = rf_input_type_of(entry, RF_INPUT_NUMBER);
     const rf_setting *vocabulary = first_of(entry, VOCABULARY_KEYS);
     if (vocabulary && type != RF_INPUT_CATEGORY)
-        return RF_SETTING_ERROR(vocabulary, "%s needs type: category",
+        return RF_SETTING_ERROR(vocabulary, "%s needs type: category or text",
                                 rf_setting_path(vocabulary).text);
     if (!rf_setting_get(entry, "buckets") == (type == RF_INPUT_HASH))
         return RF_SETTING_ERROR(entry, "%s: type: hash and the key \"buckets\" go together",
                                 rf_setting_path(entry).text);
+    RF_TRY(check_text_keys(entry, type));
     return check_key_pairs(entry, type);
 }
 

@@ -14,5 +14,6 @@ rf_check rf_check_inputs;
 rf_input_type rf_input_type_of(const rf_setting *entry, rf_input_type otherwise);
 
 rf_truncation rf_input_truncation_of(const rf_setting *entry);
+rf_token_kind rf_input_tokens_of(const rf_setting *entry);
 
 #endif

@@ -16,12 +16,20 @@ const rf_input *rf_head_input(const rf_job *job, size_t head, const char *key)
 
 /* ---- The graph ---- */
 
+rf_value rf_job_fed_value(const rf_job *job, const rf_input *input, bool is_target)
+{
+    const rf_value fed = job->feeds[input - job->data.inputs].value;
+    const int64_t window = input->spec->window;
+    if (!window || input->layout.shape.dims[1] == window)
+        return fed;
+    return rf_slice(job->graph, fed, RF_INTS(0, is_target), RF_INTS(-1, window));
+}
+
 static rf_forward_input fed_input(const rf_job *job, size_t head, const char *key)
 {
     const rf_input *input = rf_head_input(job, head, key);
     return (rf_forward_input){ .source = input,
-                               .fed =
-                                   input ? job->feeds[input - job->data.inputs].value : RF_NONE };
+                               .fed = input ? rf_job_fed_value(job, input, true) : RF_NONE };
 }
 
 static rf_status add_loss(rf_job *job, size_t index, bool for_training, rf_comparison *out)

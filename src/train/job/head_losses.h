@@ -21,4 +21,8 @@ typedef rf_status rf_batch_check(const rf_job *job, size_t head, const rf_tensor
 rf_status rf_head_check_input(const rf_job *job, size_t head, const char *key,
                               rf_batch_check *check);
 
+/* What the model takes of an input's feed, or with `is_target` what the loss does. They differ for
+ * a window, whose targets are one place later. */
+rf_value rf_job_fed_value(const rf_job *job, const rf_input *input, bool is_target);
+
 #endif

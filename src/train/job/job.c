@@ -61,7 +61,8 @@ static rf_status add_model(rf_job *job)
         return RF_ERR_MEMORY;
     const rf_feed *items = job->feeds + job->data.n_inputs;
     for (size_t i = 0; i < job->data.n_inputs; i++)
-        inputs[i] = (rf_forward_input){ &job->data.inputs[i], job->feeds[i].value,
+        inputs[i] = (rf_forward_input){ &job->data.inputs[i],
+                                        rf_job_fed_value(job, &job->data.inputs[i], false),
                                         job->data.inputs[i].is_list ? items++->value : RF_NONE };
     rf_status status =
         config->graph
@@ -180,7 +181,11 @@ static int64_t evaluation_batch_of(const rf_config *config)
     for (size_t i = 0; i < config->n_heads; i++)
         if (rf_loss_is_in_batch(&config->heads[i]))
             return config->batch_size;
-    return config->micro_batch ? RF_MIN(EVALUATION_BATCH, config->micro_batch) : EVALUATION_BATCH;
+    if (config->micro_batch)
+        return RF_MIN(EVALUATION_BATCH, config->micro_batch);
+    /* Each of a window's places is a row of every product, and has a score for every token. */
+    const int64_t window = config->inputs.count ? config->inputs.at->spec.window : 0;
+    return window ? (EVALUATION_BATCH + window - 1) / window : EVALUATION_BATCH;
 }
 
 static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)

@@ -67,7 +67,7 @@ static void report_twin_names(const rf_input *input)
 {
     const char *const *names = input->vocabulary.names.at;
     size_t count = input->vocabulary.names.count;
-    for (size_t i = 0; count <= MOST_NAMES_COMPARED && i < count; i++) {
+    for (size_t i = 0; !input->spec->tokens && count <= MOST_NAMES_COMPARED && i < count; i++) {
         for (size_t j = i + 1; j < count; j++) {
             if (strcasecmp(names[i], names[j]) == 0) {
                 rf_report("the input \"%s\" has both \"%.80s\" and \"%.80s\", which count as "

@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "train/config/heads.h"
+#include "train/model/layers/decoding.h"
 #include "train/model/layers/sequence.h"
 #include "train/model/losses.h"
 
@@ -20,6 +21,8 @@ typedef struct {
     const rf_config *config;
     stage *stages; /* the data inputs, then the layers */
     size_t count;
+    struct rf_decoding *decoding; /* or NULL */
+    bool has_variables;           /* from an earlier build */
 } builder;
 
 static const char *name_of(const rf_setting *layer)
@@ -138,10 +141,11 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
         .weights = weighted_by ? &find_stage(b, weighted_by)->output : NULL,
         .training = training,
         .effects = &own->effects,
+        .decoding = b->decoding,
     };
     own->output = (rf_layer_output){ .activation = "linear" };
     own->effects = (rf_layer_effects){ RF_NONE, RF_NONE };
-    rf_reuse reuse = owner == settings && !training ? RF_CREATE : RF_REUSE;
+    rf_reuse reuse = owner == settings && !training && !b->has_variables ? RF_CREATE : RF_REUSE;
     rf_status status = RF_OK;
     RF_WITH (rf_scope_variables(b->g, layer.owner, reuse))
         status = rf_setting_get(settings, "repeat") ? add_repeated(layer, inputs, &own->output)
@@ -227,7 +231,10 @@ static rf_status build_paths(builder *b, rf_forward *out)
 rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forward_input *inputs,
                            size_t n_inputs, rf_forward *out)
 {
-    builder b = { g, config, rf_alloc(n_inputs + config->layers->count, sizeof(stage)), n_inputs };
+    if (n_inputs && inputs->source->spec->window)
+        RF_TRY(rf_layers_check_causal(config));
+    builder b = { g,        config, rf_alloc(n_inputs + config->layers->count, sizeof(stage)),
+                  n_inputs, NULL,   false };
     if (!b.stages)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < n_inputs; i++)
@@ -240,6 +247,23 @@ rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forwar
             .differs = inputs[i].source->spec->type == RF_INPUT_KEY,
         };
     rf_status status = build_paths(&b, out);
+    free(b.stages);
+    return status;
+}
+
+rf_status rf_forward_build_again(rf_graph *g, const rf_config *config, rf_forward_input input,
+                                 struct rf_decoding *decoding, rf_layer_output *out)
+{
+    builder b = {
+        g, config, rf_alloc(1 + config->layers->count, sizeof(stage)), 1, decoding, true
+    };
+    if (!b.stages)
+        return RF_ERR_MEMORY;
+    b.stages[0] = (stage){ .name = input.source->name,
+                           .output = { .fed = input.fed, .source = input.source } };
+    add_layer_stages(&b);
+    rf_status status = build_path(&b, NULL);
+    *out = find_stage(&b, config->heads->output)->output;
     free(b.stages);
     return status;
 }

@@ -33,4 +33,9 @@ typedef struct rf_forward {
 rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forward_input *inputs,
                            size_t n_inputs, rf_forward *out);
 
+/* Adds a path that evaluates a config's only input, over the variables that rf_forward_build() has
+ * made. `decoding` is NULL, or as in layers/decoding.h. *out is the first head's output. */
+rf_status rf_forward_build_again(rf_graph *g, const rf_config *config, rf_forward_input input,
+                                 struct rf_decoding *decoding, rf_layer_output *out);
+
 #endif

@@ -376,7 +376,8 @@ static rf_status build_output_embedding(const rf_layer *layer, rf_layer_output *
 }
 
 static const rf_layer_type output_embedding = { { "output_embedding", output_embedding_keys },
-                                                .build = build_output_embedding };
+                                                .build = build_output_embedding,
+                                                .decodes = true };
 RF_REGISTER_LAYER(output_embedding)
 
 /* ---- dot ---- */

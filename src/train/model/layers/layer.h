@@ -67,6 +67,7 @@ typedef struct rf_layer {
     const rf_layer_output *weights;   /* the data input that the key "weights" names, or NULL */
     const rf_training_path *training; /* NULL on the path that evaluates */
     rf_layer_effects *effects;
+    struct rf_decoding *decoding; /* NULL unless its input is one new place: see decoding.h */
 } rf_layer;
 
 /* Sets out->value, or all of *out. It may leave a builder's failure in the graph. */
@@ -91,6 +92,7 @@ typedef struct rf_layer_type {
     bool merges;            /* takes two or more inputs, rather than one */
     size_t optional_inputs; /* after that one */
     size_t chained_input; /* the one that, with "repeat", is the output of the repetition before */
+    bool decodes;         /* with one input, whatever its `axes`: see decoding.h */
     bool differs_in_training;
     const char *noise_key; /* or only if this key, a rate of dropout, is above 0 */
 } rf_layer_type;

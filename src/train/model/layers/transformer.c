@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "train/model/layers/decoding.h"
 #include "train/model/layers/sequence.h"
 
 static rf_status check_sequences(const rf_layer *layer)
@@ -38,7 +39,7 @@ static rf_status build_position_embedding(const rf_layer *layer, rf_layer_output
 {
     rf_shape shape;
     RF_TRY(rf_layer_sequence_shape(layer, 0, &shape));
-    int64_t length = shape.dims[1];
+    int64_t length = layer->decoding ? layer->decoding->window : shape.dims[1];
     int64_t rows = rf_setting_integer(layer->settings, "max_length", length);
     if (rows == RF_UNKNOWN)
         return rf_error(RF_ERR_ARGUMENT,
@@ -48,11 +49,15 @@ static rf_status build_position_embedding(const rf_layer *layer, rf_layer_output
                         "max_length is %" PRId64 ", but its input has %" PRId64 " places", rows,
                         length);
     rf_value table = rf_layer_variable(layer, "embeddings", RF_SHAPE(rows, shape.dims[2]));
+    if (layer->decoding)
+        table =
+            rf_gather(layer->g, table, rf_expand_dims(layer->g, layer->decoding->position, 0), 0);
     return give_sequence(layer, rf_position_embedding(layer->g, input_at(layer, 0), table), out);
 }
 
 static const rf_layer_type position_embedding = { { "position_embedding", position_keys },
-                                                  .build = build_position_embedding };
+                                                  .build = build_position_embedding,
+                                                  .decodes = true };
 RF_REGISTER_LAYER(position_embedding)
 
 /* ---- multi_head_attention ---- */
@@ -76,6 +81,20 @@ static rf_value layer_variable(void *layer, const char *name, rf_shape shape)
     return rf_layer_variable(layer, name, shape);
 }
 
+/* Puts one place's heads [1, 1, heads, depth] among those of the window's earlier places. */
+static rf_value add_to_cache(void *context, rf_value heads)
+{
+    const rf_layer *layer = context;
+    rf_graph *g = layer->g;
+    rf_decoding *decoding = layer->decoding;
+    rf_shape shape = rf_value_shape(heads);
+    shape.dims[1] = decoding->window;
+    rf_value places = rf_range(g, RF_INT64, 0, (double)decoding->window, 1);
+    rf_value is_new = rf_reshape(g, rf_equal(g, places, decoding->position), RF_SHAPE(1, -1, 1, 1));
+    rf_value cache = rf_decoding_state(g, shape);
+    return rf_decoding_carry(g, decoding, cache, rf_select(g, is_new, heads, cache));
+}
+
 static rf_transformer_options attention_options(const rf_layer *layer)
 {
     double dropout = layer->training ? rf_layer_setting(layer, "dropout")->number : 0;
@@ -90,6 +109,8 @@ static rf_transformer_options attention_options(const rf_layer *layer)
         .causal = rf_layer_setting(layer, "causal")->integer,
         .rotary = rf_layer_setting(layer, "rotary")->integer,
         .no_bias = !rf_layer_setting(layer, "use_bias")->integer,
+        .position = layer->decoding ? layer->decoding->position : RF_NONE,
+        .cache = layer->decoding ? add_to_cache : NULL,
     };
 }
 
@@ -108,6 +129,7 @@ static const rf_layer_type multi_head_attention = {
     { "multi_head_attention", attention_keys },
     .build = build_attention,
     .optional_inputs = 2,
+    .decodes = true,
     .noise_key = "dropout",
 };
 RF_REGISTER_LAYER(multi_head_attention)
@@ -145,6 +167,7 @@ static const rf_layer_type transformer_block = {
     { "transformer_block", block_keys },
     .build = build_block,
     .optional_inputs = 1,
+    .decodes = true,
     .noise_key = "dropout",
 };
 RF_REGISTER_LAYER(transformer_block)

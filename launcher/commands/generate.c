@@ -1,0 +1,64 @@
+/* rankflow generate. It starts no ranks. */
+#include "tools/generate/generate.h"
+
+#include "flag_values.h"
+#include "train/state/trained_model.h"
+
+#define DEFAULT_LENGTH 200
+
+static rf_status read_request(const arguments *args, rf_generate_request *request)
+{
+    *request = (rf_generate_request){ flag_value(args, "--prompt"), DEFAULT_LENGTH,
+                                      .temperature = 1, .json = flag_value(args, "--json") };
+    if (!request->prompt)
+        return rf_error(RF_ERR_ARGUMENT, "generate needs --prompt TEXT");
+    RF_TRY(flag_count(args, "--length", 0, INT32_MAX, &request->length));
+    RF_TRY(flag_number(args, "--temperature", 0, 1e6, &request->temperature));
+    RF_TRY(flag_count(args, "--top-k", 1, INT32_MAX, &request->top_k));
+    return flag_count(args, "--seed", 0, (size_t)1 << 53, &request->seed);
+}
+
+static int generate(const rf_generate_request *request, rf_config *config)
+{
+    rf_generation generation;
+    int status =
+        rf_generation_open(request, config, &generation) == RF_OK ? EXIT_SUCCESS : rf_refuse();
+    if (status == EXIT_SUCCESS && rf_generation_run(&generation) != RF_OK) {
+        rf_report("%s", rf_error_message());
+        status = EXIT_FAILURE;
+    }
+    rf_generation_close(&generation);
+    return status;
+}
+
+static int run_generate(const arguments *args)
+{
+    rf_generate_request request;
+    if (read_request(args, &request) != RF_OK)
+        return rf_refuse();
+    rf_config config = { 0 };
+    const int status = load_config_with(rf_trained_load_config, args, &config) == RF_OK
+                           ? generate(&request, &config)
+                           : rf_refuse();
+    rf_config_release(&config);
+    return status;
+}
+
+static const flag generate_flags[] = {
+    { "--prompt", "TEXT", .summary = "the text to go on from; ids, for a model of ids" },
+    { "--length", "N", .summary = "how many tokens to add (default: 200)" },
+    { "--temperature", "T", .summary = "divides the logits; 0 takes the likeliest (default: 1)" },
+    { "--top-k", "K", .summary = "draw from only the K likeliest tokens" },
+    { "--seed", "S", .summary = "of the draws (default: 0)" },
+    { "--device", "cpu|cuda|sim", "where to compute (default: cpu)", .key = "cluster.device" },
+    { "--threads", "N", "compute threads (default: all cores)", .key = "cluster.threads" },
+    { 0 },
+};
+
+const command generate_command = {
+    .name = "generate",
+    .operand = "MODEL",
+    .summary = "Continue a text with a language model",
+    .run = run_generate,
+    .flags = { generate_flags, json_flags },
+};
