@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Makes the data for movielens*.yaml, word2vec.yaml and weather.yaml from Debian's packages.
+"""Makes the data for the ready configs from Debian's packages.
 
 A package that is not installed is fetched with `apt-get download`, which needs no root.
 """
@@ -7,6 +7,7 @@ A package that is not installed is fetched with `apt-get download`, which needs 
 from __future__ import annotations
 
 import argparse
+import csv
 import gzip
 import re
 import struct
@@ -14,6 +15,7 @@ import subprocess
 import tempfile
 import zlib
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -157,8 +159,32 @@ def prepare_weather(out: Path) -> None:
             file["highs"] = days[today + np.arange(DAYS_AHEAD), names.index("temp_max")]
 
 
+TOPICS = ("computers", "politics", "science", "songs-poems")
+
+
+def prepare_fortunes(out: Path) -> None:
+    """Short texts, each with the name of the file that holds it. A random fifth is held out."""
+    files = package_files("fortunes", *(f"usr/share/games/fortunes/{topic}" for topic in TOPICS))
+    topic_of = {  # a text that comes twice must not be in both splits
+        " ".join(text.split()): topic
+        for topic, file in zip(TOPICS, files, strict=True)
+        for text in file.decode().split("\n%\n")
+        if text.strip()
+    }
+    rows = list(topic_of.items())
+    held_out = np.random.RandomState(1).permutation(len(rows)) < len(rows) // 5
+    for name, chosen in (("train", ~held_out), ("validation", held_out)):
+        with open(out / f"fortunes-{name}.csv", "w", encoding="utf-8", newline="") as table:
+            csv.writer(table).writerows([("text", "topic"), *compress(rows, chosen)])
+
+
 def main() -> None:
-    recipes = {"movielens": prepare_movielens, "text": prepare_text, "weather": prepare_weather}
+    recipes = {
+        "fortunes": prepare_fortunes,
+        "movielens": prepare_movielens,
+        "text": prepare_text,
+        "weather": prepare_weather,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=recipes)
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "data")
