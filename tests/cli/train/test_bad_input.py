@@ -55,7 +55,7 @@ def test_a_misspelt_key(ranks):
         ("--workers 0", "--workers: cluster.workers must be"),
         ("--ps some", "colocated, not some"),
         ("--timeout -1", "above 0"),
-        ("model.fc.layer=lstm", "must be activation, add, avg_pool"),
+        ("model.fc.layer=capsule", "must be activation, add, avg_pool"),
         ("--wrokers 2", "did you mean --workers"),
         ("--out", "--out needs a value"),
         ("--set seed", "KEY=VALUE"),
