@@ -113,6 +113,9 @@ typedef struct rf_values {
     /* A category's values are numbers in `seen`. Borrowed ones have only its list of names. */
     rf_vocabulary seen;
     RF_VECTOR(rf_sighting) sightings;
+    /* Optional: the names of earlier rows. The n-th of those has the value ~n, and is not `seen`.
+     */
+    const rf_vocabulary *earlier;
 } rf_values;
 
 /* The elements of `all` that belong to an example. */

@@ -228,13 +228,16 @@ char *rf_csv_text(rf_csv *csv, const rf_cell *cell)
     if (!rf_reserve(&csv->text.at, &csv->text.capacity, cell->length + 1, 1))
         return NULL;
     char *out = csv->text.at;
-    for (const char *at = cell->text; at < cell->text + cell->length;) {
+    const char quote = cell->quoted ? csv->quote : '\0', *end = cell->text + cell->length;
+    for (const char *at = cell->text; at < end;) {
         if (*at == '\r') {
+            char rest[3] = { 0 }; /* a cell of another format has no padding after it */
+            memcpy(rest, at, RF_MIN(sizeof rest, (size_t)(end - at)));
             *out++ = '\n';
-            at = after_line_end(at);
+            at += after_line_end(rest) - rest;
         } else {
             *out++ = *at;
-            at += *at == csv->quote && cell->quoted ? 2 : 1;
+            at += *at == quote ? 2 : 1;
         }
     }
     *out = '\0';

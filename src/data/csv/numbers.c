@@ -55,8 +55,8 @@ static bool parse_cell(const rf_cell *cell, char thousands, rf_decimal *out)
         *to++ = '-';
     else if (*at == '-' || *at == '+')
         *to++ = *at++;
-    size_t digits = thousands && *at != '0' ? count_digits(at, end) : 0;
-    for (; digits >= 1 && digits <= 3; digits = 3) {
+    size_t digits = thousands && at < end && *at != '0' ? count_digits(at, end) : 0;
+    for (; digits >= 1 && digits <= 3 && at + digits < end; digits = 3) {
         size_t length = separator_length(at + digits, thousands);
         if (!length || count_digits(at + digits + length, end) != 3)
             break;
@@ -93,7 +93,7 @@ static bool is_listed_as_missing(const rf_csv_options *options, const rf_cell *c
 bool rf_csv_is_missing(const rf_csv_options *options, const rf_cell *cell, bool among_numbers)
 {
     static const char *const words[] = { "NA", "N/A", "#N/A", "NaN", "null", "None", "?" };
-    for (size_t i = 0; among_numbers && i < RF_LENGTH(words); i++)
+    for (size_t i = 0; among_numbers && cell->length && i < RF_LENGTH(words); i++)
         if (cell_is(cell, words[i]))
             return true;
     return !cell->length || is_listed_as_missing(options, cell, among_numbers);
@@ -104,7 +104,7 @@ static bool is_like_a_name(const rf_cell *cell)
 {
     const size_t symbol_length = rf_utf8_length(cell->text);
     if (symbol_length)
-        return !isdigit((unsigned char)cell->text[symbol_length]);
+        return symbol_length == cell->length || !isdigit((unsigned char)cell->text[symbol_length]);
     return isalpha((unsigned char)*cell->text) && !cell_is(cell, "inf") &&
            !cell_is(cell, "infinity");
 }

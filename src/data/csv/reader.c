@@ -22,22 +22,41 @@ static bool read_plain(const rf_cell *cell, rf_dtype dtype, char mark, void *out
     return true;
 }
 
-/* Plain numbers are most of most tables, so they take a short way. */
+static rf_status read_name(rf_piece *piece, size_t column, const rf_cell *cell, size_t index,
+                           int64_t *out)
+{
+    const rf_table_column *own = &piece->columns[column];
+    const rf_sighting where = {
+        { piece->path, cell->line, index + 1 }, own->name, own->field, true
+    };
+    const char *name = rf_csv_text(&piece->csv, cell);
+    rf_status status = name ? rf_values_encode(&piece->inputs[own->input].values, name, where, out)
+                            : RF_ERR_MEMORY;
+    return status == RF_OK ? RF_OK : rf_sighting_locate(status, where);
+}
+
+/* Plain numbers and single names are most of most tables, so they take a short way. */
 static rf_status read_input(rf_piece *piece, const rf_csv_rows *rows, rf_piece_input *input,
                             size_t first, size_t width)
 {
+    const rf_input_spec *spec = input->values.spec;
     const rf_dtype dtype = input->values.all.dtype;
-    const bool may_be_plain =
-        input->cell_width == 1 && rows->is_number[first] && !rows->options->missing.count;
+    const bool has_names = rf_input_has_names(spec);
+    const bool may_be_plain = input->cell_width == 1 && !spec->split && !spec->tokens &&
+                              !spec->is_kept && !rows->options->missing.count;
     void *out = may_be_plain ? rf_piece_reserve(input, width) : NULL;
     for (size_t i = 0; i < width; i++) {
         const size_t index = rows->header.wanted[first + i];
         const rf_cell *cell = &rows->csv.row.at[index];
-        if (out && read_plain(cell, dtype, piece->numbers.settled, out, i))
+        if (out && !has_names && read_plain(cell, dtype, piece->numbers.settled, out, i)) {
             input->count++;
-        else
+        } else if (out && has_names && cell->length) {
+            RF_TRY(read_name(piece, first + i, cell, index, (int64_t *)out + i));
+            input->count++;
+        } else {
             RF_TRY(rf_piece_add_cell(piece, first + i, &(rf_datum){ RF_DATUM_TEXT, .text = *cell },
                                      cell->line, index + 1));
+        }
     }
     return RF_OK;
 }

@@ -28,6 +28,7 @@ typedef enum rf_duck_type {
     RF_DUCK_DOUBLE = 11,
     RF_DUCK_VARCHAR = 17,
     RF_DUCK_BLOB = 18,
+    RF_DUCK_DECIMAL = 19,
     RF_DUCK_LIST = 24,
     RF_DUCK_STRUCT = 25,
     RF_DUCK_MAP = 26,

@@ -24,7 +24,7 @@ rf_status rf_fields_add_absent(const rf_fields *fields, rf_piece *piece, size_t 
                                size_t index)
 {
     rf_status status = rf_piece_add_cell(piece, column, &(rf_datum){ 0 }, line, index);
-    if (status != RF_ERR_FORMAT || atomic_load(&fields->is_present[column]))
+    if (status != RF_ERR_FORMAT || atomic_load(&fields->spellings[column]))
         return status;
     char cause[RF_MESSAGE_SIZE];
     snprintf(cause, sizeof cause, "%s", rf_error_message());
@@ -34,10 +34,18 @@ rf_status rf_fields_add_absent(const rf_fields *fields, rf_piece *piece, size_t 
 
 rf_status rf_fields_check(const rf_fields *fields, const rf_table_writer *writer)
 {
-    for (size_t i = 0; i < writer->n_columns && writer->written.rows; i++)
-        if (!atomic_load(&fields->is_present[i]))
+    for (size_t i = 0; i < writer->n_columns && writer->written.rows; i++) {
+        const unsigned spellings = atomic_load(&fields->spellings[i]);
+        if (spellings == (RF_FIELD_EXACT | RF_FIELD_OTHER_CASE))
+            return rf_error(RF_ERR_FORMAT,
+                            "%s: some rows have the field \"%s\", and others have it only in "
+                            "another letter case; spell it alike or, if those are two fields, "
+                            "rename one",
+                            writer->path, writer->columns[i].name);
+        if (!spellings)
             return rf_error(RF_ERR_NOT_FOUND,
                             "%s: no row has the field \"%s\"; the first row's fields are %s",
                             writer->path, writer->columns[i].name, first_fields(fields));
+    }
     return RF_OK;
 }

@@ -75,13 +75,13 @@ static rf_status parse_line(const char *path, size_t line, const char *text, siz
 /* ---- Values ---- */
 
 /* The very name, or else the only one in another case, or else a path such as "user.id". */
-static json_t *find_field(json_t *object, const char *name)
+static json_t *find_field(json_t *object, const char *name, rf_field_spelling *spelling)
 {
     json_t *found = json_object_get(object, name), *inner = NULL, *value;
     if (found)
         return found;
     size_t matches = 0;
-    const char *key, *rest = NULL;
+    const char *key, *inner_key = NULL;
     json_object_foreach(object, key, value)
     {
         const size_t length = strlen(key);
@@ -89,12 +89,15 @@ static json_t *find_field(json_t *object, const char *name)
             continue;
         if (!name[length]) {
             found = matches++ ? NULL : value;
-        } else if (name[length] == '.' && json_is_object(value)) {
+        } else if (name[length] == '.' && json_is_object(value) &&
+                   (!inner || strncmp(key, name, length) == 0)) {
             inner = value;
-            rest = name + length + 1;
+            inner_key = key;
         }
     }
-    return matches || !inner ? found : find_field(inner, rest);
+    if (matches || (inner && strncmp(inner_key, name, strlen(inner_key)) != 0))
+        *spelling = RF_FIELD_OTHER_CASE;
+    return matches || !inner ? found : find_field(inner, name + strlen(inner_key) + 1, spelling);
 }
 
 static rf_status to_datum(const json_t *value, rf_datum *out)
@@ -144,9 +147,10 @@ static rf_status add_row(reader *r, rf_piece *piece, json_t *row, size_t line)
         rf_name_listing_add(&r->fields.first, json_object_iter_key(field),
                             strlen(json_object_iter_key(field)));
     for (size_t column = 0; column < piece->n_columns; column++) {
-        const json_t *value = find_field(row, piece->columns[column].name);
+        rf_field_spelling spelling = RF_FIELD_EXACT;
+        const json_t *value = find_field(row, piece->columns[column].name, &spelling);
         if (value)
-            rf_fields_note(&r->fields, column);
+            rf_fields_note(&r->fields, column, spelling);
         RF_TRY(value ? add_value(piece, column, value, line)
                      : rf_fields_add_absent(&r->fields, piece, column, line, RF_PLACE_LINE));
     }
@@ -176,14 +180,14 @@ static rf_status parse(void *context, size_t index, rf_csv_position *at, const c
 
 static rf_status read_json_lines(rf_table_writer *writer, rf_stream *stream)
 {
-    reader r = { writer, .fields.is_present = rf_alloc(writer->n_columns, sizeof(atomic_bool)) };
-    if (!r.fields.is_present)
+    reader r = { writer, .fields.spellings = rf_alloc(writer->n_columns, sizeof(atomic_uchar)) };
+    if (!r.fields.spellings)
         return RF_ERR_MEMORY;
     rf_status status = rf_table_read_lines(writer, stream, writer->request->options->encoding,
                                            &(rf_line_parser){ &r, .parse = parse });
     if (status == RF_OK)
         status = rf_fields_check(&r.fields, writer);
-    free(r.fields.is_present);
+    free(r.fields.spellings);
     return status;
 }
 

@@ -126,7 +126,8 @@ static rf_status sort_features(const char *path, row *r)
 
 static rf_datum text_datum(rf_cell text)
 {
-    return text.length ? (rf_datum){ RF_DATUM_TEXT, .text = text } : (rf_datum){ RF_DATUM_GAP };
+    return text.length ? (rf_datum){ RF_DATUM_TEXT, .is_numeral = true, .text = text }
+                       : (rf_datum){ RF_DATUM_GAP };
 }
 
 static rf_status add_features(rf_piece *piece, size_t column, const row *r, bool as_indices)

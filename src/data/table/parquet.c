@@ -8,11 +8,12 @@
 #include "data/table/fields.h"
 #include "data/table/formats.h"
 
-#define CHUNKS_A_PIECE 4 /* of up to 2,048 rows */
+#define CHUNKS_A_PIECE 4       /* of up to 2,048 rows */
+#define MOST_DECIMAL_DIGITS 38 /* DuckDB reads wider ones as wrong numbers */
 
 typedef struct {
     rf_datum_kind kind;
-    bool is_list;
+    bool is_list, is_decimal;
 } column;
 
 /* A column's values in one chunk. A NULL `valid` has no gaps. */
@@ -38,6 +39,7 @@ typedef struct {
     rf_duck_result result;
     char path[48]; /* by which DuckDB opens the file that we have open */
 
+    RF_VECTOR(int64_t) precisions; /* for each of the file's columns: of its decimals, or 0 */
     column *columns;
     run *runs; /* for each piece */
     int64_t rows, rows_fetched;
@@ -84,6 +86,18 @@ static void end_query(reader *r)
     r->duck.destroy_prepare(&r->statement);
 }
 
+/* Times would otherwise be spelt as the host's settings have it. A build without ICU refuses these
+ * statements, and knows only UTC. */
+static void use_universal_time(reader *r)
+{
+    static const char *const queries[] = { "SET TimeZone = 'UTC'", "SET Calendar = 'gregorian'" };
+    for (size_t i = 0; i < RF_LENGTH(queries); i++) {
+        if (!r->duck.prepare(r->connection, queries[i], &r->statement))
+            r->duck.execute_prepared_streaming(r->statement, &r->result);
+        end_query(r);
+    }
+}
+
 /* `source` is one of DuckDB's functions of a file. */
 static rf_status select_from(reader *r, const char *columns, const char *source, const char *limit)
 {
@@ -109,6 +123,31 @@ static rf_status count_rows(reader *r)
     r->rows = *(const int64_t *)duck->vector_get_data(duck->data_chunk_get_vector(chunk, 0));
     duck->destroy_data_chunk(&chunk);
     return RF_OK;
+}
+
+/* The schema is a tree, listed depth first, whose root has a child for each column. */
+static rf_status find_precisions(reader *r)
+{
+    const rf_duckdb *duck = &r->duck;
+    RF_TRY(select_from(r,
+                       "CAST(COALESCE(num_children, 0) AS BIGINT), "
+                       "CAST(COALESCE(\"precision\", 0) AS BIGINT)",
+                       "parquet_schema", " OFFSET 1"));
+    int64_t nodes_left = 0; /* of the current column */
+    for (rf_duck_handle chunk; (chunk = duck->fetch_chunk(r->result));) {
+        const int64_t *children = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 0));
+        const int64_t *precisions = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 1));
+        uint64_t i = 0, count = duck->data_chunk_get_size(chunk);
+        for (; i < count && (nodes_left || RF_PUSH(r->precisions, 0)); i++) {
+            nodes_left += children[i] - (nodes_left != 0);
+            r->precisions.at[r->precisions.count - 1] = precisions[i];
+        }
+        duck->destroy_data_chunk(&chunk);
+        if (i < count)
+            return RF_ERR_MEMORY;
+    }
+    const char *cause = duck->result_error(&r->result);
+    return cause ? refuse_file(r, cause) : RF_OK;
 }
 
 /* ---- Choosing columns ---- */
@@ -162,6 +201,12 @@ static rf_status choose_type(reader *r, size_t index, const char *name, column *
             RF_ERR_TYPE,
             "%s: column \"%s\" is nested; only single values and lists of those are read",
             r->writer->path, name);
+    if (index < r->precisions.count && r->precisions.at[index] > MOST_DECIMAL_DIGITS)
+        return rf_error(RF_ERR_TYPE,
+                        "%s: column \"%s\" has decimals of more than %d digits, which are not "
+                        "read; cast it to float64 or to text",
+                        r->writer->path, name, MOST_DECIMAL_DIGITS);
+    out->is_decimal = id == RF_DUCK_DECIMAL;
     const bool is_integer = id >= RF_DUCK_TINYINT && id <= RF_DUCK_UINTEGER;
     out->kind = is_integer             ? RF_DATUM_INTEGER
                 : id == RF_DUCK_FLOAT  ? RF_DATUM_FLOAT32
@@ -221,9 +266,9 @@ static bool is_valid(vector v, uint64_t i)
     return !v.valid || v.valid[i / 64] >> i % 64 & 1;
 }
 
-static rf_status to_datum(rf_datum_kind kind, vector v, uint64_t i, rf_datum *out)
+static rf_status to_datum(column c, vector v, uint64_t i, rf_datum *out)
 {
-    *out = (rf_datum){ .kind = is_valid(v, i) ? kind : RF_DATUM_GAP };
+    *out = (rf_datum){ .kind = is_valid(v, i) ? c.kind : RF_DATUM_GAP };
     if (out->kind == RF_DATUM_INTEGER)
         out->integer = ((const int64_t *)v.data)[i];
     else if (out->kind == RF_DATUM_FLOAT32)
@@ -236,7 +281,9 @@ static rf_status to_datum(rf_datum_kind kind, vector v, uint64_t i, rf_datum *ou
     const char *text = string->inlined;
     if (string->length > sizeof string->inlined)
         memcpy(&text, string->inlined + sizeof(uint32_t), sizeof text);
-    return rf_datum_of_bytes(text, string->length, out);
+    RF_TRY(rf_datum_of_bytes(text, string->length, out));
+    out->is_numeral = c.is_decimal;
+    return RF_OK;
 }
 
 static rf_status add_cell(rf_piece *piece, size_t index, column c, const chunk_column *values,
@@ -249,7 +296,7 @@ static rf_status add_cell(rf_piece *piece, size_t index, column c, const chunk_c
     if (!items)
         return RF_ERR_MEMORY;
     for (uint64_t j = 0; j < list.length; j++)
-        if (to_datum(c.kind, is_list ? values->items : values->cells, list.offset + j, &items[j]) !=
+        if (to_datum(c, is_list ? values->items : values->cells, list.offset + j, &items[j]) !=
             RF_OK)
             return rf_place_locate(RF_ERR_FORMAT, (rf_place){ piece->path, row, RF_PLACE_ROW },
                                    piece->columns[index].name);
@@ -332,7 +379,9 @@ static rf_status read_rows(reader *r)
         if (!(own->columns = rf_pool_alloc(&r->pool, writer->n_columns, sizeof *own->columns)))
             return RF_ERR_MEMORY;
     RF_TRY(start_database(r));
+    use_universal_time(r);
     RF_TRY(count_rows(r));
+    RF_TRY(find_precisions(r));
     RF_TRY(select_columns(r));
     while (r->rows_fetched < r->rows)
         RF_TRY(read_runs(r));
@@ -352,6 +401,7 @@ static rf_status read_parquet(rf_table_writer *writer, rf_stream *stream)
     end_query(&r);
     r.duck.disconnect(&r.connection);
     r.duck.close(&r.database);
+    free(r.precisions.at);
     rf_pool_release(&r.pool);
     return status == RF_OK ? rf_open_file_check(&stream->file, NULL) : status;
 }

@@ -7,6 +7,7 @@
 
 #include "data/csv/decimal.h"
 #include "data/tokens.h"
+#include "data/unicode.h"
 
 #define LONGEST_NUMBER 32
 
@@ -47,7 +48,7 @@ void rf_piece_release(rf_piece *piece)
     free(piece->inputs);
     free(piece->large);
     free(piece->skipped.at);
-    free(piece->items.at);
+    rf_cell_items_release(&piece->items);
     free(piece->list.at);
     rf_csv_release(&piece->csv);
 }
@@ -90,19 +91,31 @@ static int spell_real(const rf_datum *datum, char *out)
     }
 }
 
+/* Most ids of typed formats pass through here, for which printf() is too slow. */
+static rf_cell spell_integer(int64_t number, char *room)
+{
+    char *end = room + LONGEST_NUMBER - 1, *at = end;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    *end = '\0';
+    do
+        *--at = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--at = '-';
+    return (rf_cell){ .text = at, .length = (size_t)(end - at) };
+}
+
 /* A gap is empty. `room` has LONGEST_NUMBER bytes. */
 static rf_cell spell(const rf_datum *datum, char *room)
 {
     if (datum->kind == RF_DATUM_TEXT)
         return datum->text;
-    int length = 0;
-    *room = '\0';
     if (datum->kind == RF_DATUM_INTEGER)
-        length = snprintf(room, LONGEST_NUMBER, "%" PRId64, datum->integer);
-    else if (is_real(datum) && is_exact_whole(datum))
-        length = snprintf(room, LONGEST_NUMBER, "%" PRId64, (int64_t)datum->real);
-    else if (is_real(datum) && !isnan(datum->real))
-        length = spell_real(datum, room);
+        return spell_integer(datum->integer, room);
+    if (is_real(datum) && is_exact_whole(datum))
+        return spell_integer((int64_t)datum->real, room);
+    *room = '\0';
+    const int length = is_real(datum) && !isnan(datum->real) ? spell_real(datum, room) : 0;
     return (rf_cell){ .text = room, .length = (size_t)length };
 }
 
@@ -166,6 +179,21 @@ static rf_status read_typed(const target *t, const rf_datum *datum, void *out)
     return RF_OK;
 }
 
+static rf_status read_text(const target *t, const rf_datum *datum, void *out)
+{
+    const rf_cell cell =
+        datum->kind == RF_DATUM_TEXT ? rf_cell_trimmed(datum->text) : (rf_cell){ .text = "" };
+    if (!datum->is_numeral)
+        return rf_csv_number(&t->piece->numbers, t->spec, &cell, &t->where, t->large, out);
+    if (memchr(cell.text, ',', cell.length))
+        return rf_error(RF_ERR_FORMAT,
+                        "\"%.*s\" is not one number; for a list, set inputs.%s.split to \",\"",
+                        RF_CELL_SHOWN(&cell), t->spec->name);
+    const rf_csv_options plain = { .decimal = '.', .missing = t->piece->request->options->missing };
+    return rf_csv_number(&(rf_csv_numbers){ &plain, .past_first_row = true }, t->spec, &cell,
+                         &t->where, t->large, out);
+}
+
 static rf_status add_item(const target *t, const rf_datum *datum)
 {
     void *out = rf_piece_reserve(t->input, 1);
@@ -176,9 +204,7 @@ static rf_status add_item(const target *t, const rf_datum *datum)
         return read_name(t, datum, out);
     if (datum->kind != RF_DATUM_TEXT && !is_gap(t, datum))
         return read_typed(t, datum, out);
-    const rf_cell cell =
-        datum->kind == RF_DATUM_TEXT ? rf_cell_trimmed(datum->text) : (rf_cell){ .text = "" };
-    return rf_csv_number(&t->piece->numbers, t->spec, &cell, &t->where, t->large, out);
+    return read_text(t, datum, out);
 }
 
 /* ---- Cells ---- */
@@ -199,12 +225,28 @@ static rf_status keep_items(const rf_input_spec *spec, size_t count, rf_rows *ou
     return RF_OK;
 }
 
+/* The first cell with `width` items shows how many the gaps before it stand for. */
+static rf_status widen_gaps(rf_piece_input *input, size_t width)
+{
+    const size_t gaps = input->count - width, size = rf_dtype_size(input->values.all.dtype);
+    input->cell_width = (int64_t)width;
+    if (!rf_piece_reserve(input, gaps * (width - 1)))
+        return RF_ERR_MEMORY;
+    char *items = input->values.all.data;
+    memmove(items + gaps * width * size, items + gaps * size, width * size);
+    for (size_t i = gaps * width; i-- > 0;)
+        memmove(items + i * size, items + i / width * size, size);
+    input->count = (gaps + 1) * width;
+    return RF_OK;
+}
+
 static rf_status end_cell(const target *t, int64_t items)
 {
     rf_piece_input *input = t->input;
     if (input->values.is_list)
         return RF_PUSH(input->ends, (int64_t)input->count) ? RF_OK : RF_ERR_MEMORY;
-    input->cell_width = input->cell_width ? input->cell_width : items;
+    if (items && !input->cell_width)
+        return widen_gaps(input, (size_t)items);
     if (items && items == input->cell_width)
         return RF_OK;
     return rf_error(RF_ERR_FORMAT,
@@ -224,18 +266,19 @@ static rf_status add_gap(const target *t, const rf_datum *gap)
         t->input->values.is_list ? t->spec->fill != NULL : RF_MAX(t->input->cell_width, 1);
     for (int64_t i = 0; i < items; i++)
         RF_TRY(add_item(t, gap));
-    return end_cell(t, items);
+    return t->input->values.is_list || t->input->cell_width ? end_cell(t, items) : RF_OK;
 }
 
-static rf_status add_split(const target *t, rf_cell cell)
+static rf_status add_split(const target *t, const rf_datum *datum)
 {
     rf_cell_items *items = &t->piece->items;
     rf_rows kept;
-    RF_TRY(
-        rf_cell_split(rf_cell_trimmed(cell), t->spec->split, !rf_input_has_names(t->spec), items));
-    RF_TRY(keep_items(t->spec, items->count, &kept));
+    RF_TRY(rf_cell_split(rf_cell_trimmed(datum->text), t->spec->split, !rf_input_has_names(t->spec),
+                         items));
+    RF_TRY(keep_items(t->spec, items->cells.count, &kept));
     for (int64_t i = kept.first; i < kept.first + kept.count; i++)
-        RF_TRY(add_item(t, &(rf_datum){ RF_DATUM_TEXT, .text = items->at[i] }));
+        RF_TRY(add_item(
+            t, &(rf_datum){ RF_DATUM_TEXT, datum->is_numeral, .text = items->cells.at[i] }));
     return end_cell(t, kept.count);
 }
 
@@ -281,11 +324,11 @@ static rf_status add_cell(const target *t, const rf_datum *datum)
 {
     if (t->spec->tokens)
         return add_text(t, datum);
-    const bool is_single = !t->spec->split && !t->input->values.is_list && t->input->cell_width < 2;
+    const bool is_single = !t->spec->split && t->input->cell_width == 1;
     if (!is_single && is_gap(t, datum))
         return add_gap(t, datum);
     if (t->spec->split && datum->kind == RF_DATUM_TEXT)
-        return add_split(t, datum->text);
+        return add_split(t, datum);
     RF_TRY(add_item(t, datum));
     return end_cell(t, 1);
 }
@@ -354,7 +397,8 @@ rf_datum *rf_piece_room_for_list(rf_piece *piece, size_t count)
 rf_status rf_datum_of_bytes(const char *bytes, size_t length, rf_datum *out)
 {
     utf8proc_int32_t code = 1;
-    for (size_t done = 0; done < length;) {
+    const bool is_plain = rf_is_ascii(bytes, length) && !memchr(bytes, 0, length);
+    for (size_t done = is_plain ? length : 0; done < length;) {
         const utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)bytes + done,
                                                        (utf8proc_ssize_t)(length - done), &code);
         if (size < 0 || !code)

@@ -18,6 +18,7 @@ typedef enum rf_datum_kind {
 /* A cell's value, or an item of its list. A zeroed one is a gap. */
 typedef struct rf_datum {
     rf_datum_kind kind;
+    bool is_numeral; /* a text whose format prescribes a decimal point, whatever data.csv says */
     union {
         rf_cell text;
         int64_t integer;
@@ -27,10 +28,12 @@ typedef struct rf_datum {
 
 /* One input's part of a piece. */
 typedef struct rf_piece_input {
-    rf_values values;        /* `all` has only a dtype and the data; names are numbered afresh */
-    size_t count;            /* of its items */
+    rf_values values; /* `all` has only a dtype and the data; new names are numbered afresh */
+    size_t count;     /* of its items */
     RF_VECTOR(int64_t) ends; /* of its lists */
-    int64_t cell_width; /* unless they are lists: the items in every cell; 0 before the first */
+    /* Unless they are lists: the items in every cell. It is 0 while there have been only gaps, of
+     * one item each. */
+    int64_t cell_width;
 } rf_piece_input;
 
 typedef struct rf_piece_empty_row {

@@ -1,6 +1,14 @@
 #include "data/table/split.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <utf8proc.h>
+
+void rf_cell_items_release(rf_cell_items *items)
+{
+    free(items->cells.at);
+    free(items->text.at);
+}
 
 static bool is_space(char c)
 {
@@ -30,21 +38,118 @@ static const char *find_mark(const char *at, const char *end, const char *mark)
     return found ? found : end;
 }
 
-/* Takes a name in quotes from the start of `rest`, if there is one. Inside a quoted cell, a double
- * quote is written twice. Gives where the search for the next mark starts. */
+/* ---- Names in quotes ---- */
+
+/* The bytes of the character at `at`. Inside a quoted cell, a double quote is written twice. */
+static size_t width_at(rf_cell cell, const char *at)
+{
+    return *at == '"' && cell.quoted ? 2 : 1;
+}
+
+/* Takes a name in quotes from the start of `rest`, if there is one. Gives what follows it. */
 static const char *take_quoted(rf_cell rest, rf_cell *name)
 {
-    const char quote = *rest.text, *end = rest.text + rest.length;
-    const size_t width = quote == '"' && rest.quoted ? 2 : 1;
-    if (rest.length < 2 * width || (quote != '"' && quote != '\''))
+    const char quote = rest.length ? *rest.text : '\0', *end = rest.text + rest.length;
+    if (quote != '"' && quote != '\'')
         return NULL;
-    for (const char *at = rest.text + width; at + width <= end; at += *at == '\\' ? 1 + width : 1) {
+    const size_t width = width_at(rest, rest.text);
+    for (const char *at = rest.text + width; at + width <= end; at += width_at(rest, at)) {
         if (*at == quote) {
             *name = part_of(rest, rest.text + width, at);
             return at + width;
         }
+        at += *at == '\\' && at + 1 < end;
     }
     return NULL;
+}
+
+/* Reads \xHH, \uHHHH or \UHHHHHHHH, and moves past it. -1 for any other text. */
+static int64_t take_code(const char **at, const char *end)
+{
+    const char kind = end - *at > 1 && **at == '\\' ? (*at)[1] : '\0';
+    const size_t count = kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
+    char digits[9] = { 0 };
+    if (!count || (size_t)(end - *at) < 2 + count)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        if (!isxdigit((unsigned char)(digits[i] = (*at)[2 + i])))
+            return -1;
+    *at += 2 + count;
+    return strtoll(digits, NULL, 16);
+}
+
+/* JSON writes a character beyond U+FFFF as a pair of surrogates. */
+static rf_status add_character(int64_t code, const char **at, const char *end, char **out)
+{
+    if (code >> 10 == 0xD800 >> 10) {
+        const int64_t low = take_code(at, end);
+        code =
+            low >= 0xDC00 && low <= 0xDFFF ? 0x10000 + (code & 0x3FF) * 0x400 + (low & 0x3FF) : 0;
+    }
+    if (!code || code > INT32_MAX || !utf8proc_codepoint_valid((utf8proc_int32_t)code))
+        return rf_error(RF_ERR_FORMAT, "a name in the list has an escape that is no character");
+    *out += utf8proc_encode_char((utf8proc_int32_t)code, (utf8proc_uint8_t *)*out);
+    return RF_OK;
+}
+
+/* Undoes the escapes of Python and JSON. `out` has room, since a name only gets shorter. */
+static rf_status unescape(rf_cell *name, rf_cell_items *out)
+{
+    static const char letters[] = "\\\"'/bfnrt", meanings[] = "\\\"'/\b\f\n\r\t";
+    char *start = out->text.at + out->text.count, *to = start;
+    for (const char *at = name->text, *end = at + name->length; at < end;) {
+        const int64_t code = take_code(&at, end);
+        if (code >= 0) {
+            RF_TRY(add_character(code, &at, end, &to));
+            continue;
+        }
+        const char *letter = *at == '\\' && at + 1 < end ? strchr(letters, at[1]) : NULL;
+        at += letter != NULL;
+        *to++ = letter ? meanings[letter - letters] : *at;
+        at += width_at(*name, at);
+    }
+    out->text.count += (size_t)(to - start);
+    *name = rf_cell_trimmed((rf_cell){ start, (size_t)(to - start), name->line, false });
+    return RF_OK;
+}
+
+/* ---- Lists ---- */
+
+/* Python and JSON put commas between items, and NumPy spaces, whichever of them `mark` is. Only
+ * bare words with no comma, as in [New York], could be either. */
+static const char *mark_in_brackets(rf_cell list, const char *mark)
+{
+    const char *end = list.text + list.length;
+    rf_cell name;
+    const char *after = take_quoted(list, &name);
+    if (after) {
+        const rf_cell rest = part_of(list, after, end);
+        return rest.length && *rest.text == ','   ? ","
+               : after == end || is_space(*after) ? " "
+                                                  : mark;
+    }
+    if (memchr(list.text, ',', list.length))
+        return ",";
+    for (const char *at = list.text; at < end; at++)
+        if (!is_space(*at) && !strchr("0123456789+-.e", *at))
+            return mark;
+    return " ";
+}
+
+static rf_status take_item(rf_cell cell, const char **at, const char *end, const char *mark,
+                           rf_cell_items *out, rf_cell *item)
+{
+    const char *start = *at, *after = take_quoted(part_of(cell, start, end), item);
+    *at = find_mark(after ? after : start, end, mark);
+    if (after && !part_of(cell, after, *at).length)
+        return memchr(item->text, '\\', item->length) ? unescape(item, out) : RF_OK;
+    *item = part_of(cell, start, *at);
+    if (item->length == strlen("...") && memcmp(item->text, "...", item->length) == 0)
+        return rf_error(
+            RF_ERR_FORMAT,
+            "the list has \"...\" in place of some items, as NumPy prints a long array; "
+            "save the table as Parquet, or the cells as Python's lists");
+    return RF_OK;
 }
 
 rf_status rf_cell_split(rf_cell cell, const char *mark, bool keeps_empty, rf_cell_items *out)
@@ -52,18 +157,22 @@ rf_status rf_cell_split(rf_cell cell, const char *mark, bool keeps_empty, rf_cel
     const char *at = cell.text, *end = at + cell.length;
     const bool is_bracketed =
         cell.length > 1 && *at == '[' && end[-1] == ']' && !mark[strspn(mark, ", ")];
-    at += is_bracketed;
-    end -= is_bracketed;
-    keeps_empty &= !is_space(*mark);
-    for (out->count = 0; at < end;) {
-        rf_cell item;
-        const char *after = is_bracketed ? take_quoted(part_of(cell, at, end), &item) : NULL;
-        const char *next = find_mark(after ? after : at, end, mark);
-        if (!after || part_of(cell, after, next).length)
-            item = part_of(cell, at, next);
-        if ((item.length || (keeps_empty && next < end)) && !RF_PUSH(*out, item))
+    out->cells.count = out->text.count = 0;
+    if (is_bracketed) {
+        mark = mark_in_brackets(part_of(cell, ++at, --end), mark);
+        if (!rf_reserve(&out->text.at, &out->text.capacity, cell.length, 1))
             return RF_ERR_MEMORY;
-        at = next < end ? next + strlen(mark) : end;
+    }
+    keeps_empty &= !is_space(*mark);
+    for (const char *next; at < end; at = next < end ? next + strlen(mark) : end) {
+        rf_cell item;
+        next = is_bracketed ? at : find_mark(at, end, mark);
+        if (is_bracketed)
+            RF_TRY(take_item(cell, &next, end, mark, out, &item));
+        else
+            item = part_of(cell, at, next);
+        if ((item.length || (keeps_empty && next < end)) && !RF_PUSH(out->cells, item))
+            return RF_ERR_MEMORY;
     }
     return RF_OK;
 }

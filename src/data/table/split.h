@@ -4,14 +4,21 @@
 
 #include "data/csv/cells.h"
 
-/* Release `at` with free(). */
-typedef RF_VECTOR(rf_cell) rf_cell_items;
+/* Empty when zeroed. */
+typedef struct rf_cell_items {
+    RF_VECTOR(rf_cell) cells;
+    RF_VECTOR(char) text; /* of those that were in quotes */
+} rf_cell_items;
+
+void rf_cell_items_release(rf_cell_items *items);
 
 /* Cuts at each `mark`, and trims the items. Runs of spaces, and a mark at the end, make no items.
  * Nor do other empty ones, unless they are `kept` to stand for missing numbers.
  *
  * Where the mark is a comma or a space, the list may also be written as Python, NumPy and JSON
- * write it: in brackets, with quotes around names. */
+ * write it: in brackets, with either mark, and with quotes around names.
+ *
+ * Errors: RF_ERR_FORMAT for such a list that was abridged, or has an escape for no character. */
 rf_status rf_cell_split(rf_cell cell, const char *mark, bool keeps_empty, rf_cell_items *out);
 
 #endif

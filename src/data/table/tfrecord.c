@@ -98,9 +98,12 @@ static rf_status add_example(reader *r, rf_piece *piece, const RfRecords__Featur
         rf_name_listing_add(&r->fields.first, (const char *)features->entries[i]->key.data,
                             features->entries[i]->key.len);
     for (size_t column = 0; column < piece->n_columns; column++) {
-        const RfRecords__Entry *entry = find_entry(features, piece->columns[column].name);
+        const char *name = piece->columns[column].name;
+        const RfRecords__Entry *entry = find_entry(features, name);
         if (entry)
-            rf_fields_note(&r->fields, column);
+            rf_fields_note(&r->fields, column,
+                           memcmp(entry->key.data, name, entry->key.len) ? RF_FIELD_OTHER_CASE
+                                                                         : RF_FIELD_EXACT);
         RF_TRY(entry ? add_feature(piece, column, entry->value, row)
                      : rf_fields_add_absent(&r->fields, piece, column, row, RF_PLACE_ROW));
     }
@@ -178,7 +181,7 @@ static rf_status read_runs(reader *r)
         run *own = &r->runs[count];
         own->bytes.count = 0;
         own->first = r->records + 1;
-        while (!r->has_ended && own->bytes.count < (writer->written.rows ? PIECE_BYTES : 1))
+        while (!r->has_ended && own->bytes.count < PIECE_BYTES)
             RF_TRY(read_record(r, own));
     }
     return rf_table_write_pieces(writer, count, parse_run, r, rf_stream_share(r->stream));
@@ -187,9 +190,9 @@ static rf_status read_runs(reader *r)
 static rf_status read_tfrecord(rf_table_writer *writer, rf_stream *stream)
 {
     reader r = { writer, stream,
-                 .fields.is_present = rf_alloc(writer->n_columns, sizeof(atomic_bool)),
+                 .fields.spellings = rf_alloc(writer->n_columns, sizeof(atomic_uchar)),
                  .runs = rf_alloc(writer->n_pieces, sizeof *r.runs) };
-    rf_status status = r.fields.is_present && r.runs ? RF_OK : RF_ERR_MEMORY;
+    rf_status status = r.fields.spellings && r.runs ? RF_OK : RF_ERR_MEMORY;
     while (status == RF_OK && !r.has_ended)
         status = read_runs(&r);
     if (status == RF_OK)
@@ -197,7 +200,7 @@ static rf_status read_tfrecord(rf_table_writer *writer, rf_stream *stream)
     for (size_t i = 0; r.runs && i < writer->n_pieces; i++)
         free(r.runs[i].bytes.at);
     free(r.runs);
-    free(r.fields.is_present);
+    free(r.fields.spellings);
     return status;
 }
 

@@ -50,6 +50,8 @@ rf_status rf_table_writer_open(const rf_table_request *request, size_t bytes, rf
         rf_piece *piece = &w->pieces[w->n_pieces++];
         *piece = (rf_piece){ request, w->columns, .n_columns = w->n_columns };
         RF_TRY(rf_piece_open(piece));
+        for (size_t i = 0; i < request->n_inputs; i++) /* which stay the same while threads fill */
+            piece->inputs[i].values.earlier = &w->inputs[i].seen;
     }
     return RF_OK;
 }
@@ -129,7 +131,7 @@ static rf_status renumber(const rf_table_writer *w, written_input *all, const rf
         status = add_name(w, all, values->seen.names.at[i], &values->sightings.at[i], &numbers[i]);
     int64_t *items = values->all.data;
     for (size_t i = 0; i < part->count && status == RF_OK; i++)
-        items[i] = numbers[items[i]];
+        items[i] = items[i] < 0 ? ~items[i] : numbers[items[i]];
     free(numbers);
     return status;
 }
@@ -138,12 +140,13 @@ static rf_status write_input(rf_table_writer *w, size_t index, rf_piece_input *p
 {
     written_input *all = &w->inputs[index];
     const rf_tensor *items = &part->values.all;
-    if (part->values.seen.names.count)
+    if (part->values.spec->type == RF_INPUT_CATEGORY)
         RF_TRY(renumber(w, all, part));
     for (size_t i = 0; i < part->ends.count; i++)
         part->ends.at[i] += all->items;
     all->items += (int64_t)part->count;
-    all->cell_width = all->cell_width ? all->cell_width : part->cell_width;
+    if (!all->cell_width && part->count && !part->values.is_list)
+        all->cell_width = RF_MAX(part->cell_width, 1);
     RF_TRY(rf_columns_append(w->stored, rf_stored_index(index, RF_STORED_ITEMS), items->data,
                              part->count * rf_dtype_size(items->dtype)));
     return rf_columns_append(w->stored, rf_stored_index(index, RF_STORED_ENDS), part->ends.at,

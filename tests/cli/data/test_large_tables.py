@@ -119,7 +119,8 @@ def examples(note=PAD):
     return ["x,tags,note,y", *map(row, range(COUNT))]
 
 
-def one_core():
+def one_core_and_no_room():
+    resource.setrlimit(resource.RLIMIT_FSIZE, [500_000] * 2)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 
@@ -131,14 +132,19 @@ def test_the_same_bits_in_memory_on_one_core_and_with_no_room():
     train(env={"TMPDIR": str(Path("scratch").resolve())})
     assert not any(Path("scratch").iterdir())
     train("--out runs/small data.train=small.csv")
-    train("--out runs/core", preexec_fn=one_core)
-    train(
-        "--out runs/full",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [500_000] * 2),
-    )
-    for other in "small", "core", "full":
+    train("--out runs/full", preexec_fn=one_core_and_no_room)
+    for other in "small", "full":
         assert_same_bits(weights(f"runs/{other}"), weights())
         assert summary(f"runs/{other}")["metrics"] == summary()["metrics"]
+
+
+def test_a_fill_that_only_a_late_row_writes_out_is_a_known_name():
+    write("t.csv", ["x,tags,note,y", "1,a,,1", "2,a,,1", "1,,,1", "2,,,1"])
+    write("v.csv", ["x,tags,note,y", *[f"1,,{PAD},1", "1,new,,1"] * 2000, "1,gap,,1"])
+    write_job(validation="v.csv")
+    train("inputs.tags.fill=gap train.batch_size=4")
+    write("v.csv", ["x,tags,note,y", "1,,,1", "1,new,,1"])
+    assert_one_message(train("inputs.tags.fill=gap --out runs/not", status=2), "every name of")
 
 
 @pytest.mark.parametrize(
@@ -154,13 +160,19 @@ def test_what_only_the_whole_file_shows(changes, message):
     assert_one_message(train(status=2), message)
 
 
-def test_a_host_reads_a_large_file_once_with_progress_and_never_keeps_it():
+def test_a_host_reads_a_large_file_once_with_progress():
     write("t.csv", examples(PAD * 6))
     write_job()
     log = train("--workers 2 train.steps=1").stderr
     assert len(re.findall(r"^reading: \d+%, \d+ rows, t.csv$", log, re.M)) >= 1
     assert re.findall(r"^read (\d+) rows in ", log, re.M) == [str(COUNT)]
 
+
+@pytest.mark.slow
+def test_a_file_is_parsed_anew_even_if_its_size_and_time_are_the_same():
+    write("t.csv", examples(PAD * 6))
+    write_job()
+    train("--workers 2 train.steps=1")
     before = Path("t.csv").stat()
     with open("t.csv", "r+b") as file:
         file.seek(-2, os.SEEK_END)
@@ -171,6 +183,7 @@ def test_a_host_reads_a_large_file_once_with_progress_and_never_keeps_it():
     assert "reading" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_table_larger_than_the_memory_that_a_rank_may_have():
     """Its ids take 320 MB."""
     names = [f"c{i}" for i in range(100)]

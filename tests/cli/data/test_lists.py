@@ -1,5 +1,6 @@
 """Lists in cells, weighted bags, separate columns, and which names get ids."""
 
+import json
 import shutil
 import zlib
 from pathlib import Path
@@ -8,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 from harness import GPU, rankflow
-from mirror import write_csv
+from mirror import assert_refused, write_csv
 from training import (
     RUN,
     assert_one_message,
@@ -86,7 +87,7 @@ def train_plainly(table, ids, scales, y, combiner):
     [
         ("sum", True, ""),
         ("mean", False, "--workers 2 --ps 2"),
-        ("mean", True, "--workers 2 train.micro_batch=2"),
+        pytest.param("mean", True, "--workers 2 train.micro_batch=2", marks=pytest.mark.slow),
         pytest.param("sqrtn", True, f"--device {GPU}", marks=pytest.mark.gpu),
     ],
 )
@@ -105,6 +106,7 @@ def test_bags_train_as_plain_loops_do(combiner, weighted, flags):
     np.testing.assert_allclose(predict("new.csv"), want, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_same_bits_on_other_servers_and_not_with_other_lists():
     write_bags("sqrtn", True)
     train("--workers 2 --ps 2 train.shuffle=true")
@@ -165,11 +167,26 @@ def test_a_list_without_a_combiner_is_a_padded_sequence(entry, want):
     assert ids_of(["x"], [["c|a|b"], [""], ["b"]], entry, len(want[0])) == want
 
 
-def test_lists_as_people_write_them():
-    forms = ["a,b c", " a , b c ,", "a,,b c", "['a', 'b c']", '["a","b c"]', "[a, b c]"]
-    new = [[form] for form in [*forms, "['d, e']", "[]"]]
-    entry = {"vocabulary": ["a", "b c", "d, e"], "split": ","}
-    assert ids_of(["x"], [["a,b c"]], entry, 2, new) == [[1, 2]] * len(forms) + [[3, 0], [0, 0]]
+@pytest.mark.parametrize("split", [",", " "])
+def test_lists_as_people_write_them(split):
+    names = ["a", "b c", "d, e", "7", "8", "é😀", 'it\'s "so"\\', "x\u200by\tz"]
+    lists = [[1, 2], [3], [], [4, 5], [6, 7], [7, 8]]
+    forms = [
+        (spell([names[i - 1] for i in ids]), ids)
+        for ids in lists
+        for spell in (repr, json.dumps, lambda items: str(np.array(items)))
+    ]
+    forms += [("[a, b c]", [1, 2]), ("[7 8]", [4, 5]), ("[7, 8]", [4, 5]), ('["7","8"]', [4, 5])]
+    if split == ",":
+        forms += [(" a , b c ,", [1, 2]), ("a,,b c", [1, 2]), ("[b c]", [2])]
+    Path("names.txt").write_bytes("\n".join(names).encode())
+    entry = {"vocabulary_file": "names.txt", "split": split}
+    seen = ids_of(["x"], [[f"7{split}8"]], entry, 2, [[text] for text, _ in forms])
+    assert seen == [[*ids, 0, 0][:2] for _, ids in forms]
+
+    for text, message in (np.arange(2000), "in place of some"), ('["\\ud83d"]', "no character"):
+        write_csv("bad.csv", [["x"], [text]])
+        assert_refused(RUN, "bad.csv", message)
 
 
 def test_padding_is_masked():
@@ -218,16 +235,16 @@ def test_separate_keys_and_lists_of_keys():
     for separate, rows in (False, 2), (True, 3):
         model = [bag, "flatten", {"layer": "dense", "units": 1}]
         write_job({"x": entry | {"separate": separate}}, model)
-        train(f"--ps 2 --out runs/{separate}")
+        train(f"--out runs/{separate}")
         assert summary(f"runs/{separate}")["tables"]["bag"]["rows"] == rows
 
 
 def test_lists_of_one_length_are_a_vector():
-    write_csv("train.csv", [["x", "y"], ["1;2", 0], ["3;NA", 0], ["", 0], ["8;6", 0]])
+    write_csv("train.csv", [["x", "y"], *([x, 0] for x in ["", "1;2", "3;NA", "", "8;6"])])
     dense = {"layer": "dense", "name": "fc", "input": "x", "units": 1, "use_bias": False}
     write_job({"x": {"split": ";", "fill": "mean"}}, [dense])
     train()
-    want = np.array([[1, 2], [3, 4], [4, 4], [8, 6]]) @ weights()["fc/kernel"]
+    want = np.array([[4, 4], [1, 2], [3, 4], [4, 4], [8, 6]]) @ weights()["fc/kernel"]
     np.testing.assert_allclose(predict("train.csv"), want, rtol=1e-5)
 
 

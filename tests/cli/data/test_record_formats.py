@@ -12,6 +12,7 @@ import pytest
 from clicks import assert_trains_as_csv, click_rows, write_click_job
 from harness import RANKFLOW, rankflow, run
 from mirror import assert_refused, predict, shared_mirror, train_mirror, write_csv
+from tfrecords import example, framed, masked_crc, records
 from training import RUN, assert_one_message, train, weights, write_config
 
 
@@ -30,52 +31,6 @@ def mirror(tmp_path_factory):
 def write(path, content):
     Path(path).write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
-
-
-# ---- Writing TFRecord ----
-
-
-def varint(number):
-    number %= 2**64
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, content):
-    return varint(number << 3 | 2) + varint(len(content)) + content
-
-
-def feature(value):
-    items = [] if value is None else value if isinstance(value, list) else [value]
-    if items and isinstance(items[0], float):
-        return field(2, field(1, struct.pack(f"<{len(items)}f", *items)))
-    if items and isinstance(items[0], int):
-        return field(3, field(1, b"".join(map(varint, items))))
-    texts = (item if isinstance(item, bytes) else item.encode() for item in items)
-    return field(1, b"".join(field(1, text) for text in texts))
-
-
-def masked_crc(content):
-    crc = 0xFFFFFFFF
-    for byte in content:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
-
-
-def framed(content):
-    length = struct.pack("<Q", len(content))
-    return length + masked_crc(length) + content + masked_crc(content)
-
-
-def example(row):
-    entries = (field(1, name.encode()) + field(2, feature(value)) for name, value in row.items())
-    return field(1, b"".join(field(1, entry) for entry in entries))
-
-
-def records(*rows):
-    return b"".join(framed(example(row)) for row in rows)
 
 
 # ---- The same data in each format ----
@@ -131,7 +86,7 @@ def test_files_of_several_pieces(mirror):
 
 
 def test_json_paths_letter_case_long_ids_and_kept_columns():
-    write("t", '{"User": {"id": 18446744073709551615}, "y": 1, "t": 0.1}\n{"user.id": 7.0, "Y": 0}')
+    write("t", '{"user": {"id": 18446744073709551615}, "Y": 1, "t": 0.1}\n{"user.id": 7.0, "Y": 0}')
     table = {"layer": "embedding", "input": "user.id", "output_dim": 1}
     loss = {"type": "mean_squared_error", "target": "y"}
     config = {"data": {"train": "t"}, "inputs": {"user.id": "category"}, "model": [table]}
@@ -140,6 +95,19 @@ def test_json_paths_letter_case_long_ids_and_kept_columns():
     output = rankflow("predict", RUN, "--data", "t", "--keep", "user.id", "--keep", "t").stdout
     kept = [line.split(",")[:2] for line in output.splitlines()[1:]]
     assert kept == [["18446744073709551615", "0.1"], ["7", ""]]
+
+
+def test_a_field_in_another_case_does_not_fill_a_gap():
+    write_csv("train.csv", [["x"], [1]])
+    model = train_mirror(1, {"train": "train.csv"}, {"x": {"fill": 0}})
+    rows = {"x": 1, "X": 2}, {"X": 3}
+    for content in "\n".join(map(json.dumps, rows)), records(*rows):
+        assert_refused(model, write("bad", content), "only in another letter case")
+
+
+def test_marks_of_csv_do_not_apply_to_libsvm(mirror):
+    flags = ["--set", "data.csv.thousands=."]
+    assert predict(mirror, write("t", "0 1:1.125 3:2.5"), flags=flags).tolist() == [[1.125, 2.5]]
 
 
 def test_libsvm_is_a_weighted_bag():
@@ -153,6 +121,10 @@ def test_libsvm_is_a_weighted_bag():
     want = np.zeros(901)
     want[[1, 900, 3]] = 0.5, 2, -1  # the rate, times a slope of 1/2, over 3 examples, is 1
     np.testing.assert_allclose(weights()["w/embeddings"][:, 0], want, rtol=1e-6)
+
+    write("t.svm", "1,2 1:1\n")
+    result = train("--out runs/two inputs.label=number", status=2)
+    assert_one_message(result, '"1,2" is not one number')
 
 
 # ---- Faults ----

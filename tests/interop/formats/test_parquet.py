@@ -55,15 +55,27 @@ def test_lists_and_dictionaries_train_as_csv_does():
 
 def test_types(mirror):
     columns = {
-        "x": [decimal.Decimal("1.25"), decimal.Decimal("-3")],
+        "x": [decimal.Decimal("1.125"), decimal.Decimal("-3")],
         "day": [datetime.date(2024, 3, 11), None],
         "id": pa.array([2**64 - 1, 5], pa.uint64()),
         "raw": [b"caf\xc3\xa9", b"b"],
+        "time": pa.array([0, None], pa.timestamp("ms", "Europe/Oslo")),
+        "wide": pa.array([1, 2], pa.decimal256(50, 2)),
         "unused": [{"a": 1}, {"a": 2}],
     }
-    flags = ["--keep", "day", "--keep", "id", "--keep", "raw"]
-    lines = rankflow("predict", mirror, "--data", write("t", columns), *flags).stdout.splitlines()
-    assert lines[1:] == [f"2024-03-11,{2**64 - 1},café,1.25", ",5,b,-3"]
+    flags = [word for name in ("day", "id", "raw", "time") for word in ("--keep", name)]
+    flags += ["--set", "data.csv.thousands=."]  # which is not how Parquet's decimals are written
+    result = rankflow(
+        "predict", mirror, "--data", write("t", columns), *flags, env={"TZ": "Asia/Tokyo"}
+    )
+    first = f"2024-03-11,{2**64 - 1},café,1970-01-01 00:00:00+00,1.125"
+    assert result.stdout.splitlines()[1:] == [first, ",5,b,,-3"]
+
+
+def test_vectors_that_start_with_gaps():
+    write("t", {"x": [None, None, [1.0, 2.0], None]})
+    model = train_mirror(2, {"train": "t"}, {"x": {"fill": 7}})
+    assert predict(model, "t").tolist() == [[7, 7], [7, 7], [1, 2], [7, 7]]
 
 
 REFUSED = {
@@ -72,6 +84,10 @@ REFUSED = {
     'row 2: column "x": the value is missing': {"x": [1.0, np.nan]},
     'row 2: column "x": the cell has 2 values': {"x": [[1], [1, 2]]},
     'column "x" is nested': {"x": [[[1]]]},
+    'column "x" has decimals of more than 38 digits': {
+        "before": [{"a": [1], "b": 2}],
+        "x": pa.array([[1]], pa.list_(pa.decimal256(50, 2))),
+    },
     "is too large for float32": {"x": [np.inf]},
     'there is no column "x"; the file has "X", "x_1"': {"X": [1], "x": [2]},
     "has no examples": {"x": pa.array([], pa.float32())},

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from tfrecords import example
 
 ROOT = Path(__file__).resolve().parents[3]
 ARRAYS = [
@@ -73,6 +74,43 @@ def csv():
     return [bytes([options]) + file for file in files for options in (0, 16, 32 + 64, 1 + 2 + 32)]
 
 
+ROWS = [
+    {"indices": ["a\r", "é"], "label": None, "1": None, "2": "NA", "qid": "x", "3": 7.0},
+    {"indices": "['a\\u00e9', 'b']", "label": [1, 2], "1": [0.5], "2": "1 000", "qid": 2, "3": "y"},
+    {"indices": [3, 2**40], "label": "[1 2]", "1": 1.5, "2": 3, "QID": "z", "3": "é"},
+    {"indices": [1, 2], "label": 1, "1": 2, "2": 0.5, "qid": 1, "3": 4},
+]
+
+
+def with_options(files):
+    choices = (0, 1 + 4, 2 + 4 + 8, 3 + 16 + 64, 4 + 8 + 16 + 32, 128 + 4 + 8)
+    return [bytes([options]) + file for file in files for options in choices]
+
+
+def json_lines():
+    lines = [json.dumps(row) + "\n" for row in ROWS]
+    lines += ["".join(lines), '{"indices": [NaN, -Infinity, 18446744073709551615], "a": {"b": 1}}']
+    return with_options([line.encode() for line in lines])
+
+
+def libsvm():
+    return with_options(
+        [b"+1 qid:1 1:.5 3:2\n-1 qid:2 2:1e3 1:4 # note\n", b"# c\n1,2 qid:1 0:1\r\n"]
+    )
+
+
+def lists():
+    cells = ["a,b", "[1 2]", "[1, 2]", '[""\\ud83d\\ude00\\"""", ""\\n""]', "['a\\'' 'b\\x41' ...]"]
+    table = 'indices,label,1,2,qid,3\n,,,,,1\n"{0}","{0}",1,2,a,b\n'
+    return with_options([table.format(cell).encode() for cell in cells])
+
+
+def tfrecord():
+    """The fuzzer fills in the checksums."""
+    records = [struct.pack("<QI", len(text), 0) + text + bytes(4) for text in map(example, ROWS)]
+    return with_options([*records, b"".join(records)])
+
+
 def config():
     return [path.read_bytes() for path in ROOT.glob("configs/*.yaml")] + [
         b"data: {train: a.npz, validation: 0.1}\nmodel:\n- &d {layer: dense, units: 2, input: x}\n"
@@ -93,7 +131,9 @@ def graph():
     return [path.read_bytes() for path in files if path.stat().st_size < 1 << 16]
 
 
-for make in (checkpoint, config, csv, graph, idx, npy, npz, safetensors):
+TABLES = (csv, json_lines, libsvm, lists, tfrecord)
+
+for make in (*TABLES, checkpoint, config, graph, idx, npy, npz, safetensors):
     folder = Path(sys.argv[1]) / make.__name__
     folder.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(make()):

@@ -14,7 +14,7 @@ FOR_FUZZING := BUILD=$(BUILD)/fuzz CC=clang ONEDNN=no VERBS=no CFLAGS='-O1 -g -W
 
 suite/fuzz:
 	$(call prepare,test fuzz,$(FOR_FUZZING) $(addprefix $(BUILD)/fuzz/fuzzers/,$(FUZZERS)))
-	@$$(.ci/packages python) tests/stress/fuzz/seeds.py $(BUILD)/fuzz/corpus
+	@$(FOR_TESTS) $$(.ci/packages python) tests/stress/fuzz/seeds.py $(BUILD)/fuzz/corpus
 	$(call run_each,fuzz,WHAT,$(FUZZERS),$(FUZZERS))
 
 fuzz/%:
