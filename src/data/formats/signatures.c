@@ -65,6 +65,8 @@ static const struct {
     { AT(8, "WAVEfmt "), "a WAV sound", STACK_SOUNDS },
     { AT(0, "fLaC\0"), "a FLAC sound", STACK_SOUNDS },
     { AT(0, "%PDF-"), "a PDF document", "export its table as CSV" },
+    { AT(0, "\x78\x9C"), "a bare zlib stream, such as TFRecord with ZLIB",
+      "write it with GZIP, or unpack it with `pigz -dz`" },
     { AT(257, "ustar\0"), "a tar archive", UNPACK },
     { AT(257, "ustar  \0"), "a tar archive", UNPACK },
     { AT(0, "7z\xBC\xAF"), "a 7-Zip archive", UNPACK },

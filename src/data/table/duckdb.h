@@ -51,7 +51,6 @@ typedef enum rf_duck_type {
     each(const char *, result_error, rf_duck_result *)                                      \
     each(void, destroy_result, rf_duck_result *)                                            \
     each(uint64_t, column_count, rf_duck_result *)                                          \
-    each(const char *, column_name, rf_duck_result *, uint64_t)                             \
     each(rf_duck_handle, column_logical_type, rf_duck_result *, uint64_t)                   \
     each(rf_duck_type, get_type_id, rf_duck_handle)                                         \
     each(rf_duck_handle, list_type_child_type, rf_duck_handle)                              \

@@ -16,6 +16,12 @@ typedef struct {
     bool is_list, is_decimal;
 } column;
 
+/* One of the file's columns, as its schema has it. */
+typedef struct {
+    const char *name, *folded; /* both in NFC */
+    int64_t precision;         /* of its decimals, or 0 */
+} field;
+
 /* A column's values in one chunk. A NULL `valid` has no gaps. */
 typedef struct {
     const void *data;
@@ -39,7 +45,7 @@ typedef struct {
     rf_duck_result result;
     char path[48]; /* by which DuckDB opens the file that we have open */
 
-    RF_VECTOR(int64_t) precisions; /* for each of the file's columns: of its decimals, or 0 */
+    RF_VECTOR(field) fields;
     column *columns;
     run *runs; /* for each piece */
     int64_t rows, rows_fetched;
@@ -125,64 +131,87 @@ static rf_status count_rows(reader *r)
     return RF_OK;
 }
 
-/* The schema is a tree, listed depth first, whose root has a child for each column. */
-static rf_status find_precisions(reader *r)
+static const char *text_of(const rf_duck_string *string)
+{
+    const char *text = string->inlined;
+    if (string->length > sizeof string->inlined)
+        memcpy(&text, string->inlined + sizeof(uint32_t), sizeof text);
+    return text;
+}
+
+static rf_status add_field(reader *r, const rf_duck_string *name)
+{
+    const char *text = rf_pool_format(&r->pool, "%.*s", (int)name->length, text_of(name));
+    if (!text)
+        return RF_ERR_MEMORY;
+    const field next = { rf_csv_column_name(&r->pool, text, false),
+                         rf_csv_column_name(&r->pool, text, true), 0 };
+    if (!next.name || !next.folded)
+        return refuse_file(r, "a column's name is not text");
+    return RF_PUSH(r->fields, next) ? RF_OK : RF_ERR_MEMORY;
+}
+
+/* `nodes_left` counts those of the latest field that are still to come. */
+static rf_status add_nodes(reader *r, rf_duck_handle chunk, int64_t *nodes_left)
 {
     const rf_duckdb *duck = &r->duck;
+    const rf_duck_string *names = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 0));
+    const int64_t *children = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 1));
+    const int64_t *precisions = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 2));
+    for (uint64_t i = 0, count = duck->data_chunk_get_size(chunk); i < count; i++) {
+        if (!*nodes_left)
+            RF_TRY(add_field(r, &names[i]));
+        *nodes_left += children[i] - (*nodes_left != 0);
+        r->fields.at[r->fields.count - 1].precision = precisions[i];
+    }
+    return RF_OK;
+}
+
+/* The schema is a tree, listed depth first, whose root has a child for each column. Only it has the
+ * true names, since a query renames the second of two that differ in case or not at all. */
+static rf_status read_schema(reader *r)
+{
     RF_TRY(select_from(r,
-                       "CAST(COALESCE(num_children, 0) AS BIGINT), "
+                       "COALESCE(name, ''), CAST(COALESCE(num_children, 0) AS BIGINT), "
                        "CAST(COALESCE(\"precision\", 0) AS BIGINT)",
                        "parquet_schema", " OFFSET 1"));
-    int64_t nodes_left = 0; /* of the current column */
-    for (rf_duck_handle chunk; (chunk = duck->fetch_chunk(r->result));) {
-        const int64_t *children = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 0));
-        const int64_t *precisions = duck->vector_get_data(duck->data_chunk_get_vector(chunk, 1));
-        uint64_t i = 0, count = duck->data_chunk_get_size(chunk);
-        for (; i < count && (nodes_left || RF_PUSH(r->precisions, 0)); i++) {
-            nodes_left += children[i] - (nodes_left != 0);
-            r->precisions.at[r->precisions.count - 1] = precisions[i];
-        }
-        duck->destroy_data_chunk(&chunk);
-        if (i < count)
-            return RF_ERR_MEMORY;
+    int64_t nodes_left = 0;
+    for (rf_duck_handle chunk; (chunk = r->duck.fetch_chunk(r->result));) {
+        rf_status status = add_nodes(r, chunk, &nodes_left);
+        r->duck.destroy_data_chunk(&chunk);
+        RF_TRY(status);
     }
-    const char *cause = duck->result_error(&r->result);
+    const char *cause = r->duck.result_error(&r->result);
     return cause ? refuse_file(r, cause) : RF_OK;
 }
 
 /* ---- Choosing columns ---- */
 
-/* The file's names, each in NFC and folded. */
-typedef struct {
-    const char *exact, *folded;
-} spelling;
-
-/* DuckDB renames the second of two columns whose names differ only in case, to NAME_1. */
-static rf_status find_column(reader *r, const spelling *names, size_t count, const char *wanted,
-                             size_t *out)
+/* The very name beats one in another case. */
+static rf_status find_column(reader *r, const char *wanted, size_t *out)
 {
-    const char *exact = rf_csv_column_name(&r->pool, wanted, false);
+    const char *name = rf_csv_column_name(&r->pool, wanted, false);
     const char *folded = rf_csv_column_name(&r->pool, wanted, true);
-    const char *renamed = exact ? rf_pool_format(&r->pool, "%s_1", exact) : NULL;
-    if (!folded || !renamed)
+    if (!name || !folded)
         return RF_ERR_MEMORY;
-    size_t matches = 0, twins = 0;
+    size_t exact = 0, alike = 0;
     rf_name_listing all = { 0 };
-    for (size_t i = 0; i < count; i++) {
-        bool is_exact = strcmp(names[i].exact, exact) == 0;
-        if (is_exact || strcmp(names[i].folded, folded) == 0) {
-            *out = i;
-            matches++;
-        }
-        if (is_exact)
-            return RF_OK;
-        twins += strcmp(names[i].exact, renamed) == 0;
-        rf_name_listing_add(&all, names[i].exact, strlen(names[i].exact));
+    for (size_t i = 0; i < r->fields.count; i++) {
+        const field *own = &r->fields.at[i];
+        const bool is_exact = strcmp(own->name, name) == 0;
+        const bool is_alike = strcmp(own->folded, folded) == 0;
+        *out = is_exact || (is_alike && !exact) ? i : *out;
+        exact += is_exact;
+        alike += is_alike;
+        rf_name_listing_add(&all, own->name, strlen(own->name));
     }
-    if (matches == 1 && !twins)
-        return RF_OK;
-    return rf_error(RF_ERR_NOT_FOUND, "%s: there is no column \"%s\"; the file has %s",
-                    r->writer->path, wanted, all.text);
+    if (!alike)
+        return rf_error(RF_ERR_NOT_FOUND, "%s: there is no column \"%s\"; the file has %s",
+                        r->writer->path, wanted, all.text);
+    if (exact != 1 && alike > 1)
+        return rf_error(RF_ERR_FORMAT, "%s: several columns are named \"%s\"; rename all but one",
+                        r->writer->path, wanted);
+    return RF_OK;
 }
 
 /* Whatever is no plain number is read as the text that a CSV file would have. */
@@ -201,7 +230,7 @@ static rf_status choose_type(reader *r, size_t index, const char *name, column *
             RF_ERR_TYPE,
             "%s: column \"%s\" is nested; only single values and lists of those are read",
             r->writer->path, name);
-    if (index < r->precisions.count && r->precisions.at[index] > MOST_DECIMAL_DIGITS)
+    if (r->fields.at[index].precision > MOST_DECIMAL_DIGITS)
         return rf_error(RF_ERR_TYPE,
                         "%s: column \"%s\" has decimals of more than %d digits, which are not "
                         "read; cast it to float64 or to text",
@@ -222,24 +251,17 @@ static rf_status choose_type(reader *r, size_t index, const char *name, column *
 
 static rf_status list_columns(reader *r, FILE *list)
 {
-    const size_t count = r->duck.column_count(&r->result);
-    spelling *names = rf_pool_alloc(&r->pool, count, sizeof *names);
-    for (size_t i = 0; names && i < count; i++) {
-        const char *name = r->duck.column_name(&r->result, i);
-        names[i] = (spelling){ rf_csv_column_name(&r->pool, name, false),
-                               rf_csv_column_name(&r->pool, name, true) };
-        if (!names[i].exact || !names[i].folded)
-            return refuse_file(r, "a column's name is not text");
-    }
-    for (size_t i = 0; names && i < r->writer->n_columns; i++) {
+    if (r->duck.column_count(&r->result) != r->fields.count)
+        return refuse_file(r, "its columns are not those of its schema");
+    for (size_t i = 0; i < r->writer->n_columns; i++) {
         const char *name = r->writer->columns[i].name, *cast = NULL;
         size_t index = 0;
-        RF_TRY(find_column(r, names, count, name, &index));
+        RF_TRY(find_column(r, name, &index));
         RF_TRY(choose_type(r, index, name, &r->columns[i], &cast));
         fprintf(list, "%sCAST(#%zu AS %s%s)", i ? ", " : "", index + 1, cast,
                 r->columns[i].is_list ? "[]" : "");
     }
-    return names ? RF_OK : RF_ERR_MEMORY;
+    return RF_OK;
 }
 
 static rf_status select_columns(reader *r)
@@ -278,10 +300,7 @@ static rf_status to_datum(column c, vector v, uint64_t i, rf_datum *out)
     if (out->kind != RF_DATUM_TEXT)
         return RF_OK;
     const rf_duck_string *string = (const rf_duck_string *)v.data + i;
-    const char *text = string->inlined;
-    if (string->length > sizeof string->inlined)
-        memcpy(&text, string->inlined + sizeof(uint32_t), sizeof text);
-    RF_TRY(rf_datum_of_bytes(text, string->length, out));
+    RF_TRY(rf_datum_of_bytes(text_of(string), string->length, out));
     out->is_numeral = c.is_decimal;
     return RF_OK;
 }
@@ -381,7 +400,7 @@ static rf_status read_rows(reader *r)
     RF_TRY(start_database(r));
     use_universal_time(r);
     RF_TRY(count_rows(r));
-    RF_TRY(find_precisions(r));
+    RF_TRY(read_schema(r));
     RF_TRY(select_columns(r));
     while (r->rows_fetched < r->rows)
         RF_TRY(read_runs(r));
@@ -401,7 +420,7 @@ static rf_status read_parquet(rf_table_writer *writer, rf_stream *stream)
     end_query(&r);
     r.duck.disconnect(&r.connection);
     r.duck.close(&r.database);
-    free(r.precisions.at);
+    free(r.fields.at);
     rf_pool_release(&r.pool);
     return status == RF_OK ? rf_open_file_check(&stream->file, NULL) : status;
 }

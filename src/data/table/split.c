@@ -115,25 +115,68 @@ static rf_status unescape(rf_cell *name, rf_cell_items *out)
 
 /* ---- Lists ---- */
 
+static bool has_only_numbers(rf_cell list)
+{
+    for (const char *at = list.text; at < list.text + list.length; at++)
+        if (!is_space(*at) && !strchr("0123456789+-.e,", *at))
+            return false;
+    return true;
+}
+
+/* Brackets may also belong to the names, as in "[CLS] a [SEP]" or "(none)", so bare words between
+ * them make a list only where nothing speaks against it. */
+static bool is_bracketed(rf_cell cell, const char *mark)
+{
+    const char open = cell.length > 1 ? *cell.text : '\0', *end = cell.text + cell.length;
+    const char close = open == '[' ? ']' : open == '{' ? '}' : open == '(' ? ')' : '\0';
+    if (!close || end[-1] != close)
+        return false;
+    const rf_cell list = part_of(cell, cell.text + 1, end - 1);
+    const char *after = take_quoted(list, &(rf_cell){ 0 });
+    if (after || !list.length)
+        return open != '(' || !after || *after == ',';
+    if (mark[strspn(mark, ", ")])
+        return false;
+    if (open == '(')
+        return has_only_numbers(list) && memchr(list.text, ',', list.length);
+    return *list.text == open || !memchr(list.text, close, list.length);
+}
+
 /* Python and JSON put commas between items, and NumPy spaces, whichever of them `mark` is. Only
  * bare words with no comma, as in [New York], could be either. */
 static const char *mark_in_brackets(rf_cell list, const char *mark)
 {
-    const char *end = list.text + list.length;
-    rf_cell name;
-    const char *after = take_quoted(list, &name);
+    const char *end = list.text + list.length, *after = take_quoted(list, &(rf_cell){ 0 });
     if (after) {
         const rf_cell rest = part_of(list, after, end);
         return rest.length && *rest.text == ','   ? ","
                : after == end || is_space(*after) ? " "
                                                   : mark;
     }
-    if (memchr(list.text, ',', list.length))
-        return ",";
-    for (const char *at = list.text; at < end; at++)
-        if (!is_space(*at) && !strchr("0123456789+-.e", *at))
-            return mark;
-    return " ";
+    return memchr(list.text, ',', list.length) ? "," : has_only_numbers(list) ? " " : mark;
+}
+
+static bool starts_with(rf_cell cell, const char *text)
+{
+    return cell.length >= strlen(text) && memcmp(cell.text, text, strlen(text)) == 0;
+}
+
+/* What Python prints in a list, and is no item of it. */
+static rf_status check_bare_item(rf_cell item)
+{
+    if (item.length == strlen("...") && starts_with(item, "..."))
+        return rf_error(
+            RF_ERR_FORMAT,
+            "the list has \"...\" in place of some items, as NumPy prints a long array; "
+            "save the table as Parquet, or the cells as Python's lists");
+    if (starts_with(item, "np.") && memchr(item.text, '(', item.length))
+        return rf_error(RF_ERR_FORMAT,
+                        "the list has \"%.*s\", as NumPy prints a value; make the lists with "
+                        "tolist() before saving them",
+                        RF_CELL_SHOWN(&item));
+    if (starts_with(item, "[") || starts_with(item, "{"))
+        return rf_error(RF_ERR_FORMAT, "the list holds lists; flatten it");
+    return RF_OK;
 }
 
 static rf_status take_item(rf_cell cell, const char **at, const char *end, const char *mark,
@@ -144,21 +187,15 @@ static rf_status take_item(rf_cell cell, const char **at, const char *end, const
     if (after && !part_of(cell, after, *at).length)
         return memchr(item->text, '\\', item->length) ? unescape(item, out) : RF_OK;
     *item = part_of(cell, start, *at);
-    if (item->length == strlen("...") && memcmp(item->text, "...", item->length) == 0)
-        return rf_error(
-            RF_ERR_FORMAT,
-            "the list has \"...\" in place of some items, as NumPy prints a long array; "
-            "save the table as Parquet, or the cells as Python's lists");
-    return RF_OK;
+    return check_bare_item(*item);
 }
 
 rf_status rf_cell_split(rf_cell cell, const char *mark, bool keeps_empty, rf_cell_items *out)
 {
     const char *at = cell.text, *end = at + cell.length;
-    const bool is_bracketed =
-        cell.length > 1 && *at == '[' && end[-1] == ']' && !mark[strspn(mark, ", ")];
+    const bool has_brackets = is_bracketed(cell, mark);
     out->cells.count = out->text.count = 0;
-    if (is_bracketed) {
+    if (has_brackets) {
         mark = mark_in_brackets(part_of(cell, ++at, --end), mark);
         if (!rf_reserve(&out->text.at, &out->text.capacity, cell.length, 1))
             return RF_ERR_MEMORY;
@@ -166,8 +203,8 @@ rf_status rf_cell_split(rf_cell cell, const char *mark, bool keeps_empty, rf_cel
     keeps_empty &= !is_space(*mark);
     for (const char *next; at < end; at = next < end ? next + strlen(mark) : end) {
         rf_cell item;
-        next = is_bracketed ? at : find_mark(at, end, mark);
-        if (is_bracketed)
+        next = has_brackets ? at : find_mark(at, end, mark);
+        if (has_brackets)
             RF_TRY(take_item(cell, &next, end, mark, out, &item));
         else
             item = part_of(cell, at, next);

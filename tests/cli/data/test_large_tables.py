@@ -1,5 +1,6 @@
 """Tables of several windows and pieces, which a host parses once, on several threads."""
 
+import functools
 import gzip
 import os
 import re
@@ -33,6 +34,7 @@ def mirror(tmp_path_factory):
     return shared_mirror(tmp_path_factory, prepare)
 
 
+@functools.cache
 def lines(note=lambda i: PAD):
     return ["a,note,b", *(f"{i},{note(i)},{i % 7}.5" for i in range(COUNT))]
 
@@ -111,6 +113,7 @@ def write_job(**data):
     write_config(config)
 
 
+@functools.cache
 def examples(note=PAD):
     def row(i):
         tags = "|".join(f"n{i // (5 + j)}" for j in range(i % 4))

@@ -164,19 +164,21 @@ def ids_of(columns, rows, entry, width, new=None, **layer):
 )
 def test_a_list_without_a_combiner_is_a_padded_sequence(entry, want):
     entry = {"type": "category", "split": "|"} | entry
-    assert ids_of(["x"], [["c|a|b"], [""], ["b"]], entry, len(want[0])) == want
+    assert ids_of(["x"], [["c|a|b"], [""], ["['b']"]], entry, len(want[0])) == want
 
 
 @pytest.mark.parametrize("split", [",", " "])
 def test_lists_as_people_write_them(split):
-    names = ["a", "b c", "d, e", "7", "8", "é😀", 'it\'s "so"\\', "x\u200by\tz"]
-    lists = [[1, 2], [3], [], [4, 5], [6, 7], [7, 8]]
+    names = ["a", "b c", "d, e", "7", "8", "é😀", 'it\'s "so"\\', "x\u200by\tz", "[s]", "(t)"]
+    lists = [[1, 2], [3], [], [4, 5], [6, 7], [7, 8], [9, 10]]
     forms = [
         (spell([names[i - 1] for i in ids]), ids)
         for ids in lists
-        for spell in (repr, json.dumps, lambda items: str(np.array(items)))
+        for spell in (repr, json.dumps, lambda x: str(np.array(x)), lambda x: repr(tuple(x)))
     ]
     forms += [("[a, b c]", [1, 2]), ("[7 8]", [4, 5]), ("[7, 8]", [4, 5]), ('["7","8"]', [4, 5])]
+    forms += [('{a,"d, e"}', [1, 3]), ("{}", []), ("(7, 8)", [4, 5]), ("(t)", [10])]
+    forms += [(f"[s]{split}[s]", [9, 9])]
     if split == ",":
         forms += [(" a , b c ,", [1, 2]), ("a,,b c", [1, 2]), ("[b c]", [2])]
     Path("names.txt").write_bytes("\n".join(names).encode())
@@ -184,7 +186,13 @@ def test_lists_as_people_write_them(split):
     seen = ids_of(["x"], [[f"7{split}8"]], entry, 2, [[text] for text, _ in forms])
     assert seen == [[*ids, 0, 0][:2] for _, ids in forms]
 
-    for text, message in (np.arange(2000), "in place of some"), ('["\\ud83d"]', "no character"):
+    refused = {
+        "in place of some": np.arange(2000),
+        "no character": '["\\ud83d"]',
+        "holds lists": [[7], [8]],
+        "tolist()": "[np.int64(7), np.int64(8)]",
+    }
+    for message, text in refused.items() if split == "," else ():
         write_csv("bad.csv", [["x"], [text]])
         assert_refused(RUN, "bad.csv", message)
 
@@ -217,8 +225,9 @@ NEW = [["a", "a"], ["b", "b"], ["c", "c"], ["d", "d"]]
 def test_which_names_get_ids(entry, want):
     Path("names.txt").write_bytes("\ufeffd\r\n é \r\nb\r\n\r\n".encode())
     assert ids_of(["p", "q"], NAMES, entry, 2, NEW) == want
-    Path("names.txt").unlink()  # the model has its names
-    assert predict("new.csv").round().tolist() == want
+    if "vocabulary_file" in entry:
+        Path("names.txt").unlink()  # the model has its names
+        assert predict("new.csv").round().tolist() == want
 
 
 def test_separate_bags_of_hashes():

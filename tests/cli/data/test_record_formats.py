@@ -5,6 +5,7 @@ import gzip
 import json
 import shutil
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -150,6 +151,7 @@ REFUSED = {
     "record 1 is damaged: its checksum": GOOD[:-6] + b"\xee" + GOOD[-5:],
     "record 2 is damaged: the checksum of its length": GOOD + b"\xff" + GOOD[1:],
     "record 2 is not a tf.train.Example": GOOD + framed(b"\x0a\x7fshort"),
+    "such as TFRecord with ZLIB": zlib.compress(GOOD),
     "longer than the limit of 256": (long := struct.pack("<Q", 2**40)) + masked_crc(long),
     'row 1: column "3": the value is binary data': records({"1": 1, "3": b"\xff\xd8"}),
 }

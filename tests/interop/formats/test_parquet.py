@@ -72,6 +72,11 @@ def test_types(mirror):
     assert result.stdout.splitlines()[1:] == [first, ",5,b,,-3"]
 
 
+def test_the_very_name_beats_one_in_another_case(mirror):
+    first, last = write("first", {"x": [1], "X": [2]}), write("last", {"X": [3], "x": [4]})
+    assert predict(mirror, first, last).tolist() == [[1], [4]]
+
+
 def test_vectors_that_start_with_gaps():
     write("t", {"x": [None, None, [1.0, 2.0], None]})
     model = train_mirror(2, {"train": "t"}, {"x": {"fill": 7}})
@@ -89,7 +94,7 @@ REFUSED = {
         "x": pa.array([[1]], pa.list_(pa.decimal256(50, 2))),
     },
     "is too large for float32": {"x": [np.inf]},
-    'there is no column "x"; the file has "X", "x_1"': {"X": [1], "x": [2]},
+    'several columns are named "x"': pa.table([[1], [2]], names=["x", "x"]),
     "has no examples": {"x": pa.array([], pa.float32())},
 }
 
