@@ -286,10 +286,16 @@ static rf_status hold_out(rf_dataset *dataset, double fraction)
     int64_t *rows = dataset->rows[RF_TRAINING];
     if (!dataset->inputs->spec->window) /* a text's end is held out, as neighbours are alike */
         rf_shuffle(rows, all, dataset->seed, HOLD_OUT_STREAM);
-    memcpy(dataset->rows[RF_VALIDATION], rows + all - held, (size_t)held * sizeof *rows);
+    int64_t *chosen = dataset->rows[RF_VALIDATION];
+    memcpy(chosen, rows + all - held, (size_t)held * sizeof *rows);
+    qsort(chosen, (size_t)held, sizeof *rows, compare_rows);
+    for (int64_t row = 0, passed = 0; row < all; row++) { /* the others, in order too */
+        if (passed < held && chosen[passed] == row)
+            passed++;
+        else
+            rows[row - passed] = row;
+    }
     dataset->examples[RF_TRAINING] -= held;
-    for (rf_split split = 0; split < RF_SPLITS; split++)
-        qsort(dataset->rows[split], (size_t)dataset->examples[split], sizeof *rows, compare_rows);
     return RF_OK;
 }
 
