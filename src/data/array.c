@@ -12,6 +12,7 @@
 #include "base/threads.h"
 #include "data/array_file.h"
 #include "data/scratch.h"
+#include "kernels/cpu/index/gather_scatter.h"
 
 #define UNPACKED_AT_ONCE ((size_t)16 << 20)
 #define LEAST_SHARED ((size_t)2 << 20) /* less is unpacked sooner than the ranks could meet */
@@ -65,6 +66,8 @@ static rf_array_file *file_with(const rf_array *array, int64_t row)
 
 static void translate(const rf_held_values *held, int64_t rows, void *data)
 {
+    if (!held->ids && !held->means)
+        return;
     const int64_t width = rf_elements_per_row(held->stored.shape);
     int64_t *ids = data;
     for (int64_t i = 0; held->ids && i < rows * width; i++)
@@ -457,26 +460,44 @@ rf_status rf_array_locate(const rf_array *array, rf_status status, int64_t eleme
                          array->name ? array->name : "", rf_shape_text(index).text);
 }
 
-rf_status rf_array_read_run(const rf_array *array, rf_rows rows, void *out)
+rf_status rf_array_read_runs(const rf_array *array, const rf_rows *runs, size_t count, void *out)
 {
     RF_TRY(await_unpacker(array));
-    RF_TRY(read_run(array, rf_tensor_row_bytes(&array->whole), rows, out));
-    return check_files(array, rows, &(const rf_array_file *){ NULL });
+    const size_t row_bytes = rf_tensor_row_bytes(&array->whole);
+    /* A shuffled batch's examples are seldom in the cache. A run may start within a line. */
+    for (const rf_rows *run = runs; array->whole.data && run < runs + count; run++)
+        if (run->first >= 0 && run->first < array->whole.shape.dims[0])
+            rf_prefetch_row((const char *)array->whole.data + (size_t)run->first * row_bytes,
+                            (size_t)run->count * row_bytes + RF_ALIGNMENT - 1);
+    for (const rf_rows *run = runs; run < runs + count; run++) {
+        RF_TRY(read_run(array, row_bytes, *run, out));
+        out = (char *)out + (size_t)run->count * row_bytes;
+    }
+    const rf_array_file *checked = NULL;
+    for (size_t i = 0; i < count; i++)
+        RF_TRY(check_files(array, runs[i], &checked));
+    return RF_OK;
+}
+
+rf_status rf_array_read_run(const rf_array *array, rf_rows rows, void *out)
+{
+    return rf_array_read_runs(array, &rows, 1, out);
 }
 
 rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t count, void *out)
 {
-    RF_TRY(await_unpacker(array));
-    size_t row_bytes = rf_tensor_row_bytes(&array->whole);
-    for (size_t first = 0, end = 1; first < count; first = end++) {
-        while (end < count && rows[end] - 1 == rows[end - 1])
-            end++;
-        RF_TRY(read_run(array, row_bytes, (rf_rows){ rows[first], (int64_t)(end - first) },
-                        (char *)out + first * row_bytes));
+    const size_t row_bytes = rf_tensor_row_bytes(&array->whole);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        rf_rows runs[RF_RUNS_AT_ONCE];
+        size_t n_runs = 0;
+        for (; end < count && n_runs < RF_RUNS_AT_ONCE; end++) {
+            if (n_runs && rows[end] - 1 == rows[end - 1])
+                runs[n_runs - 1].count++;
+            else
+                runs[n_runs++] = (rf_rows){ rows[end], 1 };
+        }
+        RF_TRY(rf_array_read_runs(array, runs, n_runs, (char *)out + first * row_bytes));
     }
-    const rf_array_file *checked = NULL;
-    for (size_t i = 0; i < count && rf_array_is_streamed(array); i++)
-        RF_TRY(check_files(array, (rf_rows){ rows[i], 1 }, &checked));
     return RF_OK;
 }
 

@@ -13,6 +13,7 @@
 #include "data/survey.h"
 
 #define RF_ARRAY_MEMORY_LIMIT ((size_t)64 << 20)
+#define RF_RUNS_AT_ONCE 64 /* enough to overlap their waits for memory */
 
 typedef struct rf_array rf_array;
 
@@ -63,6 +64,9 @@ rf_status rf_array_read_rows(const rf_array *array, const int64_t *rows, size_t 
 
 /* The same for consecutive examples. */
 rf_status rf_array_read_run(const rf_array *array, rf_rows rows, void *out);
+
+/* The same for several runs. Their waits for memory overlap, so this is faster than one by one. */
+rf_status rf_array_read_runs(const rf_array *array, const rf_rows *runs, size_t count, void *out);
 
 /* It is made once, and is the same whatever format and however many files the values came in. */
 rf_status rf_array_survey(rf_array *array, rf_survey *out);

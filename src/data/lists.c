@@ -88,28 +88,44 @@ rf_status rf_lists_measure(const rf_array *ends, int64_t largest_batch, rf_list_
 
 /* ---- Reading ---- */
 
+/* Sets the spans of a few examples, and finds the run of each one's items. The ends of an example
+ * and of the one before it take the room of its spans, until those replace them. */
+static rf_status read_spans(const rf_array *ends, const int64_t *rows, size_t count, int64_t *spans,
+                            int64_t *n_items, rf_rows *runs)
+{
+    const int64_t width = rf_elements_per_row(rf_array_describe(ends).shape);
+    rf_rows halves[2 * RF_RUNS_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        halves[2 * i] = (rf_rows){ RF_MAX(rows[i] - 1, 0), 1 };
+        halves[2 * i + 1] = (rf_rows){ rows[i], 1 };
+    }
+    RF_TRY(rf_array_read_runs(ends, halves, 2 * count, spans));
+    for (size_t i = 0; i < count; i++, spans += 2 * width) {
+        rf_rows own = { rows[i] ? spans[width - 1] : 0, 0 };
+        for (int64_t k = 0; k < width; k++) {
+            const int64_t length = spans[width + k] - own.first - own.count;
+            spans[2 * k] = *n_items + own.count;
+            spans[2 * k + 1] = length;
+            own.count += length;
+        }
+        *n_items += own.count;
+        runs[i] = own;
+    }
+    return RF_OK;
+}
+
 rf_status rf_lists_read(const rf_array *items, const rf_array *ends, const int64_t *rows,
                         int64_t count, void *out, int64_t *spans, int64_t *n_items)
 {
     const int64_t width = rf_elements_per_row(rf_array_describe(ends).shape);
     const size_t size = rf_dtype_size(rf_array_describe(items).dtype);
     *n_items = 0;
-    for (const int64_t *row = rows; row < rows + count; row++, spans += 2 * width) {
-        int64_t *own_ends = spans + width; /* each is read before a span takes its place */
-        rf_rows own = { 0 };
-        if (*row) {
-            RF_TRY(rf_array_read_run(ends, (rf_rows){ *row - 1, 1 }, own_ends));
-            own.first = own_ends[width - 1];
-        }
-        RF_TRY(rf_array_read_run(ends, (rf_rows){ *row, 1 }, own_ends));
-        for (int64_t i = 0; i < width; i++) {
-            const int64_t length = own_ends[i] - own.first - own.count;
-            spans[2 * i] = *n_items + own.count;
-            spans[2 * i + 1] = length;
-            own.count += length;
-        }
-        RF_TRY(rf_array_read_run(items, own, (char *)out + (size_t)*n_items * size));
-        *n_items += own.count;
+    for (int64_t first = 0; first < count; first += RF_RUNS_AT_ONCE) {
+        const size_t some = (size_t)RF_MIN(count - first, RF_RUNS_AT_ONCE);
+        char *next = (char *)out + (size_t)*n_items * size;
+        rf_rows runs[RF_RUNS_AT_ONCE];
+        RF_TRY(read_spans(ends, rows + first, some, spans + 2 * width * first, n_items, runs));
+        RF_TRY(rf_array_read_runs(items, runs, some, next));
     }
     return RF_OK;
 }
