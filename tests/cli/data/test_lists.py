@@ -106,6 +106,25 @@ def test_bags_train_as_plain_loops_do(combiner, weighted, flags):
     np.testing.assert_allclose(predict("new.csv"), want, rtol=1e-3, atol=1e-5)
 
 
+def test_a_large_shuffled_batch_keeps_each_bag_with_its_target():
+    random = np.random.default_rng(4)
+    ids = [random.integers(0, ROWS, length) for length in random.integers(0, 6, 300)]
+    y = random.normal(size=(len(ids), DIM)).round(3)
+    rows = [[joined(bag), *target] for bag, target in zip(ids, y, strict=True)]
+    write_csv("train.csv", [["ids", "y0", "y1", "y2"], *rows])
+    bag = {"layer": "embedding", "name": "bag", "input": "ids", "combiner": "sum"}
+    write_job(
+        {"ids": {"split": "|"}, "y": {"columns": ["y0..y2"]}},
+        [bag | {"input_dim": ROWS, "output_dim": DIM}],
+        train={"batch_size": len(ids), "shuffle": True, "init_from": "start.h5"},
+    )
+    start = write_weights({"bag/embeddings": (ROWS, DIM)})["bag/embeddings"]
+    train()
+    counts = np.array([np.bincount(bag, minlength=ROWS) for bag in ids])
+    want = start - RATE * 2 * counts.T @ (counts @ start - y) / y.size
+    np.testing.assert_allclose(weights()["bag/embeddings"], want, atol=1e-6)
+
+
 @pytest.mark.slow
 def test_the_same_bits_on_other_servers_and_not_with_other_lists():
     write_bags("sqrtn", True)
