@@ -228,7 +228,8 @@ char *rf_csv_text(rf_csv *csv, const rf_cell *cell)
     if (!rf_reserve(&csv->text.at, &csv->text.capacity, cell->length + 1, 1))
         return NULL;
     char *out = csv->text.at;
-    const char quote = cell->quoted ? csv->quote : '\0', *end = cell->text + cell->length;
+    const int quote = cell->quoted ? csv->quote : '\0';
+    const char *end = cell->text + cell->length;
     for (const char *at = cell->text; at < end;) {
         if (*at == '\r') {
             char rest[3] = { 0 }; /* a cell of another format has no padding after it */

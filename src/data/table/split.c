@@ -49,9 +49,9 @@ static size_t width_at(rf_cell cell, const char *at)
 /* Takes a name in quotes from the start of `rest`, if there is one. Gives what follows it. */
 static const char *take_quoted(rf_cell rest, rf_cell *name)
 {
-    const char quote = rest.length ? *rest.text : '\0', *end = rest.text + rest.length;
-    if (quote != '"' && quote != '\'')
+    if (!rest.length || (*rest.text != '"' && *rest.text != '\''))
         return NULL;
+    const char quote = *rest.text, *end = rest.text + rest.length;
     const size_t width = width_at(rest, rest.text);
     for (const char *at = rest.text + width; at + width <= end; at += width_at(rest, at)) {
         if (*at == quote) {
@@ -66,7 +66,7 @@ static const char *take_quoted(rf_cell rest, rf_cell *name)
 /* Reads \xHH, \uHHHH or \UHHHHHHHH, and moves past it. -1 for any other text. */
 static int64_t take_code(const char **at, const char *end)
 {
-    const char kind = end - *at > 1 && **at == '\\' ? (*at)[1] : '\0';
+    const int kind = end - *at > 1 && **at == '\\' ? (*at)[1] : '\0';
     const size_t count = kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
     char digits[9] = { 0 };
     if (!count || (size_t)(end - *at) < 2 + count)
@@ -105,7 +105,7 @@ static rf_status unescape(rf_cell *name, rf_cell_items *out)
         }
         const char *letter = *at == '\\' && at + 1 < end ? strchr(letters, at[1]) : NULL;
         at += letter != NULL;
-        *to++ = letter ? meanings[letter - letters] : *at;
+        *to++ = *(letter ? &meanings[letter - letters] : at);
         at += width_at(*name, at);
     }
     out->text.count += (size_t)(to - start);
@@ -127,8 +127,9 @@ static bool has_only_numbers(rf_cell list)
  * them make a list only where nothing speaks against it. */
 static bool is_bracketed(rf_cell cell, const char *mark)
 {
-    const char open = cell.length > 1 ? *cell.text : '\0', *end = cell.text + cell.length;
-    const char close = open == '[' ? ']' : open == '{' ? '}' : open == '(' ? ')' : '\0';
+    const char *end = cell.text + cell.length;
+    const int open = cell.length > 1 ? *cell.text : '\0';
+    const int close = open == '[' ? ']' : open == '{' ? '}' : open == '(' ? ')' : '\0';
     if (!close || end[-1] != close)
         return false;
     const rf_cell list = part_of(cell, cell.text + 1, end - 1);
