@@ -114,15 +114,23 @@ static rf_status open_parts(rf_trainer *t, const rf_config *config, rf_cluster *
     return rf_worker_is_chief(&t->worker) ? set_variables(t, folder, out) : RF_OK;
 }
 
-/* The worker that differs will end the job, so the chief first takes back a folder that it made. */
-static rf_status check_agreement(rf_trainer *t)
+/* The workers leave a check together. One that has failed it will end the job, so the chief first
+ * takes back a folder that it made. */
+static rf_status conclude_check(rf_trainer *t, rf_status own)
 {
+    rf_collectives *team = &t->worker.team;
+    if (!team->session || own == RF_ERR_NETWORK || own == RF_ERR_TIMEOUT)
+        return own;
     rf_failure failure = { 0 };
-    rf_failure_keep(&failure, rf_workers_check_agreement(&t->worker));
-    if (failure.status != RF_OK) {
+    rf_failure_keep(&failure, own);
+    bool any_failed = own != RF_OK;
+    rf_status status = rf_collectives_any(team, &any_failed);
+    if (status == RF_OK && any_failed) {
         rf_run_folder_close(&t->folder);
-        (void)rf_collectives_barrier(&t->worker.team);
+        (void)rf_collectives_barrier(team);
+        status = rf_error(RF_ERR_ABORTED, "another worker cannot start");
     }
+    rf_failure_keep(&failure, status);
     return rf_failure_raise(&failure);
 }
 
@@ -133,9 +141,9 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
     start at = { .point.step = config->first_step };
     rf_failure failure = { 0 };
     rf_failure_keep(&failure, open_parts(t, config, cluster, folder, &at));
-    RF_TRY(rf_dataset_wait(&w->job.data)); /* first, since a damaged file may be the cause */
-    RF_TRY(rf_failure_raise(&failure));
-    RF_TRY(check_agreement(t));
+    rf_status data = rf_dataset_wait(&w->job.data); /* a damaged file may be the failure's cause */
+    RF_TRY(conclude_check(t, data != RF_OK ? data : rf_failure_raise(&failure)));
+    RF_TRY(conclude_check(t, rf_workers_check_agreement(w)));
     if (rf_worker_is_chief(w))
         RF_TRY(describe_run(t));
     RF_TRY(rf_collectives_broadcast(&w->team, &at, sizeof at));
