@@ -104,7 +104,9 @@ static rf_status show_device(rf_pool *pool, const rf_node *node, RfPb__NodeDef *
 
 rf_status rf_draw_graph(const rf_graph *g, const rf_cluster *cluster, rf_drawing *out)
 {
-    const rf_target target = rf_cluster_target(cluster);
+    rf_target target = rf_cluster_target(cluster);
+    if (rf_roles_ranks(target.roles) == 1) /* whose plans would merge its two tasks */
+        target.roles.servers = 1;
     rf_pool pool = { 0 };
     rf_layout layout;
     rf_status status = rf_layout_create(g, &target, &pool, &layout);
