@@ -76,8 +76,12 @@ def config(data: Path, rate: float) -> dict[str, Any]:
     """rankflow's, but for its length and its logging."""
     names = [f"C{i + 1}" for i in range(TABLES)]
     uniform = {"type": "random_uniform", "minval": -INIT_RANGE, "maxval": INIT_RANGE}
-    table = {"input_dim": ROWS, "output_dim": DIM, "embeddings_initializer": uniform}
-    tables = [{"layer": "embedding", "name": f"table_{n}", "input": n, **table} for n in names]
+    table: dict[str, Any] = {
+        "input_dim": ROWS,
+        "output_dim": DIM,
+        "embeddings_initializer": uniform,
+    }
+    tables = [{"layer": "embedding", "name": f"table_{n}", "input": n} | table for n in names]
     for bag in tables[-BAGS:]:
         bag["combiner"] = "sum"
     bottom = [{"layer": "dense", "units": units, "activation": "relu"} for units in BOTTOM[1:]]

@@ -28,9 +28,11 @@ def loss_function(model: torch.nn.Module, args: argparse.Namespace) -> Step:
         ):
             return torch.nn.functional.cross_entropy(model(x), y.flatten())
 
-    if args.variant == "compile":
-        return torch.compile(loss_of, mode="reduce-overhead")  # type: ignore[no-any-return]
-    return torch.compile(loss_of) if args.variant == "compile+graphs" else loss_of
+    if not args.variant.startswith("compile"):
+        return loss_of
+    mode = "reduce-overhead" if args.variant == "compile" else "default"
+    compiled: Step = torch.compile(loss_of, mode=mode)
+    return compiled
 
 
 def usual_step(workload: Workload, model: torch.nn.Module, args: argparse.Namespace) -> Step:
