@@ -5,6 +5,7 @@
 
 #include "checkpoint/folders.h"
 #include "compile/plan_ops.h"
+#include "data/keys.h"
 #include "kernels/cpu/copy.h"
 
 /* ---- Opening ---- */
@@ -356,6 +357,19 @@ static rf_status read_segments(rf_checkpoint *checkpoint, const rf_stored_tensor
     return status;
 }
 
+/* A file of the user's own may list uint64 ids, which must get the keys that they get in data. */
+static rf_status read_listed_keys(rf_hdf5 *file, const char *dataset, rf_rows rows, int64_t *keys)
+{
+    char kind;
+    size_t size;
+    RF_TRY(rf_hdf5_describe_element(file, dataset, &kind, &size));
+    RF_TRY(rf_hdf5_read_ids(file, dataset, rows.first,
+                            &(rf_tensor){ RF_INT64, RF_SHAPE(rows.count), keys }));
+    for (int64_t i = 0; kind == 'u' && i < rows.count; i++)
+        keys[i] = rf_unsigned_key((uint64_t)keys[i]);
+    return RF_OK;
+}
+
 rf_status rf_checkpoint_read_keyed(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                                    int64_t first, const rf_keyed_rows *out)
 {
@@ -366,8 +380,7 @@ rf_status rf_checkpoint_read_keyed(rf_checkpoint *checkpoint, const rf_stored_te
     if (out->last_seen)
         memset(out->last_seen, 0, (size_t)count * sizeof *out->last_seen);
     RF_TRY(rf_path_format(&keys, RF_KEYS_GROUP "/%s", tensor->name));
-    RF_TRY(rf_hdf5_read_ids(checkpoint->file, keys.text, first,
-                            &(rf_tensor){ RF_INT64, RF_SHAPE(count), out->keys }));
+    RF_TRY(read_listed_keys(checkpoint->file, keys.text, (rf_rows){ first, count }, out->keys));
     return rf_hdf5_read_rows(checkpoint->file, tensor->dataset, first, &out->rows);
 }
 

@@ -1,5 +1,7 @@
 #include "data/keys.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "kernels/cpu/index/id_map.h"
@@ -18,6 +20,15 @@ static int64_t hash_of(const char *name)
         hash = rf_id_hash((int64_t)(hash ^ word));
     }
     return (int64_t)hash;
+}
+
+int64_t rf_unsigned_key(uint64_t id)
+{
+    if (id != (uint64_t)INT64_MIN && id < UINT64_MAX - UINT32_MAX)
+        return (int64_t)id;
+    char digits[sizeof "18446744073709551615"];
+    snprintf(digits, sizeof digits, "%" PRIu64, id);
+    return hash_of(digits);
 }
 
 static bool is_all(const char *text, const char *characters)
@@ -60,6 +71,9 @@ rf_status rf_name_key(const char *name, int64_t *out)
                         "\"%.80s\" is a key that was saved as a float, and may have lost digits; "
                         "save the column as integers or as text",
                         name);
-    *out = !is_integer ? hash_of(name) : (int64_t)(is_negative ? -magnitude : magnitude);
+    if (is_integer)
+        *out = is_negative ? (int64_t)-magnitude : rf_unsigned_key(magnitude);
+    else
+        *out = hash_of(name);
     return RF_OK;
 }

@@ -237,14 +237,16 @@ static const char *numbers_up_to(rf_pool *pool, const char *limit)
 
 const char *rf_onnx_keys(rf_onnx_file *file, rf_onnx_spelling names)
 {
-    const char *positive = numbers_up_to(&file->pool, "18446744073709551615"),
+    /* As in rf_unsigned_key(), 2^63 and all from 2^64 - 2^32 on are names. */
+    const char *positive = numbers_up_to(&file->pool, "18446744069414584319"),
                *negative = numbers_up_to(&file->pool, "9223372036854775808");
     const char *integer =
         positive && negative ? rf_pool_format(&file->pool, "(%s|-(%s))(\\.0+)?", positive, negative)
                              : NULL;
     rf_failure_keep(&file->failure, integer ? RF_OK : RF_ERR_MEMORY);
-    return OP("Where", rf_onnx_match(file, names.strings, integer),
-              read_integers(file, names.bytes), hash_names(file, names.bytes));
+    const char *is_own_key = OP("Xor", rf_onnx_match(file, names.strings, integer),
+                                rf_onnx_match(file, names.strings, "9223372036854775808"));
+    return OP("Where", is_own_key, read_integers(file, names.bytes), hash_names(file, names.bytes));
 }
 
 const char *rf_onnx_find_rounded_keys(rf_onnx_file *file, const char *strings)

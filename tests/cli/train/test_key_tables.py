@@ -225,8 +225,10 @@ def write_csv_job(cells, layer=(), kind="key"):
 
 def test_integers_are_their_own_keys_and_names_are_hashed():
     integers = {"7": 7, "7.0": 7, " 7 ": 7, "-3": -3, "0": 0, str(2**53 + 1): 2**53 + 1}
-    integers |= {str(-(2**63)): -(2**63), str(2**64 - 1): -1}
+    integers |= {str(n): n for n in (-(2**63), -1, -(2**32))}
+    integers |= {str(n): n - 2**64 for n in (2**63 + 1, 2**64 - 2**32 - 1)}
     names = ["007", "1.5", "12e34567", "68fd1e64", "a name of some length", "Zo\u00eb", str(2**64)]
+    names += map(str, [2**63, 2**64 - 1, 2**64 - 2**32])  # which have the bits of three integers
     write_csv_job([*integers, *names, "Zoe\u0308"])
     train()
     table = model_table("t")
@@ -250,8 +252,9 @@ def test_unsigned_ids_in_arrays_are_those_of_their_digits(file):
     write_csv_job([], {"combiner": "sum"})
     train(f"data.train={file} train.init_from=own.h5 optimizer.learning_rate=0")
     table = model_table("t")
-    assert list(table) == [-(2**63), 9 - 2**63, -2, 5]
-    assert (table[-2], table[9 - 2**63]) == (0.5, 0.25)
+    middle, high = key_of_name(str(2**63)), key_of_name(str(2**64 - 2))
+    assert list(table) == sorted([middle, 9 - 2**63, high, 5])
+    assert (table[high], table[9 - 2**63]) == (0.5, 0.25)
 
     train(f"data.train={file} inputs.id.type=category --out named")
     names = read_group("named/model.h5", "texts")["vocabulary.id"].decode().split()

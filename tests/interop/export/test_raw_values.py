@@ -15,6 +15,7 @@ from training import train, write_config
 
 WORDS = ["a", "Comedy", "naïve", "日本語", "🙂 ok", "exactly8", "sixteen bytes ok", "x" * 41, "007"]
 NUMBERS = [0, 7, -7, "7.0", "-0", 2**63 - 1, -(2**63), 2**63, 2**64 - 1, 10**19 - 1]
+NUMBERS += [-1, 2**63 + 1, 2**64 - 2**32, 2**64 - 2**32 - 1]
 NEARLY = [2**64, -(2**63) - 1, "7.5", "-", "1e5", "+7"]
 NAMES = [*WORDS, *map(str, NUMBERS + NEARLY)]
 KINDS = {"category": {}, "hash": {"buckets": 1009}, "key": {}}
