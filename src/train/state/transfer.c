@@ -1,10 +1,12 @@
 #include "train/state/transfer.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
 #include "data/separate.h"
 #include "graph/table.h"
+#include "tensor/tensor.h"
 #include "train/config/inputs.h"
 #include "train/state/axis_names.h"
 #include "train/state/resume.h"
@@ -255,6 +257,42 @@ static rf_status check_new_state(const transfer *t, rf_value state)
                     name_of(state));
 }
 
+/* ---- Values that no training could use ---- */
+
+static rf_status scan_for_non_finite(const transfer *t, const rf_stored_tensor *stored,
+                                     rf_pool *pool)
+{
+    const int64_t all = rf_shape_rows(stored->whole.shape);
+    const int64_t most = RF_MIN(rf_hdf5_rows_per_piece(&stored->whole), all);
+    rf_tensor rows = stored->whole;
+    rows.data = rf_pool_alloc(pool, (size_t)most, rf_tensor_row_bytes(&rows));
+    if (!rows.data)
+        return RF_ERR_MEMORY;
+    for (int64_t first = 0; first < all; first += most) {
+        rows.shape = rf_shape_with_rows(rows.shape, RF_MIN(most, all - first));
+        RF_TRY(rf_checkpoint_read_rows(t->checkpoint, stored, first, &rows));
+        const int64_t index = rf_tensor_find_non_finite(&rows);
+        if (index >= 0)
+            return rf_error(RF_ERR_FORMAT,
+                            "%s: \"%s\" holds a NaN or an infinity, in row %" PRId64 REMEDY,
+                            t->checkpoint->path, stored->name,
+                            first + index / rf_shape_count(rf_shape_with_rows(rows.shape, 1)));
+    }
+    return RF_OK;
+}
+
+/* The trainer saves only finite values, so what it wrote and nobody edited is not read twice. */
+static rf_status check_finite(const transfer *t, rf_value variable)
+{
+    const rf_stored_tensor *stored = rf_map_get(&t->checkpoint->by_name, name_of(variable));
+    if (!stored || (t->has_config && t->checkpoint->sealed))
+        return RF_OK;
+    rf_pool pool = { 0 };
+    rf_status status = scan_for_non_finite(t, stored, &pool);
+    rf_pool_release(&pool);
+    return status;
+}
+
 /* ---- Copying ---- */
 
 /* Writes the first `count` of the access's ids from `sources`, which are rows as they are stored.
@@ -362,6 +400,7 @@ static rf_status copy_all(transfer *t, const rf_value *variables, size_t count,
         }
         mapping m;
         RF_TRY(match(t, variables[i], &m));
+        RF_TRY(check_finite(t, variables[i]));
         results[i] = t->has_config ? RF_TRANSFERRED_WHOLE : RF_TRANSFERRED_AS_STORED;
         if (!m.places[0] && !m.places[1]) {
             unmoved[n_unmoved++] = variables[i];

@@ -4,6 +4,7 @@ import json
 import struct
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from harness import rankflow
@@ -65,6 +66,21 @@ def test_float64_is_narrowed_if_it_fits(job):
     Path("start.safetensors").write_bytes(file_of(header, data + kernel.tobytes()))
     train(f"{FLAGS} --ps 2")
     assert_same_bits(weights(), values)
+
+
+def test_weights_that_are_not_finite_are_blamed_on_their_file(job):
+    values, header, data = job
+    Path("start.safetensors").write_bytes(file_of(header, data[:-4] + struct.pack("<f", np.inf)))
+    assert_one_message(train(FLAGS, status=2), 'start.safetensors: "out/bias"', "in row 2")
+    train(f"{FLAGS} train.init_skip=[out/bias] --out runs/first")
+
+    with h5py.File("runs/first/model.h5", "r+") as file:
+        file["variables/table/embeddings"][7, 1] = np.nan
+    values["table/embeddings"][7, 1] = np.nan
+    write_h5("plain.h5", {f"variables/{name}": x for name, x in values.items()})
+    for path in "runs/first/model.h5", "plain.h5":
+        refusal = train(f"train.init_from={path} --ps 2", status=2)
+        assert_one_message(refusal, f'{path}: "table/embeddings" holds a NaN', "in row 7")
 
 
 def test_inspect_knows_one_by_its_content(job):
