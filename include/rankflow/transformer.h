@@ -86,7 +86,8 @@ typedef struct rf_transformer_options {
     rf_attention_cache *cache; /* gets `context` */
 } rf_transformer_options;
 
-/* Projects each input to heads, attends, and projects the result to the width of the queries. */
+/* Projects each input to heads, attends, and projects the result to the width of the queries.
+ * With `causal`, the queries must have the very mask that the keys have, or neither any. */
 RF_API rf_value rf_multi_head_attention(rf_graph *g, rf_sequence queries, rf_sequence keys,
                                         rf_sequence values, const rf_transformer_options *options);
 

@@ -22,6 +22,11 @@ static bool is_given(rf_value x)
     return x.graph != RF_NONE.graph;
 }
 
+static bool is_same(rf_value a, rf_value b)
+{
+    return memcmp(&a, &b, sizeof a) == 0;
+}
+
 static int64_t width_of(rf_value sequence)
 {
     return rf_value_shape(sequence).dims[WIDTH];
@@ -178,8 +183,15 @@ rf_value rf_multi_head_attention(rf_graph *g, rf_sequence queries, rf_sequence k
         return rf_graph_fail(g, rf_error_wrap(status, "multi_head_attention"));
     if (!is_given(keys.mask))
         keys.mask = values.mask;
-    else if (is_given(values.mask) && memcmp(&keys.mask, &values.mask, sizeof keys.mask) != 0)
+    else if (is_given(values.mask) && !is_same(keys.mask, values.mask))
         keys.mask = rf_logical_and(g, keys.mask, values.mask);
+    /* Which keys come before a query would depend on where either has its padding. */
+    if (b.o.causal && !is_same(queries.mask, keys.mask))
+        return rf_graph_fail(g,
+                             rf_error(RF_ERR_ARGUMENT,
+                                      "multi_head_attention: causal needs one order of places, "
+                                      "but the queries and the keys have different padding "
+                                      "masks; make both from one sequence, or leave causal out"));
     return attend(&b, queries, keys, values.value, true);
 }
 

@@ -47,6 +47,8 @@ def write_stack(**keys):
         layer("position_embedding", max_length=9, embeddings_initializer=NOISE),
         layer("transformer_block", "first", causal=True, repeat=2, **block),
         layer("transformer_block", input=["first", "tokens"], norm="rms", **block),
+        layer("add", "both", input=["first", "transformer_block"]),
+        layer("multi_head_attention", input=["both", "tokens"], num_heads=2, causal=True),
         layer("rms_norm"),
         layer("global_avg_pool1d"),
         layer("dense", tie="tokens"),
@@ -147,3 +149,12 @@ def test_every_repetition_of_batch_norm_moves_its_statistics():
 def test_misfits_are_refused(last, message):
     write_job(TOKENS, last)
     assert_one_message(train(status=2), message)
+
+
+@pytest.mark.parametrize(
+    "inputs", [["tokens", "other"], ["other", "tokens"], ["tokens", "other", "tokens"]]
+)
+def test_causal_attention_between_differently_padded_inputs_is_refused(inputs):
+    attention = layer("multi_head_attention", input=inputs, num_heads=1, causal=True)
+    write_job(TOKENS, TOKENS | {"name": "other", "padding_id": 0}, attention)
+    assert_one_message(train(status=2), "different padding masks")

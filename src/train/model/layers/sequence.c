@@ -2,6 +2,7 @@
 #include "train/model/layers/sequence.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "ops/array/gather.h"
 #include "ops/array/range.h"
@@ -40,7 +41,8 @@ void rf_layer_inherit_mask(const rf_layer *layer, rf_layer_output *out)
     for (size_t i = 0; i < layer->n_inputs; i++) {
         rf_value mask = layer->inputs[i].mask;
         out->is_sequence |= layer->inputs[i].is_sequence;
-        if (rf_value_is_valid(mask))
+        /* Branches of one sequence keep its very mask, by which causal attention knows them. */
+        if (rf_value_is_valid(mask) && memcmp(&mask, &all, sizeof mask) != 0)
             all = rf_value_is_valid(all) ? rf_logical_and(layer->g, all, mask) : mask;
     }
     out->mask = rf_value_is_valid(all) ? spread(layer->g, all, out->value) : RF_NONE;
