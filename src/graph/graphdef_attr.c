@@ -158,7 +158,8 @@ static rf_status read_tensor(rf_pool *pool, const RfPb__Tensor *message, size_t 
 
 static rf_status read_list(const RfPb__AttrList *list, rf_attr *out)
 {
-    if (list->n_s || list->n_shape || list->base.n_unknown_fields || (list->n_i && list->n_type))
+    if (list->n_s || list->n_shape || list->n_func || list->base.n_unknown_fields ||
+        (list->n_i && list->n_type))
         return rf_error(RF_ERR_UNSUPPORTED, "only lists of ints or of dtypes are supported");
     for (size_t i = 0; i < list->n_type; i++)
         RF_TRY(read_dtype(list->type[i], &out->as.dtype));

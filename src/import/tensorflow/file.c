@@ -2,10 +2,12 @@
 #include "import/tensorflow/file.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "graph/graphdef.h"
+#include "import/tensorflow/functions.h"
 
 /* An empty message takes two bytes in a file and a hundred once it is parsed, so parsing may take
  * only this much memory. */
@@ -93,6 +95,28 @@ static void *allocate(void *context, size_t size)
     return memory;
 }
 
+void *rf_graph_file_alloc(rf_graph_file *file, size_t count, size_t size)
+{
+    void *memory = allocate(file->root, count * size);
+    if (!file->root->allowance)
+        rf_error(RF_ERR_MEMORY, "it has more parts than any graph of its size");
+    return memory;
+}
+
+char *rf_graph_file_format(rf_graph_file *file, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = rf_graph_file_alloc(file, size, 1);
+    va_start(arguments, format);
+    if (text)
+        vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
 static void keep_in_pool(void *context, void *memory)
 {
     (void)context, (void)memory;
@@ -124,6 +148,7 @@ static rf_status parse(rf_graph_file *file, const void *bytes, size_t size)
     if (is_text_format(bytes, size))
         return refuse_text_format();
 
+    file->root = file;
     file->allowance = PARSED_BYTES_PER_BYTE * size + PARSED_BYTES_BESIDES;
     file->graph = unpack(file, &rf_pb__graph_def__descriptor, bytes, size);
     if (file->allowance && !has_nodes(file->graph)) {
@@ -138,6 +163,7 @@ static rf_status parse(rf_graph_file *file, const void *bytes, size_t size)
     if (!has_nodes(file->graph))
         return rf_error(RF_ERR_FORMAT, "it is truncated, or is no binary GraphDef or MetaGraphDef "
                                        "with nodes in it");
+    RF_TRY(rf_graph_file_inline_calls(file));
     RF_TRY(rf_graph_file_link(file));
     return rf_graph_file_sort(file);
 }
@@ -165,10 +191,18 @@ rf_status rf_graph_file_open(const char *path, rf_graph_file **out)
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", path);
 }
 
+static void destroy_body(void *body)
+{
+    rf_graph_file_destroy(body);
+}
+
 void rf_graph_file_destroy(rf_graph_file *file)
 {
     if (!file)
         return;
+    rf_map_release(&file->bodies, destroy_body);
+    rf_map_release(&file->functions, NULL);
+    rf_map_release(&file->aliases, NULL);
     rf_map_release(&file->by_name, NULL);
     rf_pool_release(&file->pool);
     free(file);

@@ -1,5 +1,6 @@
 /* A user's GraphDef or MetaGraphDef, parsed and checked: names are unique, every input names a
- * node, and there is no cycle. Whether we can run its nodes is the importer's question. */
+ * node, and there is no cycle. Calls of functions are inlined: see functions.h. Whether we can run
+ * its nodes is the importer's question. */
 #ifndef RF_IMPORT_TENSORFLOW_FILE_H
 #define RF_IMPORT_TENSORFLOW_FILE_H
 
@@ -27,15 +28,27 @@ struct rf_file_node {
 };
 
 typedef struct rf_graph_file {
+    struct rf_graph_file *root; /* itself, unless it is the body of one of root's functions */
     rf_pool pool;
-    size_t allowance;      /* of memory, for parsing */
-    bool is_out_of_memory; /* which protobuf-c does not tell from bad input */
-    const RfPb__GraphDef *graph;
+    size_t allowance;               /* of memory, for parsing */
+    bool is_out_of_memory;          /* which protobuf-c does not tell from bad input */
+    const RfPb__GraphDef *graph;    /* with its calls inlined */
     const RfPb__MetaGraphDef *meta; /* or NULL */
     rf_file_node *nodes;
     size_t n_nodes;
     rf_map by_name;
+    rf_map aliases;       /* from a tensor's name, such as "call:1", to the node that gives it */
     rf_file_node **order; /* in which to add them: see order.c */
+
+    /* Of a root. */
+    rf_map functions; /* by name */
+    rf_map bodies;    /* that rf_graph_file_function() has made */
+
+    /* Of a body. */
+    rf_file_node **arguments; /* placeholders of any shape, to be replaced by an import's inputs */
+    rf_file_node **results;   /* output 0 of each; they all wait for `effects` */
+    size_t n_arguments, n_results;
+    rf_file_node *effects; /* a NoOp after the nodes that every call must run */
 } rf_graph_file;
 
 /* Errors: RF_ERR_FORMAT, which says how to convert a text file or a SavedModel; RF_ERR_IO. */
@@ -48,6 +61,9 @@ bool rf_graph_file_recognize(const char *path);
 
 /* "add:1" gives that output, whether or not the op has it, and "add" gives RF_WHOLE_NODE. */
 rf_status rf_graph_file_find(const rf_graph_file *file, const char *name, rf_file_edge *out);
+
+/* The same, but "add" gives output 0. */
+rf_status rf_graph_file_find_tensor(const rf_graph_file *file, const char *name, rf_file_edge *out);
 
 bool rf_graph_file_has_collections(const rf_graph_file *file);
 
@@ -71,7 +87,11 @@ static inline bool rf_file_node_is_placeholder(const rf_file_node *node)
     return node->def == &rf_op_placeholder || node->def == &rf_op_placeholder_with_default;
 }
 
-/* ---- For file.c ---- */
+/* ---- For the files that make one ---- */
+
+/* Zeroed memory from the root's pool and allowance. NULL, with a message, beyond either. */
+void *rf_graph_file_alloc(rf_graph_file *file, size_t count, size_t size);
+char *rf_graph_file_format(rf_graph_file *file, const char *format, ...) RF_PRINTF(2, 3);
 
 rf_status rf_graph_file_link(rf_graph_file *file);
 rf_status rf_graph_file_sort(rf_graph_file *file);

@@ -9,7 +9,7 @@
 #define MAX_ATTRS 256 /* of a node; they are looked up one by one */
 #define MAX_INDEX_DIGITS 9
 
-rf_status rf_graph_file_find(const rf_graph_file *file, const char *name, rf_file_edge *out)
+static rf_status find(const rf_graph_file *file, const char *name, rf_file_edge *out)
 {
     size_t length = strcspn(name, ":");
     const char *index = name[length] ? name + length + 1 : NULL;
@@ -27,6 +27,31 @@ rf_status rf_graph_file_find(const rf_graph_file *file, const char *name, rf_fil
                         name);
     *out = (rf_file_edge){ node, index ? (int)strtol(index, NULL, 10) : RF_WHOLE_NODE };
     return RF_OK;
+}
+
+static rf_status follow_alias(const rf_graph_file *file, rf_file_edge *edge)
+{
+    if (!file->aliases.count || edge->index == RF_WHOLE_NODE)
+        return RF_OK;
+    char name[MAX_NAME_LENGTH + MAX_INDEX_DIGITS + 2];
+    snprintf(name, sizeof name, "%s:%d", edge->node->name, edge->index);
+    const char *node = rf_map_get(&file->aliases, name);
+    RF_TRY(node ? find(file, node, edge) : RF_OK);
+    edge->index = RF_MAX(edge->index, 0);
+    return RF_OK;
+}
+
+rf_status rf_graph_file_find(const rf_graph_file *file, const char *name, rf_file_edge *out)
+{
+    RF_TRY(find(file, name, out));
+    return follow_alias(file, out);
+}
+
+rf_status rf_graph_file_find_tensor(const rf_graph_file *file, const char *name, rf_file_edge *out)
+{
+    RF_TRY(find(file, name, out));
+    out->index = RF_MAX(out->index, 0);
+    return follow_alias(file, out);
 }
 
 const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *name)
@@ -89,13 +114,14 @@ static rf_status link_inputs(rf_graph_file *file, rf_file_node *node)
         const char *name = node->message->input[node->n_edges];
         bool is_control = name[0] == '^';
         rf_file_edge *edge = &node->in[node->n_edges];
-        if (rf_graph_file_find(file, name + is_control, edge) != RF_OK)
+        if ((is_control ? find(file, name + 1, edge)
+                        : rf_graph_file_find_tensor(file, name, edge)) != RF_OK)
             return rf_error(RF_ERR_FORMAT, "node \"%s\" has the input \"%s\", which is missing",
                             node->name, name);
         if (!is_control && node->n_in++ < node->n_edges)
             return rf_error(RF_ERR_FORMAT, "node \"%s\" has the input \"%s\" after a control input",
                             node->name, name);
-        edge->index = is_control ? RF_WHOLE_NODE : RF_MAX(edge->index, 0);
+        edge->index = is_control ? RF_WHOLE_NODE : edge->index;
     }
     return RF_OK;
 }

@@ -21,8 +21,7 @@ static rf_status find_input(rf_importer *im, size_t i)
         return rf_error(RF_ERR_ARGUMENT, "input %zu has no name", i);
     rf_edge value;
     rf_file_edge edge;
-    RF_TRY(rf_graph_file_find(im->file, input->name, &edge));
-    edge.index = RF_MAX(edge.index, 0);
+    RF_TRY(rf_graph_file_find_tensor(im->file, input->name, &edge));
     rf_status status = rf_graph_edge(im->g, input->value, false, &value);
     if (status != RF_OK)
         return rf_error_wrap(status, "the input \"%s\"", input->name);
