@@ -6,6 +6,8 @@
 #include "hdf5/file.h"
 #include "runtime/session/session.h"
 #include "tensor/json.h"
+#include "tools/graph_run/batches.h"
+#include "tools/graph_run/saving.h"
 #include "train/state/output_path.h"
 
 /* ---- The results ---- */
@@ -29,16 +31,20 @@ static rf_status write_results(const char *path, const rf_graph_run *r, const rf
 
 rf_status rf_run_request_check_output(const rf_run_request *request)
 {
-    rf_names feeds = request->feeds;
-    rf_source_path *sources = rf_alloc(feeds.count + 1, sizeof *sources);
+    rf_names feeds = request->feeds, rows = request->row_feeds;
+    rf_source_path *sources = rf_alloc(feeds.count + rows.count + 2, sizeof *sources);
     if (!sources)
         return RF_ERR_MEMORY;
-    sources[0] = (rf_source_path){ request->path, "the graph" };
+    size_t count = 0;
+    sources[count++] = (rf_source_path){ request->path, "the graph" };
+    if (request->restore)
+        sources[count++] = (rf_source_path){ request->restore, "the restored variables" };
+    for (size_t i = 0; i < rows.count; i++)
+        sources[count++] = (rf_source_path){ strchr(rows.at[i], '=') + 1, "a feed" };
     for (size_t i = 0; i < feeds.count; i++)
-        sources[i + 1] = (rf_source_path){ strchr(feeds.at[i], '=') + 1, "a feed" };
-    rf_status status =
-        rf_output_path_check("--output", request->output,
-                             &(rf_protected){ .sources = sources, .n_sources = feeds.count + 1 });
+        sources[count++] = (rf_source_path){ strchr(feeds.at[i], '=') + 1, "a feed" };
+    rf_status status = rf_output_path_check(
+        "--output", request->output, &(rf_protected){ .sources = sources, .n_sources = count });
     free(sources);
     return status;
 }
@@ -136,6 +142,9 @@ static rf_status prepare(const rf_run_request *request, rf_graph_run *r, rf_sess
 {
     if (request->output)
         RF_TRY(check_output(request, r));
+    rf_batch_select(r, 0);
+    if (request->until)
+        RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, &r->until, 1));
     for (size_t i = 0; i < r->inits.count; i++)
         RF_TRY(rf_session_prepare(session, r->feeds, r->n_feeds, &r->inits.at[i], 1));
     if (r->targets.count)
@@ -145,23 +154,70 @@ static rf_status prepare(const rf_run_request *request, rf_graph_run *r, rf_sess
     return RF_OK;
 }
 
-static rf_status run(const rf_run_request *request, rf_graph_run *r, rf_session *session)
+static rf_status initialize(rf_graph_run *r, rf_session *session)
 {
     for (size_t i = 0; i < r->inits.count; i++)
         RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, &r->inits.at[i], 1, NULL));
-    for (int64_t step = 0; r->targets.count && step < request->steps; step++) {
-        rf_status status =
+    return RF_OK;
+}
+
+/* The condition has a run of its own, so it sees all that the step before it wrote. */
+static rf_status test_condition(rf_graph_run *r, rf_session *session, bool *holds)
+{
+    rf_tensor value;
+    RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, &r->until, 1, &value));
+    if (value.shape.rank)
+        return rf_error(RF_ERR_SHAPE, "it has the shape %s, and is no scalar",
+                        rf_shape_text(value.shape).text);
+    *holds = rf_tensor_int(&value, 0);
+    return RF_OK;
+}
+
+static rf_status take_steps(const rf_run_request *request, rf_graph_run *r, rf_session *session,
+                            rf_run_saving *saving, bool *condition_holds)
+{
+    for (int64_t taken = 0;; taken++) {
+        int64_t done = saving->first_step + taken;
+        rf_batch_select(r, done);
+        rf_status status = request->until ? test_condition(r, session, condition_holds) : RF_OK;
+        if (status != RF_OK)
+            return rf_error_wrap(status, "--until, after %lld steps", (long long)done);
+        if (*condition_holds)
+            rf_report("%s holds after step %lld", request->until, (long long)done);
+        if (*condition_holds || taken == request->steps || !r->targets.count)
+            return rf_run_saving_step(saving, done, true);
+        status =
             rf_session_run(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count, NULL);
         if (status != RF_OK)
-            return rf_error_wrap(status, "step %lld", (long long)step + 1);
+            return rf_error_wrap(status, "step %lld", (long long)done + 1);
+        RF_TRY(rf_run_saving_step(saving, done + 1, false));
     }
+}
+
+static rf_status fetch(rf_graph_run *r, rf_session *session, rf_tensor *results)
+{
+    if (!r->fetches.count)
+        return RF_OK;
+    if (r->n_arrays)
+        return rf_batches_fetch(r, session, results);
+    return rf_session_run(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count, results);
+}
+
+static rf_status run(const rf_run_request *request, rf_graph_run *r, rf_session *session,
+                     rf_run_saving *saving)
+{
+    bool condition_holds = false;
+    RF_TRY(take_steps(request, r, session, saving, &condition_holds));
     rf_tensor *results = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *results);
     if (!results)
         return RF_ERR_MEMORY;
-    if (r->fetches.count)
-        RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, r->fetches.at, r->fetches.count,
-                              results));
-    return deliver(request, r, results);
+    RF_TRY(fetch(r, session, results));
+    RF_TRY(deliver(request, r, results));
+    if (request->until && !condition_holds)
+        return rf_error(RF_ERR_NUMERIC,
+                        "%s is still false after the %lld steps that --steps allows",
+                        request->until, (long long)request->steps);
+    return RF_OK;
 }
 
 static int work(void *context, const rf_config *config, rf_cluster *cluster, double launched_at)
@@ -178,7 +234,12 @@ static int work(void *context, const rf_config *config, rf_cluster *cluster, dou
         .soft_placement = request->soft_placement, .log_placement = request->log_placement);
     rf_abort_on_failure(cluster, rf_session_create(r.graph, options, &session), EXIT_BAD_INPUT);
     rf_abort_on_failure(cluster, prepare(request, &r, session), EXIT_BAD_INPUT);
-    rf_abort_on_failure(cluster, run(request, &r, session), EXIT_FAILURE);
+    rf_run_saving saving;
+    rf_abort_on_failure(cluster, rf_run_saving_open(request, session, &saving), EXIT_BAD_INPUT);
+    rf_abort_on_failure(cluster, initialize(&r, session), EXIT_FAILURE);
+    rf_abort_on_failure(cluster, rf_run_saving_restore(&saving), EXIT_BAD_INPUT);
+    rf_abort_on_failure(cluster, run(request, &r, session, &saving), EXIT_FAILURE);
+    rf_saver_destroy(saving.saver);
     rf_session_destroy(session);
     rf_graph_run_release(&r);
     return EXIT_SUCCESS;
