@@ -18,19 +18,6 @@ static rf_status read_request(const arguments *args, rf_generate_request *reques
     return flag_count(args, "--seed", 0, (size_t)1 << 53, &request->seed);
 }
 
-static int generate(const rf_generate_request *request, rf_config *config)
-{
-    rf_generation generation;
-    int status =
-        rf_generation_open(request, config, &generation) == RF_OK ? EXIT_SUCCESS : rf_refuse();
-    if (status == EXIT_SUCCESS && rf_generation_run(&generation) != RF_OK) {
-        rf_report("%s", rf_error_message());
-        status = EXIT_FAILURE;
-    }
-    rf_generation_close(&generation);
-    return status;
-}
-
 static int run_generate(const arguments *args)
 {
     rf_generate_request request;
@@ -38,7 +25,7 @@ static int run_generate(const arguments *args)
         return rf_refuse();
     rf_config config = { 0 };
     const int status = load_config_with(rf_trained_load_config, args, &config) == RF_OK
-                           ? generate(&request, &config)
+                           ? rf_generate(&request, &config)
                            : rf_refuse();
     rf_config_release(&config);
     return status;

@@ -4,10 +4,25 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "data/tokens.h"
+#include "launch/failure.h"
+#include "tools/generate/generator.h"
+#include "tools/generate/sampler.h"
 #include "train/state/trained_model.h"
 
 #define ID_SEPARATORS " ,\t\r\n"
+
+typedef struct {
+    const rf_generate_request *request;
+    rf_generator generator;
+    rf_sampler sampler;
+
+    FILE *stream; /* fills `text` */
+    char *text;
+    size_t size, shown;
+    json_t *ids, *log_probabilities;
+} generation;
 
 /* ---- The prompt ---- */
 
@@ -43,10 +58,11 @@ static rf_status read_tokens(const char *prompt, rf_generator *gen)
     return status;
 }
 
-rf_status rf_generation_open(const rf_generate_request *request, rf_config *config,
-                             rf_generation *run)
+/* Close it even after a failure. */
+static rf_status open_generation(const rf_generate_request *request, rf_config *config,
+                                 generation *run)
 {
-    *run = (rf_generation){ request, .ids = json_array(), .log_probabilities = json_array() };
+    *run = (generation){ request, .ids = json_array(), .log_probabilities = json_array() };
     if (*config->trained_notice)
         rf_report("%s", config->trained_notice);
     rf_trained_choose_no_data(config);
@@ -64,7 +80,7 @@ rf_status rf_generation_open(const rf_generate_request *request, rf_config *conf
     return RF_OK;
 }
 
-void rf_generation_close(rf_generation *run)
+static void close_generation(generation *run)
 {
     if (run->stream)
         fclose(run->stream);
@@ -77,7 +93,7 @@ void rf_generation_close(rf_generation *run)
 
 /* ---- The text ---- */
 
-static void write_token(const rf_generation *run, int64_t id)
+static void write_token(const generation *run, int64_t id)
 {
     const rf_input *input = run->generator.input;
     if (input->spec->tokens)
@@ -87,12 +103,14 @@ static void write_token(const rf_generation *run, int64_t id)
 }
 
 /* A terminal gets whole characters, and no control characters. */
-static void show_text(rf_generation *run)
+static void show_text(generation *run)
 {
     fflush(run->stream);
+    const bool may_end_within_character = run->generator.input->spec->tokens == RF_TOKENS_BYTES &&
+                                          (unsigned char)run->text[run->size - 1] >= 0x80;
     if (!isatty(STDOUT_FILENO)) {
         fwrite(run->text + run->shown, 1, run->size - run->shown, stdout);
-    } else if ((unsigned char)run->text[run->size - 1] < 0x80) {
+    } else if (!may_end_within_character) {
         for (size_t at = run->shown; at < run->size; at += strlen(run->text + at) + 1)
             rf_write_plain_text(stdout, run->text + at);
         fflush(stdout);
@@ -102,7 +120,7 @@ static void show_text(rf_generation *run)
     run->shown = run->size;
 }
 
-static rf_status add_token(rf_generation *run)
+static rf_status add_token(generation *run)
 {
     const float *logits;
     rf_sample sample;
@@ -119,7 +137,7 @@ static rf_status add_token(rf_generation *run)
 }
 
 /* A NUL, which only a model of bytes writes, becomes U+FFFD like any byte that is not text. */
-static rf_status print_json(rf_generation *run)
+static rf_status print_json(generation *run)
 {
     fflush(run->stream);
     for (char *nul = run->text; (nul += strlen(nul)) < run->text + run->size;)
@@ -130,7 +148,7 @@ static rf_status print_json(rf_generation *run)
                          RF_JSON_LINE);
 }
 
-rf_status rf_generation_run(rf_generation *run)
+static rf_status add_tokens(generation *run)
 {
     run->stream = open_memstream(&run->text, &run->size);
     if (!run->stream)
@@ -143,4 +161,16 @@ rf_status rf_generation_run(rf_generation *run)
     fputc('\n', run->stream);
     show_text(run);
     return RF_OK;
+}
+
+int rf_generate(const rf_generate_request *request, rf_config *config)
+{
+    generation run;
+    int status = open_generation(request, config, &run) == RF_OK ? EXIT_SUCCESS : rf_refuse();
+    if (status == EXIT_SUCCESS && add_tokens(&run) != RF_OK) {
+        rf_report("%s", rf_error_message());
+        status = EXIT_FAILURE;
+    }
+    close_generation(&run);
+    return status;
 }

@@ -58,8 +58,11 @@ static rf_layer_output take_output(rf_graph *g, stage *from)
 static rf_status add_layer(const rf_layer *layer, rf_layer_output *out)
 {
     const rf_layer_type *type = layer->settings->row;
+    RF_TRY(layer->must_be_causal ? rf_layer_check_causal(layer) : RF_OK);
     RF_TRY(type->build(layer, out));
     RF_TRY(rf_graph_status(layer->g));
+    if (layer->must_be_causal)
+        RF_TRY(rf_layer_check_places(out, rf_layer_input_shape(layer, 0).dims[1]));
     if (type->axes == RF_AXES_KEPT || type->axes == RF_AXES_PROJECTED)
         rf_layer_inherit_mask(layer, out);
     if (rf_layer_setting(layer, "activity_regularizer"))
@@ -141,6 +144,7 @@ static rf_status build_layer(const builder *b, const rf_setting *settings,
         .weights = weighted_by ? &find_stage(b, weighted_by)->output : NULL,
         .training = training,
         .effects = &own->effects,
+        .must_be_causal = b->config->inputs.at->spec.window > 0,
         .decoding = b->decoding,
     };
     own->output = (rf_layer_output){ .activation = "linear" };
@@ -231,8 +235,6 @@ static rf_status build_paths(builder *b, rf_forward *out)
 rf_status rf_forward_build(rf_graph *g, const rf_config *config, const rf_forward_input *inputs,
                            size_t n_inputs, rf_forward *out)
 {
-    if (n_inputs && inputs->source->spec->window)
-        RF_TRY(rf_layers_check_causal(config));
     builder b = { g,        config, rf_alloc(n_inputs + config->layers->count, sizeof(stage)),
                   n_inputs, NULL,   false };
     if (!b.stages)

@@ -87,19 +87,15 @@ static rf_axis_names *last_axis(stage *s)
     return &s->axes[s->shape.rank - 1];
 }
 
-/* It has a table, but takes no ids: an output_embedding, whose rows are its outputs. */
-static bool projects_by_table(const stage *layer)
+static const rf_layer_type *type_of(const stage *layer)
 {
-    return rf_setting_get(layer->settings, "embeddings_initializer") &&
-           ((const rf_layer_type *)layer->settings->row)->axes != RF_AXES_LOOKED_UP;
+    return layer->settings->row;
 }
 
 /* Repetitions of a layer have other axes than its first, unless it keeps them. */
 static rf_layer_axes rule_of(const stage *layer)
 {
-    rf_layer_axes rule = projects_by_table(layer)
-                             ? RF_AXES_PROJECTED
-                             : ((const rf_layer_type *)layer->settings->row)->axes;
+    rf_layer_axes rule = type_of(layer)->axes;
     bool is_stack = rf_setting_integer(layer->settings, "repeat", 1) > 1;
     return is_stack && rule != RF_AXES_KEPT ? RF_AXES_MIXED : rule;
 }
@@ -322,7 +318,7 @@ static rf_status pass_on(const namer *n, stage *layer, rf_layer_names *out)
     case RF_AXES_PROJECTED:
         memcpy(layer->axes, input->axes, (size_t)(layer->shape.rank - 1) * sizeof *layer->axes);
         out->in = *last_axis(input);
-        out->is_transposed = projects_by_table(layer);
+        out->is_transposed = type_of(layer)->is_transposed;
         break;
     case RF_AXES_LOOKED_UP:
         RF_TRY(look_up(n, input, layer, out));

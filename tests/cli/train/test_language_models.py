@@ -21,6 +21,7 @@ from training import (
 
 BLOCK = {"layer": "transformer_block", "num_heads": 2, "causal": True}
 RECURRENT = {"units": 8, "return_sequences": True}
+CONV = {"layer": "conv1d", "filters": 8, "kernel_size": 3, "padding": "causal"}
 WINDOW = 6
 
 
@@ -144,13 +145,22 @@ def test_only_a_model_that_sees_ahead_predicts_random_text():
         ([BLOCK | {"causal": False}], "causal: true"),
         ([BLOCK | {"input": ["e", "e"]}], "one input"),
         ([RECURRENT | {"layer": "gru", "units": 4, "bidirectional": True}], "bidirectional: false"),
-        ([{"layer": "conv1d", "filters": 8, "kernel_size": 3, "padding": "same"}], "causal"),
+        ([CONV | {"padding": "same"}], "padding: causal"),
         (["flatten", {"layer": "reshape", "shape": [WINDOW, 8]}], "keeps the places apart"),
+        ([{"layer": "max_pool1d", "strides": 1, "padding": "same"}], "keeps the places apart"),
+        (["random_flip", {"layer": "reshape", "shape": [WINDOW, 8]}], "keeps the places apart"),
+        (["batch_norm"], "layer_norm in its place"),
+        ([{"layer": "slice", "axis": -2, "start": 1}], "another axis"),
+        ([{"layer": "dense", "input": "text", "units": 8 * WINDOW}], "an embedding of the ids"),
+        ([{"layer": "reshape", "shape": [-1]}], "so that no place sees a later one"),
+        ([{"layer": "reshape", "shape": [8, WINDOW]}], "so that no place sees a later one"),
+        ([{"layer": "concat", "input": ["e", "e"], "axis": 1}], "so that no place sees a later"),
+        ([CONV | {"strides": 2}], "so that no place sees a later one"),
     ],
 )
 def test_a_layer_that_sees_ahead_is_refused(layers, remedy):
     write_model(layers)
-    assert_one_message(train(status=2), "sees the tokens", remedy)
+    assert_one_message(train(status=2), "language model", remedy)
 
 
 def test_init_from_follows_the_tokens_to_another_text():
@@ -200,7 +210,24 @@ MODELS = {
     "gpt": ["position_embedding", BLOCK | {"repeat": 2, "dropout": 0.1}, "layer_norm"],
     "rotary": [BLOCK | {"rotary": True, "norm": "rms"}, BLOCK | {"layer": "multi_head_attention"}],
     "recurrent": [RECURRENT | {"layer": "lstm", "repeat": 2}, RECURRENT | {"layer": "gru"}],
-    "uncached": [{"layer": "conv1d", "filters": 8, "kernel_size": 3, "padding": "causal"}],
+    "every other": [
+        {"layer": "batch_norm", "trainable": False},
+        {"layer": "cross", "name": "c"},
+        BLOCK | {"layer": "multi_head_attention", "name": "a", "input": ["e", "c"], "rotary": True},
+        {"layer": "concat", "input": ["c", "a"]},
+        {"layer": "slice", "start": 4, "stop": 12},
+        "normalize",
+        "unit_normalize",
+        {"layer": "output_embedding", "units": 8},
+        {"layer": "rms_norm", "name": "n"},
+        {"layer": "multiply", "input": ["n", "e"]},
+    ],
+    "uncached": [CONV, *({"layer": "reshape", "shape": [WINDOW, *s]} for s in ([2, 4], [8]))],
+    "padded": [
+        {"layer": "embedding", "input": "text", "output_dim": 8, "padding_id": 2},
+        "position_embedding",
+        BLOCK,
+    ],
 }
 
 

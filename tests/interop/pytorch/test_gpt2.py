@@ -1,5 +1,6 @@
 """GPT-2's published weights, against Hugging Face's model. It downloads 550 MB."""
 
+import json
 import shutil
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from exported import predictions
-from harness import ROOT, run
+from harness import ROOT, rankflow, run
 from training import RUN, log, train
 
 NAME = "openai-community/gpt2"
@@ -21,17 +22,22 @@ def test_its_logits_and_its_fine_tuning():
     run(sys.executable, ROOT / "configs/convert_gpt2.py", weights, "gpt2.safetensors")
     shutil.copy(ROOT / "configs/gpt2.yaml", "job.yaml")
     tokens = torch.tensor([transformers.AutoTokenizer.from_pretrained(NAME).encode(TEXT)])
-    np.savez("tokens.npz", ids=tokens[:, :-1], next_ids=tokens[:, 1:])
+    np.save("tokens.npy", tokens[0])
+    plain = f"{PLAIN} inputs.ids.window={tokens.shape[1] - 1}"
     model = transformers.GPT2LMHeadModel.from_pretrained(NAME).eval()
 
-    train(f"{PLAIN} optimizer.learning_rate=1e-30")
+    train(f"{plain} optimizer.learning_rate=1e-30")
     want = model(tokens[:, :-1]).logits.detach().numpy()
-    error = np.abs(predictions(data="tokens.npz") - want).max()
+    error = np.abs(predictions(data="tokens.npy") - want).max()
     print(f"the logits differ by at most {error:.1e}")
     assert error < 1e-3
+    prompt = " ".join(map(str, tokens[0, :5].tolist()))
+    flags = ["--prompt", prompt, "--length", "8", "--temperature", "0", "--json"]
+    greedy = model.generate(tokens[:, :5], max_new_tokens=8, do_sample=False)[0, 5:].tolist()
+    assert json.loads(rankflow("generate", RUN, *flags).stdout)["ids"] == greedy
     shutil.rmtree(RUN)
 
-    train(f"{PLAIN} train.epochs=3")
+    train(f"{plain} train.epochs=3")
     optimizer, losses = torch.optim.AdamW(model.parameters(), 3e-5, weight_decay=0.01), []
     for _ in range(3):
         optimizer.zero_grad()

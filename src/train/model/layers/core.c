@@ -23,7 +23,8 @@ static rf_status build_activation(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type activation = { { "activation", activation_keys },
                                           .build = build_activation,
-                                          .axes = RF_AXES_KEPT };
+                                          .axes = RF_AXES_KEPT,
+                                          .causality = RF_DECODES };
 RF_REGISTER_LAYER(activation)
 
 /* ---- dense: along the last axis ---- */
@@ -77,7 +78,8 @@ static rf_status build_dense(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type dense = { { "dense", dense_keys },
                                      .build = build_dense,
-                                     .axes = RF_AXES_PROJECTED };
+                                     .axes = RF_AXES_PROJECTED,
+                                     .causality = RF_DECODES };
 RF_REGISTER_LAYER(dense)
 
 /* ---- dropout ---- */
@@ -98,10 +100,8 @@ static rf_status build_dropout(const rf_layer *layer, rf_layer_output *out)
 }
 
 static const rf_layer_type dropout = {
-    { "dropout", dropout_keys },
-    .build = build_dropout,
-    .axes = RF_AXES_KEPT,
-    .differs_in_training = true,
+    { "dropout", dropout_keys }, .build = build_dropout,  .axes = RF_AXES_KEPT,
+    .differs_in_training = true, .causality = RF_DECODES,
 };
 RF_REGISTER_LAYER(dropout)
 
@@ -124,7 +124,8 @@ static rf_status build_rescale(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type rescale = { { "rescale", rescale_keys },
                                        .build = build_rescale,
-                                       .axes = RF_AXES_KEPT };
+                                       .axes = RF_AXES_KEPT,
+                                       .causality = RF_DECODES };
 RF_REGISTER_LAYER(rescale)
 
 /* ---- flatten and reshape ---- */
@@ -187,5 +188,7 @@ static rf_status build_reshape(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type reshape = { { "reshape", reshape_keys }, .build = build_reshape };
+static const rf_layer_type reshape = { { "reshape", reshape_keys },
+                                       .build = build_reshape,
+                                       .causality = RF_CAUSAL };
 RF_REGISTER_LAYER(reshape)

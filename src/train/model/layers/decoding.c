@@ -1,9 +1,9 @@
 #include "train/model/layers/decoding.h"
 
-#include <string.h>
+#include <inttypes.h>
 
-#include "base/spelling.h"
 #include "graph/graph.h"
+#include "tensor/tensor.h"
 
 rf_value rf_decoding_state(rf_graph *g, rf_shape shape)
 {
@@ -17,47 +17,39 @@ rf_value rf_decoding_carry(rf_graph *g, rf_decoding *decoding, rf_value state, r
                : rf_graph_fail(g, RF_ERR_MEMORY);
 }
 
-/* What would keep the layer from seeing ahead, or NULL. */
-static const char *remedy_for(const rf_setting *layer)
+#define SEES_AHEAD \
+    "it sees the tokens that the model is to predict; a language model needs %s there"
+
+rf_status rf_layer_check_causal(const rf_layer *layer)
 {
-    const char *type = rf_setting_text(layer, "layer");
-    if (rf_word_in(
-            type,
-            "flatten max_pool avg_pool global_avg_pool global_avg_pool1d global_max_pool1d") ||
-        rf_setting_get(layer, "combiner"))
-        return "a layer that keeps the places apart";
-    if (strcmp(type, "transformer_block") == 0 && rf_setting_get(layer, "input")->count > 1)
-        return "one input";
-    if (!rf_setting_integer(layer, "return_sequences", true))
-        return "return_sequences: true";
-    if (!rf_setting_integer(layer, "causal", true))
-        return "causal: true";
-    if (rf_setting_integer(layer, "bidirectional", false))
-        return "bidirectional: false";
-    if (strcmp(type, "conv1d") == 0 && rf_setting_integer(layer, "kernel_size", 0) != 1 &&
-        strcmp(rf_setting_text(layer, "padding"), "causal") != 0)
-        return "padding: causal";
-    return NULL;
+    const rf_layer_type *type = layer->settings->row;
+    if (type->causality == RF_MAY_SEE_AHEAD)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "it may see the tokens that the model is to predict; a language model "
+                        "needs a layer that keeps the places apart, or only looks back");
+    for (size_t i = 0; type->axes != RF_AXES_LOOKED_UP && i < layer->n_inputs; i++)
+        if (rf_layer_input_shape(layer, i).rank < 3) /* the ids, whose last axis is the places */
+            return rf_error(RF_ERR_ARGUMENT, SEES_AHEAD, "an embedding of the ids");
+    const char *needed = type->needs_to_be_causal ? type->needs_to_be_causal(layer) : NULL;
+    return needed ? rf_error(RF_ERR_ARGUMENT, SEES_AHEAD, needed) : RF_OK;
 }
 
-rf_status rf_layers_check_causal(const rf_config *config)
+rf_status rf_layer_check_places(const rf_layer_output *out, int64_t length)
 {
-    for (const rf_setting *layer = config->layers->first; layer; layer = layer->next)
-        if (remedy_for(layer))
-            return RF_SETTING_ERROR(layer,
-                                    "the layer \"%s\" sees the tokens that the model is to "
-                                    "predict; a language model needs %s there",
-                                    rf_setting_text(layer, "name"), remedy_for(layer));
-    return RF_OK;
+    const rf_shape shape = rf_value_shape(out->value);
+    if (shape.rank >= 3 && shape.dims[1] == length)
+        return RF_OK;
+    return rf_error(RF_ERR_SHAPE,
+                    "its output has the shape %s, but each layer of a language model must give "
+                    "[batch, %" PRId64 ", width], so that no place sees a later one",
+                    rf_shape_text(shape).text, length);
 }
 
+/* The states have no room for a mask. */
 static bool decodes(const rf_setting *layer)
 {
     const rf_layer_type *type = layer->row;
-    if (type->axes == RF_AXES_LOOKED_UP)
-        return !rf_setting_get(layer, "padding_id");
-    return type->axes == RF_AXES_KEPT || type->axes == RF_AXES_PROJECTED ||
-           (type->decodes && rf_setting_get(layer, "input")->count == 1);
+    return type->causality == RF_DECODES && !rf_setting_get(layer, "padding_id");
 }
 
 bool rf_layers_decode(const rf_config *config)

@@ -1,6 +1,6 @@
 /* Decoding: running a language model on one new place, [1, 1, width], of one text.
  *
- * Layers that work place by place need do nothing. One that looks back sets `decodes`, and keeps
+ * A layer that is RF_DECODES and works place by place need do nothing. One that looks back keeps
  * what it needs of the earlier places in states: attention its keys and values, and a recurrent
  * layer its hidden state. A run feeds each state, and fetches what the next run is to feed. */
 #ifndef RF_TRAIN_MODEL_LAYERS_DECODING_H
@@ -22,8 +22,10 @@ typedef struct rf_decoding {
 rf_value rf_decoding_state(rf_graph *g, rf_shape shape);
 rf_value rf_decoding_carry(rf_graph *g, rf_decoding *decoding, rf_value state, rf_value next);
 
-/* Refuses layers whose keys let a place see those after it. */
-rf_status rf_layers_check_causal(const rf_config *config);
+/* Together they refuse a layer of a language model unless it is known not to see ahead. The first
+ * comes before the layer is built. By the second, axis 1 of every output is the window's places. */
+rf_status rf_layer_check_causal(const rf_layer *layer);
+rf_status rf_layer_check_places(const rf_layer_output *out, int64_t length);
 
 /* Whether all the layers, which are causal, can decode. */
 bool rf_layers_decode(const rf_config *config);

@@ -335,7 +335,8 @@ static rf_status build_embedding(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type embedding = { { "embedding", embedding_keys },
                                          .build = build_embedding,
-                                         .axes = RF_AXES_LOOKED_UP };
+                                         .axes = RF_AXES_LOOKED_UP,
+                                         .causality = RF_DECODES };
 RF_REGISTER_LAYER(embedding)
 
 /* ---- output_embedding: a dense layer that keeps each class's weights as a row of a table ---- */
@@ -371,13 +372,14 @@ static rf_status build_output_embedding(const rf_layer *layer, rf_layer_output *
         bias = class_table(layer, "bias", RF_SHAPE(units));
     out->value = rf_project(layer->g, x, table, true, bias);
     out->factors = (rf_layer_factors){ out->value, x, table, bias, .is_table = true };
-    rf_layer_inherit_mask(layer, out);
     return RF_OK;
 }
 
 static const rf_layer_type output_embedding = { { "output_embedding", output_embedding_keys },
                                                 .build = build_output_embedding,
-                                                .decodes = true };
+                                                .axes = RF_AXES_PROJECTED,
+                                                .is_transposed = true,
+                                                .causality = RF_DECODES };
 RF_REGISTER_LAYER(output_embedding)
 
 /* ---- dot ---- */

@@ -149,7 +149,16 @@ static rf_status build_slice(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type slice = { { "slice", slice_keys }, .build = build_slice };
+static const char *slice_needs(const rf_layer *layer)
+{
+    int64_t axis = rf_layer_setting(layer, "axis")->integer;
+    return axis == 1 || axis == 1 - rf_layer_input_shape(layer, 0).rank ? "another axis" : NULL;
+}
+
+static const rf_layer_type slice = { { "slice", slice_keys },
+                                     .build = build_slice,
+                                     .causality = RF_DECODES,
+                                     .needs_to_be_causal = slice_needs };
 RF_REGISTER_LAYER(slice)
 
 /* ---- unit_normalize: along the last axis ---- */
@@ -168,5 +177,6 @@ static rf_status build_unit_normalize(const rf_layer *layer, rf_layer_output *ou
 
 static const rf_layer_type unit_normalize = { { "unit_normalize", NULL },
                                               .build = build_unit_normalize,
-                                              .axes = RF_AXES_KEPT };
+                                              .axes = RF_AXES_KEPT,
+                                              .causality = RF_DECODES };
 RF_REGISTER_LAYER(unit_normalize)

@@ -111,7 +111,9 @@ static rf_status build_cross(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type cross = {
-    { "cross", cross_keys }, .build = build_cross, .optional_inputs = 1, .chained_input = 1
-};
+static const rf_layer_type cross = { { "cross", cross_keys },
+                                     .build = build_cross,
+                                     .optional_inputs = 1,
+                                     .chained_input = 1,
+                                     .causality = RF_DECODES };
 RF_REGISTER_LAYER(cross)

@@ -67,6 +67,7 @@ typedef struct rf_layer {
     const rf_layer_output *weights;   /* the data input that the key "weights" names, or NULL */
     const rf_training_path *training; /* NULL on the path that evaluates */
     rf_layer_effects *effects;
+    bool must_be_causal;          /* in a language model */
     struct rf_decoding *decoding; /* NULL unless its input is one new place: see decoding.h */
 } rf_layer;
 
@@ -83,16 +84,27 @@ typedef enum rf_layer_axes {
     RF_AXES_JOINED, /* along the key "axis" */
 } rf_layer_axes;
 
+/* Whether a place of a sequence's output depends only on the input's places up to it, given that
+ * the output is as long. Language models take only such layers: see decoding.h. */
+typedef enum rf_layer_causality {
+    RF_MAY_SEE_AHEAD, /* which is right for any layer */
+    RF_CAUSAL,
+    RF_DECODES, /* causal, and it can be built for one new place */
+} rf_layer_causality;
+
 /* Every layer is built for evaluation, which creates its variables. It is built again for training
  * only if it, or a layer that it depends on, differs there. */
 typedef struct rf_layer_type {
     rf_variant variant;
     rf_layer_builder *build;
     rf_layer_axes axes;
+    bool is_transposed; /* a projection's matrix is a table [out, in] */
+    rf_layer_causality causality;
+    /* If its keys can undo that: what they would have to be, or NULL if they are right. */
+    const char *(*needs_to_be_causal)(const rf_layer *layer);
     bool merges;            /* takes two or more inputs, rather than one */
     size_t optional_inputs; /* after that one */
     size_t chained_input; /* the one that, with "repeat", is the output of the repetition before */
-    bool decodes;         /* with one input, whatever its `axes`: see decoding.h */
     bool differs_in_training;
     const char *noise_key; /* or only if this key, a rate of dropout, is above 0 */
 } rf_layer_type;

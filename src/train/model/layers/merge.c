@@ -30,9 +30,11 @@ static rf_status build_add(const rf_layer *layer, rf_layer_output *out)
     return combine(layer, rf_add, out);
 }
 
-static const rf_layer_type add = {
-    { "add", NULL }, .build = build_add, .axes = RF_AXES_KEPT, .merges = true
-};
+static const rf_layer_type add = { { "add", NULL },
+                                   .build = build_add,
+                                   .axes = RF_AXES_KEPT,
+                                   .merges = true,
+                                   .causality = RF_DECODES };
 RF_REGISTER_LAYER(add)
 
 static rf_status build_multiply(const rf_layer *layer, rf_layer_output *out)
@@ -40,9 +42,11 @@ static rf_status build_multiply(const rf_layer *layer, rf_layer_output *out)
     return combine(layer, rf_multiply, out);
 }
 
-static const rf_layer_type multiply = {
-    { "multiply", NULL }, .build = build_multiply, .axes = RF_AXES_KEPT, .merges = true
-};
+static const rf_layer_type multiply = { { "multiply", NULL },
+                                        .build = build_multiply,
+                                        .axes = RF_AXES_KEPT,
+                                        .merges = true,
+                                        .causality = RF_DECODES };
 RF_REGISTER_LAYER(multiply)
 
 static const rf_key concat_keys[] = {
@@ -90,7 +94,9 @@ static rf_status build_concat(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type concat = {
-    { "concat", concat_keys }, .build = build_concat, .axes = RF_AXES_JOINED, .merges = true
-};
+static const rf_layer_type concat = { { "concat", concat_keys },
+                                      .build = build_concat,
+                                      .axes = RF_AXES_JOINED,
+                                      .merges = true,
+                                      .causality = RF_DECODES };
 RF_REGISTER_LAYER(concat)

@@ -141,11 +141,19 @@ static rf_status build_batch_norm(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
+/* In training, its statistics span all places. */
+static const char *batch_norm_needs(const rf_layer *layer)
+{
+    return layer->trainable ? "layer_norm in its place, or trainable: false" : NULL;
+}
+
 static const rf_layer_type batch_norm = {
     { "batch_norm", batch_norm_keys },
     .build = build_batch_norm,
     .axes = RF_AXES_KEPT,
     .differs_in_training = true,
+    .causality = RF_DECODES,
+    .needs_to_be_causal = batch_norm_needs,
 };
 RF_REGISTER_LAYER(batch_norm)
 
@@ -163,7 +171,8 @@ static rf_status build_layer_norm(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type layer_norm = { { "layer_norm", layer_norm_keys },
                                           .build = build_layer_norm,
-                                          .axes = RF_AXES_KEPT };
+                                          .axes = RF_AXES_KEPT,
+                                          .causality = RF_DECODES };
 RF_REGISTER_LAYER(layer_norm)
 
 /* ---- rms_norm ---- */
@@ -186,5 +195,6 @@ static rf_status build_rms_norm(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type rms_norm = { { "rms_norm", rms_norm_keys },
                                         .build = build_rms_norm,
-                                        .axes = RF_AXES_KEPT };
+                                        .axes = RF_AXES_KEPT,
+                                        .causality = RF_DECODES };
 RF_REGISTER_LAYER(rms_norm)

@@ -32,5 +32,6 @@ static rf_status build_normalize(const rf_layer *layer, rf_layer_output *out)
 
 static const rf_layer_type normalize = { .variant = { "normalize", normalize_keys },
                                          .build = build_normalize,
-                                         .axes = RF_AXES_KEPT };
+                                         .axes = RF_AXES_KEPT,
+                                         .causality = RF_DECODES };
 RF_REGISTER_LAYER(normalize)

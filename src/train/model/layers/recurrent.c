@@ -135,6 +135,13 @@ static rf_status build_recurrent(const rf_layer *layer, const cell *c, rf_layer_
     return RF_OK;
 }
 
+static const char *recurrent_needs(const rf_layer *layer)
+{
+    if (!is_on(layer, "return_sequences"))
+        return "return_sequences: true";
+    return is_on(layer, "bidirectional") ? "bidirectional: false" : NULL;
+}
+
 static const rf_key lstm_keys[] = {
     RECURRENT_KEYS,
     { "unit_forget_bias", rf_check_bool, .fallback = "true" },
@@ -146,7 +153,10 @@ static rf_status build_lstm(const rf_layer *layer, rf_layer_output *out)
     return build_recurrent(layer, &(cell){ rf_lstm, 4, false, step_lstm }, out);
 }
 
-static const rf_layer_type lstm = { { "lstm", lstm_keys }, .build = build_lstm, .decodes = true };
+static const rf_layer_type lstm = { { "lstm", lstm_keys },
+                                    .build = build_lstm,
+                                    .causality = RF_DECODES,
+                                    .needs_to_be_causal = recurrent_needs };
 RF_REGISTER_LAYER(lstm)
 
 static const rf_key gru_keys[] = { RECURRENT_KEYS, { 0 } };
@@ -156,5 +166,8 @@ static rf_status build_gru(const rf_layer *layer, rf_layer_output *out)
     return build_recurrent(layer, &(cell){ rf_gru, 3, true, step_gru }, out);
 }
 
-static const rf_layer_type gru = { { "gru", gru_keys }, .build = build_gru, .decodes = true };
+static const rf_layer_type gru = { { "gru", gru_keys },
+                                   .build = build_gru,
+                                   .causality = RF_DECODES,
+                                   .needs_to_be_causal = recurrent_needs };
 RF_REGISTER_LAYER(gru)

@@ -144,7 +144,17 @@ static rf_status build_conv1d(const rf_layer *layer, rf_layer_output *out)
     return RF_OK;
 }
 
-static const rf_layer_type conv1d = { { "conv1d", conv1d_keys }, .build = build_conv1d };
+static const char *conv1d_needs(const rf_layer *layer)
+{
+    bool is_causal = rf_layer_setting(layer, "kernel_size")->integer == 1 ||
+                     strcmp(rf_layer_setting(layer, "padding")->text, "causal") == 0;
+    return is_causal ? NULL : "padding: causal";
+}
+
+static const rf_layer_type conv1d = { { "conv1d", conv1d_keys },
+                                      .build = build_conv1d,
+                                      .causality = RF_CAUSAL,
+                                      .needs_to_be_causal = conv1d_needs };
 RF_REGISTER_LAYER(conv1d)
 
 /* ---- max_pool1d and avg_pool1d ---- */

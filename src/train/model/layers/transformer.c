@@ -57,7 +57,7 @@ static rf_status build_position_embedding(const rf_layer *layer, rf_layer_output
 
 static const rf_layer_type position_embedding = { { "position_embedding", position_keys },
                                                   .build = build_position_embedding,
-                                                  .decodes = true };
+                                                  .causality = RF_DECODES };
 RF_REGISTER_LAYER(position_embedding)
 
 /* ---- multi_head_attention ---- */
@@ -125,12 +125,18 @@ static rf_status build_attention(const rf_layer *layer, rf_layer_output *out)
         layer, rf_multi_head_attention(layer->g, input_at(layer, 0), keys, values, &options), out);
 }
 
+static const char *attention_needs(const rf_layer *layer)
+{
+    return rf_layer_setting(layer, "causal")->integer ? NULL : "causal: true";
+}
+
 static const rf_layer_type multi_head_attention = {
     { "multi_head_attention", attention_keys },
     .build = build_attention,
     .optional_inputs = 2,
-    .decodes = true,
     .noise_key = "dropout",
+    .causality = RF_DECODES,
+    .needs_to_be_causal = attention_needs,
 };
 RF_REGISTER_LAYER(multi_head_attention)
 
@@ -163,11 +169,18 @@ static rf_status build_block(const rf_layer *layer, rf_layer_output *out)
                          rf_transformer_block(layer->g, input_at(layer, 0), memory, &options), out);
 }
 
+/* Every place attends to all of a memory. */
+static const char *block_needs(const rf_layer *layer)
+{
+    return layer->n_inputs > 1 ? "one input" : attention_needs(layer);
+}
+
 static const rf_layer_type transformer_block = {
     { "transformer_block", block_keys },
     .build = build_block,
     .optional_inputs = 1,
-    .decodes = true,
     .noise_key = "dropout",
+    .causality = RF_DECODES,
+    .needs_to_be_causal = block_needs,
 };
 RF_REGISTER_LAYER(transformer_block)
