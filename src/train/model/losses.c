@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "ops/control.h"
 #include "tensor/tensor.h"
 #include "train/model/retrieval.h"
 
@@ -303,6 +304,28 @@ rf_value rf_zero_padded_rows(rf_graph *g, rf_value values, const rf_comparison *
     return rf_select(g, mask, values, rf_scalar(g, rf_value_dtype(values), 0));
 }
 
+/* The truth with zeros at padding. Only the graph knows which places those are, so it is here that
+ * what is_filler() has let pass is refused at the others. */
+static rf_value truth_of_real_rows(rf_graph *g, const rf_comparison *c)
+{
+    if (!rf_value_is_valid(c->mask) || c->kind == RF_TARGET_NUMBERS)
+        return rf_zero_padded_rows(g, c->truth, c);
+    rf_value peaks =
+        c->kind == RF_TARGET_CLASS_IDS ? c->truth : rf_reduce_max(g, c->truth, RF_INTS(1), false);
+    rf_value zero = rf_scalar(g, rf_value_dtype(c->truth), 0);
+    rf_value fillers = c->kind == RF_TARGET_DISTRIBUTIONS ? rf_less_equal(g, peaks, zero)
+                                                          : rf_less(g, peaks, zero);
+    rf_value any = rf_reduce_any(g, rf_logical_and(g, fillers, c->mask), RF_INTS(0), false);
+    rf_value check = rf_graph_add(
+        g, &rf_op_assert, "labels", RF_LIST(rf_logical_not(g, any)),
+        RF_ATTRS(RF_ATTR_STRING("message", "a place that is not padding has a negative label, or a "
+                                           "one-hot label of zeros")));
+    rf_value truth = RF_NONE;
+    RF_WITH (rf_scope_after(g, &check, 1))
+        truth = rf_zero_padded_rows(g, c->truth, c);
+    return truth;
+}
+
 static rf_status compare_with_target(const rf_loss *loss, rf_comparison *out)
 {
     rf_graph *g = loss->g;
@@ -324,7 +347,7 @@ static rf_status compare_with_target(const rf_loss *loss, rf_comparison *out)
                      : convert(g, target, RF_FLOAT32, RF_SHAPE(-1, out->width));
     if (rf_value_is_valid(output->mask))
         out->mask = rf_reshape(g, output->mask, RF_SHAPE(-1));
-    out->truth = rf_zero_padded_rows(g, out->truth, out); /* where a label may be -1 */
+    out->truth = truth_of_real_rows(g, out);
     if (rf_value_is_valid(output->losses)) {
         out->losses = spread_over_rows(g, output->losses, out);
         return RF_OK;
@@ -381,13 +404,27 @@ rf_status rf_loss_build(const rf_loss *loss, rf_comparison *out)
     return rf_graph_status(loss->g);
 }
 
+/* What may stand for no label: negative integers, or for a one-hot label also zeros. */
+static bool is_filler(const rf_comparison *comparison, const rf_tensor *targets, int64_t row)
+{
+    const int64_t width = comparison->kind == RF_TARGET_CLASS_IDS ? 1 : comparison->width;
+    const double most = comparison->kind == RF_TARGET_DISTRIBUTIONS ? 0 : -1;
+    for (int64_t i = row * width; i < (row + 1) * width; i++) {
+        const double label = rf_tensor_at(targets, i);
+        if (label > most || label != floor(label))
+            return false;
+    }
+    return true;
+}
+
 static rf_status check_row(const rf_comparison *comparison, const rf_tensor *targets, int64_t row)
 {
     int64_t width = comparison->width;
-    const bool is_padded = rf_value_is_valid(comparison->mask);
+    if (rf_value_is_valid(comparison->mask) && is_filler(comparison, targets, row))
+        return RF_OK;
     if (comparison->kind == RF_TARGET_CLASS_IDS) {
         double id = rf_tensor_at(targets, row);
-        if (is_class(id, width) || (is_padded && id < 0)) /* at a real place, the op refuses it */
+        if (is_class(id, width))
             return RF_OK;
         return rf_error(RF_ERR_ARGUMENT,
                         "the label %.15g is outside the model's %" PRId64 " classes, 0 to %" PRId64,
@@ -401,8 +438,7 @@ static rf_status check_row(const rf_comparison *comparison, const rf_tensor *tar
         sum += probability;
     }
     const double rounding = 0.02; /* enough for probabilities that were written with two digits */
-    if (comparison->kind == RF_TARGET_DISTRIBUTIONS && fabs(sum - 1) > rounding &&
-        !(is_padded && sum == 0))
+    if (comparison->kind == RF_TARGET_DISTRIBUTIONS && fabs(sum - 1) > rounding)
         return rf_error(RF_ERR_ARGUMENT, "the one-hot label adds up to %g, not 1", sum);
     return RF_OK;
 }

@@ -106,6 +106,28 @@ def test_a_batch_of_only_padding_changes_nothing(flags):
     np.testing.assert_array_equal(weights()["e/embeddings"], table)
 
 
+@pytest.mark.parametrize(
+    ("flags", "label", "filler"),
+    [
+        ("loss.label_smoothing=0.1 train.micro_batch=2", 1, -100),
+        ("loss.type=sigmoid_cross_entropy metrics=[accuracy]", [0, 1, 1], [-1, -1, -1]),
+        ("--workers 2", [0, 1, 0], [0, 0, 0]),
+        pytest.param(f"--device {GPU}", 1, -1, marks=pytest.mark.gpu),
+    ],
+)
+def test_only_padding_may_lack_a_label(flags, label, filler):
+    write_tagger()
+    ids, models = np.tile([1, 2, 0], (8, 1)), []
+    for last in (label, filler):
+        write_h5("t.h5", {"ids": ids, "tags": np.array([[label, label, last]] * 8)})
+        train(flags)
+        models.append(weights())
+        shutil.rmtree(RUN)
+    assert_same_bits(*models)
+    write_h5("t.h5", {"ids": ids, "tags": np.array([[label, filler, filler]] * 8)})
+    assert "a place that is not padding has" in train(flags, status=1).stderr
+
+
 # ---- Causal models ----
 
 
