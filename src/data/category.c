@@ -74,6 +74,24 @@ static rf_status add_listed(const rf_input_spec *spec, rf_names names, rf_pool *
     return RF_OK;
 }
 
+/* A token that is listed only in a spelling which no text keeps would always be unknown. */
+static rf_status check_spelling(const rf_input_spec *spec, const char *name,
+                                const rf_vocabulary *vocabulary)
+{
+    rf_tokens tokens;
+    rf_status status = rf_tokens_open(spec, name, strlen(name), &tokens);
+    const char *token =
+        status == RF_OK && rf_tokens_count(&tokens) == 1 ? rf_tokens_next(&tokens) : NULL;
+    if (token && rf_vocabulary_find(vocabulary, token) < 0)
+        status =
+            rf_error(RF_ERR_ARGUMENT,
+                     "the vocabulary of \"%s\" has \"%.80s\", which a text's tokens spell "
+                     "\"%.80s\"; list that%s",
+                     spec->name, name, token, spec->lowercase ? ", or set lowercase: false" : "");
+    rf_tokens_close(&tokens);
+    return status;
+}
+
 rf_status rf_category_list(const rf_input_spec *spec, rf_vocabulary *vocabulary)
 {
     if (spec->tokens == RF_TOKENS_BYTES)
@@ -88,6 +106,8 @@ rf_status rf_category_list(const rf_input_spec *spec, rf_vocabulary *vocabulary)
     }
     status = status == RF_OK ? add_listed(spec, names, &filed.pool, vocabulary)
                              : rf_error_wrap(status, "inputs.%s.vocabulary_file", spec->name);
+    for (size_t i = 0; spec->tokens && status == RF_OK && i < names.count; i++)
+        status = check_spelling(spec, names.at[i], vocabulary);
     rf_vocabulary_release(&filed);
     return status;
 }

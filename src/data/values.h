@@ -37,7 +37,7 @@ typedef struct rf_input_spec {
     rf_input_type type;
     rf_names columns; /* of a table; with none, the column of its own name */
     const char *fill; /* for a missing cell; or NULL */
-    bool fills_means; /* rather than `fill`: numbers are NaN until rf_values_fill() */
+    bool fills_means; /* rather than `fill`: a gap is NaN until its batch is read */
     int64_t buckets;
     bool is_separate; /* each column has ids of its own; `columns` lists them */
 

@@ -161,6 +161,7 @@ def test_a_long_cell_is_refused():
         ({}, b"a b c", "needs a window"),
         ({"window": 1, "max_length": 3}, b"a b c", "max_length does not go with window"),
         ({"window": 1, "tokens": "bytes", "min_count": 2}, b"a b c", "does not go with bytes"),
+        ({"window": 1, "vocabulary": ["[PAD]", "A", "a", "B"]}, b"a b c", '"B".*lowercase: false'),
         ({"window": 1, "type": "category"}, b"a b c", "window needs type: text"),
     ],
 )
