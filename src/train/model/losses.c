@@ -13,8 +13,8 @@ typedef struct {
     rf_variant variant;
     /* The losses for a target. NULL for a loss that takes the batch's other examples instead. */
     rf_value (*build)(const rf_loss *loss, rf_value scores, rf_value truth);
-    rf_target_kind kind;    /* of a target that has the output's shape */
     const char *activation; /* that the loss applies itself, or NULL */
+    rf_target_kind kind;    /* of a target that has the output's shape */
     bool samples_classes;
 } loss_type;
 
@@ -96,18 +96,18 @@ static const rf_key in_batch_keys[] = {
 static const loss_type types[] = {
     { { "softmax_cross_entropy", cross_entropy_keys },
       softmax_cross_entropy,
-      RF_TARGET_DISTRIBUTIONS,
+      .kind = RF_TARGET_DISTRIBUTIONS,
       .activation = "softmax" },
     { { "sigmoid_cross_entropy", cross_entropy_keys },
       sigmoid_cross_entropy,
-      RF_TARGET_PROBABILITIES,
+      .kind = RF_TARGET_PROBABILITIES,
       .activation = "sigmoid" },
     { { "mean_squared_error", error_keys }, squared_error, .kind = RF_TARGET_NUMBERS },
     { { "mean_absolute_error", error_keys }, absolute_error, .kind = RF_TARGET_NUMBERS },
     { { "huber", huber_keys }, huber, .kind = RF_TARGET_NUMBERS },
     { { "sampled_softmax", sampled_keys },
       softmax_cross_entropy,
-      RF_TARGET_DISTRIBUTIONS,
+      .kind = RF_TARGET_DISTRIBUTIONS,
       .samples_classes = true },
     { { "in_batch_softmax", in_batch_keys }, .kind = RF_TARGET_CLASS_IDS },
 };
