@@ -96,7 +96,8 @@ $(BUILD)/gen/%.pb-c.c: src/%.proto $(CHECKED)
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c
 	@$(COMPILE) -w -c $< -o $@
 
-$(BUILD)/obj/%.o: %.c Makefile $(CHECKED) | $(GENERATED)
+# -MMD lists no header that -isystem finds, as the generated ones are.
+$(BUILD)/obj/%.o: %.c Makefile $(CHECKED) $(GENERATED)
 	@echo "  CC   $<"
 	@mkdir -p $(@D)
 	@$(COMPILE) -c $< -o $@
