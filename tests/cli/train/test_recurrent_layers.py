@@ -127,6 +127,7 @@ def test_variables_start_as_in_keras():
         ([*SEQUENCES[:2], layer("conv2d", filters=1, kernel_size=1)], "a sequence, and no image"),
         ([*SEQUENCES[:2], layer("avg_pool", pool_size=[2, 1])], "one number each"),
         ([*SEQUENCES[:2], layer("slice", axis=1, start=-3, stop=3)], "differ in length"),
+        ([TOKENS, layer("slice", axis=1, start=-1)], "nothing says whether that counts"),
         ([TOKENS, SEQUENCES[1] | {"padding": "causal"}], "see ahead"),
         ([TOKENS, layer("conv1d", filters=1, kernel_size=3, dilation_rate=4)], "covers 9 places"),
         ([TOKENS, layer("max_pool1d", pool_size=8)], "its input has only 7"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import reference
+from exported import predictions
 from reference import cross_entropy, dense
 from training import train, weights, write_config, write_h5, write_weights
 
@@ -74,6 +75,15 @@ def test_masks_reach_the_pooling_through_other_layers():
 
     train("train.init_from=start.h5")
     assert_close(weights(), reference.train(loss, start, data, SGD, 4, 1)[0])
+
+
+def test_flatten_lets_a_slice_count_the_gaps_among_fields():
+    fields = np.array([[1, PADDING, 2], [PADDING, 3, PADDING], [4, 5, 0], [0, PADDING, PADDING]])
+    last = [{"layer": "flatten"}, {"layer": "slice", "start": -2}]
+    write_job([embedding("t", "a", 2), *last], {"a": fields, "y": [0, 1] * 2})
+    train()
+    want = weights()["t/embeddings"][fields[:, -1]] * (fields[:, -1:] != PADDING)
+    np.testing.assert_allclose(predictions(data="train.h5"), want, rtol=1e-6)
 
 
 def windows(x, size, stride, centred=False):

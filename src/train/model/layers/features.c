@@ -117,6 +117,17 @@ static rf_status slice_real_places(const rf_layer *layer, int64_t length, rf_lay
     return RF_OK;
 }
 
+/* Plain ids may be a sequence, whose padding must not count, or fields, whose gaps must. */
+static rf_status refuse_padded_axis(int axis, rf_shape shape)
+{
+    return rf_error(
+        RF_ERR_ARGUMENT,
+        "axis %d of %s has padding, and nothing says whether that counts; to count only real "
+        "places, slice [batch, length, width] after a layer for sequences, such as "
+        "position_embedding or lstm; to count all, as for fields, flatten first",
+        axis, rf_shape_text(shape).text);
+}
+
 static rf_status build_slice(const rf_layer *layer, rf_layer_output *out)
 {
     const rf_layer_output *in = &layer->inputs[0];
@@ -142,6 +153,8 @@ static rf_status build_slice(const rf_layer *layer, rf_layer_output *out)
     bool cuts_mask = rf_value_is_valid(in->mask) && axis < shape.rank - 1;
     if (cuts_mask && in->is_sequence && shape.rank == 3)
         return slice_real_places(layer, end - first, out);
+    if (cuts_mask && axis == shape.rank - 2)
+        return refuse_padded_axis(given, shape);
     out->value = slice_along(layer->g, in->value, axis, first, end - first);
     if (rf_value_is_valid(in->logits) && strcmp(in->activation, "sigmoid") == 0)
         out->logits = slice_along(layer->g, in->logits, axis, first, end - first);
