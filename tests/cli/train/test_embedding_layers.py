@@ -124,6 +124,11 @@ def test_categories_size_a_table_and_share_one_only_with_the_same_vocabulary():
     config["inputs"]["y"] = {"columns": ["y"]}
     write_config(config | {"optimizer": "sgd"})
     assert_one_message(train(status=2), "the same vocabulary")
+    hashed = "inputs.away.type=hash inputs.away.buckets=3"
+    both_hashed = f"{hashed} inputs.home.type=hash inputs.home.buckets"
+    for flags in hashed, f"{both_hashed}=4", "inputs.away.type=integer inputs.away.columns=[y]":
+        assert_one_message(train(flags, status=2), "one name would have different rows")
+    train(f"{both_hashed}=3 --out hashed")
     train("inputs.home.vocabulary=[ant,bee,cat] inputs.away.vocabulary=[ant,bee,cat]")
     assert weights()["a/embeddings"].shape == (4, 2)
 

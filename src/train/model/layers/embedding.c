@@ -90,6 +90,27 @@ static bool have_same(const rf_layer *layer, const char *input, const char *othe
     return !a && !b;
 }
 
+/* For an input without a vocabulary. Plain ids can have been made as a hash or a listed vocabulary
+ * makes them, but not as one that is yet to be found in the data. */
+static rf_status check_same_ids(const rf_layer *layer, const char *other)
+{
+    const rf_input *source = layer->inputs[0].source;
+    const rf_setting *type = input_setting(layer, other, "type");
+    if (layer->is_stored || !type || !rf_word_in(type->text, "category text hash"))
+        return RF_OK;
+    bool fits = source->spec->type == RF_INPUT_HASH
+                    ? have_same(layer, source->name, other, "buckets")
+                    : input_setting(layer, other, "buckets") ||
+                          input_setting(layer, other, "vocabulary") ||
+                          input_setting(layer, other, "vocabulary_file");
+    if (fits)
+        return RF_OK;
+    return rf_error(RF_ERR_ARGUMENT,
+                    "\"%s\" and \"%s\" cannot share a table, since one name would have different "
+                    "rows; give both one type, with the same vocabulary or buckets, or type: key",
+                    other, source->name);
+}
+
 /* Vocabularies that are found in the data would give one row to unrelated names. */
 static rf_status check_same_vocabulary(const rf_layer *layer)
 {
@@ -103,7 +124,9 @@ static rf_status check_same_vocabulary(const rf_layer *layer)
                         "\"%s\" and \"%s\" cannot share a table, since the ids of a separate input "
                         "belong to its own columns",
                         other, source->name);
-    if (!source->vocabulary.names.count || have_same(layer, source->name, other, "vocabulary") ||
+    if (!source->vocabulary.names.count)
+        return check_same_ids(layer, other);
+    if (have_same(layer, source->name, other, "vocabulary") ||
         have_same(layer, source->name, other, "vocabulary_file"))
         return RF_OK;
     return rf_error(RF_ERR_ARGUMENT,

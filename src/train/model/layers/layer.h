@@ -59,6 +59,7 @@ typedef struct rf_layer {
     const rf_setting *settings;
     const char *owner; /* the layer whose variables it uses; usually its own name */
     bool trainable;    /* the owner's */
+    bool is_stored;    /* in a trained model, which must open even if training would refuse it */
     int64_t seed;      /* the config's */
     int repetition;    /* from 0, with the key "repeat" */
     int64_t classes;   /* of its head's target, if that is a category; otherwise 0 */
