@@ -1,5 +1,5 @@
 /* Adding a node as a builder does: from values, and within the open scopes. */
-#include "graph/graph.h"
+#include "graph/composition.h"
 #include "rankflow/custom_op.h"
 
 static rf_status follow_quorum_gate(rf_graph *g, rf_node_spec *spec)
@@ -48,7 +48,9 @@ static rf_status add_in_scope(rf_graph *g, rf_node_spec spec, const rf_value *in
     if (g->scope.quorum_gate &&
         (def->flags & RF_OP_JOINT || rf_attrs_find(spec.attrs, RF_ONCE_ATTR)))
         RF_TRY(follow_quorum_gate(g, &spec));
-    return rf_node_add(g, &spec, out);
+    rf_status status = rf_node_try_compose(g, &spec, out);
+    return status == RF_OK ? RF_OK
+                           : rf_node_error(status, &(rf_node){ .name = spec.name, .def = def });
 }
 
 rf_value rf_graph_add(rf_graph *g, const rf_op_def *def, const char *name, const rf_value *in,

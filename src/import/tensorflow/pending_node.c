@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "graph/composition.h"
 #include "graph/graphdef_attr.h"
 #include "graph/table.h"
 #include "ops/basic.h"
@@ -243,7 +244,7 @@ rf_status rf_pending_finish(rf_pending_node *p, rf_node *node, size_t n_out)
 rf_status rf_pending_add(rf_pending_node *p)
 {
     rf_node *node;
-    RF_TRY(rf_node_try_add(p->im->g, &p->spec, &node));
+    RF_TRY(rf_node_try_compose(p->im->g, &p->spec, &node));
     bool writes = rf_op_def_writes(node->def), is_resource = p->from->translation->is_resource;
     RF_TRY(rf_pending_finish(p, node, writes && is_resource ? 0 : node->n_out));
     for (size_t i = 0; i < p->entry->n_out; i++)

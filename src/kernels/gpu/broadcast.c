@@ -131,6 +131,7 @@ RF_GPU_KERNEL(rf_gpu_binary_costly, rf_gpu_broadcast_params)
         CASE(FLOOR_MOD, FLOATS(x = fmod(x, y), ROUNDS_DOWN(x, y) ? x + y : x));
         CASE(POW, FLOATS(pow(x, y)));
         CASE(XLOGY, FLOATS(x == 0 ? 0 : x * log(y)));
+        CASE(ATAN2, FLOATS(atan2(x, y)));
     default:
         break;
     }

@@ -34,8 +34,9 @@ typedef enum rf_gpu_binary_function {
     RF_BINARY_TRUNCATE_MOD,
     RF_BINARY_FLOOR_DIV,
     RF_BINARY_FLOOR_MOD,
-    RF_BINARY_POW, /* these two take only floats, and their last bits are the GPU's own */
+    RF_BINARY_POW, /* these three take only floats, and their last bits are the GPU's own */
     RF_BINARY_XLOGY,
+    RF_BINARY_ATAN2,
 } rf_gpu_binary_function;
 
 /* The layout has the inputs' strides, in elements. `out` is dense, and may be an input that is. */

@@ -101,6 +101,14 @@ RF_GPU_KERNEL(rf_gpu_map_transcendental, rf_gpu_map_params)
         CASE(SIN, FLOATS(sin(x)));
         CASE(COS, FLOATS(cos(x)));
         CASE(TAN, FLOATS(tan(x)));
+        CASE(ASIN, FLOATS(asin(x)));
+        CASE(ACOS, FLOATS(acos(x)));
+        CASE(ATAN, FLOATS(atan(x)));
+        CASE(SINH, FLOATS(sinh(x)));
+        CASE(COSH, FLOATS(cosh(x)));
+        CASE(ASINH, FLOATS(asinh(x)));
+        CASE(ACOSH, FLOATS(acosh(x)));
+        CASE(ATANH, FLOATS(atanh(x)));
         CASE(ERF, FLOATS(erf(x)));
         CASE(ERFC, FLOATS(erfc(x)));
         CASE(ELU, FLOATS(x < 0 ? expm1(x) : x));

@@ -26,7 +26,11 @@ RF_GPU_KERNEL(rf_gpu_uniform, rf_gpu_uniform_params)
 {
     RF_SHARED uint64_t seeds[3];
     RF_EACH_THREAD (t)
-        if (t == 0) {
+        if (t == 0 && p->counter) {
+            seeds[0] = *(const uint64_t *)p->seeds;
+            seeds[1] = p->counter[1];
+            seeds[2] = p->counter[0];
+        } else if (t == 0) {
             for (size_t k = 0; k < 2; k++)
                 seeds[k] = (uint64_t)rf_gpu_load_integer(p->seed_dtype, p->seeds, k);
             seeds[2] = p->is_stateless ? 0 : ((const uint64_t *)p->seeds)[2];

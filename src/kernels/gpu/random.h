@@ -9,6 +9,7 @@ typedef struct rf_gpu_uniform_params {
     unsigned dtype, seed_dtype;
     bool is_stateless; /* `seeds` has two, to be scrambled; otherwise `skip` follows them */
     const void *seeds;
+    const uint64_t *counter; /* optional: `skip` and `seed2`; `seeds` then has only the key */
     size_t first, count;
     void *out;
 } rf_gpu_uniform_params;

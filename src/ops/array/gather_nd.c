@@ -1,6 +1,6 @@
 /* Ops on coordinates, which the last axis of their indices holds. GatherNd picks the slices there,
- * ScatterNd adds slices up there among zeros, and Where finds those of the elements that are not 0.
- */
+ * ScatterNd adds slices up there among zeros, TensorScatter* change them in a copy of a tensor, and
+ * Where finds those of the elements that are not 0. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -28,14 +28,14 @@ static rf_status shape_of_slices(rf_shape whole, rf_shape indices, rf_shape *out
     return rf_shape_splice(whole, 0, (int)depth, indices, out);
 }
 
+/* With `combine`, the slices go into the whole, in their order; otherwise they come out of it. */
 static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices, char *slices,
-                             bool into_whole)
+                             rf_loop *combine)
 {
     int depth = (int)indices->shape.dims[indices->shape.rank - 1];
     size_t count = rf_shape_product(indices->shape, 0, indices->shape.rank - 1);
     size_t width = rf_shape_product(whole->shape, depth, whole->shape.rank),
            bytes = width * rf_dtype_size(whole->dtype);
-    rf_loop *add = whole->dtype == RF_BOOL ? rf_loop_logical_or : rf_loop_add;
     for (size_t i = 0, next = 0; i < count; i++) {
         int64_t place = 0;
         for (int axis = 0; axis < depth; axis++) {
@@ -50,8 +50,8 @@ static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices, c
         if (!bytes)
             continue;
         char *there = (char *)whole->data + (size_t)place * bytes, *slice = slices + i * bytes;
-        if (into_whole)
-            add(&(rf_loop_args){ whole->dtype, width, { there, slice }, there });
+        if (combine)
+            combine(&(rf_loop_args){ whole->dtype, width, { there, slice }, there });
         else
             memcpy(slice, there, bytes);
     }
@@ -68,7 +68,7 @@ static rf_status infer_gather(const rf_infer_args *args)
 
 static rf_status compute_gather(const rf_kernel_args *args)
 {
-    return move_slices(&args->in[0], &args->in[1], args->out[0].data, false);
+    return move_slices(&args->in[0], &args->in[1], args->out[0].data, NULL);
 }
 
 static void gather_gradient(rf_graph *g, const rf_grad_args *args)
@@ -105,7 +105,8 @@ static rf_status infer_scatter(const rf_infer_args *args)
 static rf_status compute_scatter(const rf_kernel_args *args)
 {
     rf_fill_tensor(&args->out[0], NULL);
-    return move_slices(&args->out[0], &args->in[0], args->in[1].data, true);
+    rf_loop *add = args->out[0].dtype == RF_BOOL ? rf_loop_logical_or : rf_loop_add;
+    return move_slices(&args->out[0], &args->in[0], args->in[1].data, add);
 }
 
 static void scatter_gradient(rf_graph *g, const rf_grad_args *args)
@@ -127,6 +128,89 @@ static const rf_op_def op_scatter_nd = {
     .gradient = scatter_gradient,
 };
 RF_REGISTER_OP(op_scatter_nd)
+
+/* ---- TensorScatterUpdate and its kin. The context is the loop that combines. ---- */
+
+static void loop_replace(const rf_loop_args *args)
+{
+    memcpy(args->out, args->in[1], args->count * rf_dtype_size(args->dtype));
+}
+
+static rf_status infer_change(const rf_infer_args *args)
+{
+    rf_shape slices;
+    RF_TRY(shape_of_slices(args->in[0].shape, args->in[1].shape, &slices));
+    RF_TRY(rf_check_input_shape(slices, args, 2));
+    return rf_infer_like_input(args);
+}
+
+static rf_status compute_change(const rf_kernel_args *args)
+{
+    size_t bytes = rf_tensor_bytes(args->out);
+    rf_copy_rows(args->out[0].data, bytes, args->in[0].data, bytes, bytes ? 1 : 0, bytes);
+    return move_slices(args->out, &args->in[1], args->in[2].data,
+                       *(rf_loop *const *)args->def->context);
+}
+
+static rf_value at_indices(rf_graph *g, const rf_grad_args *args, rf_value whole)
+{
+    return rf_graph_add(g, &op_gather_nd, NULL, RF_LIST(whole, args->in[1]), NULL);
+}
+
+static void add_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    args->dx[0] = args->dy[0];
+    args->dx[2] = at_indices(g, args, args->dy[0]);
+}
+
+static void subtract_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    add_gradient(g, args);
+    args->dx[2] = rf_negative(g, args->dx[2]);
+}
+
+/* As in TensorFlow, an update that a later one overwrites still gets the gradient of its place. */
+static void replace_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    rf_value zeros = rf_zeros_like(g, args->in[2]);
+    args->dx[0] = rf_graph_add(g, args->def, NULL, RF_LIST(args->dy[0], args->in[1], zeros), NULL);
+    args->dx[2] = at_indices(g, args, args->dy[0]);
+}
+
+/* Those that equal the result share its gradient. */
+static void extreme_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    rf_dtype dtype = rf_value_dtype(args->in[0]);
+    rf_value kept = rf_cast(g, rf_equal(g, args->in[0], args->out[0]), dtype);
+    rf_value taken = rf_cast(g, rf_equal(g, args->in[2], at_indices(g, args, args->out[0])), dtype);
+    rf_value ties = rf_graph_add(g, rf_op_def_find("TensorScatterAdd"), NULL,
+                                 RF_LIST(kept, args->in[1], taken), NULL);
+    rf_value share = rf_divide(g, args->dy[0], ties);
+    args->dx[0] = rf_multiply(g, share, kept);
+    args->dx[2] = rf_multiply(g, at_indices(g, args, share), taken);
+}
+
+#define TENSOR_SCATTER(def, kind, dtypes, loop, rule)             \
+    static const rf_op_def def = {                                \
+        .name = "TensorScatter" kind,                             \
+        .inputs = { { "tensor", "T", (dtypes), 0 },               \
+                    { "indices", "Tindices", RF_ANY_INDICES, 0 }, \
+                    { "updates", "T", (dtypes), 0 } },            \
+        .n_outputs = 1,                                           \
+        .attrs = attr_defs,                                       \
+        .flags = RF_OP_ANY_LENGTH,                                \
+        .context = (rf_loop *const[]){ (loop) },                  \
+        .infer = infer_change,                                    \
+        .compute = compute_change,                                \
+        .gradient = (rule),                                       \
+    };                                                            \
+    RF_REGISTER_OP(def)
+
+TENSOR_SCATTER(op_replace, "Update", RF_ANY_DTYPE, loop_replace, replace_gradient)
+TENSOR_SCATTER(op_add, "Add", RF_NUMBERS, rf_loop_add, add_gradient)
+TENSOR_SCATTER(op_subtract, "Sub", RF_NUMBERS, rf_loop_subtract, subtract_gradient)
+TENSOR_SCATTER(op_minimum, "Min", RF_REALS, rf_loop_minimum, extreme_gradient)
+TENSOR_SCATTER(op_maximum, "Max", RF_REALS, rf_loop_maximum, extreme_gradient)
 
 /* ---- Where ---- */
 

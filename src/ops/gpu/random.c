@@ -17,6 +17,7 @@ static rf_status launch_uniform(const rf_gpu_call *call)
         .seed_dtype = args->in[1].dtype,
         .is_stateless = !rf_node_is(call->node, RF_OP_RANDOM),
         .seeds = args->in[1].data,
+        .counter = args->n_in > 2 ? args->in[2].data : NULL,
         .first = (size_t)args->first_element,
         .count = rf_tensor_count(args->out),
         .out = args->out[0].data,
@@ -27,6 +28,7 @@ static rf_status launch_uniform(const rf_gpu_call *call)
 
 static const rf_gpu_op random_ops[] = {
     { "StatelessRandomUniform", .launch = launch_uniform },
+    { "StatelessRandomUniformV2", .launch = launch_uniform },
     { "RandomUniform", .supports = makes_one_run, .launch = launch_uniform },
 };
 RF_REGISTER_GPU_OPS(random_ops)

@@ -4,7 +4,7 @@
 #include "ops/basic.h"
 #include "ops/math/complex.h"
 #include "ops/math/elementwise.h"
-#include "rankflow/ops.h"
+#include "ops/math/reduce.h"
 
 #define FUNCTION(builder, op_name, function_name, dtypes, loop, rule)          \
     RF_UNARY_OP(builder, dtypes, .name = (op_name), .symbol = (function_name), \
@@ -167,6 +167,79 @@ static void tan_gradient(rf_graph *g, const rf_grad_args *args)
 FUNCTION(rf_sin, "Sin", "sin", RF_INEXACT, rf_loop_sin, sin_gradient)
 FUNCTION(rf_cos, "Cos", "cos", RF_INEXACT, rf_loop_cos, cos_gradient)
 FUNCTION(rf_tan, "Tan", "tan", RF_INEXACT, rf_loop_tan, tan_gradient)
+
+/* As (1 - x)(1 + x), which does not cancel near 1. */
+static rf_value one_minus_square(rf_graph *g, rf_value x)
+{
+    return rf_multiply(g, rf_shift(g, rf_negative(g, x), 1), rf_shift(g, x, 1));
+}
+
+static void asin_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    over(g, args, rf_sqrt(g, one_minus_square(g, args->in[0])));
+}
+
+static void acos_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    over(g, args, rf_negative(g, rf_sqrt(g, one_minus_square(g, args->in[0]))));
+}
+
+static void atan_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    over(g, args, rf_shift(g, rf_square(g, args->in[0]), 1));
+}
+
+IMPORTED_FUNCTION(asin, "Asin", RF_FLOATS, rf_loop_asin, asin_gradient)
+IMPORTED_FUNCTION(acos, "Acos", RF_FLOATS, rf_loop_acos, acos_gradient)
+IMPORTED_FUNCTION(atan, "Atan", RF_FLOATS, rf_loop_atan, atan_gradient)
+
+static void atan2_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    rf_value rise = args->in[0], run = args->in[1];
+    rf_value scaled = rf_divide(g, args->dy[0], rf_add(g, rf_square(g, rise), rf_square(g, run)));
+    if (args->wanted[0])
+        args->dx[0] = rf_unbroadcast(g, args, 0, rf_multiply(g, scaled, run));
+    if (args->wanted[1])
+        args->dx[1] = rf_negative(g, rf_unbroadcast(g, args, 1, rf_multiply(g, scaled, rise)));
+}
+
+RF_BINARY_DEF(op_atan2, "y", "x", RF_FLOATS, .name = "Atan2", .symbol = "atan2",
+              RF_ELEMENTWISE(rf_loop_atan2, rf_infer_broadcast), .gradient = atan2_gradient)
+
+/* ---- Hyperbolic functions ---- */
+
+static const rf_op_def op_sinh, op_cosh;
+
+static void sinh_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    times(g, args, rf_graph_add(g, &op_cosh, NULL, args->in, 1, NULL));
+}
+
+static void cosh_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    times(g, args, rf_graph_add(g, &op_sinh, NULL, args->in, 1, NULL));
+}
+
+static void asinh_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    over(g, args, rf_graph_add(g, &op_cosh, NULL, args->out, 1, NULL));
+}
+
+static void acosh_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    over(g, args, rf_graph_add(g, &op_sinh, NULL, args->out, 1, NULL));
+}
+
+static void atanh_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    over(g, args, one_minus_square(g, args->in[0]));
+}
+
+IMPORTED_FUNCTION(sinh, "Sinh", RF_FLOATS, rf_loop_sinh, sinh_gradient)
+IMPORTED_FUNCTION(cosh, "Cosh", RF_FLOATS, rf_loop_cosh, cosh_gradient)
+IMPORTED_FUNCTION(asinh, "Asinh", RF_FLOATS, rf_loop_asinh, asinh_gradient)
+IMPORTED_FUNCTION(acosh, "Acosh", RF_FLOATS, rf_loop_acosh, acosh_gradient)
+IMPORTED_FUNCTION(atanh, "Atanh", RF_FLOATS, rf_loop_atanh, atanh_gradient)
 
 /* ---- Rounding ---- */
 

@@ -7,7 +7,7 @@
 #include "kernels/common/warp.h"
 #include "ops/basic.h"
 #include "ops/nn/window.h"
-#include "ops/random/dropout.h"
+#include "ops/random/stateless.h"
 #include "ops/shape.h"
 
 typedef struct {

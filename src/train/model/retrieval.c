@@ -4,7 +4,7 @@
 
 #include "ops/array/gather.h"
 #include "ops/array/range.h"
-#include "ops/random/dropout.h"
+#include "ops/random/stateless.h"
 #include "ops/replica/batch_sum.h"
 #include "tensor/tensor.h"
 

@@ -268,6 +268,40 @@ def scatter_nd(c):
     return c.node(c.ints(indices, dtype), c.data(slices), c.ints(shape, dtype))
 
 
+@makes("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
+def tensor_scatter(c):
+    shape, indices, slices = coordinates(c)
+    if c.dtype.kind == "b" and c.op != "TensorScatterUpdate":
+        c.dtype = np.dtype(np.int32)
+    return c.node(c.data(shape), c.ints(indices, c.choice(np.int32, np.int64)), c.data(slices))
+
+
+@makes("TopKV2", weight=2)
+def top_k(c):
+    shape = [*c.shape(0, 2), c.choice(c.length(), 40)]
+    x = c.array(shape, dtype=np.int8).astype(c.dtype) if c.chance() else c.array(shape)  # ties
+    k = c.ints(c.integer(0, shape[-1]), c.choice(np.int32, np.int64))
+    return c.node(c.tensor(x), k, index_type=c.choice(np.int32, np.int64))
+
+
+@makes("MirrorPad MirrorPadGrad", weight=2)
+def mirror_pad(c):
+    shape, mode = [c.integer(1, 4) for _ in c.shape()], c.choice("REFLECT", "SYMMETRIC")
+    margins = [[c.integer(0, n - (mode == "REFLECT")) for _ in range(2)] for n in shape]
+    margins = np.reshape(margins, [len(shape), 2])
+    if c.op == "MirrorPadGrad":
+        shape = np.int32(shape + margins.sum(1)).tolist()
+    return c.node(c.data(shape), c.ints(margins, "Tpaddings"), mode=mode)
+
+
+@makes("Roll")
+def roll(c):
+    shape, count = c.shape(1), c.choice([], [1], [3])
+    shifts = c.ints(c.rng.integers(-9, 9, count), "Tshift")
+    axes = c.ints(c.rng.integers(-len(shape), len(shape), count), "Taxis")
+    return c.node(c.data(shape), shifts, axes)
+
+
 @makes("Where")
 def where(c):
     shape = c.shape(1)

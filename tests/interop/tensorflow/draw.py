@@ -114,19 +114,20 @@ class Draw:
             values = np.where(self.rng.random(shape) < 0.5, odd, values)
         return values.astype(dtype)
 
-    def tensor(self, array, fed=0.7):
-        """A constant, or a placeholder that tells all, some or none of its shape."""
+    def tensor(self, array, fed=0.7, ranked=False):
+        """A constant, or a placeholder that tells all, some or (unless `ranked`) no shape."""
         if self.chance(fed):
             partly = [None if self.chance() else n for n in array.shape]
-            tensor = tf.placeholder(array.dtype, self.choice(array.shape, partly, partly, None))
+            shape = self.choice(array.shape, partly, partly, partly if ranked else None)
+            tensor = tf.placeholder(array.dtype, shape)
             self.feeds[tensor.op.name] = array
         else:
             tensor = tf.constant(array)
         self.inputs.append(tensor)
         return tensor
 
-    def data(self, shape, *limits, **options):
-        return self.tensor(self.array(shape, *limits, **options))
+    def data(self, shape, *limits, ranked=False, **options):
+        return self.tensor(self.array(shape, *limits, **options), ranked=ranked)
 
     def ints(self, values, dtype=np.int32):
         """Axes, sizes or indices. `dtype` may name the attribute that says which are allowed."""

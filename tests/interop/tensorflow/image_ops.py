@@ -128,3 +128,49 @@ def batch_norm(c):
         return results[: 3 if training else 1]
     reserved = results[3:] if training else [mean, variance, *results[5:]]
     return c.node(c.data(shape), x, scale, *reserved, **attributes)[:3]
+
+
+@makes("DepthToSpace SpaceToDepth")
+def blocks(c):
+    """TensorFlow's CPU kernels lack NCHW, which tests/unit/ops/compositions.c covers."""
+    block, (n, h, w, depth) = c.integer(2, 3), c.shape(4, 4)
+    packed, spread = [n, h, w, depth * block**2], [n, h * block, w * block, depth]
+    return c.node(c.data(packed if c.op == "DepthToSpace" else spread), block_size=block)
+
+
+@makes("ResizeNearestNeighbor ResizeBilinear ResizeBicubic", weight=4)
+@makes("ResizeNearestNeighborGrad ResizeBilinearGrad ResizeBicubicGrad", weight=4)
+def resize(c):
+    old, new = ([c.integer(1, 14), c.integer(1, 14)] for _ in range(2))
+    n, depth = c.integer(1, 2), c.integer(1, 3)
+    grid = c.choice({}, {"align_corners": True}, {"half_pixel_centers": True})
+    if not c.op.endswith("Grad"):
+        return c.node(c.data([n, *old, depth]), c.ints(new), **grid)
+    if "Nearest" in c.op:
+        c.dtype = c.dtype if c.dtype.kind == "f" else np.dtype(np.float32)
+        return c.node(c.data([n, *new, depth]), c.ints(old), **grid)
+    return c.node(c.data([n, *new, depth], dtype=np.float32), c.data([n, *old, depth]), **grid)
+
+
+@makes("LRN", weight=8)
+def local_response(c):
+    shape = [c.integer(1, 2), c.integer(1, 3), c.integer(1, 3), c.integer(1, 12)]
+    options = {"bias": c.choice(1, 2.5), "alpha": c.choice(1, 0.1), "beta": c.choice(0.5, 0.75, 1)}
+    return c.node(c.data(shape), depth_radius=c.integer(0, 5), **options)
+
+
+@makes("Conv3D MaxPool3D AvgPool3D", weight=10)
+def volumes(c):
+    """The ops for their gradients come with TensorFlow's gradient nodes."""
+    taps, strides = ([c.integer(1, 3) for _ in range(3)] for _ in range(2))
+    padding, depth = c.choice("SAME", "VALID"), c.integer(1, 3)
+    if c.op == "Conv3D" and padding == "SAME":
+        # Where SAME leaves two places over, TensorFlow's float64 kernel skips the first, unlike its
+        # float32 kernel and its documentation.
+        strides = [min(stride, n + 1) for stride, n in zip(strides, taps, strict=True)]
+    sides = [(1 if padding == "SAME" else n) + c.integer(0, 4) for n in taps]
+    x = c.data([c.integer(1, 2), *sides, depth], -1, 1)
+    attributes = {"strides": [1, *strides, 1], "padding": padding}
+    if c.op == "Conv3D":
+        return c.node(x, c.data([*taps, depth, c.integer(1, 3)], -1, 1), **attributes)
+    return c.node(x, ksize=[1, *taps, 1], **attributes)

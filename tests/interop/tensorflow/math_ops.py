@@ -33,6 +33,18 @@ def of_small_numbers(c):
     return c.node(c.data(c.shape(), -1.3, 1.3))
 
 
+@makes("Asin Acos Atan Sinh Cosh Asinh Acosh Atanh", weight=2)
+def trigonometry(c):
+    c.dtype = np.finfo(c.dtype).dtype if c.dtype.kind in "fc" else np.dtype(np.float32)
+    limits = {
+        "Asin": (-0.95, 0.95),
+        "Acos": (-0.95, 0.95),
+        "Atanh": (-0.95, 0.95),
+        "Acosh": (1.1, 9),
+    }
+    return c.node(c.data(c.shape(), *limits.get(c.op, (-5, 5)), extremes=True))
+
+
 @makes("LogicalNot", None)
 def logical_not(c):
     return c.node(x=c.data(c.shape()))
@@ -65,6 +77,7 @@ def cast(c):
 
 
 @makes("Add AddV2 Sub Mul SquaredDifference Maximum Minimum Less LessEqual Greater GreaterEqual")
+@makes("Atan2")
 def binary(c):
     return c.node(*(c.data(shape, extremes=True) for shape in broadcast_pair(c)))
 
@@ -225,7 +238,8 @@ def seeds(c):
 
 
 def random_shape(c):
-    return c.ints([c.integer(100, 1000)] if c.chance(0.1) else c.shape(), "T")
+    shape = [c.integer(100, 1000)] if c.chance(0.1) else c.shape()
+    return c.ints(shape, c.choice(np.int32, np.int64))
 
 
 @makes("RandomUniform RandomStandardNormal TruncatedNormal", "dtype", weight=4)
@@ -237,6 +251,53 @@ def random_floats(c):
 def random_integers(c):
     low, high = np.sort(c.array([2], -50, 50, extremes=True))
     return c.node(random_shape(c), c.ints(low, c.dtype), c.ints(high, c.dtype), **seeds(c))
+
+
+def stateless_inputs(c):
+    """The shape, and a seed or what TensorFlow makes of it."""
+    seed = c.data([2], dtype=c.choice(np.int32, np.int64), extremes=True)
+    if not c.op.endswith("V2"):
+        return random_shape(c), seed
+    if c.chance(0.2):
+        return random_shape(c), *tf.raw_ops.StatelessRandomGetKeyCounterAlg(seed=seed)
+    generator = c.choice(1, 3, tf.raw_ops.StatelessRandomGetAlg())
+    return random_shape(c), *tf.raw_ops.StatelessRandomGetKeyCounter(seed=seed), generator
+
+
+@makes("StatelessRandomUniform StatelessRandomNormal StatelessTruncatedNormal", "dtype", 2)
+@makes("StatelessRandomUniformV2 StatelessRandomNormalV2 StatelessTruncatedNormalV2", "dtype", 4)
+def stateless_floats(c):
+    return c.node(*stateless_inputs(c), dtype=c.dtype)
+
+
+@makes("StatelessRandomUniformInt StatelessRandomUniformIntV2", "dtype", weight=2)
+def stateless_integers(c):
+    low, high = np.sort(c.array([2], -50, 50, extremes=True))
+    return c.node(*stateless_inputs(c), c.ints(low, c.dtype), c.ints(high, c.dtype))
+
+
+@makes("Einsum", weight=20)
+def einsum(c):
+    """Letters may repeat anywhere, and the axes of an ellipsis broadcast."""
+    lengths = {letter: c.length() for letter in "abcdZ"}
+    batch = c.shape(0, 2) if c.chance(0.4) else None
+
+    def subscripts(letters, ellipsis):
+        chosen = list(c.rng.permutation(letters)[: c.integer(0, 3)]) if letters else []
+        if chosen and c.chance(0.15):
+            chosen.insert(c.integer(0, len(chosen)), c.choice(*chosen))
+        if ellipsis:
+            chosen.insert(c.integer(0, len(chosen)), "...")
+        return chosen
+
+    terms = [subscripts(list(lengths), batch is not None) for _ in range(c.choice(1, 2, 2, 2))]
+    result = subscripts(sorted(set(sum(terms, [])) - {"..."}), batch is not None)
+    operands = []
+    for term in terms:
+        shape = sum((c.stretchable(batch) if s == "..." else [lengths[s]] for s in term), [])
+        operands.append(c.data(shape, ranked="..." in term))
+    equation = ",".join(map("".join, terms)) + "->" + "".join(result)
+    return c.node(operands, equation=equation)
 
 
 @makes("Range", "Tidx", weight=3)

@@ -1,5 +1,5 @@
 /* Stateless random numbers, dropout, and random flips and shifts. */
-#include "ops/random/dropout.h"
+#include "ops/random/stateless.h"
 #include "support/gradient_check.h"
 
 static rf_value seed_in(rf_graph *g)

@@ -164,6 +164,37 @@ START_TEST(network_ops)
 }
 END_TEST
 
+START_TEST(trigonometry)
+{
+    static const char *const ops[] = { "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Atanh" };
+    for (int i = 0; i < LENGTH(ops); i++)
+        CHECK(on_one, ops[i], NULL, { RF_SHAPE(5), -0.8, 0.8, NULL });
+    CHECK(on_one, "Acosh", NULL, { RF_SHAPE(5), 1.3, 4, NULL });
+    CHECK(on_two, "Atan2", NULL, { RF_SHAPE(2, 1), 0.5, 2, NULL }, OF_SHAPE(3));
+}
+END_TEST
+
+ON(top_two, x[0], rf_scalar(g, RF_INT32, 2))
+ON(mirror, x[0], PAIRS(1, 0, 2, 1))
+ON(roll, x[0], INT32S(1, -4), INT32S(0, -1))
+ON(change_two, x[0], PAIRS(1, 0, 0, 2), x[1])
+
+START_TEST(ops_that_pick_and_replace)
+{
+    static const double apart[] = { 0.3, -2, 0.9, 4, 0.1, -0.5 }, updates[] = { 1, 2 };
+    CHECK(top_two, "TopKV2", NULL, { .shape = RF_SHAPE(2, 3), .values = apart });
+    CHECK(mirror, "MirrorPad", RF_ATTRS(RF_ATTR_STRING("mode", "REFLECT")), OF_SHAPE(2, 3));
+    CHECK(mirror, "MirrorPadGrad", RF_ATTRS(RF_ATTR_STRING("mode", "SYMMETRIC")), OF_SHAPE(2, 5));
+    CHECK(roll, "Roll", NULL, OF_SHAPE(2, 3));
+    static const char *const scatters[] = { "TensorScatterUpdate", "TensorScatterAdd",
+                                            "TensorScatterSub", "TensorScatterMin",
+                                            "TensorScatterMax" };
+    for (int i = 0; i < LENGTH(scatters); i++)
+        CHECK(change_two, scatters[i], NULL, { .shape = RF_SHAPE(2, 3), .values = apart },
+              { .shape = RF_SHAPE(2), .values = updates });
+}
+END_TEST
+
 /* The op's own derivative holds only for labels that sum to 1. */
 static rf_value cross_entropy(rf_graph *g, const rf_value *x, const void *context)
 {
@@ -183,5 +214,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, rearranging_ops);
     tcase_add_test(cases, indexing_ops);
     tcase_add_test(cases, network_ops);
+    tcase_add_test(cases, trigonometry);
+    tcase_add_test(cases, ops_that_pick_and_replace);
     tcase_add_test(cases, cross_entropy_with_broadcasting);
 }

@@ -1,7 +1,7 @@
 /* The tables in docs/ops.md say what the registry holds. Runs in the project's root. */
 #include <stdlib.h>
 
-#include "graph/op.h"
+#include "graph/composition.h"
 #include "support/test.h"
 
 #define PAGE "docs/ops.md"
@@ -68,8 +68,11 @@ START_TEST(each_row_is_true)
             ck_assert_msg((dtypes_named(r.dtypes) | RF_HALVES) == (dtypes_of_data(def) | RF_HALVES),
                           "%s takes %s, not%s", name, rf_dtypes_text(dtypes_of_data(def)).text,
                           r.dtypes);
-            ck_assert_msg(strcmp(r.gradient, def->gradient ? "yes" : "no") == 0,
-                          "%s has %s gradient", name, def->gradient ? "a" : "no");
+            const char *gradient = rf_op_def_is_composed(def) ? "parts"
+                                   : def->gradient            ? "yes"
+                                                              : "no";
+            ck_assert_msg(strcmp(r.gradient, gradient) == 0, "%s's gradient should read \"%s\"",
+                          name, gradient);
         }
     }
     fclose(page);

@@ -44,6 +44,11 @@ void rf_loop_xlogy(const rf_loop_args *args)
     RF_BINARY(INEXACT, element, x == 0 ? 0 : x * log(y));
 }
 
+void rf_loop_atan2(const rf_loop_args *args)
+{
+    RF_BINARY(FLOATS, element, atan2(x, y));
+}
+
 /* A divisor of -1 is set apart here and below, since dividing INT64_MIN by it traps. */
 static int64_t quotient(int64_t x, int64_t y)
 {

@@ -24,7 +24,7 @@ void rf_loop_broadcast(rf_loop *loop, const rf_tensor *in, size_t n_in, const rf
 /* ---- binary.c ---- */
 
 rf_loop rf_loop_add, rf_loop_subtract, rf_loop_multiply, rf_loop_divide;
-rf_loop rf_loop_squared_difference, rf_loop_complex;
+rf_loop rf_loop_squared_difference, rf_loop_complex, rf_loop_atan2;
 rf_loop rf_loop_floor_div, rf_loop_floor_mod;       /* an integer divisor must not be 0 */
 rf_loop rf_loop_truncate_div, rf_loop_truncate_mod; /* likewise */
 rf_loop rf_loop_div_no_nan, rf_loop_mul_no_nan;     /* 0 where y is 0 */
@@ -38,6 +38,8 @@ rf_loop rf_loop_sqrt_grad, rf_loop_rsqrt_grad, rf_loop_reciprocal_grad; /* (y, d
 rf_loop rf_loop_negative, rf_loop_abs, rf_loop_sign, rf_loop_reciprocal, rf_loop_square;
 rf_loop rf_loop_sqrt, rf_loop_rsqrt, rf_loop_exp, rf_loop_log, rf_loop_log1p;
 rf_loop rf_loop_sin, rf_loop_cos, rf_loop_tan, rf_loop_expm1, rf_loop_erf, rf_loop_erfc;
+rf_loop rf_loop_asin, rf_loop_acos, rf_loop_atan;
+rf_loop rf_loop_sinh, rf_loop_cosh, rf_loop_asinh, rf_loop_acosh, rf_loop_atanh;
 rf_loop rf_loop_floor, rf_loop_ceil, rf_loop_round;
 rf_loop rf_loop_real, rf_loop_imag, rf_loop_conj;
 

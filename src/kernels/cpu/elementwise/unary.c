@@ -94,6 +94,46 @@ void rf_loop_tan(const rf_loop_args *args)
     RF_UNARY(INEXACT, element, tan(x));
 }
 
+void rf_loop_asin(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, asin(x));
+}
+
+void rf_loop_acos(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, acos(x));
+}
+
+void rf_loop_atan(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, atan(x));
+}
+
+void rf_loop_sinh(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, sinh(x));
+}
+
+void rf_loop_cosh(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, cosh(x));
+}
+
+void rf_loop_asinh(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, asinh(x));
+}
+
+void rf_loop_acosh(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, acosh(x));
+}
+
+void rf_loop_atanh(const rf_loop_args *args)
+{
+    RF_UNARY(FLOATS, element, atanh(x));
+}
+
 void rf_loop_erf(const rf_loop_args *args)
 {
     RF_UNARY(FLOATS, element, erf(x));

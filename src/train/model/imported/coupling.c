@@ -78,6 +78,11 @@ static bool is_ascending(const rf_tensor *indices)
     return true;
 }
 
+static bool counts_through_batch(const search *s, rf_edge indices)
+{
+    return facts_of(s, indices).has_positions && is_ascending(small(s, indices));
+}
+
 /* Examples keep apart only where each takes its own rows, by indices that count through the batch.
  */
 static bool gathers_along_batch(const search *s, const rf_node *node, unsigned axes, int rank)
@@ -85,9 +90,8 @@ static bool gathers_along_batch(const search *s, const rf_node *node, unsigned a
     int64_t batch_dims = rf_attrs_int(node->attrs, "batch_dims", 0);
     bool is_along = node->n_in > 2 && !batch_dims ? lists_axis(small(s, node->in[2]), rank, axes)
                                                   : !batch_dims && axes & 1;
-    rf_coupled_node indices = facts_of(s, node->in[1]);
-    return is_along && indices.is_per_example &&
-           !(indices.has_positions && is_ascending(small(s, node->in[1])));
+    return is_along && facts_of(s, node->in[1]).is_per_example &&
+           !counts_through_batch(s, node->in[1]);
 }
 
 static bool reverses_batch(const search *s, const rf_node *slice, unsigned axes)
@@ -108,13 +112,17 @@ static bool reverses_batch(const search *s, const rf_node *slice, unsigned axes)
 
 static bool works_along_batch(const search *s, const rf_node *node)
 {
+    if (strncmp(node->def->name, "TensorScatter", strlen("TensorScatter")) == 0)
+        return axes_of(s, node->in[0]).growing & 1 && !counts_through_batch(s, node->in[1]);
     if (!node->n_in || facts_of(s, node->in[0]).dependence != RF_ON_EXAMPLES)
         return false;
     unsigned axes = axes_of(s, node->in[0]).growing;
     int rank = small(s, node->in[0])->shape.rank;
     if (RF_NODE_OP_IS(node, "Cumsum", "Cumprod", "ReverseV2"))
         return lists_axis(small(s, node->in[1]), rank, axes);
-    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits"))
+    if (RF_NODE_OP_IS(node, "Roll"))
+        return lists_axis(small(s, node->in[2]), rank, axes);
+    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "TopKV2"))
         return rank > 0 && axes >> (rank - 1);
     if (RF_NODE_OP_IS(node, "Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"))
         return axes > 1;

@@ -56,8 +56,9 @@ END_TEST
 START_TEST(transcendental_functions_are_close)
 {
     static const char *const ops[] = {
-        "Exp", "Expm1", "Log",      "Log1p",        "Sin",     "Cos",  "Tan", "Erf",   "Erfc",
-        "Elu", "Selu",  "Softplus", "SoftplusGrad", "Sigmoid", "Tanh", "Pow", "Xlogy",
+        "Exp",  "Expm1", "Log",      "Log1p",        "Sin",     "Cos",   "Tan",   "Erf",   "Erfc",
+        "Elu",  "Selu",  "Softplus", "SoftplusGrad", "Sigmoid", "Tanh",  "Pow",   "Xlogy", "Asin",
+        "Acos", "Atan",  "Sinh",     "Cosh",         "Asinh",   "Acosh", "Atanh", "Atan2",
     };
     rf_dtype dtype = test_dtypes[_i];
     rf_tensor in[] = { test_plain(dtype, RF_SHAPE(515)), test_plain(dtype, RF_SHAPE(515)) };
@@ -158,6 +159,11 @@ START_TEST(random_numbers_are_the_cpus)
         rf_tensor seed = test_plain(i % 2 ? RF_INT32 : RF_INT64, RF_SHAPE(2));
         CHECK_GPU("StatelessRandomUniform", TEST_TENSORS(TEST_INTS(counts[i]), seed),
                   RF_ATTRS(dtype));
+        rf_tensor key = test_plain(RF_INT64, RF_SHAPE(1));
+        rf_tensor counter = test_with(test_plain(RF_INT64, RF_SHAPE(2)), 0, -5);
+        rf_tensor philox = test_with(test_plain(RF_INT32, RF_SCALAR), 0, 1);
+        CHECK_GPU("StatelessRandomUniformV2",
+                  TEST_TENSORS(TEST_INTS(counts[i]), key, counter, philox), RF_ATTRS(dtype));
         rf_tensor state =
             test_with(test_plain(RF_INT64, RF_SHAPE(3)), 2, -5); /* the counter carries */
         CHECK_GPU("RandomUniform", TEST_TENSORS(TEST_INTS(counts[i]), state),

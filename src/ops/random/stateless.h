@@ -1,5 +1,5 @@
-#ifndef RF_OPS_RANDOM_DROPOUT_H
-#define RF_OPS_RANDOM_DROPOUT_H
+#ifndef RF_OPS_RANDOM_STATELESS_H
+#define RF_OPS_RANDOM_STATELESS_H
 
 #include "rankflow/layers.h"
 
