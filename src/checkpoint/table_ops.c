@@ -64,12 +64,12 @@ static rf_status open_job(const rf_kernel_args *args, job *j)
                           (const char *)args->in[j->count].data);
 }
 
-static rf_status run_job(const rf_kernel_args *args, rf_status (*run)(job *j, void *out))
+static rf_status run_job(const rf_kernel_args *args, rf_status (*run)(job *j, void *out), void *out)
 {
     job j = { 0 };
     rf_status status = open_job(args, &j);
     if (status == RF_OK)
-        status = run(&j, args->n_out ? args->out[0].data : NULL);
+        status = run(&j, out);
     rf_pool_release(&j.pool);
     return status;
 }
@@ -153,7 +153,7 @@ static rf_status save(job *j, void *out)
 
 static rf_status compute_save(const rf_kernel_args *args)
 {
-    return run_job(args, save);
+    return run_job(args, save, args->out->data);
 }
 
 static const rf_op_def op_save = {
@@ -296,7 +296,7 @@ static rf_status restore(job *j, void *unused)
 
 static rf_status compute_restore(const rf_kernel_args *args)
 {
-    return run_job(args, restore);
+    return run_job(args, restore, NULL);
 }
 
 static const rf_op_def op_restore = {

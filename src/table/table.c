@@ -128,10 +128,11 @@ static void draw(const rf_table_form *form, int64_t key, size_t first, size_t co
     const rf_random_sequence sequence = { (rf_distribution)form->distribution, RF_FLOAT32,
                                           .seed = (uint64_t)form->seed, .seed2 = (uint64_t)key };
     float scale = (float)form->scale, shift = (float)form->shift;
-    if (scale != 0)
+    const bool is_random = scale != 0;
+    if (is_random)
         rf_random_fill(&sequence, first, count, out, 1);
     for (size_t i = 0; i < count; i++)
-        out[i] = scale != 0 ? out[i] * scale + shift : shift;
+        out[i] = is_random ? out[i] * scale + shift : shift;
 }
 
 void rf_table_first_row(const rf_table *table, int64_t key, void *row)

@@ -89,7 +89,7 @@ const char *rf_onnx_add_node(rf_onnx_file *file, const char *op, const char *con
     message.n_attribute = rf_attrs_count(attrs);
     message.attribute = rf_pool_alloc(pool, message.n_attribute, sizeof(RfOnnxPb__Attribute *));
     bool whole = message.name && message.input && message.attribute;
-    for (size_t i = 0; whole && attrs && i < message.n_attribute; i++) {
+    for (size_t i = 0; whole && attrs && attrs[i].name; i++) {
         message.attribute[i] = attribute_message(pool, &attrs[i]);
         whole = message.attribute[i];
     }

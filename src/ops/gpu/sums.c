@@ -49,9 +49,9 @@ static bool take_terms(rf_term_walk *walk, uint64_t end, rf_gpu_sum_params *p)
 }
 
 typedef struct {
-    uint64_t first; /* its first place */
-    int levels;
-    char *room; /* for the branches that must wait */
+    uint64_t first;  /* its first place */
+    uint64_t places; /* a power of 2 */
+    char *room;      /* for the branches that must wait */
 } subtree;
 
 /* Adds up the subtree's terms, which are the next of `walk`. All of `p` is set but those. */
@@ -59,15 +59,15 @@ static rf_status launch_subtree(const rf_gpu_call *call, rf_term_walk *walk, sub
                                 rf_gpu_sum_params p)
 {
     rf_term_walk after = *walk;
-    if (take_terms(&after, tree.first + ((uint64_t)1 << tree.levels), &p)) {
+    if (take_terms(&after, tree.first + tree.places, &p)) {
         *walk = after;
         return rf_gpu_launch_over(call, &rf_gpu_weighted_sum, RF_MAX(p.count, 1), &p);
     }
     rf_gpu_sum_params branch = p;
     branch.is_last = false;
-    tree.levels--;
+    tree.places /= 2;
     RF_TRY(launch_subtree(call, walk, tree, branch));
-    tree.first += (uint64_t)1 << tree.levels;
+    tree.first += tree.places;
     after = *walk;
     if (!rf_term_walk_next(&after)) /* never at the root, which is no higher than it must be */
         return RF_OK;
@@ -102,7 +102,7 @@ static rf_status launch_sum(const rf_gpu_call *call)
         .must_be_finite = *finite_name(call),
         .out = args->out->data,
     };
-    subtree all = { .levels = count_levels(args) };
+    subtree all = { .places = (uint64_t)1 << count_levels(args) };
     if (rf_count_terms(args) > RF_GPU_MOST_TERMS) {
         p.total = args->scratch;
         all.room = (char *)args->scratch + rf_gpu_align(sizeof(double));

@@ -145,7 +145,7 @@ static const rf_attr_def parts_attr_defs[] = {
 
 #define SUM_OF_LIST(def, op_name, weighing, more_flags)                        \
     const rf_op_def def = {                                                    \
-        .name = op_name,                                                       \
+        .name = (op_name),                                                     \
         .inputs = { { "terms_and_weights", NULL, RF_FLOATS, RF_INPUT_LIST } }, \
         .n_outputs = 1,                                                        \
         .attrs = parts_attr_defs,                                              \

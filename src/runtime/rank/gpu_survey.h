@@ -10,8 +10,8 @@
 /* Plain bytes. */
 typedef struct rf_gpu_survey {
     int count;
-    rf_gpu_info at[RF_MOST_GPUS];
     int taken; /* see rf_gpu_survey_take() */
+    rf_gpu_info at[RF_MOST_GPUS];
 } rf_gpu_survey;
 
 /* Opens none of them. Errors: as the back end's `count`. */

@@ -169,7 +169,7 @@ static rf_status merge(rf_auc_scores *scores, double *out)
     uint64_t *spilled = bytes ? mmap(NULL, bytes, PROT_READ, MAP_SHARED, scores->file.fd, 0) : NULL;
     if (spilled == MAP_FAILED)
         return rf_error_errno(RF_ERR_MEMORY, "cannot map the file of scores");
-    size_t count = scores->spilled / RUN_LENGTH;
+    size_t count = spilled ? scores->spilled / RUN_LENGTH : 0;
     run *runs = rf_alloc(count + 1, sizeof *runs);
     for (size_t i = 0; runs && i < count; i++)
         runs[i] = (run){ spilled + i * RUN_LENGTH, spilled + (i + 1) * RUN_LENGTH };

@@ -17,10 +17,10 @@ typedef enum rf_target_kind {
 /* Both sides are cut into rows along the output's last axis. */
 typedef struct rf_comparison {
     rf_target_kind kind;
-    rf_value scores; /* [rows, width]: logits, or the output itself for numbers */
-    rf_value truth;  /* float32 of the same shape, unless it is class ids */
-    int64_t width, rows_per_example;
     bool is_in_batch; /* the classes are the batch's candidates, so `width` is RF_UNKNOWN */
+    rf_value scores;  /* [rows, width]: logits, or the output itself for numbers */
+    rf_value truth;   /* float32 of the same shape, unless it is class ids */
+    int64_t width, rows_per_example;
     /* One for each row, or for each element, under the sample weights. Training takes `losses`,
      * which have the class weights too. */
     rf_value losses, validation_losses;

@@ -125,9 +125,9 @@ rf_status rf_compare_in_batch(const rf_loss *loss, rf_comparison *out)
             one_for_each_example(g, &loss->candidate_sampling_probability, RF_FLOAT32, &chances));
         logits = rf_subtract(g, scores, gather_batch(g, &slots, rf_log(g, chances)));
     }
-    *out = (rf_comparison){ RF_TARGET_CLASS_IDS,
-                            scores,
-                            slots.own,
+    *out = (rf_comparison){ .kind = RF_TARGET_CLASS_IDS,
+                            .scores = scores,
+                            .truth = slots.own,
                             .width = RF_UNKNOWN,
                             .rows_per_example = 1,
                             .is_in_batch = true,

@@ -14,10 +14,10 @@ enum {
 /* Keys are padding from `real_keys` on, at every `gap`-th place, and in all of example 1. */
 typedef struct {
     int64_t queries, keys, depth, value_depth;
-    bool causal;
     int64_t position, real_keys, gap;
     double dropout;
     int wanted; /* 0 for the result, or 1 + the input whose gradient is wanted */
+    bool causal;
 } problem;
 
 #define BATCH 3

@@ -215,10 +215,10 @@ static test_number sum_of_tree(const rf_tensor *cell, test_number *level)
     for (size_t width = PLACES / 2; width; width /= 2) {
         for (size_t i = 0; i < width; i++) {
             test_number a = level[2 * i], b = level[2 * i + 1];
-            level[i] = a != a ? b : b != b ? a : rounded_sum(cell, a, b);
+            level[i] = isnan(creall(a)) ? b : isnan(creall(b)) ? a : rounded_sum(cell, a, b);
         }
     }
-    return level[0] != level[0] ? 0 : level[0];
+    return isnan(creall(level[0])) ? 0 : level[0];
 }
 
 START_TEST(sums_follow_the_tree)

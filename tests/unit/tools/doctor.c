@@ -53,7 +53,7 @@ START_TEST(workers_should_have_the_same_card_and_libraries)
         int row = rank ? _i : 0;
         diagnosis.machines.at[rank].gpus =
             (rf_machine_gpus){ .software = second_gpus[row].software,
-                               .seen = { 1, { second_gpus[row].card } },
+                               .seen = { 1, .at = { second_gpus[row].card } },
                                .takes_one = true };
     }
     ASSERT_OK(rf_diagnose(&diagnosis));

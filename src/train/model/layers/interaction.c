@@ -63,7 +63,7 @@ RF_REGISTER_LAYER(dot_interaction)
 static rf_status build_factorization_machine(const rf_layer *layer, rf_layer_output *out)
 {
     rf_graph *g = layer->g;
-    rf_value parts[RF_MAX_LAYER_INPUTS];
+    rf_value parts[RF_MAX_LAYER_INPUTS] = { 0 };
     RF_TRY(list_vectors(layer, parts));
     rf_value vectors = layer->n_inputs > 1 ? rf_concat(g, parts, layer->n_inputs, 1) : *parts;
     rf_value square_of_sum = rf_square(g, rf_reduce_sum(g, vectors, RF_INTS(1), false));

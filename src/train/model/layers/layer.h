@@ -99,13 +99,13 @@ typedef struct rf_layer_type {
     rf_variant variant;
     rf_layer_builder *build;
     rf_layer_axes axes;
-    bool is_transposed; /* a projection's matrix is a table [out, in] */
     rf_layer_causality causality;
     /* If its keys can undo that: what they would have to be, or NULL if they are right. */
     const char *(*needs_to_be_causal)(const rf_layer *layer);
-    bool merges;            /* takes two or more inputs, rather than one */
-    size_t optional_inputs; /* after that one */
+    size_t optional_inputs; /* after the first */
     size_t chained_input; /* the one that, with "repeat", is the output of the repetition before */
+    bool merges;          /* takes two or more inputs, rather than one */
+    bool is_transposed;   /* a projection's matrix is a table [out, in] */
     bool differs_in_training;
     const char *noise_key; /* or only if this key, a rate of dropout, is above 0 */
 } rf_layer_type;
