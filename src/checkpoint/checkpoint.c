@@ -74,9 +74,12 @@ static rf_status read_file(rf_checkpoint *checkpoint, bool is_folder)
 static rf_status load(rf_checkpoint *checkpoint, const char *path)
 {
     checkpoint->pin = rf_pin_take(path);
-    bool is_folder = rf_path_is_folder(path);
+    bool is_tensorflows = rf_tf_checkpoint_recognize(path);
+    bool is_folder = !is_tensorflows && rf_path_is_folder(path);
     RF_TRY(locate(checkpoint, path, is_folder));
-    RF_TRY(read_file(checkpoint, is_folder));
+    RF_TRY(is_tensorflows ? rf_tf_checkpoint_open(path, &checkpoint->pool, &checkpoint->tensorflow,
+                                                  &checkpoint->contents)
+                          : read_file(checkpoint, is_folder));
     const rf_contents *contents = &checkpoint->contents;
     for (size_t i = 0; i < contents->n_tensors; i++) {
         const rf_stored_tensor *tensor = &contents->tensors[i];
@@ -115,6 +118,7 @@ void rf_checkpoint_destroy(rf_checkpoint *checkpoint)
         return;
     (void)rf_hdf5_close(checkpoint->file, RF_OK); /* it was only read */
     rf_safetensors_close(checkpoint->safetensors);
+    rf_tf_checkpoint_close(checkpoint->tensorflow);
     rf_segment_reader_destroy(checkpoint->reader);
     rf_pin_release(&checkpoint->pin);
     rf_map_release(&checkpoint->by_name, NULL);
@@ -250,6 +254,8 @@ static rf_status verify_segments(rf_checkpoint *checkpoint)
 rf_status rf_checkpoint_verify(rf_checkpoint *checkpoint)
 {
     RF_REQUIRE(checkpoint);
+    if (checkpoint->tensorflow)
+        return rf_tf_checkpoint_verify(checkpoint->tensorflow);
     if (checkpoint->contents.version && !checkpoint->sealed)
         return unsealed(checkpoint->file_path);
     for (size_t i = 0; i < checkpoint->contents.n_shards; i++)
@@ -387,9 +393,11 @@ rf_status rf_checkpoint_read_keyed(rf_checkpoint *checkpoint, const rf_stored_te
 rf_status rf_checkpoint_read_rows(rf_checkpoint *checkpoint, const rf_stored_tensor *tensor,
                                   int64_t first, const rf_tensor *rows)
 {
+    size_t index = (size_t)(tensor - checkpoint->contents.tensors);
     if (checkpoint->safetensors)
-        return rf_safetensors_read_rows(
-            checkpoint->safetensors, (size_t)(tensor - checkpoint->contents.tensors), first, rows);
+        return rf_safetensors_read_rows(checkpoint->safetensors, index, first, rows);
+    if (checkpoint->tensorflow)
+        return rf_tf_checkpoint_read_rows(checkpoint->tensorflow, index, first, rows);
     if (tensor->in_segments)
         return read_segments(checkpoint, tensor, first, &(rf_keyed_rows){ .rows = *rows });
     if (!checkpoint->contents.shards)

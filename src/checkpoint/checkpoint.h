@@ -1,4 +1,5 @@
-/* The inside of an open checkpoint, model, plain HDF5 file or safetensors file. */
+/* The inside of an open checkpoint, model, plain HDF5 file, safetensors file or checkpoint of
+ * TensorFlow's. */
 #ifndef RF_CHECKPOINT_CHECKPOINT_H
 #define RF_CHECKPOINT_CHECKPOINT_H
 
@@ -7,6 +8,7 @@
 #include "checkpoint/pin.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/segment.h"
+#include "checkpoint/tensorflow.h"
 #include "rankflow/checkpoint.h"
 
 struct rf_checkpoint {
@@ -15,8 +17,9 @@ struct rf_checkpoint {
     rf_path folder;        /* that holds that file, and any shards */
     rf_pin pin;
     rf_hdf5 *file;
-    rf_safetensors *safetensors; /* in place of that */
-    bool sealed;                 /* and found intact */
+    rf_safetensors *safetensors;  /* in place of that */
+    rf_tf_checkpoint *tensorflow; /* likewise */
+    bool sealed;                  /* and found intact */
     rf_contents contents;
     rf_map by_name; /* of the tensors */
     bool *verified; /* one per shard */

@@ -133,6 +133,8 @@ static rf_status find_in_run(const char *run, rf_checkpoint_trial *trial, rf_fou
 static rf_status find(const char *model, rf_checkpoint_trial *trial, rf_found *out)
 {
     *out = (rf_found){ 0 };
+    if (rf_tf_checkpoint_recognize(model))
+        return take(model, out);
     if (access(model, F_OK) != 0)
         return rf_error_errno(RF_ERR_NOT_FOUND, "cannot find %s", model);
     bool is_checkpoint = false;

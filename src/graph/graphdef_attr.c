@@ -34,6 +34,12 @@ static rf_status read_shape(const RfPb__Shape *message, rf_shape *out)
     return out->rank > RF_MAX_RANK ? RF_ERR_UNSUPPORTED : RF_ERR_FORMAT;
 }
 
+rf_status rf_graphdef_type(int32_t dtype, const RfPb__Shape *shape, rf_tensor *out)
+{
+    RF_TRY(read_dtype(dtype, &out->dtype));
+    return read_shape(shape, &out->shape);
+}
+
 /* ---- Tensors ---- */
 
 /* The list that a dtype's elements go in. Halves, narrow integers and bools take an int32_t
@@ -104,8 +110,7 @@ static rf_status read_content(ProtobufCBinaryData content, rf_tensor *out)
 rf_status rf_graphdef_elements(rf_pool *pool, const RfPb__Tensor *message, rf_tensor *out,
                                size_t *count)
 {
-    RF_TRY(read_dtype(message->dtype, &out->dtype));
-    RF_TRY(read_shape(message->tensor_shape, &out->shape));
+    RF_TRY(rf_graphdef_type(message->dtype, message->tensor_shape, out));
     if (!rf_shape_is_known(out->shape))
         return rf_error(RF_ERR_FORMAT, "a tensor has the incomplete shape %s",
                         rf_shape_text(out->shape).text);

@@ -13,6 +13,9 @@
 rf_status rf_graphdef_attr(rf_pool *pool, const RfPb__AttrEntry *entry, size_t *allowance,
                            rf_attr *out);
 
+/* Sets the dtype and the shape, which is a scalar's for NULL. Errors: as above. */
+rf_status rf_graphdef_type(int32_t dtype, const RfPb__Shape *shape, rf_tensor *out);
+
 /* A tensor's dtype and shape, and in `data` the *count elements that it lists. The last of these
  * stands for all the rest, and with none they are zero. */
 rf_status rf_graphdef_elements(rf_pool *pool, const RfPb__Tensor *message, rf_tensor *out,

@@ -1,20 +1,16 @@
-/* Telling TensorFlow's formats apart, and parsing the two that we read. */
+/* Telling TensorFlow's formats apart, and parsing them. */
 #include "import/tensorflow/file.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "graph/graphdef.h"
 #include "import/tensorflow/functions.h"
+#include "import/tensorflow/saved_model.h"
+#include "import/tensorflow/saved_model.pb-c.h"
+#include "import/tensorflow/text_format.h"
 
-/* An empty message takes two bytes in a file and a hundred once it is parsed, so parsing may take
- * only this much memory. */
-#define PARSED_BYTES_PER_BYTE 8
-#define PARSED_BYTES_BESIDES ((size_t)1 << 30)
-
-#define HEAD_SIZE 64
+#define HEAD_SIZE 8192                   /* a text may start with a licence */
 #define SAVED_MODEL_START "\x08\x01\x12" /* version 1, and a MetaGraphDef */
 
 static bool starts_with(const char *head, size_t size, const char *prefix)
@@ -22,35 +18,10 @@ static bool starts_with(const char *head, size_t size, const char *prefix)
     return size >= strlen(prefix) && memcmp(head, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_text_format(const char *head, size_t size)
-{
-    static const char *const starts[] = {
-        "node",      "versions",           "library", "meta_info_def",
-        "graph_def", "saved_model_schema", "# proto",
-    };
-    size_t blank = 0;
-    while (blank < size && isspace((unsigned char)head[blank]))
-        blank++;
-    for (size_t i = 0; i < RF_MIN(size, HEAD_SIZE); i++)
-        if (iscntrl((unsigned char)head[i]) && !isspace((unsigned char)head[i]))
-            return false;
-    for (size_t i = 0; i < RF_LENGTH(starts); i++)
-        if (starts_with(head + blank, size - blank, starts[i]))
-            return true;
-    return false;
-}
-
-static bool is_saved_model_folder(const char *path)
-{
-    rf_path inside;
-    return rf_path_format(&inside, "%s/saved_model.pb", path) == RF_OK &&
-           rf_path_exists(inside.text);
-}
-
 bool rf_graph_file_recognize(const char *path)
 {
     if (rf_path_is_folder(path))
-        return is_saved_model_folder(path);
+        return rf_saved_model_find(path, &(rf_path){ "" });
     char head[HEAD_SIZE];
     FILE *stream = fopen(path, "rb");
     if (!stream)
@@ -58,76 +29,10 @@ bool rf_graph_file_recognize(const char *path)
     size_t size = fread(head, 1, sizeof head, stream);
     fclose(stream);
     return starts_with(head, size, "\x0a") || starts_with(head, size, "\x12") || /* fields 1, 2 */
-           starts_with(head, size, SAVED_MODEL_START) || is_text_format(head, size);
-}
-
-static rf_status refuse_saved_model(void)
-{
-    return rf_error(RF_ERR_FORMAT,
-                    "it is a SavedModel; freeze it into a GraphDef with TensorFlow:\n"
-                    "  from tensorflow.python.framework.convert_to_constants import "
-                    "convert_variables_to_constants_v2 as freeze\n"
-                    "  model = tf.saved_model.load(FOLDER)\n"
-                    "  graph = freeze(model.signatures[\"serving_default\"]).graph\n"
-                    "  tf.io.write_graph(graph, \".\", \"graph.pb\", as_text=False)");
-}
-
-static rf_status refuse_text_format(void)
-{
-    return rf_error(RF_ERR_FORMAT,
-                    "it is in protobuf's text format; convert it to binary with TensorFlow:\n"
-                    "  from google.protobuf import text_format\n"
-                    "  graph = text_format.Parse(open(FILE).read(), tf.compat.v1.GraphDef())\n"
-                    "  tf.io.write_graph(graph, \".\", \"graph.pb\", as_text=False)");
+           starts_with(head, size, SAVED_MODEL_START) || rf_text_format_recognize(head, size);
 }
 
 /* ---- Parsing ---- */
-
-static void *allocate(void *context, size_t size)
-{
-    rf_graph_file *file = context;
-    size_t cost = size + _Alignof(max_align_t);
-    file->allowance -= RF_MIN(cost, file->allowance);
-    if (!file->allowance)
-        return NULL;
-    void *memory = rf_pool_alloc(&file->pool, size, 1);
-    file->is_out_of_memory |= !memory;
-    return memory;
-}
-
-void *rf_graph_file_alloc(rf_graph_file *file, size_t count, size_t size)
-{
-    void *memory = allocate(file->root, count * size);
-    if (!file->root->allowance)
-        rf_error(RF_ERR_MEMORY, "it has more parts than any graph of its size");
-    return memory;
-}
-
-char *rf_graph_file_format(rf_graph_file *file, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *text = rf_graph_file_alloc(file, size, 1);
-    va_start(arguments, format);
-    if (text)
-        vsnprintf(text, size, format, arguments);
-    va_end(arguments);
-    return text;
-}
-
-static void keep_in_pool(void *context, void *memory)
-{
-    (void)context, (void)memory;
-}
-
-static void *unpack(rf_graph_file *file, const ProtobufCMessageDescriptor *type, const void *bytes,
-                    size_t size)
-{
-    ProtobufCAllocator allocator = { allocate, keep_in_pool, file };
-    return protobuf_c_message_unpack(type, &allocator, size, bytes);
-}
 
 /* A MetaGraphDef may parse as a GraphDef of one node, which has a list of ops for its op. */
 static bool has_nodes(const RfPb__GraphDef *graph)
@@ -136,42 +41,51 @@ static bool has_nodes(const RfPb__GraphDef *graph)
            (graph->n_node > 1 || (graph->node[0]->op && isgraph((uint8_t)graph->node[0]->op[0])));
 }
 
-static rf_status parse(rf_graph_file *file, const void *bytes, size_t size)
+static rf_status parse_graph(rf_graph_file *file, const void *bytes, size_t size)
+{
+    rf_message_pool *memory = &file->memory;
+    (void)rf_message_pool_unpack(memory, &rf_pb__graph_def__descriptor, bytes, size, &file->graph);
+    if (memory->allowance && !has_nodes(file->graph)) {
+        rf_pool_release(&memory->pool);
+        (void)rf_message_pool_unpack(memory, &rf_pb__meta_graph_def__descriptor, bytes, size,
+                                     &file->meta);
+        file->graph = file->meta ? file->meta->graph_def : NULL;
+    }
+    if (memory->is_out_of_memory || !memory->allowance)
+        return RF_ERR_MEMORY;
+    if (!has_nodes(file->graph))
+        return rf_error(RF_ERR_FORMAT,
+                        "it is truncated, or is no GraphDef or MetaGraphDef with nodes in it");
+    RF_TRY(rf_graph_file_inline_calls(file));
+    RF_TRY(rf_graph_file_link(file));
+    return rf_graph_file_sort(file);
+}
+
+static rf_status parse(rf_graph_file *file, const char *folder, const void *bytes, size_t size)
 {
     if (!size)
         return rf_error(RF_ERR_FORMAT, "it is empty");
     if (size > RF_GRAPHDEF_MAX_BYTES)
         return rf_error(RF_ERR_FORMAT, "it takes %s, but a GraphDef holds under 2 GiB",
                         rf_bytes_text(size).text);
-    if (starts_with(bytes, size, SAVED_MODEL_START))
-        return refuse_saved_model();
-    if (is_text_format(bytes, size))
-        return refuse_text_format();
-
     file->root = file;
-    file->allowance = PARSED_BYTES_PER_BYTE * size + PARSED_BYTES_BESIDES;
-    file->graph = unpack(file, &rf_pb__graph_def__descriptor, bytes, size);
-    if (file->allowance && !has_nodes(file->graph)) {
-        rf_pool_release(&file->pool);
-        file->meta = unpack(file, &rf_pb__meta_graph_def__descriptor, bytes, size);
-        file->graph = file->meta ? file->meta->graph_def : NULL;
-    }
-    if (file->is_out_of_memory)
-        return RF_ERR_MEMORY;
-    if (!file->allowance)
-        return rf_error(RF_ERR_FORMAT, "it has more parts than any graph of its size");
-    if (!has_nodes(file->graph))
-        return rf_error(RF_ERR_FORMAT, "it is truncated, or is no binary GraphDef or MetaGraphDef "
-                                       "with nodes in it");
-    RF_TRY(rf_graph_file_inline_calls(file));
-    RF_TRY(rf_graph_file_link(file));
-    return rf_graph_file_sort(file);
+    file->memory = rf_message_pool_for(size);
+    const ProtobufCMessageDescriptor *text = rf_text_format_recognize(bytes, size);
+    bool is_saved_model =
+        text == &rf_pb__saved_model__descriptor || starts_with(bytes, size, SAVED_MODEL_START);
+    void *binary = NULL;
+    RF_TRY(text ? rf_text_format_convert(text, bytes, size, &binary, &size) : RF_OK);
+    rf_status status = is_saved_model
+                           ? rf_saved_model_read(file, folder, text ? binary : bytes, size)
+                           : parse_graph(file, text ? binary : bytes, size);
+    free(binary);
+    return status == RF_OK || file->memory.allowance ? status : RF_ERR_FORMAT;
 }
 
-rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **out)
+static rf_status create(const char *folder, const void *bytes, size_t size, rf_graph_file **out)
 {
     rf_graph_file *file = rf_alloc(1, sizeof *file);
-    rf_status status = file ? parse(file, bytes, size) : RF_ERR_MEMORY;
+    rf_status status = file ? parse(file, folder, bytes, size) : RF_ERR_MEMORY;
     if (status == RF_OK)
         *out = file;
     else
@@ -179,16 +93,24 @@ rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **ou
     return status;
 }
 
+rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **out)
+{
+    return create(NULL, bytes, size, out);
+}
+
 rf_status rf_graph_file_open(const char *path, rf_graph_file **out)
 {
-    if (is_saved_model_folder(path))
-        return rf_error_wrap(refuse_saved_model(), "%s", path);
+    rf_path inside, folder;
+    if (rf_path_is_folder(path) && !rf_saved_model_find(path, &inside))
+        return rf_error(RF_ERR_FORMAT, "%s is a folder with no saved_model.pb", path);
+    const char *own = rf_path_is_folder(path) ? inside.text : path;
     char *bytes;
     size_t size;
-    RF_TRY(rf_file_read(path, RF_GRAPHDEF_MAX_BYTES, &bytes, &size));
-    rf_status status = rf_graph_file_parse(bytes, size, out);
+    RF_TRY(rf_path_parent(own, &folder));
+    RF_TRY(rf_file_read(own, RF_GRAPHDEF_MAX_BYTES, &bytes, &size));
+    rf_status status = create(folder.text, bytes, size, out);
     free(bytes);
-    return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", path);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", own);
 }
 
 static void destroy_body(void *body)
@@ -204,6 +126,7 @@ void rf_graph_file_destroy(rf_graph_file *file)
     rf_map_release(&file->functions, NULL);
     rf_map_release(&file->aliases, NULL);
     rf_map_release(&file->by_name, NULL);
+    rf_pool_release(&file->memory.pool);
     rf_pool_release(&file->pool);
     free(file);
 }
@@ -222,11 +145,13 @@ static rf_status name_variables(rf_graph_file *file, const RfPb__BytesList *list
     if (!names)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < list->n_value; i++) {
-        const RfPb__VariableDef *variable =
-            unpack(file, &rf_pb__variable_def__descriptor, list->value[i].data, list->value[i].len);
-        if (file->is_out_of_memory)
-            return RF_ERR_MEMORY;
-        if (!variable || !variable->variable_name)
+        const RfPb__VariableDef *variable;
+        rf_status status =
+            rf_message_pool_unpack(&file->memory, &rf_pb__variable_def__descriptor,
+                                   list->value[i].data, list->value[i].len, &variable);
+        if (status == RF_ERR_MEMORY)
+            return status;
+        if (status != RF_OK || !variable->variable_name)
             return rf_error(RF_ERR_FORMAT, "entry %zu is not a variable", i);
         names[i] = variable->variable_name;
     }

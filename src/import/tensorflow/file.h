@@ -1,10 +1,11 @@
-/* A user's GraphDef or MetaGraphDef, parsed and checked: names are unique, every input names a
- * node, and there is no cycle. Calls of functions are inlined: see functions.h. Whether we can run
- * its nodes is the importer's question. */
+/* A user's GraphDef, MetaGraphDef or SavedModel, parsed and checked: names are unique, every input
+ * names a node, and there is no cycle. Calls of functions are inlined: see functions.h. Whether we
+ * can run its nodes is the importer's question. */
 #ifndef RF_IMPORT_TENSORFLOW_FILE_H
 #define RF_IMPORT_TENSORFLOW_FILE_H
 
 #include "graph/graphdef.pb-c.h"
+#include "import/tensorflow/message_pool.h"
 #include "ops/basic.h"
 
 #define RF_FILE_MAX_NODES 1000000
@@ -25,13 +26,12 @@ struct rf_file_node {
     rf_file_edge *in;                         /* `n_in` of data, then the control inputs */
     size_t n_in, n_edges;
     rf_file_node *initializer; /* of a variable */
+    bool is_stored;            /* that assigns the value with which it was saved */
 };
 
 typedef struct rf_graph_file {
     struct rf_graph_file *root; /* itself, unless it is the body of one of root's functions */
     rf_pool pool;
-    size_t allowance;               /* of memory, for parsing */
-    bool is_out_of_memory;          /* which protobuf-c does not tell from bad input */
     const RfPb__GraphDef *graph;    /* with its calls inlined */
     const RfPb__MetaGraphDef *meta; /* or NULL */
     rf_file_node *nodes;
@@ -41,8 +41,10 @@ typedef struct rf_graph_file {
     rf_file_node **order; /* in which to add them: see order.c */
 
     /* Of a root. */
-    rf_map functions; /* by name */
-    rf_map bodies;    /* that rf_graph_file_function() has made */
+    rf_message_pool memory;
+    const struct rf_saved_model *saved_model; /* or NULL */
+    rf_map functions;                         /* by name */
+    rf_map bodies;                            /* that rf_graph_file_function() has made */
 
     /* Of a body. */
     rf_file_node **arguments; /* placeholders of any shape, to be replaced by an import's inputs */
@@ -51,12 +53,12 @@ typedef struct rf_graph_file {
     rf_file_node *effects; /* a NoOp after the nodes that every call must run */
 } rf_graph_file;
 
-/* Errors: RF_ERR_FORMAT, which says how to convert a text file or a SavedModel; RF_ERR_IO. */
+/* Each may be binary or text. Errors: RF_ERR_FORMAT, RF_ERR_UNSUPPORTED, RF_ERR_IO. */
 rf_status rf_graph_file_open(const char *path, rf_graph_file **out);
 rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **out);
 void rf_graph_file_destroy(rf_graph_file *file);
 
-/* Whether the path starts like a graph in any of TensorFlow's formats, even one that we refuse. */
+/* Whether the path starts like a graph in any of TensorFlow's formats. */
 bool rf_graph_file_recognize(const char *path);
 
 /* "add:1" gives that output, whether or not the op has it, and "add" gives RF_WHOLE_NODE. */
@@ -74,6 +76,9 @@ rf_status rf_graph_file_collection(rf_graph_file *file, const char *key, const c
 /* NULL if the node lacks it. */
 const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *name);
 
+/* The dtype and shape that a placeholder or a variable declares, if it does and we have them. */
+bool rf_file_node_type(const rf_file_node *node, rf_tensor *out);
+
 /* Whether it needs that one of its edges. An Assert does without the data that it would print. */
 bool rf_file_node_takes(const rf_file_node *node, size_t edge);
 
@@ -88,10 +93,6 @@ static inline bool rf_file_node_is_placeholder(const rf_file_node *node)
 }
 
 /* ---- For the files that make one ---- */
-
-/* Zeroed memory from the root's pool and allowance. NULL, with a message, beyond either. */
-void *rf_graph_file_alloc(rf_graph_file *file, size_t count, size_t size);
-char *rf_graph_file_format(rf_graph_file *file, const char *format, ...) RF_PRINTF(2, 3);
 
 rf_status rf_graph_file_link(rf_graph_file *file);
 rf_status rf_graph_file_sort(rf_graph_file *file);

@@ -4,6 +4,7 @@
 
 #include "base/spelling.h"
 #include "graph/graphdef.h"
+#include "import/tensorflow/def_list.h"
 #include "import/tensorflow/output_names.h"
 
 #define CALL_OPS "PartitionedCall StatefulPartitionedCall"
@@ -15,9 +16,8 @@ typedef struct {
 
 /* The flat list of nodes that a graph or a body becomes. */
 typedef struct {
-    rf_graph_file *file;
-    RF_VECTOR(RfPb__NodeDef *) nodes;
-    rf_map names; /* that are taken */
+    rf_def_list list;
+    rf_message_pool *memory;
     bool has_switches;
     int depth;
 } inliner;
@@ -80,7 +80,7 @@ static rf_status read_library(rf_graph_file *file, const RfPb__FunctionLibrary *
     for (size_t i = 0; i < library->n_function; i++) {
         if (!is_whole(library->function[i]))
             return rf_error(RF_ERR_FORMAT, "function %zu, or a part of it, has no name", i);
-        library_entry *f = rf_graph_file_alloc(file, 1, sizeof *f);
+        library_entry *f = rf_message_pool_alloc(&file->root->memory, 1, sizeof *f);
         if (!f)
             return RF_ERR_MEMORY;
         f->def = library->function[i];
@@ -106,68 +106,13 @@ static rf_status find_function(const rf_graph_file *file, const RfPb__FunctionRe
                                   ref->name ? ref->name : "");
 }
 
-/* ---- Making nodes ---- */
-
-/* "scope/name", with a suffix if that is taken. */
-static char *take_name(inliner *in, const char *scope, const char *name)
-{
-    const char *slash = scope[0] ? "/" : "";
-    char *text = rf_graph_file_format(in->file, "%s%s%s", scope, slash, name);
-    for (size_t n = in->names.count; text && rf_map_get(&in->names, text); n++)
-        text = rf_graph_file_format(in->file, "%s%s%s_%zu", scope, slash, name, n);
-    return text && rf_map_put(&in->names, text, text) == RF_OK ? text : NULL;
-}
-
-/* With room for so many inputs and attributes. NULL without memory, and for a NULL name. */
-static RfPb__NodeDef *new_node(inliner *in, char *name, const char *op, size_t inputs, size_t attrs)
-{
-    RfPb__NodeDef *node = name ? rf_graph_file_alloc(in->file, 1, sizeof *node) : NULL;
-    if (!node)
-        return NULL;
-    rf_pb__node_def__init(node);
-    node->name = name;
-    node->op = (char *)op;
-    node->input = rf_graph_file_alloc(in->file, inputs, sizeof *node->input);
-    node->attr = rf_graph_file_alloc(in->file, attrs, sizeof(RfPb__AttrEntry *));
-    return node->input && node->attr ? node : NULL;
-}
-
-static rf_status add_input(RfPb__NodeDef *node, char *input)
-{
-    node->input[node->n_input++] = input;
-    return input ? RF_OK : RF_ERR_MEMORY;
-}
-
-static rf_status add_attr(inliner *in, RfPb__NodeDef *node, const char *key, RfPb__AttrValue value)
-{
-    RfPb__AttrEntry *entry = rf_graph_file_alloc(in->file, 1, sizeof *entry);
-    RfPb__AttrValue *copy = rf_graph_file_alloc(in->file, 1, sizeof *copy);
-    if (!entry || !copy)
-        return RF_ERR_MEMORY;
-    *copy = value;
-    *entry = (RfPb__AttrEntry){ .key = (char *)key, .value = copy };
-    node->attr[node->n_attr++] = entry;
-    return RF_OK;
-}
-
-static rf_status append(inliner *in, RfPb__NodeDef *node)
-{
-    if (in->nodes.count == RF_FILE_MAX_NODES)
-        return rf_error(RF_ERR_FORMAT, "with its calls inlined, it passes the limit of %d nodes",
-                        RF_FILE_MAX_NODES);
-    if (!rf_reserve(&in->nodes.at, &in->nodes.capacity, in->nodes.count + 1, sizeof(void *)))
-        return RF_ERR_MEMORY;
-    in->nodes.at[in->nodes.count++] = node;
-    return RF_OK;
-}
-
 /* ---- Names within a function ---- */
 
 static rf_status add_local(inliner *in, call *c, const char *key, local value)
 {
     if (rf_map_get(&c->locals, key))
         return rf_error(RF_ERR_FORMAT, "two of its nodes are named \"%.200s\"", key);
-    local *copy = value.name ? rf_graph_file_alloc(in->file, 1, sizeof *copy) : NULL;
+    local *copy = value.name ? rf_message_pool_alloc(in->memory, 1, sizeof *copy) : NULL;
     if (!copy)
         return RF_ERR_MEMORY;
     *copy = value;
@@ -177,7 +122,7 @@ static rf_status add_local(inliner *in, call *c, const char *key, local value)
 static rf_status output_index(const inliner *in, const char *op, const char *name, size_t length,
                               size_t *out)
 {
-    const library_entry *f = rf_map_get(&in->file->root->functions, op);
+    const library_entry *f = rf_map_get(&in->list.file->root->functions, op);
     if (!f)
         return rf_output_index(op, name, length, out);
     for (*out = 0; *out < f->def->signature->n_output_arg; ++*out) {
@@ -190,14 +135,14 @@ static rf_status output_index(const inliner *in, const char *op, const char *nam
 
 static char *control_input(inliner *in, const char *tensor)
 {
-    return rf_graph_file_format(in->file, "^%.*s", (int)strcspn(tensor, ":"), tensor);
+    return rf_message_pool_format(in->memory, "^%.*s", (int)strcspn(tensor, ":"), tensor);
 }
 
 /* "argument", "node:output:index" or "^node", as the flat graph has it. */
 static rf_status resolve(inliner *in, const call *c, const char *text, char **out)
 {
     const char *start = text + (text[0] == '^'), *rest = start + strcspn(start, ":");
-    const char *key = rf_graph_file_format(in->file, "%.*s", (int)(rest - start), start);
+    const char *key = rf_message_pool_format(in->memory, "%.*s", (int)(rest - start), start);
     if (!key)
         return RF_ERR_MEMORY;
     const local *found = rf_map_get(&c->locals, key);
@@ -213,7 +158,7 @@ static rf_status resolve(inliner *in, const call *c, const char *text, char **ou
         if (status != RF_OK)
             return rf_error_wrap(status, "\"%.200s\"", text);
         size_t index = rest[length] ? strtoul(rest + length + 1, NULL, 10) : 0;
-        *out = rf_graph_file_format(in->file, "%s:%zu", found->name, first + index);
+        *out = rf_message_pool_format(in->memory, "%s:%zu", found->name, first + index);
     }
     return *out ? RF_OK : RF_ERR_MEMORY;
 }
@@ -233,7 +178,7 @@ static rf_status copy_attrs(inliner *in, const call *c, const RfPb__NodeDef *fro
         const RfPb__AttrValue *value = entry->value;
         if (value && value->value_case == RF_PB__ATTR_VALUE__VALUE_PLACEHOLDER &&
             (value = attr_in(c->attrs, c->n_attrs, value->placeholder)))
-            RF_TRY(add_attr(in, node, entry->key, *value));
+            RF_TRY(rf_def_list_add_attr(&in->list, node, entry->key, *value));
         else
             node->attr[node->n_attr++] = entry;
     }
@@ -243,7 +188,8 @@ static rf_status copy_attrs(inliner *in, const call *c, const RfPb__NodeDef *fro
 static rf_status copy_node(inliner *in, const call *c, const RfPb__NodeDef *from)
 {
     const local *own = rf_map_get(&c->locals, from->name);
-    RfPb__NodeDef *node = new_node(in, own->name, from->op, from->n_input + 1, from->n_attr);
+    RfPb__NodeDef *node =
+        rf_def_list_new(&in->list, own->name, from->op, from->n_input + 1, from->n_attr);
     if (!node)
         return RF_ERR_MEMORY;
     node->device = from->device && from->device[0] ? from->device : c->node->device;
@@ -255,7 +201,7 @@ static rf_status copy_node(inliner *in, const call *c, const RfPb__NodeDef *from
         follows_a_node |= !argument && input[0] != '^';
     }
     if (c->start && !follows_a_node)
-        RF_TRY(add_input(node, c->start));
+        RF_TRY(rf_node_def_add_input(node, c->start));
     RF_TRY(copy_attrs(in, c, from, node));
     return add_or_inline(in, node);
 }
@@ -268,37 +214,40 @@ static rf_status add_start(inliner *in, call *c, size_t n_arguments)
     if (first == c->node->n_input)
         return RF_OK;
     RfPb__NodeDef *start =
-        new_node(in, take_name(in, c->node->name, "start"), "NoOp", c->node->n_input, 0);
+        rf_def_list_new(&in->list, rf_def_list_take_name(&in->list, c->node->name, "start"), "NoOp",
+                        c->node->n_input, 0);
     if (!start)
         return RF_ERR_MEMORY;
     for (size_t i = first; i < c->node->n_input; i++) {
         char *input = c->node->input[i];
         if (i < n_arguments) { /* a control input cannot tell a Switch's outputs apart */
-            RfPb__NodeDef *pass = new_node(in, take_name(in, start->name, "in"), "Identity", 1, 0);
-            RF_TRY(pass ? add_input(pass, input) : RF_ERR_MEMORY);
-            RF_TRY(append(in, pass));
+            RfPb__NodeDef *pass = rf_def_list_new(
+                &in->list, rf_def_list_take_name(&in->list, start->name, "in"), "Identity", 1, 0);
+            RF_TRY(pass ? rf_node_def_add_input(pass, input) : RF_ERR_MEMORY);
+            RF_TRY(rf_def_list_append(&in->list, pass));
             input = control_input(in, pass->name);
         }
-        RF_TRY(add_input(start, input));
+        RF_TRY(rf_node_def_add_input(start, input));
     }
     c->start = control_input(in, start->name);
-    return c->start ? append(in, start) : RF_ERR_MEMORY;
+    return c->start ? rf_def_list_append(&in->list, start) : RF_ERR_MEMORY;
 }
 
 static rf_status add_effects(inliner *in, call *c)
 {
     const RfPb__FunctionDef *def = c->function->def;
     RfPb__NodeDef *node =
-        new_node(in, take_name(in, c->node->name, "effects"), "NoOp", def->n_control_ret + 1, 0);
+        rf_def_list_new(&in->list, rf_def_list_take_name(&in->list, c->node->name, "effects"),
+                        "NoOp", def->n_control_ret + 1, 0);
     if (!node)
         return RF_ERR_MEMORY;
     for (; node->n_input < def->n_control_ret; node->n_input++) {
         const char *name = control_input(in, def->control_ret[node->n_input]->value);
         RF_TRY(name ? resolve(in, c, name, &node->input[node->n_input]) : RF_ERR_MEMORY);
     }
-    RF_TRY(c->start ? add_input(node, c->start) : RF_OK);
+    RF_TRY(c->start ? rf_node_def_add_input(node, c->start) : RF_OK);
     c->effects = control_input(in, node->name);
-    return c->effects ? append(in, node) : RF_ERR_MEMORY;
+    return c->effects ? rf_def_list_append(&in->list, node) : RF_ERR_MEMORY;
 }
 
 /* The name of the gradient that replaces that of the function's nodes, or NULL. TensorFlow gives
@@ -322,16 +271,16 @@ static rf_status add_result(inliner *in, const call *c, size_t index, char **nam
         return rf_error(RF_ERR_FORMAT, "its output \"%.200s\" has no value", key);
     rf_short_text own;
     snprintf(own.text, sizeof own.text, "output_%zu", index);
-    *name = take_name(in, c->node->name, own.text);
-    RfPb__NodeDef *node = new_node(in, *name, "Identity", 2, 1);
+    *name = rf_def_list_take_name(&in->list, c->node->name, own.text);
+    RfPb__NodeDef *node = rf_def_list_new(&in->list, *name, "Identity", 2, 1);
     RF_TRY(node ? resolve(in, c, tensor, &node->input[node->n_input++]) : RF_ERR_MEMORY);
     node->device = c->node->device;
     if (def->n_control_ret || c->start)
-        RF_TRY(add_input(node, c->effects));
+        RF_TRY(rf_node_def_add_input(node, c->effects));
     RfPb__AttrValue gradient = { .value_case = RF_PB__ATTR_VALUE__VALUE_S,
                                  .s = custom_gradient(c) };
-    RF_TRY(gradient.s ? add_attr(in, node, RF_GRADIENT_ATTR, gradient) : RF_OK);
-    return append(in, node);
+    RF_TRY(gradient.s ? rf_def_list_add_attr(&in->list, node, RF_GRADIENT_ATTR, gradient) : RF_OK);
+    return rf_def_list_append(&in->list, node);
 }
 
 static rf_status add_body(inliner *in, call *c, char **results)
@@ -347,8 +296,9 @@ static rf_status add_body(inliner *in, call *c, char **results)
                          (local){ c->node->input[i], NULL }));
     for (size_t i = 0; i < def->n_node_def; i++) {
         const RfPb__NodeDef *node = def->node_def[i];
-        RF_TRY(add_local(in, c, node->name,
-                         (local){ take_name(in, c->node->name, node->name), node }));
+        RF_TRY(add_local(
+            in, c, node->name,
+            (local){ rf_def_list_take_name(&in->list, c->node->name, node->name), node }));
     }
     RF_TRY(add_start(in, c, given));
     for (size_t i = 0; i < def->n_node_def; i++)
@@ -367,7 +317,7 @@ static rf_status expand(inliner *in, call *c, char ***results)
         return rf_error(RF_ERR_UNSUPPORTED,
                         "the function \"%.200s\" calls itself, or calls are nested over %d deep",
                         signature->name, RF_MAX_CALL_DEPTH);
-    *results = rf_graph_file_alloc(in->file, signature->n_output_arg, sizeof **results);
+    *results = rf_message_pool_alloc(in->memory, signature->n_output_arg, sizeof **results);
     in->depth++;
     rf_status status = *results ? add_body(in, c, *results) : RF_ERR_MEMORY;
     in->depth--;
@@ -382,50 +332,33 @@ static rf_status inline_call(inliner *in, call *c)
     char **results;
     RF_TRY(expand(in, c, &results));
     size_t count = c->function->def->signature->n_output_arg;
-    RfPb__NodeDef *end = new_node(in, c->node->name, "NoOp", count + 1, 0);
-    RF_TRY(end ? add_input(end, c->effects) : RF_ERR_MEMORY);
+    RfPb__NodeDef *end = rf_def_list_new(&in->list, c->node->name, "NoOp", count + 1, 0);
+    RF_TRY(end ? rf_node_def_add_input(end, c->effects) : RF_ERR_MEMORY);
     for (size_t i = 0; i < count; i++) {
-        const char *alias = rf_graph_file_format(in->file, "%s:%zu", end->name, i);
-        RF_TRY(alias ? rf_map_put(&in->file->aliases, alias, results[i]) : RF_ERR_MEMORY);
-        RF_TRY(add_input(end, control_input(in, results[i])));
+        const char *alias = rf_message_pool_format(in->memory, "%s:%zu", end->name, i);
+        RF_TRY(alias ? rf_map_put(&in->list.file->aliases, alias, results[i]) : RF_ERR_MEMORY);
+        RF_TRY(rf_node_def_add_input(end, control_input(in, results[i])));
     }
-    return append(in, end);
+    return rf_def_list_append(&in->list, end);
 }
 
 static rf_status add_or_inline(inliner *in, RfPb__NodeDef *node)
 {
     if (!node->name || !node->op)
-        return append(in, node);
-    call c = { rf_map_get(&in->file->root->functions, node->op), node, node->attr,
+        return rf_def_list_append(&in->list, node);
+    call c = { rf_map_get(&in->list.file->root->functions, node->op), node, node->attr,
                .n_attrs = node->n_attr };
     const RfPb__AttrValue *f = attr_in(node->attr, node->n_attr, "f");
     if (rf_word_in(node->op, CALL_OPS) && f && f->value_case == RF_PB__ATTR_VALUE__VALUE_FUNC)
-        RF_TRY(find_function(in->file, f->func, &c));
-    return c.function ? inline_call(in, &c) : append(in, node);
-}
-
-/* Gives the file a graph of the inliner's nodes. */
-static rf_status finish(inliner *in, rf_status status)
-{
-    RfPb__GraphDef *graph =
-        status == RF_OK ? rf_graph_file_alloc(in->file, 1, sizeof *graph) : NULL;
-    void *nodes = graph ? rf_graph_file_alloc(in->file, in->nodes.count, sizeof(void *)) : NULL;
-    if (nodes) {
-        *graph = *in->file->root->graph;
-        graph->node = memcpy(nodes, in->nodes.at, in->nodes.count * sizeof(void *));
-        graph->n_node = in->nodes.count;
-        in->file->graph = graph;
-    }
-    free(in->nodes.at);
-    rf_map_release(&in->names, NULL);
-    return status == RF_OK && !nodes ? RF_ERR_MEMORY : status;
+        RF_TRY(find_function(in->list.file, f->func, &c));
+    return c.function ? inline_call(in, &c) : rf_def_list_append(&in->list, node);
 }
 
 static rf_status add_graph(inliner *in, const RfPb__GraphDef *graph)
 {
     for (size_t i = 0; i < graph->n_node; i++) {
         RfPb__NodeDef *node = graph->node[i];
-        RF_TRY(node->name ? rf_map_put(&in->names, node->name, node) : RF_OK);
+        RF_TRY(node->name ? rf_map_put(&in->list.names, node->name, node) : RF_OK);
         in->has_switches |= node->op && rf_word_in(node->op, "Switch RefSwitch");
     }
     for (size_t i = 0; i < graph->n_node; i++)
@@ -438,8 +371,8 @@ rf_status rf_graph_file_inline_calls(rf_graph_file *file)
     if (!file->graph->library || !file->graph->library->n_function)
         return RF_OK;
     RF_TRY(read_library(file, file->graph->library));
-    inliner in = { .file = file };
-    return finish(&in, add_graph(&in, file->graph));
+    inliner in = { .list.file = file, .memory = &file->memory };
+    return rf_def_list_finish(&in.list, add_graph(&in, file->graph));
 }
 
 /* ---- Bodies: a call with no name, whose arguments are placeholders ---- */
@@ -453,10 +386,12 @@ static rf_status add_arguments(inliner *in, const call *c, RfPb__NodeDef *caller
                                 .type = argument->type };
         const RfPb__AttrValue *given =
             argument->type_attr ? attr_in(c->attrs, c->n_attrs, argument->type_attr) : NULL;
-        RfPb__NodeDef *node = new_node(in, take_name(in, "", argument->name), "Placeholder", 0, 1);
-        RF_TRY(node ? add_attr(in, node, "dtype", given ? *given : own) : RF_ERR_MEMORY);
-        RF_TRY(add_input(caller, node->name));
-        RF_TRY(append(in, node));
+        RfPb__NodeDef *node = rf_def_list_new(
+            &in->list, rf_def_list_take_name(&in->list, "", argument->name), "Placeholder", 0, 1);
+        RF_TRY(node ? rf_def_list_add_attr(&in->list, node, "dtype", given ? *given : own)
+                    : RF_ERR_MEMORY);
+        RF_TRY(rf_node_def_add_input(caller, node->name));
+        RF_TRY(rf_def_list_append(&in->list, node));
     }
     return RF_OK;
 }
@@ -464,7 +399,7 @@ static rf_status add_arguments(inliner *in, const call *c, RfPb__NodeDef *caller
 static rf_status find_nodes(rf_graph_file *body, char *const *names, size_t count,
                             rf_file_node ***out)
 {
-    *out = rf_graph_file_alloc(body, count, sizeof(rf_file_node *));
+    *out = rf_message_pool_alloc(&body->root->memory, count, sizeof(rf_file_node *));
     for (size_t i = 0; *out && i < count; i++)
         (*out)[i] = rf_map_get(&body->by_name, names[i]);
     return *out ? RF_OK : RF_ERR_MEMORY;
@@ -477,12 +412,12 @@ static rf_status make_body(rf_graph_file *body, const RfPb__FunctionRef *functio
     body->n_arguments = c.function->def->signature->n_input_arg;
     body->n_results = c.function->def->signature->n_output_arg;
 
-    inliner in = { .file = body };
+    inliner in = { .list.file = body, .memory = &body->root->memory };
     char **results = NULL;
-    RfPb__NodeDef *caller = new_node(&in, (char *)"", "", body->n_arguments, 0);
+    RfPb__NodeDef *caller = rf_def_list_new(&in.list, (char *)"", "", body->n_arguments, 0);
     c.node = caller;
     rf_status status = caller ? add_arguments(&in, &c, caller) : RF_ERR_MEMORY;
-    RF_TRY(finish(&in, status == RF_OK ? expand(&in, &c, &results) : status));
+    RF_TRY(rf_def_list_finish(&in.list, status == RF_OK ? expand(&in, &c, &results) : status));
     RF_TRY(rf_graph_file_link(body));
     RF_TRY(rf_graph_file_sort(body));
     body->effects = rf_map_get(&body->by_name, c.effects + 1);
@@ -499,7 +434,7 @@ rf_status rf_graph_file_function(rf_graph_file *file, const RfPb__FunctionRef *f
     if ((*body = rf_map_get(&root->bodies, address.text)))
         return RF_OK;
 
-    const char *key = rf_graph_file_format(root, "%s", address.text);
+    const char *key = rf_message_pool_format(&root->root->memory, "%s", address.text);
     rf_graph_file *made = key ? rf_alloc(1, sizeof *made) : NULL;
     if (!made)
         return RF_ERR_MEMORY;

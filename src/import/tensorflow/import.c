@@ -90,6 +90,10 @@ static rf_status collect_variables(rf_importer *im)
         if (node->initializer && im->of[node->initializer->id].state == RF_IMPORT_ADDED)
             e->node->initializer = im->of[node->initializer->id].node;
         rf_collection_add(im->g, RF_GLOBAL_VARIABLES, value);
+        if (node->is_stored && e->node->initializer)
+            rf_collection_add(
+                im->g, RF_STORED_VALUES,
+                rf_edge_value(im->g, (rf_edge){ e->node->initializer, RF_WHOLE_NODE }));
         if (rf_dtype_in(e->node->out[0].dtype, RF_ANY_FLOATS) &&
             (trainable[id] || !rf_graph_file_has_collections(im->file)))
             rf_collection_add(im->g, RF_TRAINABLE_VARIABLES, value);

@@ -5,6 +5,9 @@
 #include "import/tensorflow/file.h"
 #include "rankflow/graph_file.h"
 
+/* A collection: the initializers that give variables the values with which they were saved. */
+#define RF_STORED_VALUES "stored_values"
+
 /* Nodes that cannot be added, all of one op and for one reason. The file owns the texts. */
 typedef struct rf_obstacle {
     const char *op, *node; /* the first of them */

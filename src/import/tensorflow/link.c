@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "graph/graphdef_attr.h"
 #include "import/tensorflow/file.h"
 #include "import/tensorflow/translation.h"
 
@@ -60,6 +61,15 @@ const RfPb__AttrValue *rf_file_node_attr(const rf_file_node *node, const char *n
         if (strcmp(node->message->attr[i]->key, name) == 0)
             return node->message->attr[i]->value;
     return NULL;
+}
+
+bool rf_file_node_type(const rf_file_node *node, rf_tensor *out)
+{
+    const RfPb__AttrValue *dtype = rf_file_node_attr(node, "dtype");
+    const RfPb__AttrValue *shape = rf_file_node_attr(node, "shape");
+    return dtype && dtype->value_case == RF_PB__ATTR_VALUE__VALUE_TYPE && shape &&
+           shape->value_case == RF_PB__ATTR_VALUE__VALUE_SHAPE &&
+           rf_graphdef_type(dtype->type, shape->shape, out) == RF_OK;
 }
 
 bool rf_file_node_takes(const rf_file_node *node, size_t edge)

@@ -156,6 +156,8 @@ static rf_status prepare(const rf_run_request *request, rf_graph_run *r, rf_sess
 
 static rf_status initialize(rf_graph_run *r, rf_session *session)
 {
+    if (rf_value_is_valid(r->stored_values))
+        RF_TRY(rf_session_eval(session, r->stored_values, NULL));
     for (size_t i = 0; i < r->inits.count; i++)
         RF_TRY(rf_session_run(session, r->feeds, r->n_feeds, &r->inits.at[i], 1, NULL));
     return RF_OK;

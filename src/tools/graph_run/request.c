@@ -216,6 +216,15 @@ static rf_status import(const rf_run_request *request, rf_graph_file *file, rf_g
     return request->until ? check_condition(request->until, r->until) : RF_OK;
 }
 
+/* A model starts from its stored weights, before any node of --init. */
+static rf_status add_stored_values(rf_graph_run *r)
+{
+    size_t count = 0;
+    const rf_value *initializers = rf_collection_get(r->graph, RF_STORED_VALUES, &count);
+    r->stored_values = count ? rf_group(r->graph, initializers, count) : RF_NONE;
+    return rf_graph_status(r->graph);
+}
+
 rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
 {
     *r = (rf_graph_run){ 0 };
@@ -224,7 +233,7 @@ rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
     RF_TRY(rf_graph_file_open(request->path, &file));
     rf_status status = import(request, file, r);
     rf_graph_file_destroy(file);
-    return status;
+    return status == RF_OK ? add_stored_values(r) : status;
 }
 
 void rf_graph_run_release(rf_graph_run *r)

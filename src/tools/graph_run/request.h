@@ -7,7 +7,7 @@
 #include "rankflow/session.h"
 
 typedef struct rf_run_request {
-    const char *path;   /* of a GraphDef or a MetaGraphDef */
+    const char *path;   /* of a graph or a model */
     rf_names feeds;     /* each NAME=FILE or NAME=LITERAL, with neither part empty */
     rf_names row_feeds; /* each NAME=FILE, whose rows are fed in batches */
     int64_t batch_size;
@@ -35,6 +35,7 @@ typedef struct rf_graph_run {
     size_t n_arrays;
     int64_t batch_size;
     rf_run_values inits, targets, fetches;
+    rf_value stored_values;   /* a node that sets the variables of a SavedModel, or RF_NONE */
     rf_value until;           /* or RF_NONE */
     const char **fetch_names; /* without ":0"; each is there once */
 } rf_graph_run;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "checkpoint/folders.h"
+#include "checkpoint/tensorflow.h"
 #include "rankflow/variables.h"
 #include "runtime/session/session.h"
 
@@ -12,6 +13,7 @@ static rf_status find_restored(rf_run_saving *s)
     bool is_checkpoint = rf_path_exists(path);
     if (rf_path_is_folder(path))
         is_checkpoint = rf_folder_may_be_checkpoint(path);
+    is_checkpoint |= rf_tf_checkpoint_recognize(path);
     RF_TRY(is_checkpoint ? rf_path_format(&s->restored, "%s", path)
                          : rf_checkpoint_latest(path, s->restored.text, sizeof s->restored.text));
     rf_checkpoint *checkpoint;

@@ -56,6 +56,11 @@ static rf_status take_survey(const char *path, survey *s)
     return RF_OK;
 }
 
+static const char *format_of(const rf_graph_file *file)
+{
+    return file->saved_model ? "SavedModel" : file->meta ? "MetaGraphDef" : "GraphDef";
+}
+
 /* ---- The lists of nodes. Each gives the imported node, or NULL if the file's is not listed. ----
  */
 
@@ -134,8 +139,7 @@ static void print_nodes(FILE *stream, const survey *s, const char *title, select
 static void print_text(FILE *stream, const char *path, const survey *s)
 {
     rf_write_plain_text(stream, path);
-    fprintf(stream, "\n  %s of %zu nodes\n", s->file->meta ? "MetaGraphDef" : "GraphDef",
-            s->file->n_nodes);
+    fprintf(stream, "\n  %s of %zu nodes\n", format_of(s->file), s->file->n_nodes);
     print_nodes(stream, s, "Inputs", as_input, SIZE_MAX);
     print_nodes(stream, s, "Variables", as_variable, SIZE_MAX);
     print_nodes(stream, s, "Targets", as_target, ENDS_SHOWN);
@@ -203,7 +207,7 @@ static json_t *survey_json(const char *path, const survey *s)
 
     rf_json_set(&out, "path", rf_json_text(path));
     rf_json_set(&out, "kind", rf_json_text("graph"));
-    rf_json_set(&out, "format", rf_json_text(s->file->meta ? "MetaGraphDef" : "GraphDef"));
+    rf_json_set(&out, "format", rf_json_text(format_of(s->file)));
     rf_json_set(&out, "graph_nodes", rf_json_size(s->file->n_nodes));
     rf_json_set(&out, "inputs", nodes_json(s, as_input));
     rf_json_set(&out, "variables", nodes_json(s, as_variable));

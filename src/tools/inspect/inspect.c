@@ -91,8 +91,9 @@ static void print_files(FILE *stream, const char *title, const rf_digest *digest
     }
 }
 
-static void print_text(FILE *stream, const char *path, const rf_contents *contents, bool intact)
+static void print_text(FILE *stream, const char *path, const rf_checkpoint *checkpoint, bool intact)
 {
+    const rf_contents *contents = &checkpoint->contents;
     rf_write_plain_text(stream, path);
     if (contents->version)
         fprintf(stream,
@@ -106,7 +107,8 @@ static void print_text(FILE *stream, const char *path, const rf_contents *conten
     print_notes(stream, contents);
     print_files(stream, "Shards", contents->shards, contents->n_shards, true);
     print_files(stream, "Segments", contents->segments, contents->n_segments, false);
-    fprintf(stream, "\nChecksums: %s\n", !contents->version ? "none" : intact ? "ok" : "FAILED");
+    bool has_checksums = contents->version || checkpoint->tensorflow;
+    fprintf(stream, "\nChecksums: %s\n", !has_checksums ? "none" : intact ? "ok" : "FAILED");
 }
 
 /* ---- For programs ---- */
@@ -196,7 +198,7 @@ rf_status rf_inspect(const char *path, bool json, FILE *stream, rf_failure *dama
     if (json)
         rf_failure_keep(damage, print_json(stream, found.path.text, checkpoint, damage));
     else if (checkpoint)
-        print_text(stream, found.path.text, &checkpoint->contents, damage->status == RF_OK);
+        print_text(stream, found.path.text, checkpoint, damage->status == RF_OK);
     rf_checkpoint_destroy(checkpoint);
     return RF_OK;
 }

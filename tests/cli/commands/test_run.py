@@ -283,8 +283,8 @@ def test_bad_graphs(nodes, cause):
     "content, cause",
     [
         ((SAMPLES / "line_fit" / "graph.pb").read_bytes()[:5001], "truncated"),
-        (b'node {\n  name: "y"\n  op: "NoOp"\n}\n', "text_format.Parse"),
-        (field(1, 1) + field(2, field(2, graph(X))), "it is a SavedModel"),
+        (b'node {\n  name: "y"\n  op: "NoOp"\n', "line 4: the text ends early"),
+        (field(1, 1) + field(2, b""), 'no graph with the tag "serve"'),
     ],
     ids=["truncated", "text", "saved_model"],
 )

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "train/model/imported/replica.h"
+#include "train/model/imported/serving.h"
 
 enum {
     EVALUATION,
@@ -30,6 +31,20 @@ static const rf_node *maker_of(const rf_graph *g, rf_value value)
     return node;
 }
 
+/* The loss takes the logits, and must still wait for the updates that the output waits for. */
+static rf_value logits_of(rf_graph *g, rf_value output, const rf_node *activation)
+{
+    rf_value logits = rf_edge_value(g, activation->in[0]);
+    const rf_node *node = g->nodes.at[output.node];
+    while (node != activation && !node->after.count)
+        node = node->in[0].node;
+    if (node->after.count) {
+        RF_WITH (rf_scope_after(g, &output, 1))
+            logits = rf_identity(g, NULL, logits);
+    }
+    return logits;
+}
+
 static rf_layer_output finish_output(rf_graph *g, rf_value output, rf_shape shape)
 {
     if (shape.rank == 1)
@@ -38,7 +53,7 @@ static rf_layer_output finish_output(rf_graph *g, rf_value output, rf_shape shap
     rf_layer_output out = { as_floats(g, output, shape), .activation = "linear" };
     if (RF_NODE_OP_IS(maker, "Softmax", "Sigmoid")) {
         out.activation = RF_NODE_OP_IS(maker, "Softmax") ? "softmax" : "sigmoid";
-        out.logits = as_floats(g, rf_edge_value(g, maker->in[0]), shape);
+        out.logits = as_floats(g, logits_of(g, output, maker), shape);
     }
     return out;
 }
@@ -175,6 +190,7 @@ static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const
         out->graph_checksum = 3 * out->graph_checksum + (uint32_t)checksum_of_graph(paths[i].graph);
     }
     RF_TRY(rf_replica_add_variables(replica));
+    RF_TRY(rf_replica_check_serving(replica, file));
     count_examples(replica);
     RF_TRY(add_path(replica, &paths[EVALUATION], &out->heads->evaluation, &out->updates));
     RF_TRY(mark(replica->g, RF_STORED_OUTPUT, out->heads->evaluation.value));

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "import/tensorflow/saved_model.h"
 #include "train/model/layers/layer.h"
 
 typedef enum {
@@ -140,6 +141,8 @@ rf_status rf_graph_file_updates(rf_graph_file *file, const rf_config *config,
                                 const char *const **names, size_t *count)
 {
     RF_TRY(rf_graph_file_collection(file, "update_ops", names, count));
+    if (file->saved_model && file->saved_model->is_traced)
+        return RF_OK;
     const char *const *trained;
     size_t n_trained;
     RF_TRY(rf_graph_file_collection(file, RF_TRAINABLE_VARIABLES, &trained, &n_trained));

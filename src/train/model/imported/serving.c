@@ -1,0 +1,55 @@
+#include "train/model/imported/serving.h"
+
+#include <string.h>
+
+#include "import/tensorflow/saved_model.h"
+#include "train/model/imported/updates.h"
+
+#define REMEDY                                                                            \
+    "export a signature that calls the model with training=True, and name its output in " \
+    "model.training.output; or name the serving output there, to train the model as it is served"
+
+/* How many of the collection's variables belong to the same layer as `name`. */
+static size_t count_in_layer(rf_graph *g, const char *collection, const char *name)
+{
+    size_t layer = (size_t)(rf_path_name(name) - name), all = 0, count = 0;
+    const rf_value *variables = rf_collection_get(g, collection, &all);
+    for (size_t i = 0; i < all; i++)
+        count += strncmp(g->nodes.at[variables[i].node]->name, name, layer) == 0;
+    return count;
+}
+
+/* A frozen layer is in training as it is served. Nothing tells whether a batch norm is frozen if it
+ * has no variables but its mean and its variance. */
+static bool is_stale(const rf_replica *replica, const char *state)
+{
+    if (rf_replica_is_updated(replica, state) ||
+        rf_name_is_listed(rf_setting_get(replica->config->graph, "frozen"), state))
+        return false;
+    return count_in_layer(replica->g, RF_TRAINABLE_VARIABLES, state) ||
+           (strcmp(rf_path_name(state), "moving_mean") == 0 &&
+            count_in_layer(replica->g, RF_GLOBAL_VARIABLES, state) == 2);
+}
+
+rf_status rf_replica_check_serving(const rf_replica *replica, const rf_graph_file *file)
+{
+    const rf_setting *model = replica->config->graph;
+    const rf_saved_model *saved = file->saved_model;
+    if (!saved || rf_setting_find(model, "training.output") ||
+        rf_setting_find(model, "training.loss"))
+        return RF_OK;
+    if (saved->noise)
+        return RF_SETTING_ERROR(model,
+                                "the model has a layer that may draw random numbers in training "
+                                "(\"%s\"), as dropout does, but its serving signature leaves that "
+                                "out; " REMEDY,
+                                saved->noise);
+    for (size_t i = 0; i < saved->n_state; i++)
+        if (is_stale(replica, saved->state[i]))
+            return RF_SETTING_ERROR(model,
+                                    "the layer of \"%s\" would update that variable in training, "
+                                    "but the serving signature does not say how; list the layer in "
+                                    "model.frozen; or " REMEDY,
+                                    saved->state[i]);
+    return RF_OK;
+}

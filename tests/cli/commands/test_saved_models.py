@@ -1,0 +1,171 @@
+"""SavedModels, TensorFlow's checkpoints, functions and text graphs. The files and the results are
+TensorFlow's, from tests/interop/tensorflow/make_saved_models.py."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from harness import DATA, rankflow
+from training import assert_one_message, train, weights, write_config, write_h5
+
+SAVED = DATA / "saved"
+EXPECTED = dict(np.load(SAVED / "expected.npz"))
+
+
+def run(model, *words, feed="x", fetch="y", status=0):
+    np.save("x.npy", EXPECTED["x"])
+    words += ("--feed", f"{feed}=x.npy", "--fetch", fetch, "--output", "got.h5")
+    return rankflow("run", model, *words, status=status)
+
+
+def assert_result(name, fetch="y"):
+    with h5py.File("got.h5") as file:
+        np.testing.assert_allclose(file[fetch], EXPECTED[name], 1e-5, 1e-6)
+
+
+def write_job(graph, **keys):
+    write_h5("data.h5", {"x": EXPECTED["x"], "y": EXPECTED["y"]})
+    write_config(
+        {
+            "data": {"train": "data.h5"},
+            "model": {"graph": str(graph), "inputs": ["x"], "output": "y", **keys},
+            "loss": {"type": "softmax_cross_entropy", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": 0.1},
+            "train": {"batch_size": 6, "steps": 1},
+        }
+    )
+
+
+@pytest.mark.parametrize("path", ["keras", "keras/saved_model.pb", "session"])
+def test_a_saved_model_runs_from_its_stored_values(path):
+    run(SAVED / path)
+    assert_result(path.split("/")[0])
+
+
+@pytest.mark.parametrize("name", ["calls.pb", "calls.pbtxt"])
+def test_calls_are_inlined(name):
+    run(SAVED / name, "--init", "init")
+    assert_result("calls")
+
+
+def test_inspect_gives_the_signatures_names():
+    found = json.loads(rankflow("inspect", SAVED / "keras", "--json").stdout)
+    assert found["format"] == "SavedModel"
+    assert [node["name"] for node in found["inputs"]] == ["x"]
+    assert {node["name"] for node in found["results"]} == {"y", "serve/y", "train/y"}
+
+
+def test_a_signature_for_training_trains_as_keras_does():
+    write_job(SAVED / "keras", training={"output": "train/y"})
+    train("--workers 2 --ps 1")
+    got = {f"trained/{name}": value for name, value in weights().items()}
+    assert sorted(got) == sorted(name for name in EXPECTED if name.startswith("trained/"))
+    for name, value in got.items():
+        np.testing.assert_allclose(value, EXPECTED[name], 1e-4, 1e-6, err_msg=name)
+
+
+def test_a_batch_norm_as_it_is_served_must_be_frozen():
+    write_job(SAVED / "keras")
+    assert_one_message(train(status=2), "norm/moving_", "model.frozen", "training=True")
+    train("model.frozen=[norm]")
+    assert (weights()["norm/gamma"] == 1).all()
+    assert (weights()["a/bias"] != 0).all()
+
+
+def test_a_checkpoint_restores_a_graph():
+    prefix = SAVED / "session/variables/variables"
+    run(SAVED / "session.meta", "--restore", prefix, feed="features", fetch="add")
+    assert_result("session", "add")
+
+
+@pytest.mark.parametrize("path", ["keras", "keras/variables/variables"])
+def test_layers_start_from_a_checkpoint(path):
+    write_job("")
+    config = json.loads(Path("job.yaml").read_text())
+    config["model"] = [
+        {"layer": "dense", "name": "a", "input": "x", "units": 3},
+        {"layer": "batch_norm", "name": "norm"},
+        {"layer": "dense", "name": "b", "units": 2},
+    ]
+    write_config(config)
+    train(f"train.init_from={SAVED / path}")
+    np.testing.assert_allclose(weights()["a/kernel"], EXPECTED["trained/a/kernel"], 1e-4, 1e-6)
+
+
+def flip(at):
+    return lambda data: data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+
+DATA_FILE = "variables/variables.data-00000-of-00001"
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        (DATA_FILE, flip(5), "does not match its checksum"),
+        (DATA_FILE, lambda data: data[:-1], "is cut short"),
+        (DATA_FILE, None, "cannot open"),
+        ("variables/variables.index", flip(40), "does not match its checksum"),
+        ("variables/variables.index", lambda data: data[:-1], "cut short"),
+        ("saved_model.pbtxt", lambda data: data[:-9], "line "),
+    ],
+)
+def test_damage_is_refused(name, damage, cause):
+    path = Path(shutil.copytree(SAVED / "session", "model")) / name
+    if damage:
+        path.write_bytes(damage(path.read_bytes()))
+    else:
+        path.unlink()
+    assert_one_message(run("model", status=2), path.name, cause)
+
+
+def test_inspect_verifies_a_checkpoint():
+    path = Path(shutil.copytree(SAVED / "session", "model")) / DATA_FILE
+    assert "Checksums: ok" in rankflow("inspect", "model/variables/variables.index").stdout
+    path.write_bytes(flip(5)(path.read_bytes()))
+    assert "Checksums: FAILED" in rankflow("inspect", "model/variables/variables", status=1).stdout
+
+
+def test_the_variables_of_another_model_are_refused():
+    shutil.copytree(SAVED / "keras", "model")
+    shutil.copytree(SAVED / "session/variables", "model/variables", dirs_exist_ok=True)
+    assert_one_message(run("model", status=2), "another model's")
+
+
+CONSTANT = """\ufeff# A comment
+node < name: 'y' op: "Con" "st"; attr [{key: "dtype", value: {type: DT_FLOAT}}]
+  attr { key: "value" value { tensor { dtype: 1 tensor_shape { dim { size: 0x3 } } %s } } }
+  experimental_debug_info { original_node_names: "x" } >
+"""
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "float_val: [1.5f, -2e0] float_val: inf",
+        r'tensor_content: "\000\0\xc0?\0\0\0\300\0\0\200\x7f"',
+    ],
+)
+def test_each_spelling_of_the_text_format(values):
+    Path("graph.pbtxt").write_bytes((CONSTANT % values).replace("\n", "\r\n").encode())
+    assert "[1.5, -2, inf]" in rankflow("run", "graph.pbtxt", "--fetch", "y").stdout
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ("float_vals: 1", 'line 3: there is no field "float_vals"'),
+        ("float_val: 1,5", "line 3: "),
+        ("float_val: one", "line 3: float_val cannot be one"),
+        ("dtype: DT_INT32", "line 3: dtype takes only one value"),
+        ('tensor_content: "abc', "line 3: a string does not end"),
+        ("variant_val { " * 200, "nested over 100 deep"),
+    ],
+    ids=range(6),
+)
+def test_a_slip_in_a_text_is_refused(values, cause):
+    Path("graph.pbtxt").write_text(CONSTANT % values)
+    assert_one_message(rankflow("run", "graph.pbtxt", "--fetch", "y", status=2), cause)

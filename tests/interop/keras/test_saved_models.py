@@ -1,0 +1,158 @@
+"""Keras 3 models as model.export() writes them, against Keras's own predictions and training."""
+
+import h5py
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from harness import rankflow
+from keras import layers
+from training import assert_one_message, train, weights, write_config, write_h5
+
+RANDOM = np.random.default_rng(1)
+BATCH, STEPS, RATE = 6, 3, 0.1
+IMAGES = RANDOM.normal(size=(BATCH * STEPS, 8, 8, 3)).astype("f4")
+IDS = RANDOM.integers(1, 20, (BATCH * STEPS, 7), dtype="i4")
+LABELS = RANDOM.integers(0, 3, BATCH * STEPS)
+
+
+def dense(x):
+    x = layers.Dense(5, activation="swish", name="fixed", trainable=False)(layers.Flatten()(x))
+    return layers.Dense(7, activation="gelu")(x)
+
+
+def convolutional(x, dropout=0.3):
+    x = layers.BatchNormalization(momentum=0.8, name="norm")(layers.Conv2D(4, 3)(x))
+    x = layers.Dropout(dropout)(layers.MaxPooling2D()(layers.ReLU()(x)))
+    return layers.Flatten()(x)
+
+
+def normalized(x):
+    return convolutional(x, dropout=0)
+
+
+def transformer(x):
+    x = layers.Embedding(20, 8)(x)
+    x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 4)(x, x, use_causal_mask=True))
+    x = layers.LayerNormalization()(x + layers.Dense(8)(layers.Dense(16, activation="relu")(x)))
+    return layers.GlobalAveragePooling1D()(x)
+
+
+def lstm(x):
+    return layers.LSTM(5)(layers.Embedding(20, 4)(x))
+
+
+def mobilenet(x):
+    base = keras.applications.MobileNetV2((32, 32, 3), 0.35, False, None, pooling="avg")
+    for norm in base.layers:
+        if isinstance(norm, layers.BatchNormalization):
+            norm.trainable = False
+            norm.moving_variance.assign(0.1 * norm.moving_variance)  # or the signal dies away
+    return base(layers.UpSampling2D(4)(x))
+
+
+def data_for(body):
+    return IDS if body in (transformer, lstm) else IMAGES
+
+
+def build(body, batch_size=None):
+    keras.utils.set_random_seed(1)
+    x = data_for(body)
+    given = keras.Input(x.shape[1:], batch_size, x.dtype.name, name="x")
+    model = keras.Model(given, layers.Dense(3, activation="softmax")(body(given)))
+    for variable in model.weights:
+        if variable.name in ("bias", "beta", "moving_mean"):
+            variable.assign(RANDOM.normal(0, 0.1, variable.shape))
+    return model
+
+
+def export_with_training(model):
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    given = [tf.TensorSpec(model.input.shape, model.input.dtype, name="x")]
+    archive.add_endpoint("serve", lambda x: model(x), given)
+    archive.add_endpoint("train", lambda x: model(x, training=True), given)
+    archive.write_out("model", verbose=False)
+
+
+def write_job(x, **keys):
+    write_h5("data.h5", {"x": x, "y": LABELS})
+    write_config(
+        {
+            "data": {"train": "data.h5"},
+            "model": {"graph": "model", "inputs": ["x"], "output": "output_0", **keys},
+            "loss": {"type": "softmax_cross_entropy", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": RATE},
+            "train": {"batch_size": BATCH, "steps": STEPS, "shuffle": False},
+        }
+    )
+
+
+def check_training(model, x, flags="--workers 2 --ps 1", **keys):
+    write_job(x, **keys)
+    train(flags)
+    start = [variable.numpy() for variable in model.weights]
+    model.compile(keras.optimizers.SGD(RATE), "sparse_categorical_crossentropy", run_eagerly=True)
+    for rows in np.split(np.arange(len(x)), STEPS):
+        model.train_on_batch(x[rows], LABELS[rows])
+    got = weights()
+    for variable in model.weights:
+        np.testing.assert_allclose(got[variable.path], variable, 1e-3, 2e-5, err_msg=variable.path)
+    assert max(abs(v.numpy() - s).max() for v, s in zip(model.weights, start, strict=True)) > 1e-3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [dense, pytest.param(convolutional, marks=pytest.mark.short), transformer, lstm, mobilenet],
+)
+def test_predictions(body):
+    model, x = build(body), data_for(body)
+    model.export("model", verbose=False)
+    np.save("x.npy", x)
+    rankflow("run", "model", "--feed", "x=x.npy", "--fetch", "output_0", "--output", "got.h5")
+    want = model(x).numpy()
+    assert want.std(axis=0).min() > 1e-4
+    with h5py.File("got.h5") as file:
+        np.testing.assert_allclose(file["output_0"], want, 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize("body", [dense, transformer, mobilenet])
+def test_models_that_train_as_they_serve(body):
+    model = build(body)
+    model.export("model", verbose=False)
+    check_training(model, data_for(body))
+
+
+def test_a_frozen_batch_norm():
+    model = build(normalized)
+    model.export("model", verbose=False)
+    model.get_layer("norm").trainable = False
+    check_training(model, IMAGES, frozen=["norm"])
+
+
+@pytest.mark.parametrize(
+    ("body", "flags"),
+    [(normalized, "--workers 2 --ps 1"), (convolutional, "--workers 1"), (lstm, "--workers 2")],
+)
+def test_a_signature_for_training(body, flags):
+    model = build(body)
+    export_with_training(model)
+    check_training(model, data_for(body), flags, training={"output": "train/output_0"})
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(normalized, "norm/moving_"), (convolutional, "random numbers"), (lstm, "random numbers")],
+)
+def test_what_trains_otherwise_than_it_serves_is_refused(body, cause):
+    build(body).export("model", verbose=False)
+    write_job(data_for(body))
+    assert_one_message(rankflow("train", "job.yaml", status=2), cause, "training=True")
+
+
+@pytest.mark.parametrize("body", [dense, transformer, lstm])
+def test_a_fixed_batch_size(body):
+    model = build(body, batch_size=BATCH)
+    given = [tf.TensorSpec(model.input.shape, model.input.dtype, name="x")]
+    model.export("model", verbose=False, input_signature=given)
+    check_training(model, data_for(body), training={"output": "output_0"})
