@@ -4,6 +4,7 @@
 
 #include "rankflow/checkpoint.h"
 #include "rankflow/cluster.h"
+#include "rankflow/control_flow.h"
 #include "rankflow/custom_op.h"
 #include "rankflow/debug.h"
 #include "rankflow/embedding.h"

@@ -16,6 +16,7 @@ static const struct {
     [RF_KIND_TENSOR] = { "a tensor", sizeof(rf_tensor) },
     [RF_KIND_INTS] = { "a list of ints", sizeof(rf_int_list) },
     [RF_KIND_TYPES] = { "a list of types", sizeof(rf_int_list) },
+    [RF_KIND_FUNCTIONS] = { "a list of functions", sizeof(rf_function_list) },
 };
 
 size_t rf_attrs_count(const rf_attr *attrs)
@@ -69,6 +70,10 @@ rf_status rf_attr_copy(rf_pool *pool, const rf_attr *attr, rf_attr *out)
         out->as.ints.at =
             rf_pool_copy(pool, attr->as.ints.at, attr->as.ints.count, sizeof(int64_t));
         return out->as.ints.at ? RF_OK : RF_ERR_MEMORY;
+    case RF_KIND_FUNCTIONS:
+        out->as.functions.at = rf_pool_copy(pool, attr->as.functions.at, attr->as.functions.count,
+                                            sizeof(struct rf_graph *));
+        return out->as.functions.at ? RF_OK : RF_ERR_MEMORY;
     default:
         return RF_OK;
     }
@@ -112,6 +117,9 @@ rf_short_text rf_attr_text(const rf_attr *attr)
     case RF_KIND_INTS:
     case RF_KIND_TYPES:
         return list_text(attr->as.ints);
+    case RF_KIND_FUNCTIONS:
+        snprintf(out.text, sizeof out.text, "%zu functions", attr->as.functions.count);
+        break;
     }
     return out;
 }

@@ -9,6 +9,12 @@ typedef struct rf_int_list {
     size_t count;
 } rf_int_list;
 
+/* See function.h. */
+typedef struct rf_function_list {
+    struct rf_graph *const *at;
+    size_t count;
+} rf_function_list;
+
 typedef enum rf_attr_kind {
     RF_KIND_INT,
     RF_KIND_FLOAT,
@@ -19,6 +25,7 @@ typedef enum rf_attr_kind {
     RF_KIND_TENSOR,
     RF_KIND_INTS,
     RF_KIND_TYPES, /* in `ints` */
+    RF_KIND_FUNCTIONS,
 } rf_attr_kind;
 
 typedef struct rf_shared_constant rf_shared_constant;
@@ -36,6 +43,7 @@ typedef struct rf_attr {
         rf_shape shape;
         rf_tensor tensor;
         rf_int_list ints;
+        rf_function_list functions;
     } as;
     rf_shared_constant *shared; /* holds the tensor's elements, if graphs share them */
 } rf_attr;
@@ -50,6 +58,8 @@ typedef struct rf_attr {
 #define RF_ATTR_TENSOR(key, v) { .name = (key), .kind = RF_KIND_TENSOR, .as.tensor = (v) }
 #define RF_ATTR_INTS(key, at, count) \
     { .name = (key), .kind = RF_KIND_INTS, .as.ints = { (at), (count) } }
+#define RF_ATTR_FUNCTIONS(key, at, count) \
+    { .name = (key), .kind = RF_KIND_FUNCTIONS, .as.functions = { (at), (count) } }
 #define RF_ATTRS(...) ((const rf_attr[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
 

@@ -72,6 +72,14 @@ void rf_graph_retain(rf_graph *g)
     atomic_fetch_add(&g->references, 1);
 }
 
+rf_status rf_graph_keep_function(rf_graph *g, rf_graph *f)
+{
+    if (!RF_PUSH(g->functions, f))
+        return RF_ERR_MEMORY;
+    rf_graph_retain(f);
+    return RF_OK;
+}
+
 static void release_collection(void *collection)
 {
     free(((rf_collection *)collection)->at);
@@ -87,6 +95,9 @@ void rf_graph_release(rf_graph *g)
     free(g->outer_scopes.at);
     free(g->nodes.at);
     rf_shared_constants_release(g);
+    for (size_t i = 0; i < g->functions.count; i++)
+        rf_graph_release(g->functions.at[i]);
+    free(g->functions.at);
     rf_map_release(&g->collections, release_collection);
     rf_map_release(&g->left_out, NULL);
     rf_map_release(&g->name_uses, NULL);

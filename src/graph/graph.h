@@ -24,6 +24,9 @@
 /* Marks a variable that is an embedding table. */
 #define RF_TABLE_ATTR "_rf_table"
 
+/* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
+#define RF_MAX_FOLDED_ELEMENTS 4096
+
 #define RF_WHOLE_NODE (-1) /* the `output` of a value that stands for its node */
 
 typedef struct rf_node rf_node;
@@ -122,6 +125,7 @@ struct rf_graph {
     rf_map left_out;    /* name of a node that an import could not add -> why */
     RF_VECTOR(rf_source *) sources;
     RF_VECTOR(rf_shared_constant *) shared_constants;
+    RF_VECTOR(rf_graph *) functions; /* a reference to each that a node calls */
     rf_scope scope;
     RF_VECTOR(rf_scope) outer_scopes;
     rf_failure failure;
@@ -150,6 +154,16 @@ static inline bool rf_node_is_table(const rf_node *node)
     return rf_attrs_int(node->attrs, RF_TABLE_ATTR, 0) != 0;
 }
 
+/* A plan then supplies it: see RF_OP_RANDOM. */
+static inline bool rf_node_lacks_random_state(const rf_node *node)
+{
+    return rf_node_is(node, RF_OP_RANDOM) &&
+           !(rf_node_input_flags(node, node->n_in - 1) & RF_INPUT_OPTIONAL);
+}
+
+bool rf_node_outputs_are_known(const rf_node *node); /* their shapes */
+bool rf_node_lacks_constants(const rf_node *node);   /* the value of a CONST input is not known */
+
 /* ---- Lengths that depend on data: see dynamic_length.c ---- */
 
 static inline bool rf_edge_varies(rf_edge edge)
@@ -168,6 +182,9 @@ rf_status rf_node_fit_outputs(const rf_node *node, const rf_tensor *in, rf_tenso
 
 void rf_graph_retain(rf_graph *g);
 void rf_graph_release(rf_graph *g);
+
+/* Has `g` hold a reference to a function (function.h) for as long as it lives. */
+rf_status rf_graph_keep_function(rf_graph *g, rf_graph *f);
 
 /* `g`, or the default graph for NULL. With neither it gives NULL, and sets the message. */
 rf_graph *rf_graph_resolve(rf_graph *g);

@@ -18,4 +18,10 @@ struct RfPb__Shape *rf_graphdef_shape(rf_pool *pool, rf_shape shape);
 /* For what rf_graphdef_write() has made, even of a plan. Users' files go through src/import. */
 rf_status rf_graphdef_read(const void *bytes, size_t size, rf_graph **out);
 
+/* A node's functions are written as a tensor of bytes: each one's length, least byte first, and
+ * then its own GraphDef. This turns such an attribute into functions that `g` keeps, and leaves
+ * others. */
+rf_status rf_graphdef_read_functions(rf_graph *g, rf_attr *attr);
+#define RF_FUNCTION_LENGTH_BYTES 8
+
 #endif

@@ -1,7 +1,78 @@
 #include <string.h>
 
+#include "graph/function.h"
 #include "graph/graphdef.h"
 #include "graph/graphdef_attr.h"
+
+#define MOST_DEPTH 8 /* of functions within functions */
+
+/* ---- Functions ---- */
+
+/* The bytes may be anyone's, and attributes of our own would be trusted. */
+static rf_status check_function(const rf_graph *f)
+{
+    size_t end = f->nodes.count - rf_function_n_results(f);
+    for (size_t id = rf_function_n_arguments(f); id < end; id++)
+        RF_TRY(rf_function_check_node(f->nodes.at[id]));
+    for (size_t id = 0; id < f->nodes.count; id++) {
+        const rf_node *node = f->nodes.at[id];
+        for (const rf_attr *attr = node->attrs; attr->name; attr++)
+            if (strncmp(attr->name, "_rf_", strlen("_rf_")) == 0)
+                return rf_error(RF_ERR_FORMAT, "a function has the attribute %s", attr->name);
+        if (id < end && node->def == &rf_op_result)
+            return rf_error(RF_ERR_FORMAT, "a function's results are not its last nodes");
+    }
+    return RF_OK;
+}
+
+static rf_status read_function(rf_graph *g, const uint8_t *bytes, size_t size)
+{
+    static _Thread_local int depth;
+    if (depth == MOST_DEPTH)
+        return rf_error(RF_ERR_FORMAT, "loops and branches nest more than %d deep", MOST_DEPTH);
+    rf_graph *f;
+    depth++;
+    rf_status status = rf_graphdef_read(bytes, size, &f);
+    depth--;
+    RF_TRY(status);
+    status = check_function(f);
+    if (status == RF_OK)
+        status = rf_graph_keep_function(g, f);
+    rf_graph_destroy(f);
+    return status;
+}
+
+static rf_status read_functions(rf_graph *g, const rf_tensor *tensor)
+{
+    const uint8_t *at = tensor->data;
+    for (size_t left = rf_tensor_bytes(tensor); left;) {
+        uint64_t size = 0;
+        for (size_t i = 0; i < RF_FUNCTION_LENGTH_BYTES && i < left; i++)
+            size |= (uint64_t)at[i] << 8 * i;
+        if (left < RF_FUNCTION_LENGTH_BYTES || size > left - RF_FUNCTION_LENGTH_BYTES)
+            return rf_error(RF_ERR_FORMAT, "its functions are cut short");
+        RF_TRY(read_function(g, at + RF_FUNCTION_LENGTH_BYTES, (size_t)size));
+        at += RF_FUNCTION_LENGTH_BYTES + size;
+        left -= RF_FUNCTION_LENGTH_BYTES + (size_t)size;
+    }
+    return RF_OK;
+}
+
+rf_status rf_graphdef_read_functions(rf_graph *g, rf_attr *attr)
+{
+    if (strcmp(attr->name, RF_FUNCTIONS_ATTR) != 0 || attr->kind != RF_KIND_TENSOR)
+        return RF_OK;
+    size_t first = g->functions.count;
+    RF_TRY(read_functions(g, &attr->as.tensor));
+    size_t count = g->functions.count - first;
+    if (!count)
+        return rf_error(RF_ERR_FORMAT, "its list of functions is empty");
+    rf_graph **read = rf_pool_copy(&g->pool, g->functions.at + first, count, sizeof(rf_graph *));
+    *attr = (rf_attr)RF_ATTR_FUNCTIONS(RF_FUNCTIONS_ATTR, read, count);
+    return read ? RF_OK : RF_ERR_MEMORY;
+}
+
+/* ---- Nodes ---- */
 
 static rf_status read_colocation(rf_graph *g, const RfPb__AttrValue *value, rf_node **out)
 {
@@ -23,10 +94,12 @@ static rf_status read_attrs(rf_pool *pool, rf_graph *g, const RfPb__NodeDef *mes
         const RfPb__AttrEntry *entry = message->attr[i];
         if (!entry->key || !entry->value)
             return rf_error(RF_ERR_FORMAT, "an attribute has no name or no value");
-        if (strcmp(entry->key, RF_COLOCATION_ATTR) == 0)
+        if (strcmp(entry->key, RF_COLOCATION_ATTR) == 0) {
             RF_TRY(read_colocation(g, entry->value, &spec->colocate));
-        else
-            RF_TRY(rf_graphdef_attr(pool, entry, &(size_t){ 0 }, attrs++));
+            continue;
+        }
+        RF_TRY(rf_graphdef_attr(pool, entry, &(size_t){ 0 }, attrs));
+        RF_TRY(rf_graphdef_read_functions(g, attrs++));
     }
     return RF_OK;
 }

@@ -1,5 +1,7 @@
 #include "graph/graphdef.h"
 
+#include <string.h>
+
 #include "graph/graphdef.pb-c.h"
 
 #define PRODUCER 2129 /* TensorFlow 2.19; before 22, an empty shape meant an unknown one */
@@ -58,6 +60,31 @@ static attr_message *new_attr_message(rf_pool *pool, const char *name)
     return message;
 }
 
+static rf_status append_function(rf_pool *pool, const rf_graph *f, rf_tensor *all)
+{
+    void *bytes;
+    size_t size, used = rf_tensor_bytes(all);
+    RF_TRY(rf_graphdef_write(f, &bytes, &size));
+    uint8_t *longer = rf_pool_alloc(pool, used + RF_FUNCTION_LENGTH_BYTES + size, 1);
+    if (longer) {
+        memcpy(longer, all->data, used);
+        for (int i = 0; i < RF_FUNCTION_LENGTH_BYTES; i++)
+            longer[used++] = (uint8_t)((uint64_t)size >> 8 * i);
+        memcpy(longer + used, bytes, size);
+        *all = rf_tensor_view(RF_UINT8, RF_SHAPE((int64_t)(used + size)), longer);
+    }
+    free(bytes);
+    return longer ? RF_OK : RF_ERR_MEMORY;
+}
+
+static rf_status encode_functions(rf_pool *pool, rf_function_list functions, rf_tensor *out)
+{
+    *out = rf_tensor_view(RF_UINT8, RF_SHAPE(0), "");
+    for (size_t i = 0; i < functions.count; i++)
+        RF_TRY(append_function(pool, functions.at[i], out));
+    return RF_OK;
+}
+
 static RfPb__AttrEntry *attr_entry(rf_pool *pool, const rf_attr *attr)
 {
     attr_message *message = new_attr_message(pool, attr->name);
@@ -101,6 +128,11 @@ static RfPb__AttrEntry *attr_entry(rf_pool *pool, const rf_attr *attr)
         message->list.type = (int64_t *)attr->as.ints.at;
         message->list.n_type = attr->as.ints.count;
         break;
+    case RF_KIND_FUNCTIONS: {
+        rf_attr encoded = { attr->name, .kind = RF_KIND_TENSOR };
+        rf_status status = encode_functions(pool, attr->as.functions, &encoded.as.tensor);
+        return status == RF_OK ? attr_entry(pool, &encoded) : NULL;
+    }
     }
     return &message->entry;
 }

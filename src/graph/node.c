@@ -5,8 +5,21 @@
 #include "graph/table.h"
 #include "graph/widen.h"
 
-/* Larger results are left to run time, where they cost no memory in the graph and in its plans. */
-#define MAX_FOLDED_ELEMENTS 4096
+bool rf_node_outputs_are_known(const rf_node *node)
+{
+    for (size_t i = 0; i < node->n_out; i++)
+        if (!rf_shape_is_known(node->out[i].shape))
+            return false;
+    return true;
+}
+
+bool rf_node_lacks_constants(const rf_node *node)
+{
+    for (size_t i = 0; i < node->n_in; i++)
+        if (rf_node_input_flags(node, i) & RF_INPUT_CONST && !rf_edge_tensor(node->in[i])->data)
+            return true;
+    return false;
+}
 
 const char *rf_graph_unique_name(rf_graph *g, const char *name)
 {
@@ -27,9 +40,13 @@ typedef struct {
 
 static rf_status add_attrs(attr_set *set, const rf_attr *attrs)
 {
-    for (; attrs && attrs->name; attrs++)
-        if (!rf_attrs_find(set->at, attrs->name))
-            RF_TRY(rf_graph_keep_attr(set->g, attrs, &set->at[set->count++]));
+    for (; attrs && attrs->name; attrs++) {
+        if (rf_attrs_find(set->at, attrs->name))
+            continue;
+        RF_TRY(rf_graph_keep_attr(set->g, attrs, &set->at[set->count++]));
+        for (size_t i = 0; attrs->kind == RF_KIND_FUNCTIONS && i < attrs->as.functions.count; i++)
+            RF_TRY(rf_graph_keep_function(set->g, attrs->as.functions.at[i]));
+    }
     return RF_OK;
 }
 
@@ -110,13 +127,14 @@ static rf_status set_attrs(rf_graph *g, rf_node *node, const rf_node_spec *spec)
 static bool is_small(const rf_tensor *tensor)
 {
     int64_t count = rf_shape_count(tensor->shape);
-    return count != RF_UNKNOWN && count <= MAX_FOLDED_ELEMENTS;
+    return count != RF_UNKNOWN && count <= RF_MAX_FOLDED_ELEMENTS;
 }
 
 static bool can_evaluate_now(const rf_node *node, const rf_tensor *in)
 {
-    if (!node->n_in || rf_op_def_has_effect(node->def) || rf_node_is(node, RF_OP_RANDOM) ||
-        node->varies || rf_attrs_find(node->attrs, RF_ROW_STRIDE_ATTR))
+    if (!node->n_in || rf_op_def_has_effect(node->def) ||
+        rf_node_is(node, RF_OP_RANDOM | RF_OP_CALLS) || node->varies ||
+        rf_attrs_find(node->attrs, RF_ROW_STRIDE_ATTR))
         return false;
     for (size_t i = 0; i < node->n_in; i++) {
         bool known = rf_node_is(node, RF_OP_SHAPE_ONLY) ? rf_shape_is_known(in[i].shape)

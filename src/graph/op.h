@@ -65,6 +65,10 @@ enum rf_op_flags {
     /* Reaches an embedding table's rows through rf_kernel_table(), however they are stored, and
      * marks those that it changes. After any other op's write, a save takes all rows. */
     RF_OP_TABLES = 1 << 18,
+    /* Runs functions (function.h), through the `call` that an executor gives its kernel. */
+    RF_OP_CALLS = 1 << 24,
+    /* Output 0 may be the very bytes of input 0, as it is for a value that a loop carries. */
+    RF_OP_IN_PLACE = 1 << 25,
 };
 
 typedef struct rf_op_def rf_op_def;
@@ -81,8 +85,15 @@ typedef struct rf_infer_args {
     size_t n_out;
 } rf_infer_args;
 
-/* Outputs never overlap inputs. Data is aligned for its dtype only, and may have no elements. */
 typedef struct rf_kernel_args rf_kernel_args;
+
+/* A node's functions, bound to memory. */
+typedef struct rf_call {
+    rf_status (*run)(const rf_kernel_args *args);
+} rf_call;
+
+/* But for RF_OP_IN_PLACE, outputs never overlap inputs. Data is aligned for its dtype only, and may
+ * have no elements. */
 struct rf_kernel_args {
     const rf_op_def *def;
     const void *attrs;
@@ -100,6 +111,7 @@ struct rf_kernel_args {
     /* On a GPU: pinned, and this node's alone. The host may fill it once a run, to be copied. */
     void *staging;
     struct rf_table *const *tables; /* by input; NULL if none is a table on the host */
+    rf_call *call;                  /* CALLS */
 };
 
 static inline struct rf_table *rf_kernel_table(const rf_kernel_args *args, size_t input)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/status.h"
+#include "runtime/executor/call.h"
 
 static const int numbers[] = { SIGTERM, SIGINT, SIGUSR1, SIGHUP };
 
@@ -42,6 +43,7 @@ static void on_signal(int number)
         _exit(EXIT_FAILURE);
     }
     requested = true;
+    rf_loops_ask_to_stop();
     rf_cluster_request_stop(listener);
 }
 

@@ -71,6 +71,18 @@ static rf_value dense(rf_graph *g, const char *name, rf_value x, int64_t in, int
     return x;
 }
 
+static rf_value is_large(rf_graph *g, const rf_value *x, void *context)
+{
+    (void)context;
+    return rf_greater(g, rf_sum(g, rf_abs(g, *x)), rf_scalar(g, RF_FLOAT32, 1));
+}
+
+static void damp(rf_graph *g, const rf_value *x, rf_value *next, void *context)
+{
+    (void)context;
+    *next = rf_tanh(g, dense(g, "recurrent", *x, 10, 10));
+}
+
 static void train(rf_cluster *cluster, bool sync)
 {
     static float pixels[8 * 600];
@@ -93,6 +105,7 @@ static void train(rf_cluster *cluster, bool sync)
     rf_value logits = dense(g, "out", rf_relu(g, dense(g, "hidden", noisy, 600, 500)), 500, 10);
     rf_value table = rf_embedding_table(g, "t", RF_FLOAT32, RF_SHAPE(300, 10), rf_init_constant(0));
     logits = rf_add(g, logits, rf_embedding_lookup(g, table, y));
+    rf_while_loop(g, is_large, damp, NULL, &logits, 1, 3, &logits);
     rf_value loss = rf_mean(g, rf_softmax_cross_entropy(g, logits, y));
     rf_optimizer *optimizer = rf_optimizer_create(g, "adam", 1e-3);
     if (sync)

@@ -1,5 +1,7 @@
 #include "compile/passes/needs.h"
 
+#include "ops/flow/flow.h"
+
 rf_plan_feed *rf_needs_feed(const rf_needs *n, rf_edge edge)
 {
     rf_plan_feed **feeds = n->marks[edge.node->id].feeds;
@@ -21,6 +23,13 @@ static void need_tensor(rf_needs *n, rf_edge edge, bool decides_shapes)
     }
     n->marks[edge.node->id].needed = true;
     n->marks[edge.node->id].decides_shapes |= decides_shapes;
+}
+
+/* The branches of a conditional may give different shapes. */
+static bool feed_chooses_shapes(const rf_needs *n, const rf_node *node, size_t input)
+{
+    return node->def == &rf_op_case && input == 0 && rf_needs_feed(n, node->in[0]) &&
+           !rf_node_outputs_are_known(node);
 }
 
 rf_status rf_needs_find(const rf_graph *g, const rf_request *request, rf_pool *pool, rf_needs *n)
@@ -63,7 +72,9 @@ rf_status rf_needs_find(const rf_graph *g, const rf_request *request, rf_pool *p
                 return rf_error(RF_ERR_ARGUMENT,
                                 "variable \"%s\" is fed, so \"%s\" cannot write it",
                                 node->in[i].node->name, node->name);
-            need_tensor(n, node->in[i], by_value || flags & RF_INPUT_CONST);
+            need_tensor(n, node->in[i],
+                        by_value || rf_node_needs_value(node, i) ||
+                            feed_chooses_shapes(n, node, i));
         }
         for (size_t i = 0; i < node->after.count; i++)
             need_node(n, node->after.at[i]);
@@ -77,6 +88,8 @@ static rf_status list_sources(const rf_graph *g, const rf_needs *n, rf_source_li
         const rf_node *node = g->nodes.at[id];
         if (!n->marks[id].needed || !rf_node_is(node, RF_OP_FED))
             continue;
+        if (node->def == &rf_op_argument)
+            return rf_error(RF_ERR_ARGUMENT, "\"%s\" has a value only within its loop", node->name);
         if (!node->source)
             return rf_error(RF_ERR_ARGUMENT, "placeholder \"%s\" (%s %s) must be fed", node->name,
                             rf_dtype_name(node->out[0].dtype),

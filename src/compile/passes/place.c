@@ -334,6 +334,8 @@ rf_status rf_place(const rf_layout *layout, const rf_node *node, rf_site *site)
         site->gpu = (int)layout->cuts[subject->id].at[0].gpu;
     else if (cuts.count && cuts.at[0].gpu == RF_HOST)
         site->gpu = RF_HOST;
+    if (rf_node_is(node, RF_OP_CALLS)) /* where a run's deadline can end a loop */
+        site->task = target->client;
     /* Workers can meet only at a task that they all mean. */
     if (rf_node_is(node, RF_OP_JOINT) && target->roles.workers > 1 &&
         site->task < target->roles.workers)

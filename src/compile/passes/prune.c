@@ -1,6 +1,7 @@
 /* Copies what a run needs, with the shapes that its feeds give it. If its batch is in parts, some
  * nodes are copied for each: see parts.h. */
 #include "compile/passes/branches.h"
+#include "compile/passes/calls.h"
 #include "compile/passes/part_sums.h"
 #include "compile/passes/stages.h"
 #include "ops/basic.h"
@@ -35,14 +36,7 @@ static rf_status add_feeds(rf_rewrite *rw, const rf_request *request)
 
 static rf_status check_shapes_are_known(const rf_node *node)
 {
-    bool known = true;
-    for (size_t i = 0; i < node->n_in; i++)
-        if (rf_node_input_flags(node, i) & RF_INPUT_CONST && !rf_edge_tensor(node->in[i])->data &&
-            !node->def->most_rows)
-            known = false;
-    for (size_t i = 0; i < node->n_out; i++)
-        known &= rf_shape_is_known(node->out[i].shape);
-    if (known)
+    if (rf_node_outputs_are_known(node) && (node->def->most_rows || !rf_node_lacks_constants(node)))
         return RF_OK;
     return rf_node_error(rf_error(RF_ERR_UNSUPPORTED,
                                   "its shape must follow from constants, feeds and other shapes, "
@@ -58,12 +52,6 @@ static bool is_known_late(const rf_node_spec *spec)
             return true;
     }
     return false;
-}
-
-static bool lacks_random_state(const rf_node *node)
-{
-    return rf_node_is(node, RF_OP_RANDOM) &&
-           !(rf_node_input_flags(node, node->n_in - 1) & RF_INPUT_OPTIONAL);
 }
 
 typedef struct {
@@ -90,9 +78,11 @@ static rf_status copy_node(pruner *p, const rf_node *old)
     spec.marks = (rf_marks){ .origin = old, .is_target = p->needs.marks[old->id].is_target };
     if (p->parts.roles[old->id] == RF_IN_EACH_PART)
         RF_TRY(rf_parts_adjust(&p->parts, &spec));
+    if (rf_node_is(old, RF_OP_CALLS))
+        return rf_call_compile(rw, old, spec);
 
     rf_plan *plan = p->context->plan;
-    bool is_random = lacks_random_state(old);
+    bool is_random = rf_node_lacks_random_state(old);
     if (is_random)
         RF_TRY(add_feed(rw, old->name, "state", (rf_tensor){ RF_INT64, RF_SHAPE(3), NULL },
                         p->context->request->n_feeds + plan->randoms.count, &in[spec.n_in++]));
@@ -139,7 +129,8 @@ static rf_status visit(pruner *p, const rf_node *old)
     if (rf_node_is(old, RF_OP_FED))
         return rf_error(RF_ERR_ARGUMENT, "placeholder \"%s\" must be fed", old->name);
     need->is_untaken = rf_branch_is_untaken(p->rw, &p->needs, old);
-    plan->has_branched |= need->is_untaken || old->def == &rf_op_gate;
+    plan->has_branched |=
+        need->is_untaken || old->def == &rf_op_gate || rf_node_is(old, RF_OP_CALLS);
     if (need->is_untaken)
         return RF_OK;
     rf_status status =

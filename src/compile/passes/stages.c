@@ -1,5 +1,7 @@
 #include "compile/passes/stages.h"
 
+#include "ops/flow/flow.h"
+
 void rf_stage_note_writes(const rf_needs *n, const rf_node *node)
 {
     bool follows = rf_op_def_writes(node->def) || rf_node_is(node, RF_OP_JOINT | RF_OP_BLOCKING);
@@ -21,13 +23,17 @@ static const rf_edge *varying_input(const rf_rewrite *rw, const rf_node *old)
     return NULL;
 }
 
-/* The first input whose value only a run can tell, among those that have all of `flags`. */
+static bool may_decide_shapes(const rf_node *node, size_t input)
+{
+    return rf_node_needs_value(node, input) || (node->def == &rf_op_case && input == 0);
+}
+
+/* The first input whose value only a run can tell: of any, or of those that may decide a shape. */
 static const rf_edge *unknown_input(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
-                                    unsigned flags)
+                                    bool of_any)
 {
     for (size_t i = 0; i < old->n_in; i++)
-        if ((rf_node_input_flags(old, i) & flags) == flags &&
-            rf_rewrite_edge(rw, old->in[i]).node &&
+        if ((of_any || may_decide_shapes(old, i)) && rf_rewrite_edge(rw, old->in[i]).node &&
             !rf_edge_tensor(rf_rewrite_edge(rw, old->in[i]))->data && !rf_needs_feed(n, old->in[i]))
             return &old->in[i];
     return NULL;
@@ -41,8 +47,8 @@ rf_edge rf_stage_find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_
     /* A length that a stage has settled may not fit another's bound. */
     if (status != RF_ERR_UNSUPPORTED && !(status == RF_ERR_SHAPE && varying_input(rw, old)))
         return (rf_edge){ 0 };
-    const rf_edge *value = unknown_input(rw, n, old, RF_INPUT_CONST), *in = varying_input(rw, old);
-    for (const rf_edge *term = value; term && !in; term = unknown_input(rw, n, term->node, 0))
+    const rf_edge *value = unknown_input(rw, n, old, false), *in = varying_input(rw, old);
+    for (const rf_edge *term = value; term && !in; term = unknown_input(rw, n, term->node, true))
         in = varying_input(rw, term->node);
     rf_edge awaited = value ? *value : (rf_edge){ 0 };
     for (; in; in = varying_input(rw, in->node))

@@ -4,6 +4,7 @@
 
 #include "base/spelling.h"
 #include "graph/composition.h"
+#include "graph/graphdef.h"
 #include "graph/graphdef_attr.h"
 #include "graph/table.h"
 #include "ops/basic.h"
@@ -224,6 +225,7 @@ rf_status rf_pending_read_attrs(rf_pending_node *p)
         if (dtype && strcmp(attr.name, "dtype") == 0)
             attr.name = dtype;
         RF_TRY(check_attr(p, &attr));
+        RF_TRY(rf_graphdef_read_functions(p->im->g, &attr));
         *next++ = attr;
     }
     return RF_OK;

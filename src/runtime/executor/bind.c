@@ -1,4 +1,5 @@
 /* Setting up an executor: binding each instruction to memory, variables and channels. */
+#include "base/clock.h"
 #include "compile/plan.h"
 #include "runtime/executor/executor.h"
 #include "runtime/executor/weight_prefetch.h"
@@ -99,6 +100,8 @@ static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *bound)
     const rf_node *node = bound->instruction.node, *fused = bound->instruction.fused;
     bound->writes = rf_op_def_writes(node->def);
     bound->row_stride = rf_attrs_int(node->attrs, RF_ROW_STRIDE_ATTR, 0);
+    if (rf_node_is(node, RF_OP_CALLS))
+        RF_TRY(rf_call_create(node, &e->call_terms, &bound->args.call));
     if (fused) {
         rf_stored_shard **none;
         RF_TRY(bind_node(e, fused, &bound->fused_args, &none));
@@ -181,6 +184,8 @@ rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, 
     if (!e)
         return RF_ERR_MEMORY;
     e->config = *config;
+    e->call_terms = (rf_call_terms){ config->threads, config->kernels.precision,
+                                     config->kernels.check_numerics, RF_NEVER };
     e->graph = graph;
     rf_graph_retain(graph);
     rf_status status = bind(e);
@@ -205,6 +210,8 @@ void rf_executor_destroy(rf_executor *e)
     if (!e)
         return;
     rf_executor_close(e);
+    for (size_t i = 0; i < e->n_instructions; i++)
+        rf_call_destroy(e->instructions[i].args.call);
     rf_gpu_program_destroy(e->gpus);
     free(e->scratch);
     rf_arenas_release(&e->arenas);

@@ -8,6 +8,7 @@
 #define RF_RUNTIME_EXECUTOR_EXECUTOR_H
 
 #include "base/trace.h"
+#include "runtime/executor/call.h"
 #include "runtime/executor/gpu_program.h"
 #include "runtime/executor/rendezvous.h"
 #include "transport/network.h"
@@ -47,6 +48,8 @@ typedef struct rf_executor {
     const rf_bound_instruction *
         *makers; /* by node id: the instruction that computes or starts it, if any */
     rf_prefetched_shard *prefetched; /* see weight_prefetch.h */
+
+    rf_call_terms call_terms;
 
     size_t next; /* the instruction to run */
     rf_failure failure;
