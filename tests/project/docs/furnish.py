@@ -68,10 +68,13 @@ def write_arrays():
         "image": random.normal(size=(EXAMPLES, 4, 4)),
         "features": random.normal(size=(EXAMPLES, 5)),
         "user": random.integers(0, 9, EXAMPLES),
+        "ad": random.integers(0, 9, EXAMPLES),
         "movies_seen": random.integers(-1, 9, (EXAMPLES, 3)),
         "label": labels,
     }
     write_h5("train.h5", arrays)
+    images = arrays["image"]
+    np.savez("mnist.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
 
 
 def copy_graphs():
