@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "export/onnx/onnx.h"
+#include "export/onnx/original.h"
 #include "export/signature.h"
 #include "train/job/outputs.h"
 #include "train/state/output_path.h"
@@ -41,6 +42,7 @@ typedef struct {
     rf_job job;
     rf_checkpoint *checkpoint;
     rf_frozen model;
+    rf_onnx_model *original; /* in its place, where training started from an ONNX file */
     char *signature;
     void *bytes;
     size_t size;
@@ -73,6 +75,11 @@ static rf_status make_bytes(const rf_export_request *request, export_run *run)
     RF_TRY(rf_job_add_output(&run->job, request->probabilities, &output));
 
     RF_TRY(rf_checkpoint_open(run->config.trained, &run->checkpoint));
+    if (run->format->write == rf_onnx_write && !request->probabilities && !request->layer)
+        RF_TRY(rf_original_open(&run->job, run->checkpoint, &run->original));
+    if (run->original)
+        return rf_original_write(&run->job, run->original, run->checkpoint, &run->bytes, &run->size,
+                                 &run->signature);
     RF_TRY(rf_freeze_graph(output, run->checkpoint, run->format->target, &run->model));
     run->model.takes_raw_values = run->format->takes_stored_types && !request->encoded;
     if (run->format->takes_stored_types)
@@ -91,7 +98,10 @@ static rf_status export_model(const rf_export_request *request, export_run *run,
     }
     rf_report("wrote step %" PRId64 " to %s as %s, %s", rf_checkpoint_step(run->checkpoint),
               request->path, run->format->title, rf_bytes_text(run->size).text);
-    rf_signature_print(&run->job, &run->model, stream);
+    if (run->original)
+        rf_original_print(run->original, stream);
+    else
+        rf_signature_print(&run->job, &run->model, stream);
     return RF_OK;
 }
 
@@ -101,6 +111,7 @@ rf_status rf_export(const rf_export_request *request, FILE *stream)
     rf_status status = export_model(request, &run, stream);
     free(run.bytes);
     free(run.signature);
+    rf_onnx_model_destroy(run.original);
     rf_map_release(&run.model.stored_types, NULL);
     rf_graph_destroy(run.model.graph);
     rf_checkpoint_destroy(run.checkpoint);

@@ -40,7 +40,8 @@ static rf_status check_variables_fit(const rf_graph *g)
     return rf_check_message_size(bytes);
 }
 
-static rf_status read_variable(rf_checkpoint *checkpoint, const char *name, const rf_tensor *value)
+rf_status rf_read_frozen_variable(rf_checkpoint *checkpoint, const char *name,
+                                  const rf_tensor *value)
 {
     rf_tensor stored;
     RF_TRY(rf_checkpoint_describe(checkpoint, name, &stored));
@@ -58,7 +59,8 @@ static rf_status fill_in_variable(rf_copy *copy, const rf_node *old, rf_value *i
         return rf_copy_node(copy, old, in, old->n_in, NULL);
     rf_tensor value = old->out[0];
     value.data = rf_alloc_buffer(rf_tensor_bytes(&value));
-    rf_status status = value.data ? read_variable(copy->context, old->name, &value) : RF_ERR_MEMORY;
+    rf_status status =
+        value.data ? rf_read_frozen_variable(copy->context, old->name, &value) : RF_ERR_MEMORY;
     const rf_attr *attrs =
         RF_ATTRS(RF_ATTR_TENSOR("value", value), RF_ATTR_TYPE("dtype", value.dtype));
     if (status == RF_OK)

@@ -28,6 +28,10 @@ typedef struct rf_frozen {
 rf_status rf_freeze_graph(rf_value output, rf_checkpoint *checkpoint, rf_export_target target,
                           rf_frozen *out);
 
+/* Fills value->data. Refuses a stored variable of another dtype or shape. */
+rf_status rf_read_frozen_variable(rf_checkpoint *checkpoint, const char *name,
+                                  const rf_tensor *value);
+
 /* Refuses an input whose name TensorFlow would. Release *bytes with free(). */
 rf_status rf_frozen_write_graphdef(const rf_frozen *model, void **bytes, size_t *size);
 

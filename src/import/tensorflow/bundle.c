@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "graph/graphdef_attr.h"
+#include "import/message_pool.h"
 #include "import/tensorflow/bundle.pb-c.h"
-#include "import/tensorflow/message_pool.h"
 #include "import/tensorflow/sorted_table.h"
 
 #define MAX_INDEX_BYTES ((size_t)256 << 20)

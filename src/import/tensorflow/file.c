@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "import/onnx/import.h"
+
 static void destroy_body(void *body)
 {
     rf_graph_file_destroy(body);
@@ -12,6 +14,7 @@ void rf_graph_file_destroy(rf_graph_file *file)
     if (!file)
         return;
     rf_map_release(&file->bodies, destroy_body);
+    rf_onnx_model_destroy(file->onnx);
     rf_map_release(&file->functions, NULL);
     rf_map_release(&file->aliases, NULL);
     rf_map_release(&file->by_name, NULL);
@@ -24,6 +27,8 @@ void rf_graph_file_destroy(rf_graph_file *file)
 
 bool rf_graph_file_has_collections(const rf_graph_file *file)
 {
+    if (file->onnx)
+        return true;
     return file->meta && file->meta->n_collection_def;
 }
 
@@ -59,7 +64,11 @@ rf_status rf_graph_file_collection(rf_graph_file *file, const char *key, const c
     }
     *names = NULL;
     *count = 0;
-    if (found && found->node_list) {
+    if (file->onnx && strcmp(key, "update_ops") == 0) {
+        static const char *const updates = RF_ONNX_UPDATES;
+        *names = &updates;
+        *count = 1;
+    } else if (found && found->node_list) {
         *names = (const char *const *)found->node_list->value;
         *count = found->node_list->n_value;
     } else if (found && found->bytes_list) {

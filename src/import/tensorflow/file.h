@@ -5,7 +5,7 @@
 #define RF_IMPORT_TENSORFLOW_FILE_H
 
 #include "graph/graphdef.pb-c.h"
-#include "import/tensorflow/message_pool.h"
+#include "import/message_pool.h"
 #include "ops/basic.h"
 
 #define RF_FILE_MAX_NODES 1000000
@@ -43,8 +43,9 @@ typedef struct rf_graph_file {
     /* Of a root. */
     rf_message_pool memory;
     const struct rf_saved_model *saved_model; /* or NULL */
-    rf_map functions;                         /* by name */
-    rf_map bodies;                            /* that rf_graph_file_function() has made */
+    struct rf_onnx_model *onnx; /* or NULL. An ONNX file has only that, and no nodes here */
+    rf_map functions;           /* by name */
+    rf_map bodies;              /* that rf_graph_file_function() has made */
 
     /* Of a body. */
     rf_file_node **arguments; /* placeholders of any shape, to be replaced by an import's inputs */
@@ -58,7 +59,7 @@ rf_status rf_graph_file_open(const char *path, rf_graph_file **out);
 rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **out);
 void rf_graph_file_destroy(rf_graph_file *file);
 
-/* Whether the path starts like a graph in any of TensorFlow's formats. */
+/* Whether the path starts like a graph in any of TensorFlow's formats, or an ONNX model. */
 bool rf_graph_file_recognize(const char *path);
 
 /* "add:1" gives that output, whether or not the op has it, and "add" gives RF_WHOLE_NODE. */

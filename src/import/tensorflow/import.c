@@ -3,6 +3,8 @@
 
 #include "base/file.h"
 #include "graph/graphdef.h"
+#include "import/onnx/import.h"
+#include "import/onnx/needs.h"
 #include "import/tensorflow/importer.h"
 
 /* For all constants together whose last element is to be repeated. One value alone becomes a Fill.
@@ -146,6 +148,8 @@ static rf_status import(rf_importer *im, rf_value *outputs)
 rf_status rf_graph_file_import(rf_graph_file *file, rf_graph *g, const rf_import_request *request,
                                rf_value *outputs)
 {
+    if (file->onnx)
+        return rf_onnx_import(file->onnx, g, &request->options, request->purpose, outputs);
     rf_importer im = {
         .file = file, .g = rf_graph_resolve(g), .request = request, .allowance = MAX_REPEATED_BYTES
     };
@@ -156,8 +160,15 @@ rf_status rf_graph_file_import(rf_graph_file *file, rf_graph *g, const rf_import
     return status;
 }
 
+bool rf_graph_file_needs_value(rf_graph_file *file, const char *name)
+{
+    return file->onnx && rf_onnx_needs_value(file->onnx, name);
+}
+
 rf_status rf_graph_file_describe(rf_graph_file *file, const char *name, rf_tensor *out)
 {
+    if (file->onnx)
+        return rf_onnx_describe(file->onnx, name, out);
     name = strchr(name, ':') ? name : rf_pool_format(&file->pool, "%s:0", name);
     rf_graph *g;
     RF_TRY(name ? rf_graph_create(&g) : RF_ERR_MEMORY);

@@ -2,6 +2,7 @@
 #ifndef RF_IMPORT_TENSORFLOW_IMPORT_H
 #define RF_IMPORT_TENSORFLOW_IMPORT_H
 
+#include "import/purpose.h"
 #include "import/tensorflow/file.h"
 #include "rankflow/graph_file.h"
 
@@ -23,6 +24,7 @@ typedef struct rf_obstacles {
 
 typedef struct rf_import_request {
     rf_import_options options;
+    rf_import_purpose purpose;
     /* A PlaceholderWithDefault that is not among the inputs will never be fed, so its value may
      * decide a Switch. */
     bool keeps_defaults;
@@ -37,6 +39,9 @@ rf_status rf_graph_file_import(rf_graph_file *file, rf_graph *g, const rf_import
 
 /* The dtype and the shape of the tensor "x:0" or "x", with no data. Errors: as for an import. */
 rf_status rf_graph_file_describe(rf_graph_file *file, const char *name, rf_tensor *out);
+
+/* Whether an import must be given that input as a constant, such as the axes of a reduction. */
+bool rf_graph_file_needs_value(rf_graph_file *file, const char *name);
 
 /* One line, such as: Erf (node "gelu/Erf" and 11 more): the op is not supported */
 void rf_obstacle_format(const rf_obstacle *obstacle, char *text, size_t size);

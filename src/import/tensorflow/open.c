@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/graphdef.h"
+#include "import/onnx/model.h"
 #include "import/tensorflow/file.h"
 #include "import/tensorflow/functions.h"
 #include "import/tensorflow/saved_model.h"
@@ -28,7 +29,8 @@ bool rf_graph_file_recognize(const char *path)
     size_t size = fread(head, 1, sizeof head, stream);
     fclose(stream);
     return starts_with(head, size, "\x0a") || starts_with(head, size, "\x12") || /* fields 1, 2 */
-           starts_with(head, size, SAVED_MODEL_START) || rf_text_format_recognize(head, size);
+           starts_with(head, size, SAVED_MODEL_START) || rf_text_format_recognize(head, size) ||
+           rf_onnx_recognize(path, head, size);
 }
 
 /* ---- Parsing ---- */
@@ -81,10 +83,15 @@ static rf_status parse(rf_graph_file *file, const char *folder, const void *byte
     return status == RF_OK || file->memory.allowance ? status : RF_ERR_FORMAT;
 }
 
-static rf_status create(const char *folder, const void *bytes, size_t size, rf_graph_file **out)
+static rf_status create(const char *path, const char *folder, const void *bytes, size_t size,
+                        rf_graph_file **out)
 {
     rf_graph_file *file = rf_alloc(1, sizeof *file);
-    rf_status status = file ? parse(file, folder, bytes, size) : RF_ERR_MEMORY;
+    rf_status status = RF_ERR_MEMORY;
+    if (file && rf_onnx_recognize(path, bytes, size))
+        status = rf_onnx_model_parse(path, bytes, size, &file->onnx);
+    else if (file)
+        status = parse(file, folder, bytes, size);
     if (status == RF_OK)
         *out = file;
     else
@@ -94,7 +101,7 @@ static rf_status create(const char *folder, const void *bytes, size_t size, rf_g
 
 rf_status rf_graph_file_parse(const void *bytes, size_t size, rf_graph_file **out)
 {
-    return create(NULL, bytes, size, out);
+    return create(NULL, NULL, bytes, size, out);
 }
 
 rf_status rf_graph_file_open(const char *path, rf_graph_file **out)
@@ -107,7 +114,7 @@ rf_status rf_graph_file_open(const char *path, rf_graph_file **out)
     size_t size;
     RF_TRY(rf_path_parent(own, &folder));
     RF_TRY(rf_file_read(own, RF_GRAPHDEF_MAX_BYTES, &bytes, &size));
-    rf_status status = create(folder.text, bytes, size, out);
+    rf_status status = create(own, folder.text, bytes, size, out);
     free(bytes);
     return status == RF_OK ? RF_OK : rf_error_wrap(status, "%s", own);
 }

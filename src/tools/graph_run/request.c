@@ -95,7 +95,8 @@ static rf_status add_feed(rf_graph_run *r, rf_graph_file *file, const char *word
     RF_TRY(fit_feed(&r->pool, file, out->name, path, by_rows, &tensor));
     if (by_rows)
         RF_TRY(cut_into_batches(r, file, out->name, path, &tensor));
-    if (tensor.dtype == RF_BOOL && !tensor.shape.rank) {
+    if ((tensor.dtype == RF_BOOL && !tensor.shape.rank) ||
+        (!by_rows && rf_graph_file_needs_value(file, out->name))) {
         RF_WITH (rf_scope_name(r->graph, "feed"))
             out->value = rf_constant(r->graph, tensor);
     } else {

@@ -6,6 +6,7 @@
 #include "import/tensorflow/translation.h"
 #include "tensor/json.h"
 #include "tools/inspect/column.h"
+#include "tools/inspect/onnx.h"
 
 #define ENDS_SHOWN 20
 
@@ -38,7 +39,6 @@ static rf_status count_device(survey *s, const char *name)
 
 static rf_status take_survey(const char *path, survey *s)
 {
-    RF_TRY(rf_graph_file_open(path, &s->file));
     RF_TRY(rf_graph_create(&s->graph));
     rf_import_request request = { .keeps_defaults = true, .obstacles = &s->obstacles };
     rf_status status = rf_graph_file_import(s->file, s->graph, &request, NULL);
@@ -221,6 +221,12 @@ static json_t *survey_json(const char *path, const survey *s)
 rf_status rf_inspect_graph(const char *path, bool json, FILE *stream)
 {
     survey s = { 0 };
+    RF_TRY(rf_graph_file_open(path, &s.file));
+    if (s.file->onnx) {
+        rf_status status = rf_inspect_onnx(path, s.file->onnx, json, stream);
+        rf_graph_file_destroy(s.file);
+        return status;
+    }
     rf_status status = take_survey(path, &s);
     if (status == RF_OK && json)
         status = rf_json_print(stream, survey_json(path, &s), RF_JSON_INDENTED);

@@ -5,7 +5,7 @@ SUITES += export
 ONNX_PYTHON ?= $(BUILD)/onnx/bin/python
 
 $(BUILD)/onnx/bin/python:
-	@.ci/python-env $(BUILD)/onnx onnx onnxruntime
+	@.ci/python-env $(BUILD)/onnx onnx onnxruntime h5py pytest
 
 suite/export: $(TF_PYTHON) $(ONNX_PYTHON)
 	$(call prepare,demo,$(COMMAND))

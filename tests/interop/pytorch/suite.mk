@@ -6,7 +6,7 @@ TORCH_PYTHON ?= $(BUILD)/pytorch/bin/python
 
 $(BUILD)/pytorch/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/pytorch -c conda-forge python=3.12 pytorch-cpu=2.13 \
-	    numpy h5py pytest pyyaml safetensors transformers
+	    numpy h5py pytest pyyaml safetensors transformers onnx onnxruntime onnxscript timm
 
 suite/pytorch: $(TORCH_PYTHON)
 	$(call prepare,demo,$(COMMAND))

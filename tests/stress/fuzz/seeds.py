@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from onnx_files import classifier
 from tfrecords import example
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -131,9 +132,14 @@ def graph():
     return [path.read_bytes() for path in files if path.stat().st_size < 1 << 16]
 
 
+def onnx():
+    cases = Path("/usr/share/libonnx-testdata/data").glob("*/*/model.onnx")
+    return [classifier(4), *(path.read_bytes() for path in cases if path.stat().st_size < 1 << 13)]
+
+
 TABLES = (csv, json_lines, libsvm, lists, tfrecord)
 
-for make in (*TABLES, checkpoint, config, graph, idx, npy, npz, safetensors):
+for make in (*TABLES, checkpoint, config, graph, idx, npy, npz, onnx, safetensors):
     folder = Path(sys.argv[1]) / make.__name__
     folder.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(make()):

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "import/onnx/skeleton.h"
 #include "train/model/imported/replica.h"
 #include "train/model/imported/serving.h"
 
@@ -198,7 +199,7 @@ static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const
     RF_TRY(add_path(replica, &paths[TRAINING], &out->heads->training, &out->updates));
     out->heads->paths_differ = true;
     out->step_and_worker = replica->step_and_worker;
-    return RF_OK;
+    return file->onnx ? rf_onnx_add_skeleton(file->onnx, replica->g) : RF_OK;
 }
 
 static rf_status build(rf_replica *replica, const rf_dataset *data, rf_graph_path *paths,

@@ -171,6 +171,7 @@ static rf_status import_wanted(importer *im)
                      .outputs = im->wanted.at,
                      .n_outputs = im->wanted.count,
                      .ignore_devices = true },
+        .purpose = path->is_training ? RF_IMPORT_TO_TRAIN : RF_IMPORT_TO_EVALUATE,
         .keeps_defaults = true,
     };
     RF_TRY(in_key(rf_graph_file_import(im->file, path->graph, &request, values),

@@ -1,7 +1,7 @@
 /* Memory for what is parsed from a file. An empty message takes two bytes in a file and a hundred
  * once it is parsed, so a file may take only so much for its size. */
-#ifndef RF_IMPORT_TENSORFLOW_MESSAGE_POOL_H
-#define RF_IMPORT_TENSORFLOW_MESSAGE_POOL_H
+#ifndef RF_IMPORT_MESSAGE_POOL_H
+#define RF_IMPORT_MESSAGE_POOL_H
 
 #include <protobuf-c/protobuf-c.h>
 

@@ -1,4 +1,4 @@
-#include "import/tensorflow/message_pool.h"
+#include "import/message_pool.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,0 +1,136 @@
+#include "import/onnx/weights.h"
+
+#include <string.h>
+
+#include "base/spelling.h"
+#include "import/onnx/tensor.h"
+
+/* torch.export lists there each parameter as: p_fc_bias: PARAMETER target='fc.bias' */
+#define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
+
+static const char *find_signature(const RfOx__Graph *graph)
+{
+    for (size_t i = 0; i < graph->n_metadata_props; i++)
+        if (strcmp(graph->metadata_props[i]->key, SIGNATURE_KEY) == 0)
+            return graph->metadata_props[i]->value;
+    return NULL;
+}
+
+static bool is_listed(const char *signature, const char *kind, const char *name)
+{
+    char entry[512];
+    snprintf(entry, sizeof entry, "%s target='%s'", kind, name);
+    return signature && strstr(signature, entry);
+}
+
+/* What exporters call a constant, or the result of folding some. */
+static bool is_made_up(const char *name)
+{
+    return strncmp(name, "onnx::", strlen("onnx::")) == 0 ||
+           strncmp(name, "val_", strlen("val_")) == 0 || strstr(name, "_output_") ||
+           strcasestr(name, "const") == name || !name[strspn(name, "0123456789")];
+}
+
+static bool holds_floats(const RfOx__Tensor *tensor)
+{
+    return tensor && rf_dtype_in(rf_onnx_dtype(tensor->data_type), RF_ANY_FLOATS);
+}
+
+static bool is_parameter(const rf_onnx_model *model, const char *signature, const char *name,
+                         const RfOx__Tensor *tensor)
+{
+    if (signature)
+        return is_listed(signature, "PARAMETER", name);
+    return !is_made_up(name) && (tensor->n_dims || model->is_from_pytorch);
+}
+
+/* PyTorch stores equal initializers once, such as a new model's biases, and makes the others with
+ * an Identity. They are separate parameters all the same. */
+static void separate_copy(rf_onnx_model *model, const RfOx__Node *node)
+{
+    if (!rf_onnx_node_is(node, "Identity") || node->n_input != 1 || node->n_output != 1 ||
+        !model->is_from_pytorch || strstr(node->output[0], "_output_"))
+        return;
+    const rf_onnx_name *from = rf_map_get(&model->names, node->input[0]);
+    rf_onnx_name *to = rf_map_get(&model->names, node->output[0]);
+    if (from && to && holds_floats(from->stored) && !from->input)
+        to->stored = from->stored;
+}
+
+/* How a node uses an initializer says more than its name does. */
+static void note_use(const RfOx__Node *node, size_t input, const char *signature,
+                     rf_onnx_name *name)
+{
+    const char *op = node->op_type, *text = node->input[input];
+    bool is_state = input > 3 && input < 7 && rf_word_in(op, "RNN GRU LSTM");
+    if (input > 2 && rf_onnx_node_is(node, "BatchNormalization"))
+        name->role = RF_ONNX_STATISTIC;
+    else if (input && rf_word_in(op, "Clip Dropout OneHot Pad Range Resize Upsample"))
+        name->role = RF_ONNX_CONSTANT;
+    else if (input && !is_state && name->role == RF_ONNX_CONSTANT &&
+             rf_word_in(op, "Conv ConvTranspose Gemm MatMul PRelu RNN GRU LSTM") &&
+             !is_listed(signature, "BUFFER", text) &&
+             !is_listed(signature, "CONSTANT_TENSOR", text))
+        name->role = RF_ONNX_PARAMETER;
+}
+
+static bool is_in_training_mode(const rf_onnx_model *model, const RfOx__Node *node)
+{
+    if (rf_onnx_node_is(node, "BatchNormalization")) {
+        const RfOx__Attribute *mode = rf_onnx_node_attribute(node, "training_mode");
+        return mode ? mode->i != 0 : node->n_output > 1;
+    }
+    const rf_onnx_name *mode = rf_onnx_node_is(node, "Dropout") && node->n_input > 2
+                                   ? rf_map_get(&model->names, node->input[2])
+                                   : NULL;
+    const RfOx__Attribute *value =
+        mode && mode->node ? rf_onnx_node_attribute(mode->node, "value") : NULL;
+    const RfOx__Tensor *flag = value ? value->t : mode ? mode->stored : NULL;
+    return flag && (flag->raw_data.len ? flag->raw_data.data[0] != 0
+                                       : flag->n_int32_data && flag->int32_data[0]);
+}
+
+static rf_status name_variable(rf_onnx_model *model, const char *text, rf_map *taken)
+{
+    rf_onnx_name *name = rf_map_get(&model->names, text);
+    if (!name || name->role == RF_ONNX_CONSTANT || name->variable)
+        return RF_OK;
+    const char *stem = rf_onnx_as_node_name(&model->pool, text), *own = stem;
+    for (size_t n = taken->count; own && strcmp(own, text) != 0 &&
+                                  (rf_map_get(taken, own) || rf_map_get(&model->names, own));
+         n++)
+        own = rf_pool_format(&model->pool, "%s_%zu", stem, n);
+    name->variable = own;
+    return own ? rf_map_put(taken, own, name) : RF_ERR_MEMORY;
+}
+
+rf_status rf_onnx_find_weights(rf_onnx_model *model)
+{
+    const RfOx__Graph *graph = model->graph;
+    const char *signature = find_signature(graph);
+    for (size_t n = 0; n < graph->n_node; n++) {
+        separate_copy(model, graph->node[n]);
+        model->is_in_training_mode |= is_in_training_mode(model, graph->node[n]);
+    }
+    for (size_t i = 0; i < model->names.capacity; i++) {
+        const rf_map_entry *entry = &model->names.slots[i];
+        rf_onnx_name *name = entry->key ? entry->value : NULL;
+        if (name && holds_floats(name->stored) &&
+            is_parameter(model, signature, entry->key, name->stored))
+            name->role = RF_ONNX_PARAMETER;
+    }
+    for (size_t n = 0; n < graph->n_node; n++) {
+        for (size_t i = 0; i < graph->node[n]->n_input; i++) {
+            rf_onnx_name *name = rf_map_get(&model->names, graph->node[n]->input[i]);
+            if (name && holds_floats(name->stored))
+                note_use(graph->node[n], i, signature, name);
+        }
+    }
+    rf_map taken = { 0 };
+    rf_status status = RF_OK;
+    for (size_t n = 0; n < graph->n_node; n++)
+        for (size_t i = 0; i < graph->node[n]->n_input && status == RF_OK; i++)
+            status = name_variable(model, graph->node[n]->input[i], &taken);
+    rf_map_release(&taken, NULL);
+    return status;
+}

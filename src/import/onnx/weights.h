@@ -1,0 +1,10 @@
+/* Which initializers are trained. ONNX stores weights, statistics and constants alike. */
+#ifndef RF_IMPORT_ONNX_WEIGHTS_H
+#define RF_IMPORT_ONNX_WEIGHTS_H
+
+#include "import/onnx/model.h"
+
+/* Sets each name's role and variable, and whether the model is in training mode. */
+rf_status rf_onnx_find_weights(rf_onnx_model *model);
+
+#endif

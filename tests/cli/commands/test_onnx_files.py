@@ -1,0 +1,125 @@
+"""Reading ONNX files: `run`, `inspect`, `train` and `export`. tests/interop has the ops."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import rankflow
+from onnx_files import WEIGHTS, classifier, model, node, tensor, value
+from training import RUN, classes, train, write_config, write_h5
+
+X = classes(4)["x"]
+
+
+def run(path="m.onnx", status=0):
+    np.save("x.npy", X)
+    result = rankflow("run", path, "--feed", "x=x.npy", "--fetch", "y", "--json", status=status)
+    return result.stderr if status else np.reshape(json.loads(result.stdout)["y"]["values"], (4, 3))
+
+
+def test_inspect_lists_inputs_variables_and_missing_ops():
+    nodes = [node("MatMul", ["x", "w"], "h"), node("Unheard", ["h"], "y")]
+    inputs, outputs = [value("x", [None, 5])], [value("y", [None, 3])]
+    Path("m.onnx").write_bytes(model(nodes, inputs, outputs, [tensor("w", WEIGHTS)]))
+    found = json.loads(rankflow("inspect", "m.onnx", "--json").stdout)
+    assert found["inputs"] == [{"name": "x", "dtype": "float32", "shape": [None, 5]}]
+    assert [(v["name"], v["role"]) for v in found["variables"]] == [("w", "trained")]
+    assert found["unsupported"] == [{"op": "Unheard", "node": "y", "nodes": 1}]
+    assert 'Unheard (node "y")' in rankflow("inspect", "m.onnx").stdout
+    assert 'not supported: Unheard (node "y")' in run(status=2)
+
+
+def with_external(**keys):
+    Path("model").mkdir(exist_ok=True)
+    Path("model/m.onnx").write_bytes(classifier(weights=tensor("onnx::W", WEIGHTS, **keys)))
+    return "model/m.onnx"
+
+
+def test_external_data_is_read_also_from_a_download_cache():
+    path = with_external(location="w.bin", offset="3", length="60")
+    Path("model/w.bin").write_bytes(b"abc" + WEIGHTS.tobytes())
+    np.testing.assert_allclose(run(path), X @ WEIGHTS, atol=1e-6)
+    Path("model").rename("blobs")
+    Path("model").mkdir()
+    for name in ("m.onnx", "w.bin"):
+        Path("model", name).symlink_to(f"../blobs/{name}")
+    np.testing.assert_allclose(run(path), X @ WEIGHTS, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"location": "../w.bin"}, "outside the model's folder"),
+        ({"location": "{here}/w.bin"}, "outside the model's folder"),
+        ({"location": "link"}, "outside the model's folder"),
+        ({"location": "pipe"}, "no regular file"),
+        ({"location": "gone"}, "cannot find its external data"),
+        ({"location": "w.bin", "offset": "1"}, "is truncated"),
+        ({"location": "w.bin", "length": "8"}, "holds 8 bytes"),
+    ],
+)
+def test_bad_external_data_is_refused(keys, words):
+    path = with_external(**{key: text.format(here=Path.cwd()) for key, text in keys.items()})
+    for folder in (".", "model"):
+        Path(folder, "w.bin").write_bytes(WEIGHTS.tobytes())
+    Path("model/link").symlink_to("../w.bin")
+    os.mkfifo("model/pipe")
+    assert words in run(path, status=2)
+
+
+def one_node(*nodes, opset=17):
+    return model(nodes, [value("x", [4, 5])], [value("y", [4, 5])], opset=opset)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (classifier()[:-20], "truncated"),
+        (classifier()[:-4], "names no opset"),
+        (one_node(node("Relu", ["x"], "y"), opset=99), "opset 99"),
+        (one_node(node("Relu", ["x"], "y", slope=2)), "the attribute slope is not supported"),
+        (one_node(node("Relu", ["x", "x"], "y")), 'input 1, "x", is not supported'),
+        (one_node(node("Relu", ["y"], "y")), 'takes "y", which is no input'),
+        (one_node(node("Relu", ["x"], "y"), node("Neg", ["x"], "y")), 'two tensors are named "y"'),
+    ],
+    ids=range(7),
+)
+def test_a_damaged_or_unknown_model_is_refused(content, words):
+    Path("m.onnx").write_bytes(content)
+    assert words in run(status=2)
+
+
+def write_job(content, data):
+    Path("m.onnx").write_bytes(content)
+    write_h5("train.h5", data)
+    write_config(
+        {
+            "data": {"train": "train.h5"},
+            "model": {"graph": "m.onnx", "inputs": ["x"], "output": "y"},
+            "loss": {"type": "softmax_cross_entropy", "target": "y"},
+            "optimizer": {"type": "sgd", "learning_rate": 0.5},
+            "train": {"batch_size": 7, "epochs": 1},
+        }
+    )
+
+
+def test_a_model_with_a_fixed_batch_trains_and_comes_back():
+    data = classes(7)
+    write_job(classifier(batch=4), data)
+    train("--workers 2 --ps 1")
+    Path("m.onnx").unlink()
+    scores = np.exp(data["x"] @ WEIGHTS)
+    errors = scores / scores.sum(1, keepdims=True) - np.eye(3)[data["y"]]
+    trained = WEIGHTS - 0.5 * data["x"].T @ errors / 7
+    rankflow("export", RUN, "--output", "back.onnx")
+    np.testing.assert_allclose(run("back.onnx"), X @ trained, atol=1e-5)
+    assert b"onnx::W" in Path("back.onnx").read_bytes()
+
+
+def test_an_op_along_a_fixed_batch_of_one_is_refused():
+    nodes = [node("MatMul", ["x", "w"], "h"), node("Softmax", ["h"], "y", axis=0)]
+    content = model(nodes, [value("x", [1, 5])], [value("y", [1, 3])], [tensor("w", WEIGHTS)])
+    write_job(content, classes(7))
+    assert "works along the batch" in train(status=2).stderr
