@@ -11,6 +11,7 @@
 #include "rankflow/graph.h"
 #include "rankflow/graph_file.h"
 #include "rankflow/layers.h"
+#include "rankflow/linalg.h"
 #include "rankflow/metrics.h"
 #include "rankflow/ops.h"
 #include "rankflow/queue.h"

@@ -39,6 +39,34 @@ RF_API RF_MUST_CHECK rf_status rf_op_register(rf_op *op);
  * has none. */
 RF_API rf_value rf_apply_op(rf_graph *g, const char *name, const rf_value *inputs, size_t count);
 
+/* An attribute of a node, with TensorFlow's name. The functions below make one, and its members are
+ * private. It borrows what it points to. */
+typedef struct rf_attribute {
+    const char *name;
+    int kind;
+    int64_t integer;
+    float real;
+    rf_tensor tensor;
+} rf_attribute;
+
+RF_API rf_attribute rf_attribute_int(const char *name, int64_t value);
+RF_API rf_attribute rf_attribute_float(const char *name, float value);
+RF_API rf_attribute rf_attribute_bool(const char *name, bool value);
+RF_API rf_attribute rf_attribute_dtype(const char *name, rf_dtype value);
+RF_API rf_attribute rf_attribute_string(const char *name, const char *value);
+RF_API rf_attribute rf_attribute_shape(const char *name, rf_shape value);
+RF_API rf_attribute rf_attribute_tensor(const char *name, rf_tensor value);
+RF_API rf_attribute rf_attribute_ints(const char *name, const int64_t *values, size_t count);
+
+/* Expands to two arguments: the attributes and their number. */
+#define RF_ATTRIBUTES(...) \
+    RF_ARRAY_OF(rf_attribute, __VA_ARGS__), RF_COUNT_OF(rf_attribute, __VA_ARGS__)
+
+/* rf_apply_op() with attributes, which are copied. Those that are left out have their defaults, and
+ * those that record the inputs' dtypes and number are filled in. One that the op lacks fails. */
+RF_API rf_value rf_apply_op_with(rf_graph *g, const char *name, const rf_value *inputs,
+                                 size_t count, const rf_attribute *attributes, size_t n_attributes);
+
 /* Output `index` of the node that makes `value`; RF_NONE if there is none. */
 RF_API rf_value rf_value_output(rf_value value, int index);
 

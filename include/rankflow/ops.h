@@ -203,4 +203,11 @@ RF_API rf_value rf_replica_sum(rf_graph *g, rf_value x);
  * worker with weight 0 is left out, even if its x is NaN. */
 RF_API rf_value rf_replica_mean(rf_graph *g, rf_value x, rf_value weight);
 
+/* Every worker's x, joined along the first axis in worker order; a scalar is one row. All have one
+ * shape. `workers` is rf_cluster_workers(), which the graph needs for the result's shape. */
+RF_API rf_value rf_replica_all_gather(rf_graph *g, rf_value x, int workers);
+
+/* Worker `root`'s x. The others give an x of its dtype and shape, which travels but is not used. */
+RF_API rf_value rf_replica_broadcast(rf_graph *g, rf_value x, int root);
+
 #endif

@@ -134,12 +134,3 @@ rf_status rf_op_register(rf_op *op)
         free(op);
     return status;
 }
-
-rf_value rf_apply_op(rf_graph *g, const char *name, const rf_value *inputs, size_t count)
-{
-    const rf_op_def *def = name ? rf_op_def_find(name) : NULL;
-    if (!def)
-        return rf_graph_fail(
-            g, rf_error(RF_ERR_NOT_FOUND, "no op \"%s\" is registered", name ? name : "(NULL)"));
-    return rf_graph_add(g, def, NULL, inputs, count, NULL);
-}

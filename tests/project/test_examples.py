@@ -58,6 +58,19 @@ def test_heat_equation(ranks):
     assert f"on {ranks or 1} strips" in example("heat_equation", ranks).stdout
 
 
+@pytest.mark.parametrize("ranks", [None, 5])
+def test_poisson(ranks):
+    """Its error is that of the discrete problem, which is solved here in the stencil's basis."""
+    n = 48
+    x = np.arange(1, n + 1) / (n + 1)
+    shape, bend = x * (1 - x) * np.exp(x), x * (x + 3) * np.exp(x)
+    e, v = np.linalg.eigh((2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)) * (n + 1) ** 2)
+    f = np.outer(bend, shape) + np.outer(shape, bend)
+    u = v @ (v.T @ f @ v / (e[:, None] + e)) @ v.T
+    error = np.abs(u - np.outer(shape, shape)).max()
+    assert f"on {ranks or 1} strips: within {error:.3e} " in example("poisson", ranks).stdout
+
+
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_data_parallel(ranks):
     assert example("data_parallel", ranks).stdout == "w = 3.0000, b = -1.0000 after 125 steps\n"

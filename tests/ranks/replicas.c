@@ -55,6 +55,35 @@ START_TEST(means_are_weighted_and_skip_empty_workers)
 }
 END_TEST
 
+START_TEST(workers_gather_and_broadcast_their_tensors)
+{
+    if (begin(_i, 0)) {
+        const double mine[] = { -0.0, test_rank + 1 };
+        rf_value x = rf_constant(g, rf_tensor_view(RF_FLOAT64, RF_SHAPE(1, 2), mine));
+        rf_value all = rf_replica_all_gather(g, x, workers);
+        rf_value last = rf_replica_broadcast(g, x, workers - 1);
+        rf_value flags = rf_replica_all_gather(g, rf_scalar(g, RF_BOOL, test_rank == 1), workers);
+        rf_tensor got[3];
+        ASSERT_OK(rf_session_run(session, RF_NO_FEEDS, RF_LIST(all, last, flags), got));
+        ck_assert(rf_shape_equal(got[0].shape, RF_SHAPE(workers, 2)));
+        for (int64_t w = 0; w < workers; w++) {
+            ck_assert(signbit(rf_tensor_at(&got[0], 2 * w)));
+            ck_assert_double_eq(rf_tensor_at(&got[0], 2 * w + 1), (double)w + 1);
+            ck_assert_double_eq(rf_tensor_at(&got[2], w), w == 1);
+        }
+        ck_assert_double_eq(rf_tensor_at(&got[1], 1), workers);
+
+        ASSERT_FAILS(rf_session_eval(session, rf_replica_all_gather(g, x, 3), NULL),
+                     RF_ERR_ARGUMENT, "built for 3 workers");
+        ASSERT_FAILS(rf_session_eval(session, rf_replica_broadcast(g, x, workers), NULL),
+                     RF_ERR_ARGUMENT, "but the last is");
+        ASSERT_FAILS(rf_session_eval(session, rf_replica_broadcast(g, x, test_rank), NULL),
+                     RF_ERR_ARGUMENT, "root is 0 on worker 0, but 1 on worker 1");
+    }
+    end();
+}
+END_TEST
+
 START_TEST(a_shared_counter_gives_each_number_once)
 {
     enum {
@@ -330,6 +359,7 @@ void test_cases(TCase *cases)
     test_use_mpi(cases);
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, means_are_weighted_and_skip_empty_workers, 0, 2);
+    tcase_add_loop_test(cases, workers_gather_and_broadcast_their_tensors, 0, 2);
     tcase_add_loop_test(cases, a_shared_counter_gives_each_number_once, 0, 2);
     tcase_add_loop_test(cases, variables_that_were_built_in_another_order_are_refused, 0, 2);
     tcase_add_loop_test(cases, a_sync_update_is_applied_once, 0, 4);

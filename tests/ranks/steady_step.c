@@ -150,6 +150,30 @@ START_TEST(steps_allocate_nothing)
 }
 END_TEST
 
+START_TEST(linear_algebra_allocates_nothing)
+{
+    rf_graph *g;
+    rf_session *session;
+    ASSERT_OK(rf_graph_create(&g));
+    rf_value a = rf_random_normal(g, RF_FLOAT32, RF_SHAPE(3, 37, 37), 0, 1, 1), u, v, y[6];
+    rf_value positive = rf_matmul_transposed(g, a, a, false, true);
+    y[0] = rf_triangular_solve(g, rf_qr(g, a, NULL), a, false, false);
+    y[1] = rf_svd(g, rf_inverse(g, a), &u, &v);
+    y[2] = rf_eigh(g, positive, &v);
+    y[3] = rf_determinant(g, a);
+    y[4] = rf_rfft(g, a, RF_INTS(37, 32));
+    y[5] = rf_replica_all_gather(g, a, 1);
+    ASSERT_OK(rf_session_create(g, NULL, &session));
+    RF_CHECK(rf_session_run(session, RF_NO_FEEDS, y, 6, NULL));
+    long before = allocations;
+    RF_CHECK(rf_session_run(session, RF_NO_FEEDS, y, 6, NULL));
+    long after = allocations;
+    ck_assert_int_eq(after, before);
+    rf_session_destroy(session);
+    rf_graph_destroy(g);
+}
+END_TEST
+
 static long count_for_run(const char *folder, const char *mode, int epochs)
 {
     char text[1024];
@@ -202,5 +226,6 @@ void test_cases(TCase *cases)
     register_op();
     test_use_mpi(cases);
     tcase_add_loop_test(cases, steps_allocate_nothing, 0, 4);
+    tcase_add_test(cases, linear_algebra_allocates_nothing);
     tcase_add_loop_test(cases, a_longer_training_run_allocates_no_more, 0, 2);
 }

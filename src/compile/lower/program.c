@@ -53,7 +53,8 @@ static void find_uses(lowering *l)
             continue;
         for (size_t i = 0; i < update->n_in && !l->of[id].fused; i++) {
             const rf_node *input = update->in[i].node;
-            if (rf_node_is(input, RF_OP_JOINT) && l->of[input->id].uses == 1 &&
+            if (rf_node_is(input, RF_OP_JOINT) && rf_node_is(input, RF_OP_ELEMENTWISE) &&
+                l->of[input->id].uses == 1 &&
                 rf_shape_equal(input->out[0].shape, update->out[0].shape) &&
                 !rf_node_is(input->in[0].node, RF_OP_VARIABLE)) {
                 l->of[id].fused = input;

@@ -48,9 +48,14 @@ static void set_up(void)
     (void)used;
 }
 
-const char *rf_gemm_description(void)
+void rf_gemm_set_up(void)
 {
     pthread_once(&set_up_once, set_up);
+}
+
+const char *rf_gemm_description(void)
+{
+    rf_gemm_set_up();
     return description;
 }
 
@@ -322,7 +327,7 @@ void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
 {
     if (!gemm->m || !gemm->n)
         return;
-    pthread_once(&set_up_once, set_up);
+    rf_gemm_set_up();
     size_t products = (size_t)rf_shape_count(gemm->batch);
     tiling work = { .gemm = gemm, .library = library };
     if (library == RF_GEMM_OWN || library == RF_GEMM_BFLOAT16)
@@ -348,7 +353,7 @@ void rf_gemm_parts(rf_dtype dtype, rf_precision precision, size_t m, size_t n, s
         .precision = precision,
     };
     const tile t = { m, n, a.data, b.data, c.data, a.stride, b.stride, c.stride, adds };
-    pthread_once(&set_up_once, set_up);
+    rf_gemm_set_up();
     if (m && n && k)
         multiply(&gemm, rf_gemm_choose(&gemm), &t);
     else if (n && !adds)

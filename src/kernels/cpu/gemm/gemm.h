@@ -51,6 +51,9 @@ typedef struct rf_gemm_part {
 void rf_gemm_parts(rf_dtype dtype, rf_precision precision, size_t m, size_t n, size_t k,
                    rf_gemm_part a, rf_gemm_part b, rf_gemm_part c, bool adds);
 
+/* Makes OpenBLAS work on its caller's thread alone. The functions here call it themselves. */
+void rf_gemm_set_up(void);
+
 /* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
 const char *rf_gemm_description(void);
 
