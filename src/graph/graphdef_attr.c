@@ -164,8 +164,13 @@ static rf_status read_tensor(rf_pool *pool, const RfPb__Tensor *message, size_t 
 static rf_status read_list(const RfPb__AttrList *list, rf_attr *out)
 {
     if (list->n_s || list->n_shape || list->n_func || list->base.n_unknown_fields ||
-        (list->n_i && list->n_type))
-        return rf_error(RF_ERR_UNSUPPORTED, "only lists of ints or of dtypes are supported");
+        !!list->n_i + !!list->n_f + !!list->n_type > 1)
+        return rf_error(RF_ERR_UNSUPPORTED, "only lists of numbers or of dtypes are supported");
+    if (list->n_f) { /* held as a vector */
+        out->kind = RF_KIND_TENSOR;
+        out->as.tensor = rf_tensor_view(RF_FLOAT32, RF_SHAPE((int64_t)list->n_f), list->f);
+        return RF_OK;
+    }
     for (size_t i = 0; i < list->n_type; i++)
         RF_TRY(read_dtype(list->type[i], &out->as.dtype));
     out->kind = list->n_type ? RF_KIND_TYPES : RF_KIND_INTS;

@@ -35,6 +35,8 @@ static const rf_translation translations[] = {
     { "ResourceSparseApplyKerasMomentum", "RfSparseApplyKerasMomentum", .is_resource = true },
     { "ResourceApplyAdamWithAmsgrad",     "RfApplyAdamWithAmsgrad",     .is_resource = true },
 
+    { "ResourceStridedSliceAssign", "StridedSliceAssign", .is_resource = true },
+
     { "ResourceApply*",       "Apply",                 RF_LOWER_PLAINLY, .is_resource = true },
     { "ResourceSparseApply*", "SparseApply",           RF_LOWER_PLAINLY, .is_resource = true },
 };

@@ -8,6 +8,7 @@
 #include "kernels/cpu/dtypes.h"
 #include "kernels/cpu/elementwise/loops.h"
 #include "ops/array/gather.h"
+#include "ops/math/reduce.h"
 #include "ops/shape.h"
 
 static const rf_attr_def attr_defs[] = { RF_FIXED(bad_indices_policy, STRING, ""), { 0 } };
@@ -28,9 +29,10 @@ static rf_status shape_of_slices(rf_shape whole, rf_shape indices, rf_shape *out
     return rf_shape_splice(whole, 0, (int)depth, indices, out);
 }
 
-/* With `combine`, the slices go into the whole, in their order; otherwise they come out of it. */
-static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices, char *slices,
-                             rf_loop *combine)
+/* With `combine`, the slices go into the whole, in their order; otherwise they come out of it. A
+ * scalar serves for every slice. */
+static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices,
+                             const rf_tensor *slices, rf_loop *combine)
 {
     int depth = (int)indices->shape.dims[indices->shape.rank - 1];
     size_t count = rf_shape_product(indices->shape, 0, indices->shape.rank - 1);
@@ -49,7 +51,8 @@ static rf_status move_slices(const rf_tensor *whole, const rf_tensor *indices, c
         }
         if (!bytes)
             continue;
-        char *there = (char *)whole->data + (size_t)place * bytes, *slice = slices + i * bytes;
+        char *there = (char *)whole->data + (size_t)place * bytes;
+        char *slice = (char *)slices->data + (slices->shape.rank ? i * bytes : 0);
         if (combine)
             combine(&(rf_loop_args){ whole->dtype, width, { there, slice }, there });
         else
@@ -68,7 +71,7 @@ static rf_status infer_gather(const rf_infer_args *args)
 
 static rf_status compute_gather(const rf_kernel_args *args)
 {
-    return move_slices(&args->in[0], &args->in[1], args->out[0].data, NULL);
+    return move_slices(&args->in[0], &args->in[1], &args->out[0], NULL);
 }
 
 static void gather_gradient(rf_graph *g, const rf_grad_args *args)
@@ -106,7 +109,7 @@ static rf_status compute_scatter(const rf_kernel_args *args)
 {
     rf_fill_tensor(&args->out[0], NULL);
     rf_loop *add = args->out[0].dtype == RF_BOOL ? rf_loop_logical_or : rf_loop_add;
-    return move_slices(&args->out[0], &args->in[0], args->in[1].data, add);
+    return move_slices(&args->out[0], &args->in[0], &args->in[1], add);
 }
 
 static void scatter_gradient(rf_graph *g, const rf_grad_args *args)
@@ -147,8 +150,9 @@ static rf_status infer_change(const rf_infer_args *args)
 static rf_status compute_change(const rf_kernel_args *args)
 {
     size_t bytes = rf_tensor_bytes(args->out);
-    rf_copy_rows(args->out[0].data, bytes, args->in[0].data, bytes, bytes ? 1 : 0, bytes);
-    return move_slices(args->out, &args->in[1], args->in[2].data,
+    if (bytes)
+        memcpy(args->out[0].data, args->in[0].data, bytes);
+    return move_slices(args->out, &args->in[1], &args->in[2],
                        *(rf_loop *const *)args->def->context);
 }
 
@@ -211,6 +215,59 @@ TENSOR_SCATTER(op_add, "Add", RF_NUMBERS, rf_loop_add, add_gradient)
 TENSOR_SCATTER(op_subtract, "Sub", RF_NUMBERS, rf_loop_subtract, subtract_gradient)
 TENSOR_SCATTER(op_minimum, "Min", RF_REALS, rf_loop_minimum, extreme_gradient)
 TENSOR_SCATTER(op_maximum, "Max", RF_REALS, rf_loop_maximum, extreme_gradient)
+
+/* ---- SparseToDense sets single elements, among default ones ---- */
+
+/* As [count, axes]. A scalar or a vector holds places along one axis. */
+static rf_tensor as_coordinates(rf_tensor indices)
+{
+    while (indices.shape.rank == 0 || indices.shape.rank == 1)
+        indices.shape.dims[indices.shape.rank++] = 1;
+    return indices;
+}
+
+static rf_status infer_dense(const rf_infer_args *args)
+{
+    rf_shape *shape = &args->out[0].shape, points = as_coordinates(args->in[0]).shape;
+    args->out[0].dtype = args->in[2].dtype;
+    RF_TRY(rf_shape_read_sizes(&args->in[1], "output_shape", shape));
+    if (!rf_shape_merge(points, RF_SHAPE(RF_UNKNOWN, shape->rank), &points))
+        return rf_error(RF_ERR_SHAPE, "indices of shape %s hold no coordinates in %s",
+                        rf_shape_text(args->in[0].shape).text, rf_shape_text(*shape).text);
+    return args->in[2].shape.rank ? rf_check_input_shape(RF_SHAPE(points.dims[0]), args, 2) : RF_OK;
+}
+
+static rf_status compute_dense(const rf_kernel_args *args)
+{
+    const rf_tensor points = as_coordinates(args->in[0]);
+    rf_fill_tensor(args->out, args->in[3].data);
+    return move_slices(args->out, &points, &args->in[2], loop_replace);
+}
+
+static void dense_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    rf_value dy = args->dy[0];
+    rf_value shape = rf_stack(g, RF_LIST(rf_scalar(g, RF_INT64, -1), rf_rank_of(g, dy)), 0);
+    rf_value points = rf_reshape_to(g, args->in[0], shape);
+    rf_value set = rf_graph_add(g, &op_gather_nd, NULL, RF_LIST(dy, points), NULL);
+    args->dx[2] = rf_sum_to_shape_of(g, set, args->in[2]);
+    args->dx[3] = rf_subtract(g, rf_sum(g, dy), rf_sum(g, set));
+}
+
+static const rf_op_def op_sparse_to_dense = {
+    .name = "SparseToDense",
+    .inputs = { { "sparse_indices", "Tindices", RF_INDICES, 0 },
+                { "output_shape", "Tindices", RF_INDICES, RF_INPUT_CONST },
+                { "sparse_values", "T", RF_ANY_DTYPE, 0 },
+                { "default_value", "T", RF_ANY_DTYPE, RF_INPUT_SCALAR } },
+    .n_outputs = 1,
+    .attrs = (const rf_attr_def[]){ RF_IGNORED(validate_indices), { 0 } },
+    .flags = RF_OP_ANY_LENGTH,
+    .infer = infer_dense,
+    .compute = compute_dense,
+    .gradient = dense_gradient,
+};
+RF_REGISTER_OP(op_sparse_to_dense)
 
 /* ---- Where ---- */
 

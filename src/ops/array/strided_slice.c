@@ -1,9 +1,13 @@
-/* NumPy's x[begin:end:stride, ...], its gradient, and ReverseV2, which is x[::-1] on some axes. */
+/* NumPy's x[begin:end:stride, ...], its gradient, assignment to it, and ReverseV2, which is x[::-1]
+ * on some axes. */
 #include "ops/array/strided_slice.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "kernels/cpu/copy.h"
+#include "ops/math/elementwise.h"
+#include "ops/math/reduce.h"
 #include "ops/shape.h"
 
 #define MAX_ENTRIES 32 /* each has a bit in the masks */
@@ -227,8 +231,9 @@ static rf_status compute_slice_grad(const rf_kernel_args *args)
     return RF_OK;
 }
 
-/* Each op is the other's gradient. */
-static void slice_gradient(rf_graph *g, const rf_grad_args *args)
+/* A node with the masks of the one that is being differentiated. */
+static rf_value add_like(rf_graph *g, const rf_grad_args *args, const rf_op_def *def,
+                         const rf_value *in, size_t n_in)
 {
     const slice_attrs *a = args->attrs;
     const rf_attr *masks =
@@ -236,15 +241,21 @@ static void slice_gradient(rf_graph *g, const rf_grad_args *args)
                  RF_ATTR_INT("ellipsis_mask", a->ellipsis_mask),
                  RF_ATTR_INT("new_axis_mask", a->new_axis_mask),
                  RF_ATTR_INT("shrink_axis_mask", a->shrink_axis_mask));
+    return rf_graph_add(g, def, NULL, in, n_in, masks);
+}
+
+/* Each op is the other's gradient. */
+static void slice_gradient(rf_graph *g, const rf_grad_args *args)
+{
     rf_value in[] = { args->dy[0], args->in[BEGIN], args->in[END], args->in[STRIDES], args->dy[0] };
     if (args->def == &op_slice_grad) {
-        args->dx[STRIDES + 1] = rf_graph_add(g, &op_slice, NULL, in, STRIDES + 1, masks);
+        args->dx[STRIDES + 1] = add_like(g, args, &op_slice, in, STRIDES + 1);
         return;
     }
     in[0] = rf_shape_of(g, args->in[0]);
     for (size_t i = BEGIN; i <= STRIDES; i++)
         in[i] = rf_cast(g, in[i], RF_INT64);
-    args->dx[0] = rf_graph_add(g, &op_slice_grad, NULL, in, RF_LENGTH(in), masks);
+    args->dx[0] = add_like(g, args, &op_slice_grad, in, RF_LENGTH(in));
 }
 
 /* clang-format off */
@@ -283,6 +294,105 @@ static const rf_op_def op_slice_grad = {
     .gradient = slice_gradient,
 };
 RF_REGISTER_OP(op_slice_grad)
+
+/* ---- StridedSliceAssign writes a variable, and TensorStridedSliceUpdate a copy ---- */
+
+enum {
+    VALUE = STRIDES + 1
+};
+
+/* As in NumPy, the value may have surplus axes of length 1 in front. */
+static rf_shape without_surplus(rf_shape value, rf_shape slice)
+{
+    while (slice.rank != RF_UNKNOWN && value.rank > slice.rank &&
+           (value.dims[0] == 1 || value.dims[0] == RF_UNKNOWN))
+        (void)rf_shape_splice(value, 0, 1, RF_SCALAR, &value);
+    return value;
+}
+
+static rf_status infer_assign(const rf_infer_args *args)
+{
+    selection s;
+    rf_shape both;
+    RF_TRY(select_from(args->in[0].shape, args->attrs, args->in, &s));
+    if (rf_shape_broadcast(without_surplus(args->in[VALUE].shape, s.result), s.result, &both) !=
+            RF_OK ||
+        !rf_shape_merge(both, s.result, NULL))
+        return rf_error(RF_ERR_SHAPE, "value has shape %s, but the slice has %s",
+                        rf_shape_text(args->in[VALUE].shape).text, rf_shape_text(s.result).text);
+    return rf_infer_like_input(args);
+}
+
+size_t rf_assignment_scratch_bytes(const rf_kernel_args *args)
+{
+    size_t bytes = rf_tensor_bytes(&args->in[VALUE]);
+    return rf_op_def_writes(args->def) && bytes == rf_tensor_bytes(args->in) ? bytes : 0;
+}
+
+rf_status rf_assignment_of(const rf_kernel_args *args, const rf_tensor *whole, rf_subarray *to,
+                           rf_strided *from)
+{
+    selection s;
+    RF_TRY(select_from(whole->shape, args->attrs, args->in, &s));
+    *to = subarray_of(&s, whole);
+    rf_tensor value = args->in[VALUE];
+    value.shape = without_surplus(value.shape, s.result);
+    const rf_strided stretched = rf_strided_broadcast(&value, s.result.rank);
+    /* The two shapes of the slice differ only in axes of length 1. */
+    *from = (rf_strided){ .data = rf_assignment_scratch_bytes(args) ? args->scratch : value.data };
+    for (int i = 0, j = 0; i < s.counts.rank; i++) {
+        while (s.counts.dims[i] != 1 && s.result.dims[j] == 1)
+            j++;
+        from->strides[i] = s.counts.dims[i] == 1 ? 0 : stretched.strides[j++];
+    }
+    return RF_OK;
+}
+
+static rf_status compute_assign(const rf_kernel_args *args)
+{
+    const rf_tensor *whole = rf_op_def_writes(args->def) ? args->in : args->out;
+    rf_subarray to;
+    rf_strided from;
+    RF_TRY(rf_assignment_of(args, whole, &to, &from));
+    if (rf_assignment_scratch_bytes(args))
+        memcpy(args->scratch, args->in[VALUE].data, rf_assignment_scratch_bytes(args));
+    if (whole == args->out && rf_tensor_count(whole))
+        memcpy(whole->data, args->in[0].data, rf_tensor_bytes(whole));
+    if (rf_shape_count(to.shape))
+        rf_copy_strided(&to.view, &from, to.shape, rf_dtype_size(whole->dtype));
+    return RF_OK;
+}
+
+static void update_gradient(rf_graph *g, const rf_grad_args *args)
+{
+    rf_value value = args->in[VALUE], zeros = rf_zeros_like(g, value);
+    const rf_value in[] = { args->dy[0], args->in[BEGIN], args->in[END], args->in[STRIDES], zeros };
+    args->dx[0] = add_like(g, args, args->def, in, RF_LENGTH(in));
+    /* Adding the zeros gives the slice the value's surplus axes. */
+    rf_value slice = rf_add(g, add_like(g, args, &op_slice, in, VALUE), zeros);
+    args->dx[VALUE] = rf_sum_to_shape_of(g, slice, value);
+}
+
+#define ASSIGNMENT(def, op_name, input_flags, rule)                \
+    static const rf_op_def def = {                                 \
+        .name = (op_name),                                         \
+        .inputs = { { "input", "T", RF_ANY_DTYPE, (input_flags) }, \
+                    SUBSCRIPTS("begin"),                           \
+                    SUBSCRIPTS("end"),                             \
+                    SUBSCRIPTS("strides"),                         \
+                    { "value", "T", RF_ANY_DTYPE, 0 } },           \
+        .n_outputs = 1,                                            \
+        .attrs = attr_defs,                                        \
+        .attrs_size = sizeof(slice_attrs),                         \
+        .infer = infer_assign,                                     \
+        .scratch_bytes = rf_assignment_scratch_bytes,              \
+        .compute = compute_assign,                                 \
+        .gradient = (rule),                                        \
+    };                                                             \
+    RF_REGISTER_OP(def)
+
+ASSIGNMENT(op_assign, "StridedSliceAssign", RF_INPUT_REF, NULL)
+ASSIGNMENT(op_update, "TensorStridedSliceUpdate", 0, update_gradient)
 
 /* ---- ReverseV2 ---- */
 

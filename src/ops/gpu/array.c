@@ -151,6 +151,21 @@ static rf_status strided_slice(const rf_gpu_call *call)
     return copy_out(call, &picked);
 }
 
+static void prepare_assignment(rf_gpu_call *call)
+{
+    call->scratch_bytes = rf_assignment_scratch_bytes(call->args);
+}
+
+static rf_status strided_slice_assign(const rf_gpu_call *call)
+{
+    const rf_kernel_args *args = call->args;
+    rf_subarray to;
+    rf_strided from;
+    RF_TRY(rf_assignment_of(args, args->in, &to, &from));
+    RF_TRY(rf_gpu_copy(call, args->scratch, args->in[args->n_in - 1].data, call->scratch_bytes));
+    return rf_gpu_copy_strided(call, &to.view, &from, to.shape, rf_dtype_size(args->in[0].dtype));
+}
+
 static rf_status strided_slice_grad(const rf_gpu_call *call)
 {
     const rf_kernel_args *args = call->args;
@@ -176,6 +191,7 @@ static const rf_gpu_op array_ops[] = {
     { "Pad", .launch = pad },
     { "PadV2", .launch = pad },
     { "StridedSlice", .launch = strided_slice },
+    { "StridedSliceAssign", .prepare = prepare_assignment, .launch = strided_slice_assign },
     { "StridedSliceGrad", .launch = strided_slice_grad },
 };
 RF_REGISTER_GPU_OPS(array_ops)

@@ -161,7 +161,7 @@ static rf_value compose_resize(rf_graph *g, const rf_compose_args *args)
 static rf_value compose_gradient(rf_graph *g, const rf_compose_args *args)
 {
     rf_value dy = rf_ensure_shape(g, args->in[0], rf_shape_of_rank(4)), old = args->in[1];
-    rf_value lengths[4], x = RF_NONE;
+    rf_value lengths[4], x;
     for (int i = 0; i < 4; i++)
         lengths[i] = rf_length_of(g, dy, i);
     rf_value height = lengths[1], width = lengths[2];

@@ -83,6 +83,11 @@ def test_what_cannot_be_right_is_refused(loss, keys, parts):
         ("misaligned", "Mul"),
         ("partners", "GatherV2"),
         ("smoothed", "AvgPool"),
+        ("rolled", "Roll"),
+        ("ranked", "TopKV2"),
+        ("replaced", "TensorScatterUpdate"),
+        ("overwritten", "TensorStridedSliceUpdate"),
+        ("diagonal", "MatrixDiagPartV3"),
     ],
 )
 def test_other_couplings_need_one_worker_or_consent(name, op):

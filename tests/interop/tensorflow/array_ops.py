@@ -152,6 +152,15 @@ def strided_slice_grad(c):
     return c.node(*inputs, c.data(part), **masks)
 
 
+@makes("TensorStridedSliceUpdate", weight=3)
+def strided_slice_update(c):
+    shape, dtype = c.shape(), c.choice(np.int32, np.int64)
+    vectors, masks = subscripts(c, shape)
+    part = shape_from("StridedSlice", np.zeros(shape), *vectors.astype(dtype), **masks)
+    value = c.stretchable(part)
+    return c.node(c.data(shape), *(c.ints(v, dtype) for v in vectors), c.data(value), **masks)
+
+
 @makes("Pad PadV2")
 def pad(c):
     shape = c.shape()
@@ -322,6 +331,92 @@ def segment_sum(c):
     ids = c.indices(leading, -2, segments, "Tindices")
     c.differentiable = ids.dtype != np.int16
     return c.node(c.data(leading + c.shape(0, 2)), ids, c.ints(segments, "Tnumsegments"))
+
+
+@makes("UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd")
+def unsorted_segments(c):
+    leading, segments = c.shape(0, 2), c.integer(1, 5)
+    ids = c.indices(leading, -2, segments, c.choice(np.int32, np.int64))
+    x = c.array(leading + c.shape(0, 2), dtype=c.choice(c.dtype, np.int8))  # with ties and zeros
+    return c.node(c.tensor(x.astype(c.dtype)), ids, c.ints(segments, "Tnumsegments"))
+
+
+def sorted_ids(c, count):
+    """Some segments may have no rows."""
+    ids = np.sort(c.rng.integers(0, 5, count))
+    return c.tensor(ids.astype(c.choice(np.int32, np.int64)))
+
+
+@makes("SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin")
+def sorted_segments(c):
+    count = c.integer(0, 7)
+    return c.node(c.data([count, *c.shape(0, 2)]), sorted_ids(c, count))
+
+
+@makes("SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN", weight=3)
+@makes("SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments", weight=2)
+@makes("SparseSegmentSqrtNWithNumSegments", weight=2)
+@makes("SparseSegmentSumGrad SparseSegmentMeanGrad SparseSegmentSqrtNGrad", weight=2)
+def sparse_segments(c):
+    c.dtype = c.dtype if c.dtype.kind == "f" else np.dtype(np.float32)
+    count, rows, rest = c.integer(0, 7), c.integer(1, 5), c.shape(0, 2)
+    picked = c.indices([count], 0, rows, c.choice(np.int32, np.int64)), sorted_ids(c, count)
+    if c.op.endswith("Grad"):
+        return c.node(c.data([5, *rest]), *picked, c.ints(rows))
+    segments = [c.ints(c.integer(5, 7))] if "With" in c.op else []
+    return c.node(c.data([rows, *rest]), *picked, *segments)
+
+
+@makes("SparseToDense")
+def sparse_to_dense(c):
+    shape, dtype = [c.integer(1, 4) for _ in c.shape(1, 3)], c.dtype_for("Tindices")
+    points = np.argwhere(c.array(shape, dtype=bool))
+    values = c.data(c.choice([], [len(points)]))
+    points = points[:, 0] if len(shape) == 1 and c.chance() else points
+    return c.node(c.ints(points, dtype), c.ints(shape, dtype), values, c.data([]))
+
+
+@makes("LowerBound UpperBound")
+def search(c):
+    if c.dtype.kind in "bc":
+        c.dtype = np.dtype(np.float32)
+    rows = c.integer(1, 3)
+    ordered, values = np.sort(c.array([rows, c.integer(1, 9)]).round()), c.array([rows, 6]).round()
+    return c.node(c.tensor(ordered), c.tensor(values), out_type=c.choice(np.int32, np.int64))
+
+
+@makes("Bucketize", weight=2)
+def bucketize(c):
+    boundaries = np.sort(c.rng.integers(-6, 6, c.integer(1, 6))) / 2
+    return c.node(c.data(c.shape(), extremes=True), boundaries=boundaries.tolist())
+
+
+@makes("MatrixBandPart")
+def band_part(c):
+    shape, dtype = c.shape(2), c.dtype_for("Tindex")
+    return c.node(c.data(shape), *(c.ints(c.integer(-1, n), dtype) for n in shape[-2:]))
+
+
+@makes("MatrixDiag MatrixDiagPart MatrixSetDiag MatrixDiagV2 MatrixDiagPartV2 MatrixSetDiagV2")
+@makes("MatrixDiagV3 MatrixDiagPartV3 MatrixSetDiagV3", weight=3)
+def diagonals(c):
+    batch, rows, columns = c.shape(0, 2), c.integer(1, 5), c.integer(1, 5)
+    kind, _, version = c.op.partition("V")
+    low, high = sorted(c.integer(1 - rows, columns - 1) if version else 0 for _ in range(2))
+    length = min(rows + min(high, 0), columns - max(low, 0))
+    whole, band = [*batch, rows, columns], [*batch, *[high - low + 1][: high > low], length]
+    shapes = {"MatrixDiag": [band], "MatrixDiagPart": [whole], "MatrixSetDiag": [whole, band]}
+    inputs = [c.data(shape) for shape in shapes[kind]]
+    # Without the band's shape, TensorFlow's gradient finds it with a tf.cond.
+    c.differentiable = kind != "MatrixSetDiag" or inputs[1].shape.is_fully_defined()
+    if version:
+        inputs.append(c.ints(c.choice(low, [low]) if low == high else [low, high]))
+    if version and kind == "MatrixDiag":
+        inputs += [c.ints(c.choice(-1, n)) for n in (rows, columns)]
+    if version and kind != "MatrixSetDiag":
+        inputs.append(c.data([]))
+    align = c.choice("LEFT", "RIGHT") + "_" + c.choice("LEFT", "RIGHT")
+    return c.node(*inputs, **({"align": align} if version == "3" else {}))
 
 
 @makes("Unique", weight=2)

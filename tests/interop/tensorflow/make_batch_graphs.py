@@ -60,6 +60,11 @@ def gradients(x, y):
     return tf.losses.mean_squared_error(y, h)
 
 
+def overwrite(x, begin, end, **masks):
+    inputs = {"begin": begin, "end": end, "strides": [1, 1], "value": 0.5}
+    return tf.raw_ops.TensorStridedSliceUpdate(input=x, **inputs, **masks)
+
+
 def apart(out, y):
     """Reshapes and gathers that leave each example to itself."""
     rows, column = tf.range(tf.shape(y)[0]), tf.cast(y[:, 0] > 1, tf.int32)
@@ -72,6 +77,12 @@ def apart(out, y):
         tf.gather(tf.reshape(out, [-1]), 3 * rows + column),
         tf.gather_nd(out, tf.stack([rows, column], 1)),
         tf.gather(out, [2, 0], axis=1),
+        tf.roll(out, 1, 1) * y,
+        tf.math.top_k(out, 2).values,
+        tf.tensor_scatter_nd_add(out, tf.stack([rows, column], 1), y[:, 0]),
+        overwrite(out, [0, 1], [0, 2], begin_mask=1, end_mask=1),
+        tf.linalg.diag(out),
+        tf.einsum("bi,bj->bji", out, y) / 3,
     ]
     return tf.add_n([tf.reduce_mean(tf.square(part)) for part in parts]) / 9
 
@@ -99,6 +110,11 @@ def build():
         "misaligned": tf.reduce_mean(tf.reshape(tf.transpose(out), [-1]) * tf.reshape(y, [-1])),
         "partners": tf.reduce_mean(tf.gather(out, tf.cast(y[:, 0] > 1, tf.int32)) * y),
         "smoothed": tf.reduce_mean(tf.nn.avg_pool1d(errors[None], 3, 1, "SAME")),
+        "rolled": tf.reduce_mean(tf.roll(out, 1, 0) * y),
+        "ranked": tf.reduce_mean(tf.math.top_k(out[:, 0], tf.shape(y)[0]).values * y[:, 0]),
+        "replaced": tf.reduce_mean(tf.tensor_scatter_nd_update(errors, [[0]], [[0.0] * 3])),
+        "overwritten": tf.reduce_mean(overwrite(errors, [0, 0], [1, 3])),
+        "diagonal": tf.reduce_mean(tf.linalg.diag_part(tf.pad(errors, [[0, 0], [0, 4000]]))),
         "apart": apart(out, y),
     }
     for name, loss in losses.items():

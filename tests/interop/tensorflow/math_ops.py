@@ -276,6 +276,31 @@ def stateless_integers(c):
     return c.node(*stateless_inputs(c), c.ints(low, c.dtype), c.ints(high, c.dtype))
 
 
+@makes("UniformCandidateSampler LogUniformCandidateSampler", None, weight=8)
+def candidates(c):
+    classes, per_example = c.choice(8, 13, 1000), c.integer(1, 3)
+    labels = c.indices([c.length(), per_example], 0, classes, np.int64)
+    return c.node(labels, per_example, c.integer(1, 8), c.chance(), classes, **seeds(c))
+
+
+@makes("ComputeAccidentalHits", None, weight=8)
+def accidental_hits(c):
+    """Alone, or within the losses that use it."""
+    examples, per_example = c.integer(1, 4), c.integer(1, 2)
+    labels = c.tensor(c.rng.integers(0, 9, [examples, per_example]), ranked=True)
+    if c.chance(0.3):
+        return c.node(labels, c.indices([c.integer(1, 6)], 0, 9, np.int64), per_example)
+    weights, biases, x = (
+        c.data(shape, -1, 1, dtype=np.float32, ranked=True)
+        for shape in ([9, 3], [9], [examples, 3])
+    )
+    drawn = tf.random.log_uniform_candidate_sampler(
+        labels, per_example, 4, True, 9, c.integer(1, 99)
+    )
+    loss = c.choice(tf.nn.sampled_softmax_loss, tf.nn.nce_loss)
+    return loss(weights, biases, labels, x, 4, 9, per_example, drawn, remove_accidental_hits=True)
+
+
 @makes("Einsum", weight=20)
 def einsum(c):
     """Letters may repeat anywhere, and the axes of an ellipsis broadcast."""

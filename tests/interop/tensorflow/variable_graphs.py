@@ -142,7 +142,16 @@ def add_orders(c, small):
     results += [tf.gather(table, fed(c, np.int32([[5, ROWS - 1], [5, 0]]))), chained]
     results += [tf.raw_ops.VariableShape(input=table.handle), tf.is_variable_initialized(never_set)]
     results += [tf.is_variable_initialized(table), *tf.identity_n([before, np.int8([1, 2])])]
-    tf.group(updates, name="train")
+    for resource in (False, True):
+        with tf.device(c.choice("/job:ps/task:1", "/job:worker/task:1", "/cpu:0")):
+            grid = tf.Variable(c.rng.normal(size=[4, 5]), use_resource=resource)
+        with tf.control_dependencies([grid[1:, ::-2].assign(grid[0, :3] * 2)]):
+            updates.append(grid[::-1, ::-1].assign(grid.read_value() * 0.5))
+        results.append(grid)
+    drawn = tf.random.uniform_candidate_sampler([[0]], 1, 3, False, 1000).sampled_candidates
+    tally = variable(c, np.zeros(3, np.int64), True)
+    results.append(tally)
+    tf.group(updates, tally.assign_add(drawn), name="train")
     return results
 
 

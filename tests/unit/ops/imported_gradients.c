@@ -195,6 +195,42 @@ START_TEST(ops_that_pick_and_replace)
 }
 END_TEST
 
+#define INT32(value) rf_scalar(g, RF_INT32, value)
+
+ON(band_of, x[0], INT32S(-1, 1), x[1])
+ON(set_band, x[0], x[1], INT32S(-1, 1))
+ON(around_band, x[0], INT32S(-1, 1), INT32(2), INT32(-1), x[1])
+ON(update_slice, x[0], INT32S(0, 2), INT32S(2, -4), INT32S(1, -2), x[1])
+ON(among_defaults, PAIRS(0, 1, 1, 2), INT32S(2, 3), x[0], x[1])
+
+START_TEST(bands_and_slices)
+{
+    const test_input scalar = { .shape = RF_SCALAR };
+    CHECK(band_of, "MatrixDiagPartV3", NULL, OF_SHAPE(2, 3, 3), scalar);
+    CHECK(set_band, "MatrixSetDiagV3", NULL, OF_SHAPE(2, 3), OF_SHAPE(3, 2));
+    CHECK(around_band, "MatrixDiagV3", NULL, OF_SHAPE(3, 2), scalar);
+    CHECK(update_slice, "TensorStridedSliceUpdate", NULL, OF_SHAPE(3, 3), OF_SHAPE(1, 2, 1));
+    CHECK(among_defaults, "SparseToDense", NULL, OF_SHAPE(2), scalar);
+    CHECK(among_defaults, "SparseToDense", NULL, scalar, scalar);
+}
+END_TEST
+
+ON(by_unsorted_ids, x[0], INT32S(2, 0, -1, 2, 0, 3), INT32(5))
+ON(by_sorted_ids, x[0], INT32S(0, 0, 2, 2, 2, 3))
+ON(by_picked_rows, x[0], INT32S(1, 0, 1, 2), INT32S(0, 2, 2, 2))
+
+START_TEST(segments)
+{
+    static const double apart[] = { 0, -2, 0.9, 4, 0.1, -0.5 };
+    const test_input rows = { .shape = RF_SHAPE(6), .values = apart };
+    CHECK(by_unsorted_ids, "UnsortedSegmentProd", NULL, rows);
+    CHECK(by_sorted_ids, "SegmentMax", NULL, rows);
+    CHECK(by_sorted_ids, "SegmentMin", NULL, rows);
+    CHECK(by_sorted_ids, "SegmentMean", NULL, OF_SHAPE(6, 2));
+    CHECK(by_picked_rows, "SparseSegmentSqrtN", NULL, OF_SHAPE(3, 2));
+}
+END_TEST
+
 /* The op's own derivative holds only for labels that sum to 1. */
 static rf_value cross_entropy(rf_graph *g, const rf_value *x, const void *context)
 {
@@ -215,6 +251,8 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, indexing_ops);
     tcase_add_test(cases, network_ops);
     tcase_add_test(cases, trigonometry);
+    tcase_add_test(cases, bands_and_slices);
+    tcase_add_test(cases, segments);
     tcase_add_test(cases, ops_that_pick_and_replace);
     tcase_add_test(cases, cross_entropy_with_broadcasting);
 }

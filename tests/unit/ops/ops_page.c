@@ -35,9 +35,11 @@ static rf_dtypes dtypes_named(const char *words)
         const char *word;
         rf_dtypes set;
     } sets[] = {
-        { "floats", RF_FLOATS },     { "complex", RF_COMPLEXES },  { "indices", RF_INDICES },
-        { "integers", RF_INTEGERS }, { "reals", RF_REALS },        { "numbers", RF_NUMBERS },
-        { "any", RF_ANY_DTYPE },     { "bool", RF_ONLY(RF_BOOL) }, { "int32", RF_ONLY(RF_INT32) },
+        { "floats", RF_FLOATS },        { "complex", RF_COMPLEXES },
+        { "indices", RF_INDICES },      { "integers", RF_INTEGERS },
+        { "reals", RF_REALS },          { "numbers", RF_NUMBERS },
+        { "any", RF_ANY_DTYPE },        { "bool", RF_ONLY(RF_BOOL) },
+        { "int32", RF_ONLY(RF_INT32) }, { "int64", RF_ONLY(RF_INT64) },
     };
     rf_dtypes named = 0;
     for (int i = 0; i < LENGTH(sets); i++)

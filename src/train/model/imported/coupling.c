@@ -110,10 +110,33 @@ static bool reverses_batch(const search *s, const rf_node *slice, unsigned axes)
     return false;
 }
 
+/* Whether the subscripts are x[:, ...], and the batch is along the first axis. */
+static bool spans_batch(const search *s, const rf_node *slice, unsigned axes)
+{
+    int64_t whole = rf_attrs_int(slice->attrs, "begin_mask", 0) &
+                    rf_attrs_int(slice->attrs, "end_mask", 0) &
+                    ~rf_attrs_int(slice->attrs, "shrink_axis_mask", 0) &
+                    ~rf_attrs_int(slice->attrs, "new_axis_mask", 0);
+    const rf_tensor *strides = small(s, slice->in[3]);
+    return axes == 1 && whole & 1 && strides->data && rf_tensor_count(strides) &&
+           rf_tensor_int(strides, 0) == 1;
+}
+
+/* These put values at places in a tensor, which need not itself depend on the examples. */
+static bool places_along_batch(const search *s, const rf_node *node)
+{
+    rf_edge result = { (rf_node *)node, 0 };
+    unsigned axes = axes_of(s, result).growing;
+    if (strncmp(node->def->name, "TensorScatter", strlen("TensorScatter")) == 0)
+        return axes & 1 && !counts_through_batch(s, node->in[1]);
+    if (RF_NODE_OP_IS(node, "TensorStridedSliceUpdate"))
+        return axes && !spans_batch(s, node, axes);
+    return RF_NODE_OP_IS(node, "MatrixDiagV3", "MatrixSetDiagV3") &&
+           axes >> RF_MAX(small(s, result)->shape.rank - 2, 0);
+}
+
 static bool works_along_batch(const search *s, const rf_node *node)
 {
-    if (strncmp(node->def->name, "TensorScatter", strlen("TensorScatter")) == 0)
-        return axes_of(s, node->in[0]).growing & 1 && !counts_through_batch(s, node->in[1]);
     if (!node->n_in || facts_of(s, node->in[0]).dependence != RF_ON_EXAMPLES)
         return false;
     unsigned axes = axes_of(s, node->in[0]).growing;
@@ -122,8 +145,11 @@ static bool works_along_batch(const search *s, const rf_node *node)
         return lists_axis(small(s, node->in[1]), rank, axes);
     if (RF_NODE_OP_IS(node, "Roll"))
         return lists_axis(small(s, node->in[2]), rank, axes);
-    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "TopKV2"))
+    if (RF_NODE_OP_IS(node, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "TopKV2",
+                      "LowerBound", "UpperBound"))
         return rank > 0 && axes >> (rank - 1);
+    if (RF_NODE_OP_IS(node, "MatrixDiagPartV3"))
+        return rank > 1 && axes >> (rank - 2);
     if (RF_NODE_OP_IS(node, "Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"))
         return axes > 1;
     if (RF_NODE_OP_IS(node, "StridedSlice"))
@@ -178,7 +204,7 @@ static bool find_run(const search *s, const rf_node *node, int64_t *run)
 static bool keeps_examples_apart(const search *s, const rf_node *node, batch_axes axes)
 {
     return axes.is_proportional && !(axes.growing & (axes.growing - 1)) &&
-           !works_along_batch(s, node);
+           !works_along_batch(s, node) && !places_along_batch(s, node);
 }
 
 /* ---- Nodes that have none ---- */

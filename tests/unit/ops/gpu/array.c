@@ -65,6 +65,9 @@ START_TEST(slices)
     CHECK_GPU("StridedSlice", TEST_TENSORS(X(4, 9, 31), begin, end, strides), masks);
     CHECK_GPU("StridedSliceGrad", TEST_TENSORS(TEST_INTS(4, 9, 31), begin, end, strides, X(4, 10)),
               masks);
+    CHECK_GPU("StridedSliceAssign", TEST_TENSORS(X(4, 9, 31), begin, end, strides, X(4, 1)), masks);
+    CHECK_GPU("StridedSliceAssign",
+              TEST_TENSORS(X(9), TEST_INTS(-1), TEST_INTS(-10), TEST_INTS(-1), X(9)));
 }
 END_TEST
 
