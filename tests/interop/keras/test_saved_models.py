@@ -55,10 +55,10 @@ def data_for(body):
     return IDS if body in (transformer, lstm) else IMAGES
 
 
-def build(body, batch_size=None):
+def build(body):
     keras.utils.set_random_seed(1)
     x = data_for(body)
-    given = keras.Input(x.shape[1:], batch_size, x.dtype.name, name="x")
+    given = keras.Input(x.shape[1:], dtype=x.dtype.name, name="x")
     model = keras.Model(given, layers.Dense(3, activation="softmax")(body(given)))
     for variable in model.weights:
         if variable.name in ("bias", "beta", "moving_mean"):
@@ -66,10 +66,10 @@ def build(body, batch_size=None):
     return model
 
 
-def export_with_training(model):
+def export_with_training(model, batch_size=None):
     archive = keras.export.ExportArchive()
     archive.track(model)
-    given = [tf.TensorSpec(model.input.shape, model.input.dtype, name="x")]
+    given = [tf.TensorSpec((batch_size, *model.input.shape[1:]), model.input.dtype, name="x")]
     archive.add_endpoint("serve", lambda x: model(x), given)
     archive.add_endpoint("train", lambda x: model(x, training=True), given)
     archive.write_out("model", verbose=False)
@@ -150,9 +150,32 @@ def test_what_trains_otherwise_than_it_serves_is_refused(body, cause):
     assert_one_message(rankflow("train", "job.yaml", status=2), cause, "training=True")
 
 
-@pytest.mark.parametrize("body", [dense, transformer, lstm])
-def test_a_fixed_batch_size(body):
-    model = build(body, batch_size=BATCH)
-    given = [tf.TensorSpec(model.input.shape, model.input.dtype, name="x")]
-    model.export("model", verbose=False, input_signature=given)
-    check_training(model, data_for(body), training={"output": "output_0"})
+@pytest.mark.parametrize(
+    ("body", "size", "flags"),
+    [
+        (dense, 1, "--workers 2"),
+        (convolutional, BATCH, "--workers 1"),
+        (normalized, 4, "--workers 2 --ps 1"),
+        (transformer, 1, "--workers 2"),
+        (transformer, 8, "--workers 2"),  # which is also its width
+        (lstm, 4, "--workers 2"),
+    ],
+)
+def test_a_fixed_batch_size(body, size, flags):
+    model = build(body)
+    export_with_training(model, size)
+    check_training(model, data_for(body), flags, training={"output": "train/output_0"})
+
+
+def test_workers_draw_their_own_dropout_masks():
+    """A step moves only the rows of the kernel whose inputs some example has kept."""
+    given = keras.Input((400,), name="x")
+    export_with_training(keras.Model(given, layers.Dense(3)(layers.Dropout(0.5, seed=1)(given))))
+    write_job(np.ones((len(LABELS), 400), "f4"), training={"output": "train/output_0"})
+    flags = "--workers 2 train.batch_size=2 train.steps=1"
+    train(f"{flags} optimizer.learning_rate=1e-30 --out runs/start")
+    train(flags)
+    start, after = (
+        next(w for w in v.values() if w.ndim == 2) for v in (weights("runs/start"), weights())
+    )
+    assert 0.68 < (start != after).any(axis=1).mean() < 0.82

@@ -8,9 +8,12 @@
 #include "ops/nn/normalization.h"
 #include "ops/shape.h"
 #include "ops/state/variable.h"
+#include "train/model/imported/fixed_batch.h"
 
 #define PREFIX "graph/"
-#define MOST_MASK_DEPTH 8 /* ops between dropout's random numbers and its mask */
+#define MOST_MASK_DEPTH 8  /* ops between dropout's random numbers and its mask */
+#define MOST_SEED_DEPTH 10 /* ops between a generator's state and its seed */
+#define SEEDS_PER_WORKER 100000007
 #define LARGE_CONSTANT_BYTES 65536
 
 typedef struct {
@@ -82,22 +85,53 @@ static int passed_input(const rf_graph_path *path, const rf_node *node)
 
 /* ---- Training ---- */
 
-/* Its state is the step and the worker, so it has none to save. */
-static rf_status add_noise(rf_replica *replica, rf_copy *copy, const rf_node *old, rf_value *in)
+static rf_value step_and_worker(rf_replica *replica)
 {
     rf_graph *g = replica->g;
     if (!rf_value_is_valid(replica->step_and_worker)) {
         RF_WITH (rf_scope_apart(g, "training/", NULL))
             replica->step_and_worker = rf_placeholder(g, "step_and_worker", RF_INT64, RF_SHAPE(2));
     }
+    return replica->step_and_worker;
+}
+
+/* Its state is the step and the worker, so it has none to save. */
+static rf_status add_noise(rf_replica *replica, rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    rf_graph *g = replica->g;
     const rf_layer named = { .g = g,
                              .owner = old->name,
                              .seed = replica->config->seed,
                              .training = &(rf_training_path){ .step_and_worker =
-                                                                  replica->step_and_worker } };
+                                                                  step_and_worker(replica) } };
     rf_value seeds = rf_layer_step_seed(&named);
     in[old->n_in] = rf_concat(g, RF_LIST(seeds, rf_int_vector(g, (int64_t[]){ 0 }, 1)), 0);
     return rf_copy_node(copy, old, in, old->n_in + 1, NULL);
+}
+
+static bool follows_from_state(const rf_replica *replica, const rf_node *node, int depth)
+{
+    if (rf_node_is(node, RF_OP_VARIABLE))
+        return rf_replica_is_updated(replica, node->name);
+    for (size_t i = 0; depth < MOST_SEED_DEPTH && i < RF_MIN(node->n_in, 2); i++)
+        if (follows_from_state(replica, node->in[i].node, depth + 1))
+            return true;
+    return false;
+}
+
+/* Keras 3 seeds its dropout from a variable that each step advances. The workers share that, and
+ * would all draw the same masks. Worker 0 keeps Keras's. */
+static void separate_seeds(rf_replica *replica, const rf_node *old, rf_value *in)
+{
+    rf_graph *g = replica->g;
+    for (size_t i = 0; i < old->n_in && strstr(old->def->name, "Stateless"); i++) {
+        if (strcmp(rf_op_def_input(old->def, old->n_in, i)->name, "seed") != 0 ||
+            !follows_from_state(replica, old->in[i].node, 0))
+            continue;
+        rf_value apart = rf_int_vector(g, (int64_t[]){ 0, SEEDS_PER_WORKER }, 2);
+        rf_value offset = rf_multiply(g, step_and_worker(replica), apart);
+        in[i] = rf_subtract(g, in[i], rf_cast(g, offset, rf_value_dtype(in[i])));
+    }
 }
 
 /* Each of these writes is linear in its value, so one write of the workers' mean is what their mean
@@ -164,6 +198,7 @@ static rf_status visit_training(const path_context *c, rf_copy *copy, const rf_n
         return add_update(replica, copy, old, in);
     if (rf_node_is(old, RF_OP_RANDOM))
         return add_noise(replica, copy, old, in);
+    separate_seeds(replica, old, in);
     rf_combination combination = rf_whole_batch_combination(c->batch, old);
     const rf_attr *gradient = rf_attrs_find(old->attrs, RF_GRADIENT_ATTR);
     if (combination && gradient)
@@ -206,6 +241,7 @@ static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
         rf_copy_set(copy, old, 0, variable);
         return RF_OK;
     }
+    rf_fixed_batch_adjust_inputs(c->path, copy, old, in);
     RF_TRY(c->path->is_training ? visit_training(c, copy, old, in)
                                 : visit_evaluation(c, copy, old, in));
     for (size_t i = 0; i < old->n_out; i++) {

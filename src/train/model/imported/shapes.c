@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "graph/copy.h"
-#include "train/model/imported/subgraph.h"
+#include "train/model/imported/fixed_batch.h"
 
 /* The first shows the results' true shapes, which a batch of 1 may have squeezed. */
 const int64_t rf_batch_sizes[] = { [RF_SMALL_BATCH] = 2, [RF_LARGE_BATCH] = 1031, 1 };
@@ -35,6 +35,7 @@ static rf_status copy_input(rf_copy *copy, const rf_node *old)
 static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
 {
     const probe *p = copy->context;
+    rf_fixed_batch_adjust_inputs(p->path, copy, old, in);
     RF_TRY(rf_node_is(old, RF_OP_FED) ? copy_input(copy, old)
                                       : rf_copy_node(copy, old, in, old->n_in, NULL));
     for (size_t i = 0; i < old->n_out; i++) {

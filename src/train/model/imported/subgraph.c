@@ -5,6 +5,7 @@
 #include "checkpoint/checkpoint.h"
 #include "data/identifier.h"
 #include "graph/graphdef.h"
+#include "train/model/imported/fixed_batch.h"
 #include "train/model/imported/updates.h"
 #include "train/model/layers/layer.h"
 
@@ -82,10 +83,15 @@ static rf_status fit_input(rf_graph *g, const rf_setting *wire, rf_tensor taken,
     return rf_graph_status(g);
 }
 
-static rf_status map_input(importer *im, const rf_setting *wire, rf_value x)
+static rf_status map_input(importer *im, const rf_setting *wire, rf_value x, bool is_feature)
 {
     rf_tensor taken;
     rf_status status = rf_graph_file_describe(im->file, wire->text, &taken);
+    if (status == RF_OK && is_feature && !im->path->fixed_input && taken.shape.rank > 0 &&
+        taken.shape.dims[0] > 0) {
+        im->path->fixed_input = im->path->graph->nodes.at[x.node];
+        im->path->fixed_size = taken.shape.dims[0];
+    }
     if (status != RF_ERR_UNSUPPORTED) /* nothing is known of what an op that we lack makes */
         RF_TRY(status == RF_OK ? fit_input(im->path->graph, wire, taken, &x) : status);
     return RF_PUSH(im->mapped, (rf_import_input){ wire->text, x }) ? RF_OK : RF_ERR_MEMORY;
@@ -104,7 +110,7 @@ static rf_status map_inputs(importer *im, const rf_dataset *data)
         const rf_setting *wire =
             rf_setting_get(rf_setting_get(im->config->graph, key), input->name);
         if (wire)
-            RF_TRY(in_key(map_input(im, wire, x), wire));
+            RF_TRY(in_key(map_input(im, wire, x, im->config->inputs.at[i].is_feature), wire));
     }
     return RF_OK;
 }
@@ -204,6 +210,11 @@ static rf_status import_path(importer *im, const rf_dataset *data)
     }
     RF_TRY(status);
     RF_TRY(import_wanted(im));
+    RF_TRY(rf_fixed_batch_free_noise(path));
+    status = rf_graph_path_probe(im->config, path);
+    if (status == RF_OK || !path->fixed_input)
+        return status;
+    RF_TRY(rf_fixed_batch_free(path));
     return rf_graph_path_probe(im->config, path);
 }
 

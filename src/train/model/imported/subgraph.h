@@ -26,6 +26,11 @@ typedef struct rf_graph_path {
     size_t n_wanted;
     rf_shape **shapes;                 /* by node, then by output: what holds for all batch sizes */
     rf_shape results[RF_PATH_UPDATES]; /* [batch, ...], or for a loss also a scalar */
+
+    /* See fixed_batch.h. */
+    rf_node *fixed_input; /* the first of `inputs` that the file gives a batch size, or NULL */
+    int64_t fixed_size;
+    struct rf_freed_node *freed; /* by node, or NULL */
     rf_pool pool;
 } rf_graph_path;
 

@@ -5,6 +5,7 @@
 
 #include "ops/replica/mean.h"
 #include "ops/state/variable.h"
+#include "train/model/imported/fixed_batch.h"
 #include "train/model/imported/loss_scaling.h"
 
 /* ---- What to combine, and what to refuse ---- */
@@ -78,6 +79,7 @@ static rf_status plan(const rf_config *config, rf_graph_path *path, const rf_siz
 {
     rf_coupling coupling;
     RF_TRY(rf_coupling_find(path, sized, &coupling));
+    RF_TRY(rf_fixed_batch_check(config, path, &coupling));
     const rf_setting *loss = rf_graph_config_setting(config, path->is_training, "loss");
     bool loss_splits = true; /* into the losses of the shares */
     if (loss && path->results[RF_PATH_LOSS].rank == 0 && !config->trained) {
