@@ -132,14 +132,29 @@ def graph():
     return [path.read_bytes() for path in files if path.stat().st_size < 1 << 16]
 
 
+def text_graph():
+    return [path.read_bytes() for path in ROOT.glob("tests/**/*.pbtxt")]
+
+
+def saved_model():
+    return [path.read_bytes() for path in ROOT.glob("tests/**/saved_model.pb")]
+
+
+def bundle():
+    for index in ROOT.glob("tests/**/*.index"):
+        data = index.with_suffix(".data-00000-of-00001").read_bytes()
+        yield struct.pack("<H", len(data)) + data + index.read_bytes()
+
+
 def onnx():
     cases = Path("/usr/share/libonnx-testdata/data").glob("*/*/model.onnx")
     return [classifier(4), *(path.read_bytes() for path in cases if path.stat().st_size < 1 << 13)]
 
 
 TABLES = (csv, json_lines, libsvm, lists, tfrecord)
+MODELS = (bundle, checkpoint, graph, onnx, safetensors, saved_model, text_graph)
 
-for make in (*TABLES, checkpoint, config, graph, idx, npy, npz, onnx, safetensors):
+for make in (*TABLES, *MODELS, config, idx, npy, npz):
     folder = Path(sys.argv[1]) / make.__name__
     folder.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(make()):
