@@ -11,47 +11,26 @@
 
 /* ---- Batches of matrices, whose rank may be unknown ---- */
 
-static rf_value count_to(rf_graph *g, rf_value end)
-{
-    return rf_range_between(g, rf_scalar(g, RF_INT64, 0), end, 1);
-}
-
 static rf_value transposed(rf_graph *g, rf_value x)
 {
     rf_value batch_rank = rf_shift(g, rf_rank_of(g, x), -2);
-    rf_value batch = count_to(g, batch_rank);
+    rf_value batch = rf_range_between(g, rf_scalar(g, RF_INT64, 0), batch_rank, 1);
     rf_value swapped = rf_add(g, batch_rank, rf_int_vector(g, (const int64_t[]){ 1, 0 }, 2));
     return rf_apply_op(g, "Transpose", RF_LIST(x, rf_concat(g, RF_LIST(batch, swapped), 0)));
 }
 
-/* 0, 1, ... along an axis that is counted from the end. */
-static rf_value indices_along(rf_graph *g, rf_value x, int axis)
+/* Keeps so many diagonals below the main one and above it, or all for -1. */
+static rf_value band(rf_graph *g, rf_value x, int below, int above)
 {
-    rf_value place = rf_shift(g, rf_rank_of(g, x), axis);
-    return count_to(g, rf_gather(g, rf_shape_of(g, x), place, 0));
+    rf_value lower = rf_scalar(g, RF_INT64, below);
+    return rf_apply_op(g, "MatrixBandPart", RF_LIST(x, lower, rf_scalar(g, RF_INT64, above)));
 }
 
-/* The sign of row - column, for each place in x's matrices. */
-static rf_value sides_of_diagonal(rf_graph *g, rf_value x)
+/* The lower triangle, with its diagonal halved. */
+static rf_value lower_half(rf_graph *g, rf_value x)
 {
-    rf_value rows = rf_expand_dims(g, indices_along(g, x, -2), 1);
-    rf_value offsets = rf_subtract(g, rows, indices_along(g, x, -1));
-    return rf_cast(g, rf_sign(g, offsets), rf_value_dtype(x));
-}
-
-/* x, times one factor below its diagonal, another on it, and a third above. */
-static rf_value weigh(rf_graph *g, rf_value x, double below, double diagonal, double above)
-{
-    rf_value side = sides_of_diagonal(g, x);
-    rf_value even = rf_scale(g, rf_abs(g, side), (below + above) / 2 - diagonal);
-    rf_value factors = rf_add(g, even, rf_scale(g, side, (below - above) / 2));
-    return rf_multiply(g, x, rf_shift(g, factors, diagonal));
-}
-
-/* One matrix of the shape of x's, with ones on its diagonal. */
-static rf_value identity_like(rf_graph *g, rf_value x)
-{
-    return rf_shift(g, rf_negative(g, rf_abs(g, sides_of_diagonal(g, x))), 1);
+    rf_value triangle = band(g, x, -1, 0);
+    return rf_subtract(g, triangle, rf_scale(g, band(g, x, 0, 0), 0.5));
 }
 
 static rf_value plus_transpose(rf_graph *g, rf_value x)
@@ -118,7 +97,7 @@ static void refuse_full_matrices(rf_graph *g)
 void rf_cholesky_gradient(rf_graph *g, const rf_grad_args *args)
 {
     rf_value l = args->out[0];
-    rf_value x = weigh(g, inner(g, l, args->dy[0]), 1, 0.5, 0);
+    rf_value x = lower_half(g, inner(g, l, args->dy[0]));
     x = transposed(g, rf_triangular_solve(g, l, x, true, true));
     x = rf_triangular_solve(g, l, x, true, true);
     args->dx[0] = rf_scale(g, plus_transpose(g, x), 0.5);
@@ -150,8 +129,8 @@ void rf_triangular_solve_gradient(rf_graph *g, const rf_grad_args *args)
     rf_value db = rf_triangular_solve(g, args->in[0], args->dy[0], attrs->lower, !attrs->adjoint);
     rf_value da = pass_to_system(g, args, db);
     if (args->wanted[0])
-        args->dx[0] =
-            rf_sum_to_shape_of(g, weigh(g, da, attrs->lower, 1, !attrs->lower), args->in[0]);
+        args->dx[0] = rf_sum_to_shape_of(g, attrs->lower ? band(g, da, -1, 0) : band(g, da, 0, -1),
+                                         args->in[0]);
 }
 
 /* For y = a^-1: da = -y' dy y'. */
@@ -197,9 +176,9 @@ void rf_qr_gradient(rf_graph *g, const rf_grad_args *args)
         return;
     rf_value q = args->out[0], r = args->out[1], dq = dy[0], dr = dy[1];
     rf_value within = inner(g, q, dq), b = rf_subtract(g, within, outer(g, dr, r));
-    rf_value skew = weigh(g, rf_subtract(g, b, transposed(g, b)), 1, 0, 0);
+    rf_value skew = band(g, rf_subtract(g, b, transposed(g, b)), -1, 0);
     rf_value x = rf_add(g, dq, rf_matmul(g, q, rf_subtract(g, skew, within)));
-    rf_value left = identity_like(g, r), u = outer(g, r, left);
+    rf_value left = band(g, rf_ones_like(g, r), 0, 0), u = outer(g, r, left);
     x = rf_triangular_solve(g, u, transposed(g, x), false, false);
     rf_value padded = inner(g, x, left);
     args->dx[0] = rf_add(g, rf_matmul(g, q, dr), padded);
@@ -257,5 +236,5 @@ void rf_eigh_gradient(rf_graph *g, const rf_grad_args *args)
     if (has_vectors && rf_value_is_valid(args->dy[1]))
         x = add_to(g, x, rf_matmul(g, v, divide_by_gaps(g, inner(g, v, args->dy[1]), e)));
     if (rf_value_is_valid(x))
-        args->dx[0] = weigh(g, plus_transpose(g, outer(g, x, v)), 1, 0.5, 0);
+        args->dx[0] = lower_half(g, plus_transpose(g, outer(g, x, v)));
 }

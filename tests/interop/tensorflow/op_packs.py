@@ -5,6 +5,7 @@ import multiprocessing
 
 import array_ops  # noqa: F401
 import image_ops  # noqa: F401
+import linalg_ops  # noqa: F401
 import math_ops  # noqa: F401
 import numpy as np
 import tensorflow_cases as cases
