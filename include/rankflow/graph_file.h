@@ -1,5 +1,6 @@
-/* Graphs in TensorFlow's binary formats: GraphDef and, for reading, MetaGraphDef. A file holds the
- * nodes, and not the variables' values. docs/tensorflow.md has the rules and the limits. */
+/* Graphs in TensorFlow's formats: GraphDef and, for reading, MetaGraphDef and SavedModel. Only the
+ * last holds values, which its variables' initializers assign. docs/tensorflow.md has the rules and
+ * the limits. */
 #ifndef RANKFLOW_GRAPH_FILE_H
 #define RANKFLOW_GRAPH_FILE_H
 

@@ -82,6 +82,8 @@ def copy_graphs():
         shutil.copy(DATA / "tf_samples/mlp_adam_two_servers" / name, ".")
     shutil.copy(DATA / "graphs/cnn.meta", "net.meta")
     shutil.copy(DATA / "graphs/mlp.pb", "net.pb")
+    shutil.copytree(DATA / "saved/keras", "saved")
+    np.save("rows.npy", np.ones((2, 4), "f4"))
 
 
 def furnish():
