@@ -199,6 +199,7 @@ def recurrent(random):
         layer("zero_padding1d", input="series", padding=[0, 2]),
         layer("upsampling1d", size=2),
         layer("conv1d", filters=4, kernel_size=2, dilation_rate=3, padding="causal"),
+        layer("max_pool1d", strides=1),
         layer("gru", units=3, return_sequences=True, bidirectional=True, **biased),
         layer("lstm", "numbers", units=5, use_bias=False),
         layer("concat", input=["text", "with_padding", "peak", "numbers"]),
