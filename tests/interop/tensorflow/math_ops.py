@@ -283,6 +283,15 @@ def candidates(c):
     return c.node(labels, per_example, c.integer(1, 8), c.chance(), classes, **seeds(c))
 
 
+@makes("FixedUnigramCandidateSampler", None, weight=8)
+def weighted_candidates(c):
+    counts, reserved = c.rng.integers(1, 90, c.choice(8, 13, 60)).tolist(), c.choice(0, 0, 3)
+    classes = len(counts) + reserved
+    labels = c.indices([c.length(), 1], 0, classes, np.int64)
+    options = {"unigrams": counts, "num_reserved_ids": reserved, "distortion": c.choice(1, 0.75)}
+    return c.node(labels, 1, c.integer(1, 8), c.chance(), classes, **options, **seeds(c))
+
+
 @makes("ComputeAccidentalHits", None, weight=8)
 def accidental_hits(c):
     """Alone, or within the losses that use it."""
