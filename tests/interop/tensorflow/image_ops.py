@@ -49,6 +49,9 @@ def convolution(c):
         images.dilations, images.strides = [1, 1], images.strides[:1] * 2
         images.batch = max(images.batch, 1)  # and leave the gradient of an empty batch unset
         width = c.integer(1, 3)
+    if c.op == "Conv2D" and c.dtype == np.float32:
+        # Its oneDNN kernel gives an empty batch's result the shape of the input.
+        images.batch = max(images.batch, 1)
     x, kernel = images.shape(depth * sets), [*images.taps, depth, width * sets]
     attributes = images.attributes(dilations=images.dilations)
     c.differentiable = not made and sets == 1
