@@ -359,7 +359,9 @@ def sorted_segments(c):
 @makes("SparseSegmentSumGrad SparseSegmentMeanGrad SparseSegmentSqrtNGrad", weight=2)
 def sparse_segments(c):
     c.dtype = c.dtype if c.dtype.kind == "f" else np.dtype(np.float32)
-    count, rows, rest = c.integer(0, 7), c.integer(1, 5), c.shape(0, 2)
+    # Without ids, TensorFlow leaves the gradient unset.
+    count, rows, rest = c.integer(c.op.endswith("Grad"), 7), c.integer(1, 5), c.shape(0, 2)
+    c.differentiable &= count > 0
     picked = c.indices([count], 0, rows, c.choice(np.int32, np.int64)), sorted_ids(c, count)
     if c.op.endswith("Grad"):
         return c.node(c.data([5, *rest]), *picked, c.ints(rows))

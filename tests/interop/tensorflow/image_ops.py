@@ -172,6 +172,9 @@ def volumes(c):
         # float32 kernel and its documentation.
         strides = [min(stride, n + 1) for stride, n in zip(strides, taps, strict=True)]
     sides = [(1 if padding == "SAME" else n) + c.integer(0, 4) for n in taps]
+    if c.op == "Conv3D" and c.dtype == np.float32:
+        # With a side shorter than the filter, its oneDNN kernel can differ from its float64 one.
+        sides = np.maximum(sides, taps).tolist()
     x = c.data([c.integer(1, 2), *sides, depth], -1, 1)
     attributes = {"strides": [1, *strides, 1], "padding": padding}
     if c.op == "Conv3D":
