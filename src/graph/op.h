@@ -69,6 +69,7 @@ enum rf_op_flags {
     RF_OP_CALLS = 1 << 24,
     /* Output 0 may be the very bytes of input 0, as it is for a value that a loop carries. */
     RF_OP_IN_PLACE = 1 << 25,
+    RF_OP_PEEKS = 1 << 26, /* may read a variable that nothing has set */
 };
 
 typedef struct rf_op_def rf_op_def;

@@ -1,5 +1,9 @@
 #include "ops/control.h"
 
+#include <string.h>
+
+#include "ops/basic.h"
+
 /* ---- Gates and merges. STATEFUL keeps them from being folded; plans have an Identity. ---- */
 
 typedef struct {
@@ -36,6 +40,25 @@ const rf_op_def rf_op_merge = {
     .infer = infer_merge,
 };
 RF_REGISTER_OP(rf_op_merge)
+
+/* ---- RfPeek. ELEMENTWISE has each shard copied on its own task, so none is sent unset. ---- */
+
+static rf_status compute_peek(const rf_kernel_args *args)
+{
+    memcpy(args->out[0].data, args->in[0].data, rf_tensor_bytes(&args->out[0]));
+    return RF_OK;
+}
+
+const rf_op_def rf_op_peek = {
+    .name = "RfPeek",
+    .inputs = { { "variable", "T", RF_ANY_DTYPE, 0 } },
+    .n_outputs = 1,
+    .flags = RF_OP_ELEMENTWISE | RF_OP_PEEKS,
+    .infer = rf_infer_like_input,
+    .compute = compute_peek,
+    .gradient = rf_gradient_pass_through,
+};
+RF_REGISTER_OP(rf_op_peek)
 
 /* ---- Assertions ---- */
 

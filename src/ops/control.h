@@ -12,6 +12,9 @@ extern const rf_op_def rf_op_gate;
 /* Passes on the first input that a plan has not left out. */
 extern const rf_op_def rf_op_merge;
 
+/* A copy of a variable that may not be set yet, for a branch that runs only if it is. */
+extern const rf_op_def rf_op_peek;
+
 /* Fails, with its attribute "message", unless its input is true. */
 extern const rf_op_def rf_op_assert;
 

@@ -1,5 +1,5 @@
-/* tf.cond and tf.Assert. A predicate that is known by now picks its branch here. Any other is left
- * to the plans, through gates and merges. */
+/* tf.cond and tf.Assert. A predicate that is known by now picks its branch here. Any other gets
+ * gates, and then an RfCase (see branches.c) or a merge. */
 #include <string.h>
 
 #include "import/tensorflow/pending_node.h"
@@ -127,8 +127,11 @@ rf_status rf_lower_merge(rf_pending_node *p)
     p->spec.n_in = count;
     if (count == 2)
         RF_TRY(drop_assert_guard(p, values));
-    rf_node *node;
-    RF_TRY(rf_node_try_add(p->im->g, &p->spec, &node));
+    rf_node *node = NULL;
+    if (p->spec.n_in == 2)
+        RF_TRY(rf_merge_as_case(p, values, &node));
+    if (!node)
+        RF_TRY(rf_node_try_add(p->im->g, &p->spec, &node));
     RF_TRY(rf_pending_finish(p, node, 2));
     p->entry->out[0].edge.node = node;
     rf_node_spec spec = { .def = def, .in = indices, .n_in = count };

@@ -64,6 +64,26 @@ static rf_status add_node(rf_importer *im, const rf_file_node *node)
     return e->reason || !node->def ? RF_OK : RF_ERR_MEMORY;
 }
 
+static rf_status add_frame(rf_importer *im, const rf_frame *frame)
+{
+    for (size_t n = 0; n < im->file->n_nodes; n++) {
+        const rf_import_entry *e = &im->of[im->file->order[n]->id];
+        if (e->state == RF_IMPORT_WANTED && e->frame == frame)
+            RF_TRY(add_node(im, im->file->order[n]));
+    }
+    return RF_OK;
+}
+
+static rf_status add_outputs(rf_importer *im)
+{
+    RF_TRY(mark_wanted(im));
+    RF_TRY(rf_importer_find_groups(im));
+    RF_TRY(rf_importer_find_frames(im));
+    rf_status status = add_frame(im, NULL);
+    rf_map_release(&im->in_cases, NULL);
+    return status == RF_OK ? rf_importer_check_obstacles(im) : status;
+}
+
 /* ---- The results ---- */
 
 static rf_status mark_trainable(rf_importer *im, bool *trainable)
@@ -113,6 +133,11 @@ static rf_status find_output(const rf_importer *im, size_t i, rf_edge *out)
         return rf_error(RF_ERR_NOT_FOUND,
                         "the graph has no tensor \"%s\": that %s has %zu output%s", name,
                         edge.node->op, e->n_out, e->n_out == 1 ? "" : "s");
+    if (!out->node && e->frame)
+        return rf_error(RF_ERR_ARGUMENT, "\"%s\" has a value only within its loop", name);
+    if (!out->node && e->state == RF_IMPORT_ADDED && edge.index != RF_WHOLE_NODE &&
+        e->out[edge.index].is_handle && !e->out[edge.index].variable)
+        return rf_error(RF_ERR_UNSUPPORTED, "\"%s\" is a handle, and has no value", name);
     if (edge.index == RF_WHOLE_NODE)
         *out = (rf_edge){ out->node ? out->node : e->node, RF_WHOLE_NODE };
     else if (!out->node && e->state == RF_IMPORT_ADDED)
@@ -126,12 +151,9 @@ static rf_status import(rf_importer *im, rf_value *outputs)
     RF_TRY(rf_graph_status(im->g));
     RF_TRY(rf_importer_read_request(im));
     im->g->allows_stages = true;
-    RF_TRY(mark_wanted(im));
-    RF_TRY(rf_importer_find_groups(im));
-    for (size_t n = 0; n < im->file->n_nodes; n++)
-        if (im->of[im->file->order[n]->id].state == RF_IMPORT_WANTED)
-            RF_TRY(add_node(im, im->file->order[n]));
-    RF_TRY(rf_importer_check_obstacles(im));
+    im->add_outputs = add_outputs;
+    im->add_frame = add_frame;
+    RF_TRY(add_outputs(im));
 
     size_t n_outputs = im->request->options.n_outputs;
     rf_edge *edges = rf_pool_alloc(&im->pool, n_outputs, sizeof *edges);

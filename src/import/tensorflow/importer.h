@@ -1,5 +1,6 @@
 /* What the files of an import share. Calls run one way: import.c drives lower.c and unsupported.c;
- * lower.c uses control.c, pending_node.c and placement.c; and request.c serves them all. */
+ * lower.c uses the other lowerings, pending_node.c and placement.c; and request.c serves them all.
+ */
 #ifndef RF_IMPORT_TENSORFLOW_IMPORTER_H
 #define RF_IMPORT_TENSORFLOW_IMPORTER_H
 
@@ -22,6 +23,8 @@ typedef struct rf_import_tensor {
     rf_node *gate; /* of the branch that a ref or a handle has entered; its users wait for it */
 } rf_import_tensor;
 
+typedef struct rf_frame rf_frame; /* of a TensorFlow 1 loop: see frames.c */
+
 typedef struct rf_import_entry {
     rf_import_state state;
     bool is_replaced;    /* some output is among the import's inputs */
@@ -35,6 +38,9 @@ typedef struct rf_import_entry {
         RF_READS_VALUE, /* ReadVariableOp: the variable as it is at the node's turn */
         RF_READS_ALIAS, /* the Identity of a ref: the variable as it is at each reader's turn */
     } reads;
+
+    rf_frame *frame; /* that it is in, or NULL */
+    rf_frame *inner; /* that it enters or leaves */
 
     size_t leader;    /* on the way to the first of its colocation group, which leads itself */
     rf_device device; /* that it asks for; of a leader, that its group asks for */
@@ -54,6 +60,12 @@ typedef struct rf_importer {
     rf_map shared_variables;        /* by container and shared name */
     rf_map last_writes;             /* by the variable's name in the graph */
     size_t allowance;               /* see rf_graphdef_attr() */
+    rf_map in_cases;                /* the graph's nodes that some RfCase has a copy of, by name */
+    int depth;                      /* how many functions of an If or a While it is within */
+
+    /* For loops and branches: add what the outputs need, and the wanted nodes of a frame. */
+    rf_status (*add_outputs)(struct rf_importer *im);
+    rf_status (*add_frame)(struct rf_importer *im, const rf_frame *frame);
 } rf_importer;
 
 /* ---- request.c ---- */
@@ -63,6 +75,26 @@ rf_status rf_importer_read_request(rf_importer *im);
 /* The value that the request puts in the tensor's place, or for a node in a placeholder's. Has no
  * node if there is none. */
 rf_edge rf_importer_replacement(const rf_importer *im, rf_file_edge edge);
+
+/* ---- pending_node.c ---- */
+
+/* Leaves the tensor without a node if its maker was not added. */
+rf_status rf_importer_tensor(const rf_importer *im, rf_file_edge edge, rf_import_tensor *out);
+
+/* Has a tensor that exists stand for the node, and for that one of its outputs. */
+rf_status rf_importer_alias(rf_importer *im, const rf_file_node *node, size_t output,
+                            rf_import_tensor tensor);
+
+/* ---- frames.c ---- */
+
+rf_status rf_importer_find_frames(rf_importer *im);
+
+/* Of an Enter. */
+static inline const char *rf_file_node_frame_name(const rf_file_node *node)
+{
+    const RfPb__AttrValue *name = rf_file_node_attr(node, "frame_name");
+    return name && name->value_case == RF_PB__ATTR_VALUE__VALUE_S ? name->s : "";
+}
 
 /* ---- placement.c ---- */
 

@@ -7,7 +7,7 @@
  * our own keeps its order altogether. */
 #include <string.h>
 
-#include "import/tensorflow/file.h"
+#include "import/tensorflow/importer.h"
 
 #define CYCLE_NODES_SHOWN 8
 
@@ -15,16 +15,25 @@ typedef struct {
     size_t waiting;             /* for so many of its inputs */
     size_t first_user, n_users; /* in `users` */
     bool visited;
+    struct loop *loop;       /* that it enters or leaves */
+    rf_file_node *next_held; /* of an Exit */
 } facts;
+
+/* A loop is added as a whole, so its Exits are held back until all its Enters have come. */
+typedef struct loop {
+    size_t enters_left;
+    rf_file_node *held;
+} loop;
 
 typedef struct {
     rf_graph_file *file;
     facts *of;
     rf_file_node **users;
     size_t *ready, n_ready; /* a heap of keys, with the least at the top */
+    size_t n_held;
 } sorter;
 
-/* The edges that close a while loop. We cannot run one, but a run may not need it. */
+/* All edges count but those that close a while loop. */
 static bool counts(rf_file_edge edge)
 {
     return strcmp(edge.node->op, "NextIteration") != 0 &&
@@ -88,6 +97,61 @@ static rf_status find_users(sorter *s, rf_pool *pool)
     return RF_OK;
 }
 
+/* An Exit's Enter is by way of a Switch and a Merge. */
+static const rf_file_node *enter_of(const rf_file_node *node)
+{
+    if (node->translation->lowering != RF_LOWER_EXIT)
+        return node->translation->lowering == RF_LOWER_ENTER ? node : NULL;
+    for (int i = 0; i < 2 && node->n_in; i++)
+        node = node->in[0].node;
+    for (size_t i = 0; i < node->n_in; i++)
+        if (node->in[i].node->translation->lowering == RF_LOWER_ENTER)
+            return node->in[i].node;
+    return NULL;
+}
+
+static rf_status note_loop(sorter *s, rf_pool *pool, rf_map *by_name, const rf_file_node *node)
+{
+    const rf_file_node *enter = enter_of(node);
+    if (!enter)
+        return RF_OK;
+    loop *l = rf_map_get(by_name, rf_file_node_frame_name(enter));
+    if (!l && !(l = rf_pool_alloc(pool, 1, sizeof *l)))
+        return RF_ERR_MEMORY;
+    l->enters_left += node == enter;
+    s->of[node->id].loop = l;
+    return rf_map_put(by_name, rf_file_node_frame_name(enter), l);
+}
+
+static rf_status find_loops(sorter *s, rf_pool *pool)
+{
+    rf_map by_name = { 0 };
+    rf_status status = RF_OK;
+    for (size_t id = 0; id < s->file->n_nodes && status == RF_OK; id++)
+        status = note_loop(s, pool, &by_name, &s->file->nodes[id]);
+    rf_map_release(&by_name, NULL);
+    return status;
+}
+
+/* Returns whether the node, whose inputs have all come, must wait for its loop's Enters. */
+static bool hold_back(sorter *s, rf_file_node *node)
+{
+    loop *l = s->of[node->id].loop;
+    if (!l || !l->enters_left)
+        return false;
+    if (node->translation->lowering == RF_LOWER_EXIT) {
+        s->of[node->id].next_held = l->held;
+        l->held = node;
+        s->n_held++;
+        return true;
+    }
+    for (l->enters_left--; !l->enters_left && l->held; l->held = s->of[l->held->id].next_held) {
+        push(s, l->held);
+        s->n_held--;
+    }
+    return false;
+}
+
 static const rf_file_node *unsorted_input(const sorter *s, const rf_file_node *node)
 {
     const rf_file_edge *edge = node->in;
@@ -127,18 +191,24 @@ static rf_status sort(rf_graph_file *file, rf_pool *pool)
     if (!s.of || !s.ready || !file->order)
         return RF_ERR_MEMORY;
     RF_TRY(find_users(&s, pool));
+    RF_TRY(find_loops(&s, pool));
     for (size_t id = 0; id < file->n_nodes; id++)
         if (!s.of[id].waiting)
             push(&s, &file->nodes[id]);
 
     size_t count = 0;
     while (s.n_ready) {
-        rf_file_node *node = file->order[count++] = pop(&s);
+        rf_file_node *node = pop(&s);
+        if (hold_back(&s, node))
+            continue;
+        file->order[count++] = node;
         const facts *f = &s.of[node->id];
         for (size_t i = f->first_user; i < f->first_user + f->n_users; i++)
             if (--s.of[s.users[i]->id].waiting == 0)
                 push(&s, s.users[i]);
     }
+    if (s.n_held)
+        return rf_error(RF_ERR_FORMAT, "the graph has a cycle: a while loop needs its own result");
     return count == file->n_nodes ? RF_OK : refuse_cycle(&s);
 }
 

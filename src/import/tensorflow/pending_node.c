@@ -9,6 +9,7 @@
 #include "graph/table.h"
 #include "ops/basic.h"
 
+#define VARIANT 21             /* a dtype of TensorFlow's */
 #define SCALAR_SHAPES_SINCE 22 /* before this producer, a placeholder's [] meant any shape */
 
 /* ---- Inputs ---- */
@@ -20,11 +21,10 @@ rf_status rf_pending_check_arity(const rf_pending_node *p, size_t expected)
     return RF_OK;
 }
 
-/* Leaves the tensor without a node if its maker was not added. */
-static rf_status find_tensor(const rf_pending_node *p, rf_file_edge edge, rf_import_tensor *out)
+rf_status rf_importer_tensor(const rf_importer *im, rf_file_edge edge, rf_import_tensor *out)
 {
-    const rf_import_entry *maker = &p->im->of[edge.node->id];
-    rf_edge given = rf_importer_replacement(p->im, edge);
+    const rf_import_entry *maker = &im->of[edge.node->id];
+    rf_edge given = rf_importer_replacement(im, edge);
     *out = (rf_import_tensor){ 0 };
     if (given.node) {
         out->edge = given;
@@ -42,12 +42,26 @@ static rf_status find_tensor(const rf_pending_node *p, rf_file_edge edge, rf_imp
     return RF_OK;
 }
 
+rf_status rf_importer_alias(rf_importer *im, const rf_file_node *node, size_t output,
+                            rf_import_tensor tensor)
+{
+    rf_import_entry *e = &im->of[node->id];
+    e->out = rf_pool_alloc(&im->pool, output + 1, sizeof *e->out);
+    if (!e->out)
+        return RF_ERR_MEMORY;
+    e->state = RF_IMPORT_ADDED;
+    e->node = tensor.edge.node;
+    e->n_out = output + 1;
+    e->out[output] = tensor;
+    return RF_OK;
+}
+
 rf_status rf_pending_find_inputs(rf_pending_node *p)
 {
     const rf_file_node *from = p->from, *cause = NULL;
     rf_node_list *after = &p->spec.after;
     p->given = rf_pool_alloc(&p->pool, from->n_edges + 1, sizeof *p->given);
-    after->at = rf_pool_alloc(&p->pool, 2 * from->n_edges, sizeof(rf_node *)); /* a gate too */
+    after->at = rf_pool_alloc(&p->pool, 2 * from->n_edges + 1, sizeof(rf_node *)); /* gates too */
     if (!p->given || !after->at)
         return RF_ERR_MEMORY;
 
@@ -57,14 +71,15 @@ rf_status rf_pending_find_inputs(rf_pending_node *p)
         const rf_import_entry *maker = &p->im->of[from->in[i].node->id];
         if (!rf_file_node_takes(from, i))
             continue;
-        RF_TRY(find_tensor(p, from->in[i], &p->given[i]));
+        RF_TRY(rf_importer_tensor(p->im, from->in[i], &p->given[i]));
         if (p->given[i].gate)
             after->at[after->count++] = p->given[i].gate;
         rf_node *node = p->given[i].edge.node;
         if (node && i >= from->n_in)
             after->at[after->count++] = node;
         else if (!node && maker->state == RF_IMPORT_WANTED)
-            return rf_error(RF_ERR_UNSUPPORTED, "while loops are not supported");
+            return rf_error(RF_ERR_UNSUPPORTED, "it takes \"%s\" across the edge of a while loop",
+                            from->in[i].node->name);
         else if (!node && maker->state == RF_IMPORT_FAILED)
             cause = maker->cause;
         else if (!node)
@@ -170,6 +185,10 @@ static bool is_dropped(const rf_pending_node *p, const char *name)
     for (size_t i = 0; i < RF_LENGTH(how->dropped) && how->dropped[i]; i++)
         if (strcmp(name, how->dropped[i]) == 0)
             return true;
+    const RfPb__AttrValue *type = rf_file_node_attr(p->from, name);
+    if (p->from->def == &rf_op_identity && type->value_case == RF_PB__ATTR_VALUE__VALUE_TYPE &&
+        type->type == VARIANT) /* it passes a list on */
+        return true;
     if (strcmp(name, RF_ONCE_ATTR) == 0)
         return !rf_op_def_writes(p->from->def);
     if (rf_word_in(name, RF_TABLE_ATTR " " RF_TABLE_FORM_ATTR " " RF_KEYS_OF_ATTR))

@@ -48,4 +48,21 @@ rf_status rf_lower_switch(rf_pending_node *p);
 rf_status rf_lower_merge(rf_pending_node *p);
 rf_status rf_lower_assert(rf_pending_node *p);
 
+/* In bodies.c. */
+rf_status rf_lower_if(rf_pending_node *p);
+rf_status rf_lower_case(rf_pending_node *p);
+rf_status rf_lower_while(rf_pending_node *p);
+
+/* In branches.c: for a Merge of these two values. *out is NULL if it must stay a merge. */
+rf_status rf_merge_as_case(rf_pending_node *p, const rf_edge *values, rf_node **out);
+
+/* In frames.c. It needs only `im`, `from` and `entry`. */
+rf_status rf_lower_exit(rf_pending_node *p);
+
+/* In lists.c. */
+rf_status rf_lower_list_op(rf_pending_node *p);
+rf_status rf_lower_list_length(rf_pending_node *p);
+rf_status rf_lower_array(rf_pending_node *p);
+rf_status rf_lower_opaque(rf_pending_node *p);
+
 #endif

@@ -17,6 +17,15 @@ typedef enum rf_lowering {
     RF_LOWER_SWITCH,
     RF_LOWER_MERGE,
     RF_LOWER_ASSERT,
+    RF_LOWER_IF,
+    RF_LOWER_CASE,
+    RF_LOWER_WHILE,
+    RF_LOWER_ENTER,
+    RF_LOWER_EXIT,
+    RF_LOWER_LIST_OP,
+    RF_LOWER_LIST_LENGTH,
+    RF_LOWER_ARRAY,
+    RF_LOWER_OPAQUE, /* makes a handle that loops and branches may pass on, and nothing can use */
 } rf_lowering;
 
 typedef struct rf_translation {
@@ -26,6 +35,7 @@ typedef struct rf_translation {
     bool is_resource;       /* input 0, or a variable's output, is a handle */
     const char *dtype;      /* our name for the attribute "dtype", if it has another */
     const char *dropped[4]; /* attributes that the lowering sees to, or that change no result */
+    const char *order;      /* for a list's op: a digit for each input that ours takes */
 } rf_translation;
 
 /* What a file's op becomes; NULL if we lack it or no file may have it. Sets *how in any case. */

@@ -1,13 +1,15 @@
 /* What stands in the way of an import, all at once. */
 #include <string.h>
 
+#include "base/spelling.h"
 #include "import/tensorflow/importer.h"
 
 static const char *why_unsupported(const char *op)
 {
-    if (strcmp(op, "If") == 0 || strcmp(op, "StatelessIf") == 0)
-        return "the op is not supported; call tf.compat.v1.disable_control_flow_v2() before "
-               "building the graph";
+    if (rf_word_in(op, "StackV2 StackPushV2 StackPopV2 TensorArrayGradV3 TensorListPushBack "
+                       "TensorListPopBack OptionalGetValue"))
+        return "the op is not supported, and so neither is TensorFlow's own gradient of a loop or "
+               "an If; rankflow train takes the model without it";
     return "the op is not supported";
 }
 

@@ -39,11 +39,20 @@ void rf_while_arguments(const rf_tensor *in, size_t n_in, const rf_tensor *out, 
 
 typedef struct rf_region {
     rf_graph *g;
-    const char *name;      /* of the node, in full */
-    size_t first;          /* earlier nodes are outside, as are all variables and placeholders */
-    const bool *is_inside; /* optional, by node: the others are outside too */
+    const char *name; /* of the node, in full */
+    size_t first;     /* earlier nodes are outside, as are all variables and placeholders */
     rf_node_list after;
+
+    /* Optional, for a region that is not one run of nodes: by node, for the first `count`. */
+    const bool *is_inside;
+    size_t count;
+
+    const rf_node *peeked; /* a variable, which the region takes `peek` in place of */
+    rf_edge peek;
 } rf_region;
+
+/* For a conditional on whether a variable is set, which only its true branch reads. */
+rf_status rf_region_peek(rf_region *region, rf_node *probe);
 
 /* `results` has `count` for each branch in turn. The node has `count` outputs. */
 rf_status rf_case_close(const rf_region *region, rf_edge index, const rf_edge *results,

@@ -1,18 +1,22 @@
 #include "ops/flow/outline.h"
 
 #include "ops/basic.h"
+#include "ops/control.h"
 
 static bool is_inside(const rf_outline *o, const rf_node *node)
 {
     const rf_region *region = o->region;
     return (size_t)node->id >= region->first &&
-           (!region->is_inside || region->is_inside[node->id]) &&
+           (!region->is_inside ||
+            ((size_t)node->id < region->count && region->is_inside[node->id])) &&
            !rf_node_is(node, RF_OP_VARIABLE | RF_OP_FED) &&
-           node->def != &rf_op_placeholder_with_default;
+           node->def != &rf_op_placeholder_with_default && node != region->peek.node;
 }
 
 static rf_edge resolve(const rf_outline *o, rf_edge edge)
 {
+    if (edge.node == o->region->peeked)
+        return o->region->peek;
     bool is_alias = o->aliases && o->aliases[edge.node->id].node;
     return is_alias ? o->aliases[edge.node->id] : edge;
 }
@@ -69,10 +73,12 @@ static bool lists(rf_node *const *nodes, size_t count, const rf_node *node)
 
 static rf_status survey_node(rf_outline *o, rf_node *node)
 {
-    if (!rf_node_lacks_random_state(node))
+    if (rf_node_lacks_random_state(node)) {
+        if (!lists(o->randoms.at, o->randoms.count, node) && !RF_PUSH(o->randoms, node))
+            return RF_ERR_MEMORY;
+    } else if (node->def != &rf_op_gate || !o->region->is_inside) {
         RF_TRY(rf_function_check_node(node));
-    else if (!lists(o->randoms.at, o->randoms.count, node) && !RF_PUSH(o->randoms, node))
-        return RF_ERR_MEMORY;
+    }
     for (size_t i = 0; i < node->n_in; i++)
         RF_TRY(capture(o, node->in[i]));
     for (size_t i = 0; i < node->after.count; i++) {
@@ -156,6 +162,9 @@ static rf_status copy_node(rf_outline *o, rf_graph *f, rf_node **copies, const r
     for (size_t i = 0; i < old->after.count; i++)
         if (copies[old->after.at[i]->id])
             spec.after.at[spec.after.count++] = copies[old->after.at[i]->id];
+    if (old->def == &rf_op_gate) /* the function runs only when it is open */
+        spec = (rf_node_spec){ &rf_op_identity,    old->name, RF_ANY_DEVICE, NULL, in, 1,
+                               .after = spec.after };
     return rf_node_add(f, &spec, &copies[old->id]);
 }
 

@@ -177,6 +177,7 @@ static rf_status strided_slice_grad(const rf_gpu_call *call)
 
 static const rf_gpu_op array_ops[] = {
     { "Snapshot", .launch = copy_inputs },
+    { "RfPeek", .launch = copy_inputs },
     { "IdentityN", .launch = copy_inputs },
     { "RfLateReshape", .host_inputs = 1U << 1, .launch = late_reshape },
     { "ZerosLike", .launch = zeros_like },

@@ -47,7 +47,7 @@ rf_status rf_bound_check_initialized(const rf_bound_instruction *bound)
     const rf_node *node = bound->instruction.node;
     for (size_t i = 0; bound->shards && i < node->n_in; i++)
         if (bound->shards[i] && !atomic_load(&bound->shards[i]->initialized) &&
-            !is_initialized_by(bound, i) && !rf_node_is(node, RF_OP_SHAPE_ONLY))
+            !is_initialized_by(bound, i) && !rf_node_is(node, RF_OP_SHAPE_ONLY | RF_OP_PEEKS))
             return rf_error(RF_ERR_STATE,
                             "variable \"%s\" is not initialised; run its initializer first",
                             rf_shard_variable(node->in[i].node));
@@ -245,7 +245,7 @@ rf_status rf_bound_check_finite(const rf_bound_instruction *bound)
     const rf_node *node = bound->instruction.node;
     const rf_op_def *def = node->def;
     if (!def->compute || def == &rf_op_fetch || def == &rf_op_join || def == &rf_op_interleave ||
-        def == &rf_op_strided_rows || def == &rf_op_snapshot)
+        def == &rf_op_strided_rows || def == &rf_op_snapshot || rf_node_is(node, RF_OP_PEEKS))
         return RF_OK; /* these only copy */
     if (bound->writes && rf_node_is_opaque(node->in[0].node))
         return RF_OK; /* its rows are checked as they are looked up */

@@ -42,7 +42,23 @@ def test_a_target_on_the_other_branch_is_skipped_but_a_fetch_is_refused():
     assert "is not taken" in run(nodes, f"{flags} --fetch switch:1", status=1).stderr
 
 
-def test_a_predicate_must_not_wait_for_a_write():
+def test_a_cond_that_only_computes_needs_no_stage():
+    """So its predicate may wait for a write."""
+    nodes = [
+        *COUNTER,
+        node("late", "Less", "count", "two"),
+        node("sides", "Switch", "count", "late"),
+        node("no", "Neg", "sides"),
+        node("yes", "Square", "sides:1"),
+        node("merge", "Merge", "yes", "no"),
+        variable("total", 0, "int32"),
+        node("add", "AssignAdd", "total", "merge"),
+    ]
+    flags = "--init n/Assign --init total/Assign --target add --steps 3 --ps 1"
+    assert fetch(nodes, ["total"], flags) == [1 - 2 - 3]
+
+
+def test_a_stage_must_not_wait_for_a_write():
     nodes = [
         *COUNTER,
         node("late", "Less", "count", "two"),
@@ -80,7 +96,7 @@ def test_a_failed_assertion_ends_the_run_with_its_texts(guarded):
 @pytest.mark.parametrize(
     "nodes, cause",
     [
-        ([node("y", "StatelessIf", "p")], "disable_control_flow_v2()"),
+        ([node("y", "StatelessIf", "p")], "lacks one of its functions"),
         ([node("y", "Switch", "p", "p")], "expected bool"),
         ([node("q", "Less", "p", "p"), node("y", "Switch", "p", "q")], "expected a scalar"),
         ([node("y", "Merge")], "0 inputs given"),

@@ -1,5 +1,6 @@
 """Programs with a tf.cond that only the run can decide, most of them inside TensorFlow's own
-library: schedules, weighted losses, assertions, and variables that start from others."""
+library: schedules, weighted losses, assertions, and variables that start from others. And
+loops, as TensorFlow 1's frames and as TensorFlow 2's functions."""
 
 import itertools
 
@@ -69,6 +70,78 @@ def add_sets(m):
     return results
 
 
+def add_loops(m):
+    """Loops that only run forward: nested, with branches and lists, and of no iterations."""
+    x = m.feed(m.array([BATCH, 5], 1, 9))
+    limit = m.feed(np.full(BATCH, 4, np.int32))[0]
+    weights = m.variable([5, 5])
+    tf.no_op(name="train")
+
+    def newton(root, count):
+        return (root + x / root) / 2, count + 1
+
+    def is_far(root, _):
+        return tf.reduce_max(tf.abs(root * root - x)) > 1e-3
+
+    def collatz(n, steps):
+        with tf.control_dependencies([tf.assert_positive(n)]):
+            return tf.cond(tf.equal(n % 2, 0), lambda: n // 2, lambda: 3 * n + 1), steps + 1
+
+    def outer(i, total, lengths):
+        _, steps = tf.while_loop(lambda n, _: n > 1, collatz, [i + 5, 0])
+        return i + 1, tf.tanh(total @ weights + x[i]), lengths.write(i, steps)
+
+    root, count = tf.while_loop(is_far, newton, [x, 0])
+    start = [0, tf.ones([1, 5]), tf.TensorArray(tf.int32, limit)]
+    _, total, lengths = tf.while_loop(lambda i, *_: i < limit, outer, start)
+    never = tf.while_loop(lambda y: tf.reduce_sum(y) < 0, lambda y: y - 1, [x])
+    few = tf.while_loop(lambda _: True, lambda y: y * 2, [x], maximum_iterations=limit)
+    sums = tf.scan(lambda a, row: a / 2 + row, x, reverse=True)
+    norms = tf.map_fn(lambda row: tf.reduce_sum(row @ weights), x[:, None])
+    folded = tf.foldl(lambda a, row: a * 0.5 - row, x)
+    branches = [lambda: x + 1, lambda: x @ weights, lambda: -x]
+    cases = [tf.switch_case(limit - offset, branches) for offset in (0, 3, 4)]
+    rows = tf.cond(count > 2, lambda: x[:2], lambda: x[1:, :3])
+    return [root, count, total, lengths.stack(), never, few, sums, norms, folded, *cases, rows]
+
+
+def recur(m, x, lengths):
+    """As dynamic_rnn does, which TensorFlow has only with Keras 2."""
+    kernel, bias = m.variable([x.shape[-1] + 4, 4]), m.variable([4], 0.1)
+    steps, batch = tf.shape(x)[1], tf.shape(x)[0]
+    inputs = tf.TensorArray(x.dtype, steps).unstack(tf.transpose(x, [1, 0, 2]))
+    longest = tf.minimum(steps, tf.maximum(1, tf.reduce_max(lengths)))
+
+    def step(time, outputs, state):
+        new = tf.tanh(tf.nn.bias_add(tf.concat([inputs.read(time), state], 1) @ kernel, bias))
+        is_over = time >= lengths
+        outputs = outputs.write(time, tf.where(is_over, tf.zeros_like(new), new))
+        return time + 1, outputs, tf.where(is_over, state, new)
+
+    start = 0, tf.TensorArray(x.dtype, steps, element_shape=[None, 4]), tf.zeros([batch, 4])
+    _, outputs, state = tf.while_loop(
+        lambda time, *_: time < longest, step, start, maximum_iterations=steps
+    )
+    return tf.transpose(outputs.stack(), [1, 0, 2]), state
+
+
+def add_recurrence(m):
+    """The loop also has what TensorFlow adds for a gradient, which no fetch needs."""
+    x = m.feed(m.array([BATCH, 7, 3]))
+    results = recur(m, x, m.feed(np.int32([7, 2, 5, 1, 7, 3])))
+    tf.gradients(results, tf.trainable_variables())
+    tf.no_op(name="train")
+    return results
+
+
+def add_averages(m):
+    """Each average starts from a conditional on whether its variable is set."""
+    variables = [m.variable([size, 300]) for size in (1, 20, 3)]
+    with tf.control_dependencies([tf.assign_add(v, tf.ones_like(v)) for v in variables]):
+        tf.group(tf.train.ExponentialMovingAverage(0.5).apply(variables), name="train")
+    return [tf.reduce_sum(v) for v in tf.global_variables()]
+
+
 def write(folder, rng):
     had_functions = tf.control_flow_v2_enabled()
     tf.disable_control_flow_v2()
@@ -76,5 +149,11 @@ def write(folder, rng):
         name = f"control-{build.__name__[4:]}-{'resource' if resource else 'ref'}"
         write_case(folder / name, Model(rng, "float32", resource), build)
     write_case(folder / "control-sets", Model(rng, "float32", False), add_sets)
-    if had_functions:
-        tf.enable_control_flow_v2()
+    for form in "ref", "resource", "functions":
+        if form == "functions":
+            tf.enable_control_flow_v2()
+        for build in add_loops, add_recurrence, add_averages:
+            name = f"control-{build.__name__[4:]}-{form}"
+            write_case(folder / name, Model(rng, "float32", form != "ref"), build)
+    if not had_functions:
+        tf.disable_control_flow_v2()

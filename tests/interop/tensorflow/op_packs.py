@@ -168,7 +168,8 @@ def write_failures(folder):
 def local_copy(graph):
     """The graph without its placement, for one process to run."""
     graph_def = graph.as_graph_def()
-    for node in graph_def.node:
+    bodies = [node for function in graph_def.library.function for node in function.node_def]
+    for node in [*graph_def.node, *bodies]:
         node.device = ""
     with tf.Graph().as_default() as copy:
         tf.import_graph_def(graph_def, name="")

@@ -3,7 +3,9 @@
 
 #include <string.h>
 
+#include "ops/flow/flow.h"
 #include "ops/nn/normalization.h"
+#include "rankflow/ops.h"
 
 typedef struct {
     const rf_sized_paths *sized;
@@ -42,12 +44,24 @@ static batch_axes axes_of(const search *s, rf_edge edge)
     return axes;
 }
 
-/* A batch norm's statistics are already those of the whole batch, so they count as constants. */
+static bool has_batch_axis(const search *s, rf_edge edge)
+{
+    batch_axes axes = axes_of(s, edge);
+    return axes.growing || axes.unknown;
+}
+
+/* A batch norm's statistics are already those of the whole batch, so they count as constants. Of a
+ * loop or a conditional on examples, a result without a batch axis follows only from its choice. */
 static rf_coupled_node facts_of(const search *s, rf_edge edge)
 {
     rf_coupled_node facts = s->out->of[edge.node->id];
     if (facts.combination == RF_COMBINATION_BATCH_NORM && edge.index > 0)
         return (rf_coupled_node){ .is_mixed = true };
+    if (!rf_node_is(edge.node, RF_OP_CALLS) || !facts.is_per_example || has_batch_axis(s, edge))
+        return facts;
+    facts = edge.node->def == &rf_op_case ? facts_of(s, edge.node->in[0]) : (rf_coupled_node){ 0 };
+    facts.is_nonlinear = facts.dependence == RF_ON_EXAMPLES;
+    facts.combination = RF_COMBINATION_NONE;
     return facts;
 }
 
@@ -152,6 +166,8 @@ static bool works_along_batch(const search *s, const rf_node *node)
         return rank > 1 && axes >> (rank - 2);
     if (RF_NODE_OP_IS(node, "Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"))
         return axes > 1;
+    if (RF_NODE_OP_IS(node, "RfGetRows", "RfSetRows", "RfAddRows"))
+        return axes & 1;
     if (RF_NODE_OP_IS(node, "StridedSlice"))
         return reverses_batch(s, node, axes);
     return RF_NODE_OP_IS(node, "Gather", "GatherV2", "GatherNd") &&
@@ -252,6 +268,130 @@ static bool is_linear(const search *s, const rf_node *node)
            (RF_NODE_OP_IS(node, "Mul") && facts_of(s, node->in[0]).dependence != RF_ON_EXAMPLES);
 }
 
+/* ---- Loops and conditionals. Workers cannot combine anything within one. ---- */
+
+static void examine(const search *s, const rf_node *node);
+
+typedef struct {
+    const search *outer;
+    const rf_node *call;
+    size_t which; /* of the batch sizes */
+} sized_call;
+
+static rf_edge edge_of_argument(const rf_node *call, size_t index)
+{
+    bool is_carried = call->def == &rf_op_while && index < call->n_out;
+    return is_carried ? (rf_edge){ (rf_node *)call, (int)index }
+                      : call->in[index + (call->def == &rf_op_case)];
+}
+
+static rf_status copy_sized(rf_copy *copy, const rf_node *old, rf_value *in)
+{
+    if (old->def != &rf_op_argument)
+        return rf_copy_node(copy, old, in, old->n_in, NULL);
+    const sized_call *c = copy->context;
+    const rf_tensor *given =
+        rf_sized_tensor(c->outer->sized, c->which, edge_of_argument(c->call, (size_t)old->id));
+    rf_copy_set(copy, old, 0,
+                given->data ? rf_constant(copy->to, *given)
+                            : rf_placeholder(copy->to, NULL, given->dtype, given->shape));
+    return RF_OK;
+}
+
+/* A carried value with a batch axis may come to depend on the examples, whatever it starts from. */
+static rf_coupled_node facts_of_argument(const search *s, const rf_node *call, size_t index)
+{
+    rf_edge edge = edge_of_argument(call, index);
+    rf_coupled_node facts = facts_of(s, edge.node == call ? call->in[index] : edge);
+    facts.combination = RF_COMBINATION_NONE;
+    if (edge.node != call || !has_batch_axis(s, edge))
+        return facts;
+    return (rf_coupled_node){ RF_ON_EXAMPLES, true, true,
+                              .run = layout_of(s, edge).places == 1 ? 1 : facts.run };
+}
+
+static bool examine_function(const search *outer, const rf_node *call, const rf_graph *f,
+                             const search *s)
+{
+    rf_coupled_node *of = s->out->of;
+    for (size_t id = f->nodes.count; id-- > 0;) {
+        const rf_node *node = f->nodes.at[id];
+        of[id].is_live =
+            (of[id].is_live || node->def == &rf_op_result) && !(node->n_out && node->out[0].data);
+        for (size_t i = 0; of[id].is_live && i < node->n_in; i++)
+            of[node->in[i].node->id].is_live = true;
+    }
+    for (size_t id = 0; id < f->nodes.count; id++) {
+        const rf_node *node = f->nodes.at[id];
+        if (node->def == &rf_op_argument)
+            of[id] = facts_of_argument(outer, call, id);
+        else if (of[id].is_live)
+            examine(s, node);
+        bool is_result = node->def == &rf_op_result;
+        if (s->out->obstacle || of[id].combination ||
+            (is_result && of[id].dependence && !of[id].is_per_example))
+            return false;
+    }
+    return true;
+}
+
+/* A function that cannot be examined counts as one that couples. */
+static bool function_keeps_examples_apart(const search *outer, const rf_node *call,
+                                          const rf_graph *f)
+{
+    size_t count = rf_function_n_results(f);
+    rf_edge *results = rf_alloc(count, sizeof *results);
+    rf_coupling coupling = { .of = rf_alloc(f->nodes.count, sizeof *coupling.of) };
+    rf_sized_paths sized = { 0 };
+    bool keeps = results && coupling.of;
+    for (size_t i = 0; keeps && i < count; i++)
+        results[i] = (rf_edge){ f->nodes.at[f->nodes.count - 1 - i], 0 };
+    for (size_t which = 0; which < RF_SIZED_PATHS && keeps; which++) {
+        rf_copy *copy = &sized.copies[which];
+        *copy = (rf_copy){ f, NULL, copy_sized, .context = &(sized_call){ outer, call, which } };
+        keeps = rf_graph_create(&copy->to) == RF_OK && rf_copy_open(copy) == RF_OK &&
+                rf_copy_run(copy, results, count) == RF_OK;
+    }
+    keeps = keeps && examine_function(outer, call, f, &(search){ &sized, &coupling });
+    rf_sized_paths_close(&sized);
+    free(coupling.of);
+    free(results);
+    return keeps;
+}
+
+static bool classify_call(const search *s, const rf_node *node, rf_coupled_node *facts)
+{
+    *facts = (rf_coupled_node){ RF_ON_EXAMPLES, true, true, facts->is_mixed, .run = 1 };
+    for (size_t i = 0; i < node->n_out; i++) {
+        rf_edge output = { (rf_node *)node, (int)i };
+        if (has_batch_axis(s, output) && layout_of(s, output).places != 1)
+            facts->run = 0;
+    }
+    rf_function_list functions = rf_node_functions(node);
+    if (node->def == &rf_op_case && facts_of(s, node->in[0]).dependence == RF_ON_BATCH_SIZE)
+        return false;
+    if (node->def == &rf_op_case && is_constant(s, node->in[0]))
+        functions = (rf_function_list){
+            &functions.at[rf_case_choose(small(s, node->in[0]), functions.count)], 1
+        };
+    for (size_t i = 0; i < functions.count; i++)
+        if (!function_keeps_examples_apart(s, node, functions.at[i]))
+            return false;
+    return true;
+}
+
+static bool calls_on_batch(const search *s, const rf_node *node)
+{
+    for (size_t i = 0; rf_node_is(node, RF_OP_CALLS) && i < node->n_in + node->n_out; i++) {
+        rf_edge edge =
+            i < node->n_in ? node->in[i] : (rf_edge){ (rf_node *)node, (int)(i - node->n_in) };
+        if (has_batch_axis(s, edge) ||
+            (i < node->n_in && facts_of(s, edge).dependence == RF_ON_BATCH_SIZE))
+            return true;
+    }
+    return false;
+}
+
 /* ---- Any node ---- */
 
 /* Returns whether workers can make the node's result from their shares. */
@@ -267,6 +407,8 @@ static bool classify(const search *s, const rf_node *node, rf_coupled_node *fact
         facts->has_positions |= in.has_positions;
         takes_rows |= in.is_per_example;
     }
+    if (calls_on_batch(s, node))
+        return classify_call(s, node, facts);
     batch_axes axes = node->n_out ? axes_of(s, first) : (batch_axes){ 0 };
     if (rf_node_is(node, RF_OP_FED) || (rf_node_is(node, RF_OP_RANDOM) && axes.growing))
         facts->dependence = RF_ON_EXAMPLES;

@@ -10,6 +10,7 @@ static const rf_dtype dtypes[] = { RF_UINT8, RF_INT16, RF_FLOAT32, RF_FLOAT64 };
 START_TEST(copies_and_fills)
 {
     CHECK_GPU("Snapshot", TEST_TENSORS(X(16, 33)));
+    CHECK_GPU("RfPeek", TEST_TENSORS(X(16, 33)));
     CHECK_GPU("RfSnapshot", TEST_TENSORS(X(7, 5)));
     CHECK_GPU("IdentityN", TEST_TENSORS(X(3), X(0), ONE, TEST_INTS(1, 2)));
     CHECK_GPU("RfLateReshape", TEST_TENSORS(X(4, 3), TEST_INTS(12)));
