@@ -25,7 +25,7 @@
 /* The lanes of a vector at `first`, in a run of `count`. */
 INLINE __mmask16 lanes_within(size_t first, size_t count)
 {
-    return first < count ? (__mmask16)((1U << RF_MIN(count - first, LANES)) - 1) : 0;
+    return (__mmask16)(first < count ? (1U << RF_MIN(count - first, LANES)) - 1 : 0);
 }
 
 /* The lanes of `low`, and then those of `high`. */
