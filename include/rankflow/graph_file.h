@@ -1,6 +1,6 @@
 /* Graphs in TensorFlow's formats: GraphDef and, for reading, MetaGraphDef and SavedModel. Only the
  * last holds values, which its variables' initializers assign. docs/tensorflow.md has the rules and
- * the limits. */
+ * the limits. An ONNX model is read too, with its weights as constants: see docs/onnx.md. */
 #ifndef RANKFLOW_GRAPH_FILE_H
 #define RANKFLOW_GRAPH_FILE_H
 

@@ -1,6 +1,11 @@
 #include "import/onnx/batch.h"
 
+#include <string.h>
+
 #include "graph/copy.h"
+#include "ops/array/gather.h"
+
+#define MAX_PROOF_NODES 64
 
 int rf_batch_axis(const rf_rule_call *c, size_t input)
 {
@@ -75,29 +80,81 @@ void rf_batch_free_expansion(const rf_rule_call *c, rf_shape *to)
         to->dims[aligned] = 1;
 }
 
-static bool is_same_along(rf_rule_call *c, rf_value x, int axis)
+/* ---- Tensors that have the file's batch size, and the same for each example ---- */
+
+static bool has_equal_slices(const rf_tensor *x, int axis)
 {
-    const rf_node *maker = c->g->nodes.at[x.node];
-    rf_shape shape = rf_value_shape(x);
-    if (shape.dims[axis] == 1 || RF_NODE_OP_IS(maker, "Fill"))
-        return true;
-    if (!RF_NODE_OP_IS(maker, "BroadcastTo"))
+    size_t run = rf_shape_product(x->shape, axis + 1, x->shape.rank) * rf_dtype_size(x->dtype);
+    size_t block = run * (size_t)x->shape.dims[axis];
+    const char *bytes = x->data;
+    for (size_t at = 0; at < rf_tensor_bytes(x); at += block)
+        if (memcmp(bytes + at, bytes + at + run, block - run) != 0)
+            return false;
+    return true;
+}
+
+/* Whether that can be proved for axis `back`, counted from the last, within *budget nodes. */
+static bool is_same_along(rf_edge edge, int back, int *budget)
+{
+    const rf_tensor *x = rf_edge_tensor(edge);
+    const rf_node *node = edge.node;
+    int axis = x->shape.rank - 1 - back;
+    if (x->shape.rank == RF_UNKNOWN || --*budget < 0)
         return false;
-    rf_shape before = rf_edge_tensor(maker->in[0])->shape;
-    int aligned = axis + before.rank - shape.rank;
-    return before.rank != RF_UNKNOWN && (aligned < 0 || before.dims[aligned] == 1);
+    if (axis < 0 || x->shape.dims[axis] == 1 || RF_NODE_OP_IS(node, "Fill"))
+        return true;
+    if (x->data)
+        return has_equal_slices(x, axis);
+    int first_rank = node->n_in ? rf_edge_tensor(node->in[0])->shape.rank : 0;
+    if (RF_NODE_OP_IS(node, "BroadcastTo", "Identity", "BiasAdd"))
+        return (back || !RF_NODE_OP_IS(node, "BiasAdd")) &&
+               is_same_along(node->in[0], back, budget);
+    if (RF_NODE_OP_IS(node, "MatMul", "BatchMatMulV2"))
+        return back && rf_edge_tensor(node->in[1])->shape.rank == 2 &&
+               !rf_attrs_int(node->attrs, "transpose_a", 0) &&
+               is_same_along(node->in[0], back, budget);
+    if (rf_node_gathers_rows(node))
+        return back >= first_rank - 1 && is_same_along(node->in[1], back - first_rank + 1, budget);
+    bool is_same = rf_node_is(node, RF_OP_ELEMENTWISE) || RF_NODE_OP_IS(node, "AddV2", "Mul");
+    for (size_t i = 0; is_same && i < node->n_in; i++)
+        is_same = is_same_along(node->in[i], back, budget);
+    return is_same && node->n_in;
+}
+
+rf_value rf_batch_narrow(rf_rule_call *c, rf_value x, int back)
+{
+    rf_shape shape = rf_value_shape(x);
+    int axis = shape.rank - 1 - back, budget = MAX_PROOF_NODES;
+    if (rf_rule_has_failed(c) || axis < 0 || c->fixed_batch < 2 || !rf_shape_is_known(shape) ||
+        shape.dims[axis] != c->fixed_batch ||
+        !is_same_along((rf_edge){ c->g->nodes.at[x.node], x.output }, back, &budget))
+        return x;
+    return rf_rule_cut(c, x, axis, 0, 1, 1);
+}
+
+rf_value rf_batch_operand(rf_rule_call *c, size_t input)
+{
+    rf_value x = rf_rule_input(c, input);
+    if (rf_rule_has_failed(c) || !rf_shape_is_known(c->in[input].for_any_batch))
+        return x;
+    for (size_t other = 0; other < c->node->n_input; other++) {
+        int axis = rf_batch_axis(c, other);
+        if (axis == 0 || (axis > 0 && !c->last_rank))
+            x = rf_batch_narrow(c, x, c->in[other].for_any_batch.rank - 1 - axis);
+    }
+    return x;
 }
 
 rf_value rf_batch_repeat_like(rf_rule_call *c, rf_value x, rf_value like, int axis)
 {
     rf_shape shape = rf_rule_shape(c, x);
-    if (rf_rule_has_failed(c) || axis >= shape.rank || !rf_shape_is_known(shape) ||
-        shape.dims[axis] != c->fixed_batch || !is_same_along(c, x, axis))
+    if (axis >= shape.rank)
         return x;
-    rf_value lengths[RF_MAX_RANK];
+    rf_value one = rf_batch_narrow(c, x, shape.rank - 1 - axis), lengths[RF_MAX_RANK];
+    if (rf_value_shape(one).dims[axis] != 1)
+        return x;
     for (int i = 0; i < shape.rank; i++)
         lengths[i] = rf_rule_dimension(c, i == axis ? like : x, i);
-    rf_value one = rf_rule_cut(c, x, axis, 0, 1, 1);
     shape.dims[axis] = RF_UNKNOWN;
     x = rf_broadcast_to(c->g, one, rf_stack(c->g, lengths, (size_t)shape.rank, 0));
     return rf_ensure_shape(c->g, x, shape);

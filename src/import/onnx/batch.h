@@ -19,8 +19,14 @@ bool rf_batch_free_reshape(rf_rule_call *c, rf_shape *to);
 /* Of a constant shape to broadcast input 0 to: leaves the batch's axis as long as it is. */
 void rf_batch_free_expansion(const rf_rule_call *c, rf_shape *to);
 
-/* x, which is the same for all examples, repeated for as many as `like` has on `axis`. It is left
- * alone unless it has the file's batch size there and was made by broadcasting. */
+/* Where x has the file's batch size on axis `back`, counted from the last, and is the same for each
+ * example, gives one example of it, which broadcasts. Otherwise gives x. */
+rf_value rf_batch_narrow(rf_rule_call *c, rf_value x, int back);
+
+/* An input of an op that broadcasts, narrowed where another input has the batch. */
+rf_value rf_batch_operand(rf_rule_call *c, size_t input);
+
+/* x, narrowed and then repeated for as many examples as `like` has on `axis`; or x as it is. */
 rf_value rf_batch_repeat_like(rf_rule_call *c, rf_value x, rf_value like, int axis);
 
 #endif

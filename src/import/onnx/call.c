@@ -124,6 +124,9 @@ static rf_ints channel_order(int rank, bool to_last)
 
 rf_value rf_operand_plain(rf_graph *g, rf_operand *operand)
 {
+    if (operand->items)
+        return rf_graph_fail(g,
+                             rf_error(RF_ERR_UNSUPPORTED, "only SequenceAt can take a sequence"));
     if (!operand->plain.graph)
         operand->plain = rf_transpose(g, operand->last,
                                       channel_order(rf_value_shape(operand->last).rank, false));
@@ -180,7 +183,8 @@ bool rf_rule_has(const rf_rule_call *c, size_t input)
 
 bool rf_rule_wants(const rf_rule_call *c, size_t output)
 {
-    return output < c->node->n_output && *c->node->output[output];
+    return output < c->node->n_output && *c->node->output[output] &&
+           rf_map_get(c->wanted, c->node->output[output]);
 }
 
 static rf_operand *take(rf_rule_call *c, size_t input)

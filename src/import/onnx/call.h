@@ -16,6 +16,8 @@
 typedef struct rf_operand {
     rf_value plain, last;
     bool was_made_last;
+    const rf_value *items; /* in their place, for a sequence of tensors. The graph owns them */
+    size_t n_items;
     /* Once a Reshape has merged a freed batch into a longer axis: the length of the axes that went
      * before it. Otherwise 0. See batch.h. */
     int64_t merged_after;
@@ -36,7 +38,8 @@ typedef struct rf_rule_call {
     rf_pool *pool; /* lasts for this node */
     const rf_onnx_model *model;
     const RfOx__Node *node;
-    const char *target; /* from the rule */
+    const rf_map *wanted; /* the names that the import needs */
+    const char *target;   /* from the rule */
     rf_import_purpose purpose;
     int64_t fixed_batch; /* the file's batch size, if the import frees it; otherwise 0 */
     rf_updates *updates; /* what a training step must also run */

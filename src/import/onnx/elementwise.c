@@ -1,4 +1,5 @@
 /* Ops that work element by element. They leave the channels wherever their inputs have them. */
+#include "import/onnx/batch.h"
 #include "import/onnx/rules.h"
 #include "import/onnx/tensor.h"
 #include "rankflow/transformer.h"
@@ -6,7 +7,7 @@
 static rf_value first_input(rf_rule_call *c)
 {
     rf_rule_follow_layout(c);
-    return rf_rule_input(c, 0);
+    return rf_batch_operand(c, 0);
 }
 
 static rf_value number(rf_rule_call *c, rf_value like, double value)
@@ -29,14 +30,14 @@ static rf_value unary(rf_rule_call *c)
 static rf_value binary(rf_rule_call *c)
 {
     rf_value x = first_input(c);
-    return RF_RULE_ADD(c, c->target, x, rf_rule_input(c, 1));
+    return RF_RULE_ADD(c, c->target, x, rf_batch_operand(c, 1));
 }
 
 static rf_value variadic(rf_rule_call *c)
 {
     rf_value y = first_input(c);
     for (size_t i = 1; i < c->node->n_input; i++)
-        y = RF_RULE_ADD(c, c->target, y, rf_rule_input(c, i));
+        y = RF_RULE_ADD(c, c->target, y, rf_batch_operand(c, i));
     return y;
 }
 
@@ -50,7 +51,7 @@ static rf_value divide(rf_rule_call *c)
 {
     rf_value x = first_input(c);
     bool is_integer = rf_dtype_in(rf_value_dtype(x), RF_INTEGERS);
-    return RF_RULE_ADD(c, is_integer ? "TruncateDiv" : "RealDiv", x, rf_rule_input(c, 1));
+    return RF_RULE_ADD(c, is_integer ? "TruncateDiv" : "RealDiv", x, rf_batch_operand(c, 1));
 }
 
 static rf_value modulo(rf_rule_call *c)
@@ -62,7 +63,7 @@ static rf_value modulo(rf_rule_call *c)
 /* The exponent may have any dtype. The result has the base's. */
 static rf_value power(rf_rule_call *c)
 {
-    rf_value x = first_input(c), y = rf_rule_input(c, 1);
+    rf_value x = first_input(c), y = rf_batch_operand(c, 1);
     rf_dtype dtype = rf_value_dtype(x), working = dtype;
     const rf_tensor *exponent = rf_graph_tensor(c->g, y);
     if (exponent && exponent->data && !exponent->shape.rank && rf_tensor_at(exponent, 0) == 2)
@@ -93,8 +94,8 @@ static rf_value is_infinite(rf_rule_call *c)
 
 static rf_value where(rf_rule_call *c)
 {
-    rf_value condition = first_input(c), x = rf_rule_input(c, 1);
-    return rf_select(c->g, condition, x, rf_rule_input(c, 2));
+    rf_value condition = first_input(c), x = rf_batch_operand(c, 1);
+    return rf_select(c->g, condition, x, rf_batch_operand(c, 2));
 }
 
 static rf_value cast(rf_rule_call *c)
@@ -102,10 +103,11 @@ static rf_value cast(rf_rule_call *c)
     rf_dtype dtype = RF_NO_DTYPE;
     rf_rule_int(c, "saturate", 1); /* these two concern only 8-bit floats */
     rf_rule_choice(c, "round_mode", "up down nearest");
-    if (rf_rule_is(c, "CastLike"))
+    if (rf_rule_is(c, "CastLike")) { /* input 1 must not lend the result its layout, or its rank */
         dtype = rf_value_dtype(rf_rule_input(c, 1));
-    else
-        rf_graph_fail(c->g, rf_onnx_find_dtype(rf_rule_int(c, "to", 0), &dtype));
+        return rf_rule_cast(c, rf_rule_input(c, 0), dtype);
+    }
+    rf_graph_fail(c->g, rf_onnx_find_dtype(rf_rule_int(c, "to", 0), &dtype));
     return rf_rule_cast(c, first_input(c), dtype);
 }
 
@@ -270,7 +272,7 @@ const rf_rule rf_rules_elementwise[] = {
     SAME(Equal, binary), SAME(Less, binary), SAME(Greater, binary),
     AS(LessOrEqual, binary, LessEqual), AS(GreaterOrEqual, binary, GreaterEqual),
     AS(And, binary, LogicalAnd), AS(Or, binary, LogicalOr), AS(Xor, binary, NotEqual),
-    SAME(BitwiseAnd, binary), SAME(BitwiseOr, binary), SAME(BitwiseXor, binary),
+    SAME(BitwiseXor, binary),
     AS(Sum, variadic, AddV2), AS(Max, variadic, Maximum), AS(Min, variadic, Minimum),
     AS(Mean, mean, AddV2),
     OWN(Identity, identity), OWN(Div, divide), OWN(Mod, modulo), OWN(Pow, power),

@@ -5,8 +5,6 @@
 
 #include "import/onnx/weights.h"
 
-#define MAX_NODES 1000000
-
 /* A model starts with field 1, the version of the format. A SavedModel has 1 in that place. */
 bool rf_onnx_recognize(const char *path, const void *head, size_t size)
 {
@@ -22,9 +20,9 @@ static rf_status check_graph(const RfOx__Graph *graph)
 {
     if (!graph)
         return rf_error(RF_ERR_FORMAT, "it is truncated, or is no ONNX model");
-    if (graph->n_node > MAX_NODES)
+    if (graph->n_node > RF_ONNX_MAX_NODES)
         return rf_error(RF_ERR_FORMAT, "it has %zu nodes; the limit is %d", graph->n_node,
-                        MAX_NODES);
+                        RF_ONNX_MAX_NODES);
     for (size_t i = 0; i < graph->n_node; i++)
         if (graph->node[i]->n_attribute > RF_ONNX_MAX_ATTRIBUTES)
             return rf_error(RF_ERR_FORMAT, "node \"%s\" has %zu attributes; the limit is %d",

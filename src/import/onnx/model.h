@@ -9,7 +9,8 @@
 #include "import/onnx/node.h"
 #include "tensor/tensor.h"
 
-#define RF_ONNX_NEWEST_OPSET 26
+#define RF_ONNX_NEWEST_OPSET 27
+#define RF_ONNX_MAX_NODES 1000000
 #define RF_ONNX_MAX_BYTES ((size_t)INT32_MAX) /* protobuf's limit */
 #define RF_ONNX_MAX_ATTRIBUTES 64             /* of a node */
 #define RF_ONNX_MAX_DEPTH 16                  /* of graphs within nodes */

@@ -34,9 +34,9 @@ rf_status rf_onnx_find(const rf_onnx_model *model, const char *name, const char 
 static const rf_rule *find_rule(const RfOx__Node *node)
 {
     static const rf_rule *const tables[] = {
-        rf_rules_elementwise, rf_rules_reductions, rf_rules_shapes,  rf_rules_indexing,
-        rf_rules_sources,     rf_rules_products,   rf_rules_windows, rf_rules_norms,
-        rf_rules_recurrent,   rf_rules_resize,
+        rf_rules_elementwise, rf_rules_reductions, rf_rules_shapes,    rf_rules_indexing,
+        rf_rules_sources,     rf_rules_products,   rf_rules_windows,   rf_rules_norms,
+        rf_rules_recurrent,   rf_rules_resize,     rf_rules_attention,
     };
     for (size_t i = 0; i < RF_LENGTH(tables); i++)
         for (const rf_rule *rule = tables[i]; rule->op; rule++)
@@ -53,7 +53,8 @@ const rf_rule *rf_onnx_rule_of(const rf_onnx_model *model, const RfOx__Node *nod
 
 bool rf_onnx_supports(const rf_onnx_model *model, const RfOx__Node *node)
 {
-    return rf_onnx_node_is(node, "If") || rf_onnx_rule_of(model, node);
+    return rf_onnx_node_is(node, "If") || rf_onnx_node_is(node, "Loop") ||
+           (rf_onnx_node_is(node, "Scan") && model->opset > 8) || rf_onnx_rule_of(model, node);
 }
 
 rf_short_text rf_onnx_op_text(const rf_onnx_model *model, const RfOx__Node *node)
@@ -132,7 +133,9 @@ rf_status rf_onnx_find_needs(rf_onnx_model *model, const rf_map *given, rf_map *
 static void mark_deciding_inputs(rf_onnx_model *model, const RfOx__Node *node)
 {
     const rf_rule *rule = find_rule(node);
-    unsigned constants = rf_onnx_node_is(node, "If") ? RF_KNOWN(0) : rule ? rule->constants : 0;
+    unsigned constants = rule ? rule->constants : 0;
+    if (rf_onnx_node_is(node, "If") || rf_onnx_node_is(node, "Loop"))
+        constants = RF_KNOWN(0) | RF_KNOWN(1);
     bool passes_on = false;
     for (size_t i = 0; i < node->n_output; i++) {
         const rf_onnx_name *name = rf_map_get(&model->names, node->output[i]);

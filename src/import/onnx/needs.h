@@ -7,7 +7,8 @@
 /* Also takes "x:0" for "x", as commands write it. *own is the name in the file. */
 rf_status rf_onnx_find(const rf_onnx_model *model, const char *name, const char **own);
 
-/* NULL if the op, or its form in the model's opset, is not supported. If has no rule. */
+/* NULL if the op, or its form in the model's opset, is not supported. Those that hold graphs have
+ * no rule. */
 const rf_rule *rf_onnx_rule_of(const rf_onnx_model *model, const RfOx__Node *node);
 bool rf_onnx_supports(const rf_onnx_model *model, const RfOx__Node *node);
 

@@ -125,7 +125,8 @@ static rf_value resize_axis(rf_rule_call *c, const method *m, const stretch *s, 
                             int axis)
 {
     double narrowing = m->antialiases ? fmin(s->scale, 1) : 1;
-    int64_t taps = m->mode == NEAREST ? 1 : 2 * rf_rule_saturate(ceil(m->mode / narrowing));
+    double radius = (m->mode == CUBIC ? 2 : 1) / narrowing;
+    int64_t taps = m->mode == NEAREST ? 1 : 2 * rf_rule_saturate(ceil(radius));
     if (taps > MAX_TAPS)
         return rf_rule_refuse(c, "its filter spans more than %d places", MAX_TAPS);
     int64_t *places = rf_rule_alloc(c, taps * s->to, sizeof *places);

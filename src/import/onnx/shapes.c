@@ -1,5 +1,6 @@
 /* Ops that rearrange a tensor. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "import/onnx/batch.h"
 #include "import/onnx/rules.h"
@@ -161,6 +162,14 @@ static rf_value concat(rf_rule_call *c)
     return rf_concat(c->g, parts, count, axis);
 }
 
+static rf_value split_into(rf_rule_call *c, rf_value x, int axis, const int64_t *lengths,
+                           int64_t count)
+{
+    rf_value table = rf_constant(c->g, rf_tensor_view(RF_INT64, RF_SHAPE(count), lengths));
+    return rf_rule_add(c, "SplitV", RF_LIST(x, table, rf_scalar(c->g, RF_INT32, axis)),
+                       RF_ATTRS(RF_ATTR_INT("num_split", count)));
+}
+
 static rf_value split(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0);
@@ -175,12 +184,50 @@ static rf_value split(rf_rule_call *c)
     int64_t *lengths = rf_rule_alloc(c, count, sizeof *lengths);
     for (int64_t i = 0, most = (length + count - 1) / count; lengths && i < count; i++)
         lengths[i] = sizes.count ? sizes.at[i] : RF_MAX(RF_MIN(most, length - i * most), 0);
-    rf_value table = rf_constant(c->g, rf_tensor_view(RF_INT64, RF_SHAPE(count), lengths));
-    rf_value first = rf_rule_add(c, "SplitV", RF_LIST(x, table, rf_scalar(c->g, RF_INT32, axis)),
-                                 RF_ATTRS(RF_ATTR_INT("num_split", count)));
+    rf_value first = split_into(c, x, axis, lengths, count);
     for (int64_t i = 1; i < count; i++)
         rf_rule_set(c, (size_t)i, rf_nth_output(first, (int)i));
     return first;
+}
+
+/* PyTorch's split() and unbind(). A scalar is the length of each part but the last. */
+static rf_value split_to_sequence(rf_rule_call *c)
+{
+    rf_value x = rf_rule_input(c, 0);
+    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    bool squeezes = !rf_rule_int(c, "keepdims", 1) && !rf_rule_has(c, 1);
+    bool is_listed = rf_rule_has(c, 1) && rf_rule_input_shape(c, 1).rank > 0;
+    rf_int_list sizes = is_listed ? rf_rule_list(c, "split", 1) : (rf_int_list){ 0 };
+    int64_t length = rf_rule_length(c, rf_rule_shape(c, x), axis);
+    int64_t most = is_listed ? 1 : rf_rule_saturate(rf_rule_number(c, 1, 1));
+    if (most < 1)
+        return rf_rule_refuse(c, "the length of a part must be positive");
+    int64_t count = is_listed ? (int64_t)sizes.count : (length + most - 1) / most;
+    int64_t *lengths = rf_rule_alloc(c, count, sizeof *lengths);
+    for (int64_t i = 0; lengths && i < count; i++)
+        lengths[i] = is_listed ? sizes.at[i] : RF_MIN(most, length - i * most);
+    rf_value first = split_into(c, x, axis, lengths, count);
+    rf_value *items = first.graph ? rf_pool_alloc(&c->g->pool, (size_t)count, sizeof *items) : NULL;
+    if (!items)
+        return rf_graph_fail(c->g, RF_ERR_MEMORY); /* unless it has failed already */
+    for (int i = 0; i < count; i++) {
+        items[i] = rf_nth_output(first, i);
+        items[i] = squeezes ? rf_squeeze(c->g, items[i], RF_INTS(axis)) : items[i];
+    }
+    c->out[0].items = items;
+    c->out[0].n_items = (size_t)count;
+    return RF_NONE;
+}
+
+static rf_value sequence_at(rf_rule_call *c)
+{
+    int64_t place = rf_rule_saturate(rf_rule_number(c, 1, INFINITY));
+    const rf_operand *sequence = c->in[0].operand;
+    int64_t count = sequence ? (int64_t)sequence->n_items : 0;
+    c->in[0].is_read = true;
+    if (!sequence || place < -count || place >= count)
+        return rf_rule_refuse(c, "the sequence has no item %" PRId64, place);
+    return sequence->items[place < 0 ? place + count : place];
 }
 
 /* An input since opset 10. It may depend on the batch size. */
@@ -238,6 +285,10 @@ static rf_value expand(rf_rule_call *c)
     int64_t own = rf_rule_shape(c, x).rank, asked = rf_value_shape(sizes).dims[0];
     if (asked == RF_UNKNOWN || asked > RF_MAX_RANK)
         return rf_rule_refuse(c, "the shape must have at most %d sizes", RF_MAX_RANK);
+    const rf_tensor *example = rf_rule_has_failed(c) ? NULL : c->in[1].example;
+    for (int64_t i = 0; example && rf_shape_is_known(c->in[0].for_any_batch) && i < asked; i++)
+        if (rf_tensor_at(example, i) > 1) /* so the length comes from the shape */
+            x = rf_batch_narrow(c, x, (int)(asked - 1 - i));
     for (; own < asked; own++)
         x = rf_expand_dims(g, x, 0);
     if (asked < own)
@@ -319,6 +370,8 @@ const rf_rule rf_rules_shapes[] = {
     { "SpaceToDepth", .lower = move_blocks },
     { "Concat", .lower = concat },
     { "Split", split, .constants = RF_KNOWN(1), .since = 2 },
+    { "SplitToSequence", split_to_sequence, .constants = RF_KNOWN(1) },
+    { "SequenceAt", sequence_at, .constants = RF_KNOWN(1) },
     { "Slice", slice, .constants = RF_KNOWN(1) | RF_KNOWN(2) | RF_KNOWN(3) | RF_KNOWN(4) },
     { "Expand", expand, .constants = RF_KNOWN(1) },
     { "Tile", tile, .constants = RF_KNOWN(1), .since = 6 },

@@ -56,6 +56,8 @@ static rf_value range(rf_rule_call *c)
     rf_value in[3];
     for (size_t i = 0; i < RF_LENGTH(in); i++)
         in[i] = rf_reshape(g, rf_rule_input(c, i), RF_SCALAR);
+    if (rf_dtype_in(rf_value_dtype(in[0]), RF_HALVES))
+        return rf_rule_refuse(c, "a range of 16-bit floats is not supported");
     rf_value rises = rf_greater(g, in[2], rf_scalar_like(g, in[2], 0));
     rf_value upper = rf_maximum(g, in[0], in[1]);
     in[1] = rf_select(g, rises, upper, rf_minimum(g, in[0], in[1]));

@@ -7,6 +7,7 @@
 
 /* torch.export lists there each parameter as: p_fc_bias: PARAMETER target='fc.bias' */
 #define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
+#define MAX_LISTED_NAME 512
 
 static const char *find_signature(const RfOx__Graph *graph)
 {
@@ -18,16 +19,15 @@ static const char *find_signature(const RfOx__Graph *graph)
 
 static bool is_listed(const char *signature, const char *kind, const char *name)
 {
-    char entry[512];
+    char entry[2 * MAX_LISTED_NAME];
     snprintf(entry, sizeof entry, "%s target='%s'", kind, name);
     return signature && strstr(signature, entry);
 }
 
-/* What exporters call a constant, or the result of folding some. */
+/* What exporters call a constant. PyTorch's "onnx::Mul_7" is none, but a rearranged parameter. */
 static bool is_made_up(const char *name)
 {
-    return strncmp(name, "onnx::", strlen("onnx::")) == 0 ||
-           strncmp(name, "val_", strlen("val_")) == 0 || strstr(name, "_output_") ||
+    return strncmp(name, "val_", strlen("val_")) == 0 || strstr(name, "_output_") ||
            strcasestr(name, "const") == name || !name[strspn(name, "0123456789")];
 }
 
@@ -104,6 +104,44 @@ static rf_status name_variable(rf_onnx_model *model, const char *text, rf_map *t
     return own ? rf_map_put(taken, own, name) : RF_ERR_MEMORY;
 }
 
+/* torch.export's optimizer turns every Constant into an initializer. A file that it has not touched
+ * lacks only the parameters that are unused, such as one of two that are tied. */
+static bool may_be_optimized(const RfOx__Graph *graph)
+{
+    for (size_t n = 0; n < graph->n_node; n++)
+        if (rf_onnx_node_is(graph->node[n], "Constant"))
+            return false;
+    return true;
+}
+
+rf_status rf_onnx_check_weights(const rf_onnx_model *model)
+{
+    static const char mark[] = "PARAMETER target='",
+                      remedy[] = "or set model.training.updates to [], to train the file as it is";
+    const char *at = may_be_optimized(model->graph) ? find_signature(model->graph) : NULL;
+    while (at && (at = strstr(at, mark))) {
+        char name[MAX_LISTED_NAME];
+        at += strlen(mark);
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(at, "'"), at);
+        if (!rf_map_get(&model->names, name))
+            return rf_error(
+                RF_ERR_UNSUPPORTED,
+                "PyTorch's optimizer has folded the parameter \"%s\" away, so the model would not "
+                "train as in PyTorch; export it with optimize=False, %s",
+                name, remedy);
+    }
+    for (size_t i = 0; model->is_from_pytorch && i < model->graph->n_initializer; i++) {
+        const char *name = model->graph->initializer[i]->name;
+        if (strncmp(name, "onnx::Conv_", strlen("onnx::Conv_")) == 0)
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "PyTorch has folded a batch norm into \"%s\", so the model would not "
+                            "train as in PyTorch; export it with training=TrainingMode.TRAINING "
+                            "and do_constant_folding=False, %s",
+                            name, remedy);
+    }
+    return RF_OK;
+}
+
 rf_status rf_onnx_find_weights(rf_onnx_model *model)
 {
     const RfOx__Graph *graph = model->graph;
@@ -128,9 +166,11 @@ rf_status rf_onnx_find_weights(rf_onnx_model *model)
     }
     rf_map taken = { 0 };
     rf_status status = RF_OK;
-    for (size_t n = 0; n < graph->n_node; n++)
-        for (size_t i = 0; i < graph->node[n]->n_input && status == RF_OK; i++)
-            status = name_variable(model, graph->node[n]->input[i], &taken);
+    for (size_t i = 0; i < graph->n_initializer && status == RF_OK; i++)
+        status = name_variable(model, graph->initializer[i]->name, &taken);
+    for (size_t n = 0; n < graph->n_node && status == RF_OK; n++)
+        if (graph->node[n]->n_output)
+            status = name_variable(model, graph->node[n]->output[0], &taken);
     rf_map_release(&taken, NULL);
     return status;
 }

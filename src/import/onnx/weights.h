@@ -7,4 +7,7 @@
 /* Sets each name's role and variable, and whether the model is in training mode. */
 rf_status rf_onnx_find_weights(rf_onnx_model *model);
 
+/* Refuses to train a model whose exporter is known to have folded parameters into others. */
+rf_status rf_onnx_check_weights(const rf_onnx_model *model);
+
 #endif

@@ -27,7 +27,7 @@ static int64_t extent(const window_axis *a)
     return (a->taps - 1) * a->dilation + 1;
 }
 
-static int64_t places(const window_axis *a)
+static int64_t count_places(const window_axis *a)
 {
     return (a->before + a->length + a->after - extent(a)) / a->stride + 1;
 }
@@ -253,34 +253,74 @@ static rf_value pool_images(rf_rule_call *c, const char *op, const window *w, bo
     return from_image(c, w, y);
 }
 
+/* What one tap reads along a spatial axis, at all places of the window. */
+static rf_value slice_for_tap(rf_rule_call *c, const window *w, rf_value padded, int axis,
+                              int64_t tap)
+{
+    const window_axis *a = &w->at[axis];
+    if (a->taps > MAX_SLICED_TAPS)
+        return rf_rule_refuse(c, "such a window may span at most %d places", MAX_SLICED_TAPS);
+    int64_t first = tap * a->dilation, end = first + (count_places(a) - 1) * a->stride + 1;
+    return rf_rule_cut(c, padded, 1 + axis, first, end, a->stride);
+}
+
 /* For windows that have no kernel: one axis after another, `op` joins a slice for each tap. */
 static rf_value pool_slices(rf_rule_call *c, const char *op, const window *w, rf_value padded)
 {
     for (int i = w->count; i-- > 0;) {
-        const window_axis *a = &w->at[i];
-        if (a->taps > MAX_SLICED_TAPS)
-            return rf_rule_refuse(c, "such a window may span at most %d places", MAX_SLICED_TAPS);
-        rf_value y = RF_NONE;
-        for (int64_t tap = 0; tap < a->taps; tap++) {
-            int64_t first = tap * a->dilation, end = first + (places(a) - 1) * a->stride + 1;
-            rf_value slice = rf_rule_cut(c, padded, 1 + i, first, end, a->stride);
-            y = tap ? RF_RULE_ADD(c, op, y, slice) : slice;
-        }
+        rf_value y = slice_for_tap(c, w, padded, i, 0);
+        for (int64_t tap = 1; tap < w->at[i].taps && !rf_rule_has_failed(c); tap++)
+            y = RF_RULE_ADD(c, op, y, slice_for_tap(c, w, padded, i, tap));
         padded = y;
     }
     return padded;
 }
 
+/* Each element's place in the flattened input. Both have their channels last. */
+static rf_value flat_places(rf_rule_call *c, const window *w, rf_value x, bool is_column_major)
+{
+    rf_value places = rf_rule_places(c, x, 0);
+    for (int i = -1; i < w->count; i++) {
+        int axis = i < 0 ? w->count + 1 : is_column_major ? w->count - i : 1 + i;
+        places = rf_multiply(c->g, places, rf_rule_dimension(c, x, axis));
+        places = rf_add(c->g, places, rf_rule_places(c, x, axis));
+    }
+    return places;
+}
+
+/* The first of equal elements wins, and padding, whose place is -1, never does. */
+static rf_value places_of_maxima(rf_rule_call *c, const window *w, rf_value padded, rf_value places)
+{
+    rf_graph *g = c->g;
+    for (int i = w->count; i-- > 0 && !rf_rule_has_failed(c);) {
+        rf_value best = slice_for_tap(c, w, padded, i, 0), at = slice_for_tap(c, w, places, i, 0);
+        for (int64_t tap = 1; tap < w->at[i].taps && !rf_rule_has_failed(c); tap++) {
+            rf_value next = slice_for_tap(c, w, padded, i, tap);
+            rf_value wins = rf_greater(g, next, best);
+            wins = rf_logical_or(g, wins, rf_less(g, at, rf_rule_integer(c, 0)));
+            best = rf_select(g, wins, next, best);
+            at = rf_select(g, wins, slice_for_tap(c, w, places, i, tap), at);
+        }
+        padded = best, places = at;
+    }
+    return places;
+}
+
 static rf_value max_pool(rf_rule_call *c)
 {
     window given, w = read_pooling(c, &given);
-    rf_rule_int(c, "storage_order", 0); /* of the indices, which are refused */
+    bool is_column_major = rf_rule_int(c, "storage_order", 0);
     rf_value x = rf_rule_input_last(c, 0);
-    if (has_kernel(&w))
-        return rf_rule_made_last(c, pool_images(c, "MaxPool", &w, true, x));
     rf_dtype dtype = rf_value_dtype(x);
     double least = dtype == RF_UINT8 ? 0 : dtype == RF_INT8 ? INT8_MIN : -INFINITY;
-    return rf_rule_made_last(c, pool_slices(c, "Maximum", &w, pad_with(c, x, &w, least)));
+    rf_value y = has_kernel(&w) ? pool_images(c, "MaxPool", &w, true, x)
+                                : pool_slices(c, "Maximum", &w, pad_with(c, x, &w, least));
+    rf_rule_made_last(c, y);
+    if (rf_rule_wants(c, 1)) {
+        rf_value places = pad_with(c, flat_places(c, &w, x, is_column_major), &w, -1);
+        rf_rule_set(c, 1, places_of_maxima(c, &w, pad_with(c, x, &w, least), places));
+    }
+    return y;
 }
 
 static int64_t count_taps(const window *w)
@@ -303,7 +343,7 @@ static rf_value discount(rf_rule_call *c, rf_value y, const window *w, int axis,
                          int64_t end)
 {
     const window_axis *a = &w->at[axis];
-    int64_t count = places(a);
+    int64_t count = count_places(a);
     double *factors = rf_rule_alloc(c, count, sizeof *factors);
     bool is_needed = false;
     for (int64_t i = 0; factors && i < count; i++) {

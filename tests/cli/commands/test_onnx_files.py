@@ -123,3 +123,14 @@ def test_an_op_along_a_fixed_batch_of_one_is_refused():
     content = model(nodes, [value("x", [1, 5])], [value("y", [1, 3])], [tensor("w", WEIGHTS)])
     write_job(content, classes(7))
     assert "works along the batch" in train(status=2).stderr
+
+
+def test_a_cast_like_an_image_keeps_its_own_shape():
+    nodes = [node("Conv", ["image", "w"], "maps"), node("CastLike", ["x", "maps"], "cast")]
+    nodes.append(node("MatMul", ["cast", "onnx::W"], "y"))
+    stored = [tensor(name, np.ones((1, 1, 2, 2), "f4")) for name in ("image", "w")]
+    stored.append(tensor("onnx::W", WEIGHTS))
+    Path("m.onnx").write_bytes(model(nodes, [value("x", [4, 5])], [value("y", [4, 3])], stored))
+    np.save("x.npy", X)
+    result = rankflow("run", "m.onnx", "--feed", "x=x.npy", "--fetch", "y", "--json")
+    assert json.loads(result.stdout)["y"]["shape"] == [4, 3]

@@ -262,10 +262,10 @@ rf_status rf_fixed_batch_check(const rf_config *config, const rf_graph_path *pat
     bool is_ambiguous = path->fixed_size == 1 && coupling->has_statistics;
     for (size_t id = 0; is_ambiguous && !node && id < path->graph->nodes.count; id++)
         node = coupling->of[id].combination ? path->graph->nodes.at[id] : NULL;
-    if (!path->freed || !node)
+    if (!(path->freed || path->is_freed_by_import) || !node)
         return RF_OK;
     return RF_SETTING_ERROR(config->graph,
                             "node \"%s\" (%s) works along the batch, whose size the file fixes at "
-                            "%" PRId64 "; write the graph with None for that size",
+                            "%" PRId64 "; write the graph with that size left free",
                             node->name, node->def->name, path->fixed_size);
 }

@@ -210,6 +210,9 @@ static rf_status import_path(importer *im, const rf_dataset *data)
     }
     RF_TRY(status);
     RF_TRY(import_wanted(im));
+    path->is_freed_by_import = path->fixed_input && im->file->onnx;
+    if (path->is_freed_by_import)
+        return rf_graph_path_probe(im->config, path);
     RF_TRY(rf_fixed_batch_free_noise(path));
     status = rf_graph_path_probe(im->config, path);
     if (status == RF_OK || !path->fixed_input)

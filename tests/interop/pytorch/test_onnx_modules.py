@@ -1,0 +1,247 @@
+"""Modules as PyTorch exports them to ONNX: run, trained and exported again, against PyTorch."""
+
+import copy
+from pathlib import Path
+
+import h5py
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from harness import rankflow
+from torch import nn
+from torch.nn import functional
+from training import RUN, log, train, write_config, write_h5
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+BATCH, STEPS, CLASSES = 6, 5, 3
+
+
+class Apply(nn.Module):
+    def __init__(self, function, *parts):
+        super().__init__()
+        self.function, self.parts = function, nn.ModuleList(parts)
+
+    def forward(self, x):
+        return self.function(x, *self.parts)
+
+
+class WithClassToken(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.token = nn.Parameter(torch.randn(1, 1, 8))
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, 0.0, "gelu", batch_first=True)
+
+    def forward(self, x):
+        return self.layer(torch.cat([self.token.expand(x.shape[0], -1, -1), x], 1))[:, 0]
+
+
+def activations():
+    kinds = [nn.ELU, nn.SELU, nn.CELU, nn.GELU, nn.SiLU, nn.Mish, nn.Hardswish, nn.Hardsigmoid]
+    kinds += [nn.LeakyReLU, nn.PReLU, nn.ReLU6, nn.Softplus, nn.Softsign, nn.Hardtanh]
+    kinds += [nn.Tanhshrink, nn.Softshrink, nn.LogSigmoid, nn.GLU]
+    parts = [kind() for kind in kinds] + [nn.GELU("tanh"), nn.Softmax(1), nn.LogSoftmax(1)]
+    return [nn.Linear(5, 4), Apply(lambda x, *fs: torch.cat([f(x) for f in fs], 1), *parts)]
+
+
+def resized(x):
+    ways = [("nearest", None), ("bilinear", False), ("bilinear", True), ("bicubic", False)]
+    parts = [functional.interpolate(x, (7, 9), mode=m, align_corners=a) for m, a in ways]
+    parts.append(functional.interpolate(x, scale_factor=1.7, mode="bilinear"))
+    return torch.cat([part.flatten(1) for part in parts], 1)
+
+
+# The shape of an example, and the layers before a last dense one.
+MODULES = {
+    "batch_norm": lambda: (
+        (3, 9, 8),
+        [
+            *[nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4, momentum=0.3), nn.ReLU()],
+            *[nn.MaxPool2d(3, 2, 1, ceil_mode=True), nn.Conv2d(4, 8, 3, 1, 1, groups=4)],
+            *[nn.BatchNorm2d(8), nn.AdaptiveAvgPool2d(1), Apply(lambda x: x.view(x.size(0), 8))],
+            *[nn.Linear(8, 5), nn.BatchNorm1d(5)],
+        ],
+    ),
+    "paddings": lambda: (
+        (2, 7, 6),
+        [
+            nn.Conv2d(2, 4, 3, padding=1, padding_mode="reflect"),
+            nn.Conv2d(4, 4, 2, padding=2, dilation=2, groups=2, padding_mode="replicate"),
+            nn.Conv2d(4, 2, 3, padding=1, padding_mode="circular"),
+            nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False),
+            nn.ConstantPad2d((1, -1, 0, 2), 0.5),
+            nn.AvgPool2d(2, 2, 1),
+        ],
+    ),
+    "upsampling": lambda: (
+        (4, 3, 2),
+        [nn.ConvTranspose2d(4, 8, 3, 2, 1, 1, groups=2), nn.PixelShuffle(2), Apply(resized)],
+    ),
+    "sequences": lambda: (
+        (4, 12),
+        [
+            *[nn.Conv1d(4, 6, 3, 2, 1), nn.GroupNorm(2, 6), nn.ConvTranspose1d(6, 4, 3, 2)],
+            *[nn.MaxPool1d(2, 1, dilation=2), nn.InstanceNorm1d(4, affine=True), nn.AvgPool1d(2)],
+            Apply(functional.normalize),
+        ],
+    ),
+    "volumes": lambda: (
+        (2, 5, 4, 4),
+        [nn.Conv3d(2, 3, 3, padding=1), nn.BatchNorm3d(3), nn.MaxPool3d(2), nn.AvgPool3d(2, 1)],
+    ),
+    "activations": lambda: ((5,), activations()),
+    "recurrent": lambda: (
+        (4, 3),
+        [
+            Apply(lambda x, f: f(x)[0], nn.LSTM(3, 4, 2, batch_first=True, bidirectional=True)),
+            Apply(lambda x, f: f(x)[0], nn.RNN(8, 5, batch_first=True)),
+            Apply(lambda x, f: f(x)[1][0], nn.GRU(5, 4, batch_first=True)),
+        ],
+    ),
+    "transformer": lambda: ((5,), [nn.Embedding(50, 8), WithClassToken()]),
+}
+
+
+def make(name):
+    torch.manual_seed(1)
+    shape, layers = MODULES[name]()
+    count = BATCH * STEPS
+    x = torch.randint(50, (count, *shape)) if name == "transformer" else torch.randn(count, *shape)
+    body = nn.Sequential(*layers, nn.Flatten()).eval()
+    model = nn.Sequential(*body, nn.Linear(body(x[:2]).shape[1], CLASSES))
+    return model, x, torch.randint(CLASSES, (count,))
+
+
+def export(model, x, batch, dynamo=False, training=False):
+    """With a `batch`, the file has that size built in."""
+    options = {"input_names": ["x"], "output_names": ["logits"], "dynamo": dynamo}
+    if training and not dynamo:
+        options |= {"training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
+    elif training:
+        options["optimize"] = False
+    if not batch and dynamo:
+        options["dynamic_shapes"] = ({0: "batch"},)
+    elif not batch:
+        options["dynamic_axes"] = {"x": {0: "batch"}}
+    torch.onnx.export(copy.deepcopy(model).train(training), (x[: batch or 2],), "m.onnx", **options)
+
+
+def run(path, x):
+    np.save("x.npy", x)
+    rankflow("run", path, "--feed", "x=x.npy", "--fetch", "logits", "--output", "y.h5")
+    with h5py.File("y.h5") as file:
+        return file["logits"][()]
+
+
+def write_job(x, y):
+    write_h5("train.h5", {"x": x, "y": y})
+    write_config(
+        {
+            "data": {"train": "train.h5"},
+            "model": {"graph": "m.onnx", "inputs": ["x"], "output": "logits"},
+            "loss": {"type": "softmax_cross_entropy", "target": "y"},
+            "optimizer": {"type": "momentum", "learning_rate": 0.02, "momentum": 0.9},
+            "train": {"batch_size": BATCH, "epochs": 1, "shuffle": False, "log_every": 1},
+        }
+    )
+
+
+def train_in_pytorch(model, x, y):
+    optimizer = torch.optim.SGD(model.train().parameters(), 0.02, 0.9)
+    for inputs, labels in zip(x.split(BATCH), y.split(BATCH), strict=True):
+        optimizer.zero_grad()
+        functional.cross_entropy(model(inputs), labels).backward()
+        optimizer.step()
+    return model.eval()
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("name", MODULES)
+def test_runs_as_in_pytorch(name, dynamo):
+    model, x, _ = make(name)
+    export(model, x, 4, dynamo)
+    np.testing.assert_allclose(run("m.onnx", x[:4]), model.eval()(x[:4]).detach(), atol=2e-5)
+
+
+SHORT = [("batch_norm", 4, False), ("transformer", 1, False), ("recurrent", None, False)]
+TRAINED = [
+    pytest.param(name, batch, dynamo, marks=[pytest.mark.short] * ((name, batch, dynamo) in SHORT))
+    for name in MODULES
+    for batch, dynamo in [(None, False), (1, False), (4, False), (None, True), (4, True)]
+    if (name, batch) != ("batch_norm", 1)  # PyTorch cannot trace that
+]
+
+
+@pytest.mark.parametrize(("name", "batch", "dynamo"), TRAINED)
+def test_trains_as_in_pytorch_and_comes_back(name, batch, dynamo):
+    model, x, y = make(name)
+    export(model, x, batch, dynamo, training=True)
+    write_job(x, y)
+    train("--workers 2 --ps 1")
+    before = onnx.load("m.onnx")
+    Path("m.onnx").unlink()
+    for tensor in before.graph.initializer:  # tracing has moved them by one step
+        if "running_" in tensor.name:
+            model.get_buffer(tensor.name).copy_(torch.tensor(onnx.numpy_helper.to_array(tensor)))
+    train_in_pytorch(model, x, y)
+
+    rankflow("export", RUN, "--output", "back.onnx")
+    onnx.checker.check_model("back.onnx", full_check=True)
+    after = onnx.load("back.onnx")
+    assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in after.graph.initializer}
+    assert {tensor.name for tensor in before.graph.initializer} <= set(stored)
+    for key in set(stored) & set(model.state_dict()):
+        np.testing.assert_allclose(stored[key], model.state_dict()[key], atol=2e-5, err_msg=key)
+    x = x[: batch or 5]
+    got = onnxruntime.InferenceSession("back.onnx").run(["logits"], {"x": x.numpy()})[0]
+    np.testing.assert_allclose(got, model(x).detach(), atol=1e-4)
+
+
+@pytest.mark.short
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_dropout_acts_in_training_only(dynamo):
+    """The mean of 2000 ones after dropout at 0.75 has mean 1, and variance 3 / 2000."""
+    model = nn.Sequential(nn.Dropout(0.75), nn.Linear(2000, 1, bias=False))
+    nn.init.constant_(model[1].weight, 1 / 2000)
+    x = torch.ones(400, 2000)
+    export(model, x, None, dynamo, training=True)
+    write_job(x, torch.ones(400, 1))
+    flags = "loss.type=mean_squared_error optimizer.learning_rate=1e-30 train.batch_size=400"
+    train(flags)
+    assert [line["loss"] for line in log() if "loss" in line][0] == pytest.approx(3 / 2000, rel=0.3)
+    rankflow("export", RUN, "--output", "back.onnx")
+    np.testing.assert_allclose(run("back.onnx", x[:3]), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize(("dynamo", "words"), [(False, "a batch norm"), (True, "the parameter")])
+def test_a_folded_model_trains_only_when_asked_to(dynamo, words):
+    model, x, y = make("batch_norm")
+    export(model, x, None, dynamo)
+    write_job(x, y)
+    assert f"has folded {words}" in train(status=2).stderr
+    train("model.training.updates=[]")
+
+
+class Looped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell, self.head = nn.Linear(4, 4), nn.Linear(4, CLASSES)
+
+    def forward(self, x):
+        state = x[:, 0]
+        for step in range(1, x.size(1)):
+            state = torch.tanh(self.cell(state) + x[:, step])
+        return self.head(state)
+
+
+def test_a_scripted_loop_trains_the_weights_inside_it():
+    model, x, y = Looped(), torch.randn(BATCH * STEPS, 5, 4), torch.arange(BATCH * STEPS) % CLASSES
+    export(torch.jit.script(model), x, None, training=True)
+    assert "Loop" in {node.op_type for node in onnx.load("m.onnx").graph.node}
+    write_job(x, y)
+    train("--workers 2 --ps 1")
+    rankflow("export", RUN, "--output", "back.onnx")
+    want = train_in_pytorch(model, x, y)(x).detach()
+    np.testing.assert_allclose(run("back.onnx", x), want, atol=1e-5)
