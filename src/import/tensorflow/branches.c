@@ -2,7 +2,7 @@
  *
  * Outside loops, a tf.cond keeps its gates and merges (ops/control.h) where a plan can decide it,
  * or where a branch does what a function cannot: write a variable, draw TensorFlow's random
- * numbers, or make a tensor whose length depends on data. */
+ * numbers, or make a tensor whose shape depends on data. */
 #include "import/tensorflow/pending_node.h"
 #include "ops/control.h"
 #include "ops/flow/flow.h"
@@ -41,7 +41,8 @@ static void find_latest_gates(const search *s)
             const facts *in = &s->of[source(node, i)->id];
             if (in->gate && (!f->gate || in->gate->id > f->gate->id))
                 f->gate = in->gate;
-            f->is_data |= in->is_data && i < node->n_in && !rf_node_is(node, RF_OP_SHAPE_ONLY);
+            f->is_data |= in->is_data && i < (node->def == &rf_op_gate ? 1 : node->n_in) &&
+                          !rf_node_is(node, RF_OP_SHAPE_ONLY);
         }
         f->gate = node->def == &rf_op_gate ? node : f->gate;
     }
@@ -90,6 +91,9 @@ static bool can_move(const search *s, const rf_node *node)
             return false;
     if (is_in_function)
         return true;
+    for (size_t i = 0; i < node->n_in; i++)
+        if (rf_node_needs_value(node, i) && s->of[node->in[i].node->id].is_data)
+            return false;
     /* Each Merge has its own RfCase, so nodes that several need would run for each. A run does
      * better with a stage, but training has none. */
     bool is_repeated =

@@ -107,7 +107,7 @@ static rf_status find_value(const closer *c, rf_file_edge edge, rf_edge *out)
 static rf_status add_argument(closer *c, const rf_file_node *merge)
 {
     rf_graph *g = c->im->g;
-    rf_carried value;
+    rf_carried value = { 0 };
     RF_TRY(find_value(c, *merged(merge, true), &value.initial));
     const char *name = rf_pool_format(&c->p->pool, "%s%s", g->scope.names, merge->name);
     RF_TRY(name ? rf_while_add_argument(g, name, value.initial, &value.argument) : RF_ERR_MEMORY);
@@ -177,7 +177,7 @@ static rf_status close_frame(closer *c)
     region.name = rf_pool_format(&c->p->pool, "%s%s/loop", im->g->scope.names, c->condition->name);
     RF_TRY(region.name ? add_arguments(c) : RF_ERR_MEMORY);
     RF_TRY(im->add_frame(im, c->frame));
-    rf_edge holds;
+    rf_edge holds = { 0 };
     RF_TRY(find_value(c, (rf_file_edge){ (rf_file_node *)c->condition, 0 }, &holds));
     for (size_t i = 0; i < c->merges.count; i++)
         RF_TRY(find_value(c, *merged(c->merges.at[i], false), &c->carried.at[i].next));

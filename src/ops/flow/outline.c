@@ -3,6 +3,7 @@
 #include "ops/basic.h"
 #include "ops/control.h"
 
+/* Even a constant outside becomes an argument, since it may be fed, or have a gradient. */
 static bool is_inside(const rf_outline *o, const rf_node *node)
 {
     const rf_region *region = o->region;
@@ -31,13 +32,6 @@ static size_t find_argument(const rf_outline *o, rf_edge edge)
     return i;
 }
 
-/* A small constant is copied in, so that the function's shape rules and gradients see it. */
-static bool is_copied(const rf_outline *o, const rf_node *node)
-{
-    return is_inside(o, node) || (rf_node_is(node, RF_OP_CONSTANT) && !node->after.count &&
-                                  rf_tensor_count(node->out) <= RF_MAX_FOLDED_ELEMENTS);
-}
-
 /* By node: whether the function of these results has a copy of it. NULL without memory. */
 static bool *find_copied(rf_outline *o, const rf_edge *results, size_t count)
 {
@@ -47,7 +41,7 @@ static bool *find_copied(rf_outline *o, const rf_edge *results, size_t count)
         copied[resolve(o, results[i]).node->id] = true;
     for (size_t id = g->nodes.count; copied && id-- > 0;) {
         const rf_node *node = g->nodes.at[id];
-        copied[id] = copied[id] && is_copied(o, node);
+        copied[id] = copied[id] && is_inside(o, node);
         for (size_t i = 0; copied[id] && i < node->n_in; i++)
             copied[resolve(o, node->in[i]).node->id] = true;
         for (size_t i = 0; copied[id] && i < node->after.count; i++)
@@ -59,7 +53,7 @@ static bool *find_copied(rf_outline *o, const rf_edge *results, size_t count)
 static rf_status capture(rf_outline *o, rf_edge edge)
 {
     edge = resolve(o, edge);
-    if (is_copied(o, edge.node) || find_argument(o, edge) < o->arguments.count)
+    if (is_inside(o, edge.node) || find_argument(o, edge) < o->arguments.count)
         return RF_OK;
     return RF_PUSH(o->arguments, edge) ? RF_OK : RF_ERR_MEMORY;
 }
@@ -83,7 +77,7 @@ static rf_status survey_node(rf_outline *o, rf_node *node)
         RF_TRY(capture(o, node->in[i]));
     for (size_t i = 0; i < node->after.count; i++) {
         rf_node *earlier = node->after.at[i];
-        if (!is_copied(o, earlier) && earlier->def != &rf_op_argument &&
+        if (!is_inside(o, earlier) && earlier->def != &rf_op_argument &&
             !lists(o->after.at, o->after.count, earlier) && !RF_PUSH(o->after, earlier))
             return RF_ERR_MEMORY;
     }

@@ -20,6 +20,15 @@ static rf_edge source_of(rf_edge edge)
     return edge;
 }
 
+/* An argument that is not carried has the value of the loop's input. */
+static const rf_tensor *value_in_body(const search *s, rf_edge edge)
+{
+    const rf_node *source = source_of(edge).node;
+    bool is_fixed =
+        source->def == &rf_op_argument && (size_t)source->id >= rf_function_n_results(s->body);
+    return rf_edge_tensor(is_fixed ? s->in[source->id] : edge);
+}
+
 /* What the body adds to the tensor of the condition, or 0 if that is no counter. */
 static int64_t step_of(const search *s, rf_edge counter)
 {
@@ -33,7 +42,7 @@ static int64_t step_of(const search *s, rf_edge counter)
                                   : RF_NODE_OP_IS(sum, "Add", "AddV2") ? 2
                                                                        : 0);
          side++) {
-        const rf_tensor *step = rf_edge_tensor(sum->in[1 - side]);
+        const rf_tensor *step = value_in_body(s, sum->in[1 - side]);
         if (source_of(sum->in[side]).node == s->body->nodes.at[index] && step->data &&
             step->shape.rank == 0 && rf_tensor_int(step, 0) != INT64_MIN)
             return subtracts ? -rf_tensor_int(step, 0) : rf_tensor_int(step, 0);

@@ -36,8 +36,8 @@ static bool lets_gradients_through(const rf_node *node)
     bool has_floats = false;
     for (size_t i = 0; i < node->n_out; i++)
         has_floats |= rf_dtype_in(node->out[i].dtype, RF_INEXACT | RF_HALVES);
-    return has_floats && node->def->gradient != rf_gradient_none &&
-           !rf_node_is(node, RF_OP_SHAPE_ONLY);
+    bool stops = node->def->gradient == rf_gradient_none || rf_node_is(node, RF_OP_SHAPE_ONLY);
+    return has_floats && (!stops || rf_attrs_find(node->attrs, RF_GRADIENT_ATTR));
 }
 
 /* Marks spread along the body's edges, either way, and from one iteration to the next. */

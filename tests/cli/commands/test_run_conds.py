@@ -58,6 +58,23 @@ def test_a_cond_that_only_computes_needs_no_stage():
     assert fetch(nodes, ["total"], flags) == [1 - 2 - 3]
 
 
+def test_a_branch_may_make_a_shape_from_data():
+    nodes = [
+        placeholder("x", "int32", 5000),
+        constant("zero", 0, "int32"),
+        constant("one", 1, "int32"),
+        node("any", "Max", "x", "zero"),
+        node("positive", "Greater", "any", "zero"),
+        node("sides", "Switch", "x", "positive"),
+        node("no", "Min", "sides", "zero"),
+        node("count", "Max", "sides:1", "zero"),
+        node("range", "Range", "zero", "count", "one"),
+        node("yes", "Sum", "range", "zero"),
+        node("y", "Merge", "no", "yes"),
+    ]
+    assert fetch(nodes, ["y"], x=np.full(5000, 4, "i4")) == [0 + 1 + 2 + 3]
+
+
 def test_a_stage_must_not_wait_for_a_write():
     nodes = [
         *COUNTER,

@@ -242,7 +242,6 @@ START_TEST(each_iteration_draws_anew_and_the_gradient_sees_the_same_draws)
 {
     fixture f = open_fixture(0);
     rf_value scale = rf_scalar(f.g, RF_FLOAT64, 1), zero = rf_scalar(f.g, RF_FLOAT64, 0), y[3];
-    scale = rf_identity(f.g, NULL, scale);
     ASSERT_OK(rf_while_loop(f.g, always, add_noise, &scale, RF_LIST(zero, zero), 10000, y));
     ASSERT_OK(rf_gradients(f.g, y[0], &scale, 1, &y[2]));
     double earlier = 0;
@@ -274,6 +273,35 @@ START_TEST(an_endless_loop_times_out_and_the_session_goes_on)
     rf_tensor got;
     ck_assert_int_eq(rf_session_eval(f.session, endless, &got), RF_ERR_TIMEOUT);
     ASSERT_OK(rf_session_eval(f.session, zero, &got));
+    close_fixture(f);
+}
+END_TEST
+
+static rf_value is_below_ten(rf_graph *g, const rf_value *values, void *context)
+{
+    (void)context;
+    return rf_less(g, values[0], rf_scalar(g, RF_INT32, 10));
+}
+
+static void count_and_multiply(rf_graph *g, const rf_value *values, rf_value *next, void *context)
+{
+    const rf_value *constants = context;
+    next[0] = rf_add(g, values[0], constants[0]);
+    next[1] = rf_multiply(g, values[1], constants[1]);
+}
+
+START_TEST(a_constant_from_outside_can_be_fed_and_has_a_gradient)
+{
+    fixture f = open_fixture(0);
+    rf_value constants[] = { rf_scalar(f.g, RF_INT32, 4), rf_scalar(f.g, RF_FLOAT64, 2) }, slope;
+    rf_value y[] = { rf_scalar(f.g, RF_INT32, 0), rf_scalar(f.g, RF_FLOAT64, 1) };
+    ASSERT_OK(rf_while_loop(f.g, is_below_ten, count_and_multiply, constants, y, 2, RF_UNKNOWN, y));
+    ASSERT_OK(rf_gradients(f.g, y[1], &constants[1], 1, &slope));
+    rf_tensor got[2];
+    ASSERT_OK(
+        rf_session_run(f.session, RF_FEEDS({ constants[1], F64(5) }), RF_LIST(y[1], slope), got));
+    ck_assert_double_eq(rf_tensor_at(&got[0], 0), 5 * 5 * 5);
+    ck_assert_double_eq(rf_tensor_at(&got[1], 0), 3 * 5 * 5);
     close_fixture(f);
 }
 END_TEST
@@ -347,6 +375,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_gradient_needs_a_bound);
     tcase_add_test(cases, each_iteration_draws_anew_and_the_gradient_sees_the_same_draws);
     tcase_add_test(cases, an_endless_loop_times_out_and_the_session_goes_on);
+    tcase_add_test(cases, a_constant_from_outside_can_be_fed_and_has_a_gradient);
     tcase_add_test(cases, a_saved_graph_keeps_its_functions);
     tcase_add_test(cases, what_a_loop_cannot_do_is_refused);
 }
