@@ -302,7 +302,8 @@ static rf_status add_tensor(rf_bundle *b, const char *key)
     if (!RF_PUSH(b->tensors, t))
         return RF_ERR_MEMORY;
 
-    for (size_t i = 0; t.is_supported && i < entry->n_slices; i++) {
+    bool has_parts = t.is_supported && !strstr(key, VALUE_SUFFIX); /* that are variables */
+    for (size_t i = 0; has_parts && i < entry->n_slices; i++) {
         slice *own = rf_message_pool_alloc(&b->memory, 1, sizeof *own);
         const char *name = rf_message_pool_format(&b->memory, "%s/part_%zu", key, i);
         if (!own || !name)

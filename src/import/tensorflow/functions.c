@@ -99,7 +99,14 @@ static rf_status read_library(rf_graph_file *file, const RfPb__FunctionLibrary *
 static rf_status find_function(const rf_graph_file *file, const RfPb__FunctionRef *ref, call *c)
 {
     c->function = ref->name ? rf_map_get(&file->root->functions, ref->name) : NULL;
-    c->attrs = ref->attr;
+    rf_message_pool *memory = &file->root->memory;
+    RfPb__AttrEntry **attrs = rf_message_pool_alloc(memory, ref->n_attr, sizeof(void *));
+    if (!attrs)
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < ref->n_attr; i++)
+        RF_TRY(rf_message_pool_unpack(memory, &rf_pb__attr_entry__descriptor, ref->attr[i].data,
+                                      ref->attr[i].len, &attrs[i]));
+    c->attrs = attrs;
     c->n_attrs = ref->n_attr;
     return c->function ? RF_OK
                        : rf_error(RF_ERR_FORMAT, "the file has no function \"%.200s\"",
@@ -138,7 +145,8 @@ static char *control_input(inliner *in, const char *tensor)
     return rf_message_pool_format(in->memory, "^%.*s", (int)strcspn(tensor, ":"), tensor);
 }
 
-/* "argument", "node:output:index" or "^node", as the flat graph has it. */
+/* "argument", "node:output:index" or "^node", as the flat graph has it. In our own
+ * "node::index", that counts all of the node's outputs. */
 static rf_status resolve(inliner *in, const call *c, const char *text, char **out)
 {
     const char *start = text + (text[0] == '^'), *rest = start + strcspn(start, ":");
@@ -153,8 +161,8 @@ static rf_status resolve(inliner *in, const call *c, const char *text, char **ou
     } else if (!found->node) {
         *out = found->name;
     } else {
-        size_t length = strcspn(++rest, ":"), first;
-        rf_status status = output_index(in, found->node->op, rest, length, &first);
+        size_t length = strcspn(++rest, ":"), first = 0;
+        rf_status status = length ? output_index(in, found->node->op, rest, length, &first) : RF_OK;
         if (status != RF_OK)
             return rf_error_wrap(status, "\"%.200s\"", text);
         size_t index = rest[length] ? strtoul(rest + length + 1, NULL, 10) : 0;
@@ -416,8 +424,13 @@ static rf_status make_body(rf_graph_file *body, const RfPb__FunctionRef *functio
     char **results = NULL;
     RfPb__NodeDef *caller = rf_def_list_new(&in.list, (char *)"", "", body->n_arguments, 0);
     c.node = caller;
-    rf_status status = caller ? add_arguments(&in, &c, caller) : RF_ERR_MEMORY;
-    RF_TRY(rf_def_list_finish(&in.list, status == RF_OK ? expand(&in, &c, &results) : status));
+    if (!caller)
+        return RF_ERR_MEMORY;
+    rf_status status = add_arguments(&in, &c, caller);
+    if (status == RF_OK)
+        status = expand(&in, &c, &results);
+    rf_status finished = rf_def_list_finish(&in.list, status);
+    RF_TRY(status == RF_OK ? finished : status);
     RF_TRY(rf_graph_file_link(body));
     RF_TRY(rf_graph_file_sort(body));
     body->effects = rf_map_get(&body->by_name, c.effects + 1);

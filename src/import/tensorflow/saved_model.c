@@ -7,6 +7,7 @@
 #include "graph/graphdef.h"
 #include "import/tensorflow/def_list.h"
 #include "import/tensorflow/functions.h"
+#include "import/tensorflow/saved_gradients.h"
 #include "import/tensorflow/saved_variables.h"
 
 #define SERVING "serving_default"
@@ -54,9 +55,9 @@ static bool is_for_serving(const RfPb__SavedGraph *graph)
 
 static rf_status choose_graph(const RfPb__SavedModel *model, const RfPb__SavedGraph **out)
 {
-    *out = model->n_meta_graphs == 1 ? model->meta_graphs[0] : NULL;
+    *out = NULL;
     for (size_t i = 0; !*out && i < model->n_meta_graphs; i++)
-        if (is_for_serving(model->meta_graphs[i]))
+        if (model->n_meta_graphs == 1 || is_for_serving(model->meta_graphs[i]))
             *out = model->meta_graphs[i];
     if (!*out || !(*out)->graph_def || !(*out)->graph_def->n_node)
         return rf_error(RF_ERR_FORMAT, "it has no graph with the tag \"serve\"");
@@ -189,9 +190,11 @@ static rf_status mark_kept(rewriter *r)
     if (!pending)
         return RF_ERR_MEMORY;
     size_t count = 0;
-    for (size_t id = 0; id < r->file->n_nodes; id++)
-        if (r->of[id].is_kept |= !r->saved->object_graph_def)
+    for (size_t id = 0; id < r->file->n_nodes; id++) {
+        r->of[id].is_kept |= !r->saved->object_graph_def;
+        if (r->of[id].is_kept)
             pending[count++] = &r->file->nodes[id];
+    }
     while (count) {
         const rf_file_node *node = pending[--count];
         for (size_t i = 0; i < node->n_edges; i++) {
@@ -205,8 +208,7 @@ static rf_status mark_kept(rewriter *r)
     return RF_OK;
 }
 
-/* A function's results wait for each of its reads, which would copy a table that is only looked up.
- */
+/* A function's results wait for each of its reads, which only matters if something writes. */
 static bool orders_nothing(const rewriter *r, rf_file_edge edge)
 {
     const rf_file_node *read = edge.node;
@@ -426,6 +428,7 @@ rf_status rf_saved_model_read(rf_graph_file *file, const char *folder, const voi
     RF_TRY(choose_graph(model, &r.saved));
     r.serving = choose_signature(r.saved);
     file->graph = r.saved->graph_def;
+    RF_TRY(rf_saved_gradients_attach(file, r.saved));
     RF_TRY(rf_graph_file_inline_calls(file));
     RF_TRY(rf_graph_file_link(file));
     RF_TRY(rf_graph_file_sort(file));

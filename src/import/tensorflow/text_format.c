@@ -274,6 +274,15 @@ static rf_status convert_list(parser *p, const ProtobufCFieldDescriptor *field)
     return take(p, ']') ? RF_OK : expected(p, "\"]\"");
 }
 
+/* graphdef.proto has bytes in its place. */
+static const ProtobufCFieldDescriptor function_attr = {
+    "attr",
+    2,
+    PROTOBUF_C_LABEL_REPEATED,
+    PROTOBUF_C_TYPE_MESSAGE,
+    .descriptor = &rf_pb__attr_entry__descriptor,
+};
+
 /* `seen` has a bit for each of the type's first 64 fields. */
 static rf_status convert_field(parser *p, const ProtobufCMessageDescriptor *type, uint64_t *seen)
 {
@@ -288,6 +297,8 @@ static rf_status convert_field(parser *p, const ProtobufCMessageDescriptor *type
         type ? protobuf_c_message_descriptor_get_field_by_name(type, name.text) : NULL;
     if (!field && !may_have(type, name.text))
         return rf_error(RF_ERR_FORMAT, "there is no field \"%s\" here", name.text);
+    if (type == &rf_pb__function_ref__descriptor && strcmp(name.text, "attr") == 0)
+        field = &function_attr;
     take(p, ':');
     bool is_list = take(p, '[');
     if (field && field->label != PROTOBUF_C_LABEL_REPEATED) {

@@ -8,6 +8,7 @@ static const rf_translation translations[] = {
     { "PlaceholderV2",          "Placeholder",            .lowering = RF_LOWER_PLAINLY },
     { "PlaceholderWithDefault", "PlaceholderWithDefault", .lowering = RF_LOWER_DEFAULT },
     { "Identity",               "Identity",               .lowering = RF_LOWER_IDENTITY },
+    { "IdentityN",              "IdentityN",              .lowering = RF_LOWER_IDENTITY_N },
     { "Switch",                 "Identity",               .lowering = RF_LOWER_SWITCH },
     { "RefSwitch",              "Identity",               .lowering = RF_LOWER_SWITCH },
     { "Merge",                  "Identity",               RF_LOWER_MERGE, .dropped = { "N" } },

@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from graphdef import field, varint
 from harness import DATA, rankflow
 from training import assert_one_message, train, weights, write_config, write_h5
 
@@ -88,11 +89,11 @@ def test_layers_start_from_a_checkpoint(path):
     config["model"] = [
         {"layer": "dense", "name": "a", "input": "x", "units": 3},
         {"layer": "batch_norm", "name": "norm"},
-        {"layer": "dense", "name": "b", "units": 2},
+        {"layer": "dense", "name": "b", "units": 2, "trainable": False},
     ]
     write_config(config)
     train(f"train.init_from={SAVED / path}")
-    np.testing.assert_allclose(weights()["a/kernel"], EXPECTED["trained/a/kernel"], 1e-4, 1e-6)
+    np.testing.assert_allclose(weights()["b/kernel"], EXPECTED["trained/b/kernel"], 0)
 
 
 def flip(at):
@@ -169,3 +170,43 @@ def test_each_spelling_of_the_text_format(values):
 def test_a_slip_in_a_text_is_refused(values, cause):
     Path("graph.pbtxt").write_text(CONSTANT % values)
     assert_one_message(rankflow("run", "graph.pbtxt", "--fetch", "y", status=2), cause)
+
+
+FUNCTIONS = """
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "y" op: "PartitionedCall" input: "x" attr { key: "f" value {
+  func { name: "Outer" attr { key: "U" value { type: DT_FLOAT } } } } } }
+library {
+  function {
+    signature { name: "Outer" input_arg { name: "a" } output_arg { name: "b" } }
+    node_def { name: "n" op: "%s" input: "a" attr { key: "V" value { placeholder: "U" } } }
+    ret { key: "b" value: "n:%s:0" } }
+  function {
+    signature { name: "Both" input_arg { name: "a" } output_arg [{ name: "a2" }, { name: "b" }] }
+    node_def { name: "n" op: "Neg" input: "a" attr { key: "T" value { placeholder: "V" } } }
+    ret [{ key: "a2" value: "a" }, { key: "b" value: "n:y:0" }] } }
+"""
+
+
+def test_functions_take_attributes_and_are_called_by_name():
+    Path("graph.pbtxt").write_text(FUNCTIONS % ("Both", "b"))
+    run("graph.pbtxt")
+    with h5py.File("got.h5") as file:
+        np.testing.assert_array_equal(file["y"], -EXPECTED["x"])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"), [(("Outer", "b"), "calls itself"), (("Both", "c"), "no such output")]
+)
+def test_bad_calls(call, cause):
+    Path("graph.pbtxt").write_text(FUNCTIONS % call)
+    assert_one_message(run("graph.pbtxt", status=2), cause)
+
+
+def test_attributes_within_attributes_do_not_exhaust_the_stack():
+    heads, size = [], 0
+    for tag in b"\x52\x12\x12" * 50000 + b"\x52\x12\x2a":  # a function, in a value, in an entry
+        heads.append(bytes([tag]) + varint(size))
+        size += len(heads[-1])
+    Path("graph.pb").write_bytes(field(1, field(1, "y") + field(2, "Neg") + b"".join(heads[::-1])))
+    rankflow("run", "graph.pb", "--fetch", "y", status=2)

@@ -51,6 +51,26 @@ def mobilenet(x):
     return base(layers.UpSampling2D(4)(x))
 
 
+@tf.custom_gradient
+def rounded(x):
+    slope = tf.exp(-tf.square(x))
+    return tf.round(4 * x) / 4, lambda dy: dy * slope
+
+
+@tf.custom_gradient
+def clipped_product(x, y):
+    return x * y, lambda dy: (None, tf.clip_by_value(dy * x, -0.02, 0.02))
+
+
+def scaled_gradient(x):
+    return layers.Lambda(rounded)(layers.Dense(5)(layers.Flatten()(x)))
+
+
+def clipped_gradient(x):
+    x = layers.Dense(5)(layers.Flatten()(x))
+    return layers.Lambda(lambda pair: clipped_product(*pair))([x, layers.Dense(5)(x)])
+
+
 def data_for(body):
     return IDS if body in (transformer, lstm) else IMAGES
 
@@ -116,11 +136,21 @@ def test_predictions(body):
         np.testing.assert_allclose(file["output_0"], want, 1e-4, 1e-6)
 
 
-@pytest.mark.parametrize("body", [dense, transformer, mobilenet])
+@pytest.mark.parametrize("body", [dense, transformer, mobilenet, scaled_gradient])
 def test_models_that_train_as_they_serve(body):
     model = build(body)
     model.export("model", verbose=False)
     check_training(model, data_for(body))
+
+
+def test_a_custom_gradient_that_clips_needs_the_whole_batch():
+    model = build(clipped_gradient)
+    model.export("model", verbose=False)
+    write_job(IMAGES)
+    assert_one_message(train("--workers 2", status=2), "custom gradient", "one worker")
+    check_training(model, IMAGES, "--workers 1 --ps 1")
+    rankflow("predict", "runs/job", "--data", "data.h5", "--output", "predicted.npy")
+    np.testing.assert_allclose(np.load("predicted.npy"), model(IMAGES), 1e-3, 1e-5)
 
 
 def test_a_frozen_batch_norm():

@@ -4,6 +4,7 @@ Usage: make_saved_models.py FOLDER
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -17,11 +18,19 @@ X = np.random.default_rng(1).normal(size=(6, 4)).astype("f4")
 Y = np.array([0, 1, 1, 0, 1, 0])
 
 
+@tf.custom_gradient
+def damped(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """Passes x on, with less gradient where that is large."""
+    slope = tf.exp(-tf.square(x))
+    return tf.identity(x), lambda dy: dy * slope
+
+
 def keras_model(folder: Path) -> Arrays:
-    """A batch norm between two dense layers, with signatures to serve and to train."""
+    """A batch norm and a custom gradient between dense layers, to serve and to train."""
     keras.utils.set_random_seed(1)
     given = keras.Input((4,), name="x")
     hidden = keras.layers.BatchNormalization(name="norm")(keras.layers.Dense(3, name="a")(given))
+    hidden = keras.layers.Lambda(damped)(hidden)
     model = keras.Model(given, keras.layers.Dense(2, "softmax", name="b", trainable=False)(hidden))
     archive = keras.export.ExportArchive()
     archive.track(model)

@@ -139,7 +139,8 @@ static bool is_same_along(const rf_tensor *x, int axis)
     size_t bytes = rf_shape_product(x->shape, axis + 1, x->shape.rank) * rf_dtype_size(x->dtype);
     size_t length = (size_t)x->shape.dims[axis];
     for (size_t i = 0; i < rf_shape_product(x->shape, 0, axis + 1); i++)
-        if (memcmp((char *)x->data + i * bytes, (char *)x->data + (i - i % length) * bytes, bytes))
+        if (memcmp((char *)x->data + i * bytes, (char *)x->data + (i - i % length) * bytes,
+                   bytes) != 0)
             return false;
     return true;
 }

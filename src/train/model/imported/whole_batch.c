@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ops/flow/custom_gradient.h"
 #include "ops/replica/mean.h"
 #include "ops/state/variable.h"
 #include "train/model/imported/fixed_batch.h"
@@ -74,6 +75,23 @@ static rf_status check_micro_batches(const rf_config *config, const rf_coupling 
                             coupled->name, coupled->def->name);
 }
 
+/* A worker differentiates the mean loss of its share, and the workers' gradients are averaged
+ * afterwards. A custom gradient that clips, say, would give another result there. */
+static rf_status check_custom_gradients(const rf_config *config, const rf_graph *g)
+{
+    for (size_t id = 0; id < g->nodes.count && (config->workers > 1 || config->micro_batch); id++) {
+        const rf_node *node = g->nodes.at[id];
+        if (node->def == &rf_op_custom_gradient && !rf_custom_gradient_only_scales(node))
+            return RF_SETTING_ERROR(config->graph,
+                                    "the custom gradient of node \"%s\" does more than scale each "
+                                    "element, so it needs the whole batch at once; use one worker "
+                                    "and no micro-batches, or set model.training.synchronized to "
+                                    "false to apply it to each share",
+                                    node->name);
+    }
+    return RF_OK;
+}
+
 static rf_status plan(const rf_config *config, rf_graph_path *path, const rf_sized_paths *sized,
                       rf_whole_batch *out)
 {
@@ -95,6 +113,7 @@ static rf_status plan(const rf_config *config, rf_graph_path *path, const rf_siz
     const rf_setting *synchronized = rf_graph_config_setting(config, true, "synchronized");
     if (!rf_config_steps_together(config) || (synchronized && !synchronized->integer))
         return check_shares(config, coupling.single_value);
+    RF_TRY(check_custom_gradients(config, path->graph));
     if (config->micro_batch)
         return check_micro_batches(config, &coupling,
                                    loss_splits ? find_tally(path, &coupling)
