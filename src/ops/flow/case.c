@@ -33,8 +33,9 @@ static rf_status infer_case(const rf_infer_args *args)
                         "its branch is chosen by a tensor of shape %s, expected a scalar",
                         rf_shape_text(index->shape).text);
     for (size_t i = 0; i < branches.count; i++)
-        if (rf_function_n_arguments(branches.at[i]) != args->n_in - 1)
-            return rf_error(RF_ERR_ARGUMENT, "its functions do not fit its inputs");
+        if (rf_function_n_arguments(branches.at[i]) != args->n_in - 1 ||
+            rf_function_n_results(branches.at[i]) != args->n_out)
+            return rf_error(RF_ERR_ARGUMENT, "its functions do not fit its inputs, or each other");
     const rf_graph *first = branches.at[index->data ? rf_case_choose(index, branches.count) : 0];
     RF_TRY(rf_function_infer(first, args->in + 1, args->n_in - 1, args->out, args->n_out));
     rf_tensor *results = rf_alloc(args->n_out, sizeof *results);
