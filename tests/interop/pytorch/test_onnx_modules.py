@@ -5,8 +5,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import torch
 from harness import rankflow
@@ -14,6 +12,7 @@ from torch import nn
 from torch.nn import functional
 from training import RUN, log, train, write_config, write_h5
 
+onnx, onnxruntime, _ = map(pytest.importorskip, ("onnx", "onnxruntime", "onnxscript"))
 pytestmark = pytest.mark.filterwarnings("ignore")
 BATCH, STEPS, CLASSES = 6, 5, 3
 

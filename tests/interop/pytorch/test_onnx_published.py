@@ -4,15 +4,14 @@ import shutil
 
 import h5py
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from harness import rankflow
-from huggingface_hub import hf_hub_download
 from torch import nn
 from torch.nn import functional
 from training import RUN, log, train, write_config, write_h5
 
+hub, onnxruntime, _ = map(pytest.importorskip, ("huggingface_hub", "onnxruntime", "onnxscript"))
 pytestmark = pytest.mark.filterwarnings("ignore")
 BATCH, STEPS, LENGTH = 4, 10, 12
 
@@ -104,7 +103,7 @@ def test_it_predicts_and_fine_tunes_as_in_pytorch(load, rate):
 
 
 def test_minilm_as_it_is_published():
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    path = hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     ids = np.random.default_rng(0).integers(1000, 20000, (3, 16))
     mask = (np.arange(16) < [[16], [9], [4]]).astype("i8")
     feeds = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
