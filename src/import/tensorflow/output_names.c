@@ -17,6 +17,7 @@ static const struct {
     { "BatchSvd Svd", "s u v" },
     { "BroadcastGradientArgs", "r0 r1" },
     { "ComputeAccidentalHits", "indices ids weights" },
+    { "DenseToDenseSetOperation", "result_indices result_values result_shape" },
     { "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
       "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3" },
     { "FusedBatchNormGrad FusedBatchNormGradV2",

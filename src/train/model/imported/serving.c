@@ -9,26 +9,36 @@
     "export a signature that calls the model with training=True, and name its output in " \
     "model.training.output; or name the serving output there, to train the model as it is served"
 
-/* How many of the collection's variables belong to the same layer as `name`. */
-static size_t count_in_layer(rf_graph *g, const char *collection, const char *name)
+/* How many of the collection's variables are in the scope of `name`, and have names there that
+ * start with `kind`. */
+static size_t count_beside(rf_graph *g, const char *collection, const char *name, const char *kind)
 {
-    size_t layer = (size_t)(rf_path_name(name) - name), all = 0, count = 0;
+    size_t scope = (size_t)(rf_path_name(name) - name), all = 0, count = 0;
     const rf_value *variables = rf_collection_get(g, collection, &all);
-    for (size_t i = 0; i < all; i++)
-        count += strncmp(g->nodes.at[variables[i].node]->name, name, layer) == 0;
+    for (size_t i = 0; i < all; i++) {
+        const char *other = g->nodes.at[variables[i].node]->name;
+        count +=
+            strncmp(other, name, scope) == 0 && strncmp(other + scope, kind, strlen(kind)) == 0;
+    }
     return count;
 }
 
-/* A frozen layer is in training as it is served. Nothing tells whether a batch norm is frozen if it
- * has no variables but its mean and its variance. */
+/* A frozen layer is in training as it is served. In a subclassed model all layers may share a
+ * scope. Nothing tells whether a batch norm is frozen if it has neither a gamma nor a beta. */
 static bool is_stale(const rf_replica *replica, const char *state)
 {
+    rf_graph *g = replica->g;
     if (rf_replica_is_updated(replica, state) ||
         rf_name_is_listed(rf_setting_get(replica->config->graph, "frozen"), state))
         return false;
-    return count_in_layer(replica->g, RF_TRAINABLE_VARIABLES, state) ||
-           (strcmp(rf_path_name(state), "moving_mean") == 0 &&
-            count_in_layer(replica->g, RF_GLOBAL_VARIABLES, state) == 2);
+    if (strncmp(rf_path_name(state), "moving_", strlen("moving_")) != 0)
+        return count_beside(g, RF_TRAINABLE_VARIABLES, state, "");
+    size_t norms = count_beside(g, RF_GLOBAL_VARIABLES, state, "moving_mean");
+    return count_beside(g, RF_TRAINABLE_VARIABLES, state, "gamma") ||
+           count_beside(g, RF_TRAINABLE_VARIABLES, state, "beta") ||
+           (count_beside(g, RF_GLOBAL_VARIABLES, state, "gamma") < norms &&
+            count_beside(g, RF_GLOBAL_VARIABLES, state, "beta") < norms) ||
+           !norms;
 }
 
 rf_status rf_replica_check_serving(const rf_replica *replica, const rf_graph_file *file)
