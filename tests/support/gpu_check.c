@@ -44,7 +44,7 @@ rf_tensor test_awkward(rf_dtype dtype, rf_shape shape)
     double least = is_single ? FLT_MIN : DBL_MIN, most = is_single ? FLT_MAX : DBL_MAX;
     const double floats[] = { 0,   -0.0, 1,     -1,        0.5,  2.5,      -1.5,      6,  7,
                               300, -3e9, least, least / 4, most, INFINITY, -INFINITY, NAN };
-    uint64_t sign = (uint64_t)1 << (8 * rf_dtype_size(dtype) - 1);
+    uint64_t sign = (uint64_t)1 << (8 * RF_MIN(rf_dtype_size(dtype), sizeof sign) - 1);
     const uint64_t integers[] = { 0, 1, UINT64_MAX, 6, 7, sign, sign - 1 };
     rf_tensor tensor = test_plain(dtype, shape);
     for (size_t i = 0; i < rf_tensor_count(&tensor); i++)
