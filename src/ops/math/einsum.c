@@ -134,6 +134,15 @@ static rf_value on_diagonal(rf_graph *g, rf_value x, int rank, int i, int j)
     return rf_select(g, is_diagonal, x, rf_scalar_like(g, x, 0));
 }
 
+/* x, if axes i and j are equally long. Otherwise one of length 1 would broadcast to the other. */
+static rf_value as_square(rf_graph *g, const operand *x, int i, int j)
+{
+    rf_value lengths[RF_LENGTH(x->axes.at)];
+    for (int axis = 0; axis < x->axes.rank; axis++)
+        lengths[axis] = rf_length_of(g, x->value, axis == j ? i : axis);
+    return rf_reshape_to_lengths(g, x->value, lengths, (size_t)x->axes.rank);
+}
+
 /* Takes the diagonal where a label is repeated, and sums over the labels that are not needed. */
 static void reduce(rf_graph *g, operand *x, label_set needed)
 {
@@ -142,7 +151,7 @@ static void reduce(rf_graph *g, operand *x, label_set needed)
     for (int i = 0; i < x->axes.rank; i++) {
         int label = x->axes.at[i], first = find(&x->axes, label);
         if (first < i)
-            x->value = on_diagonal(g, x->value, x->axes.rank, first, i);
+            x->value = on_diagonal(g, as_square(g, x, first, i), x->axes.rank, first, i);
         if (first == i && has(needed, label))
             kept.at[kept.rank++] = label;
         else

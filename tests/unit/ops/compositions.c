@@ -123,6 +123,8 @@ START_TEST(bad_nodes_are_refused_by_name)
     check_refusal((call){ "Einsum", 1, EQUATION("...i->i") }, matrix, "the result lacks");
     check_refusal((call){ "Einsum", 1, EQUATION("...i->...") }, RF_ANY_SHAPE, "known rank");
     check_refusal((call){ "Einsum", 2, EQUATION("ij,ji->") }, matrix, "[3,2]");
+    check_refusal((call){ "Einsum", 1, EQUATION("ii->i") }, RF_SHAPE(1, 3), "[1,3]");
+    check_refusal((call){ "Einsum", 1, EQUATION("ii->") }, RF_SHAPE(3, 1), "[3,1]");
     check_refusal((call){ "Einsum", 1, NULL }, matrix, "equation is missing");
     check_refusal((call){ "DepthToSpace", 1, RF_ATTRS(RF_ATTR_INT("block_size", 2)) },
                   RF_SHAPE(1, 1, 1, 6), "[1,1,1,6]");
