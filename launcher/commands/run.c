@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "flag_values.h"
+#include "launch/signals.h"
 #include "ranks.h"
 #include "tools/graph_run/program.h"
 
@@ -90,6 +91,8 @@ static int run_run(const arguments *args)
         .soft_placement = flag_value(args, "--soft-placement"),
         .log_placement = flag_value(args, "--log-placement"),
     };
+    if (request.save) /* so that a stop loses no steps */
+        rf_stop_catch_signals();
     return run_on_ranks(args, load, rf_graph_run_program(&request));
 }
 

@@ -7,12 +7,34 @@
 /* As in TensorFlow, a run reserves this many 128-bit samples for each random element. */
 #define SAMPLES_PER_ELEMENT 256
 
+static rf_status add_random_state(rf_session *s, const rf_node *node)
+{
+    while (s->randoms.count <= (size_t)node->id)
+        if (!RF_PUSH(s->randoms, (rf_random_state){ 0 }))
+            return RF_ERR_MEMORY;
+    return RF_OK;
+}
+
+int64_t rf_session_random_position(const rf_session *s, const rf_node *node)
+{
+    if (s->randoms.count <= (size_t)node->id)
+        return 0;
+    const rf_random_state *state = &s->randoms.at[node->id];
+    return (int64_t)((uint64_t)state->words[2] + state->reserved);
+}
+
+rf_status rf_session_set_random_position(rf_session *s, const rf_node *node, int64_t position)
+{
+    RF_TRY(add_random_state(s, node));
+    s->randoms.at[node->id].words[2] = position;
+    s->randoms.at[node->id].reserved = 0;
+    return RF_OK;
+}
+
 /* The client keeps the state of random nodes, so their kernels are pure wherever they run. */
 static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input)
 {
-    while (s->randoms.count <= (size_t)use.node->id)
-        if (!RF_PUSH(s->randoms, (rf_random_state){ 0 }))
-            return RF_ERR_MEMORY;
+    RF_TRY(add_random_state(s, use.node));
     rf_random_state *state = &s->randoms.at[use.node->id];
     int64_t *words = state->words;
     if (!state->seeded) {

@@ -58,6 +58,11 @@ struct rf_session {
 rf_status rf_session_prepare(rf_session *session, const rf_feed *feeds, size_t n_feeds,
                              const rf_value *fetches, size_t n_fetches);
 
+/* How many samples of its sequence a random node has used up in this session. */
+int64_t rf_session_random_position(const rf_session *session, const rf_node *node);
+rf_status rf_session_set_random_position(rf_session *session, const rf_node *node,
+                                         int64_t position);
+
 /* Runs the session's `feeds` and `fetches`. `pipeline` and `results` may be NULL. */
 rf_status rf_session_execute(rf_session *session, const rf_pipeline *pipeline, double deadline,
                              rf_tensor *results);

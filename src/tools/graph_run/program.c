@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "hdf5/file.h"
+#include "launch/exit_status.h"
 #include "runtime/session/session.h"
 #include "tensor/json.h"
 #include "tools/graph_run/batches.h"
@@ -175,18 +176,28 @@ static rf_status test_condition(rf_graph_run *r, rf_session *session, bool *hold
     return RF_OK;
 }
 
+/* The steps also end once the job is asked to stop, which only one that saves can be. */
 static rf_status take_steps(const rf_run_request *request, rf_graph_run *r, rf_session *session,
-                            rf_run_saving *saving, bool *condition_holds)
+                            rf_run_saving *saving, bool *condition_holds, bool *is_stopped)
 {
     for (int64_t taken = 0;; taken++) {
         int64_t done = saving->first_step + taken;
+        bool is_last = taken == request->steps || !r->targets.count;
+        *is_stopped = !is_last && rf_cluster_stop_requested(session->options.cluster);
+        if (is_last || *is_stopped) /* before the condition draws any random numbers */
+            RF_TRY(rf_run_saving_step(saving, done, true));
+        if (*is_stopped) {
+            rf_report("stopped and saved after step %lld; go on with --restore %s", (long long)done,
+                      request->save);
+            return RF_OK;
+        }
         rf_batch_select(r, done);
         rf_status status = request->until ? test_condition(r, session, condition_holds) : RF_OK;
         if (status != RF_OK)
             return rf_error_wrap(status, "--until, after %lld steps", (long long)done);
         if (*condition_holds)
             rf_report("%s holds after step %lld", request->until, (long long)done);
-        if (*condition_holds || taken == request->steps || !r->targets.count)
+        if (*condition_holds || is_last)
             return rf_run_saving_step(saving, done, true);
         status =
             rf_session_run(session, r->feeds, r->n_feeds, r->targets.at, r->targets.count, NULL);
@@ -206,10 +217,12 @@ static rf_status fetch(rf_graph_run *r, rf_session *session, rf_tensor *results)
 }
 
 static rf_status run(const rf_run_request *request, rf_graph_run *r, rf_session *session,
-                     rf_run_saving *saving)
+                     rf_run_saving *saving, bool *is_stopped)
 {
     bool condition_holds = false;
-    RF_TRY(take_steps(request, r, session, saving, &condition_holds));
+    RF_TRY(take_steps(request, r, session, saving, &condition_holds, is_stopped));
+    if (*is_stopped)
+        return RF_OK;
     rf_tensor *results = rf_pool_alloc(&r->pool, r->fetches.count, sizeof *results);
     if (!results)
         return RF_ERR_MEMORY;
@@ -240,11 +253,12 @@ static int work(void *context, const rf_config *config, rf_cluster *cluster, dou
     rf_abort_on_failure(cluster, rf_run_saving_open(request, session, &saving), EXIT_BAD_INPUT);
     rf_abort_on_failure(cluster, initialize(&r, session), EXIT_FAILURE);
     rf_abort_on_failure(cluster, rf_run_saving_restore(&saving), EXIT_BAD_INPUT);
-    rf_abort_on_failure(cluster, run(request, &r, session, &saving), EXIT_FAILURE);
+    bool is_stopped = false;
+    rf_abort_on_failure(cluster, run(request, &r, session, &saving, &is_stopped), EXIT_FAILURE);
     rf_saver_destroy(saving.saver);
     rf_session_destroy(session);
     rf_graph_run_release(&r);
-    return EXIT_SUCCESS;
+    return is_stopped ? EXIT_STOPPED : EXIT_SUCCESS;
 }
 
 rf_rank_program rf_graph_run_program(rf_run_request *request)

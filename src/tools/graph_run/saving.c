@@ -1,11 +1,13 @@
 #include "tools/graph_run/saving.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "checkpoint/folders.h"
 #include "checkpoint/tensorflow.h"
 #include "rankflow/variables.h"
 #include "runtime/session/session.h"
+#include "train/state/output_path.h"
 
 static rf_status find_restored(rf_run_saving *s)
 {
@@ -60,7 +62,7 @@ static rf_status check_prefix(rf_run_saving *s)
 
 rf_status rf_run_saving_open(const rf_run_request *request, rf_session *session, rf_run_saving *s)
 {
-    *s = (rf_run_saving){ .request = request, .saved_step = -1 };
+    *s = (rf_run_saving){ .request = request, .session = session, .saved_step = -1 };
     if (!request->save && !request->restore)
         return RF_OK;
     size_t n_variables;
@@ -71,15 +73,74 @@ rf_status rf_run_saving_open(const rf_run_request *request, rf_session *session,
     rf_status status = request->restore ? find_restored(s) : RF_OK;
     if (status != RF_OK)
         return rf_error_wrap(status, "--restore");
+    if (request->restore && request->output) { /* a prefix has only now led to its files */
+        const rf_source_path source = { s->restored.text, "the restored variables" };
+        RF_TRY(rf_output_path_check("--output", request->output,
+                                    &(rf_protected){ .sources = &source, .n_sources = 1 }));
+    }
     status = request->save ? check_prefix(s) : RF_OK;
     if (status != RF_OK)
         return rf_error_wrap(status, "--save");
     return rf_saver_create(session, NULL, &s->saver);
 }
 
+/* Such a node would draw the same numbers again in a restored run, but for its saved position. */
+static bool is_seeded(const rf_node *node)
+{
+    return rf_node_lacks_random_state(node) &&
+           (rf_attrs_int(node->attrs, "seed", 0) || rf_attrs_int(node->attrs, "seed2", 0));
+}
+
+/* Without slashes, since a node's name may be another's scope, or have an empty part. */
+static rf_status position_key(const rf_node *node, rf_path *key)
+{
+    RF_TRY(rf_path_format(key, "random.%s", node->name));
+    for (char *slash = key->text; (slash = strchr(slash, '/'));)
+        *slash = '>';
+    return RF_OK;
+}
+
+static rf_status note_positions(rf_run_saving *s)
+{
+    const rf_graph *g = rf_session_graph(s->session);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const rf_node *node = g->nodes.at[id];
+        if (!is_seeded(node))
+            continue;
+        rf_path key;
+        RF_TRY(position_key(node, &key));
+        RF_TRY(rf_saver_set_int(s->saver, key.text, rf_session_random_position(s->session, node)));
+    }
+    return RF_OK;
+}
+
+/* A checkpoint that `run` did not write has none. */
+static rf_status restore_positions(rf_run_saving *s, rf_checkpoint *checkpoint)
+{
+    const rf_graph *g = rf_session_graph(s->session);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const rf_node *node = g->nodes.at[id];
+        if (!is_seeded(node))
+            continue;
+        rf_path key;
+        int64_t position;
+        RF_TRY(position_key(node, &key));
+        if (rf_checkpoint_int(checkpoint, key.text, &position) == RF_OK)
+            RF_TRY(rf_session_set_random_position(s->session, node, position));
+    }
+    return RF_OK;
+}
+
 rf_status rf_run_saving_restore(rf_run_saving *s)
 {
-    return s->request->restore ? rf_saver_restore(s->saver, s->restored.text) : RF_OK;
+    if (!s->request->restore)
+        return RF_OK;
+    RF_TRY(rf_saver_restore(s->saver, s->restored.text));
+    rf_checkpoint *checkpoint;
+    RF_TRY(rf_checkpoint_open(s->restored.text, &checkpoint));
+    rf_status status = restore_positions(s, checkpoint);
+    rf_checkpoint_destroy(checkpoint);
+    return status;
 }
 
 rf_status rf_run_saving_step(rf_run_saving *s, int64_t step, bool is_last)
@@ -88,5 +149,6 @@ rf_status rf_run_saving_step(rf_run_saving *s, int64_t step, bool is_last)
     if (!s->request->save || step == s->saved_step || !(is_last || (every && step % every == 0)))
         return RF_OK;
     s->saved_step = step;
+    RF_TRY(note_positions(s));
     return rf_saver_save(s->saver, s->request->save, step);
 }

@@ -8,6 +8,7 @@
 
 typedef struct rf_run_saving {
     const rf_run_request *request;
+    rf_session *session;
     rf_saver *saver;    /* NULL if the request neither saves nor restores */
     rf_path restored;   /* or empty */
     int64_t first_step; /* how many were done before that checkpoint */

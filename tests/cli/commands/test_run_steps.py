@@ -1,12 +1,14 @@
 """What `rankflow run` feeds to its steps, when they end, and its checkpoints."""
 
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from graphdef import constant, graph, node, placeholder, variable
-from harness import rankflow
+from graphdef import constant, dtype, graph, node, placeholder, variable
+from harness import RANKFLOW, finish, rankflow, start
+from training import wait_until
 
 ROWS = np.arange(14, dtype="f4").reshape(7, 2)
 
@@ -116,7 +118,49 @@ def test_a_restored_run_goes_on_at_its_batch_on_other_ranks(horner):
     assert fetched(f"{horner} --steps 3 --restore saved/h --save saved/h") == [total_after(7)]
     assert sorted(path.name for path in Path("saved").glob("h-*")) == ["h-3", "h-4", "h-7"]
     assert fetched("--restore saved/h-3 --fetch total") == [total_after(3)]
-    for start in ("", "--restore saved/h-3"):
-        said = run(f"{horner} {start} --save saved/h", status=2).stderr
+    for origin in ("", "--restore saved/h-3"):
+        said = run(f"{horner} {origin} --save saved/h", status=2).stderr
         assert "has checkpoints already, up to step 7" in said
     assert "--restore" in run(f"{horner} --restore saved/other", status=2).stderr
+
+
+@pytest.fixture
+def walk():
+    """A step adds seeded random numbers, one of which the condition draws too."""
+    nodes = [variable("total", 0), constant("scalar", [], "int32"), constant("two", 2)]
+    for seed, name in enumerate(("noise", "noise//more"), 1):
+        nodes.append(node(name, "RandomUniform", "scalar", dtype=dtype("float32"), seed=seed))
+    nodes.append(node("sum", "Add", "noise", "noise//more"))
+    nodes.append(node("step", "AssignAdd", "total", "sum"))
+    nodes.append(node("never", "Greater", "noise", "two"))
+    Path("graph.pb").write_bytes(graph(*nodes))
+    return "--init total/Assign --target step --fetch total"
+
+
+@pytest.mark.parametrize(("until", "status"), [("", 0), ("--until never", 1)])
+def test_a_restored_run_draws_what_an_unbroken_one_does(walk, until, status):
+    run(f"{walk} {until} --steps 2 --save w", status=status)
+    restored = fetched(f"{walk} {until} --steps 3 --restore w", status=status)
+    assert restored == fetched(f"{walk} {until} --steps 5", status=status)
+
+
+def test_the_output_spares_a_checkpoint_that_a_prefix_leads_to(walk):
+    saved = fetched(f"{walk} --save w")
+    said = run(f"{walk} --restore w --output w-1/index.h5", status=2).stderr
+    assert "would replace the restored variables" in said
+    assert fetched("--restore w --fetch total") == saved
+
+
+@pytest.mark.parametrize("ranks", ["", "--workers 2 --ps 1"])
+def test_a_stop_saves_the_steps_so_far(walk, ranks):
+    flags = f"{walk} {ranks} --steps 1000000000 --save w --save-every 1009"
+    process = start(RANKFLOW, "run", "graph.pb", *flags.split())
+    try:
+        wait_until(Path("w-1009").exists)
+    finally:
+        process.send_signal(signal.SIGTERM)
+    result = finish(process, 75)
+    step = max(int(path.name[2:]) for path in Path().glob("w-*"))
+    assert f"stopped and saved after step {step};" in result.stderr
+    assert result.stdout == ""
+    assert fetched(f"{walk} --restore w") == fetched(f"{walk} --steps {step + 1}")
