@@ -19,7 +19,10 @@ static rf_value number(rf_rule_call *c, rf_value like, double value)
 
 static rf_value identity(rf_rule_call *c)
 {
-    return first_input(c);
+    rf_value x = first_input(c);
+    bool detaches =
+        c->purpose == RF_IMPORT_TO_TRAIN && rf_onnx_node_stands_for(c->node, "aten.detach.default");
+    return detaches ? RF_RULE_ADD(c, "StopGradient", x) : x;
 }
 
 static rf_value unary(rf_rule_call *c)

@@ -80,6 +80,7 @@ rf_status rf_onnx_import(rf_onnx_model *model, rf_graph *g, const rf_import_opti
     }
     rf_map_release(&im.given, NULL);
     rf_map_release(&im.wanted, NULL);
+    rf_map_release(&im.inner, NULL);
     rf_pool_release(&im.pool);
     rf_pool_release(&im.node_pool);
     return status;

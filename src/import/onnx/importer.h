@@ -31,6 +31,7 @@ typedef struct {
     rf_onnx_target targets[RF_ONNX_TARGETS];
     size_t first; /* of the targets that are used */
     rf_map given, wanted;
+    rf_map inner;       /* the names of the graphs within nodes that are now being added */
     size_t nodes_added; /* with those of unrolled loops */
     rf_pool pool, node_pool;
 } rf_onnx_importer;

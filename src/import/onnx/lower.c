@@ -90,6 +90,26 @@ static rf_status apply_rule(rf_onnx_importer *im, size_t which, const RfOx__Node
 /* ---- Nodes that hold graphs. The branch that is taken, or each turn of a loop, is added in the
  * node's place. ---- */
 
+static bool is_taken(const rf_onnx_importer *im, const char *name)
+{
+    return rf_map_get(&im->model->names, name) || rf_map_get(&im->inner, name);
+}
+
+/* Statistics are found, and an export leaves training mode, only in the main graph. */
+static rf_status check_trainable(const RfOx__Graph *graph, const char *key)
+{
+    for (size_t n = 0; n < graph->n_node; n++) {
+        const RfOx__Node *node = graph->node[n];
+        if (rf_onnx_node_is(node, "BatchNormalization") ||
+            (rf_onnx_node_is(node, "Dropout") && node->n_input > 2))
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "its %s holds node \"%s\" (%s), which can be trained only outside "
+                            "loops and branches",
+                            key, rf_onnx_node_name(node), node->op_type);
+    }
+    return RF_OK;
+}
+
 static rf_status open_subgraph(rf_onnx_importer *im, const RfOx__Node *node, const char *key,
                                size_t n_inputs, size_t n_outputs, const RfOx__Graph **out)
 {
@@ -101,21 +121,36 @@ static rf_status open_subgraph(rf_onnx_importer *im, const RfOx__Node *node, con
                         graph->n_input, graph->n_output, n_inputs, n_outputs);
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const RfOx__Tensor *stored = graph->initializer[i];
-        if (rf_map_get(&im->model->names, stored->name))
+        if (is_taken(im, stored->name))
             return rf_error(RF_ERR_UNSUPPORTED, "its %s gives \"%s\" a second meaning", key,
                             stored->name);
         RF_TRY(rf_onnx_add_stored(im, stored->name, &(rf_onnx_name){ .stored = stored }));
     }
     for (size_t i = 0; i < graph->n_input; i++)
-        if (rf_map_get(&im->model->names, graph->input[i]->name))
+        if (is_taken(im, graph->input[i]->name))
             return rf_error(RF_ERR_UNSUPPORTED, "its %s gives \"%s\" a second meaning", key,
                             graph->input[i]->name);
+    return im->purpose == RF_IMPORT_TO_TRAIN ? check_trainable(graph, key) : RF_OK;
+}
+
+/* A NULL mark frees the names again. */
+static rf_status mark_names(rf_onnx_importer *im, const RfOx__Graph *graph, void *mark)
+{
+    for (size_t i = 0; i < graph->n_input; i++)
+        RF_TRY(rf_map_put(&im->inner, graph->input[i]->name, mark));
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        RF_TRY(rf_map_put(&im->inner, graph->initializer[i]->name, mark));
+    for (size_t n = 0; n < graph->n_node; n++)
+        for (size_t i = 0; i < graph->node[n]->n_output; i++)
+            RF_TRY(rf_map_put(&im->inner, graph->node[n]->output[i], mark));
     return RF_OK;
 }
 
 static rf_status add_subgraph(rf_onnx_importer *im, const RfOx__Graph *graph)
 {
+    RF_TRY(mark_names(im, graph, im));
     RF_TRY(rf_onnx_add_nodes(im, graph));
+    RF_TRY(mark_names(im, graph, NULL));
     for (size_t i = 0; i < graph->n_output; i++)
         RF_TRY(rf_onnx_provide(im, graph->output[i]->name));
     return RF_OK;

@@ -42,7 +42,10 @@ static rf_value batch_norm(rf_rule_call *c)
     for (size_t i = 1; i < RF_LENGTH(in); i++)
         in[i] = rf_rule_cast(c, rf_rule_input(c, i), dtype);
     double momentum = rf_rule_float(c, "momentum", 0.9F);
-    bool trains = rf_rule_trains(c, rf_rule_int(c, "training_mode", c->node->n_output > 1) != 0);
+    bool was_training =
+        c->purpose == RF_IMPORT_TO_TRAIN && rf_onnx_node_was_training_batch_norm(c->node);
+    bool trains =
+        rf_rule_trains(c, rf_rule_int(c, "training_mode", c->node->n_output > 1) || was_training);
     if (rf_rule_int(c, "spatial", 1) != 1)
         return rf_rule_refuse(c, "only spatial statistics are supported");
     rf_value y = rf_rule_add(c, "FusedBatchNormV3", in, RF_LENGTH(in),

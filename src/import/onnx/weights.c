@@ -1,5 +1,6 @@
 #include "import/onnx/weights.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/spelling.h"
@@ -24,11 +25,24 @@ static bool is_listed(const char *signature, const char *kind, const char *name)
     return signature && strstr(signature, entry);
 }
 
-/* What exporters call a constant. PyTorch's "onnx::Mul_7" is none, but a rearranged parameter. */
+/* Whether the name ends in `stem` and a number. */
+static bool is_numbered(const char *name, const char *stem)
+{
+    size_t whole = strlen(name), end = whole, length = strlen(stem);
+    while (end && isdigit((unsigned char)name[end - 1]))
+        end--;
+    return end < whole && end >= length && memcmp(name + end - length, stem, length) == 0;
+}
+
+/* What exporters call a constant. PyTorch's "onnx::Mul_7" is none, but a rearranged parameter, and
+ * "val_head.bias" or "constraint.weight" is the path to a module's own. */
 static bool is_made_up(const char *name)
 {
-    return strncmp(name, "val_", strlen("val_")) == 0 || strstr(name, "_output_") ||
-           strcasestr(name, "const") == name || !name[strspn(name, "0123456789")];
+    if (is_numbered(name, "_output_") || !name[strspn(name, "0123456789")])
+        return true;
+    if (strncmp(name, "val_", strlen("val_")) == 0)
+        return isdigit((unsigned char)name[strlen("val_")]);
+    return strcasestr(name, "const") == name && !strchr(name, '.');
 }
 
 static bool holds_floats(const RfOx__Tensor *tensor)
@@ -45,11 +59,12 @@ static bool is_parameter(const rf_onnx_model *model, const char *signature, cons
 }
 
 /* PyTorch stores equal initializers once, such as a new model's biases, and makes the others with
- * an Identity. They are separate parameters all the same. */
+ * an Identity. They are separate parameters all the same. Only the older exporter does that: in a
+ * file with a signature, an Identity is a clone() or the like, of one and the same parameter. */
 static void separate_copy(rf_onnx_model *model, const RfOx__Node *node)
 {
     if (!rf_onnx_node_is(node, "Identity") || node->n_input != 1 || node->n_output != 1 ||
-        !model->is_from_pytorch || strstr(node->output[0], "_output_"))
+        !model->is_from_pytorch || is_numbered(node->output[0], "_output_"))
         return;
     const rf_onnx_name *from = rf_map_get(&model->names, node->input[0]);
     rf_onnx_name *to = rf_map_get(&model->names, node->output[0]);
@@ -78,7 +93,8 @@ static bool is_in_training_mode(const rf_onnx_model *model, const RfOx__Node *no
 {
     if (rf_onnx_node_is(node, "BatchNormalization")) {
         const RfOx__Attribute *mode = rf_onnx_node_attribute(node, "training_mode");
-        return mode ? mode->i != 0 : node->n_output > 1;
+        return (mode ? mode->i != 0 : node->n_output > 1) ||
+               rf_onnx_node_was_training_batch_norm(node);
     }
     const rf_onnx_name *mode = rf_onnx_node_is(node, "Dropout") && node->n_input > 2
                                    ? rf_map_get(&model->names, node->input[2])
@@ -147,7 +163,8 @@ rf_status rf_onnx_find_weights(rf_onnx_model *model)
     const RfOx__Graph *graph = model->graph;
     const char *signature = find_signature(graph);
     for (size_t n = 0; n < graph->n_node; n++) {
-        separate_copy(model, graph->node[n]);
+        if (!signature)
+            separate_copy(model, graph->node[n]);
         model->is_in_training_mode |= is_in_training_mode(model, graph->node[n]);
     }
     for (size_t i = 0; i < model->names.capacity; i++) {

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import rankflow
-from onnx_files import WEIGHTS, classifier, model, node, tensor, value
+from onnx_files import WEIGHTS, classifier, loop, model, node, tensor, value
 from training import RUN, classes, train, write_config, write_h5
 
 X = classes(4)["x"]
@@ -134,3 +134,40 @@ def test_a_cast_like_an_image_keeps_its_own_shape():
     np.save("x.npy", X)
     result = rankflow("run", "m.onnx", "--feed", "x=x.npy", "--fetch", "y", "--json")
     assert json.loads(result.stdout)["y"]["shape"] == [4, 3]
+
+
+def test_a_module_s_name_does_not_make_its_parameter_a_constant():
+    trained = ["val_head.bias", "constraint.weight", "attn_output_norm.bias", "val_token"]
+    names = [*trained, "val_3", "/a.0/Constant_output_0", "const_fold_opt__7", "12"]
+    stored = [tensor(name, WEIGHTS[0]) for name in names]
+    nodes, ends = [node("Sum", ["x", *names], "y")], [[value(name, [4, 3])] for name in "xy"]
+    Path("m.onnx").write_bytes(model(nodes, *ends, stored))
+    found = json.loads(rankflow("inspect", "m.onnx", "--json").stdout)["variables"]
+    assert {v["name"] for v in found if v["role"] == "trained"} == set(trained)
+
+
+def after_a_product(last, *stored):
+    stored = [tensor("w", WEIGHTS), tensor("n", np.array(2)), *stored]
+    nodes = [node("MatMul", ["x", "w"], "h"), last]
+    return model(nodes, [value("x", [None, 5])], [value("y", [None, 3])], stored)
+
+
+def test_an_inner_loop_cannot_replace_the_state_of_the_outer():
+    def write(state):
+        inner = loop("s", "t", [node("Add", [state, state], "t_next")], ["j", "d", state])
+        outer = loop("h", "y", [inner, node("Add", ["t", "s"], "y_next")], ["i", "c", "s"])
+        Path("m.onnx").write_bytes(after_a_product(outer))
+
+    write("own")
+    np.testing.assert_allclose(run(), 25 * X @ WEIGHTS, atol=1e-4)
+    write("s")
+    assert 'gives "s" a second meaning' in run(status=2)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs"), [("Dropout", ["s", "", "n"]), ("BatchNormalization", "sbbbb")]
+)
+def test_a_node_with_a_training_mode_is_not_trained_inside_a_loop(op, inputs):
+    last = loop("h", "y", [node(op, inputs, "y_next")], ["i", "c", "s"])
+    write_job(after_a_product(last, tensor("b", np.ones(3, "f4"))), classes(7))
+    assert f"({op}), which can be trained only outside loops" in train(status=2).stderr

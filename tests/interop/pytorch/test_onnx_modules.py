@@ -174,7 +174,45 @@ TRAINED = [
 
 @pytest.mark.parametrize(("name", "batch", "dynamo"), TRAINED)
 def test_trains_as_in_pytorch_and_comes_back(name, batch, dynamo):
-    model, x, y = make(name)
+    check_training(*make(name), batch, dynamo)
+
+
+class FrozenNorm(nn.BatchNorm1d):
+    def train(self, _=True):
+        return super().train(False)
+
+
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.randn(4))
+
+    def forward(self, x):
+        return x * self.scale.clone() + self.scale.detach()
+
+
+# What torch.export tells only in its notes on the nodes, or writes as an Identity.
+NOTED = {
+    "norm_and_dropout": lambda: [nn.BatchNorm1d(4), nn.Dropout(1e-9)],
+    "frozen_norm": lambda: [FrozenNorm(4), nn.Tanh(), nn.BatchNorm1d(4)],
+    "shared_norm": lambda: [Apply(lambda x, f: f(x) * f(x.exp()), nn.BatchNorm1d(4))],
+    "detach": lambda: [Apply(lambda x: x * x.detach())],
+    "clone": lambda: [Scaled()],
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.short] * ("dropout" in name)) for name in NOTED],
+)
+def test_trains_as_torch_export_has_noted(name):
+    torch.manual_seed(1)
+    model = nn.Sequential(nn.Linear(5, 4), *NOTED[name](), nn.Linear(4, CLASSES))
+    count = BATCH * STEPS
+    check_training(model, torch.randn(count, 5), torch.arange(count) % CLASSES, None, True)
+
+
+def check_training(model, x, y, batch, dynamo):
     export(model, x, batch, dynamo, training=True)
     write_job(x, y)
     train("--workers 2 --ps 1")

@@ -40,10 +40,22 @@ def node(op, inputs, output, **ints):
     return message(*((1, name) for name in inputs), (2, output), (4, op), *attributes)
 
 
-def model(nodes, inputs, outputs, initializers=(), opset=17):
+def graph(nodes, inputs, outputs, initializers=()):
     lists = {1: nodes, 5: initializers, 11: inputs, 12: outputs}
-    graph = message(*((number, item) for number, items in lists.items() for item in items))
-    return message((1, 8), (7, graph), (8, message((2, opset))))
+    return message(*((number, item) for number, items in lists.items() for item in items))
+
+
+def loop(state, output, nodes, names):
+    """As many turns as "n" says. The body takes `names`, and its nodes make "{output}_next"."""
+    inputs = [message((1, name)) for name in names]
+    body = graph(nodes, inputs, [inputs[1], message((1, f"{output}_next"))])
+    attribute = message((1, "body"), (6, body), (20, 5))
+    return node("Loop", ["n", "", state], output) + message((5, attribute))
+
+
+def model(nodes, inputs, outputs, initializers=(), opset=17):
+    main = graph(nodes, inputs, outputs, initializers)
+    return message((1, 8), (7, main), (8, message((2, opset))))
 
 
 WEIGHTS = np.arange(15, dtype="f4").reshape(5, 3) / 10 - 0.7
