@@ -146,6 +146,17 @@ rf_status rf_onnx_check_weights(const rf_onnx_model *model)
                 "train as in PyTorch; export it with optimize=False, %s",
                 name, remedy);
     }
+    const char *signature = find_signature(model->graph);
+    for (size_t i = 0; i < model->graph->n_initializer; i++) {
+        const RfOx__Tensor *stored = model->graph->initializer[i];
+        const rf_onnx_name *name = rf_map_get(&model->names, stored->name);
+        if (holds_floats(stored) && name->role != RF_ONNX_STATISTIC &&
+            is_listed(signature, "BUFFER_MUTATION", stored->name))
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "PyTorch changes the buffer \"%s\" in each step, but the file does not "
+                            "say how; take that part out of the module, %s",
+                            stored->name, remedy);
+    }
     for (size_t i = 0; model->is_from_pytorch && i < model->graph->n_initializer; i++) {
         const char *name = model->graph->initializer[i]->name;
         if (strncmp(name, "onnx::Conv_", strlen("onnx::Conv_")) == 0)

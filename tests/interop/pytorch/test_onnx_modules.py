@@ -261,6 +261,15 @@ def test_a_folded_model_trains_only_when_asked_to(dynamo, words):
     train("model.training.updates=[]")
 
 
+def test_a_buffer_that_pytorch_changes_in_each_step_is_refused():
+    model = nn.utils.parametrizations.spectral_norm(nn.Linear(5, CLASSES))
+    x = torch.randn(BATCH, 5)
+    export(model, x, None, dynamo=True, training=True)
+    write_job(x, torch.arange(BATCH) % CLASSES)
+    assert 'changes the buffer "parametrizations.weight.0._v"' in train(status=2).stderr
+    train("model.training.updates=[]")
+
+
 class Looped(nn.Module):
     def __init__(self):
         super().__init__()
