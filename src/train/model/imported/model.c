@@ -118,6 +118,8 @@ static uLong add_bytes(uLong sum, const void *data, size_t size)
     return size ? crc32_z(sum, data, size) : sum;
 }
 
+static uLong checksum_of_graph(rf_graph *g);
+
 static uLong checksum_of_attr(uLong node, const rf_attr *attr)
 {
     uLong sum = add_text(node, attr->name);
@@ -137,6 +139,12 @@ static uLong checksum_of_attr(uLong node, const rf_attr *attr)
     case RF_KIND_TENSOR:
         sum = add_text(sum, rf_shape_text(attr->as.tensor.shape).text);
         return add_bytes(sum, attr->as.tensor.data, rf_tensor_bytes(&attr->as.tensor));
+    case RF_KIND_FUNCTIONS:
+        for (size_t i = 0; i < attr->as.functions.count; i++) {
+            uint32_t own = (uint32_t)checksum_of_graph(attr->as.functions.at[i]);
+            sum = add_bytes(sum, &own, sizeof own);
+        }
+        return sum;
     default:
         return add_bytes(sum, attr->as.ints.at, attr->as.ints.count * sizeof(int64_t));
     }
