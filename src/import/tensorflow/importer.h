@@ -58,7 +58,7 @@ typedef struct rf_importer {
     rf_import_entry *of;            /* by the file's node */
     rf_file_edge *inputs, *outputs; /* the request's */
     rf_map shared_variables;        /* by container and shared name */
-    rf_map last_writes;             /* by the variable's name in the graph */
+    rf_map last_writes;             /* by the name in the graph of a variable, or an array's flow */
     size_t allowance;               /* see rf_graphdef_attr() */
     rf_map in_cases;                /* the graph's nodes that some RfCase has a copy of, by name */
     int depth;                      /* how many functions of an If or a While it is within */

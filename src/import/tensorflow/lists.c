@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/spelling.h"
 #include "graph/graphdef_attr.h"
 #include "import/tensorflow/pending_node.h"
 
@@ -36,11 +37,22 @@ static rf_status read_attr(rf_pending_node *p, const char *name, rf_attr_kind ki
     return RF_OK;
 }
 
+/* TensorFlow's array keeps both of two writes to one flow, but each of our lists would lack one. */
+static rf_status claim_flow(rf_pending_node *p, rf_edge flow)
+{
+    if (rf_map_get(&p->im->last_writes, rf_edge_name(flow)))
+        return rf_error(RF_ERR_UNSUPPORTED, "another node writes to the same TensorArray; write to "
+                                            "the array that the first write returned");
+    return rf_map_put(&p->im->last_writes, rf_edge_name(flow), flow.node);
+}
+
 rf_status rf_lower_list_op(rf_pending_node *p)
 {
-    rf_edge in[3];
+    rf_edge in[3] = { 0 };
     rf_attr attrs[2] = { 0 };
     RF_TRY(connect(p, in));
+    if (rf_word_in(p->from->op, "TensorArrayWriteV3 TensorArrayScatterV3"))
+        RF_TRY(claim_flow(p, in[0]));
     if (p->spec.def == &rf_op_new_list) {
         RF_TRY(read_attr(p, "element_dtype", RF_KIND_TYPE, attrs));
         attrs->name = "dtype";

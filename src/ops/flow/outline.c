@@ -114,13 +114,20 @@ static rf_status add_int64(const rf_outline *o, const char *name, rf_shape shape
 
 rf_status rf_outline_draw_state(rf_outline *o, const rf_node *random, rf_edge *out)
 {
-    const char *name = rf_pool_format(&o->pool, "%s/state", random->name);
+    const char *name = rf_pool_format(&o->pool, "%s/drawn_state", random->name);
+    const char *part = rf_pool_format(&o->pool, "%s/state", random->name);
+    if (!name || !part)
+        return RF_ERR_MEMORY;
+    const rf_op_def *def = rf_op_def_find("RandomUniformInt");
+    *out = (rf_edge){ rf_map_get(&o->region->g->by_name, name), 0 };
+    if (out->node && out->node->def == def)
+        return RF_OK;
     rf_edge in[3];
-    RF_TRY(name ? add_int64(o, name, RF_SHAPE(1), 3, &in[0]) : RF_ERR_MEMORY);
-    RF_TRY(add_int64(o, name, RF_SCALAR, 0, &in[1]));
-    RF_TRY(add_int64(o, name, RF_SCALAR, INT64_C(1) << 62, &in[2]));
+    RF_TRY(add_int64(o, part, RF_SHAPE(1), 3, &in[0]));
+    RF_TRY(add_int64(o, part, RF_SCALAR, 0, &in[1]));
+    RF_TRY(add_int64(o, part, RF_SCALAR, INT64_C(1) << 62, &in[2]));
     rf_node_spec spec = {
-        rf_op_def_find("RandomUniformInt"),
+        def,
         name,
         RF_ANY_DEVICE,
         .in = in,
@@ -128,7 +135,6 @@ rf_status rf_outline_draw_state(rf_outline *o, const rf_node *random, rf_edge *o
         .attrs = RF_ATTRS(RF_ATTR_INT("seed", rf_attrs_int(random->attrs, "seed", 0)),
                           RF_ATTR_INT("seed2", rf_attrs_int(random->attrs, "seed2", 0))),
     };
-    out->index = 0;
     return rf_node_add(o->region->g, &spec, &out->node);
 }
 

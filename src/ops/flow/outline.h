@@ -23,7 +23,8 @@ typedef struct rf_outline {
  * results before making any. */
 rf_status rf_outline_survey(rf_outline *o, const rf_edge *results, size_t count);
 
-/* A node outside that draws a state for that random node inside, anew in each run. */
+/* A node outside that draws a state for that random node inside, anew in each run. Regions that
+ * share the random node, as the Merges of one tf.cond may, get the same state. */
 rf_status rf_outline_draw_state(rf_outline *o, const rf_node *random, rf_edge *out);
 
 rf_status rf_outline_add_function(rf_outline *o, const rf_edge *results, size_t count);

@@ -3,7 +3,7 @@ these are the corners and the failures."""
 
 import numpy as np
 import pytest
-from graphdef import constant, node, placeholder, variable
+from graphdef import constant, dtype, node, placeholder, variable
 from test_run import fetch, run
 
 
@@ -44,6 +44,41 @@ def test_a_loop_sees_the_write_that_it_waits_for():
         node("raised", "AssignAdd", "v", "limit"),
     ]
     assert fetch(nodes, ["y"], "--init v/Assign --ps 1", x=np.int32(3)) == [24]
+
+
+def test_the_results_of_a_branch_share_its_random_numbers():
+    """Each iteration adds 1, and the gap between two results that are the same draw."""
+    nodes = loop(
+        constant("scalar", [], "int32"),
+        constant("one", 1, "int32"),
+        constant("many", 1 << 30, "int32"),
+        *(enter(f"{name}_in", name) for name in ("scalar", "one", "many")),
+        node("is_late", "Greater", "i", "one_in"),
+        node("branch", "Switch", "i", "is_late"),
+        node("low", "Identity", "branch:1"),
+        node("draw", "RandomUniformInt", "scalar_in", "low", "many_in", Tout=dtype("int32")),
+        node("a", "Merge", "branch", "draw"),
+        node("b", "Merge", "branch", "draw"),
+        node("gap", "Sub", "a", "b"),
+        node("size", "Abs", "gap"),
+        node("next", "AddN", "i", "one_in", "size"),
+    )
+    assert fetch(nodes, ["y"], x=np.int32(0)) == [10]
+
+
+def test_two_writes_to_one_flow_of_an_array_are_refused():
+    def array(flow):
+        return [
+            *(constant(name, value, "int32") for value, name in enumerate(["zero", "one", "two"])),
+            constant("both", [0, 1], "int32"),
+            node("array", "TensorArrayV3", "two", dtype=dtype("int32")),
+            node("a", "TensorArrayWriteV3", "array", "zero", "two", "array:1"),
+            node("b", "TensorArrayWriteV3", "array", "one", "one", flow),
+            node("y", "TensorArrayGatherV3", "array", "both", "b", "^a"),
+        ]
+
+    assert fetch(array("a"), ["y"])[0].tolist() == [2, 1]
+    assert "the same TensorArray" in run(array("array:1"), "--fetch y", status=2).stderr
 
 
 def test_a_failure_names_the_iteration():
