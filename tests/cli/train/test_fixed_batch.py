@@ -8,8 +8,10 @@ from graphdef import constant, graph, node, placeholder, variable
 from training import assert_one_message, classes, train, weights, write_config, write_h5
 
 
-def write_job(size, *first_nodes):
+def write_job(size, *first_nodes, has_constants=True):
     """Joins the data with a state of ones, as a recurrent layer does."""
+    x = placeholder("x", "float32", size or -1, 4)
+    size = size if has_constants else 0
     if size:
         state = [constant("state", np.ones((size, 2)))]
     else:
@@ -20,7 +22,7 @@ def write_job(size, *first_nodes):
             node("state", "OnesLike", "part"),
         ]
     nodes = [
-        placeholder("x", "float32", size or -1, 4),
+        x,
         *(first_nodes or [node("first", "Identity", "x")]),
         *state,
         constant("one", 1, "int32"),
@@ -57,3 +59,44 @@ def test_constants_get_the_true_size(size):
 def test_a_graph_that_depends_on_its_size_is_refused():
     write_job(7, constant("zero", 0, "int32"), node("first", "Cumsum", "x", "zero"))
     assert_one_message(train(status=2), '"first"', "fixes at 7")
+
+
+def less_mean(count):
+    return [
+        node("total", "Sum", "x", "zero"),
+        constant("count", count),
+        node("mean", "RealDiv", "total", "count"),
+        node("first", "Sub", "x", "mean"),
+    ]
+
+
+def less_its_own(op):
+    """For a batch of one, this is a statistic of the example."""
+    return [
+        constant("both", [0, 1], "int32"),
+        node("mean", op, "x", "both"),
+        node("first", "Sub", "x", "mean"),
+    ]
+
+
+@pytest.mark.parametrize("has_constants", [False, True])
+@pytest.mark.parametrize(
+    ("size", "nodes"),
+    [(7, less_mean(7)), (1, less_its_own("Mean")), (1, less_its_own("Max"))],
+    ids=["sum over size", "mean of one", "maximum of one"],
+)
+def test_a_graph_that_takes_any_size_but_changes_its_meaning_is_refused(size, nodes, has_constants):
+    write_job(size, constant("zero", 0, "int32"), *nodes, has_constants=has_constants)
+    assert_one_message(train(status=2), f"fixes at {size}")
+
+
+def test_a_reshape_that_would_join_examples_is_refused():
+    nodes = [
+        constant("rows", [2, -1], "int32"),
+        node("wide", "Reshape", "x", "rows"),
+        node("soft", "Softmax", "wide"),
+        constant("back", [-1, 4], "int32"),
+        node("first", "Reshape", "soft", "back"),
+    ]
+    write_job(2, *nodes, has_constants=False)
+    assert_one_message(train(status=2), '"wide"', "fixes at 2")

@@ -255,15 +255,51 @@ rf_status rf_fixed_batch_free(rf_graph_path *path)
     return status == RF_ERR_MEMORY ? status : RF_OK;
 }
 
-/* With one example, nothing tells a statistic of the batch from one of that example. */
+static bool scales_sum(const rf_coupling *coupling, const rf_node *node)
+{
+    for (size_t i = 0; i < 2 && RF_NODE_OP_IS(node, "Mul", "Div", "RealDiv", "DivNoNan"); i++)
+        if (coupling->of[node->in[i].node->id].combination == RF_COMBINATION_SUM &&
+            rf_edge_tensor(node->in[1 - i])->data)
+            return true;
+    return false;
+}
+
+/* A sum over the batch, scaled by a constant and given back to the examples: a mean, but only for
+ * the file's size. TensorFlow makes such a constant of tf.shape(x)[0]. */
+static rf_status find_fixed_mean(const rf_graph *g, const rf_coupling *coupling,
+                                 const rf_node **out)
+{
+    bool *is_given_back = rf_alloc(g->nodes.count, sizeof *is_given_back);
+    if (!is_given_back)
+        return RF_ERR_MEMORY;
+    for (size_t id = g->nodes.count; !*out && id-- > 0;) {
+        const rf_node *node = g->nodes.at[id];
+        if (!is_given_back[id] && !coupling->of[id].is_per_example)
+            continue;
+        for (size_t i = 0; i < node->n_in && !rf_node_is(node, RF_OP_SHAPE_ONLY); i++)
+            is_given_back[node->in[i].node->id] = true;
+        *out = scales_sum(coupling, node) ? node : NULL;
+    }
+    free(is_given_back);
+    return RF_OK;
+}
+
+/* With one example, nothing tells a statistic of the batch from one of that example. Of a larger
+ * size, a path that needed no freeing couples its examples as written, but for a Reshape to it. */
 rf_status rf_fixed_batch_check(const rf_config *config, const rf_graph_path *path,
                                const rf_coupling *coupling)
 {
+    if (!path->fixed_input)
+        return RF_OK;
     const rf_node *node = coupling->obstacle;
+    if (node && !path->freed && !path->is_freed_by_import && path->fixed_size > 1 &&
+        !RF_NODE_OP_IS(node, "Reshape"))
+        node = NULL;
+    RF_TRY(node ? RF_OK : find_fixed_mean(path->graph, coupling, &node));
     bool is_ambiguous = path->fixed_size == 1 && coupling->has_statistics;
     for (size_t id = 0; is_ambiguous && !node && id < path->graph->nodes.count; id++)
         node = coupling->of[id].combination ? path->graph->nodes.at[id] : NULL;
-    if (!(path->freed || path->is_freed_by_import) || !node)
+    if (!node)
         return RF_OK;
     return RF_SETTING_ERROR(config->graph,
                             "node \"%s\" (%s) works along the batch, whose size the file fixes at "

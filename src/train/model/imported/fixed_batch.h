@@ -21,7 +21,7 @@ rf_status rf_fixed_batch_free(rf_graph_path *path);
 void rf_fixed_batch_adjust_inputs(const rf_graph_path *path, rf_copy *copy, const rf_node *old,
                                   rf_value *in);
 
-/* Refuses a freed path whose examples meet. */
+/* Refuses a path whose examples meet in a way that may depend on the file's batch size. */
 rf_status rf_fixed_batch_check(const rf_config *config, const rf_graph_path *path,
                                const rf_coupling *coupling);
 
