@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graphdef import constant, graph, node, placeholder, variable
+from graphdef import constant, dtype, graph, node, placeholder, tensor, variable
 from training import assert_one_message, classes, train, weights, write_config, write_h5
 
 
@@ -100,3 +100,79 @@ def test_a_reshape_that_would_join_examples_is_refused():
     ]
     write_job(2, *nodes, has_constants=False)
     assert_one_message(train(status=2), '"wide"', "fixes at 2")
+
+
+def noise(*lengths, after=()):
+    return [
+        node(
+            "lengths",
+            "Const",
+            *after,
+            dtype=dtype("int32"),
+            value=tensor("int32", [len(lengths)], listed=lengths),
+        ),
+        node("noise", "RandomUniform", "lengths", dtype=dtype("float32")),
+    ]
+
+
+TIME_MAJOR = [
+    constant("steps_shape", [-1, 2, 2], "int32"),
+    constant("swap", [1, 0, 2], "int32"),
+    constant("flat", [-1, 4], "int32"),
+    node("steps", "Reshape", "x", "steps_shape"),
+    node("by_time", "Transpose", "steps", "swap"),
+    *noise(2, 1, 2),
+    node("noisy", "Mul", "by_time", "noise"),
+    node("by_example", "Transpose", "noisy", "swap"),
+    node("first", "Reshape", "by_example", "flat"),
+]
+
+
+def in_a_loop(*drawing):
+    nodes = [constant("start", 0, "int32"), constant("step", 1, "int32"), *drawing]
+    nodes += [constant("outer_lengths", [1, 4], "int32")]
+    for name in ("step", "outer_lengths"):
+        nodes.append(node(f"{name}_in", "Enter", name, frame_name="loop", is_constant=True))
+    for name, start in (("i", "start"), ("s", "x")):
+        nodes += [
+            node(f"{name}_in", "Enter", start, frame_name="loop"),
+            node(f"{name}_merge", "Merge", f"{name}_in", f"{name}_again"),
+            node(f"{name}_switch", "Switch", f"{name}_merge", "cond"),
+            node(name, "Identity", f"{name}_switch:1"),
+            node(f"{name}_again", "NextIteration", f"{name}_next"),
+        ]
+    return [
+        *nodes,
+        node("less", "Less", "i_merge", "step_in"),
+        node("cond", "LoopCond", "less"),
+        node("i_next", "Add", "i", "step_in"),
+        node("s_next", "Mul", "s", "noise"),
+        node("first", "Exit", "s_switch"),
+    ]
+
+
+def noise_of(lengths):
+    return node("noise", "RandomUniform", lengths, "^i", dtype=dtype("float32"))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [TIME_MAJOR, in_a_loop(*noise(1, 4, after=["^i"])), in_a_loop(noise_of("outer_lengths_in"))],
+    ids=["time-major", "loop", "loop with an outer shape"],
+)
+def test_noise_that_a_batch_of_one_would_share_is_refused(nodes):
+    write_job(1, *nodes, has_constants=False)
+    assert_one_message(train(status=2), "noise", "the same noise")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [*noise(1, 4), node("first", "Mul", "x", "noise")],
+        in_a_loop(node("own", "Shape", "s"), noise_of("own")),
+    ],
+    ids=["freed", "loop"],
+)
+def test_noise_that_follows_the_batch_trains(nodes):
+    write_job(1, *nodes, has_constants=False)
+    train()

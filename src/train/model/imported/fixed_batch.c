@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/function.h"
 #include "ops/basic.h"
+#include "ops/flow/flow.h"
 #include "ops/shape.h"
 
 /* A prime, so the axis that holds the batch is the one whose length it divides. */
@@ -284,6 +286,59 @@ static rf_status find_fixed_mean(const rf_graph *g, const rf_coupling *coupling,
     return RF_OK;
 }
 
+/* A node, and the loops and branches that it lies in. */
+typedef struct nested_node {
+    const rf_node *node;
+    const struct nested_node *caller;
+} nested_node;
+
+static bool has_length_of_one(const nested_node *noise)
+{
+    rf_edge edge = rf_skip_identities(noise->node->in[0]);
+    for (const nested_node *c = noise->caller; c && edge.node->def == &rf_op_argument;
+         c = c->caller) {
+        size_t first = c->node->n_in - rf_function_n_arguments(rf_node_functions(c->node).at[0]);
+        edge = rf_skip_identities(c->node->in[first + (size_t)edge.node->id]);
+    }
+    const rf_tensor *lengths = rf_edge_tensor(edge);
+    for (size_t i = 0; lengths->data && i < rf_tensor_count(lengths); i++)
+        if (rf_tensor_int(lengths, i) == 1)
+            return true;
+    return false;
+}
+
+/* The node, or one in its functions, if it draws noise of a constant shape that has a 1 in it. */
+static const rf_node *find_noise_for_one(const rf_node *node, const nested_node *caller)
+{
+    const nested_node here = { node, caller };
+    if (!rf_node_is(node, RF_OP_CALLS))
+        return is_noise(node) && has_length_of_one(&here) ? node : NULL;
+    const rf_node *found = NULL;
+    rf_function_list functions = rf_node_functions(node);
+    for (size_t f = 0; f < functions.count; f++)
+        for (size_t id = 0; !found && id < functions.at[f]->nodes.count; id++)
+            found = find_noise_for_one(functions.at[f]->nodes.at[id], &here);
+    return found;
+}
+
+/* That 1 may be the batch. Unless it was freed, all examples would get the same noise. */
+static rf_status check_noise(const rf_config *config, const rf_graph_path *path,
+                             const rf_coupling *coupling)
+{
+    for (size_t id = 0; path->fixed_size == 1 && id < path->graph->nodes.count; id++) {
+        if (!coupling->of[id].is_live || (path->freed && path->freed[id].is_freed))
+            continue;
+        const rf_node *noise = find_noise_for_one(path->graph->nodes.at[id], NULL);
+        if (noise)
+            return RF_SETTING_ERROR(
+                config->graph,
+                "node \"%s\" (%s) would give all examples the same noise, since the file fixes the "
+                "batch size at 1; write the graph with that size left free",
+                noise->name, noise->def->name);
+    }
+    return RF_OK;
+}
+
 /* With one example, nothing tells a statistic of the batch from one of that example. Of a larger
  * size, a path that needed no freeing couples its examples as written, but for a Reshape to it. */
 rf_status rf_fixed_batch_check(const rf_config *config, const rf_graph_path *path,
@@ -300,7 +355,7 @@ rf_status rf_fixed_batch_check(const rf_config *config, const rf_graph_path *pat
     for (size_t id = 0; is_ambiguous && !node && id < path->graph->nodes.count; id++)
         node = coupling->of[id].combination ? path->graph->nodes.at[id] : NULL;
     if (!node)
-        return RF_OK;
+        return check_noise(config, path, coupling);
     return RF_SETTING_ERROR(config->graph,
                             "node \"%s\" (%s) works along the batch, whose size the file fixes at "
                             "%" PRId64 "; write the graph with that size left free",
