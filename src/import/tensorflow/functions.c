@@ -9,11 +9,6 @@
 
 #define CALL_OPS "PartitionedCall StatefulPartitionedCall"
 
-typedef struct {
-    const RfPb__FunctionDef *def;
-    char *gradient; /* the function that stands for its gradient, or NULL */
-} library_entry;
-
 /* The flat list of nodes that a graph or a body becomes. */
 typedef struct {
     rf_def_list list;
@@ -29,7 +24,7 @@ typedef struct {
 } local;
 
 typedef struct {
-    const library_entry *function;
+    const rf_library_entry *function;
     const RfPb__NodeDef *node;
     RfPb__AttrEntry *const *attrs; /* the values of the function's attributes */
     size_t n_attrs;
@@ -80,7 +75,7 @@ static rf_status read_library(rf_graph_file *file, const RfPb__FunctionLibrary *
     for (size_t i = 0; i < library->n_function; i++) {
         if (!is_whole(library->function[i]))
             return rf_error(RF_ERR_FORMAT, "function %zu, or a part of it, has no name", i);
-        library_entry *f = rf_message_pool_alloc(&file->root->memory, 1, sizeof *f);
+        rf_library_entry *f = rf_message_pool_alloc(&file->root->memory, 1, sizeof *f);
         if (!f)
             return RF_ERR_MEMORY;
         f->def = library->function[i];
@@ -88,7 +83,7 @@ static rf_status read_library(rf_graph_file *file, const RfPb__FunctionLibrary *
     }
     for (size_t i = 0; i < library->n_gradient; i++) {
         const RfPb__GradientDef *pair = library->gradient[i];
-        library_entry *f =
+        rf_library_entry *f =
             pair->function_name ? rf_map_get(&file->functions, pair->function_name) : NULL;
         if (f)
             f->gradient = pair->gradient_func;
@@ -129,7 +124,7 @@ static rf_status add_local(inliner *in, call *c, const char *key, local value)
 static rf_status output_index(const inliner *in, const char *op, const char *name, size_t length,
                               size_t *out)
 {
-    const library_entry *f = rf_map_get(&in->list.file->root->functions, op);
+    const rf_library_entry *f = rf_map_get(&in->list.file->root->functions, op);
     if (!f)
         return rf_output_index(op, name, length, out);
     for (*out = 0; *out < f->def->signature->n_output_arg; ++*out) {

@@ -11,6 +11,13 @@
 
 #define RF_MAX_CALL_DEPTH 100
 
+/* A value in a root's `functions`. */
+typedef struct rf_library_entry {
+    const RfPb__FunctionDef *def;
+    char *gradient;           /* the function that stands for its gradient, or NULL */
+    bool is_searched, writes; /* a variable, itself or through another function: see order.c */
+} rf_library_entry;
+
 /* Reads the library of file->graph, and replaces that graph by one with no calls. */
 rf_status rf_graph_file_inline_calls(rf_graph_file *file);
 

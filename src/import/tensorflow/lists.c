@@ -7,6 +7,7 @@
 #include "base/spelling.h"
 #include "graph/graphdef_attr.h"
 #include "import/tensorflow/pending_node.h"
+#include "ops/flow/flow.h"
 
 /* Adds the translation's op, on the inputs that its `order` numbers. */
 static rf_status connect(rf_pending_node *p, rf_edge *in)
@@ -46,6 +47,50 @@ static rf_status claim_flow(rf_pending_node *p, rf_edge flow)
     return rf_map_put(&p->im->last_writes, rf_edge_name(flow), flow.node);
 }
 
+/* Also through an Identity that has control inputs. */
+static bool is_same_flow(rf_edge a, rf_edge b)
+{
+    while (a.node->def == &rf_op_identity)
+        a = a.node->in[0];
+    while (b.node->def == &rf_op_identity)
+        b = b.node->in[0];
+    return a.node == b.node && a.index == b.index;
+}
+
+/* A write, or a loop that carries the flow and changes it. */
+static bool writes_to(const rf_node *node, rf_edge flow)
+{
+    for (size_t i = 0; node->def == &rf_op_while && i < node->n_out; i++) {
+        const rf_graph *body = rf_node_functions(node).at[RF_WHILE_BODY];
+        if (is_same_flow(node->in[i], flow) &&
+            !is_same_flow(rf_function_result(body, i), (rf_edge){ body->nodes.at[i], 0 }))
+            return true;
+    }
+    return node->def == &rf_op_set_rows && is_same_flow(node->in[0], flow);
+}
+
+/* In TensorFlow a read sees each write that it waits for, but our list has only those that made its
+ * flow. */
+static rf_status check_read(rf_pending_node *p, const rf_node *read)
+{
+    const rf_graph *g = p->im->g;
+    bool *is_late = rf_pool_alloc(&p->pool, g->nodes.count, sizeof *is_late);
+    if (!is_late)
+        return RF_ERR_MEMORY;
+    for (int id = 0; id <= read->id; id++) {
+        const rf_node *node = g->nodes.at[id];
+        is_late[id] = writes_to(node, read->in[0]);
+        for (size_t i = 0; i < node->n_in; i++)
+            is_late[id] |= is_late[node->in[i].node->id];
+        for (size_t i = 0; i < node->after.count; i++)
+            is_late[id] |= is_late[node->after.at[i]->id];
+    }
+    if (is_late[read->id])
+        return rf_error(RF_ERR_UNSUPPORTED, "it waits for a write to its TensorArray, but takes an "
+                                            "older flow; read the array that the write returned");
+    return RF_OK;
+}
+
 rf_status rf_lower_list_op(rf_pending_node *p)
 {
     rf_edge in[3] = { 0 };
@@ -58,7 +103,9 @@ rf_status rf_lower_list_op(rf_pending_node *p)
         attrs->name = "dtype";
     }
     p->spec.attrs = attrs;
-    return rf_pending_add(p);
+    RF_TRY(rf_pending_add(p));
+    bool is_read = rf_word_in(p->from->op, "TensorArrayReadV3 TensorArrayGatherV3");
+    return is_read ? check_read(p, p->entry->out[0].edge.node) : RF_OK;
 }
 
 rf_status rf_lower_list_length(rf_pending_node *p)

@@ -7,6 +7,7 @@
  * our own keeps its order altogether. */
 #include <string.h>
 
+#include "import/tensorflow/functions.h"
 #include "import/tensorflow/importer.h"
 
 #define CYCLE_NODES_SHOWN 8
@@ -40,13 +41,46 @@ static bool counts(rf_file_edge edge)
            strcmp(edge.node->op, "RefNextIteration") != 0;
 }
 
-/* Variables come first, so that nodes can be colocated with them. */
+static bool calls_write(const rf_graph_file *root, const RfPb__NodeDef *node, int depth);
+
+static bool function_writes(const rf_graph_file *root, const char *name, int depth)
+{
+    rf_library_entry *f = name ? rf_map_get(&root->functions, name) : NULL;
+    if (!f || f->is_searched || depth == RF_MAX_CALL_DEPTH)
+        return f && f->writes;
+    f->is_searched = true;
+    for (size_t i = 0; !f->writes && i < f->def->n_node_def; i++) {
+        const RfPb__NodeDef *node = f->def->node_def[i];
+        const rf_translation *how;
+        const rf_op_def *def = rf_translate(node->op, &how);
+        f->writes = (def && rf_op_def_writes(def)) || calls_write(root, node, depth + 1);
+    }
+    return f->writes;
+}
+
+static bool calls_write(const rf_graph_file *root, const RfPb__NodeDef *node, int depth)
+{
+    bool writes = function_writes(root, node->op, depth);
+    for (size_t i = 0; i < node->n_attr; i++) {
+        const RfPb__AttrValue *value = node->attr[i]->value;
+        if (value && value->value_case == RF_PB__ATTR_VALUE__VALUE_FUNC)
+            writes |= function_writes(root, value->func->name, depth);
+        else if (value && value->value_case == RF_PB__ATTR_VALUE__VALUE_LIST)
+            for (size_t j = 0; j < value->list->n_func; j++)
+                writes |= function_writes(root, value->list->func[j]->name, depth);
+    }
+    return writes;
+}
+
+/* Variables come first, so that nodes can be colocated with them. A branch that writes may
+ * also read, so it goes between the reads and the other writes. */
 static size_t key_of(const rf_graph_file *file, const rf_file_node *node)
 {
     if (file->graph->in_build_order || rf_file_node_is_variable(node))
         return node->id;
     bool writes = node->def && rf_op_def_writes(node->def);
-    return (writes ? 2 : 1) * file->n_nodes + node->id;
+    size_t turn = writes ? 3 : calls_write(file->root, node->message, 0) ? 2 : 1;
+    return turn * file->n_nodes + node->id;
 }
 
 static void push(sorter *s, const rf_file_node *node)

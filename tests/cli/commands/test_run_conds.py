@@ -133,3 +133,31 @@ def test_bad_graphs(nodes, cause):
     nodes = [placeholder("p", "int32", 2), *nodes]
     result = run(nodes, "--fetch y", status=2, p=np.int32([1, 2]))
     assert cause in result.stderr
+
+
+def branch(name, *nodes):
+    """A library with a function of the handle "h", which runs its node "last"."""
+    signature = field(1, name) + field(2, field(1, "h") + field(3, 20))
+    body = b"".join(bytes([3 << 3 | 2]) + one[1:] for one in nodes)
+    return field(
+        2, field(1, field(1, signature) + body + field(6, field(1, "c") + field(2, "last")))
+    )
+
+
+@pytest.mark.parametrize("function", ["writes", "calls"])
+def test_a_write_in_a_decided_branch_follows_a_read_that_does_not_wait_for_it(function):
+    taken, typed = Attr(field(10, field(1, function))), {"dtype": dtype("float32")}
+    nodes = [
+        variable("v", 1, resource=True),
+        constant("yes", True, "bool"),
+        node("if", "If", "yes", "v", then_branch=taken, else_branch=taken),
+        node("old", "ReadVariableOp", "v", **typed),
+        node("new", "ReadVariableOp", "v", "^if", **typed),
+        branch(
+            "writes",
+            constant("five", 5),
+            node("last", "AssignVariableOp", "h", "five:output:0", **typed),
+        ),
+        branch("calls", node("last", "writes", "h")),
+    ]
+    assert fetch(nodes, ["old", "new"], "--init v/Assign") == [1, 5]

@@ -109,3 +109,40 @@ def test_a_failure_names_the_iteration():
 )
 def test_refusals(nodes, target, cause):
     assert cause in run(nodes, f"--fetch {target}", status=2, x=np.int32(1)).stderr
+
+
+@pytest.mark.parametrize("flow", [("a", "^b"), ("waiting",)])
+def test_a_read_that_waits_for_a_write_must_take_its_flow(flow):
+    nodes = [
+        *(constant(name, value, "int32") for value, name in enumerate(["zero", "one", "two"])),
+        node("array", "TensorArrayV3", "two", dtype=dtype("int32")),
+        node("a", "TensorArrayWriteV3", "array", "zero", "two", "array:1"),
+        node("b", "TensorArrayWriteV3", "array", "one", "one", "a"),
+        node("waiting", "Identity", "a", "^b"),
+        node("early", "TensorArrayReadV3", "array", "zero", "a"),
+        node("fresh", "TensorArrayReadV3", "array", "one", "b"),
+        node("stale", "TensorArrayReadV3", "array", "one", *flow),
+    ]
+    assert fetch(nodes, ["early", "fresh"]) == [2, 1]
+    assert "takes an older flow" in run(nodes, "--fetch stale", status=2).stderr
+
+
+def test_a_read_that_waits_for_a_loop_must_take_its_flow():
+    nodes = loop(
+        constant("size", 10, "int32"),
+        constant("one", 1, "int32"),
+        node("array", "TensorArrayV3", "size", dtype=dtype("int32")),
+        node("begun", "TensorArrayWriteV3", "array", "x", "x", "array:1"),
+        *(enter(f"{name}_in", name) for name in ("one", "array", "begun")),
+        node("flow", "Merge", "begun_in", "flow_again"),
+        node("flow_switch", "Switch", "flow", "cond"),
+        node("written", "TensorArrayWriteV3", "array_in", "i", "i", "flow_switch:1"),
+        node("flow_again", "NextIteration", "written"),
+        node("filled", "Exit", "flow_switch"),
+        node("next", "Add", "i", "one_in"),
+        node("fresh", "TensorArrayReadV3", "array", "one", "filled"),
+        node("stale", "TensorArrayReadV3", "array", "one", "begun", "^filled"),
+        start="one",
+    )
+    assert fetch(nodes, ["fresh"], x=np.int32(0)) == [1]
+    assert "takes an older flow" in run(nodes, "--fetch stale", status=2, x=np.int32(0)).stderr
