@@ -134,12 +134,12 @@ static rf_value on_diagonal(rf_graph *g, rf_value x, int rank, int i, int j)
     return rf_select(g, is_diagonal, x, rf_scalar_like(g, x, 0));
 }
 
-/* x, if axes i and j are equally long. Otherwise one of length 1 would broadcast to the other. */
-static rf_value as_square(rf_graph *g, const operand *x, int i, int j)
+/* x, if axis j has that length. Otherwise the Reshape fails, be it only in a plan. */
+static rf_value with_length(rf_graph *g, const operand *x, int j, rf_value length)
 {
     rf_value lengths[RF_LENGTH(x->axes.at)];
     for (int axis = 0; axis < x->axes.rank; axis++)
-        lengths[axis] = rf_length_of(g, x->value, axis == j ? i : axis);
+        lengths[axis] = axis == j ? length : rf_length_of(g, x->value, axis);
     return rf_reshape_to_lengths(g, x->value, lengths, (size_t)x->axes.rank);
 }
 
@@ -150,8 +150,10 @@ static void reduce(rf_graph *g, operand *x, label_set needed)
     rf_ints summed = { 0 };
     for (int i = 0; i < x->axes.rank; i++) {
         int label = x->axes.at[i], first = find(&x->axes, label);
-        if (first < i)
-            x->value = on_diagonal(g, as_square(g, x, first, i), x->axes.rank, first, i);
+        if (first < i) { /* an axis of length 1 must not broadcast to the other */
+            rf_value square = with_length(g, x, i, rf_length_of(g, x->value, first));
+            x->value = on_diagonal(g, square, x->axes.rank, first, i);
+        }
         if (first == i && has(needed, label))
             kept.at[kept.rank++] = label;
         else
@@ -211,14 +213,19 @@ static rf_value as_matrices(rf_graph *g, operand x, const labels *batch, const l
     return rf_reshape_to_lengths(g, x.value, lengths, (size_t)batch->rank + 2);
 }
 
-/* Inner axes are flattened together, which would hide that their lengths differ. */
-static rf_value with_lengths_of(rf_graph *g, const operand *x, const operand *other, label_set set)
+/* Inner axes are flattened together, which would hide that their lengths differ. The product
+ * compares their volumes, which settles the first of them. */
+static rf_value with_lengths_of(rf_graph *g, operand x, const operand *other, const labels *inner)
 {
-    rf_shape expected = rf_shape_of_rank(x->axes.rank), shape = rf_value_shape(other->value);
-    for (int i = 0; i < x->axes.rank && shape.rank == other->axes.rank; i++)
-        if (has(set, x->axes.at[i]))
-            expected.dims[i] = shape.dims[find(&other->axes, x->axes.at[i])];
-    return rf_ensure_shape(g, x->value, expected);
+    rf_shape expected = rf_shape_of_rank(x.axes.rank), shape = rf_value_shape(other->value);
+    for (int i = 0; i < inner->rank; i++) {
+        int label = inner->at[i], axis = find(&x.axes, label);
+        if (shape.rank == other->axes.rank)
+            expected.dims[axis] = shape.dims[find(&other->axes, label)];
+        if (i > 0 && expected.dims[axis] == RF_UNKNOWN)
+            x.value = with_length(g, &x, axis, length_of(g, other, label));
+    }
+    return rf_ensure_shape(g, x.value, expected);
 }
 
 static operand multiply(rf_graph *g, operand a, operand b, label_set needed)
@@ -229,7 +236,7 @@ static operand multiply(rf_graph *g, operand a, operand b, label_set needed)
     labels batch = { 0 }, inner = { 0 };
     append(&batch, &a.axes, shared & needed);
     append(&inner, &a.axes, shared & ~needed);
-    b.value = with_lengths_of(g, &b, &a, set_of(&inner));
+    b.value = with_lengths_of(g, b, &a, &inner);
 
     bool a_inner_first, b_inner_first;
     rf_value left = as_matrices(g, a, &batch, &inner, &a_inner_first);
