@@ -3,6 +3,7 @@
 #include "import/fusion/fusion.h"
 #include "import/onnx/importer.h"
 #include "import/onnx/needs.h"
+#include "import/onnx/weights.h"
 
 #define MAX_TURNS 4096
 
@@ -95,8 +96,10 @@ static bool is_taken(const rf_onnx_importer *im, const char *name)
     return rf_map_get(&im->model->names, name) || rf_map_get(&im->inner, name);
 }
 
-/* Statistics are found, and an export leaves training mode, only in the main graph. */
-static rf_status check_trainable(const RfOx__Graph *graph, const char *key)
+/* Parameters and statistics are found, and an export leaves training mode, only in the main graph.
+ */
+static rf_status check_trainable(const rf_onnx_model *model, const RfOx__Graph *graph,
+                                 const char *key)
 {
     for (size_t n = 0; n < graph->n_node; n++) {
         const RfOx__Node *node = graph->node[n];
@@ -107,6 +110,12 @@ static rf_status check_trainable(const RfOx__Graph *graph, const char *key)
                             "loops and branches",
                             key, rf_onnx_node_name(node), node->op_type);
     }
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        if (rf_onnx_is_inner_parameter(model, graph, graph->initializer[i]))
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "its %s holds the initializer \"%s\", which would not be trained; move "
+                            "it to the main graph",
+                            key, graph->initializer[i]->name);
     return RF_OK;
 }
 
@@ -130,7 +139,7 @@ static rf_status open_subgraph(rf_onnx_importer *im, const RfOx__Node *node, con
         if (is_taken(im, graph->input[i]->name))
             return rf_error(RF_ERR_UNSUPPORTED, "its %s gives \"%s\" a second meaning", key,
                             graph->input[i]->name);
-    return im->purpose == RF_IMPORT_TO_TRAIN ? check_trainable(graph, key) : RF_OK;
+    return im->purpose == RF_IMPORT_TO_TRAIN ? check_trainable(im->model, graph, key) : RF_OK;
 }
 
 /* A NULL mark frees the names again. */

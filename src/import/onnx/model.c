@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "import/onnx/tensor.h"
 #include "import/onnx/weights.h"
 
 /* A model starts with field 1, the version of the format. A SavedModel has 1 in that place. */
@@ -106,6 +107,32 @@ static rf_status link_names(rf_onnx_model *model)
     for (size_t i = 0; i < graph->n_node; i++)
         RF_TRY(link_node(model, graph->node[i]));
     return RF_OK;
+}
+
+/* ---- External data ---- */
+
+static bool has_data_in(rf_onnx_model *model, const RfOx__Graph *graph, const char *path, int depth)
+{
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        if (rf_onnx_is_stored_in(model, graph->initializer[i], path))
+            return true;
+    for (size_t n = 0; n < graph->n_node; n++) {
+        for (size_t i = 0; i < graph->node[n]->n_attribute; i++) {
+            const RfOx__Attribute *a = graph->node[n]->attribute[i];
+            const RfOx__Graph *inner;
+            if (rf_onnx_is_stored_in(model, a->t, path) ||
+                (a->has_g && depth < RF_ONNX_MAX_DEPTH &&
+                 rf_onnx_model_subgraph(model, a, &inner) == RF_OK &&
+                 has_data_in(model, inner, path, depth + 1)))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool rf_onnx_has_data_in(rf_onnx_model *model, const char *path)
+{
+    return rf_path_exists(path) && has_data_in(model, model->graph, path, 0);
 }
 
 /* ---- The whole ---- */

@@ -57,4 +57,7 @@ void rf_onnx_model_destroy(rf_onnx_model *model);
 rf_status rf_onnx_model_subgraph(rf_onnx_model *model, const RfOx__Attribute *attribute,
                                  const RfOx__Graph **out);
 
+/* Whether `path` is, by any link, a file that holds external data of the model. */
+bool rf_onnx_has_data_in(rf_onnx_model *model, const char *path);
+
 #endif

@@ -40,6 +40,27 @@ static rf_status bring_inside(rf_onnx_model *model, RfOx__Tensor *tensor)
     return RF_OK;
 }
 
+static rf_status bring_attribute_inside(rf_onnx_model *model, RfOx__Attribute *attribute, int depth)
+{
+    RF_TRY(bring_inside(model, attribute->t));
+    if (!attribute->has_g)
+        return RF_OK;
+    if (depth == RF_ONNX_MAX_DEPTH)
+        return rf_error(RF_ERR_UNSUPPORTED, "graphs nest over %d deep", RF_ONNX_MAX_DEPTH);
+    const RfOx__Graph *graph;
+    RF_TRY(rf_onnx_model_subgraph(model, attribute, &graph));
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        RF_TRY(bring_inside(model, graph->initializer[i]));
+    for (size_t n = 0; n < graph->n_node; n++)
+        for (size_t i = 0; i < graph->node[n]->n_attribute; i++)
+            RF_TRY(bring_attribute_inside(model, graph->node[n]->attribute[i], depth + 1));
+    uint8_t *bytes = rf_pool_alloc(&model->pool, rf_ox__graph__get_packed_size(graph), 1);
+    if (!bytes)
+        return RF_ERR_MEMORY;
+    attribute->g = (ProtobufCBinaryData){ rf_ox__graph__pack(graph, bytes), bytes };
+    return RF_OK;
+}
+
 static const char *variable_of(const rf_onnx_model *model, const rf_graph *g, const char *text)
 {
     const rf_onnx_name *name = rf_map_get(&model->names, text);
@@ -101,7 +122,7 @@ static rf_status strip(rf_onnx_model *model, const rf_graph *g)
             continue;
         }
         for (size_t i = 0; i < node->n_attribute; i++)
-            RF_TRY(bring_inside(model, node->attribute[i]->t));
+            RF_TRY(bring_attribute_inside(model, node->attribute[i], 0));
         leave_training_mode(node);
         graph->node[graph->n_node++] = node;
     }

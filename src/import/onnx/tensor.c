@@ -161,6 +161,14 @@ static rf_status read_external(const rf_onnx_model *model, const RfOx__Tensor *s
     return status;
 }
 
+bool rf_onnx_is_stored_in(const rf_onnx_model *model, const RfOx__Tensor *stored, const char *path)
+{
+    rf_path own;
+    return stored && stored->data_location == EXTERNAL &&
+           locate(model, property(stored, "location"), &own) == RF_OK &&
+           rf_path_is_same(own.text, path);
+}
+
 /* ---- Data in the file ---- */
 
 static rf_status take(void *data, size_t bytes, rf_tensor *out)

@@ -18,4 +18,7 @@ rf_status rf_onnx_describe_tensor(const RfOx__Tensor *stored, rf_tensor *out);
 rf_status rf_onnx_read_tensor(const rf_onnx_model *model, const RfOx__Tensor *stored, rf_pool *pool,
                               rf_tensor *out);
 
+/* Whether the tensor, which may be NULL, has its data in that external file. */
+bool rf_onnx_is_stored_in(const rf_onnx_model *model, const RfOx__Tensor *stored, const char *path);
+
 #endif

@@ -89,6 +89,22 @@ static void note_use(const RfOx__Node *node, size_t input, const char *signature
         name->role = RF_ONNX_PARAMETER;
 }
 
+bool rf_onnx_is_inner_parameter(const rf_onnx_model *model, const RfOx__Graph *graph,
+                                const RfOx__Tensor *stored)
+{
+    if (!holds_floats(stored))
+        return false;
+    const char *signature = find_signature(model->graph);
+    rf_onnx_name name = { .role = is_parameter(model, signature, stored->name, stored)
+                                      ? RF_ONNX_PARAMETER
+                                      : RF_ONNX_CONSTANT };
+    for (size_t n = 0; n < graph->n_node; n++)
+        for (size_t i = 0; i < graph->node[n]->n_input; i++)
+            if (strcmp(graph->node[n]->input[i], stored->name) == 0)
+                note_use(graph->node[n], i, signature, &name);
+    return name.role == RF_ONNX_PARAMETER;
+}
+
 static bool is_in_training_mode(const rf_onnx_model *model, const RfOx__Node *node)
 {
     if (rf_onnx_node_is(node, "BatchNormalization")) {

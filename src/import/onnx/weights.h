@@ -10,4 +10,8 @@ rf_status rf_onnx_find_weights(rf_onnx_model *model);
 /* Refuses to train a model whose exporter is known to have folded parameters into others. */
 rf_status rf_onnx_check_weights(const rf_onnx_model *model);
 
+/* Whether an initializer of a graph within a node would be trained, if it were the main graph's. */
+bool rf_onnx_is_inner_parameter(const rf_onnx_model *model, const RfOx__Graph *graph,
+                                const RfOx__Tensor *stored);
+
 #endif

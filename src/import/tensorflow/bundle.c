@@ -443,6 +443,20 @@ rf_status rf_bundle_open(const char *path, rf_bundle **out)
     return status;
 }
 
+bool rf_bundle_has_file(const char *checkpoint, const char *path)
+{
+    rf_bundle *bundle = NULL;
+    if (!rf_path_exists(path) || rf_bundle_open(checkpoint, &bundle) != RF_OK)
+        return false;
+    rf_path own;
+    bool found = rf_path_format(&own, "%s" RF_BUNDLE_INDEX_SUFFIX, bundle->prefix.text) == RF_OK &&
+                 rf_path_is_same(own.text, path);
+    for (int32_t shard = 0; !found && shard < bundle->n_shards; shard++)
+        found = shard_path(bundle, shard, &own) == RF_OK && rf_path_is_same(own.text, path);
+    rf_bundle_destroy(bundle);
+    return found;
+}
+
 void rf_bundle_destroy(rf_bundle *bundle)
 {
     if (!bundle)

@@ -29,6 +29,9 @@ bool rf_bundle_recognize(const char *path);
 rf_status rf_bundle_open(const char *path, rf_bundle **out);
 void rf_bundle_destroy(rf_bundle *bundle);
 
+/* Whether `path` is, by any link, the index or a data file of a checkpoint that opens. */
+bool rf_bundle_has_file(const char *checkpoint, const char *path);
+
 /* NULL beyond the last. The slices of a partitioned variable follow it, as KEY/part_0 and so on. */
 const rf_bundle_tensor *rf_bundle_at(const rf_bundle *bundle, size_t index);
 

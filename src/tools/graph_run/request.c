@@ -4,7 +4,10 @@
 #include <string.h>
 
 #include "data/source.h"
+#include "import/onnx/model.h"
+#include "import/tensorflow/bundle.h"
 #include "import/tensorflow/import.h"
+#include "import/tensorflow/saved_model.h"
 #include "kernels/cpu/elementwise/cast.h"
 #include "tools/graph_run/literal.h"
 
@@ -80,6 +83,21 @@ static rf_status cut_into_batches(rf_graph_run *r, rf_graph_file *file, const ch
     return RF_OK;
 }
 
+static bool lacks_brackets(rf_pool *pool, const char *text)
+{
+    const char *first = rf_pool_format(pool, "%.*s", (int)strcspn(text, ","), text);
+    return first && strchr(text, ',') && rf_is_literal(first) && !rf_path_exists(text);
+}
+
+static rf_status read_feed(rf_pool *pool, const char *path, const char *node, bool by_rows,
+                           rf_tensor *out)
+{
+    rf_status status = rf_source_read_whole(path, node, pool, out);
+    if (status != RF_OK && !by_rows && lacks_brackets(pool, path))
+        return rf_error_wrap(status, "a list of values needs brackets, as in '[%s]'", path);
+    return status;
+}
+
 /* A flag such as is_training is the same in every step. As a constant, it can decide a tf.cond. */
 static rf_status add_feed(rf_graph_run *r, rf_graph_file *file, const char *word, bool by_rows,
                           rf_import_input *out)
@@ -91,7 +109,7 @@ static rf_status add_feed(rf_graph_run *r, rf_graph_file *file, const char *word
         return RF_ERR_MEMORY;
     rf_tensor tensor;
     RF_TRY(!by_rows && rf_is_literal(path) ? read_literal(&r->pool, file, out->name, path, &tensor)
-                                           : rf_source_read_whole(path, node, &r->pool, &tensor));
+                                           : read_feed(&r->pool, path, node, by_rows, &tensor));
     RF_TRY(fit_feed(&r->pool, file, out->name, path, by_rows, &tensor));
     if (by_rows)
         RF_TRY(cut_into_batches(r, file, out->name, path, &tensor));
@@ -226,6 +244,20 @@ static rf_status add_stored_values(rf_graph_run *r)
     return rf_graph_status(r->graph);
 }
 
+/* A model's file leads to others, which the command line does not name. */
+static rf_status protect_weights(const rf_run_request *request, rf_graph_file *file)
+{
+    rf_path folder, variables;
+    RF_TRY(rf_path_parent(request->path, &folder));
+    RF_TRY(rf_path_format(&variables, "%s/" RF_SAVED_MODEL_VARIABLES, folder.text));
+    if ((file->onnx && rf_onnx_has_data_in(file->onnx, request->output)) ||
+        (file->saved_model && rf_bundle_has_file(variables.text, request->output)))
+        return rf_error(RF_ERR_ARGUMENT,
+                        "--output %s would replace the weights of %s; name another file",
+                        request->output, request->path);
+    return RF_OK;
+}
+
 rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
 {
     *r = (rf_graph_run){ 0 };
@@ -233,6 +265,8 @@ rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
     rf_graph_file *file;
     RF_TRY(rf_graph_file_open(request->path, &file));
     rf_status status = import(request, file, r);
+    if (status == RF_OK && request->output)
+        status = protect_weights(request, file);
     rf_graph_file_destroy(file);
     return status == RF_OK ? add_stored_values(r) : status;
 }

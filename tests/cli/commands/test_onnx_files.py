@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import rankflow
 from onnx_files import WEIGHTS, classifier, loop, model, node, tensor, value
-from training import RUN, classes, train, write_config, write_h5
+from training import RUN, classes, train, weights, write_config, write_h5
 
 X = classes(4)["x"]
 
@@ -171,3 +171,35 @@ def test_a_node_with_a_training_mode_is_not_trained_inside_a_loop(op, inputs):
     last = loop("h", "y", [node(op, inputs, "y_next")], ["i", "c", "s"])
     write_job(after_a_product(last, tensor("b", np.ones(3, "f4"))), classes(7))
     assert f"({op}), which can be trained only outside loops" in train(status=2).stderr
+
+
+def with_inner_initializer(name, op="Add", **external):
+    stored = [tensor(name, WEIGHTS[:3] if op == "MatMul" else WEIGHTS[0], **external)]
+    return after_a_product(loop("h", "y", [node(op, ["s", name], "y_next")], "ics", stored))
+
+
+@pytest.mark.parametrize(("name", "op"), [("bias", "Add"), ("val_1", "MatMul")])
+def test_a_parameter_inside_a_loop_is_refused_in_training(name, op):
+    write_job(with_inner_initializer(name, op), classes(7))
+    run()
+    assert f'"{name}", which would not be trained' in train(status=2).stderr
+
+
+def test_an_export_holds_the_external_data_of_a_loop():
+    Path("c.bin").write_bytes(WEIGHTS[0].tobytes())
+    write_job(with_inner_initializer("val_1", location="c.bin"), classes(7))
+    train()
+    Path("c.bin").unlink()
+    rankflow("export", RUN, "--output", "back.onnx")
+    np.testing.assert_allclose(run("back.onnx"), X @ weights()["w"] + 2 * WEIGHTS[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_the_output_cannot_replace_external_data(is_inner):
+    outer = classifier(weights=tensor("onnx::W", WEIGHTS, location="w.bin"))
+    Path("m.onnx").write_bytes(with_inner_initializer("b", location="w.bin") if is_inner else outer)
+    Path("w.bin").write_bytes(WEIGHTS.tobytes())
+    np.save("x.npy", X)
+    words = ["run", "m.onnx", "--feed", "x=x.npy", "--fetch", "y", "--output", "w.bin"]
+    assert "would replace the weights" in rankflow(*words, status=2).stderr
+    assert Path("w.bin").read_bytes() == WEIGHTS.tobytes()

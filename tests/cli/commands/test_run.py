@@ -366,3 +366,19 @@ def test_inspect():
     text = " ".join(rankflow("inspect", "model.meta").stdout.split())
     assert "Inputs: 1 x float32 [?,2] Placeholder Variables: 1 w float32 [2] VariableV2 on" in text
     assert 'SaveV2 (node "save"): the op is not supported' in text
+
+
+def test_a_list_without_brackets_gets_a_hint():
+    stderr = run([placeholder("a", "float32", 2)], "--feed a=1,2 --fetch a", status=2).stderr
+    assert "needs brackets, as in '[1,2]'" in stderr
+
+
+def test_einsum_compares_summed_axes_whose_lengths_come_late():
+    nodes = [constant("values", np.arange(6))]
+    for name in "ab":
+        nodes.append(placeholder(f"{name}_shape", "int32", 2))
+        nodes.append(node(name, "Reshape", "values", f"{name}_shape"))
+    nodes.append(node("y", "Einsum", "a", "b", equation="ij,ij->"))
+    wide, tall = np.int32([2, 3]), np.int32([3, 2])
+    assert fetch(nodes, ["y"], a_shape=wide, b_shape=wide) == [55]
+    assert '"y' in run(nodes, "--fetch y", status=2, a_shape=wide, b_shape=tall).stderr

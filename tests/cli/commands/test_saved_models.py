@@ -2,6 +2,7 @@
 TensorFlow's, from tests/interop/tensorflow/make_saved_models.py."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -210,3 +211,31 @@ def test_attributes_within_attributes_do_not_exhaust_the_stack():
         size += len(heads[-1])
     Path("graph.pb").write_bytes(field(1, field(1, "y") + field(2, "Neg") + b"".join(heads[::-1])))
     rankflow("run", "graph.pb", "--fetch", "y", status=2)
+
+
+@pytest.mark.parametrize("part", ["index", "data-00000-of-00001"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "m --feed x=x.npy --fetch y",
+        "m/saved_model.pbtxt --feed x=x.npy --fetch y",
+        "m.meta --restore m/variables/variables --feed features=x.npy --fetch add",
+        "m.meta --restore m/variables/variables.index --feed features=x.npy --fetch add",
+    ],
+    ids=["folder", "file", "prefix", "index"],
+)
+def test_the_output_cannot_replace_stored_variables(model, part):
+    shutil.copytree(SAVED / "session", "m")
+    shutil.copy(SAVED / "session.meta", "m.meta")
+    np.save("x.npy", EXPECTED["x"])
+    path = Path(f"m/variables/variables.{part}")
+    before = path.read_bytes()
+    assert "would replace" in rankflow("run", *model.split(), "--output", path, status=2).stderr
+    assert path.read_bytes() == before
+
+
+def test_a_pipe_in_a_model_s_folder_is_refused():
+    os.mkdir("m")
+    os.mkfifo("m/saved_model.pb")
+    assert "no regular file" in run("m", status=2).stderr
+    assert "no regular file" in rankflow("inspect", "m", status=2).stderr

@@ -45,10 +45,10 @@ def graph(nodes, inputs, outputs, initializers=()):
     return message(*((number, item) for number, items in lists.items() for item in items))
 
 
-def loop(state, output, nodes, names):
+def loop(state, output, nodes, names, initializers=()):
     """As many turns as "n" says. The body takes `names`, and its nodes make "{output}_next"."""
     inputs = [message((1, name)) for name in names]
-    body = graph(nodes, inputs, [inputs[1], message((1, f"{output}_next"))])
+    body = graph(nodes, inputs, [inputs[1], message((1, f"{output}_next"))], initializers)
     attribute = message((1, "body"), (6, body), (20, 5))
     return node("Loop", ["n", "", state], output) + message((5, attribute))
 
