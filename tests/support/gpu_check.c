@@ -40,7 +40,7 @@ rf_tensor test_plain(rf_dtype dtype, rf_shape shape)
 
 rf_tensor test_awkward(rf_dtype dtype, rf_shape shape)
 {
-    bool is_single = dtype == RF_FLOAT32;
+    bool is_single = dtype == RF_FLOAT32 || dtype == RF_COMPLEX64;
     double least = is_single ? FLT_MIN : DBL_MIN, most = is_single ? FLT_MAX : DBL_MAX;
     const double floats[] = { 0,   -0.0, 1,     -1,        0.5,  2.5,      -1.5,      6,  7,
                               300, -3e9, least, least / 4, most, INFINITY, -INFINITY, NAN };
@@ -50,7 +50,7 @@ rf_tensor test_awkward(rf_dtype dtype, rf_shape shape)
     for (size_t i = 0; i < rf_tensor_count(&tensor); i++)
         if (test_random(&random_state) > 0)
             test_set(&tensor, i,
-                     rf_dtype_in(dtype, RF_FLOATS)
+                     rf_dtype_in(dtype, RF_INEXACT)
                          ? floats[test_random_below(&random_state, LENGTH(floats))]
                          : test_wrap(dtype,
                                      integers[test_random_below(&random_state, LENGTH(integers))]));
