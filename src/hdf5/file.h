@@ -44,7 +44,7 @@ rf_status rf_hdf5_list(rf_hdf5 *file, const char *group, rf_pool *pool, rf_hdf5_
  * uint16, and int64 for uint32 and uint64. Errors: RF_ERR_TYPE if there is none. */
 rf_status rf_hdf5_describe(rf_hdf5 *file, const char *name, rf_tensor *out);
 
-/* The same for a dataset that we wrote, whose bfloat16 or float16 stays what it is. */
+/* The same, but bfloat16 or float16 stays what it is if it is stored as we write it. */
 rf_status rf_hdf5_describe_own(rf_hdf5 *file, const char *name, rf_tensor *out);
 
 /* An element as it is stored: its bytes, and its kind as in NumPy, 'i', 'u' or 'f', or else 0. */

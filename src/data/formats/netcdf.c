@@ -3,11 +3,14 @@
 #include <math.h>
 #include <strings.h>
 
+#include "kernels/cpu/elementwise/cast.h"
+
 typedef struct {
     rf_hdf5 *file;
     const char *name;
     rf_tensor stored;
     rf_element_type in_file;
+    rf_dtype precision; /* the stored dtype, or a half that is read as float32 */
     rf_pool pool;
 } variable;
 
@@ -19,7 +22,7 @@ static double unwrapped(const rf_packing *packing, double number)
 static bool is_missing(const rf_packing *packing, double number)
 {
     for (size_t i = 0; i < packing->n_missing; i++)
-        if (number == packing->missing[i])
+        if (unwrapped(packing, number) == unwrapped(packing, packing->missing[i]))
             return true;
     return unwrapped(packing, number) < packing->least ||
            unwrapped(packing, number) > packing->most;
@@ -56,7 +59,10 @@ static rf_status read_numbers(variable *v, const char *key, size_t most, rf_tens
 /* An attribute may be more precise than the numbers that it is compared with. */
 static double as_stored(const variable *v, double number)
 {
-    return v->stored.dtype == RF_FLOAT32 ? (float)number : number;
+    if (v->stored.dtype != RF_FLOAT32)
+        return number;
+    rf_element rounded = rf_element_of(v->precision, number);
+    return rf_tensor_at(&(rf_tensor){ v->precision, RF_SCALAR, &rounded }, 0);
 }
 
 static void add_missing(const variable *v, double number, rf_packing *out)
@@ -156,7 +162,10 @@ static rf_status find_gap(variable *v, const rf_packing *packing, bool *found)
 
 static rf_status read_packing(variable *v, rf_packing *out)
 {
-    rf_tensor scale, offset;
+    rf_tensor own, scale, offset;
+    RF_TRY(rf_hdf5_describe_own(v->file, v->name, &own));
+    bool is_swapped_half = own.dtype == RF_FLOAT32 && v->in_file.size == 2;
+    v->precision = is_swapped_half ? RF_FLOAT16 : own.dtype;
     RF_TRY(read_numbers(v, "scale_factor", 1, &scale));
     RF_TRY(read_numbers(v, "add_offset", 1, &offset));
     RF_TRY(read_wrap(v, &out->wrap));
@@ -182,7 +191,7 @@ rf_status rf_netcdf_read_packing(rf_hdf5 *file, const char *name, rf_tensor stor
                                  rf_element_type in_file, rf_packing *out)
 {
     *out = (rf_packing){ 0 };
-    variable v = { file, name, stored, in_file, { 0 } };
+    variable v = { file, name, stored, .in_file = in_file };
     rf_status status = rf_dtype_in(stored.dtype, RF_REALS) ? read_packing(&v, out) : RF_OK;
     rf_pool_release(&v.pool);
     return status;

@@ -91,6 +91,15 @@ def test_gaps_and_packing(filling):
     assert_refused(filling, "infinite.npy", "index [0,1]", "infinite")
 
 
+def test_an_attribute_of_a_wider_type_than_its_numbers(filling):
+    """Float16 rounds -9999 to -10000, and 0.3 upwards."""
+    write_variable("half.h5", np.array([[1, -9999, 3]], "f2"), _FillValue=-9999.0)
+    write_variable("limit.h5", np.array([[0.3, 0.5, 0]], ">f2"), valid_max=0.3)
+    write_variable("byte.nc", np.array([[-2, -1, 3]], "i1"), _Unsigned="true", missing_value=255)
+    got = predict(filling, "half.h5", "limit.h5", "byte.nc")
+    np.testing.assert_array_equal(got, [[1, 20, 3], [np.float16(0.3), 20, 0], [254, 20, 3]])
+
+
 def test_what_netcdf_never_wrote_is_missing(filling):
     """The values are those of netcdf.h. A byte may use its whole range."""
     fills = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
