@@ -1,6 +1,8 @@
 #include "data/formats/netcdf.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "kernels/cpu/elementwise/cast.h"
@@ -65,10 +67,33 @@ static double as_stored(const variable *v, double number)
     return rf_tensor_at(&(rf_tensor){ v->precision, RF_SCALAR, &rounded }, 0);
 }
 
+/* Or less precise: a float32 of 1e20 stands for the float64 that is written with the same digits.
+ */
+static double as_written(const variable *v, double number, rf_dtype dtype)
+{
+    if (dtype != RF_FLOAT32 || v->stored.dtype != RF_FLOAT64)
+        return number;
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.7g", number);
+    const double written = strtod(digits, NULL);
+    return (float)written == (float)number ? written : number;
+}
+
 static void add_missing(const variable *v, double number, rf_packing *out)
 {
     if (!isnan(number))
         out->missing[out->n_missing++] = as_stored(v, number);
+}
+
+static void add_all_missing(const variable *v, const rf_tensor *numbers, rf_packing *out)
+{
+    for (size_t i = 0; i < rf_tensor_count(numbers); i++) {
+        const double number = rf_tensor_at(numbers, (int64_t)i);
+        const double written = as_written(v, number, numbers->dtype);
+        add_missing(v, number, out);
+        if (written != number)
+            add_missing(v, written, out);
+    }
 }
 
 /* What netCDF puts where nothing was written. Bytes have no such value. For 64 bits it is one step
@@ -89,12 +114,10 @@ static rf_status read_missing(variable *v, rf_packing *out)
     RF_TRY(read_numbers(v, "_FillValue", 1, &fill));
     RF_TRY(read_numbers(v, "missing_value", RF_MAX_MISSING_VALUES - 1, &others));
     RF_TRY(rf_hdf5_has_attribute(v->file, "/", "_NCProperties", &is_netcdf));
-    if (rf_tensor_count(&fill))
-        add_missing(v, rf_tensor_at(&fill, 0), out);
-    else if (is_netcdf)
+    if (!rf_tensor_count(&fill) && is_netcdf)
         add_default_fill(v, out);
-    for (size_t i = 0; i < rf_tensor_count(&others); i++)
-        add_missing(v, rf_tensor_at(&others, (int64_t)i), out);
+    add_all_missing(v, &fill, out);
+    add_all_missing(v, &others, out);
     return RF_OK;
 }
 
@@ -121,6 +144,7 @@ static void add_limit(const variable *v, double limit, rf_dtype dtype, bool is_u
         is_upper ^= out->scale < 0;
         limit = (is_upper ? ceil : floor)((limit - out->offset) / out->scale);
     } else {
+        limit = (is_upper ? fmax : fmin)(limit, as_written(v, limit, dtype));
         limit = unwrapped(out, as_stored(v, limit));
     }
     *(is_upper ? &out->most : &out->least) = limit;

@@ -14,7 +14,7 @@ typedef struct rf_packing {
     rf_dtype dtype; /* of the unpacked values, a float */
     double scale, offset;
     double wrap; /* is added to a negative number that stands for an unsigned one */
-    double missing[RF_MAX_MISSING_VALUES];
+    double missing[2 * RF_MAX_MISSING_VALUES]; /* each as stored, and as written */
     size_t n_missing;
     double least, most; /* of the valid numbers, after `wrap` */
 } rf_packing;

@@ -100,6 +100,14 @@ def test_an_attribute_of_a_wider_type_than_its_numbers(filling):
     np.testing.assert_array_equal(got, [[1, 20, 3], [np.float16(0.3), 20, 0], [254, 20, 3]])
 
 
+def test_an_attribute_of_a_narrower_type_than_its_numbers(filling):
+    fill, least = np.float32(1e20), np.float32(0.3)
+    write_variable("gaps.h5", np.array([[1, 1e20, fill]], "f8"), missing_value=fill)
+    write_variable("limit.h5", np.array([[0.3, 0.29, 1]], "f8"), valid_min=least)
+    got = predict(filling, "gaps.h5", "limit.h5")
+    np.testing.assert_array_equal(got, [[1, 20, 5], [least, 20, 1]])
+
+
 def test_what_netcdf_never_wrote_is_missing(filling):
     """The values are those of netcdf.h. A byte may use its whole range."""
     fills = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
