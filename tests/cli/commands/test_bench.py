@@ -98,8 +98,14 @@ def test_all_pairs_names_a_link_that_is_held_back():
     text = bench(flags, ranks=3, env=env).stdout
     slow = [line for line in text.splitlines() if line.startswith("Slow link: ")]
     assert any(line.startswith("Slow link: rank 2 (") and " to rank 1 (" in line for line in slow)
-    assert len(slow) < 6  # a busy machine may slow others, but not the best
     assert "mpi, worst link" in svg_texts("pairs.svg")
+
+    # A busy machine may slow any other link, so each verdict is held against its own figures.
+    rows = json.loads(bench(f"{flags} --json", ranks=3, env=env).stdout)["results"]
+    speeds, latencies = (sorted(row[key] for row in rows) for key in ("bytes_per_s", "latency_us"))
+    least, most = speeds[-2] / 2, 2 * latencies[1] + 2  # of six, the quartile is the second best
+    for row in rows:
+        assert row["slow"] == (row["bytes_per_s"] < least or row["latency_us"] > most)
 
 
 @pytest.mark.slow
