@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "data/source.h"
-#include "import/onnx/model.h"
-#include "import/tensorflow/bundle.h"
 #include "import/tensorflow/import.h"
 #include "import/tensorflow/saved_model.h"
 #include "kernels/cpu/elementwise/cast.h"
@@ -244,20 +242,6 @@ static rf_status add_stored_values(rf_graph_run *r)
     return rf_graph_status(r->graph);
 }
 
-/* A model's file leads to others, which the command line does not name. */
-static rf_status protect_weights(const rf_run_request *request, rf_graph_file *file)
-{
-    rf_path folder, variables;
-    RF_TRY(rf_path_parent(request->path, &folder));
-    RF_TRY(rf_path_format(&variables, "%s/" RF_SAVED_MODEL_VARIABLES, folder.text));
-    if ((file->onnx && rf_onnx_has_data_in(file->onnx, request->output)) ||
-        (file->saved_model && rf_bundle_has_file(variables.text, request->output)))
-        return rf_error(RF_ERR_ARGUMENT,
-                        "--output %s would replace the weights of %s; name another file",
-                        request->output, request->path);
-    return RF_OK;
-}
-
 rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
 {
     *r = (rf_graph_run){ 0 };
@@ -265,8 +249,6 @@ rf_status rf_graph_run_load(const rf_run_request *request, rf_graph_run *r)
     rf_graph_file *file;
     RF_TRY(rf_graph_file_open(request->path, &file));
     rf_status status = import(request, file, r);
-    if (status == RF_OK && request->output)
-        status = protect_weights(request, file);
     rf_graph_file_destroy(file);
     return status == RF_OK ? add_stored_values(r) : status;
 }

@@ -5,7 +5,6 @@
 
 #include "checkpoint/folders.h"
 #include "checkpoint/tensorflow.h"
-#include "import/tensorflow/bundle.h"
 #include "rankflow/variables.h"
 #include "runtime/session/session.h"
 #include "train/state/output_path.h"
@@ -78,11 +77,6 @@ rf_status rf_run_saving_open(const rf_run_request *request, rf_session *session,
         const rf_source_path source = { s->restored.text, "the restored variables" };
         RF_TRY(rf_output_path_check("--output", request->output,
                                     &(rf_protected){ .sources = &source, .n_sources = 1 }));
-        if (rf_bundle_has_file(s->restored.text, request->output))
-            return rf_error(
-                RF_ERR_ARGUMENT,
-                "--output %s would replace the restored variables (%s); name another file",
-                request->output, s->restored.text);
     }
     status = request->save ? check_prefix(s) : RF_OK;
     if (status != RF_OK)

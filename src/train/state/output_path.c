@@ -5,6 +5,10 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "import/onnx/model.h"
+#include "import/tensorflow/bundle.h"
+#include "import/tensorflow/import.h"
+#include "import/tensorflow/saved_model.h"
 #include "train/state/run_files.h"
 #include "train/state/trained_model.h"
 
@@ -105,6 +109,23 @@ static rf_status check_source(output *o, const char *source, const char *title)
     return RF_OK;
 }
 
+/* A checkpoint's prefix and a model's file lead to other files, which the user has not named. */
+static rf_status check_weights(const output *o, const char *path)
+{
+    rf_path folder, variables;
+    RF_TRY(rf_path_parent(path, &folder));
+    RF_TRY(rf_path_format(&variables, "%s/" RF_SAVED_MODEL_VARIABLES, folder.text));
+    bool found = rf_bundle_has_file(path, o->path);
+    rf_graph_file *file;
+    if (!found && !rf_path_is_stream(path) && rf_graph_file_recognize(path) &&
+        rf_graph_file_open(path, &file) == RF_OK) {
+        found = (file->onnx && rf_onnx_has_data_in(file->onnx, o->path)) ||
+                (file->saved_model && rf_bundle_has_file(variables.text, o->path));
+        rf_graph_file_destroy(file);
+    }
+    return found ? refuse(o, "the weights of a model", path) : RF_OK;
+}
+
 /* The paths under `logging` are written, and all others are read. */
 static rf_status check_settings(output *o, const rf_setting *setting)
 {
@@ -113,7 +134,8 @@ static rf_status check_settings(output *o, const rf_setting *setting)
         if (strncmp(key.text, "logging.", strlen("logging.")) == 0)
             return RF_OK;
         bool is_data = strncmp(key.text, "data.", strlen("data.")) == 0;
-        return check_source(o, setting->text, is_data ? "the data" : key.text);
+        RF_TRY(check_source(o, setting->text, is_data ? "the data" : key.text));
+        return is_data ? RF_OK : check_weights(o, setting->text);
     }
     for (const rf_setting *entry = setting->first; entry; entry = entry->next)
         RF_TRY(check_settings(o, entry));
@@ -154,6 +176,7 @@ static rf_status check_contents(output *o, const rf_protected *protected)
     for (size_t i = 0; i < protected->n_sources; i++) {
         rf_source_path source = protected->sources[i];
         RF_TRY(check_source(o, source.path, source.title));
+        RF_TRY(check_weights(o, source.path));
         if (rf_folder_is_run(source.path))
             RF_TRY(check_inputs_of_run(o, source.path));
     }

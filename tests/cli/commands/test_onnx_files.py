@@ -194,6 +194,16 @@ def test_an_export_holds_the_external_data_of_a_loop():
     np.testing.assert_allclose(run("back.onnx"), X @ weights()["w"] + 2 * WEIGHTS[0], atol=1e-5)
 
 
+def test_no_command_of_a_run_replaces_external_data():
+    Path("c.bin").write_bytes(WEIGHTS[0].tobytes())
+    write_job(with_inner_initializer("val_1", location="c.bin"), classes(7))
+    assert "would replace the weights" in train("--trace c.bin", status=2).stderr
+    train()
+    refusal = rankflow("export", RUN, "--format", "onnx", "--output", "c.bin", status=2)
+    assert "would replace the weights" in refusal.stderr
+    assert Path("c.bin").read_bytes() == WEIGHTS[0].tobytes()
+
+
 @pytest.mark.parametrize("is_inner", [False, True])
 def test_the_output_cannot_replace_external_data(is_inner):
     outer = classifier(weights=tensor("onnx::W", WEIGHTS, location="w.bin"))
