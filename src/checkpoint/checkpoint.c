@@ -5,7 +5,7 @@
 
 #include "checkpoint/folders.h"
 #include "compile/plan_ops.h"
-#include "data/keys.h"
+#include "data/categories/keys.h"
 #include "kernels/cpu/copy.h"
 
 /* ---- Opening ---- */

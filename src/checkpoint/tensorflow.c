@@ -1,7 +1,7 @@
 #include "checkpoint/tensorflow.h"
 
-#include "import/tensorflow/bundle.h"
-#include "import/tensorflow/saved_model.h"
+#include "import/tensorflow/files/bundle.h"
+#include "import/tensorflow/files/saved_model.h"
 
 struct rf_tf_checkpoint {
     rf_bundle *bundle;

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/categories/keys.h"
+#include "data/categories/unicode.h"
 #include "data/elements.h"
-#include "data/keys.h"
-#include "data/unicode.h"
 #include "kernels/cpu/index/id_map.h"
 
 #define ACCENT_START '\xCC' /* the first byte of U+0300 to U+033F */

@@ -2,9 +2,9 @@
 #ifndef RF_DATA_VALUES_H
 #define RF_DATA_VALUES_H
 
-#include "data/array.h"
+#include "data/arrays/array.h"
+#include "data/categories/vocabulary.h"
 #include "data/place.h"
-#include "data/vocabulary.h"
 
 typedef enum rf_input_type {
     RF_INPUT_NUMBER,   /* from a table, float32 */

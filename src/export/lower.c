@@ -8,11 +8,11 @@
 #include "export/portable.h"
 #include "kernels/common/gelu.h"
 #include "ops/math/bitwise.h"
-#include "ops/nn/attention.h"
 #include "ops/nn/bags.h"
 #include "ops/nn/layer_norm.h"
 #include "ops/nn/pair_dots.h"
-#include "ops/nn/rotary.h"
+#include "ops/nn/sequence/attention.h"
+#include "ops/nn/sequence/rotary.h"
 #include "ops/shape.h"
 
 static rf_value integer(rf_graph *g, uint64_t bits)

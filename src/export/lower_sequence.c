@@ -1,7 +1,7 @@
 #include "export/lower_sequence.h"
 
-#include "ops/nn/recurrent.h"
-#include "ops/nn/upsample.h"
+#include "ops/nn/image/upsample.h"
+#include "ops/nn/sequence/recurrent.h"
 #include "ops/shape.h"
 
 static void refuse(rf_graph *g, const rf_node *node, const char *need)

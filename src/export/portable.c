@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/nn/window.h"
+#include "ops/nn/image/window.h"
 #include "ops/shape.h"
 
 #define NARROW_INTEGERS (RF_INTEGERS & ~RF_INDICES)

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "data/categories/tokens.h"
 #include "data/csv/decimal.h"
 #include "data/elements.h"
 #include "data/identifier.h"
-#include "data/tokens.h"
 #include "ops/nn/bags.h"
 #include "tensor/json.h"
 #include "train/job/outputs.h"

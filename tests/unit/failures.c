@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "data/array.h"
+#include "data/arrays/array.h"
 #include "export/onnx/onnx.h"
 #include "export/signature.h"
 #include "graph/graphdef.h"

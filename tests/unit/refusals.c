@@ -1,7 +1,7 @@
 /* Bad arguments, files and configs that no other test brings, each refused by name. */
 #include <math.h>
 
-#include "data/array.h"
+#include "data/arrays/array.h"
 #include "support/files.h"
 #include "train/job/load_config.h"
 

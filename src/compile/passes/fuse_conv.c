@@ -8,7 +8,7 @@
 #include "kernels/cpu/image/max_pool_argmax.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/activation.h"
-#include "ops/nn/conv.h"
+#include "ops/nn/image/conv.h"
 
 typedef struct {
     const rf_node *first; /* NULL if no layer ends at this node */

@@ -7,7 +7,7 @@
 #include "kernels/cpu/copy.h"
 #include "kernels/cpu/index/gather_scatter.h"
 #include "kernels/cpu/index/id_map.h"
-#include "kernels/gpu/gather.h"
+#include "kernels/gpu/index/gather.h"
 #include "ops/array/gather.h"
 #include "ops/gpu/copy.h"
 #include "ops/shape.h"

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/categories/unicode.h"
+#include "data/categories/vocabulary.h"
 #include "data/csv/decimal.h"
-#include "data/unicode.h"
-#include "data/vocabulary.h"
 
 #define ROWS_SEARCHED 100
 

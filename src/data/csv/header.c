@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "data/categories/unicode.h"
 #include "data/csv/decimal.h"
 #include "data/csv/dialect.h"
-#include "data/unicode.h"
 
 #define NAMES_SHOWN 12
 

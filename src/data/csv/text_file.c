@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/memory_limits.h"
 #include "base/text.h"
-#include "data/unicode.h"
+#include "data/categories/unicode.h"
 
 #define READ_AT_ONCE ((size_t)1 << 18)
 #define MOST_GROWTH 12 /* bytes of UTF-8 for one byte of any encoding, which TSCII reaches */

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "data/categories/tokens.h"
+#include "data/categories/unicode.h"
 #include "data/csv/decimal.h"
-#include "data/tokens.h"
-#include "data/unicode.h"
 
 #define LONGEST_NUMBER 32
 

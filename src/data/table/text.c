@@ -1,7 +1,7 @@
 /* A whole text file, as a table with one row for each token. Its one input has a window. */
+#include "data/categories/tokens.h"
 #include "data/csv/text_file.h"
 #include "data/table/formats.h"
-#include "data/tokens.h"
 
 #define BYTES_AT_ONCE ((size_t)1 << 18)
 

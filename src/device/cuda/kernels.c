@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "device/cuda/state.h"
-#include "kernels/gpu/cast.h"
-#include "kernels/gpu/copy.h"
+#include "kernels/gpu/elementwise/cast.h"
+#include "kernels/gpu/index/copy.h"
 
 #define MOST_KERNELS 1024
 #define MOST_BLOCKS 8192 /* past that, each thread takes several elements */

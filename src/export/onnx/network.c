@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "export/onnx/rules.h"
-#include "ops/nn/window.h"
+#include "ops/nn/image/window.h"
 
 static rf_dtype dtype_of(const rf_onnx_node *n)
 {

@@ -2,7 +2,7 @@
  *
  * Those know only padding at the end. So each example's real places are moved to its front, and
  * each place then takes the state after as many steps as there are real places up to it. */
-#include "ops/nn/recurrent.h"
+#include "ops/nn/sequence/recurrent.h"
 #include "export/onnx/rules.h"
 
 #define WITH(n, op, attr, ...) \

@@ -1,9 +1,9 @@
 /* An IdentityN that saved_gradients.h has given a function. */
 #include "ops/flow/custom_gradient.h"
 
-#include "import/tensorflow/functions.h"
+#include "import/tensorflow/files/functions.h"
+#include "import/tensorflow/files/saved_gradients.h"
 #include "import/tensorflow/pending_node.h"
-#include "import/tensorflow/saved_gradients.h"
 
 static rf_int_list ints_attr(const rf_pending_node *p, const char *name)
 {

@@ -3,7 +3,7 @@
 #define RF_IMPORT_TENSORFLOW_IMPORT_H
 
 #include "import/purpose.h"
-#include "import/tensorflow/file.h"
+#include "import/tensorflow/files/file.h"
 #include "rankflow/graph_file.h"
 
 /* A collection: the initializers that give variables the values with which they were saved. */

@@ -7,7 +7,7 @@
  * our own keeps its order altogether. */
 #include <string.h>
 
-#include "import/tensorflow/functions.h"
+#include "import/tensorflow/files/functions.h"
 #include "import/tensorflow/importer.h"
 
 #define CYCLE_NODES_SHOWN 8

@@ -1,7 +1,7 @@
 /* Attention and rotary embeddings. */
-#include "kernels/gpu/attention.h"
+#include "kernels/gpu/sequence/attention.h"
 #include "graph/gpu_op.h"
-#include "ops/nn/attention.h"
+#include "ops/nn/sequence/attention.h"
 
 /* Tiles of doubles would not fit in shared memory. */
 static bool is_float32(const rf_node *node)

@@ -1,5 +1,5 @@
 /* FusedBatchNorm and its gradient, and their forms for a batch that the workers share. */
-#include "kernels/gpu/batch_norm.h"
+#include "kernels/gpu/reduce/batch_norm.h"
 #include "kernels/cpu/reduce/bias.h"
 #include "ops/gpu/data_format.h"
 #include "ops/gpu/layout.h"

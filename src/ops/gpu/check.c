@@ -1,5 +1,5 @@
 /* Ops that end a run whose numbers have gone wrong. */
-#include "kernels/gpu/check.h"
+#include "kernels/gpu/elementwise/check.h"
 
 #include <inttypes.h>
 

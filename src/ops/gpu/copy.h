@@ -4,7 +4,7 @@
 
 #include "graph/gpu_op.h"
 #include "kernels/cpu/copy.h"
-#include "kernels/gpu/copy.h"
+#include "kernels/gpu/index/copy.h"
 
 rf_status rf_gpu_copy_strided(const rf_gpu_call *call, const rf_strided *to, const rf_strided *from,
                               rf_shape shape, size_t size);

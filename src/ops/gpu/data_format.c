@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ops/gpu/copy.h"
-#include "ops/nn/data_format.h"
+#include "ops/nn/image/data_format.h"
 
 /* A call with the channels last. The transposed images come after the op's own scratch. */
 typedef struct {

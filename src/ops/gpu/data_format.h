@@ -1,4 +1,4 @@
-/* The GPU rows of ops with a data_format: see ops/nn/data_format.h. */
+/* The GPU rows of ops with a data_format: see ops/nn/image/data_format.h. */
 #ifndef RF_OPS_GPU_DATA_FORMAT_H
 #define RF_OPS_GPU_DATA_FORMAT_H
 

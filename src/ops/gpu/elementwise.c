@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "kernels/gpu/cast.h"
-#include "kernels/gpu/map.h"
+#include "kernels/gpu/elementwise/cast.h"
+#include "kernels/gpu/elementwise/map.h"
 #include "ops/gpu/layout.h"
 
 bool rf_gpu_makes_floats(const rf_node *node)

@@ -3,7 +3,7 @@
 #define RF_OPS_GPU_ELEMENTWISE_H
 
 #include "graph/gpu_op.h"
-#include "kernels/gpu/broadcast.h"
+#include "kernels/gpu/elementwise/broadcast.h"
 
 /* `in` is two tensors that broadcast to `out`, which may be one of them. */
 rf_status rf_gpu_combine(const rf_gpu_call *call, rf_gpu_binary_function function,

@@ -1,6 +1,6 @@
 /* Picking rows by index, and combining rows by index. */
-#include "kernels/gpu/gather.h"
-#include "kernels/gpu/scatter.h"
+#include "kernels/gpu/index/gather.h"
+#include "kernels/gpu/index/scatter.h"
 #include "ops/array/gather.h"
 #include "ops/gpu/copy.h"
 #include "ops/gpu/elementwise.h"

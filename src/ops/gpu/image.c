@@ -1,11 +1,11 @@
 /* Convolutions, which are routines of the device, pooling, and warping. */
-#include "kernels/gpu/pool.h"
-#include "kernels/gpu/warp.h"
+#include "kernels/gpu/image/pool.h"
+#include "kernels/gpu/image/warp.h"
 #include "ops/gpu/data_format.h"
 #include "ops/gpu/elementwise.h"
-#include "ops/nn/augment.h"
-#include "ops/nn/conv.h"
-#include "ops/nn/pool.h"
+#include "ops/nn/image/augment.h"
+#include "ops/nn/image/conv.h"
+#include "ops/nn/image/pool.h"
 
 /* ---- Convolutions ---- */
 

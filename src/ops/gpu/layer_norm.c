@@ -1,5 +1,5 @@
 /* Layer norm, RMS norm and their gradients. */
-#include "kernels/gpu/layer_norm.h"
+#include "kernels/gpu/reduce/layer_norm.h"
 #include "graph/gpu_op.h"
 #include "ops/gpu/layout.h"
 #include "ops/nn/layer_norm.h"

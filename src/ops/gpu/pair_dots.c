@@ -1,5 +1,5 @@
 /* The dot products of pairs of vectors. */
-#include "kernels/gpu/pair_dots.h"
+#include "kernels/gpu/reduce/pair_dots.h"
 #include "graph/gpu_op.h"
 
 static bool has_few_inputs(const rf_node *node)

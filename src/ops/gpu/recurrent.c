@@ -1,7 +1,7 @@
 /* LSTMs and GRUs: a kernel for each step, and the device's matrix product between two steps. */
-#include "kernels/gpu/recurrent.h"
+#include "kernels/gpu/sequence/recurrent.h"
 #include "graph/gpu_op.h"
-#include "ops/nn/recurrent.h"
+#include "ops/nn/sequence/recurrent.h"
 
 static size_t hidden_bytes(const rf_recurrence *r)
 {

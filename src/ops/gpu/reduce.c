@@ -2,7 +2,7 @@
  * each in the scratch, and a second combines those. */
 #include "ops/gpu/reduce.h"
 
-#include "kernels/gpu/reduce.h"
+#include "kernels/gpu/reduce/reduce.h"
 #include "ops/gpu/copy.h"
 #include "ops/gpu/layout.h"
 #include "ops/shape.h"

@@ -3,7 +3,7 @@
 #define RF_OPS_GPU_ROW_GROUPS_H
 
 #include "graph/gpu_op.h"
-#include "kernels/gpu/row_groups.h"
+#include "kernels/gpu/index/row_groups.h"
 
 /* Asks for the staging and the scratch that up to so many ids take. */
 void rf_gpu_prepare_row_groups(rf_gpu_call *call, size_t ids);

@@ -1,5 +1,5 @@
 /* Ops on rows of scores. */
-#include "kernels/gpu/softmax.h"
+#include "kernels/gpu/reduce/softmax.h"
 #include "graph/gpu_op.h"
 #include "ops/gpu/layout.h"
 #include "ops/shape.h"

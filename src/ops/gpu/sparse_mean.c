@@ -2,7 +2,7 @@
  */
 #include "ops/replica/sparse_mean.h"
 #include "graph/gpu_op.h"
-#include "kernels/gpu/sparse_mean.h"
+#include "kernels/gpu/index/sparse_mean.h"
 
 static void prepare(rf_gpu_call *call)
 {

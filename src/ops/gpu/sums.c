@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "graph/gpu_op.h"
-#include "kernels/gpu/square_sum.h"
-#include "kernels/gpu/weighted_sum.h"
+#include "kernels/gpu/elementwise/weighted_sum.h"
+#include "kernels/gpu/reduce/square_sum.h"
 #include "ops/replica/finite.h"
 #include "ops/replica/terms.h"
 

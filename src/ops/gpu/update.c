@@ -1,5 +1,5 @@
 /* Ops that update variables in place, with the CPU's bits. */
-#include "kernels/gpu/update.h"
+#include "kernels/gpu/elementwise/update.h"
 
 #include "ops/gpu/copy.h"
 #include "ops/gpu/elementwise.h"

@@ -1,6 +1,6 @@
-#include "kernels/gpu/upsample.h"
+#include "kernels/gpu/image/upsample.h"
 #include "graph/gpu_op.h"
-#include "ops/nn/upsample.h"
+#include "ops/nn/image/upsample.h"
 
 static rf_status launch(const rf_gpu_call *call)
 {

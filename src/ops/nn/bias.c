@@ -3,8 +3,8 @@
 #include "kernels/cpu/blocks.h"
 #include "kernels/cpu/reduce/reduce.h"
 #include "ops/math/matmul.h"
-#include "ops/nn/conv.h"
-#include "ops/nn/data_format.h"
+#include "ops/nn/image/conv.h"
+#include "ops/nn/image/data_format.h"
 #include "ops/shape.h"
 
 #define MIN_COLUMNS 256 /* for each thread of a sum, which then still reads long runs */

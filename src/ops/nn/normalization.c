@@ -9,7 +9,7 @@
 #include "kernels/cpu/dtypes.h"
 #include "kernels/cpu/reduce/batch_norm.h"
 #include "ops/basic.h"
-#include "ops/nn/data_format.h"
+#include "ops/nn/image/data_format.h"
 #include "ops/shape.h"
 #include "rankflow/layers.h"
 

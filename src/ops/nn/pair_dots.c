@@ -1,7 +1,7 @@
 #include "ops/nn/pair_dots.h"
 
 #include "kernels/cpu/gemm/pair_dots.h"
-#include "kernels/gpu/pair_dots.h"
+#include "kernels/gpu/reduce/pair_dots.h"
 #include "ops/shape.h"
 #include "rankflow/custom_op.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "data/tokens.h"
+#include "data/categories/tokens.h"
 #include "launch/failure.h"
 #include "tools/generate/generator.h"
 #include "tools/generate/sampler.h"

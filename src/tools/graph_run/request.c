@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/source.h"
+#include "data/arrays/source.h"
+#include "import/tensorflow/files/saved_model.h"
 #include "import/tensorflow/import.h"
-#include "import/tensorflow/saved_model.h"
 #include "kernels/cpu/elementwise/cast.h"
 #include "tools/graph_run/literal.h"
 

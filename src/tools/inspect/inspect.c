@@ -5,7 +5,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model.h"
-#include "import/tensorflow/file.h"
+#include "import/tensorflow/files/file.h"
 #include "tensor/json.h"
 #include "tools/inspect/column.h"
 #include "tools/inspect/graph.h"

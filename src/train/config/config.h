@@ -3,7 +3,7 @@
 #define RF_TRAIN_CONFIG_CONFIG_H
 
 #include "checkpoint/pin.h"
-#include "data/dataset.h"
+#include "data/batching/dataset.h"
 #include "yaml/tree.h"
 
 #define RF_MAX_HEADS 16

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "data/arrays/source.h"
 #include "data/csv/decimal.h"
 #include "data/identifier.h"
-#include "data/source.h"
 #include "train/config/inputs_keys.h"
 
 /* ---- Lists ---- */

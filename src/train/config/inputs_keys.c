@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/spelling.h"
-#include "data/tokens.h"
-#include "data/unicode.h"
+#include "data/categories/tokens.h"
+#include "data/categories/unicode.h"
 
 /* ---- The keys of `data` ---- */
 

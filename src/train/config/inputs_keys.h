@@ -2,7 +2,7 @@
 #ifndef RF_TRAIN_CONFIG_INPUTS_KEYS_H
 #define RF_TRAIN_CONFIG_INPUTS_KEYS_H
 
-#include "data/dataset.h"
+#include "data/batching/dataset.h"
 #include "yaml/schema.h"
 
 #define RF_MAX_LIST_ITEMS 100000 /* files, columns or categories */

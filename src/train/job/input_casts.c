@@ -1,6 +1,6 @@
 #include "train/job/input_casts.h"
 
-#include "data/casts.h"
+#include "data/arrays/casts.h"
 #include "graph/copy.h"
 #include "graph/graph.h"
 

@@ -2,7 +2,7 @@
 #ifndef RF_TRAIN_MODEL_LOSSES_H
 #define RF_TRAIN_MODEL_LOSSES_H
 
-#include "data/vocabulary.h"
+#include "data/categories/vocabulary.h"
 #include "train/model/forward.h"
 
 #define RF_MAX_METRICS 14 /* in one list */

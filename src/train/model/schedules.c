@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "data/schedule.h"
+#include "data/batching/schedule.h"
 
 #define MAX_BOUNDARIES 100
 

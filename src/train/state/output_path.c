@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "import/onnx/model.h"
-#include "import/tensorflow/bundle.h"
+#include "import/tensorflow/files/bundle.h"
+#include "import/tensorflow/files/saved_model.h"
 #include "import/tensorflow/import.h"
-#include "import/tensorflow/saved_model.h"
 #include "train/state/run_files.h"
 #include "train/state/trained_model.h"
 

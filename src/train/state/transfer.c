@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "checkpoint/checkpoint.h"
-#include "data/separate.h"
+#include "data/categories/separate.h"
 #include "graph/table.h"
 #include "tensor/tensor.h"
 #include "train/config/inputs.h"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "data/separate.h"
+#include "data/categories/separate.h"
 #include "kernels/cpu/index/id_map.h"
 
 /* ---- The tables ---- */

@@ -246,7 +246,7 @@ def test_workers_draw_their_own_dropout_masks():
 
 def test_functions_know_the_outputs_of_every_op():
     """A function names an op's outputs as TensorFlow's code does, so rankflow lists them."""
-    source = (ROOT / "src/import/tensorflow/output_names.c").read_text()
+    source = (ROOT / "src/import/tensorflow/files/output_names.c").read_text()
     rows = re.findall(r'\{ "([^"]*)",\s*"([^"]*)" \}', re.sub(r'"\s+"', "", source))
     listed = {op: names.split() for ops, names in rows for op in ops.split()}
     for op in set(re.findall(r"`(\w+)`", (ROOT / "docs/ops.md").read_text())) | set(listed):

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "data/array_input.h"
-#include "data/source.h"
+#include "data/arrays/array_input.h"
+#include "data/arrays/source.h"
 #include "fuzz.h"
 
 /* Inputs of other formats stay out of the corpus, so each target spends its time on its own. */

@@ -1,13 +1,13 @@
 /* A TensorFlow checkpoint. The input is the size of the data file in two bytes, that file, and the
  * index. The index gets a right checksum for its first block, or nothing would get past that. */
-#include "import/tensorflow/bundle.h"
+#include "import/tensorflow/files/bundle.h"
 
 #include <string.h>
 
 #include "base/crc32c.h"
 #include "base/file.h"
 #include "fuzz.h"
-#include "import/tensorflow/sorted_table.h"
+#include "import/tensorflow/files/sorted_table.h"
 
 #define FOOTER_BYTES 48
 #define TRAILER_BYTES 5

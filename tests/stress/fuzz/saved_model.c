@@ -1,5 +1,5 @@
 /* The input is a saved_model.pb, for the variables of a real model. */
-#include "import/tensorflow/saved_model.h"
+#include "import/tensorflow/files/saved_model.h"
 
 #include "fuzz.h"
 #include "import/tensorflow/import.h"

@@ -2,8 +2,8 @@
 #ifndef RF_TESTS_FUZZ_TABLES_H
 #define RF_TESTS_FUZZ_TABLES_H
 
-#include "data/dataset.h"
-#include "data/source.h"
+#include "data/arrays/source.h"
+#include "data/batching/dataset.h"
 #include "data/table/formats.h"
 #include "fuzz.h"
 

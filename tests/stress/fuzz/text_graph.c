@@ -1,6 +1,6 @@
 /* What is converted from text must be a whole message in the binary format. */
 #include "fuzz.h"
-#include "import/tensorflow/text_format.h"
+#include "import/tensorflow/files/text_format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

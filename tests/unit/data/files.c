@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "data/array.h"
+#include "data/arrays/array.h"
 #include "support/files.h"
 
 #define BYTES(text) (text), sizeof(text) - 1

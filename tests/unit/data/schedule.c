@@ -1,6 +1,6 @@
 /* Schedules against a walk through the batches, and shuffles against their statistics. */
-#include "data/schedule.h"
-#include "data/shuffle.h"
+#include "data/batching/schedule.h"
+#include "data/batching/shuffle.h"
 #include "support/test.h"
 
 static const rf_schedule schedules[] = {

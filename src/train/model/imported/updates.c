@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "import/tensorflow/saved_model.h"
+#include "import/tensorflow/files/saved_model.h"
 #include "train/model/layers/layer.h"
 
 typedef enum {

@@ -2,7 +2,7 @@
 #ifndef RF_TRAIN_MODEL_IMPORTED_UPDATES_H
 #define RF_TRAIN_MODEL_IMPORTED_UPDATES_H
 
-#include "import/tensorflow/file.h"
+#include "import/tensorflow/files/file.h"
 #include "train/config/graph.h"
 
 /* The nodes of a MetaGraphDef's update_ops, and the writes of moving statistics that it leaves out,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "graph/graph.h"
-#include "ops/nn/places.h"
+#include "ops/nn/sequence/places.h"
 #include "tensor/tensor.h"
 #include "train/model/layers/sequence.h"
 

@@ -3,7 +3,7 @@
 #ifndef RF_TRAIN_MODEL_LAYERS_LAYER_H
 #define RF_TRAIN_MODEL_LAYERS_LAYER_H
 
-#include "data/dataset.h"
+#include "data/batching/dataset.h"
 #include "rankflow.h"
 #include "rankflow/layers.h"
 #include "train/config/config.h"

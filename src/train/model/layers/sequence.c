@@ -7,7 +7,7 @@
 #include "ops/array/gather.h"
 #include "ops/array/range.h"
 #include "ops/nn/dense.h"
-#include "ops/nn/places.h"
+#include "ops/nn/sequence/places.h"
 #include "tensor/tensor.h"
 
 rf_status rf_layer_sequence_shape(const rf_layer *layer, size_t index, rf_shape *out)

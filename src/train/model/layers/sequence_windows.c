@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "ops/math/scan.h"
-#include "ops/nn/places.h"
+#include "ops/nn/sequence/places.h"
 #include "train/model/layers/sequence.h"
 
 /* Masks are worked out in integers, which stay on the host with the ids that they come from. */

@@ -1,0 +1,30 @@
+/* A SavedModel as a graph file like any other.
+ *
+ * The serving signature's inputs and outputs become nodes of those names, and another signature's
+ * become SIGNATURE/NAME. Each variable gets the name that its program gave it, and an initializer
+ * that assigns its stored value. Of TensorFlow 2's graph, only what the signatures need is kept. */
+#ifndef RF_IMPORT_TENSORFLOW_SAVED_MODEL_H
+#define RF_IMPORT_TENSORFLOW_SAVED_MODEL_H
+
+#include "base/file.h"
+#include "import/tensorflow/files/file.h"
+
+#define RF_SAVED_MODEL_VARIABLES "variables/variables" /* the checkpoint's prefix in the folder */
+
+typedef struct rf_saved_model {
+    bool is_traced; /* by TensorFlow 2, so each output waits for all of its signature's updates */
+
+    /* Signs that its program would train it otherwise than it serves it. */
+    const char *noise;  /* the name of something that draws random numbers, or NULL */
+    const char **state; /* the float variables that layers keep besides their weights */
+    size_t n_state;
+} rf_saved_model;
+
+/* Whether the folder has a saved_model.pb or .pbtxt, and its path. */
+bool rf_saved_model_find(const char *folder, rf_path *out);
+
+/* Fills the file from the bytes of that. `folder` is NULL if they came from no file. */
+rf_status rf_saved_model_read(rf_graph_file *file, const char *folder, const void *bytes,
+                              size_t size);
+
+#endif
