@@ -3,7 +3,7 @@
 # make format        lays out the C files
 
 # Files are found, not listed, so that a new folder or script cannot be forgotten.
-LINTED := .ci bench configs docs examples include launcher packaging src tests
+LINTED := .ci bench configs docs examples include launcher packaging python src tests
 find = $(sort $(shell find $(1) -type f $(2)))
 
 C_FILES = $(call find,$(LINTED),-name '*.c')

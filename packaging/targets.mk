@@ -45,4 +45,10 @@ deb:
 	@$(ABOUT_BUILD) packaging/deb.sh $(DEB)
 	@echo $(DEB)
 
-.PHONY: extras install uninstall dist deb
+# What the Python package holds beside its modules. A wheel cannot hold links.
+wheel-contents: $(COMMAND) $(SHARED) $(CUDA_PLUGIN)
+	@rm -rf $(BUILD)/$@
+	@install -D $(COMMAND) -t $(BUILD)/$@/bin
+	@install -D $(BUILD)/lib/$(SONAME) $(CUDA_PLUGIN) -t $(BUILD)/$@/lib
+
+.PHONY: wheel-contents extras install uninstall dist deb

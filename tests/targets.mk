@@ -14,11 +14,11 @@ test:
 
 UNIT_TESTS := $(call programs,$(call under,tests/unit,.c))
 RANK_TESTS := $(call programs,tests/ranks/*.c)
-JOB_TESTS := tests/cli tests/ranks tests/project/test_*.py
+JOB_TESTS := tests/cli tests/python tests/ranks tests/project/test_*.py
 # Libraries that tests load with LD_PRELOAD, to watch or change what the command finds below it.
 SHIMS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/support/shims/*.c))
 
-FOR_TESTS = RANKFLOW_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(CURDIR)/tests/support/python
+FOR_TESTS = RANKFLOW_BUILD=$(abspath $(BUILD)) PYTHONPATH=$(CURDIR)/tests/support/python:$(CURDIR)/python
 SELECTED = $(if $(filter short,$(WHAT)),-m short,$(if $(WHAT),-k $(call quote,$(WHAT))))
 pytest_in = $(FOR_TESTS) $(1) -m pytest -q -rs $(SELECTED)
 PYTEST = $(call pytest_in,$$(.ci/packages python))
