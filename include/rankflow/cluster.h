@@ -66,8 +66,8 @@ RF_API int rf_cluster_workers(const rf_cluster *cluster);
 RF_API int rf_cluster_servers(const rf_cluster *cluster); /* 0 when they are colocated */
 RF_API bool rf_cluster_is_worker(const rf_cluster *cluster);
 
-/* Raises a flag that soon shows on every rank, so that the job can agree to stop early. It stops
- * nothing by itself. Safe in a signal handler. */
+/* Raises a flag that soon shows on every rank, so that the job can agree to stop early. By itself
+ * it stops only a graph's loop that goes on for 5 s more. Safe in a signal handler. */
 RF_API void rf_cluster_request_stop(rf_cluster *cluster);
 RF_API bool rf_cluster_stop_requested(const rf_cluster *cluster);
 

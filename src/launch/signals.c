@@ -5,11 +5,12 @@
 #include <unistd.h>
 
 #include "base/status.h"
-#include "runtime/executor/call.h"
 
 static const int numbers[] = { SIGTERM, SIGINT, SIGUSR1, SIGHUP };
 
 static bool is_caught;
+
+/* The flag that a job reads is its cluster's. `requested` holds a signal until there is one. */
 static atomic_bool requested, interrupted;
 static _Atomic(rf_cluster *) listener;
 
@@ -43,7 +44,6 @@ static void on_signal(int number)
         _exit(EXIT_FAILURE);
     }
     requested = true;
-    rf_loops_ask_to_stop();
     rf_cluster_request_stop(listener);
 }
 

@@ -184,8 +184,9 @@ rf_status rf_executor_create(rf_graph *graph, const rf_executor_config *config, 
     if (!e)
         return RF_ERR_MEMORY;
     e->config = *config;
-    e->call_terms = (rf_call_terms){ config->threads, config->kernels.precision,
-                                     config->kernels.check_numerics, RF_NEVER };
+    e->call_terms =
+        (rf_call_terms){ config->threads, config->kernels.precision, config->kernels.check_numerics,
+                         RF_NEVER, config->stop_requested };
     e->graph = graph;
     rf_graph_retain(graph);
     rf_status status = bind(e);

@@ -13,13 +13,6 @@ typedef struct {
     rf_subprogram programs[]; /* by function */
 } bound_call;
 
-static atomic_bool is_asked_to_stop;
-
-void rf_loops_ask_to_stop(void)
-{
-    atomic_store(&is_asked_to_stop, true);
-}
-
 static rf_status run_case(const rf_kernel_args *args)
 {
     const bound_call *call = (const bound_call *)args->call;
@@ -33,10 +26,11 @@ static rf_status run_case(const rf_kernel_args *args)
 /* *stop_at is RF_NEVER until the loop has seen a request to stop. */
 static rf_status check_time(const bound_call *call, double *stop_at)
 {
-    if (call->terms->deadline == RF_NEVER && !atomic_load(&is_asked_to_stop))
+    bool is_asked = call->terms->stop_requested && atomic_load(call->terms->stop_requested);
+    if (call->terms->deadline == RF_NEVER && !is_asked)
         return RF_OK;
     double now = rf_now();
-    if (*stop_at == RF_NEVER && atomic_load(&is_asked_to_stop))
+    if (*stop_at == RF_NEVER && is_asked)
         *stop_at = now + RF_STOP_GRACE_SECONDS;
     if (now > call->terms->deadline)
         return rf_error(RF_ERR_TIMEOUT, "the loop had not ended");

@@ -8,9 +8,8 @@
 rf_status rf_call_create(const rf_node *node, const rf_call_terms *terms, rf_call **out);
 void rf_call_destroy(rf_call *call);
 
-/* From now on, a loop in this process fails once it has gone on for RF_STOP_GRACE_SECONDS. Shorter
- * ones end as usual, so that a job can finish its step and save. Safe in a signal handler. */
-void rf_loops_ask_to_stop(void);
+/* After a request to stop, a loop fails once it has gone on for so long. Shorter ones end as usual,
+ * so that a job can finish its step and save. */
 #define RF_STOP_GRACE_SECONDS 5
 
 #endif

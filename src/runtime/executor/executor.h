@@ -32,6 +32,7 @@ typedef struct rf_executor_config {
     int first_tag;             /* of the plan */
     int threads;               /* the most that it will be given */
     rf_kernel_options kernels;
+    const atomic_bool *stop_requested; /* the cluster's flag, or NULL */
 } rf_executor_config;
 
 typedef struct rf_prefetched_shard rf_prefetched_shard;

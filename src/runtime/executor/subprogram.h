@@ -3,6 +3,8 @@
 #ifndef RF_RUNTIME_EXECUTOR_SUBPROGRAM_H
 #define RF_RUNTIME_EXECUTOR_SUBPROGRAM_H
 
+#include <stdatomic.h>
+
 #include "runtime/executor/bound_instruction.h"
 
 /* What an executor asks of all the functions that it calls. */
@@ -10,7 +12,8 @@ typedef struct rf_call_terms {
     int threads; /* the most that they will be given */
     rf_precision precision;
     bool check_numerics;
-    double deadline; /* of the run in progress */
+    double deadline;                   /* of the run in progress */
+    const atomic_bool *stop_requested; /* the cluster's flag, or NULL */
 } rf_call_terms;
 
 /* A tensor that lies within an argument. */

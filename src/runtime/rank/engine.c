@@ -56,6 +56,7 @@ rf_status rf_engine_open(const rf_network_config *config, int threads, const cha
     if (!e)
         return RF_ERR_MEMORY;
     atomic_init(&e->references, 1);
+    e->stop_requested = config->stop_requested;
     pthread_mutex_init(&e->serving, NULL);
     rf_store_init(&e->store);
     rf_status status = rf_network_open(config, &e->network);

@@ -35,7 +35,8 @@ typedef struct rf_remote_plan rf_remote_plan;
 
 typedef struct rf_engine {
     atomic_int references;
-    rf_network *network; /* NULL once it is closed */
+    rf_network *network;               /* NULL once it is closed */
+    const atomic_bool *stop_requested; /* as in rf_network_config */
     rf_roles roles;
     int rank, threads;
     bool may_spin; /* the rank has a core to itself */
@@ -85,6 +86,7 @@ static inline rf_executor_config rf_engine_executor_config(rf_engine *e, int cli
         .client = client,
         .first_tag = first_tag,
         .threads = e->threads,
+        .stop_requested = e->stop_requested,
     };
 }
 

@@ -136,11 +136,23 @@ rf_status rf_workers_check_agreement(rf_worker *w)
         return RF_OK;
     const rf_rank_group workers = { w->team.worker, broadcast_to_workers, &w->team };
     const rf_job_identity own = { .config = w->config, .data = &w->job.data };
+    return rf_check_agreement(&workers, &own);
+}
+
+rf_status rf_workers_vote(rf_worker *w, rf_status own, void (*undo)(void *), void *context)
+{
+    if (!w->team.session || own == RF_ERR_NETWORK || own == RF_ERR_TIMEOUT)
+        return own;
     rf_failure failure = { 0 };
-    rf_failure_keep(&failure, rf_check_agreement(&workers, &own));
-    bool any_differs = failure.status != RF_OK;
-    rf_failure_keep(&failure, rf_collectives_any(&w->team, &any_differs));
-    RF_TRY(rf_failure_raise(&failure));
-    return any_differs ? rf_error(RF_ERR_ABORTED, "another worker has another config or other data")
-                       : RF_OK;
+    rf_failure_keep(&failure, own);
+    bool any_failed = own != RF_OK;
+    rf_status status = rf_collectives_any(&w->team, &any_failed);
+    if (status == RF_OK && any_failed) {
+        if (undo)
+            undo(context);
+        (void)rf_collectives_barrier(&w->team);
+        status = rf_error(RF_ERR_ABORTED, "another worker cannot start");
+    }
+    rf_failure_keep(&failure, status);
+    return rf_failure_raise(&failure);
 }

@@ -25,8 +25,11 @@ typedef struct rf_job_identity {
  * Errors: RF_ERR_STATE, naming the first difference. */
 rf_status rf_check_agreement(const rf_rank_group *group, const rf_job_identity *own);
 
-/* The same for the workers' configs and data, once that is unpacked. If one differs, the others
- * fail too, with RF_ERR_ABORTED. */
+/* The same for the workers' configs and data, once that is unpacked. */
 rf_status rf_workers_check_agreement(rf_worker *worker);
+
+/* The workers leave a check together: if one has failed it, the others get RF_ERR_ABORTED. That one
+ * will end the job, so each first calls `undo`, unless it is NULL. */
+rf_status rf_workers_vote(rf_worker *worker, rf_status own, void (*undo)(void *), void *context);
 
 #endif

@@ -114,24 +114,10 @@ static rf_status open_parts(rf_trainer *t, const rf_config *config, rf_cluster *
     return rf_worker_is_chief(&t->worker) ? set_variables(t, folder, out) : RF_OK;
 }
 
-/* The workers leave a check together. One that has failed it will end the job, so the chief first
- * takes back a folder that it made. */
-static rf_status conclude_check(rf_trainer *t, rf_status own)
+/* The chief takes back a folder that it made. */
+static void close_folder(void *folder)
 {
-    rf_collectives *team = &t->worker.team;
-    if (!team->session || own == RF_ERR_NETWORK || own == RF_ERR_TIMEOUT)
-        return own;
-    rf_failure failure = { 0 };
-    rf_failure_keep(&failure, own);
-    bool any_failed = own != RF_OK;
-    rf_status status = rf_collectives_any(team, &any_failed);
-    if (status == RF_OK && any_failed) {
-        rf_run_folder_close(&t->folder);
-        (void)rf_collectives_barrier(team);
-        status = rf_error(RF_ERR_ABORTED, "another worker cannot start");
-    }
-    rf_failure_keep(&failure, status);
-    return rf_failure_raise(&failure);
+    rf_run_folder_close(folder);
 }
 
 rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *cluster,
@@ -142,8 +128,9 @@ rf_status rf_trainer_start(rf_trainer *t, const rf_config *config, rf_cluster *c
     rf_failure failure = { 0 };
     rf_failure_keep(&failure, open_parts(t, config, cluster, folder, &at));
     rf_status data = rf_dataset_wait(&w->job.data); /* a damaged file may be the failure's cause */
-    RF_TRY(conclude_check(t, data != RF_OK ? data : rf_failure_raise(&failure)));
-    RF_TRY(conclude_check(t, rf_workers_check_agreement(w)));
+    rf_status opened = data != RF_OK ? data : rf_failure_raise(&failure);
+    RF_TRY(rf_workers_vote(w, opened, close_folder, &t->folder));
+    RF_TRY(rf_workers_vote(w, rf_workers_check_agreement(w), close_folder, &t->folder));
     if (rf_worker_is_chief(w))
         RF_TRY(describe_run(t));
     RF_TRY(rf_collectives_broadcast(&w->team, &at, sizeof at));

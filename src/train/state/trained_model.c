@@ -347,7 +347,7 @@ rf_status rf_trained_open(const rf_config *config, rf_cluster *cluster, rf_worke
 {
     *step = config->trained_step;
     RF_TRY(rf_worker_open(config, cluster, w));
-    RF_TRY(rf_workers_check_agreement(w));
+    RF_TRY(rf_workers_vote(w, rf_workers_check_agreement(w), NULL, NULL));
     if (rf_worker_is_chief(w)) {
         if (*config->trained_notice)
             rf_report("%s", config->trained_notice);

@@ -277,6 +277,25 @@ START_TEST(an_endless_loop_times_out_and_the_session_goes_on)
 }
 END_TEST
 
+START_TEST(a_request_to_stop_ends_an_endless_loop)
+{
+    rf_cluster *cluster;
+    ASSERT_OK(rf_cluster_open(NULL, &cluster));
+    rf_graph *g;
+    ASSERT_OK(rf_graph_create(&g));
+    rf_value zero = rf_scalar(g, RF_INT64, 0), endless;
+    ASSERT_OK(rf_while_loop(g, always, count_up, NULL, &zero, 1, RF_UNKNOWN, &endless));
+    rf_session *session;
+    ASSERT_OK(rf_session_create(g, RF_OPTIONS(rf_session_options, .cluster = cluster), &session));
+    rf_cluster_request_stop(cluster);
+    rf_tensor got;
+    ASSERT_FAILS(rf_session_eval(session, endless, &got), RF_ERR_ABORTED, "a request to stop");
+    rf_session_destroy(session);
+    rf_graph_destroy(g);
+    ASSERT_OK(rf_cluster_close(cluster));
+}
+END_TEST
+
 static rf_value is_below_ten(rf_graph *g, const rf_value *values, void *context)
 {
     (void)context;
@@ -375,6 +394,7 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_gradient_needs_a_bound);
     tcase_add_test(cases, each_iteration_draws_anew_and_the_gradient_sees_the_same_draws);
     tcase_add_test(cases, an_endless_loop_times_out_and_the_session_goes_on);
+    tcase_add_test(cases, a_request_to_stop_ends_an_endless_loop);
     tcase_add_test(cases, a_constant_from_outside_can_be_fed_and_has_a_gradient);
     tcase_add_test(cases, a_saved_graph_keeps_its_functions);
     tcase_add_test(cases, what_a_loop_cannot_do_is_refused);
