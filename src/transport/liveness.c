@@ -90,7 +90,7 @@ void rf_liveness_read(rf_network *n, const rf_mail *mail)
     if (mail->kind == MAIL_FAILED && !atomic_load(&n->liveness.failed))
         record_failure(n, note);
     if (mail->kind == MAIL_STOP) {
-        n->liveness.stop_announced = true;
+        n->liveness.stop_announced |= mail->from == 0; /* rank 0 itself has yet to pass it on */
         atomic_store(n->liveness.stop_requested, true);
     }
 }
@@ -102,7 +102,11 @@ void rf_liveness_tick(rf_network *n)
     if (l->stop_requested && atomic_load(l->stop_requested) && !l->stop_announced &&
         !atomic_load(&l->closing)) {
         l->stop_announced = true;
-        tell_others(n, MAIL_STOP, NULL);
+        /* By way of rank 0, since a signal reaches all ranks, and each would write to each. */
+        if (n->peers.rank == 0)
+            tell_others(n, MAIL_STOP, NULL);
+        else
+            tell(n, 0, MAIL_STOP, NULL);
     }
 }
 

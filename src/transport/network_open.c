@@ -68,8 +68,7 @@ rf_status rf_network_gather(rf_network *n, const void *mine, size_t bytes, void 
         return RF_OK;
     MPI_Request request;
     pthread_mutex_lock(&n->lock);
-    rf_status status = RF_MPI(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, (int)bytes,
-                                             MPI_BYTE, n->comm, &request));
+    rf_status status = rf_mpi_start_sharing(n->comm, all, bytes, &request);
     pthread_mutex_unlock(&n->lock);
     return status == RF_OK ? poll_until(n, request_is_done, &request) : status;
 }

@@ -69,7 +69,7 @@ typedef struct {
     size_t max_message;
     bool has_library, has_device; /* of verbs; only looked for if the job might use it */
     bool names_hardware;
-    bool has_adapter;   /* in the kernel, for MPI to use */
+    bool has_adapter;   /* with an active port, for MPI to use */
     bool controls_flow; /* of its mpi channels to other hosts */
 } settings;
 
@@ -85,16 +85,37 @@ static rf_status read_max_message(size_t *out)
     return RF_OK;
 }
 
-/* MPI does not say how it reaches a rank. Without an adapter for anything better, it is by TCP. */
-static bool has_adapter(void)
+static bool is_active(const char *state_file)
+{
+    char state[32] = ""; /* "4: ACTIVE" */
+    FILE *file = fopen(state_file, "re");
+    bool active = file && fgets(state, sizeof state, file) && strstr(state, "ACTIVE");
+    if (file)
+        fclose(file);
+    return active;
+}
+
+static glob_t find_in_sysfs(const char *pattern)
 {
     const char *sysfs = getenv("SYSFS_PATH"); /* as in libibverbs */
-    rf_path pattern;
-    glob_t adapters = { 0 };
-    bool found =
-        rf_path_format(&pattern, "%s/class/{infiniband,cxi}/*", sysfs ? sysfs : "/sys") == RF_OK &&
-        glob(pattern.text, GLOB_BRACE, NULL, &adapters) == 0;
-    globfree(&adapters);
+    rf_path path;
+    glob_t found = { 0 };
+    if (rf_path_format(&path, "%s/%s", sysfs ? sysfs : "/sys", pattern) == RF_OK)
+        glob(path.text, 0, NULL, &found);
+    return found;
+}
+
+/* MPI does not say how it reaches a rank. Without an active port for anything better, it is by TCP.
+ * This asks the kernel, since MPI may use RDMA even if we were built without it. */
+static bool has_adapter(void)
+{
+    glob_t states = find_in_sysfs("class/infiniband/*/ports/*/state");
+    glob_t slingshot = find_in_sysfs("class/cxi/*");
+    bool found = slingshot.gl_pathc > 0;
+    for (size_t i = 0; i < states.gl_pathc && !found; i++)
+        found = is_active(states.gl_pathv[i]);
+    globfree(&states);
+    globfree(&slingshot);
     return found;
 }
 
@@ -149,7 +170,7 @@ static rf_status join_settings(const settings *all, int size, settings *joint)
                             policies[joint->policy].name, rank, policies[all[rank].policy].name);
         joint->max_message = RF_MIN(joint->max_message, all[rank].max_message);
         joint->has_library &= all[rank].has_library;
-        joint->controls_flow &= all[rank].controls_flow;
+        joint->controls_flow |= all[rank].controls_flow; /* that rank's links are TCP */
         joint->has_adapter |= all[rank].has_adapter;
         joint->has_device |= all[rank].has_device;
         joint->names_hardware |= all[rank].names_hardware;

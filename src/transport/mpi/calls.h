@@ -19,6 +19,9 @@ rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what);
 rf_status rf_mpi_share(MPI_Comm comm, void *all, size_t size, double timeout);
 rf_status rf_mpi_trade(MPI_Comm comm, const void *told, void *heard, size_t size, double timeout);
 
+/* Starts rf_mpi_share(), for a caller that has other work while it waits. */
+rf_status rf_mpi_start_sharing(MPI_Comm comm, void *all, size_t size, MPI_Request *request);
+
 /* Collective. Every rank gets the status and the message of the lowest rank that failed. */
 rf_status rf_mpi_agree_over(MPI_Comm comm, rf_status status, double timeout);
 

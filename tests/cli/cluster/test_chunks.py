@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import RANKFLOW
-from hosts import Hosts
+from hosts import Hosts, write_adapter
 from training import assert_same_bits, command, train, weights, write_mlp
 
 
@@ -50,7 +50,8 @@ def test_the_bits_are_those_of_the_whole_product(workers, layouts):
 def test_a_server_without_rdma_makes_the_products_itself(flags):
     write_job()
 
-    Path("rdma/class/infiniband/mlx5_0").mkdir(parents=True)
+    write_adapter("rdma")
+    write_adapter("ethernet", "1: DOWN")
 
     def multipliers(name, flow_control):
         env = {"SYSFS_PATH": name, "RANKFLOW_PACING": flow_control}  # which must not matter

@@ -146,3 +146,20 @@ def with_cpu_quota(files, membership="0::/"):
     shim = f"LD_PRELOAD={BUILD}/tests/support/shims/machine.so"
     mount = ("sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh")
     return (*unshare, *mount, "env", shim, "FAKE_CGROUP=membership")
+
+
+def write_adapter(sysfs, state="4: ACTIVE"):
+    """Make a folder for SYSFS_PATH, in which the kernel has an RDMA port."""
+    port = Path(sysfs, "class/infiniband/mlx5_0/ports/1")
+    port.mkdir(parents=True)
+    (port / "state").write_text(f"{state}\n")
+
+
+def count_connections(pid):
+    """The process's established TCP connections."""
+    files = set()
+    for file in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            files.add(os.readlink(file))
+    rows = (line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:])
+    return sum(row[3] == "01" and f"socket:[{row[9]}]" in files for row in rows)
