@@ -6,21 +6,19 @@
 #include "ranks.h"
 #include "tools/netbench/program.h"
 
-#define MEBIBYTE ((size_t)1 << 20)
-#define DEFAULT_ROW_BYTES 256
+#define MOST_ROW_BYTES ((size_t)1 << 20)
+#define JOB_FLAGS "--set --mode "
 
-typedef struct {
-    const char *name;
-    const char *refused_flags;
-    size_t first_size, last_size, size_factor;
-    double seconds; /* for one measurement */
-} kind;
-
-static const kind kinds[] = {
-    [RF_BENCH_P2P] = { "p2p", "--row-size --set --mode", RF_SMALLEST_SIZE, 64 * MEBIBYTE, 2, 0.1 },
-    [RF_BENCH_ALL_PAIRS] = { "p2p", "--row-size --set --mode", MEBIBYTE, MEBIBYTE, 2, 0.1 },
-    [RF_BENCH_PUSHPULL] = { "pushpull", "--all-pairs --set --mode", 4096, 16 * MEBIBYTE, 4, 0.25 },
-    [RF_BENCH_REPLAY] = { "replay", "--all-pairs --row-size --size", 1, 0, 2, 2 },
+static const struct {
+    const char *name, *refused_flags;
+} kinds[] = {
+    [RF_BENCH_P2P] = { "p2p", JOB_FLAGS "--row-size" },
+    [RF_BENCH_ALL_PAIRS] = { "p2p", JOB_FLAGS "--row-size" },
+    [RF_BENCH_BISECTION] = { "bisection", JOB_FLAGS "--row-size --all-pairs --max-latency-us" },
+    [RF_BENCH_INCAST] = { "incast", JOB_FLAGS "--row-size --all-pairs --max-latency-us" },
+    [RF_BENCH_ALLREDUCE] = { "allreduce", JOB_FLAGS "--row-size --all-pairs --ps" },
+    [RF_BENCH_PUSHPULL] = { "pushpull", JOB_FLAGS "--all-pairs" },
+    [RF_BENCH_REPLAY] = { "replay", "--all-pairs --row-size --size" },
 };
 
 static rf_status find_kind(const arguments *args, rf_bench_kind *out)
@@ -30,7 +28,8 @@ static rf_status find_kind(const arguments *args, rf_bench_kind *out)
         i++;
     if (i == RF_LENGTH(kinds))
         return rf_error(RF_ERR_ARGUMENT,
-                        "there is no benchmark \"%s\", only p2p, pushpull and replay",
+                        "there is no benchmark \"%s\", only p2p, bisection, incast, allreduce, "
+                        "pushpull and replay",
                         args->operand);
     *out = i == RF_BENCH_P2P && flag_value(args, "--all-pairs") ? RF_BENCH_ALL_PAIRS
                                                                 : (rf_bench_kind)i;
@@ -46,54 +45,43 @@ static rf_status find_kind(const arguments *args, rf_bench_kind *out)
     return RF_OK;
 }
 
-static rf_status add_size(rf_bench *b, size_t size)
+/* Release request->sizes even after a failure. */
+static rf_status read_sizes(const arguments *args, rf_bench_request *request)
 {
-    size_t at = 0;
-    while (at < b->sizes.count && b->sizes.at[at] < size)
-        at++;
-    if (at < b->sizes.count && b->sizes.at[at] == size)
-        return RF_OK;
-    if (!RF_PUSH(b->sizes, size))
-        return RF_ERR_MEMORY;
-    memmove(&b->sizes.at[at + 1], &b->sizes.at[at], (b->sizes.count - 1 - at) * sizeof size);
-    b->sizes.at[at] = size;
-    return RF_OK;
-}
-
-static rf_status read_sizes(const arguments *args, rf_bench *b)
-{
-    const kind *k = &kinds[b->kind];
     word_list given = flag_values(args, "--size");
-    for (size_t i = 0, size = 0; i < given.count; i++) {
-        RF_TRY(flag_parse_bytes("--size", given.at[i], 1, RF_P2P_MAX_SIZE, &size));
-        RF_TRY(add_size(b, size));
+    size_t *sizes = rf_alloc(given.count, sizeof *sizes);
+    if (!sizes)
+        return RF_ERR_MEMORY;
+    request->sizes = sizes;
+    request->n_sizes = given.count;
+    for (size_t i = 0; i < given.count; i++) {
+        RF_TRY(flag_parse_bytes("--size", given.at[i], 1, RF_MAX_MESSAGE_SIZE, &sizes[i]));
+        if (request->kind == RF_BENCH_ALL_PAIRS && sizes[i] != sizes[0])
+            return rf_error(RF_ERR_ARGUMENT, "--all-pairs takes one --size");
+        if (request->kind == RF_BENCH_ALLREDUCE && sizes[i] % sizeof(float))
+            return rf_error(RF_ERR_ARGUMENT,
+                            "allreduce adds float32, so --size must be a multiple of 4, not %zu",
+                            sizes[i]);
     }
-    for (size_t size = k->first_size; !given.count && size <= k->last_size; size *= k->size_factor)
-        RF_TRY(add_size(b, size));
-    if (b->kind == RF_BENCH_ALL_PAIRS && b->sizes.count > 1)
-        return rf_error(RF_ERR_ARGUMENT, "--all-pairs takes one --size");
     const char *row = flag_value(args, "--row-size");
-    b->row_bytes = DEFAULT_ROW_BYTES;
-    return row ? flag_parse_bytes("--row-size", row, 1, MEBIBYTE, &b->row_bytes) : RF_OK;
+    return row ? flag_parse_bytes("--row-size", row, 1, MOST_ROW_BYTES, &request->row_bytes)
+               : RF_OK;
 }
 
-/* Release the bench even after a failure. */
-static rf_status read_settings(const arguments *args, rf_bench *b)
+static rf_status read_request(const arguments *args, rf_bench_request *request)
 {
-    *b = (rf_bench){ 0 };
-    RF_TRY(find_kind(args, &b->kind));
-    b->config_path = b->kind == RF_BENCH_REPLAY ? args->operands.at[1] : NULL;
-    b->effort.seconds = kinds[b->kind].seconds;
+    RF_TRY(find_kind(args, &request->kind));
+    request->config_path = request->kind == RF_BENCH_REPLAY ? args->operands.at[1] : NULL;
     if (flag_value(args, "--iters") && flag_value(args, "--duration"))
         return rf_error(RF_ERR_ARGUMENT, "give either --iters or --duration");
-    RF_TRY(flag_count(args, "--iters", 1, RF_MAX_ITERATIONS, &b->effort.iterations));
-    RF_TRY(flag_number(args, "--duration", 1e-3, 86400, &b->effort.seconds));
-    RF_TRY(flag_number(args, "--min-gbps", 0, 1e12, &b->min_gbps));
-    RF_TRY(flag_number(args, "--max-latency-us", 1e-9, 1e12, &b->max_latency_us));
-    return read_sizes(args, b);
+    RF_TRY(flag_count(args, "--iters", 1, RF_MAX_ITERATIONS, &request->iterations));
+    RF_TRY(flag_number(args, "--duration", 1e-3, 86400, &request->seconds));
+    RF_TRY(flag_number(args, "--min-gbps", 0, 1e12, &request->min_gbps));
+    RF_TRY(flag_number(args, "--max-latency-us", 1e-9, 1e12, &request->max_latency_us));
+    return read_sizes(args, request);
 }
 
-/* Two ranks for p2p, and two workers and a server for pushpull, unless the flags say otherwise. */
+/* Two ranks, or two workers and a server for pushpull, unless the flags say otherwise. */
 static rf_status read_cluster(const char *operand, const rf_override *given, size_t n_given,
                               rf_config *config)
 {
@@ -111,9 +99,9 @@ static rf_status read_cluster(const char *operand, const rf_override *given, siz
 
 static rf_status load(const arguments *args, void *context, rf_config *config)
 {
-    rf_bench *b = &((rf_bench_request *)context)->bench;
+    rf_bench_request *b = context;
     *config = (rf_config){ 0 };
-    RF_TRY(read_settings(args, b));
+    RF_TRY(read_request(args, b));
     arguments of_job = *args;
     of_job.operand = b->config_path;
     return b->config_path ? load_config(&of_job, config)
@@ -126,13 +114,13 @@ static int run_bench(const arguments *args)
                                  .json = flag_value(args, "--json"),
                                  .plot = flag_value(args, "--output") };
     int exit_status = run_on_ranks(args, load, rf_bench_program(&request));
-    rf_bench_release(&request.bench);
+    free((void *)request.sizes);
     return exit_status;
 }
 
 static const flag bench_flags[] = {
     { "--size", "BYTES", .summary = "such as 4096, 64K or 1M; may be repeated (default: a range)" },
-    { "--iters", "N", .summary = "messages or steps in each measurement" },
+    { "--iters", "N", .summary = "messages, sums or steps in each measurement" },
     { "--duration", "SECONDS", .summary = "or else, the time of each measurement" },
     { "--all-pairs", .summary = "p2p: measure every link, and name the slow ones" },
     { "--row-size", "BYTES", .summary = "pushpull: of a sparse row (default: 256)" },
@@ -145,7 +133,7 @@ static const flag bench_flags[] = {
 const command bench_command = {
     .name = "bench",
     .operand = "KIND",
-    .summary = "Measure the network: p2p, pushpull, or replay CONFIG",
+    .summary = "Measure the network: p2p, bisection, incast, allreduce, pushpull, replay CONFIG",
     .run = run_bench,
     .flags = { bench_flags, mode_flags, set_flags, cluster_flags, json_flags },
     .more_operands = 1,

@@ -1,11 +1,61 @@
 #include "tools/netbench/bench.h"
 
-#include <math.h>
+#include <string.h>
 
+#include "tools/netbench/allreduce.h"
 #include "tools/netbench/links.h"
 #include "tools/netbench/p2p.h"
+#include "tools/netbench/thresholds.h"
 
-#define SECOND_CHANCES 2 /* for a link that seems slow, since a moment's noise can do that too */
+#define MOST_TRIES 3 /* of a link that seems slow, since a moment's noise can do that too */
+#define DEFAULT_ROW_BYTES 256
+#define MEBIBYTE ((size_t)1 << 20)
+
+/* ---- Settings ---- */
+
+const rf_bench_traits rf_bench_kinds[] = {
+    [RF_BENCH_P2P] = { "p2p", RF_SMALLEST_SIZE, 64 * MEBIBYTE, 2, 0.1, true },
+    [RF_BENCH_ALL_PAIRS] = { "p2p", MEBIBYTE, MEBIBYTE, 2, 0.1, false },
+    [RF_BENCH_BISECTION] = { "bisection", 4, 4 * MEBIBYTE, 4, 0.25, true },
+    [RF_BENCH_INCAST] = { "incast", 4, 4 * MEBIBYTE, 4, 0.25, true },
+    [RF_BENCH_ALLREDUCE] = { "allreduce", 4, 64 * MEBIBYTE, 4, 0.25, true },
+    [RF_BENCH_PUSHPULL] = { "pushpull", 4096, 16 * MEBIBYTE, 4, 0.25, false },
+    [RF_BENCH_REPLAY] = { "replay", 1, 0, 2, 2, false },
+};
+
+static rf_status add_size(rf_bench *b, size_t size)
+{
+    size_t at = 0;
+    while (at < b->sizes.count && b->sizes.at[at] < size)
+        at++;
+    if (at < b->sizes.count && b->sizes.at[at] == size)
+        return RF_OK;
+    if (!RF_PUSH(b->sizes, size))
+        return RF_ERR_MEMORY;
+    memmove(&b->sizes.at[at + 1], &b->sizes.at[at], (b->sizes.count - 1 - at) * sizeof size);
+    b->sizes.at[at] = size;
+    return RF_OK;
+}
+
+rf_status rf_bench_open(const rf_bench_request *request, const rf_config *config, rf_bench *out)
+{
+    const rf_bench_traits *k = &rf_bench_kinds[request->kind];
+    *out = (rf_bench){
+        .kind = request->kind,
+        .config = config,
+        .config_path = request->config_path,
+        .row_bytes = request->row_bytes ? request->row_bytes : DEFAULT_ROW_BYTES,
+        .effort = { request->iterations, request->seconds > 0 ? request->seconds : k->seconds },
+        .min_gbps = request->min_gbps,
+        .max_latency_us = request->max_latency_us,
+    };
+    for (size_t i = 0; i < request->n_sizes; i++)
+        RF_TRY(add_size(out, request->sizes[i]));
+    for (size_t size = k->first_size; !request->n_sizes && size <= k->last_size;
+         size *= k->size_factor)
+        RF_TRY(add_size(out, size));
+    return RF_OK;
+}
 
 /* ---- Pairs of ranks ---- */
 
@@ -44,14 +94,42 @@ static rf_status run_p2p(const rf_bench *b, const rf_carrier *carrier, rf_trial 
 }
 
 /* Keeps the better of the old figures and the new. */
-static rf_status measure_link(const rf_bench *b, const rf_carrier *carrier, rf_bench_row *row)
+static rf_status measure_link(const rf_bench *b, const rf_carrier *carrier, size_t ping_size,
+                              rf_bench_row *row)
 {
     rf_p2p_result ping_pong, one_way;
-    RF_TRY(measure(b, carrier, row, RF_PING_PONG, RF_SMALLEST_SIZE, &ping_pong));
+    RF_TRY(measure(b, carrier, row, RF_PING_PONG, ping_size, &ping_pong));
     RF_TRY(measure(b, carrier, row, RF_ONE_WAY, row->size, &one_way));
-    if (!row->latency.samples || ping_pong.latency.median < row->latency.median)
+    if (!row->tries || ping_pong.latency.median < row->latency.median) {
         row->latency = ping_pong.latency;
-    row->bytes_per_s = RF_MAX(row->bytes_per_s, one_way.bytes_per_s);
+        row->latency_stalled = ping_pong.stalled;
+    }
+    if (one_way.bytes_per_s > row->bytes_per_s) {
+        row->bytes_per_s = one_way.bytes_per_s;
+        row->bandwidth_stalled = one_way.stalled;
+    }
+    row->tries++;
+    return RF_OK;
+}
+
+/* The sweep went from rank 0 to the last. With a link from each other rank to the one before it,
+ * every rank both sends and receives. They get the sizes at which the sweep did best. */
+static rf_status run_ring(const rf_bench *b, const rf_carrier *carrier, rf_trial *trial)
+{
+    const rf_bench_row *fastest = trial->rows.at, *soonest = fastest;
+    for (const rf_bench_row *row = fastest; row < trial->rows.at + trial->rows.count; row++) {
+        fastest = row->bytes_per_s > fastest->bytes_per_s ? row : fastest;
+        soonest = row->latency.median < soonest->latency.median ? row : soonest;
+    }
+    for (int from = 1; from < carrier->size; from++) {
+        rf_bench_row row = { .size = fastest->size, .from = from, .to = from - 1 };
+        do
+            RF_TRY(measure_link(b, carrier, soonest->size, &row));
+        while (row.tries < MOST_TRIES && (rf_bench_is_too_slow(b, row.bytes_per_s) ||
+                                          rf_bench_is_too_late(b, row.latency.median)));
+        if (!RF_PUSH(trial->ring, row))
+            return RF_ERR_MEMORY;
+    }
     return RF_OK;
 }
 
@@ -65,11 +143,56 @@ static rf_status run_all_pairs(const rf_bench *b, const rf_carrier *carrier, rf_
                 return RF_ERR_MEMORY;
         }
     }
-    for (int round = 0; round <= SECOND_CHANCES; round++) {
-        for (size_t i = 0; i < trial->rows.count; i++)
-            if (round == 0 || trial->rows.at[i].is_slow)
-                RF_TRY(measure_link(b, carrier, &trial->rows.at[i]));
+    /* Better figures raise the standard, which may make further links seem slow. */
+    for (bool has_measured = true; has_measured;) {
+        has_measured = false;
+        for (rf_bench_row *row = trial->rows.at; row < trial->rows.at + trial->rows.count; row++) {
+            if (row->tries && (row->tries == MOST_TRIES || !(row->is_slow || row->is_uncertain)))
+                continue;
+            RF_TRY(measure_link(b, carrier, RF_SMALLEST_SIZE, row));
+            has_measured = true;
+        }
         RF_TRY(rf_links_judge(&b->machines, trial));
+    }
+    return RF_OK;
+}
+
+/* ---- All ranks at once ---- */
+
+static rf_status run_flows(rf_bench *b, const rf_carrier *carrier, rf_trial *trial)
+{
+    if (!b->flows.count)
+        RF_TRY(b->kind == RF_BENCH_INCAST ? rf_flows_of_incast(&b->machines, &b->flows)
+                                          : rf_flows_of_bisection(&b->machines, &b->flows));
+    for (size_t i = 0; i < b->sizes.count; i++) {
+        double *rates = rf_pool_alloc(&b->pool, b->flows.count, sizeof *rates);
+        if (!rates)
+            return RF_ERR_MEMORY;
+        rf_bench_row row = { .size = b->sizes.at[i], .flow_bytes_per_s = rates };
+        RF_TRY(rf_flows_measure(carrier, &b->flows, row.size, b->effort, &row.bytes_per_s, rates));
+        size_t slowest = 0;
+        for (size_t flow = 1; flow < b->flows.count; flow++)
+            slowest = rates[flow] < rates[slowest] ? flow : slowest;
+        row.from = b->flows.at[slowest].from;
+        row.to = b->flows.at[slowest].to;
+        row.slowest_bytes_per_s = rates[slowest];
+        if (!RF_PUSH(trial->rows, row))
+            return RF_ERR_MEMORY;
+    }
+    return RF_OK;
+}
+
+static rf_status run_allreduce(const rf_bench *b, const rf_carrier *carrier, rf_trial *trial)
+{
+    for (size_t i = 0; i < b->sizes.count; i++) {
+        rf_bench_row row = { .size = b->sizes.at[i] };
+        rf_allreduce_result result;
+        RF_TRY(rf_allreduce_measure(carrier, row.size, b->effort, &result));
+        row.latency = result.time;
+        row.mean_seconds = result.seconds;
+        row.bytes_per_s = rf_bus_bandwidth((double)row.size / result.seconds, carrier->size);
+        if (!RF_PUSH(trial->rows, row))
+            return RF_ERR_MEMORY;
     }
     return RF_OK;
 }
@@ -106,46 +229,6 @@ static rf_status run_pushpull(rf_bench *b, const rf_carrier *carrier, rf_trial *
     return status;
 }
 
-/* ---- Thresholds ---- */
-
-static rf_status add_miss(rf_bench *b, const char *miss)
-{
-    return miss && RF_PUSH(b->misses, miss) ? RF_OK : RF_ERR_MEMORY;
-}
-
-/* The best figures of these rows must meet them. */
-static rf_status check_rows(rf_bench *b, const char *subject, const rf_bench_row *rows,
-                            size_t count)
-{
-    double gbps = 0, latency_us = INFINITY;
-    for (size_t i = 0; i < count; i++) {
-        gbps = fmax(gbps, rf_gbps(rows[i].bytes_per_s));
-        latency_us = fmin(latency_us, rf_microseconds(rows[i].latency.median));
-    }
-    if (gbps < b->min_gbps)
-        RF_TRY(add_miss(b, rf_pool_format(&b->pool, "%s: %.4g Gb/s is below --min-gbps %g", subject,
-                                          gbps, b->min_gbps)));
-    if (b->max_latency_us > 0 && latency_us > b->max_latency_us)
-        RF_TRY(add_miss(b, rf_pool_format(&b->pool, "%s: %.2f us is above --max-latency-us %g",
-                                          subject, latency_us, b->max_latency_us)));
-    return RF_OK;
-}
-
-static rf_status check_thresholds(rf_bench *b, const rf_trial *trial)
-{
-    if (b->kind != RF_BENCH_ALL_PAIRS)
-        return check_rows(b, trial->transport, trial->rows.at, trial->rows.count);
-    for (const rf_bench_row *row = trial->rows.at; row < trial->rows.at + trial->rows.count;
-         row++) {
-        char subject[RF_MESSAGE_SIZE];
-        snprintf(subject, sizeof subject, "%s, from %s to %s", trial->transport,
-                 rf_machines_name(&b->machines, row->from).text,
-                 rf_machines_name(&b->machines, row->to).text);
-        RF_TRY(check_rows(b, subject, row, 1));
-    }
-    return RF_OK;
-}
-
 /* ---- Trials ---- */
 
 static rf_status run_kind(rf_bench *b, const rf_carrier *carrier, rf_trial *trial)
@@ -157,6 +240,11 @@ static rf_status run_kind(rf_bench *b, const rf_carrier *carrier, rf_trial *tria
         return run_p2p(b, carrier, trial);
     case RF_BENCH_ALL_PAIRS:
         return run_all_pairs(b, carrier, trial);
+    case RF_BENCH_BISECTION:
+    case RF_BENCH_INCAST:
+        return run_flows(b, carrier, trial);
+    case RF_BENCH_ALLREDUCE:
+        return run_allreduce(b, carrier, trial);
     case RF_BENCH_PUSHPULL:
         return run_pushpull(b, carrier, trial);
     default:
@@ -172,18 +260,25 @@ rf_status rf_bench_run(rf_bench *b, const rf_carrier *carrier, const char *trans
     if (transport)
         trial->route = rf_network_describe_route(carrier->engine->network, carrier->size - 1);
     RF_TRY(run_kind(b, carrier, trial));
-    return transport ? check_thresholds(b, trial) : RF_OK;
+    if (!transport || (b->min_gbps == 0 && b->max_latency_us == 0))
+        return RF_OK;
+    if (b->kind == RF_BENCH_P2P)
+        RF_TRY(run_ring(b, carrier, trial));
+    return rf_bench_check_thresholds(b, trial);
 }
 
 void rf_bench_release(rf_bench *b)
 {
-    for (size_t i = 0; i < b->trials.count; i++)
+    for (size_t i = 0; i < b->trials.count; i++) {
         free(b->trials.at[i].rows.at);
+        free(b->trials.at[i].ring.at);
+    }
     free(b->trials.at);
     free(b->absences.at);
     free(b->misses.at);
     free(b->sizes.at);
     free(b->memory);
+    free(b->flows.at);
     free(b->script.moves.at);
     free(b->machines.at);
     rf_pool_release(&b->pool);

@@ -4,7 +4,7 @@
 #include "base/memory_limits.h"
 #include "transport/mpi/calls.h"
 
-#define CONTROL_TAG 0
+#define LEAST_MPI_TAG_BOUND 32767
 #define SPIN_SECONDS 5e-3   /* after which a wake-up is lost in the transfer's own time */
 #define YIELD_SECONDS 10e-6 /* between yields, in case the peer is waiting for this core */
 #define POLLS_PER_CLOCK 16
@@ -17,13 +17,14 @@ typedef struct {
 
 rf_status rf_carrier_open(const rf_cluster_options *options, rf_carrier *out)
 {
-    *out = (rf_carrier){ .timeout = options->timeout };
+    *out = (rf_carrier){ .n_tags = LEAST_MPI_TAG_BOUND, .timeout = options->timeout };
     MPI_Comm_rank(MPI_COMM_WORLD, &out->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &out->size);
     if (!options->transport)
         return RF_OK;
     RF_TRY(rf_cluster_open(options, &out->cluster));
     out->engine = rf_cluster_engine(out->cluster);
+    out->n_tags = rf_network_tag_count(out->engine->network) - 1;
     /* This thread does nothing but wait, so the service thread need never be woken. */
     atomic_fetch_add(&out->engine->bell->callers, 1);
     return RF_OK;
@@ -113,11 +114,24 @@ static double spin(spinner *s)
     return s->seconds = now - s->began;
 }
 
+/* A wait for any of these channels. */
+typedef struct {
+    rf_channel *const *channels;
+    size_t count, *index;
+} choice;
+
+static rf_channel *take_next(const choice *any)
+{
+    *any->index = *any->index + 1 < any->count ? *any->index + 1 : 0;
+    return any->channels[*any->index];
+}
+
 /* Bare MPI has no heartbeats, so a transfer itself must end within the timeout. It moves data only
  * while it is called, so only a rank that waits for no data may sleep. */
-static rf_status await_bare(const rf_carrier *c, bare_channel *channel, bool spins, double timeout)
+static rf_status await_bare(const rf_carrier *c, const choice *any, bool spins, double timeout)
 {
     for (spinner s = { 0 };;) {
+        bare_channel *channel = (bare_channel *)take_next(any);
         int done = 0;
         RF_TRY(RF_MPI(MPI_Test(&channel->request, &done, MPI_STATUS_IGNORE)));
         if (done)
@@ -131,23 +145,39 @@ static rf_status await_bare(const rf_carrier *c, bare_channel *channel, bool spi
     }
 }
 
-static bool is_idle(const void *channel)
+static bool finds_idle(const void *context)
 {
-    return !rf_channel_is_busy(channel);
+    const choice *any = context;
+    for (size_t i = 0; i < any->count; i++)
+        if (!rf_channel_is_busy(take_next(any)))
+            return true;
+    return false;
 }
 
-static rf_status await_ours(const rf_carrier *c, const rf_channel *channel, bool spins)
+static rf_status await_ours(const rf_carrier *c, const choice *any, bool spins)
 {
-    for (spinner s = { 0 }; spins && !is_idle(channel) && spin(&s) < SPIN_SECONDS;)
+    for (spinner s = { 0 }; !finds_idle(any);) {
+        if (!spins || spin(&s) >= SPIN_SECONDS)
+            return rf_engine_wait(c->engine, finds_idle, any, RF_NEVER);
         if (rf_network_poll(c->engine->network))
             s = (spinner){ 0 };
-    return is_idle(channel) ? RF_OK : rf_engine_wait(c->engine, is_idle, channel, RF_NEVER);
+    }
+    return RF_OK;
+}
+
+rf_status rf_carrier_await_any(const rf_carrier *c, rf_channel *const *channels, size_t count,
+                               size_t *index)
+{
+    size_t found = *index;
+    const choice any = { channels, count, &found };
+    RF_TRY(c->engine ? await_ours(c, &any, true) : await_bare(c, &any, true, c->timeout));
+    *index = found;
+    return RF_OK;
 }
 
 rf_status rf_carrier_await(const rf_carrier *c, rf_channel *channel)
 {
-    return c->engine ? await_ours(c, channel, true)
-                     : await_bare(c, (bare_channel *)channel, true, c->timeout);
+    return rf_carrier_await_any(c, &channel, 1, &(size_t){ 0 });
 }
 
 /* ---- Collectives ---- */
@@ -158,14 +188,15 @@ static rf_status move(const rf_carrier *c, int peer, bool sends, void *data, siz
 {
     rf_channel *channel = NULL;
     rf_channel_spec spec = {
-        .peer = peer, .tag = CONTROL_TAG, .sends = sends, .data = data, .capacity = bytes
+        .peer = peer, .tag = c->n_tags, .sends = sends, .data = data, .capacity = bytes
     };
     RF_TRY(rf_carrier_open_channel(c, spec, &channel));
     rf_status status = rf_carrier_start(c, channel);
+    const choice only = { &channel, 1, &(size_t){ 0 } };
     if (status == RF_OK)
-        status = c->engine ? await_ours(c, channel, false)
-                           : await_bare(c, (bare_channel *)channel, false,
-                                        sends || c->rank == 0 ? c->timeout : RF_NEVER);
+        status = c->engine
+                     ? await_ours(c, &only, false)
+                     : await_bare(c, &only, false, sends || c->rank == 0 ? c->timeout : RF_NEVER);
     if (status == RF_OK || !c->engine)
         rf_carrier_close_channel(c, channel);
     return status;

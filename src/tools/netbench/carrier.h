@@ -5,12 +5,11 @@
 
 #include "runtime/rank/engine.h"
 
-#define RF_FIRST_BENCH_TAG 1 /* after the carrier's own */
-
 typedef struct rf_carrier {
     rf_cluster *cluster; /* NULL for bare MPI, as is the engine */
     rf_engine *engine;
     int rank, size;
+    int n_tags; /* for benchmarks and plans, which count from 0; the carrier's own comes next */
     double timeout;
 } rf_carrier;
 
@@ -34,6 +33,11 @@ rf_status rf_carrier_start(const rf_carrier *carrier, rf_channel *channel);
 
 /* Polls, as perftest does. Returns at once for an idle channel. */
 rf_status rf_carrier_await(const rf_carrier *carrier, rf_channel *channel);
+
+/* Likewise, until one of several is idle. It looks first at the one after *index, so that none is
+ * starved, and sets *index to the one that it found. */
+rf_status rf_carrier_await_any(const rf_carrier *carrier, rf_channel *const *channels, size_t count,
+                               size_t *index);
 
 /* ---- Collective, through rank 0 ---- */
 

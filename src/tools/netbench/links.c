@@ -26,9 +26,15 @@ static void judge_class(const rf_machines *machines, rf_trial *trial, bool withi
         return;
     double least_speed = rf_quantile(speeds, count, 1 - STANDARD) / SLOW_FACTOR;
     double most_latency = rf_quantile(latencies, count, STANDARD) * SLOW_FACTOR + LATENCY_SLACK;
-    for (rf_bench_row *row = trial->rows.at; row < end; row++)
-        if (rf_machines_share_host(machines, row->from, row->to) == within_hosts)
-            row->is_slow = row->bytes_per_s < least_speed || row->latency.median > most_latency;
+    for (rf_bench_row *row = trial->rows.at; row < end; row++) {
+        if (rf_machines_share_host(machines, row->from, row->to) != within_hosts)
+            continue;
+        /* A link answers only for the time in which both its ranks had a core. */
+        row->is_slow = row->bytes_per_s < least_speed * (1 - row->bandwidth_stalled) ||
+                       row->latency.median * (1 - row->latency_stalled) > most_latency;
+        row->is_uncertain =
+            !row->is_slow && (row->bytes_per_s < least_speed || row->latency.median > most_latency);
+    }
 }
 
 rf_status rf_links_judge(const rf_machines *machines, rf_trial *trial)

@@ -4,8 +4,8 @@
 
 #include "tools/netbench/bench.h"
 
-/* Sets each row's `is_slow`. Links between hosts are compared with each other, and so are those
- * within hosts. */
+/* Sets each row's `is_slow` and `is_uncertain`. Links between hosts are compared with each other,
+ * and so are those within hosts. */
 rf_status rf_links_judge(const rf_machines *machines, rf_trial *trial);
 
 const rf_bench_row *rf_link(const rf_machines *machines, const rf_trial *trial, int from, int to);

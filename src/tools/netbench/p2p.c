@@ -5,17 +5,14 @@
 #include "base/clock.h"
 #include "tools/netbench/payload.h"
 
-/* The messages in flight. Each has a buffer of its own to arrive in. */
 #define MIN_WINDOW 2
-#define MAX_WINDOW 64
 #define WINDOW_BYTES ((size_t)4 << 20)
 #define MIN_ROUND_TRIPS 3
-/* Between confirmations. MPI would let a sender of small messages run ahead without limit. */
-#define MAX_STREAM ((size_t)4 * MAX_WINDOW)
 
 enum {
-    TAG_BATCH = RF_FIRST_BENCH_TAG, /* the length of the next, from the leader; 0 ends the test */
-    TAG_REPLY,                      /* to it: ready, and later, all has arrived */
+    TAG_BATCH, /* the length of the next, from the leader; 0 ends the test */
+    TAG_REPLY, /* to it: ready, and later, all has arrived */
+    TAG_END,   /* to it: the checks have passed, and this is how much I stalled */
     TAG_DATA
 };
 
@@ -26,21 +23,22 @@ typedef struct {
     bool leads;
     int peer;
     size_t window, n_sends, n_receives;
-    rf_channel *batch, *reply, *sends[MAX_WINDOW], *receives[MAX_WINDOW];
+    rf_channel *batch, *reply, *ending, *sends[RF_MAX_WINDOW], *receives[RF_MAX_WINDOW];
     size_t batch_length;
     char reply_byte;
+    double follower_stalled;
     RF_VECTOR(double) samples;
     char *own_memory; /* to send from, if the transport needs a kind of its own */
 } end;
 
-static size_t window_for(size_t size)
+size_t rf_p2p_window(size_t size)
 {
-    return RF_MIN(RF_MAX(WINDOW_BYTES / size, MIN_WINDOW), MAX_WINDOW);
+    return RF_MIN(RF_MAX(WINDOW_BYTES / size, MIN_WINDOW), RF_MAX_WINDOW);
 }
 
 size_t rf_p2p_memory_bytes(size_t size)
 {
-    return (1 + window_for(size)) * rf_align(size);
+    return (1 + rf_p2p_window(size)) * rf_align(size);
 }
 
 static uint64_t seed_of(const end *e, int sender)
@@ -60,7 +58,7 @@ static rf_status open_channel(const end *e, size_t tag, bool sends, void *data, 
 static rf_status open_end(end *e)
 {
     size_t size = e->request->size, stride = rf_align(size);
-    e->window = e->request->test == RF_PING_PONG ? 1 : window_for(size);
+    e->window = e->request->test == RF_PING_PONG ? 1 : rf_p2p_window(size);
     e->n_sends = e->request->test != RF_ONE_WAY || e->leads ? e->window : 0;
     e->n_receives = e->request->test != RF_ONE_WAY || !e->leads ? e->window : 0;
     char *outgoing = e->request->memory, *incoming = outgoing + stride;
@@ -73,6 +71,7 @@ static rf_status open_end(end *e)
 
     RF_TRY(open_channel(e, TAG_BATCH, e->leads, &e->batch_length, sizeof(size_t), &e->batch));
     RF_TRY(open_channel(e, TAG_REPLY, !e->leads, &e->reply_byte, 1, &e->reply));
+    RF_TRY(open_channel(e, TAG_END, !e->leads, &e->follower_stalled, sizeof(double), &e->ending));
     for (size_t i = 0; i < e->n_sends; i++)
         RF_TRY(open_channel(e, TAG_DATA + i, true, outgoing, size, &e->sends[i]));
     for (size_t i = 0; i < e->n_receives; i++)
@@ -86,6 +85,7 @@ static void close_end(end *e)
         rf_carrier_close_channel(e->carrier, e->sends[i]);
         rf_carrier_close_channel(e->carrier, e->receives[i]);
     }
+    rf_carrier_close_channel(e->carrier, e->ending);
     rf_carrier_close_channel(e->carrier, e->reply);
     rf_carrier_close_channel(e->carrier, e->batch);
     rf_network_free(e->own_memory);
@@ -158,8 +158,8 @@ static rf_status run_batch(end *e, size_t count, double *seconds)
     if (e->request->test == RF_PING_PONG)
         RF_TRY(pings ? ping(e, e->batch_length) : pong(e, e->batch_length));
     else
-        for (size_t done = 0; done < e->batch_length; done += MAX_STREAM)
-            RF_TRY(stream(e, RF_MIN(e->batch_length - done, MAX_STREAM)));
+        for (size_t done = 0; done < e->batch_length; done += RF_MAX_STREAM)
+            RF_TRY(stream(e, RF_MIN(e->batch_length - done, RF_MAX_STREAM)));
     *seconds += rf_now() - began;
     return RF_OK;
 }
@@ -182,11 +182,16 @@ static rf_status run_test(end *e, rf_p2p_result *out)
     RF_TRY(run_batch(e, batches.least, &warm_up));
     RF_TRY(check_and_clear(e, batches.least));
     e->samples.count = 0;
+    double began = rf_now(), stalled = rf_seconds_stalled();
     do {
         RF_TRY(run_batch(e, e->leads ? rf_batches_next(&batches) : 0, &batches.seconds));
         batches.done += e->batch_length;
     } while (e->batch_length);
+    stalled = fmin((rf_seconds_stalled() - stalled) / (rf_now() - began), 1);
     RF_TRY(check_and_clear(e, batches.done));
+    e->follower_stalled = stalled;
+    RF_TRY(transfer(e, e->ending));
+    out->stalled = 1 - (1 - stalled) * (1 - e->follower_stalled);
 
     double ways = e->request->test == RF_BOTH_WAYS ? 2 : 1;
     if (e->samples.count)
@@ -206,7 +211,6 @@ rf_status rf_p2p_measure(const rf_carrier *carrier, const rf_p2p_request *reques
         e = (end){ carrier, request, leads, .peer = leads ? request->to : request->from };
         RF_TRY(open_end(&e));
         RF_TRY(run_test(&e, out));
-        RF_TRY(transfer(&e, e.reply)); /* the other end's check, too, is over and has passed */
         close_end(&e);
     }
     return rf_carrier_share(carrier, request->from, out, sizeof *out);

@@ -5,7 +5,12 @@
 #include "tools/netbench/carrier.h"
 #include "tools/netbench/timing.h"
 
-#define RF_P2P_MAX_SIZE ((size_t)1 << 30) /* bare MPI counts in int */
+#define RF_MAX_WINDOW 64
+/* Messages between confirmations. MPI would let a sender of small ones run ahead without limit. */
+#define RF_MAX_STREAM ((size_t)4 * RF_MAX_WINDOW)
+
+/* The messages in flight. Each has a buffer of its own to arrive in. */
+size_t rf_p2p_window(size_t size);
 
 typedef enum rf_p2p_test {
     RF_PING_PONG, /* half of each round trip is a sample of the latency */
@@ -27,6 +32,7 @@ size_t rf_p2p_memory_bytes(size_t size);
 typedef struct rf_p2p_result {
     rf_latency latency; /* of a ping-pong */
     double bytes_per_s; /* of the other tests */
+    double stalled;     /* the share of the time in which an end was waiting for a core */
 } rf_p2p_result;
 
 /* Collective: the other ranks sleep, and all get the result. Payloads are checked after the warm-up

@@ -1,59 +1,10 @@
 #include "tools/netbench/program.h"
 
-#include <string.h>
-
 #include "tools/doctor/connectivity.h"
 #include "tools/netbench/report.h"
-#include "train/config/cluster.h"
+#include "tools/netbench/trials.h"
 #include "train/state/output_path.h"
 #include "transport/mpi/startup.h"
-
-/* For each trial anew, since the plan depends on the transport. */
-static void prepare_replay(rf_bench *b, const rf_carrier *carrier)
-{
-    free(b->script.moves.at);
-    const rf_target target = rf_engine_target(carrier->engine);
-    if (carrier->rank == 0) /* servers need not see the data */
-        rf_abort_on_failure(carrier->cluster, rf_script_of_job(b->config, &target, &b->script),
-                            EXIT_BAD_INPUT);
-    rf_abort_on_failure(carrier->cluster, rf_traffic_share(carrier, &b->script), EXIT_FAILURE);
-}
-
-/* Returns only the failure of a transport that cannot be had, which all ranks share. */
-static rf_status run_trial(rf_bench *b, int rank, const char *transport)
-{
-    rf_cluster_options options = rf_config_cluster_options(b->config);
-    options.transport = transport;
-    rf_carrier carrier;
-    rf_status status = rf_carrier_open(&options, &carrier);
-    if (status == RF_ERR_UNSUPPORTED)
-        return status;
-    rf_abort_on_failure(NULL, status, EXIT_FAILURE);
-    if (b->kind == RF_BENCH_REPLAY)
-        prepare_replay(b, &carrier);
-    if (rank == 0)
-        rf_report("measuring over %s", transport ? transport : RF_BASELINE_NAME);
-    rf_abort_on_failure(carrier.cluster, rf_bench_run(b, &carrier, transport), EXIT_FAILURE);
-    rf_abort_on_failure(NULL, rf_carrier_close(&carrier), EXIT_FAILURE);
-    return RF_OK;
-}
-
-static rf_status run_trials(rf_bench *b, bool names_transport, int rank)
-{
-    bool is_named = names_transport || strcmp(b->config->transport, "auto") != 0;
-    if (is_named)
-        RF_TRY(run_trial(b, rank, b->config->transport));
-    for (const char *const *name = rf_transport_names; !is_named && *name; name++) {
-        if (run_trial(b, rank, *name) == RF_OK)
-            continue;
-        rf_absence absence = { *name, rf_pool_format(&b->pool, "%s", rf_error_message()) };
-        bool kept = absence.reason && RF_PUSH(b->absences, absence);
-        rf_abort_on_failure(NULL, kept ? RF_OK : RF_ERR_MEMORY, EXIT_FAILURE);
-    }
-    if (!b->trials.count)
-        return RF_ERR_UNSUPPORTED;
-    return b->kind == RF_BENCH_P2P ? run_trial(b, rank, NULL) : RF_OK;
-}
 
 static int report(const rf_bench *b, bool json, const char *plot)
 {
@@ -79,19 +30,18 @@ static rf_status check_plot(const char *path, const rf_config *config, int rank)
     return rf_output_path_check_svg("--output", path, &(rf_protected){ .config = config });
 }
 
-static int measure(rf_bench_request *request, const rf_config *config, int rank)
+static int measure(const rf_bench_request *request, const rf_config *config, int rank)
 {
     if (rf_mpi_agree(check_plot(request->plot, config, rank)) != RF_OK)
         return rf_refuse();
-    rf_bench *b = &request->bench;
-    b->config = config;
-    rf_machine own;
-    rf_machine_survey(&own);
-    rf_abort_on_failure(NULL, rf_machines_gather(&own, config->timeout, &b->machines),
-                        EXIT_FAILURE);
-    if (run_trials(b, request->names_transport, rank) != RF_OK)
-        return rf_refuse();
-    return rank == 0 ? report(b, request->json, request->plot) : EXIT_SUCCESS;
+    rf_bench b;
+    int exit_status = EXIT_SUCCESS;
+    if (rf_bench_run_trials(request, config, &b) != RF_OK)
+        exit_status = rf_refuse();
+    else if (rank == 0)
+        exit_status = report(&b, request->json, request->plot);
+    rf_bench_release(&b);
+    return exit_status;
 }
 
 static int run_everywhere(void *request, const rf_config *config)

@@ -77,7 +77,7 @@ static rf_status open_strand(player *p, strand s, char *outgoing)
             continue;
         rf_channel_spec spec = {
             .peer = rank_of(p, move->peer, s.worker),
-            .tag = RF_FIRST_BENCH_TAG + s.worker * transfers + move->transfer,
+            .tag = s.worker * transfers + move->transfer,
             .sends = move->kind == RF_MOVE_SEND,
             .data = (move->kind == RF_MOVE_SEND ? outgoing : s.incoming) + move->offset,
             .capacity = RF_MAX(move->bytes, 1),
@@ -107,7 +107,7 @@ static rf_status open_task(player *p, strand s)
 
 static rf_status open_player(player *p)
 {
-    int tags = rf_network_tag_count(p->carrier->engine->network) - RF_FIRST_BENCH_TAG;
+    int tags = p->carrier->n_tags;
     if (p->script->n_transfers > tags / p->roles.workers)
         return rf_error(RF_ERR_UNSUPPORTED, "the step needs more than MPI's %d message tags", tags);
     const rf_move *end = p->script->moves.at + p->script->moves.count;

@@ -2,13 +2,6 @@
 #include "tools/netbench/report.h"
 #include "train/config/json.h"
 
-static const char *const kind_names[] = {
-    [RF_BENCH_P2P] = "p2p",
-    [RF_BENCH_ALL_PAIRS] = "p2p",
-    [RF_BENCH_PUSHPULL] = "pushpull",
-    [RF_BENCH_REPLAY] = "replay",
-};
-
 static json_t *positive_or_null(double setting)
 {
     return setting > 0 ? rf_json_number(setting) : json_null();
@@ -27,7 +20,7 @@ static json_t *settings_json(const rf_bench *b)
     rf_json_set(&out, "max_latency_us", positive_or_null(b->max_latency_us));
     if (b->kind == RF_BENCH_P2P || b->kind == RF_BENCH_ALL_PAIRS)
         rf_json_set(&out, "all_pairs", json_boolean(b->kind == RF_BENCH_ALL_PAIRS));
-    else
+    if (b->kind == RF_BENCH_PUSHPULL || b->kind == RF_BENCH_REPLAY)
         rf_json_set_layout(&out, config->workers, config->servers);
     if (b->kind == RF_BENCH_PUSHPULL)
         rf_json_set(&out, "row_size", rf_json_size(b->row_bytes));
@@ -72,30 +65,69 @@ static void set_steps(json_t **out, const rf_bench *b, const rf_bench_row *row)
     rf_json_set(out, "ranks", ranks);
 }
 
+static void set_latency(json_t **out, const rf_latency *latency)
+{
+    rf_json_set(out, "latency_us", rf_json_number(rf_microseconds(latency->median)));
+    rf_json_set(out, "latency_min_us", rf_json_number(rf_microseconds(latency->min)));
+    rf_json_set(out, "latency_p99_us", rf_json_number(rf_microseconds(latency->p99)));
+    rf_json_set(out, "latency_max_us", rf_json_number(rf_microseconds(latency->max)));
+    rf_json_set(out, "samples", rf_json_size(latency->samples));
+}
+
+static json_t *flows_json(const rf_bench *b, const rf_bench_row *row)
+{
+    json_t *out = json_array();
+    for (size_t i = 0; i < b->flows.count; i++)
+        rf_json_append(&out,
+                       json_pack("{si si so}", "from", b->flows.at[i].from, "to", b->flows.at[i].to,
+                                 "bytes_per_s", rf_json_number(row->flow_bytes_per_s[i])));
+    return out;
+}
+
 static json_t *row_json(const rf_bench *b, const rf_trial *trial, const rf_bench_row *row)
 {
+    bool is_pair = b->kind == RF_BENCH_P2P || b->kind == RF_BENCH_ALL_PAIRS;
     json_t *out = json_object();
     rf_json_set(&out, "transport", json_string(rf_trial_name(trial)));
-    if (b->kind == RF_BENCH_PUSHPULL) {
+    if (b->kind == RF_BENCH_PUSHPULL)
         rf_json_set(&out, "pattern", json_string(row->is_sparse ? "sparse" : "dense"));
-    } else if (b->kind != RF_BENCH_REPLAY) {
+    if (is_pair) {
         rf_json_set(&out, "from", json_integer(row->from));
         rf_json_set(&out, "to", json_integer(row->to));
     }
     if (b->kind != RF_BENCH_REPLAY)
         rf_json_set(&out, "size", rf_json_size(row->size));
     rf_json_set(&out, "bytes_per_s", rf_json_number(row->bytes_per_s));
-    if (b->kind == RF_BENCH_P2P)
+    if (is_pair || rf_bench_has_flows(b))
+        rf_json_set(&out, "messages_per_s", rf_json_number(row->bytes_per_s / (double)row->size));
+    if (row->both_ways_bytes_per_s > 0)
         rf_json_set(&out, "both_ways_bytes_per_s", rf_json_number(row->both_ways_bytes_per_s));
-    rf_json_set(&out, "latency_us", rf_json_number(rf_microseconds(row->latency.median)));
-    rf_json_set(&out, "latency_min_us", rf_json_number(rf_microseconds(row->latency.min)));
-    rf_json_set(&out, "latency_p99_us", rf_json_number(rf_microseconds(row->latency.p99)));
-    rf_json_set(&out, "latency_max_us", rf_json_number(rf_microseconds(row->latency.max)));
-    rf_json_set(&out, "samples", rf_json_size(row->latency.samples));
-    if (b->kind == RF_BENCH_ALL_PAIRS)
+    if (row->latency.samples)
+        set_latency(&out, &row->latency);
+    if (b->kind == RF_BENCH_ALL_PAIRS) {
         rf_json_set(&out, "slow", json_boolean(row->is_slow));
+        rf_json_set(&out, "uncertain", json_boolean(row->is_uncertain));
+        rf_json_set(&out, "latency_stalled", rf_json_number(row->latency_stalled));
+        rf_json_set(&out, "bandwidth_stalled", rf_json_number(row->bandwidth_stalled));
+    }
+    if (b->kind == RF_BENCH_ALLREDUCE) {
+        rf_json_set(&out, "mean_us", rf_json_number(rf_microseconds(row->mean_seconds)));
+        rf_json_set(&out, "algorithm_bytes_per_s",
+                    rf_json_number((double)row->size / row->mean_seconds));
+    }
+    if (row->flow_bytes_per_s)
+        rf_json_set(&out, "flows", flows_json(b, row));
     if (row->ranks)
         set_steps(&out, b, row);
+    return out;
+}
+
+static json_t *ring_json(const rf_bench *b)
+{
+    json_t *out = json_array();
+    for (size_t t = 0; t < b->trials.count; t++)
+        for (size_t i = 0; i < b->trials.at[t].ring.count; i++)
+            rf_json_append(&out, row_json(b, &b->trials.at[t], &b->trials.at[t].ring.at[i]));
     return out;
 }
 
@@ -126,7 +158,7 @@ static void set_culprits(json_t **out, const rf_bench *b)
 json_t *rf_bench_json(const rf_bench *b)
 {
     json_t *out = json_object(), *results = json_array(), *missed = json_array();
-    rf_json_set(&out, "benchmark", json_string(kind_names[b->kind]));
+    rf_json_set(&out, "benchmark", json_string(rf_bench_kinds[b->kind].name));
     rf_json_set(&out, "settings", settings_json(b));
     rf_json_set(&out, "machines", rf_machines_json(&b->machines));
     rf_json_set(&out, "transports", transports_json(b));
@@ -134,6 +166,8 @@ json_t *rf_bench_json(const rf_bench *b)
         for (size_t i = 0; i < b->trials.at[t].rows.count; i++)
             rf_json_append(&results, row_json(b, &b->trials.at[t], &b->trials.at[t].rows.at[i]));
     rf_json_set(&out, "results", results);
+    if (b->kind == RF_BENCH_P2P)
+        rf_json_set(&out, "ring", ring_json(b));
     if (b->kind == RF_BENCH_ALL_PAIRS)
         set_culprits(&out, b);
     for (size_t i = 0; i < b->misses.count; i++)

@@ -4,7 +4,7 @@
 #include "tools/netbench/links.h"
 #include "tools/netbench/report.h"
 
-/* Each kind has a panel of times and one of speeds. */
+/* Each kind has a panel of times, or of message rates, and one of speeds. */
 enum {
     TIMES,
     SPEEDS
@@ -34,6 +34,20 @@ static rf_status add_sizes(rf_panel *panels, size_t series, const rf_bench *b,
         if (b->kind == RF_BENCH_P2P)
             RF_TRY(rf_panel_add(&panels[SPEEDS], series + 1,
                                 (rf_point){ size, rf_gbps(row->both_ways_bytes_per_s) }));
+    }
+    return RF_OK;
+}
+
+static rf_status add_flows(rf_panel *panels, size_t series, const rf_bench *b,
+                           const rf_trial *trial)
+{
+    (void)b;
+    for (size_t i = 0; i < trial->rows.count; i++) {
+        const rf_bench_row *row = &trial->rows.at[i];
+        double size = (double)row->size;
+        RF_TRY(rf_panel_add(&panels[TIMES], series, (rf_point){ size, row->bytes_per_s / size }));
+        RF_TRY(
+            rf_panel_add(&panels[SPEEDS], series, (rf_point){ size, rf_gbps(row->bytes_per_s) }));
     }
     return RF_OK;
 }
@@ -85,6 +99,10 @@ static rf_status add_replay(rf_panel *panels, size_t series, const rf_bench *b,
         }                                                                       \
     }
 
+#define FLOW_PANELS                                                                              \
+    PANELS("messages a second", "message size", RF_SCALE_BYTES, "bandwidth of all flows (Gb/s)", \
+           "message size", RF_SCALE_BYTES)
+
 static const layout layouts[] = {
     [RF_BENCH_P2P] = { PANELS("median latency (us)", "message size", RF_SCALE_BYTES,
                               "bandwidth (Gb/s)", "message size", RF_SCALE_BYTES),
@@ -92,6 +110,11 @@ static const layout layouts[] = {
     [RF_BENCH_ALL_PAIRS] = { PANELS("median latency (us)", "sending rank", RF_SCALE_COUNT,
                                     "bandwidth (Gb/s)", "sending rank", RF_SCALE_COUNT),
                              "best link", "worst link", add_links },
+    [RF_BENCH_BISECTION] = { FLOW_PANELS, NULL, NULL, add_flows },
+    [RF_BENCH_INCAST] = { FLOW_PANELS, NULL, NULL, add_flows },
+    [RF_BENCH_ALLREDUCE] = { PANELS("median time of a sum (us)", "size", RF_SCALE_BYTES,
+                                    "bus bandwidth (Gb/s)", "size", RF_SCALE_BYTES),
+                             NULL, NULL, add_sizes },
     [RF_BENCH_PUSHPULL] = { PANELS("median time of a step (us)", "size", RF_SCALE_BYTES,
                                    "traffic among all ranks (Gb/s)", "size", RF_SCALE_BYTES),
                             "dense", "sparse", add_sizes },

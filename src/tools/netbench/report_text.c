@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "plot/plot.h"
@@ -6,10 +7,12 @@
 
 #define CELL 9 /* columns of a figure */
 #define NAME_COLUMNS 14
+#define LEAST_FOR_P99 100 /* with fewer samples, it would only repeat the maximum */
 
 typedef struct {
     const char *name;
-    double (*value)(const rf_bench_row *row);
+    double (*value)(const rf_bench_row *row); /* NaN for none */
+    bool is_count;
 } column;
 
 static double least(const rf_bench_row *row)
@@ -24,12 +27,17 @@ static double median(const rf_bench_row *row)
 
 static double p99(const rf_bench_row *row)
 {
-    return rf_microseconds(row->latency.p99);
+    return row->latency.samples < LEAST_FOR_P99 ? (double)NAN : rf_microseconds(row->latency.p99);
 }
 
 static double most(const rf_bench_row *row)
 {
     return rf_microseconds(row->latency.max);
+}
+
+static double samples(const rf_bench_row *row)
+{
+    return (double)row->latency.samples;
 }
 
 static double gbps(const rf_bench_row *row)
@@ -47,17 +55,88 @@ static double steps(const rf_bench_row *row)
     return row->steps_per_s;
 }
 
+static double million_messages(const rf_bench_row *row)
+{
+    return row->bytes_per_s / (double)row->size / 1e6;
+}
+
+static double slowest_flow(const rf_bench_row *row)
+{
+    return rf_gbps(row->slowest_bytes_per_s);
+}
+
+static double mean(const rf_bench_row *row)
+{
+    return rf_microseconds(row->mean_seconds);
+}
+
+static double algbw(const rf_bench_row *row)
+{
+    return (double)row->size / row->mean_seconds / 1e9;
+}
+
+static double busbw(const rf_bench_row *row)
+{
+    return row->bytes_per_s / 1e9;
+}
+
 static const column latency_columns[] = {
-    { "min", least }, { "median", median }, { "p99", p99 }, { "max", most }, { 0 },
+    { "min", .value = least },
+    { "median", .value = median },
+    { "p99", .value = p99 },
+    { "max", .value = most },
+    { "samples", samples, .is_count = true },
+    { 0 },
 };
-static const column bandwidth_columns[] = { { "one way", gbps }, { "both", both_ways }, { 0 } };
-static const column rate_columns[] = { { "steps/s", steps }, { "Gb/s", gbps }, { 0 } };
+static const column bandwidth_columns[] = {
+    { "one way", .value = gbps },
+    { "both", .value = both_ways },
+    { "Mmsg/s", .value = million_messages },
+    { 0 },
+};
+static const column flow_columns[] = {
+    { "total", .value = gbps },
+    { "slowest", .value = slowest_flow },
+    { "Mmsg/s", .value = million_messages },
+    { 0 },
+};
+static const column sum_columns[] = {
+    { "mean us", .value = mean },
+    { "algbw", .value = algbw },
+    { "busbw", .value = busbw },
+    { "Gb/s", .value = gbps },
+    { 0 },
+};
+static const column rate_columns[] = {
+    { "steps/s", .value = steps },
+    { "Gb/s", .value = gbps },
+    { 0 },
+};
 
 /* With at least three digits that matter. */
 static void write_figure(FILE *stream, double value)
 {
     int decimals = value >= 1000 ? 0 : value >= 100 ? 1 : value >= 1 ? 2 : value >= 0.1 ? 3 : 4;
     fprintf(stream, " %*.*f", CELL - 1, decimals, value);
+}
+
+static void write_cell(FILE *stream, const column *c, const rf_bench_row *row)
+{
+    double value = c->value(row);
+    if (isnan(value))
+        fprintf(stream, "%*s", CELL, "-");
+    else if (c->is_count)
+        fprintf(stream, "%*.0f", CELL, value);
+    else
+        write_figure(stream, value);
+}
+
+static void write_link(FILE *stream, const rf_bench *b, const rf_bench_row *row)
+{
+    fprintf(stream, "%s to %s, %.4g Gb/s and %.2f us (median of %zu)\n",
+            rf_machines_name(&b->machines, row->from).text,
+            rf_machines_name(&b->machines, row->to).text, gbps(row), median(row),
+            row->latency.samples);
 }
 
 /* ---- A row for each size, and the trials side by side ---- */
@@ -88,9 +167,31 @@ static void write_table(FILE *stream, const rf_bench *b, const char *title, cons
         for (const rf_trial *trial = b->trials.at; trial < end; trial++) {
             fputc(' ', stream);
             for (const column *c = columns; c->name; c++)
-                write_figure(stream, c->value(&trial->rows.at[i]));
+                write_cell(stream, c, &trial->rows.at[i]);
         }
         fputc('\n', stream);
+    }
+}
+
+static void write_rings(FILE *stream, const rf_bench *b)
+{
+    for (const rf_trial *trial = b->trials.at; trial < b->trials.at + b->trials.count; trial++) {
+        if (trial->ring.count)
+            fprintf(stream, "\n%s: further links for the thresholds, with messages of %s\n",
+                    trial->transport, rf_bytes_text(trial->ring.at->size).text);
+        for (size_t i = 0; i < trial->ring.count; i++)
+            write_link(stream, b, &trial->ring.at[i]);
+    }
+}
+
+static void write_slowest_flows(FILE *stream, const rf_bench *b)
+{
+    fputc('\n', stream);
+    for (const rf_trial *trial = b->trials.at; trial < b->trials.at + b->trials.count; trial++) {
+        const rf_bench_row *row = &trial->rows.at[trial->rows.count - 1];
+        fprintf(stream, "Over %s, the slowest flow at %s is from %s to %s.\n", rf_trial_name(trial),
+                rf_bytes_text(row->size).text, rf_machines_name(&b->machines, row->from).text,
+                rf_machines_name(&b->machines, row->to).text);
     }
 }
 
@@ -112,7 +213,10 @@ static void write_matrix(FILE *stream, const rf_bench *b, const rf_trial *trial,
                 write_figure(stream, value(row));
             else
                 fprintf(stream, "%*s", CELL, "-");
-            fputs(row && row->is_slow ? "*" : to + 1 < machines->count ? " " : "", stream);
+            if (row && (row->is_slow || row->is_uncertain))
+                fputc(row->is_slow ? '*' : '?', stream);
+            else if (to + 1 < machines->count)
+                fputc(' ', stream);
         }
         fputc('\n', stream);
     }
@@ -121,7 +225,7 @@ static void write_matrix(FILE *stream, const rf_bench *b, const rf_trial *trial,
 static void write_verdict(FILE *stream, const rf_bench *b, const rf_trial *trial)
 {
     const rf_machines *machines = &b->machines;
-    size_t slow = 0;
+    size_t slow = 0, uncertain = 0;
     fputc('\n', stream);
     for (int rank = 0; rank < machines->count; rank++) {
         if (rf_links_blame_host(machines, trial, rank)) {
@@ -132,14 +236,19 @@ static void write_verdict(FILE *stream, const rf_bench *b, const rf_trial *trial
     }
     for (const rf_bench_row *row = trial->rows.at; row < trial->rows.at + trial->rows.count;
          row++) {
+        uncertain += row->is_uncertain;
         if (!row->is_slow)
             continue;
-        fprintf(stream, "Slow link: %s to %s, %.4g Gb/s and %.2f us\n",
-                rf_machines_name(machines, row->from).text,
-                rf_machines_name(machines, row->to).text, gbps(row), median(row));
+        fputs("Slow link: ", stream);
+        write_link(stream, b, row);
         slow++;
     }
-    if (!slow)
+    if (uncertain)
+        fprintf(stream,
+                "No verdict on the %zu link%s marked ?, whose ranks had to wait for cores. Measure "
+                "again on idle hosts.\n",
+                uncertain, uncertain == 1 ? "" : "s");
+    else if (!slow)
         fputs("No link is much slower than the others.\n", stream);
 }
 
@@ -149,7 +258,11 @@ static void write_all_pairs(FILE *stream, const rf_bench *b)
         fprintf(stream, "\n%s: bandwidth in Gb/s, with messages of %s\n", trial->transport,
                 rf_bytes_text(b->sizes.at[0]).text);
         write_matrix(stream, b, trial, gbps);
-        fprintf(stream, "\n%s: median latency in us\n", trial->transport);
+        size_t fewest = SIZE_MAX;
+        for (size_t i = 0; i < trial->rows.count; i++)
+            fewest = RF_MIN(fewest, trial->rows.at[i].latency.samples);
+        fprintf(stream, "\n%s: median latency in us, of at least %zu samples\n", trial->transport,
+                fewest);
         write_matrix(stream, b, trial, median);
         write_verdict(stream, b, trial);
     }
@@ -196,6 +309,15 @@ char *rf_bench_heading(const rf_bench *b)
     else if (b->kind == RF_BENCH_ALL_PAIRS)
         length =
             asprintf(&text, "All pairs of %d ranks on %d host%s", machines->count, hosts, plural);
+    else if (b->kind == RF_BENCH_BISECTION)
+        length = asprintf(&text, "Bisection: %d ranks on %d host%s, which all send at once",
+                          machines->count, hosts, plural);
+    else if (b->kind == RF_BENCH_INCAST)
+        length = asprintf(&text, "Incast: %zu sender%s to %s", b->flows.count,
+                          b->flows.count == 1 ? "" : "s", rf_machines_name(machines, 0).text);
+    else if (b->kind == RF_BENCH_ALLREDUCE)
+        length = asprintf(&text, "All-reduce of float32 among %d ranks on %d host%s",
+                          machines->count, hosts, plural);
     else if (b->kind == RF_BENCH_PUSHPULL)
         length = asprintf(&text, "Push and pull: %d worker%s and %d %sserver%s on %d host%s",
                           workers, workers == 1 ? "" : "s", servers ? servers : workers,
@@ -229,8 +351,21 @@ rf_status rf_bench_write_text(FILE *stream, const rf_bench *b)
 
     if (b->kind == RF_BENCH_P2P) {
         write_table(stream, b, "Latency in us (half a round trip)", latency_columns);
-        write_table(stream, b, "Bandwidth in Gb/s (both: the sum of both ways at once)",
+        write_table(stream, b,
+                    "Bandwidth in Gb/s (both: the sum of both ways at once), and millions of "
+                    "messages a second one way",
                     bandwidth_columns);
+        write_rings(stream, b);
+    } else if (rf_bench_has_flows(b)) {
+        write_table(
+            stream, b,
+            "Gb/s of all flows and of the slowest, and millions of messages a second in all",
+            flow_columns);
+        write_slowest_flows(stream, b);
+    } else if (b->kind == RF_BENCH_ALLREDUCE) {
+        write_table(stream, b, "Time of a sum in us", latency_columns);
+        write_table(stream, b, "Algorithm and bus bandwidth in GB/s, and the latter in Gb/s",
+                    sum_columns);
     } else if (b->kind == RF_BENCH_ALL_PAIRS) {
         write_all_pairs(stream, b);
     } else {

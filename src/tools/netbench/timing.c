@@ -1,6 +1,7 @@
 #include "tools/netbench/timing.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define GROWTH 8 /* of a batch over all before it, in case those were unusually fast */
@@ -42,4 +43,15 @@ rf_latency rf_latency_of(double *seconds, size_t count)
     double median = rf_quantile(seconds, count, 0.5);
     return (rf_latency){ seconds[0], median, nearest_rank(seconds, count, 0.99), seconds[count - 1],
                          count };
+}
+
+double rf_seconds_stalled(void)
+{
+    char line[96] = "", *second = NULL; /* nanoseconds on a core, and then waiting for one */
+    FILE *counts = fopen("/proc/thread-self/schedstat", "re");
+    if (!counts)
+        return 0;
+    bool is_read = fgets(line, sizeof line, counts) && strtod(line, &second) >= 0;
+    fclose(counts);
+    return is_read ? strtod(second, NULL) * 1e-9 : 0;
 }

@@ -2,9 +2,7 @@
 #ifndef RF_TOOLS_NETBENCH_TIMING_H
 #define RF_TOOLS_NETBENCH_TIMING_H
 
-#include "base/status.h"
-
-#define RF_MAX_ITERATIONS ((size_t)10000000)
+#include "tools/netbench/request.h"
 
 typedef struct rf_effort {
     size_t iterations; /* 0 to go by `seconds` */
@@ -30,5 +28,9 @@ typedef struct rf_latency {
 /* Both sort the values, of which there is at least one. */
 rf_latency rf_latency_of(double *seconds, size_t count);
 double rf_quantile(double *values, size_t count, double fraction);
+
+/* The seconds for which this thread has been ready to run, but had no core. It stays 0 where the
+ * kernel does not count them. */
+double rf_seconds_stalled(void);
 
 #endif

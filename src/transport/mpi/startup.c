@@ -10,14 +10,11 @@
 #include "base/memory.h"
 #include "base/open_files.h"
 #include "base/text.h"
-#include "base/threads.h"
-#include "transport/doorbell.h"
 #include "transport/mpi/calls.h"
+#include "transport/mpi/guard.h"
 #include "transport/mpi/launcher.h"
 
-#define GUARD_TICK 0.25 /* seconds */
 #define OUTPUT_PATIENCE 1.0
-#define GAVE_UP "waited %g s for all ranks to %s"
 
 static int starts;
 static bool is_ours;
@@ -44,48 +41,10 @@ rf_status rf_mpi_wait(MPI_Request *request, double timeout, const char *what)
         if (done)
             return RF_OK;
         if (waited > timeout + RF_BLIND_GRACE)
-            return rf_error(RF_ERR_NETWORK, GAVE_UP "; `rankflow doctor` finds dead links",
+            return rf_error(RF_ERR_NETWORK, RF_GAVE_UP "; `rankflow doctor` finds dead links",
                             timeout + RF_BLIND_GRACE, what);
         rf_sleep(fmin(waited / 8, 1e-3));
     }
-}
-
-/* ---- Bounding MPI_Init and MPI_Finalize, which would wait for a frozen rank for ever ---- */
-
-typedef struct {
-    rf_doorbell done;
-    const char *what;
-    int rank; /* read beforehand, since MPI_Init changes the environment */
-    pthread_t thread;
-} guard;
-
-static void *stand_guard(void *context)
-{
-    guard *g = context;
-    double limit = world_timeout + RF_BLIND_GRACE;
-    int rank = g->rank;
-    /* All guards give up together, so the lowest ranks go first, to be the only ones heard. Ticks
-     * are counted, since time in which the whole job was suspended is nobody's fault. */
-    for (int64_t ticks = -RF_MIN(rank, 4); (double)ticks * GUARD_TICK < limit; ticks++) {
-        rf_doorbell_sleep(&g->done, RF_SERVICE, 0, GUARD_TICK);
-        if (rf_doorbell_sequence(&g->done))
-            return NULL;
-    }
-    rf_report("rank %d " GAVE_UP "; if they are only slow, raise the timeout", rank, limit,
-              g->what);
-    _Exit(EXIT_FAILURE);
-}
-
-static rf_status guard_begin(guard *g, const char *what)
-{
-    *g = (guard){ .what = what, .rank = rf_mpi_launch_rank() };
-    return rf_thread_start(stand_guard, g, &g->thread);
-}
-
-static void guard_end(guard *g)
-{
-    rf_doorbell_wake(&g->done, RF_SERVICE);
-    pthread_join(g->thread, NULL);
 }
 
 /* ---- Starting and finishing ---- */
@@ -183,10 +142,10 @@ static rf_status initialize(void)
     /* A rank that turns out to be alone then needs no daemon, and no ssh to be installed. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     rf_raise_open_file_limit();
-    guard g;
-    RF_TRY(guard_begin(&g, "start"));
+    rf_mpi_guard g;
+    RF_TRY(rf_mpi_guard_begin(&g, "start", world_timeout));
     int provided, code = MPI_Init_thread(NULL, NULL, level_for_threads(), &provided);
-    guard_end(&g);
+    rf_mpi_guard_end(&g);
     RF_TRY(rf_mpi_check(code, "MPI_Init_thread"));
     is_ours = true;
     /* These are fatal by default. They also get the errors of calls that name no communicator, such
@@ -231,11 +190,11 @@ void rf_mpi_finish(void)
 {
     if (--starts > 0 || !is_ours)
         return;
-    guard g;
-    bool is_guarded = guard_begin(&g, "finish") == RF_OK;
+    rf_mpi_guard g;
+    bool is_guarded = rf_mpi_guard_begin(&g, "finish", world_timeout) == RF_OK;
     MPI_Finalize();
     if (is_guarded)
-        guard_end(&g);
+        rf_mpi_guard_end(&g);
 }
 
 void rf_mpi_cancel(void)

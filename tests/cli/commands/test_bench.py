@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+import subprocess
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
@@ -72,7 +74,9 @@ def test_a_known_delay_shows_in_the_figures_and_misses_the_thresholds():
         assert row["latency_min_us"] >= 15000
         assert row["bytes_per_s"] <= size / 0.03
         assert row["both_ways_bytes_per_s"] <= 2 * size / 0.03
-    assert not found["passed"] and len(found["missed"]) == 2  # the baseline has no thresholds
+    assert not found["passed"]
+    assert sum(miss.startswith("mpi, from rank 0 ") for miss in found["missed"]) == 2
+    assert not any("bare MPI" in miss for miss in found["missed"])
     assert "below --min-gbps 0.6" in result.stderr and "above --max-latency-us" in result.stderr
 
 
@@ -83,6 +87,7 @@ def test_a_known_delay_shows_in_the_figures_and_misses_the_thresholds():
         pytest.param("pushpull --workers 1", 1, marks=pytest.mark.slow),
         ("p2p", 5),
         ("pushpull --workers 1", 3),
+        ("incast", 65),
     ],
 )
 def test_a_damaged_payload_is_caught_during_warm_up_or_later(kind, nth):
@@ -105,7 +110,8 @@ def test_all_pairs_names_a_link_that_is_held_back():
     speeds, latencies = (sorted(row[key] for row in rows) for key in ("bytes_per_s", "latency_us"))
     least, most = speeds[-2] / 2, 2 * latencies[1] + 2  # of six, the quartile is the second best
     for row in rows:
-        assert row["slow"] == (row["bytes_per_s"] < least or row["latency_us"] > most)
+        seems_slow = row["bytes_per_s"] < least or row["latency_us"] > most
+        assert row["slow"] + row["uncertain"] == seems_slow
 
 
 @pytest.mark.slow
@@ -122,6 +128,84 @@ def test_all_pairs_measures_a_throttled_host_and_names_it():
     for row in found["results"]:
         assert (rate / 2 < row["bytes_per_s"] < rate) == (row["from"] == 1)
     assert len(found["missed"]) == 2
+
+
+def test_a_threshold_covers_a_rank_in_the_middle():
+    env = WIRE | {"WIRE_LINK": f"2 1 {2**21}", "WIRE_DELAY": "30000"}
+    result = bench(f"p2p {MPI} --size 2M --iters 2 --min-gbps 0.6", ranks=4, env=env, status=1)
+    assert re.search(r"from rank 2 \(.*\) to rank 1 \(.*\): .* below --min-gbps", result.stderr)
+
+
+@pytest.mark.slow
+def test_no_host_is_slow_for_sharing_its_cores():
+    """All six hosts and a busy loop take turns on two cores."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    with (
+        Hosts(6) as hosts,
+        subprocess.Popen(["taskset", "-c", cores, "sha1sum", "/dev/zero"]) as hog,
+    ):
+        flags = f"p2p --all-pairs {MPI} --duration 0.03 --json --hostfile hostfile".split()
+        try:
+            result = hosts.run(0, "taskset", "-c", cores, RANKFLOW, "bench", *flags)
+        finally:
+            hog.kill()
+    assert json.loads(result.stdout)["slow_hosts"] == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "ranks", "flows"),
+    [
+        ("bisection", 4, [(0, 2), (1, 3), (2, 0), (3, 1)]),
+        ("incast", 3, [(1, 0), (2, 0)]),
+    ],
+)
+def test_flows_carry_what_they_say(kind, ranks, flows):
+    flags = f"{kind} {MPI} --workers {ranks} --size 5000 --iters 300 --output flows.svg"
+    found, wire = counted(lambda env: report(flags, env=env), ranks)
+    assert [row["transport"] for row in found["results"]] == ["mpi", "bare MPI"]
+    for row in found["results"]:
+        assert [(flow["from"], flow["to"]) for flow in row["flows"]] == flows
+        slowest = min(flow["bytes_per_s"] for flow in row["flows"])
+        assert row["bytes_per_s"] == pytest.approx(len(flows) * slowest)
+        assert row["messages_per_s"] == pytest.approx(row["bytes_per_s"] / 5000)
+    expected = np.full((ranks, ranks), 20000) - 20000 * np.eye(ranks)  # the links' probes
+    for flow in flows:
+        expected[flow] += 2 * (64 + 300) * 5000  # with a window to warm up, on both carriers
+    assert wire == pytest.approx(expected, abs=2000)  # the ranks also share their times
+    assert "messages a second" in svg_texts("flows.svg")
+
+
+def test_bisection_names_the_flow_that_is_held_back():
+    env = WIRE | {"WIRE_LINK": f"1 2 {2**21}", "WIRE_DELAY": "30000"}
+    result = bench(
+        f"bisection {MPI} --size 2M --iters 2 --min-gbps 0.6", ranks=3, env=env, status=1
+    )
+    assert re.search(r"from rank 1 \(.*\) to rank 2 \(.*\): .* below --min-gbps", result.stderr)
+    assert "Over bare MPI, the slowest flow at 2.0 MiB is from rank " in result.stdout
+
+
+def test_allreduce_loads_all_links_alike_and_gives_nccl_s_bandwidths():
+    size, flags = 3 * 2**18, "allreduce --workers 3 --size 768K --iters 7 --output sum.svg"
+    found, wire = counted(lambda env: report(flags, env=env), 3)
+    assert {"mpi", "shm", "bare MPI"} <= {row["transport"] for row in found["results"]}
+    for row in found["results"]:
+        assert row["samples"] == 7 and row["mean_us"] >= row["latency_min_us"]
+        assert row["algorithm_bytes_per_s"] == pytest.approx(size / row["mean_us"] * 1e6)
+        assert row["bytes_per_s"] == pytest.approx(row["algorithm_bytes_per_s"] * 4 / 3)
+    # In each of 3 + 7 sums over mpi, a third goes to each other rank, and a third comes back.
+    assert wire == pytest.approx(10 * 2 * size / 3 * (1 - np.eye(3)), abs=40000)
+    assert "bus bandwidth (Gb/s)" in svg_texts("sum.svg")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"WIRE_LINK": "0 1 1004", "WIRE_DAMAGE": "5"}, {"WIRE_WRONG_SUM": "5"}],
+    ids=["ours", "MPI_Allreduce"],
+)
+def test_a_wrong_sum_is_caught(fault):
+    result = bench(f"allreduce {MPI} --size 1004 --iters 2", env=WIRE | fault, status=1)
+    assert "a sum of 1004 bytes is wrong on rank 1: element 250 is" in result.stderr
+    assert result.stdout == ""
 
 
 def test_pushpull_moves_what_it_says():
@@ -199,10 +283,11 @@ def test_tables():
     ).stdout
     assert "sync on 1 worker and 1 server" in text and "Over mpi, the network allows" in text
     assert "percentile" in svg_texts("r.svg")
-    lines = bench("p2p --size 1K --duration 0.001", ranks=3).stdout.splitlines()
+    lines = bench("p2p --size 1K --iters 99", ranks=3).stdout.splitlines()
     assert " to rank 2 (" in lines[0]
     latency, bandwidth = (line.split()[2:] for line in lines if line.startswith("   1.0 KiB"))
-    assert len(latency) == 2 * len(bandwidth) >= 8
+    assert len(latency) // 5 == len(bandwidth) // 3 >= 2
+    assert {*latency[4::5]} == {"99"} and {*latency[2::5]} == {"-"}  # too few samples for a p99
     assert any("Gb/s" in line for line in lines)
 
 
@@ -226,7 +311,7 @@ def test_a_frozen_rank_ends_the_benchmark(carrier):
 @pytest.mark.parametrize(
     ("flags", "part"),
     [
-        ("p3p", "p2p, pushpull and replay"),
+        ("p3p", "allreduce, pushpull and replay"),
         ("p2p job.yaml", "only flags"),
         ("replay", "needs a CONFIG"),
         ("replay absent.yaml", "absent.yaml"),
@@ -235,6 +320,8 @@ def test_a_frozen_rank_ends_the_benchmark(carrier):
         ("replay job.yaml --ps 1 --set data.train=absent.h5", "absent.h5"),
         ("pushpull --all-pairs", "does not take --all-pairs"),
         ("p2p --workers 1", "at least 2 ranks"),
+        ("incast --max-latency-us 5", "does not take --max-latency-us"),
+        ("allreduce --size 6", "multiple of 4"),
         ("p2p --size 0", "--size"),
         ("p2p --size 2G", "1.0 GiB"),
         ("p2p --size 4X", "4X"),

@@ -3,7 +3,8 @@
  *   WIRE_COUNT=PREFIX          writes the bytes for each peer to PREFIX.RANK, at the end
  *   WIRE_LINK="FROM TO SIZE"   picks the messages of that size for one of the two below
  *   WIRE_DELAY=MICROSECONDS    holds each of them back
- *   WIRE_DAMAGE=N              flips a bit in the last byte, from the Nth of them on */
+ *   WIRE_DAMAGE=N              flips a bit in the last byte, from the Nth of them on
+ *   WIRE_WRONG_SUM=N           adds 1 to the last float of the Nth MPI_Allreduce, on rank 1 */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,6 +68,17 @@ int MPI_Start(MPI_Request *request)
         if (prepared[i].request == *request)
             see(&prepared[i]);
     return PMPI_Start(request);
+}
+
+int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                  MPI_Comm comm)
+{
+    static long seen;
+    int rank = 0, code = PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (datatype == MPI_FLOAT && rank == 1 && ++seen == setting("WIRE_WRONG_SUM"))
+        ((float *)recvbuf)[count - 1] += 1;
+    return code;
 }
 
 int MPI_Request_free(MPI_Request *request)
