@@ -25,6 +25,10 @@ typedef struct rf_session_options {
      */
     const char *device;
     const char *precision; /* of matrix products: "float32" (the default), "tf32" or "bfloat16" */
+
+    /* For a program that is spread over several graphs. Both match nodes by their names. */
+    rf_session *variables_of;    /* use that session's variables, and so its cluster and devices */
+    rf_session *random_state_of; /* continue its random ops' sequences; it must outlive this one */
 } rf_session_options;
 
 RF_API RF_MUST_CHECK rf_status rf_session_create(rf_graph *g, const rf_session_options *options,
@@ -35,6 +39,9 @@ RF_API void rf_session_destroy(rf_session *session);
 
 /* Makes `session` this thread's default, or none for NULL. Returns the previous default. */
 RF_API rf_session *rf_session_set_default(rf_session *session);
+
+/* Replaces the option `timeout` for later runs. 0 means no limit. */
+RF_API RF_MUST_CHECK rf_status rf_session_set_timeout(rf_session *session, double seconds);
 
 /* Gives a tensor, usually a placeholder, a value for one run. */
 typedef struct rf_feed {

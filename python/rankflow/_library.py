@@ -81,7 +81,7 @@ def version() -> str:
 class Options(ctypes.Structure):
     """The base of structs of options, which start with their own size."""
 
-    _fields_ = [("struct_size", ctypes.c_size_t)]
+    _fields_: Any = [("struct_size", ctypes.c_size_t)]
 
     def __init__(self, **members: Any) -> None:
         super().__init__(struct_size=ctypes.sizeof(self), **members)

@@ -7,49 +7,65 @@
 /* As in TensorFlow, a run reserves this many 128-bit samples for each random element. */
 #define SAMPLES_PER_ELEMENT 256
 
-static rf_status add_random_state(rf_session *s, const rf_node *node)
+/* Starts at 0. NULL without memory. */
+static atomic_uint_least64_t *position_of(rf_random_positions *all, const rf_node *node)
 {
-    while (s->randoms.count <= (size_t)node->id)
-        if (!RF_PUSH(s->randoms, (rf_random_state){ 0 }))
-            return RF_ERR_MEMORY;
-    return RF_OK;
+    pthread_mutex_lock(&all->lock);
+    atomic_uint_least64_t *position = rf_map_get(&all->by_name, node->name);
+    if (!position)
+        position = rf_map_record(&all->by_name, &all->pool,
+                                 rf_pool_format(&all->pool, "%s", node->name), sizeof *position);
+    pthread_mutex_unlock(&all->lock);
+    return position;
 }
 
 int64_t rf_session_random_position(const rf_session *s, const rf_node *node)
 {
-    if (s->randoms.count <= (size_t)node->id)
-        return 0;
-    const rf_random_state *state = &s->randoms.at[node->id];
-    return (int64_t)((uint64_t)state->words[2] + state->reserved);
+    pthread_mutex_lock(&s->positions->lock);
+    atomic_uint_least64_t *position = rf_map_get(&s->positions->by_name, node->name);
+    pthread_mutex_unlock(&s->positions->lock);
+    return position ? (int64_t)atomic_load(position) : 0;
 }
 
-rf_status rf_session_set_random_position(rf_session *s, const rf_node *node, int64_t position)
+rf_status rf_session_set_random_position(rf_session *s, const rf_node *node, int64_t samples)
 {
-    RF_TRY(add_random_state(s, node));
-    s->randoms.at[node->id].words[2] = position;
-    s->randoms.at[node->id].reserved = 0;
+    atomic_uint_least64_t *position = position_of(s->positions, node);
+    if (!position)
+        return RF_ERR_MEMORY;
+    atomic_store(position, (uint64_t)samples);
     return RF_OK;
+}
+
+static rf_status seed_random_state(rf_session *s, const rf_node *node, rf_random_state *state)
+{
+    int64_t *words = state->words;
+    words[0] = rf_attrs_int(node->attrs, "seed", 0);
+    words[1] = rf_attrs_int(node->attrs, "seed2", 0);
+    if (!words[0] && !words[1] && getentropy(words, 2 * sizeof *words) != 0)
+        return rf_error_errno(RF_ERR_IO, "cannot get a random seed");
+    state->position = position_of(s->positions, node);
+    return state->position ? RF_OK : RF_ERR_MEMORY;
 }
 
 /* The client keeps the state of random nodes, so their kernels are pure wherever they run. */
 static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input)
 {
-    RF_TRY(add_random_state(s, use.node));
+    while (s->randoms.count <= (size_t)use.node->id)
+        if (!RF_PUSH(s->randoms, (rf_random_state){ 0 }))
+            return RF_ERR_MEMORY;
     rf_random_state *state = &s->randoms.at[use.node->id];
-    int64_t *words = state->words;
-    if (!state->seeded) {
-        words[0] = rf_attrs_int(use.node->attrs, "seed", 0);
-        words[1] = rf_attrs_int(use.node->attrs, "seed2", 0);
-        if (!words[0] && !words[1] && getentropy(words, 2 * sizeof *words) != 0)
-            return rf_error_errno(RF_ERR_IO, "cannot get a random seed");
-        state->seeded = true;
-    }
-    if (state->run != s->n_runs) /* the stages of one run draw the same values */
-        words[2] = (int64_t)((uint64_t)words[2] + state->reserved);
+    if (!state->position)
+        RF_TRY(seed_random_state(s, use.node, state));
+
+    uint64_t samples = use.count * SAMPLES_PER_ELEMENT;
+    if (state->run == s->n_runs) /* the stages of one run draw the same values */
+        atomic_fetch_add(state->position, samples - state->reserved);
+    else
+        state->words[2] = (int64_t)atomic_fetch_add(state->position, samples);
     state->run = s->n_runs;
-    state->reserved = use.count * SAMPLES_PER_ELEMENT;
+    state->reserved = samples;
     if (input)
-        memcpy(input, words, sizeof state->words);
+        memcpy(input, state->words, sizeof state->words);
     return RF_OK;
 }
 

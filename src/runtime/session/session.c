@@ -46,6 +46,9 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
     s->target.soft_placement = options->soft_placement;
     s->target.log_placement = options->log_placement;
     s->target.check_numerics = options->check_numerics;
+    pthread_mutex_init(&s->own_positions.lock, NULL);
+    s->positions =
+        options->random_state_of ? options->random_state_of->positions : &s->own_positions;
     rf_graph_retain(g);
     rf_engine_retain(engine);
 
@@ -58,6 +61,11 @@ static rf_status create(rf_graph *g, rf_engine *engine, const rf_session_options
     return RF_OK;
 }
 
+static rf_status check_timeout(double seconds)
+{
+    return seconds >= 0 ? RF_OK : rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", seconds);
+}
+
 rf_status rf_session_create(rf_graph *g, const rf_session_options *given, rf_session **out)
 {
     RF_REQUIRE(out);
@@ -67,8 +75,13 @@ rf_status rf_session_create(rf_graph *g, const rf_session_options *given, rf_ses
     rf_session_options options;
     RF_TRY(rf_options_read(given, &options, sizeof options));
     RF_TRY(rf_threads_check(options.threads));
-    if (!(options.timeout >= 0))
-        return rf_error(RF_ERR_ARGUMENT, "the timeout is %g s", options.timeout);
+    RF_TRY(check_timeout(options.timeout));
+    if (options.variables_of && options.cluster)
+        return rf_error(RF_ERR_ARGUMENT, "give a session `cluster` or `variables_of`, not both");
+    if (options.variables_of && !options.variables_of->engine->network)
+        return rf_error(RF_ERR_STATE, "the cluster of `variables_of` is closed");
+    if (options.variables_of)
+        return create(g, options.variables_of->engine, &options, out);
     if (!rf_cluster_is_worker(options.cluster))
         return rf_error(RF_ERR_STATE,
                         "rank %d is a server, which needs no session: rf_cluster_close() serves",
@@ -110,6 +123,9 @@ void rf_session_destroy(rf_session *s)
     rf_graph_release(s->graph);
     free(s->named_host_ops.at);
     free(s->randoms.at);
+    pthread_mutex_destroy(&s->own_positions.lock);
+    rf_map_release(&s->own_positions.by_name, NULL);
+    rf_pool_release(&s->own_positions.pool);
     free(s->feeds.at);
     free(s->fetches.at);
     free(s->taken.at);
@@ -143,6 +159,14 @@ rf_session *rf_session_resolve(rf_session *s)
         (void)rf_error(RF_ERR_ARGUMENT,
                        "the session is NULL, and this thread has no default session");
     return s;
+}
+
+rf_status rf_session_set_timeout(rf_session *s, double seconds)
+{
+    s = rf_session_resolve(s);
+    RF_TRY(s ? check_timeout(seconds) : RF_ERR_ARGUMENT);
+    s->options.timeout = seconds;
+    return RF_OK;
 }
 
 bool rf_session_allows_threads(const rf_session *s)

@@ -22,10 +22,17 @@ typedef struct rf_cached_plan {
     uint64_t prefetched_for;                /* the pipelined run whose input they hold */
 } rf_cached_plan;
 
+/* How many samples each random node has used up. Sessions on several threads may share these. */
+typedef struct rf_random_positions {
+    pthread_mutex_t lock; /* of the map */
+    rf_map by_name;       /* of atomic_uint_least64_t */
+    rf_pool pool;
+} rf_random_positions;
+
 typedef struct rf_random_state {
-    bool seeded;
-    int64_t words[3];       /* as RF_OP_RANDOM describes them */
-    uint64_t run, reserved; /* the latest run that drew, and its samples, not yet in `words` */
+    atomic_uint_least64_t *position; /* NULL until it is seeded */
+    int64_t words[3];                /* as RF_OP_RANDOM describes them */
+    uint64_t run, reserved;          /* the latest run that drew, and its samples */
 } rf_random_state;
 
 struct rf_session {
@@ -41,6 +48,7 @@ struct rf_session {
     rf_cached_plan *plans;                       /* the most recently run first */
     size_t n_declared;                           /* nodes: see layout_registry.h */
     RF_VECTOR(rf_random_state) randoms;          /* by node id */
+    rf_random_positions *positions, own_positions;
 
     /* The run under way. Kept between runs, so that they allocate nothing. */
     RF_VECTOR(rf_plan_feed) feeds;

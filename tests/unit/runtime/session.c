@@ -388,7 +388,8 @@ END_TEST
 
 START_TEST(an_empty_queue_times_out_and_loses_nothing)
 {
-    reopen_session(RF_OPTIONS(rf_session_options, .timeout = 0.5));
+    reopen_session(RF_OPTIONS(rf_session_options, .timeout = 1000));
+    ASSERT_OK(rf_session_set_timeout(NULL, 0.5));
     rf_queue *queue = make_queue(RF_OPTIONS(rf_queue_options, .capacity = 4));
     rf_value pair[2], single[2];
     ASSERT_OK(rf_dequeue(NULL, queue, 2, pair, 2));
@@ -422,6 +423,43 @@ START_TEST(a_stop_request_is_for_one_cluster)
 }
 END_TEST
 
+/* A variable "w", and seeded noise. Only `extra` nodes come before them. */
+static rf_session *open_part(int extra, const rf_session_options *options, rf_value out[2])
+{
+    rf_graph *g;
+    rf_session *session;
+    ASSERT_OK(rf_graph_create(&g));
+    while (extra--)
+        rf_placeholder(g, "extra", RF_FLOAT32, RF_SCALAR);
+    out[0] = rf_variable(g, "w", rf_scalar(g, RF_FLOAT32, 0));
+    out[1] = rf_random_uniform(g, RF_FLOAT32, RF_SCALAR, 0, 1, 7);
+    ASSERT_OK(rf_session_create(g, options, &session));
+    return session;
+}
+
+START_TEST(sessions_of_two_graphs_can_share_variables_and_random_state)
+{
+    rf_value a[2], b[2], c[2];
+    rf_session *first = open_part(0, NULL, a), *apart = open_part(0, NULL, c);
+    rf_session *second = open_part(
+        3, RF_OPTIONS(rf_session_options, .variables_of = first, .random_state_of = first), b);
+    ASSERT_OK(rf_session_assign(first, a[0], FLOAT(5)));
+    ck_assert_double_eq(test_eval(second, b[0]), 5);
+    ASSERT_FAILS(rf_session_eval(apart, c[0], NULL), RF_ERR_STATE, "w");
+    for (int i = 0; i < 3; i++) {
+        ck_assert_double_eq(test_eval(first, a[1]), test_eval(apart, c[1]));
+        ck_assert_double_eq(test_eval(second, b[1]), test_eval(apart, c[1]));
+    }
+    ASSERT_FAILS(rf_session_set_timeout(first, -1), RF_ERR_ARGUMENT, "timeout");
+    rf_session *sessions[] = { second, apart, first };
+    rf_value values[] = { b[0], c[0], a[0] };
+    for (size_t i = 0; i < RF_LENGTH(sessions); i++) {
+        rf_session_destroy(sessions[i]);
+        rf_graph_destroy(rf_graph_of(values[i]));
+    }
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
@@ -440,5 +478,6 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_queue_gives_every_example_once_and_then_ends, 0, 2);
     tcase_add_test(cases, a_stop_request_is_for_one_cluster);
     tcase_add_test(cases, several_sessions_share_a_queue);
+    tcase_add_test(cases, sessions_of_two_graphs_can_share_variables_and_random_state);
     tcase_add_test(cases, an_empty_queue_times_out_and_loses_nothing);
 }
