@@ -2,22 +2,28 @@
 #include "ranks.h"
 #include "tools/doctor/program.h"
 
-static rf_status load(const arguments *args, void *unused, rf_config *config)
+static rf_status load(const arguments *args, void *request, rf_config *config)
 {
-    (void)unused;
-    return load_cluster_config(args, config);
+    RF_TRY(load_cluster_config(args, config));
+    return rf_doctor_request_check(request);
 }
 
 static int run_doctor(const arguments *args)
 {
-    rf_doctor_options options = { .json = flag_value(args, "--json") };
-    return run_on_ranks(args, load, rf_doctor_program(&options));
+    rf_doctor_request request = { .json = flag_value(args, "--json"),
+                                  .report = flag_value(args, "--report") };
+    return run_on_ranks(args, load, rf_doctor_program(&request));
 }
+
+static const flag doctor_flags[] = {
+    { "--report", "FILE", .summary = "also test the transports, and write all findings there" },
+    { 0 },
+};
 
 const command doctor_command = {
     .name = "doctor",
     .summary = "Check this machine, or every rank's, and suggest remedies",
     .run = run_doctor,
-    .flags = { cluster_flags, json_flags },
+    .flags = { doctor_flags, cluster_flags, json_flags },
     .starts_ranks = true,
 };

@@ -316,6 +316,52 @@ static rf_status check_differences(rf_diagnosis *d)
 
 /* ---- Links ---- */
 
+typedef struct {
+    const rf_interface *interface;
+    int rank;  /* the first on its host */
+    int alike; /* its neighbours with the same MTU */
+} attachment;
+
+/* Within each subnet, the MTU that most hosts have is taken to be the right one. */
+static void compare_mtus(rf_diagnosis *d, attachment *first, const attachment *end)
+{
+    for (attachment *a = first; a < end; a++)
+        for (const attachment *b = first; b < end; b++)
+            a->alike += a->interface->mtu == b->interface->mtu &&
+                        rf_interfaces_are_neighbours(a->interface, b->interface);
+    for (const attachment *a = first; a < end; a++) {
+        const attachment *usual = a;
+        for (const attachment *b = first; b < end; b++)
+            if (b->rank != a->rank && rf_interfaces_are_neighbours(a->interface, b->interface) &&
+                (b->alike > usual->alike || (b->alike == usual->alike && b < usual)))
+                usual = b;
+        if (usual->interface->mtu != a->interface->mtu)
+            note(d, a->rank, "ethernet-mtu",
+                 "give all hosts and switch ports of a subnet one MTU, as with `ip link set "
+                 "INTERFACE mtu 9000`; TCP falls back to the smaller, and other large packets are "
+                 "lost",
+                 "%s has an MTU of %d bytes, but %s on %s has %d", a->interface->name,
+                 a->interface->mtu, usual->interface->name,
+                 rf_machines_name(&d->machines, usual->rank).text, usual->interface->mtu);
+    }
+}
+
+static rf_status check_mtus(rf_diagnosis *d)
+{
+    attachment *all =
+        rf_pool_alloc(&d->pool, (size_t)d->machines.count * RF_MAX_INTERFACES, sizeof *all);
+    if (!all)
+        return RF_ERR_MEMORY;
+    attachment *end = all;
+    for (int rank = 0; rank < d->machines.count; rank++) {
+        const rf_machine *m = &d->machines.at[rank];
+        for (size_t i = 0; m->first_on_host == rank && i < m->interfaces.count; i++)
+            *end++ = (attachment){ &m->interfaces.at[i], .rank = rank };
+    }
+    compare_mtus(d, all, end);
+    return RF_OK;
+}
+
 static rf_status note_dead_links(rf_diagnosis *d, rf_dead_links *links, const char *id,
                                  const char *medium, const char *remedy)
 {
@@ -358,6 +404,7 @@ rf_status rf_diagnose(rf_diagnosis *d)
         for (int rank = 0; rank < d->machines.count; rank++)
             checks[i](d, rank, &d->machines.at[rank]);
     RF_TRY(check_differences(d));
+    RF_TRY(check_mtus(d));
     return check_job_links(d);
 }
 

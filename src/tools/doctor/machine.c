@@ -95,6 +95,18 @@ static void survey_memory(rf_machine *m)
     m->free_shared_memory = has_limit ? space.f_bavail * space.f_frsize : RF_UNLIMITED;
 }
 
+static void read_firmware(const char *devices, const char *device, rf_short_text *out)
+{
+    rf_path path;
+    if (rf_path_format(&path, "%s/%s/fw_ver", devices, device) != RF_OK)
+        return;
+    FILE *file = fopen(path.text, "re");
+    if (file && fgets(out->text, sizeof out->text, file))
+        out->text[strcspn(out->text, "\n")] = '\0';
+    if (file)
+        fclose(file);
+}
+
 static void survey_rdma(rf_machine *m)
 {
     m->has_verbs = rf_rdma_survey(&m->ports) == RF_OK;
@@ -102,6 +114,8 @@ static void survey_rdma(rf_machine *m)
     rf_path path;
     if (rf_path_format(&path, "%s/class/infiniband", sysfs ? sysfs : "/sys") != RF_OK)
         return;
+    for (size_t i = 0; i < m->ports.count; i++)
+        read_firmware(path.text, m->ports.at[i].device, &m->firmware[i]);
     DIR *folder = opendir(path.text);
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (entry->d_name[0] != '.')
@@ -118,6 +132,7 @@ void rf_machine_survey(rf_machine *m)
     survey_cores(m);
     survey_libraries(m);
     survey_memory(m);
+    rf_interfaces_survey(&m->interfaces);
     survey_rdma(m);
 }
 

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/threads.h"
 #include "runtime/rank/gpu_survey.h"
+#include "tools/doctor/interfaces.h"
 #include "transport/verbs/rdma.h"
 
 #define RF_UNLIMITED SIZE_MAX
@@ -44,8 +45,11 @@ typedef struct rf_machine {
     size_t locked_memory;
     size_t shared_memory, free_shared_memory; /* 0 if it cannot be used */
 
+    rf_interfaces interfaces;
+
     char kernel_rdma_device[64]; /* any that the kernel has, whether or not libibverbs sees it */
     rf_rdma_ports ports;
+    rf_short_text firmware[RF_RDMA_MAX_PORTS]; /* of each port's adapter, if the kernel says */
     rf_short_text tcp_cause; /* for the doctor: why MPI would not use the adapter, if so */
 
     rf_machine_gpus gpus;

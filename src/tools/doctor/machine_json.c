@@ -5,10 +5,11 @@ static json_t *limit_json(size_t bytes)
     return bytes == RF_UNLIMITED ? json_null() : rf_json_size(bytes);
 }
 
-static json_t *port_json(const rf_rdma_port *port)
+static json_t *port_json(const rf_rdma_port *port, const char *firmware)
 {
     json_t *out = json_object(), *gids = json_array();
     rf_json_set(&out, "device", rf_json_text(port->device));
+    rf_json_set(&out, "firmware", rf_json_text(*firmware ? firmware : NULL));
     rf_json_set(&out, "port", json_integer(port->number));
     rf_json_set(&out, "state", rf_json_text(port->state));
     rf_json_set(&out, "link_layer", rf_json_text(rf_link_layer_name(port->link)));
@@ -20,6 +21,15 @@ static json_t *port_json(const rf_rdma_port *port)
     for (size_t i = 0; i < port->n_gids; i++)
         rf_json_append(&gids, rf_json_text(rf_gid_text(&port->gids[i]).text));
     rf_json_set(&out, "gids", gids);
+    return out;
+}
+
+static json_t *interfaces_json(const rf_interfaces *interfaces)
+{
+    json_t *out = json_array();
+    for (const rf_interface *i = interfaces->at; i < interfaces->at + interfaces->count; i++)
+        rf_json_append(&out, json_pack("{so ss si}", "name", rf_json_text(i->name), "address",
+                                       rf_interface_address(i).text, "mtu", i->mtu));
     return out;
 }
 
@@ -65,9 +75,10 @@ static json_t *machine_json(int rank, const rf_machine *m)
     rf_json_set(&out, "locked_memory_bytes", limit_json(m->locked_memory));
     rf_json_set(&out, "shared_memory_bytes", limit_json(m->shared_memory));
     rf_json_set(&out, "free_shared_memory_bytes", limit_json(m->free_shared_memory));
+    rf_json_set(&out, "interfaces", interfaces_json(&m->interfaces));
     rf_json_set(&out, "built_with_verbs", json_boolean(m->has_verbs));
     for (size_t i = 0; i < m->ports.count; i++)
-        rf_json_append(&ports, port_json(&m->ports.at[i]));
+        rf_json_append(&ports, port_json(&m->ports.at[i], m->firmware[i].text));
     rf_json_set(&out, "rdma_ports", ports);
     if (m->gpus.device[0])
         rf_json_set(&out, "gpus", gpus_json(&m->gpus));

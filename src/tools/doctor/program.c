@@ -6,7 +6,9 @@
 #include "tools/doctor/doctor.h"
 #include "tools/doctor/gpus.h"
 #include "tools/doctor/mpi_settings.h"
+#include "tools/doctor/support_file.h"
 #include "train/config/cluster.h"
+#include "train/state/output_path.h"
 #include "transport/mpi/startup.h"
 
 /* A worker's card depends on what the others see, so the ranks report again once they tried it. */
@@ -44,9 +46,9 @@ static rf_status gather(const rf_config *config, int rank, rf_diagnosis *diagnos
                               &diagnosis->refusal);
 }
 
-static void report(const rf_doctor_options *options, const rf_diagnosis *diagnosis)
+static void report(const rf_doctor_request *request, const rf_diagnosis *diagnosis)
 {
-    if (options->json)
+    if (request->json)
         rf_abort_on_failure(NULL,
                             rf_json_print(stdout, rf_diagnosis_json(diagnosis), RF_JSON_INDENTED),
                             EXIT_FAILURE);
@@ -55,40 +57,53 @@ static void report(const rf_doctor_options *options, const rf_diagnosis *diagnos
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */
 }
 
-static void check_links(void *options, double timeout)
+rf_status rf_doctor_request_check(const rf_doctor_request *request)
 {
+    return request->report ? rf_output_path_check("--report", request->report, &(rf_protected){ 0 })
+                           : RF_OK;
+}
+
+static void check_links(void *context, double timeout)
+{
+    const rf_doctor_request *request = context;
     rf_diagnosis diagnosis = { 0 };
     rf_dead_links links;
     rf_abort_on_failure(NULL, rf_probe_mpi_links(timeout, &diagnosis.machines, &links),
                         EXIT_FAILURE);
     if (links.between) {
         rf_abort_on_failure(NULL, rf_diagnose_mpi_links(&diagnosis, &links), EXIT_FAILURE);
-        report(options, &diagnosis);
+        report(request, &diagnosis);
+        if (request->report && (rf_doctor_request_check(request) != RF_OK ||
+                                rf_support_file_write(request->report, &diagnosis) != RF_OK))
+            rf_report("%s", rf_error_message());
         rf_mpi_await_output();
         rf_cluster_abort(NULL, EXIT_FAILURE, diagnosis.problems.at[0].text);
     }
     rf_diagnosis_release(&diagnosis);
 }
 
-static int run_everywhere(void *options, const rf_config *config)
+static int run_everywhere(void *context, const rf_config *config)
 {
+    const rf_doctor_request *request = context;
     int rank = 0, size = 0;
     rf_abort_on_failure(NULL, rf_mpi_start(&rank, &size), EXIT_FAILURE);
     rf_diagnosis diagnosis;
     rf_abort_on_failure(NULL, gather(config, rank, &diagnosis), EXIT_FAILURE);
     if (rank == 0) {
         rf_abort_on_failure(NULL, rf_diagnose(&diagnosis), EXIT_FAILURE);
-        report(options, &diagnosis);
+        report(request, &diagnosis);
     }
+    if (request->report)
+        rf_support_file_gather(request->report, &diagnosis, config, rank);
     int exit_status = diagnosis.problems.count ? EXIT_FAILURE : EXIT_SUCCESS;
     rf_diagnosis_release(&diagnosis);
     rf_mpi_finish();
     return exit_status;
 }
 
-rf_rank_program rf_doctor_program(rf_doctor_options *options)
+rf_rank_program rf_doctor_program(rf_doctor_request *request)
 {
-    return (rf_rank_program){ .context = options,
+    return (rf_rank_program){ .context = request,
                               .run_everywhere = run_everywhere,
                               .check_links = check_links,
                               .one_rank_per_host = true };

@@ -4,11 +4,15 @@
 
 #include "launch/ranks.h"
 
-typedef struct rf_doctor_options {
+typedef struct rf_doctor_request {
     bool json;
-} rf_doctor_options;
+    const char *report; /* a file for support, or NULL */
+} rf_doctor_request;
 
-/* It borrows the options. */
-rf_rank_program rf_doctor_program(rf_doctor_options *options);
+/* Refuses a report that would replace a file of any run. */
+rf_status rf_doctor_request_check(const rf_doctor_request *request);
+
+/* It borrows the request. */
+rf_rank_program rf_doctor_program(rf_doctor_request *request);
 
 #endif

@@ -98,6 +98,12 @@ static void write_host(FILE *stream, const rf_diagnosis *d, int first)
     write_fact(stream, "Shared memory", text);
     write_fact(stream, "Locked memory", limit_text(m->locked_memory).text);
     write_gpus(stream, &d->machines, first);
+    for (const rf_interface *i = m->interfaces.at; i < m->interfaces.at + m->interfaces.count;
+         i++) {
+        snprintf(text, sizeof text, "%.15s: %s, MTU %d", i->name, rf_interface_address(i).text,
+                 i->mtu);
+        write_fact(stream, "Interface", text);
+    }
 
     rf_rdma_port chosen;
     bool has_chosen = rf_rdma_choose_port(&m->ports, &d->rdma, &chosen) == RF_OK;

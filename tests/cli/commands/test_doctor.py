@@ -173,19 +173,82 @@ def test_a_transport_that_cannot_join_the_hosts():
     assert "shm cannot reach from node0 to node1" in found["transport"]["problem"]
 
 
-@pytest.mark.parametrize("command", ["doctor --json", "bench pushpull --ps 1"])
-def test_a_dead_link_is_named(command):
-    """Collectives among four ranks use this link, so they cannot carry the report."""
-    with Hosts(4) as hosts:
-        for here, there in (2, 3), (3, 2):
+@pytest.mark.parametrize(
+    ("command", "count", "ends"),
+    [
+        ("doctor --json --report report.json", 4, (2, 3)),
+        ("bench pushpull --ps 1", 4, (2, 3)),
+        pytest.param("doctor --json --report report.json", 6, (2, 4), marks=pytest.mark.slow),
+        pytest.param("bench p2p --all-pairs", 6, (2, 4), marks=pytest.mark.slow),
+    ],
+)
+def test_a_dead_link_is_named(command, count, ends):
+    """Collectives among four ranks use that link, so they cannot carry the report."""
+    with Hosts(count) as hosts:
+        for here, there in ends, ends[::-1]:
             nobody = f"{SUBNET}.{there + 1} lladdr 02:00:00:00:00:99 dev eth0 nud permanent"
             hosts.run(here, "ip", "neigh", "replace", *nobody.split())
         flags = ("--hostfile", "hostfile", "--timeout", 4)
         result = hosts.run(0, RANKFLOW, *command.split(), *flags, status=1)
-    assert "rank 2 (node2) cannot reach rank 3 (node3)" in result.stderr
+    assert "rank {0} (node{0}) cannot reach rank {1} (node{1})".format(*ends) in result.stderr
     if "doctor" in command:
         (problem,) = json.loads(result.stdout)["problems"]
-        assert (problem["id"], problem["ranks"]) == ("dead-link", [2, 3])
+        assert (problem["id"], problem["ranks"]) == ("dead-link", [*ends])
+        assert json.loads(Path("report.json").read_text())["doctor"]["problems"] == [problem]
+
+
+def test_the_host_with_another_mtu_is_named():
+    """TCP agrees on the smaller, so every message passes. Hosts' private bridges may differ."""
+    with Hosts(3) as hosts:
+        hosts.run(0, "ip", "link", "set", "eth0", "mtu", 9000)
+        for host in 1, 2:
+            bridge = f"ip link add docker0 mtu {1300 + host} up type bridge"
+            hosts.run(host, "sh", "-c", f"{bridge} && ip address add 172.17.0.1/16 dev docker0")
+        mpirun = ("--", "--mca", "btl_tcp_if_include", "eth0") if OPEN_MPI else ()
+        result = hosts.run(
+            0, RANKFLOW, "doctor", "--json", "--hostfile=hostfile", *mpirun, status=1
+        )
+    report = json.loads(result.stdout)
+    (found,) = (problem for problem in report["problems"] if problem["id"] == "ethernet-mtu")
+    assert found["ranks"] == [0]
+    assert found["problem"] == "eth0 has an MTU of 9000 bytes, but eth0 on rank 1 (node1) has 1500"
+    eth0 = {"name": "eth0", "address": f"{SUBNET}.1/24", "mtu": 9000}
+    assert report["machines"][0]["interfaces"] == [eth0]
+
+
+def test_a_report_has_the_checks_and_no_secret():
+    result = doctor(
+        *("--workers", 2, "--transport", "mpi", "--report", "report.json"),
+        *(("--", "--mca", "some_token", "hunter2") if OPEN_MPI else ()),
+        API_TOKEN="hunter2",
+        UCX_PASSWORD="hunter2",
+        RANKFLOW_PACING="off",
+    )
+    text = Path("report.json").read_text()
+    report = json.loads(text)
+    assert "hunter2" not in text and os.getcwd() not in text
+    assert report["variables"]["RANKFLOW_PACING"] == "off"
+    assert report["doctor"] == json.loads(result.stdout) and report["unfinished"] is None
+    assert [*report["checks"]] == ["p2p", "p2p --all-pairs", "bisection", "incast", "allreduce"]
+    for check in report["checks"].values():
+        assert check["results"] and all(row["bytes_per_s"] > 0 for row in check["results"])
+
+
+def test_a_report_names_the_check_that_failed():
+    wire = {"LD_PRELOAD": str(BUILD / "tests/support/shims/wire.so"), "WIRE_DAMAGE": "1"}
+    flags = "--workers", 2, "--transport", "mpi", "--report", "report.json"
+    result = doctor(*flags, **wire, WIRE_LINK="0 1 4097")
+    assert result.returncode == 1 and "arrived damaged" in result.stderr
+    report = json.loads(Path("report.json").read_text())
+    assert report["unfinished"] == "p2p" and len(report["doctor"]["machines"]) == 2
+
+
+def test_a_report_has_the_adapter_s_firmware(verbs):
+    Path("sys/class/infiniband/fake0").mkdir(parents=True)
+    Path("sys/class/infiniband/fake0/fw_ver").write_text("16.35.2000\n")
+    doctor("--report", "report.json", FAKE_RDMA="")
+    (machine,) = json.loads(Path("report.json").read_text())["doctor"]["machines"]
+    assert machine["rdma_ports"][0]["firmware"] == "16.35.2000"
 
 
 def test_ranks_that_share_too_small_a_quota():
