@@ -4,23 +4,23 @@
 #define RF_EXPORT_ONNX_FILE_H
 
 #include "data/names.h"
-#include "export/onnx/onnx.pb-c.h"
 #include "graph/attr.h"
+#include "import/onnx/node.h"
 
 typedef struct rf_onnx_file {
     rf_pool pool;
-    RF_VECTOR(RfOnnxPb__Node *) nodes;
-    RF_VECTOR(RfOnnxPb__Tensor *) constants;
-    RF_VECTOR(RfOnnxPb__ValueInfo *) inputs, declared;
-    RfOnnxPb__ValueInfo *output;
+    RF_VECTOR(RfOx__Node *) nodes;
+    RF_VECTOR(RfOx__Tensor *) constants;
+    RF_VECTOR(RfOx__ValueInfo *) inputs, declared;
+    RfOx__ValueInfo *output;
     const char *stem; /* new tensors are named "STEM:N" */
     size_t n_named;
     rf_failure failure;
 } rf_onnx_file;
 
 /* Expands to the two arguments of a list of names. */
-typedef const char *rf_onnx_name;
-#define RF_NAMES(...) RF_ARRAY_OF(rf_onnx_name, __VA_ARGS__), RF_COUNT_OF(rf_onnx_name, __VA_ARGS__)
+typedef const char *rf_onnx_text;
+#define RF_NAMES(...) RF_ARRAY_OF(rf_onnx_text, __VA_ARGS__), RF_COUNT_OF(rf_onnx_text, __VA_ARGS__)
 
 /* An input with a `stored_type`, such as "uint16", takes that and is cast. Gives the name of the
  * tensor that is like `like`. The first axis of the others is called "batch", and this one's is

@@ -71,16 +71,6 @@ bool rf_rule_trains(const rf_rule_call *c, bool as_written);
 
 /* ---- Attributes ---- */
 
-enum rf_attribute_type {
-    RF_ATTRIBUTE_FLOAT = 1,
-    RF_ATTRIBUTE_INT,
-    RF_ATTRIBUTE_STRING,
-    RF_ATTRIBUTE_TENSOR,
-    RF_ATTRIBUTE_FLOATS = 6,
-    RF_ATTRIBUTE_INTS,
-    RF_ATTRIBUTE_STRINGS,
-};
-
 /* NULL if it is absent. */
 const RfOx__Attribute *rf_rule_attribute(rf_rule_call *c, const char *name,
                                          enum rf_attribute_type type);

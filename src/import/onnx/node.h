@@ -5,6 +5,17 @@
 #include "base/memory.h"
 #include "import/onnx/model.pb-c.h"
 
+enum rf_attribute_type {
+    RF_ATTRIBUTE_FLOAT = 1,
+    RF_ATTRIBUTE_INT,
+    RF_ATTRIBUTE_STRING,
+    RF_ATTRIBUTE_TENSOR,
+    RF_ATTRIBUTE_GRAPH,
+    RF_ATTRIBUTE_FLOATS,
+    RF_ATTRIBUTE_INTS,
+    RF_ATTRIBUTE_STRINGS,
+};
+
 bool rf_onnx_is_own_domain(const char *domain);
 
 /* Whether it is that op of ONNX's own domain. */

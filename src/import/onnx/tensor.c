@@ -17,13 +17,23 @@ static const struct {
     { "int8", RF_INT8 },           { "uint16", RF_NO_DTYPE },   { "int16", RF_INT16 },
     { "int32", RF_INT32 },         { "int64", RF_INT64 },       { "string", RF_NO_DTYPE },
     { "bool", RF_BOOL },           { "float16", RF_FLOAT16 },   { "double", RF_FLOAT64 },
-    { "uint32", RF_NO_DTYPE },     { "uint64", RF_NO_DTYPE },   { "complex64", RF_NO_DTYPE },
-    { "complex128", RF_NO_DTYPE }, { "bfloat16", RF_BFLOAT16 },
+    { "uint32", RF_NO_DTYPE },     { "uint64", RF_NO_DTYPE },   { "complex64", RF_COMPLEX64 },
+    { "complex128", RF_COMPLEX128 }, { "bfloat16", RF_BFLOAT16 },
 };
 
+/* Complex tensors are only written. */
 rf_dtype rf_onnx_dtype(int64_t code)
 {
-    return (uint64_t)code < RF_LENGTH(types) ? types[code].dtype : RF_NO_DTYPE;
+    rf_dtype dtype = (uint64_t)code < RF_LENGTH(types) ? types[code].dtype : RF_NO_DTYPE;
+    return rf_dtype_in(dtype, RF_COMPLEXES) ? RF_NO_DTYPE : dtype;
+}
+
+int32_t rf_onnx_dtype_code(rf_dtype dtype)
+{
+    int32_t code = RF_LENGTH(types) - 1;
+    while (code && types[code].dtype != dtype)
+        code--;
+    return code;
 }
 
 rf_status rf_onnx_find_dtype(int64_t code, rf_dtype *out)

@@ -10,6 +10,9 @@ rf_dtype rf_onnx_dtype(int64_t code);
 /* The same, but with RF_ERR_UNSUPPORTED, which names it. */
 rf_status rf_onnx_find_dtype(int64_t code, rf_dtype *out);
 
+/* ONNX's number for a dtype of ours. */
+int32_t rf_onnx_dtype_code(rf_dtype dtype);
+
 /* These two give a dtype and a shape, and no data. */
 rf_status rf_onnx_describe_value(const RfOx__ValueInfo *info, rf_tensor *out);
 rf_status rf_onnx_describe_tensor(const RfOx__Tensor *stored, rf_tensor *out);
