@@ -2,6 +2,7 @@
 #   peers        compares the speed with that of TensorFlow, PyTorch, TorchRec and Horovod.
 #                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
 #   gpu          compares it with PyTorch's on one GPU, if there is one. GPU_BENCH: see gpu.py --help.
+#   inference    compares the time of inference with ONNX Runtime's. INFERENCE: see inference.py --help.
 #   report       writes the results of peers into docs/performance.md, with their plot
 #   compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 #   products     compares our matrix product with OpenBLAS's
@@ -16,12 +17,13 @@
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products key_table
 PYTHON_BENCHMARKS := p2p stragglers links logging_cost large_table
-BENCHMARKS        := peers gpu report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
+BENCHMARKS        := peers gpu inference report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
 TORCHREC_PYTHON ?= $(BUILD)/torchrec/bin/python
 HOROVOD_PYTHON ?= $(BUILD)/horovod/bin/python
 TORCH_GPU_PYTHON ?= $(BUILD)/torch-gpu/bin/python
+TF2ONNX_PYTHON ?= $(BUILD)/tf2onnx/bin/python
 
 BENCH_RESULTS  ?= $(BUILD)/bench/results.json
 BENCH_PROGRAMS := $(COMMAND) $(BUILD)/bench/line_fit $(BUILD)/bench/peak
@@ -35,11 +37,16 @@ $(BUILD)/torchrec/bin/python: $(TORCH_PYTHON)
 $(BUILD)/torch-gpu/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/torch-gpu -c conda-forge python=3.12 pytorch-gpu=2.13 numpy
 
+# Later releases of ONNX need a newer protobuf than TensorFlow takes.
+$(BUILD)/tf2onnx/bin/python: $(TF_PYTHON)
+	$(TF_PYTHON) -m venv --system-site-packages $(BUILD)/tf2onnx
+	$@ -m pip install -q --no-deps 'tf2onnx==1.17.*' 'onnx==1.18.*' || { rm $@; false; }
+
 $(BUILD)/horovod/bin/python:
 	micromamba create -y -q -p $(abspath $(BUILD))/horovod -c conda-forge \
 	    'horovod=0.28.1=cpu_mpi_mpich*' 'pytorch=2.1.*=cpu*' 'numpy<2'
 
-$(addprefix $(BUILD)/bench/,line_fit $(C_BENCHMARKS)): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(STATIC)
+$(addprefix $(BUILD)/bench/,line_fit inference $(C_BENCHMARKS)): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(STATIC)
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -o $@
 
@@ -65,6 +72,11 @@ benchmark/gpu:
 	    $(MAKE) -s $(TORCH_GPU_PYTHON) && \
 	    $$gpu --torch $(TORCH_GPU_PYTHON) --results $(BUILD)/bench/gpu.json $(GPU_BENCH); \
 	else test $$? = 77; fi
+
+benchmark/inference: $(ONNX_PYTHON) $(TORCH_PYTHON) $(TF2ONNX_PYTHON)
+	$(call prepare,,$(BUILD)/bench/inference)
+	@$(ONNX_PYTHON) bench/inference.py $(BUILD)/bench/inference $(BUILD)/bench/models \
+	    --torch $(TORCH_PYTHON) --tf2onnx $(TF2ONNX_PYTHON) $(INFERENCE)
 
 benchmark/report:
 	@$$(.ci/packages python) bench/report.py $(BENCH_RESULTS) --page docs/performance.md
