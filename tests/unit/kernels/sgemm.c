@@ -37,15 +37,10 @@ static void transpose_plain(float *to, size_t width, const float *from, size_t s
 
 static const rf_sgemm_kernel *kernel_at(int index)
 {
-    static const rf_sgemm_kernel plain = { "plain",
-                                           8,
-                                           32,
-                                           multiply_plain,
-                                           transpose_plain,
-                                           128,
-                                           0.4,
-                                           find_terms_plain,
-                                           multiply_sparse_plain };
+    static const rf_sgemm_kernel plain = {
+        "plain",         8,   32,  multiply_plain,   multiply_in_place_plain,
+        transpose_plain, 128, 0.4, find_terms_plain, multiply_sparse_plain
+    };
     return index ? rf_sgemm_kernel_at((size_t)index - 1) : &plain;
 }
 
@@ -127,6 +122,7 @@ START_TEST(every_way_of_blocking_is_exact)
 {
     check_product(kernel_at(_i), 13, 67, 1031, false); /* few rows, and deeper than any block */
     check_product(kernel_at(_i), 3, 771, 129, false);  /* few rows, and wider than a panel */
+    check_product(kernel_at(_i), 6, 1411, 75, false);  /* one strip, with more sums than it keeps */
     check_product(kernel_at(_i), 65, 161, 523, false); /* several panels each way */
 }
 END_TEST

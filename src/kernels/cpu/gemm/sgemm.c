@@ -10,6 +10,7 @@
 #define FEW_ROWS 64   /* with so few, fetching b takes about as long as multiplying by it */
 #define MANY_ROWS 128 /* with more, `a` does not stay in the cache from one panel to the next */
 #define PACKED_STRIPS 8
+#define STREAMED_SUMS 8192 /* floats, which stay near the first-level cache */
 
 /* Deeper blocks pass over c less often. Shallower ones are wider, so b is read in longer runs. */
 #define DEPTH 512
@@ -156,12 +157,43 @@ __attribute__((noinline)) static void run_dense(const rf_sgemm_kernel *kernel, r
     }
 }
 
+/* One strip uses each element of b once, so a panel would not repay its copying. Gives the number
+ * of columns that it has computed. */
+__attribute__((noinline)) static size_t run_in_place(const rf_sgemm_kernel *kernel,
+                                                     const rf_sgemm *p, size_t depth)
+{
+    if (p->m > kernel->rows || p->b.across != 1 || p->c.across != 1)
+        return 0;
+    _Alignas(RF_ALIGNMENT) float sums[STREAMED_SUMS];
+    size_t whole = p->n / kernel->width * kernel->width;
+    size_t width = STREAMED_SUMS / p->m / kernel->width * kernel->width;
+    for (size_t top = 0; top < p->k; top += depth) {
+        for (size_t left = 0; left < whole; left += width) {
+            kernel->multiply_in_place(&(rf_strip){
+                .rows = p->m,
+                .columns = RF_MIN(width, whole - left),
+                .depth = RF_MIN(depth, p->k - top),
+                .a = rf_matrix_from(p->a, 0, top),
+                .c = rf_matrix_from(p->c, 0, left),
+                .b = rf_matrix_from(p->b, top, left),
+                .panel = sums,
+                .adds = p->adds || top > 0,
+            });
+        }
+    }
+    return whole;
+}
+
 void rf_sgemm_run(const rf_sgemm_kernel *kernel, rf_sgemm p, rf_sgemm_method method)
 {
     rf_float_mode mode = rf_flush_denormals();
+    size_t done = run_in_place(kernel, &p, method.depth);
+    p.n -= done;
+    p.b = rf_matrix_from(p.b, 0, done);
+    p.c = rf_matrix_from(p.c, 0, done);
     if (rf_sgemm_is_sparse(kernel, &p))
         rf_sgemm_run_sparse(kernel, &p, method.depth);
-    else
+    else if (p.n)
         run_dense(kernel, p, method);
     rf_float_mode_set(mode);
 }

@@ -71,6 +71,9 @@ struct rf_sgemm_kernel {
     const char *name;
     size_t rows, width; /* of the tile of c that its registers hold */
     void (*multiply)(const rf_strip *strip, rf_lookahead *ahead);
+    /* The same from strip->b in place, row after row. The columns are a multiple of `width`, the
+     * rows of b and c are contiguous, and `panel` is room for the sums, [rows, columns]. */
+    void (*multiply_in_place)(const rf_strip *strip);
     /* to[p * width + j] = from[j * stride + p], for 8 values of j, and p below a multiple of 4. */
     void (*transpose)(float *to, size_t width, const float *from, size_t stride, size_t depth);
 

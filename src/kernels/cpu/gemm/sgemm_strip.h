@@ -11,7 +11,8 @@
 #include "kernels/cpu/vectorize.h"
 
 #define WIDTH ((size_t)2 * LANES)
-#define STEPS 4 /* along the depth, between two requests for memory */
+#define STEPS 4   /* along the depth, between two requests for memory */
+#define STREAMS 8 /* rows of b that are read side by side, where it is not packed */
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define vector NAMED(vector)
 
@@ -50,6 +51,22 @@ INLINE void NAMED(add_term)(size_t rows, bool packs, vector sums[][2], rf_matrix
     *slice += WIDTH;
 }
 
+INLINE void NAMED(end_run)(size_t rows, vector sums[][2], rf_matrix c, bool adds)
+{
+    RF_UNROLLED
+    for (size_t i = 0; i < rows; i++) {
+        vector *out = (vector *)(c.data + i * c.down);
+        sums[i][0] += SPLAT(0); /* turns -0 into +0, so that it cannot tell of skipped zeros */
+        sums[i][1] += SPLAT(0);
+        if (adds) {
+            sums[i][0] += out[0];
+            sums[i][1] += out[1];
+        }
+        out[0] = sums[i][0];
+        out[1] = sums[i][1];
+    }
+}
+
 /* `rows` and `packs` are constants wherever this is inlined, so the sums stay in registers. */
 INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip, size_t column,
                                  rf_matrix c, bool adds, rf_lookahead *ahead)
@@ -71,18 +88,7 @@ INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip,
     }
     for (; left; left--)
         NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
-    RF_UNROLLED
-    for (size_t i = 0; i < rows; i++) {
-        vector *out = (vector *)(c.data + i * c.down);
-        sums[i][0] += SPLAT(0); /* turns -0 into +0, so that it cannot tell of skipped zeros */
-        sums[i][1] += SPLAT(0);
-        if (adds) {
-            sums[i][0] += out[0];
-            sums[i][1] += out[1];
-        }
-        out[0] = sums[i][0];
-        out[1] = sums[i][1];
-    }
+    NAMED(end_run)(rows, sums, c, adds);
 }
 
 /* A tile that is cut short, or whose rows are not contiguous, goes by way of a buffer. */
@@ -109,26 +115,76 @@ INLINE void NAMED(multiply_rows)(size_t rows, const rf_strip *strip, rf_lookahea
     *shared = ahead;
 }
 
+/* Takes the run on by `terms` rows of b, from row `top`. */
+INLINE void NAMED(stream_terms)(size_t rows, size_t terms, const rf_strip *strip, size_t top)
+{
+    const rf_strip s = *strip;
+    vector *kept = (vector *)s.panel;
+    for (size_t j = 0; j < s.columns; j += WIDTH, kept += 2 * rows) {
+        rf_matrix a = rf_matrix_from(s.a, 0, top);
+        vector sums[ROWS][2];
+        RF_UNROLLED
+        for (size_t i = 0; i < rows; i++) {
+            sums[i][0] = top ? kept[2 * i] : (vector){ 0 };
+            sums[i][1] = top ? kept[2 * i + 1] : (vector){ 0 };
+        }
+        RF_UNROLLED
+        for (size_t p = 0; p < terms; p++) {
+            float *row = s.b.data + (top + p) * s.b.down + j;
+            NAMED(add_term)(rows, false, sums, &a, NULL, &row);
+        }
+        if (top + terms == s.depth) {
+            NAMED(end_run)(rows, sums, (rf_matrix){ s.c.data + j, s.c.down, 1 }, s.adds);
+            continue;
+        }
+        RF_UNROLLED
+        for (size_t i = 0; i < rows; i++) {
+            kept[2 * i] = sums[i][0];
+            kept[2 * i + 1] = sums[i][1];
+        }
+    }
+}
+
+INLINE void NAMED(stream_rows)(size_t rows, const rf_strip *strip)
+{
+    size_t top = 0;
+    for (; top + STREAMS <= strip->depth; top += STREAMS)
+        NAMED(stream_terms)(rows, STREAMS, strip, top);
+    for (; top < strip->depth; top++)
+        NAMED(stream_terms)(rows, 1, strip, top);
+}
+
+/* Calls function(strip->rows, ...), with that number as a constant. */
+#define FOR_ROWS(count, function, ...)             \
+    if ((count) <= ROWS && strip->rows == (count)) \
+    NAMED(function)(count, __VA_ARGS__)
+#define WITH_ROWS(...)        \
+    FOR_ROWS(1, __VA_ARGS__); \
+    FOR_ROWS(2, __VA_ARGS__); \
+    FOR_ROWS(3, __VA_ARGS__); \
+    FOR_ROWS(4, __VA_ARGS__); \
+    FOR_ROWS(5, __VA_ARGS__); \
+    FOR_ROWS(6, __VA_ARGS__); \
+    FOR_ROWS(7, __VA_ARGS__); \
+    FOR_ROWS(8, __VA_ARGS__)
+
 TARGET static void NAMED(multiply)(const rf_strip *strip, rf_lookahead *ahead)
 {
-#define FOR_ROWS(count)                            \
-    if ((count) <= ROWS && strip->rows == (count)) \
-    NAMED(multiply_rows)(count, strip, ahead)
-    FOR_ROWS(1);
-    FOR_ROWS(2);
-    FOR_ROWS(3);
-    FOR_ROWS(4);
-    FOR_ROWS(5);
-    FOR_ROWS(6);
-    FOR_ROWS(7);
-    FOR_ROWS(8);
-#undef FOR_ROWS
+    WITH_ROWS(multiply_rows, strip, ahead);
+}
+
+TARGET static void NAMED(multiply_in_place)(const rf_strip *strip)
+{
+    WITH_ROWS(stream_rows, strip);
 }
 
 #include "kernels/cpu/gemm/sgemm_skip_zeros_rows.h"
 
 #undef vector
 #undef INLINE
+#undef WITH_ROWS
+#undef FOR_ROWS
+#undef STREAMS
 #undef STEPS
 #undef WIDTH
 #undef NONZERO

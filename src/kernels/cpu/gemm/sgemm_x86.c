@@ -57,10 +57,10 @@ AVX2 static void transpose(float *to, size_t width, const float *from, size_t st
 const rf_sgemm_kernel *rf_sgemm_kernel_at(size_t index)
 {
     static const rf_sgemm_kernel kernels[] = {
-        { "AVX-512", 8, 32, multiply_avx512, transpose, 128, 0.4, find_terms_avx512,
-          multiply_sparse_avx512 },
-        { "AVX2", 6, 16, multiply_avx2, transpose, 64, 0.65, find_terms_avx2,
-          multiply_sparse_avx2 },
+        { "AVX-512", 8, 32, multiply_avx512, multiply_in_place_avx512, transpose, 128, 0.4,
+          find_terms_avx512, multiply_sparse_avx512 },
+        { "AVX2", 6, 16, multiply_avx2, multiply_in_place_avx2, transpose, 64, 0.65,
+          find_terms_avx2, multiply_sparse_avx2 },
     };
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
         !__builtin_cpu_supports("bmi"))
