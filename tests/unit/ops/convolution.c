@@ -1,4 +1,5 @@
 /* Convolutions and pooling, against plain loops in double. */
+#include "kernels/cpu/gemm/sgemm.h"
 #include "kernels/cpu/image/conv.h"
 #include "rankflow/layers.h"
 #include "support/gradient_check.h"
@@ -372,11 +373,31 @@ START_TEST(winograd_matches_a_plain_loop)
 }
 END_TEST
 
+/* One image is one group, so all threads work within it. */
+START_TEST(sharing_an_image_changes_no_bit)
+{
+    static const geometry shared[] = {
+        { { 1, 61, 47, 3 }, { 7, 7 }, 64, OPTIONS(.strides = { 2, 2 }, .padding = RF_PAD_SAME) },
+        { { 1, 40, 40, 1 }, { 3, 2 }, 9, OPTIONS(.strides = { 1, 1 }) }, /* runs below a chunk */
+        { { 1, 29, 31, 70 }, { 1, 1 }, 75, OPTIONS(.strides = { 1, 1 }) },
+    };
+    const geometry *c = &shared[_i];
+    rf_tensor in[3];
+    expectation want[3];
+    draw_operands(c, RF_FLOAT32, in);
+    expect_convolution(c, in, want);
+    rf_tensor alone = run_with(RF_CONV_GEMM, c, in, RF_CONV_Y, 1);
+    rf_tensor together = run_with(RF_CONV_GEMM, c, in, RF_CONV_Y, 3);
+    assert_expected("y", &together, in[RF_CONV_Y].shape, want[RF_CONV_Y]);
+    ck_assert(test_same_bits(&alone, &together));
+}
+END_TEST
+
 static rf_conv_library choice_for(int64_t side, int64_t channels, int64_t taps, int64_t stride)
 {
     rf_window_axis axis = { side, side / stride, taps, stride, 1, taps / 2 };
     return rf_conv_choose(&(rf_conv){
-        RF_FLOAT32, RF_CONV_Y, { 16, channels, axis, axis }, .filters = 64, .sets = 1 });
+        RF_FLOAT32, RF_CONV_Y, { 1024, channels, axis, axis }, .filters = 64, .sets = 1 });
 }
 
 START_TEST(the_shape_decides_the_method)
@@ -391,7 +412,11 @@ START_TEST(the_shape_decides_the_method)
     ck_assert_int_eq(choice_for(14, 32, 3, 2), ordinary);
     ck_assert_int_eq(choice_for(14, 32, 7, 1), ordinary);
     ck_assert_int_eq(choice_for(2, 32, 3, 1), ordinary); /* a quarter of a tile */
-    const rf_window_axis axis = { 14, 14, 3, 1, 1, 1 };
+    const rf_window_axis axis = { 14, 14, 3, 1, 1, 1 }, point = { 14, 14, 1, 1, 1, 0 };
+    const rf_conv image = {
+        RF_FLOAT32, RF_CONV_Y, { 1, 8, point, point }, .filters = 8, .sets = 1
+    };
+    ck_assert_int_eq(rf_conv_choose(&image), rf_sgemm_kernel_here() ? RF_CONV_GEMM : ordinary);
     const rf_conv depthwise = {
         RF_FLOAT32, RF_CONV_Y, { 16, 8, axis, axis }, .filters = 8, .sets = 8
     };
@@ -552,6 +577,7 @@ void test_cases(TCase *cases)
                         LENGTH(transposed_geometries));
     tcase_add_test(cases, a_sequence_by_hand);
     tcase_add_loop_test(cases, winograd_matches_a_plain_loop, 0, LENGTH(winograd_geometries));
+    tcase_add_loop_test(cases, sharing_an_image_changes_no_bit, 0, 3);
     tcase_add_test(cases, the_shape_decides_the_method);
     tcase_add_loop_test(cases, pooling_matches_a_plain_loop, 0, 2 * POOLING_GEOMETRIES);
     tcase_add_test(cases, pooling_by_hand);

@@ -3,6 +3,7 @@
 
 #include "base/threads.h"
 #include "kernels/cpu/denormals.h"
+#include "kernels/cpu/gemm/sgemm.h"
 #include "kernels/cpu/image/conv_method.h"
 
 #define GROUP_PIXELS 2048 /* of output: enough to repay a pass over the filter */
@@ -50,7 +51,11 @@ rf_conv_library rf_conv_choose(const rf_conv *conv)
     const rf_window *w = &conv->window;
     /* oneDNN pads the result's channels to whole vectors, and wastes its work on those. */
     bool narrow = (conv->result == RF_CONV_X ? w->channels : conv->filters) < 8;
-    if (conv->dtype == RF_FLOAT32 && !narrow && is_ordinary(&w->y) && is_ordinary(&w->x))
+    /* It cannot share a group among threads, and converts the filter for that one use. */
+    bool is_alone =
+        conv->result == RF_CONV_Y && group.window.batch == w->batch && rf_sgemm_kernel_here();
+    if (conv->dtype == RF_FLOAT32 && !narrow && !is_alone && is_ordinary(&w->y) &&
+        is_ordinary(&w->x))
         return RF_CONV_ONEDNN;
 #endif
     return RF_CONV_GEMM;
@@ -77,22 +82,26 @@ typedef struct {
     rf_conv group; /* the first */
     rf_conv_plan plan;
     size_t groups, parts, lanes;
-    size_t n_filters; /* one for each part if they are sums; otherwise one for all */
+    size_t n_filters; /* one for each part if they are sums; otherwise one if it is converted */
     char *scratch;    /* the filters, then each lane's workspace and staged y */
     atomic_bool *failed;
 } conv_job;
 
 static bool plan_job(const rf_conv *conv, rf_conv_library library, int threads, conv_job *job)
 {
-    *job = (conv_job){ .method = method_of(library), .group = first_group(conv), .n_filters = 1 };
+    *job = (conv_job){ .method = method_of(library), .group = first_group(conv) };
     job->parts = job->groups = (size_t)(conv->window.batch / job->group.window.batch);
+    bool shares =
+        job->method->shares_groups && conv->result == RF_CONV_Y && job->groups < (size_t)threads;
+    job->group.threads = shares ? threads : 1;
     if (!job->method->plan(&job->group, &job->plan))
         return false;
+    job->n_filters = job->method->convert_filter ? 1 : 0;
     if (conv->result == RF_CONV_FILTER) {
         size_t affordable = RF_MAX(MAX_PARTS_BYTES / job->plan.filter_bytes, 1);
         job->n_filters = job->parts = RF_MIN(job->groups, RF_MIN(affordable, MAX_PARTS));
     }
-    job->lanes = RF_MIN(job->parts, (size_t)threads);
+    job->lanes = shares ? 1 : RF_MIN(job->parts, (size_t)threads);
     return true;
 }
 
@@ -143,7 +152,8 @@ static void run_part(const conv_job *job, size_t part, void *workspace)
 {
     rf_conv group = job->group;
     bool sums = group.result == RF_CONV_FILTER;
-    group.data[RF_CONV_FILTER] = job->scratch + filter_offset(job, sums ? part : 0);
+    if (job->n_filters)
+        group.data[RF_CONV_FILTER] = job->scratch + filter_offset(job, sums ? part : 0);
     if (sums)
         memset(group.data[RF_CONV_FILTER], 0, job->plan.filter_bytes);
     size_t end = (part + 1) * job->groups / job->parts;
@@ -159,12 +169,20 @@ static void run_lane(const void *context, size_t lane)
         run_part(job, part, job->scratch + workspace_offset(job, lane));
 }
 
+static bool convert_filter(const conv_job *job, const void *from, void *to, void *workspace)
+{
+    if (job->method->convert_filter)
+        return job->method->convert_filter(&job->group, &job->plan, from, to, workspace);
+    memcpy(to, from, job->plan.filter_bytes);
+    return true;
+}
+
 static bool run_job(const conv_job *job, char *scratch)
 {
     const rf_conv *group = &job->group;
     void *filter = group->data[RF_CONV_FILTER], *workspace = scratch + workspace_offset(job, 0);
     bool sums = group->result == RF_CONV_FILTER;
-    if (!sums && !job->method->convert_filter(group, &job->plan, filter, scratch, workspace))
+    if (!sums && job->n_filters && !convert_filter(job, filter, scratch, workspace))
         return false;
 
     atomic_bool failed = false;
@@ -176,8 +194,7 @@ static bool run_job(const conv_job *job, char *scratch)
     for (size_t part = 1; part < job->n_filters; part++)
         rf_conv_accumulate(group->dtype, scratch, scratch + filter_offset(job, part),
                            job->plan.filter_bytes);
-    return !atomic_load(&failed) &&
-           (!sums || job->method->convert_filter(group, &job->plan, scratch, filter, workspace));
+    return !atomic_load(&failed) && (!sums || convert_filter(job, scratch, filter, workspace));
 }
 
 rf_status rf_conv_run(const rf_conv *conv, rf_conv_library library, void *scratch, int threads)

@@ -1,6 +1,7 @@
 /* Two-dimensional convolutions and their gradients. The batch is cut into groups of images by its
- * shape alone, and a library computes each group on one thread, so the result has the same bits for
- * any number of threads. */
+ * shape alone, and each group is computed on one thread. Where groups are fewer than threads, as
+ * in inference, our own kernels share a group of the forward pass, in ways that change no sum. So
+ * the result has the same bits for any number of threads. */
 #ifndef RF_KERNELS_CPU_IMAGE_CONV_H
 #define RF_KERNELS_CPU_IMAGE_CONV_H
 
@@ -27,6 +28,7 @@ typedef struct rf_conv {
      */
     void (*stage)(const void *context, void *y, int64_t first_image, int64_t images);
     const void *stage_context;
+    int threads; /* that share a group; the functions below set it */
 } rf_conv;
 
 typedef enum rf_conv_library {

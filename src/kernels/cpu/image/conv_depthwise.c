@@ -153,8 +153,17 @@ static void find_run(const walk *down, const walk *across, int64_t row, int64_t 
     }
 }
 
-static void convolve_image(const rf_conv *conv, float *x, float *y)
+typedef struct {
+    const rf_conv *conv;
+    float *x, *y;
+} image_pair;
+
+static void convolve_rows(const void *context, size_t share, int64_t first, int64_t count)
 {
+    (void)share;
+    const image_pair *pair = context;
+    const rf_conv *conv = pair->conv;
+    float *x = pair->x, *y = pair->y;
     bool along_x = conv->result == RF_CONV_X;
     const walk down = walk_of(&conv->window.y, along_x), across = walk_of(&conv->window.x, along_x);
     pixel_run r; /* not zeroed, since its taps are many */
@@ -164,7 +173,7 @@ static void convolve_image(const rf_conv *conv, float *x, float *y)
     r.channels = conv->filters;
     r.walked_step = across.step * r.channels;
     r.other_step = across.other_step * r.channels;
-    for (int64_t row = 0; row < down.length; row++) {
+    for (int64_t row = first; row < first + count; row++) {
         for (int64_t phase = 0; phase < RF_MIN(across.step, across.length); phase++) {
             for (int64_t column = phase; column < across.length; column += r.pixels * across.step) {
                 find_run(&down, &across, row, column, &r);
@@ -218,11 +227,12 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
         float *y = (float *)group->data[RF_CONV_Y] + image * w->y.out * w->x.out * group->filters;
         if (repeats && group->result != RF_CONV_X)
             repeat_channels(workspace, x, x_count, times);
-        convolve_image(group, repeats ? workspace : x, y);
+        rf_conv_share(group, group->result == RF_CONV_X ? w->y.in : w->y.out, convolve_rows,
+                      &(image_pair){ group, repeats ? workspace : x, y });
         if (repeats && group->result == RF_CONV_X)
             sum_repeats(x, workspace, x_count, times);
     }
     return true;
 }
 
-const rf_conv_method rf_conv_by_depthwise = { plan_group, rf_conv_copy_filter, run };
+const rf_conv_method rf_conv_by_depthwise = { plan_group, .run = run, .shares_groups = true };

@@ -106,7 +106,8 @@ static void move_patches(const rf_conv *conv, band rows, char *patches)
 }
 
 /* ---- A faster way to patches. In images framed by their padding, a patch is one run for each row
- * of taps. Runs are copied in whole chunks, each over the excess of the one before. ---- */
+ * of taps. Runs are copied in whole chunks, each over the excess of the one before. The last
+ * ones are copied exactly, since another thread may be writing the patches after them. ---- */
 
 static bool has_thin_padding(const rf_window_axis *axis)
 {
@@ -158,18 +159,38 @@ RF_VECTORIZED static void cut_patches(const rf_conv *conv, band rows, const char
     const rf_window w = conv->window;
     const frame_strides s = frame_strides_of(conv);
     size_t run = (size_t)w.x.taps * s.pixel;
+    const char *end = patches + patches_bytes(conv, rows.count);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         const char *top = frames + (size_t)(row / w.y.out) * s.image +
                           (size_t)(row % w.y.out * w.y.stride) * s.row;
         for (int64_t column = 0; column < w.x.out; column++) {
             const char *from = top + (size_t)(column * w.x.stride) * s.pixel;
             for (int64_t tap = 0; tap < w.y.taps; tap++, from += s.row, patches += run) {
+                if ((size_t)(end - patches) < run + CHUNK) {
+                    memcpy(patches, from, run);
+                    continue;
+                }
                 *(rf_floats *)patches = *(const rf_floats *)from;
                 for (size_t at = CHUNK; at < run; at += CHUNK)
                     *(rf_floats *)(patches + at) = *(const rf_floats *)(from + at);
             }
         }
     }
+}
+
+typedef struct {
+    const rf_conv *conv;
+    band rows;
+    const char *frames;
+    char *patches;
+} cutting;
+
+static void cut_share(const void *context, size_t share, int64_t first, int64_t count)
+{
+    (void)share;
+    const cutting *c = context;
+    cut_patches(c->conv, (band){ c->rows.first + first, count }, c->frames,
+                c->patches + patches_bytes(c->conv, first));
 }
 
 /* ---- The method ---- */
@@ -185,7 +206,8 @@ static char *patches_of(const rf_conv *conv, band rows, const workspace_layout *
     if (is_pointwise(&conv->window))
         return (char *)conv->data[RF_CONV_X] + patches_bytes(conv, rows.first);
     if (uses_frames(conv)) {
-        cut_patches(conv, rows, room->frames, room->patches);
+        rf_conv_share(conv, rows.count, cut_share,
+                      &(cutting){ conv, rows, room->frames, room->patches });
     } else if (conv->result != RF_CONV_X) {
         memset(room->patches, 0, patches_bytes(conv, rows.count));
         move_patches(conv, rows, room->patches);
@@ -204,15 +226,15 @@ static void run_band(const rf_conv *conv, band rows, const workspace_layout *roo
     char *patches = patches_of(conv, rows, room);
     if (conv->result == RF_CONV_Y) {
         rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, filters, depth }, patches, false, filter,
-                         false, y);
+                         false, y, conv->threads);
     } else if (conv->result == RF_CONV_X) {
         rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, depth, filters }, y, false, filter, true,
-                         patches);
+                         patches, 1);
         if (!is_pointwise(w))
             move_patches(conv, rows, patches);
     } else {
         rf_conv_multiply(conv->dtype, (int64_t[]){ depth, filters, pixels }, patches, true, y,
-                         false, room->term);
+                         false, room->term, 1);
         rf_conv_accumulate(conv->dtype, filter, room->term, rf_conv_bytes(conv, RF_CONV_FILTER));
     }
 }
@@ -220,7 +242,7 @@ static void run_band(const rf_conv *conv, band rows, const workspace_layout *roo
 static bool plan_workspace(const rf_conv *group, rf_conv_plan *out)
 {
     size_t filter = rf_conv_bytes(group, RF_CONV_FILTER);
-    size_t patches = patches_bytes(group, rows_per_band(&group->window)) + CHUNK;
+    size_t patches = patches_bytes(group, rows_per_band(&group->window));
     *out =
         (rf_conv_plan){ NULL, filter, rf_align(filter) + rf_align(frames_bytes(group)) + patches };
     return true;
@@ -236,10 +258,11 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
         memset(group->data[RF_CONV_X], 0, rf_conv_bytes(group, RF_CONV_X));
     if (uses_frames(group))
         frame_images(group, room.frames);
-    int64_t rows = w->batch * w->y.out, step = rows_per_band(w);
+    int64_t rows = w->batch * w->y.out;
+    int64_t step = group->result == RF_CONV_Y && is_pointwise(w) ? rows : rows_per_band(w);
     for (int64_t first = 0; first < rows; first += step)
         run_band(group, (band){ first, RF_MIN(step, rows - first) }, &room);
     return true;
 }
 
-const rf_conv_method rf_conv_by_gemm = { plan_workspace, rf_conv_copy_filter, run };
+const rf_conv_method rf_conv_by_gemm = { plan_workspace, .run = run, .shares_groups = true };

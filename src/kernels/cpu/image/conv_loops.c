@@ -83,4 +83,4 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     return true;
 }
 
-const rf_conv_method rf_conv_by_loops = { plan_filter, rf_conv_copy_filter, run };
+const rf_conv_method rf_conv_by_loops = { plan_filter, .run = run };

@@ -1,8 +1,8 @@
 /* What the methods share. */
 #include "kernels/cpu/image/conv_method.h"
 
-#include <string.h>
-
+#include "base/threads.h"
+#include "kernels/cpu/denormals.h"
 #include "kernels/cpu/elementwise/loops.h"
 #include "kernels/cpu/gemm/gemm.h"
 
@@ -17,7 +17,7 @@ size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role)
 }
 
 void rf_conv_multiply(rf_dtype dtype, const int64_t mnk[3], void *a, bool transpose_a, void *b,
-                      bool transpose_b, void *c)
+                      bool transpose_b, void *c, int threads)
 {
     rf_gemm gemm = {
         .dtype = dtype,
@@ -29,7 +29,9 @@ void rf_conv_multiply(rf_dtype dtype, const int64_t mnk[3], void *a, bool transp
         .b = { .matrices.data = b, .transpose = transpose_b },
         .c = c,
     };
-    rf_gemm_run(&gemm, rf_gemm_choose(&gemm), 1);
+    /* Other threads would not flush denormal numbers for OpenBLAS, as this one does. */
+    rf_gemm_library library = rf_gemm_choose(&gemm);
+    rf_gemm_run(&gemm, library, library == RF_GEMM_OWN ? threads : 1);
 }
 
 void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t bytes)
@@ -37,10 +39,25 @@ void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t byte
     rf_loop_add(&(rf_loop_args){ dtype, bytes / rf_dtype_size(dtype), { sum, term }, sum });
 }
 
-bool rf_conv_copy_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from, void *to,
-                         void *workspace)
+typedef struct {
+    int64_t count, shares;
+    rf_conv_share_body *body;
+    const void *context;
+} shared_work;
+
+static void run_share(const void *context, size_t share)
 {
-    (void)group, (void)workspace;
-    memcpy(to, from, plan->filter_bytes);
-    return true;
+    const shared_work *work = context;
+    int64_t first = (int64_t)share * work->count / work->shares;
+    int64_t end = ((int64_t)share + 1) * work->count / work->shares;
+    rf_float_mode mode = rf_flush_denormals();
+    work->body(work->context, share, first, end - first);
+    rf_float_mode_set(mode);
+}
+
+void rf_conv_share(const rf_conv *group, int64_t count, rf_conv_share_body *body,
+                   const void *context)
+{
+    const shared_work work = { count, RF_MIN(group->threads, count), body, context };
+    rf_parallel_for(group->threads, (size_t)work.shares, run_share, &work);
 }

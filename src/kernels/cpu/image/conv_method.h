@@ -1,4 +1,4 @@
-/* The ways to convolve one group of images on one thread. */
+/* The ways to convolve one group of images. */
 #ifndef RF_KERNELS_CPU_IMAGE_CONV_METHOD_H
 #define RF_KERNELS_CPU_IMAGE_CONV_METHOD_H
 
@@ -14,12 +14,15 @@ typedef struct rf_conv_plan {
 typedef struct rf_conv_method {
     bool (*plan)(const rf_conv *group, rf_conv_plan *out);
 
-    /* Copies the filter into the method's layout or, if it is the result, out of that. */
+    /* Copies the filter into the method's layout or, if it is the result, out of that. NULL if the
+     * method keeps the filter's own. */
     bool (*convert_filter)(const rf_conv *group, const rf_conv_plan *plan, const void *from,
                            void *to, void *workspace);
 
     /* The filter is in the method's layout. If it is the result, it is added to. */
     bool (*run)(const rf_conv *group, const rf_conv_plan *plan, void *workspace);
+
+    bool shares_groups; /* among group->threads, if y is the result */
 } rf_conv_method;
 
 extern const rf_conv_method rf_conv_by_depthwise, rf_conv_by_gemm, rf_conv_by_loops,
@@ -30,15 +33,17 @@ bool rf_conv_suits_winograd(const rf_conv *group);
 
 bool rf_conv_suits_depthwise(const rf_conv *conv);
 
-/* The convert_filter of a method that keeps the filter's own layout. */
-bool rf_conv_copy_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from, void *to,
-                         void *workspace);
+/* Cuts [0, count) into a run for each of the group's threads, which `share` numbers. The body runs
+ * with denormal numbers flushed. */
+typedef void rf_conv_share_body(const void *context, size_t share, int64_t first, int64_t count);
+void rf_conv_share(const rf_conv *group, int64_t count, rf_conv_share_body *body,
+                   const void *context);
 
 size_t rf_conv_bytes(const rf_conv *conv, rf_conv_role role);
 
-/* c [m, n] = a [m, k] x b [k, n] on this thread, for dense matrices, once they are transposed. */
+/* c [m, n] = a [m, k] x b [k, n], for dense matrices, once they are transposed. */
 void rf_conv_multiply(rf_dtype dtype, const int64_t mnk[3], void *a, bool transpose_a, void *b,
-                      bool transpose_b, void *c);
+                      bool transpose_b, void *c, int threads);
 
 /* sum += term, for arrays of `bytes` bytes. */
 void rf_conv_accumulate(rf_dtype dtype, void *sum, const void *term, size_t bytes);

@@ -279,6 +279,6 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     return done;
 }
 
-const rf_conv_method rf_conv_by_onednn = { find_plan, convert_filter, run };
+const rf_conv_method rf_conv_by_onednn = { find_plan, convert_filter, .run = run };
 
 #endif

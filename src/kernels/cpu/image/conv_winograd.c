@@ -107,9 +107,14 @@ static cells taps_of(const pass *p, float *filter)
 typedef struct {
     cells patches, tiles, filter; /* at the points; the filter only if it is the result */
     float *taps;                  /* room for a filter */
-    float *outside;               /* stands for each pixel that lies outside its image */
+    float *outside;               /* for each thread, a pixel that stands for those outside */
     int64_t floats;
 } workspace_layout;
+
+static int64_t outside_floats(const pass *p)
+{
+    return divide_up(RF_MAX(p->in.channels, p->out.channels), SKEW) * SKEW;
+}
 
 static workspace_layout lay_out(const rf_conv *group, const pass *p, float *memory)
 {
@@ -119,7 +124,7 @@ static workspace_layout lay_out(const rf_conv *group, const pass *p, float *memo
     w.tiles = take_matrices(memory, &w.floats, p->points, p->block * p->out.channels);
     if (group->result == RF_CONV_FILTER)
         w.filter = take_filter_points(p, memory, &w.floats);
-    w.outside = take_matrices(memory, &w.floats, 1, RF_MAX(p->in.channels, p->out.channels)).at[0];
+    w.outside = take_matrices(memory, &w.floats, 1, group->threads * outside_floats(p)).at[0];
     if (group->result != RF_CONV_Y)
         w.taps = take_matrices(memory, &w.floats, 1, filter).at[0];
     return w;
@@ -152,18 +157,38 @@ static void turn_filter(const pass *p, const float *filter, float *turned)
     }
 }
 
-static void transform_filter(const pass *p, rf_winograd_step step, const cells *from,
-                             const cells *to)
+typedef struct {
+    const pass *p;
+    rf_winograd_step step;
+    const cells *from, *to;
+} filter_work;
+
+/* Counts the pairs of channels in units of SKEW, so that threads write whole cache lines. */
+static void transform_pairs(const void *context, size_t share, int64_t first, int64_t count)
 {
-    rf_winograd_transform(step, p->taps, p->in.channels * p->out.channels,
-                          (rf_winograd_square){ from->at, 0 }, (rf_winograd_square){ to->at, 0 });
+    (void)share;
+    const filter_work *work = context;
+    int64_t pairs = work->p->in.channels * work->p->out.channels, at = first * SKEW;
+    int64_t end = first + count == pairs / SKEW ? pairs : at + count * SKEW;
+    rf_winograd_transform(work->step, work->p->taps, end - at,
+                          (rf_winograd_square){ work->from->at, at },
+                          (rf_winograd_square){ work->to->at, at });
+}
+
+static void transform_filter(const rf_conv *group, const pass *p, rf_winograd_step step,
+                             const cells *from, const cells *to)
+{
+    rf_conv_share(group, p->in.channels * p->out.channels / SKEW, transform_pairs,
+                  &(filter_work){ p, step, from, to });
 }
 
 static bool convert_filter(const rf_conv *group, const rf_conv_plan *plan, const void *from,
                            void *to, void *workspace)
 {
-    if (group->result == RF_CONV_FILTER)
-        return rf_conv_copy_filter(group, plan, from, to, workspace);
+    if (group->result == RF_CONV_FILTER) {
+        memcpy(to, from, plan->filter_bytes);
+        return true;
+    }
     pass p = pass_of(group);
     float *filter = (float *)from;
     if (group->result == RF_CONV_X) {
@@ -171,21 +196,33 @@ static bool convert_filter(const rf_conv *group, const rf_conv_plan *plan, const
         turn_filter(&p, from, filter);
     }
     cells taps = taps_of(&p, filter), points = take_filter_points(&p, to, &(int64_t){ 0 });
-    transform_filter(&p, RF_FILTER_TO_POINTS, &taps, &points);
+    transform_filter(group, &p, RF_FILTER_TO_POINTS, &taps, &points);
     return true;
 }
 
 /* ---- The images ---- */
 
-/* Takes the tiles [first, first + count), or their patches, to the points or back. */
-static void transform_block(const pass *p, rf_winograd_step step, const workspace_layout *w,
-                            int64_t first, int64_t count)
+/* The tiles [first, first + count). */
+typedef struct {
+    const rf_conv *group;
+    const pass *p;
+    const workspace_layout *w;
+    int64_t first, count;
+    rf_winograd_step step; /* that is being taken */
+} tile_block;
+
+static void transform_tiles(const void *context, size_t share, int64_t first, int64_t count)
 {
+    const tile_block *b = context;
+    const pass *p = b->p;
+    const workspace_layout *w = b->w;
+    const rf_winograd_step step = b->step;
+    float *outside = w->outside + (int64_t)share * outside_floats(p);
     bool patches = step == RF_PATCH_TO_POINTS, back = step == RF_POINTS_TO_TILE;
     const images im = patches ? p->in : p->out;
     int64_t side = patches ? p->side : RF_WINOGRAD_TILE;
-    memset(w->outside, 0, (size_t)im.channels * sizeof(float));
-    for (int64_t tile = first; tile < first + count; tile++) {
+    memset(outside, 0, (size_t)im.channels * sizeof(float));
+    for (int64_t tile = b->first + first; tile < b->first + first + count; tile++) {
         int64_t row = tile / p->tiles_across, image = row / p->tiles_down;
         int64_t top = row % p->tiles_down * RF_WINOGRAD_TILE - (patches ? p->top : 0);
         int64_t left = tile % p->tiles_across * RF_WINOGRAD_TILE - (patches ? p->left : 0);
@@ -195,42 +232,54 @@ static void transform_block(const pass *p, rf_winograd_step step, const workspac
             int64_t width = y >= 0 && y < im.height ? im.width : 0;
             int64_t start = (image * im.height + y) * im.width;
             for (int64_t x = left; x < left + side; x++)
-                *cell++ = x >= 0 && x < width ? im.data + (start + x) * im.channels : w->outside;
+                *cell++ = x >= 0 && x < width ? im.data + (start + x) * im.channels : outside;
         }
         rf_winograd_square pixels = { under.at, 0 };
         rf_winograd_square points = { patches ? w->patches.at : w->tiles.at,
-                                      (tile - first) * im.channels };
+                                      (tile - b->first) * im.channels };
         rf_winograd_transform(step, p->taps, im.channels, back ? points : pixels,
                               back ? pixels : points);
     }
 }
 
-static void multiply_at_points(const pass *p, const int64_t mnk[3], const cells *a,
-                               bool transpose_a, const cells *b, const cells *c)
+/* Takes the tiles, or their patches, to the points or back. */
+static void transform_block(tile_block b, rf_winograd_step step)
 {
+    b.step = step;
+    rf_conv_share(b.group, b.count, transform_tiles, &b);
+}
+
+static void multiply_at_points(const void *context, size_t share, int64_t first, int64_t count)
+{
+    (void)share;
+    const tile_block *b = context;
+    cells filter = take_filter_points(b->p, b->group->data[RF_CONV_FILTER], &(int64_t){ 0 });
+    const int64_t mnk[] = { b->count, b->p->out.channels, b->p->in.channels };
+    for (int64_t i = first; i < first + count; i++)
+        rf_conv_multiply(RF_FLOAT32, mnk, b->w->patches.at[i], false, filter.at[i], false,
+                         b->w->tiles.at[i], 1);
+}
+
+static void convolve_block(tile_block b)
+{
+    transform_block(b, RF_PATCH_TO_POINTS);
+    rf_conv_share(b.group, b.p->points, multiply_at_points, &b);
+    transform_block(b, RF_POINTS_TO_TILE);
+}
+
+static void sum_block(tile_block b)
+{
+    const rf_conv *group = b.group;
+    const pass *p = b.p;
+    const workspace_layout *w = b.w;
+    transform_block(b, RF_PATCH_TO_POINTS);
+    transform_block(b, RF_TILE_TO_POINTS);
+    const int64_t mnk[] = { p->in.channels, p->out.channels, b.count };
     for (int64_t i = 0; i < p->points; i++)
-        rf_conv_multiply(RF_FLOAT32, mnk, a->at[i], transpose_a, b->at[i], false, c->at[i]);
-}
-
-static void convolve_block(const rf_conv *group, const pass *p, const workspace_layout *w,
-                           int64_t first, int64_t count)
-{
-    cells filter = take_filter_points(p, group->data[RF_CONV_FILTER], &(int64_t){ 0 });
-    transform_block(p, RF_PATCH_TO_POINTS, w, first, count);
-    multiply_at_points(p, (int64_t[]){ count, p->out.channels, p->in.channels }, &w->patches, false,
-                       &filter, &w->tiles);
-    transform_block(p, RF_POINTS_TO_TILE, w, first, count);
-}
-
-static void sum_block(const rf_conv *group, const pass *p, const workspace_layout *w, int64_t first,
-                      int64_t count)
-{
-    transform_block(p, RF_PATCH_TO_POINTS, w, first, count);
-    transform_block(p, RF_TILE_TO_POINTS, w, first, count);
-    multiply_at_points(p, (int64_t[]){ p->in.channels, p->out.channels, count }, &w->patches, true,
-                       &w->tiles, &w->filter);
+        rf_conv_multiply(RF_FLOAT32, mnk, w->patches.at[i], true, w->tiles.at[i], false,
+                         w->filter.at[i], 1);
     cells term = taps_of(p, w->taps);
-    transform_filter(p, RF_POINTS_TO_FILTER, &w->filter, &term);
+    transform_filter(group, p, RF_POINTS_TO_FILTER, &w->filter, &term);
     rf_conv_accumulate(RF_FLOAT32, group->data[RF_CONV_FILTER], w->taps,
                        rf_conv_bytes(group, RF_CONV_FILTER));
 }
@@ -242,10 +291,11 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     pass p = pass_of(group);
     workspace_layout w = lay_out(group, &p, workspace);
     for (int64_t first = 0; first < p.tiles; first += p.block) {
-        int64_t count = RF_MIN(p.block, p.tiles - first);
-        (group->result == RF_CONV_FILTER ? sum_block : convolve_block)(group, &p, &w, first, count);
+        const tile_block b = { group, &p, &w, first, .count = RF_MIN(p.block, p.tiles - first) };
+        (group->result == RF_CONV_FILTER ? sum_block : convolve_block)(b);
     }
     return true;
 }
 
-const rf_conv_method rf_conv_by_winograd = { plan_memory, convert_filter, run };
+const rf_conv_method rf_conv_by_winograd = { plan_memory, convert_filter, run,
+                                             .shares_groups = true };

@@ -30,17 +30,17 @@ static inline area area_at(const rf_window *w, int64_t image, int64_t row, int64
     };
 }
 
-/* Each runs its last argument: for the area `a` of each window of the image, for the position `at`
- * of each pixel of `a`, and for each channel `c`. */
-#define FOR_EACH_WINDOW(SET, ...)                                  \
-    RF_FOR_##SET(p->dtype, {                                       \
-        const rf_window w = p->window;                             \
-        for (int64_t row = 0; row < w.y.out; row++) {              \
-            for (int64_t column = 0; column < w.x.out; column++) { \
-                const area a = area_at(&w, image, row, column);    \
-                __VA_ARGS__;                                       \
-            }                                                      \
-        }                                                          \
+/* Each runs its last argument: for the area `a` of each window in some rows of output, for the
+ * position `at` of each pixel of `a`, and for each channel `c`. */
+#define FOR_EACH_WINDOW(SET, ...)                                                 \
+    RF_FOR_##SET(p->dtype, {                                                      \
+        const rf_window w = p->window;                                            \
+        for (int64_t row = first; row < end; row++) {                             \
+            for (int64_t column = 0; column < w.x.out; column++) {                \
+                const area a = area_at(&w, row / w.y.out, row % w.y.out, column); \
+                __VA_ARGS__;                                                      \
+            }                                                                     \
+        }                                                                         \
     })
 
 #define FOR_EACH_PIXEL(...)                                           \
@@ -57,7 +57,7 @@ static inline area area_at(const rf_window *w, int64_t image, int64_t row, int64
         __VA_ARGS__;                                          \
     }
 
-RF_VECTORIZED static void take_maxima(const rf_pooling *p, int64_t image)
+RF_VECTORIZED static void take_maxima(const rf_pooling *p, int64_t first, int64_t end)
 {
     FOR_EACH_WINDOW(REALS, {
         const element *x = p->x;
@@ -70,7 +70,7 @@ RF_VECTORIZED static void take_maxima(const rf_pooling *p, int64_t image)
     });
 }
 
-RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t image)
+RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t first, int64_t end)
 {
     FOR_EACH_WINDOW(REALS, {
         for (int64_t strip = 0; strip < a.channels; strip += STRIP) {
@@ -91,7 +91,7 @@ RF_VECTORIZED static void route_to_maxima(const rf_pooling *p, int64_t image)
     });
 }
 
-RF_VECTORIZED static void take_means(const rf_pooling *p, int64_t image)
+RF_VECTORIZED static void take_means(const rf_pooling *p, int64_t first, int64_t end)
 {
     FOR_EACH_WINDOW(FLOATS, {
         const element *x = p->x, count = (element)(a.rows * a.columns);
@@ -102,7 +102,7 @@ RF_VECTORIZED static void take_means(const rf_pooling *p, int64_t image)
     });
 }
 
-RF_VECTORIZED static void spread_evenly(const rf_pooling *p, int64_t image)
+RF_VECTORIZED static void spread_evenly(const rf_pooling *p, int64_t first, int64_t end)
 {
     FOR_EACH_WINDOW(FLOATS, {
         const element *dy = (element *)p->dy + a.out, share = 1 / (element)(a.rows * a.columns);
@@ -111,33 +111,48 @@ RF_VECTORIZED static void spread_evenly(const rf_pooling *p, int64_t image)
     });
 }
 
+static bool is_gradient(const rf_pooling *p)
+{
+    return p->pass == RF_POOL_MAX_GRAD || p->pass == RF_POOL_AVG_GRAD;
+}
+
 static size_t image_elements(const rf_window *w)
 {
     return (size_t)(w->y.in * w->x.in * w->channels);
 }
 
-static void pool_images(const void *context, size_t first, size_t count)
+/* Rows of output, counted through all images. */
+static void pool_rows(const void *context, size_t first, size_t count)
+{
+    const rf_pooling *p = context;
+    if (p->pass == RF_POOL_MAX)
+        take_maxima(p, (int64_t)first, (int64_t)(first + count));
+    else
+        take_means(p, (int64_t)first, (int64_t)(first + count));
+}
+
+/* Windows overlap, so one thread adds up all of an image. */
+static void unpool_images(const void *context, size_t first, size_t count)
 {
     const rf_pooling *p = context;
     size_t bytes = image_elements(&p->window) * rf_dtype_size(p->dtype);
     for (size_t image = first; image < first + count; image++) {
-        if (p->pass == RF_POOL_MAX_GRAD || p->pass == RF_POOL_AVG_GRAD)
-            memset((char *)p->dx + image * bytes, 0, bytes);
-        if (p->pass == RF_POOL_MAX)
-            take_maxima(p, (int64_t)image);
-        else if (p->pass == RF_POOL_MAX_GRAD)
-            route_to_maxima(p, (int64_t)image);
-        else if (p->pass == RF_POOL_AVG)
-            take_means(p, (int64_t)image);
+        int64_t rows = p->window.y.out, top = (int64_t)image * rows;
+        memset((char *)p->dx + image * bytes, 0, bytes);
+        if (p->pass == RF_POOL_MAX_GRAD)
+            route_to_maxima(p, top, top + rows);
         else
-            spread_evenly(p, (int64_t)image);
+            spread_evenly(p, top, top + rows);
     }
 }
 
 void rf_pooling_run(const rf_pooling *pooling, int threads)
 {
     size_t elements = image_elements(&pooling->window);
-    if (elements)
-        rf_for_blocks(threads, (size_t)pooling->window.batch, RF_BLOCK_ELEMENTS / elements + 1,
-                      pool_images, pooling);
+    size_t images = (size_t)pooling->window.batch, rows = (size_t)pooling->window.y.out;
+    if (elements && is_gradient(pooling))
+        rf_for_blocks(threads, images, RF_BLOCK_ELEMENTS / elements + 1, unpool_images, pooling);
+    else if (elements)
+        rf_for_blocks(threads, images * rows, RF_BLOCK_ELEMENTS * rows / elements + 1, pool_rows,
+                      pooling);
 }
