@@ -47,6 +47,19 @@ RF_MATH double rf_logistic_double(double x)
     return 1 / (1 + exp(-x));
 }
 
+/* Near 0, where 1 - exp(-2x) would cancel, it takes the Taylor series. */
+RF_MATH float rf_tanh_float(float x)
+{
+    float xx = x * x, small = rf_exp_float(-2 * fabsf(x));
+    float series = (-1.0F / 3 + 2.0F / 15 * xx) + xx * xx * (-17.0F / 315 + 62.0F / 2835 * xx);
+    return fabsf(x) < 0.25F ? x + x * xx * series : copysignf((1 - small) / (1 + small), x);
+}
+
+RF_MATH double rf_tanh_double(double x)
+{
+    return tanh(x);
+}
+
 /* The chance that a unit normal is below x. The tail is exp(-x^2 / 2) times a minimax polynomial in
  * 1 / (1 + 0.3 |x|), whose relative error is 1.3e-7. */
 RF_MATH float rf_normal_cdf_float(float x)
@@ -66,6 +79,7 @@ RF_MATH double rf_normal_cdf_double(double x)
 #define RF_BY_TYPE(name, x) _Generic((x), float : name##_float, double : name##_double)(x)
 #define RF_EXP(x) RF_BY_TYPE(rf_exp, x)
 #define RF_LOGISTIC(x) RF_BY_TYPE(rf_logistic, x)
+#define RF_TANH(x) RF_BY_TYPE(rf_tanh, x)
 #define RF_NORMAL_CDF(x) RF_BY_TYPE(rf_normal_cdf, x)
 
 #endif

@@ -84,9 +84,10 @@ RF_VECTOR_LOOP(rf_loop_softsign_grad)
     RF_BINARY(FLOATS, element, x / ((1 + fabs(y)) * (1 + fabs(y))));
 }
 
-void rf_loop_sigmoid(const rf_loop_args *args)
+RF_VECTOR_LOOP(rf_loop_sigmoid)
 {
-    RF_UNARY(INEXACT, element, 1 / (1 + exp(-x)));
+    RF_UNARY(FLOATS, element, RF_LOGISTIC(x));
+    RF_UNARY(COMPLEXES, element, 1 / (1 + exp(-x)));
 }
 
 RF_VECTOR_LOOP(rf_loop_sigmoid_grad)
@@ -94,9 +95,10 @@ RF_VECTOR_LOOP(rf_loop_sigmoid_grad)
     RF_BINARY(INEXACT, element, (y * x) * (1 - x));
 }
 
-void rf_loop_tanh(const rf_loop_args *args)
+RF_VECTOR_LOOP(rf_loop_tanh)
 {
-    RF_UNARY(INEXACT, element, tanh(x));
+    RF_UNARY(FLOATS, element, RF_TANH(x));
+    RF_UNARY(COMPLEXES, element, tanh(x));
 }
 
 RF_VECTOR_LOOP(rf_loop_tanh_grad)

@@ -1,5 +1,7 @@
 #include "kernels/cpu/reduce/bias.h"
 
+#include <math.h>
+
 #include "kernels/cpu/dtypes.h"
 #include "kernels/cpu/vectorize.h"
 
@@ -46,6 +48,27 @@ void rf_add_to_rows(rf_block block, void *y, const void *x, const void *vector, 
         block.stride *= 2;
     }
     add_to_rows(block, y, x, vector, relu);
+}
+
+RF_VECTORIZED static void scale_rows(rf_block block, float *y, const float *x, const float *scale,
+                                     const float *shift, rf_rectifier rectifier)
+{
+    /* Relu keeps a negative zero, and Relu6 does not. */
+    const float least = rectifier ? 0 : -INFINITY, most = rectifier == RF_RELU6 ? 6 : INFINITY;
+    const float zero = rectifier == RF_RELU6 ? 0.0F : -0.0F;
+    for (size_t i = 0; i < block.rows; i++, x += block.stride, y += block.stride) {
+        INDEPENDENT
+        for (size_t j = 0; j < block.columns; j++) {
+            float sum = x[j] * scale[j] + shift[j] + zero;
+            y[j] = sum < least ? least : sum > most ? most : sum;
+        }
+    }
+}
+
+void rf_scale_rows(size_t rows, size_t columns, float *y, const float *x, const float *scale,
+                   const float *shift, rf_rectifier rectifier)
+{
+    scale_rows((rf_block){ RF_FLOAT32, rows, columns, columns }, y, x, scale, shift, rectifier);
 }
 
 RF_VECTORIZED static void sum_strip(rf_block block, size_t left, void *sums, const void *x)

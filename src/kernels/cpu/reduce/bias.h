@@ -17,6 +17,16 @@ rf_block rf_block_of(const rf_tensor *tensor);
  * which is for floats, a sum that is at most zero becomes +0 and a NaN stays. */
 void rf_add_to_rows(rf_block block, void *y, const void *x, const void *vector, bool relu);
 
+typedef enum rf_rectifier {
+    RF_NO_RECTIFIER,
+    RF_RELU,
+    RF_RELU6
+} rf_rectifier;
+
+/* y[i, j] = rectifier(x[i, j] * scale[j] + shift[j]), with the bits of the separate loops. */
+void rf_scale_rows(size_t rows, size_t columns, float *y, const float *x, const float *scale,
+                   const float *shift, rf_rectifier rectifier);
+
 /* sums[j] = the sum of x[i, j], taken in double and in the order of i. For floats. */
 void rf_sum_rows(rf_block block, void *sums, const void *x);
 

@@ -13,17 +13,9 @@
 #define MOST_ROWS 64    /* of a group, whose state must stay in cache beside a panel */
 #define LIBRARY_ROWS 16 /* of a group, where the cuts may depend only on the shape */
 
-/* Near 0, where 1 - exp(-2x) would cancel, it takes the Taylor series. */
-RF_MATH float tanh_float(float x)
-{
-    float xx = x * x, small = rf_exp_float(-2 * fabsf(x));
-    float series = (-1.0F / 3 + 2.0F / 15 * xx) + xx * xx * (-17.0F / 315 + 62.0F / 2835 * xx);
-    return fabsf(x) < 0.25F ? x + x * xx * series : copysignf((1 - small) / (1 + small), x);
-}
-
 #define CELL RF_MATH
 #define SIGMOID RF_LOGISTIC
-#define TANH(x) _Generic((x), float : tanh_float, double : tanh)(x)
+#define TANH RF_TANH
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): j is declared */
 #define EACH_UNIT(j, first, end) _Pragma("omp simd") for (size_t j = (first); j < (end); j++)
 

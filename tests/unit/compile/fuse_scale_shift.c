@@ -1,0 +1,68 @@
+/* A Mul and an Add by vectors, with or without a rectifier, keep their bits as one op. */
+#include "graph/graph.h"
+#include "rankflow/debug.h"
+#include "support/op_check.h"
+
+#define COLUMNS 19
+
+/* Gives the first fetch, and whether the plan has the fused op. */
+static bool run(rf_feed feed, const rf_value *fetches, size_t count, rf_tensor *out)
+{
+    rf_session *session;
+    rf_tensor got[2];
+    ASSERT_OK(rf_session_create(NULL, RF_OPTIONS(rf_session_options, .threads = 3), &session));
+    ASSERT_OK(rf_session_run(session, &feed, 1, fetches, count, got));
+    *out = test_zeros(RF_FLOAT32, got[0].shape);
+    memcpy(out->data, got[0].data, rf_tensor_bytes(out));
+    char *plan;
+    FILE *stream = open_memstream(&plan, &(size_t){ 0 });
+    ASSERT_OK(rf_session_print_plan(session, RF_FORMAT_TEXT, stream));
+    fclose(stream);
+    bool is_fused = strstr(plan, "RfScaleShift") != NULL;
+    free(plan);
+    rf_session_destroy(session);
+    return is_fused;
+}
+
+static void check(rf_shape images, rf_shape vector, int rectifier, bool fuses)
+{
+    uint64_t random = 1;
+    rf_tensor x = test_draw(RF_FLOAT32, images, &random), fused, separate;
+    rf_tensor scale = test_draw(RF_FLOAT32, vector, &random);
+    rf_tensor shift = test_draw(RF_FLOAT32, vector, &random);
+    const float awkward[] = { -0.0F, 0, NAN, INFINITY, -INFINITY, 100, -100 };
+    for (size_t i = 0; i < LENGTH(awkward); i++)
+        ((float *)x.data)[i * COLUMNS] = awkward[i];
+    *(float *)shift.data = -0.0F;
+
+    const rf_feed feed = { rf_placeholder(NULL, NULL, RF_FLOAT32, images), x };
+    rf_value product = rf_multiply(NULL, feed.value, rf_constant(NULL, scale));
+    rf_value y = rf_add(NULL, product, rf_constant(NULL, shift));
+    if (rectifier)
+        y = rf_graph_add(rf_graph_of(y), rf_op_def_find(rectifier == 1 ? "Relu" : "Relu6"), NULL,
+                         &y, 1, NULL);
+    ck_assert(run(feed, RF_LIST(y), &fused) == fuses);
+    ck_assert(!run(feed, RF_LIST(y, product), &separate));
+    ck_assert(test_same_bits(&fused, &separate));
+}
+
+START_TEST(fusing_keeps_the_bits)
+{
+    check(RF_SHAPE(2, 40, 50, COLUMNS), RF_SHAPE(1, 1, 1, COLUMNS), _i, true);
+    check(RF_SHAPE(7, COLUMNS), RF_SHAPE(COLUMNS), _i, true);
+}
+END_TEST
+
+START_TEST(vectors_along_other_axes_are_left_alone)
+{
+    check(RF_SHAPE(COLUMNS, COLUMNS), RF_SHAPE(COLUMNS, 1), 1, false);
+    check(RF_SHAPE(7, COLUMNS), RF_SHAPE(1, 1, COLUMNS), 1, false);
+}
+END_TEST
+
+void test_cases(TCase *cases)
+{
+    test_add_default_graph(cases);
+    tcase_add_loop_test(cases, fusing_keeps_the_bits, 0, 3);
+    tcase_add_test(cases, vectors_along_other_axes_are_left_alone);
+}
