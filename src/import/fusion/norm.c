@@ -10,7 +10,8 @@ enum {
     X = 1,
     EPSILON,
     SCALE,
-    OFFSET
+    OFFSET,
+    RMS_NORM
 };
 
 static bool is_row_mean(rf_edge edge)
@@ -21,6 +22,13 @@ static bool is_row_mean(rf_edge edge)
     return axes->data && rf_tensor_count(axes) == 1 && rank > 0 &&
            (rf_tensor_int(axes, 0) + rank) % rank == rank - 1 &&
            rf_attrs_int(node->attrs, "keep_dims", false);
+}
+
+/* With the epsilon that a builder gives it. */
+static bool is_built_norm(rf_edge edge)
+{
+    edge = rf_edge_source(edge);
+    return edge.index == 0 && rf_attrs_find(edge.node->attrs, "epsilon");
 }
 
 static bool is_vector(rf_edge edge)
@@ -49,14 +57,20 @@ rf_value rf_fuse_norm(rf_graph *g, rf_edge y)
         RF_EITHER(RF_OP_OF("Sub", offset, RF_PRODUCT_OF(factor, mean)),
                   RF_SUM_OF(RF_PRODUCT_OF(factor, RF_OP_OF("Neg", mean)), offset));
     const rf_pattern *scaled = RF_PRODUCT_OF(NORMAL(centred, squares), scale);
-    const rf_pattern *layer_norm =
-        RF_EITHER(RF_SUM_OF(scaled, offset), RF_SUM_OF(RF_PRODUCT_OF(factor, x), shift));
+    /* Before its offset is added, a layer norm has been taken for the RMS norm of x - mean. */
+    const rf_pattern *fused =
+        RF_PATTERN(" RfRmsNorm ", { centred, scale }, .slot = RMS_NORM, .test = is_built_norm);
+    const rf_pattern *layer_norm = RF_EITHER(RF_SUM_OF(RF_EITHER(scaled, fused), offset),
+                                             RF_SUM_OF(RF_PRODUCT_OF(factor, x), shift));
 
     rf_match m = { 0 };
     bool centers = rf_pattern_match(layer_norm, y, &m);
     if (!centers && !rf_pattern_match(RF_PRODUCT_OF(NORMAL(x, SQUARE(x)), scale), y, &m))
         return RF_NONE;
-    double epsilon = rf_edge_number(m.at[EPSILON]);
+    double epsilon =
+        m.at[RMS_NORM].node
+            ? rf_attrs_find(rf_edge_source(m.at[RMS_NORM]).node->attrs, "epsilon")->as.real
+            : rf_edge_number(m.at[EPSILON]);
     if (!(epsilon >= 0 && isfinite(epsilon)) || !rf_edge_is_along_rows(m.at[SCALE], m.at[X]) ||
         (centers && !rf_edge_is_along_rows(m.at[OFFSET], m.at[X])))
         return RF_NONE;

@@ -56,7 +56,7 @@ static rf_value layer_norm(rf_graph *g, const rf_value *x, int variant)
         return rf_add(g, rf_multiply(g, x[0], factor),
                       variant == 1 ? rf_subtract(g, x[2], rf_multiply(g, mean, factor))
                                    : rf_add(g, rf_multiply(g, rf_negative(g, mean), factor), x[2]));
-    return rf_add(g, x[2], rf_multiply(g, x[1], rf_divide(g, centred, rf_sqrt(g, variance))));
+    return rf_add(g, x[2], step(rf_multiply(g, x[1], rf_divide(g, centred, rf_sqrt(g, variance)))));
 }
 
 static rf_value rms_norm(rf_graph *g, const rf_value *x, int variant)
