@@ -27,6 +27,7 @@ def make_feeds(session: Any, batch: int) -> dict[str, Any]:
     for given in session.get_inputs():
         shape = (batch, *(size if isinstance(size, int) else LENGTH for size in given.shape[1:]))
         dtype = given.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32")
+        values: Any
         if given.name == "attention_mask":  # each text is shorter than the one before
             values = np.arange(LENGTH) < np.linspace(LENGTH, LENGTH // 2, batch)[:, None]
         elif given.name == "token_type_ids":

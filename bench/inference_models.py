@@ -20,7 +20,7 @@ def write_published(name: str, path: Path) -> None:
     import torch
     import transformers
 
-    class Logits(torch.nn.Module):
+    class Logits(torch.nn.Module):  # type: ignore[misc]
         def __init__(self, model: Any, **options: bool) -> None:
             super().__init__()
             self.model, self.options = model, options
