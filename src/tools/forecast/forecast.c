@@ -38,11 +38,13 @@ struct task {
     double now;
     bool is_blocked; /* by a transfer whose arrival is not known yet */
     resource out, in, core;
+    double kernel_seconds, message_seconds; /* of that core */
 };
 
 typedef struct {
     rf_roles roles;
     const rf_forecast_model *model;
+    double flight; /* of a message: the model's latency, or 0 to find what that costs */
     rf_kernel_costs *costs;
     rf_forecast result;
     task *tasks;  /* by number */
@@ -89,6 +91,7 @@ static rf_status add_kernel(forecaster *f, task *t, const rf_node *node)
     else
         seconds *= f->model->worker_factor;
     *(t->number ? &f->result.servers : &f->result.worker) += seconds;
+    t->kernel_seconds += seconds;
     return RF_PUSH(t->moves, (move){ .kind = RF_COMPUTE, .seconds = seconds }) ? RF_OK
                                                                                : RF_ERR_MEMORY;
 }
@@ -192,11 +195,12 @@ static double carry(forecaster *f, const transfer *x, task *end, double from)
     double each = fmin(f->model->latency / 2, MOST_MESSAGE_SECONDS) +
                   x->bytes * f->costs->copy_seconds_per_byte * (f->model->is_rdma ? 0 : TCP_COPIES);
     work(f, end, from, copies * each);
+    task *host = is_colocated_with_client(f, end) ? &f->tasks[0] : end;
+    host->message_seconds += copies * each;
     if (rf_roles_is_colocated(f->roles, end->number) && !other->number)
         copies--; /* one worker is on this server's own rank */
     if (copies == 0)
         return from;
-    task *host = is_colocated_with_client(f, end) ? &f->tasks[0] : end;
     return occupy(end == x->from ? &host->out : &host->in, from,
                   copies * x->bytes / f->model->bytes_per_s);
 }
@@ -216,7 +220,7 @@ static void start(forecaster *f, task *t, transfer *x)
     bool is_eager = x->bytes <= EAGER_BYTES;
     if (x->arrives_at >= 0 || x->sent_at < 0 || (x->posted_at < 0 && !is_eager))
         return;
-    double latency = f->model->latency;
+    double latency = f->flight;
     double from = is_eager ? x->sent_at : fmax(x->sent_at + latency, x->posted_at) + latency;
     double left = carry(f, x, x->from, from);
     x->arrives_at = fmax(left, carry(f, x, x->to, from)) + latency;
@@ -252,13 +256,15 @@ static void play(forecaster *f)
     for (const task *t = f->tasks; t < end; t++) {
         f->result.step = fmax(f->result.step, fmax(t->now, t->core.free_at));
         f->result.link = fmax(f->result.link, fmax(t->in.busy, t->out.busy));
+        f->result.server = fmax(f->result.server, t->number ? t->kernel_seconds : 0);
+        f->result.messages = fmax(f->result.messages, t->message_seconds);
     }
 }
 
-rf_status rf_forecast_step(const rf_plan *plan, rf_roles roles, const rf_forecast_model *model,
-                           rf_kernel_costs *costs, rf_forecast *out)
+static rf_status forecast(const rf_plan *plan, rf_roles roles, const rf_forecast_model *model,
+                          double flight, rf_kernel_costs *costs, rf_forecast *out)
 {
-    forecaster f = { .roles = roles, .model = model, .costs = costs };
+    forecaster f = { .roles = roles, .model = model, .flight = flight, .costs = costs };
     int n_tasks = rf_roles_tasks(roles);
     f.tasks = rf_pool_alloc(&f.pool, (size_t)n_tasks, sizeof *f.tasks);
     f.ready = rf_pool_alloc(&f.pool, (size_t)n_tasks, sizeof(task *));
@@ -274,4 +280,14 @@ rf_status rf_forecast_step(const rf_plan *plan, rf_roles roles, const rf_forecas
     rf_map_release(&f.transfers, NULL);
     rf_pool_release(&f.pool);
     return status;
+}
+
+rf_status rf_forecast_step(const rf_plan *plan, rf_roles roles, const rf_forecast_model *model,
+                           rf_kernel_costs *costs, rf_forecast *out)
+{
+    rf_forecast instant = { 0 };
+    RF_TRY(forecast(plan, roles, model, 0, costs, &instant));
+    RF_TRY(forecast(plan, roles, model, model->latency, costs, out));
+    out->latency = fmax(out->step - instant.step, 0);
+    return RF_OK;
 }

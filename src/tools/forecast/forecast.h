@@ -19,6 +19,9 @@ typedef struct rf_forecast {
     double step;
     double worker, servers; /* the kernels of one worker; those of all servers together */
     double link;            /* for which the busiest link is busy, in its busier direction */
+    double server;          /* the kernels of the busiest server */
+    double messages;        /* what sending and receiving cost the core that they cost most */
+    double latency;         /* by which the step would be shorter if messages took no time to fly */
     bool bytes_vary;        /* with the ids, and were taken at their upper bound */
 } rf_forecast;
 

@@ -108,8 +108,9 @@ void rf_scaling_print(FILE *stream, const rf_scaling *f, const rf_config *config
     if (f->worker_ms < 0 || f->servers_ms < 0)
         fprintf(stream, "Kernels were timed on this machine, with %d thread%s.\n", f->threads,
                 f->threads == 1 ? "" : "s");
-    fprintf(stream, "\n%7s %9s %11s %9s %9s %12s %10s\n", "Workers", "Servers", "Compute ms",
-            "Link ms", "Step ms", "Examples/s", "Computing");
+    fprintf(stream, "\n%7s %9s %11s %10s %12s %9s %11s %9s %12s %10s\n", "Workers", "Servers",
+            "Compute ms", "Server ms", "Messages ms", "Link ms", "Latency ms", "Step ms",
+            "Examples/s", "Computing");
     bool any_extrapolated = false;
     for (size_t row = f->n_rows; row-- > 0;) {
         const rf_forecast *seconds = &f->rows[row].seconds;
@@ -117,11 +118,13 @@ void rf_scaling_print(FILE *stream, const rf_scaling *f, const rf_config *config
         if (config->servers)
             snprintf(servers, sizeof servers, "%d", f->rows[row].roles.servers);
         any_extrapolated |= is_extrapolated(f, config, row);
-        fprintf(stream, "%7d %9s %11.2f %9.2f %9.2f %12.0f %9.0f%%%s\n", f->rows[row].roles.workers,
-                servers, 1e3 * seconds->worker, 1e3 * seconds->link, 1e3 * seconds->step,
-                examples_per_s(f, row), 100 * seconds->worker / seconds->step,
+        fprintf(stream, "%7d %9s %11.2f %10.2f %12.2f %9.2f %11.2f %9.2f %12.0f %9.0f%%%s\n",
+                f->rows[row].roles.workers, servers, 1e3 * seconds->worker, 1e3 * seconds->server,
+                1e3 * seconds->messages, 1e3 * seconds->link, 1e3 * seconds->latency,
+                1e3 * seconds->step, examples_per_s(f, row), 100 * seconds->worker / seconds->step,
                 is_extrapolated(f, config, row) ? " *" : "");
     }
+    fputs("\nThe five terms overlap, so a step takes at least the largest of them.\n", stream);
     if (any_extrapolated)
         fprintf(stream,
                 "\n* Only a prediction. The model has been checked against sync runs of dense "
@@ -141,7 +144,10 @@ json_t *rf_scaling_json(const rf_scaling *f, const rf_config *config)
         rf_json_set_layout(&item, roles->workers, config->servers ? roles->servers : 0);
         rf_json_set(&item, "worker_s", rf_json_number(seconds->worker));
         rf_json_set(&item, "servers_s", rf_json_number(seconds->servers));
+        rf_json_set(&item, "busiest_server_s", rf_json_number(seconds->server));
+        rf_json_set(&item, "messages_s", rf_json_number(seconds->messages));
         rf_json_set(&item, "link_s", rf_json_number(seconds->link));
+        rf_json_set(&item, "latency_s", rf_json_number(seconds->latency));
         rf_json_set(&item, "step_s", rf_json_number(seconds->step));
         rf_json_set(&item, "examples_per_s", rf_json_number(examples_per_s(f, row)));
         rf_json_set(&item, "extrapolated", json_boolean(is_extrapolated(f, config, row)));

@@ -63,6 +63,26 @@ def test_compute_and_latency_that_the_user_gives():
     assert scaling(f"{fast} {small} --latency-us 1e6")[-1]["step_s"] == pytest.approx(4, rel=0.01)
 
 
+TERMS = {
+    "worker_s": "--gbps 1000 --worker-ms 50000 --servers-ms 0",
+    "busiest_server_s": "--gbps 1000 --worker-ms 0 --servers-ms 50000",
+    "messages_s": "--gbps 1000000 --worker-ms 0 --servers-ms 0 --latency-us 0",
+    "link_s": f"--gbps {GBPS} --worker-ms 0 --servers-ms 0",
+    "latency_s": "--gbps 1000 --worker-ms 0 --servers-ms 0 --latency-us 1e6",
+}
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_whatever_fills_the_step_has_a_column(term):
+    flags = f"--workers 2 --ps 1 {TERMS[term]}"
+    row = scaling(flags)[-1]
+    assert max(TERMS, key=row.get) == term
+    assert 0.75 * row["step_s"] < row[term] <= row["step_s"] * (1 + 1e-6)
+    *_, line = (line for line in plan(flags).stdout.splitlines() if "%" in line)
+    columns = [float(cell) for cell in line.split()[2:7]]
+    assert columns.index(max(columns)) == [*TERMS].index(term)
+
+
 def test_what_lies_beyond_the_checks_is_marked():
     lines = plan("--workers 4 --gbps 10").stdout.splitlines()
     rows = [line for line in lines if "colocated" in line and "%" in line]
