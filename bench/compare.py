@@ -29,8 +29,12 @@ USUAL_LOSS_FALL = 0.1
 
 
 def machine() -> dict[str, Any]:
-    names = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return {"cpu": names[0] if names else platform.machine(), "cores": harness.CORES}
+    facts = Path("/proc/cpuinfo").read_text()
+    names = re.findall(r"^model name\s*: (.*)", facts, re.MULTILINE)
+    # A virtual machine may give every generation of a CPU the same name.
+    vectors = "AVX-512" if " avx512f" in facts else "AVX2" if " avx2" in facts else None
+    cpu = names[0] if names else platform.machine()
+    return {"cpu": cpu, "vectors": vectors, "cores": harness.CORES}
 
 
 def load(path: Path) -> dict[str, Any]:

@@ -12,11 +12,10 @@ from statistics import median
 from typing import Any
 
 import bounds
+import plot
 from comparisons import BOUNDS, COMPARISONS, MEMORY, MODELS, RATE, SEQUENCE_MODELS, START, Rounds
 from ours import WORKERS
 from workloads import WORKLOADS
-
-import plot
 
 FIGURES = (RATE, MEMORY, START, "first_loss", "final_loss", "flops_per_s", "bytes_per_s")
 NOT_RUN = "not run"
@@ -82,16 +81,24 @@ def result(results: Results, workload: str, section: str) -> str:
     return f"{mid}{unit} ({low} to {high})"
 
 
-def setting(results: Results) -> str:
+def setting(results: Results, sections: Sequence[str]) -> str:
+    """The machine, and the versions of the peers that ran in these sections."""
     names = {
-        "tensorflow": "TensorFlow",
-        "pytorch": "PyTorch",
-        "horovod": "Horovod",
-        "torchrec": "TorchRec",
+        "tensorflow": ("TensorFlow", "tf"),
+        "pytorch": ("PyTorch", "torch", "ddp"),
+        "horovod": ("Horovod", "horovod"),
+        "torchrec": ("TorchRec", "torchrec"),
     }
-    versions = [f"{names[peer]} {version}" for peer, version in results["versions"].items()]
-    machine = f"Measured on {results['machine']['cores']} cores of {results['machine']['cpu']}"
-    return "; ".join([machine, *versions]) + "."
+    sides = {side.split("-")[0] for s in sections if s != BOUNDS for side in COMPARISONS[s].others}
+    versions = [
+        f"{name} {results['versions'][peer]}"
+        for peer, (name, *its_sides) in names.items()
+        if peer in results["versions"] and sides.intersection(its_sides)
+    ]
+    machine = results["machine"]
+    vectors = f" with {machine['vectors']}" if machine.get("vectors") else ""
+    where = f"Measured on {machine['cores']} cores of {machine['cpu']}{vectors}"
+    return "; ".join([where, *versions]) + "."
 
 
 def ratios(results: Results) -> str:
@@ -196,9 +203,35 @@ def distances(results: Results) -> str:
     return table([*head, "`--ps 1` reaches", "`--ps colocated`"], rows)
 
 
-def tables(results: Results) -> dict[str, str]:
-    parts = (setting, ratios, rates, sequences, clicks, tensorflow, eight, distances)
-    return {part.__name__: part(results) for part in parts}
+# The sections that each table shows.
+TABLES: dict[Callable[[Results], str], tuple[str, ...]] = {
+    ratios: (*PEER_NAMES, "tcp"),
+    rates: (*PEER_NAMES, "tcp"),
+    sequences: ("sequence-single", "sequence-ddp"),
+    clicks: ("clicks-torchrec", "clicks-server"),
+    tensorflow: tuple(OTHER_ROWS),
+    eight: ("eight",),
+    distances: (BOUNDS,),
+}
+
+
+def measured(results: Results, sections: Sequence[str]) -> dict[str, bool]:
+    """For each run that these sections need, whether the results have it."""
+    return {
+        f"{section} of {name}": bool(rounds_of(results, name, section))
+        for section in sections
+        for name in (MODELS if section == BOUNDS else COMPARISONS[section].workloads)
+    }
+
+
+def tables(results: Results, partly: bool = True) -> dict[str, str]:
+    """Those that the results fill, or `partly` fill, each with its machine."""
+    enough = any if partly else all
+    return {
+        part.__name__: f"{part(results)}\n\n{setting(results, sections)}"
+        for part, sections in TABLES.items()
+        if enough(measured(results, sections).values())
+    }
 
 
 def bars(results: Results) -> plot.Groups:
@@ -210,10 +243,17 @@ def bars(results: Results) -> plot.Groups:
     return groups
 
 
-def write_page(results: Results, page: Path) -> None:
-    """Fills what lies between <!-- NAME --> and <!-- end -->, and draws the plot beside it."""
-    text, parts = page.read_text(), tables(results)
-    if groups := bars(results):
+def write_page(results: Results, page: Path, partly: bool) -> None:
+    """Fills what lies between <!-- NAME --> and <!-- end -->, and draws the plot of the ratios.
+
+    Other tables stay as they are, since they may come from another machine."""
+    text, parts = page.read_text(), tables(results, partly)
+    for part, sections in TABLES.items():
+        runs = measured(results, sections)
+        if part.__name__ not in parts and any(runs.values()):
+            lacking = ", ".join(run for run, is_there in runs.items() if not is_there)
+            print(f"Kept {part.__name__}, for lack of {lacking}; --partly would rewrite it.")
+    if "ratios" in parts and (groups := bars(results)):
         picture = page.with_suffix(".svg")
         picture.write_text(plot.draw(list(PEER_NAMES.values()), groups))
         parts["plot"] = f"![rankflow's speed as a multiple of each peer's]({picture.name})"
@@ -223,18 +263,20 @@ def write_page(results: Results, page: Path) -> None:
             sys.exit(f"{page} has no <!-- {name} --> with an <!-- end --> after it")
         text = f"{text[: place.start(1)]}\n\n{content}\n\n{text[place.end(1) :]}"
     page.write_text(text)
+    print(f"Rewrote {', '.join(parts) or 'nothing'} in {page}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--page", type=Path, help="update this page instead of printing")
+    parser.add_argument("--partly", action="store_true", help="even tables that would have gaps")
     args = parser.parse_args()
     if not args.results.exists():
         parser.error(f"there is no {args.results}: run `make bench` first")
     results = json.loads(args.results.read_text())
     if args.page:
-        write_page(results, args.page)
+        write_page(results, args.page, args.partly)
     else:
         print("\n\n".join(tables(results).values()))
 

@@ -3,7 +3,7 @@
 #                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
 #   gpu          compares it with PyTorch's on one GPU, if there is one. GPU_BENCH: see gpu.py --help.
 #   inference    compares the time of inference with ONNX Runtime's. INFERENCE: see inference.py --help.
-#   report       writes the results of peers into docs/performance.md, with their plot
+#   report       rewrites those tables of docs/performance.md that the results of peers fill
 #   compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 #   products     compares our matrix product with OpenBLAS's
 #   key_table    compares a key table's step time and memory with a fixed table's; needs 6 GiB
@@ -13,11 +13,13 @@
 #   large_table  measures the memory and the time to read tables of 2 and 20 million rows
 #   logging_cost measures what the default logging costs
 #   verbs        compares the verbs transport's bandwidth with ib_write_bw's
+#   osu          compares `rankflow bench` with the OSU micro-benchmarks, on PATH or under OSU_DIR
+#   network      runs osu and verbs
 
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products key_table
-PYTHON_BENCHMARKS := p2p stragglers links logging_cost large_table
-BENCHMARKS        := peers gpu inference report verbs $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
+PYTHON_BENCHMARKS := p2p osu stragglers links logging_cost large_table
+BENCHMARKS        := peers gpu inference report verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
 TORCHREC_PYTHON ?= $(BUILD)/torchrec/bin/python
@@ -79,7 +81,10 @@ benchmark/inference: $(ONNX_PYTHON) $(TORCH_PYTHON) $(TF2ONNX_PYTHON)
 	    --torch $(TORCH_PYTHON) --tf2onnx $(TF2ONNX_PYTHON) $(INFERENCE)
 
 benchmark/report:
-	@$$(.ci/packages python) bench/report.py $(BENCH_RESULTS) --page docs/performance.md
+	@$$(.ci/packages python) bench/report.py $(BENCH_RESULTS) --page docs/performance.md $(REPORT)
+
+benchmark/network:
+	+@$(MAKE) bench WHAT="osu verbs"
 
 benchmark/verbs:
 	$(prepare_verbs)
