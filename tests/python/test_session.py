@@ -127,3 +127,12 @@ def test_workers_share_a_cluster(monkeypatch):
                     print(total, session.run("w:0"))
     """)
     assert run(sys.executable, "job.py", ranks=3).stdout == "3.0 5.0\n"
+
+
+def test_a_file_can_ask_for_gradients(session):
+    more = node("square", "Square", "y") + node("d", "RfGradients", "square", "w", "x", "step")
+    graph = rf.Graph()
+    outputs = graph.import_graph_def((TEXT + more).encode(), outputs=["d:0", "d:1", "d:2"])
+    feeds = {"x:0": [1, 3], "step:0": 7}
+    dw, dx, unconnected = rf.Session(graph, variables_of=session).run(outputs, feeds)
+    assert (dw, dx.tolist(), unconnected) == (2 * 2 * (1 + 9), [8, 24], 0)

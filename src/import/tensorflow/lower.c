@@ -165,16 +165,27 @@ static rf_status lower_scatter(rf_pending_node *p)
 static rf_status lower(rf_pending_node *p)
 {
     static rf_status (*const lowerings[])(rf_pending_node *) = {
-        [RF_LOWER_PLAINLY] = lower_plainly,    [RF_LOWER_CONSTANT] = lower_constant,
-        [RF_LOWER_DEFAULT] = lower_default,    [RF_LOWER_VARIABLE] = lower_variable,
-        [RF_LOWER_IDENTITY] = lower_identity,  [RF_LOWER_IDENTITY_N] = rf_lower_identity_n,
-        [RF_LOWER_READ] = lower_read,          [RF_LOWER_GATHER] = lower_gather,
-        [RF_LOWER_SCATTER] = lower_scatter,    [RF_LOWER_SWITCH] = rf_lower_switch,
-        [RF_LOWER_MERGE] = rf_lower_merge,     [RF_LOWER_ASSERT] = rf_lower_assert,
-        [RF_LOWER_IF] = rf_lower_if,           [RF_LOWER_CASE] = rf_lower_case,
-        [RF_LOWER_WHILE] = rf_lower_while,     [RF_LOWER_ENTER] = lower_enter,
-        [RF_LOWER_LIST_OP] = rf_lower_list_op, [RF_LOWER_LIST_LENGTH] = rf_lower_list_length,
-        [RF_LOWER_ARRAY] = rf_lower_array,     [RF_LOWER_OPAQUE] = rf_lower_opaque,
+        [RF_LOWER_PLAINLY] = lower_plainly,
+        [RF_LOWER_CONSTANT] = lower_constant,
+        [RF_LOWER_DEFAULT] = lower_default,
+        [RF_LOWER_VARIABLE] = lower_variable,
+        [RF_LOWER_IDENTITY] = lower_identity,
+        [RF_LOWER_IDENTITY_N] = rf_lower_identity_n,
+        [RF_LOWER_READ] = lower_read,
+        [RF_LOWER_GATHER] = lower_gather,
+        [RF_LOWER_SCATTER] = lower_scatter,
+        [RF_LOWER_SWITCH] = rf_lower_switch,
+        [RF_LOWER_MERGE] = rf_lower_merge,
+        [RF_LOWER_ASSERT] = rf_lower_assert,
+        [RF_LOWER_IF] = rf_lower_if,
+        [RF_LOWER_CASE] = rf_lower_case,
+        [RF_LOWER_WHILE] = rf_lower_while,
+        [RF_LOWER_ENTER] = lower_enter,
+        [RF_LOWER_LIST_OP] = rf_lower_list_op,
+        [RF_LOWER_LIST_LENGTH] = rf_lower_list_length,
+        [RF_LOWER_ARRAY] = rf_lower_array,
+        [RF_LOWER_OPAQUE] = rf_lower_opaque,
+        [RF_LOWER_GRADIENTS] = rf_lower_gradients,
     };
     if (p->from->translation->lowering == RF_LOWER_EXIT) /* its input is not added yet */
         return rf_lower_exit(p);

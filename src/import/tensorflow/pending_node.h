@@ -65,6 +65,9 @@ rf_status rf_lower_list_length(rf_pending_node *p);
 rf_status rf_lower_array(rf_pending_node *p);
 rf_status rf_lower_opaque(rf_pending_node *p);
 
+/* In gradients.c. */
+rf_status rf_lower_gradients(rf_pending_node *p);
+
 /* In custom_gradient.c. */
 rf_status rf_lower_identity_n(rf_pending_node *p);
 

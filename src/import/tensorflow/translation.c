@@ -13,6 +13,7 @@ static const rf_translation translations[] = {
     { "RefSwitch",              "Identity",               .lowering = RF_LOWER_SWITCH },
     { "Merge",                  "Identity",               RF_LOWER_MERGE, .dropped = { "N" } },
     { "Assert",                 "RfAssert",               .lowering = RF_LOWER_ASSERT },
+    { "RfGradients",            "IdentityN",              .lowering = RF_LOWER_GRADIENTS },
     { "Scatter*",               "Scatter",                .lowering = RF_LOWER_SCATTER },
 
     { "If",             "RfCase",   .lowering = RF_LOWER_IF },

@@ -26,6 +26,7 @@ typedef enum rf_lowering {
     RF_LOWER_LIST_OP,
     RF_LOWER_LIST_LENGTH,
     RF_LOWER_ARRAY,
+    RF_LOWER_GRADIENTS,
     RF_LOWER_OPAQUE, /* makes a handle that loops and branches may pass on, and nothing can use */
 } rf_lowering;
 
