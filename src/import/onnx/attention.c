@@ -1,7 +1,6 @@
 /* Attention and RotaryEmbedding, of opset 23. Heads are [batch, heads, length, depth]. */
 #include <math.h>
 
-#include "import/onnx/batch.h"
 #include "import/onnx/rules.h"
 
 enum {
@@ -59,7 +58,7 @@ static rf_value apply_masks(rf_rule_call *c, rf_value scores)
     rf_graph *g = c->g;
     rf_value never = rf_scalar_like(g, scores, -INFINITY);
     if (rf_rule_has(c, MASK)) {
-        rf_value mask = rf_batch_operand(c, MASK);
+        rf_value mask = rf_rule_input(c, MASK);
         rf_shape shape = rf_rule_shape(c, mask);
         if (rf_rule_length(c, shape, shape.rank - 1) != rf_rule_shape(c, scores).dims[3])
             return rf_rule_refuse(c, "the mask must be as long as the keys");

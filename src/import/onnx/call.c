@@ -277,17 +277,9 @@ int rf_rule_axis(rf_rule_call *c, int64_t axis, int rank)
     return out;
 }
 
-int rf_rule_working_axis(rf_rule_call *c, int64_t axis)
+int rf_rule_input_axis(rf_rule_call *c, int64_t axis)
 {
-    int out = rf_rule_axis(c, axis, rf_rule_input_shape(c, 0).rank);
-    if (rf_rule_has_failed(c) || !c->fixed_batch || c->in[0].for_any_batch.dims[out] != RF_UNKNOWN)
-        return out;
-    if (c->fixed_batch == 1 || c->in[0].operand->merged_after)
-        rf_rule_refuse(c,
-                       "it works along the batch, whose size the file fixes at %" PRId64
-                       "; export the model with a dynamic batch axis",
-                       c->fixed_batch);
-    return out;
+    return rf_rule_axis(c, axis, rf_rule_input_shape(c, 0).rank);
 }
 
 int64_t rf_rule_length(rf_rule_call *c, rf_shape shape, int axis)
@@ -352,11 +344,18 @@ rf_value rf_rule_transpose(rf_rule_call *c, rf_value x, rf_ints order)
     return y;
 }
 
+bool rf_rule_may_change_batch(const rf_rule_call *c, rf_shape shape)
+{
+    return c->purpose != RF_IMPORT_TO_RUN && rf_shape_is_known(shape);
+}
+
 rf_value rf_rule_dimension(rf_rule_call *c, rf_value x, int axis)
 {
-    int64_t length = rf_rule_shape(c, x).dims[axis];
-    return length == RF_UNKNOWN ? rf_gather(c->g, rf_shape_of(c->g, x), rf_rule_integer(c, axis), 0)
-                                : rf_rule_integer(c, length);
+    rf_shape shape = rf_rule_shape(c, x);
+    int64_t length = shape.dims[axis];
+    return length == RF_UNKNOWN || rf_rule_may_change_batch(c, shape)
+               ? rf_gather(c->g, rf_shape_of(c->g, x), rf_rule_integer(c, axis), 0)
+               : rf_rule_integer(c, length);
 }
 
 rf_value rf_rule_places(rf_rule_call *c, rf_value x, int axis)

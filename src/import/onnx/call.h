@@ -18,16 +18,12 @@ typedef struct rf_operand {
     bool was_made_last;
     const rf_value *items; /* in their place, for a sequence of tensors. The graph owns them */
     size_t n_items;
-    /* Once a Reshape has merged a freed batch into a longer axis: the length of the axes that went
-     * before it. Otherwise 0. See batch.h. */
-    int64_t merged_after;
 } rf_operand;
 
 typedef struct rf_rule_slot {
     rf_operand *operand; /* NULL if it is left out */
     bool is_read;
     rf_shape for_any_batch;   /* what all batch sizes have in common */
-    int64_t per_example;      /* its elements for each example, where the batch size is free */
     const rf_tensor *example; /* its value for some batch size, if shapes decide that; or NULL */
 } rf_rule_slot;
 
@@ -41,7 +37,6 @@ typedef struct rf_rule_call {
     const rf_map *wanted; /* the names that the import needs */
     const char *target;   /* from the rule */
     rf_import_purpose purpose;
-    int64_t fixed_batch; /* the file's batch size, if the import frees it; otherwise 0 */
     rf_updates *updates; /* what a training step must also run */
     rf_rule_slot *in;
     rf_operand *out;
@@ -121,8 +116,8 @@ rf_shape rf_rule_shape(rf_rule_call *c, rf_value x);
 /* Counts a negative axis from the end. */
 int rf_rule_axis(rf_rule_call *c, int64_t axis, int rank);
 
-/* The same for an axis of input 0 that the op works along. */
-int rf_rule_working_axis(rf_rule_call *c, int64_t axis);
+/* The same for an axis of input 0. */
+int rf_rule_input_axis(rf_rule_call *c, int64_t axis);
 
 /* Refuses a length that is unknown or 0, and gives 1 for it. */
 int64_t rf_rule_length(rf_rule_call *c, rf_shape shape, int axis);
@@ -149,6 +144,10 @@ rf_value rf_rule_stored(rf_rule_call *c, const RfOx__Tensor *stored);
 
 /* A constant is transposed now, however large, and not in each step. */
 rf_value rf_rule_transpose(rf_rule_call *c, rf_value x, rf_ints order);
+
+/* Whether the shape is known, but perhaps only for a fixed batch size that the trainer will free. A
+ * Shape node then has the same known value as a constant would, and follows the batch. */
+bool rf_rule_may_change_batch(const rf_rule_call *c, rf_shape shape);
 
 /* An int64 scalar. */
 rf_value rf_rule_dimension(rf_rule_call *c, rf_value x, int axis);

@@ -1,5 +1,4 @@
 /* Ops that work element by element. They leave the channels wherever their inputs have them. */
-#include "import/onnx/batch.h"
 #include "import/onnx/rules.h"
 #include "import/onnx/tensor.h"
 #include "rankflow/transformer.h"
@@ -7,7 +6,7 @@
 static rf_value first_input(rf_rule_call *c)
 {
     rf_rule_follow_layout(c);
-    return rf_batch_operand(c, 0);
+    return rf_rule_input(c, 0);
 }
 
 static rf_value number(rf_rule_call *c, rf_value like, double value)
@@ -33,14 +32,14 @@ static rf_value unary(rf_rule_call *c)
 static rf_value binary(rf_rule_call *c)
 {
     rf_value x = first_input(c);
-    return RF_RULE_ADD(c, c->target, x, rf_batch_operand(c, 1));
+    return RF_RULE_ADD(c, c->target, x, rf_rule_input(c, 1));
 }
 
 static rf_value variadic(rf_rule_call *c)
 {
     rf_value y = first_input(c);
     for (size_t i = 1; i < c->node->n_input; i++)
-        y = RF_RULE_ADD(c, c->target, y, rf_batch_operand(c, i));
+        y = RF_RULE_ADD(c, c->target, y, rf_rule_input(c, i));
     return y;
 }
 
@@ -54,7 +53,7 @@ static rf_value divide(rf_rule_call *c)
 {
     rf_value x = first_input(c);
     bool is_integer = rf_dtype_in(rf_value_dtype(x), RF_INTEGERS);
-    return RF_RULE_ADD(c, is_integer ? "TruncateDiv" : "RealDiv", x, rf_batch_operand(c, 1));
+    return RF_RULE_ADD(c, is_integer ? "TruncateDiv" : "RealDiv", x, rf_rule_input(c, 1));
 }
 
 static rf_value modulo(rf_rule_call *c)
@@ -66,7 +65,7 @@ static rf_value modulo(rf_rule_call *c)
 /* The exponent may have any dtype. The result has the base's. */
 static rf_value power(rf_rule_call *c)
 {
-    rf_value x = first_input(c), y = rf_batch_operand(c, 1);
+    rf_value x = first_input(c), y = rf_rule_input(c, 1);
     rf_dtype dtype = rf_value_dtype(x), working = dtype;
     const rf_tensor *exponent = rf_graph_tensor(c->g, y);
     if (exponent && exponent->data && !exponent->shape.rank && rf_tensor_at(exponent, 0) == 2)
@@ -97,8 +96,8 @@ static rf_value is_infinite(rf_rule_call *c)
 
 static rf_value where(rf_rule_call *c)
 {
-    rf_value condition = first_input(c), x = rf_batch_operand(c, 1);
-    return rf_select(c->g, condition, x, rf_batch_operand(c, 2));
+    rf_value condition = first_input(c), x = rf_rule_input(c, 1);
+    return rf_select(c->g, condition, x, rf_rule_input(c, 2));
 }
 
 static rf_value cast(rf_rule_call *c)

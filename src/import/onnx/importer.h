@@ -27,7 +27,6 @@ typedef struct {
 typedef struct {
     rf_onnx_model *model;
     rf_import_purpose purpose;
-    int64_t fixed_batch;
     rf_onnx_target targets[RF_ONNX_TARGETS];
     size_t first; /* of the targets that are used */
     rf_map given, wanted;

@@ -22,7 +22,7 @@ static rf_value read_indices(rf_rule_call *c, rf_value x, int axis)
 static rf_value gather(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     if (!rf_rule_has_failed(c) && rf_node_is(c->g->nodes.at[x.node], RF_OP_VARIABLE))
         x = rf_identity(c->g, NULL, x);
     return rf_gather(c->g, x, read_indices(c, x, axis), axis);
@@ -48,7 +48,7 @@ rf_value rf_gather_elements(rf_rule_call *c, rf_value x, rf_value indices, int a
 static rf_value gather_elements(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     return rf_gather_elements(c, x, read_indices(c, x, axis), axis);
 }
 
@@ -88,7 +88,7 @@ static rf_value scatter(rf_rule_call *c, rf_value x, rf_value indices)
 static rf_value scatter_elements(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     return scatter(c, x, positions(c, x, read_indices(c, x, axis), axis));
 }
 
@@ -135,7 +135,7 @@ static rf_value compress(rf_rule_call *c)
     rf_value x = rf_rule_input(c, 0);
     const RfOx__Attribute *axis = rf_rule_attribute(c, "axis", RF_ATTRIBUTE_INT);
     rf_value places = rf_reshape(c->g, RF_RULE_ADD(c, "Where", rf_rule_input(c, 1)), RF_SHAPE(-1));
-    return axis ? rf_gather(c->g, x, places, rf_rule_working_axis(c, axis->i))
+    return axis ? rf_gather(c->g, x, places, rf_rule_input_axis(c, axis->i))
                 : rf_gather(c->g, rf_reshape(c->g, x, RF_SHAPE(-1)), places, 0);
 }
 

@@ -26,7 +26,6 @@ static void check_all_is_used(rf_rule_call *c)
 
 static void fill_slots(const rf_onnx_importer *im, size_t which, rf_rule_call *c)
 {
-    int64_t merged_after = 0;
     for (size_t i = 0; i < c->node->n_input; i++) {
         const char *name = c->node->input[i];
         if (!*name)
@@ -34,14 +33,7 @@ static void fill_slots(const rf_onnx_importer *im, size_t which, rf_rule_call *c
         c->in[i] = (rf_rule_slot){ .operand = rf_onnx_operand_of(im, which, name),
                                    .for_any_batch = rf_onnx_shape_for_any_batch(im, name),
                                    .example = rf_onnx_value_of(im, im->first, name) };
-        c->in[i].per_example =
-            rf_shape_count(rf_operand_shape(rf_onnx_operand_of(im, im->first, name))) /
-            rf_trial_batch_sizes[RF_SMALL_TRIAL];
-        if (!rf_shape_is_known(c->in[i].for_any_batch))
-            merged_after = RF_MAX(merged_after, c->in[i].operand->merged_after);
     }
-    for (size_t i = 0; i < c->node->n_output; i++)
-        c->out[i].merged_after = merged_after;
 }
 
 static rf_status apply_rule(rf_onnx_importer *im, size_t which, const RfOx__Node *node,
@@ -57,7 +49,6 @@ static rf_status apply_rule(rf_onnx_importer *im, size_t which, const RfOx__Node
         .wanted = &im->wanted,
         .target = rule->target,
         .purpose = im->purpose,
-        .fixed_batch = im->fixed_batch,
         .updates = &t->updates,
         .in = rf_pool_alloc(&im->node_pool, node->n_input + 1, sizeof *c.in),
         .out = rf_pool_alloc(&im->node_pool, node->n_output + 1, sizeof *c.out),

@@ -104,7 +104,7 @@ static rf_value layer_norm(rf_rule_call *c)
     bool centers = rf_rule_is(c, "LayerNormalization");
     rf_value x = rf_rule_input(c, 0), scale = rf_rule_input(c, 1);
     rf_shape shape = rf_rule_shape(c, x);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", -1));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", -1));
     rf_shape row = RF_SHAPE(shape.dims[axis]);
     read_stash_type(c);
     bool has_kernel = axis > 0 && axis + 1 == shape.rank && !rf_rule_wants(c, 1) &&
@@ -154,7 +154,7 @@ static rf_value unit_norm(rf_rule_call *c)
     rf_graph *g = c->g;
     rf_value x = rf_rule_input(c, 0);
     int64_t p = rf_rule_int(c, "p", 2);
-    rf_ints axis = RF_INTS(rf_rule_working_axis(c, rf_rule_int(c, "axis", -1)));
+    rf_ints axis = RF_INTS(rf_rule_input_axis(c, rf_rule_int(c, "axis", -1)));
     if (p != 1 && p != 2)
         return rf_rule_refuse(c, "p must be 1 or 2");
     rf_value sum = rf_reduce_sum(g, (p == 1 ? rf_abs : rf_square)(g, x), axis, true);
@@ -173,7 +173,7 @@ static rf_value mean_variance_norm(rf_rule_call *c)
     if (list.count > RF_MAX_RANK)
         return rf_rule_refuse(c, "it lists too many axes");
     for (size_t i = 0; i < list.count; i++)
-        axes.at[axes.count++] = rf_rule_working_axis(c, list.at[i]);
+        axes.at[axes.count++] = rf_rule_input_axis(c, list.at[i]);
     x = rf_subtract(g, x, rf_reduce_mean(g, x, axes, true));
     rf_value deviation = rf_sqrt(g, rf_reduce_mean(g, rf_square(g, x), axes, true));
     return rf_divide(g, x, rf_shift(g, deviation, 1e-9));

@@ -2,19 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "import/onnx/batch.h"
 #include "import/onnx/rules.h"
-
-/* With a fixed batch, a product over that axis or of two such would mix the freed examples. */
-static void check_batch(rf_rule_call *c, int contracted)
-{
-    if (c->fixed_batch)
-        rf_rule_working_axis(c, contracted);
-    int left = rf_batch_axis(c, 0), right = rf_batch_axis(c, 1);
-    if (left >= 0 && right >= 0 &&
-        (left - c->in[0].for_any_batch.rank >= -2 || right - c->in[1].for_any_batch.rank >= -2))
-        rf_rule_working_axis(c, left);
-}
 
 /* As in NumPy, a vector counts as a row on the left and as a column on the right. */
 static rf_value matmul(rf_rule_call *c)
@@ -22,7 +10,6 @@ static rf_value matmul(rf_rule_call *c)
     rf_graph *g = c->g;
     rf_value a = rf_rule_input(c, 0), b = rf_rule_input(c, 1);
     bool is_row = rf_rule_shape(c, a).rank == 1, is_column = rf_rule_shape(c, b).rank == 1;
-    check_batch(c, -1);
     a = is_row ? rf_expand_dims(g, a, 0) : a;
     rf_value y = rf_matmul(g, a, is_column ? rf_expand_dims(g, b, 1) : b);
     y = is_row ? rf_squeeze(g, y, RF_INTS(-2)) : y;
@@ -40,7 +27,6 @@ static rf_value gemm(rf_rule_call *c)
     rf_value a = rf_rule_input(c, 0), b = rf_rule_input(c, 1);
     bool transposes_a = rf_rule_int(c, "transA", 0), transposes_b = rf_rule_int(c, "transB", 0);
     rf_rule_int(c, "broadcast", 0); /* before opset 7, the bias broadcast only if asked to */
-    check_batch(c, !transposes_a);
     rf_value y = scaled(c, rf_matmul_transposed(c->g, a, b, transposes_a, transposes_b), "alpha");
     if (rf_rule_float(c, "beta", 1) == 0 && rf_rule_has(c, 2))
         rf_rule_input(c, 2);

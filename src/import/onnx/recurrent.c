@@ -217,7 +217,6 @@ static rf_value recur(rf_rule_call *c)
         .clip = rf_rule_attribute(c, "clip", RF_ATTRIBUTE_FLOAT),
     };
     int way = rf_rule_choice(c, "direction", "forward reverse bidirectional");
-    rf_rule_working_axis(c, l.is_batch_major);
     rf_value x = rf_rule_input(c, X);
     x = l.is_batch_major ? x : rf_transpose(g, x, RF_INTS(1, 0, 2));
     int64_t steps = rf_rule_length(c, rf_rule_shape(c, x), 1);

@@ -17,10 +17,10 @@ static reduction read_reduction(rf_rule_call *c)
     bool takes_all = !rf_rule_int(c, "noop_with_empty_axes", 0) && !list.count;
     unsigned axes = 0;
     for (size_t i = 0; i < list.count; i++)
-        axes |= 1U << rf_rule_working_axis(c, list.at[i]);
+        axes |= 1U << rf_rule_input_axis(c, list.at[i]);
     for (int axis = 0; axis < rf_rule_shape(c, r.x).rank; axis++)
         if (takes_all || axes >> axis & 1)
-            r.axes.at[r.axes.count++] = rf_rule_working_axis(c, axis);
+            r.axes.at[r.axes.count++] = rf_rule_input_axis(c, axis);
     return r;
 }
 
@@ -76,7 +76,7 @@ static rf_value arg_extreme(rf_rule_call *c)
 {
     rf_graph *g = c->g;
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     bool takes_last = rf_rule_int(c, "select_last_index", 0);
     if (takes_last)
         x = RF_RULE_ADD(c, "ReverseV2", x, rf_int_vector(g, (int64_t[]){ axis }, 1));
@@ -88,7 +88,7 @@ static rf_value arg_extreme(rf_rule_call *c)
 
 static rf_value accumulate(rf_rule_call *c)
 {
-    int axis = rf_rule_working_axis(c, rf_rule_saturate(rf_rule_number(c, 1, 0)));
+    int axis = rf_rule_input_axis(c, rf_rule_saturate(rf_rule_number(c, 1, 0)));
     rf_value x = rf_rule_input(c, 0);
     return rf_rule_add(c, c->target, RF_LIST(x, rf_rule_integer(c, axis)),
                        RF_ATTRS(RF_ATTR_BOOL("exclusive", rf_rule_int(c, "exclusive", 0) != 0),
@@ -122,7 +122,7 @@ static rf_value softmax(rf_rule_call *c)
 {
     bool is_old = c->model->opset < 13;
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", is_old ? 1 : -1));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", is_old ? 1 : -1));
     if (!is_old || axis + 1 == rf_rule_shape(c, x).rank)
         return swap_with_last(c, normalize_rows(c, swap_with_last(c, x, axis)), axis);
     return rf_rule_reshape_like(c, normalize_rows(c, rf_rule_flatten(c, x, axis)), x);
@@ -139,7 +139,7 @@ static rf_value reverse_order(rf_rule_call *c, rf_value x)
 
 static rf_value top_k(rf_rule_call *c)
 {
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", -1));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", -1));
     bool is_largest = rf_rule_int(c, "largest", 1);
     rf_rule_int(c, "sorted", 1); /* they may always be */
     rf_value k = rf_scalar(c->g, RF_INT32, rf_rule_number(c, 1, (double)rf_rule_int(c, "k", -1)));

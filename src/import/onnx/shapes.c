@@ -2,18 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "import/onnx/batch.h"
 #include "import/onnx/rules.h"
-
-/* Gives false unless the input is a known list of sizes. */
-static bool read_shape(rf_rule_call *c, size_t input, rf_shape *out)
-{
-    const rf_tensor *sizes = rf_graph_tensor(c->g, rf_rule_input(c, input));
-    if (!sizes || !sizes->data || !rf_dtype_in(sizes->dtype, RF_INDICES))
-        return false;
-    rf_graph_fail(c->g, rf_shape_read(sizes, "shape", out));
-    return !rf_rule_has_failed(c);
-}
 
 /* ---- The same elements in the same order ---- */
 
@@ -37,17 +26,6 @@ static rf_value reshape(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0), sizes = rf_rule_input(c, 1);
     bool copies_zeros = !rf_rule_int(c, "allowzero", 0);
-    rf_shape to;
-    int batch = rf_batch_axis(c, 0);
-    if (batch >= 0 && read_shape(c, 1, &to)) {
-        rf_shape from = c->in[0].for_any_batch;
-        int64_t others = RF_MAX((int64_t)rf_shape_product(from, 0, from.rank), 1);
-        from.dims[batch] = rf_shape_count(RF_SHAPE(c->in[0].per_example / others, c->fixed_batch));
-        for (int i = 0; copies_zeros && i < RF_MIN(to.rank, from.rank); i++)
-            to.dims[i] = to.dims[i] ? to.dims[i] : from.dims[i];
-        if (rf_batch_free_reshape(c, &to))
-            return rf_reshape(c->g, x, to);
-    }
     return rf_reshape_to(c->g, x, copies_zeros ? copy_zeros(c, x, sizes) : sizes);
 }
 
@@ -56,15 +34,7 @@ static rf_value flatten(rf_rule_call *c)
     rf_value x = rf_rule_input(c, 0);
     int rank = rf_rule_shape(c, x).rank;
     int64_t axis = rf_rule_int(c, "axis", 1);
-    int cut = axis == rank ? rank : rf_rule_axis(c, axis, rank), batch = rf_batch_axis(c, 0);
-    if (batch >= 0) {
-        rf_shape from = c->in[0].for_any_batch;
-        int first = batch < cut ? 0 : cut, end = batch < cut ? cut : rank;
-        if (rf_shape_product(from, first, end) > 1)
-            c->out[0].merged_after =
-                RF_MAX(c->out[0].merged_after, 1) * (int64_t)rf_shape_product(from, first, batch);
-    }
-    return rf_rule_flatten(c, x, cut);
+    return rf_rule_flatten(c, x, axis == rank ? rank : rf_rule_axis(c, axis, rank));
 }
 
 /* A bit for each. */
@@ -144,19 +114,13 @@ static rf_value move_blocks(rf_rule_call *c)
 static rf_value concat(rf_rule_call *c)
 {
     size_t count = c->node->n_input;
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 1));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 1));
     rf_value *parts = rf_rule_alloc(c, (int64_t)count, sizeof *parts);
     if (!parts)
         return RF_NONE;
     rf_rule_follow_layout(c);
     for (size_t i = 0; i < count; i++)
         parts[i] = rf_rule_input(c, i);
-    for (size_t with = 0; with < count && !c->last_rank; with++) {
-        int batch = rf_batch_axis(c, with);
-        for (size_t i = 0; batch >= 0 && batch != axis && i < count; i++)
-            if (rf_shape_is_known(c->in[i].for_any_batch))
-                parts[i] = rf_batch_repeat_like(c, parts[i], parts[with], batch);
-    }
     if (c->last_rank && axis)
         axis = axis == 1 ? c->last_rank - 1 : axis - 1;
     return rf_concat(c->g, parts, count, axis);
@@ -173,7 +137,7 @@ static rf_value split_into(rf_rule_call *c, rf_value x, int axis, const int64_t 
 static rf_value split(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     int64_t count = (int64_t)c->node->n_output, length = rf_rule_shape(c, x).dims[axis];
     rf_int_list sizes = rf_rule_list(c, "split", 1);
     if (rf_rule_int(c, "num_outputs", count) != count ||
@@ -194,7 +158,7 @@ static rf_value split(rf_rule_call *c)
 static rf_value split_to_sequence(rf_rule_call *c)
 {
     rf_value x = rf_rule_input(c, 0);
-    int axis = rf_rule_working_axis(c, rf_rule_int(c, "axis", 0));
+    int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     bool squeezes = !rf_rule_int(c, "keepdims", 1) && !rf_rule_has(c, 1);
     bool is_listed = rf_rule_has(c, 1) && rf_rule_input_shape(c, 1).rank > 0;
     rf_int_list sizes = is_listed ? rf_rule_list(c, "split", 1) : (rf_int_list){ 0 };
@@ -257,7 +221,7 @@ static rf_value slice(rf_rule_call *c)
         strides[i] = 1;
     }
     for (size_t i = 0; i < count; i++) {
-        int axis = rf_rule_working_axis(c, axes.count ? axes.at[i] : (int64_t)i);
+        int axis = rf_rule_input_axis(c, axes.count ? axes.at[i] : (int64_t)i);
         first[axis] = rf_gather(g, starts, rf_rule_integer(c, (int64_t)i), 0);
         end[axis] = rf_gather(g, ends, rf_rule_integer(c, (int64_t)i), 0);
         strides[axis] = steps.count ? rf_rule_saturate((double)steps.at[i]) : 1;
@@ -277,18 +241,9 @@ static rf_value expand(rf_rule_call *c)
 {
     rf_graph *g = c->g;
     rf_value x = rf_rule_input(c, 0), sizes = rf_rule_input(c, 1);
-    rf_shape to;
-    if (rf_batch_axis(c, 0) >= 0 && read_shape(c, 1, &to)) {
-        rf_batch_free_expansion(c, &to);
-        sizes = rf_shape_constant(g, to);
-    }
     int64_t own = rf_rule_shape(c, x).rank, asked = rf_value_shape(sizes).dims[0];
     if (asked == RF_UNKNOWN || asked > RF_MAX_RANK)
         return rf_rule_refuse(c, "the shape must have at most %d sizes", RF_MAX_RANK);
-    const rf_tensor *example = rf_rule_has_failed(c) ? NULL : c->in[1].example;
-    for (int64_t i = 0; example && rf_shape_is_known(c->in[0].for_any_batch) && i < asked; i++)
-        if (rf_tensor_at(example, i) > 1) /* so the length comes from the shape */
-            x = rf_batch_narrow(c, x, (int)(asked - 1 - i));
     for (; own < asked; own++)
         x = rf_expand_dims(g, x, 0);
     if (asked < own)
@@ -347,7 +302,7 @@ static rf_value pad(rf_rule_call *c)
         int64_t after = rf_rule_saturate((double)list.at[count + i]);
         if (!before && !after)
             continue;
-        int axis = rf_rule_working_axis(c, axes.count ? axes.at[i] : (int64_t)i);
+        int axis = rf_rule_input_axis(c, axes.count ? axes.at[i] : (int64_t)i);
         if (before < 0 || after < 0)
             x = rf_rule_cut(c, x, axis, RF_MAX(-before, 0), after < 0 ? after : INT64_MAX, 1);
         pads[axis][0] = RF_MAX(before, 0), pads[axis][1] = RF_MAX(after, 0);

@@ -38,8 +38,9 @@ static rf_value shape(rf_rule_call *c)
     rf_shape known = rf_rule_input_shape(c, 0);
     int64_t start = clamp_axis(rf_rule_int(c, "start", 0), known.rank);
     int64_t count = clamp_axis(rf_rule_int(c, "end", known.rank), known.rank) - start;
-    rf_value all = rf_shape_is_known(known) ? rf_shape_constant(c->g, known)
-                                            : rf_shape_of(c->g, rf_rule_input(c, 0));
+    rf_value all = rf_shape_is_known(known) && !rf_rule_may_change_batch(c, known)
+                       ? rf_shape_constant(c->g, known)
+                       : rf_shape_of(c->g, rf_rule_input(c, 0));
     return count == known.rank ? all
                                : rf_slice(c->g, all, RF_INTS(start), RF_INTS(RF_MAX(count, 0)));
 }

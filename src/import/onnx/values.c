@@ -108,13 +108,8 @@ rf_status rf_onnx_add_given(rf_onnx_importer *im, const rf_import_input *input)
     if (rf_map_get(&im->given, text))
         return rf_error(RF_ERR_ARGUMENT, "\"%s\" is given twice", text);
     const rf_onnx_name *name = rf_map_get(&im->model->names, text);
-    rf_shape shape = rf_edge_tensor(edge)->shape;
-    rf_tensor declared = { .shape = RF_ANY_SHAPE };
-    if (name->input)
-        RF_TRY(rf_onnx_describe_input(name->input, &declared));
-    if (im->first != RF_REAL_GRAPH && declared.shape.rank > 0 && declared.shape.dims[0] > 0 &&
-        shape.rank > 0 && shape.dims[0] == RF_UNKNOWN)
-        im->fixed_batch = declared.shape.dims[0];
+    if (name->input) /* refuses a type that we lack */
+        RF_TRY(rf_onnx_describe_input(name->input, &(rf_tensor){ 0 }));
     RF_TRY(rf_map_put(&im->given, text, im));
     return add_input(im, text, input->value);
 }

@@ -10,7 +10,7 @@ import torch
 from harness import rankflow
 from torch import nn
 from torch.nn import functional
-from training import RUN, log, train, write_config, write_h5
+from training import RUN, log, train, weights, write_config, write_h5
 
 onnx, onnxruntime, _ = map(pytest.importorskip, ("onnx", "onnxruntime", "onnxscript"))
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -167,7 +167,7 @@ SHORT = [("batch_norm", 4, False), ("transformer", 1, False), ("recurrent", None
 TRAINED = [
     pytest.param(name, batch, dynamo, marks=[pytest.mark.short] * ((name, batch, dynamo) in SHORT))
     for name in MODULES
-    for batch, dynamo in [(None, False), (1, False), (4, False), (None, True), (4, True)]
+    for batch, dynamo in [(None, False), (1, False), (4, False), (None, True), (1, True), (4, True)]
     if (name, batch) != ("batch_norm", 1)  # PyTorch cannot trace that
 ]
 
@@ -250,6 +250,19 @@ def test_dropout_acts_in_training_only(dynamo):
     assert [line["loss"] for line in log() if "loss" in line][0] == pytest.approx(3 / 2000, rel=0.3)
     rankflow("export", RUN, "--output", "back.onnx")
     np.testing.assert_allclose(run("back.onnx", x[:3]), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_each_example_has_its_own_dropout_in_a_fixed_batch(size):
+    """The batch is the second axis. A step moves the weights that any example has kept."""
+    dropped = Apply(lambda x, f: f(x.transpose(0, 1)).transpose(0, 1), nn.Dropout(0.5))
+    model = nn.Sequential(dropped, Apply(lambda x: x.reshape(size, 600)), nn.Linear(600, CLASSES))
+    x = torch.ones(4, 300, 2)
+    export(model, x, size, dynamo=True, training=True)
+    write_job(x[:2], torch.zeros(2, dtype=torch.int64))
+    train("train.batch_size=2")
+    moved = (weights()["2.weight"] != model[2].weight.detach().numpy()).any(axis=0)
+    assert 0.68 < moved.mean() < 0.82
 
 
 @pytest.mark.parametrize(("dynamo", "words"), [(False, "a batch norm"), (True, "the parameter")])

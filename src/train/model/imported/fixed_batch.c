@@ -87,13 +87,18 @@ typedef struct {
     rf_graph_path *path;
     const rf_node *failed; /* the node that the trial stopped at */
     bool *varies;          /* by node: in the trial, its shape holds the batch */
+    /* By node: once a Reshape has merged the batch into a longer axis, the length of the axes that
+     * went before it there. Otherwise 0. */
+    int64_t *merged_after;
 } search;
 
-/* False unless the node's shape input is a constant. */
-static bool read_lengths(const rf_node *node, rf_shape *out)
+/* False unless the node's shape input is known for the file's batch size. */
+static bool read_lengths(const rf_graph_path *path, const rf_node *node, rf_shape *out)
 {
     int input = shape_input(node);
     const rf_tensor *lengths = input < 0 ? NULL : rf_edge_tensor(node->in[input]);
+    if (lengths && path->forgotten && node->in[input].index == 0)
+        lengths = &path->forgotten[node->in[input].node->id];
     if (!lengths || !lengths->data || rf_tensor_count(lengths) > RF_MAX_RANK)
         return false;
     out->rank = (int)rf_tensor_count(lengths);
@@ -110,13 +115,42 @@ static int batch_axis(rf_shape shape)
     return -1;
 }
 
-/* A Reshape keeps the order of elements, so as many of them lie outside the batch afterwards. */
-static void free_reshape(search *s, const rf_node *node, rf_shape from)
+/* Whether the trial has computed these lengths from its batch, so that they need no freeing. */
+static bool follows_batch(rf_value lengths)
 {
+    const rf_tensor *known = rf_graph_tensor(rf_graph_of(lengths), lengths);
+    rf_shape shape;
+    return known && known->data && rf_shape_read(known, "shape", &shape) == RF_OK &&
+           batch_axis(shape) >= 0;
+}
+
+/* The axis of `to` that has `outer` elements' worth of axes before the batch, or -1. With a batch
+ * of 1, several may do. One of length 1 is the batch itself. Failing that, the batch joins the axis
+ * after it, as in [1, T, E] to [T, E], unless that is the last, the features, as in [T, 1, E] to
+ * [T, E]. */
+static int choose_axis(rf_shape to, int64_t outer, int64_t size)
+{
+    int best = -1;
+    for (int i = 0; i < to.rank; i++) {
+        int64_t before = (int64_t)rf_shape_product(to, 0, i);
+        if (outer % before != 0 || to.dims[i] % size != 0 || to.dims[i] / size % (outer / before))
+            continue;
+        if (to.dims[i] == size && before == outer)
+            return i;
+        if (best < 0 || (before == outer && i + 1 < to.rank))
+            best = i;
+    }
+    return best;
+}
+
+/* In memory a tensor is [outer, batch, inner], and a Reshape keeps that order. */
+static void free_reshape(search *s, const rf_node *node, const rf_value *in)
+{
+    const rf_shape from = rf_value_shape(in[0]);
     const int64_t size = s->path->fixed_size;
-    int before = batch_axis(from), open = -1, chosen = -1;
+    int before = batch_axis(from), open = -1;
     rf_shape to;
-    if (before < 0 || rf_shape_count(from) <= 0 || !read_lengths(node, &to) ||
+    if (before < 0 || rf_shape_count(from) <= 0 || !read_lengths(s->path, node, &to) ||
         rf_shape_check(to) != RF_OK)
         return;
     int64_t count = rf_shape_count(from) / TRIAL_SIZE, given = 1;
@@ -128,11 +162,13 @@ static void free_reshape(search *s, const rf_node *node, rf_shape from)
         return;
     if (open >= 0)
         to.dims[open] = count / given;
-    for (int i = to.rank; i-- > 0;)
-        if (rf_shape_product(to, 0, i) == rf_shape_product(from, 0, before) &&
-            to.dims[i] % size == 0)
-            chosen = i;
-    if (rf_shape_count(to) == count && chosen >= 0 && chosen != open)
+    int64_t outer = (int64_t)rf_shape_product(from, 0, before) *
+                    RF_MAX(s->merged_after[node->in[0].node->id], 1);
+    int chosen = rf_shape_count(to) == count ? choose_axis(to, outer, size) : -1;
+    if (chosen < 0)
+        return;
+    s->merged_after[node->id] = outer / (int64_t)rf_shape_product(to, 0, chosen);
+    if (chosen != open && !follows_batch(in[1]))
         s->path->freed[node->id] = (freed_node){ true, chosen, to };
 }
 
@@ -153,7 +189,7 @@ static bool free_source(search *s, const rf_node *node)
     rf_shape shape;
     if (is_known(node))
         shape = node->out[0].shape;
-    else if (RF_NODE_OP_IS(node, "Reshape") || !read_lengths(node, &shape))
+    else if (RF_NODE_OP_IS(node, "Reshape") || !read_lengths(s->path, node, &shape))
         return false;
     for (int i = 0; i < shape.rank && !s->path->freed[node->id].is_freed; i++) {
         if (shape.dims[i] == s->path->fixed_size &&
@@ -201,11 +237,19 @@ static rf_status visit(rf_copy *copy, const rf_node *old, rf_value *in)
         s->varies[old->id] = true;
         return rf_copy_node(copy, old, NULL, 0, RF_ATTRS(RF_ATTR_SHAPE("shape", shape)));
     }
+    s->merged_after[old->id] = 0;
+    for (size_t i = 0; i < old->n_in; i++)
+        s->merged_after[old->id] =
+            RF_MAX(s->merged_after[old->id], s->merged_after[old->in[i].node->id]);
     if (RF_NODE_OP_IS(old, "Reshape"))
-        free_reshape(s, old, rf_value_shape(in[0]));
+        free_reshape(s, old, in);
     rf_fixed_batch_adjust_inputs(s->path, copy, old, in);
     RF_TRY(rf_copy_node(copy, old, in, old->n_in, NULL));
-    s->varies[old->id] = old->n_out && batch_axis(rf_value_shape(copy->outputs[old->id][0])) >= 0;
+    rf_shape shape = old->n_out ? rf_value_shape(copy->outputs[old->id][0]) : RF_SCALAR;
+    int axis = batch_axis(shape);
+    s->varies[old->id] = axis >= 0;
+    if (axis < 0 || shape.dims[axis] == TRIAL_SIZE)
+        s->merged_after[old->id] = 0;
     return RF_OK;
 }
 
@@ -232,12 +276,33 @@ static rf_status allocate(rf_graph_path *path)
     return path->freed ? RF_OK : RF_ERR_MEMORY;
 }
 
+rf_status rf_fixed_batch_forget_shapes(rf_graph_path *path)
+{
+    const rf_graph *g = path->graph;
+    bool *is_fed = rf_pool_alloc(&path->pool, g->nodes.count, sizeof *is_fed);
+    path->forgotten = rf_pool_alloc(&path->pool, g->nodes.count, sizeof *path->forgotten);
+    if (!is_fed || !path->forgotten)
+        return RF_ERR_MEMORY;
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        rf_node *node = g->nodes.at[id];
+        is_fed[id] = rf_node_is(node, RF_OP_FED);
+        for (size_t i = 0; i < node->n_in; i++)
+            is_fed[id] |= is_fed[node->in[i].node->id];
+        if (node->n_out)
+            path->forgotten[id] = node->out[0];
+        for (size_t i = 0; is_fed[id] && i < node->n_out; i++)
+            node->out[i].data = NULL;
+    }
+    return RF_OK;
+}
+
 rf_status rf_fixed_batch_free_noise(rf_graph_path *path)
 {
     for (size_t id = 0; path->fixed_size == 1 && id < path->graph->nodes.count; id++) {
         const rf_node *node = path->graph->nodes.at[id];
         rf_shape shape;
-        if (!is_noise(node) || !read_lengths(node, &shape) || shape.rank < 2 || shape.dims[0] != 1)
+        if (!is_noise(node) || !rf_edge_tensor(node->in[0])->data ||
+            !read_lengths(path, node, &shape) || shape.rank < 2 || shape.dims[0] != 1)
             continue;
         RF_TRY(allocate(path));
         path->freed[id] = (freed_node){ true, 0, shape };
@@ -247,9 +312,10 @@ rf_status rf_fixed_batch_free_noise(rf_graph_path *path)
 
 rf_status rf_fixed_batch_free(rf_graph_path *path)
 {
-    search s = { path,
-                 .varies = rf_pool_alloc(&path->pool, path->graph->nodes.count, sizeof(bool)) };
-    RF_TRY(s.varies ? allocate(path) : RF_ERR_MEMORY);
+    size_t count = path->graph->nodes.count;
+    search s = { path, .varies = rf_pool_alloc(&path->pool, count, sizeof(bool)),
+                 .merged_after = rf_pool_alloc(&path->pool, count, sizeof(int64_t)) };
+    RF_TRY(s.varies && s.merged_after ? allocate(path) : RF_ERR_MEMORY);
     rf_status status;
     do
         status = try_size(&s);
@@ -347,8 +413,7 @@ rf_status rf_fixed_batch_check(const rf_config *config, const rf_graph_path *pat
     if (!path->fixed_input)
         return RF_OK;
     const rf_node *node = coupling->obstacle;
-    if (node && !path->freed && !path->is_freed_by_import && path->fixed_size > 1 &&
-        !RF_NODE_OP_IS(node, "Reshape"))
+    if (node && !path->freed && path->fixed_size > 1 && !RF_NODE_OP_IS(node, "Reshape"))
         node = NULL;
     RF_TRY(node ? RF_OK : find_fixed_mean(path->graph, coupling, &node));
     bool is_ambiguous = path->fixed_size == 1 && coupling->has_statistics;

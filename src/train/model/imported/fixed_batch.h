@@ -1,6 +1,6 @@
 /* Training a graph whose file fixes the batch size.
  *
- * TensorFlow then builds that size into constants: the shapes that tensors are reshaped to or
+ * An exporter then builds that size into constants: the shapes that tensors are reshaped to or
  * filled in, and zeros such as a recurrent layer's first state. Each copy of the path puts the true
  * size in their place. For a batch of the file's size that changes nothing. So if the result takes
  * every size and keeps the examples apart, it computes for each example what the file does. */
@@ -8,6 +8,10 @@
 #define RF_TRAIN_MODEL_IMPORTED_FIXED_BATCH_H
 
 #include "train/model/imported/coupling.h"
+
+/* For a path that was imported at the file's size. What follows from the shapes of its tensors is
+ * then known, and copies would take that for a constant. Afterwards they compute it. */
+rf_status rf_fixed_batch_forget_shapes(rf_graph_path *path);
 
 /* For before the probe. Noise for a batch of one would pass it, and be the same for all examples.
  */

@@ -32,6 +32,7 @@ typedef struct {
     rf_graph_path *path;
     RF_VECTOR(rf_import_input) mapped;
     RF_VECTOR(const char *) wanted;
+    bool keeps_fixed_batch; /* the inputs are reshaped to the file's size, to be freed later */
 } importer;
 
 static rf_status in_key(rf_status status, const rf_setting *key)
@@ -94,6 +95,9 @@ static rf_status map_input(importer *im, const rf_setting *wire, rf_value x, boo
     }
     if (status != RF_ERR_UNSUPPORTED) /* nothing is known of what an op that we lack makes */
         RF_TRY(status == RF_OK ? fit_input(im->path->graph, wire, taken, &x) : status);
+    if (status == RF_OK && im->keeps_fixed_batch && taken.shape.rank > 0 && taken.shape.dims[0] > 0)
+        x = rf_reshape(im->path->graph, x,
+                       rf_shape_with_rows(rf_value_shape(x), taken.shape.dims[0]));
     return RF_PUSH(im->mapped, (rf_import_input){ wire->text, x }) ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -210,26 +214,37 @@ static rf_status import_path(importer *im, const rf_dataset *data)
     }
     RF_TRY(status);
     RF_TRY(import_wanted(im));
-    path->is_freed_by_import = path->fixed_input && im->file->onnx;
-    if (path->is_freed_by_import)
-        return rf_graph_path_probe(im->config, path);
+    if (im->keeps_fixed_batch)
+        RF_TRY(rf_fixed_batch_forget_shapes(path));
     RF_TRY(rf_fixed_batch_free_noise(path));
-    status = rf_graph_path_probe(im->config, path);
-    if (status == RF_OK || !path->fixed_input)
-        return status;
-    RF_TRY(rf_fixed_batch_free(path));
     return rf_graph_path_probe(im->config, path);
+}
+
+static rf_status import_anew(importer im, const rf_dataset *data, bool is_training)
+{
+    *im.path = (rf_graph_path){ .is_training = is_training };
+    rf_status status = import_path(&im, data);
+    free(im.mapped.at);
+    free(im.wanted.at);
+    return status;
 }
 
 rf_status rf_graph_path_import(rf_graph_file *file, const rf_config *config, const rf_dataset *data,
                                bool is_training, rf_graph_path *path)
 {
-    *path = (rf_graph_path){ .is_training = is_training };
     importer im = { .file = file, .config = config, .path = path };
-    rf_status status = import_path(&im, data);
-    free(im.mapped.at);
-    free(im.wanted.at);
-    return status;
+    rf_status status = import_anew(im, data, is_training);
+    if (status == RF_OK || status == RF_ERR_MEMORY || !path->fixed_input)
+        return status;
+    if (file->onnx) { /* its nodes are lowered by their shapes, so those must be the file's */
+        rf_graph_path_release(path);
+        im.keeps_fixed_batch = true;
+        status = import_anew(im, data, is_training);
+    }
+    if (!path->shapes) /* it has not come as far as the probe */
+        return status;
+    RF_TRY(rf_fixed_batch_free(path));
+    return rf_graph_path_probe(config, path);
 }
 
 /* ---- From a trained model ---- */

@@ -31,7 +31,7 @@ typedef struct rf_graph_path {
     rf_node *fixed_input; /* the first of `inputs` that the file gives a batch size, or NULL */
     int64_t fixed_size;
     struct rf_freed_node *freed; /* by node, or NULL */
-    bool is_freed_by_import;     /* which ONNX's importer does itself */
+    rf_tensor *forgotten; /* by node, or NULL: output 0 as it was known for the file's size */
     rf_pool pool;
 } rf_graph_path;
 
