@@ -1,4 +1,5 @@
-/* What the files of an import share. import.c drives lower.c, and values.c serves both.
+/* What the files of an import share. import.c drives lower.c and control.c, and values.c serves
+ * them all.
  *
  * Exporters compute shapes from the input's, so little is known of them while the batch size is
  * not. For training, each node is therefore first lowered in two trial graphs, of different batch
@@ -63,5 +64,10 @@ void rf_onnx_learn_from_trials(const rf_onnx_importer *im, const char *name, rf_
 
 /* Adds those that are wanted. */
 rf_status rf_onnx_add_nodes(rf_onnx_importer *im, const RfOx__Graph *graph);
+
+/* ---- control.c ---- */
+
+rf_status rf_onnx_add_if(rf_onnx_importer *im, const RfOx__Node *node);
+rf_status rf_onnx_add_loop(rf_onnx_importer *im, const RfOx__Node *node); /* a Loop or a Scan */
 
 #endif

@@ -295,8 +295,23 @@ class Looped(nn.Module):
         return self.head(state)
 
 
-def test_a_scripted_loop_trains_the_weights_inside_it():
-    model, x, y = Looped(), torch.randn(BATCH * STEPS, 5, 4), torch.arange(BATCH * STEPS) % CLASSES
+class Branched(Looped):
+    """Its weights decide the branch, so all workers agree on it."""
+
+    def forward(self, x):
+        state = x[:, 0]
+        for step in range(1, x.size(1)):
+            if bool(self.cell.bias[step % 4] > self.cell.bias.mean()):
+                state = torch.tanh(self.cell(state) + x[:, step])
+            else:
+                state = state * x[:, step]
+        return self.head(state)
+
+
+@pytest.mark.parametrize("kind", [Looped, Branched])
+def test_a_scripted_loop_trains_the_weights_inside_it(kind):
+    torch.manual_seed(1)
+    model, x, y = kind(), torch.randn(BATCH * STEPS, 5, 4), torch.arange(BATCH * STEPS) % CLASSES
     export(torch.jit.script(model), x, None, training=True)
     assert "Loop" in {node.op_type for node in onnx.load("m.onnx").graph.node}
     write_job(x, y)
