@@ -47,7 +47,7 @@ linker_part = $(filter-out -I% -D%,$(1))
 
 MPI_FLAGS     := $(call ask,flags mpi)
 PACKAGE_FLAGS := $(strip $(MPI_FLAGS) $(call ask,flags openblas hdf5 yaml-0.1 libprotobuf-c zlib \
-                                                   libarchive jansson libutf8proc iconv))
+                                                   libarchive jansson libutf8proc hwloc iconv))
 MPI_LIBS      := $(call linker_part,$(MPI_FLAGS))
 LIBS := $(strip $(call linker_part,$(PACKAGE_FLAGS)) $(if $(ONEDNN),-ldnnl) $(if $(VERBS),-libverbs) -lm)
 

@@ -92,8 +92,9 @@ def main() -> None:
     args, further = parser.parse_known_args()
     if any(ranks < RANKS_A_HOST or ranks % RANKS_A_HOST for ranks in args.ranks):
         parser.error(f"--ranks takes multiples of {RANKS_A_HOST}")
-    titles = ["Ranks", "Seconds to the first step", "CPU seconds a rank", "Sockets: most of a worker"]
-    titles += ["median worker", "rank 0", "server", "MiB: median worker", "rank 0", "server"]
+    titles = ["Ranks", "Seconds to the first step", "CPU seconds a rank"]
+    titles += ["Sockets: most of a worker", "median worker", "rank 0", "server"]
+    titles += ["MiB: median worker", "rank 0", "server"]
     print(f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
     with tempfile.TemporaryDirectory(prefix="many-ranks-") as scratch:
         os.chdir(scratch)

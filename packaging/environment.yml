@@ -21,6 +21,7 @@ dependencies:
   - libarchive
   - jansson
   - libutf8proc
+  - libhwloc
   # Optional: faster kernels, and the verbs transport
   - onednn
   - rdma-core

@@ -35,6 +35,9 @@ typedef struct rf_cluster_options {
      * default), or only the embedding "tables". With "tables" the workers share the rest, as
      * colocated servers whose task numbers follow those of the server ranks. */
     const char *ps_holds;
+
+    /* For verbs on InfiniBand: the partition key. By default, one with full membership. */
+    int pkey;
 } rf_cluster_options;
 
 /* Joins the job. A program started without mpirun or srun is a job of one rank.

@@ -31,7 +31,11 @@ static bool is_closing(const rf_network *n)
 static void deliver(rf_network *n, rf_mail *mail)
 {
     if (mail->kind < 0) {
-        rf_liveness_read(n, mail);
+        rf_transport *t = n->routes.to[mail->from];
+        if (mail->kind != RF_MAIL_FOR_TRANSPORT)
+            rf_liveness_read(n, mail);
+        else if (!has_failed(n) && !is_closing(n))
+            rf_liveness_check(n, t->ops->read_mail(t, mail));
         free(mail);
         return;
     }

@@ -151,7 +151,7 @@ static rf_status read_settings(const rf_network_config *config, const rf_peers *
     if (status != RF_OK)
         return rf_error_wrap(status, "%s on %s", p->name,
                              rf_peers_describe(peers, peers->rank).text);
-    out->names_hardware = rdma->device || rdma->port || rdma->has_gid_index;
+    out->names_hardware = rdma->device || rdma->port || rdma->has_gid_index || rdma->pkey;
     if (p->rdma == WHERE_IT_WORKS && spans_hosts(peers)) {
         rf_rdma_ports ports;
         out->has_library = rf_rdma_survey(&ports) == RF_OK;
@@ -351,7 +351,7 @@ rf_status rf_fabric_imagine(const char *transport, rf_roles roles, int hosts, rf
 }
 
 rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, const rf_peers *peers,
-                         const void *comm_pointer)
+                         const void *comm_pointer, rf_mailbox *mailbox)
 {
     settings job = { 0 };
     rf_status status = read_settings(config, peers, &job);
@@ -377,9 +377,13 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
 
     /* Whoever names hardware means it to be used, so under `auto` a wrong name is an error too. */
     bool is_required = p->rdma == REQUIRED;
-    rf_verbs_request request = { peers,           comm,
-                                 &config->rdma,   config->timeout,
-                                 job.max_message, is_required || job.names_hardware };
+    rf_verbs_request request = { peers,
+                                 comm,
+                                 mailbox,
+                                 &config->rdma,
+                                 config->timeout,
+                                 job.max_message,
+                                 is_required || job.names_hardware };
     routes->tried_rdma =
         is_required || (p->rdma == WHERE_IT_WORKS && spans_hosts(peers) &&
                         (job.names_hardware || (job.has_library && job.has_device)));

@@ -18,10 +18,11 @@ typedef struct rf_routes {
     bool all_can_wake; /* every rank can ring this one's doorbell */
 } rf_routes;
 
-/* Collective over the MPI_Comm that `comm` points to, which is NULL in a job of one rank. Unless
- * MPI itself fails, all ranks get the same status. Release the routes even after a failure. */
+/* Collective over the MPI_Comm that `comm` points to, which is NULL in a job of one rank, as is the
+ * mailbox. Unless MPI itself fails, all ranks get the same status. Release the routes even after a
+ * failure. */
 rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, const rf_peers *peers,
-                         const void *comm);
+                         const void *comm, rf_mailbox *mailbox);
 void rf_routes_release(rf_routes *routes);
 
 #endif

@@ -27,6 +27,7 @@ typedef struct rf_channel {
 } rf_channel;
 
 typedef struct rf_transport rf_transport;
+struct rf_mail;
 
 /* Told of a channel that has completed, or that may need its peer's attention to do so. */
 typedef void rf_channel_event(void *context, const rf_channel *channel, bool complete);
@@ -51,13 +52,17 @@ typedef struct rf_transport_ops {
      * in which case progress must be made once more before a sleep. Needs no lock. */
     bool (*arm)(rf_transport *t);
 
-    /* Rings a peer's doorbell. A transport with this also rings it for all that channels bring. */
+    /* Rings a peer's doorbell. A transport with this also rings it for all that channels bring.
+     * It need not reach a peer that has had no channel yet, which finds its mail a little later. */
     rf_status (*ring)(rf_transport *t, int peer);
 
     /* A transport with these lends: see rf_channel_await() and rf_channel_release(). They need no
      * lock. */
     void (*await)(rf_transport *t, rf_channel *channel);
     void (*release)(rf_transport *t, rf_channel *channel);
+
+    /* Takes what its other end has mailed as RF_MAIL_FOR_TRANSPORT. */
+    rf_status (*read_mail)(rf_transport *t, const struct rf_mail *mail);
 
     /* Its name, and the hardware that leads to `peer`. */
     rf_short_text (*describe)(const rf_transport *t, int peer);

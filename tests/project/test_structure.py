@@ -20,6 +20,7 @@ ORDER = ["include", *(f"src/{name}" for name in SOURCE_FOLDERS.split()), "launch
 DOORWAYS = {
     "mpi.h": ("src/transport", "src/tools"),
     "infiniband/verbs.h": ("src/transport",),
+    "hwloc.h": ("src/transport",),
     "hdf5.h": ("src/hdf5",),
     "cblas.h": ("src/kernels", "src/tools"),
     "dnnl.h": ("src/kernels",),

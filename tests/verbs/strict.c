@@ -1,6 +1,6 @@
 /* Makes any device as strict as a small real adapter, and aborts where the adapter would refuse,
  * overrun a queue or lose data. It is linked in between our code and libibverbs, with --wrap.
- * STRICT_INLINE gives the bytes that may go inline. */
+ * STRICT_INLINE gives the bytes that may go inline, and STRICT_PAIRS may lower max_qp. */
 #ifdef RF_HAVE_VERBS
 #include <errno.h>
 #include <infiniband/verbs.h>
@@ -38,6 +38,12 @@ static struct {
 
 static struct ibv_context_ops real;
 static int (*real_query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *, size_t);
+
+static int max_pairs(void)
+{
+    const char *text = getenv("STRICT_PAIRS");
+    return text ? (int)strtol(text, NULL, 10) : MAX_PAIRS;
+}
 
 static pair *find_pair(uint32_t number)
 {
@@ -137,6 +143,7 @@ struct ibv_context *__wrap_ibv_open_device(struct ibv_device *device)
 int __wrap_ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
     int error = __real_ibv_query_device(context, attr);
+    attr->max_qp = max_pairs();
     attr->max_qp_wr = MAX_REQUESTS;
     attr->max_cqe = MAX_COMPLETIONS;
     return error;
@@ -163,6 +170,10 @@ struct ibv_qp *__wrap_ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_at
     completions_left -= (int)(asked.max_send_wr + asked.max_recv_wr); /* if all were flushed */
     REQUIRE(completions_left >= 0);
     pair *p = find_pair(0);
+    if (p - pairs >= max_pairs()) {
+        errno = ENOMEM;
+        return NULL;
+    }
     *p = (pair){ .qp = __real_ibv_create_qp(domain, attr), .cap = asked };
     attr->cap = asked;
     return p->qp;
@@ -170,7 +181,9 @@ struct ibv_qp *__wrap_ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_at
 
 int __wrap_ibv_destroy_qp(struct ibv_qp *qp)
 {
-    find_pair(qp->qp_num)->qp = NULL;
+    pair *p = find_pair(qp->qp_num);
+    completions_left += (int)(p->cap.max_send_wr + p->cap.max_recv_wr);
+    p->qp = NULL;
     return __real_ibv_destroy_qp(qp);
 }
 

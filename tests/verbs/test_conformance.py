@@ -41,6 +41,15 @@ def test_channels_keep_to_the_limits_of_a_small_strict_adapter(machine, inline):
     assert_always_ready(machine.count_during(run))
 
 
+def test_the_limit_on_queue_pairs_is_named(machine):
+    rank = f"exec {words(BUILD / 'tests/verbs/strict-channels')}"
+    env = CHECK | {"STRICT_INLINE": 0, "STRICT_PAIRS": 1}
+    result = machine.run(mpirun(rank, rank), status=None, env=env)
+    assert result.returncode
+    said = "has 1 for all processes together (max_qp), and this rank, one of 2 on it, holds 1"
+    assert said in result.stdout
+
+
 def test_channels_survive_the_loss_of_one_packet_in_a_hundred(cabled):
     cabled.run("for i in 1 2; do tc qdisc add dev veth$i root netem loss 1%; done")
     run_suite(cabled, "ranks/channels", [f"RANKFLOW_TEST_DEVICE=rxe{i}" for i in (1, 2)])

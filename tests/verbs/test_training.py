@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from training import (
     ENDLESS,
     assert_same_bits,
     command,
+    pids,
     summary,
     tally,
     weights,
@@ -164,6 +166,37 @@ def test_auto_takes_verbs_only_where_enough_memory_can_be_locked(guest, may_pass
         the_error(result, "using mpi where", "locked memory is 1.0 MiB", "ulimit -l unlimited")
 
 
+def test_only_ranks_that_exchange_tensors_hold_queue_pairs(guest):
+    """Each worker has the server, and rank 0, which asks every rank about its memory."""
+    write_mlp()
+    job = mpirun(*[f"exec {train(f'--ps 1 {VERBS} {ENDLESS}')}"] * 6)
+    look = "rdma resource show qp; kill -USR1 $job"
+    listed = guest.run(interrupted(job, look), status=75).stdout
+    owners = Counter(re.findall(r" type RC .* pid (\d+)", listed))
+    assert [owners[str(pid)] for pid in pids()] == [10, 4, 4, 4, 4, 10]
+
+
+def without_rxe0(script):
+    hide = """for d in /sys/class/infiniband_verbs/uverbs*; do
+        [[ $(<$d/ibdev) != rxe0 ]] || mount --bind /dev/null /dev/infiniband/${d##*/}
+    done"""
+    return words("unshare", "-m", "bash", "-c", f"{hide}; {script}")
+
+
+def test_ranks_spread_over_equal_ports_unless_those_cannot_reach_each_other(cabled):
+    write_mlp()
+    job = train(f"--workers 2 {VERBS} --timeout 30 {TINY} --out")
+    result = cabled.run(without_rxe0(f"{job} spread"))
+    the_error(result, "rank 0 uses verbs on rxe1")
+    the_error(result, "rank 1 uses verbs on rxe2")
+
+    cabled.run("for i in 1 2; do tc qdisc add dev veth$i root netem loss 100%; done")
+    result = cabled.run(without_rxe0(f"{job} gathered"))
+    the_error(result, "using one port on each host", "rxe1 port 1", "rxe2 port 1")
+    the_error(result, "ranks 0 to 1 use verbs on rxe1")
+    assert_same_bits(weights("gathered"), weights("spread"))
+
+
 def test_auto_leaves_the_device_alone_within_a_host(machine):
     write_mlp()
     assert "verbs on" not in machine.run(train(f"--workers 2 {TINY}")).stderr
@@ -175,9 +208,10 @@ def test_auto_says_so_when_a_link_fails_its_probe(cabled):
     write_mlp()
     rank = train(f"--ps 1 --timeout 30 {TINY}")
     only = [f"bash -c {words(f'{keep_only(i)}; exec {rank}')}" for i in (1, 2)]
-    result = cabled.run(mpirun(on_host("a", only[0]), on_host("b", only[1])))
+    ranks = [on_host("a", only[0]), on_host("b", only[1])] * 2  # of which two do not probe
+    result = cabled.run(mpirun(*ranks))
     the_error(result, "using mpi where", "probe", "rxe1 port 1", "rxe2 port 1")
-    assert summary()["transport"] == "mpi"
+    assert summary()["transport"] == "mpi+shm"
 
 
 # ---- Faults at start-up ----
@@ -201,6 +235,7 @@ def test_one_rank_without_a_device_stops_the_job(guest):
     ("flag", "complaint"),
     [
         ("--ib-dev mlx5_9", "there is no RDMA device mlx5_9, only rxe0 port 1"),
+        ("--pkey 0x8001", "rxe0 port 1 has no partition key 0x8001"),
         ("--gid-index 9", "rxe0 port 1 has no GID 9, only GID 0 (RoCE v2, fe80:"),
     ],
 )
@@ -238,10 +273,20 @@ def test_too_little_locked_memory_is_reported_with_what_is_needed(guest):
         return f"ulimit -l {kibibytes}; setpriv --bounding-set -ipc_lock {job}"
 
     result = guest.run(limited(256), status=1)
-    error = each_error(result, "locked memory is 256.0 KiB", "rank ", "ulimit -l unlimited")[0]
+    warning, *errors = messages(result, "locked memory is 256.0 KiB")
+    assert "only a small model will fit" in warning
+    error = errors[0]
+    assert "rank " in error and "ulimit -l unlimited" in error
     needed = float(re.search(r"needs at least ([\d.]+) MiB", error)[1])
     assert 2 <= needed <= 2.5  # the large kernel, and its gradient
     guest.run(limited(8192))
+
+
+def test_a_low_soft_limit_on_locked_memory_is_raised(guest):
+    write_mlp(features=512, units=512)
+    job = train(f"--workers 1 --ps 1 {VERBS} {TINY}")
+    result = guest.run(f"ulimit -S -l 64; setpriv --bounding-set -ipc_lock {job}")
+    assert not messages(result, "locked memory")
 
 
 # ---- Faults while running ----

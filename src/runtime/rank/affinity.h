@@ -1,26 +1,24 @@
-/* Gives each worker a core of its own, where there are exactly as many as workers.
+/* Binds a rank, for a while, to its part of the host: see transport/topology.h.
  *
- * Workers wake one another at each step, and Linux then tends to queue the woken one behind its
- * waker while another core idles. With cores to spare, or too few, it is left to place them. */
+ * Its memory is then near its cores and its adapter. Sync workers also get cores of their own. They
+ * wake one another at each step, and Linux tends to queue the woken one behind its waker while
+ * another core idles. */
 #ifndef RF_RUNTIME_RANK_AFFINITY_H
 #define RF_RUNTIME_RANK_AFFINITY_H
 
-#include <sched.h>
+#include "transport/topology.h"
 
-#include "rankflow/cluster.h"
-#include "transport/peers.h"
+struct rf_engine;
 
-/* The core for a rank, or -1 if it is to go wherever it may. */
-int rf_core_of(const rf_peers *peers, int rank);
+typedef struct rf_binding {
+    rf_topology *topology; /* NULL if nothing is bound */
+    cpu_set_t before, cores;
+    bool has_memory_policy;
+} rf_binding;
 
-typedef struct rf_held_core {
-    rf_cluster *cluster; /* NULL if no core is held */
-    cpu_set_t before;
-} rf_held_core;
-
-/* Binds the calling thread and the service thread, unless the rank computes on several threads.
- * Only a hint. Threads that they start meanwhile are bound too. */
-rf_held_core rf_core_hold(rf_cluster *cluster);
-void rf_core_let_go(const rf_held_core *held);
+/* Only a hint, so it cannot fail. It moves all of the process's threads, and those that they start
+ * meanwhile. End it on the same thread; a zeroed binding is harmless. */
+rf_binding rf_binding_begin(const struct rf_engine *engine, rf_grain grain);
+void rf_binding_end(rf_binding *binding);
 
 #endif

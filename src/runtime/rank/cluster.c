@@ -58,6 +58,7 @@ rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
             .service_level = options->sl,
             .traffic_class = options->tclass,
             .mtu = options->mtu,
+            .pkey = options->pkey,
         },
     };
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/threads.h"
+#include "runtime/rank/affinity.h"
 #include "runtime/rank/remote_plan.h"
 
 int rf_engine_default_threads(const rf_peers *peers, int rank)
@@ -107,7 +108,10 @@ rf_status rf_engine_close(rf_engine *e)
         rf_doorbell_wake(e->bell, RF_SERVICE);
         pthread_join(e->service, NULL);
     }
+    bool is_server = e->rank >= e->roles.workers; /* which spends the whole job here */
+    rf_binding binding = is_server ? rf_binding_begin(e, RF_BY_NUMA_NODE) : (rf_binding){ 0 };
     (void)rf_engine_wait(e, is_finished, e, RF_NEVER); /* the close reports the same failure */
+    rf_binding_end(&binding);
     rf_status status = close_network(e);
     e->network = NULL;
     if (status != RF_OK)

@@ -1,5 +1,6 @@
 #include "train/config/cluster.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/threads.h"
@@ -25,6 +26,18 @@ static rf_status check_mtu(rf_pool *pool, const rf_key *key, rf_setting *value)
     return rf_rdma_is_mtu((int)value->integer) ? RF_OK : rf_setting_refuse(value, RF_RDMA_MTUS);
 }
 
+/* Administrators write these in hexadecimal. */
+static rf_status check_pkey(rf_pool *pool, const rf_key *key, rf_setting *value)
+{
+    (void)key;
+    char *end;
+    value->integer = strtoll(value->text, &end, strncasecmp(value->text, "0x", 2) ? 10 : 16);
+    if (*end || !rf_rdma_is_pkey(value->integer))
+        return rf_setting_refuse(value, RF_RDMA_PKEYS);
+    value->text = rf_pool_format(pool, "%#06x", (unsigned)value->integer);
+    return value->text ? RF_OK : RF_ERR_MEMORY;
+}
+
 static const char *const transport_names[] = { "auto", RF_TRANSPORT_NAMES };
 static const rf_choices transports = { RF_ROWS(transport_names) };
 
@@ -48,6 +61,7 @@ const rf_key rf_cluster_keys[] = {
     { "sl", rf_check_integer, .min = 0, .max = RF_RDMA_MAX_SERVICE_LEVEL },
     { "tclass", rf_check_integer, .min = 0, .max = UINT8_MAX },
     { "mtu", check_mtu, .min = 0, .max = INT32_MAX },
+    { "pkey", .check = check_pkey },
     { 0 },
 };
 
@@ -69,6 +83,7 @@ rf_cluster_options rf_config_cluster_options(const rf_config *config)
         .sl = (int)rf_setting_integer(section, "sl", 0),
         .tclass = (int)rf_setting_integer(section, "tclass", 0),
         .mtu = (int)rf_setting_integer(section, "mtu", 0),
+        .pkey = (int)rf_setting_integer(section, "pkey", 0),
     };
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "checkpoint/latest.h"
+#include "runtime/rank/engine.h"
 #include "train/job/agreement.h"
 #include "train/job/data_fit.h"
 #include "train/job/memory_check.h"
@@ -106,6 +107,10 @@ static rf_status open_parts(rf_trainer *t, const rf_config *config, rf_cluster *
 {
     const rf_job *job = &t->worker.job;
     RF_TRY(rf_worker_open(config, cluster, &t->worker));
+    /* After tables have been parsed, on all cores, and before the variables get their pages. */
+    bool in_lockstep = !config->async && !config->backup_workers;
+    t->binding =
+        rf_binding_begin(rf_cluster_engine(cluster), in_lockstep ? RF_BY_CORE : RF_BY_NUMA_NODE);
     RF_TRY(rf_check_data_fit(job));
     RF_TRY(rf_unseen_rows_open(job, &t->unseen));
     RF_TRY(rf_checkpointer_open(job, &t->checkpointer));

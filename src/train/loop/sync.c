@@ -1,5 +1,4 @@
 /* sync: all workers take each step together, and learn from it whether any wants to stop. */
-#include "runtime/rank/affinity.h"
 #include "train/loop/loop.h"
 
 /* The step has failed on all workers, so an earlier step's checkpoint can be completed first. */
@@ -40,11 +39,8 @@ static rf_status take_step(rf_trainer *t)
 
 rf_status rf_loop_sync(rf_trainer *t)
 {
-    rf_held_core core =
-        t->worker.team.workers > 1 ? rf_core_hold(t->worker.cluster) : (rf_held_core){ 0 };
     rf_status status = RF_OK;
     while (status == RF_OK && rf_loop_goes_on(t))
         status = take_step(t);
-    rf_core_let_go(&core);
     return status;
 }

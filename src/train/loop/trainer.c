@@ -46,6 +46,7 @@ void rf_trainer_close(rf_trainer *t)
     rf_checkpointer_close(&t->checkpointer);
     rf_unseen_rows_release(&t->unseen);
     rf_worker_close(&t->worker);
+    rf_binding_end(&t->binding);
     rf_run_folder_close(&t->folder);
     free(t->callbacks.all.at);
     rf_config_release(&t->own_config);

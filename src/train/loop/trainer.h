@@ -6,6 +6,7 @@
 #ifndef RF_TRAIN_LOOP_TRAINER_H
 #define RF_TRAIN_LOOP_TRAINER_H
 
+#include "runtime/rank/affinity.h"
 #include "train/loop/callbacks.h"
 #include "train/report/reporter.h"
 #include "train/state/checkpointer.h"
@@ -15,6 +16,7 @@
 struct rf_trainer {
     rf_config own_config; /* of a trainer from rf_trainer_create() */
     rf_worker worker;
+    rf_binding binding;
     rf_train_state state;
 
     rf_run_folder folder; /* on the chief only */

@@ -6,6 +6,10 @@
 
 #define RF_MAIL_TAG 0
 
+/* The kind that goes to the transport which reaches the sender. Liveness has the other negative
+ * ones. */
+#define RF_MAIL_FOR_TRANSPORT (-100)
+
 typedef struct rf_mail {
     struct rf_mail *next;
     int from, kind;

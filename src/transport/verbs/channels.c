@@ -8,6 +8,8 @@
 
 #include <limits.h>
 
+#include "transport/verbs/handshake.h"
+
 #define POLL_BATCH 32
 
 /* Where a tag's credit and its send meet. Either may come first, and a credit may even come before
@@ -209,6 +211,13 @@ static rf_status ring(rf_transport *base, int peer)
     return t->peers[peer].is_up ? check_link(t, peer, flush(&t->peers[peer])) : RF_OK;
 }
 
+static rf_status read_mail(rf_transport *base, const rf_mail *mail)
+{
+    rf_verbs_transport *t = (rf_verbs_transport *)base;
+    rf_status status = rf_verbs_answer_link(t, mail);
+    return check_link(t, mail->from, status == RF_OK ? flush(&t->peers[mail->from]) : status);
+}
+
 /* ---- Progress ---- */
 
 static rf_status take_chunk(rf_verbs_transport *t, int peer, const rf_link_event *event)
@@ -317,6 +326,7 @@ static rf_status open_receiver(rf_verbs_transport *t, rf_verbs_channel *c)
 static rf_status channel_open(rf_transport *base, const rf_channel_spec *spec, rf_channel **out)
 {
     rf_verbs_transport *t = (rf_verbs_transport *)base;
+    RF_TRY(rf_verbs_blame(t, spec->peer, rf_verbs_offer_link(t, spec->peer)));
     rf_verbs_channel *c = rf_alloc(1, sizeof *c);
     if (!c)
         return RF_ERR_MEMORY;
@@ -331,8 +341,9 @@ static rf_status channel_open(rf_transport *base, const rf_channel_spec *spec, r
 
 void rf_verbs_disconnect(rf_verbs_transport *t, int peer)
 {
-    rf_link_destroy(&t->peers[peer].link, &t->memory);
-    t->peers[peer].is_up = false;
+    rf_verbs_peer *p = &t->peers[peer];
+    rf_link_destroy(&p->link, &t->device, &t->memory);
+    *p = (rf_verbs_peer){ .route = p->route, .max_message = p->max_message };
 }
 
 static void close_transport(rf_transport *base)
@@ -356,9 +367,12 @@ static rf_short_text describe(const rf_transport *base, int peer)
 {
     const rf_verbs_transport *t = (const rf_verbs_transport *)base;
     const rf_rdma_path *path = &t->peers[peer].route.path;
+    char partition[16] = ""; /* unless it is the default one */
+    if (path->pkey.key && path->pkey.key != UINT16_MAX)
+        snprintf(partition, sizeof partition, ", pkey %#06x", path->pkey.key);
     rf_short_text out;
-    snprintf(out.text, sizeof out.text, "verbs on %.160s, MTU %d",
-             rf_rdma_port_text(&t->device.port, path->local).text, path->mtu);
+    snprintf(out.text, sizeof out.text, "verbs on %.160s%s, MTU %d",
+             rf_rdma_port_text(&t->device.port, path->local).text, partition, path->mtu);
     return out;
 }
 
@@ -372,16 +386,19 @@ static const rf_transport_ops ops = {
     .progress = progress,
     .arm = arm,
     .ring = ring,
+    .read_mail = read_mail,
     .describe = describe,
 };
 
-rf_status rf_verbs_transport_create(const rf_peers *ranks, rf_verbs_transport **out)
+rf_status rf_verbs_transport_create(const rf_peers *ranks, rf_mailbox *mailbox,
+                                    rf_verbs_transport **out)
 {
     rf_verbs_transport *t = rf_alloc(1, sizeof *t);
     if (!t)
         return RF_ERR_MEMORY;
     t->base = (rf_transport){ .ops = &ops, .max_tag = INT_MAX };
     t->ranks = ranks;
+    t->mailbox = mailbox;
     t->ports = rf_alloc((size_t)ranks->size, sizeof *t->ports);
     t->peers = rf_alloc((size_t)ranks->size, sizeof *t->peers);
     if (!t->ports || !t->peers) {

@@ -3,6 +3,7 @@
 #define RF_TRANSPORT_VERBS_CHANNELS_H
 
 #include "base/memory.h"
+#include "transport/mpi/mailbox.h"
 #include "transport/peers.h"
 #include "transport/transport.h"
 #include "transport/verbs/link.h"
@@ -27,6 +28,7 @@ typedef struct rf_verbs_peer {
 typedef struct rf_verbs_transport {
     rf_transport base;
     const rf_peers *ranks;
+    rf_mailbox *mailbox;  /* borrowed, for handshakes */
     rf_rdma_port *ports;  /* by rank; a `number` of 0 for one that has none */
     rf_verbs_peer *peers; /* by rank */
     rf_verbs_device device;
@@ -37,9 +39,10 @@ typedef struct rf_verbs_transport {
 } rf_verbs_transport;
 
 /* With no device and no links yet. */
-rf_status rf_verbs_transport_create(const rf_peers *ranks, rf_verbs_transport **out);
+rf_status rf_verbs_transport_create(const rf_peers *ranks, rf_mailbox *mailbox,
+                                    rf_verbs_transport **out);
 
-/* Ends the link for good, after which its channels may be closed even if they are busy. */
+/* Ends the link, after which its channels may be closed even if they are busy. */
 void rf_verbs_disconnect(rf_verbs_transport *t, int peer);
 
 /* Names both ends of the link in this thread's message. */

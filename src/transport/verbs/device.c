@@ -15,11 +15,16 @@
 #define MIN_DEPTH 8
 #define COMPLETION_BUDGET 65536 /* entries, past which more ranks mean shallower queues */
 
+static bool may_be_lock_limit(int error, struct rlimit *limit)
+{
+    return (error == ENOMEM || error == EPERM) && getrlimit(RLIMIT_MEMLOCK, limit) == 0 &&
+           limit->rlim_cur != RLIM_INFINITY;
+}
+
 rf_status rf_verbs_error(int error, const char *doing, size_t needed)
 {
     struct rlimit limit;
-    bool is_limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-    if (!is_limited || (error != ENOMEM && error != EPERM))
+    if (!may_be_lock_limit(error, &limit))
         return rf_error(error == ENOMEM ? RF_ERR_MEMORY : RF_ERR_NETWORK, "cannot %s: %s", doing,
                         strerror(error));
     return rf_error(RF_ERR_MEMORY,
@@ -30,6 +35,21 @@ rf_status rf_verbs_error(int error, const char *doing, size_t needed)
                     doing, rf_bytes_text(limit.rlim_cur).text,
                     needed > limit.rlim_cur ? "at least " : "more",
                     needed > limit.rlim_cur ? rf_bytes_text(needed).text : "");
+}
+
+/* Drivers differ in the error that they give for the last queue pair, and ENOMEM may mean locked
+ * memory too. No verb tells how many other processes hold, so we take this rank as typical. */
+rf_status rf_verbs_pair_error(const rf_verbs_device *d, int error)
+{
+    struct rlimit limit;
+    bool has_plenty = (int64_t)(d->n_pairs + 1) * d->n_ranks < d->max_pairs / 4;
+    if (has_plenty && may_be_lock_limit(error, &limit))
+        return rf_verbs_error(error, "make a queue pair", 0);
+    return rf_error(RF_ERR_NETWORK,
+                    "cannot make a queue pair: %s; %s has %d for all processes together (max_qp), "
+                    "and this rank, one of %d on it, holds %d; use fewer ranks with more threads "
+                    "each, a few dedicated servers, or --transport mpi",
+                    strerror(error), d->port.device, d->max_pairs, d->n_ranks, d->n_pairs);
 }
 
 /* ---- Sleeping ---- */
@@ -117,6 +137,14 @@ static void make_fork_safe(void)
                   "could make that safe; set RDMAV_FORK_SAFE=1");
 }
 
+/* Any process may do this, and shells often leave the soft limit far below the hard one. */
+static void raise_lock_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        (void)setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 static struct ibv_context *open_by_name(const char *name)
 {
     struct ibv_context *context = NULL;
@@ -133,12 +161,13 @@ static struct ibv_context *open_by_name(const char *name)
     return context;
 }
 
-static rf_status choose_depth(rf_verbs_device *d, size_t n_queues)
+static rf_status read_limits(rf_verbs_device *d, size_t n_queues)
 {
     struct ibv_device_attr attr;
     int error = ibv_query_device(d->context, &attr);
     if (error)
         return rf_verbs_error(error, "query the device", 0);
+    d->max_pairs = attr.max_qp;
     size_t wanted = RF_MAX(COMPLETION_BUDGET / n_queues, MIN_DEPTH);
     size_t possible = RF_MIN((size_t)attr.max_qp_wr, (size_t)attr.max_cqe / n_queues);
     for (d->depth = MAX_DEPTH; d->depth > RF_MIN(wanted, possible);)
@@ -156,10 +185,11 @@ rf_status rf_verbs_device_open(rf_verbs_device *d, const rf_rdma_port *port, siz
 {
     *d = (rf_verbs_device){ .port = *port, .bell = bell, .stop_fd = -1 };
     make_fork_safe();
+    raise_lock_limit();
     d->context = open_by_name(port->device);
     if (!d->context)
         return rf_verbs_error(errno, "open the device", 0);
-    RF_TRY(choose_depth(d, n_queues));
+    RF_TRY(read_limits(d, n_queues));
     d->domain = ibv_alloc_pd(d->context);
     if (!d->domain)
         return rf_verbs_error(errno, "make a protection domain", 0);

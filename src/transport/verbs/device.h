@@ -18,6 +18,9 @@ typedef struct rf_verbs_device {
     struct ibv_comp_channel *channel;
     struct ibv_cq *completions;
     uint32_t depth; /* of each work queue; a power of two */
+    int max_pairs;  /* max_qp, which all processes of the host share */
+    int n_pairs;    /* that this rank has */
+    int n_ranks;    /* of this job that use the device, for messages */
 
     rf_doorbell *bell;
     pthread_t waker;
@@ -39,6 +42,9 @@ bool rf_verbs_device_arm(rf_verbs_device *device);
 
 /* Never waits. *count is the room in `out`, and then the number taken. */
 rf_status rf_verbs_device_poll(rf_verbs_device *device, struct ibv_wc *out, int *count);
+
+/* For a queue pair that could not be made. */
+rf_status rf_verbs_pair_error(const rf_verbs_device *device, int error);
 
 /* For a verb that failed with `error`. `needed` is the locked memory that was wanted, if known. */
 rf_status rf_verbs_error(int error, const char *doing, size_t needed);

@@ -54,7 +54,7 @@ static rf_status modify(struct ibv_qp *pair, struct ibv_qp_attr *attr, int field
 }
 
 /* No query tells how much a device takes inline, so we ask for less until it agrees. */
-static rf_status create_pair(rf_lane *lane, const rf_verbs_device *device, uint32_t max_inline)
+static rf_status create_pair(rf_lane *lane, rf_verbs_device *device, uint32_t max_inline)
 {
     for (;; max_inline /= 2) {
         struct ibv_qp_init_attr attr = {
@@ -69,18 +69,21 @@ static rf_status create_pair(rf_lane *lane, const rf_verbs_device *device, uint3
         };
         lane->pair = ibv_create_qp(device->domain, &attr);
         lane->max_inline = RF_MIN(max_inline, attr.cap.max_inline_data);
+        device->n_pairs += lane->pair != NULL;
         if (lane->pair)
             return RF_OK;
         if (!max_inline)
-            return rf_verbs_error(errno, "make a queue pair", 0);
+            return rf_verbs_pair_error(device, errno);
     }
 }
 
-static rf_status create_lane(rf_verbs_link *link, const rf_verbs_device *device, unsigned lane)
+static rf_status create_lane(rf_verbs_link *link, rf_verbs_device *device,
+                             const rf_link_route *route, unsigned lane)
 {
     bool is_data = lane == RF_DATA_LANE;
     RF_TRY(create_pair(&link->lanes[lane], device, is_data ? MAX_INLINE : sizeof(rf_credit)));
     struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+                                .pkey_index = route->path.pkey.index,
                                 .port_num = (uint8_t)device->port.number,
                                 .qp_access_flags = is_data ? IBV_ACCESS_REMOTE_WRITE : 0 };
     RF_TRY(modify(link->lanes[lane].pair, &attr,
@@ -90,8 +93,8 @@ static rf_status create_lane(rf_verbs_link *link, const rf_verbs_device *device,
     return RF_OK;
 }
 
-rf_status rf_link_create(rf_verbs_link *link, const rf_verbs_device *device,
-                         rf_verbs_memory *memory, int peer, rf_link_address *out)
+rf_status rf_link_create(rf_verbs_link *link, rf_verbs_device *device, rf_verbs_memory *memory,
+                         int peer, const rf_link_route *route)
 {
     /* A packet left over from an earlier job must not fit into this one's sequence. */
     uint32_t first_packet = (uint32_t)((uint64_t)(rf_now() * 1e9) & 0xffffff);
@@ -103,13 +106,17 @@ rf_status rf_link_create(rf_verbs_link *link, const rf_verbs_device *device,
     link->outgoing = link->incoming + link->depth;
     RF_TRY(rf_verbs_claim(memory, link->incoming, bytes, IBV_ACCESS_LOCAL_WRITE, &link->region));
     RF_TRY(rf_verbs_register(memory, link->region));
-    rf_link_address address = { .first_packet = first_packet, .depth = link->depth };
-    for (unsigned lane = 0; lane < RF_N_LANES; lane++) {
-        RF_TRY(create_lane(link, device, lane));
-        address.pairs[lane] = link->lanes[lane].pair->qp_num;
-    }
-    *out = address;
+    for (unsigned lane = 0; lane < RF_N_LANES; lane++)
+        RF_TRY(create_lane(link, device, route, lane));
     return RF_OK;
+}
+
+rf_link_address rf_link_address_of(const rf_verbs_link *link)
+{
+    rf_link_address address = { .first_packet = link->first_packet, .depth = link->depth };
+    for (unsigned lane = 0; lane < RF_N_LANES; lane++)
+        address.pairs[lane] = link->lanes[lane].pair->qp_num;
+    return address;
 }
 
 static struct ibv_ah_attr describe_way(const rf_verbs_device *device, const rf_link_route *route)
@@ -161,16 +168,22 @@ rf_status rf_link_connect(rf_verbs_link *link, const rf_verbs_device *device,
                       IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                           IBV_QP_RNR_RETRY,
                       "make a queue pair ready to send"));
-        link->lanes[lane].tokens = remote->depth;
     }
     return RF_OK;
 }
 
-void rf_link_destroy(rf_verbs_link *link, rf_verbs_memory *memory)
+void rf_link_take_tokens(rf_verbs_link *link, const rf_link_address *remote)
 {
     for (unsigned lane = 0; lane < RF_N_LANES; lane++)
-        if (link->lanes[lane].pair)
-            ibv_destroy_qp(link->lanes[lane].pair);
+        link->lanes[lane].tokens = remote->depth;
+}
+
+void rf_link_destroy(rf_verbs_link *link, rf_verbs_device *device, rf_verbs_memory *memory)
+{
+    for (unsigned lane = 0; lane < RF_N_LANES && link->lanes[lane].pair; lane++) {
+        ibv_destroy_qp(link->lanes[lane].pair);
+        device->n_pairs--;
+    }
     rf_verbs_unclaim(memory, link->region);
     free(link->incoming);
     *link = (rf_verbs_link){ 0 };

@@ -43,7 +43,7 @@ typedef struct rf_verbs_link {
     rf_verbs_region *region;
 } rf_verbs_link;
 
-/* What the other end needs in order to connect. All zero stands for no link. */
+/* What the other end needs in order to connect. */
 typedef struct rf_link_address {
     uint32_t pairs[RF_N_LANES], first_packet, depth;
 } rf_link_address;
@@ -56,11 +56,22 @@ typedef struct rf_link_route {
 } rf_link_route;
 
 /* Posts all receives. Destroy the link even after a failure; a zeroed one is harmless. */
-rf_status rf_link_create(rf_verbs_link *link, const rf_verbs_device *device,
-                         rf_verbs_memory *memory, int peer, rf_link_address *out);
+rf_status rf_link_create(rf_verbs_link *link, rf_verbs_device *device, rf_verbs_memory *memory,
+                         int peer, const rf_link_route *route);
+void rf_link_destroy(rf_verbs_link *link, rf_verbs_device *device, rf_verbs_memory *memory);
+
+static inline bool rf_link_exists(const rf_verbs_link *link)
+{
+    return link->incoming != NULL;
+}
+
+rf_link_address rf_link_address_of(const rf_verbs_link *link);
+
+/* After the first, the link receives. After the second it sends too, so that one must wait until
+ * the other end has connected. */
 rf_status rf_link_connect(rf_verbs_link *link, const rf_verbs_device *device,
                           const rf_link_route *route, const rf_link_address *remote);
-void rf_link_destroy(rf_verbs_link *link, rf_verbs_memory *memory);
+void rf_link_take_tokens(rf_verbs_link *link, const rf_link_address *remote);
 
 /* ---- Sending ---- */
 

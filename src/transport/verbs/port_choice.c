@@ -1,5 +1,6 @@
-/* Choosing a port, a pair of GIDs and an MTU. */
+/* Choosing a port, a pair of GIDs, a partition and an MTU. */
 #include <arpa/inet.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "transport/verbs/rdma.h"
@@ -24,6 +25,9 @@ rf_status rf_rdma_check_options(const rf_rdma_options *options)
                         options->gid_index);
     if (options->mtu && !rf_rdma_is_mtu(options->mtu))
         return rf_error(RF_ERR_ARGUMENT, "mtu must be " RF_RDMA_MTUS ", not %d", options->mtu);
+    if (options->pkey && !rf_rdma_is_pkey(options->pkey))
+        return rf_error(RF_ERR_ARGUMENT, "pkey must be " RF_RDMA_PKEYS ", not %#x",
+                        (unsigned)options->pkey);
     return RF_OK;
 }
 
@@ -96,6 +100,36 @@ static const rf_gid *find_gid(const rf_rdma_port *port, int index)
     return NULL;
 }
 
+/* A table may have a partition twice, and then this is the entry of the full member. */
+static const rf_pkey *find_partition(const rf_rdma_port *port, int key)
+{
+    const rf_pkey *found = NULL;
+    for (const rf_pkey *p = port->pkeys; p < port->pkeys + port->n_pkeys; p++)
+        if (!((p->key ^ key) & RF_PKEY_PARTITION) && (!found || p->key > found->key))
+            found = p;
+    return found;
+}
+
+static list list_pkeys(const rf_rdma_port *port)
+{
+    list keys = { "" };
+    for (size_t i = 0; i < port->n_pkeys; i++) {
+        char key[8];
+        snprintf(key, sizeof key, "%#06x", port->pkeys[i].key);
+        append(&keys, ", ", key);
+    }
+    return keys;
+}
+
+static rf_status check_partition(const rf_rdma_port *port, int key)
+{
+    if (!key || find_partition(port, key))
+        return RF_OK;
+    return rf_error(RF_ERR_UNSUPPORTED, "%s port %d has no partition key %#06x, %s%s", port->device,
+                    port->number, (unsigned)key, port->n_pkeys ? "only " : "nor any other",
+                    list_pkeys(port).text);
+}
+
 static rf_status check_port(const rf_rdma_port *port, const rf_rdma_options *options)
 {
     const char *device = port->device;
@@ -110,6 +144,7 @@ static rf_status check_port(const rf_rdma_port *port, const rf_rdma_options *opt
         return rf_error(RF_ERR_UNSUPPORTED,
                         "%s port %d has no GID (its interface needs an address)", device,
                         port->number);
+    RF_TRY(check_partition(port, options->pkey));
     if (!options->has_gid_index || find_gid(port, options->gid_index))
         return RF_OK;
     list gids = { "" };
@@ -128,6 +163,13 @@ static bool is_configured(const rf_rdma_port *port)
     return port->link == RF_LINK_INFINIBAND;
 }
 
+static int compare_names(const void *first, const void *second)
+{
+    const rf_rdma_port *a = first, *b = second;
+    int order = strverscmp(a->device, b->device);
+    return order ? order : a->number - b->number;
+}
+
 /* Names break ties, because hosts list their devices in any order. */
 static bool port_is_better(const rf_rdma_port *a, const rf_rdma_port *b)
 {
@@ -137,8 +179,7 @@ static bool port_is_better(const rf_rdma_port *a, const rf_rdma_port *b)
         return a->gbps > b->gbps;
     if (a->link != b->link)
         return a->link == RF_LINK_INFINIBAND;
-    int order = strverscmp(a->device, b->device);
-    return order ? order < 0 : a->number < b->number;
+    return compare_names(a, b) < 0;
 }
 
 static rf_status refuse_options(const rf_rdma_ports *ports, const rf_rdma_options *options)
@@ -159,6 +200,29 @@ static rf_status refuse_options(const rf_rdma_ports *ports, const rf_rdma_option
                     present.text);
 }
 
+static bool is_named(const rf_rdma_port *port, const rf_rdma_options *options)
+{
+    return (!options->device || strcmp(port->device, options->device) == 0) &&
+           (!options->port || !port->number || port->number == options->port);
+}
+
+/* Of a port that has passed check_port(). */
+static void copy_what_is_allowed(const rf_rdma_port *port, const rf_rdma_options *options,
+                                 rf_rdma_port *out)
+{
+    *out = *port;
+    if (options->mtu)
+        out->mtu = RF_MIN(out->mtu, options->mtu);
+    if (options->has_gid_index) {
+        out->gids[0] = *find_gid(port, options->gid_index);
+        out->n_gids = 1;
+    }
+    if (options->pkey) {
+        out->pkeys[0] = *find_partition(port, options->pkey);
+        out->n_pkeys = 1;
+    }
+}
+
 rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options *options,
                               rf_rdma_port *out)
 {
@@ -167,8 +231,7 @@ rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options 
     const rf_rdma_port *best = NULL;
     list problems = { "" };
     for (const rf_rdma_port *p = ports->at; p < ports->at + ports->count; p++) {
-        if ((options->device && strcmp(p->device, options->device) != 0) ||
-            (options->port && p->number && p->number != options->port))
+        if (!is_named(p, options))
             continue;
         if (check_port(p, options) != RF_OK)
             append(&problems, "; ", rf_error_message());
@@ -178,13 +241,27 @@ rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options 
     if (!best)
         return problems.text[0] ? rf_error(RF_ERR_UNSUPPORTED, "%s", problems.text)
                                 : refuse_options(ports, options);
-    *out = *best;
-    if (options->mtu)
-        out->mtu = RF_MIN(out->mtu, options->mtu);
-    if (options->has_gid_index) {
-        out->gids[0] = *find_gid(best, options->gid_index);
-        out->n_gids = 1;
+    copy_what_is_allowed(best, options, out);
+    return RF_OK;
+}
+
+rf_status rf_rdma_choose_equals(const rf_rdma_ports *ports, const rf_rdma_options *options,
+                                rf_rdma_ports *out)
+{
+    const rf_rdma_port *best = &out->at[0];
+    RF_TRY(rf_rdma_choose_port(ports, options, &out->at[0]));
+    out->count = 1;
+    for (const rf_rdma_port *p = ports->at; p < ports->at + ports->count; p++) {
+        if (!compare_names(p, best) || !is_named(p, options) || check_port(p, options) != RF_OK)
+            continue;
+        rf_rdma_port port;
+        rf_rdma_path path;
+        copy_what_is_allowed(p, options, &port);
+        if (is_configured(p) && p->gbps == best->gbps && port.mtu >= best->mtu &&
+            rf_rdma_choose_path(best, &port, &path) == RF_OK)
+            out->at[out->count++] = port;
     }
+    qsort(out->at + 1, out->count - 1, sizeof *out->at, compare_names);
     return RF_OK;
 }
 
@@ -210,6 +287,33 @@ static bool comes_first(const rf_gid *a, const rf_gid *b, const rf_rdma_path *ot
     return (order ? order : memcmp(pair[!low], rival[!rival_low], size)) < 0;
 }
 
+/* 0 if the two cannot talk. Full members at both ends come first, then the earliest places in the
+ * tables, and then the lowest number: the same from either end. */
+static int64_t partition_merit(const rf_pkey *a, const rf_pkey *b)
+{
+    int64_t full_members = !!(a->key & RF_PKEY_FULL_MEMBER) + !!(b->key & RF_PKEY_FULL_MEMBER);
+    int64_t places = a->index + b->index;
+    return full_members ? (full_members << 40) - (places << 16) - (a->key & RF_PKEY_PARTITION) : 0;
+}
+
+static rf_status choose_partition(const rf_rdma_port *local, const rf_rdma_port *remote,
+                                  rf_pkey *out)
+{
+    int64_t best = 0;
+    for (size_t i = 0; i < local->n_pkeys; i++) {
+        const rf_pkey *ours = find_partition(local, local->pkeys[i].key);
+        const rf_pkey *theirs = find_partition(remote, ours->key);
+        if (theirs && partition_merit(ours, theirs) > best)
+            *out = *ours, best = partition_merit(ours, theirs);
+    }
+    if (best || !local->n_pkeys || !remote->n_pkeys)
+        return RF_OK;
+    return rf_error(RF_ERR_NETWORK,
+                    "they share no partition of which either is a full member (with 0x8000 in its "
+                    "key); one has %s, and the other %s",
+                    list_pkeys(local).text, list_pkeys(remote).text);
+}
+
 rf_status rf_rdma_choose_path(const rf_rdma_port *local, const rf_rdma_port *remote,
                               rf_rdma_path *out)
 {
@@ -228,6 +332,7 @@ rf_status rf_rdma_choose_path(const rf_rdma_port *local, const rf_rdma_port *rem
     if (local->link == RF_LINK_INFINIBAND) {
         if (local->n_gids && remote->n_gids && common_bits(local->gids, remote->gids) < SUBNET_BITS)
             return rf_error(RF_ERR_NETWORK, "they are on different InfiniBand subnets");
+        RF_TRY(choose_partition(local, remote, &path.pkey));
         if (!local->needs_gids && !remote->needs_gids)
             path.local = path.remote = NULL;
     }

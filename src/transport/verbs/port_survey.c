@@ -3,10 +3,13 @@
 
 #ifdef RF_HAVE_VERBS
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <net/if.h>
 #include <string.h>
+
+#include "transport/topology.h"
 
 /* Both fields have one bit for each value. */
 static double nominal_gbps(const struct ibv_port_attr *attr)
@@ -52,6 +55,16 @@ static void read_gids(struct ibv_context *context, int table_length, rf_rdma_por
     }
 }
 
+static void read_pkeys(struct ibv_context *context, int table_length, rf_rdma_port *port)
+{
+    for (int index = 0; index < table_length && port->n_pkeys < RF_RDMA_MAX_PKEYS; index++) {
+        __be16 key;
+        if (ibv_query_pkey(context, (uint8_t)port->number, index, &key) == 0 &&
+            rf_rdma_is_pkey(ntohs(key))) /* or else a gap in the table */
+            port->pkeys[port->n_pkeys++] = (rf_pkey){ (uint16_t)index, ntohs(key) };
+    }
+}
+
 static void read_port(struct ibv_context *context, rf_rdma_port *port)
 {
     struct ibv_port_attr attr;
@@ -69,7 +82,10 @@ static void read_port(struct ibv_context *context, rf_rdma_port *port)
     port->max_mtu = 128 << attr.max_mtu;
     port->gbps = nominal_gbps(&attr);
     port->max_message = attr.max_msg_sz;
+    port->near_cores = rf_cores_near_device(context->device->ibdev_path);
     read_gids(context, attr.gid_tbl_len, port);
+    if (port->link == RF_LINK_INFINIBAND)
+        read_pkeys(context, attr.pkey_tbl_len, port);
 }
 
 static rf_rdma_port *add_port(rf_rdma_ports *ports, struct ibv_device *device, int number)

@@ -3,16 +3,30 @@
 #ifndef RF_TRANSPORT_VERBS_RDMA_H
 #define RF_TRANSPORT_VERBS_RDMA_H
 
+#include <sched.h>
+
 #include "base/text.h"
 
 #define RF_RDMA_MAX_PORTS 32 /* a survey leaves out any more */
 #define RF_RDMA_MAX_GIDS 32
+#define RF_RDMA_MAX_PKEYS 32
 #define RF_RDMA_MAX_SERVICE_LEVEL 15
 #define RF_RDMA_MTUS "256, 512, 1024, 2048 or 4096"
 
 static inline bool rf_rdma_is_mtu(int bytes)
 {
     return bytes >= 256 && bytes <= 4096 && !(bytes & (bytes - 1));
+}
+
+/* A partition key is the partition's number, and a bit for its membership. Two ports of a partition
+ * can talk unless both are limited members. */
+#define RF_PKEY_PARTITION 0x7fff
+#define RF_PKEY_FULL_MEMBER 0x8000
+#define RF_RDMA_PKEYS "a partition key from 0x1 to 0x7fff, or 0x8001 to 0xffff"
+
+static inline bool rf_rdma_is_pkey(int64_t key)
+{
+    return key > 0 && key <= UINT16_MAX && (key & RF_PKEY_PARTITION);
 }
 
 /* The user's wishes. Zeroed, it leaves everything to us. */
@@ -22,7 +36,8 @@ typedef struct rf_rdma_options {
     bool has_gid_index;
     int gid_index;
     int service_level, traffic_class;
-    int mtu; /* the most to use, in bytes */
+    int mtu;  /* the most to use, in bytes */
+    int pkey; /* with or without the bit for membership */
 } rf_rdma_options;
 
 /* Refuses values that no device takes. */
@@ -39,6 +54,11 @@ typedef struct rf_gid {
     rf_gid_kind kind;
     uint8_t address[16];
 } rf_gid;
+
+typedef struct rf_pkey {
+    uint16_t index; /* in the port's table */
+    uint16_t key;
+} rf_pkey;
 
 typedef enum rf_link_layer {
     RF_LINK_INFINIBAND,
@@ -60,6 +80,9 @@ typedef struct rf_rdma_port {
     size_t max_message;
     size_t n_gids;
     rf_gid gids[RF_RDMA_MAX_GIDS]; /* the table's filled entries */
+    size_t n_pkeys;                /* 0 for RoCE, which has no partitions */
+    rf_pkey pkeys[RF_RDMA_MAX_PKEYS];
+    cpu_set_t near_cores; /* empty if the kernel does not say */
 } rf_rdma_port;
 
 typedef struct rf_rdma_ports {
@@ -71,7 +94,7 @@ typedef struct rf_rdma_ports {
  * Errors: RF_ERR_UNSUPPORTED in a build without libibverbs. */
 rf_status rf_rdma_survey(rf_rdma_ports *out);
 
-/* The port that a rank uses, with only the GIDs and the MTU that the options allow. Without
+/* The best port, with only the GIDs, the partition and the MTU that the options allow. Without
  * wishes it is the fastest active one. The error says why there is none, and what there is. */
 rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options *options,
                               rf_rdma_port *out);
@@ -79,9 +102,14 @@ rf_status rf_rdma_choose_port(const rf_rdma_ports *ports, const rf_rdma_options 
 /* The two together. */
 rf_status rf_rdma_find_port(const rf_rdma_options *options, rf_rdma_port *out);
 
+/* The best port, and after it by name those that are as good, and may be on its fabric. */
+rf_status rf_rdma_choose_equals(const rf_rdma_ports *ports, const rf_rdma_options *options,
+                                rf_rdma_ports *out);
+
 typedef struct rf_rdma_path {
     const rf_gid *local, *remote; /* in the two ports; NULL where LIDs are enough */
     int mtu;
+    rf_pkey pkey; /* in the local port; all zero if it has no partitions */
 } rf_rdma_path;
 
 /* The way between two chosen ports. Both ends come to the same answer. */

@@ -5,7 +5,7 @@ set -euo pipefail
 
 root=$(realpath -m "${1:?usage: sysroot.sh FOLDER}")
 wanted=(check libarchive-dev libjansson-dev libutf8proc-dev libhdf5-dev libmpich-dev
-    libopenblas-pthread-dev libprotobuf-c-dev libyaml-dev zlib1g-dev)
+    libhwloc-dev libopenblas-pthread-dev libprotobuf-c-dev libyaml-dev zlib1g-dev)
 # The cross compiler brings its own.
 unwanted='^lib(c6?-dev|c-dev-bin|(gcc|gfortran|stdc\+\+)-[0-9]+-dev|[a-z]*san[0-9]+|perl.*)$'
 

@@ -1,9 +1,13 @@
-/* The choice of port, GIDs and MTU, and what gets registered, on hosts that are made up. */
+/* The choice of ports, GIDs, partition, MTU and probes, and what gets registered, on hosts that are
+ * made up. */
 #include "transport/verbs/rdma.h"
 
 #include <arpa/inet.h>
+#include <stdlib.h>
 
 #include "support/test.h"
+#include "transport/verbs/port_groups.h"
+#include "transport/verbs/port_spread.h"
 
 #define V1 RF_GID_ROCE_V1
 #define V2 RF_GID_ROCE_V2
@@ -210,6 +214,167 @@ START_TEST(both_ends_agree_for_any_tables)
 }
 END_TEST
 
+/* ---- Partitions ---- */
+
+#define MEMBER(...) member((const int[]){ __VA_ARGS__, -1 })
+
+/* A key of 0 is a gap in the table. */
+static rf_rdma_port member(const int *keys)
+{
+    rf_rdma_port port = infiniband("a", 100, 4);
+    for (int index = 0; keys[index] >= 0; index++)
+        if (keys[index])
+            port.pkeys[port.n_pkeys++] = (rf_pkey){ (uint16_t)index, (uint16_t)keys[index] };
+    return port;
+}
+
+static void assert_pkey_indices(rf_rdma_port a, rf_rdma_port b, int a_index, int b_index)
+{
+    rf_rdma_path there, back;
+    ASSERT_OK(rf_rdma_choose_path(&a, &b, &there));
+    ASSERT_OK(rf_rdma_choose_path(&b, &a, &back));
+    ck_assert_int_eq(there.pkey.index, a_index);
+    ck_assert_int_eq(back.pkey.index, b_index);
+}
+
+START_TEST(a_partition_of_full_members_is_chosen_wherever_it_is_listed)
+{
+    assert_pkey_indices(MEMBER(0xffff, 0x8001), MEMBER(0xffff, 0x8001), 0, 0);
+    assert_pkey_indices(MEMBER(0x7fff, 0x8005), MEMBER(0x7fff, 0, 0x8005), 1, 2);
+    assert_pkey_indices(MEMBER(0x8002, 0x8001), MEMBER(0x8001, 0x8002), 1, 0);
+    assert_pkey_indices(MEMBER(0x8003, 0xffff, 0x8001), MEMBER(0x7fff, 0x8001), 2, 1);
+    assert_pkey_indices(MEMBER(0x0001, 0x8001), MEMBER(0x0001), 1, 0);
+
+    rf_rdma_port a = MEMBER(0x7fff, 0x8001), b = MEMBER(0x7fff, 0x8002);
+    rf_rdma_path path;
+    ASSERT_FAILS(rf_rdma_choose_path(&a, &b, &path), RF_ERR_NETWORK,
+                 "one has 0x7fff, 0x8001, and the other 0x7fff, 0x8002");
+}
+END_TEST
+
+START_TEST(a_partition_is_named_with_or_without_its_membership)
+{
+    rf_rdma_port port = MEMBER(0xffff, 0x0002, 0x8002),
+                 ethernet = roce("b", 400, "::ffff:10.0.0.1");
+    ASSERT_OK(choose(ethernet, port, (rf_rdma_options){ .pkey = _i ? 0x8002 : 2 }));
+    assert_pkey_indices(chosen, port, 2, 2);
+    ASSERT_FAILS(choose(port, ethernet, (rf_rdma_options){ .pkey = 3 }), RF_ERR_UNSUPPORTED,
+                 "a port 1 has no partition key 0x0003, only 0xffff, 0x0002, 0x8002; b port 1 has "
+                 "no partition key 0x0003, nor any other");
+}
+END_TEST
+
+/* ---- Several ranks and several adapters on a host ---- */
+
+#define MAX_RANKS 96
+
+static rf_peer all[MAX_RANKS];
+static rf_peers peers = { .all = all };
+
+/* The ranks fill hosts of 16 cores in order. */
+static void lay_out(int workers, int servers, int ranks_a_host)
+{
+    peers.size = workers + servers;
+    for (int rank = 0; rank < peers.size; rank++) {
+        all[rank] = (rf_peer){ .host = { (char)('0' + rank / ranks_a_host) },
+                               .roles = { .workers = workers, .servers = servers } };
+        for (size_t core = 0; core < 16; core++)
+            CPU_SET(core, &all[rank].cpu.cores);
+    }
+}
+
+/* On one of four NUMA nodes, of which 0 and 1 share a socket. */
+static rf_rdma_port on_node(const char *device, size_t node)
+{
+    rf_rdma_port port = infiniband(device, 200, 4);
+    for (size_t core = 4 * node; core < 4 * node + 4; core++)
+        CPU_SET(core, &port.near_cores);
+    return port;
+}
+
+/* The first letter of each rank's device. */
+static const char *spread(const rf_rdma_ports *ports, rf_rdma_options options)
+{
+    static rf_rdma_ports equals;
+    static char letters[MAX_RANKS + 1];
+    memset(letters, 0, sizeof letters);
+    ASSERT_OK(rf_rdma_choose_equals(ports, &options, &equals));
+    setenv("HWLOC_SYNTHETIC", "pack:2 group:2 [numa] core:4 pu:1", 1);
+    for (peers.rank = 0; peers.rank < peers.size; peers.rank++) {
+        size_t index;
+        ASSERT_OK(rf_rdma_spread(&equals, &peers, &index));
+        letters[peers.rank] = equals.at[index].device[0];
+    }
+    unsetenv("HWLOC_SYNTHETIC");
+    return letters;
+}
+
+START_TEST(ranks_take_the_nearest_adapters_in_turn)
+{
+    static rf_rdma_ports ports;
+    ports = (rf_rdma_ports){ 2, { on_node("b", 1), on_node("a", 2) } };
+    lay_out(8, 0, 4);
+    ck_assert_str_eq(spread(&ports, no_wishes), "bbaabbaa");
+    ck_assert_str_eq(spread(&ports, (rf_rdma_options){ .device = "b" }), "bbbbbbbb");
+    lay_out(3, 0, 3); /* which stay unbound */
+    ck_assert_str_eq(spread(&ports, no_wishes), "aba");
+    lay_out(2, 2, 4);
+    ck_assert_str_eq(spread(&ports, no_wishes), "baba");
+    lay_out(2, 0, 2); /* bound by their launcher, the other way round */
+    all[0].cpu.cores = on_node("", 3).near_cores;
+    all[1].cpu.cores = on_node("", 0).near_cores;
+    ck_assert_str_eq(spread(&ports, no_wishes), "ab");
+
+    ports = (rf_rdma_ports){ 3, { on_node("c", 0), on_node("b", 0), on_node("a", 3) } };
+    lay_out(8, 0, 8);
+    ck_assert_str_eq(spread(&ports, no_wishes), "bcbcaaaa");
+}
+END_TEST
+
+START_TEST(no_rank_takes_a_worse_port_or_one_on_another_fabric)
+{
+    static rf_rdma_ports ports;
+    ports = (rf_rdma_ports){ 6,
+                             { on_node("a", 0), on_node("slow", 3), on_node("far", 3),
+                               on_node("mtu", 3), inactive(on_node("down", 3), "down"),
+                               roce("roce", 200, "::ffff:10.0.0.1") } };
+    ports.at[1].gbps = 100;
+    ports.at[2].gids[0].address[7] = 1; /* its subnet */
+    ports.at[3].mtu = 2048;
+    lay_out(4, 0, 4);
+    ck_assert_str_eq(spread(&ports, no_wishes), "aaaa");
+}
+END_TEST
+
+START_TEST(two_ports_are_probed_once_and_only_if_training_joins_them)
+{
+    static rf_rdma_port ports[MAX_RANKS];
+    int servers = _i;
+    lay_out(MAX_RANKS - servers, servers, 8); /* so 12 hosts, with two ports each */
+    for (int rank = 0; rank < MAX_RANKS; rank++)
+        ports[rank] = infiniband(rank % 8 < 4 ? "a" : "b", 100, 4);
+    rf_port_groups groups;
+    ASSERT_OK(rf_port_groups_find(&peers, ports, &groups));
+    int probes[24][24] = { 0 }, most = 0, disputes = 0;
+    for (int a = 0; a < MAX_RANKS; a++) {
+        int own = 0;
+        for (int b = 0; b < MAX_RANKS; b++) {
+            bool probe = rf_port_groups_probe(&groups, a, b);
+            disputes += probe != rf_port_groups_probe(&groups, b, a) || (probe && a == b);
+            probes[a / 4][b / 4] += probe && (a / 4 != b / 4 || a < b);
+            own += probe;
+        }
+        most = RF_MAX(most, own);
+    }
+    rf_port_groups_release(&groups);
+    ck_assert_int_eq(disputes, 0);
+    ck_assert_int_le(most, 24 / 4 + 1);
+    for (int a = 0; a < 24; a++)
+        for (int b = 0; b < 24; b++)
+            ck_assert_int_eq(probes[a][b], !servers || a == b || a % 23 == 0 || b % 23 == 0);
+}
+END_TEST
+
 START_TEST(options_that_no_device_takes_are_refused)
 {
     static const struct {
@@ -221,6 +386,8 @@ START_TEST(options_that_no_device_takes_are_refused)
         { { .tclass = 256 }, "tclass must be" },
         { { .ib_port = -1 }, "ib_port must be" },
         { { .gid_index = 3 }, "has_gid_index is not set" },
+        { { .pkey = 0x8000 }, "pkey must be a partition key from 0x1 to" },
+        { { .pkey = 0x10001 }, "not 0x10001" },
         { { .transport = "tcp" }, "no transport \"tcp\"" },
     };
     for (int i = 0; i < LENGTH(cases); i++) {
@@ -272,6 +439,11 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, native_infiniband_goes_by_lids_and_the_smaller_mtu);
     tcase_add_test(cases, roce_takes_routable_gids_on_one_subnet_however_the_tables_are_ordered);
     tcase_add_test(cases, both_ends_agree_for_any_tables);
+    tcase_add_test(cases, a_partition_of_full_members_is_chosen_wherever_it_is_listed);
+    tcase_add_loop_test(cases, a_partition_is_named_with_or_without_its_membership, 0, 2);
+    tcase_add_test(cases, ranks_take_the_nearest_adapters_in_turn);
+    tcase_add_test(cases, no_rank_takes_a_worse_port_or_one_on_another_fabric);
+    tcase_add_loop_test(cases, two_ports_are_probed_once_and_only_if_training_joins_them, 0, 3);
     tcase_add_test(cases, options_that_no_device_takes_are_refused);
 #ifdef RF_HAVE_VERBS
     tcase_add_test(cases, remote_writes_reach_no_byte_outside_the_receive_buffers);
