@@ -9,6 +9,7 @@
 #   key_table    compares a key table's step time and memory with a fixed table's; needs 6 GiB
 #   p2p          compares our channels over MPI with bare MPI, on this host
 #   stragglers   measures what one slow worker costs each mode
+#   restarts     kills a rank each minute, under --restarts and under torchrun; takes 5 minutes
 #   links        trains on shaped links, against a bound and against the prediction of plan
 #   large_table  measures the memory and the time to read tables of 2 and 20 million rows
 #   logging_cost measures what the default logging costs
@@ -19,7 +20,7 @@
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products key_table
 PYTHON_BENCHMARKS := p2p osu stragglers links logging_cost large_table
-BENCHMARKS        := peers gpu inference report verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
+BENCHMARKS        := peers gpu inference report restarts verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
 TORCHREC_PYTHON ?= $(BUILD)/torchrec/bin/python
@@ -85,6 +86,10 @@ benchmark/report:
 
 benchmark/network:
 	+@$(MAKE) bench WHAT="osu verbs"
+
+benchmark/restarts: $(TORCH_PYTHON)
+	$(call prepare,demo test bench,$(COMMAND))
+	@$$(.ci/packages python) bench/restarts.py $(COMMAND) --torch $(TORCH_PYTHON)
 
 benchmark/verbs:
 	$(prepare_verbs)

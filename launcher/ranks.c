@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "flag_values.h"
 #include "train/state/output_path.h"
 
 #define MAX_RESTARTS 1000000
@@ -50,6 +51,10 @@ int run_on_ranks(const arguments *args, program_loader *load, rf_rank_program pr
         status = check_hostfile(args, launch.hostfile);
     if (status == RF_OK && !launch.is_rank)
         status = read_restarts(args, &launch.restarts);
+    size_t min_workers = 0;
+    if (status == RF_OK)
+        status = flag_count(args, "--min-workers", 1, INT_MAX, &min_workers);
+    launch.min_workers = (int)min_workers;
     int exit_status = rf_launch_run(&launch, &program, &config, status);
     rf_config_release(&config);
     return exit_status;

@@ -1,6 +1,6 @@
 /* rankflow plan. It starts no ranks. */
 #include "flag_values.h"
-#include "launch/hostfile.h"
+#include "launch/hosts/hostfile.h"
 #include "tools/forecast/job_plan.h"
 #include "train/state/continuation.h"
 

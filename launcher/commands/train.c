@@ -46,6 +46,7 @@ static int run_train(const arguments *args)
 static const flag train_flags[] = {
     { "--out", "DIR", .summary = "the run folder (default: runs/NAME for NAME.yaml)" },
     { "--restarts", "N", .summary = "times to start again after losing a rank or a link" },
+    { "--min-workers", "N", .summary = "the fewest to go on with after losing a host" },
     { 0 },
 };
 

@@ -26,12 +26,18 @@ rf_status rf_child_fork(child *c, int death_signal)
     return RF_OK;
 }
 
+double rf_seconds_awake(double *looked_at)
+{
+    double before = *looked_at;
+    *looked_at = rf_now();
+    return fmin(*looked_at - before, LONGEST_LOOK_AWAY);
+}
+
 void rf_child_poll(child *c)
 {
-    double now = rf_now();
+    double seconds = rf_seconds_awake(&c->looked_at);
     if (c->is_frozen)
-        c->frozen_for += fmin(now - c->looked_at, LONGEST_LOOK_AWAY);
-    c->looked_at = now;
+        c->frozen_for += seconds;
     while (!c->has_ended &&
            waitpid(c->pid, &c->wait_status, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
         c->has_ended = WIFEXITED(c->wait_status) || WIFSIGNALED(c->wait_status);

@@ -20,6 +20,10 @@ rf_status rf_child_fork(child *c, int death_signal);
 /* Never waits. Call it on SIGCHLD, and a few times a second while the child is frozen. */
 void rf_child_poll(child *c);
 
+/* The seconds since *looked_at, which it renews, without those in which we were suspended. Call it
+ * a few times a second. */
+double rf_seconds_awake(double *looked_at);
+
 /* "killed by signal 9 (Killed)". */
 rf_short_text rf_killed_by(int signal_number);
 

@@ -22,7 +22,8 @@
 
 #define LAUNCH_TIME "RANKFLOW_LAUNCH_TIME" /* by the wall clock, which hosts share */
 #define SPENT_TIME "RANKFLOW_SPENT_TIME"
-#define OUR_WORDS 32 /* room for what we add to mpirun's command line */
+#define ATTEMPT "RANKFLOW_ATTEMPT"
+#define OUR_WORDS 48 /* room for what we add to mpirun's command line */
 
 /* Ranks can only be started by the launcher of the MPI that they were built with. */
 static const mpirun_dialect *dialect(void)
@@ -60,6 +61,12 @@ double rf_mpirun_spent_seconds(void)
     return spent ? strtod(spent, NULL) : 0;
 }
 
+rf_attempt rf_mpirun_attempt(void)
+{
+    const char *text = getenv(ATTEMPT);
+    return rf_attempt_parse(text ? text : "");
+}
+
 int rf_fault_exit_status(void)
 {
     return rf_mpirun_is_ours() ? EXIT_FAULT : EXIT_FAILURE;
@@ -84,6 +91,7 @@ static void set_environment(const rf_mpirun_job *job, double spent)
 {
     export_seconds(LAUNCH_TIME, wall_clock());
     export_seconds(SPENT_TIME, spent);
+    setenv(ATTEMPT, rf_attempt_text(job->attempt).text, 1);
     rf_terminal_export();
     setenv("OPENBLAS_NUM_THREADS", "1", 0); /* it runs inside our own threads */
     if (!rf_mpirun_may_use_other_hosts(job) &&
@@ -100,7 +108,7 @@ static void compose(const rf_mpirun_job *job, const char *ranks, const char *pro
         *words++ = dialect()->hostfile_option;
         *words++ = job->hostfile;
     }
-    static const char *const exported[] = { LAUNCH_TIME, SPENT_TIME, RF_TERMINAL_VARIABLE,
+    static const char *const exported[] = { LAUNCH_TIME, SPENT_TIME, ATTEMPT, RF_TERMINAL_VARIABLE,
                                             "OPENBLAS_NUM_THREADS" };
     for (size_t i = 0; i < RF_LENGTH(exported); i++)
         words = dialect()->add_variable(exported[i], words);
@@ -110,6 +118,8 @@ static void compose(const rf_mpirun_job *job, const char *ranks, const char *pro
     }
     for (size_t i = 0; i < job->n_mpirun_words; i++)
         *words++ = job->mpirun_words[i];
+    for (const char *const *word = job->wrapper; word && *word; word++)
+        *words++ = *word;
     *words++ = program;
     for (size_t i = 0; i < job->n_words; i++)
         *words++ = job->words[i];

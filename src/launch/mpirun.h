@@ -7,16 +7,20 @@
 #include <sys/types.h>
 
 #include "launch/exit_status.h"
+#include "train/config/attempt.h"
 
 typedef struct rf_mpirun_job {
-    char **words; /* the command line of each rank, after the program's name */
+    const char *const *wrapper; /* up to 3 words before the program, and a NULL; or NULL */
+    char **words;               /* the command line of each rank, after the program's name */
     size_t n_words;
     char **mpirun_words; /* the user's own arguments for mpirun */
     size_t n_mpirun_words;
     const char *hostfile; /* or NULL */
-    int ranks;            /* 0 for one on each host */
+    int ranks;            /* 0 for one on each slot or, with `by_host`, on each host */
+    int servers;          /* the last of the ranks */
     int threads;          /* per rank; 0 for the default */
     bool by_host;         /* deal the ranks to the hosts in turn */
+    rf_attempt attempt;
 } rf_mpirun_job;
 
 /* Turns this process into an mpirun that runs the same command line on the ranks. `spent` is the
@@ -42,6 +46,7 @@ bool rf_mpirun_is_ours(void);
 double rf_mpirun_attach(void);
 
 double rf_mpirun_spent_seconds(void);
+rf_attempt rf_mpirun_attempt(void);
 
 /* What to exit with for the loss of a rank or a link. */
 int rf_fault_exit_status(void);

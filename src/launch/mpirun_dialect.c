@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/status.h"
+#include "base/spelling.h"
 
 bool rf_mpirun_was_given(const rf_mpirun_job *job, const char *part_of_a_word)
 {
@@ -11,6 +11,31 @@ bool rf_mpirun_was_given(const rf_mpirun_job *job, const char *part_of_a_word)
         if (strstr(job->mpirun_words[i], part_of_a_word))
             return true;
     return false;
+}
+
+static bool has_option_among(const rf_mpirun_job *job, const char *names)
+{
+    for (size_t i = 0; i < job->n_mpirun_words; i++) {
+        const char *word = job->mpirun_words[i], *name = word + strspn(word, "-");
+        if (name > word && rf_word_in(name, names))
+            return true;
+    }
+    return false;
+}
+
+bool rf_mpirun_is_given_hosts(const rf_mpirun_job *job)
+{
+    return rf_mpirun_was_given(job, "rankfile") ||
+           has_option_among(job, "H host hosts hostlist hostfile machinefile f rf");
+}
+
+bool rf_mpirun_fills_hosts_in_order(const rf_mpirun_job *job)
+{
+    return !job->by_host && !rf_mpirun_was_given(job, "map") &&
+           !has_option_among(job, "N npernode pernode npersocket bynode ppr ppn perhost grr rr "
+                                  "cpus-per-proc cpus-per-rank nolocal") &&
+           !getenv("OMPI_MCA_rmaps_base_mapping_policy") &&
+           !getenv("PRTE_MCA_rmaps_default_mapping_policy");
 }
 
 /* mpirun also takes hosts from a batch system's allocation. */

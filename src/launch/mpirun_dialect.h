@@ -26,4 +26,10 @@ extern const mpirun_dialect rf_open_mpi_dialect, rf_hydra_dialect;
 bool rf_mpirun_was_given(const rf_mpirun_job *job, const char *part_of_a_word);
 bool rf_mpirun_may_use_other_hosts(const rf_mpirun_job *job);
 
+/* Whether the user's own arguments name hosts, so that the hostfile is not all there is to know. */
+bool rf_mpirun_is_given_hosts(const rf_mpirun_job *job);
+
+/* Whether each host's slots are filled before the next host gets a rank. */
+bool rf_mpirun_fills_hosts_in_order(const rf_mpirun_job *job);
+
 #endif

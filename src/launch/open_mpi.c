@@ -30,6 +30,10 @@ static void suggest(const char *variable, const char *value)
 static void suggest_parameters(const rf_mpirun_job *job)
 {
     suggest("OMPI_MCA_odls_base_sigkill_timeout", "0"); /* ends a job 2 s sooner */
+    /* Version 5 aborts the job when a peer's socket closes, which would silence the monitor that is
+     * about to name that peer. */
+    if (is_prrte())
+        suggest("OMPI_MCA_opal_abort_delay", "2");
     if (rf_mpirun_may_use_other_hosts(job))
         return;
     suggest("OMPI_MCA_pml", "ob1");                                 /* no probing for fabrics */

@@ -15,7 +15,8 @@
 #include "launch/stderr_pipe.h"
 #include "transport/mpi/startup.h"
 
-#define TICK 0.25 /* seconds between looks at a frozen rank */
+#define TICK 0.25 /* seconds between looks at a frozen rank, or at the clock */
+#define BEATS_PER_TIMEOUT 8
 
 #define DEFERENCE 0.5 /* seconds in which the monitor of a killed peer may speak first */
 
@@ -29,6 +30,7 @@ typedef struct {
     pid_t parent;
     const char *name, *advice;
     double timeout;
+    double beat_at; /* RF_NEVER if it sends no heartbeats */
 } monitor;
 
 void rf_rank_monitor_tell(rank_phase phase)
@@ -96,8 +98,13 @@ static int watch(monitor *m, const sigset_t *signals)
             end_rank(m);
             return report_fault(m, fate);
         }
+        if (rf_now() >= m->beat_at) {
+            rf_stderr_pipe_send_heartbeat();
+            m->beat_at = rf_now() + m->timeout / BEATS_PER_TIMEOUT;
+        }
         struct timespec patience = rf_timespec(TICK);
-        int received = sigtimedwait(signals, NULL, m->rank.is_frozen ? &patience : NULL);
+        bool ticks = m->rank.is_frozen || m->beat_at != RF_NEVER;
+        int received = sigtimedwait(signals, NULL, ticks ? &patience : NULL);
         /* Never as SIGINT: the rank may have got that one too, and would count two. */
         if (received > 0 && received != SIGCHLD && received != SIGCONT)
             kill(m->rank.pid, SIGUSR1);
@@ -110,7 +117,7 @@ static void wake_monitor(void)
     kill(getppid(), SIGCONT);
 }
 
-rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice)
+rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice, bool beats)
 {
     shared_phase =
         mmap(NULL, sizeof *shared_phase, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -123,7 +130,11 @@ rf_status rf_rank_monitor_start(const char *name, double timeout, const char *ad
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGCONT);
     sigprocmask(SIG_BLOCK, &signals, &before);
-    monitor m = { .parent = getppid(), .name = name, .advice = advice, .timeout = timeout };
+    monitor m = { .parent = getppid(),
+                  .name = name,
+                  .advice = advice,
+                  .timeout = timeout,
+                  .beat_at = beats ? 0 : RF_NEVER };
     prctl(PR_SET_PDEATHSIG, SIGCONT); /* the one signal that a stopped process acts on and lives */
     rf_status status = rf_child_fork(&m.rank, SIGKILL);
     if (m.rank.pid <= 0) {

@@ -16,8 +16,9 @@ typedef enum rank_phase {
 } rank_phase;
 
 /* Returns only in the rank. Call it before MPI or any thread starts. A message of the monitor's
- * starts with `name`, and ends with `advice`. */
-rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice);
+ * starts with `name`, and ends with `advice`. With `beats`, it sends the launcher heartbeats: the
+ * ranks' own tell of nothing if all of them are lost at once. */
+rf_status rf_rank_monitor_start(const char *name, double timeout, const char *advice, bool beats);
 
 void rf_rank_monitor_tell(rank_phase phase);
 

@@ -106,10 +106,11 @@ static rf_status fit_to_ranks(const rf_launch *launch, int ranks, rf_config *con
         return rf_error(RF_ERR_ARGUMENT,
                         "the ranks are already started, so give %s to mpirun itself",
                         launch->hostfile ? "--hostfile" : "what follows --");
-    if (!rf_mpirun_is_ours() && launch->gives_restarts)
+    if (!rf_mpirun_is_ours() && (launch->gives_restarts || launch->min_workers))
         return rf_error(RF_ERR_ARGUMENT,
-                        "--restarts cannot start again what your own mpirun or srun has started; "
-                        "let rankflow start the ranks, with --workers");
+                        "%s cannot start again what your own mpirun or srun has started; "
+                        "let rankflow start the ranks, with --workers",
+                        launch->gives_restarts ? "--restarts" : "--min-workers");
     if (config->servers >= ranks)
         return rf_error(RF_ERR_ARGUMENT,
                         "too many servers: %d of %d ranks leaves no worker; start more ranks, or "
@@ -118,7 +119,9 @@ static rf_status fit_to_ranks(const rf_launch *launch, int ranks, rf_config *con
     if (ranks > 1)
         RF_TRY(refuse_pipes(config));
     int workers = ranks - config->servers;
-    if (launch->gives_workers && config->workers != workers)
+    bool has_shrunk =
+        launch->min_workers && workers >= launch->min_workers && workers < config->workers;
+    if (launch->gives_workers && config->workers != workers && !has_shrunk)
         return rf_error(RF_ERR_ARGUMENT,
                         "--workers %d contradicts mpirun: of its %d ranks, the servers leave %d",
                         config->workers, ranks, workers);
@@ -126,24 +129,29 @@ static rf_status fit_to_ranks(const rf_launch *launch, int ranks, rf_config *con
 }
 
 /* As the heartbeats would, though MPI has not started. `config` is NULL if it could not be read. */
-static rf_short_text describe_self(const rf_config *config)
+static rf_peer find_self(const rf_config *config)
 {
-    int rank = rf_mpi_launch_rank(), ranks = rf_mpi_launch_size();
+    int ranks = rf_mpi_launch_size();
     rf_peer self = { .roles.workers = INT_MAX };
     if (config)
         self.roles.workers = ranks ? ranks - config->servers : config->workers;
     gethostname(self.host, sizeof self.host - 1);
-    return rf_peer_describe(&self, rank);
+    return self;
 }
 
 static rf_status become_rank(const rf_launch *launch, const rf_rank_program *program,
                              const rf_config *config)
 {
     double timeout = config ? config->timeout : RF_DEFAULT_TIMEOUT;
-    rf_short_text name = describe_self(config);
+    int rank = rf_mpi_launch_rank();
+    const rf_peer self = find_self(config);
+    rf_short_text name = rf_peer_describe(&self, rank);
+    if (rf_mpirun_is_ours())
+        rf_stderr_pipe_send_arrival(rank, self.host);
     bool advises = program->resumes && !launch->gives_restarts;
     RF_TRY(rf_rank_monitor_start(name.text, timeout,
-                                 advises ? "; run the same command to resume" : ""));
+                                 advises ? "; run the same command to resume" : "",
+                                 rf_mpirun_is_ours() && launch->hostfile && rank == 0));
     if (rf_mpirun_is_ours())
         rf_liveness_abort_by_exit();
     rf_mpi_set_timeout(timeout);
@@ -192,7 +200,10 @@ static int join_ranks(const rf_launch *launch, const rf_rank_program *program, r
 
     rf_rank_monitor_tell(RANK_WORKING);
     config->max_time -= rf_mpirun_spent_seconds();
+    config->attempt = rf_mpirun_attempt();
     int exit_status = status == RF_OK ? be_a_rank(launch, program, config) : refuse_together();
+    if (rank == 0 && rf_mpirun_is_ours())
+        rf_stderr_pipe_send_finished();
     rf_rank_monitor_tell(RANK_FINISHING);
     rf_mpi_finish();
     rf_rank_monitor_tell(RANK_DONE);
@@ -201,10 +212,29 @@ static int join_ranks(const rf_launch *launch, const rf_rank_program *program, r
 
 /* ---- By ourselves ---- */
 
+static rf_status check_min_workers(const rf_launch *launch, const rf_config *config)
+{
+    if (!launch->min_workers)
+        return RF_OK;
+    if (!launch->restarts || !launch->hostfile)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "--min-workers is for going on after a host is lost, so it needs %s",
+                        launch->restarts ? "--hostfile" : "--restarts");
+    if (launch->min_workers > config->workers)
+        return rf_error(RF_ERR_ARGUMENT, "--min-workers is %d, but the job starts with only %d",
+                        launch->min_workers, config->workers);
+    if (launch->min_workers <= config->backup_workers)
+        return rf_error(RF_ERR_ARGUMENT, "--min-workers must be more than the %d backup worker%s",
+                        config->backup_workers, config->backup_workers == 1 ? "" : "s");
+    return RF_OK;
+}
+
 static int start_ranks(const rf_launch *launch, const rf_rank_program *program,
                        const rf_config *config)
 {
     int ranks = config->workers + config->servers;
+    if (check_min_workers(launch, config) != RF_OK)
+        return rf_refuse();
     if (ranks == 1 && !launch->hostfile && !launch->n_mpirun_words && !launch->restarts)
         return be_a_rank(launch, program, config);
     if (refuse_pipes(config) != RF_OK)
@@ -216,9 +246,11 @@ static int start_ranks(const rf_launch *launch, const rf_rank_program *program,
                                 .n_mpirun_words = launch->n_mpirun_words,
                                 .hostfile = launch->hostfile,
                                 .ranks = by_host && !launch->gives_workers ? 0 : ranks,
+                                .servers = config->servers,
                                 .threads = config->threads,
                                 .by_host = by_host };
-    return rf_supervise(&job, config->timeout, launch->restarts);
+    int min_workers = launch->min_workers ? launch->min_workers : config->workers;
+    return rf_supervise(&job, (rf_supervision){ config->timeout, launch->restarts, min_workers });
 }
 
 /* ---- Either way ---- */

@@ -28,6 +28,7 @@ typedef struct rf_launch {
     size_t n_mpirun_words;
     const char *hostfile; /* or NULL */
     int restarts;
+    int min_workers;                    /* 0 for all of them */
     bool gives_workers, gives_restarts; /* on the command line, which mpirun must not contradict */
 
     /* Set by rf_launch_begin(). */

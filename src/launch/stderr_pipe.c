@@ -9,22 +9,47 @@
 
 /* Starts a sign. Our messages escape control characters, so no user's text can pass for one. */
 #define RECORD_SEPARATOR '\x1e'
-#define STARTED 0 /* any other second byte is a verdict */
 
-static void send_sign(int value)
+/* The next byte. A number and a word follow, which some leave empty. */
+enum {
+    ARRIVAL = 'A',
+    STARTED = 'S',
+    HEARTBEAT = 'H',
+    FINISHED = 'F',
+    VERDICT = 'V'
+};
+
+static void send_sign(int kind, int number, const char *word)
 {
-    const char sign[] = { RECORD_SEPARATOR, (char)value, '\n' };
-    (void)!write(STDERR_FILENO, sign, sizeof sign);
+    char sign[160];
+    int length =
+        snprintf(sign, sizeof sign, "%c%c%d %.127s\n", RECORD_SEPARATOR, kind, number, word);
+    (void)!write(STDERR_FILENO, sign, (size_t)length);
+}
+
+void rf_stderr_pipe_send_arrival(int rank, const char *host)
+{
+    send_sign(ARRIVAL, rank, host);
 }
 
 void rf_stderr_pipe_send_started(void)
 {
-    send_sign(STARTED);
+    send_sign(STARTED, 0, "");
+}
+
+void rf_stderr_pipe_send_heartbeat(void)
+{
+    send_sign(HEARTBEAT, 0, "");
+}
+
+void rf_stderr_pipe_send_finished(void)
+{
+    send_sign(FINISHED, 0, "");
 }
 
 void rf_stderr_pipe_send_verdict(int exit_status)
 {
-    send_sign(exit_status);
+    send_sign(VERDICT, exit_status, "");
 }
 
 static bool holds(const rf_stderr_pipe *p, const char *text)
@@ -47,21 +72,34 @@ static void pass_on(rf_stderr_pipe *p)
     p->n_held = 0;
 }
 
+/* What is held ends with its newline. */
+static void read_sign(rf_stderr_pipe *p)
+{
+    p->held[p->n_held - 1] = '\0';
+    char kind = p->held[0], *rest = NULL;
+    long number = strtol(p->held + (kind != '\0'), &rest, 10);
+    if (kind == ARRIVAL)
+        rf_arrivals_add(&p->arrivals, number, rest + strspn(rest, " "));
+    if (kind == VERDICT && !p->verdict)
+        p->verdict = (int)number;
+    p->has_started |= kind == STARTED;
+    p->has_finished |= kind == FINISHED;
+    p->silent_for = 0;
+    p->holds_sign = false;
+    p->n_held = 0;
+}
+
 static void take(rf_stderr_pipe *p, char byte)
 {
-    if (p->left_of_sign == 1) {
-        p->left_of_sign = 0;
-    } else if (p->left_of_sign == 2) {
-        p->left_of_sign = 1;
-        p->has_started |= byte == STARTED;
-        p->verdict = p->verdict ? p->verdict : (unsigned char)byte;
-    } else if (byte == RECORD_SEPARATOR) {
-        p->left_of_sign = 2;
+    if (byte == RECORD_SEPARATOR) {
+        if (p->holds_sign || p->held[0] == '[') /* the tag that mpirun may put before each line */
+            p->n_held = 0;
         pass_on(p);
+        p->holds_sign = true;
     } else if (byte) { /* Open MPI 5 ends its own messages with a NUL */
         p->held[p->n_held++] = byte;
         if (byte == '\n' || p->n_held == sizeof p->held)
-            pass_on(p);
+            (p->holds_sign ? read_sign : pass_on)(p);
     }
 }
 
@@ -79,5 +117,6 @@ void rf_stderr_pipe_pump(rf_stderr_pipe *p)
         for (ssize_t i = 0; i < count; i++)
             take(p, bytes[i]);
     }
-    pass_on(p); /* the progress bar ends no line */
+    if (!p->holds_sign)
+        pass_on(p); /* the progress bar ends no line */
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "train/config/score_names.h"
 
 static const char *const mode_names[] = { "auto", "min", "max" };
@@ -65,6 +66,18 @@ static rf_goal goal_from(const rf_setting *section)
     return (rf_goal){ monitor, higher, min_delta ? min_delta->number : 0 };
 }
 
+static bool has_default_series(const rf_setting *section)
+{
+    for (const rf_key *key = rf_checkpoint_keys; key->name; key++) {
+        const rf_setting *given = rf_setting_get(section, key->name);
+        if (rf_word_in(key->name, "every_steps every_seconds keep") &&
+            strtod(given->text, NULL) != strtod(key->fallback, NULL))
+            return false;
+    }
+    return !rf_setting_get(section, "period") &&
+           !rf_setting_integer(section, "save_weights_only", 0);
+}
+
 rf_saving rf_saving_from(const rf_setting *root)
 {
     const rf_setting *section = rf_setting_get(root, "checkpoint");
@@ -76,6 +89,7 @@ rf_saving rf_saving_from(const rf_setting *root)
         .weights_only = rf_setting_integer(section, "save_weights_only", 0),
         .verbose = rf_setting_integer(section, "verbose", 0),
         .keep = (int)rf_setting_integer(section, "keep", 0),
+        .is_default = has_default_series(section),
     };
     if (rf_setting_integer(section, "save_best_only", 0)) {
         saving.goal = goal_from(section);

@@ -19,6 +19,7 @@ typedef struct rf_saving {
     rf_goal goal;                /* with save_best_only */
     bool weights_only, verbose;
     int keep;
+    bool is_default; /* in how often it saves, and in what it keeps */
 } rf_saving;
 
 typedef struct rf_stopping {

@@ -4,6 +4,7 @@
 
 #include "checkpoint/pin.h"
 #include "data/batching/dataset.h"
+#include "train/config/attempt.h"
 #include "yaml/tree.h"
 
 #define RF_MAX_HEADS 16
@@ -50,6 +51,7 @@ typedef struct rf_config {
     int threads; /* 0 for each rank's share of the cores */
     double timeout;
     const char *transport;
+    rf_attempt attempt; /* from the launcher, and no setting */
 
     const char *trained; /* the checkpoint or model that it came from; NULL for one to train */
     rf_pin trained_pin;  /* keeps a live run from pruning that, or `continued` */

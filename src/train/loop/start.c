@@ -74,7 +74,7 @@ static rf_status set_variables(rf_trainer *t, const char *folder, start *out)
     RF_TRY(rf_memory_check(&w->job, &w->team, w->cluster));
     if (rf_value_is_valid(w->job.coordination.reset))
         RF_TRY(rf_session_eval(w->session, w->job.coordination.reset, NULL));
-    RF_TRY(rf_run_folder_open(folder, &t->folder));
+    RF_TRY(rf_run_folder_open(folder, w->config->attempt, &t->folder));
     const rf_setting *trace = rf_setting_find(w->config->root, "logging.trace");
     if (trace)
         RF_TRY(rf_output_path_check("--trace", trace->text,

@@ -9,12 +9,18 @@
 
 #define BEST_KEY "save_best_only"
 
+/* A job with restarts expects faults, each of which undoes half an interval on average. By default
+ * it saves as often as takes 2% of its time, even if no part of a save overlaps with training. */
+#define INTERVAL_PER_SAVE_SECOND 50
+#define SHORTEST_INTERVAL 2.0
+
 rf_status rf_checkpointer_open(const rf_job *job, rf_checkpointer *out)
 {
     *out = (rf_checkpointer){ .settings = rf_saving_from(job->config->root),
                               .weights.of_models = true };
     /* Workers that do not step together take one more step after any has asked for a pause. */
     out->steps_ahead = rf_config_steps_together(job->config) ? 1 : 2;
+    out->interval = out->settings.every_seconds;
     rf_checkpointer_start_timer(out);
     return rf_goal_check(&out->settings.goal, job);
 }
@@ -23,6 +29,9 @@ rf_status rf_checkpointer_attach(rf_checkpointer *c, const rf_worker *worker,
                                  const rf_run_folder *folder)
 {
     c->folder = folder;
+    c->saves_often = worker->config->attempt.number && c->settings.is_default;
+    if (c->saves_often)
+        c->interval = SHORTEST_INTERVAL;
     return rf_saver_create(
         worker->session,
         RF_OPTIONS(rf_saver_options, .variables = rf_job_variables(&worker->job),
@@ -50,8 +59,7 @@ int64_t rf_checkpointer_next_save(const rf_checkpointer *c, const rf_train_state
 
 bool rf_checkpointer_timer_is_due(const rf_checkpointer *c)
 {
-    return rf_now() + c->steps_ahead * c->step_seconds - c->timer_started_at >=
-           c->settings.every_seconds;
+    return rf_now() + c->steps_ahead * c->step_seconds - c->timer_started_at >= c->interval;
 }
 
 void rf_checkpointer_start_timer(rf_checkpointer *c)
@@ -109,9 +117,8 @@ static rf_status write_weights(rf_checkpointer *c, int64_t step)
     return rf_save_series_prune(&c->weights, step, c->settings.keep, &(rf_spared){ 0 });
 }
 
-static rf_status write_models(void *checkpointer)
+static rf_status write_models(rf_checkpointer *c)
 {
-    rf_checkpointer *c = checkpointer;
     if (!c->settings.goal.monitor)
         return c->settings.weights_only ? write_weights(c, c->saving_step) : RF_OK;
     return c->saving_best ? write_best(c, c->saving_step, false) : RF_OK;
@@ -153,6 +160,15 @@ static rf_status check_folder(void *checkpointer)
     return rf_run_folder_check_owned(((const rf_checkpointer *)checkpointer)->folder);
 }
 
+static rf_status end_save(void *checkpointer)
+{
+    rf_checkpointer *c = checkpointer;
+    double affordable = INTERVAL_PER_SAVE_SECOND * (rf_now() - c->saving_since);
+    if (c->saves_often)
+        c->interval = fmin(fmax(affordable, SHORTEST_INTERVAL), c->settings.every_seconds);
+    return write_models(c);
+}
+
 rf_status rf_checkpointer_save(rf_checkpointer *c, const rf_train_state *state, int64_t spared_step,
                                bool is_last)
 {
@@ -162,13 +178,15 @@ rf_status rf_checkpointer_save(rf_checkpointer *c, const rf_train_state *state, 
     RF_TRY(rf_best_score_save(&c->best, &c->settings.goal, BEST_KEY, c->saver));
     RF_TRY(rf_saver_wait(c->saver));
     c->saving_step = point.step;
+    c->saving_since = rf_now();
+    c->interval = c->settings.every_seconds; /* until this save's cost is known */
     c->saving_best = c->wants_save && c->best.step == point.step;
     c->wants_save = false;
     if (c->settings.verbose)
         rf_report("saving step %" PRId64 " to %s-%" PRId64, point.step, prefix, point.step);
 
     rf_save_extras extras = {
-        .may_write = check_folder, .then = write_models, .context = c, .variables_rest = is_last
+        .may_write = check_folder, .then = end_save, .context = c, .variables_rest = is_last
     };
     if (c->best.step && !c->settings.weights_only)
         extras.spared.steps[extras.spared.count++] = c->best.step;

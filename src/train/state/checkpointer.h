@@ -14,7 +14,9 @@ typedef struct rf_checkpointer {
 
     /* For every_seconds. */
     double timer_started_at, step_began_at, step_seconds;
-    int steps_ahead; /* from now until the next chance to save */
+    int steps_ahead;         /* from now until the next chance to save */
+    _Atomic double interval; /* which the saver's thread sets if `saves_often` */
+    bool saves_often;        /* on the chief of a job with restarts */
 
     /* On the chief only. */
     const rf_run_folder *folder;
@@ -25,6 +27,7 @@ typedef struct rf_checkpointer {
     /* For the saver's thread. */
     rf_save_series weights;
     int64_t saving_step;
+    double saving_since;
     bool saving_best;
 } rf_checkpointer;
 

@@ -49,7 +49,18 @@ static rf_status try_to_take(const char *folder, rf_folder_lock *lock)
                     folder);
 }
 
-rf_status rf_folder_lock_take(const char *folder, rf_folder_lock *lock)
+/* The file holds its holder's attempt, if that has one. */
+static rf_status sign(const rf_folder_lock *lock, rf_attempt attempt)
+{
+    int file = fileno(lock->file);
+    bool is_blank = lseek(file, 0, SEEK_END) == 0 || ftruncate(file, 0) == 0;
+    if (!is_blank || (attempt.number && (dprintf(file, "%s\n", rf_attempt_text(attempt).text) < 0 ||
+                                         fsync(file) != 0)))
+        return rf_error_errno(RF_ERR_IO, "cannot write %s", lock->path.text);
+    return RF_OK;
+}
+
+rf_status rf_folder_lock_take(const char *folder, rf_attempt attempt, rf_folder_lock *lock)
 {
     *lock = (rf_folder_lock){ 0 };
     RF_TRY(rf_path_format(&lock->path, "%s/" RF_RUN_LOCK_FILE, folder));
@@ -57,7 +68,32 @@ rf_status rf_folder_lock_take(const char *folder, rf_folder_lock *lock)
     rf_status status;
     while ((status = try_to_take(folder, lock)) == RF_ERR_STATE && rf_now() < deadline)
         rf_sleep(0.05);
-    return status;
+    return status == RF_OK ? sign(lock, attempt) : status;
+}
+
+static FILE *open_to_read(const char *folder)
+{
+    rf_path path;
+    return rf_path_format(&path, "%s/" RF_RUN_LOCK_FILE, folder) == RF_OK ? fopen(path.text, "re")
+                                                                          : NULL;
+}
+
+rf_attempt rf_folder_lock_last_holder(const char *folder)
+{
+    FILE *file = open_to_read(folder);
+    if (!file)
+        return (rf_attempt){ 0 };
+    char line[64];
+    rf_attempt holder = rf_attempt_parse(fgets(line, sizeof line, file) ? line : "");
+    fclose(file);
+    return holder;
+}
+
+rf_status rf_folder_lock_break(const char *folder)
+{
+    rf_path path;
+    RF_TRY(rf_path_format(&path, "%s/" RF_RUN_LOCK_FILE, folder));
+    return rf_path_remove(path.text);
 }
 
 bool rf_folder_lock_is_in_place(const rf_folder_lock *lock)
@@ -80,10 +116,7 @@ void rf_folder_lock_release(rf_folder_lock *lock, bool run_has_begun)
 
 bool rf_run_folder_is_in_use(const char *folder)
 {
-    rf_path path;
-    FILE *file = rf_path_format(&path, "%s/" RF_RUN_LOCK_FILE, folder) == RF_OK
-                     ? fopen(path.text, "re")
-                     : NULL;
+    FILE *file = open_to_read(folder);
     if (!file)
         return false;
     bool held = is_taken(file, LOCK_SH);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "train/config/attempt.h"
 
 /* Not held when zeroed. */
 typedef struct rf_folder_lock {
@@ -20,8 +21,14 @@ typedef struct rf_folder_lock {
  * after a failure.
  *
  * Errors: RF_ERR_STATE if a live job has it. */
-rf_status rf_folder_lock_take(const char *folder, rf_folder_lock *lock);
+rf_status rf_folder_lock_take(const char *folder, rf_attempt attempt, rf_folder_lock *lock);
 void rf_folder_lock_release(rf_folder_lock *lock, bool run_has_begun);
+
+/* The attempt that last took the lock, whether or not it still has it; zeroed if none has. */
+rf_attempt rf_folder_lock_last_holder(const char *folder);
+
+/* Lets another take the lock, though its holder may live. */
+rf_status rf_folder_lock_break(const char *folder);
 
 /* False once the folder has been removed or replaced. */
 bool rf_folder_lock_is_in_place(const rf_folder_lock *lock);

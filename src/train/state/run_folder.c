@@ -1,6 +1,8 @@
 #include "train/state/run_folder.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -28,7 +30,60 @@ static rf_status check_writable(const char *path)
     return RF_OK;
 }
 
-rf_status rf_run_folder_open(const char *path, rf_run_folder *folder)
+/* Puts a copy in a file's place, so that whoever has it open no longer reaches it. */
+static rf_status renew(const char *path)
+{
+    if (!rf_path_exists(path) || rf_path_is_stream(path))
+        return RF_OK;
+    char *bytes = NULL;
+    size_t size = 0;
+    RF_TRY(rf_file_read(path, SIZE_MAX / 2, &bytes, &size));
+    rf_status status = rf_file_replace(path, RF_REPLACE_LINKS, bytes, size);
+    free(bytes);
+    return status;
+}
+
+static int is_event_file(const struct dirent *entry)
+{
+    return fnmatch("events.out.tfevents.*.rankflow", entry->d_name, 0) == 0;
+}
+
+/* Each launch begins a file whose name sorts last. */
+static rf_status renew_events(const rf_run_folder *folder)
+{
+    rf_path path;
+    RF_TRY(path_of(folder, RF_RUN_EVENTS_FOLDER, &path));
+    struct dirent **names = NULL;
+    int count = scandir(path.text, &names, is_event_file, alphasort);
+    rf_status status = RF_OK;
+    if (count > 0)
+        status = rf_path_format(&path, "%s/%s", path.text, names[count - 1]->d_name);
+    for (int i = 0; i < count; i++)
+        free(names[i]);
+    free(names);
+    return status == RF_OK && count > 0 ? renew(path.text) : status;
+}
+
+/* The chief of an earlier attempt may live on, and hold the lock, on a host that is cut off or
+ * frozen. From now on it fails rf_run_folder_check_owned(). Until it looks, it logs to files that
+ * have no name. Its draft of a checkpoint is removed before the first step, like any other. */
+static rf_status take_over(const rf_run_folder *folder, rf_attempt attempt)
+{
+    const rf_attempt holder = rf_folder_lock_last_holder(folder->path.text);
+    if (!attempt.number || holder.launcher != attempt.launcher)
+        return RF_OK;
+    if (holder.number > attempt.number)
+        return rf_error(RF_ERR_STATE, "the job has been restarted without this rank");
+    rf_path ranks, log;
+    RF_TRY(path_of(folder, RF_RUN_RANKS_FILE, &ranks));
+    RF_TRY(path_of(folder, RF_RUN_LOG_FILE, &log));
+    RF_TRY(renew(ranks.text));
+    RF_TRY(renew(log.text));
+    RF_TRY(renew_events(folder));
+    return rf_folder_lock_break(folder->path.text);
+}
+
+rf_status rf_run_folder_open(const char *path, rf_attempt attempt, rf_run_folder *folder)
 {
     RF_TRY(rf_path_absolute(NULL, path, &folder->path));
     RF_TRY(path_of(folder, RF_RUN_CHECKPOINT_PREFIX, &folder->checkpoints));
@@ -37,7 +92,8 @@ rf_status rf_run_folder_open(const char *path, rf_run_folder *folder)
     RF_TRY(rf_path_parent(folder->checkpoints.text, &checkpoints));
     RF_TRY(check_writable(folder->path.text));
     RF_TRY(check_writable(checkpoints.text));
-    return rf_folder_lock_take(folder->path.text, &folder->lock);
+    RF_TRY(take_over(folder, attempt));
+    return rf_folder_lock_take(folder->path.text, attempt, &folder->lock);
 }
 
 void rf_run_folder_close(rf_run_folder *folder)

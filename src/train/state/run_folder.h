@@ -24,8 +24,9 @@ typedef struct rf_run_folder {
 } rf_run_folder;
 
 /* Keeps other jobs out until it is closed. It changes nothing that lasts unless the run begins.
- * Close it even after a failure. */
-rf_status rf_run_folder_open(const char *path, rf_run_folder *folder);
+ * It takes the folder from an earlier attempt of the same launcher. Close it even after a failure.
+ */
+rf_status rf_run_folder_open(const char *path, rf_attempt attempt, rf_run_folder *folder);
 void rf_run_folder_close(rf_run_folder *folder);
 
 /* Fails once the folder has been removed, emptied or replaced, or another job has begun in it, as

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from training import (
     classes,
     command,
     is_alive,
+    logged_step,
     pids,
     summary,
     train,
@@ -70,6 +72,37 @@ def test_restarts_need_a_count_and_our_own_mpirun():
     write_mlp()
     assert_one_message(train("--restarts 2x", status=2), "--restarts takes a whole number")
     assert_one_message(train("--restarts 1", ranks=2, status=2), "your own mpirun")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--min-workers 1 --hostfile hosts", "so it needs --restarts"),
+        ("--min-workers 1 --restarts 1", "so it needs --hostfile"),
+        ("--min-workers 0 --restarts 1 --hostfile hosts", "--min-workers"),
+        ("--min-workers 4 --restarts 1 --hostfile hosts", "the job starts with only 3"),
+        ("--min-workers 1 --restarts 1 --hostfile hosts train.backup_workers=1", "1 backup worker"),
+        ("--hostfile empty", "the hostfile empty names no host"),
+    ],
+)
+def test_what_a_job_needs_to_go_on_with_fewer_workers(flags, message):
+    write_mlp()
+    Path("hosts").write_text("localhost\n")
+    Path("empty").write_text("# to do\n")
+    assert_one_message(train(f"--workers 3 --ps 1 {flags}", status=2), message)
+
+
+@pytest.mark.parametrize(("keep", "saves"), [(5, True), (6, False)])
+def test_restarts_save_often_unless_the_config_says_how_to_save(keep, saves, running):
+    write_mlp(examples=4000, units=3000, checkpoint={"keep": keep})
+    process = running(f"--restarts 1 --threads 1 train.batch_size=4000 {ENDLESS}")
+    wait_until(logged_step)
+    time.sleep(2.5)  # past the first save, if there is one
+    step = logged_step()
+    wait_until(lambda: logged_step() > step)
+    process.terminate()
+    finish(process, 75)
+    assert any(step % 1000 for step in checkpoint_steps()[:-1]) == saves
 
 
 @pytest.mark.parametrize(

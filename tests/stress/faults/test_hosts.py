@@ -59,13 +59,13 @@ def test_a_signal_saves_and_stops(hosts):
     assert checkpoint_steps()[-1] == summary()["global_step"]
 
 
-@pytest.mark.short
-def test_a_killed_rank_is_named_with_its_host(hosts):
+@pytest.mark.parametrize("rank", [0, 1, pytest.param(2, marks=pytest.mark.short)])
+def test_a_killed_rank_is_named_with_its_host(rank, hosts):
     write_mlp()
     process = launch(hosts, f"{SPREAD} {ENDLESS}")
     wait_until(logged_step)
-    os.kill(pids()[2], signal.SIGKILL)
-    assert_one_message(finish(process, 1), f"{NAMES[2]}2) was killed by signal 9")
+    os.kill(pids()[rank], signal.SIGKILL)
+    assert_one_message(finish(process, 1), f"{NAMES[rank]}{rank}) was killed by signal 9")
     wait_until(lambda: not any(hosts.processes(host) for host in range(3)))
 
 
@@ -76,11 +76,12 @@ def test_a_cut_link_ends_the_job(host, hosts):
     wait_until(logged_step)
     hosts.cut(host)
     began = time.monotonic()
-    process.wait(PROMPTLY)
+    process.wait(PROMPTLY + 7)  # the host has so long to answer a probe
     print(f"ended {time.monotonic() - began:.1f} s after the cut")
-    assert_one_message(
-        finish(process, 1), f"rankflow: {NAMES[host]}{host}) has been silent for 3 s"
-    )
+    result = finish(process, 1)
+    result.stderr, _, last = result.stderr.rpartition("rankflow: ")
+    assert_one_message(result, f"rankflow: {NAMES[host]}{host}) has been silent for 3 s")
+    assert last == f"node{host} does not answer, so the job has lost {NAMES[host]}{host})\n"
     wait_until(lambda: not any(map(is_alive, pids())))  # beyond the cut too
     # The idle daemon's folder, in what would be that host's own /tmp.
     for folder in [f"ompi.node{host}.0", *(f"prted.{pid}" for pid in hosts.processes(host))]:

@@ -1,0 +1,104 @@
+#include "launch/hosts/hostfile.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/map.h"
+
+#define BLANKS " \t\r\n"
+#define MOST_SLOTS 1000000 /* of one line, so that no sum overflows */
+
+/* ---- Reading ---- */
+
+/* `rest` follows the host's name. */
+static long slots_in(const char *rest)
+{
+    const char *named =
+        strstr(rest, " slots=") ? strstr(rest, " slots=") : strstr(rest, "\tslots=");
+    if (named)
+        return strtol(strchr(named, '=') + 1, NULL, 10);
+    return *rest == ':' ? strtol(rest + 1, NULL, 10) : 1;
+}
+
+/* `places` has each host's index, plus one. */
+static rf_status add_line(rf_hostfile *out, rf_map *places, const char *line)
+{
+    int length = (int)strcspn(line, ":" BLANKS);
+    long slots = RF_MIN(slots_in(line + length), MOST_SLOTS);
+    if (!length || slots <= 0)
+        return RF_OK;
+    const char *name = rf_pool_format(&out->pool, "%.*s", length, line);
+    size_t *place = rf_map_record(places, &out->pool, name, sizeof *place);
+    const rf_host new_host = { .name = name, .lines = "", .slots_before = out->slots };
+    if (!place || (!*place && !RF_PUSH(out->hosts, new_host)))
+        return RF_ERR_MEMORY;
+    *place = *place ? *place : out->hosts.count;
+    rf_host *host = &out->hosts.at[*place - 1];
+    host->slots += slots;
+    out->slots += slots;
+    host->lines = rf_pool_format(&out->pool, "%s%s\n", host->lines, line);
+    return host->lines ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status rf_hostfile_read(const char *path, rf_hostfile *out)
+{
+    *out = (rf_hostfile){ 0 };
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", path);
+    rf_map places = { 0 };
+    rf_status status = RF_OK;
+    char *line = NULL;
+    for (size_t size = 0; status == RF_OK && getline(&line, &size, file) >= 0;) {
+        line[strcspn(line, "#\r\n")] = '\0';
+        status = add_line(out, &places, line + strspn(line, BLANKS));
+    }
+    free(line);
+    fclose(file);
+    rf_map_release(&places, NULL);
+    if (status == RF_OK && !out->hosts.count)
+        return rf_error(RF_ERR_FORMAT, "the hostfile %s names no host", path);
+    return status;
+}
+
+void rf_hostfile_release(rf_hostfile *file)
+{
+    free(file->hosts.at);
+    rf_pool_release(&file->pool);
+    *file = (rf_hostfile){ 0 };
+}
+
+rf_status rf_hostfile_count_used(const char *path, int ranks, size_t *hosts)
+{
+    rf_hostfile file;
+    rf_status status = rf_hostfile_read(path, &file);
+    for (*hosts = 0; *hosts < file.hosts.count && file.hosts.at[*hosts].slots_before < ranks;)
+        ++*hosts;
+    rf_hostfile_release(&file);
+    return status;
+}
+
+/* ---- Writing ---- */
+
+rf_status rf_hostfile_copy_write(const rf_host *hosts, size_t count, rf_hostfile_copy *out)
+{
+    rf_hostfile_copy_close(out);
+    int descriptor = memfd_create("hostfile", MFD_CLOEXEC);
+    out->file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    if (!out->file && descriptor >= 0)
+        close(descriptor);
+    for (size_t i = 0; out->file && i < count; i++)
+        fputs(hosts[i].lines, out->file);
+    if (!out->file || fflush(out->file) != 0 || ferror(out->file))
+        return rf_error_errno(RF_ERR_IO, "cannot make a hostfile for mpirun");
+    snprintf(out->path, sizeof out->path, "/proc/%d/fd/%d", (int)getpid(), descriptor);
+    return RF_OK;
+}
+
+void rf_hostfile_copy_close(rf_hostfile_copy *copy)
+{
+    if (copy->file)
+        fclose(copy->file);
+    *copy = (rf_hostfile_copy){ 0 };
+}
