@@ -11,6 +11,7 @@
 #   stragglers   measures what one slow worker costs each mode
 #   restarts     kills a rank each minute, under --restarts and under torchrun; takes 5 minutes
 #   links        trains on shaped links, against a bound and against the prediction of plan
+#   many_ranks   measures how start-up, sockets and memory grow from 16 to 128 ranks
 #   large_table  measures the memory and the time to read tables of 2 and 20 million rows
 #   logging_cost measures what the default logging costs
 #   verbs        compares the verbs transport's bandwidth with ib_write_bw's
@@ -19,7 +20,7 @@
 
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products key_table
-PYTHON_BENCHMARKS := p2p osu stragglers links logging_cost large_table
+PYTHON_BENCHMARKS := p2p osu stragglers links logging_cost large_table many_ranks
 BENCHMARKS        := peers gpu inference report restarts verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.

@@ -260,7 +260,7 @@ def test_replay_moves_the_bytes_of_the_plan(write, layout, ranks):
     assert row["traffic_is_upper_bound"] == (write is write_embedding_job)
 
 
-@pytest.mark.parametrize("adapter", ["class/infiniband/mlx5_0", "none"])  # gradients; factors
+@pytest.mark.parametrize("adapter", ["class/cxi/cxi0", "none"])  # gradients; factors
 def test_replay_and_plan_have_the_bytes_of_training(adapter):
     write_wide_job()
     layout = f"{MPI} --workers 2 --ps 2 --threads 1"
