@@ -1,6 +1,7 @@
 /* Ops that work element by element. They leave the channels wherever their inputs have them. */
 #include "import/onnx/rules.h"
 #include "import/onnx/tensor.h"
+#include "import/onnx/torch_notes.h"
 #include "rankflow/transformer.h"
 
 static rf_value first_input(rf_rule_call *c)
@@ -234,7 +235,9 @@ static rf_value dropout(rf_rule_call *c)
 {
     rf_graph *g = c->g;
     double rate = rf_rule_number(c, 1, rf_rule_float(c, "ratio", 0.5));
-    bool drops = rf_rule_trains(c, rf_rule_number(c, 2, 0) != 0) && rate != 0;
+    /* PyTorch leaves out a dropout that is off, and writes that of attention without a mode. */
+    bool is_on = c->purpose == RF_IMPORT_TO_TRAIN && c->model->is_from_pytorch;
+    bool drops = rf_rule_trains(c, rf_rule_number(c, 2, is_on) != 0) && rate != 0;
     rf_rule_int(c, "seed", 0); /* training draws from the config's */
     rf_value x = first_input(c), shape = rf_shape_of(g, x);
     if (!drops) {

@@ -1,7 +1,10 @@
 /* Ops that pick or place elements by index. A negative index counts from the end. */
 #include "import/onnx/indexing.h"
 
+#include <ctype.h>
+
 #include "import/onnx/rules.h"
+#include "import/onnx/torch_notes.h"
 
 /* `lengths` broadcasts against the indices. One that is still negative is an error in the run. */
 static rf_value from_start(rf_rule_call *c, rf_value indices, rf_value lengths)
@@ -17,6 +20,18 @@ static rf_value read_indices(rf_rule_call *c, rf_value x, int axis)
     return from_start(c, indices, rf_rule_dimension(c, x, axis));
 }
 
+/* In PyTorch, an embedding's padding_idx names a row that gets no gradient. */
+static rf_value keep_padding_row(rf_rule_call *c, rf_value rows, rf_value indices)
+{
+    const char *given = rf_torch_argument(c->node, 2);
+    if (c->purpose != RF_IMPORT_TO_TRAIN || !isdigit((unsigned char)*given) ||
+        !rf_onnx_node_stands_for(c->node, "aten.embedding.default"))
+        return rows;
+    rf_value is_padding = rf_equal(c->g, indices, rf_rule_integer(c, strtoll(given, NULL, 10)));
+    return rf_select(c->g, rf_expand_dims(c->g, is_padding, -1),
+                     RF_RULE_ADD(c, "StopGradient", rows), rows);
+}
+
 /* A variable that is only gathered from would become a table, whose optimizer skips the rows that a
  * step does not read. PyTorch's does not, so the Identity keeps the variable dense. */
 static rf_value gather(rf_rule_call *c)
@@ -25,7 +40,8 @@ static rf_value gather(rf_rule_call *c)
     int axis = rf_rule_input_axis(c, rf_rule_int(c, "axis", 0));
     if (!rf_rule_has_failed(c) && rf_node_is(c->g->nodes.at[x.node], RF_OP_VARIABLE))
         x = rf_identity(c->g, NULL, x);
-    return rf_gather(c->g, x, read_indices(c, x, axis), axis);
+    rf_value indices = read_indices(c, x, axis);
+    return keep_padding_row(c, rf_gather(c->g, x, indices, axis), indices);
 }
 
 /* For each index, the whole position that it stands for, along a new last axis. */

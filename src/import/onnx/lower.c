@@ -2,6 +2,7 @@
 #include "import/fusion/fusion.h"
 #include "import/onnx/importer.h"
 #include "import/onnx/needs.h"
+#include "import/onnx/torch_notes.h"
 
 /* ---- Nodes that have a rule ---- */
 
@@ -18,6 +19,20 @@ static void check_all_is_used(rf_rule_call *c)
         if (rf_rule_wants(c, i) && !c->out[i].plain.graph && !c->out[i].last.graph &&
             !c->out[i].items)
             rf_rule_refuse(c, "output %zu, \"%s\", is not supported", i, node->output[i]);
+}
+
+/* PyTorch may or may not have stopped the gradient there, so we refuse to compute it. */
+static void forbid_gradients(rf_rule_call *c)
+{
+    const rf_attr *attrs = RF_ATTRS(RF_ATTR_STRING(
+        "message", "the node stood in a block such as torch.no_grad() or autocast(), and the file "
+                   "does not say which; use detach() instead, or list the weights before it in "
+                   "model.frozen"));
+    for (rf_operand *out = c->out; out < c->out + c->node->n_output; out++) {
+        rf_value *y = out->was_made_last ? &out->last : &out->plain;
+        if (y->graph && rf_dtype_in(rf_value_dtype(*y), RF_ANY_FLOATS))
+            *y = rf_rule_add(c, "PreventGradient", y, 1, attrs);
+    }
 }
 
 static void fill_slots(const rf_onnx_importer *im, size_t which, rf_rule_call *c)
@@ -60,6 +75,8 @@ static rf_status apply_rule(rf_onnx_importer *im, size_t which, const RfOx__Node
         bool fuses = im->purpose == RF_IMPORT_TO_RUN && y.graph; /* the trainer does so later */
         rf_rule_set(&c, 0, fuses ? rf_fused_form(t->g, y) : y);
         check_all_is_used(&c);
+        if (im->purpose == RF_IMPORT_TO_TRAIN && rf_torch_was_in_block(node))
+            forbid_gradients(&c);
         status = rf_graph_status(t->g);
         for (size_t i = 0; i < node->n_output && status == RF_OK; i++) {
             const char *name = node->output[i];

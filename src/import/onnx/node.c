@@ -21,22 +21,6 @@ RfOx__Attribute *rf_onnx_node_attribute(const RfOx__Node *node, const char *name
     return NULL;
 }
 
-/* The note is a path through the modules, whose last word is the op. */
-bool rf_onnx_node_stands_for(const RfOx__Node *node, const char *torch_op)
-{
-    for (size_t i = 0; i < node->n_metadata_props; i++) {
-        const char *last = strrchr(node->metadata_props[i]->value, ' ');
-        if (last && strcmp(node->metadata_props[i]->key, "namespace") == 0)
-            return strcmp(last + 1, torch_op) == 0;
-    }
-    return false;
-}
-
-bool rf_onnx_node_was_training_batch_norm(const RfOx__Node *node)
-{
-    return rf_onnx_node_stands_for(node, "aten._native_batch_norm_legit_functional.default");
-}
-
 const char *rf_onnx_node_name(const RfOx__Node *node)
 {
     return *node->name || !node->n_output ? node->name : node->output[0];

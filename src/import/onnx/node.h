@@ -24,12 +24,6 @@ bool rf_onnx_node_is(const RfOx__Node *node, const char *op);
 /* NULL if the node lacks it. */
 RfOx__Attribute *rf_onnx_node_attribute(const RfOx__Node *node, const char *name);
 
-/* Whether torch.export has noted that it made the node for that op, as in "aten.detach.default". */
-bool rf_onnx_node_stands_for(const RfOx__Node *node, const char *torch_op);
-
-/* torch.export writes such a batch norm with a training_mode of 0. */
-bool rf_onnx_node_was_training_batch_norm(const RfOx__Node *node);
-
 /* The node's name or, since that is optional, its first output's. */
 const char *rf_onnx_node_name(const RfOx__Node *node);
 

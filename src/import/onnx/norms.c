@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "import/onnx/rules.h"
+#include "import/onnx/torch_notes.h"
 #include "rankflow/layers.h"
 #include "rankflow/transformer.h"
 

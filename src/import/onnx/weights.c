@@ -5,6 +5,7 @@
 
 #include "base/spelling.h"
 #include "import/onnx/tensor.h"
+#include "import/onnx/torch_notes.h"
 
 /* torch.export lists there each parameter as: p_fc_bias: PARAMETER target='fc.bias' */
 #define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
@@ -166,6 +167,11 @@ rf_status rf_onnx_check_weights(const rf_onnx_model *model)
     for (size_t i = 0; i < model->graph->n_initializer; i++) {
         const RfOx__Tensor *stored = model->graph->initializer[i];
         const rf_onnx_name *name = rf_map_get(&model->names, stored->name);
+        if (name->role == RF_ONNX_STATISTIC && is_listed(signature, "PARAMETER", stored->name))
+            return rf_error(RF_ERR_UNSUPPORTED,
+                            "PyTorch's optimizer has merged the parameter \"%s\" with an equal "
+                            "running statistic; export the model with optimize=False",
+                            stored->name);
         if (holds_floats(stored) && name->role != RF_ONNX_STATISTIC &&
             is_listed(signature, "BUFFER_MUTATION", stored->name))
             return rf_error(RF_ERR_UNSUPPORTED,
@@ -182,7 +188,36 @@ rf_status rf_onnx_check_weights(const rf_onnx_model *model)
                             "and do_constant_folding=False, %s",
                             name, remedy);
     }
-    return RF_OK;
+    return rf_torch_check_notes(model, remedy);
+}
+
+static size_t count_training(const rf_onnx_model *model, const char *op)
+{
+    size_t count = 0;
+    for (size_t n = 0; n < model->graph->n_node; n++) {
+        const RfOx__Node *node = model->graph->node[n];
+        bool has_no_mode = rf_onnx_node_is(node, "Dropout") && node->n_input < 3;
+        count += rf_onnx_node_is(node, op) &&
+                 (!model->is_in_training_mode || is_in_training_mode(model, node) ||
+                  (has_no_mode && model->is_from_pytorch));
+    }
+    return count;
+}
+
+const char *rf_onnx_describe_training(const rf_onnx_model *model, rf_pool *pool)
+{
+    size_t norms = count_training(model, "BatchNormalization");
+    size_t dropouts = count_training(model, "Dropout");
+    const char *unseen = !model->is_from_pytorch ? "frozen weights or stopped gradients"
+                         : find_signature(model->graph)
+                             ? "requires_grad=False"
+                             : "requires_grad=False, no_grad(), detach() or padding_idx";
+    return rf_pool_format(
+        pool,
+        "the ONNX model trains with %zu batch norm%s and %zu dropout%s, and every weight that "
+        "model.frozen does not list; the file cannot show %s%s",
+        norms, norms == 1 ? "" : "s", dropouts, dropouts == 1 ? "" : "s", unseen,
+        model->is_in_training_mode ? "" : ", nor any dropout that evaluation mode has left out");
 }
 
 rf_status rf_onnx_find_weights(rf_onnx_model *model)

@@ -100,6 +100,8 @@ void rf_warn_before_training(const rf_job *job)
     for (size_t head = 0; head < job->config->n_heads; head++)
         report_spare_outputs(job, head);
     rf_warn_of_idle_workers(job);
+    if (job->model.caveat)
+        rf_report("%s", job->model.caveat);
 }
 
 void rf_warn_unseen_names(const rf_job *job)

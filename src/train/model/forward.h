@@ -27,6 +27,7 @@ typedef struct rf_forward {
     rf_value updates;         /* a node to run */
 
     uint32_t graph_checksum; /* of what is used of an imported graph */
+    const char *caveat;      /* NULL, or a line on what that trains as; the graph owns it */
 } rf_forward;
 
 /* `inputs` has every data input that a layer names. */

@@ -108,7 +108,7 @@ def write_job(content, data):
 def test_a_model_with_a_fixed_batch_trains_and_comes_back():
     data = classes(7)
     write_job(classifier(batch=4), data)
-    train("--workers 2 --ps 1")
+    assert train("--workers 2 --ps 1").stderr.count("with 0 batch norms and 0 dropouts") == 1
     Path("m.onnx").unlink()
     scores = np.exp(data["x"] @ WEIGHTS)
     errors = scores / scores.sum(1, keepdims=True) - np.eye(3)[data["y"]]

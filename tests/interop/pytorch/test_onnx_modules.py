@@ -191,6 +191,11 @@ class Scaled(nn.Module):
         return x * self.scale.clone() + self.scale.detach()
 
 
+def without_grad(x, f):
+    with torch.no_grad():
+        return f(x)
+
+
 # What torch.export tells only in its notes on the nodes, or writes as an Identity.
 NOTED = {
     "norm_and_dropout": lambda: [nn.BatchNorm1d(4), nn.Dropout(1e-9)],
@@ -198,6 +203,8 @@ NOTED = {
     "shared_norm": lambda: [Apply(lambda x, f: f(x) * f(x.exp()), nn.BatchNorm1d(4))],
     "detach": lambda: [Apply(lambda x: x * x.detach())],
     "clone": lambda: [Scaled()],
+    "padding_idx": lambda: [Apply(lambda x, f: x + f((x[:, 0] > 0).long()), nn.Embedding(2, 4, 1))],
+    "no_grad_of_no_weight": lambda: [Apply(lambda x: x * without_grad(torch.ones(4), torch.cos))],
 }
 
 
@@ -281,6 +288,65 @@ def test_a_buffer_that_pytorch_changes_in_each_step_is_refused():
     write_job(x, torch.arange(BATCH) % CLASSES)
     assert 'changes the buffer "parametrizations.weight.0._v"' in train(status=2).stderr
     train("model.training.updates=[]")
+
+
+def test_a_bias_that_stands_for_a_running_mean_is_refused():
+    """Both are zeros, so PyTorch's optimizer keeps only one."""
+    x = torch.randn(BATCH, CLASSES)
+    names = {"input_names": ["x"], "output_names": ["logits"]}
+    torch.onnx.export(nn.BatchNorm1d(CLASSES), (x,), "m.onnx", **names)
+    write_job(x, torch.arange(BATCH) % CLASSES)
+    assert "with an equal running statistic" in train(status=2).stderr
+
+
+def test_the_older_exporter_s_instance_norm_with_statistics_is_refused():
+    model = nn.Sequential(nn.InstanceNorm1d(1, track_running_stats=True), nn.Flatten())
+    x = torch.randn(BATCH, 1, CLASSES)
+    export(model, x, BATCH, training=True)
+    write_job(x, torch.arange(BATCH) % CLASSES)
+    assert "its running statistics from initializers" in train(status=2).stderr
+
+
+def attend(x):
+    x = x[:, None, :, None]
+    return functional.scaled_dot_product_attention(x, x, x, dropout_p=0.5).flatten(1)
+
+
+LOST = {
+    "detach": (lambda: Apply(lambda x: x * x.detach()), True, "whose detach()"),
+    "attention_dropout": (lambda: Apply(attend), True, "whose dropout the file lacks"),
+    "no_grad": (lambda: Apply(lambda x: x * without_grad(x, torch.cos)), False, "no_grad()"),
+    "instance_norm": (
+        lambda: Apply(lambda x, f: f(x[:, None])[:, 0], nn.InstanceNorm1d(1, 1e-5, 0.1, 0, True)),
+        False,
+        "whose running statistics the file lacks",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOST)
+def test_what_only_the_notes_show_is_refused(name):
+    layer, optimize, words = LOST[name]
+    model, x = nn.Sequential(nn.Linear(5, 4), layer(), nn.Linear(4, CLASSES)), torch.randn(BATCH, 5)
+    torch.onnx.export(
+        model, (x,), "m.onnx", input_names=["x"], output_names=["logits"], optimize=optimize
+    )
+    write_job(x, torch.arange(BATCH) % CLASSES)
+    assert words in train(status=2).stderr
+    if name == "no_grad":
+        train("model.frozen=[0.weight,0.bias]")
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_attention_drops_beside_a_batch_norm(dynamo):
+    """Its Dropout has no training mode, but was not frozen. So the seed changes the loss."""
+    model = nn.Sequential(nn.BatchNorm1d(5), Apply(attend), nn.Linear(5, CLASSES))
+    x = torch.randn(BATCH, 5)
+    export(model, x, None, dynamo, training=True)
+    write_job(x, torch.arange(BATCH) % CLASSES)
+    assert "trains with 1 batch norm and 1 dropout," in train("seed=1").stderr
+    train("seed=2 --out runs/other")
+    assert not np.allclose(weights()["2.weight"], weights("runs/other")["2.weight"], atol=1e-5)
 
 
 class Looped(nn.Module):

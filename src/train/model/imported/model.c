@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "import/onnx/skeleton.h"
+#include "import/onnx/weights.h"
 #include "train/model/imported/replica.h"
 #include "train/model/imported/serving.h"
 
@@ -207,7 +208,10 @@ static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const
     RF_TRY(add_path(replica, &paths[TRAINING], &out->heads->training, &out->updates));
     out->heads->paths_differ = true;
     out->step_and_worker = replica->step_and_worker;
-    return file->onnx ? rf_onnx_add_skeleton(file->onnx, replica->g) : RF_OK;
+    if (!file->onnx)
+        return RF_OK;
+    out->caveat = rf_onnx_describe_training(file->onnx, &replica->g->pool);
+    return out->caveat ? rf_onnx_add_skeleton(file->onnx, replica->g) : RF_ERR_MEMORY;
 }
 
 static rf_status build(rf_replica *replica, const rf_dataset *data, rf_graph_path *paths,
