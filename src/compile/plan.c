@@ -55,7 +55,9 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
         rf_sweep,
         rf_fuse_convolutions,
         rf_fuse,
-        target->check_numerics ? NULL : rf_fuse_scale_shifts,
+        !target->check_numerics && has_op(*graph, rf_op_def_find("Mul")) ? rf_fuse_scale_shifts
+                                                                         : NULL,
+        has_op(*graph, rf_op_def_find("DepthwiseConv2dNative")) ? rf_fuse_pads : NULL,
         is_rounded ? rf_round_weights : NULL,
         rf_shard_variables,
         is_narrowed ? rf_narrow_transfers : NULL,

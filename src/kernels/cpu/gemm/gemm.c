@@ -17,6 +17,7 @@
  * multiply-adds, which bounds what a single thread loses to a few percent at most. */
 #define WORK_PER_REPACK 512
 #define MIN_TILE_WORK 0x1p20 /* multiply-adds that are worth waking a thread for */
+#define LEAST_BUSY_ROWS 8
 #define LEAST_OWN_COLUMNS 8
 #define TILE_MULTIPLE 16 /* keeps tiles on whole vectors and cache lines */
 #define ROUNDED_SIDE ((size_t)128)
@@ -62,6 +63,12 @@ const char *rf_gemm_description(void)
 static double multiply_adds(const rf_gemm *gemm)
 {
     return (double)gemm->m * (double)gemm->n * (double)gemm->k;
+}
+
+/* With fewer rows, fetching b takes the time. */
+static double work_of(const rf_gemm *gemm)
+{
+    return (double)RF_MAX(gemm->m, LEAST_BUSY_ROWS) * (double)gemm->n * (double)gemm->k;
 }
 
 static bool rounds(const rf_gemm *gemm)
@@ -274,7 +281,7 @@ static void cut_by_shape(tiling *work)
 static void cut_by_threads(tiling *work, size_t threads)
 {
     const rf_gemm *gemm = work->gemm;
-    size_t left = (size_t)RF_MIN((double)threads, multiply_adds(gemm) / MIN_TILE_WORK);
+    size_t left = (size_t)RF_MIN((double)threads, work_of(gemm) / MIN_TILE_WORK);
     size_t rows = 1, columns = 1;
     for (size_t factor = 2; left > 1; factor++)
         for (; left % factor == 0; left /= factor)
@@ -335,7 +342,7 @@ void rf_gemm_run(const rf_gemm *gemm, rf_gemm_library library, int threads)
     else
         cut_by_shape(&work);
 
-    bool small = multiply_adds(gemm) * (double)products < MIN_TILE_WORK;
+    bool small = work_of(gemm) * (double)products < MIN_TILE_WORK;
     rf_parallel_for(small ? 1 : threads, products * work.rows.count * work.columns.count, run_tile,
                     &work);
 }

@@ -1,12 +1,13 @@
-/* A Mul and an Add by vectors, with or without a rectifier, keep their bits as one op. */
+/* The ops that are fused where no gradient reads their parts keep their bits. */
 #include "graph/graph.h"
 #include "rankflow/debug.h"
+#include "rankflow/layers.h"
 #include "support/op_check.h"
 
 #define COLUMNS 19
 
-/* Gives the first fetch, and whether the plan has the fused op. */
-static bool run(rf_feed feed, const rf_value *fetches, size_t count, rf_tensor *out)
+/* Gives the first fetch, and whether the plan has `op`. */
+static bool run(rf_feed feed, const rf_value *fetches, size_t count, const char *op, rf_tensor *out)
 {
     rf_session *session;
     rf_tensor got[2];
@@ -18,10 +19,10 @@ static bool run(rf_feed feed, const rf_value *fetches, size_t count, rf_tensor *
     FILE *stream = open_memstream(&plan, &(size_t){ 0 });
     ASSERT_OK(rf_session_print_plan(session, RF_FORMAT_TEXT, stream));
     fclose(stream);
-    bool is_fused = strstr(plan, "RfScaleShift") != NULL;
+    bool has_op = strstr(plan, op) != NULL;
     free(plan);
     rf_session_destroy(session);
-    return is_fused;
+    return has_op;
 }
 
 static void check(rf_shape images, rf_shape vector, int rectifier, bool fuses)
@@ -41,8 +42,8 @@ static void check(rf_shape images, rf_shape vector, int rectifier, bool fuses)
     if (rectifier)
         y = rf_graph_add(rf_graph_of(y), rf_op_def_find(rectifier == 1 ? "Relu" : "Relu6"), NULL,
                          &y, 1, NULL);
-    ck_assert(run(feed, RF_LIST(y), &fused) == fuses);
-    ck_assert(!run(feed, RF_LIST(y, product), &separate));
+    ck_assert(run(feed, RF_LIST(y), "RfScaleShift", &fused) == fuses);
+    ck_assert(!run(feed, RF_LIST(y, product), "RfScaleShift", &separate));
     ck_assert(test_same_bits(&fused, &separate));
 }
 
@@ -60,9 +61,27 @@ START_TEST(vectors_along_other_axes_are_left_alone)
 }
 END_TEST
 
+START_TEST(a_depthwise_convolution_takes_over_a_pad)
+{
+    uint64_t random = 1;
+    int64_t more_channels = _i % 2, channels = _i < 2 ? 3 : 24;
+    rf_tensor x = test_draw(RF_FLOAT32, RF_SHAPE(2, 9, 8, channels), &random), fused, separate;
+    rf_tensor filter = test_draw(RF_FLOAT32, RF_SHAPE(3, 3, channels + more_channels, 1), &random);
+    const rf_feed feed = { rf_placeholder(NULL, NULL, RF_FLOAT32, x.shape), x };
+    rf_value padded =
+        rf_pad(NULL, feed.value, RF_INTS(0, 4, 0, 0), RF_INTS(0, 2, 1, more_channels));
+    rf_value y = rf_depthwise_conv2d(NULL, padded, rf_constant(NULL, filter),
+                                     RF_OPTIONS(rf_window_options, .strides = { 2, 2 }));
+    ck_assert(run(feed, RF_LIST(y), "Pad(", &fused) == more_channels);
+    ck_assert(run(feed, RF_LIST(y, padded), "Pad(", &separate));
+    ck_assert(test_same_bits(&fused, &separate));
+}
+END_TEST
+
 void test_cases(TCase *cases)
 {
     test_add_default_graph(cases);
     tcase_add_loop_test(cases, fusing_keeps_the_bits, 0, 3);
+    tcase_add_loop_test(cases, a_depthwise_convolution_takes_over_a_pad, 0, 4);
     tcase_add_test(cases, vectors_along_other_axes_are_left_alone);
 }
