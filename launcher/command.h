@@ -42,10 +42,12 @@ typedef struct command {
     const flag *flags[8]; /* tables, up to the first NULL */
     size_t more_operands; /* the most that may follow the first */
     bool starts_ranks;    /* so arguments for mpirun may follow "--" */
+    bool takes_program;   /* which follows "--" in their place */
 } command;
 
 extern const command train_command, eval_command, predict_command, generate_command, run_command,
-    plan_command, inspect_command, export_command, watch_command, bench_command, doctor_command;
+    plan_command, inspect_command, export_command, watch_command, bench_command, doctor_command,
+    launch_command;
 
 /* Tables that several commands take. */
 extern const flag cluster_flags[], mode_flags[], set_flags[], json_flags[];

@@ -10,7 +10,7 @@
 static const command *const commands[] = {
     &train_command, &eval_command,  &predict_command, &generate_command,
     &run_command,   &plan_command,  &inspect_command, &export_command,
-    &watch_command, &bench_command, &doctor_command,
+    &watch_command, &bench_command, &doctor_command,  &launch_command,
 };
 
 static void print_help(FILE *stream)
@@ -30,9 +30,11 @@ static void print_help(FILE *stream)
 
 static void print_command_help(const command *c)
 {
+    const char *rest = c->takes_program  ? " -- PROGRAM [ARGUMENTS]"
+                       : c->starts_ranks ? " [-- MPIRUN_ARGUMENTS]"
+                                         : "";
     printf("Usage: rankflow %s%s%s [FLAGS]%s\n\n%s.\n\n", c->name, c->operand ? " " : "",
-           c->operand ? c->operand : "", c->starts_ranks ? " [-- MPIRUN_ARGUMENTS]" : "",
-           c->summary);
+           c->operand ? c->operand : "", rest, c->summary);
     for (const flag *const *table = c->flags; *table; table++)
         for (const flag *f = *table; f->name; f++)
             printf("  %s %-*s %s\n", f->name, 29 - (int)strlen(f->name), f->value ? f->value : "",

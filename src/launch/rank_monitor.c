@@ -45,6 +45,7 @@ static int report_fault(const monitor *m, const char *fate)
         [RANK_WORKING] = "while the job waited for its work",
         [RANK_FINISHING] = "while the job waited for it to finish",
         [RANK_DONE] = "as it was exiting",
+        [RANK_IN_PROGRAM] = "while it ran the program",
     };
     rf_report("%s %s %s%s", m->name, fate, moments[*shared_phase], m->advice);
     return EXIT_FAULT;
@@ -64,6 +65,8 @@ static int judge_end(const monitor *m)
         snprintf(fate, sizeof fate, "was %s", rf_killed_by(WTERMSIG(how)).text);
         return report_fault(m, fate);
     }
+    if (*shared_phase == RANK_IN_PROGRAM)
+        return WEXITSTATUS(how);
     if (!is_our_status(WEXITSTATUS(how))) { /* as when Open MPI 5 finds a peer's socket closed */
         char fate[64];
         snprintf(fate, sizeof fate, "was ended by a library, with status %d,", WEXITSTATUS(how));
@@ -147,6 +150,8 @@ rf_status rf_rank_monitor_start(const char *name, double timeout, const char *ad
     int exit_status = watch(&m, &signals);
     if (exit_status != EXIT_SUCCESS && rf_mpirun_is_ours())
         rf_stderr_pipe_send_verdict(exit_status);
+    else if (*shared_phase == RANK_IN_PROGRAM && rf_mpirun_is_ours() && rf_mpi_launch_rank() == 0)
+        rf_stderr_pipe_send_finished();
     exit_status = exit_status == EXIT_FAULT ? rf_fault_exit_status() : exit_status;
     if (exit_status != EXIT_SUCCESS && *shared_phase != RANK_DONE)
         rf_mpirun_end_job(exit_status);

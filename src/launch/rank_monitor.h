@@ -13,6 +13,7 @@ typedef enum rank_phase {
     RANK_WORKING,
     RANK_FINISHING,
     RANK_DONE,
+    RANK_IN_PROGRAM, /* the user's, which tells us nothing more, and chooses its exit status */
 } rank_phase;
 
 /* Returns only in the rank. Call it before MPI or any thread starts. A message of the monitor's

@@ -100,7 +100,9 @@ def flags_in(text):
 def test_each_flag_is_described_under_its_command():
     shared = section("commands.md", "Cluster flags")
     for name, flags in flags_by_command().items():
-        described = flags_in(section("commands.md", name)) | {"--json"}
+        described = flags_in(section("commands.md", name)) | (
+            {"--json"} if name != "launch" else set()
+        )
         if name in code_spans(shared):
             described |= flags_in(shared)
         assert described == flags, name
