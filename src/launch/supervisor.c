@@ -90,6 +90,16 @@ static void pass_on_stop(supervisor *s, attempt *a)
 
 /* ---- Lost hosts ---- */
 
+/* mpirun's children come to us when it dies. Only a killed one leaves any that would stay. */
+static void kill_orphans(void)
+{
+    FILE *list = fopen("/proc/thread-self/children", "re");
+    for (char word[16]; list && fscanf(list, "%15s", word) == 1;)
+        kill((pid_t)strtol(word, NULL, 10), SIGKILL);
+    if (list)
+        fclose(list);
+}
+
 typedef struct {
     supervisor *s;
     rf_stderr_pipe *errors; /* of a running mpirun; or NULL */
@@ -127,6 +137,7 @@ static bool revise_placement(supervisor *s)
 {
     const rf_prober prober = prober_for(&(probing){ s, NULL, false });
     rf_status status = rf_placement_revise(&s->placement, &prober, s->terms.min_workers);
+    kill_orphans(); /* of the probes */
     if (status != RF_OK && status != RF_ERR_ABORTED)
         rf_report("%s", rf_error_message());
     return status == RF_OK;
@@ -216,16 +227,6 @@ static void steer(supervisor *s, attempt *a)
     } else if (s->is_stopping) {
         pass_on_stop(s, a);
     }
-}
-
-/* mpirun's children come to us when it dies. Only a killed one leaves any that would stay. */
-static void kill_orphans(void)
-{
-    FILE *list = fopen("/proc/thread-self/children", "re");
-    for (char word[16]; list && fscanf(list, "%15s", word) == 1;)
-        kill((pid_t)strtol(word, NULL, 10), SIGKILL);
-    if (list)
-        fclose(list);
 }
 
 /* So that the ranks of this host are gone, with their locks, before we exit or start again. */

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
-from harness import RANKFLOW, finish
+from harness import OPEN_MPI, RANKFLOW, finish
 from mishaps import launch
 from remote_hosts import RemoteHosts
 from training import (
@@ -147,6 +148,49 @@ def test_a_host_that_is_back_is_used_at_the_next_restart():
         await_restart(process, earlier)
         assert places() == ["node2", "node1"]
         assert "going on with 2 of 2 workers" in stop_and_compare(process)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--mode async", "--mode ssp train.staleness=2", "train.backup_workers=1"]
+)
+def test_other_modes_go_on_with_fewer_workers(flags):
+    write_mlp(checkpoint={"every_steps": 200})
+    with RemoteHosts(4) as hosts:
+        process = launch(hosts, f"--workers 3 --ps 1 --restarts 1 --min-workers 2 {JOB} {flags}")
+        wait_until(checkpoint_steps)
+        earlier = pids()
+        hosts.kill(1)
+        await_restart(process, earlier)
+        process.terminate()
+        finish(process, 75)
+    assert (summary()["workers"], summary()["ps"]) == (2, 1)
+
+
+def test_the_users_mapping_and_tags_are_kept():
+    write_job()
+    mapping = "--map-by node --tag-output" if OPEN_MPI else "-ppn 1 -prepend-rank"
+    with RemoteHosts(3, slots=2) as hosts:
+        process = launch(hosts, f"--workers 3 --restarts 1 {JOB} -- {mapping}")
+        wait_until(checkpoint_steps)
+        assert places() == ["node1", "node2", "node3"]
+        earlier = pids()
+        hosts.kill(2)
+        if not OPEN_MPI:  # one rank on each host leaves no room
+            assert "have 2 slots, and the job needs 3" in finish(process, 1).stderr
+            return
+        await_restart(process, earlier)
+        assert places() == ["node1", "node3", "node1"]
+        assert not re.search(r"<stderr>: ?\[", stop_and_compare(process))
+
+
+def test_a_hostfile_may_be_a_pipe():
+    write_job()
+    with RemoteHosts(3) as hosts:
+        hosts.kill(1)
+        piped = ("sh", "-c", 'cat hostfile | "$@"', "sh")
+        flags = "--workers 2 --restarts 1 --hostfile /dev/stdin train.steps=5"
+        finish(launch(hosts, flags, before=piped))
+    assert places() == ["node3", "node2"]
 
 
 def test_too_few_hosts_end_the_job():
