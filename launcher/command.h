@@ -2,8 +2,10 @@
 #ifndef RF_LAUNCHER_COMMAND_H
 #define RF_LAUNCHER_COMMAND_H
 
+#include "base/memory.h"
+#include "base/text.h"
 #include "launch/failure.h"
-#include "train/job/load_config.h"
+#include "train/job/overrides.h"
 
 typedef RF_VECTOR(const char *) word_list;
 
@@ -61,16 +63,7 @@ word_list flag_values(const arguments *args, const char *name);
 /* The last value, or NULL if the flag was not given. One that takes no value gives its name. */
 const char *flag_value(const arguments *args, const char *name);
 
-/* Reads the config that the operand names, with --set and then the flags on top. Release it even
- * after a failure. */
-rf_status load_config(const arguments *args, rf_config *config);
-
-/* The same for an operand that is no YAML file. */
-typedef rf_status config_reader(const char *operand, const rf_override *overrides,
-                                size_t n_overrides, rf_config *config);
-rf_status load_config_with(config_reader *read, const arguments *args, rf_config *config);
-
-/* For a command without a config file. Only the `cluster` section and its members are there. */
-rf_status load_cluster_config(const arguments *args, rf_config *config);
+/* What the command line sets in a config: --set, and then the flags on top. `pool` owns them. */
+rf_status read_overrides(const arguments *args, rf_pool *pool, rf_overrides *out);
 
 #endif

@@ -4,6 +4,7 @@
 #define RF_LAUNCHER_FLAG_VALUES_H
 
 #include "command.h"
+#include "data/names.h"
 
 /* flag_values(), as the library takes them. */
 rf_names flag_names(const arguments *args, const char *name);

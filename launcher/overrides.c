@@ -1,4 +1,4 @@
-/* From the command line to a config. A flag is an override of one key, so the same checks apply. */
+/* From the command line to a config's overrides. A flag sets one key, so the same checks apply. */
 #include <string.h>
 
 #include "base/spelling.h"
@@ -55,7 +55,7 @@ static const char *as_yaml(rf_pool *pool, const flag *f, const char *value)
     return rf_word_in(f->value, "FILE DIR") ? quoted(pool, value) : value;
 }
 
-static rf_status load(config_reader *read, rf_pool *pool, const arguments *args, rf_config *config)
+rf_status read_overrides(const arguments *args, rf_pool *pool, rf_overrides *out)
 {
     word_list settings = flag_values(args, "--set");
     size_t count = settings.count;
@@ -73,31 +73,6 @@ static rf_status load(config_reader *read, rf_pool *pool, const arguments *args,
             return RF_ERR_MEMORY;
         overrides[count++] = (rf_override){ f->name, f->key, value };
     }
-    return read(args->operand, overrides, count, config);
-}
-
-rf_status load_config_with(config_reader *read, const arguments *args, rf_config *config)
-{
-    *config = (rf_config){ 0 };
-    rf_pool pool = { 0 };
-    rf_status status = load(read, &pool, args, config);
-    rf_pool_release(&pool);
-    return status;
-}
-
-rf_status load_config(const arguments *args, rf_config *config)
-{
-    return load_config_with(rf_config_load, args, config);
-}
-
-static rf_status read_cluster(const char *operand, const rf_override *overrides, size_t n_overrides,
-                              rf_config *config)
-{
-    (void)operand;
-    return rf_config_of_cluster(overrides, n_overrides, config);
-}
-
-rf_status load_cluster_config(const arguments *args, rf_config *config)
-{
-    return load_config_with(read_cluster, args, config);
+    *out = (rf_overrides){ overrides, count };
+    return RF_OK;
 }

@@ -1,9 +1,11 @@
 #include "ranks.h"
 
-#include <unistd.h>
+#include <limits.h>
+#include <string.h>
 
 #include "flag_values.h"
-#include "train/state/output_path.h"
+#include "launch/command_line.h"
+#include "launch/signals.h"
 
 #define MAX_RESTARTS 1000000
 
@@ -19,23 +21,17 @@ static rf_status read_restarts(const arguments *args, int *out)
     return RF_OK;
 }
 
-/* The ranks never see the hostfile, so their checks of the outputs leave it out. */
-static rf_status check_hostfile(const arguments *args, const char *hostfile)
+/* Runs before the libraries' constructors, which take far longer than loading them. */
+static void catch_signals_early(int argc, char **argv, char **environment)
 {
-    if (access(hostfile, R_OK) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", hostfile);
-    static const char *const outputs[] = { "--output", "--trace" };
-    const rf_source_path source = { hostfile, "the hostfile" };
-    for (size_t i = 0; i < RF_LENGTH(outputs); i++) {
-        const char *path = flag_value(args, outputs[i]);
-        if (path)
-            RF_TRY(rf_output_path_check(outputs[i], path,
-                                        &(rf_protected){ .sources = &source, .n_sources = 1 }));
-    }
-    return RF_OK;
+    (void)environment;
+    if (argc > 1 && strcmp(argv[1], "train") == 0)
+        rf_stop_catch_signals();
 }
+__attribute__((used, section(".preinit_array"))) static void (*const early)(int, char **, char **) =
+    catch_signals_early;
 
-int run_on_ranks(const arguments *args, program_loader *load, rf_rank_program program)
+int run_on_ranks(const arguments *args, rf_rank_program program, rf_status read)
 {
     rf_launch launch = { .words = args->words,
                          .n_words = args->n_words,
@@ -44,18 +40,21 @@ int run_on_ranks(const arguments *args, program_loader *load, rf_rank_program pr
                          .hostfile = flag_value(args, "--hostfile"),
                          .gives_workers = flag_value(args, "--workers"),
                          .gives_restarts = flag_value(args, "--restarts") };
-    rf_launch_begin(&launch);
-    rf_config config;
-    rf_status status = load(args, program.context, &config);
-    if (status == RF_OK && !launch.is_rank && launch.hostfile)
-        status = check_hostfile(args, launch.hostfile);
-    if (status == RF_OK && !launch.is_rank)
+    rf_status status = read;
+    if (status == RF_OK)
         status = read_restarts(args, &launch.restarts);
     size_t min_workers = 0;
     if (status == RF_OK)
         status = flag_count(args, "--min-workers", 1, INT_MAX, &min_workers);
     launch.min_workers = (int)min_workers;
-    int exit_status = rf_launch_run(&launch, &program, &config, status);
-    rf_config_release(&config);
+    const rf_named_output outputs[] = { { "--output", flag_value(args, "--output") },
+                                        { "--trace", flag_value(args, "--trace") },
+                                        { "--report", flag_value(args, "--report") } };
+    rf_command_line line = { launch, .outputs = outputs, .n_outputs = RF_LENGTH(outputs) };
+    rf_pool pool = { 0 };
+    if (status == RF_OK)
+        status = read_overrides(args, &pool, &line.overrides);
+    int exit_status = rf_command_line_run(&line, &program, status);
+    rf_pool_release(&pool);
     return exit_status;
 }

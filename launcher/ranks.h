@@ -3,12 +3,9 @@
 #define RF_LAUNCHER_RANKS_H
 
 #include "command.h"
-#include "launch/ranks.h"
+#include "launch/rank_program.h"
 
-/* Reads the command line into the config and the program's context. It runs in the launcher and on
- * every rank. The config is released even after a failure. */
-typedef rf_status program_loader(const arguments *args, void *context, rf_config *config);
-
-int run_on_ranks(const arguments *args, program_loader *load, rf_rank_program program);
+/* `read` is the result of reading the flags into the program's request. */
+int run_on_ranks(const arguments *args, rf_rank_program program, rf_status read);
 
 #endif

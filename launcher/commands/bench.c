@@ -81,39 +81,12 @@ static rf_status read_request(const arguments *args, rf_bench_request *request)
     return read_sizes(args, request);
 }
 
-/* Two ranks, or two workers and a server for pushpull, unless the flags say otherwise. */
-static rf_status read_cluster(const char *operand, const rf_override *given, size_t n_given,
-                              rf_config *config)
-{
-    rf_override *all = rf_alloc(n_given + 2, sizeof *all);
-    if (!all)
-        return RF_ERR_MEMORY;
-    bool has_servers = strcmp(operand, kinds[RF_BENCH_PUSHPULL].name) == 0;
-    all[0] = (rf_override){ "bench", "cluster.workers", "2" };
-    all[1] = (rf_override){ "bench", "cluster.ps", has_servers ? "1" : "colocated" };
-    memcpy(all + 2, given, n_given * sizeof *all);
-    rf_status status = rf_config_of_cluster(all, n_given + 2, config);
-    free(all);
-    return status;
-}
-
-static rf_status load(const arguments *args, void *context, rf_config *config)
-{
-    rf_bench_request *b = context;
-    *config = (rf_config){ 0 };
-    RF_TRY(read_request(args, b));
-    arguments of_job = *args;
-    of_job.operand = b->config_path;
-    return b->config_path ? load_config(&of_job, config)
-                          : load_config_with(read_cluster, args, config);
-}
-
 static int run_bench(const arguments *args)
 {
     rf_bench_request request = { .names_transport = flag_value(args, "--transport"),
                                  .json = flag_value(args, "--json"),
                                  .plot = flag_value(args, "--output") };
-    int exit_status = run_on_ranks(args, load, rf_bench_program(&request));
+    int exit_status = run_on_ranks(args, rf_bench_program(&request), read_request(args, &request));
     free((void *)request.sizes);
     return exit_status;
 }

@@ -2,17 +2,11 @@
 #include "ranks.h"
 #include "tools/doctor/program.h"
 
-static rf_status load(const arguments *args, void *request, rf_config *config)
-{
-    RF_TRY(load_cluster_config(args, config));
-    return rf_doctor_request_check(request);
-}
-
 static int run_doctor(const arguments *args)
 {
     rf_doctor_request request = { .json = flag_value(args, "--json"),
                                   .report = flag_value(args, "--report") };
-    return run_on_ranks(args, load, rf_doctor_program(&request));
+    return run_on_ranks(args, rf_doctor_program(&request), RF_OK);
 }
 
 static const flag doctor_flags[] = {

@@ -1,32 +1,20 @@
 /* rankflow eval and rankflow predict. */
 #include "flag_values.h"
-#include "launch/signals.h"
 #include "ranks.h"
 #include "tools/inference/program.h"
-#include "train/state/trained_model.h"
-
-static rf_status load_for_eval(const arguments *args, void *request, rf_config *config)
-{
-    RF_TRY(load_config_with(rf_trained_load_config, args, config));
-    return rf_eval_configure(request, config);
-}
 
 static int run_eval(const arguments *args)
 {
-    rf_inference_request request = { .data = flag_names(args, "--data"),
+    rf_inference_request request = { .model = args->operand,
+                                     .data = flag_names(args, "--data"),
                                      .json = flag_value(args, "--json") };
-    return run_on_ranks(args, load_for_eval, rf_eval_program(&request));
-}
-
-static rf_status load_for_predict(const arguments *args, void *request, rf_config *config)
-{
-    RF_TRY(load_config_with(rf_trained_load_config, args, config));
-    return rf_predict_configure(request, config);
+    return run_on_ranks(args, rf_eval_program(&request), RF_OK);
 }
 
 static int run_predict(const arguments *args)
 {
     rf_inference_request request = {
+        .model = args->operand,
         .data = flag_names(args, "--data"),
         .json = flag_value(args, "--json"),
         .layer = flag_value(args, "--layer"),
@@ -35,9 +23,7 @@ static int run_predict(const arguments *args)
         .probabilities = flag_value(args, "--probabilities"),
         .classes = flag_value(args, "--classes"),
     };
-    if (request.output) /* so that an unfinished file is removed */
-        rf_stop_catch_signals();
-    return run_on_ranks(args, load_for_predict, rf_predict_program(&request));
+    return run_on_ranks(args, rf_predict_program(&request), RF_OK);
 }
 
 static const flag inference_flags[] = {

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "base/file.h"
 #include "command.h"
 
 static rf_status export_model(const arguments *args)

@@ -2,14 +2,16 @@
 #include "tools/generate/generate.h"
 
 #include "flag_values.h"
-#include "train/state/trained_model.h"
 
 #define DEFAULT_LENGTH 200
 
 static rf_status read_request(const arguments *args, rf_generate_request *request)
 {
-    *request = (rf_generate_request){ flag_value(args, "--prompt"), DEFAULT_LENGTH,
-                                      .temperature = 1, .json = flag_value(args, "--json") };
+    *request = (rf_generate_request){ .model = args->operand,
+                                      .prompt = flag_value(args, "--prompt"),
+                                      .length = DEFAULT_LENGTH,
+                                      .temperature = 1,
+                                      .json = flag_value(args, "--json") };
     if (!request->prompt)
         return rf_error(RF_ERR_ARGUMENT, "generate needs --prompt TEXT");
     RF_TRY(flag_count(args, "--length", 0, INT32_MAX, &request->length));
@@ -21,14 +23,12 @@ static rf_status read_request(const arguments *args, rf_generate_request *reques
 static int run_generate(const arguments *args)
 {
     rf_generate_request request;
-    if (read_request(args, &request) != RF_OK)
-        return rf_refuse();
-    rf_config config = { 0 };
-    const int status = load_config_with(rf_trained_load_config, args, &config) == RF_OK
-                           ? rf_generate(&request, &config)
-                           : rf_refuse();
-    rf_config_release(&config);
-    return status;
+    rf_pool pool = { 0 };
+    bool is_read = read_request(args, &request) == RF_OK &&
+                   read_overrides(args, &pool, &request.overrides) == RF_OK;
+    int exit_status = is_read ? rf_generate(&request) : rf_refuse();
+    rf_pool_release(&pool);
+    return exit_status;
 }
 
 static const flag generate_flags[] = {

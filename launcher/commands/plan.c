@@ -1,8 +1,7 @@
 /* rankflow plan. It starts no ranks. */
+#include "tools/forecast/plan.h"
+
 #include "flag_values.h"
-#include "launch/hosts/hostfile.h"
-#include "tools/forecast/job_plan.h"
-#include "train/state/continuation.h"
 
 #define DEFAULT_LATENCY_US 25 /* TCP within a rack */
 
@@ -10,17 +9,6 @@ static const flag hosts_flags[] = {
     { "--hosts", "N", .summary = "that the ranks fill evenly (default: 1; with --gbps, one each)" },
     { 0 },
 };
-
-static rf_status read_hosts(const arguments *args, rf_job_plan *p)
-{
-    int ranks = p->config->workers + p->config->servers;
-    size_t hosts = flag_value(args, "--gbps") ? (size_t)ranks : 1;
-    if (flag_value(args, "--hostfile"))
-        RF_TRY(rf_hostfile_count_used(flag_value(args, "--hostfile"), ranks, &hosts));
-    RF_TRY(flag_count(args, "--hosts", 1, (size_t)ranks, &hosts));
-    p->hosts = (int)hosts;
-    return RF_OK;
-}
 
 static const flag forecast_flags[] = {
     { "--gbps", "RATE", .summary = "predict step times, with links of this many Gb/s" },
@@ -30,9 +18,8 @@ static const flag forecast_flags[] = {
     { 0 },
 };
 
-static rf_status read_forecast_flags(const arguments *args, rf_scaling *f)
+static rf_status read_forecast_flags(const arguments *args, rf_plan_request *f)
 {
-    *f = (rf_scaling){ .latency_us = DEFAULT_LATENCY_US, .worker_ms = -1, .servers_ms = -1 };
     for (const flag *other = forecast_flags + 1; other->name; other++)
         if (flag_value(args, other->name) && !flag_value(args, "--gbps"))
             return rf_error(RF_ERR_ARGUMENT, "%s is for a prediction, which needs --gbps too",
@@ -43,26 +30,25 @@ static rf_status read_forecast_flags(const arguments *args, rf_scaling *f)
     return flag_number(args, "--servers-ms", 0, 1e9, &f->servers_ms);
 }
 
-static rf_status show_plan(const arguments *args, rf_config *config, rf_job_plan *p)
+static rf_status show_plan(const arguments *args, rf_pool *pool)
 {
-    RF_TRY(load_config(args, config));
-    RF_TRY(rf_continuation_read(NULL, config));
-    RF_TRY(read_forecast_flags(args, &p->forecast));
-    RF_TRY(read_hosts(args, p));
-    RF_TRY(rf_job_plan_make(p));
-    if (flag_value(args, "--json"))
-        return rf_json_print(stdout, rf_job_plan_json(p), RF_JSON_INDENTED);
-    rf_job_plan_print(stdout, p);
-    return RF_OK;
+    rf_plan_request request = { .config_path = args->operand,
+                                .hostfile = flag_value(args, "--hostfile"),
+                                .json = flag_value(args, "--json"),
+                                .latency_us = DEFAULT_LATENCY_US,
+                                .worker_ms = -1,
+                                .servers_ms = -1 };
+    RF_TRY(read_overrides(args, pool, &request.overrides));
+    RF_TRY(read_forecast_flags(args, &request));
+    RF_TRY(flag_count(args, "--hosts", 1, INT32_MAX, &request.hosts));
+    return rf_show_plan(&request);
 }
 
 static int run_plan(const arguments *args)
 {
-    rf_config config;
-    rf_job_plan p = { .config = &config };
-    int exit_status = show_plan(args, &config, &p) == RF_OK ? EXIT_SUCCESS : rf_refuse();
-    rf_job_plan_release(&p);
-    rf_config_release(&config);
+    rf_pool pool = { 0 };
+    int exit_status = show_plan(args, &pool) == RF_OK ? EXIT_SUCCESS : rf_refuse();
+    rf_pool_release(&pool);
     return exit_status;
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "flag_values.h"
-#include "launch/signals.h"
 #include "ranks.h"
 #include "tools/graph_run/program.h"
 
@@ -59,10 +58,8 @@ static rf_status check_flags(const arguments *args)
     return RF_OK;
 }
 
-static rf_status load(const arguments *args, void *context, rf_config *config)
+static rf_status read_numbers(const arguments *args, rf_run_request *request)
 {
-    rf_run_request *request = context;
-    RF_TRY(load_cluster_config(args, config));
     RF_TRY(read_steps(args, &request->steps));
     RF_TRY(check_flags(args));
     size_t batch_size = 0, save_every = 0;
@@ -70,7 +67,7 @@ static rf_status load(const arguments *args, void *context, rf_config *config)
     RF_TRY(flag_count(args, "--save-every", 1, INT32_MAX, &save_every));
     request->batch_size = (int64_t)batch_size;
     request->save_every = (int64_t)save_every;
-    return request->output ? rf_run_request_check_output(request) : RF_OK;
+    return RF_OK;
 }
 
 static int run_run(const arguments *args)
@@ -91,9 +88,7 @@ static int run_run(const arguments *args)
         .soft_placement = flag_value(args, "--soft-placement"),
         .log_placement = flag_value(args, "--log-placement"),
     };
-    if (request.save) /* so that a stop loses no steps */
-        rf_stop_catch_signals();
-    return run_on_ranks(args, load, rf_graph_run_program(&request));
+    return run_on_ranks(args, rf_graph_run_program(&request), read_numbers(args, &request));
 }
 
 static const flag run_flags[] = {

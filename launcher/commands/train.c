@@ -1,10 +1,9 @@
 /* rankflow train. */
+#include <signal.h>
 #include <string.h>
 
-#include "launch/signals.h"
 #include "ranks.h"
 #include "tools/train/program.h"
-#include "train/state/continuation.h"
 
 /* runs/NAME for the config NAME.yaml, unless --out says otherwise. */
 static rf_status find_run_folder(const arguments *args, rf_path *out)
@@ -16,31 +15,12 @@ static rf_status find_run_folder(const arguments *args, rf_path *out)
     return rf_path_format(out, "runs/%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
 }
 
-static rf_status load(const arguments *args, void *context, rf_config *config)
-{
-    rf_path *folder = &((rf_train_request *)context)->folder;
-    RF_TRY(load_config(args, config));
-    RF_TRY(find_run_folder(args, folder));
-    return rf_continuation_read(folder->text, config);
-}
-
-/* Runs before the libraries' constructors, which take far longer than loading them. */
-static void catch_signals_early(int argc, char **argv, char **environment)
-{
-    (void)environment;
-    if (argc > 1 && strcmp(argv[1], train_command.name) == 0)
-        rf_stop_catch_signals();
-}
-__attribute__((used, section(".preinit_array"))) static void (*const early)(int, char **, char **) =
-    catch_signals_early;
-
 static int run_train(const arguments *args)
 {
     signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
     signal(SIGXFSZ, SIG_IGN);
-    rf_stop_catch_signals(); /* again, after any library's constructor */
-    rf_train_request request = { .json = flag_value(args, "--json") };
-    return run_on_ranks(args, load, rf_train_program(&request));
+    rf_train_request request = { .config_path = args->operand, .json = flag_value(args, "--json") };
+    return run_on_ranks(args, rf_train_program(&request), find_run_folder(args, &request.folder));
 }
 
 static const flag train_flags[] = {

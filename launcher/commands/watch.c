@@ -3,37 +3,30 @@
 
 #include "flag_values.h"
 
-static rf_status read_flags(const arguments *args, rf_watch *w)
+static rf_status read_flags(const arguments *args, rf_watch_request *w)
 {
     word_list names = flag_values(args, "--metric");
-    *w = (rf_watch){
-        .n_runs = args->operands.count,
-        .view = { names.at, names.count, .log_scale = flag_value(args, "--log") },
+    *w = (rf_watch_request){
+        .folders = args->operands.at,
+        .n_folders = args->operands.count,
+        .metrics = names.at,
+        .n_metrics = names.count,
+        .log_scale = flag_value(args, "--log"),
         .output = flag_value(args, "--output"),
         .json = flag_value(args, "--json"),
         .follows = flag_value(args, "--follow"),
         .once = flag_value(args, "--once"),
         .interval = 1,
     };
-    for (size_t i = 0; i < w->n_runs; i++)
-        w->runs[i].folder = args->operands.at[i];
-    RF_TRY(flag_number(args, "--smooth", 0, 0.999, &w->view.smoothing));
+    RF_TRY(flag_number(args, "--smooth", 0, 0.999, &w->smoothing));
     RF_TRY(flag_number(args, "--interval", 0.01, 86400, &w->interval));
     return w->follows && w->once ? rf_error(RF_ERR_ARGUMENT, "--follow contradicts --once") : RF_OK;
 }
 
 static int run_watch(const arguments *args)
 {
-    rf_watch w;
-    int exit_status = EXIT_SUCCESS;
-    if (read_flags(args, &w) != RF_OK || rf_watch_open(&w) != RF_OK) {
-        exit_status = rf_refuse();
-    } else if (rf_watch_run(&w) != RF_OK) {
-        rf_report("%s", rf_error_message());
-        exit_status = EXIT_FAILURE;
-    }
-    rf_watch_close(&w);
-    return exit_status;
+    rf_watch_request request;
+    return read_flags(args, &request) == RF_OK ? rf_watch(&request) : rf_refuse();
 }
 
 static const flag watch_flags[] = {

@@ -4,22 +4,7 @@
 #define RF_LAUNCH_RANKS_H
 
 #include "launch/failure.h"
-#include "train/config/config.h"
-
-/* Each function gets `context`, and those that run the program return its exit status. */
-typedef struct rf_rank_program {
-    void *context;
-    /* Runs on each worker. */
-    int (*work)(void *context, const rf_config *config, rf_cluster *cluster, double launched_at);
-    /* In place of `work`: runs on every rank, with MPI started if there are ranks, and no cluster
-     * open. */
-    int (*run_everywhere)(void *context, const rf_config *config);
-    /* May be NULL. Runs on every rank as soon as MPI has started, before any collective that a dead
-     * link would hold up. It ends the job if it finds one. */
-    void (*check_links)(void *context, double timeout);
-    bool resumes;           /* when it is run again after a fault */
-    bool one_rank_per_host; /* of a hostfile, unless the user gave the number of workers */
-} rf_rank_program;
+#include "launch/rank_program.h"
 
 typedef struct rf_launch {
     char **words; /* the command line of each rank, after the program's name */

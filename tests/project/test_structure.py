@@ -127,6 +127,25 @@ def test_no_files_call_each_other_in_a_circle():
     assert circles(ROOT, BUILD / "obj") == []
 
 
+def own_includes(source):
+    headers = re.findall(r'^#include "([^"]+)"', (ROOT / source).read_text(), re.M)
+    return {resolve(ROOT, source, header) for header in headers}
+
+
+def test_a_command_includes_only_its_request():
+    for path in (ROOT / "launcher/commands").glob("*.c"):
+        folders = [folder_of(header) for header in own_includes(path.relative_to(ROOT))]
+        assert len([f for f in folders if f not in ("launcher", "src/base")]) == 1, path
+
+
+def test_no_command_sees_a_config_or_a_plan():
+    reached = {path for path in sources(ROOT, "*.c") if path.parent.name == "commands"}
+    while more := set().union(*map(own_includes, reached)) - reached:
+        reached |= more
+    insides = {"src/graph", "src/compile", "src/runtime", "src/yaml", "src/train/config"}
+    assert [path for path in reached if folder_of(path) in insides] == []
+
+
 # ---- The checks can fail ----
 
 

@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+#include "launch/failure.h"
 #include "runtime/rank/cluster.h"
 #include "tools/doctor/doctor.h"
 #include "tools/doctor/gpus.h"
 #include "tools/doctor/mpi_settings.h"
 #include "tools/doctor/support_file.h"
 #include "train/config/cluster.h"
+#include "train/job/load_config.h"
 #include "train/state/output_path.h"
 #include "transport/mpi/startup.h"
 
@@ -57,7 +59,8 @@ static void report(const rf_doctor_request *request, const rf_diagnosis *diagnos
     fflush(stdout); /* mpirun may end this rank as soon as another has exited */
 }
 
-rf_status rf_doctor_request_check(const rf_doctor_request *request)
+/* Refuses one that would replace a file of any run. */
+static rf_status check_report(const rf_doctor_request *request)
 {
     return request->report ? rf_output_path_check("--report", request->report, &(rf_protected){ 0 })
                            : RF_OK;
@@ -73,7 +76,7 @@ static void check_links(void *context, double timeout)
     if (links.between) {
         rf_abort_on_failure(NULL, rf_diagnose_mpi_links(&diagnosis, &links), EXIT_FAILURE);
         report(request, &diagnosis);
-        if (request->report && (rf_doctor_request_check(request) != RF_OK ||
+        if (request->report && (check_report(request) != RF_OK ||
                                 rf_support_file_write(request->report, &diagnosis) != RF_OK))
             rf_report("%s", rf_error_message());
         rf_mpi_await_output();
@@ -101,9 +104,16 @@ static int run_everywhere(void *context, const rf_config *config)
     return exit_status;
 }
 
+static rf_status configure(void *request, rf_overrides overrides, rf_config *config)
+{
+    RF_TRY(rf_config_of_cluster(overrides.at, overrides.count, config));
+    return check_report(request);
+}
+
 rf_rank_program rf_doctor_program(rf_doctor_request *request)
 {
     return (rf_rank_program){ .context = request,
+                              .configure = configure,
                               .run_everywhere = run_everywhere,
                               .check_links = check_links,
                               .one_rank_per_host = true };

@@ -53,10 +53,10 @@ static json_t *variables_json(void)
 static json_t *settings_json(const rf_config *config)
 {
     const rf_cluster_options o = rf_config_cluster_options(config);
-    return json_pack("{so so si so si si si}", "transport", rf_json_text(o.transport), "ib_dev",
+    return json_pack("{so so si so si si si si}", "transport", rf_json_text(o.transport), "ib_dev",
                      rf_json_text(o.ib_dev), "ib_port", o.ib_port, "gid_index",
                      o.has_gid_index ? json_integer(o.gid_index) : json_null(), "sl", o.sl,
-                     "tclass", o.tclass, "mtu", o.mtu);
+                     "tclass", o.tclass, "mtu", o.mtu, "pkey", o.pkey);
 }
 
 static json_t *begin_json(const rf_diagnosis *diagnosis)

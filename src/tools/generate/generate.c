@@ -163,7 +163,7 @@ static rf_status add_tokens(generation *run)
     return RF_OK;
 }
 
-int rf_generate(const rf_generate_request *request, rf_config *config)
+static int generate(const rf_generate_request *request, rf_config *config)
 {
     generation run;
     int status = open_generation(request, config, &run) == RF_OK ? EXIT_SUCCESS : rf_refuse();
@@ -173,4 +173,14 @@ int rf_generate(const rf_generate_request *request, rf_config *config)
     }
     close_generation(&run);
     return status;
+}
+
+int rf_generate(const rf_generate_request *request)
+{
+    rf_config config = { 0 };
+    rf_status loaded = rf_trained_load_config(request->model, request->overrides.at,
+                                              request->overrides.count, &config);
+    int exit_status = loaded == RF_OK ? generate(request, &config) : rf_refuse();
+    rf_config_release(&config);
+    return exit_status;
 }

@@ -2,9 +2,13 @@
 #ifndef RF_TOOLS_GENERATE_GENERATE_H
 #define RF_TOOLS_GENERATE_GENERATE_H
 
-#include "train/config/config.h"
+#include <stdbool.h>
+
+#include "train/job/overrides.h"
 
 typedef struct rf_generate_request {
+    const char *model; /* a run folder, a checkpoint or a model file */
+    rf_overrides overrides;
     const char *prompt;
     size_t length; /* the tokens to add */
     double temperature;
@@ -12,7 +16,7 @@ typedef struct rf_generate_request {
     bool json;
 } rf_generate_request;
 
-/* Takes a config from rf_trained_load_config(). Reports any failure, and gives an exit status. */
-int rf_generate(const rf_generate_request *request, rf_config *config);
+/* Reports any failure, and gives an exit status. */
+int rf_generate(const rf_generate_request *request);
 
 #endif

@@ -5,10 +5,12 @@
 #include "base/file.h"
 #include "hdf5/file.h"
 #include "launch/exit_status.h"
+#include "launch/failure.h"
 #include "runtime/session/session.h"
 #include "tensor/json.h"
 #include "tools/graph_run/batches.h"
 #include "tools/graph_run/saving.h"
+#include "train/job/load_config.h"
 #include "train/state/output_path.h"
 
 /* ---- The results ---- */
@@ -30,7 +32,8 @@ static rf_status write_results(const char *path, const rf_graph_run *r, const rf
     return rf_file_draft_finish(&draft, write_draft(draft.path.text, r, results));
 }
 
-rf_status rf_run_request_check_output(const rf_run_request *request)
+/* Refuses an output that would replace the graph, a feed or a file of any run. */
+static rf_status check_output_path(const rf_run_request *request)
 {
     rf_names feeds = request->feeds, rows = request->row_feeds;
     rf_source_path *sources = rf_alloc(feeds.count + rows.count + 2, sizeof *sources);
@@ -261,7 +264,17 @@ static int work(void *context, const rf_config *config, rf_cluster *cluster, dou
     return is_stopped ? EXIT_STOPPED : EXIT_SUCCESS;
 }
 
+static rf_status configure(void *context, rf_overrides overrides, rf_config *config)
+{
+    const rf_run_request *request = context;
+    RF_TRY(rf_config_of_cluster(overrides.at, overrides.count, config));
+    return request->output ? check_output_path(request) : RF_OK;
+}
+
 rf_rank_program rf_graph_run_program(rf_run_request *request)
 {
-    return (rf_rank_program){ .context = request, .work = work };
+    bool saves = request->save; /* so a stop should lose no steps */
+    return (rf_rank_program){
+        .context = request, .configure = configure, .work = work, .catches_signals = saves
+    };
 }

@@ -3,11 +3,8 @@
 #ifndef RF_TOOLS_GRAPH_RUN_PROGRAM_H
 #define RF_TOOLS_GRAPH_RUN_PROGRAM_H
 
-#include "launch/ranks.h"
+#include "launch/rank_program.h"
 #include "tools/graph_run/request.h"
-
-/* Refuses an output that would replace the graph, a feed or a file of any run. */
-rf_status rf_run_request_check_output(const rf_run_request *request);
 
 /* It borrows the request. */
 rf_rank_program rf_graph_run_program(rf_run_request *request);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "launch/failure.h"
 #include "train/inference/evaluation.h"
 #include "train/inference/predict.h"
 #include "train/job/data_fit.h"
@@ -20,8 +21,10 @@ static void abort_while_running(rf_cluster *cluster, rf_status status)
 
 /* ---- eval ---- */
 
-rf_status rf_eval_configure(const rf_inference_request *request, rf_config *config)
+static rf_status configure_eval(void *context, rf_overrides overrides, rf_config *config)
 {
+    const rf_inference_request *request = context;
+    RF_TRY(rf_trained_load_config(request->model, overrides.at, overrides.count, config));
     return rf_trained_choose_data(config, request->data, true);
 }
 
@@ -72,13 +75,15 @@ static int evaluate(void *context, const rf_config *config, rf_cluster *cluster,
 
 rf_rank_program rf_eval_program(rf_inference_request *request)
 {
-    return (rf_rank_program){ .context = request, .work = evaluate };
+    return (rf_rank_program){ .context = request, .configure = configure_eval, .work = evaluate };
 }
 
 /* ---- predict ---- */
 
-rf_status rf_predict_configure(const rf_inference_request *request, rf_config *config)
+static rf_status configure_predict(void *context, rf_overrides overrides, rf_config *config)
 {
+    const rf_inference_request *request = context;
+    RF_TRY(rf_trained_load_config(request->model, overrides.at, overrides.count, config));
     if (!request->data.count)
         return rf_error(RF_ERR_ARGUMENT, "predict needs --data FILE");
     RF_TRY(rf_config_choose_layer(config, request->layer));
@@ -121,5 +126,9 @@ static int predict(void *context, const rf_config *config, rf_cluster *cluster, 
 
 rf_rank_program rf_predict_program(rf_inference_request *request)
 {
-    return (rf_rank_program){ .context = request, .work = predict };
+    bool has_file_to_remove = request->output; /* if it is stopped before the end */
+    return (rf_rank_program){ .context = request,
+                              .configure = configure_predict,
+                              .work = predict,
+                              .catches_signals = has_file_to_remove };
 }

@@ -3,10 +3,12 @@
 #ifndef RF_TOOLS_INFERENCE_PROGRAM_H
 #define RF_TOOLS_INFERENCE_PROGRAM_H
 
-#include "launch/ranks.h"
+#include "data/names.h"
+#include "launch/rank_program.h"
 
 typedef struct rf_inference_request {
-    rf_names data; /* each FILE or INPUT=FILE; with none, the run's validation data */
+    const char *model; /* a run folder, a checkpoint or a model file */
+    rf_names data;     /* each FILE or INPUT=FILE; with none, the run's validation data */
     bool json;
 
     /* For predictions. */
@@ -15,11 +17,6 @@ typedef struct rf_inference_request {
     const char *output; /* NULL for stdout */
     bool probabilities, classes;
 } rf_inference_request;
-
-/* Point a config from rf_trained_load_config() at what is asked for. It then borrows the request's
- * texts. */
-rf_status rf_eval_configure(const rf_inference_request *request, rf_config *config);
-rf_status rf_predict_configure(const rf_inference_request *request, rf_config *config);
 
 /* They borrow the request. */
 rf_rank_program rf_eval_program(rf_inference_request *request);

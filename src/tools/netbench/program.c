@@ -1,8 +1,12 @@
 #include "tools/netbench/program.h"
 
+#include <string.h>
+
+#include "launch/failure.h"
 #include "tools/doctor/connectivity.h"
 #include "tools/netbench/report.h"
 #include "tools/netbench/trials.h"
+#include "train/job/load_config.h"
 #include "train/state/output_path.h"
 #include "transport/mpi/startup.h"
 
@@ -73,9 +77,29 @@ static void check_links(void *request, double timeout)
     free(hosts.at);
 }
 
+/* Without a job's config: two ranks, or two workers and a server for pushpull, unless the flags say
+ * otherwise. */
+static rf_status configure(void *context, rf_overrides overrides, rf_config *config)
+{
+    const rf_bench_request *request = context;
+    if (request->config_path)
+        return rf_config_load(request->config_path, overrides.at, overrides.count, config);
+    rf_override *all = rf_alloc(overrides.count + 2, sizeof *all);
+    if (!all)
+        return RF_ERR_MEMORY;
+    all[0] = (rf_override){ "bench", "cluster.workers", "2" };
+    all[1] = (rf_override){ "bench", "cluster.ps",
+                            request->kind == RF_BENCH_PUSHPULL ? "1" : "colocated" };
+    memcpy(all + 2, overrides.at, overrides.count * sizeof *all);
+    rf_status status = rf_config_of_cluster(all, overrides.count + 2, config);
+    free(all);
+    return status;
+}
+
 rf_rank_program rf_bench_program(rf_bench_request *request)
 {
     return (rf_rank_program){ .context = request,
+                              .configure = configure,
                               .run_everywhere = run_everywhere,
                               .check_links = check_links,
                               .one_rank_per_host = true };

@@ -2,7 +2,7 @@
 #ifndef RF_TOOLS_NETBENCH_PROGRAM_H
 #define RF_TOOLS_NETBENCH_PROGRAM_H
 
-#include "launch/ranks.h"
+#include "launch/rank_program.h"
 #include "tools/netbench/request.h"
 
 /* It borrows the request. */

@@ -1,6 +1,9 @@
 #include "tools/train/program.h"
 
+#include "launch/failure.h"
+#include "train/job/load_config.h"
 #include "train/loop/trainer.h"
+#include "train/state/continuation.h"
 
 static void print_result(const json_t *summary, rf_outcome outcome, const char *folder)
 {
@@ -59,7 +62,18 @@ static int work(void *context, const rf_config *config, rf_cluster *cluster, dou
     return exit_status;
 }
 
+static rf_status configure(void *context, rf_overrides overrides, rf_config *config)
+{
+    const rf_train_request *request = context;
+    RF_TRY(rf_config_load(request->config_path, overrides.at, overrides.count, config));
+    return rf_continuation_read(request->folder.text, config);
+}
+
 rf_rank_program rf_train_program(rf_train_request *request)
 {
-    return (rf_rank_program){ .context = request, .work = work, .resumes = true };
+    return (rf_rank_program){ .context = request,
+                              .configure = configure,
+                              .work = work,
+                              .catches_signals = true,
+                              .resumes = true };
 }

@@ -3,9 +3,10 @@
 #define RF_TOOLS_TRAIN_PROGRAM_H
 
 #include "base/file.h"
-#include "launch/ranks.h"
+#include "launch/rank_program.h"
 
 typedef struct rf_train_request {
+    const char *config_path;
     rf_path folder; /* of the run */
     bool json;
 } rf_train_request;

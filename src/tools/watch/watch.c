@@ -8,12 +8,22 @@
 #include "base/json.h"
 #include "base/spelling.h"
 #include "base/terminal.h"
+#include "launch/failure.h"
+#include "train/report/history_plot.h"
 #include "train/state/output_path.h"
 #include "train/state/run_files.h"
 
 #define FOLDER_COLUMNS 36
 #define FILE_COLUMNS 100 /* of a plot that goes to no terminal */
 #define FILE_ROWS 48
+
+typedef struct {
+    const rf_watch_request *request;
+    rf_history runs[RF_MAX_WATCHED_RUNS];
+    size_t n_runs;
+    rf_history_view view;
+    bool redraws;
+} watcher;
 
 static const char *const state_names[] = {
     [RF_STATE_ABSENT] = "not started",      [RF_STATE_RUNNING] = "running",
@@ -26,7 +36,7 @@ static double latest(const rf_track *track)
     return track->points.at[track->points.count - 1].y;
 }
 
-static bool any_is_running(const rf_watch *w)
+static bool any_is_running(const watcher *w)
 {
     for (size_t i = 0; i < w->n_runs; i++)
         if (w->runs[i].state == RF_STATE_RUNNING)
@@ -52,7 +62,7 @@ static json_t *run_json(const rf_history *run)
     return out;
 }
 
-static rf_status print_json(const rf_watch *w)
+static rf_status print_json(const watcher *w)
 {
     json_t *runs = json_array();
     for (size_t i = 0; i < w->n_runs; i++)
@@ -109,7 +119,7 @@ static int write_run(FILE *stream, const rf_history *run, rf_screen screen)
 
 /* ---- Frames ---- */
 
-static rf_status write_frame(FILE *stream, const rf_watch *w, const rf_figure *figure,
+static rf_status write_frame(FILE *stream, const watcher *w, const rf_figure *figure,
                              rf_screen screen)
 {
     for (size_t i = 0; i < w->n_runs; i++)
@@ -131,7 +141,7 @@ static void replace_frame(const char *frame, int rows)
     fputs("\033[J", stdout);
 }
 
-static rf_status draw(const rf_watch *w, const rf_figure *figure)
+static rf_status draw(const watcher *w, const rf_figure *figure)
 {
     rf_terminal terminal = rf_terminal_of(STDOUT_FILENO);
     rf_screen screen = { terminal.width ? terminal.width : FILE_COLUMNS,
@@ -151,15 +161,15 @@ static rf_status draw(const rf_watch *w, const rf_figure *figure)
     return status;
 }
 
-static rf_status show(const rf_watch *w)
+static rf_status show(const watcher *w)
 {
     rf_figure figure;
     rf_status status = rf_history_plot(w->runs, w->n_runs, &w->view, &figure);
-    if (status == RF_OK && w->output)
-        status = rf_figure_write_svg(&figure, w->output);
-    if (status == RF_OK && w->json)
+    if (status == RF_OK && w->request->output)
+        status = rf_figure_write_svg(&figure, w->request->output);
+    if (status == RF_OK && w->request->json)
         status = print_json(w);
-    else if (status == RF_OK && !w->output)
+    else if (status == RF_OK && !w->request->output)
         status = draw(w, &figure);
     rf_figure_release(&figure);
     if (status == RF_OK && fflush(stdout) != 0)
@@ -169,7 +179,7 @@ static rf_status show(const rf_watch *w)
 
 /* ---- Watching ---- */
 
-static rf_status update(rf_watch *w, bool *changed)
+static rf_status update(watcher *w, bool *changed)
 {
     for (size_t i = 0; i < w->n_runs; i++) {
         rf_history before = w->runs[i], *run = &w->runs[i];
@@ -181,7 +191,7 @@ static rf_status update(rf_watch *w, bool *changed)
 }
 
 /* A live run may yet log any name. */
-static rf_status check_name(const rf_watch *w, const char *name)
+static rf_status check_name(const watcher *w, const char *name)
 {
     rf_nearest nearest = { .word = name };
     for (size_t i = 0; i < w->n_runs; i++) {
@@ -196,7 +206,7 @@ static rf_status check_name(const rf_watch *w, const char *name)
                     nearest.best);
 }
 
-static rf_status check_runs(const rf_watch *w)
+static rf_status check_runs(const watcher *w)
 {
     for (size_t i = 0; i < w->n_runs; i++)
         if (w->runs[i].state == RF_STATE_ABSENT)
@@ -209,43 +219,57 @@ static rf_status check_runs(const rf_watch *w)
     return RF_OK;
 }
 
-static rf_status check_output(const rf_watch *w)
+static rf_status check_output(const watcher *w)
 {
     rf_source_path runs[RF_MAX_WATCHED_RUNS];
     size_t n_known = 0; /* a folder that is no run's yet has nothing of a run's to lose */
     for (size_t i = 0; i < w->n_runs; i++)
         if (rf_folder_is_run(w->runs[i].folder))
             runs[n_known++] = (rf_source_path){ w->runs[i].folder, "a run" };
-    return rf_output_path_check_svg("--output", w->output,
+    return rf_output_path_check_svg("--output", w->request->output,
                                     &(rf_protected){ .sources = runs, .n_sources = n_known });
 }
 
-rf_status rf_watch_open(rf_watch *w)
+/* Reads the runs, and refuses what could never be shown. */
+static rf_status open_runs(watcher *w)
 {
-    if (w->output)
+    if (w->request->output)
         RF_TRY(check_output(w));
     bool changed = false;
     RF_TRY(update(w, &changed));
-    w->redraws = !w->output && !w->json && !w->once && rf_terminal_of(STDOUT_FILENO).width &&
-                 (w->follows || any_is_running(w));
-    return w->follows ? RF_OK : check_runs(w);
+    w->redraws = !w->request->output && !w->request->json && !w->request->once &&
+                 rf_terminal_of(STDOUT_FILENO).width && (w->request->follows || any_is_running(w));
+    return w->request->follows ? RF_OK : check_runs(w);
 }
 
-void rf_watch_close(rf_watch *w)
-{
-    for (size_t i = 0; i < w->n_runs; i++)
-        rf_history_release(&w->runs[i]);
-}
-
-rf_status rf_watch_run(rf_watch *w)
+static rf_status keep_showing(watcher *w)
 {
     RF_TRY(show(w));
-    while (w->follows || (w->redraws && any_is_running(w))) {
-        rf_sleep(w->interval);
+    while (w->request->follows || (w->redraws && any_is_running(w))) {
+        rf_sleep(w->request->interval);
         bool changed = w->redraws; /* as the window may have */
         RF_TRY(update(w, &changed));
         if (changed)
             RF_TRY(show(w));
     }
     return RF_OK;
+}
+
+int rf_watch(const rf_watch_request *request)
+{
+    watcher w = { request, .n_runs = request->n_folders,
+                  .view = { request->metrics, request->n_metrics, request->smoothing,
+                            request->log_scale } };
+    for (size_t i = 0; i < w.n_runs; i++)
+        w.runs[i].folder = request->folders[i];
+    int exit_status = EXIT_SUCCESS;
+    if (open_runs(&w) != RF_OK) {
+        exit_status = rf_refuse();
+    } else if (keep_showing(&w) != RF_OK) {
+        rf_report("%s", rf_error_message());
+        exit_status = EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < w.n_runs; i++)
+        rf_history_release(&w.runs[i]);
+    return exit_status;
 }

@@ -1,0 +1,45 @@
+#include "tools/forecast/plan.h"
+
+#include "launch/hosts/hostfile.h"
+#include "tools/forecast/job_plan.h"
+#include "train/job/load_config.h"
+#include "train/state/continuation.h"
+
+static rf_status count_hosts(const rf_plan_request *request, int ranks, int *out)
+{
+    size_t hosts = request->gbps > 0 ? (size_t)ranks : 1;
+    if (request->hostfile)
+        RF_TRY(rf_hostfile_count_used(request->hostfile, ranks, &hosts));
+    if (request->hosts > (size_t)ranks)
+        return rf_error(RF_ERR_ARGUMENT, "--hosts must be a whole number from 1 to %d, not \"%zu\"",
+                        ranks, request->hosts);
+    *out = (int)(request->hosts ? request->hosts : hosts);
+    return RF_OK;
+}
+
+static rf_status show(const rf_plan_request *request, rf_config *config, rf_job_plan *p)
+{
+    RF_TRY(rf_config_load(request->config_path, request->overrides.at, request->overrides.count,
+                          config));
+    RF_TRY(rf_continuation_read(NULL, config));
+    RF_TRY(count_hosts(request, config->workers + config->servers, &p->hosts));
+    RF_TRY(rf_job_plan_make(p));
+    if (request->json)
+        return rf_json_print(stdout, rf_job_plan_json(p), RF_JSON_INDENTED);
+    rf_job_plan_print(stdout, p);
+    return RF_OK;
+}
+
+rf_status rf_show_plan(const rf_plan_request *request)
+{
+    rf_config config = { 0 };
+    rf_job_plan p = { .config = &config,
+                      .forecast = { .gbps = request->gbps,
+                                    .latency_us = request->latency_us,
+                                    .worker_ms = request->worker_ms,
+                                    .servers_ms = request->servers_ms } };
+    rf_status status = show(request, &config, &p);
+    rf_job_plan_release(&p);
+    rf_config_release(&config);
+    return status;
+}
