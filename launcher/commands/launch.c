@@ -1,9 +1,6 @@
 /* rankflow launch. */
-#include <unistd.h>
-
 #include "flag_values.h"
 #include "launch/program.h"
-#include "transport/mpi/startup.h"
 
 #define MAX_RANKS 1000000
 #define MAX_TIMEOUT 1e9
@@ -15,31 +12,28 @@ static const flag launch_flags[] = {
     { 0 },
 };
 
-static rf_status read_job(const arguments *args, rf_mpirun_job *job, double *timeout)
+static rf_status read_request(const arguments *args, rf_launch_request *request)
 {
     size_t ranks = 1;
+    double timeout = 0;
     RF_TRY(flag_count(args, "--ranks", 1, MAX_RANKS, &ranks));
-    RF_TRY(flag_number(args, "--timeout", 0.001, MAX_TIMEOUT, timeout));
+    RF_TRY(flag_number(args, "--timeout", 0.001, MAX_TIMEOUT, &timeout));
     if (!args->n_mpirun_words)
         return rf_error(RF_ERR_ARGUMENT, "launch needs a program: rankflow launch -- PROGRAM");
-    const char *hostfile = flag_value(args, "--hostfile");
-    if (hostfile && !rf_mpirun_is_ours() && access(hostfile, R_OK) != 0)
-        return rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", hostfile);
     /* The ranks get the whole command line, with the "--" and the program that follow our words. */
-    *job = (rf_mpirun_job){ .words = args->words,
-                            .n_words = args->n_words + 1 + args->n_mpirun_words,
-                            .hostfile = hostfile,
-                            .ranks = (int)ranks };
+    *request = (rf_launch_request){ .words = args->words,
+                                    .n_words = args->n_words + 1 + args->n_mpirun_words,
+                                    .program = args->mpirun_words,
+                                    .hostfile = flag_value(args, "--hostfile"),
+                                    .ranks = (int)ranks,
+                                    .timeout = timeout };
     return RF_OK;
 }
 
 static int run_launch(const arguments *args)
 {
-    rf_mpirun_job job = { 0 };
-    double timeout = RF_DEFAULT_TIMEOUT;
-    if (read_job(args, &job, &timeout) != RF_OK)
-        return rf_refuse();
-    return rf_launch_program(&job, timeout, args->mpirun_words);
+    rf_launch_request request;
+    return read_request(args, &request) == RF_OK ? rf_launch_program(&request) : rf_refuse();
 }
 
 const command launch_command = {

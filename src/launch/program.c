@@ -30,7 +30,7 @@ static rf_status become_program(const rf_mpirun_job *job, double timeout, char *
     return rf_error_errno(RF_ERR_IO, "cannot run %s", program[0]);
 }
 
-int rf_launch_program(const rf_mpirun_job *job, double timeout, char *const *program)
+static int run_job(const rf_mpirun_job *job, double timeout, char *const *program)
 {
     rf_mpirun_attach();
     rf_raise_open_file_limit();
@@ -45,4 +45,19 @@ int rf_launch_program(const rf_mpirun_job *job, double timeout, char *const *pro
     (void)become_program(job, timeout, program);
     rf_report("%s", rf_error_message());
     return EXIT_BAD_INPUT;
+}
+
+int rf_launch_program(const rf_launch_request *request)
+{
+    const char *hostfile = request->hostfile;
+    if (hostfile && !rf_mpirun_is_ours() && access(hostfile, R_OK) != 0) {
+        (void)rf_error_errno(RF_ERR_IO, "cannot read the hostfile %s", hostfile);
+        return rf_refuse();
+    }
+    const rf_mpirun_job job = { .words = request->words,
+                                .n_words = request->n_words,
+                                .hostfile = hostfile,
+                                .ranks = request->ranks };
+    return run_job(&job, request->timeout > 0 ? request->timeout : RF_DEFAULT_TIMEOUT,
+                   request->program);
 }

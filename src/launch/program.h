@@ -2,10 +2,19 @@
 #ifndef RF_LAUNCH_PROGRAM_H
 #define RF_LAUNCH_PROGRAM_H
 
-#include "launch/mpirun.h"
+#include <stddef.h>
 
-/* Starts `job`, whose command line must lead each rank back here, and supervises it. On a rank it
- * runs `program`, which ends in a NULL, under a monitor. Returns the job's exit status. */
-int rf_launch_program(const rf_mpirun_job *job, double timeout, char *const *program);
+typedef struct rf_launch_request {
+    char **words; /* the command line after our own name, which must lead each rank back here */
+    size_t n_words;
+    char *const *program; /* it ends in a NULL */
+    const char *hostfile; /* or NULL */
+    int ranks;
+    double timeout; /* 0 for the default */
+} rf_launch_request;
+
+/* Starts the ranks and supervises them. On a rank it runs the program under a monitor. Returns the
+ * job's exit status. */
+int rf_launch_program(const rf_launch_request *request);
 
 #endif
