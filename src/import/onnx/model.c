@@ -137,21 +137,12 @@ bool rf_onnx_has_data_in(rf_onnx_model *model, const char *path)
 
 /* ---- The whole ---- */
 
-static rf_status find_folders(const char *path, rf_path folders[2])
-{
-    rf_path at;
-    RF_TRY(rf_path_parent(path, &at));
-    if (!realpath(at.text, folders[0].text))
-        return rf_error_errno(RF_ERR_IO, "cannot resolve %s", at.text);
-    return rf_path_parent(realpath(path, at.text) ? at.text : path, &folders[1]);
-}
-
 static rf_status parse(rf_onnx_model *model, const char *path, const void *bytes, size_t size)
 {
     if (!size || size > RF_ONNX_MAX_BYTES)
         return rf_error(RF_ERR_FORMAT, size ? "an ONNX file holds under 2 GiB" : "it is empty");
     if (path)
-        RF_TRY(find_folders(path, model->folders));
+        RF_TRY(rf_path_parent(path, &model->folder));
     model->memory = rf_message_pool_for(size);
     RF_TRY(rf_message_pool_unpack(&model->memory, &rf_ox__model__descriptor, bytes, size,
                                   &model->message));

@@ -40,9 +40,7 @@ typedef struct rf_onnx_model {
     rf_map names;
     bool is_from_pytorch;
     bool is_in_training_mode; /* some batch norm or dropout is */
-    /* External data must lie under one of these: the folder of the path that was given, and that of
-     * the file it links to, as in a download cache. Empty for a model that has no file. */
-    rf_path folders[2];
+    rf_path folder;           /* where its external data is; empty for a model that has no file */
 } rf_onnx_model;
 
 /* Whether a file with that path, which may be NULL, and those first bytes is meant as ONNX. */

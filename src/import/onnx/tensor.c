@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "import/model_folder.h"
+
 #define EXTERNAL 1 /* a data_location */
 
 /* By ONNX's number. */
@@ -13,12 +15,15 @@ static const struct {
     const char *name;
     rf_dtype dtype;
 } types[] = {
-    { "undefined", RF_NO_DTYPE },  { "float", RF_FLOAT32 },     { "uint8", RF_UINT8 },
-    { "int8", RF_INT8 },           { "uint16", RF_NO_DTYPE },   { "int16", RF_INT16 },
-    { "int32", RF_INT32 },         { "int64", RF_INT64 },       { "string", RF_NO_DTYPE },
-    { "bool", RF_BOOL },           { "float16", RF_FLOAT16 },   { "double", RF_FLOAT64 },
-    { "uint32", RF_NO_DTYPE },     { "uint64", RF_NO_DTYPE },   { "complex64", RF_COMPLEX64 },
-    { "complex128", RF_COMPLEX128 }, { "bfloat16", RF_BFLOAT16 },
+    { "undefined", RF_NO_DTYPE },  { "float", RF_FLOAT32 },
+    { "uint8", RF_UINT8 },         { "int8", RF_INT8 },
+    { "uint16", RF_NO_DTYPE },     { "int16", RF_INT16 },
+    { "int32", RF_INT32 },         { "int64", RF_INT64 },
+    { "string", RF_NO_DTYPE },     { "bool", RF_BOOL },
+    { "float16", RF_FLOAT16 },     { "double", RF_FLOAT64 },
+    { "uint32", RF_NO_DTYPE },     { "uint64", RF_NO_DTYPE },
+    { "complex64", RF_COMPLEX64 }, { "complex128", RF_COMPLEX128 },
+    { "bfloat16", RF_BFLOAT16 },
 };
 
 /* Complex tensors are only written. */
@@ -120,27 +125,12 @@ static rf_status read_number(const RfOx__Tensor *stored, const char *key, uint64
     return RF_OK;
 }
 
-static bool is_under(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-    return length && strncmp(path, folder, length) == 0 && (length == 1 || path[length] == '/');
-}
-
 static rf_status locate(const rf_onnx_model *model, const char *location, rf_path *out)
 {
-    rf_path path;
-    if (!location || !*model->folders[0].text)
+    if (!location || !*model->folder.text)
         return rf_error(RF_ERR_FORMAT, "its data is external, but no file is known to hold it");
-    RF_TRY(rf_path_format(&path, "%s/%s/", model->folders[0].text, location));
-    bool leaves = *location == '/' || strstr(path.text, "/../");
-    path.text[strlen(path.text) - 1] = '\0';
-    if (!leaves && !realpath(path.text, out->text))
-        return rf_error_errno(RF_ERR_IO, "cannot find its external data, %s", path.text);
-    if (leaves || !(is_under(out->text, model->folders[0].text) ||
-                    is_under(out->text, model->folders[1].text)))
-        return rf_error(RF_ERR_FORMAT, "its external data, \"%s\", is outside the model's folder",
-                        location);
-    return RF_OK;
+    rf_status status = rf_model_folder_find(model->folder.text, location, out);
+    return status == RF_OK ? RF_OK : rf_error_wrap(status, "cannot find its external data");
 }
 
 static rf_status read_external(const rf_onnx_model *model, const RfOx__Tensor *stored,
@@ -153,8 +143,8 @@ static rf_status read_external(const rf_onnx_model *model, const RfOx__Tensor *s
     RF_TRY(read_number(stored, "length", &length));
     RF_TRY(check_size(out, length));
     struct stat about;
-    if (stat(path.text, &about) != 0 || !S_ISREG(about.st_mode))
-        return rf_error(RF_ERR_FORMAT, "its external data, %s, is no regular file", path.text);
+    if (stat(path.text, &about) != 0)
+        return rf_error_errno(RF_ERR_IO, "cannot open %s", path.text);
     uint64_t size = (uint64_t)about.st_size;
     if (offset > size || length > size - offset)
         return rf_error(RF_ERR_FORMAT, "%s is truncated: it ends before this tensor does",

@@ -42,10 +42,13 @@ def test_external_data_is_read_also_from_a_download_cache():
     Path("model/w.bin").write_bytes(b"abc" + WEIGHTS.tobytes())
     np.testing.assert_allclose(run(path), X @ WEIGHTS, atol=1e-6)
     Path("model").rename("blobs")
-    Path("model").mkdir()
+    snapshot = Path("snapshots/1f/onnx")
+    snapshot.mkdir(parents=True)
     for name in ("m.onnx", "w.bin"):
-        Path("model", name).symlink_to(f"../blobs/{name}")
-    np.testing.assert_allclose(run(path), X @ WEIGHTS, atol=1e-6)
+        (snapshot / name).symlink_to(f"../../../blobs/{name}")
+    np.testing.assert_allclose(run(str(snapshot / "m.onnx")), X @ WEIGHTS, atol=1e-6)
+    snapshot.parents[1].rename("other")
+    assert "outside the model's folder" in run("other/1f/onnx/m.onnx", status=2)
 
 
 @pytest.mark.parametrize(

@@ -239,3 +239,37 @@ def test_a_pipe_in_a_model_s_folder_is_refused():
     os.mkfifo("m/saved_model.pb")
     assert "no regular file" in run("m", status=2).stderr
     assert "no regular file" in rankflow("inspect", "m", status=2).stderr
+
+
+@pytest.mark.parametrize("part", ["saved_model.pbtxt", "variables", DATA_FILE])
+def test_a_link_must_not_leave_the_folder(part):
+    link = Path(shutil.copytree(SAVED / "session", "model")) / part
+    link.symlink_to(link.rename("private").absolute())
+    assert "outside the model's folder" in run("model", status=2).stderr
+    if part.startswith("variables"):
+        graph = SAVED / "session.meta"
+        result = run(graph, "--restore=model", feed="features", fetch="add", status=2)
+        assert "outside the model's folder" in result.stderr
+
+
+def test_a_model_in_hugging_faces_cache_is_all_links():
+    folder = Path(shutil.copytree(SAVED / "keras", "models--a--b/snapshots/1f/keras"))
+    blobs = Path("models--a--b/blobs")
+    blobs.mkdir()
+    for index, path in enumerate([path for path in folder.rglob("*") if path.is_file()]):
+        path.symlink_to(os.path.relpath(path.rename(blobs / str(index)), path.parent))
+    Path("latest").symlink_to(folder)
+    run("latest")
+    blobs.symlink_to(blobs.rename("private").absolute())
+    assert "outside the model's folder" in rankflow("inspect", folder, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"), [("regularizer", "a penalty"), ("constraint", "a constraint")]
+)
+def test_what_keras_2_notes_of_a_layer_is_not_left_out(key, cause):
+    config = json.dumps({"config": {f"kernel_{key}": {"class_name": "Some"}}})
+    shutil.copytree(SAVED / "keras", "model")
+    Path("model/keras_metadata.pb").write_bytes(field(1, field(5, config)))
+    write_job("model", training={"output": "train/y"})
+    assert_one_message(train(status=2), cause)

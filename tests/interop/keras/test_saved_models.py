@@ -230,6 +230,45 @@ def test_a_fixed_batch_size(body, size, flags):
     check_training(model, data_for(body), flags, training={"output": "train/output_0"})
 
 
+def penalized(x):
+    keys = {"activity_regularizer": keras.regularizers.L1(0.05), "kernel_regularizer": "l2"}
+    return layers.Dense(5, **keys)(layers.Flatten()(x))
+
+
+def test_a_penalty_must_be_in_the_loss():
+    model = build(penalized)
+    export_with_training(model)
+    for keys in {}, {"training": {"output": "train/output_0"}}:
+        write_job(IMAGES, **keys)
+        assert_one_message(train(status=2), "adds a penalty", "model.loss")
+
+    def step(x, y):
+        output = model(x, training=True)
+        losses = keras.losses.sparse_categorical_crossentropy(y, output)
+        return {"output_0": output, "loss": tf.reduce_mean(losses) + sum(model.losses)}
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    given = [tf.TensorSpec(model.input.shape, name="x"), tf.TensorSpec([None], "int64", name="y")]
+    archive.add_endpoint("serve", step, given)
+    archive.write_out("model", verbose=False)
+    keys = {"targets": ["y"], "loss": "loss", "loss_reduction": "mean"}
+    check_training(model, IMAGES, "--workers 1", **keys)
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_layer_that_is_frozen_after_it_was_built(is_wrapped):
+    model = build(dense)
+    model.layers[-1].trainable = False
+    root = tf.Module() if is_wrapped else model
+    if is_wrapped:
+        root.model = model
+    serve = tf.function(lambda x: {"output_0": model(x)})
+    given = tf.TensorSpec(model.input.shape, name="x")
+    tf.saved_model.save(root, "model", serve.get_concrete_function(given))
+    check_training(model, IMAGES, "--workers 1")
+
+
 def test_workers_draw_their_own_dropout_masks():
     """A step moves only the rows of the kernel whose inputs some example has kept."""
     given = keras.Input((400,), name="x")

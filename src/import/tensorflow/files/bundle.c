@@ -12,6 +12,7 @@
 #include "base/map.h"
 #include "graph/graphdef_attr.h"
 #include "import/message_pool.h"
+#include "import/model_folder.h"
 #include "import/tensorflow/files/bundle.pb-c.h"
 #include "import/tensorflow/files/sorted_table.h"
 
@@ -66,13 +67,29 @@ static rf_status shard_path(const rf_bundle *b, int32_t shard, rf_path *out)
     return rf_path_format(out, "%s.data-%05d-of-%05d", b->prefix.text, shard, b->n_shards);
 }
 
-static rf_status size_of(const char *path, uint64_t *out)
+/* The model's folder is that of the prefix, or the SavedModel's that it is the variables of. */
+static rf_status check_is_in_folder(const rf_bundle *b, const char *path)
+{
+    const char *prefix = b->prefix.text, *name = rf_path_name(prefix);
+    size_t length = strlen(prefix), own = strlen(RF_SAVED_MODEL_VARIABLES);
+    if (length >= own && strcmp(prefix + length - own, RF_SAVED_MODEL_VARIABLES) == 0 &&
+        (length == own || prefix[length - own - 1] == '/'))
+        name = prefix + length - own;
+    rf_path folder;
+    RF_TRY(rf_path_format(&folder, "%.*s", name == prefix ? 1 : RF_MAX((int)(name - prefix) - 1, 1),
+                          name == prefix ? "." : prefix));
+    return rf_model_folder_find(folder.text, path + (name - prefix), &(rf_path){ "" });
+}
+
+/* Each file passes through here before it is read. */
+static rf_status size_of(const rf_bundle *b, const char *path, uint64_t *out)
 {
     struct stat facts;
+    RF_TRY(check_is_in_folder(b, path));
     if (stat(path, &facts) != 0)
         return rf_error_errno(RF_ERR_IO, "cannot open %s", path);
     *out = (uint64_t)facts.st_size;
-    return S_ISREG(facts.st_mode) ? RF_OK : rf_error(RF_ERR_FORMAT, "%s is not a file", path);
+    return RF_OK;
 }
 
 static rf_status check_place(rf_bundle *b, const RfPb__BundleEntry *entry)
@@ -83,7 +100,7 @@ static rf_status check_place(rf_bundle *b, const RfPb__BundleEntry *entry)
     rf_path path;
     uint64_t *size = &b->shard_sizes[entry->shard_id];
     RF_TRY(shard_path(b, entry->shard_id, &path));
-    RF_TRY(*size ? RF_OK : size_of(path.text, size));
+    RF_TRY(*size ? RF_OK : size_of(b, path.text, size));
     if ((uint64_t)entry->offset + (uint64_t)entry->size > *size)
         return rf_error(RF_ERR_FORMAT, "%s is cut short, at %" PRIu64 " bytes", path.text, *size);
     return RF_OK;
@@ -424,7 +441,7 @@ static rf_status open_bundle(rf_bundle *b, const char *path)
     RF_TRY(rf_path_format(&index, "%s" RF_BUNDLE_INDEX_SUFFIX, b->prefix.text));
     char *bytes;
     size_t size;
-    RF_TRY(size_of(index.text, &(uint64_t){ 0 }));
+    RF_TRY(size_of(b, index.text, &(uint64_t){ 0 }));
     RF_TRY(rf_file_read(index.text, MAX_INDEX_BYTES, &bytes, &size));
     b->memory = rf_message_pool_for(size);
     rf_status status = list_tensors(b, (rf_byte_span){ (const uint8_t *)bytes, size });

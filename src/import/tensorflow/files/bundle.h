@@ -6,6 +6,7 @@
 #include "tensor/tensor.h"
 
 #define RF_BUNDLE_INDEX_SUFFIX ".index"
+#define RF_SAVED_MODEL_VARIABLES "variables/variables" /* the prefix in a SavedModel */
 
 typedef struct rf_bundle rf_bundle;
 

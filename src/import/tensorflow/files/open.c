@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/graphdef.h"
+#include "import/model_folder.h"
 #include "import/onnx/model.h"
 #include "import/tensorflow/files/file.h"
 #include "import/tensorflow/files/functions.h"
@@ -109,8 +110,8 @@ rf_status rf_graph_file_open(const char *path, rf_graph_file **out)
     rf_path inside, folder;
     if (rf_path_is_folder(path) && !rf_saved_model_find(path, &inside))
         return rf_error(RF_ERR_FORMAT, "%s is a folder with no saved_model.pb", path);
-    if (rf_path_is_folder(path) && rf_path_is_stream(inside.text))
-        return rf_error(RF_ERR_FORMAT, "%s is no regular file", inside.text);
+    if (rf_path_is_folder(path))
+        RF_TRY(rf_model_folder_find(path, rf_path_name(inside.text), &(rf_path){ "" }));
     const char *own = rf_path_is_folder(path) ? inside.text : path;
     char *bytes;
     size_t size;

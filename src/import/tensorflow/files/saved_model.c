@@ -8,6 +8,7 @@
 #include "import/tensorflow/files/def_list.h"
 #include "import/tensorflow/files/functions.h"
 #include "import/tensorflow/files/saved_gradients.h"
+#include "import/tensorflow/files/saved_penalties.h"
 #include "import/tensorflow/files/saved_variables.h"
 
 #define SERVING "serving_default"
@@ -340,7 +341,18 @@ static const char *find_random_op(const RfPb__FunctionLibrary *library)
     return NULL;
 }
 
-static rf_status describe_layers(rewriter *r)
+static rf_status find_penalties(rewriter *r, const char *folder, rf_saved_model *model)
+{
+    for (size_t id = 0; id < r->file->n_nodes && !model->penalty; id++) {
+        const rf_file_node *node = &r->file->nodes[id];
+        if (!r->of[id].is_kept && rf_file_node_is_total(node) &&
+            !(model->penalty = rf_pool_format(&r->file->pool, "no output uses \"%s\"", node->name)))
+            return RF_ERR_MEMORY;
+    }
+    return rf_saved_penalties_find(r->saved->object_graph_def, folder, model);
+}
+
+static rf_status describe_layers(rewriter *r, const char *folder)
 {
     rf_saved_model *model = rf_pool_alloc(&r->file->pool, 1, sizeof *model);
     const char **state = rf_pool_alloc(&r->file->pool, r->file->n_nodes, sizeof *state);
@@ -363,7 +375,7 @@ static rf_status describe_layers(rewriter *r)
             state[model->n_state++] = name;
     }
     r->file->saved_model = model;
-    return RF_OK;
+    return model->is_traced ? find_penalties(r, folder, model) : RF_OK;
 }
 
 /* ---- The whole ---- */
@@ -392,7 +404,7 @@ static rf_status rewrite(rewriter *r, const char *folder)
     RF_TRY(mark_kept(r));
     RF_TRY(name_nodes(r));
     RF_TRY(add_collections(r));
-    RF_TRY(describe_layers(r));
+    RF_TRY(describe_layers(r, folder));
     return add_nodes(r);
 }
 

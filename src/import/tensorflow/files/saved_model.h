@@ -7,9 +7,8 @@
 #define RF_IMPORT_TENSORFLOW_SAVED_MODEL_H
 
 #include "base/file.h"
+#include "import/tensorflow/files/bundle.h"
 #include "import/tensorflow/files/file.h"
-
-#define RF_SAVED_MODEL_VARIABLES "variables/variables" /* the checkpoint's prefix in the folder */
 
 typedef struct rf_saved_model {
     bool is_traced; /* by TensorFlow 2, so each output waits for all of its signature's updates */
@@ -18,6 +17,8 @@ typedef struct rf_saved_model {
     const char *noise;  /* the name of something that draws random numbers, or NULL */
     const char **state; /* the float variables that layers keep besides their weights */
     size_t n_state;
+    const char *penalty;    /* what shows that its program adds something to the loss, or NULL */
+    const char *constraint; /* likewise, that it constrains a weight */
 } rf_saved_model;
 
 /* Whether the folder has a saved_model.pb or .pbtxt, and its path. */

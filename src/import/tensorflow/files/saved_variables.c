@@ -5,6 +5,8 @@
 #include "base/spelling.h"
 #include "import/tensorflow/files/functions.h"
 
+#define MOST_LISTED 1000000000
+
 /* ---- Values: what the saver's own restore would assign ---- */
 
 static rf_file_edge skip_identities(rf_file_edge edge)
@@ -107,20 +109,40 @@ typedef enum {
     TRAINED
 } listing;
 
-static void mark_listed(const RfPb__SavedObjects *objects, const char *list, listing as,
-                        listing *of)
+static const RfPb__SavedObject *child_of(const RfPb__SavedObjects *objects,
+                                         const RfPb__SavedObject *parent, const char *name)
 {
-    const RfPb__SavedObject *root = objects->nodes[0];
-    for (size_t i = 0; i < root->n_children; i++) {
-        const RfPb__ObjectChild *child = root->children[i];
-        if (!child->local_name || strcmp(child->local_name, list) != 0 ||
-            (size_t)child->node_id >= objects->n_nodes)
+    for (size_t i = 0; i < parent->n_children; i++) {
+        const RfPb__ObjectChild *child = parent->children[i];
+        if (child->local_name && strcmp(child->local_name, name) == 0 &&
+            (size_t)child->node_id < objects->n_nodes)
+            return objects->nodes[child->node_id];
+    }
+    return NULL;
+}
+
+static void mark_items(const RfPb__SavedObjects *objects, const RfPb__SavedObject *list, listing as,
+                       listing *of)
+{
+    for (size_t i = 0; i < list->n_children; i++)
+        if ((size_t)list->children[i]->node_id < objects->n_nodes)
+            of[list->children[i]->node_id] = as;
+}
+
+/* The model may be within another object. The outermost comes first, and has the last word. A list
+ * that many objects share is damage, and is read only so often. */
+static void mark_listed(const RfPb__SavedObjects *objects, listing *of)
+{
+    size_t allowance = MOST_LISTED;
+    for (size_t id = objects->n_nodes; id-- > 0;) {
+        const RfPb__SavedObject *all = child_of(objects, objects->nodes[id], "variables");
+        const RfPb__SavedObject *trained =
+            child_of(objects, objects->nodes[id], "trainable_variables");
+        if (!all || !trained || all->n_children + trained->n_children > allowance)
             continue;
-        const RfPb__SavedObject *items = objects->nodes[child->node_id];
-        for (size_t n = 0; n < items->n_children; n++)
-            if ((size_t)items->children[n]->node_id < objects->n_nodes)
-                of[items->children[n]->node_id] = as;
-        return;
+        allowance -= all->n_children + trained->n_children;
+        mark_items(objects, all, FROZEN, of);
+        mark_items(objects, trained, TRAINED, of);
     }
 }
 
@@ -154,8 +176,7 @@ static rf_status find_objects(rf_graph_file *file, const RfPb__SavedObjects *obj
     listing *listed = rf_pool_alloc(&file->pool, objects->n_nodes, sizeof *listed);
     if (!listed)
         return RF_ERR_MEMORY;
-    mark_listed(objects, "variables", FROZEN, listed);
-    mark_listed(objects, "trainable_variables", TRAINED, listed);
+    mark_listed(objects, listed);
     for (size_t id = 0; id < file->n_nodes; id++)
         if (!original_of(&file->nodes[id]))
             describe(objects, listed, of[id].stored, &of[id]);

@@ -41,10 +41,29 @@ static bool is_stale(const rf_replica *replica, const char *state)
            !norms;
 }
 
+/* A signature for training has these no more than that for serving. */
+static rf_status check_penalties(const rf_config *config, const rf_saved_model *saved)
+{
+    if (saved->constraint)
+        return RF_SETTING_ERROR(config->graph,
+                                "%s, which Keras applies after each update, but which is in no "
+                                "signature; to train without it, save the model without it",
+                                saved->constraint);
+    if (saved->penalty && !rf_graph_config_setting(config, true, "loss"))
+        return RF_SETTING_ERROR(
+            config->graph,
+            "the model adds a penalty to its loss (%s), which the config's loss "
+            "would leave out; export a signature that gives the loss plus "
+            "sum(model.losses), and name that in model.loss",
+            saved->penalty);
+    return RF_OK;
+}
+
 rf_status rf_replica_check_serving(const rf_replica *replica, const rf_graph_file *file)
 {
     const rf_setting *model = replica->config->graph;
     const rf_saved_model *saved = file->saved_model;
+    RF_TRY(saved ? check_penalties(replica->config, saved) : RF_OK);
     if (!saved || rf_setting_find(model, "training.output") ||
         rf_setting_find(model, "training.loss"))
         return RF_OK;
