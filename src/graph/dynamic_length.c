@@ -6,7 +6,7 @@
  * step it gives their lengths. */
 #include <inttypes.h>
 
-#include "graph/graph.h"
+#include "graph/guard.h"
 
 static bool takes_any_length(const rf_op_def *def)
 {
@@ -31,7 +31,7 @@ static bool lacks_only_length(rf_shape shape)
 static rf_status infer(const rf_node *node, const rf_tensor *in, rf_tensor *out)
 {
     const rf_op_def *def = node->def;
-    rf_infer_args args = { def, node->parsed, in, node->n_in, out, node->n_out };
+    rf_infer_args args = { def, node->parsed, in, rf_node_n_operands(node), out, node->n_out };
     return def->infer ? def->infer(&args) : RF_OK;
 }
 

@@ -95,8 +95,8 @@ rf_status rf_node_try_test_values(rf_graph *g, rf_node *node)
         return store_test_value(g, node->in[0], test_value_of(node->in[1]));
     if (!node->n_in || node->test_values || rf_op_def_writes(node->def))
         return RF_OK;
-    /* An assertion has no value, and only a plan chooses among the branches of a tf.cond. */
-    if (!node->n_out || rf_node_is(node, RF_OP_CALLS) ||
+    /* An assertion has no value, and only a run chooses among the branches of a tf.cond. */
+    if (!node->n_out || rf_node_is(node, RF_OP_CALLS) || node->def == rf_op_def_find("RfGate") ||
         (!node->def->compute && !rf_node_is(node, RF_OP_VIEW)))
         return RF_OK;
     for (size_t i = 0; i < node->n_in; i++)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/guard.h"
+
 /* ---- Arguments and results. STATEFUL keeps passes from folding or dropping them. ---- */
 
 typedef struct {
@@ -65,8 +67,9 @@ rf_status rf_function_add_results(rf_graph *f, const rf_edge *results, size_t co
 
 static const char *why_not_in_function(const rf_node *node)
 {
-    if (rf_op_def_writes(node->def) || rf_node_is(node, RF_OP_TABLES | RF_OP_PROBES))
-        return "can only read a variable; give the new value as a result, and assign that";
+    bool writes = rf_op_def_writes(node->def);
+    if (!writes && rf_node_is(node, RF_OP_TABLES | RF_OP_PROBES))
+        return "can only read a variable's value";
     if (rf_node_is(node, RF_OP_JOINT))
         return "runs on one worker, so it cannot combine the workers' values";
     bool runs = node->def->compute || !node->n_out || rf_node_is(node, RF_OP_VIEW | RF_OP_CONSTANT);
@@ -83,7 +86,29 @@ rf_status rf_function_check_node(const rf_node *node)
                : RF_OK;
 }
 
+void rf_spec_drop_untaken_write(rf_node_spec *spec)
+{
+    if (!rf_op_def_is_guarded(spec->def, spec->n_in) ||
+        rf_edge_tensor(spec->in[spec->n_in - 1])->shape.rank != RF_MAX_RANK)
+        return;
+    spec->def = rf_op_def_find("RfPeek");
+    spec->n_in = 1;
+    spec->attrs = NULL;
+}
+
 /* ---- Reading ---- */
+
+size_t rf_function_end_of_written(const rf_graph *f)
+{
+    size_t end = 0;
+    for (size_t id = 0; id < f->nodes.count; id++) {
+        const rf_node *node = f->nodes.at[id];
+        for (size_t i = 0; i < node->n_in; i++)
+            if (rf_node_input_flags(node, i) & RF_INPUT_REF)
+                end = RF_MAX(end, (size_t)node->in[i].node->id + 1);
+    }
+    return end;
+}
 
 size_t rf_function_n_arguments(const rf_graph *f)
 {
@@ -175,6 +200,7 @@ static rf_status copy_node(copier *c, rf_graph *to, const rf_node *old)
     for (size_t i = 0; i < old->after.count; i++)
         if (old->after.at[i]->def != &rf_op_argument)
             spec.after.at[spec.after.count++] = c->copies[old->after.at[i]->id];
+    rf_spec_drop_untaken_write(&spec);
     return rf_node_add(to, &spec, &c->copies[old->id]);
 }
 

@@ -1,7 +1,8 @@
 /* Functions: the branches of a conditional, and the condition and body of a loop.
  *
  * A function is a graph whose first nodes are its arguments and whose last are its results. It
- * changes no variable and waits for nobody. It never changes once it is made, so the nodes that
+ * waits for nobody, and changes no variable: a loop's may only write, in place, the arguments that
+ * it carries. It never changes once it is made, so the nodes that
  * call it, in any graph, share it by reference. It says nothing final about shapes: a caller
  * specializes it for those that it has. */
 #ifndef RF_GRAPH_FUNCTION_H
@@ -23,7 +24,14 @@ rf_status rf_function_add_results(rf_graph *f, const rf_edge *results, size_t co
 /* Refuses a node that no function may hold. */
 rf_status rf_function_check_node(const rf_node *node);
 
+/* A write in a branch that is known not to be taken gets blanks (ops/flow/lists.h) for its guard
+ * and operands. This makes its copy a mere look at the variable, and leaves any other as it is. */
+void rf_spec_drop_untaken_write(rf_node_spec *spec);
+
 /* ---- Reading one ---- */
+
+/* One past the last argument that it writes; 0 if it writes none. */
+size_t rf_function_end_of_written(const rf_graph *f);
 
 size_t rf_function_n_arguments(const rf_graph *f);
 size_t rf_function_n_results(const rf_graph *f);

@@ -1,5 +1,7 @@
 #include "graph/gpu_op.h"
 
+#include "graph/guard.h"
+
 /* Enough to fill the largest cards many times over. Past it, each thread takes several elements. */
 #define MOST_BLOCKS 8192
 
@@ -35,7 +37,7 @@ const rf_gpu_op *rf_gpu_op_of(const rf_node *node)
 bool rf_gpu_op_reads_on_host(const rf_gpu_op *op, const rf_node *node, size_t input)
 {
     const rf_input_def *row = rf_op_def_input(node->def, node->n_in, input);
-    return row->flags & (RF_INPUT_CONST | RF_INPUT_IDS) ||
+    return row->flags & (RF_INPUT_CONST | RF_INPUT_IDS) || input >= rf_node_n_operands(node) ||
            op->host_inputs >> (row - node->def->inputs) & 1;
 }
 

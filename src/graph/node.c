@@ -1,6 +1,7 @@
 /* Adding a node: its name, attributes, type checks and inferred outputs. */
 #include <string.h>
 
+#include "graph/guard.h"
 #include "graph/shared_constant.h"
 #include "graph/table.h"
 #include "graph/widen.h"
@@ -69,7 +70,8 @@ static rf_status check_inputs(const rf_node *node, attr_set *set)
         if (input->flags & RF_INPUT_SCALAR && tensor->shape.rank > 0)
             return rf_error(RF_ERR_SHAPE, "%s (\"%s\") has shape %s, expected a scalar",
                             input->name, name, rf_shape_text(tensor->shape).text);
-        if (input->flags & RF_INPUT_REF && !rf_node_is(node->in[i].node, RF_OP_VARIABLE))
+        if (input->flags & RF_INPUT_REF && !rf_node_is(node->in[i].node, RF_OP_VARIABLE) &&
+            node->in[i].node->def != rf_op_def_find("RfArgument")) /* which a loop carries */
             return rf_error(RF_ERR_ARGUMENT, "\"%s\" is not a variable", name);
         RF_TRY(rf_node_check_table_input(node, i));
         RF_TRY(add_attrs(set, RF_ATTRS(RF_ATTR_TYPE(input->type, tensor->dtype))));
@@ -163,8 +165,8 @@ static rf_status infer_outputs(rf_graph *g, rf_node *node, const rf_tensor *in)
     if (!node->out)
         return RF_ERR_MEMORY;
     if (def->infer)
-        RF_TRY(def->infer(
-            &(rf_infer_args){ def, node->parsed, in, node->n_in, node->out, node->n_out }));
+        RF_TRY(def->infer(&(rf_infer_args){ def, node->parsed, in, rf_node_n_operands(node),
+                                            node->out, node->n_out }));
     for (size_t i = 0; i < node->n_out; i++) {
         if (!rf_dtype_in(node->out[i].dtype, RF_ANY_DTYPE))
             return rf_error(RF_ERR_TYPE, "the shape rule gave output %zu no dtype", i);

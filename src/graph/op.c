@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "graph/guard.h"
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static rf_map registry;
@@ -57,7 +58,7 @@ rf_status rf_op_def_check_arity(const rf_op_def *def, size_t n_in, size_t *list_
     size_t length = length_of_lists(def, n_in);
     bool fits = lists ? length && n_in == declared - lists + lists * length
                       : n_in == declared || n_in == declared - count_inputs(def, RF_INPUT_OPTIONAL);
-    if (!fits)
+    if (!fits && !rf_op_def_is_guarded(def, n_in))
         return rf_error(RF_ERR_ARGUMENT, "%zu inputs given, expected %zu%s", n_in, declared,
                         lists ? " or more" : "");
     *list_length = length;
@@ -88,12 +89,21 @@ bool rf_op_def_knows_attr(const rf_op_def *def, const char *name)
 
 const rf_input_def *rf_op_def_input(const rf_op_def *def, size_t n_in, size_t index)
 {
+    static const rf_input_def guard = { "guard", NULL, RF_ONLY(RF_BOOL), RF_INPUT_SCALAR };
     for (const rf_input_def *input = def->inputs;; input++) {
+        if (input == def->inputs + RF_OP_MAX_INPUTS || !input->name)
+            return &guard;
         size_t span = input->flags & RF_INPUT_LIST ? length_of_lists(def, n_in) : 1;
         if (index < span)
             return input;
         index -= span;
     }
+}
+
+bool rf_op_def_is_guarded(const rf_op_def *def, size_t n_in)
+{
+    return def->inputs[0].flags == RF_INPUT_REF && n_in == count_inputs(def, 0) + 1 &&
+           n_in <= RF_OP_MAX_INPUTS && !count_inputs(def, RF_INPUT_LIST);
 }
 
 bool rf_op_def_writes(const rf_op_def *def)

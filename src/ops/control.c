@@ -4,7 +4,8 @@
 
 #include "ops/basic.h"
 
-/* ---- Gates and merges. STATEFUL keeps them from being folded; plans have an Identity. ---- */
+/* ---- RfGate. STATEFUL keeps what is in a branch from being computed as the graph is built. ----
+ */
 
 typedef struct {
     bool when;
@@ -12,34 +13,27 @@ typedef struct {
 
 static const rf_attr_def gate_attr_defs[] = { RF_REQUIRED(gate_attrs, when, BOOL), { 0 } };
 
+static rf_status compute_gate(const rf_kernel_args *args)
+{
+    const rf_tensor *predicate = &args->in[1];
+    if (rf_tensor_count(predicate) != 1 ||
+        (rf_tensor_int(predicate, 0) != 0) != ((const gate_attrs *)args->attrs)->when)
+        return rf_error(RF_ERR_ARGUMENT, "it is on a branch that is not taken");
+    memcpy(args->out[0].data, args->in[0].data, rf_tensor_bytes(&args->out[0]));
+    return RF_OK;
+}
+
 const rf_op_def rf_op_gate = {
     .name = "RfGate",
-    .inputs = { { "data", "T", RF_ANY_DTYPE, 0 },
-                { "pred", NULL, RF_ONLY(RF_BOOL), RF_INPUT_CONST | RF_INPUT_SCALAR } },
+    .inputs = { { "data", "T", RF_ANY_DTYPE, 0 }, { "pred", NULL, RF_ONLY(RF_BOOL), 0 } },
     .n_outputs = 1,
     .attrs = gate_attr_defs,
     .attrs_size = sizeof(gate_attrs),
     .flags = RF_OP_STATEFUL,
     .infer = rf_infer_like_input,
+    .compute = compute_gate,
 };
 RF_REGISTER_OP(rf_op_gate)
-
-static rf_status infer_merge(const rf_infer_args *args)
-{
-    args->out[0] = args->in[0];
-    for (size_t i = 1; i < args->n_in; i++)
-        args->out[0].shape = rf_shape_common(args->out[0].shape, args->in[i].shape);
-    return RF_OK;
-}
-
-const rf_op_def rf_op_merge = {
-    .name = "RfMerge",
-    .inputs = { { "inputs", "T", RF_ANY_DTYPE, RF_INPUT_LIST } },
-    .n_outputs = 1,
-    .flags = RF_OP_STATEFUL,
-    .infer = infer_merge,
-};
-RF_REGISTER_OP(rf_op_merge)
 
 /* ---- RfPeek. ELEMENTWISE has each shard copied on its own task, so none is sent unset. ---- */
 

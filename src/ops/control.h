@@ -1,16 +1,13 @@
-/* The parts of an imported tf.cond whose predicate only a plan can know, and tf.Assert. */
+/* What an imported tf.cond needs besides RfCase, and tf.Assert. */
 #ifndef RF_OPS_CONTROL_H
 #define RF_OPS_CONTROL_H
 
 #include "graph/graph.h"
 
-/* Passes input 0 on if input 1 equals the attribute RF_GATE_WHEN_ATTR. Otherwise plans leave it
- * out, with all that depends on it. */
+/* Passes input 0 on if input 1 equals the attribute RF_GATE_WHEN_ATTR. Otherwise it fails. It
+ * stands where a tensor enters a branch, so a run meets one only if it fetches what is in there. */
 extern const rf_op_def rf_op_gate;
 #define RF_GATE_WHEN_ATTR "when"
-
-/* Passes on the first input that a plan has not left out. */
-extern const rf_op_def rf_op_merge;
 
 /* A copy of a variable that may not be set yet, for a branch that runs only if it is. */
 extern const rf_op_def rf_op_peek;

@@ -57,6 +57,10 @@ static rf_status compile_functions(rf_rewrite *rw, const rf_node *old, const rf_
                                    rf_graph **compiled, size_t *count)
 {
     rf_function_list functions = rf_node_functions(old);
+    if (old->def == &rf_op_while && rw->target->roles.workers > 1 && rf_while_writes(functions))
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "a loop that writes a variable would undo what other workers write while "
+                        "it runs, so it needs a job of one worker");
     rf_tensor *in = rf_pool_alloc(&rw->pool, old->n_in + old->n_out, sizeof *in);
     if (!in)
         return RF_ERR_MEMORY;

@@ -25,13 +25,6 @@ static void need_tensor(rf_needs *n, rf_edge edge, bool decides_shapes)
     n->marks[edge.node->id].decides_shapes |= decides_shapes;
 }
 
-/* The branches of a conditional may give different shapes. */
-static bool feed_chooses_shapes(const rf_needs *n, const rf_node *node, size_t input)
-{
-    return node->def == &rf_op_case && input == 0 && rf_needs_feed(n, node->in[0]) &&
-           !rf_node_outputs_are_known(node);
-}
-
 rf_status rf_needs_find(const rf_graph *g, const rf_request *request, rf_pool *pool, rf_needs *n)
 {
     *n = (rf_needs){ rf_pool_alloc(pool, g->nodes.count, sizeof(rf_need)) };
@@ -74,7 +67,7 @@ rf_status rf_needs_find(const rf_graph *g, const rf_request *request, rf_pool *p
                                 node->in[i].node->name, node->name);
             need_tensor(n, node->in[i],
                         by_value || rf_node_needs_value(node, i) ||
-                            feed_chooses_shapes(n, node, i));
+                            (rf_needs_feed(n, node->in[i]) && rf_case_may_choose_shapes(node, i)));
         }
         for (size_t i = 0; i < node->after.count; i++)
             need_node(n, node->after.at[i]);

@@ -9,7 +9,6 @@ typedef struct rf_need {
     bool needed;
     bool is_target;
     bool decides_shapes;
-    bool is_untaken;    /* set as the nodes are copied: it is on a branch that the run leaves out */
     bool follows_write; /* set as the nodes are copied; for a variable: has been written by now */
 } rf_need;
 

@@ -186,7 +186,7 @@ static rf_status add_counter(const rf_parts *parts, size_t input, rf_edge *out)
                         out);
 }
 
-rf_status rf_parts_begin(rf_parts *parts, int64_t index)
+static rf_status begin_part(rf_parts *parts, int64_t index)
 {
     rf_rewrite *rw = parts->rw;
     parts->current = index;
@@ -205,6 +205,32 @@ rf_status rf_parts_begin(rf_parts *parts, int64_t index)
             RF_TRY(add_rows(parts, i, standing));
     }
     return RF_OK;
+}
+
+#define ROLE(role) (1U << (role))
+
+static rf_status visit_roles(const rf_parts *parts, unsigned roles, rf_node *const *order,
+                             rf_node_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < parts->rw->from->nodes.count; i++) {
+        const rf_node *old = order[i];
+        if (parts->needs->marks[old->id].needed && roles & ROLE(parts->roles[old->id]) &&
+            old != parts->marker)
+            RF_TRY(visit(context, old));
+    }
+    return RF_OK;
+}
+
+rf_status rf_parts_visit(rf_parts *parts, rf_node *const *order, rf_node_visitor *visit,
+                         void *context)
+{
+    const unsigned of_part = ROLE(RF_IN_EACH_PART) | ROLE(RF_JOINS_PARTS);
+    for (int64_t part = 0; part < parts->count; part++) {
+        unsigned before = part ? of_part : ROLE(RF_BEFORE_PARTS);
+        RF_TRY(visit_roles(parts, before, order, visit, context));
+        RF_TRY(begin_part(parts, part));
+    }
+    return visit_roles(parts, of_part | ROLE(RF_ONCE), order, visit, context);
 }
 
 /* Control inputs would differ between the last part and the others, and with them what is fused.

@@ -33,8 +33,12 @@ typedef struct rf_parts {
 /* The feeds must be in the new graph. The rewrite's pool owns all memory. */
 rf_status rf_parts_find(rf_rewrite *rw, const rf_needs *needs, rf_parts *out);
 
-/* Makes the feeds stand for that part, and forgets the copies of the part before. */
-rf_status rf_parts_begin(rf_parts *parts, int64_t index);
+typedef rf_status rf_node_visitor(void *context, const rf_node *old);
+
+/* Visits the needed nodes in `order`, and those of a part once for each. Before each part the feeds
+ * come to stand for it, and the copies of the part before are forgotten. */
+rf_status rf_parts_visit(rf_parts *parts, rf_node *const *order, rf_node_visitor *visit,
+                         void *context);
 
 /* Adds a node on the worker's own device, under a name that tells the present part. */
 rf_status rf_parts_add(const rf_parts *parts, const char *name, rf_node_spec spec, rf_edge *out);

@@ -2,7 +2,8 @@
 
 #include "ops/flow/flow.h"
 
-void rf_stage_note_writes(const rf_needs *n, const rf_node *node)
+/* What follows a write cannot be computed ahead. */
+static void note_writes(const rf_needs *n, const rf_node *node)
 {
     bool follows = rf_op_def_writes(node->def) || rf_node_is(node, RF_OP_JOINT | RF_OP_BLOCKING);
     for (size_t i = 0; i < node->n_in; i++) {
@@ -25,7 +26,7 @@ static const rf_edge *varying_input(const rf_rewrite *rw, const rf_node *old)
 
 static bool may_decide_shapes(const rf_node *node, size_t input)
 {
-    return rf_node_needs_value(node, input) || (node->def == &rf_op_case && input == 0);
+    return rf_node_needs_value(node, input) || rf_case_may_choose_shapes(node, input);
 }
 
 /* The first input whose value only a run can tell: of any, or of those that may decide a shape. */
@@ -39,16 +40,20 @@ static const rf_edge *unknown_input(const rf_rewrite *rw, const rf_needs *n, con
     return NULL;
 }
 
-/* Best is the first tensor whose
- * length varies, since that settles all that follow; or else the value that decides its shape. */
-rf_edge rf_stage_find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
-                              rf_status status)
+/* Best is a conditional's choice, which has few values. Next is the first tensor whose length
+ * varies, since that settles all that follow; and then the value that decides the shape. */
+static rf_edge find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
+                            rf_status status)
 {
     /* A length that a stage has settled may not fit another's bound. */
     if (status != RF_ERR_UNSUPPORTED && !(status == RF_ERR_SHAPE && varying_input(rw, old)))
         return (rf_edge){ 0 };
     const rf_edge *value = unknown_input(rw, n, old, false), *in = varying_input(rw, old);
-    for (const rf_edge *term = value; term && !in; term = unknown_input(rw, n, term->node, true))
+    bool is_choice =
+        old->def == &rf_op_case && value == old->in && !n->marks[value->node->id].follows_write;
+    in = is_choice ? NULL : in;
+    for (const rf_edge *term = is_choice ? NULL : value; term && !in;
+         term = unknown_input(rw, n, term->node, true))
         in = varying_input(rw, term->node);
     rf_edge awaited = value ? *value : (rf_edge){ 0 };
     for (; in; in = varying_input(rw, in->node))
@@ -56,4 +61,21 @@ rf_edge rf_stage_find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_
     bool is_possible = awaited.node && !n->marks[awaited.node->id].follows_write &&
                        rw->from->allows_stages && !rw->from->sources.count;
     return is_possible ? awaited : (rf_edge){ 0 };
+}
+
+rf_status rf_stage_note(const rf_parts *parts, const rf_node *old, rf_status status, rf_plan *plan)
+{
+    plan->has_branched |= rf_node_is(old, RF_OP_CALLS);
+    if (status == RF_OK) {
+        note_writes(parts->needs, old);
+        return RF_OK;
+    }
+    rf_edge awaited = find_awaited(parts->rw, parts->needs, old, status);
+    if (awaited.node && parts->roles[awaited.node->id] == RF_IN_EACH_PART)
+        return rf_error(RF_ERR_UNSUPPORTED,
+                        "the shape or the branch of node \"%s\" depends on the examples' values, "
+                        "so the batch cannot run in micro-batches",
+                        old->name);
+    plan->awaited = awaited;
+    return status;
 }

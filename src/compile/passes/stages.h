@@ -3,16 +3,11 @@
 #ifndef RF_COMPILE_PASSES_STAGES_H
 #define RF_COMPILE_PASSES_STAGES_H
 
-#include "compile/passes.h"
-#include "compile/passes/needs.h"
+#include "compile/passes/parts.h"
 
-/* For each node that pruning has copied, in order. What follows a write cannot be computed ahead.
+/* For each node that pruning has tried to copy, in order, with the status of that. After a failure
+ * it sets the plan's `awaited`, if computing that beforehand may help. Returns the pass's status.
  */
-void rf_stage_note_writes(const rf_needs *n, const rf_node *node);
-
-/* What to compute beforehand, for a node whose copy failed with `status`. It has no node if that
- * would not help. */
-rf_edge rf_stage_find_awaited(const rf_rewrite *rw, const rf_needs *n, const rf_node *old,
-                              rf_status status);
+rf_status rf_stage_note(const rf_parts *parts, const rf_node *old, rf_status status, rf_plan *plan);
 
 #endif

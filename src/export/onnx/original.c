@@ -31,6 +31,8 @@ rf_status rf_original_open(const rf_job *job, rf_checkpoint *checkpoint, rf_onnx
     rf_status status = rf_contents_read_graph(checkpoint->file, &pool, &bytes);
     if (status == RF_OK)
         status = rf_graphdef_read(bytes.data, rf_tensor_bytes(&bytes), &stored);
+    if (status == RF_ERR_UNSUPPORTED) /* as is a tf.cond that 0.1.0 stored; no ONNX model's is */
+        status = RF_OK;
     const rf_node *node = stored ? rf_map_get(&stored->by_name, RF_ONNX_SKELETON) : NULL;
     if (node && rf_node_is(node, RF_OP_CONSTANT))
         status = rf_onnx_model_parse(NULL, node->out->data, rf_tensor_bytes(node->out), out);

@@ -1,6 +1,7 @@
 /* An IdentityN that saved_gradients.h has given a function. */
 #include "ops/flow/custom_gradient.h"
 
+#include "import/tensorflow/control/branches.h"
 #include "import/tensorflow/files/functions.h"
 #include "import/tensorflow/files/saved_gradients.h"
 #include "import/tensorflow/pending_node.h"
@@ -66,7 +67,13 @@ static rf_status import_function(rf_pending_node *p, const RfPb__FunctionRef *fu
     RF_TRY(rf_graph_create(out));
     im.g = *out;
     request.options.n_outputs = im.file->n_results;
+    rf_branches branches = { im.g, .is_for_training = true };
+    rf_map first_values = { 0 };
+    im.branches = &branches;
+    im.first_values = &first_values;
     rf_status status = add_function(p, &im, captured);
+    rf_branches_release(&branches);
+    rf_map_release(&first_values, NULL);
     p->im->allowance = im.allowance;
     rf_map_release(&im.last_writes, NULL);
     rf_map_release(&im.shared_variables, NULL);

@@ -5,7 +5,7 @@
 #include "graph/graphdef.h"
 #include "import/onnx/import.h"
 #include "import/onnx/needs.h"
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/control/branches.h"
 
 /* For all constants together whose last element is to be repeated. One value alone becomes a Fill.
  */
@@ -79,9 +79,8 @@ static rf_status add_outputs(rf_importer *im)
     RF_TRY(mark_wanted(im));
     RF_TRY(rf_importer_find_groups(im));
     RF_TRY(rf_importer_find_frames(im));
-    rf_status status = add_frame(im, NULL);
-    rf_map_release(&im->in_cases, NULL);
-    return status == RF_OK ? rf_importer_check_obstacles(im) : status;
+    RF_TRY(add_frame(im, NULL));
+    return rf_importer_check_obstacles(im);
 }
 
 /* ---- The results ---- */
@@ -123,7 +122,7 @@ static rf_status collect_variables(rf_importer *im)
     return rf_graph_status(im->g);
 }
 
-static rf_status find_output(const rf_importer *im, size_t i, rf_edge *out)
+static rf_status find_output(rf_importer *im, size_t i, rf_edge *out)
 {
     rf_file_edge edge = im->outputs[i];
     const rf_import_entry *e = &im->of[edge.node->id];
@@ -142,7 +141,7 @@ static rf_status find_output(const rf_importer *im, size_t i, rf_edge *out)
         *out = (rf_edge){ out->node ? out->node : e->node, RF_WHOLE_NODE };
     else if (!out->node && e->state == RF_IMPORT_ADDED)
         *out = e->out[edge.index].edge;
-    return out->node ? RF_OK
+    return out->node ? rf_importer_expose(im, out)
                      : rf_error(RF_ERR_ARGUMENT, "\"%s\" is on a branch that is not taken", name);
 }
 
@@ -175,7 +174,13 @@ rf_status rf_graph_file_import(rf_graph_file *file, rf_graph *g, const rf_import
     rf_importer im = {
         .file = file, .g = rf_graph_resolve(g), .request = request, .allowance = MAX_REPEATED_BYTES
     };
+    rf_branches branches = { im.g, .is_for_training = request->purpose != RF_IMPORT_TO_RUN };
+    rf_map first_values = { 0 };
+    im.branches = &branches;
+    im.first_values = &first_values;
     rf_status status = im.g ? import(&im, outputs) : RF_ERR_ARGUMENT;
+    rf_branches_release(&branches);
+    rf_map_release(&first_values, NULL);
     rf_map_release(&im.last_writes, NULL);
     rf_map_release(&im.shared_variables, NULL);
     rf_pool_release(&im.pool);

@@ -1,5 +1,6 @@
 /* What the files of an import share. Calls run one way: import.c drives lower.c and unsupported.c;
- * lower.c uses the other lowerings, pending_node.c and placement.c; and request.c serves them all.
+ * lower.c uses the other lowerings, pending_node.c, lift.c, branches.c and placement.c; and
+ * request.c serves them all.
  */
 #ifndef RF_IMPORT_TENSORFLOW_IMPORTER_H
 #define RF_IMPORT_TENSORFLOW_IMPORTER_H
@@ -23,7 +24,8 @@ typedef struct rf_import_tensor {
     rf_node *gate; /* of the branch that a ref or a handle has entered; its users wait for it */
 } rf_import_tensor;
 
-typedef struct rf_frame rf_frame; /* of a TensorFlow 1 loop: see frames.c */
+typedef struct rf_branches rf_branches; /* see branches.h */
+typedef struct rf_frame rf_frame;       /* of a TensorFlow 1 loop: see frames.c */
 
 typedef struct rf_import_entry {
     rf_import_state state;
@@ -58,10 +60,12 @@ typedef struct rf_importer {
     rf_import_entry *of;            /* by the file's node */
     rf_file_edge *inputs, *outputs; /* the request's */
     rf_map shared_variables;        /* by container and shared name */
-    rf_map last_writes;             /* by the name in the graph of a variable, or an array's flow */
     size_t allowance;               /* see rf_graphdef_attr() */
-    rf_map in_cases;                /* the graph's nodes that some RfCase has a copy of, by name */
-    int depth;                      /* how many functions of an If or a While it is within */
+    rf_branches *branches;
+    rf_map last_writes;     /* by the name in the graph of a variable */
+    rf_map *first_values;   /* likewise: a copy from before the first write by an If or a loop */
+    size_t unordered_until; /* within an If that waits for no write: its first node; else 0 */
+    int depth;              /* how many functions of an If or a While it is within */
 
     /* For loops and branches: add what the outputs need, and the wanted nodes of a frame. */
     rf_status (*add_outputs)(struct rf_importer *im);
@@ -76,10 +80,10 @@ rf_status rf_importer_read_request(rf_importer *im);
  * node if there is none. */
 rf_edge rf_importer_replacement(const rf_importer *im, rf_file_edge edge);
 
-/* ---- pending_node.c ---- */
-
 /* Leaves the tensor without a node if its maker was not added. */
 rf_status rf_importer_tensor(const rf_importer *im, rf_file_edge edge, rf_import_tensor *out);
+
+/* ---- pending_node.c ---- */
 
 /* Has a tensor that exists stand for the node, and for that one of its outputs. */
 rf_status rf_importer_alias(rf_importer *im, const rf_file_node *node, size_t output,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "graph/graphdef_attr.h"
+#include "import/tensorflow/control/branches.h"
 #include "import/tensorflow/pending_node.h"
 #include "ops/basic.h"
 #include "ops/shape.h"
@@ -83,6 +84,10 @@ static rf_status lower_variable(rf_pending_node *p)
                                      shared_name[0] ? shared_name : p->from->name);
     RF_TRY(key ? rf_pending_check_arity(p, 0) : RF_ERR_MEMORY);
     RF_TRY(prepare(p));
+    const rf_side *side;
+    RF_TRY(rf_branches_find_side(p->im->branches, &p->spec, &side));
+    if (side) /* it exists whichever branch is taken */
+        p->spec.after.count = 0;
     rf_node *variable = rf_map_get(&p->im->shared_variables, key);
     p->entry->is_second_name = variable != NULL;
     RF_TRY(variable ? check_same_variable(p, variable)
@@ -111,6 +116,9 @@ static rf_status lower_enter(rf_pending_node *p)
         return rf_pending_pass_variable_on(p, 0, 1);
     if (p->spec.after.count || p->given[0].variable)
         return lower_identity(p);
+    const rf_import_entry *maker = &p->im->of[p->from->in[0].node->id];
+    if (maker->reads == RF_READS_ALIAS && !maker->is_replaced) /* the loop may write the variable */
+        p->entry->reads = RF_READS_ALIAS;
     return rf_importer_alias(p->im, p->from, 0, p->given[0]);
 }
 

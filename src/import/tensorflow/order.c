@@ -24,6 +24,7 @@ typedef struct {
 typedef struct loop {
     size_t enters_left;
     rf_file_node *held;
+    bool writes;
 } loop;
 
 typedef struct {
@@ -72,20 +73,27 @@ static bool calls_write(const rf_graph_file *root, const RfPb__NodeDef *node, in
     return writes;
 }
 
-/* Variables come first, so that nodes can be colocated with them. A branch that writes may
- * also read, so it goes between the reads and the other writes. */
-static size_t key_of(const rf_graph_file *file, const rf_file_node *node)
+enum turn {
+    FIRST,       /* variables, so that nodes can be colocated with them */
+    READS,       /* and all else that writes nothing */
+    BODY_WRITES, /* an If or a loop that writes may also read, so it goes between */
+    WRITES,
+};
+
+static enum turn turn_of(const sorter *s, const rf_file_node *node)
 {
-    if (file->graph->in_build_order || rf_file_node_is_variable(node))
-        return node->id;
-    bool writes = node->def && rf_op_def_writes(node->def);
-    size_t turn = writes ? 3 : calls_write(file->root, node->message, 0) ? 2 : 1;
-    return turn * file->n_nodes + node->id;
+    if (s->file->graph->in_build_order || rf_file_node_is_variable(node))
+        return FIRST;
+    if (node->def && rf_op_def_writes(node->def))
+        return WRITES;
+    const loop *left = node->translation->lowering == RF_LOWER_EXIT ? s->of[node->id].loop : NULL;
+    return (left && left->writes) || calls_write(s->file->root, node->message, 0) ? BODY_WRITES
+                                                                                  : READS;
 }
 
 static void push(sorter *s, const rf_file_node *node)
 {
-    size_t key = key_of(s->file, node), at = s->n_ready++;
+    size_t key = turn_of(s, node) * s->file->n_nodes + node->id, at = s->n_ready++;
     for (; at && s->ready[(at - 1) / 2] > key; at = (at - 1) / 2)
         s->ready[at] = s->ready[(at - 1) / 2];
     s->ready[at] = key;
@@ -157,6 +165,17 @@ static rf_status note_loop(sorter *s, rf_pool *pool, rf_map *by_name, const rf_f
     return rf_map_put(by_name, rf_file_node_frame_name(enter), l);
 }
 
+/* Marks the loops that a write's variable has entered on its way. */
+static void note_write(const sorter *s, const rf_file_node *write)
+{
+    const rf_file_node *node = write;
+    for (int i = 0; i < RF_MAX_CALL_DEPTH && node->n_in; i++) {
+        node = node->in[0].node;
+        if (node->translation->lowering == RF_LOWER_ENTER)
+            s->of[node->id].loop->writes = true;
+    }
+}
+
 static rf_status find_loops(sorter *s, rf_pool *pool)
 {
     rf_map by_name = { 0 };
@@ -164,6 +183,9 @@ static rf_status find_loops(sorter *s, rf_pool *pool)
     for (size_t id = 0; id < s->file->n_nodes && status == RF_OK; id++)
         status = note_loop(s, pool, &by_name, &s->file->nodes[id]);
     rf_map_release(&by_name, NULL);
+    for (size_t id = 0; id < s->file->n_nodes && status == RF_OK; id++)
+        if (s->file->nodes[id].def && rf_op_def_writes(s->file->nodes[id].def))
+            note_write(s, &s->file->nodes[id]);
     return status;
 }
 
@@ -237,9 +259,12 @@ static rf_status sort(rf_graph_file *file, rf_pool *pool)
             continue;
         file->order[count++] = node;
         const facts *f = &s.of[node->id];
-        for (size_t i = f->first_user; i < f->first_user + f->n_users; i++)
+        bool has_written = node->follows_write || turn_of(&s, node) >= BODY_WRITES;
+        for (size_t i = f->first_user; i < f->first_user + f->n_users; i++) {
+            s.users[i]->follows_write |= has_written;
             if (--s.of[s.users[i]->id].waiting == 0)
                 push(&s, s.users[i]);
+        }
     }
     if (s.n_held)
         return rf_error(RF_ERR_FORMAT, "the graph has a cycle: a while loop needs its own result");

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/spelling.h"
-#include "graph/composition.h"
 #include "graph/graphdef.h"
 #include "graph/graphdef_attr.h"
 #include "graph/table.h"
+#include "import/tensorflow/control/branches.h"
 #include "ops/basic.h"
 
 #define VARIANT 21             /* a dtype of TensorFlow's */
@@ -18,27 +18,6 @@ rf_status rf_pending_check_arity(const rf_pending_node *p, size_t expected)
 {
     if (p->from->n_in != expected)
         return rf_error(RF_ERR_ARGUMENT, "%zu inputs given, expected %zu", p->from->n_in, expected);
-    return RF_OK;
-}
-
-rf_status rf_importer_tensor(const rf_importer *im, rf_file_edge edge, rf_import_tensor *out)
-{
-    const rf_import_entry *maker = &im->of[edge.node->id];
-    rf_edge given = rf_importer_replacement(im, edge);
-    *out = (rf_import_tensor){ 0 };
-    if (given.node) {
-        out->edge = given;
-        out->variable = rf_node_is(given.node, RF_OP_VARIABLE) ? given.node : NULL;
-    } else if (maker->state == RF_IMPORT_ADDED && edge.index == RF_WHOLE_NODE) {
-        out->edge.node = maker->node;
-    } else if (maker->state == RF_IMPORT_ADDED) {
-        if (edge.index >= (int)maker->n_out)
-            return rf_error(RF_ERR_FORMAT,
-                            "its input \"%s:%d\" is missing: that %s has %zu output%s",
-                            edge.node->name, edge.index, edge.node->op, maker->n_out,
-                            maker->n_out == 1 ? "" : "s");
-        *out = maker->out[edge.index];
-    }
     return RF_OK;
 }
 
@@ -265,16 +244,13 @@ rf_status rf_pending_finish(rf_pending_node *p, rf_node *node, size_t n_out)
 rf_status rf_pending_add(rf_pending_node *p)
 {
     rf_node *node;
-    RF_TRY(rf_node_try_compose(p->im->g, &p->spec, &node));
+    RF_TRY(rf_importer_add(p->im, p->from, p->spec, &node));
     bool writes = rf_op_def_writes(node->def), is_resource = p->from->translation->is_resource;
     RF_TRY(rf_pending_finish(p, node, writes && is_resource ? 0 : node->n_out));
     for (size_t i = 0; i < p->entry->n_out; i++)
         p->entry->out[i].edge = (rf_edge){ node, (int)i };
     if (writes && p->entry->n_out)
         p->entry->out[0].variable = node->in[0].node;
-    for (size_t i = 0; writes && i < node->n_in; i++)
-        if (rf_node_input_flags(node, i) & RF_INPUT_REF)
-            RF_TRY(rf_map_put(&p->im->last_writes, node->in[i].node->name, node));
     return RF_OK;
 }
 

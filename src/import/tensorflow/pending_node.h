@@ -53,9 +53,6 @@ rf_status rf_lower_if(rf_pending_node *p);
 rf_status rf_lower_case(rf_pending_node *p);
 rf_status rf_lower_while(rf_pending_node *p);
 
-/* In branches.c: for a Merge of these two values. *out is NULL if it must stay a merge. */
-rf_status rf_merge_as_case(rf_pending_node *p, const rf_edge *values, rf_node **out);
-
 /* In frames.c. It needs only `im`, `from` and `entry`. */
 rf_status rf_lower_exit(rf_pending_node *p);
 

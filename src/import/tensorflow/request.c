@@ -51,3 +51,24 @@ rf_status rf_importer_read_request(rf_importer *im)
     }
     return RF_OK;
 }
+
+rf_status rf_importer_tensor(const rf_importer *im, rf_file_edge edge, rf_import_tensor *out)
+{
+    const rf_import_entry *maker = &im->of[edge.node->id];
+    rf_edge given = rf_importer_replacement(im, edge);
+    *out = (rf_import_tensor){ 0 };
+    if (given.node) {
+        out->edge = given;
+        out->variable = rf_node_is(given.node, RF_OP_VARIABLE) ? given.node : NULL;
+    } else if (maker->state == RF_IMPORT_ADDED && edge.index == RF_WHOLE_NODE) {
+        out->edge.node = maker->node;
+    } else if (maker->state == RF_IMPORT_ADDED) {
+        if (edge.index >= (int)maker->n_out)
+            return rf_error(RF_ERR_FORMAT,
+                            "its input \"%s:%d\" is missing: that %s has %zu output%s",
+                            edge.node->name, edge.index, edge.node->op, maker->n_out,
+                            maker->n_out == 1 ? "" : "s");
+        *out = maker->out[edge.index];
+    }
+    return RF_OK;
+}

@@ -1,4 +1,5 @@
 /* RfCase: runs one of several branches. */
+#include "ops/flow/lists.h"
 #include "ops/flow/outline.h"
 #include "ops/shape.h"
 #include "rankflow/control_flow.h"
@@ -9,6 +10,18 @@ static size_t count_results(const void *attrs, size_t n_in)
     return rf_function_n_results(((const rf_call_attrs *)attrs)->functions.at[0]);
 }
 
+/* A blank of no length stands for a value that its branch does not have. */
+static bool gives_way(rf_shape shape, rf_shape other)
+{
+    return rf_list_is_blank(shape) &&
+           (!shape.dims[0] || (other.rank > 0 && shape.dims[0] == other.dims[0]));
+}
+
+static rf_shape join_shapes(rf_shape a, rf_shape b)
+{
+    return gives_way(a, b) ? b : gives_way(b, a) ? a : rf_shape_common(a, b);
+}
+
 static rf_status join_branch(const rf_infer_args *args, const rf_graph *branch, rf_tensor *results)
 {
     RF_TRY(rf_function_infer(branch, args->in + 1, args->n_in - 1, results, args->n_out));
@@ -16,7 +29,7 @@ static rf_status join_branch(const rf_infer_args *args, const rf_graph *branch, 
         if (results[i].dtype != args->out[i].dtype)
             return rf_error(RF_ERR_TYPE, "result %zu is %s in one branch, and %s in another", i,
                             rf_dtype_name(args->out[i].dtype), rf_dtype_name(results[i].dtype));
-        args->out[i].shape = rf_shape_common(args->out[i].shape, results[i].shape);
+        args->out[i].shape = join_shapes(args->out[i].shape, results[i].shape);
     }
     return RF_OK;
 }
@@ -34,7 +47,8 @@ static rf_status infer_case(const rf_infer_args *args)
                         rf_shape_text(index->shape).text);
     for (size_t i = 0; i < branches.count; i++)
         if (rf_function_n_arguments(branches.at[i]) != args->n_in - 1 ||
-            rf_function_n_results(branches.at[i]) != args->n_out)
+            rf_function_n_results(branches.at[i]) != args->n_out ||
+            rf_function_end_of_written(branches.at[i]))
             return rf_error(RF_ERR_ARGUMENT, "its functions do not fit its inputs, or each other");
     const rf_graph *first = branches.at[index->data ? rf_case_choose(index, branches.count) : 0];
     RF_TRY(rf_function_infer(first, args->in + 1, args->n_in - 1, args->out, args->n_out));
@@ -44,6 +58,26 @@ static rf_status infer_case(const rf_infer_args *args)
         status = join_branch(args, branches.at[i], results);
     free(results);
     return status;
+}
+
+static bool has_open_shapes(const rf_node *node)
+{
+    bool is_open = !rf_node_outputs_are_known(node);
+    rf_function_list functions =
+        rf_node_is(node, RF_OP_CALLS) ? rf_node_functions(node) : (rf_function_list){ 0 };
+    for (size_t i = 0; i < functions.count; i++)
+        for (size_t id = 0; id < functions.at[i]->nodes.count && !is_open; id++)
+            is_open = has_open_shapes(functions.at[i]->nodes.at[id]);
+    return is_open;
+}
+
+bool rf_case_may_choose_shapes(const rf_node *node, size_t input)
+{
+    if (node->def != &rf_op_case)
+        return false;
+    const rf_tensor *tensor = rf_edge_tensor(node->in[input]);
+    return (input == 0 || (tensor->dtype == RF_BOOL && tensor->shape.rank == 0)) &&
+           has_open_shapes(node);
 }
 
 /* ---- The gradient: another RfCase, whose branches compute again what they need ---- */

@@ -9,11 +9,13 @@
 #include "graph/function.h"
 
 /* Input 0 numbers the function to call on the other inputs: false and true are 0 and 1, and any
- * number out of range means the last. */
+ * number out of range means the last. A result may be blank (lists.h) in some branches. It then has
+ * the others' shape, and is zeros. */
 extern const rf_op_def rf_op_case;
 
 /* Its functions are a condition and a body, and take all its inputs. The first inputs are carried:
- * the body's results replace them, and their last values are the outputs. */
+ * the body's results replace them, and their last values are the outputs. A variable that the
+ * loop writes is carried like any value, and its last one is assigned afterwards. */
 extern const rf_op_def rf_op_while;
 enum {
     RF_WHILE_CONDITION,
@@ -31,6 +33,16 @@ static inline size_t rf_case_choose(const rf_tensor *index, size_t count)
     return (size_t)RF_MIN((uint64_t)rf_tensor_int(index, 0), count - 1);
 }
 
+/* Whether the node is an RfCase with shapes that a plan may have to know that input for: its index,
+ * or a bool, which may be that of another within it. */
+bool rf_case_may_choose_shapes(const rf_node *node, size_t input);
+
+static inline bool rf_while_writes(rf_function_list functions)
+{
+    return rf_function_end_of_written(functions.at[RF_WHILE_CONDITION]) ||
+           rf_function_end_of_written(functions.at[RF_WHILE_BODY]);
+}
+
 /* What a loop's functions take: the shapes of its outputs, and then its other inputs. */
 void rf_while_arguments(const rf_tensor *in, size_t n_in, const rf_tensor *out, size_t n_out,
                         rf_tensor *arguments);
@@ -46,13 +58,9 @@ typedef struct rf_region {
     /* Optional, for a region that is not one run of nodes: by node, for the first `count`. */
     const bool *is_inside;
     size_t count;
-
-    const rf_node *peeked; /* a variable, which the region takes `peek` in place of */
-    rf_edge peek;
+    /* Optional, likewise: the node outside whose outputs stand for those of one that was inside. */
+    rf_node *const *stand_ins;
 } rf_region;
-
-/* For a conditional on whether a variable is set, which only its true branch reads. */
-rf_status rf_region_peek(rf_region *region, rf_node *probe);
 
 /* `results` has `count` for each branch in turn. The node has `count` outputs. */
 rf_status rf_case_close(const rf_region *region, rf_edge index, const rf_edge *results,
@@ -62,7 +70,7 @@ rf_status rf_case_close(const rf_region *region, rf_edge index, const rf_edge *r
 rf_status rf_while_add_argument(rf_graph *g, const char *name, rf_edge initial, rf_edge *out);
 
 typedef struct rf_carried {
-    rf_edge initial, argument, next;
+    rf_edge initial, argument, next; /* all three are the variable, for one that is written */
     rf_edge last; /* set by closing; it is `initial` if the body only passes the argument on */
 } rf_carried;
 

@@ -12,14 +12,14 @@ enum {
     ROWS
 };
 
-static rf_shape blank_shape(int64_t length)
+rf_shape rf_list_blank_shape(int64_t length)
 {
     return (rf_shape){ .rank = RF_MAX_RANK, .dims = { length } };
 }
 
 bool rf_list_is_blank(rf_shape shape)
 {
-    return shape.rank == RF_MAX_RANK && rf_shape_equal(shape, blank_shape(shape.dims[0]));
+    return shape.rank == RF_MAX_RANK && rf_shape_equal(shape, rf_list_blank_shape(shape.dims[0]));
 }
 
 /* ---- New lists ---- */
@@ -43,7 +43,7 @@ static rf_status infer_new_list(const rf_infer_args *args)
     if (item->shape.rank != 0)
         RF_TRY(rf_shape_read(item, "element_shape", &shape));
     RF_TRY(rf_shape_check(shape));
-    args->out[0].shape = blank_shape(length);
+    args->out[0].shape = rf_list_blank_shape(length);
     return rf_shape_is_known(shape)
                ? rf_shape_splice(shape, 0, 0, RF_SHAPE(length), &args->out[0].shape)
                : RF_OK;
@@ -75,7 +75,8 @@ static rf_status infer_new_stack(const rf_infer_args *args)
         if (bound != RF_UNKNOWN && (least == RF_UNKNOWN || bound < least))
             least = bound;
     }
-    args->out[0] = (rf_tensor){ ((const new_attrs *)args->attrs)->dtype, blank_shape(least), NULL };
+    args->out[0] =
+        (rf_tensor){ ((const new_attrs *)args->attrs)->dtype, rf_list_blank_shape(least), NULL };
     return RF_OK;
 }
 

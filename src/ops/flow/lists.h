@@ -8,6 +8,7 @@
 
 #include "graph/graph.h"
 
+rf_shape rf_list_blank_shape(int64_t length);
 bool rf_list_is_blank(rf_shape shape);
 
 /* (length, item_shape), with the attribute dtype. It is blank if the shape has a -1. */

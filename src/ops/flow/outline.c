@@ -11,15 +11,33 @@ static bool is_inside(const rf_outline *o, const rf_node *node)
            (!region->is_inside ||
             ((size_t)node->id < region->count && region->is_inside[node->id])) &&
            !rf_node_is(node, RF_OP_VARIABLE | RF_OP_FED) &&
-           node->def != &rf_op_placeholder_with_default && node != region->peek.node;
+           node->def != &rf_op_placeholder_with_default;
+}
+
+static rf_node *stand_in_for(const rf_outline *o, rf_node *node)
+{
+    const rf_region *region = o->region;
+    bool has_one =
+        region->stand_ins && (size_t)node->id < region->count && region->stand_ins[node->id];
+    return has_one ? region->stand_ins[node->id] : node;
 }
 
 static rf_edge resolve(const rf_outline *o, rf_edge edge)
 {
-    if (edge.node == o->region->peeked)
-        return o->region->peek;
     bool is_alias = o->aliases && o->aliases[edge.node->id].node;
-    return is_alias ? o->aliases[edge.node->id] : edge;
+    return is_alias ? o->aliases[edge.node->id]
+                    : (rf_edge){ stand_in_for(o, edge.node), edge.index };
+}
+
+/* A branch runs only when its gates are open, so there they need no predicate. */
+static bool is_open_gate(const rf_outline *o, const rf_node *node)
+{
+    return node->def == &rf_op_gate && o->region->is_inside;
+}
+
+static size_t count_inputs(const rf_outline *o, const rf_node *node)
+{
+    return is_open_gate(o, node) ? 1 : node->n_in;
 }
 
 /* The number of arguments if it is none of them. */
@@ -32,6 +50,11 @@ static size_t find_argument(const rf_outline *o, rf_edge edge)
     return i;
 }
 
+static bool is_carried_variable(const rf_outline *o, rf_edge edge)
+{
+    return rf_node_is(edge.node, RF_OP_VARIABLE) && find_argument(o, edge) < o->n_carried;
+}
+
 /* By node: whether the function of these results has a copy of it. NULL without memory. */
 static bool *find_copied(rf_outline *o, const rf_edge *results, size_t count)
 {
@@ -42,7 +65,7 @@ static bool *find_copied(rf_outline *o, const rf_edge *results, size_t count)
     for (size_t id = g->nodes.count; copied && id-- > 0;) {
         const rf_node *node = g->nodes.at[id];
         copied[id] = copied[id] && is_inside(o, node);
-        for (size_t i = 0; copied[id] && i < node->n_in; i++)
+        for (size_t i = 0; copied[id] && i < count_inputs(o, node); i++)
             copied[resolve(o, node->in[i]).node->id] = true;
         for (size_t i = 0; copied[id] && i < node->after.count; i++)
             copied[node->after.at[i]->id] = true;
@@ -70,13 +93,19 @@ static rf_status survey_node(rf_outline *o, rf_node *node)
     if (rf_node_lacks_random_state(node)) {
         if (!lists(o->randoms.at, o->randoms.count, node) && !RF_PUSH(o->randoms, node))
             return RF_ERR_MEMORY;
-    } else if (node->def != &rf_op_gate || !o->region->is_inside) {
+    } else {
         RF_TRY(rf_function_check_node(node));
     }
-    for (size_t i = 0; i < node->n_in; i++)
+    for (size_t i = 0; i < count_inputs(o, node); i++) {
+        if (rf_node_input_flags(node, i) & RF_INPUT_REF && !is_carried_variable(o, node->in[i]))
+            return rf_node_error(rf_error(RF_ERR_UNSUPPORTED,
+                                          "a loop or a branch can only read a variable; give the "
+                                          "new value as a result, and assign that"),
+                                 node);
         RF_TRY(capture(o, node->in[i]));
+    }
     for (size_t i = 0; i < node->after.count; i++) {
-        rf_node *earlier = node->after.at[i];
+        rf_node *earlier = stand_in_for(o, node->after.at[i]);
         if (!is_inside(o, earlier) && earlier->def != &rf_op_argument &&
             !lists(o->after.at, o->after.count, earlier) && !RF_PUSH(o->after, earlier))
             return RF_ERR_MEMORY;
@@ -154,7 +183,7 @@ static rf_status copy_node(rf_outline *o, rf_graph *f, rf_node **copies, const r
     spec.after.at = rf_pool_alloc(&o->pool, old->after.count, sizeof(rf_node *));
     if (!in || !spec.after.at)
         return RF_ERR_MEMORY;
-    for (; spec.n_in < old->n_in; spec.n_in++)
+    for (; spec.n_in < count_inputs(o, old); spec.n_in++)
         in[spec.n_in] = copy_of(o, f, copies, old->in[spec.n_in]);
     for (size_t i = 0; i < o->randoms.count; i++)
         if (o->randoms.at[i] == old)
@@ -162,9 +191,16 @@ static rf_status copy_node(rf_outline *o, rf_graph *f, rf_node **copies, const r
     for (size_t i = 0; i < old->after.count; i++)
         if (copies[old->after.at[i]->id])
             spec.after.at[spec.after.count++] = copies[old->after.at[i]->id];
-    if (old->def == &rf_op_gate) /* the function runs only when it is open */
-        spec = (rf_node_spec){ &rf_op_identity,    old->name, RF_ANY_DEVICE, NULL, in, 1,
-                               .after = spec.after };
+    if (is_open_gate(o, old)) {
+        spec.def = &rf_op_identity;
+        spec.attrs = NULL;
+    }
+    if (rf_node_is(old, RF_OP_VIEW) && is_carried_variable(o, old->in[0])) {
+        /* It must keep its value when the variable is written. */
+        rf_node_spec copy = { rf_op_def_find("Snapshot"), old->name, RF_ANY_DEVICE, .in = in,
+                              .n_in = 1 };
+        RF_TRY(rf_node_add(f, &copy, &in[0].node));
+    }
     return rf_node_add(f, &spec, &copies[old->id]);
 }
 

@@ -13,6 +13,7 @@ typedef struct rf_outline {
 
     /* Inside: the tensors that become the first arguments. Then, outside: those that are used. */
     rf_edge_list arguments;
+    size_t n_carried;             /* of those; the variables among these may be written */
     RF_VECTOR(rf_node *) after;   /* outside, and waited for */
     RF_VECTOR(rf_node *) randoms; /* inside, and without a state */
     rf_edge_list states;          /* by random node: the argument that is its state */

@@ -64,6 +64,9 @@ static rf_status infer_while(const rf_infer_args *args)
     rf_function_list functions = ((const rf_call_attrs *)args->attrs)->functions;
     if (functions.count != 2)
         return rf_error(RF_ERR_ARGUMENT, "it has %zu functions, expected 2", functions.count);
+    for (size_t i = 0; i < functions.count; i++)
+        if (rf_function_end_of_written(functions.at[i]) > args->n_out)
+            return rf_error(RF_ERR_ARGUMENT, "it writes a value that it does not carry");
     rf_tensor *arguments = rf_alloc(args->n_in + args->n_out, sizeof *arguments);
     rf_status status = arguments ? infer_carried(args, functions, arguments) : RF_ERR_MEMORY;
     free(arguments);

@@ -30,7 +30,8 @@ static rf_status carry(closer *c, rf_carried value)
 
 static bool is_passed_on(const rf_carried *value)
 {
-    return rf_skip_identities(value->next).node == value->argument.node;
+    return rf_skip_identities(value->next).node == value->argument.node &&
+           !rf_node_is(value->argument.node, RF_OP_VARIABLE);
 }
 
 /* Each iteration has its own seeds, which a gradient keeps like any other carried value. */
@@ -54,6 +55,7 @@ static rf_status carry_all(closer *c, rf_edge condition, const rf_carried *value
     for (size_t i = 0; i < count; i++)
         if (!is_passed_on(&values[i]))
             RF_TRY(carry(c, values[i]));
+    o->n_carried = o->arguments.count;
     RF_TRY(rf_outline_survey(o, &condition, 1));
     RF_TRY(rf_outline_survey(o, c->next.at, c->next.count));
     o->arguments.count = c->in.count;

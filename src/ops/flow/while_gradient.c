@@ -286,6 +286,8 @@ static rf_status add_backward(loop *l)
 
 static rf_status differentiate(loop *l)
 {
+    if (rf_while_writes(((const rf_call_attrs *)l->args->attrs)->functions))
+        return rf_error(RF_ERR_UNSUPPORTED, "a loop that writes a variable has no gradient");
     l->in = rf_pool_alloc(&l->pool, l->n_in, sizeof *l->in);
     l->is_active = rf_pool_alloc(&l->pool, l->n_in, sizeof *l->is_active);
     l->kept = rf_pool_alloc(&l->pool, 2 * l->n_carried + 1, sizeof *l->kept);

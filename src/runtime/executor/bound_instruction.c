@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "graph/guard.h"
 
 /* A fused update works through this many elements at a time, which stay in the first-level cache
  * between being summed and being applied. */
@@ -185,6 +186,9 @@ static rf_status run_kernel(const rf_bound_instruction *bound, const rf_contribu
                             int threads)
 {
     const rf_node *node = bound->instruction.node;
+    size_t n_operands = bound->writes ? rf_node_n_operands(node) : bound->args.n_in;
+    if (n_operands < bound->args.n_in && !rf_tensor_int(&bound->args.in[n_operands], 0))
+        return rf_bound_copy_variable(bound);
     if (bound->shards)
         RF_TRY(rf_bound_check_initialized(bound));
     rf_status status = RF_OK;
@@ -192,6 +196,7 @@ static rf_status run_kernel(const rf_bound_instruction *bound, const rf_contribu
         status = run_fused(bound, contributors, threads);
     } else if (node->def->compute) {
         rf_kernel_args args = bound->args;
+        args.n_in = n_operands;
         args.threads = threads;
         args.workers = contributors->contributions;
         args.calls = contributors->calls;

@@ -63,8 +63,10 @@ static rf_status lay_out(rf_subprogram *p, bool carries)
 static rf_status bind_tensor(rf_subprogram *p, rf_edge edge, rf_tensor *out)
 {
     rf_location at = rf_program_locate(&p->program, edge);
-    const rf_node *owner = at.buffer->owner;
     *out = *rf_edge_tensor(edge);
+    if (!at.buffer) /* the result of a write, which nothing uses */
+        return RF_OK;
+    const rf_node *owner = at.buffer->owner;
     if (is_in_argument(at.buffer))
         return RF_PUSH(p->uses, (rf_argument_use){ out, (size_t)owner->id, at.offset })
                    ? RF_OK
@@ -87,6 +89,7 @@ static rf_status bind_instruction(rf_subprogram *p, rf_bound_instruction *bound)
     bound->args = (rf_kernel_args){
         node->def, node->parsed, in, node->n_in, out, node->n_out, .precision = p->terms->precision,
     };
+    bound->writes = rf_op_def_writes(node->def);
     bound->spare = rf_node_lacks_constants(node) ? out + node->n_out : NULL;
     return RF_OK;
 }
@@ -187,7 +190,9 @@ void rf_subprogram_give_results(const rf_subprogram *p, const rf_tensor *out)
             memcpy(p->staging[i], p->results[i].data, rf_tensor_bytes(&out[i]));
     for (size_t i = 0; i < p->n_results; i++) {
         const void *result = p->staging[i] ? p->staging[i] : p->results[i].data;
-        if (result != out[i].data)
+        if (!rf_tensor_bytes(&p->results[i])) /* it may be blank, and another branch's not */
+            memset(out[i].data, 0, rf_tensor_bytes(&out[i]));
+        else if (result != out[i].data)
             memcpy(out[i].data, result, rf_tensor_bytes(&out[i]));
     }
 }

@@ -79,7 +79,8 @@ static rf_status take_from_sources(rf_session *s, const rf_source_list *sources,
 static rf_status find_slots(rf_cached_plan *p)
 {
     p->inputs = rf_pool_alloc(&p->pool, p->request.n_feeds + p->plan.randoms.count, sizeof(void *));
-    p->fetched = rf_pool_alloc(&p->pool, p->request.n_fetches, sizeof(rf_node *));
+    p->fetched =
+        rf_pool_alloc(&p->pool, p->request.n_fetches + p->plan.randoms.count, sizeof(rf_node *));
     if (!p->inputs || !p->fetched)
         return RF_ERR_MEMORY;
     const rf_executor *executor = rf_remote_plan_executor(p->remote);

@@ -69,6 +69,15 @@ static rf_status draw_random_state(rf_session *s, rf_random_use use, void *input
     return RF_OK;
 }
 
+/* For a node whose branch was not taken. They stay used up if another session has drawn since. */
+static void return_samples(rf_random_state *state)
+{
+    uint64_t start = (uint64_t)state->words[2];
+    uint_fast64_t end = start + state->reserved;
+    if (atomic_compare_exchange_strong(state->position, &end, start))
+        state->reserved = 0;
+}
+
 /* ---- A pipeline's input ---- */
 
 typedef struct {
@@ -152,6 +161,11 @@ static rf_status run_plan(rf_session *s, rf_cached_plan *p, const rf_pipeline *p
     rf_status status = rf_remote_plan_run(p->remote, next, deadline);
     if (status == RF_OK && next.load)
         status = rf_failure_raise(&f.failure);
+    for (size_t i = 0; status == RF_OK && i < p->plan.randoms.count; i++) {
+        const rf_node *guard = p->fetched[s->fetches.count + i];
+        if (guard && !*(const uint8_t *)rf_executor_tensor(executor, guard).data)
+            return_samples(&s->randoms.at[p->plan.randoms.at[i].node->id]);
+    }
     for (size_t i = 0; status == RF_OK && results && i < s->fetches.count; i++)
         results[i] = p->fetched[i] ? rf_executor_tensor(executor, p->fetched[i]) : (rf_tensor){ 0 };
     if (rf_remote_plan_is_stuck(p->remote))

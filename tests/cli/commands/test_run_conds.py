@@ -75,15 +75,53 @@ def test_a_branch_may_make_a_shape_from_data():
     assert fetch(nodes, ["y"], x=np.full(5000, 4, "i4")) == [0 + 1 + 2 + 3]
 
 
+@pytest.mark.parametrize("flags", ["", "--ps 2", "--device sim"])
+def test_a_cond_that_writes_needs_no_stage(flags):
+    """So its predicate may wait for a write. A write that is not taken sets no variable."""
+    nodes = [
+        *COUNTER,
+        variable("total", np.zeros((4, 600), "f4"), device="/job:ps"),
+        constant("ones", np.ones((4, 600), "f4")),
+        node("parity", "FloorMod", "count", "two"),
+        node("late", "Equal", "parity", "one"),
+        node("ref", "RefSwitch", "total", "late"),
+        node("sides", "Switch", "ones", "late"),
+        node("add", "AssignAdd", "ref:1", "sides:1"),
+        node("set", "Assign", "ref", "sides"),
+    ]
+    flags += " --init n/Assign"
+    (total,) = fetch(nodes, ["total"], f"{flags} --init total/Assign --target add --steps 5")
+    assert (total == 3).all()
+    stderr = run(nodes, f"{flags} --target set --fetch total", status=1).stderr
+    assert '"total" is not initialised' in stderr
+
+
 def test_a_stage_must_not_wait_for_a_write():
     nodes = [
         *COUNTER,
+        constant("pair", [1, 2], "int32"),
         node("late", "Less", "count", "two"),
-        node("y", "Switch", "one", "late"),
+        node("no", "Switch", "one", "late"),
+        node("yes", "Switch", "pair", "late"),
+        node("y", "Merge", "no", "yes:1"),
     ]
-    stderr = run(nodes, "--init n/Assign --fetch y", status=2).stderr
-    assert "before the run writes a variable" in stderr
-    assert '"late"' in stderr
+    assert "different shapes" in run(nodes, "--init n/Assign --fetch y", status=2).stderr
+
+
+def test_a_result_needs_only_its_own_part_of_a_branch():
+    """Both results take `square`, but only the first takes the write."""
+    nodes = [
+        *COUNTER,
+        variable("total", 0, "int32"),
+        node("ref", "RefSwitch", "total", "is_odd"),
+        node("square", "Square", "switch"),
+        node("add", "AssignAdd", "ref", "one"),
+        node("sum", "AddN", "square", "add"),
+        node("first", "Merge", "sum", "switch:1"),
+        node("second", "Merge", "square", "switch:1"),
+    ]
+    flags = "--init n/Assign --init total/Assign --target first --steps 3"
+    assert fetch(nodes, ["second", "total"], flags) == [0, 3]
 
 
 @pytest.mark.parametrize("guarded", [False, True])
@@ -161,3 +199,25 @@ def test_a_write_in_a_decided_branch_follows_a_read_that_does_not_wait_for_it(fu
         branch("calls", node("last", "writes", "h")),
     ]
     assert fetch(nodes, ["old", "new"], "--init v/Assign") == [1, 5]
+
+
+def test_two_ifs_that_no_edge_orders_read_before_either_writes():
+    """Each copies one variable to the other."""
+    typed = {"dtype": dtype("float32")}
+    signature = field(1, "copy") + b"".join(field(2, field(1, h) + field(3, 20)) for h in "ab")
+    body = [
+        node("value", "ReadVariableOp", "a", **typed),
+        node("last", "AssignVariableOp", "b", "value:value:0", **typed),
+    ]
+    function = field(1, signature) + b"".join(bytes([3 << 3 | 2]) + one[1:] for one in body)
+    copy = Attr(field(10, field(1, "copy")))
+    nodes = [
+        variable("v", 1, resource=True),
+        variable("w", 2, resource=True),
+        variable("flag", True, "bool"),
+        node("there", "If", "flag/read", "v", "w", then_branch=copy, else_branch=copy),
+        node("back", "If", "flag/read", "w", "v", then_branch=copy, else_branch=copy),
+        field(2, field(1, function + field(6, field(1, "c") + field(2, "last")))),
+    ]
+    flags = "--init v/Assign --init w/Assign --init flag/Assign --target there --target back"
+    assert fetch(nodes, ["v", "w"], flags) == [2, 1]

@@ -46,6 +46,22 @@ def test_a_loop_sees_the_write_that_it_waits_for():
     assert fetch(nodes, ["y"], "--init v/Assign --ps 1", x=np.int32(3)) == [24]
 
 
+def test_a_loop_writes_a_variable_after_the_reads_that_do_not_wait_for_it():
+    nodes = loop(
+        variable("v", 1, "int32", device="/job:ps"),
+        node("ref", "RefEnter", "v", frame_name="loop"),
+        enter("alias", "v/read"),
+        node("add", "AssignAdd", "ref", "i"),
+        node("next", "Identity", "alias", "^add"),
+        node("old", "Neg", "v/read"),
+        node("new", "Neg", "v/read", "^y"),
+    )
+    flags = "--init v/Assign --ps 1"
+    assert fetch(nodes, ["y", "old", "new"], flags, x=np.int32(2)) == [12, -1, -12]
+    stderr = run(nodes, f"{flags} --workers 2 --fetch y", status=2, x=np.int32(2)).stderr
+    assert "would undo what other workers write" in stderr
+
+
 def test_the_results_of_a_branch_share_its_random_numbers():
     """Each iteration adds 1, and the gap between two results that are the same draw."""
     nodes = loop(
@@ -95,15 +111,6 @@ def test_a_failure_names_the_iteration():
         (loop(node("next", "Pack", "i", "i")), "y", "must keep their shapes"),
         (loop(DOUBLE, limit="y"), "y", "cycle"),
         ([placeholder("x", "int32"), node("y", "Exit", "x")], "y", "as tf.while_loop builds"),
-        (
-            loop(
-                variable("v", 0, "int32"),
-                node("ref", "RefEnter", "v", frame_name="loop"),
-                node("next", "AssignAdd", "ref", "i"),
-            ),
-            "y",
-            "can only read a variable",
-        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -146,3 +153,33 @@ def test_a_read_that_waits_for_a_loop_must_take_its_flow():
     )
     assert fetch(nodes, ["fresh"], x=np.int32(0)) == [1]
     assert "takes an older flow" in run(nodes, "--fetch stale", status=2, x=np.int32(0)).stderr
+
+
+@pytest.mark.parametrize(
+    ("yes", "no", "read", "holds"),
+    [
+        ("inner", "flow", ["joined"], True),
+        ("inner", "flow", ["begun", "^joined"], False),
+        ("waiting", "flow", ["joined"], False),
+        ("inner", "fresh", ["joined"], False),
+    ],
+)
+def test_a_read_after_a_branch_must_take_the_flow_of_its_write(yes, no, read, holds):
+    nodes = [
+        placeholder("x", "int32"),
+        *(constant(name, value, "int32") for value, name in enumerate(["zero", "one", "two"])),
+        node("array", "TensorArrayV3", "two", dtype=dtype("int32")),
+        node("begun", "TensorArrayWriteV3", "array", "zero", "x", "array:1"),
+        node("is_one", "Equal", "x", "one"),
+        node("flow", "Switch", "begun", "is_one"),
+        node("fresh", "Switch", "array:1", "is_one"),
+        node("handle", "Switch", "array", "is_one"),
+        node("inner", "TensorArrayWriteV3", "handle:1", "one", "two", "flow:1"),
+        node("waiting", "Identity", "flow:1", "^inner"),
+        node("joined", "Merge", no, yes),
+        node("y", "TensorArrayReadV3", "array", "one", *read),
+    ]
+    if holds:
+        assert fetch(nodes, ["y"], x=np.int32(1)) == [2]
+    else:
+        assert "takes an older flow" in run(nodes, "--fetch y", status=2, x=np.int32(1)).stderr

@@ -142,6 +142,86 @@ def add_averages(m):
     return [tf.reduce_sum(v) for v in tf.global_variables()]
 
 
+def after(earlier, read):
+    with tf.control_dependencies([earlier]):
+        return read()
+
+
+def add_writes(m):
+    """Optimizers in branches, on a predicate that waits for a write, and reads around them."""
+    x, labels, step = add_model(m)
+    kernel, table = m.variable([5, 300]), m.variable([CLASSES, 300])
+    sums, log = m.variable([5, 300], 0, False), m.variable([3], 0, False)
+    turn = tf.assign_add(step, 1) % 3
+
+    def descend():
+        loss = tf.reduce_mean(tf.square(tf.tanh(x @ kernel) - tf.gather(table, labels)))
+        dense, rows = tf.gradients(loss, [kernel, table])
+        with tf.control_dependencies([dense, rows.values]):
+            dense = tf.assign_add(sums, dense)
+            table_update = tf.scatter_sub(table, rows.indices, 50 * rows.values)
+        update = tf.train.GradientDescentOptimizer(5).apply_gradients([(dense, kernel)])
+        return after(tf.group(update, table_update), lambda: loss + 0)
+
+    def count():
+        before = log.read_value() + 0
+        written = after(before, lambda: tf.assign_add(log, [1.0, 2.0, 3.0]))
+        return tf.reduce_sum(before * after(written, lambda: log.read_value() + 0))
+
+    def nested():
+        return tf.cond(2 // turn > 1, count, lambda: tf.reduce_sum(tf.assign(log, log * 0.5)))
+
+    result = tf.cond(turn > 0, nested, descend)
+    last = m.variable([], 0, False)
+    tf.group(tf.assign_add(last, result), name="train")
+    return tf.global_variables()
+
+
+def add_loop_writes(m):
+    """Loops that write: in a branch, in a loop within, and in a loop that is in a branch."""
+    x, _, step = add_model(m)
+    total, rows, seen = m.variable([5, 300]), m.variable([BATCH, 5]), m.variable([], 0, False)
+
+    def inner(j):
+        return after(tf.assign_sub(total, 0.1 * tf.ones([5, 300])), lambda: j + 1)
+
+    def body(i, product):
+        old = after(i, lambda: total.read_value() + 0)
+        grown = after(old, lambda: tf.assign_add(total, old * x[i, 0] / 4))
+        (done,) = tf.nest.flatten(
+            tf.while_loop(lambda j: j < i, inner, [after(grown, lambda: 0 * i)])
+        )
+        odd = tf.cond(i % 2 > 0, lambda: tf.scatter_add(rows, [i], x[i][None])[0, 0], lambda: 1.0)
+        new = after(done, lambda: total.read_value() + 0)
+        return after(tf.group(new, odd), lambda: i + 1), product + tf.reduce_mean(new - old) * odd
+
+    def loop():
+        return tf.while_loop(lambda i, _: i < 4, body, [0, 0.0], parallel_iterations=1)[1]
+
+    product = tf.cond(tf.assign_add(step, 1) % 3 > 0, loop, lambda: 0.5)
+    later = after(product, lambda: tf.reduce_mean(total.read_value()))
+    tf.group(tf.assign_add(seen, product + later), name="train")
+    return tf.global_variables()
+
+
+def add_branch_arrays(m):
+    """Lists that branches write, within a loop and outside."""
+    x = m.feed(m.array([BATCH, 5]))
+    tf.no_op(name="train")
+
+    def body(i, items):
+        sign = x[i, 0] > 0
+        return i + 1, tf.cond(sign, lambda: items.write(i, x[i]), lambda: items.write(i, -x[i]))
+
+    _, items = tf.while_loop(lambda i, _: i < BATCH, body, [0, tf.TensorArray(x.dtype, BATCH)])
+    results = [items.stack()]
+    for holds in x[0, 0] > 0, x[0, 0] <= 0:
+        pair = tf.TensorArray(x.dtype, 2, element_shape=[5]).write(0, x[0])
+        pair = tf.cond(holds, lambda pair=pair: pair.write(1, x[1]), lambda pair=pair: pair)
+        results.append(pair.stack())
+    return results
+
+
 def write(folder, rng):
     had_functions = tf.control_flow_v2_enabled()
     tf.disable_control_flow_v2()
@@ -149,11 +229,18 @@ def write(folder, rng):
         name = f"control-{build.__name__[4:]}-{'resource' if resource else 'ref'}"
         write_case(folder / name, Model(rng, "float32", resource), build)
     write_case(folder / "control-sets", Model(rng, "float32", False), add_sets)
-    for form in "ref", "resource", "functions":
+    forms = "ref", "resource", "functions"
+    for form in forms:
         if form == "functions":
             tf.enable_control_flow_v2()
         for build in add_loops, add_recurrence, add_averages:
             name = f"control-{build.__name__[4:]}-{form}"
             write_case(folder / name, Model(rng, "float32", form != "ref"), build)
+    for form in forms:
+        (tf.enable_control_flow_v2 if form == "functions" else tf.disable_control_flow_v2)()
+        for build in add_writes, add_loop_writes, add_branch_arrays:
+            m = Model(rng, "float32", form != "ref")
+            m.most_workers = 1 if build is add_loop_writes else m.most_workers
+            write_case(folder / f"control-{build.__name__[4:]}-{form}", m, build)
     if not had_functions:
         tf.disable_control_flow_v2()

@@ -32,6 +32,7 @@ class Model(Draw):
         self.resource = resource
         self.batch = self.choice(BATCH, None)
         self.updates = []
+        self.most_workers = 3
 
     def feed(self, array):
         tensor = tf.placeholder(array.dtype, [self.batch, *array.shape[1:]])
@@ -197,7 +198,7 @@ def place_at_random(m, ps, workers):
 
 
 def write_case(folder, m, build, *arguments):
-    ps, workers, steps = m.integer(0, 3), m.integer(1, 3), m.integer(3, 6)
+    ps, workers, steps = m.integer(0, 3), m.integer(1, m.most_workers), m.integer(3, 6)
     with tf.Graph().as_default() as graph, place_at_random(m, ps, workers):
         tf.set_random_seed(m.integer(1, 1000))
         results = build(m, *arguments)

@@ -13,11 +13,9 @@ START_TEST(test_values_stop_at_a_branch)
     rf_set_test_value(g, flag, rf_tensor_view(RF_BOOL, RF_SCALAR, &(bool){ false }));
     rf_value gate = rf_graph_add(g, &rf_op_gate, NULL, RF_LIST(flag, flag),
                                  RF_ATTRS(RF_ATTR_BOOL(RF_GATE_WHEN_ATTR, true)));
-    rf_value merge = rf_graph_add(g, &rf_op_merge, NULL, RF_LIST(flag, flag), NULL);
     rf_graph_add(g, &rf_op_assert, NULL, &flag, 1, NULL);
     ASSERT_OK(rf_graph_status(g));
     ck_assert_ptr_null(g->nodes.at[gate.node]->test_values);
-    ck_assert_ptr_null(g->nodes.at[merge.node]->test_values);
     rf_graph_destroy(g);
 }
 END_TEST

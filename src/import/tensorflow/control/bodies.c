@@ -1,10 +1,9 @@
 /* TensorFlow 2's If, Case and While. Each of their functions is imported into the graph, with the
- * node's own tensors for arguments, and is then closed: see ops/flow/flow.h. */
+ * node's own tensors for arguments, and is then closed: see branches.h and loops.c. */
 #include <string.h>
 
+#include "import/tensorflow/control/loops.h"
 #include "import/tensorflow/files/functions.h"
-#include "import/tensorflow/pending_node.h"
-#include "ops/flow/flow.h"
 
 #define MOST_DEPTH 8 /* each level of nesting multiplies the work of inferring shapes */
 
@@ -73,7 +72,10 @@ static rf_status import_body(rf_pending_node *p, const char *part,
         .file = b->file,
         .g = outer->g,
         .request = &request,
+        .branches = outer->branches,
         .last_writes = outer->last_writes,
+        .first_values = outer->first_values,
+        .unordered_until = outer->unordered_until,
         .allowance = outer->allowance,
         .depth = outer->depth + 1,
         .add_outputs = outer->add_outputs,
@@ -92,14 +94,13 @@ static rf_status import_body(rf_pending_node *p, const char *part,
 }
 
 /* Whatever has passed a handle on comes before the node, as it would before a read. */
-static rf_region open_region(rf_pending_node *p)
+static void wait_for_handles(rf_pending_node *p)
 {
     for (size_t i = 0; i < p->from->n_in; i++) {
         rf_node *maker = p->im->of[p->from->in[i].node->id].node;
         if (p->given[i].variable && p->given[i].is_handle && maker && maker != p->given[i].variable)
             p->spec.after.at[p->spec.after.count++] = maker;
     }
-    return (rf_region){ p->im->g, p->spec.name, p->im->g->nodes.count, .after = p->spec.after };
 }
 
 /* ---- If and Case ---- */
@@ -126,10 +127,9 @@ static rf_status take_branch(rf_pending_node *p, body *branch)
 
 /* Each branch's results are those that are tensors in all of them, and then a constant that waits
  * for its assertions. */
-static rf_status close_branches(rf_pending_node *p, const rf_region *region, const body *branches,
-                                size_t n_branches)
+static rf_status close_branches(rf_pending_node *p, rf_conditional *c, const body *branches)
 {
-    size_t n_out = branches[0].file->n_results, count = 0;
+    size_t n_branches = c->count, n_out = branches[0].file->n_results, count = 0;
     const rf_import_tensor **handles = rf_pool_alloc(&p->pool, n_out, sizeof(rf_import_tensor *));
     rf_edge *results = rf_pool_alloc(&p->pool, n_branches, (n_out + 1) * sizeof *results);
     if (!handles || !results)
@@ -147,10 +147,12 @@ static rf_status close_branches(rf_pending_node *p, const rf_region *region, con
             .after = { (rf_node **)&b->effects, 1 },
             .attrs = RF_ATTRS(RF_ATTR_TENSOR("value", done), RF_ATTR_TYPE("dtype", RF_BOOL)),
         };
-        RF_TRY(rf_pending_add_part(p, "done", spec, &results[count++]));
+        RF_TRY(rf_pending_add_part(p, "done", spec, &results[count]));
+        RF_TRY(rf_branches_assign(p->im->branches, (size_t)results[count++].node->id,
+                                  &c->sides[b - branches]));
     }
     rf_node *node;
-    RF_TRY(rf_case_close(region, p->given[0].edge, results, n_branches, count / n_branches, &node));
+    RF_TRY(rf_branches_join(p->im, p->from, c, p->spec.name, results, count / n_branches, &node));
     RF_TRY(rf_pending_finish(p, node, n_out));
     for (size_t i = 0, index = 0; i < n_out; i++)
         p->entry->out[i] = handles[i] ? (rf_import_tensor){ handles[i]->edge, .is_handle = true }
@@ -158,14 +160,43 @@ static rf_status close_branches(rf_pending_node *p, const rf_region *region, con
     return RF_OK;
 }
 
-/* Whether a node from `first` on takes the variable. */
-static bool is_read_since(const rf_graph *g, size_t first, const rf_node *variable)
+static rf_status add_branches(rf_pending_node *p, rf_conditional *c, body *branches)
 {
-    for (size_t id = first; id < g->nodes.count; id++)
-        for (size_t i = 0; i < g->nodes.at[id]->n_in; i++)
-            if (g->nodes.at[id]->in[i].node == variable)
-                return true;
-    return false;
+    rf_branches *b = p->im->branches;
+    for (size_t i = 0; i < c->count; i++) {
+        rf_short_text part;
+        snprintf(part.text, sizeof part.text, "branch_%zu", i);
+        RF_TRY(rf_branches_set_scope(b, (rf_branch_scope){ c->scope, &c->sides[i] }));
+        RF_TRY(import_body(p, part.text, p->given + 1, NULL, &branches[i]));
+    }
+    return close_branches(p, c, branches);
+}
+
+/* The node itself may be in a branch of a Switch, and then so is all of its own. */
+static rf_status add_conditional(rf_pending_node *p, body *branches, size_t count)
+{
+    rf_branches *b = p->im->branches;
+    rf_edge *in = rf_pool_alloc(&p->pool, p->from->n_in, sizeof *in);
+    for (size_t i = 0; in && i < p->from->n_in; i++)
+        in[i] = p->given[i].edge;
+    const rf_side *parent = NULL;
+    rf_node_spec whole = { .in = in, .n_in = p->from->n_in, .after = p->spec.after };
+    RF_TRY(in ? rf_branches_find_side(b, &whole, &parent) : RF_ERR_MEMORY);
+    const rf_tensor *index = rf_edge_tensor(in[0]);
+    if (index->data && index->shape.rank == 0 && !p->given[0].is_handle &&
+        rf_dtype_in(index->dtype, RF_ONLY(RF_BOOL) | RF_ONLY(RF_INT32))) {
+        RF_TRY(rf_branches_set_scope(b, (rf_branch_scope){ b->scope.first, parent }));
+        return take_branch(p, &branches[rf_case_choose(index, count)]);
+    }
+    if (rf_node_is(in[0].node, RF_OP_VARIABLE)) /* which a branch may write */
+        RF_TRY(rf_pending_add_part(
+            p, "index", (rf_node_spec){ &rf_op_identity, .in = &p->given[0].edge, .n_in = 1 }, in));
+    rf_conditional *c;
+    RF_TRY(rf_branches_open(b, parent, in[0], count, &c));
+    c->after = p->spec.after;
+    rf_status status = add_branches(p, c, branches);
+    c->is_closed = true;
+    return status;
 }
 
 static rf_status lower_branches(rf_pending_node *p, const RfPb__FunctionRef *const *functions,
@@ -181,21 +212,16 @@ static rf_status lower_branches(rf_pending_node *p, const RfPb__FunctionRef *con
         if (branches[i].file->n_results != branches[0].file->n_results)
             return rf_error(RF_ERR_ARGUMENT, "its branches have different numbers of results");
     }
-    rf_region region = open_region(p);
-    const rf_tensor *index = rf_edge_tensor(p->given[0].edge);
-    if (index->data && index->shape.rank == 0 && !p->given[0].is_handle &&
-        rf_dtype_in(index->dtype, RF_ONLY(RF_BOOL) | RF_ONLY(RF_INT32)))
-        return take_branch(p, &branches[rf_case_choose(index, count)]);
-    for (size_t i = 0; i < count; i++) {
-        rf_short_text part;
-        snprintf(part.text, sizeof part.text, "branch_%zu", i);
-        RF_TRY(import_body(p, part.text, p->given + 1, NULL, &branches[i]));
-        rf_node *probe = rf_skip_identities(p->given[0].edge).node;
-        if (i == false && rf_node_is(probe, RF_OP_PROBES) &&
-            !is_read_since(region.g, region.first, probe->in[0].node))
-            RF_TRY(rf_region_peek(&region, probe));
-    }
-    return close_branches(p, &region, branches, count);
+    wait_for_handles(p);
+    rf_importer *im = p->im;
+    rf_branch_scope outer = im->branches->scope;
+    size_t unordered_until = im->unordered_until;
+    if (!im->depth && !p->from->follows_write)
+        im->unordered_until = im->g->nodes.count;
+    rf_status status = add_conditional(p, branches, count);
+    im->unordered_until = unordered_until;
+    rf_status left = rf_branches_set_scope(im->branches, outer);
+    return status == RF_OK ? left : status;
 }
 
 rf_status rf_lower_if(rf_pending_node *p)
@@ -227,7 +253,7 @@ static bool passes_argument_on(const rf_graph_file *file, size_t index)
 /* TensorFlow carries whatever the body uses, and also lists that grow, for its own gradient. Those
  * are handles here, which nothing can read, so the body need not fill them. */
 static rf_status add_arguments(rf_pending_node *p, const body *step, rf_import_tensor *arguments,
-                               bool *is_fixed, rf_carried *carried, size_t *count)
+                               bool *is_fixed, rf_pending_loop *loop)
 {
     for (size_t i = 0; i < p->from->n_in; i++) {
         const rf_import_tensor *given = &p->given[i];
@@ -239,44 +265,62 @@ static rf_status add_arguments(rf_pending_node *p, const body *step, rf_import_t
             return rf_error(RF_ERR_UNSUPPORTED, "its body puts another variable in input %zu", i);
         const char *name =
             rf_pool_format(&p->pool, "%s/%s", p->spec.name, step->file->arguments[i]->name);
-        rf_carried *value = &carried[(*count)++];
-        value->initial = given->edge;
+        if (!RF_PUSH(loop->carried, (rf_carried){ .initial = given->edge }))
+            return RF_ERR_MEMORY;
+        rf_carried *value = &loop->carried.at[loop->carried.count - 1];
         RF_TRY(name ? rf_while_add_argument(p->im->g, name, value->initial, &value->argument)
                     : RF_ERR_MEMORY);
         arguments[i] = (rf_import_tensor){ .edge = value->argument };
     }
-    return *count ? RF_OK : rf_error(RF_ERR_UNSUPPORTED, "its body changes nothing");
+    return loop->carried.count ? RF_OK : rf_error(RF_ERR_UNSUPPORTED, "its body changes nothing");
 }
 
-rf_status rf_lower_while(rf_pending_node *p)
+static rf_status add_functions(rf_pending_node *p, rf_import_tensor *arguments, bool *is_fixed,
+                               rf_pending_loop *loop)
 {
-    size_t n_in = p->from->n_in, count = 0;
+    size_t n_in = p->from->n_in;
     body test, step;
     RF_TRY(open_body(p, function_attr(p, "cond"), n_in, &test));
     RF_TRY(open_body(p, function_attr(p, "body"), n_in, &step));
     if (test.file->n_results != 1 || step.file->n_results != n_in)
         return rf_error(RF_ERR_ARGUMENT, "its functions have the wrong numbers of results");
-    rf_import_tensor *arguments = rf_pool_alloc(&p->pool, n_in, sizeof *arguments);
-    bool *is_fixed = rf_pool_alloc(&p->pool, n_in, sizeof *is_fixed);
-    rf_carried *carried = rf_pool_alloc(&p->pool, n_in, sizeof *carried);
-    if (!arguments || !is_fixed || !carried)
-        return RF_ERR_MEMORY;
-
-    rf_region region = open_region(p);
-    RF_TRY(add_arguments(p, &step, arguments, is_fixed, carried, &count));
+    RF_TRY(add_arguments(p, &step, arguments, is_fixed, loop));
     RF_TRY(import_body(p, "condition", arguments, NULL, &test));
     RF_TRY(import_body(p, "body", arguments, is_fixed, &step));
+    loop->condition = test.results[0].edge;
     for (size_t i = 0, at = 0; i < n_in; i++) {
         if (!is_fixed[i] && step.results[i].is_handle)
             return rf_error(RF_ERR_UNSUPPORTED, "its body puts a resource in input %zu", i);
         if (!is_fixed[i])
-            carried[at++].next = step.results[i].edge;
+            loop->carried.at[at++].next = step.results[i].edge;
     }
-    rf_node *node;
-    RF_TRY(rf_while_close(&region, test.results[0].edge, carried, count, &node));
-    RF_TRY(rf_pending_finish(p, node, n_in));
+    return RF_OK;
+}
+
+static rf_status add_loop(rf_pending_node *p, rf_pending_loop *loop)
+{
+    size_t n_in = p->from->n_in;
+    rf_import_tensor *arguments = rf_pool_alloc(&p->pool, n_in, sizeof *arguments);
+    bool *is_fixed = rf_pool_alloc(&p->pool, n_in, sizeof *is_fixed);
+    if (!arguments || !is_fixed)
+        return RF_ERR_MEMORY;
+    wait_for_handles(p);
+    rf_status status = rf_pending_open_loop(p, p->spec.name, loop);
+    if (status == RF_OK)
+        status = add_functions(p, arguments, is_fixed, loop);
+    rf_node *end;
+    RF_TRY(rf_pending_close_loop(p, loop, status, &end));
+    RF_TRY(rf_pending_finish(p, end, n_in));
     for (size_t i = 0, at = 0; i < n_in; i++)
         p->entry->out[i] =
-            is_fixed[i] ? arguments[i] : (rf_import_tensor){ .edge = carried[at++].last };
+            is_fixed[i] ? arguments[i] : (rf_import_tensor){ .edge = loop->carried.at[at++].last };
     return RF_OK;
+}
+
+rf_status rf_lower_while(rf_pending_node *p)
+{
+    rf_pending_loop loop = { 0 };
+    rf_status status = add_loop(p, &loop);
+    free(loop.carried.at);
+    return status;
 }

@@ -4,8 +4,7 @@
  * ops/flow/flow.h. */
 #include <string.h>
 
-#include "import/tensorflow/pending_node.h"
-#include "ops/flow/flow.h"
+#include "import/tensorflow/control/loops.h"
 
 #define MOST_DEPTH 8
 
@@ -68,7 +67,7 @@ typedef struct {
     rf_frame *frame;
     const rf_file_node *condition;
     RF_VECTOR(const rf_file_node *) merges;
-    RF_VECTOR(rf_carried) carried; /* by Merge */
+    rf_pending_loop loop; /* its values are by Merge */
     bool is_untaken;
 } closer;
 
@@ -111,7 +110,7 @@ static rf_status add_argument(closer *c, const rf_file_node *merge)
     RF_TRY(find_value(c, *merged(merge, true), &value.initial));
     const char *name = rf_pool_format(&c->p->pool, "%s%s", g->scope.names, merge->name);
     RF_TRY(name ? rf_while_add_argument(g, name, value.initial, &value.argument) : RF_ERR_MEMORY);
-    if (!RF_PUSH(c->merges, merge) || !RF_PUSH(c->carried, value))
+    if (!RF_PUSH(c->merges, merge) || !RF_PUSH(c->loop.carried, value))
         return RF_ERR_MEMORY;
     return rf_importer_alias(c->im, merge, 0, (rf_import_tensor){ .edge = value.argument });
 }
@@ -152,10 +151,20 @@ static rf_status set_exit(const closer *c, const rf_file_node *exit, rf_node *lo
     for (size_t i = 0; from && is_loop_switch(c, from) && i < c->merges.count; i++) {
         if (c->merges.at[i] != from->in[0].node)
             continue;
-        RF_TRY(
-            rf_importer_alias(c->im, exit, 0, (rf_import_tensor){ .edge = c->carried.at[i].last }));
+        RF_TRY(rf_importer_alias(c->im, exit, 0,
+                                 (rf_import_tensor){ .edge = c->loop.carried.at[i].last }));
         c->im->of[exit->id].node = loop;
     }
+    return RF_OK;
+}
+
+static rf_status add_body(closer *c)
+{
+    RF_TRY(add_arguments(c));
+    RF_TRY(c->im->add_frame(c->im, c->frame));
+    RF_TRY(find_value(c, (rf_file_edge){ (rf_file_node *)c->condition, 0 }, &c->loop.condition));
+    for (size_t i = 0; i < c->merges.count; i++)
+        RF_TRY(find_value(c, *merged(c->merges.at[i], false), &c->loop.carried.at[i].next));
     return RF_OK;
 }
 
@@ -173,16 +182,11 @@ static rf_status close_frame(closer *c)
     if (c->is_untaken)
         return RF_OK;
 
-    rf_region region = { im->g, NULL, .first = im->g->nodes.count };
-    region.name = rf_pool_format(&c->p->pool, "%s%s/loop", im->g->scope.names, c->condition->name);
-    RF_TRY(region.name ? add_arguments(c) : RF_ERR_MEMORY);
-    RF_TRY(im->add_frame(im, c->frame));
-    rf_edge holds = { 0 };
-    RF_TRY(find_value(c, (rf_file_edge){ (rf_file_node *)c->condition, 0 }, &holds));
-    for (size_t i = 0; i < c->merges.count; i++)
-        RF_TRY(find_value(c, *merged(c->merges.at[i], false), &c->carried.at[i].next));
+    const char *name =
+        rf_pool_format(&c->p->pool, "%s%s/loop", im->g->scope.names, c->condition->name);
+    rf_status status = rf_pending_open_loop(c->p, name, &c->loop);
     rf_node *loop;
-    RF_TRY(rf_while_close(&region, holds, c->carried.at, c->carried.count, &loop));
+    RF_TRY(rf_pending_close_loop(c->p, &c->loop, status == RF_OK ? add_body(c) : status, &loop));
     for (const rf_file_node *node = im->file->nodes; node < im->file->nodes + im->file->n_nodes;
          node++)
         if (im->of[node->id].inner == c->frame && im->of[node->id].state == RF_IMPORT_WANTED &&
@@ -201,7 +205,7 @@ rf_status rf_lower_exit(rf_pending_node *p)
                                 : refuse_shape();
     rf_status status = close_frame(&c);
     free(c.merges.at);
-    free(c.carried.at);
+    free(c.loop.carried.at);
     c.frame->is_closed = !c.is_untaken;
     c.frame->status = status;
     if (status != RF_OK)

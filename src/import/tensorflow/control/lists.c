@@ -2,12 +2,8 @@
  * array's flow stands for its contents, and its handle for nothing. */
 #include "ops/flow/lists.h"
 
-#include <string.h>
-
-#include "base/spelling.h"
 #include "graph/graphdef_attr.h"
-#include "import/tensorflow/pending_node.h"
-#include "ops/flow/flow.h"
+#include "import/tensorflow/control/array_flows.h"
 
 /* Adds the translation's op, on the inputs that its `order` numbers. */
 static rf_status connect(rf_pending_node *p, rf_edge *in)
@@ -38,74 +34,18 @@ static rf_status read_attr(rf_pending_node *p, const char *name, rf_attr_kind ki
     return RF_OK;
 }
 
-/* TensorFlow's array keeps both of two writes to one flow, but each of our lists would lack one. */
-static rf_status claim_flow(rf_pending_node *p, rf_edge flow)
-{
-    if (rf_map_get(&p->im->last_writes, rf_edge_name(flow)))
-        return rf_error(RF_ERR_UNSUPPORTED, "another node writes to the same TensorArray; write to "
-                                            "the array that the first write returned");
-    return rf_map_put(&p->im->last_writes, rf_edge_name(flow), flow.node);
-}
-
-/* Also through an Identity that has control inputs. */
-static bool is_same_flow(rf_edge a, rf_edge b)
-{
-    while (a.node->def == &rf_op_identity)
-        a = a.node->in[0];
-    while (b.node->def == &rf_op_identity)
-        b = b.node->in[0];
-    return a.node == b.node && a.index == b.index;
-}
-
-/* A write, or a loop that carries the flow and changes it. */
-static bool writes_to(const rf_node *node, rf_edge flow)
-{
-    for (size_t i = 0; node->def == &rf_op_while && i < node->n_out; i++) {
-        const rf_graph *body = rf_node_functions(node).at[RF_WHILE_BODY];
-        if (is_same_flow(node->in[i], flow) &&
-            !is_same_flow(rf_function_result(body, i), (rf_edge){ body->nodes.at[i], 0 }))
-            return true;
-    }
-    return node->def == &rf_op_set_rows && is_same_flow(node->in[0], flow);
-}
-
-/* In TensorFlow a read sees each write that it waits for, but our list has only those that made its
- * flow. */
-static rf_status check_read(rf_pending_node *p, const rf_node *read)
-{
-    const rf_graph *g = p->im->g;
-    bool *is_late = rf_pool_alloc(&p->pool, g->nodes.count, sizeof *is_late);
-    if (!is_late)
-        return RF_ERR_MEMORY;
-    for (int id = 0; id <= read->id; id++) {
-        const rf_node *node = g->nodes.at[id];
-        is_late[id] = writes_to(node, read->in[0]);
-        for (size_t i = 0; i < node->n_in; i++)
-            is_late[id] |= is_late[node->in[i].node->id];
-        for (size_t i = 0; i < node->after.count; i++)
-            is_late[id] |= is_late[node->after.at[i]->id];
-    }
-    if (is_late[read->id])
-        return rf_error(RF_ERR_UNSUPPORTED, "it waits for a write to its TensorArray, but takes an "
-                                            "older flow; read the array that the write returned");
-    return RF_OK;
-}
-
 rf_status rf_lower_list_op(rf_pending_node *p)
 {
     rf_edge in[3] = { 0 };
     rf_attr attrs[2] = { 0 };
     RF_TRY(connect(p, in));
-    if (rf_word_in(p->from->op, "TensorArrayWriteV3 TensorArrayScatterV3"))
-        RF_TRY(claim_flow(p, in[0]));
+    RF_TRY(rf_array_check_use(p));
     if (p->spec.def == &rf_op_new_list) {
         RF_TRY(read_attr(p, "element_dtype", RF_KIND_TYPE, attrs));
         attrs->name = "dtype";
     }
     p->spec.attrs = attrs;
-    RF_TRY(rf_pending_add(p));
-    bool is_read = rf_word_in(p->from->op, "TensorArrayReadV3 TensorArrayGatherV3");
-    return is_read ? check_read(p, p->entry->out[0].edge.node) : RF_OK;
+    return rf_pending_add(p);
 }
 
 rf_status rf_lower_list_length(rf_pending_node *p)

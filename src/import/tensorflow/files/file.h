@@ -26,6 +26,7 @@ struct rf_file_node {
     rf_file_edge *in;                         /* `n_in` of data, then the control inputs */
     size_t n_in, n_edges;
     rf_file_node *initializer; /* of a variable */
+    bool follows_write;        /* it depends on some write */
     bool is_stored;            /* that assigns the value with which it was saved */
 };
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "graph/guard.h"
 #include "import/fusion/fusion.h"
 #include "ops/basic.h"
 #include "ops/nn/normalization.h"
@@ -146,6 +147,11 @@ static rf_status add_update(const rf_replica *replica, rf_copy *copy, const rf_n
                                 "node \"%s\" (%s) writes \"%s\", but an update may only assign, "
                                 "add or subtract numbers; the config's optimizer does the training",
                                 old->name, old->def->name, old->in[0].node->name);
+    if (rf_op_def_is_guarded(old->def, old->n_in))
+        return RF_SETTING_ERROR(replica->config->graph,
+                                "node \"%s\" writes \"%s\" in a branch that only a run can "
+                                "choose, but an update must happen in every step",
+                                old->name, old->in[0].node->name);
     if (strcmp(old->in[0].node->name, "global_step") == 0)
         return RF_SETTING_ERROR(replica->config->graph,
                                 "node \"%s\" writes \"global_step\", in which the trainer counts "

@@ -249,15 +249,28 @@ rf_status rf_graph_path_import(rf_graph_file *file, const rf_config *config, con
 
 /* ---- From a trained model ---- */
 
+static rf_status import_stored_graph(const rf_tensor *bytes, rf_graph **out)
+{
+    rf_graph_file *file;
+    RF_TRY(rf_graph_create(out));
+    RF_TRY(rf_graph_file_parse(bytes->data, rf_tensor_bytes(bytes), &file));
+    const rf_import_request request = { .purpose = RF_IMPORT_TO_EVALUATE };
+    rf_status status = rf_graph_file_import(file, *out, &request, NULL);
+    rf_graph_file_destroy(file);
+    return status;
+}
+
 static rf_status read_stored_graph(const char *model, rf_graph **out)
 {
     rf_checkpoint *checkpoint = NULL;
     RF_TRY(rf_checkpoint_open(model, &checkpoint));
     rf_pool pool = { 0 };
-    rf_tensor bytes;
+    rf_tensor bytes = { 0 };
     rf_status status = rf_contents_read_graph(checkpoint->file, &pool, &bytes);
     if (status == RF_OK)
         status = rf_graphdef_read(bytes.data, rf_tensor_bytes(&bytes), out);
+    if (status == RF_ERR_UNSUPPORTED && bytes.data) /* 0.1.0 stored a tf.cond as gates and merges */
+        status = import_stored_graph(&bytes, out);
     rf_pool_release(&pool);
     rf_checkpoint_destroy(checkpoint);
     return status;

@@ -1,0 +1,30 @@
+/* Nodes that stand outside a conditional, but take effect only if a branch of it is taken. */
+#ifndef RF_GRAPH_GUARD_H
+#define RF_GRAPH_GUARD_H
+
+#include "graph/graph.h"
+
+/* A write may take one input more than its op has: a bool scalar, its guard. It then happens only
+ * if that is true. */
+bool rf_op_def_is_guarded(const rf_op_def *def, size_t n_in);
+
+/* How many inputs its shape rule and its kernel see: all but a guard. */
+static inline size_t rf_node_n_operands(const rf_node *node)
+{
+    return node->n_in - rf_op_def_is_guarded(node->def, node->n_in);
+}
+
+/* Marks a random node whose guard is the last output of its only control input. A run in which that
+ * is false uses up none of its samples. */
+#define RF_GUARDED_ATTR "_rf_guarded"
+
+/* Has no node if there is none. */
+static inline rf_edge rf_random_guard(const rf_node *node)
+{
+    if (!rf_attrs_int(node->attrs, RF_GUARDED_ATTR, 0) || node->after.count != 1 ||
+        !node->after.at[0]->n_out)
+        return (rf_edge){ 0 };
+    return (rf_edge){ node->after.at[0], (int)node->after.at[0]->n_out - 1 };
+}
+
+#endif
