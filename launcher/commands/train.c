@@ -19,7 +19,9 @@ static int run_train(const arguments *args)
 {
     signal(SIGPIPE, SIG_IGN); /* a closed pipe or a limit on files is an error, not the end */
     signal(SIGXFSZ, SIG_IGN);
-    rf_train_request request = { .config_path = args->operand, .json = flag_value(args, "--json") };
+    rf_train_request request = { .config_path = args->operand,
+                                 .relative_to_cwd = flag_value(args, "--relative-to-cwd"),
+                                 .json = flag_value(args, "--json") };
     return run_on_ranks(args, rf_train_program(&request), find_run_folder(args, &request.folder));
 }
 
@@ -27,6 +29,7 @@ static const flag train_flags[] = {
     { "--out", "DIR", .summary = "the run folder (default: runs/NAME for NAME.yaml)" },
     { "--restarts", "N", .summary = "times to start again after losing a rank or a link" },
     { "--min-workers", "N", .summary = "the fewest to go on with after losing a host" },
+    { "--relative-to-cwd", .summary = "start the config's paths here, not in its own folder" },
     { 0 },
 };
 

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/terminal.h"
 
@@ -46,6 +47,18 @@ void rf_write_plain_text(FILE *stream, const char *text)
     }
 }
 
+static _Thread_local rf_kept_reports *kept_reports;
+
+void rf_reports_keep(rf_kept_reports *kept)
+{
+    kept_reports = kept;
+}
+
+bool rf_reports_are_kept(void)
+{
+    return kept_reports != NULL;
+}
+
 void rf_report(const char *format, ...)
 {
     char text[2 * RF_MESSAGE_SIZE], line[4 * sizeof text];
@@ -59,5 +72,10 @@ void rf_report(const char *format, ...)
         return;
     rf_write_plain_text(buffer, text);
     fclose(buffer);
-    fprintf(stderr, "%srankflow: %.*s\n", rf_terminal_wipe(), (int)sizeof line, line);
+    if (!kept_reports) {
+        fprintf(stderr, "%srankflow: %.*s\n", rf_terminal_wipe(), (int)sizeof line, line);
+        return;
+    }
+    const size_t used = strlen(kept_reports->text), room = sizeof kept_reports->text - used;
+    snprintf(kept_reports->text + used, room, "%.*s\n", (int)room, line);
 }

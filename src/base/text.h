@@ -24,4 +24,12 @@ void rf_write_plain_text(FILE *stream, const char *text);
  */
 void rf_report(const char *format, ...) RF_PRINTF(1, 2);
 
+typedef struct rf_kept_reports {
+    char text[4 * RF_MESSAGE_SIZE]; /* a line for each, as far as they fit */
+} rf_kept_reports;
+
+/* Appends this thread's reports to `kept` from now on. NULL sends them to stderr again. */
+void rf_reports_keep(rf_kept_reports *kept);
+bool rf_reports_are_kept(void);
+
 #endif

@@ -92,6 +92,8 @@ static rf_status export_model(const rf_export_request *request, export_run *run,
 {
     RF_TRY(make_bytes(request, run));
     RF_TRY(rf_file_write(request->path, run->bytes, run->size));
+    if (!stream)
+        return RF_OK;
     if (request->json) {
         fprintf(stream, "%s\n", run->signature);
         return RF_OK;

@@ -16,7 +16,7 @@ typedef struct rf_export_request {
     bool json;    /* for the description */
 } rf_export_request;
 
-/* Writes the file, and describes its inputs and its output on `stream`. */
+/* Writes the file, and describes its inputs and its output on `stream`, unless that is NULL. */
 rf_status rf_export(const rf_export_request *request, FILE *stream);
 
 #endif

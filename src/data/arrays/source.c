@@ -9,6 +9,7 @@
 #include "data/formats/members.h"
 #include "data/formats/npy.h"
 #include "data/formats/signatures.h"
+#include "data/memory/copy.h"
 
 #define USUAL_BEST_RATIO 1024 /* of compression; about the most that deflate can reach */
 
@@ -307,6 +308,20 @@ static rf_status list_datasets(rf_data_source *source, rf_pool *pool, rf_names *
     return out->at ? status : RF_ERR_MEMORY;
 }
 
+static rf_status list_copied_arrays(const char *path, rf_pool *pool, rf_names *out)
+{
+    rf_data_copy copy;
+    rf_status status = rf_data_copy_open(path, &copy);
+    const size_t count = status == RF_OK && !copy.data.is_table ? copy.data.n_columns : 0;
+    const char **names = rf_pool_alloc(pool, count, sizeof *names);
+    bool has_room = names;
+    for (size_t i = 0; has_room && i < count; i++)
+        has_room = (names[i] = rf_pool_format(pool, "%s", copy.data.columns[i].name));
+    rf_data_copy_close(&copy);
+    *out = (rf_names){ names, count };
+    return has_room ? status : RF_ERR_MEMORY;
+}
+
 rf_status rf_file_list_arrays(const char *path, const char *known, rf_pool *pool, rf_names *out)
 {
     rf_data_source source = { .path = path };
@@ -317,6 +332,8 @@ rf_status rf_file_list_arrays(const char *path, const char *known, rf_pool *pool
         status = recognize(source.stream, &kind);
     if (status == RF_OK && kind == HDF5) {
         status = list_datasets(&source, pool, out);
+    } else if (status == RF_OK && rf_data_copy_recognize(source.stream)) {
+        status = list_copied_arrays(path, pool, out);
     } else if (status == RF_OK && source.stream->is_named_member) {
         status = rf_decoder_list_members(&source.stream->file, pool, out);
         if (status == RF_OK)

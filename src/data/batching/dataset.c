@@ -243,7 +243,8 @@ void rf_dataset_close(rf_dataset *dataset)
         rf_input *input = &dataset->inputs[i];
         destroy_arrays(input->arrays);
         destroy_arrays(input->ends);
-        rf_vocabulary_release(&input->vocabulary);
+        if (!input->borrows_vocabulary)
+            rf_vocabulary_release(&input->vocabulary);
         free(input->layout.data);
         free(input->spare);
         free(input->spans.data);
@@ -257,6 +258,9 @@ void rf_dataset_close(rf_dataset *dataset)
     for (size_t i = 0; i < dataset->tables.count; i++)
         rf_columns_destroy(dataset->tables.at[i]);
     free(dataset->tables.at);
+    for (size_t i = 0; i < dataset->copies.count; i++)
+        rf_data_copy_close(dataset->copies.at[i]);
+    free(dataset->copies.at);
     free(dataset->shuffled);
     rf_pool_release(&dataset->pool);
     rf_stream_forget_copies();

@@ -7,6 +7,7 @@
 #include "data/batching/schedule.h"
 #include "data/categories/category.h"
 #include "data/csv/options.h"
+#include "data/memory/copy.h"
 
 typedef enum rf_split {
     RF_TRAINING,
@@ -32,6 +33,10 @@ typedef struct rf_input_files {
 
     /* A run that continues another has its means and longest list, and appends to these names. */
     const char *earlier_vocabulary;
+
+    /* For a model that is loaded once, and given data many times. Both are borrowed, or NULL. */
+    const rf_data *memory; /* in place of the validation split's file, whose path only names it */
+    const rf_vocabulary *parsed_vocabulary; /* trained_vocabulary */
 } rf_input_files;
 
 typedef struct rf_dataset_options {
@@ -55,10 +60,11 @@ typedef struct rf_input {
     void *spare;      /* the buffer that is read ahead into */
 
     rf_vocabulary vocabulary; /* a category's */
-    size_t n_appended;        /* of its names, to an earlier run's */
-    int64_t n_ids;            /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
-    rf_unseen unseen;         /* a category's names in the validation files that have no id */
-    const float *means;       /* one for each column, if they fill missing cells */
+    bool borrows_vocabulary;
+    size_t n_appended;  /* of its names, to an earlier run's */
+    int64_t n_ids;      /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
+    rf_unseen unseen;   /* a category's names in the validation files that have no id */
+    const float *means; /* one for each column, if they fill missing cells */
     const rf_input_spec *spec;
     bool fills_batches; /* its arrays may hold NaN, for which the means or `fill` stand in */
     float fill;
@@ -88,6 +94,7 @@ typedef struct rf_dataset {
     rf_values *kept; /* the validation files' columns that csv.kept names */
     size_t n_kept;
     RF_VECTOR(struct rf_columns *) tables; /* which the arrays and `kept` borrow from */
+    RF_VECTOR(rf_data_copy *) copies;      /* likewise */
     int64_t examples[RF_SPLITS];
     int64_t *rows[RF_SPLITS]; /* each example's row in its array, ascending */
     int64_t seed;

@@ -8,6 +8,7 @@
 #include "data/arrays/source.h"
 #include "data/batching/dataset.h"
 #include "data/batching/shuffle.h"
+#include "data/memory/lookup.h"
 #include "data/pairing.h"
 #include "data/table/table.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     rf_input *input;
     rf_split split;
     rf_names files;
+    const rf_data *memory;    /* what the one file holds, if that is columns; or NULL */
     int64_t *lengths;         /* the examples in each of them */
     rf_empty_rows skipped;    /* in the first input of its tables, which stands for the others */
     bool is_table, has_lists; /* the latter as rf_table_has_lists() says */
@@ -53,17 +55,55 @@ static rf_status in_slot(const slot *s, rf_status status)
 
 /* ---- Reading the files ---- */
 
-static rf_status find_files(slot *s, rf_pool *pool)
+static rf_status map_if_copy(const opener *o, slot *s)
 {
-    RF_TRY(rf_patterns_expand(s->given->patterns[s->split], pool, &s->files));
+    for (const slot *other = o->slots[s->split]; other < s; other++) {
+        if (other->files.count && rf_names_equal(other->files, s->files)) {
+            s->memory = other->memory;
+            return RF_OK;
+        }
+    }
+    rf_data_copy *copy = rf_pool_alloc(&o->dataset->pool, 1, sizeof *copy);
+    if (!copy || !RF_PUSH(o->dataset->copies, copy))
+        return RF_ERR_MEMORY;
+    RF_TRY(rf_data_copy_open(s->files.at[0], copy));
+    s->memory = copy->mapping ? &copy->data : NULL;
+    return RF_OK;
+}
+
+static rf_status classify_columns(const opener *o, slot *s)
+{
+    const rf_input_spec *spec = &s->given->spec;
+    if (rf_input_is_text_file(spec))
+        return rf_error(RF_ERR_FORMAT, "%s is columns, but inputs.%s.window cuts a text file",
+                        s->files.at[0], spec->name);
+    s->is_table = s->given->trained_longest || !rf_data_array(s->memory, spec, &o->options->csv);
+    const rf_column *first = NULL;
+    s->has_lists =
+        spec->is_pooled &&
+        rf_data_find(s->memory, s->files.at[0], rf_input_columns(spec).at[0], &first) == RF_OK &&
+        first->list_ends;
+    return RF_OK;
+}
+
+static rf_status find_files(const opener *o, slot *s)
+{
+    rf_pool *pool = &o->dataset->pool;
+    s->memory = s->given->memory;
+    s->files = s->given->patterns[s->split];
+    RF_TRY(s->memory ? RF_OK : rf_patterns_expand(s->files, pool, &s->files));
     s->lengths = rf_pool_alloc(pool, s->files.count, sizeof *s->lengths);
     if (!s->lengths)
         return RF_ERR_MEMORY;
     const char *first = s->files.at[0];
     rf_file_format format = RF_FORMAT_OTHER;
-    if (!rf_input_is_text_file(&s->given->spec)) /* which may start like any format */
+    if (!s->memory && !rf_input_is_text_file(&s->given->spec)) /* which may start like any format */
         RF_TRY(rf_file_format_of(first, s->input->name, &format));
     s->is_table = format == RF_FORMAT_OTHER;
+    if (!s->memory && s->is_table && s->files.count == 1)
+        RF_TRY(map_if_copy(o, s));
+    if (s->memory)
+        RF_TRY(classify_columns(o, s));
     s->input->paths[s->split] =
         s->files.count == 1 ? first
                             : rf_pool_format(pool, "%s with %zu more", first, s->files.count - 1);
@@ -89,8 +129,8 @@ static rf_status find_input(const opener *o, size_t index)
     for (rf_split split = 0; split < RF_SPLITS; split++) {
         slot *s = &o->slots[split][index];
         if (s->given->patterns[split].count)
-            RF_TRY(in_slot(s, find_files(s, &o->dataset->pool)));
-        if (s->is_table && s->given->spec.is_pooled)
+            RF_TRY(in_slot(s, find_files(o, s)));
+        if (s->is_table && !s->memory && s->given->spec.is_pooled)
             RF_TRY(rf_table_has_lists(s->files.at[0], &o->options->csv, &s->has_lists));
     }
     input->is_list = has_lists(o, index);
@@ -113,6 +153,8 @@ static rf_status read_tables(const opener *o, slot *s)
                                  .skipped = &s->skipped,
                                  .shows_progress = o->options->shows_progress,
                                  .settings = o->options->settings,
+                                 .memory = s->memory,
+                                 .has_no_file = s->given->memory,
                                  .is_for_training =
                                      s->split == RF_TRAINING && !s->given->trained_layout.dtype };
     for (slot *other = o->slots[s->split]; other < o->slots[s->split] + dataset->n_inputs;
@@ -149,6 +191,27 @@ static rf_status check_sharing(const opener *o, const slot *s)
                             s->files.at[i], other->input->name, s->input->name);
     }
     return RF_OK;
+}
+
+static rf_status adopt_array(const opener *o, slot *s)
+{
+    const rf_input_spec *spec = &s->given->spec;
+    const rf_tensor values = rf_data_array(s->memory, spec, &o->options->csv)->values;
+    rf_array **array = &s->input->arrays[s->split];
+    s->lengths[0] = values.shape.dims[0];
+    RF_TRY(rf_array_adopt((rf_held_values){ values, .is_borrowed = true }, array));
+    rf_status status = rf_array_input_check(spec, *array);
+    return status == RF_OK ? RF_OK
+                           : rf_error_wrap(status, "%s: \"%s\"", s->files.at[0], spec->name);
+}
+
+/* Read cell by cell, an array has lost all axes but two. */
+static void restore_shape(slot *s)
+{
+    const rf_column *own = s->memory ? rf_data_own_column(s->memory, &s->given->spec) : NULL;
+    if (own && !own->list_ends && !s->values.is_list &&
+        rf_shape_count(own->values.shape) == rf_shape_count(s->values.all.shape))
+        s->values.all.shape = own->values.shape;
 }
 
 static rf_status open_array(const opener *o, slot *s)
@@ -245,9 +308,11 @@ static rf_status read_split(const opener *o, rf_split split)
         if (!s->files.count)
             continue;
         if (!s->is_table)
-            RF_TRY(in_slot(s, open_array(o, s)));
+            RF_TRY(in_slot(s, s->memory ? adopt_array(o, s) : open_array(o, s)));
         else if (!s->values.all.dtype)
             RF_TRY(read_tables(o, s));
+        if (s->is_table)
+            restore_shape(s);
         first = first ? first : s;
         for (const slot *other = first; other < s; other++)
             if (other->files.count)
@@ -305,6 +370,11 @@ static rf_status make_vocabulary(const rf_dataset *dataset, const slot *training
 {
     const rf_input_spec *spec = &training->given->spec;
     rf_vocabulary *vocabulary = &training->input->vocabulary;
+    if (training->given->parsed_vocabulary) {
+        *vocabulary = *training->given->parsed_vocabulary;
+        training->input->borrows_vocabulary = true;
+        return RF_OK;
+    }
     if (training->given->trained_vocabulary)
         return rf_vocabulary_parse(training->given->trained_vocabulary, vocabulary);
     if (rf_input_lists_names(spec))
@@ -358,6 +428,8 @@ static rf_status prepare_fill(slot *s)
 static rf_status finish_values(slot *s, rf_pool *pool)
 {
     const bool is_trained = s->given->trained_layout.dtype;
+    if (s->memory)
+        RF_TRY(rf_data_respell_bools(s->memory, &s->input->vocabulary, pool, &s->values));
     if (!is_trained && rf_category_check_known(&s->values, &s->input->vocabulary) != RF_OK)
         return rf_error_wrap(RF_ERR_FORMAT, "%s", s->input->paths[s->split]);
     if (s->split == RF_VALIDATION)
@@ -367,6 +439,14 @@ static rf_status finish_values(slot *s, rf_pool *pool)
         RF_TRY(rf_category_number(&s->values, &s->input->vocabulary, &held.ids));
     s->values.all.data = NULL;
     return rf_array_adopt(held, &s->input->arrays[s->split]);
+}
+
+static int64_t next_power_of_two(int64_t least)
+{
+    int64_t power = 1;
+    while (power < least)
+        power *= 2;
+    return power;
 }
 
 static rf_status finish_lists(const opener *o, size_t index)
@@ -385,8 +465,11 @@ static rf_status finish_lists(const opener *o, size_t index)
         RF_TRY(rf_array_adopt((rf_held_values){ ends, .is_borrowed = true }, &input->ends[split]));
         const int64_t most =
             RF_MAX(o->dataset->examples[RF_TRAINING], o->dataset->examples[RF_VALIDATION]);
-        RF_TRY(rf_lists_measure(input->ends[split], RF_MIN(o->options->largest_batch, most),
-                                &input->bounds));
+        const int64_t largest_batch = RF_MIN(o->options->largest_batch, most);
+        RF_TRY(rf_lists_measure(input->ends[split], largest_batch, &input->bounds));
+        /* Or each call on a loaded model would need a plan for its own number of items. */
+        for (int64_t n = 1; given->memory && n <= largest_batch; n++)
+            input->bounds.most_items[n] = next_power_of_two(input->bounds.most_items[n]);
     }
     return RF_OK;
 }

@@ -17,7 +17,7 @@ typedef struct {
 static rf_status begin_runs(const rf_array *ends, run *r)
 {
     *r = (run){ ends, .width = rf_elements_per_row(rf_array_describe(ends).shape) };
-    r->most = RF_MAX(ENDS_AT_ONCE / r->width, 1);
+    r->most = RF_MAX(RF_MIN(ENDS_AT_ONCE / r->width, rf_array_describe(ends).shape.dims[0]), 1);
     r->at = rf_alloc((size_t)(r->most * r->width), sizeof *r->at);
     return r->at ? RF_OK : RF_ERR_MEMORY;
 }

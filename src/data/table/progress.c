@@ -14,7 +14,7 @@
 
 rf_table_progress rf_table_progress_begin(const rf_table_request *request, size_t bytes)
 {
-    const bool is_shown = request->shows_progress && bytes >= LEAST_SHOWN;
+    const bool is_shown = request->shows_progress && bytes >= LEAST_SHOWN && !rf_reports_are_kept();
     return (rf_table_progress){ is_shown ? request->files : (rf_names){ 0 }, .began = rf_now() };
 }
 

@@ -5,6 +5,7 @@
 #include "data/csv/options.h"
 #include "data/pairing.h"
 #include "data/values.h"
+#include "rankflow/data.h"
 
 typedef struct rf_table_request {
     rf_names files; /* whose rows follow one another; the values borrow the paths */
@@ -18,6 +19,9 @@ typedef struct rf_table_request {
     /* All the settings that the options and the specs come from. Ranks share what they have read
      * only if they agree in it. With NULL, they do not share. */
     const char *settings;
+
+    const rf_data *memory; /* if it is not NULL, the one file's rows are there */
+    bool has_no_file;      /* and its path is only a name for messages */
 } rf_table_request;
 
 /* One of the columns that the inputs take. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "data/csv/totals.h"
+#include "data/memory/rows.h"
 #include "data/table/formats.h"
 #include "data/table/stored.h"
 #include "kernels/cpu/index/id_map.h"
@@ -72,9 +73,13 @@ static rf_status describe(job *j)
 
 static rf_status parse_file(rf_table_writer *writer, size_t index)
 {
+    rf_table_begin_file(writer, index);
+    if (writer->request->memory) {
+        RF_TRY(rf_data_read_rows(writer));
+        return rf_table_end_file(writer);
+    }
     rf_stream *stream;
     RF_TRY(rf_stream_open(writer->request->files.at[index], &stream));
-    rf_table_begin_file(writer, index);
     const rf_table_format *format = &rf_text_format;
     rf_status status = rf_input_is_text_file(writer->request->inputs[0]->spec)
                            ? RF_OK
@@ -142,7 +147,7 @@ rf_status rf_table_read(const rf_table_request *request, rf_columns **columns)
 {
     job j = { .request = request };
     *columns = NULL;
-    RF_TRY(describe(&j));
+    RF_TRY(request->has_no_file ? RF_OK : describe(&j));
     RF_TRY(parse_once(&j, columns));
     RF_TRY(rf_stored_load(*columns, request));
     if (request->options->keeps_empty_rows)

@@ -63,9 +63,8 @@ rf_network_config rf_cluster_network_config(const rf_cluster_options *options)
     };
 }
 
-rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
+static rf_status open_cluster(const rf_cluster_options *given, bool alone, rf_cluster **out)
 {
-    RF_REQUIRE(out);
     rf_cluster_options options;
     RF_TRY(rf_options_read(given, &options, sizeof options));
     if (!(options.timeout >= 0))
@@ -74,6 +73,7 @@ rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
         return rf_error(RF_ERR_ARGUMENT, "ps_holds is \"%s\", expected all or tables",
                         options.ps_holds);
     rf_network_config config = rf_cluster_network_config(&options);
+    config.alone = alone;
     rf_cluster *cluster = take_handle();
     if (!cluster)
         return RF_ERR_MEMORY;
@@ -86,6 +86,17 @@ rf_status rf_cluster_open(const rf_cluster_options *given, rf_cluster **out)
     else
         return_handle(cluster);
     return status;
+}
+
+rf_status rf_cluster_open(const rf_cluster_options *options, rf_cluster **out)
+{
+    RF_REQUIRE(out);
+    return open_cluster(options, false, out);
+}
+
+rf_status rf_cluster_open_alone(const rf_cluster_options *options, rf_cluster **out)
+{
+    return open_cluster(options, true, out);
 }
 
 rf_status rf_cluster_close(rf_cluster *cluster)

@@ -10,6 +10,9 @@
  * `options`. */
 rf_network_config rf_cluster_network_config(const rf_cluster_options *options);
 
+/* A cluster of this process only, which leaves MPI alone even under mpirun. */
+rf_status rf_cluster_open_alone(const rf_cluster_options *options, rf_cluster **out);
+
 /* What a session with default options compiles for. NULL stands for one worker by itself. */
 rf_target rf_cluster_target(const rf_cluster *cluster);
 

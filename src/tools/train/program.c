@@ -65,7 +65,8 @@ static int work(void *context, const rf_config *config, rf_cluster *cluster, dou
 static rf_status configure(void *context, rf_overrides overrides, rf_config *config)
 {
     const rf_train_request *request = context;
-    RF_TRY(rf_config_load(request->config_path, overrides.at, overrides.count, config));
+    RF_TRY((request->relative_to_cwd ? rf_config_load_here : rf_config_load)(
+        request->config_path, overrides.at, overrides.count, config));
     return rf_continuation_read(request->folder.text, config);
 }
 

@@ -7,7 +7,8 @@
 
 typedef struct rf_train_request {
     const char *config_path;
-    rf_path folder; /* of the run */
+    bool relative_to_cwd; /* the config's paths */
+    rf_path folder;       /* of the run */
     bool json;
 } rf_train_request;
 

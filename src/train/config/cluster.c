@@ -104,3 +104,37 @@ rf_status rf_config_check_target(const rf_config *config, const rf_target *targe
     RF_TRY(rf_precision_find(rf_setting_find(config->root, "train.precision")->text, &precision));
     return rf_target_check_precision(target, precision);
 }
+
+rf_status rf_config_refuse_pipes(const rf_config *config)
+{
+    for (size_t i = 0; i < config->inputs.count; i++) {
+        for (rf_split split = 0; split < RF_SPLITS; split++) {
+            rf_names files = config->inputs.at[i].patterns[split];
+            for (size_t j = 0; j < files.count; j++)
+                if (rf_data_path_is_pipe(files.at[j]))
+                    return rf_error(RF_ERR_ARGUMENT,
+                                    "%s is a pipe, which only one process can read, and only once; "
+                                    "save the data to a file, or use one worker with no servers "
+                                    "and no restarts",
+                                    strcmp(files.at[j], "-") == 0 ? "stdin" : files.at[j]);
+        }
+    }
+    return RF_OK;
+}
+
+rf_status rf_config_fit_to_ranks(rf_config *config, int ranks, bool gives_workers)
+{
+    if (config->servers >= ranks)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "too many servers: %d of %d ranks leaves no worker; start more ranks, or "
+                        "use a smaller --ps or --ps colocated",
+                        config->servers, ranks);
+    if (ranks > 1)
+        RF_TRY(rf_config_refuse_pipes(config));
+    int workers = ranks - config->servers;
+    if (gives_workers && config->workers != workers)
+        return rf_error(RF_ERR_ARGUMENT,
+                        "--workers %d contradicts mpirun: of its %d ranks, the servers leave %d",
+                        config->workers, ranks, workers);
+    return rf_config_set_workers(config, workers);
+}

@@ -18,4 +18,11 @@ rf_imagined_job rf_config_imagine(const rf_config *config, int hosts);
 /* Refuses what a session on that target would, for those who plan a step without one. */
 rf_status rf_config_check_target(const rf_config *config, const rf_target *target);
 
+/* For several ranks. Each reads all of the data, and they would each get a part of a pipe's. */
+rf_status rf_config_refuse_pipes(const rf_config *config);
+
+/* Makes workers of the ranks that the servers leave. With `gives_workers`, the user has asked for
+ * their number, which must then be that. */
+rf_status rf_config_fit_to_ranks(rf_config *config, int ranks, bool gives_workers);
+
 #endif

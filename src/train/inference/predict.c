@@ -27,35 +27,109 @@ static rf_status add_classes(const rf_job *job, rf_value *out)
     return RF_OK;
 }
 
-static rf_status add_fetches(rf_predictor *p, const rf_predict_options *options,
-                             rf_output_options *written)
+static rf_status add_fetches(const rf_job *job, bool probabilities, bool classes,
+                             rf_prediction_fetches *out)
 {
-    const rf_job *job = &p->model->job;
-    RF_TRY(rf_job_add_output(job, options->probabilities, &p->values));
-    RF_TRY(rf_job_output_columns(job, &written->columns));
-    rf_shape shape = rf_value_shape(p->values);
+    *out = (rf_prediction_fetches){ 0 };
+    RF_TRY(rf_job_add_output(job, probabilities, &out->values));
+    rf_shape shape = rf_value_shape(out->values);
     if (rf_example_size(shape) < 1)
         return rf_error(RF_ERR_SHAPE, "the output %s has no fixed size for each example",
                         rf_shape_text(shape).text);
-    size_t size = (size_t)rf_example_size(shape);
-    if (options->probabilities || !options->classes) {
-        p->value_bytes = size * sizeof(float);
-        written->values = rf_shape_with_rows(shape, job->data.examples[RF_VALIDATION]);
+    if (probabilities || !classes)
+        out->value_bytes = (size_t)rf_example_size(shape) * sizeof(float);
+    if (classes) {
+        RF_TRY(add_classes(job, &out->classes));
+        out->class_bytes =
+            (size_t)rf_job_output_comparison(job)->rows_per_example * sizeof(int64_t);
     }
-    if (options->classes) {
-        RF_TRY(add_classes(job, &p->classes));
-        p->class_bytes = (size_t)rf_job_output_comparison(job)->rows_per_example * sizeof(int64_t);
-        written->classes = rf_shape_with_rows(shape, job->data.examples[RF_VALIDATION]);
-        written->classes.dims[--written->classes.rank] = 0;
+    return rf_graph_status(job->graph);
+}
+
+rf_status rf_prediction_fetches_add(const rf_job *job, bool probabilities, bool classes,
+                                    rf_prediction_fetches *out)
+{
+    rf_status status = RF_OK;
+    RF_WITH (rf_scope_name(job->graph, "predict"))
+        status = add_fetches(job, probabilities, classes, out);
+    return status;
+}
+
+/* Of all examples. What is not wanted has rank 0. */
+static void find_shapes(const rf_job *job, const rf_prediction_fetches *f, rf_shape *values,
+                        rf_shape *classes)
+{
+    const rf_shape all =
+        rf_shape_with_rows(rf_value_shape(f->values), job->data.examples[RF_VALIDATION]);
+    *values = f->value_bytes ? all : RF_SCALAR;
+    *classes = f->class_bytes ? all : RF_SCALAR;
+    if (f->class_bytes && classes->rank > 1)
+        classes->dims[--classes->rank] = 0;
+}
+
+/* Beyond the last, it is empty. */
+static rf_span batch_at(const rf_job *job, int64_t index)
+{
+    int64_t first = index * job->largest_batch, left = job->data.examples[RF_VALIDATION] - first;
+    return (rf_span){ { 0, first }, RF_MAX(RF_MIN(left, job->largest_batch), 0) };
+}
+
+/* Writes the results for the example `first` of each array, and those that follow. */
+static rf_status run_batch(rf_worker *w, const rf_prediction_fetches *f, rf_span batch,
+                           char *classes, char *values, int64_t first)
+{
+    rf_job *job = &w->job;
+    RF_TRY(rf_job_load(job, RF_VALIDATION, batch));
+    const rf_value fetches[] = { f->classes, f->values };
+    const size_t row_bytes[] = { f->class_bytes, f->value_bytes };
+    char *const targets[] = { classes, values };
+    rf_tensor results[RF_LENGTH(fetches)];
+    const size_t from = !f->class_bytes, to = RF_LENGTH(fetches) - !f->value_bytes;
+    RF_TRY(rf_session_run(w->session, job->feeds, job->n_data_feeds, fetches + from, to - from,
+                          results + from));
+    for (size_t i = from; i < to; i++) {
+        if (rf_tensor_bytes(&results[i]) != (size_t)batch.count * row_bytes[i])
+            return rf_error(RF_ERR_SHAPE,
+                            "the output is %s %s, which is not a row for each of %d examples",
+                            rf_dtype_name(results[i].dtype), rf_shape_text(results[i].shape).text,
+                            (int)batch.count);
+        memcpy(targets[i] + (size_t)first * row_bytes[i], results[i].data,
+               rf_tensor_bytes(&results[i]));
     }
     return RF_OK;
 }
+
+/* ---- Alone ---- */
+
+static rf_status make_room(rf_dtype dtype, rf_shape shape, size_t row_bytes, rf_tensor *out)
+{
+    if (!row_bytes)
+        return RF_OK;
+    *out = (rf_tensor){ dtype, shape, rf_alloc_buffer((size_t)shape.dims[0] * row_bytes) };
+    return out->data ? RF_OK : RF_ERR_MEMORY;
+}
+
+rf_status rf_predict_alone(rf_worker *w, const rf_prediction_fetches *f, rf_tensor *values,
+                           rf_tensor *classes)
+{
+    rf_shape of_values, of_classes;
+    find_shapes(&w->job, f, &of_values, &of_classes);
+    RF_TRY(make_room(RF_FLOAT32, of_values, f->value_bytes, values));
+    RF_TRY(make_room(RF_INT64, of_classes, f->class_bytes, classes));
+    rf_span batch;
+    for (int64_t i = 0; (batch = batch_at(&w->job, i)).count; i++)
+        RF_TRY(run_batch(w, f, batch, classes->data, values->data, batch.start.first));
+    return RF_OK;
+}
+
+/* ---- Together ---- */
 
 /* As integers, so that the sum changes no bit. */
 static rf_status add_gathering(rf_predictor *p)
 {
     const rf_job *job = &p->model->job;
-    p->slot_bytes = rf_align((size_t)job->largest_batch * (p->class_bytes + p->value_bytes) + 1);
+    p->slot_bytes = rf_align(
+        (size_t)job->largest_batch * (p->fetches.class_bytes + p->fetches.value_bytes) + 1);
     size_t words = (size_t)p->model->team.workers * p->slot_bytes / sizeof(int64_t);
     rf_tensor *slots = &p->slots.tensor;
     *slots = (rf_tensor){ RF_INT64, RF_SHAPE((int64_t)words), rf_alloc(words, sizeof(int64_t)) };
@@ -70,12 +144,13 @@ rf_status rf_predictor_open(rf_worker *model, const rf_predict_options *options,
     rf_output_options written = { options->path, options->json,
                                   .names = rf_job_classes(&model->job),
                                   .kept = model->job.data.kept, .n_kept = model->job.data.n_kept };
+    RF_TRY(rf_prediction_fetches_add(&model->job, options->probabilities, options->classes,
+                                     &p->fetches));
+    RF_TRY(rf_job_output_columns(&model->job, &written.columns));
+    find_shapes(&model->job, &p->fetches, &written.values, &written.classes);
     rf_status status = RF_OK;
-    RF_WITH (rf_scope_name(model->job.graph, "predict")) {
-        status = add_fetches(p, options, &written);
-        if (status == RF_OK)
-            status = add_gathering(p);
-    }
+    RF_WITH (rf_scope_name(model->job.graph, "gather"))
+        status = add_gathering(p);
     RF_TRY(status);
     return model->team.worker == 0 ? rf_output_open(&written, &p->output) : RF_OK;
 }
@@ -86,28 +161,11 @@ rf_status rf_predictor_close(rf_predictor *p, rf_status status)
     return rf_output_close(p->output, status);
 }
 
-/* ---- Running. A slot holds a batch's classes, its values, and in its last byte whether it failed.
- * ---- */
-
-/* Beyond the last, it is empty. */
-static rf_span batch_at(const rf_job *job, int64_t index)
-{
-    int64_t first = index * job->largest_batch, left = job->data.examples[RF_VALIDATION] - first;
-    return (rf_span){ { 0, first }, RF_MAX(RF_MIN(left, job->largest_batch), 0) };
-}
-
+/* A slot holds a batch's classes, its values, and in its last byte whether it failed. */
 static rf_status fill_slot(const rf_predictor *p, rf_span batch, char *slot)
 {
-    rf_job *job = &p->model->job;
-    RF_TRY(rf_job_load(job, RF_VALIDATION, batch));
-    rf_value fetches[] = { p->classes, p->values };
-    rf_tensor results[RF_LENGTH(fetches)];
-    size_t first = !p->class_bytes, count = RF_LENGTH(fetches) - first - !p->value_bytes;
-    RF_TRY(rf_session_run(p->model->session, job->feeds, job->n_data_feeds, fetches + first, count,
-                          results));
-    for (size_t i = 0; i < count; slot += rf_tensor_bytes(&results[i++]))
-        memcpy(slot, results[i].data, rf_tensor_bytes(&results[i]));
-    return RF_OK;
+    return run_batch(p->model, &p->fetches, batch, slot,
+                     slot + (size_t)batch.count * p->fetches.class_bytes, 0);
 }
 
 /* All workers know of the failure, so the unfinished file can be removed before the job ends. */
@@ -141,7 +199,7 @@ static rf_status run_round(rf_predictor *p, int64_t first_batch)
         const char *slot = (const char *)slots.data + (size_t)worker * p->slot_bytes;
         if (count)
             RF_TRY(rf_output_write(p->output,
-                                   (const float *)(slot + (size_t)count * p->class_bytes),
+                                   (const float *)(slot + (size_t)count * p->fetches.class_bytes),
                                    (const int64_t *)slot, count));
     }
     return RF_OK;

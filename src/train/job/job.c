@@ -188,9 +188,9 @@ static int64_t evaluation_batch_of(const rf_config *config)
     return window ? (EVALUATION_BATCH + window - 1) / window : EVALUATION_BATCH;
 }
 
-static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
+static rf_status open_data(rf_job *job, bool in_background)
 {
-    *job = (rf_job){ .config = config, .largest_batch = evaluation_batch_of(config) };
+    const rf_config *config = job->config;
     rf_logging logging;
     RF_TRY(rf_logging_read(config, &logging));
     const rf_dataset_options options = {
@@ -205,13 +205,41 @@ static rf_status open_job(const rf_config *config, bool in_background, rf_job *j
         .shows_progress = logging.verbosity != RF_QUIET,
         .settings = config->text,
     };
-    RF_TRY(rf_dataset_open(&options, &job->data));
-    RF_TRY(rf_graph_create(&job->graph));
+    return rf_dataset_open(&options, &job->data);
+}
 
+static rf_input_form form_of(const rf_input *input)
+{
+    return (rf_input_form){ input->layout.dtype, input->layout.shape, input->bounds.longest };
+}
+
+static rf_status open_graph(rf_job *job)
+{
+    RF_TRY(rf_graph_create(&job->graph));
     rf_status status = RF_OK;
     RF_WITH (rf_scope_servers(job->graph))
         status = build(job);
-    return status;
+    RF_TRY(status);
+    if (!(job->forms = rf_alloc(job->data.n_inputs, sizeof *job->forms)))
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < job->data.n_inputs; i++)
+        job->forms[i] = form_of(&job->data.inputs[i]);
+    return RF_OK;
+}
+
+static void close_graph(rf_job *job)
+{
+    rf_graph_destroy(job->graph);
+    free(job->feeds);
+    free(job->forms);
+    *job = (rf_job){ job->config, job->data, .largest_batch = job->largest_batch };
+}
+
+static rf_status open_job(const rf_config *config, bool in_background, rf_job *job)
+{
+    *job = (rf_job){ .config = config, .largest_batch = evaluation_batch_of(config) };
+    RF_TRY(open_data(job, in_background));
+    return open_graph(job);
 }
 
 rf_status rf_job_open(const rf_config *config, rf_job *job)
@@ -226,8 +254,53 @@ rf_status rf_job_begin(const rf_config *config, rf_job *job)
 
 void rf_job_close(rf_job *job)
 {
-    rf_graph_destroy(job->graph);
+    close_graph(job);
     rf_dataset_close(&job->data);
-    free(job->feeds);
     *job = (rf_job){ 0 };
+}
+
+/* ---- Other data ---- */
+
+static bool graph_suits_data(const rf_job *job)
+{
+    for (size_t i = 0; job->forms && i < job->data.n_inputs; i++) {
+        const rf_input_form now = form_of(&job->data.inputs[i]), *built = &job->forms[i];
+        if (now.dtype != built->dtype || !rf_shape_equal(now.shape, built->shape) ||
+            now.longest_list != built->longest_list)
+            return false;
+    }
+    return job->forms != NULL;
+}
+
+static const rf_input *input_named(const rf_job *job, const char *name)
+{
+    for (size_t i = 0; name && i < job->data.n_inputs; i++)
+        if (strcmp(job->data.inputs[i].name, name) == 0)
+            return &job->data.inputs[i];
+    return NULL;
+}
+
+/* The checks that building the graph would have made. */
+static rf_status check_values(const rf_job *job)
+{
+    const rf_setting *layers = job->config->layers;
+    for (const rf_setting *layer = layers ? layers->first : NULL; layer; layer = layer->next) {
+        const rf_input *weights = input_named(job, rf_setting_text(layer, "weights"));
+        const rf_input *ids =
+            weights ? input_named(job, rf_setting_get(layer, "input")->first->text) : NULL;
+        RF_TRY(ids ? rf_inputs_check_alike(ids, weights) : RF_OK);
+    }
+    RF_TRY(rf_job_check_casts(job));
+    return rf_job_check_loss_inputs(job);
+}
+
+rf_status rf_job_change_data(rf_job *job, bool *has_new_graph)
+{
+    rf_dataset_close(&job->data);
+    RF_TRY(open_data(job, false));
+    if (graph_suits_data(job))
+        return check_values(job);
+    *has_new_graph = true;
+    close_graph(job);
+    return open_graph(job);
 }

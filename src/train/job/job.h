@@ -7,12 +7,20 @@
 #include "train/model/forward.h"
 #include "train/model/scores.h"
 
+/* All that a graph depends on in an input's data. */
+typedef struct rf_input_form {
+    rf_dtype dtype;
+    rf_shape shape;
+    int64_t longest_list;
+} rf_input_form;
+
 typedef struct rf_job {
     const rf_config *config;
     rf_dataset data;
     int64_t largest_batch; /* outside training steps; the same for any number of workers */
 
     rf_graph *graph;
+    rf_input_form *forms; /* of each input, as the graph was built; NULL unless that succeeded */
     rf_forward model;
     rf_comparison comparisons[RF_MAX_HEADS]; /* of each head, on the path that evaluates */
     rf_value initialize;
@@ -42,6 +50,11 @@ rf_status rf_job_open(const rf_config *config, rf_job *job);
 /* The same, but the data may still be unpacking: see rf_dataset_wait(). */
 rf_status rf_job_begin(const rf_config *config, rf_job *job);
 void rf_job_close(rf_job *job);
+
+/* For a trained model whose config now names other data. If the graph does not suit that, it is
+ * replaced, and *has_new_graph is set even if that fails. The job may try other data after a
+ * failure. */
+rf_status rf_job_change_data(rf_job *job, bool *has_new_graph);
 
 /* Points the feeds at those examples. */
 rf_status rf_job_load(rf_job *job, rf_split split, rf_span span);

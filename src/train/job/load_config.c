@@ -56,6 +56,24 @@ const char *rf_config_section_taking(const char *key)
 
 /* ---- Overrides ---- */
 
+rf_status rf_overrides_read(const char *const *settings, size_t count, rf_pool *pool,
+                            rf_override **out)
+{
+    if (!(*out = rf_pool_alloc(pool, count + 1, sizeof **out)))
+        return RF_ERR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        const char *setting = settings ? settings[i] : NULL;
+        const char *equals = setting ? strchr(setting, '=') : NULL;
+        if (!equals)
+            return rf_error(RF_ERR_ARGUMENT, "setting %zu is not KEY=VALUE", i);
+        const char *key = rf_pool_format(pool, "%.*s", (int)(equals - setting), setting);
+        if (!key)
+            return RF_ERR_MEMORY;
+        (*out)[i] = (rf_override){ setting, key, equals + 1 };
+    }
+    return RF_OK;
+}
+
 /* Gives the tree the paths that overrides may use, before any of it is checked. */
 static rf_status make_reachable(rf_pool *pool, rf_setting *root)
 {
@@ -256,8 +274,8 @@ static rf_status resolve(rf_config *config, rf_origin origin, const char *text, 
     return rf_settings_format(root, &config->text);
 }
 
-rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
-                         rf_config *config)
+static rf_status load(const char *path, bool starts_here, const rf_override *overrides,
+                      size_t n_overrides, rf_config *config)
 {
     *config = (rf_config){ 0 };
     rf_path parent;
@@ -271,10 +289,22 @@ rf_status rf_config_load(const char *path, const rf_override *overrides, size_t 
     char *text = NULL;
     size_t size = 0;
     RF_TRY(rf_file_read(path, MAX_FILE_BYTES, &text, &size));
-    rf_status status =
-        resolve(config, (rf_origin){ path, folder, true }, text, size, overrides, n_overrides);
+    rf_status status = resolve(config, (rf_origin){ path, starts_here ? NULL : folder, true }, text,
+                               size, overrides, n_overrides);
     free(text);
     return status;
+}
+
+rf_status rf_config_load(const char *path, const rf_override *overrides, size_t n_overrides,
+                         rf_config *config)
+{
+    return load(path, false, overrides, n_overrides, config);
+}
+
+rf_status rf_config_load_here(const char *path, const rf_override *overrides, size_t n_overrides,
+                              rf_config *config)
+{
+    return load(path, true, overrides, n_overrides, config);
 }
 
 rf_status rf_config_parse(const char *name, const char *text, const rf_override *overrides,

@@ -4,15 +4,30 @@
 
 #include "runtime/session/pipeline.h"
 
+static rf_status open_session(rf_worker *w)
+{
+    const char *precision = rf_setting_find(w->config->root, "train.precision")->text;
+    return rf_session_create(
+        w->job.graph, RF_OPTIONS(rf_session_options, .cluster = w->cluster, .precision = precision),
+        &w->session);
+}
+
 rf_status rf_worker_open(const rf_config *config, rf_cluster *cluster, rf_worker *w)
 {
     *w = (rf_worker){ .config = config, .cluster = cluster };
-    const char *precision = rf_setting_find(config->root, "train.precision")->text;
     RF_TRY((config->trained ? rf_job_open : rf_job_begin)(config, &w->job));
-    RF_TRY(rf_session_create(
-        w->job.graph, RF_OPTIONS(rf_session_options, .cluster = cluster, .precision = precision),
-        &w->session));
+    RF_TRY(open_session(w));
     return rf_collectives_open(cluster, &w->team);
+}
+
+rf_status rf_worker_change_data(rf_worker *w, bool *has_new_graph)
+{
+    rf_status status = rf_job_change_data(&w->job, has_new_graph);
+    if (*has_new_graph) {
+        rf_session_destroy(w->session);
+        w->session = NULL;
+    }
+    return status == RF_OK && !w->session ? open_session(w) : status;
 }
 
 void rf_worker_close(rf_worker *w)

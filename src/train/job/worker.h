@@ -23,6 +23,9 @@ typedef struct rf_worker {
 rf_status rf_worker_open(const rf_config *config, rf_cluster *cluster, rf_worker *worker);
 void rf_worker_close(rf_worker *worker);
 
+/* As rf_job_change_data(). A new graph gets a new session, on the same variables. */
+rf_status rf_worker_change_data(rf_worker *worker, bool *has_new_graph);
+
 static inline bool rf_worker_is_chief(const rf_worker *worker)
 {
     return worker->team.worker == 0;

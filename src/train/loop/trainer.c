@@ -1,8 +1,7 @@
 /* The trainer's life, and its public functions. */
 #include "train/loop/trainer.h"
 
-#include <string.h>
-
+#include "base/c_locale.h"
 #include "base/clock.h"
 #include "checkpoint/model.h"
 #include "runtime/rank/cluster.h"
@@ -11,20 +10,6 @@
 #include "train/loop/loop.h"
 #include "train/loop/start.h"
 #include "train/state/continuation.h"
-
-/* Configs, logs and checkpoints have a decimal point, whatever locale the program has set. So the
- * public functions work in the C locale. Returns the thread's earlier one. */
-static locale_t enter_c_locale(void)
-{
-    locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    return c ? uselocale(c) : (locale_t)0;
-}
-
-static void leave_c_locale(locale_t earlier)
-{
-    if (earlier)
-        freelocale(uselocale(earlier));
-}
 
 /* ---- Lifetime ---- */
 
@@ -58,22 +43,14 @@ static rf_status load_config(const rf_cluster *cluster, const char *path,
     size_t count = options->n_settings;
     if (count)
         RF_REQUIRE(options->settings);
-    rf_override *overrides = rf_pool_alloc(pool, count + 1, sizeof *overrides);
+    rf_override *overrides = NULL;
+    RF_TRY(rf_overrides_read(options->settings, count, pool, &overrides));
     rf_roles roles = rf_cluster_target(cluster).roles;
     const char *layout = rf_pool_format(
         pool, "{workers: %d, ps: %d, ps_holds: %s, device: %s}", roles.workers, roles.servers,
         roles.only_tables_on_ps ? "tables" : "all", rf_cluster_device(cluster));
-    if (!overrides || !layout)
+    if (!layout)
         return RF_ERR_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        const char *setting = options->settings[i], *equals = setting ? strchr(setting, '=') : NULL;
-        if (!equals)
-            return rf_error(RF_ERR_ARGUMENT, "setting %zu is not KEY=VALUE", i);
-        const char *key = rf_pool_format(pool, "%.*s", (int)(equals - setting), setting);
-        if (!key)
-            return RF_ERR_MEMORY;
-        overrides[i] = (rf_override){ setting, key, equals + 1 };
-    }
     overrides[count] = (rf_override){ "the cluster", "cluster", layout };
     return rf_config_load(path, overrides, count + 1, out);
 }
@@ -95,14 +72,14 @@ rf_status rf_trainer_create(rf_cluster *cluster, const char *config, const char 
         return RF_ERR_MEMORY;
     t->launched_at = rf_now();
     rf_pool pool = { 0 };
-    locale_t earlier = enter_c_locale();
+    locale_t earlier = rf_c_locale_enter();
     rf_status status = load_config(cluster, config, &chosen, &pool, &t->own_config);
     rf_pool_release(&pool);
     if (status == RF_OK)
         status = rf_continuation_read(folder, &t->own_config);
     if (status == RF_OK)
         status = rf_trainer_start(t, &t->own_config, cluster, folder);
-    leave_c_locale(earlier);
+    rf_c_locale_leave(earlier);
     if (status == RF_OK)
         *out = t;
     else
@@ -112,10 +89,10 @@ rf_status rf_trainer_create(rf_cluster *cluster, const char *config, const char 
 
 void rf_trainer_destroy(rf_trainer *trainer)
 {
-    locale_t earlier = enter_c_locale();
+    locale_t earlier = rf_c_locale_enter();
     if (trainer)
         rf_trainer_close(trainer);
-    leave_c_locale(earlier);
+    rf_c_locale_leave(earlier);
     free(trainer);
 }
 
@@ -177,12 +154,12 @@ rf_status rf_trainer_run(rf_trainer *trainer)
     t->has_run = true;
     if (t->state.outcome == RF_RUN_WAS_FINISHED)
         return RF_OK;
-    t->callbacks.locale = enter_c_locale();
+    t->callbacks.locale = rf_c_locale_enter();
     rf_status status = run(t);
     if (status == RF_ERR_IO && rf_worker_is_chief(&t->worker) &&
         rf_run_folder_check_owned(&t->folder) != RF_OK)
         status = RF_ERR_STATE; /* whose message gives the cause */
-    leave_c_locale(t->callbacks.locale);
+    rf_c_locale_leave(t->callbacks.locale);
     return status;
 }
 

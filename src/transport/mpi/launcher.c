@@ -1,5 +1,6 @@
 #include "transport/mpi/launcher.h"
 
+#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -55,4 +56,15 @@ rf_launcher rf_launcher_find(void)
         }
     }
     return found;
+}
+
+bool rf_launcher_started_us(void)
+{
+    const rf_launcher launcher = rf_launcher_find();
+    int initialized = 0, finalized = 0, size = 1;
+    MPI_Initialized(&initialized);
+    MPI_Finalized(&finalized);
+    if (initialized && !finalized)
+        MPI_Comm_size(MPI_COMM_WORLD, &size);
+    return initialized ? size > 1 || launcher.size > 0 : launcher.is_present;
 }

@@ -12,4 +12,8 @@ typedef struct rf_launcher {
 
 rf_launcher rf_launcher_find(void);
 
+/* Whether a launcher started this process, also after MPI has started. A process that initialises
+ * MPI by itself is then given a rank's variables too. */
+bool rf_launcher_started_us(void);
+
 #endif

@@ -1,6 +1,7 @@
 #include "kernels/cpu/gemm/gemm.h"
 
 #include <cblas.h>
+#include <stdatomic.h>
 #include <string.h>
 #ifdef RF_HAVE_ONEDNN
 #include <dnnl.h>
@@ -29,11 +30,6 @@ static char description[128];
 
 static void set_up(void)
 {
-    rf_foreign_call call;
-    rf_foreign_call_begin(&call, false);
-    openblas_set_num_threads(1);
-    rf_foreign_call_end(&call);
-
     const char *config = openblas_get_config(); /* "OpenBLAS VERSION OPTIONS..." */
     size_t name_length = strcspn(config, " ");
     name_length += config[name_length] ? 1 + strcspn(config + name_length + 1, " ") : 0;
@@ -49,9 +45,49 @@ static void set_up(void)
     (void)used;
 }
 
+static void set_blas_threads(int threads)
+{
+    if (openblas_get_num_threads() == threads)
+        return;
+    rf_foreign_call call;
+    rf_foreign_call_begin(&call, false);
+    openblas_set_num_threads(threads);
+    rf_foreign_call_end(&call);
+}
+
+static pthread_mutex_t blas_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool blas_is_ours;
+static int borrowers, programs_threads;
+
 void rf_gemm_set_up(void)
 {
     pthread_once(&set_up_once, set_up);
+    if (atomic_load(&blas_is_ours))
+        return;
+    pthread_mutex_lock(&blas_lock);
+    set_blas_threads(1);
+    atomic_store(&blas_is_ours, true);
+    pthread_mutex_unlock(&blas_lock);
+}
+
+void rf_gemm_borrow_blas(void)
+{
+    pthread_mutex_lock(&blas_lock);
+    if (borrowers++ == 0) {
+        programs_threads = openblas_get_num_threads();
+        atomic_store(&blas_is_ours, false); /* the program may have changed it */
+    }
+    pthread_mutex_unlock(&blas_lock);
+}
+
+void rf_gemm_return_blas(void)
+{
+    pthread_mutex_lock(&blas_lock);
+    if (--borrowers == 0) {
+        set_blas_threads(programs_threads);
+        atomic_store(&blas_is_ours, false);
+    }
+    pthread_mutex_unlock(&blas_lock);
 }
 
 const char *rf_gemm_description(void)

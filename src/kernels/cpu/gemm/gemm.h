@@ -54,6 +54,11 @@ void rf_gemm_parts(rf_dtype dtype, rf_precision precision, size_t m, size_t n, s
 /* Makes OpenBLAS work on its caller's thread alone. The functions here call it themselves. */
 void rf_gemm_set_up(void);
 
+/* Around a call from a program that may use the same OpenBLAS, as NumPy does. The last to return it
+ * gives it back its threads. */
+void rf_gemm_borrow_blas(void);
+void rf_gemm_return_blas(void);
+
 /* The kernels in use, such as "AVX2 products, OpenBLAS 0.3.21 (Zen), oneDNN 2.6.3". */
 const char *rf_gemm_description(void);
 

@@ -1,0 +1,10 @@
+/* Columns in memory, read as a table is. */
+#ifndef RF_DATA_MEMORY_ROWS_H
+#define RF_DATA_MEMORY_ROWS_H
+
+#include "data/table/writer.h"
+
+/* Writes the rows of the request's `memory`, as its current file. */
+rf_status rf_data_read_rows(rf_table_writer *writer);
+
+#endif
