@@ -82,24 +82,6 @@ static int be_a_rank(const rf_launch *launch, const rf_rank_program *program,
 
 /* ---- Under mpirun or srun ---- */
 
-/* Each rank reads all of the data, and they would each get a part of a pipe's. */
-static rf_status refuse_pipes(const rf_config *config)
-{
-    for (size_t i = 0; i < config->inputs.count; i++) {
-        for (rf_split split = 0; split < RF_SPLITS; split++) {
-            rf_names files = config->inputs.at[i].patterns[split];
-            for (size_t j = 0; j < files.count; j++)
-                if (rf_data_path_is_pipe(files.at[j]))
-                    return rf_error(RF_ERR_ARGUMENT,
-                                    "%s is a pipe, which only one process can read, and only once; "
-                                    "save the data to a file, or use one worker with no servers "
-                                    "and no restarts",
-                                    strcmp(files.at[j], "-") == 0 ? "stdin" : files.at[j]);
-        }
-    }
-    return RF_OK;
-}
-
 static rf_status fit_to_ranks(const rf_launch *launch, int ranks, rf_config *config)
 {
     if (!rf_mpirun_is_ours() && (launch->hostfile || launch->n_mpirun_words))
@@ -111,21 +93,10 @@ static rf_status fit_to_ranks(const rf_launch *launch, int ranks, rf_config *con
                         "%s cannot start again what your own mpirun or srun has started; "
                         "let rankflow start the ranks, with --workers",
                         launch->gives_restarts ? "--restarts" : "--min-workers");
-    if (config->servers >= ranks)
-        return rf_error(RF_ERR_ARGUMENT,
-                        "too many servers: %d of %d ranks leaves no worker; start more ranks, or "
-                        "use a smaller --ps or --ps colocated",
-                        config->servers, ranks);
-    if (ranks > 1)
-        RF_TRY(refuse_pipes(config));
     int workers = ranks - config->servers;
     bool has_shrunk =
         launch->min_workers && workers >= launch->min_workers && workers < config->workers;
-    if (launch->gives_workers && config->workers != workers && !has_shrunk)
-        return rf_error(RF_ERR_ARGUMENT,
-                        "--workers %d contradicts mpirun: of its %d ranks, the servers leave %d",
-                        config->workers, ranks, workers);
-    return rf_config_set_workers(config, workers);
+    return rf_config_fit_to_ranks(config, ranks, launch->gives_workers && !has_shrunk);
 }
 
 /* As the heartbeats would, though MPI has not started. `config` is NULL if it could not be read. */
@@ -237,7 +208,7 @@ static int start_ranks(const rf_launch *launch, const rf_rank_program *program,
         return rf_refuse();
     if (ranks == 1 && !launch->hostfile && !launch->n_mpirun_words && !launch->restarts)
         return be_a_rank(launch, program, config);
-    if (refuse_pipes(config) != RF_OK)
+    if (rf_config_refuse_pipes(config) != RF_OK)
         return rf_refuse();
     bool by_host = program->one_rank_per_host && launch->hostfile;
     const rf_mpirun_job job = { .words = launch->words,
