@@ -1,5 +1,5 @@
 """The time that a loaded model takes for one row, from Python. The models are so small that their
-arithmetic hardly counts. Run it with PYTHONPATH=python."""
+arithmetic hardly counts."""
 
 import tempfile
 import timeit

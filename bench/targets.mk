@@ -3,6 +3,7 @@
 #                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
 #   gpu          compares it with PyTorch's on one GPU, if there is one. GPU_BENCH: see gpu.py --help.
 #   inference    compares the time of inference with ONNX Runtime's. INFERENCE: see inference.py --help.
+#   predict_row  measures the time that Python takes for one row of a loaded model
 #   report       rewrites those tables of docs/performance.md that the results of peers fill
 #   compile      checks that compiling a plan grows linearly, up to 100,000 nodes
 #   products     compares our matrix product with OpenBLAS's
@@ -21,7 +22,7 @@
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products key_table
 PYTHON_BENCHMARKS := p2p osu stragglers links logging_cost large_table many_ranks
-BENCHMARKS        := peers gpu inference report restarts verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
+BENCHMARKS        := peers gpu inference predict_row report restarts verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
 TORCHREC_PYTHON ?= $(BUILD)/torchrec/bin/python
@@ -81,6 +82,10 @@ benchmark/inference: $(ONNX_PYTHON) $(TORCH_PYTHON) $(TF2ONNX_PYTHON)
 	$(call prepare,,$(BUILD)/bench/inference)
 	@$(ONNX_PYTHON) bench/inference.py $(BUILD)/bench/inference $(BUILD)/bench/models \
 	    --torch $(TORCH_PYTHON) --tf2onnx $(TF2ONNX_PYTHON) $(INFERENCE)
+
+benchmark/predict_row:
+	$(call prepare,demo test,$(COMMAND) $(SHARED))
+	@$(FOR_TESTS) $$(.ci/packages python) bench/predict_row.py
 
 benchmark/report:
 	@$$(.ci/packages python) bench/report.py $(BENCH_RESULTS) --page docs/performance.md $(REPORT)

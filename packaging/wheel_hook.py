@@ -1,6 +1,7 @@
 """Builds the library and the command with make, and puts them in the wheel."""
 
 import os
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -13,7 +14,9 @@ class MakeHook(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         # An editable install uses the checkout's own build folder, which `make` keeps up to date.
         is_editable = version == "editable"
-        build = "build" if is_editable else "build/wheel"
+        build = os.environ.get("RANKFLOW_BUILD", "build" if is_editable else "build/wheel")
+        if not shutil.which("make"):
+            raise SystemExit("make is missing: apt-get install make, or conda install make")
         make = ["make", f"-j{len(os.sched_getaffinity(0))}", f"BUILD={build}", "wheel-contents"]
         if subprocess.run(make, cwd=self.root).returncode != 0:
             raise SystemExit("rankflow could not be built; the lines above say why")

@@ -4,10 +4,11 @@ Nothing here imports those libraries: an object of theirs proves that they are l
 
 import datetime
 import decimal
+import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,16 +40,22 @@ class _Unreadable(Exception):
     pass
 
 
+@functools.lru_cache(256)
+def _library_of_class(kind: type) -> str:
+    modules = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return next((name for name in modules if name in ("pandas", "polars", "pyarrow")), "")
+
+
 def library_of(value: object) -> str:
     """That of its class or of a base: "pandas", "polars" or "pyarrow"; otherwise ""."""
-    modules = (base.__module__.partition(".")[0] for base in type(value).__mro__)
-    return next((name for name in modules if name in ("pandas", "polars", "pyarrow")), "")
+    return _library_of_class(cast(Hashable, type(value)))
 
 
 def column_of(source: Any) -> Column:
     """A column that cannot be read is an error only if an input takes it, so it stays in place."""
-    if type(source) is np.ndarray and source.dtype in _DIRECT and source.flags.carray:
-        return Column(source if source.ndim <= MAX_RANK else None)
+    is_plain = type(source) is np.ndarray and source.dtype in _DIRECT
+    if is_plain and source.flags.c_contiguous and source.flags.aligned:
+        return Column(source if 0 < source.ndim <= MAX_RANK else None)
     try:
         return _CONVERTERS[library_of(source)](source)
     except _Unreadable:
@@ -60,13 +67,14 @@ def column_of(source: Any) -> Column:
 
 def _from_pandas(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype):
-        return _from_array(series.to_numpy())
-    missing = np.asarray(series.isna())
+        return column_of(series.to_numpy())
     if series.dtype.name == "category":
         return _from_codes(column_of(series.array.categories), np.asarray(series.array.codes))
     plain = getattr(series.dtype, "numpy_dtype", None)
     if plain is not None and plain.kind in "biuf":
-        return _from_array(series.to_numpy(plain, na_value=plain.type(0)), missing)
+        return _from_array(
+            series.to_numpy(plain, na_value=plain.type(0)), np.asarray(series.isna())
+        )
     return _from_objects(series.tolist())
 
 
@@ -76,6 +84,8 @@ def _from_polars(series: Any) -> Column:
         is_zoned = getattr(series.dtype, "time_zone", None) is not None
         return _from_times(series.to_numpy(), is_zoned)
     if name == "Boolean" or name.startswith(("Float", "Int", "UInt")) and "128" not in name:
+        if not series.null_count():
+            return column_of(series.to_numpy())
         filled = series.fill_null(False if name == "Boolean" else 0)
         return _from_array(filled.to_numpy(), series.is_null().to_numpy())
     return _from_objects(series.to_list())
@@ -87,6 +97,8 @@ def _from_arrow(array: Any) -> Column:
         is_zoned = getattr(array.type, "tz", None) is not None
         return _from_times(array.to_numpy(zero_copy_only=False), is_zoned)
     if name.startswith(("bool", "int", "uint", "float", "double")):
+        if not array.null_count:
+            return column_of(array.to_numpy(zero_copy_only=False))
         filled = array.fill_null(False if name == "bool" else 0)
         missing = array.is_null().to_numpy(zero_copy_only=False)
         return _from_array(filled.to_numpy(zero_copy_only=False), missing)

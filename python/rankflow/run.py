@@ -14,7 +14,9 @@ from rankflow._library import COMMAND, Error, Status
 
 def _watch(*words: _data.Path) -> str:
     command = [_data.encode(word) for word in (COMMAND, "watch", "--once", *words)]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    # With a rank's variables, the command would take itself for that rank, and join MPI to fail.
+    env = {k: v for k, v in os.environ.items() if k.startswith(("LANG", "LC_", "LD_"))}
+    result = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
         raise Error(result.stderr.decode(errors="replace").strip().removeprefix("rankflow: "))
     return result.stdout.decode(errors="replace")

@@ -181,8 +181,18 @@ np.save(f"predicted.{rank}.npy", rf.load("run").predict(table))
     assert_same_bits(np.load("predicted.2.npy"), shop.predict_by_command("run", "shop.jsonl"))
 
 
-def test_a_signal_to_one_rank_saves_and_stops_all():
-    script = f"assert not rf.train(shop.CONFIG, {ENDLESS}).finished"
+def test_one_ranks_signal_stops_all_and_so_does_its_failure():
+    script = f"""
+run = rf.train(shop.CONFIG, {ENDLESS})
+open("stopped", "w").write(str(run.finished))
+try:
+    rf.train(shop.CONFIG, {ENDLESS})
+except rf.Error as error:
+    print(error.status.name)
+"""
     process = start_script(script, ranks=2)
     os.kill(ranks_once_training()[1], signal.SIGUSR1)
-    finish(process)
+    wait_until(lambda: Path("stopped").exists() and not Path("run/summary.json").exists())
+    Path("run").rename("moved")  # which only worker 0 notices
+    first, second = re.findall("STATE|IO", finish(process).stdout)
+    assert first == second and Path("stopped").read_text() == "False"

@@ -9,7 +9,7 @@ README_COMMANDS ?= make demo && make test
 IN_DEBIAN = tests/project/install/in-debian.sh $(BUILD)/debian
 
 suite/install:
-	@.ci/packages install build demo test install
+	$(call prepare,demo test install pypi,all)
 	@$(PYTEST) tests/project/install
 
 suite/deb: deb
