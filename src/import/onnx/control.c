@@ -78,7 +78,7 @@ static rf_status mark_names(rf_onnx_importer *im, const RfOx__Graph *graph, void
 static rf_status add_subgraph(rf_onnx_importer *im, const RfOx__Graph *graph)
 {
     RF_TRY(mark_names(im, graph, im));
-    RF_TRY(rf_onnx_add_nodes(im, graph));
+    RF_TRY(im->add_nodes(im, graph));
     RF_TRY(mark_names(im, graph, NULL));
     for (size_t i = 0; i < graph->n_output; i++)
         RF_TRY(rf_onnx_provide(im, graph->output[i]->name));
@@ -147,8 +147,8 @@ static rf_status add_branch(rf_onnx_importer *im, const RfOx__Node *node, bool h
 static rf_status add_case(rf_onnx_importer *im, const RfOx__Node *node)
 {
     const size_t count = node->n_output;
-    rf_region regions[RF_ONNX_TARGETS];
-    rf_edge conditions[RF_ONNX_TARGETS];
+    rf_region regions[RF_ONNX_TARGETS] = { 0 };
+    rf_edge conditions[RF_ONNX_TARGETS] = { 0 };
     rf_edge *results = rf_pool_alloc(&im->pool, RF_ONNX_TARGETS * count, 2 * sizeof *results);
     if (!results) /* [target, branch, output] */
         return RF_ERR_MEMORY;
@@ -470,7 +470,7 @@ static rf_status end_while(rf_onnx_importer *im, const loop *l, size_t which, co
 
 static rf_status add_while(rf_onnx_importer *im, const loop *l)
 {
-    open_while loops[RF_ONNX_TARGETS];
+    open_while loops[RF_ONNX_TARGETS] = { 0 };
     for (size_t t = im->first; t < RF_ONNX_TARGETS; t++)
         RF_TRY(begin_while(im, l, t, &loops[t]));
     RF_TRY(add_subgraph(im, l->body));

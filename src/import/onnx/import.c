@@ -65,6 +65,7 @@ rf_status rf_onnx_import(rf_onnx_model *model, rf_graph *g, const rf_import_opti
 {
     rf_onnx_importer im = { .model = model,
                             .purpose = purpose,
+                            .add_nodes = rf_onnx_add_nodes,
                             .targets[RF_REAL_GRAPH].g = rf_graph_resolve(g),
                             .first = purpose == RF_IMPORT_TO_RUN ? RF_REAL_GRAPH : RF_SMALL_TRIAL };
     if (!im.targets[RF_REAL_GRAPH].g)

@@ -25,7 +25,7 @@ typedef struct {
     rf_updates updates;
 } rf_onnx_target;
 
-typedef struct {
+typedef struct rf_onnx_importer {
     rf_onnx_model *model;
     rf_import_purpose purpose;
     rf_onnx_target targets[RF_ONNX_TARGETS];
@@ -34,6 +34,8 @@ typedef struct {
     rf_map inner;       /* the names of the graphs within nodes that are now being added */
     size_t nodes_added; /* with those of unrolled loops */
     rf_pool pool, node_pool;
+    /* rf_onnx_add_nodes(), by which control.c comes back to lower.c for an inner graph. */
+    rf_status (*add_nodes)(struct rf_onnx_importer *im, const RfOx__Graph *graph);
 } rf_onnx_importer;
 
 /* ---- values.c ---- */
