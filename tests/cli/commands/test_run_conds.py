@@ -221,3 +221,18 @@ def test_two_ifs_that_no_edge_orders_read_before_either_writes():
     ]
     flags = "--init v/Assign --init w/Assign --init flag/Assign --target there --target back"
     assert fetch(nodes, ["v", "w"], flags) == [2, 1]
+
+
+@pytest.mark.parametrize(("x", "y"), [(3, 9), (-3, 3)])
+def test_the_gates_and_merges_that_the_first_release_stored(x, y):
+    nodes = [
+        placeholder("x", "int32"),
+        constant("zero", 0, "int32"),
+        node("is_large", "Greater", "x", "zero"),
+        node("low", "RfGate", "x", "is_large", when=False),
+        node("high", "RfGate", "x", "is_large", when=True),
+        node("no", "Neg", "low"),
+        node("yes", "Square", "high"),
+        node("y", "RfMerge", "no", "yes", N=2),
+    ]
+    assert fetch(nodes, ["y"], x=np.int32(x)) == [y]

@@ -257,7 +257,7 @@ def test_a_penalty_must_be_in_the_loss():
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
-def test_a_layer_that_is_frozen_after_it_was_built(is_wrapped):
+def test_a_file_that_hides_the_frozen_layers_must_be_told_them(is_wrapped):
     model = build(dense)
     model.layers[-1].trainable = False
     root = tf.Module() if is_wrapped else model
@@ -266,7 +266,10 @@ def test_a_layer_that_is_frozen_after_it_was_built(is_wrapped):
     serve = tf.function(lambda x: {"output_0": model(x)})
     given = tf.TensorSpec(model.input.shape, name="x")
     tf.saved_model.save(root, "model", serve.get_concrete_function(given))
-    check_training(model, IMAGES, "--workers 1")
+    write_job(IMAGES)
+    assert_one_message(train(status=2), "model.frozen")
+    train("model.frozen=[] --out runs/all")
+    check_training(model, IMAGES, "--workers 1", frozen=["fixed", model.layers[-1].name])
 
 
 def test_workers_draw_their_own_dropout_masks():

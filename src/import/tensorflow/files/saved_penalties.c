@@ -49,6 +49,7 @@ static rf_status scan_metadata(const char *folder, rf_saved_model *model)
 rf_status rf_saved_penalties_find(const RfPb__SavedObjects *objects, const char *folder,
                                   rf_saved_model *model)
 {
+    bool has_keras_3 = false, lists_trained = false;
     for (size_t id = 0; id < objects->n_nodes; id++) {
         const RfPb__SavedObject *object = objects->nodes[id];
         if (object->user_object && object->user_object->metadata) /* before TensorFlow 2.5 */
@@ -56,11 +57,15 @@ rf_status rf_saved_penalties_find(const RfPb__SavedObjects *objects, const char 
                          model);
         for (size_t i = 0; i < object->n_children; i++) {
             const RfPb__ObjectChild *list = object->children[i];
-            if (list->local_name && strcmp(list->local_name, "regularization_losses") == 0 &&
+            const char *name = list->local_name ? list->local_name : "";
+            has_keras_3 |= strcmp(name, "_losses_override") == 0;
+            lists_trained |= strcmp(name, "trainable_variables") == 0;
+            if (strcmp(name, "regularization_losses") == 0 &&
                 (size_t)list->node_id < objects->n_nodes &&
                 objects->nodes[list->node_id]->n_children)
                 model->penalty = "a weight has a regularizer";
         }
     }
+    model->hides_frozen = has_keras_3 && !lists_trained;
     return folder ? scan_metadata(folder, model) : RF_OK;
 }

@@ -1,12 +1,13 @@
-/* The traces that Keras leaves of regularizers, added losses and constraints. No signature has
- * them. Keras 3, and Keras 2's export(), leave none of those that act on weights alone. */
+/* The traces that Keras leaves of regularizers, added losses, constraints and frozen layers. No
+ * signature has them. Keras 3, and Keras 2's export(), leave none of those that act on weights
+ * alone. */
 #ifndef RF_IMPORT_TENSORFLOW_FILES_SAVED_PENALTIES_H
 #define RF_IMPORT_TENSORFLOW_FILES_SAVED_PENALTIES_H
 
 #include "import/tensorflow/files/saved_model.h"
 #include "import/tensorflow/files/saved_model.pb-c.h"
 
-/* Sets the model's `penalty` and `constraint` from what Keras 2 saves. `folder` may be NULL. */
+/* Sets the model's `penalty`, `constraint` and `hides_frozen`. `folder` may be NULL. */
 rf_status rf_saved_penalties_find(const RfPb__SavedObjects *objects, const char *folder,
                                   rf_saved_model *model);
 

@@ -49,6 +49,11 @@ static rf_status check_penalties(const rf_config *config, const rf_saved_model *
                                 "%s, which Keras applies after each update, but which is in no "
                                 "signature; to train without it, save the model without it",
                                 saved->constraint);
+    if (saved->hides_frozen && !rf_setting_get(config->graph, "frozen"))
+        return RF_SETTING_ERROR(config->graph,
+                                "tf.saved_model.save() does not say which of Keras 3's layers are "
+                                "frozen; write the model with model.export(), or list them in "
+                                "model.frozen, which may be []");
     if (saved->penalty && !rf_graph_config_setting(config, true, "loss"))
         return RF_SETTING_ERROR(
             config->graph,
