@@ -45,13 +45,24 @@ def usage(pid: int) -> Usage:
     )
 
 
-def measure(rankflow: Path, ranks: int, further: list[str]) -> tuple[float, list[Usage]]:
-    """The seconds until the first step has ended, and what each rank has used by then."""
+def freeze_and_look(pids: list[int]) -> list[Usage]:
+    """Many ranks on few cores would leave this program no time, and use more while it looks."""
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    usages = [usage(pid) for pid in pids]
+    for pid in pids:
+        os.kill(pid, signal.SIGCONT)
+    return usages
+
+
+def measure(rankflow: Path, ranks: int, further: list[str]) -> None:
+    """Prints the seconds until the first step has ended, and what the ranks have used by then."""
     workers, folder = ranks - SERVERS, f"runs/{ranks}"
     flags = f"--workers {workers} --ps {SERVERS} --threads 1 --timeout {DEADLINE} --out {folder}"
     flags += f" train.batch_size={workers} train.epochs=1000000 train.log_every=1"
     with namespaces.Hosts(ranks // RANKS_A_HOST, RANKS_A_HOST) as hosts, open("log", "w") as log:
-        command = [*hosts.on(0), rankflow, *training.command(flags), "--hostfile", hosts.hostfile]
+        command = ["nice", "-n", "19", *hosts.on(0), rankflow, *training.command(flags)]
+        command += ["--hostfile", hosts.hostfile]
         began = time.monotonic()
         job = subprocess.Popen(
             [str(word) for word in command + further],
@@ -65,11 +76,11 @@ def measure(rankflow: Path, ranks: int, further: list[str]) -> tuple[float, list
                 sys.exit(f"{ranks} ranks did not start:\n{Path('log').read_text()}")
             time.sleep(0.05)
         seconds = time.monotonic() - began
-        usages = [usage(pid) for pid in training.pids(folder)]
+        usages = freeze_and_look(training.pids(folder))
+        print_row(ranks, seconds, usages)
         job.send_signal(signal.SIGUSR1)
         if job.wait(DEADLINE) != STOPPED:
             sys.exit(f"{ranks} ranks did not stop in good order:\n{Path('log').read_text()}")
-    return seconds, usages
 
 
 def print_row(ranks: int, seconds: float, usages: list[Usage]) -> None:
@@ -92,15 +103,16 @@ def main() -> None:
     args, further = parser.parse_known_args()
     if any(ranks < RANKS_A_HOST or ranks % RANKS_A_HOST for ranks in args.ranks):
         parser.error(f"--ranks takes multiples of {RANKS_A_HOST}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the hosts are removed
     titles = ["Ranks", "Seconds to the first step", "CPU seconds a rank"]
     titles += ["Sockets: most of a worker", "median worker", "rank 0", "server"]
     titles += ["MiB: median worker", "rank 0", "server"]
     print(f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
     with tempfile.TemporaryDirectory(prefix="many-ranks-") as scratch:
         os.chdir(scratch)
-        training.write_mlp(examples=2 * max(args.ranks))
+        training.write_mlp(examples=100 * max(args.ranks))
         for ranks in args.ranks:
-            print_row(ranks, *measure(args.rankflow, ranks, further))
+            measure(args.rankflow, ranks, further)
 
 
 if __name__ == "__main__":
