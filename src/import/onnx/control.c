@@ -387,7 +387,9 @@ static rf_status begin_while(rf_onnx_importer *im, const loop *l, size_t which, 
         return rf_error(RF_ERR_UNSUPPORTED,
                         "a loop that collects results and ends by its data must have a trip count");
     w->carried = rf_pool_alloc(&im->pool, OUTPUTS + node->n_output, sizeof *w->carried);
-    RF_TRY(w->carried ? open_region(im, which, node, &w->region) : RF_ERR_MEMORY);
+    if (!w->carried)
+        return RF_ERR_MEMORY;
+    RF_TRY(open_region(im, which, node, &w->region));
 
     bool has_condition = !l->is_scan && *node->input[1];
     RF_TRY(carry(w, TURN, rf_scalar(g, RF_INT64, 0)));
@@ -471,10 +473,11 @@ static rf_status end_while(rf_onnx_importer *im, const loop *l, size_t which, co
 static rf_status add_while(rf_onnx_importer *im, const loop *l)
 {
     open_while loops[RF_ONNX_TARGETS] = { 0 };
-    for (size_t t = im->first; t < RF_ONNX_TARGETS; t++)
+    const size_t first = im->first;
+    for (size_t t = first; t < RF_ONNX_TARGETS; t++)
         RF_TRY(begin_while(im, l, t, &loops[t]));
     RF_TRY(add_subgraph(im, l->body));
-    for (size_t t = im->first; t < RF_ONNX_TARGETS; t++)
+    for (size_t t = first; t < RF_ONNX_TARGETS; t++)
         RF_TRY(end_while(im, l, t, &loops[t]));
     return RF_OK;
 }
