@@ -93,7 +93,7 @@ static rf_status lower_variable(rf_pending_node *p)
     RF_TRY(variable ? check_same_variable(p, variable)
                     : rf_node_try_add(p->im->g, &p->spec, &variable));
     RF_TRY(rf_pending_finish(p, variable, 1));
-    p->entry->out[0] = (rf_import_tensor){ { variable, 0 }, variable, is_handle, NULL };
+    p->entry->out[0] = (rf_import_tensor){ { variable, 0 }, variable, .is_handle = is_handle };
     return rf_map_put(&p->im->shared_variables, key, variable);
 }
 

@@ -117,6 +117,11 @@ static rf_status connect_input(rf_pending_node *p, size_t input)
                 given->variable->colocate ? given->variable->colocate : given->variable;
     } else if (given->is_handle) {
         return rf_error(RF_ERR_UNSUPPORTED, "it cannot take the resource \"%s\"", name);
+    } else if (given->alias && (p->entry->frame ||
+                                rf_map_get(&p->im->last_writes, given->alias->in[0].node->name))) {
+        given->alias->is_bypassed = true;
+        p->in[input] = given->alias->in[0];
+        p->spec.after.at[p->spec.after.count++] = given->edge.node; /* so it stays in the branch */
     } else if (can_bypass(p, input)) {
         given->edge.node->is_bypassed = true;
         p->in[input] = given->edge.node->in[0];

@@ -236,3 +236,17 @@ def test_the_gates_and_merges_that_the_first_release_stored(x, y):
         node("y", "RfMerge", "no", "yes", N=2),
     ]
     assert fetch(nodes, ["y"], x=np.int32(x)) == [y]
+
+
+@pytest.mark.parametrize("is_decided", [False, True])
+def test_a_ref_variables_read_is_an_alias_in_a_branch_too(is_decided):
+    nodes = [
+        *COUNTER,
+        constant("no", False, "bool"),
+        node("sides", "Switch", "n/read", "no" if is_decided else "is_odd"),
+        node("before", "Neg", "sides"),
+        node("after", "Neg", "sides", "^count"),
+        node("old", "Merge", "before", "sides:1"),
+        node("new", "Merge", "after", "sides:1"),
+    ]
+    assert fetch(nodes, ["old", "new"], "--init n/Assign") == [0, -1]

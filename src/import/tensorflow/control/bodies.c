@@ -257,7 +257,8 @@ static rf_status add_arguments(rf_pending_node *p, const body *step, rf_import_t
 {
     for (size_t i = 0; i < p->from->n_in; i++) {
         const rf_import_tensor *given = &p->given[i];
-        arguments[i] = (rf_import_tensor){ given->edge, given->variable, given->is_handle, NULL };
+        arguments[i] =
+            (rf_import_tensor){ given->edge, given->variable, .is_handle = given->is_handle };
         is_fixed[i] = passes_argument_on(step->file, i) || (given->is_handle && !given->variable);
         if (is_fixed[i])
             continue;

@@ -2,6 +2,7 @@
  * gates, which start its branches: see branches.h. */
 #include <string.h>
 
+#include "graph/graphdef.h"
 #include "import/tensorflow/control/branches.h"
 #include "import/tensorflow/pending_node.h"
 #include "ops/basic.h"
@@ -20,6 +21,17 @@ static rf_status pass_input_on(rf_pending_node *p, size_t input)
 }
 
 /* ---- Switch ---- */
+
+/* A reader in a branch sees the writes that it waits for, as one outside does. */
+static rf_node *alias_passed(const rf_pending_node *p)
+{
+    const rf_import_entry *maker = &p->im->of[p->from->in[0].node->id];
+    if (p->given[0].alias || maker->reads != RF_READS_ALIAS || maker->is_replaced)
+        return p->given[0].alias;
+    return maker->node->after.count || rf_file_node_attr(p->from->in[0].node, RF_GRADIENT_ATTR)
+               ? NULL
+               : maker->node;
+}
 
 static bool passes_variable(const rf_pending_node *p)
 {
@@ -51,7 +63,8 @@ static rf_status add_gates(rf_pending_node *p, const rf_side *parent)
         rf_edge gate;
         RF_TRY(rf_pending_add_part(p, when ? "true" : "false", spec, &gate));
         RF_TRY(rf_branches_assign(p->im->branches, (size_t)gate.node->id, &c->sides[when]));
-        *out = is_variable ? p->given[0] : (rf_import_tensor){ .edge = gate };
+        *out = is_variable ? p->given[0]
+                           : (rf_import_tensor){ .edge = gate, .alias = alias_passed(p) };
         out->gate = is_variable ? gate.node : NULL;
     }
     return RF_OK;
@@ -62,7 +75,7 @@ static rf_status take_side(rf_pending_node *p, size_t taken)
     if (passes_variable(p))
         return rf_pending_pass_variable_on(p, taken, 2);
     RF_TRY(pass_input_on(p, 0));
-    p->entry->out[taken].edge.node = p->entry->node;
+    p->entry->out[taken] = (rf_import_tensor){ { p->entry->node, 0 }, .alias = alias_passed(p) };
     return RF_OK;
 }
 
