@@ -105,9 +105,10 @@ cpu_set_t rf_topology_place(rf_topology *topology, const rf_peers *peers, int ra
         return *cores;
 
     int nodes = count_equal_nodes(topology, cores);
-    int parts = nodes;
-    while (parts > 1 && (nodes % parts || ranks.count % parts))
-        parts--;
+    int parts = 1;
+    for (int more = 2; more <= nodes; more++)
+        if (nodes % more == 0 && ranks.count % more == 0)
+            parts = more;
     /* Where there are fast and slow cores, a rank with only slow ones would hold up the rest. */
     if (grain == RF_BY_CORE && parts == nodes && total % ranks.count == 0 &&
         total / ranks.count >= threads && hwloc_cpukinds_get_nr(topology, 0) <= 1)
