@@ -251,7 +251,9 @@ def _from_scalars(items: Sequence[Any]) -> Column:
     if len(kinds) == 1 and issubclass(
         kind := next(iter(kinds)), int | float | np.number | np.bool_
     ):
-        filled = [kind(0) if gap else item for item, gap in zip(items, gaps, strict=True)]
+        filled: list[Any] = [
+            kind(0) if gap else item for item, gap in zip(items, gaps, strict=True)
+        ]
         if not issubclass(kind, int) or max(max(filled), -min(filled)) <= _INT64_MAX:
             return _from_array(np.array(filled), missing)
     texts = [b"" if gap else _spell(item) for item, gap in zip(items, gaps, strict=True)]

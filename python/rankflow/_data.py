@@ -13,6 +13,8 @@ Path = str | os.PathLike[str]
 # A path, several paths, a dict of paths, a dict of arrays, or a pandas, Polars or Arrow table.
 Data = Any
 
+COPIES = ".in-memory-"  # starts the name of a folder in which `write` leaves data for ranks
+
 # The structs of rankflow/data.h. Packing one takes a fifth of the time that ctypes would.
 COLUMN = struct.Struct(f"@P i4x i4x {MAX_RANK}q P P P q P P q ?7x")
 DATA = struct.Struct("@N P N P N ?7x")

@@ -7,7 +7,7 @@ import enum
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,7 @@ def version() -> str:
 class Options(ctypes.Structure):
     """The base of structs of options, which start with their own size."""
 
-    _fields_: Any = [("struct_size", ctypes.c_size_t)]
+    _fields_: ClassVar[Any] = [("struct_size", ctypes.c_size_t)]
 
     def __init__(self, **members: Any) -> None:
         super().__init__(struct_size=ctypes.sizeof(self), **members)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rankflow._columns import Array
-from rankflow._data import Data, Packed, Path, encode, is_table, paths_in
+from rankflow._data import COPIES, Data, Packed, Path, encode, is_table, paths_in
 from rankflow._library import (
     DTYPES,
     Error,
@@ -256,7 +256,14 @@ class Model:
         """The loss and the metrics, by name. Without `data`, on the run's own validation files."""
         scores = _Scores()
         if data is None:
-            check(_evaluate(self._handle, None, scores))
+            try:
+                check(_evaluate(self._handle, None, scores))
+            except Error as error:
+                if COPIES not in str(error):
+                    raise
+                raise Error(
+                    "the run's data was in memory, so give it again", error.status
+                ) from None
         _pass_on(_warnings() if data is None else self._run(_evaluate, data, scores))
         names = [name.value.decode() for name in scores.names[: scores.count]]
         # In as many digits as the command's JSON has, so that they equal a run's metrics.

@@ -84,7 +84,7 @@ def _os_errors() -> Iterator[None]:
 def _folder_of_copies(run: Path) -> Iterator[Path]:
     """Within the run's folder, which every host can reach. A refused run leaves nothing."""
     made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
-    copies = run / f".in-memory-{os.urandom(4).hex()}"
+    copies = run / (_data.COPIES + os.urandom(4).hex())
     try:
         yield copies
     finally:
@@ -124,11 +124,15 @@ def _start_ranks(
 def _use_ranks(
     config: Config, splits: dict[str, Data], out: str, keys: dict[str, Any], flags: dict[str, Any]
 ) -> None:
-    """Each rank has the data already. Its copies have no names, so they are never left behind."""
+    """Each rank has the data already. Its copies are nameless files, so a kill leaves only links to
+    them. The model stores the links' paths, since a descriptor's may come to mean other data."""
     with contextlib.ExitStack() as files:
 
-        def place(_: str) -> str:
-            return f"/proc/self/fd/{files.enter_context(tempfile.TemporaryFile()).fileno()}"
+        def place(name: str) -> str:
+            copy = files.enter_context(tempfile.TemporaryFile())
+            link = Path(files.enter_context(tempfile.TemporaryDirectory(prefix=_data.COPIES)), name)
+            link.symlink_to(f"/proc/self/fd/{copy.fileno()}")
+            return str(link)
 
         with _ranks.together(), _os_errors():
             for name in _LAUNCH_FLAGS:

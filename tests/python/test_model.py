@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import shop
-from harness import ROOT, finish, rankflow
+from harness import DATA, ROOT, finish, rankflow
 from shop import assert_same_bits, predict_by_command
 
 import rankflow as rf
@@ -205,6 +205,26 @@ def test_a_model_outlives_its_files_but_reads_no_others(made):
     for call in (lambda: model.variables["fc/kernel"], lambda: model.export("a.onnx")):
         with pytest.raises(rf.Error, match="removed or replaced after it was loaded"):
             call()
+
+
+def test_a_model_of_the_first_release():
+    path, data = DATA / "version1/model.h5", DATA / "version1/data.csv"
+    assert_same_bits(rf.load(path).predict(data), predict_by_command(path, data))
+
+
+def test_an_imported_graph_takes_any_dtype():
+    graph = {
+        "graph": DATA / "graphs/mlp.pb",
+        "inputs": {"features": "features"},
+        "output": "logits",
+    }
+    features = np.random.default_rng(0).integers(0, 4, (9, 5))
+    data = {"features": features.astype("f4"), "label": np.arange(9) % 2}
+    np.savez("data.npz", **data)
+    model = rf.load(rf.train(IMAGES | {"model": graph}, train=data, out="run"))
+    expected = predict_by_command("run", "data.npz")
+    for dtype in ("f4", "f8", "i2", "f4"):
+        assert_same_bits(model.predict(features.astype(dtype)), expected)
 
 
 def test_threads_may_share_a_model(made):

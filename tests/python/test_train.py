@@ -45,6 +45,8 @@ def test_a_table_trains_and_resumes_as_its_file_does(capfd):
     assert run.metrics == json.loads(Path("command/summary.json").read_text())["metrics"]
     assert run.finished and run.history[-1]["metrics"]["val_loss"] == run.metrics["val_loss"]
     assert not hidden_in("run") and rf.load(run).step == 22
+    with pytest.raises(rf.Error, match="was in memory"):
+        rf.load(run).evaluate()
     with pytest.raises(rf.Error, match="Undo that change"):
         rf.train(shop.CONFIG, **call | {"train": shop.columns(seed=1)})
 
@@ -168,6 +170,7 @@ attempt("run")
 np.save(f"predicted.{rank}.npy", rf.load("run").predict(table))
 """
     finish(start_script(script, ranks=3))
+    assert not hidden_in(os.environ["TMPDIR"])
     for name, message in {
         "python": "not complex",
         "config": "contradicts mpirun",

@@ -39,6 +39,7 @@ struct rf_model {
     rf_checkpoint *checkpoint;
     rf_cluster *cluster;
     rf_worker worker;
+    uint32_t graph_checksum; /* of an imported graph, which a new graph reads again */
     RF_VECTOR(output) outputs;
     rf_model_info info;
 };
@@ -181,6 +182,7 @@ static rf_status load(rf_model *m, const char *path, const rf_model_options *opt
     RF_TRY(reset_view(m));
     rf_trained_choose_no_data(&m->view);
     RF_TRY(rf_trained_open(&m->view, m->cluster, &m->worker, &(int64_t){ 0 }));
+    m->graph_checksum = m->worker.job.model.graph_checksum;
     RF_TRY(check_files(m));
     return describe(m);
 }
@@ -256,9 +258,13 @@ static rf_status open_data(rf_model *m, const rf_data *data, const char *layer, 
     rf_status status = rf_worker_change_data(&m->worker, &has_new_graph);
     if (has_new_graph)
         m->outputs.count = 0;
-    if (status == RF_OK)
-        rf_warn_unseen_names(&m->worker.job);
-    return status;
+    RF_TRY(status);
+    if (m->worker.job.model.graph_checksum != m->graph_checksum)
+        return rf_error(RF_ERR_STATE,
+                        "the graph of %s has changed since it was loaded; load it again",
+                        m->config.trained);
+    rf_warn_unseen_names(&m->worker.job);
+    return RF_OK;
 }
 
 /* ---- Predicting ---- */
