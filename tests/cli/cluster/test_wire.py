@@ -140,3 +140,13 @@ def test_unknown_settings_are_refused():
     assert_one_message(train("--wire-dtype float16", status=2), "float16", "bfloat16")
     refused = train("--workers 2", status=None, env={"RANKFLOW_PACING": "yes"})
     assert_one_message(refused, "RANKFLOW_PACING must be on or off")
+
+
+def test_a_partition_key_is_hexadecimal_or_decimal():
+    write_mlp()
+    for key in "0x8001", "32769":
+        train(f"--pkey {key} train.steps=1 --out {key}")
+        with open(f"{key}/config.yaml") as config:
+            assert "0x8001" in config.read()
+    for key in "0x8000", "0x10001", "8f":
+        assert_one_message(train(f"--pkey {key}", status=2), key, "a partition key from 0x1")
