@@ -214,8 +214,10 @@ rf_status rf_outline_add_function(rf_outline *o, const rf_edge *results, size_t 
         return RF_ERR_MEMORY;
     RF_TRY(rf_graph_create(&o->functions.at[o->functions.count - 1]));
     rf_graph *f = o->functions.at[o->functions.count - 1];
-    for (const rf_edge *in = o->arguments.at; in < o->arguments.at + o->arguments.count; in++)
-        RF_TRY(rf_function_add_argument(f, in->node->name, rf_edge_tensor(*in), edges));
+    for (size_t i = 0; i < o->arguments.count; i++) {
+        rf_edge in = o->arguments.at[i];
+        RF_TRY(rf_function_add_argument(f, in.node->name, rf_edge_tensor(in), edges));
+    }
     for (size_t id = 0; id < g->nodes.count; id++)
         if (copied[id])
             RF_TRY(copy_node(o, f, copies, g->nodes.at[id]));
