@@ -166,6 +166,7 @@ static rf_status end_save(void *checkpointer)
     double affordable = INTERVAL_PER_SAVE_SECOND * (rf_now() - c->saving_since);
     if (c->saves_often)
         c->interval = fmin(fmax(affordable, SHORTEST_INTERVAL), c->settings.every_seconds);
+    RF_TRY(check_folder(c)); /* a host may hang in the commit, while another attempt takes over */
     return write_models(c);
 }
 

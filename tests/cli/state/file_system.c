@@ -4,6 +4,7 @@
  *   FS_LOG       a file that gets a line for each such call
  *   FS_LISTINGS  a file that gets a line for each folder that is listed
  *   FS_KILL_AT   the number of the call before which the process is killed
+ *   FS_STOP_AT   the process is stopped once a rename has given something this name
  *   FS_SIMPLE    refuse locks, hard links and swaps of folders, as some network file systems do */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -14,6 +15,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -56,7 +58,10 @@ int fsync(int fd)
 int rename(const char *old, const char *new)
 {
     note("rename", old, new);
-    return REAL(rename)(old, new);
+    int result = REAL(rename)(old, new);
+    if (getenv("FS_STOP_AT") && strcmp(basename(new), getenv("FS_STOP_AT")) == 0)
+        raise(SIGSTOP);
+    return result;
 }
 
 int renameat2(int oldfd, const char *old, int newfd, const char *new, unsigned flags)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import RANKFLOW, rankflow, run
+from harness import RANKFLOW, finish, rankflow, run, start
 from key_tables import model_table
 from training import (
     ENDLESS,
@@ -228,6 +228,18 @@ def test_a_step_that_is_saved_twice_never_has_the_same_draft(watched):
     train("train.epochs=1", env=simple)
     drafts = [name for name, _ in itertools.groupby(drafts_of(13))]
     assert len(set(drafts)) == len(drafts) >= 2
+
+
+def test_a_run_that_loses_its_folder_in_mid_save_writes_no_model(watched):
+    """As on a host that hangs, and wakes after a restart has found a better model."""
+    write_mlp(checkpoint={"save_best_only": True, "monitor": "loss"})
+    process = start(RANKFLOW, *command("train.epochs=1"), env=watched | {"FS_STOP_AT": "step-13"})
+    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+    os.replace(shutil.copy(RUN / "ranks.json", "copy"), RUN / "ranks.json")
+    (RUN / "best.h5").write_text("better")
+    process.send_signal(signal.SIGCONT)
+    assert "taken by another run" in finish(process, 1).stderr
+    assert (RUN / "best.h5").read_bytes() == b"better"
 
 
 def test_a_save_lists_no_folder_however_many_checkpoints_are_kept(watched):
