@@ -10,7 +10,8 @@
 #define MAX_PEERS_NAMED 4
 
 enum {
-    PROBE_TAG = 30000,
+    NAME_TAG = 30000,
+    PROBE_TAG,
     REPORT_TAG
 };
 
@@ -80,6 +81,7 @@ typedef struct {
 
 typedef struct {
     int rank, size;
+    host *names;           /* by rank, on rank 0; "" for silence */
     probe *probes;         /* by sender */
     host *reports;         /* [reporter, sender]: who heard whom; "" for silence. Others than rank 0
                               have only their own row. */
@@ -123,10 +125,22 @@ static void start(prober *p, bool sends, int peer, int tag, void *data, size_t b
         *request = MPI_REQUEST_NULL;
 }
 
+/* These are small, so that a host whose port drops every probe is still known by its name. */
+static void gather_names(prober *p, double deadline)
+{
+    host *own = &p->names[p->rank];
+    gethostname(own->name, sizeof own->name - 1);
+    if (p->rank > 0)
+        start(p, true, 0, NAME_TAG, own, sizeof *own);
+    for (int peer = 1; p->rank == 0 && peer < p->size; peer++)
+        start(p, false, peer, NAME_TAG, &p->names[peer], sizeof *own);
+    await_requests(p, deadline);
+}
+
 static void exchange_probes(prober *p, double deadline)
 {
     probe *own = &p->probes[p->rank];
-    gethostname(own->sender.name, sizeof own->sender.name - 1);
+    own->sender = p->names[p->rank];
     for (int peer = 0; peer < p->size; peer++) {
         if (peer != p->rank) {
             start(p, false, peer, PROBE_TAG, &p->probes[peer], sizeof *own);
@@ -162,7 +176,8 @@ static rf_status read_reports(const prober *p, rf_machines *hosts, rf_dead_links
     if (!hosts->at)
         return RF_ERR_MEMORY;
     for (int rank = 0; rank < p->size; rank++)
-        snprintf(hosts->at[rank].host, sizeof hosts->at->host, "an unknown host");
+        snprintf(hosts->at[rank].host, sizeof hosts->at->host, "%s",
+                 p->names[rank].name[0] ? p->names[rank].name : "an unknown host");
     for (int reporter = 0; reporter < p->size; reporter++) {
         if (reporter > 0 && !p->is_done[reporter]) {
             RF_TRY(mark_dead(out, 0, reporter));
@@ -189,16 +204,18 @@ rf_status rf_probe_mpi_links(double timeout, rf_machines *hosts, rf_dead_links *
     *out = (rf_dead_links){ .ranks = p.size };
     size_t size = (size_t)p.size;
     rf_pool pool = { 0 };
+    p.names = rf_pool_alloc(&pool, size, sizeof *p.names);
     p.probes = rf_pool_alloc(&pool, size, sizeof *p.probes);
     p.reports = rf_pool_alloc(&pool, p.rank == 0 ? size * size : size, sizeof *p.reports);
     p.requests = rf_pool_alloc(&pool, 2 * size, sizeof(MPI_Request));
     p.is_done = rf_pool_alloc(&pool, 2 * size, sizeof *p.is_done);
     rf_status status = RF_ERR_MEMORY;
-    if (p.probes && p.reports && p.requests && p.is_done) {
+    if (p.names && p.probes && p.reports && p.requests && p.is_done) {
         for (size_t i = 0; i < 2 * size; i++)
             p.requests[i] = MPI_REQUEST_NULL;
         /* Rank 0 has its verdict before the others' next collective times out. */
         double began = rf_now();
+        gather_names(&p, began + timeout / 8);
         exchange_probes(&p, began + timeout / 2);
         gather_reports(&p, began + timeout);
         status = p.rank == 0 ? read_reports(&p, hosts, out) : RF_OK;

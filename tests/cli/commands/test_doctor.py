@@ -197,6 +197,15 @@ def test_a_dead_link_is_named(command, count, ends):
         assert json.loads(Path("report.json").read_text())["doctor"]["problems"] == [problem]
 
 
+@pytest.mark.slow
+def test_the_host_behind_a_port_that_drops_full_packets_is_named():
+    with Hosts(3) as hosts:
+        hosts.narrow(2, 8000)
+        flags = ("--json", "--hostfile", "hostfile", "--timeout", 4)
+        found = problems(hosts.run(0, RANKFLOW, "doctor", *flags, status=1))
+    assert "rank 2 (node2) cannot reach rank 0 (node0), rank 1" in found["dead-link"]["problem"]
+
+
 def test_the_host_with_another_mtu_is_named():
     """TCP agrees on the smaller, so every message passes. Hosts' private bridges may differ."""
     with Hosts(3) as hosts:

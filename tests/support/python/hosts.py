@@ -126,6 +126,12 @@ class Hosts(contextlib.ExitStack):
     def mend(self, host):
         self._at_bridge(f"ip link set {self.names[host]} master bridge0")
 
+    def narrow(self, host, mtu):
+        """All hosts send jumbo frames, and this one's switch port drops those above `mtu`."""
+        for each, name in enumerate(self.names):
+            self.run(each, "ip", "link", "set", "eth0", "mtu", 9000, "gso_max_segs", 1)
+            self._at_bridge(f"ip link set {name} mtu {mtu if each == host else 9000}")
+
     def processes(self, host):
         return residents(self.holders[host])
 
