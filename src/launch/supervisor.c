@@ -317,9 +317,11 @@ static int judge(supervisor *s, attempt *a)
     if (may_be_fault && !a->has_lost_hosts && !s->is_stopping)
         a->has_lost_hosts = finds_lost_hosts(s, a);
     /* An mpirun that reaches no host at all has more likely refused its arguments. */
-    bool never_worked = !verdict && !s->has_ever_started &&
-                        rf_placement_count_lost(&s->placement) == s->placement.n_used;
-    if (!may_be_fault || !a->has_lost_hosts || never_worked)
+    const rf_prober prober = prober_for(&(probing){ s, NULL, s->is_stopping });
+    bool blames_hosts =
+        may_be_fault && a->has_lost_hosts &&
+        (verdict || s->has_ever_started || rf_placement_reaches_any(&s->placement, &prober));
+    if (!blames_hosts)
         return verdict ? verdict : interpret(s, a);
     kill_orphans(); /* of the probes */
     rf_arrivals_name_lost(&a->errors.arrivals, s->placement.file.hosts.at, s->placement.n_used);

@@ -48,7 +48,11 @@ size_t rf_placement_count_lost(const rf_placement *p)
     return lost;
 }
 
-/* ---- Revising ---- */
+static rf_status probe_spares(rf_placement *p, const rf_prober *prober)
+{
+    return rf_probe_hosts(prober, p->file.hosts.at + p->n_used, p->file.hosts.count - p->n_used,
+                          true);
+}
 
 static long count_live_slots(const rf_placement *p)
 {
@@ -57,6 +61,14 @@ static long count_live_slots(const rf_placement *p)
         slots += p->file.hosts.at[i].is_lost ? 0 : p->file.hosts.at[i].slots;
     return slots;
 }
+
+bool rf_placement_reaches_any(rf_placement *p, const rf_prober *prober)
+{
+    return rf_placement_count_lost(p) < p->n_used ||
+           (probe_spares(p, prober) == RF_OK && count_live_slots(p) > 0);
+}
+
+/* ---- Revising ---- */
 
 static void swap(rf_host *a, rf_host *b)
 {
@@ -95,8 +107,7 @@ rf_status rf_placement_revise(rf_placement *p, const rf_prober *prober, int min_
     size_t n_lost = rf_placement_count_lost(p);
     if (!n_lost && job->ranks == p->wanted_ranks)
         return RF_OK;
-    RF_TRY(rf_probe_hosts(prober, p->file.hosts.at + p->n_used, p->file.hosts.count - p->n_used,
-                          true));
+    RF_TRY(probe_spares(p, prober));
     int ranks = (int)RF_MIN(count_live_slots(p), p->wanted_ranks);
     if (ranks < min_workers + job->servers)
         return rf_error(RF_ERR_STATE,

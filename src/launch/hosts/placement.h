@@ -22,6 +22,9 @@ void rf_placement_close(rf_placement *p);
 /* How many of the hosts in use failed their latest probe. */
 size_t rf_placement_count_lost(const rf_placement *p);
 
+/* After a probe of the hosts in use. Whether one of them has answered, or else a spare does. */
+bool rf_placement_reaches_any(rf_placement *p, const rf_prober *prober);
+
 /* After a probe of the hosts in use. Puts spares in the places of the lost ones, or else takes
  * workers away down to `min_workers`, and says so. A job that has shrunk grows again if it can.
  *

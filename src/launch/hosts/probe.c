@@ -10,6 +10,7 @@
 
 #define MOST_AT_ONCE 32
 #define PATIENCE_WITH_LOST 2.0 /* seconds, by which a silent host delays each later restart */
+#define BALLAST_LETTERS 20000  /* which fill a jumbo frame even after mpirun has compressed them */
 #define ANSWER "rankflow-host="
 
 /* $0 is our program. A host that lacks it, as when a mount has gone, is of no use. */
@@ -25,6 +26,16 @@ typedef struct {
     double seconds_left;
 } probe;
 
+/* An argument that the question ignores. A host whose link drops full packets does not get it. */
+static char *ballast(void)
+{
+    static char letters[BALLAST_LETTERS + 1];
+    unsigned short state[3] = { 0 };
+    for (size_t i = 0; i < BALLAST_LETTERS; i++)
+        letters[i] = (char)('a' + nrand48(state) % 26);
+    return letters;
+}
+
 static rf_status begin(probe *p, const rf_mpirun_job *job)
 {
     RF_TRY(rf_hostfile_copy_write(p->host, 1, &p->hostfile));
@@ -35,6 +46,8 @@ static rf_status begin(probe *p, const rf_mpirun_job *job)
     if (p->mpirun.pid == 0) {
         dup2(output, STDOUT_FILENO);
         rf_mpirun_exec(&(rf_mpirun_job){ .wrapper = question,
+                                         .words = (char *[]){ ballast() },
+                                         .n_words = 1,
                                          .mpirun_words = job->mpirun_words,
                                          .n_mpirun_words = job->n_mpirun_words,
                                          .hostfile = p->hostfile.path },

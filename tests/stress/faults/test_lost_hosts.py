@@ -216,6 +216,29 @@ def test_a_host_that_is_lost_before_the_start(way):
     assert places() == ["node1", "node4"]
 
 
+@pytest.mark.parametrize("spare_is_lost", [False, True])
+def test_the_only_host_in_use_is_lost_before_the_start(spare_is_lost):
+    write_job()
+    with RemoteHosts(2, slots=2) as hosts:
+        hosts.kill(1)
+        if spare_is_lost:
+            hosts.kill(2)
+        process = launch(hosts, f"{JOB} --workers 2 --restarts 3 train.steps=5")
+        errors = finish(process, int(spare_is_lost)).stderr
+    assert errors.count("restart 1 of 3") == errors.count("takes the place") == (not spare_is_lost)
+    assert spare_is_lost or places() == ["node2", "node2"]
+
+
+def test_a_spare_takes_the_place_of_a_host_whose_port_drops_full_packets():
+    """A shell starts there, and so does MPI, but no weights get through."""
+    write_mlp(units=3000)
+    with RemoteHosts(3) as hosts:
+        hosts.narrow(2, 8000)
+        process = launch(hosts, f"{JOB} --workers 1 --ps 1 --restarts 1 train.steps=5")
+        assert "node2 does not answer" in finish(process).stderr
+    assert places() == ["node1", "node3"]
+
+
 def test_the_loss_of_a_spare_costs_nothing():
     write_job()
     with RemoteHosts(3) as hosts:
