@@ -72,11 +72,11 @@ static inline bool rf_node_is_free_constant(const rf_node *node)
 size_t rf_wire_bytes(const rf_tensor *tensor, const rf_node *reader);
 
 /* All nodes of `g`, in the order in which they run. */
-rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out);
+rf_status rf_order(const rf_graph *g, const rf_target *target, rf_pool *pool, rf_node ***out);
 
 /* The context of every pass. */
 typedef struct rf_pass_context {
-    /* These three are of the user's graph. */
+    const rf_graph *graph; /* the user's, which the next three are of */
     const rf_request *request;
     rf_node *const *order;
     const rf_layout *layout;
@@ -89,6 +89,7 @@ rf_pass rf_prune, rf_place_nodes, rf_widen_halves, rf_fold, rf_sweep, rf_fuse_co
 rf_pass rf_round_weights, rf_narrow_transfers, rf_prefetch_weights, rf_fan_out_through_client;
 rf_pass rf_fuse_row_sums, rf_fuse_scale_shifts, rf_fuse_pads, rf_settle_devices, rf_add_copies,
     rf_overlap_host_work;
+rf_pass rf_bundle_small_tensors;
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan);
 

@@ -1,4 +1,5 @@
 #include "compile/copy_ops.h"
+#include "compile/hub/hub.h"
 #include "compile/passes.h"
 #include "graph/widen.h"
 #include "ops/array/gather.h"
@@ -46,6 +47,7 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
                             rf_graph **graph)
 {
     bool prefetches = rf_target_prefetches_weights(target);
+    bool uses_hub = rf_plan_uses_hub(*graph, target);
     bool is_rounded = has_op(*graph, &rf_op_round),
          is_narrowed = is_rounded && rf_roles_ranks(target->roles) > 1;
     rf_pass *const passes[] = {
@@ -65,7 +67,10 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
         !target->check_numerics && has_op(*graph, &rf_op_segment_sum) ? rf_fuse_row_sums : NULL,
         prefetches ? rf_prefetch_weights : NULL,
         prefetches ? rf_sweep : NULL,
+        uses_hub ? rf_route_through_hub : NULL,
+        uses_hub && is_narrowed ? rf_sweep : NULL,
         needs_fan_out(*graph, target) ? rf_fan_out_through_client : NULL,
+        target->fabric.spans_hosts && !target->check_numerics ? rf_bundle_small_tensors : NULL,
         target->gpus ? rf_settle_devices : NULL,
     };
     for (size_t i = 0; i < RF_LENGTH(passes); i++)
@@ -92,9 +97,9 @@ static rf_status compile(const rf_graph *g, const rf_target *target, const rf_re
 {
     rf_node **order;
     rf_layout layout;
-    RF_TRY(rf_order(g, pool, &order));
+    RF_TRY(rf_order(g, target, pool, &order));
     RF_TRY(rf_layout_create(g, target, pool, &layout));
-    const rf_pass_context context = { request, order, &layout, plan };
+    const rf_pass_context context = { g, request, order, &layout, plan };
     RF_TRY(rf_rewrite_run(target, g, rf_prune, &context, graph));
     RF_TRY(run_passes(target, &context, graph));
     RF_TRY(rf_partition_graph(*graph, target, plan));

@@ -10,7 +10,9 @@
  *   shard      splits variables and their updates into shards and chunks, and routes lookups
  *   narrow     makes what is rounded travel in half the bytes
  *   prefetch   has servers send each updated chunk back at once, for the next run
+ *   hub        has the workers of a host add up their gradients, and fetch weights once
  *   fan out    takes what passes between one server and many others by way of the client
+ *   bundle     has small tensors share a message between hosts
  *   settle     leaves on a GPU only what can run there
  *   partition  makes a graph per task, with Send and Recv on the edges between them
  *   copies     puts uploads and downloads on a task's edges between its host and its GPUs
@@ -26,6 +28,9 @@
 
 #include "compile/target.h"
 #include "graph/graph.h"
+
+/* Up to this size, a message between hosts costs more than its bytes do. */
+#define RF_SMALL_TENSOR_BYTES 4096
 
 typedef struct rf_plan_feed {
     rf_edge edge;

@@ -175,7 +175,8 @@ RF_REGISTER_OP(rf_op_fetch)
 /* ---- RfSend and RfRecv. The executor runs these itself. ---- */
 
 typedef struct {
-    int64_t peer, tag; /* as in rf_transfer_attrs */
+    int64_t peer, tag; /* these three as in rf_transfer_attrs */
+    bool is_for_group;
     rf_dtype dtype;
     rf_shape shape;
     int64_t most_rows;
@@ -184,6 +185,7 @@ typedef struct {
 static const rf_attr_def send_attr_defs[] = {
     RF_REQUIRED(rf_transfer_attrs, peer, INT),
     RF_REQUIRED(rf_transfer_attrs, tag, INT),
+    RF_DEFAULT(rf_transfer_attrs, is_for_group, BOOL, false),
     { 0 },
 };
 

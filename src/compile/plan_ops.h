@@ -15,6 +15,7 @@ typedef struct rf_shard_attrs {
 /* Without data, a Send and its Recv carry a control edge. */
 typedef struct rf_transfer_attrs {
     int64_t peer, tag; /* the other end's task; the plan's number for the pair */
+    bool is_for_group; /* only the first member of a hub's group is sent more than an element */
 } rf_transfer_attrs;
 
 extern const rf_op_def rf_op_shard;

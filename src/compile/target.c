@@ -12,33 +12,58 @@ static int host_of(const rf_imagined_job *job, int rank)
 
 rf_status rf_target_imagine(const rf_imagined_job *job, rf_pool *pool, rf_target *out)
 {
-    int first_host_ranks = (rf_roles_ranks(job->roles) + job->hosts - 1) / job->hosts;
+    int ranks = rf_roles_ranks(job->roles), first_host_ranks = 0;
+    int *hosts = rf_pool_alloc(pool, (size_t)ranks, sizeof *hosts);
+    if (!hosts)
+        return RF_ERR_MEMORY;
+    for (int rank = 0; rank < ranks; rank++) {
+        bool follows = rank && host_of(job, rank) == host_of(job, rank - 1);
+        hosts[rank] = job->placement ? job->placement[rank] : follows ? hosts[rank - 1] : rank;
+        first_host_ranks += !hosts[rank];
+    }
     *out = (rf_target){
         .roles = job->roles,
-        .threads = job->threads ? job->threads : RF_MAX(rf_core_count() / first_host_ranks, 1),
+        .threads =
+            job->threads ? job->threads : RF_MAX(rf_core_count() / RF_MAX(first_host_ranks, 1), 1),
         .gpus = job->has_gpus,
         .prefers_gpu = job->has_gpus,
     };
     bool shares_memory;
     RF_TRY(rf_fabric_imagine(job->transport, job->roles, job->hosts, &out->fabric, &shares_memory));
-    if (!job->has_gpus || !shares_memory)
-        return RF_OK;
-    int *groups = rf_pool_alloc(pool, (size_t)job->roles.workers, sizeof *groups);
-    for (int worker = 0; groups && worker < job->roles.workers; worker++)
-        groups[worker] = host_of(job, worker);
-    out->gpu_groups = groups;
-    return groups ? RF_OK : RF_ERR_MEMORY;
+    out->fabric.hosts = hosts;
+    out->gpu_groups = job->has_gpus && shares_memory ? hosts : NULL;
+    return RF_OK;
 }
 
 rf_device rf_task_device(rf_roles roles, int task)
 {
+    if (task >= rf_roles_hub_task(roles, 0))
+        return rf_device_of(RF_JOB_HUB, rf_roles_rank_of(roles, task));
     return task < roles.workers ? rf_device_of(RF_JOB_WORKER, task)
                                 : rf_device_of(RF_JOB_PS, task - roles.workers);
 }
 
 int rf_device_task(rf_roles roles, const rf_device *device)
 {
+    if (rf_device_in_job(device, RF_JOB_HUB))
+        return rf_roles_hub_task(roles, device->task);
     return device->task + (rf_device_in_job(device, RF_JOB_PS) ? roles.workers : 0);
+}
+
+int rf_target_workers_of_host(const rf_target *target)
+{
+    int count = 0;
+    for (int worker = 0; worker < target->roles.workers; worker++)
+        count += !rf_target_crosses_hosts(target, worker, target->client);
+    return count;
+}
+
+bool rf_target_has_hubs(const rf_target *target)
+{
+    for (int worker = 1; target->fabric.spans_hosts && worker < target->roles.workers; worker++)
+        if (rf_target_host(target, worker) != worker)
+            return true;
+    return false;
 }
 
 rf_status rf_target_check_precision(const rf_target *target, rf_precision precision)

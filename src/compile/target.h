@@ -26,6 +26,7 @@ typedef struct rf_target {
 typedef struct rf_imagined_job {
     rf_roles roles;
     int hosts; /* like this one, and no more than the ranks, which fill them evenly and in order */
+    const int *placement; /* or NULL. As rf_fabric's `hosts`, where they are not filled so. */
     const char *transport;
     int threads; /* 0 for each rank's share of the cores */
     bool has_gpus;
@@ -34,10 +35,30 @@ typedef struct rf_imagined_job {
 /* Worker 0's target. It points into `pool`. */
 rf_status rf_target_imagine(const rf_imagined_job *job, rf_pool *pool, rf_target *out);
 
+#define RF_JOB_HUB "hub" /* only in plans. Its tasks are numbered by their ranks. */
+
 rf_device rf_task_device(rf_roles roles, int task);
 
 /* For a device that names a job and a task, as those of a plan's nodes all do. */
 int rf_device_task(rf_roles roles, const rf_device *device);
+
+/* The first rank of the task's host. */
+static inline int rf_target_host(const rf_target *target, int task)
+{
+    const int *hosts = target->fabric.hosts;
+    return hosts ? hosts[rf_roles_rank_of(target->roles, task)] : 0;
+}
+
+static inline bool rf_target_crosses_hosts(const rf_target *target, int from_task, int to_task)
+{
+    return rf_target_host(target, from_task) != rf_target_host(target, to_task);
+}
+
+/* Those of the client's host, with the client. */
+int rf_target_workers_of_host(const rf_target *target);
+
+/* Whether any host has several workers that share its links. All workers get the same answer. */
+bool rf_target_has_hubs(const rf_target *target);
 
 /* Errors: RF_ERR_UNSUPPORTED if its workers cannot multiply in that precision. */
 rf_status rf_target_check_precision(const rf_target *target, rf_precision precision);

@@ -59,14 +59,20 @@ typedef struct rf_marks {
     const rf_node *follows;     /* the variable that it is colocated with, and may be cut with */
     const struct rf_cuts *cuts; /* of a variable */
     bool is_target;             /* the run asks for it, so it stays even if nothing uses it */
+    bool opens_run;       /* it stands before all else, and variables are sent only after it */
+    bool reads_for_group; /* a hub's node, whose inputs only a group's first member is sent */
+
+    /* For counting traffic, in a step that all workers run alike. See compile/hub/hub.h. */
+    uint64_t empty_outputs; /* a bit for each that has no rows */
+    bool is_muted;          /* a Send that moves next to nothing */
 
     /* In the client's partition. */
-    size_t slot;       /* of a placeholder or a fetch: its index in the run */
-    bool outlives_run; /* of a join that the next run's weights are prefetched into */
+    size_t slot; /* of a placeholder or a fetch: its index in the run */
 
-    /* Of a shard, in any partition, so a GraphDef carries them. See weight_prefetch.h. */
-    int32_t refreshes; /* how many writes to it a run makes and sends on */
-    bool is_final;     /* the run has done with writing these rows */
+    /* In any partition, so a GraphDef carries them. See weight_prefetch.h. */
+    int32_t refreshes; /* of a shard: how many writes to it a run makes and sends on */
+    bool is_final;     /* of a shard: the run has done with writing these rows */
+    bool outlives_run; /* of a join that the next run's weights are prefetched into */
 } rf_marks;
 
 struct rf_node {

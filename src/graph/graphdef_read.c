@@ -135,7 +135,9 @@ static rf_status read_spec(rf_pool *pool, rf_graph *g, const RfPb__NodeDef *mess
     if (rf_map_get(&g->by_name, message->name))
         return rf_error(RF_ERR_FORMAT, "the name is used twice");
     *spec = (rf_node_spec){ .def = rf_op_def_find(message->op), .name = message->name };
-    spec->marks = (rf_marks){ .refreshes = message->refreshes, .is_final = message->is_final };
+    spec->marks = (rf_marks){ .refreshes = message->refreshes,
+                              .is_final = message->is_final,
+                              .outlives_run = message->outlives_run };
     if (!spec->def)
         return rf_error(RF_ERR_UNSUPPORTED, "the op %s is not registered here", message->op);
     RF_TRY(rf_device_parse(message->device ? message->device : "", &spec->device));

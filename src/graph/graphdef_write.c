@@ -157,6 +157,7 @@ static RfPb__NodeDef *node_message(rf_pool *pool, const rf_node *node)
     message.refreshes = node->marks.refreshes;
     message.has_refreshes = message.refreshes != 0;
     message.has_is_final = message.is_final = node->marks.is_final;
+    message.has_outlives_run = message.outlives_run = node->marks.outlives_run;
     message.n_input = node->n_in + node->after.count;
     message.input = rf_pool_alloc(pool, message.n_input, sizeof(char *));
     message.n_attr = rf_attrs_count(node->attrs) + (node->colocate != NULL);

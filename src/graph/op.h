@@ -65,6 +65,8 @@ enum rf_op_flags {
     /* Reaches an embedding table's rows through rf_kernel_table(), however they are stored, and
      * marks those that it changes. After any other op's write, a save takes all rows. */
     RF_OP_TABLES = 1 << 18,
+    /* Combines what some workers of one host bring, through `calls`: see ops/replica/hub.h. */
+    RF_OP_GROUPED = 1 << 23,
     /* Runs functions (function.h), through the `call` that an executor gives its kernel. */
     RF_OP_CALLS = 1 << 24,
     /* Output 0 may be the very bytes of input 0, as it is for a value that a loop carries. */

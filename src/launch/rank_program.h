@@ -24,6 +24,7 @@ typedef struct rf_rank_program {
     bool catches_signals;   /* that ask it to stop, as signals.h describes */
     bool resumes;           /* when it is run again after a fault */
     bool one_rank_per_host; /* of a hostfile, unless the user gave the number of workers */
+    bool fills_slots;       /* with that number, as training does, rather than the hosts in turn */
 } rf_rank_program;
 
 #endif

@@ -210,7 +210,8 @@ static int start_ranks(const rf_launch *launch, const rf_rank_program *program,
         return be_a_rank(launch, program, config);
     if (rf_config_refuse_pipes(config) != RF_OK)
         return rf_refuse();
-    bool by_host = program->one_rank_per_host && launch->hostfile;
+    bool by_host = program->one_rank_per_host && launch->hostfile &&
+                   !(program->fills_slots && launch->gives_workers);
     const rf_mpirun_job job = { .words = launch->words,
                                 .n_words = launch->n_words,
                                 .mpirun_words = launch->mpirun_words,

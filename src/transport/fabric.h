@@ -6,7 +6,8 @@
 #include "transport/roles.h"
 
 typedef struct rf_fabric {
-    /* All ranks agree on these two. */
+    /* All ranks agree on these three. */
+    const int *hosts; /* by rank: the first rank of its host */
     bool spans_hosts;
     bool lacks_rdma; /* no host has an adapter, so the cores copy what `mpi` carries */
 
@@ -15,7 +16,7 @@ typedef struct rf_fabric {
 
 /* What worker 0 would find, if the ranks filled `hosts` evenly and in order. Several hosts are
  * taken to have RDMA only if the transport requires it; one host is taken to be like this one. Sets
- * *shares_memory if the ranks of a host would use shm. */
+ * *shares_memory if the ranks of a host would use shm. Leaves `hosts` to the caller. */
 rf_status rf_fabric_imagine(const char *transport, rf_roles roles, int hosts, rf_fabric *out,
                             bool *shares_memory);
 

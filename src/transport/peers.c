@@ -10,7 +10,7 @@
 
 bool rf_peers_share_host(const rf_peers *peers, int a, int b)
 {
-    return strcmp(peers->all[a].host, peers->all[b].host) == 0;
+    return peers->hosts[a] == peers->hosts[b];
 }
 
 static void describe_self(rf_peer *self, rf_roles roles, bool has_threads)
@@ -42,6 +42,9 @@ static rf_status map_bells(rf_peers *peers, MPI_Comm comm, double timeout)
 static rf_status exchange(rf_peers *peers, MPI_Comm comm, double timeout)
 {
     RF_TRY(rf_mpi_share(comm, peers->all, sizeof *peers->all, timeout));
+    for (int rank = 1; rank < peers->size; rank++)
+        while (strcmp(peers->all[peers->hosts[rank]].host, peers->all[rank].host) != 0)
+            peers->hosts[rank]++;
     for (int rank = 1; rank < peers->size; rank++) {
         rf_roles first = peers->all[0].roles, other = peers->all[rank].roles;
         if (first.workers != other.workers)
@@ -60,7 +63,8 @@ rf_status rf_peers_meet(rf_peers *peers, const void *comm, rf_roles roles, doubl
     *peers = (rf_peers){ .size = rf_roles_ranks(roles) };
     peers->all = rf_alloc((size_t)peers->size, sizeof *peers->all);
     peers->bells = rf_alloc((size_t)peers->size, sizeof(rf_doorbell *));
-    if (!peers->all || !peers->bells)
+    peers->hosts = rf_alloc((size_t)peers->size, sizeof *peers->hosts);
+    if (!peers->all || !peers->bells || !peers->hosts)
         return RF_ERR_MEMORY;
     if (comm)
         MPI_Comm_rank(*(const MPI_Comm *)comm, &peers->rank);
@@ -83,6 +87,7 @@ void rf_peers_release(rf_peers *peers)
         if (peers->bells[rank] != &peers->own_bell)
             rf_shm_segment_unmap(peers->bells[rank], sizeof(rf_doorbell));
     free(peers->bells);
+    free(peers->hosts);
     free(peers->all);
 }
 

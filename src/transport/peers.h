@@ -21,6 +21,7 @@ typedef struct rf_peers {
     rf_doorbell own_bell; /* if ours cannot be shared */
     int rank, size;
     rf_peer *all;
+    int *hosts;            /* by rank: the first rank of its host */
     rf_doorbell **bells;   /* by rank; NULL where we cannot ring */
     bool bells_are_shared; /* by all ranks, with those on their hosts */
 } rf_peers;

@@ -1,5 +1,6 @@
 /* Which rank runs which task. Tasks are numbered workers first, then the parameter servers that
- * have ranks of their own, then those that are colocated with workers. */
+ * have ranks of their own, then those that are colocated with workers. Hubs come apart from all
+ * these: see compile/hub/hub.h. */
 #ifndef RF_TRANSPORT_ROLES_H
 #define RF_TRANSPORT_ROLES_H
 
@@ -37,9 +38,20 @@ static inline int rf_roles_rank_of(rf_roles roles, int task)
     return task % rf_roles_ranks(roles);
 }
 
+static inline int rf_roles_hub_task(rf_roles roles, int rank)
+{
+    return 2 * rf_roles_ranks(roles) + rank;
+}
+
+/* Above the number of any task, even a hub's. */
+static inline int rf_roles_task_limit(rf_roles roles)
+{
+    return rf_roles_hub_task(roles, roles.workers);
+}
+
 static inline bool rf_roles_is_colocated(rf_roles roles, int task)
 {
-    return task >= rf_roles_ranks(roles);
+    return task >= rf_roles_ranks(roles) && task < rf_roles_tasks(roles);
 }
 
 #endif

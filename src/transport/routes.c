@@ -389,8 +389,8 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
                         (job.names_hardware || (job.has_library && job.has_device)));
     if (routes->tried_rdma)
         RF_TRY(add_verbs(routes, &request, is_required));
-    routes->fabric =
-        (rf_fabric){ spans_hosts(peers), !job.has_adapter, copies_to_servers(routes, peers) };
+    routes->fabric = (rf_fabric){ peers->hosts, spans_hosts(peers), !job.has_adapter,
+                                  copies_to_servers(routes, peers) };
     if (job.controls_flow && routes->fabric.spans_hosts)
         RF_TRY(add_flow_control(routes, comm, peers, job.max_message));
     routes->all_can_wake = all_can_wake(routes, peers);

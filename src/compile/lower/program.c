@@ -1,6 +1,8 @@
 #include "compile/lower/program.h"
 
+#include "compile/passes/bundle.h"
 #include "compile/passes/weight_prefetch.h"
+#include "ops/replica/hub.h"
 
 /* Recvs are posted ahead of their turn by up to this many bytes. That keeps data flowing while a
  * server applies a chunk, and lets it reuse a few buffers, in its cache, for a whole gradient. */
@@ -33,10 +35,26 @@ rf_tensor rf_transfer_tensor(const rf_node *transfer)
                           : (rf_tensor){ RF_BOOL, RF_SHAPE(0), 0 };
 }
 
+static size_t steady_bytes(rf_edge edge)
+{
+    const rf_node *node = edge.node;
+    size_t bytes = rf_tensor_bytes(rf_edge_tensor(edge));
+    for (size_t i = 0; node->def == &rf_op_pack && i < node->n_in; i++)
+        bytes -= rf_tensor_bytes(rf_edge_tensor(node->in[i])) - steady_bytes(node->in[i]);
+    return node->def == &rf_op_hub_sum && node->marks.empty_outputs >> edge.index & 1 ? 0 : bytes;
+}
+
 size_t rf_send_steady_bytes(const rf_node *send)
 {
-    rf_tensor tensor = rf_transfer_tensor(send);
-    return rf_send_is_prefetched(send) ? rf_dtype_size(tensor.dtype) : rf_tensor_bytes(&tensor);
+    if (send->marks.is_muted || rf_send_is_prefetched(send))
+        return rf_dtype_size(rf_transfer_tensor(send).dtype);
+    return send->n_in ? steady_bytes(send->in[0]) : 0;
+}
+
+bool rf_send_depends_on_data(const rf_node *send)
+{
+    const rf_op_def *def = send->varies ? send->in[0].node->def : NULL;
+    return def && def != &rf_op_hub_sum && def != &rf_op_pack;
 }
 
 static void find_uses(lowering *l)

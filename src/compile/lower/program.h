@@ -72,8 +72,9 @@ size_t rf_program_gpu_bytes(const rf_program *program, int gpu);
 /* The tensor that a Send or a Recv moves; no elements for a control edge. */
 rf_tensor rf_transfer_tensor(const rf_node *transfer);
 
-/* The bytes that a Send moves in a steady step; at most, if its length varies. */
+/* The bytes that a Send moves in a steady step; at most, if that depends on data. */
 size_t rf_send_steady_bytes(const rf_node *send);
+bool rf_send_depends_on_data(const rf_node *send);
 
 /* Lengthens the lives of buffers that copies use while the host has gone on. */
 rf_status rf_program_allow_for_streams(rf_program *program);

@@ -25,8 +25,20 @@ static bool works_on_rows(const rf_node *node)
     return rf_node_is_lookup(node) || rf_node_sums_by_id(node) || rf_op_def_takes_ids(node->def);
 }
 
-static bool runs_early(const rf_node *node)
+/* Between hosts, small gradients wait until all exist, and then share a message. */
+static bool awaits_bundle(const rf_target *target, const rf_node *node)
 {
+    const rf_node *variable = node->colocate;
+    return target->fabric.spans_hosts && rf_node_is(node, RF_OP_JOINT | RF_OP_EARLY) &&
+           rf_node_is(node, RF_OP_ELEMENTWISE) && variable &&
+           rf_node_is(variable, RF_OP_VARIABLE) &&
+           rf_tensor_bytes(variable->out) <= RF_SMALL_TENSOR_BYTES;
+}
+
+static bool runs_early(const rf_target *target, const rf_node *node)
+{
+    if (awaits_bundle(target, node))
+        return false;
     if (rf_node_is(node, RF_OP_VARIABLE | RF_OP_CONSTANT | RF_OP_FED | RF_OP_EARLY) ||
         rf_op_def_writes(node->def) || works_on_rows(node))
         return true;
@@ -59,10 +71,12 @@ static int32_t ready_at(const rf_node *node, bool hurries, const entry *entries,
     return turn;
 }
 
-static entry entry_of(rf_node *node, const entry *entries, const history *histories)
+static entry entry_of(const rf_target *target, rf_node *node, const entry *entries,
+                      const history *histories)
 {
-    int32_t turn =
-        runs_early(node) ? ready_at(node, works_on_rows(node), entries, histories) : node->id + 1;
+    int32_t turn = runs_early(target, node)
+                       ? ready_at(node, works_on_rows(node), entries, histories)
+                       : node->id + 1;
     return (entry){ turn, is_light(node) ? ready_at(node, true, entries, histories) : turn, node };
 }
 
@@ -84,7 +98,7 @@ static int compare(const void *left, const void *right)
     return a->turn != b->turn ? a->turn - b->turn : a->node->id - b->node->id;
 }
 
-rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out)
+rf_status rf_order(const rf_graph *g, const rf_target *target, rf_pool *pool, rf_node ***out)
 {
     size_t count = g->nodes.count;
     entry *entries = rf_pool_alloc(pool, count, sizeof *entries);
@@ -95,7 +109,7 @@ rf_status rf_order(const rf_graph *g, rf_pool *pool, rf_node ***out)
 
     for (size_t n = 0; n < count; n++) {
         rf_node *node = g->nodes.at[n];
-        entries[n] = entry_of(node, entries, histories);
+        entries[n] = entry_of(target, node, entries, histories);
         int32_t turn = entries[n].turn;
         bool reads = !rf_node_is(node, RF_OP_SHAPE_ONLY) || rf_node_is(node, RF_OP_PROBES);
         for (size_t i = 0; i < node->n_in && reads; i++) {

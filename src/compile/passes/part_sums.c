@@ -183,7 +183,9 @@ static rf_status finish_sparse(rf_part_sums *sums, const rf_node *old, const par
     in[1] = (rf_edge){ rows.node, 1 };
     in[mean.n_in++] = (rf_edge){ rows.node, 2 };
     RF_TRY(round_again(parts, old, &in[0]));
-    mean.overrides = RF_ATTRS(RF_ATTR_BOOL(RF_BOUNDED_ATTR, true));
+    const rf_parts_attrs *all = parts->marker->parsed;
+    mean.overrides =
+        RF_ATTRS(RF_ATTR_BOOL(RF_BOUNDED_ATTR, true), RF_ATTR_INT("parts", all->count));
     return rf_rewrite_replace(parts->rw, old, &mean);
 }
 

@@ -11,9 +11,10 @@
 typedef struct transfer {
     rf_edge source; /* of the whole graph; index RF_WHOLE_NODE for a control edge */
     int from, to;
-    int32_t anchor; /* both ends stand right after this node */
-    bool is_copied; /* for a joint reader, which may run as late as the update that it feeds */
-    bool is_direct; /* from GPU to GPU: only a reference to the tensor is sent */
+    int32_t anchor;    /* both ends stand right after this node */
+    bool is_copied;    /* for a joint reader, which may run as late as the update that it feeds */
+    bool is_direct;    /* from GPU to GPU: only a reference to the tensor is sent */
+    bool is_for_group; /* see rf_transfer_attrs */
     rf_edge received;
     struct transfer *next; /* with the same anchor */
 } transfer;
@@ -39,6 +40,7 @@ typedef struct {
     entry *entries;    /* by node id, from AT_START */
     rf_graph **graphs; /* by task */
     rf_map records;    /* see record() */
+    int32_t opening;   /* the last node that opens the run, or AT_START */
 } partitioner;
 
 static void *record(partitioner *p, const char *key, size_t size)
@@ -93,8 +95,12 @@ static rf_status need_transfer(partitioner *p, rf_edge source, int32_t anchor, i
             .source = source, .from = from, .to = to, .anchor = anchor, .is_direct = is_direct
         };
         entry *e = &p->entries[anchor];
-        *(e->last_after ? &e->last_after->next : &e->first_after) = t;
-        e->last_after = t;
+        bool goes_first = !e->last_after || source.node->marks.opens_run;
+        transfer **link = goes_first ? &e->first_after : &e->last_after->next;
+        t->next = *link;
+        *link = t;
+        if (!t->next)
+            e->last_after = t;
     }
     *known = RF_MAX(*known, anchor + 1);
     *out = t;
@@ -114,7 +120,7 @@ static rf_status find_inputs(partitioner *p, const rf_node *node, entry *e)
             shard_facts *facts = facts_of(p, input);
             if (!facts)
                 return RF_ERR_MEMORY;
-            anchor = facts->last_write - 1;
+            anchor = RF_MAX(facts->last_write - 1, p->opening);
             /* A quorum may leave a worker behind that is still reading. */
             bool is_joint = rf_node_has(node, RF_ONCE_ATTR) && !rf_node_has(node, RF_QUORUM_ATTR);
             if (rf_node_input_flags(node, i) & RF_INPUT_REF)
@@ -125,7 +131,11 @@ static rf_status find_inputs(partitioner *p, const rf_node *node, entry *e)
                                  &e->inputs[i]));
         if (e->inputs[i] && rf_node_is(node, RF_OP_JOINT))
             e->inputs[i]->is_copied = true;
+        if (e->inputs[i] && node->marks.reads_for_group)
+            e->inputs[i]->is_for_group = true;
     }
+    if (node->marks.opens_run)
+        p->opening = node->id;
     return RF_OK;
 }
 
@@ -277,7 +287,9 @@ static rf_status add_transfer(partitioner *p, transfer *t)
         .name = rf_pool_format(&p->pool, "%s@send", name),
         .in = &sent,
         .n_in = has_data,
-        .attrs = RF_ATTRS(RF_ATTR_INT("peer", t->to), RF_ATTR_INT("tag", tag)),
+        .attrs = RF_ATTRS(RF_ATTR_INT("peer", t->to), RF_ATTR_INT("tag", tag),
+                          RF_ATTR_BOOL("is_for_group", t->is_for_group)),
+        .marks.is_muted = t->is_for_group && rf_target_host(p->target, t->to) != p->target->client,
     };
     RF_TRY(add(p, t->from, spec, &send));
 
@@ -372,7 +384,7 @@ static rf_status partition(partitioner *p)
     bool *used = rf_pool_alloc(&p->pool, count, sizeof *used);
     bool *idle = rf_pool_alloc(&p->pool, count, sizeof *idle);
     p->graphs =
-        rf_pool_alloc(&p->pool, (size_t)rf_roles_tasks(p->target->roles), sizeof(rf_graph *));
+        rf_pool_alloc(&p->pool, (size_t)rf_roles_task_limit(p->target->roles), sizeof(rf_graph *));
     if (!entries || !used || !idle || !p->graphs)
         return RF_ERR_MEMORY;
     p->entries = entries - AT_START;
@@ -396,7 +408,7 @@ static rf_status partition(partitioner *p)
 
 rf_status rf_partition_graph(const rf_graph *g, const rf_target *target, rf_plan *plan)
 {
-    partitioner p = { .g = g, .target = target, .plan = plan };
+    partitioner p = { .g = g, .target = target, .plan = plan, .opening = AT_START };
     rf_status status = partition(&p);
     rf_map_release(&p.records, NULL);
     rf_pool_release(&p.pool);

@@ -60,13 +60,34 @@ static sizes sizes_of(const rf_node *product)
     return (sizes){ (size_t)x[1], (size_t)product->out[0].shape.dims[1], (size_t)x[0] };
 }
 
+/* With hubs, a tensor goes to each host once. */
+static size_t count_receivers(const rf_sharder *s, rf_cuts cuts)
+{
+    if (!s->uses_hub)
+        return cuts.count;
+    size_t hosts = 0;
+    for (size_t i = 0; i < cuts.count; i++) {
+        size_t first = 0;
+        while (
+            rf_target_crosses_hosts(s->rw->target, (int)cuts.at[first].task, (int)cuts.at[i].task))
+            first++;
+        hosts += first == i;
+    }
+    return hosts;
+}
+
+/* Factors cannot be added up. So those of all a hub's workers must be smaller than their one sum,
+ * which is never rounded. */
 static bool servers_multiply(const rf_sharder *s, const rf_node *product, const rf_node *reader)
 {
     rf_cuts cuts = s->of[s->of[product->id].variable->id].cuts;
     rf_roles roles = s->rw->target->roles;
     sizes size = sizes_of(product);
-    size_t factors = size.k * (size.m + size.n) * cuts.count; /* to all servers, in floats */
-    size_t gradient = rf_wire_bytes(product->out, reader) / sizeof(float);
+    size_t senders = s->uses_hub ? (size_t)rf_target_workers_of_host(s->rw->target) : 1;
+    size.k *= senders;
+    size_t factors = size.k * (size.m + size.n) * count_receivers(s, cuts); /* in floats */
+    size_t gradient = senders > 1 ? rf_tensor_count(product->out)
+                                  : rf_wire_bytes(product->out, reader) / sizeof(float);
     if (factors > gradient)
         return false;
     if (rf_roles_colocate(roles))

@@ -1,5 +1,6 @@
 /* Replaces each variable by its shards, and repeats for each shard the work that is done on it. A
  * node that needs all of a tensor gets the parts joined on its own task. */
+#include "compile/hub/hub.h"
 #include "compile/shard/sharder.h"
 
 static rf_status copy_whole(rf_sharder *s, const rf_node *old)
@@ -103,7 +104,8 @@ rf_status rf_shard_variables(rf_rewrite *rw, const void *context)
 {
     (void)context;
     size_t count = rw->from->nodes.count;
-    rf_sharder s = { rw, rf_pool_alloc(&rw->pool, count, sizeof(rf_shard_facts)) };
+    rf_sharder s = { rw, rf_pool_alloc(&rw->pool, count, sizeof(rf_shard_facts)),
+                     rf_plan_uses_hub(rw->from, rw->target) };
     if (!s.of)
         return RF_ERR_MEMORY;
     for (size_t id = 0; id < count; id++)

@@ -30,6 +30,7 @@ typedef struct rf_shard_facts {
 typedef struct rf_sharder {
     rf_rewrite *rw;
     rf_shard_facts *of; /* by old node */
+    bool uses_hub;      /* see compile/hub/hub.h */
 } rf_sharder;
 
 static inline int rf_sharder_task(const rf_sharder *s, const rf_node *node)

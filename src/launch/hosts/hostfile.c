@@ -38,7 +38,8 @@ static rf_status add_line(rf_hostfile *out, rf_map *places, const char *line)
     host->slots += slots;
     out->slots += slots;
     host->lines = rf_pool_format(&out->pool, "%s%s\n", host->lines, line);
-    return host->lines ? RF_OK : RF_ERR_MEMORY;
+    const rf_hostfile_line listed = { *place - 1, slots };
+    return host->lines && RF_PUSH(out->lines, listed) ? RF_OK : RF_ERR_MEMORY;
 }
 
 rf_status rf_hostfile_read(const char *path, rf_hostfile *out)
@@ -65,16 +66,29 @@ rf_status rf_hostfile_read(const char *path, rf_hostfile *out)
 void rf_hostfile_release(rf_hostfile *file)
 {
     free(file->hosts.at);
+    free(file->lines.at);
     rf_pool_release(&file->pool);
     *file = (rf_hostfile){ 0 };
 }
 
-rf_status rf_hostfile_count_used(const char *path, int ranks, size_t *hosts)
+rf_status rf_hostfile_place(const char *path, int ranks, size_t *hosts, int *first_ranks)
 {
     rf_hostfile file;
     rf_status status = rf_hostfile_read(path, &file);
-    for (*hosts = 0; *hosts < file.hosts.count && file.hosts.at[*hosts].slots_before < ranks;)
-        ++*hosts;
+    int *first_of = rf_pool_alloc(&file.pool, file.hosts.count, sizeof *first_of);
+    if (status == RF_OK && !first_of)
+        status = RF_ERR_MEMORY;
+    size_t begun = 0; /* lines */
+    long filled = 0;  /* by the end of the last of those */
+    *hosts = 0;
+    for (int rank = 0; status == RF_OK && rank < ranks; rank++) {
+        if ((double)rank * (double)RF_MIN(file.slots, ranks) >= (double)filled * ranks)
+            filled += file.lines.at[begun++].slots;
+        size_t host = file.lines.at[begun - 1].host;
+        if (host == *hosts)
+            first_of[(*hosts)++] = rank;
+        first_ranks[rank] = first_of[host];
+    }
     rf_hostfile_release(&file);
     return status;
 }

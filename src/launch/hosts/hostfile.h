@@ -16,9 +16,15 @@ typedef struct rf_host {
     char own_name[128]; /* as its ranks give it, where `name` may be an address */
 } rf_host;
 
+typedef struct rf_hostfile_line {
+    size_t host;
+    long slots;
+} rf_hostfile_line;
+
 /* Empty when zeroed. */
 typedef struct rf_hostfile {
     RF_VECTOR(rf_host) hosts;
+    RF_VECTOR(rf_hostfile_line) lines;
     long slots;
     rf_pool pool;
 } rf_hostfile;
@@ -28,8 +34,9 @@ typedef struct rf_hostfile {
 rf_status rf_hostfile_read(const char *path, rf_hostfile *out);
 void rf_hostfile_release(rf_hostfile *file);
 
-/* How many hosts so many ranks would take. */
-rf_status rf_hostfile_count_used(const char *path, int ranks, size_t *hosts);
+/* Fills the lines' slots in order, or shares the ranks out by slots if they are too many. Gives the
+ * number of hosts that they take, and for each rank the first of its host. */
+rf_status rf_hostfile_place(const char *path, int ranks, size_t *hosts, int *first_ranks);
 
 /* A hostfile in memory, so that not even a killed launcher leaves it behind. Closed when zeroed. */
 typedef struct rf_hostfile_copy {

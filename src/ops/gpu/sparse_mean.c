@@ -36,6 +36,8 @@ static rf_status launch(const rf_gpu_call *call)
 static const rf_gpu_op sparse_mean_ops[] = {
     { "RfReplicaSparseMean", .host_inputs = ALL_BUT_VALUES, .host_outputs = ALL_BUT_VALUES,
       .prepare = prepare, .launch = launch },
+    { "RfSparseSharesSum", .host_inputs = ALL_BUT_VALUES, .host_outputs = ALL_BUT_VALUES,
+      .prepare = prepare, .launch = launch },
     { "RfSparseSubtrees", .host_inputs = ALL_BUT_VALUES, .host_outputs = ALL_BUT_VALUES,
       .prepare = prepare, .launch = launch },
 };

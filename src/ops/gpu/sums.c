@@ -157,6 +157,7 @@ static const rf_gpu_op sum_ops[] = {
     { "RfPartsSum", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
     { "RfReplicaMean", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
     { "RfPartsMean", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
+    { "RfSharesSum", .prepare = prepare_sum, .launch = launch_sum, .explain = explain_mean },
     { "RfSquareSum", .launch = launch_square_sum },
     { "RfRootOfSum", .launch = launch_root },
 };

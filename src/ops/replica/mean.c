@@ -21,10 +21,17 @@ static rf_status blame_term(const rf_kernel_args *args, const char *what)
     rf_tensor run = args->out[0];
     for (rf_term_walk walk = rf_term_walk_begin(args); rf_term_walk_next(&walk);) {
         run.data = (void *)walk.data;
-        if (*walk.weight > 0)
+        if (walk.data && *walk.weight > 0)
             RF_TRY(rf_require_finite(&run, what, walk.worker));
     }
     return rf_error(RF_ERR_NOT_FINITE, "%s overflows in the mean of all ranks", what);
+}
+
+static rf_status check_weight(double weight, int worker)
+{
+    if (worker >= 0 && !(weight >= 0 && isfinite(weight)))
+        return rf_error(RF_ERR_NUMERIC, "worker %d gave the weight %g", worker, weight);
+    return RF_OK;
 }
 
 static rf_status compute(const rf_kernel_args *args)
@@ -36,10 +43,9 @@ static rf_status compute(const rf_kernel_args *args)
     double total = 0;
     for (rf_term_walk walk = rf_term_walk_begin(args); rf_term_walk_next(&walk);) {
         double weight = walk.weight ? *walk.weight : 1;
-        if (walk.worker >= 0 && !(weight >= 0 && isfinite(weight)))
-            return rf_error(RF_ERR_NUMERIC, "worker %d gave the weight %g", walk.worker, weight);
+        RF_TRY(check_weight(weight, walk.worker));
         total += weight;
-        if (weight != 0)
+        if (weight != 0 && walk.data)
             terms[n_terms++] =
                 (rf_term){ walk.data, scales_terms ? weight : 1, .place = walk.place };
     }
@@ -140,8 +146,18 @@ rf_value rf_replica_finite_mean(rf_graph *g, rf_value x, rf_value weight, const 
 static const rf_attr_def parts_attr_defs[] = {
     RF_DEFAULT(rf_sum_attrs, finite, STRING, ""),
     RF_DEFAULT(rf_sum_attrs, parts, INT, 0),
+    RF_DEFAULT(rf_sum_attrs, full_rows, INT, 0),
     { 0 },
 };
+
+static rf_status infer_sum_of_list(const rf_infer_args *args)
+{
+    int64_t rows = ((const rf_sum_attrs *)args->attrs)->full_rows;
+    RF_TRY(rf_infer_like_input(args));
+    if (rows)
+        args->out->shape.dims[0] = rows;
+    return RF_OK;
+}
 
 #define SUM_OF_LIST(def, op_name, weighing, more_flags)                        \
     const rf_op_def def = {                                                    \
@@ -152,12 +168,36 @@ static const rf_attr_def parts_attr_defs[] = {
         .attrs_size = sizeof(rf_sum_attrs),                                    \
         .flags = RF_OP_PLAN_ONLY | RF_OP_ELEMENTWISE | (more_flags),           \
         .context = &(const rf_sum_form){ weighing, true },                     \
-        .infer = rf_infer_like_input,                                          \
+        .infer = infer_sum_of_list,                                            \
         .scratch_bytes = scratch_bytes,                                        \
         .compute = compute,                                                    \
     };                                                                         \
     RF_REGISTER_OP(def)
 
 SUM_OF_LIST(rf_op_weighted_sum, "RfWeightedSum", RF_TERMS_BY_WEIGHT, 0)
-SUM_OF_LIST(rf_op_parts_sum, "RfPartsSum", RF_TERMS_AS_GIVEN, RF_OP_JOINT)
-SUM_OF_LIST(rf_op_parts_mean, "RfPartsMean", RF_SUM_BY_TOTAL, RF_OP_JOINT)
+SUM_OF_LIST(rf_op_parts_sum, "RfPartsSum", RF_TERMS_AS_GIVEN, RF_OP_JOINT | RF_OP_ANY_LENGTH)
+SUM_OF_LIST(rf_op_parts_mean, "RfPartsMean", RF_SUM_BY_TOTAL, RF_OP_JOINT | RF_OP_ANY_LENGTH)
+SUM_OF_LIST(rf_op_shares_sum, "RfSharesSum", RF_TERMS_BY_WEIGHT, RF_OP_JOINT | RF_OP_ANY_LENGTH)
+
+/* In worker order, as a mean adds them. */
+static rf_status compute_total(const rf_kernel_args *args)
+{
+    double total = 0;
+    for (size_t w = 0; w < args->n_workers; w++) {
+        double weight = *(const double *)args->workers[w]->data;
+        RF_TRY(check_weight(weight, (int)w));
+        total += weight;
+    }
+    *(double *)args->out->data = total;
+    return RF_OK;
+}
+
+const rf_op_def rf_op_weight_total = {
+    .name = "RfWeightTotal",
+    .inputs = { { "weight", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR } },
+    .n_outputs = 1,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_JOINT,
+    .infer = rf_infer_like_input,
+    .compute = compute_total,
+};
+RF_REGISTER_OP(rf_op_weight_total)

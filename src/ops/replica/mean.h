@@ -14,6 +14,13 @@ extern const rf_op_def rf_op_weighted_sum;
  * of its subtrees: the weighted sum of that subtree's parts, and the total of their weights. */
 extern const rf_op_def rf_op_parts_sum, rf_op_parts_mean;
 
+/* These two stand in for a mean whose terms hubs add up. The first gives the total of all workers'
+ * weights. The second takes one term from each worker, and the factor that it still needs. */
+extern const rf_op_def rf_op_weight_total, rf_op_shares_sum;
+
+/* On a sum of a list: the rows of its result. A term that a hub has added to another has none. */
+#define RF_FULL_ROWS_ATTR "full_rows"
+
 /* rf_replica_mean() of `x`, a mean over this worker's examples. Its gradient is right for an
  * optimizer that weighs the workers by the same `examples`. Every worker must run both. */
 rf_value rf_batch_mean(rf_graph *g, rf_value x, rf_value examples);

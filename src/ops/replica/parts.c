@@ -73,3 +73,11 @@ size_t rf_part_run_count_subtrees(rf_part_run run)
         rf_part_run_take_subtree(&run);
     return count;
 }
+
+int64_t rf_part_run_find_subtree(rf_part_run run, int64_t part)
+{
+    int64_t first = run.first;
+    for (; run.count && run.first <= part; rf_part_run_take_subtree(&run))
+        first = run.first;
+    return first;
+}

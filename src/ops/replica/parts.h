@@ -33,4 +33,13 @@ int64_t rf_part_run_take_subtree(rf_part_run *run);
 
 size_t rf_part_run_count_subtrees(rf_part_run run);
 
+/* The first part of the run's subtree that has `part`. */
+int64_t rf_part_run_find_subtree(rf_part_run run, int64_t part);
+
+/* Both, and all between them. */
+static inline rf_part_run rf_part_run_join(rf_part_run first, rf_part_run last)
+{
+    return (rf_part_run){ first.first, last.first + last.count - first.first, last.is_last };
+}
+
 #endif

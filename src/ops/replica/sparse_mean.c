@@ -5,7 +5,7 @@
 #include "kernels/cpu/elementwise/weighted_sum.h"
 #include "kernels/cpu/index/id_map.h"
 #include "ops/array/gather.h"
-#include "ops/replica/parts.h"
+#include "ops/replica/hub.h"
 #include "ops/shape.h"
 
 enum {
@@ -27,6 +27,11 @@ static bool is_mean(const rf_kernel_args *args)
     return args->def->flags & RF_OP_JOINT;
 }
 
+static bool takes_each_worker(const rf_kernel_args *args)
+{
+    return args->def->flags & (RF_OP_JOINT | RF_OP_GROUPED);
+}
+
 static size_t count_ids(const rf_tensor *ids, size_t n_lists)
 {
     size_t count = 0;
@@ -40,7 +45,7 @@ static size_t count_ids(const rf_tensor *ids, size_t n_lists)
 const rf_kernel_args *rf_row_sums_lender(const rf_kernel_args *args)
 {
     const rf_kernel_args *lender = args;
-    for (size_t w = 0; is_mean(args) && w < args->n_workers; w++)
+    for (size_t w = 0; takes_each_worker(args) && w < args->n_workers; w++)
         if (!w || rf_tensor_count(&args->calls[w]->in[IDS]) > rf_tensor_count(&lender->in[IDS]))
             lender = args->calls[w];
     return lender;
@@ -48,8 +53,8 @@ const rf_kernel_args *rf_row_sums_lender(const rf_kernel_args *args)
 
 static size_t most_terms(const rf_kernel_args *args)
 {
-    return is_mean(args) ? args->n_workers * rf_tensor_count(&args->in[IDS])
-                         : count_ids(args->in + args->n_in / 2, args->n_in / 2);
+    return takes_each_worker(args) ? args->n_workers * rf_tensor_count(&args->in[IDS])
+                                   : count_ids(args->in + args->n_in / 2, args->n_in / 2);
 }
 
 size_t rf_row_sums_list_bytes(const rf_kernel_args *args)
@@ -118,6 +123,8 @@ static rf_status list_mean(const rf_kernel_args *args, void *memory, rf_row_sums
         total += weight;
         n_ids += rf_tensor_count(&args->calls[w]->in[IDS]);
     }
+    if (args->def == &rf_op_sparse_sum)
+        total = 1;
     bool is_weighed = args->n_in > GIVEN_PLACES;
     lists l = lists_in(memory, n_ids);
     l.numbers = rf_id_map_empty(l.sums + n_ids, n_ids);
@@ -165,11 +172,56 @@ static void list_subtrees(const rf_kernel_args *args, void *memory, rf_row_sums 
     results[PLACES].shape.dims[0] = (int64_t)out->count;
 }
 
+/* How many of a member's rows, from `first` on, have one place. */
+static size_t count_alike(const int64_t *places, size_t first, size_t count)
+{
+    size_t end = places ? first + 1 : count;
+    while (end < count && places[end] == places[first])
+        end++;
+    return end - first;
+}
+
+static void list_group(const rf_kernel_args *args, void *memory, rf_row_sums *out)
+{
+    size_t n_ids = 0;
+    for (size_t m = 0; m < args->n_workers; m++)
+        n_ids += rf_tensor_count(&args->calls[m]->in[IDS]);
+    lists l = lists_in(memory, n_ids);
+    void *map = l.sums + n_ids;
+    *out = (rf_row_sums){ .terms = l.terms, .sums = l.sums };
+    l.numbers = rf_id_map_empty(map, 0);
+    int64_t present = -1;
+    for (size_t m = 0; m < args->n_workers; m++) {
+        const rf_tensor *in = args->calls[m]->in;
+        rf_tensor *own = args->calls[m]->out;
+        const int64_t *places = args->n_in > GIVEN_PLACES ? in[GIVEN_PLACES].data : NULL;
+        double factor = args->n_in > GIVEN_PLACES ? 1 : *(const double *)in[WEIGHT].data;
+        own[VALUES].shape.dims[0] = own[IDS].shape.dims[0] = own[PLACES].shape.dims[0] = 0;
+        for (size_t i = 0, count = factor > 0 ? rf_tensor_count(&in[IDS]) : 0; i < count;) {
+            int64_t place = places ? places[i] : rf_hub_parts(args->calls[m]).first;
+            int64_t root = rf_hub_subtree(args, m, place);
+            if (root != present) {
+                l.sums += l.numbers.count;
+                l.numbers = rf_id_map_empty(map, n_ids);
+            }
+            present = root;
+            rf_tensor rows = in[VALUES];
+            rows.data = (char *)rows.data + i * rf_tensor_row_bytes(&rows);
+            rows.shape.dims[0] = (int64_t)count_alike(places, i, count);
+            list_rows(&l, &rows, (const int64_t *)in[IDS].data + i, NULL,
+                      (rf_term){ .factor = factor, .place = (uint32_t)place }, own);
+            for (; own[PLACES].shape.dims[0] < own[IDS].shape.dims[0]; out->count++)
+                ((int64_t *)own[PLACES].data)[own[PLACES].shape.dims[0]++] = place;
+            i += (size_t)rows.shape.dims[0];
+        }
+    }
+}
+
 rf_status rf_row_sums_list(const rf_kernel_args *args, void *memory, rf_row_sums *out)
 {
     if (is_mean(args))
         return list_mean(args, memory, out);
-    list_subtrees(args, memory, out);
+    (takes_each_worker(args) ? list_group : list_subtrees)(args, memory, out);
     return RF_OK;
 }
 
@@ -207,14 +259,18 @@ static rf_status infer_mean(const rf_infer_args *args)
     return RF_OK;
 }
 
+#define INPUTS_OF_MEAN(ids_flags)                                                       \
+    {                                                                                   \
+        { "values", "T", RF_FLOATS, 0 }, { "ids", NULL, RF_ONLY(RF_INT64), ids_flags }, \
+            { "weight", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR },                   \
+            { "places", NULL, RF_ONLY(RF_INT64), RF_INPUT_OPTIONAL },                   \
+    }
+
 const rf_op_def rf_op_sparse_mean = {
     .name = "RfReplicaSparseMean",
     .label = "replica_sparse_mean",
     .symbol = "replica_sparse_mean",
-    .inputs = { { "values", "T", RF_FLOATS, 0 },
-                { "ids", NULL, RF_ONLY(RF_INT64), RF_INPUT_IDS },
-                { "weight", NULL, RF_ONLY(RF_FLOAT64), RF_INPUT_SCALAR },
-                { "places", NULL, RF_ONLY(RF_INT64), RF_INPUT_OPTIONAL } },
+    .inputs = INPUTS_OF_MEAN(RF_INPUT_IDS),
     .n_outputs = 2,
     .flags = RF_OP_JOINT,
     .infer = infer_mean,
@@ -223,6 +279,32 @@ const rf_op_def rf_op_sparse_mean = {
     .compute = compute,
 };
 RF_REGISTER_OP(rf_op_sparse_mean)
+
+const rf_op_def rf_op_sparse_sum = {
+    .name = "RfSparseSharesSum",
+    .inputs = INPUTS_OF_MEAN(RF_INPUT_IDS),
+    .n_outputs = 2,
+    .flags = RF_OP_PLAN_ONLY | RF_OP_JOINT,
+    .infer = infer_mean,
+    .most_rows = rf_count_input_1,
+    .scratch_bytes = rf_row_sums_bytes,
+    .compute = compute,
+};
+RF_REGISTER_OP(rf_op_sparse_sum)
+
+const rf_op_def rf_op_hub_sparse_sum = {
+    .name = "RfHubSparseSum",
+    .inputs = INPUTS_OF_MEAN(0),
+    .n_outputs = 3,
+    .attrs = rf_hub_attr_defs,
+    .attrs_size = sizeof(rf_hub_attrs),
+    .flags = RF_OP_PLAN_ONLY | RF_OP_STATEFUL | RF_OP_ANY_LENGTH | RF_OP_GROUPED,
+    .infer = infer_mean,
+    .most_rows = rf_count_input_1,
+    .scratch_bytes = rf_row_sums_bytes,
+    .compute = compute,
+};
+RF_REGISTER_OP(rf_op_hub_sparse_sum)
 
 static rf_status infer_subtrees(const rf_infer_args *args)
 {

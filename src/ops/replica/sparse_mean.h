@@ -10,12 +10,19 @@
  * results of the op below instead, with the places last. */
 extern const rf_op_def rf_op_sparse_mean;
 
+/* For plans: the mean, where the weight is the factor that the rows still need. */
+extern const rf_op_def rf_op_sparse_sum;
+
+/* For a hub: the inputs of either, to (values, ids, places). In each subtree that the group holds,
+ * an id's sum takes the place of its first row, and its other rows are dropped. */
+extern const rf_op_def rf_op_hub_sparse_sum;
+
 /* For plans: (a list of values, a list of ids) to (values, ids, places). The lists have an entry
  * for each of a worker's parts that has examples, already weighed. The results have a row for each
  * id of each subtree. Its attributes are the members of the worker's rf_part_run. */
 extern const rf_op_def rf_op_sparse_subtrees;
 
-/* ---- For the kernels of both, on every device. The host lists which rows add up to which. ---- */
+/* ---- For their kernels, on every device. The host lists which rows add up to which. ---- */
 
 /* Workers' batches differ, so the one with the most ids lends its memory for all. */
 const rf_kernel_args *rf_row_sums_lender(const rf_kernel_args *args);

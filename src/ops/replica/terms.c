@@ -8,7 +8,8 @@ rf_sum_form rf_sum_form_of(const rf_kernel_args *args)
 
 rf_sum_attrs rf_sum_attrs_of(const rf_kernel_args *args)
 {
-    return args->def->attrs_size ? *(const rf_sum_attrs *)args->attrs : (rf_sum_attrs){ "", 0 };
+    return args->def->attrs_size ? *(const rf_sum_attrs *)args->attrs
+                                 : (rf_sum_attrs){ .finite = "" };
 }
 
 static bool is_joint(const rf_kernel_args *args)
@@ -67,6 +68,8 @@ bool rf_term_walk_next(rf_term_walk *walk)
     const rf_tensor *x = &in[walk->next++ * (has_weight ? 2 : 1)];
     size_t skipped = walk->worker >= 0 && x->shape.rank ? (size_t)walk->args->first_element : 0;
     walk->data = skipped ? (const char *)x->data + skipped * rf_dtype_size(x->dtype) : x->data;
+    if (x->shape.rank && !x->shape.dims[0])
+        walk->data = NULL;
     walk->weight = has_weight ? x[1].data : NULL;
     return true;
 }

@@ -16,6 +16,7 @@ typedef struct rf_sum_form {
 typedef struct rf_sum_attrs {
     const char *finite; /* what to call the terms, if they must be finite; otherwise empty */
     int64_t parts;      /* of a batch, if each worker gives a term for each of its subtrees */
+    int64_t full_rows;  /* see RF_FULL_ROWS_ATTR */
 } rf_sum_attrs;
 
 rf_sum_form rf_sum_form_of(const rf_kernel_args *args);
@@ -23,7 +24,7 @@ rf_sum_attrs rf_sum_attrs_of(const rf_kernel_args *args);
 
 typedef struct rf_term_walk {
     /* The present term. */
-    const void *data;     /* from the result's `first_element` on */
+    const void *data;     /* from the result's `first_element` on; NULL if it has no rows */
     const double *weight; /* or NULL */
     uint32_t place;
     int worker; /* who gave it; -1 unless the op is JOINT */

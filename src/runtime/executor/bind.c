@@ -74,15 +74,11 @@ static rf_status bind_node(rf_executor *e, const rf_node *node, rf_kernel_args *
 }
 
 /* An input's maker has an earlier instruction, which for a Recv is its start. */
-static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *bound)
+static rf_status find_sources(rf_executor *e, const rf_node *node, const rf_tensor ***out)
 {
-    const rf_node *node = bound->instruction.node;
-    rf_pool *pool = &e->program.pool;
-    bound->sources = rf_pool_alloc(pool, node->n_in, sizeof(rf_tensor *));
-    bound->spare = rf_pool_alloc(pool, node->n_out, sizeof *bound->spare);
-    bound->args.in = bound->inputs =
-        rf_pool_copy(pool, bound->args.in, node->n_in, sizeof(rf_tensor));
-    if (!bound->sources || !bound->spare || !bound->inputs)
+    const rf_tensor **sources = *out =
+        rf_pool_alloc(&e->program.pool, node->n_in, sizeof(rf_tensor *));
+    if (!sources)
         return RF_ERR_MEMORY;
     for (size_t i = 0; i < node->n_in; i++) {
         rf_edge edge = node->in[i];
@@ -90,9 +86,19 @@ static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *bound)
             continue;
         while (rf_node_is(edge.node, RF_OP_VIEW))
             edge = edge.node->in[0];
-        bound->sources[i] = &e->makers[edge.node->id]->args.out[edge.index];
+        sources[i] = &e->makers[edge.node->id]->args.out[edge.index];
     }
     return RF_OK;
+}
+
+static rf_status bind_lengths(rf_executor *e, rf_bound_instruction *bound)
+{
+    const rf_node *node = bound->instruction.node;
+    rf_pool *pool = &e->program.pool;
+    bound->spare = rf_pool_alloc(pool, node->n_out, sizeof *bound->spare);
+    bound->args.in = bound->inputs =
+        rf_pool_copy(pool, bound->args.in, node->n_in, sizeof(rf_tensor));
+    return bound->spare && bound->inputs ? find_sources(e, node, &bound->sources) : RF_ERR_MEMORY;
 }
 
 static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *bound)
@@ -107,7 +113,10 @@ static rf_status bind_kernel(rf_executor *e, rf_bound_instruction *bound)
         RF_TRY(bind_node(e, fused, &bound->fused_args, &none));
         while (node->in[bound->fused_input].node != fused)
             bound->fused_input++;
+        if (fused->varies)
+            RF_TRY(find_sources(e, fused, &bound->fused_sources));
     }
+    e->has_gate |= node->def == &rf_op_hub_gate;
     if (rf_node_is_rendezvous(node, roles_of(e)))
         return rf_rendezvous_table_find(e->config.rendezvous_table, node->name, &bound->rendezvous);
     return RF_OK;
@@ -171,6 +180,8 @@ static rf_status bind(rf_executor *e)
         scratch_bytes = RF_MAX(scratch_bytes, rf_bound_scratch_bytes(bound, e->config.threads));
     }
     RF_TRY(rf_weight_prefetch_bind(e));
+    RF_TRY(rf_hub_add(&e->config.rendezvous_table->hub, e->config.client, e->graph, &program->pool,
+                      &e->hub_member));
     e->scratch = rf_alloc_buffer(scratch_bytes);
     for (size_t i = 0; i < e->n_instructions; i++)
         e->instructions[i].args.scratch = e->scratch;
@@ -211,6 +222,7 @@ void rf_executor_destroy(rf_executor *e)
     if (!e)
         return;
     rf_executor_close(e);
+    rf_hub_remove(e->hub_member);
     for (size_t i = 0; i < e->n_instructions; i++)
         rf_call_destroy(e->instructions[i].args.call);
     rf_gpu_program_destroy(e->gpus);

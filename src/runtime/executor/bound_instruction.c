@@ -58,6 +58,9 @@ rf_status rf_bound_check_initialized(const rf_bound_instruction *bound)
 rf_status rf_bound_fit(const rf_bound_instruction *bound)
 {
     const rf_node *node = bound->instruction.node;
+    for (size_t i = 0; bound->fused_sources && i < bound->fused_args.n_in; i++)
+        if (bound->fused_sources[i])
+            ((rf_tensor *)bound->fused_args.in)[i].shape = bound->fused_sources[i]->shape;
     if (!bound->sources)
         return RF_OK;
     for (size_t i = 0; i < node->n_in; i++)

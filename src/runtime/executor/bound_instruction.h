@@ -30,6 +30,7 @@ typedef struct rf_bound_instruction {
 
     rf_kernel_args fused_args; /* of instruction.fused, which makes input `fused_input` */
     size_t fused_input;
+    const rf_tensor **fused_sources; /* like `sources` */
 
     const struct rf_bound_instruction *maker; /* of an AWAIT: its START */
     rf_gpu_work *gpu;                         /* NULL on the host */

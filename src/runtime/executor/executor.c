@@ -1,13 +1,18 @@
 #include "runtime/executor/executor.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/threads.h"
 #include "runtime/executor/weight_prefetch.h"
 
 void rf_executor_begin(rf_executor *e, rf_trace_lane lane)
 {
-    rf_weight_prefetch_check(e, e->failure.status == RF_OK);
-    e->next = e->sent = e->received = 0;
+    e->has_prefetched = e->failure.status == RF_OK && (!e->has_gate || e->membership.fetches);
+    if (!e->has_gate)
+        rf_weight_prefetch_check(e, e->has_prefetched);
+    e->membership = (rf_membership){ 0 };
+    e->next = e->sent = e->received = e->sent_between_hosts = 0;
     e->lane = lane;
     e->failure.status = e->arrival.cancelled ? RF_ERR_ECHO : RF_OK;
     if (e->gpus)
@@ -18,6 +23,7 @@ void rf_executor_cancel(rf_executor *e)
 {
     e->arrival.cancelled = true;
     e->failure.status = RF_ERR_ECHO;
+    rf_hub_cancel(e->hub_member);
 }
 
 static bool has_failed(const rf_executor *e)
@@ -25,8 +31,11 @@ static bool has_failed(const rf_executor *e)
     return e->failure.status != RF_OK;
 }
 
-static size_t bytes_to_start(const rf_bound_instruction *bound)
+static size_t bytes_to_start(const rf_executor *e, const rf_bound_instruction *bound)
 {
+    const rf_transfer_attrs *attrs = bound->instruction.node->parsed;
+    if (attrs->is_for_group && !e->membership.fetches)
+        return rf_dtype_size(bound->args.in->dtype);
     if (bound->cut_to)
         return bound->cut_to;
     return bound->sources && bound->channel->spec.sends ? rf_tensor_bytes(bound->sources[0]) + 1
@@ -39,7 +48,8 @@ static bool start_transfer(rf_executor *e, const rf_bound_instruction *bound)
 {
     if (!has_failed(e))
         rf_failure_keep(&e->failure, rf_bound_check_initialized(bound));
-    rf_channel_start(e->config.network, bound->channel, has_failed(e) ? 0 : bytes_to_start(bound));
+    rf_channel_start(e->config.network, bound->channel,
+                     has_failed(e) ? 0 : bytes_to_start(e, bound));
     return true;
 }
 
@@ -52,8 +62,12 @@ static bool await_transfer(rf_executor *e, const rf_bound_instruction *bound)
     if (!bound->channel->bytes && !has_failed(e))
         rf_failure_keep(&e->failure, rf_error(RF_ERR_ECHO, "the run failed on rank %d",
                                               bound->channel->spec.peer));
-    if (bound->channel->spec.peer != rf_network_peers(e->config.network)->rank)
-        *(bound->channel->spec.sends ? &e->sent : &e->received) += bound->channel->bytes;
+    const rf_peers *peers = rf_network_peers(e->config.network);
+    const rf_channel_spec *spec = &bound->channel->spec;
+    if (spec->peer != peers->rank)
+        *(spec->sends ? &e->sent : &e->received) += bound->channel->bytes;
+    if (spec->sends && !rf_peers_share_host(peers, peers->rank, spec->peer))
+        e->sent_between_hosts += bound->channel->bytes;
     const rf_node *node = bound->instruction.node;
     if (node->varies && node->n_out && !has_failed(e)) {
         rf_tensor *received = e->makers[node->id]->args.out;
@@ -120,11 +134,24 @@ static bool compute_on_helper(rf_executor *e)
     return true;
 }
 
+static void pass_gate(rf_executor *e, const rf_bound_instruction *gate)
+{
+    if (!has_failed(e))
+        memcpy(&e->membership, gate->args.in->data, sizeof e->membership);
+    e->arrival.token = e->membership.token;
+    rf_weight_prefetch_check(e, e->has_prefetched);
+}
+
 static bool compute(rf_executor *e, const rf_bound_instruction *bound, int threads)
 {
-    if (bound->sources && !has_failed(e) && e->arrival.state == RF_ARRIVAL_NONE)
+    if ((bound->sources || bound->fused_sources) && !has_failed(e) &&
+        e->arrival.state == RF_ARRIVAL_NONE && !rf_hub_has_arrived(e->hub_member))
         rf_failure_keep(&e->failure, rf_bound_fit(bound));
-    if (bound->rendezvous) {
+    if (e->hub_member && rf_node_is(bound->instruction.node, RF_OP_GROUPED))
+        return rf_hub_arrive(e->hub_member, bound, &e->failure, threads);
+    if (bound->args.def == &rf_op_hub_gate) {
+        pass_gate(e, bound);
+    } else if (bound->rendezvous) {
         if (!has_failed(e) && e->arrival.state == RF_ARRIVAL_NONE)
             rf_failure_keep(&e->failure, rf_bound_check_initialized(bound));
         if (!rf_rendezvous_arrive(e->config.rendezvous_table, &e->arrival, e->config.client, bound,
@@ -184,7 +211,7 @@ trace_instruction(rf_executor *e, const rf_bound_instruction *bound, double trie
         event.kind = !spec->sends ? RF_TRACE_RECV : starts ? RF_TRACE_SEND : RF_TRACE_WAIT;
         event.peer = spec->peer;
         event.tag = spec->tag;
-        event.bytes = (int64_t)(starts ? bytes_to_start(bound) : bound->channel->bytes);
+        event.bytes = (int64_t)(starts ? bytes_to_start(e, bound) : bound->channel->bytes);
         if (starts != spec->sends && !waited)
             return; /* a Recv that was only posted, or a Send that was complete already */
         if (!spec->sends && waited) { /* apart, so that the arrow points to the arrival */
@@ -196,7 +223,7 @@ trace_instruction(rf_executor *e, const rf_bound_instruction *bound, double trie
         if (!rf_node_leaves_gpu(node))
             return; /* only the GPU waits for an upload */
         event.kind = RF_TRACE_WAIT;
-    } else if (bound->rendezvous && waited) {
+    } else if ((bound->rendezvous || rf_node_is(node, RF_OP_GROUPED)) && waited) {
         event.kind = RF_TRACE_WAIT; /* the last to arrive did the work */
     }
     rf_trace_add(event, node->name, node->def->name);

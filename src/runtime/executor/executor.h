@@ -8,6 +8,7 @@
 #define RF_RUNTIME_EXECUTOR_EXECUTOR_H
 
 #include "base/trace.h"
+#include "ops/replica/hub.h"
 #include "runtime/executor/call.h"
 #include "runtime/executor/gpu_program.h"
 #include "runtime/executor/rendezvous.h"
@@ -52,10 +53,16 @@ typedef struct rf_executor {
 
     rf_call_terms call_terms;
 
+    rf_hub_member *hub_member; /* NULL but on a hub */
+    bool has_gate;             /* it serves a member of a hub's group, */
+    rf_membership membership;  /* and this is what the gate was told */
+    bool has_prefetched;       /* its last run left the prefetch buffers current */
+
     size_t next; /* the instruction to run */
     rf_failure failure;
     rf_arrival arrival;
     size_t sent, received; /* bytes of this run, to and from other ranks */
+    size_t sent_between_hosts;
     rf_trace_lane lane;
     double first_tried; /* in a traced run: when the next instruction was first tried; or 0 */
     struct {

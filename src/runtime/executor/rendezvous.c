@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "ops/replica/mean.h"
 
 struct rf_rendezvous {
     int n_arrived;
@@ -74,11 +75,34 @@ static int list_contributors(const rf_rendezvous_table *table, rf_rendezvous *re
     return first;
 }
 
+/* A worker that gives up a run and starts another leaves its group, whose sums then lack its terms,
+ * or have them twice. */
+static rf_status check_groups(const rf_rendezvous_table *table, const rf_rendezvous *rendezvous)
+{
+    if (rendezvous->n_arrived < table->workers) /* a quorum, which takes nothing from a hub */
+        return RF_OK;
+    uint64_t tokens = 0;
+    for (int w = 0; w < table->workers; w++)
+        tokens += rendezvous->arrivals[w]->token;
+    return tokens
+               ? rf_error(RF_ERR_ABORTED, "a worker gave up a run that others of its host shared")
+               : RF_OK;
+}
+
+static rf_shape contributed_shape(const rf_bound_instruction *bound)
+{
+    const rf_instruction *instruction = &bound->instruction;
+    const rf_node *node = instruction->fused ? instruction->fused : instruction->node;
+    return node->varies && rf_attrs_int(node->attrs, RF_FULL_ROWS_ATTR, 0)
+               ? node->out->shape
+               : rf_bound_contribution(bound)->shape;
+}
+
 static rf_status check_agreement(const rf_rendezvous_table *table, const rf_rendezvous *rendezvous,
                                  int leader)
 {
     const rf_bound_instruction *first = rendezvous->arrivals[leader]->bound;
-    const rf_tensor *want = rf_bound_contribution(first);
+    const rf_tensor want = { rf_bound_contribution(first)->dtype, contributed_shape(first), NULL };
     for (int w = leader; w < table->workers; w++)
         if (rendezvous->arrivals[w] && rendezvous->arrivals[w]->failure->status != RF_OK)
             return rf_error(RF_ERR_ABORTED, "worker %d's run failed", w);
@@ -86,19 +110,20 @@ static rf_status check_agreement(const rf_rendezvous_table *table, const rf_rend
         if (!rendezvous->arrivals[w])
             continue;
         const rf_bound_instruction *bound = rendezvous->arrivals[w]->bound;
-        const rf_tensor *got = rf_bound_contribution(bound);
+        const rf_tensor got = { rf_bound_contribution(bound)->dtype, contributed_shape(bound),
+                                NULL };
         if (bound->args.def != first->args.def || bound->fused_args.def != first->fused_args.def ||
             rf_node_gpu(bound->instruction.node) != rf_node_gpu(first->instruction.node))
             return rf_error(RF_ERR_ARGUMENT, "workers %d and %d built node \"%s\" differently",
                             leader, w, rendezvous->name);
         rf_shape shape = rf_op_def_takes_ids(bound->args.def) /* each has its own number of rows */
-                             ? rf_shape_with_rows(got->shape, rf_shape_rows(want->shape))
-                             : got->shape;
-        if (got->dtype != want->dtype || !rf_shape_equal(shape, want->shape))
+                             ? rf_shape_with_rows(got.shape, rf_shape_rows(want.shape))
+                             : got.shape;
+        if (got.dtype != want.dtype || !rf_shape_equal(shape, want.shape))
             return rf_error(RF_ERR_SHAPE, "node \"%s\" got %s %s from worker %d, but %s %s from %d",
-                            rendezvous->name, rf_dtype_name(want->dtype),
-                            rf_shape_text(want->shape).text, leader, rf_dtype_name(got->dtype),
-                            rf_shape_text(got->shape).text, w);
+                            rendezvous->name, rf_dtype_name(want.dtype),
+                            rf_shape_text(want.shape).text, leader, rf_dtype_name(got.dtype),
+                            rf_shape_text(got.shape).text, w);
     }
     return RF_OK;
 }
@@ -125,6 +150,7 @@ static rf_status run_jointly(const rf_rendezvous_table *table, rf_rendezvous *re
 {
     int leader = list_contributors(table, rendezvous);
     RF_TRY(check_agreement(table, rendezvous, leader));
+    RF_TRY(check_groups(table, rendezvous));
     RF_TRY(share_faults(table, rendezvous, leader));
     const rf_bound_instruction *first = rendezvous->arrivals[leader]->bound;
     bool by_id = rf_op_def_takes_ids(first->args.def);
@@ -194,7 +220,8 @@ bool rf_rendezvous_arrive(rf_rendezvous_table *table, rf_arrival *arrival, int w
             (int)rf_attrs_int(bound->instruction.node->attrs, RF_QUORUM_ATTR, table->workers);
         if (quorum < table->workers && failure->status != RF_OK)
             return true; /* the quorum is complete without it */
-        *arrival = (rf_arrival){ RF_ARRIVAL_WAITING, bound, failure, rf_now(), false };
+        *arrival =
+            (rf_arrival){ RF_ARRIVAL_WAITING, bound, failure, rf_now(), false, arrival->token };
         rendezvous->arrivals[worker] = arrival;
         table->n_waiting++;
         if (table->waiters[worker].waiting++ == 0)

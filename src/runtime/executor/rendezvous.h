@@ -3,7 +3,7 @@
 #ifndef RF_RUNTIME_EXECUTOR_RENDEZVOUS_H
 #define RF_RUNTIME_EXECUTOR_RENDEZVOUS_H
 
-#include "runtime/executor/bound_instruction.h"
+#include "runtime/executor/hub.h"
 
 typedef struct rf_waiter {
     int waiting;        /* its partitions that wait at a rendezvous */
@@ -19,6 +19,7 @@ typedef struct rf_rendezvous_table {
     int n_waiting;      /* partitions, of all workers */
     double timeout, next_look;
     double deadlocked_at; /* arrivals that began earlier can never end well */
+    rf_hub hub;
 } rf_rendezvous_table;
 
 /* One partition's arrival at a rendezvous. Zero it to begin with. */
@@ -32,6 +33,7 @@ typedef struct rf_arrival {
     rf_failure *failure; /* the partition's: read on arrival, and set if the rendezvous fails */
     double began;
     bool cancelled; /* its run was given up, so it waits for nobody */
+    uint64_t token; /* see rf_membership; 0 outside a group */
 } rf_arrival;
 
 rf_status rf_rendezvous_table_init(rf_rendezvous_table *table, int workers, double timeout);

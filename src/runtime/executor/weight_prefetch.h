@@ -11,7 +11,8 @@
 /* Lists the Sends that fill prefetch buffers, once the executor's instructions are bound. */
 rf_status rf_weight_prefetch_bind(rf_executor *executor);
 
-/* As a run begins: has them send a whole shard, or its first element. */
+/* As a run begins, or at its gate if it has one: has them send a whole shard, or its first element.
+ */
 void rf_weight_prefetch_check(rf_executor *executor, bool last_run_succeeded);
 
 #endif

@@ -28,7 +28,7 @@ struct rf_work_item {
     bool (*advance)(rf_work_item *work_item, int threads,
                     bool *finished); /* returns whether it moved */
     void (*destroy)(rf_work_item *work_item);
-    bool awaits_gpu; /* as its last advance left it */
+    bool awaits_gpu; /* or anything else that rings no doorbell, as its last advance left it */
 };
 
 typedef struct rf_remote_plan rf_remote_plan;

@@ -240,12 +240,14 @@ static bool can_go_on(const void *context)
 
 static void count_usage(const rf_remote_plan *d, double waited)
 {
+    rf_usage *usage = rf_thread_usage();
     rf_delays longest = { 0 };
     for (const remote *r = d->remotes; r < d->remotes + d->n_remotes; r++) {
         longest.workers = RF_MAX(longest.workers, r->report.delays.workers);
         longest.servers = RF_MAX(longest.servers, r->report.delays.servers);
+        usage->between_hosts += (double)r->report.sent_between_hosts;
     }
-    rf_usage *usage = rf_thread_usage();
+    usage->between_hosts += (double)d->executor->sent_between_hosts;
     rf_usage_add_wait(usage, waited, longest);
     usage->sent += (double)d->executor->sent;
     usage->received += (double)d->executor->received;

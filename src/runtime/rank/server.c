@@ -64,7 +64,10 @@ static bool advance_run(served *s, int threads)
     s->gpu_seconds += RF_MAX(idle - s->idle_before_gpu, 0);
     s->report.delays.servers = engine->busy_seconds - s->busy_before + s->gpu_seconds;
     s->idle_before_gpu = rf_executor_awaits_gpu(s->executor) ? idle : RF_NEVER;
-    s->idle_before = s->executor->arrival.state == RF_ARRIVAL_WAITING ? idle : RF_NEVER;
+    bool awaits_workers = s->executor->arrival.state == RF_ARRIVAL_WAITING ||
+                          rf_hub_has_arrived(s->executor->hub_member);
+    s->idle_before = awaits_workers ? idle : RF_NEVER;
+    s->report.sent_between_hosts = s->executor->sent_between_hosts;
     return moved;
 }
 
@@ -82,7 +85,8 @@ static bool advance(rf_work_item *work_item, int threads, bool *finished)
     }
     bool moved = advance_run(s, threads);
     s->running = !rf_executor_is_done(s->executor);
-    work_item->awaits_gpu = rf_executor_awaits_gpu(s->executor);
+    work_item->awaits_gpu =
+        rf_executor_awaits_gpu(s->executor) || rf_hub_waits_briefly(s->executor->hub_member);
     if (!s->running)
         report(s, rf_failure_raise(&s->executor->failure));
     return moved || begins;
@@ -134,6 +138,8 @@ void rf_server_install(rf_engine *engine, const rf_mail *mail)
 
 void rf_server_cancel(rf_engine *engine, int client, int go_tag)
 {
+    /* Even if its partition on this hub has ended, and been released already. */
+    engine->rendezvous_table.hub.is_out_of_step = true;
     for (rf_work_item *work_item = engine->work_items; work_item; work_item = work_item->next) {
         served *s = (served *)work_item;
         if (work_item->advance == advance && s->executor && s->go->spec.peer == client &&

@@ -17,6 +17,7 @@ typedef struct rf_install {
 
 typedef struct rf_run_report {
     rf_delays delays;
+    size_t sent_between_hosts; /* bytes of tensors */
     rf_failure failure;
 } rf_run_report;
 

@@ -44,6 +44,7 @@ static void read_mail(rf_engine *e, const rf_mail *mail)
             tell_all(e, RF_MAIL_LEFT, mail->from);
         break;
     default:
+        e->rendezvous_table.hub.has_lost_worker = true;
         if (e->rendezvous_table.first_to_leave < 0)
             e->rendezvous_table.first_to_leave = number;
         if (mail->kind == RF_MAIL_ALL_LEFT)

@@ -15,6 +15,7 @@ typedef struct rf_usage {
     double workers, servers, network; /* seconds */
     double input;          /* seconds of loading the next input, which outlasted the GPU's work */
     double sent, received; /* bytes of tensors, to and from other ranks */
+    double between_hosts;  /* bytes of tensors that any of the runs' tasks sent to another host */
 } rf_usage;
 
 /* The calling thread's sums, which it may also set. */

@@ -3,9 +3,9 @@
 #include "compile/passes/place.h"
 #include "runtime/session/session.h"
 
-/* Workers' plans differ in which servers are their neighbours. With more workers than this, the
- * first one's plan stands for each, so that a survey's time does not grow with workers x servers.
- */
+/* Workers' plans differ in which servers are their neighbours, and in their places on a hub. With
+ * more workers than this, only the first host's plans are compiled, and stand for those of every
+ * other host. So a survey's time does not grow with workers x servers. */
 #define MOST_SURVEYED_PLANS 8
 
 static rf_status list_shards(rf_graph *g, const rf_layout *layout, rf_value variable, rf_pool *pool,
@@ -119,12 +119,20 @@ static rf_status add_variables(const rf_graph *g, const rf_target *target, rf_po
 /* The workers for which one plan is counted. */
 typedef struct {
     const rf_target *target;
-    int first, end;
+    int stride; /* from its client on */
 } workers;
 
+/* Each worker has its own hub, and finds the colocated servers as far from it as the client does.
+ */
 static int rank_of(workers w, int task, int worker)
 {
-    return rf_roles_rank_of(w.target->roles, task == w.target->client ? worker : task);
+    rf_roles roles = w.target->roles;
+    int rank = rf_roles_rank_of(roles, task);
+    if (task >= rf_roles_hub_task(roles, 0))
+        return rf_target_host(w.target, worker);
+    if (rf_roles_is_colocated(roles, task) && w.stride > 1)
+        return (rank + worker - w.target->client) % roles.workers;
+    return task == w.target->client ? worker : rank;
 }
 
 static void add_send(const rf_node *send, int task, workers w, rf_rank_survey *ranks)
@@ -133,14 +141,18 @@ static void add_send(const rf_node *send, int task, workers w, rf_rank_survey *r
     if (send->n_in && send->in[0].node->def == &rf_op_export) /* the receiver copies the tensor */
         bytes = rf_tensor_bytes(rf_edge_tensor(send->in[0].node->in[0]));
     int peer = (int)((const rf_transfer_attrs *)send->parsed)->peer;
-    for (int worker = w.first; worker < w.end; worker++) {
-        rf_rank_survey *from = &ranks[rank_of(w, task, worker)];
-        rf_rank_survey *to = &ranks[rank_of(w, peer, worker)];
+    for (int worker = w.target->client; worker < w.target->roles.workers; worker += w.stride) {
+        int sender = rank_of(w, task, worker), receiver = rank_of(w, peer, worker);
+        rf_rank_survey *from = &ranks[sender], *to = &ranks[receiver];
         if (from == to)
             continue;
         from->bytes_sent += bytes;
         to->bytes_received += bytes;
-        if (send->varies)
+        if (rf_target_crosses_hosts(w.target, sender, receiver)) {
+            from->bytes_to_other_hosts += bytes;
+            to->bytes_from_other_hosts += bytes;
+        }
+        if (rf_send_depends_on_data(send))
             from->bytes_vary = to->bytes_vary = true;
     }
 }
@@ -149,7 +161,7 @@ static rf_status add_partition(const rf_partition *part, workers w, rf_rank_surv
 {
     rf_program program;
     RF_TRY(rf_program_create(part->graph, &program));
-    for (int worker = w.first; worker < w.end; worker++) {
+    for (int worker = w.target->client; worker < w.target->roles.workers; worker += w.stride) {
         rf_rank_survey *rank = &ranks[rank_of(w, part->task, worker)];
         rank->arena_bytes += rf_program_host_bytes(&program);
         rank->pinned_bytes += rf_program_pinned_bytes(&program);
@@ -163,6 +175,25 @@ static rf_status add_partition(const rf_partition *part, workers w, rf_rank_surv
     return RF_OK;
 }
 
+/* One host's plans can stand for another's only if the two are laid out alike. */
+static int count_surveyed_plans(const rf_target *target)
+{
+    rf_roles roles = target->roles;
+    if (roles.workers <= MOST_SURVEYED_PLANS)
+        return roles.workers;
+    if (!rf_target_has_hubs(target))
+        return 1;
+    rf_target first = *target;
+    first.client = 0;
+    int each = rf_target_workers_of_host(&first);
+    for (int rank = 0; rank < rf_roles_ranks(roles); rank++) {
+        int host = rf_target_host(target, rank);
+        if (rank < roles.workers ? host != rank / each * each : host < roles.workers)
+            return roles.workers;
+    }
+    return roles.workers % each ? roles.workers : each;
+}
+
 rf_status rf_survey_step(rf_graph *g, const rf_target *target, const rf_feed *feeds, size_t n_feeds,
                          const rf_value *fetches, size_t n_fetches, rf_rank_survey *ranks)
 {
@@ -174,15 +205,13 @@ rf_status rf_survey_step(rf_graph *g, const rf_target *target, const rf_feed *fe
         status = add_variables(g, target, &pool, ranks);
     rf_pool_release(&pool);
 
-    int count = target->roles.workers, each = count <= MOST_SURVEYED_PLANS ? 1 : count;
-    for (int first = 0; status == RF_OK && first < count; first += each) {
-        rf_target own = *target;
-        own.client = first;
+    int count = count_surveyed_plans(target);
+    rf_target own = *target;
+    for (own.client = 0; status == RF_OK && own.client < count; own.client++) {
         rf_plan plan = { 0 };
         status = rf_survey_plan(g, &own, feeds, n_feeds, fetches, n_fetches, &plan);
         for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
-            status =
-                add_partition(&plan.parts.at[i], (workers){ &own, first, first + each }, ranks);
+            status = add_partition(&plan.parts.at[i], (workers){ &own, count }, ranks);
         rf_plan_release(&plan);
     }
     return status;

@@ -20,7 +20,8 @@ typedef struct rf_rank_survey {
     size_t arena_bytes, pinned_bytes; /* on the host; of those, pinned */
     size_t gpu_arena_bytes;
     size_t bytes_sent, bytes_received; /* in a steady step, to and from other ranks */
-    bool bytes_vary;                   /* with the ids, so that those two are upper bounds */
+    size_t bytes_to_other_hosts, bytes_from_other_hosts; /* of those */
+    bool bytes_vary; /* with the ids, so that those four are upper bounds */
 } rf_rank_survey;
 
 /* Fills `ranks`, one for each of the target's, for a job in which every worker runs this step. */

@@ -13,7 +13,8 @@ static rf_status survey(rf_job_plan *p)
     const rf_config *config = p->config;
     rf_job *job = &p->job;
     p->n_ranks = config->workers + config->servers;
-    const rf_imagined_job imagined = rf_config_imagine(config, p->hosts);
+    rf_imagined_job imagined = rf_config_imagine(config, p->hosts);
+    imagined.placement = p->placement;
     RF_TRY(rf_target_imagine(&imagined, &p->pool, &p->target));
     RF_TRY(rf_job_open(config, job));
     RF_TRY(rf_config_check_target(config, &p->target));
@@ -146,6 +147,30 @@ static bool bytes_vary(const rf_job_plan *p)
     return false;
 }
 
+static size_t bytes_between_hosts(const rf_job_plan *p)
+{
+    size_t bytes = 0;
+    for (int rank = 0; rank < p->n_ranks; rank++)
+        bytes += p->ranks[rank].bytes_to_other_hosts;
+    return bytes;
+}
+
+/* For which the busiest host's link is busy in a step, in its busier direction. */
+static double host_link_seconds(const rf_job_plan *p)
+{
+    size_t most = 0;
+    for (int host = 0; host < p->n_ranks; host++) {
+        size_t out = 0, in = 0;
+        for (int rank = host; rank < p->n_ranks; rank++) {
+            bool is_here = rf_target_host(&p->target, rank) == host;
+            out += is_here ? p->ranks[rank].bytes_to_other_hosts : 0;
+            in += is_here ? p->ranks[rank].bytes_from_other_hosts : 0;
+        }
+        most = RF_MAX(most, RF_MAX(out, in));
+    }
+    return (double)most / (p->forecast.gbps * 1e9 / 8);
+}
+
 void rf_job_plan_print(FILE *stream, const rf_job_plan *p)
 {
     const rf_target *target = &p->target;
@@ -158,6 +183,12 @@ void rf_job_plan_print(FILE *stream, const rf_job_plan *p)
     print_variables(stream, p);
     fputc('\n', stream);
     print_ranks(stream, p);
+    if (p->hosts > 1)
+        fprintf(stream, "\n%s cross between hosts in each step.\n",
+                rf_bytes_text(bytes_between_hosts(p)).text);
+    if (p->hosts > 1 && p->hosts < p->n_ranks && p->forecast.n_rows)
+        fprintf(stream, "That takes the busiest host's link %.2f ms.\n",
+                1e3 * host_link_seconds(p));
     if (target->gpus)
         print_gpus(stream, p);
     fputs("\nA rank's variables include the optimizer's state, and a save copies them once more,\n"
@@ -222,10 +253,13 @@ json_t *rf_job_plan_json(const rf_job_plan *p)
     rf_json_set_layout(&out, p->config->workers, p->config->servers);
     rf_json_set(&out, "mode", rf_json_text(p->config->mode));
     rf_json_set(&out, "hosts", json_integer(p->hosts));
+    rf_json_set(&out, "bytes_between_hosts", rf_json_size(bytes_between_hosts(p)));
     rf_json_set(&out, "threads", json_integer(p->target.threads));
     rf_json_set(&out, "variables", variables);
     rf_json_set(&out, "ranks", ranks);
-    if (p->forecast.n_rows)
+    if (p->forecast.n_rows) {
+        rf_json_set(&out, "host_link_s", rf_json_number(host_link_seconds(p)));
         rf_json_set(&out, "prediction", rf_scaling_json(&p->forecast, p->config));
+    }
     return out;
 }

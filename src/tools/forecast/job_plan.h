@@ -16,7 +16,8 @@ typedef struct rf_placed_variable {
 typedef struct rf_job_plan {
     const rf_config *config;
     int hosts;
-    rf_scaling forecast; /* its first four members; it gets no rows if `gbps` is 0 */
+    const int *placement; /* see rf_imagined_job */
+    rf_scaling forecast;  /* its first four members; it gets no rows if `gbps` is 0 */
 
     rf_target target;
     rf_job job;

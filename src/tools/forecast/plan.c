@@ -5,15 +5,20 @@
 #include "train/job/load_config.h"
 #include "train/state/continuation.h"
 
-static rf_status count_hosts(const rf_plan_request *request, int ranks, int *out)
+static rf_status place_ranks(const rf_plan_request *request, int ranks, rf_job_plan *p)
 {
     size_t hosts = request->gbps > 0 ? (size_t)ranks : 1;
-    if (request->hostfile)
-        RF_TRY(rf_hostfile_count_used(request->hostfile, ranks, &hosts));
+    if (request->hostfile) {
+        int *placement = rf_pool_alloc(&p->pool, (size_t)ranks, sizeof *placement);
+        if (!placement)
+            return RF_ERR_MEMORY;
+        RF_TRY(rf_hostfile_place(request->hostfile, ranks, &hosts, placement));
+        p->placement = request->hosts ? NULL : placement;
+    }
     if (request->hosts > (size_t)ranks)
         return rf_error(RF_ERR_ARGUMENT, "--hosts must be a whole number from 1 to %d, not \"%zu\"",
                         ranks, request->hosts);
-    *out = (int)(request->hosts ? request->hosts : hosts);
+    p->hosts = (int)(request->hosts ? request->hosts : hosts);
     return RF_OK;
 }
 
@@ -22,7 +27,7 @@ static rf_status show(const rf_plan_request *request, rf_config *config, rf_job_
     RF_TRY(rf_config_load(request->config_path, request->overrides.at, request->overrides.count,
                           config));
     RF_TRY(rf_continuation_read(NULL, config));
-    RF_TRY(count_hosts(request, config->workers + config->servers, &p->hosts));
+    RF_TRY(place_ranks(request, config->workers + config->servers, p));
     RF_TRY(rf_job_plan_make(p));
     if (request->json)
         return rf_json_print(stdout, rf_job_plan_json(p), RF_JSON_INDENTED);

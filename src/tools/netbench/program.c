@@ -102,5 +102,6 @@ rf_rank_program rf_bench_program(rf_bench_request *request)
                               .configure = configure,
                               .run_everywhere = run_everywhere,
                               .check_links = check_links,
-                              .one_rank_per_host = true };
+                              .one_rank_per_host = true,
+                              .fills_slots = request->kind == RF_BENCH_REPLAY };
 }

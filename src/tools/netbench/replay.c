@@ -93,7 +93,8 @@ static rf_status open_task(player *p, strand s)
 {
     char *outgoing = NULL;
     for (s.worker = 0; s.worker < p->roles.workers; s.worker++) {
-        if (rank_of(p, s.first->task, s.worker) != p->carrier->rank)
+        if (rank_of(p, s.first->task, s.worker) != p->carrier->rank ||
+            (s.first->worker != RF_EACH_WORKER && s.first->worker != s.worker))
             continue;
         outgoing = outgoing ? outgoing : allocate(p, &s, RF_MOVE_SEND);
         RF_TRY(outgoing ? open_strand(p, s, outgoing) : RF_ERR_MEMORY);
@@ -112,7 +113,8 @@ static rf_status open_player(player *p)
         return rf_error(RF_ERR_UNSUPPORTED, "the step needs more than MPI's %d message tags", tags);
     const rf_move *end = p->script->moves.at + p->script->moves.count;
     for (strand s = { .first = p->script->moves.at }; s.first < end; s.first = s.end) {
-        for (s.end = s.first; s.end < end && s.end->task == s.first->task;)
+        for (s.end = s.first;
+             s.end < end && s.end->task == s.first->task && s.end->worker == s.first->worker;)
             s.end++;
         s.next = s.first;
         RF_TRY(open_task(p, s));

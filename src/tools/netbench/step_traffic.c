@@ -11,8 +11,9 @@
 typedef struct {
     rf_script *script;
     rf_pool pool;
-    rf_map numbers;               /* of the transfers, by their tasks and tag */
-    int task;                     /* whose moves are being written */
+    rf_map numbers;   /* of the transfers, by their tasks and tag */
+    int worker, task; /* whose moves are being written */
+    int n_transfers;
     size_t send_end, receive_end; /* of its memory so far */
 } writer;
 
@@ -36,11 +37,13 @@ static rf_status add(writer *w, rf_move_kind kind, port p, size_t bytes, size_t 
     if (!key)
         return RF_ERR_MEMORY;
     if (!rf_map_get(&w->numbers, key)) {
-        int *number = rf_pool_copy(&w->pool, &w->script->n_transfers, 1, sizeof *number);
+        int *number = rf_pool_copy(&w->pool, &w->n_transfers, 1, sizeof *number);
         RF_TRY(number ? rf_map_put(&w->numbers, key, number) : RF_ERR_MEMORY);
-        w->script->n_transfers++;
+        w->n_transfers++;
+        w->script->n_transfers = RF_MAX(w->script->n_transfers, w->n_transfers);
     }
-    rf_move move = { kind, w->task, p.peer, *(int *)rf_map_get(&w->numbers, key), bytes, offset };
+    rf_move move = { kind,  w->worker, w->task, p.peer, *(int *)rf_map_get(&w->numbers, key),
+                     bytes, offset };
     return RF_PUSH(w->script->moves, move) ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -67,7 +70,7 @@ static rf_status add_transfer(writer *w, port p, size_t bytes)
 
 static rf_status add_rendezvous(writer *w)
 {
-    rf_move move = { .kind = RF_MOVE_RENDEZVOUS, .task = w->task };
+    rf_move move = { .kind = RF_MOVE_RENDEZVOUS, .worker = w->worker, .task = w->task };
     return RF_PUSH(w->script->moves, move) ? RF_OK : RF_ERR_MEMORY;
 }
 
@@ -79,6 +82,11 @@ static rf_status finish(writer *w, rf_status status)
 }
 
 /* ---- From a plan ---- */
+
+static int task_in_script(const writer *w, int64_t task)
+{
+    return task == w->worker ? 0 : (int)task;
+}
 
 /* As planned, so that a server reuses the same few buffers. The host's arenas lie end to end. */
 static size_t planned_offset(const rf_program *program, const rf_node *recv)
@@ -100,11 +108,11 @@ static rf_status add_instruction(writer *w, const rf_program *program, rf_instru
     if (node->def != &rf_op_send && node->def != &rf_op_recv) /* a copy to or from a GPU */
         return RF_OK;
     const rf_transfer_attrs *attrs = node->parsed;
-    port p = { node->def == &rf_op_send, (int)attrs->peer, (int)attrs->tag };
+    port p = { node->def == &rf_op_send, task_in_script(w, attrs->peer), (int)attrs->tag };
     if (instruction.kind == RF_AWAIT)
         return add_await(w, p);
 
-    w->script->is_upper_bound |= node->varies != NULL;
+    w->script->is_upper_bound |= p.sends && rf_send_depends_on_data(node);
     if (p.sends)
         return add_start(w, p, rf_send_steady_bytes(node), ANYWHERE);
     size_t bytes = rf_tensor_bytes(node->out);
@@ -112,9 +120,10 @@ static rf_status add_instruction(writer *w, const rf_program *program, rf_instru
 }
 
 /* A Recv has room for all of a variable, though the worker may have prefetched it. */
-static rf_status fit_receives_to_sends(writer *w)
+static rf_status fit_receives_to_sends(writer *w, size_t first_move)
 {
-    rf_move *first = w->script->moves.at, *end = first + w->script->moves.count;
+    rf_move *first = w->script->moves.at + first_move,
+            *end = w->script->moves.at + w->script->moves.count;
     size_t *sent = rf_pool_alloc(&w->pool, (size_t)w->script->n_transfers, sizeof *sent);
     if (!sent)
         return RF_ERR_MEMORY;
@@ -160,36 +169,49 @@ static rf_status add_partition(writer *w, const rf_plan *plan, const rf_partitio
 {
     rf_program program;
     RF_TRY(rf_program_create(part->graph, &program));
-    begin_task(w, part->task, rf_program_host_bytes(&program));
-    rf_status status = part->task ? add_server(w, part, &program) : add_client(w, plan, &program);
+    begin_task(w, task_in_script(w, part->task), rf_program_host_bytes(&program));
+    rf_status status = w->task ? add_server(w, part, &program) : add_client(w, plan, &program);
     rf_program_release(&program);
     return status;
 }
 
-static rf_status plan_step(const rf_config *config, const rf_target *target, rf_job *job,
-                           int64_t *examples, rf_plan *plan)
+static rf_status add_step(rf_script *script, rf_job *job, rf_target target, int worker)
+{
+    writer w = { .script = script, .worker = worker };
+    size_t first_move = script->moves.count;
+    rf_plan plan = { 0 };
+    target.client = RF_MAX(worker, 0);
+    rf_status status =
+        rf_survey_plan(job->graph, &target, job->feeds, job->n_step_feeds, RF_STEP_OF(job), &plan);
+    for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
+        status = add_partition(&w, &plan, &plan.parts.at[i]);
+    if (status == RF_OK)
+        status = fit_receives_to_sends(&w, first_move);
+    rf_plan_release(&plan);
+    return finish(&w, status);
+}
+
+static rf_status add_steps(const rf_config *config, const rf_target *target, rf_job *job,
+                           rf_script *script)
 {
     RF_TRY(rf_job_open(config, job));
     RF_TRY(rf_config_check_target(config, target));
-    *examples = rf_job_first_batch(job).count;
+    script->examples = rf_job_first_batch(job).count;
     RF_TRY(rf_job_load_first_share(job));
-    return rf_survey_plan(job->graph, target, job->feeds, job->n_step_feeds, RF_STEP_OF(job), plan);
+    if (!rf_target_has_hubs(target))
+        return add_step(script, job, *target, RF_EACH_WORKER);
+    for (int worker = 0; worker < target->roles.workers; worker++)
+        RF_TRY(add_step(script, job, *target, worker));
+    return RF_OK;
 }
 
 rf_status rf_script_of_job(const rf_config *config, const rf_target *target, rf_script *script)
 {
     *script = (rf_script){ 0 };
-    writer w = { .script = script };
     rf_job job = { 0 };
-    rf_plan plan = { 0 };
-    rf_status status = plan_step(config, target, &job, &script->examples, &plan);
-    for (size_t i = 0; status == RF_OK && i < plan.parts.count; i++)
-        status = add_partition(&w, &plan, &plan.parts.at[i]);
-    if (status == RF_OK)
-        status = fit_receives_to_sends(&w);
-    rf_plan_release(&plan);
+    rf_status status = add_steps(config, target, &job, script);
     rf_job_close(&job);
-    return finish(&w, status);
+    return status;
 }
 
 /* ---- Push and pull ---- */
@@ -247,7 +269,7 @@ static rf_status add_pushpull_server(writer *w, int task, share s)
 rf_status rf_script_of_pushpull(rf_roles roles, size_t bytes, size_t row_bytes, rf_script *script)
 {
     *script = (rf_script){ 0 };
-    writer w = { .script = script };
+    writer w = { .script = script, .worker = RF_EACH_WORKER };
     int servers = rf_roles_ps_tasks(roles);
     rf_status status = add_pushpull_worker(&w, roles, bytes, row_bytes);
     for (int server = 0; status == RF_OK && server < servers; server++)

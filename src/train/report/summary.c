@@ -1,5 +1,6 @@
 #include "train/report/summary.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "graph/table.h"
@@ -57,6 +58,9 @@ json_t *rf_summary_json(const rf_summary *summary, const rf_train_state *s,
     rf_json_set(&out, "device", rf_json_text(rf_cluster_device(cluster)));
     rf_json_set(&out, "precision",
                 rf_json_text(rf_setting_find(config->root, "train.precision")->text));
+    if (summary->time.exists)
+        rf_json_set(&out, "bytes_between_hosts",
+                    json_integer(llround(summary->time.bytes_between_hosts)));
     if (config->async)
         rf_json_set(&out, "staleness",
                     json_pack("{so so}", "mean", rf_json_number(s->mean_staleness), "max",

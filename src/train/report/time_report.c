@@ -71,7 +71,7 @@ void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *stopwatc
 }
 
 typedef struct {
-    double seconds[RF_TIME_USES], total, steps, bytes;
+    double seconds[RF_TIME_USES], total, steps, bytes, bytes_between_hosts;
 } worker_times;
 
 static worker_times close_times(rf_stopwatch stopwatch)
@@ -85,7 +85,8 @@ static worker_times close_times(rf_stopwatch stopwatch)
     stopwatch.seconds[RF_TIME_WORKERS] += usage->workers;
     worker_times own = { .total = total,
                          .steps = (double)stopwatch.steps,
-                         .bytes = (double)(usage->sent + usage->received) };
+                         .bytes = (double)(usage->sent + usage->received),
+                         .bytes_between_hosts = usage->between_hosts };
     for (int use = 0; use < RF_TIME_USES; use++) {
         own.seconds[use] = stopwatch.seconds[use];
         rest -= stopwatch.seconds[use];
@@ -173,6 +174,7 @@ static void add_up(const worker_times *all, int workers, int64_t steps, rf_time_
             total += a->seconds[use];
         }
         report->bytes_per_step += a->bytes / (double)steps;
+        report->bytes_between_hosts += a->bytes_between_hosts / (double)steps;
     }
     for (int use = 0; use < RF_TIME_USES; use++)
         report->shares[use] /= total;
@@ -217,6 +219,9 @@ void rf_time_report_show(const rf_time_report *report, const rf_cluster *cluster
     if (peers->size > 1)
         fprintf(stderr, "  %s cross between ranks in each step\n",
                 rf_bytes_text((size_t)report->bytes_per_step).text);
+    if (report->bytes_between_hosts > 0)
+        fprintf(stderr, "  %s cross between hosts\n",
+                rf_bytes_text((size_t)report->bytes_between_hosts).text);
     if (rf_cluster_workers(cluster) > 1) {
         fputs("  the slowest is ", stderr);
         rf_write_plain_text(stderr, rf_peers_describe(peers, report->slowest).text);

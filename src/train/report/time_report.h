@@ -41,9 +41,9 @@ rf_phase rf_phase_begin(void);
 void rf_phase_end(const rf_phase *phase, rf_time_use use, rf_stopwatch *stopwatch);
 
 typedef struct rf_time_report {
-    bool exists;                 /* the launch took a step */
-    double shares[RF_TIME_USES]; /* of all workers' time together */
-    double bytes_per_step;
+    bool exists;                                /* the launch took a step */
+    double shares[RF_TIME_USES];                /* of all workers' time together */
+    double bytes_per_step, bytes_between_hosts; /* both in one step */
     int slowest;           /* the worker whose steps take longest, apart from waiting for others */
     double slowest_step_s; /* that time, and the median of the other workers' */
     double typical_step_s;

@@ -11,6 +11,7 @@ static rf_plan plan;
 static int threads = 1;
 static bool servers_copy;
 static double clip_norm;
+static const int *hosts;
 
 static rf_value variable(const char *name, int64_t rows, int64_t columns)
 {
@@ -25,7 +26,7 @@ static void compile(int workers, int servers, rf_value fetch)
     ASSERT_OK(rf_value_edge(fetch, true, &edge));
     rf_plan_release(&plan);
     rf_target target = { { .workers = workers, .servers = servers },
-                         { false, servers_copy, servers_copy },
+                         { hosts, hosts != NULL, servers_copy, servers_copy },
                          .threads = threads };
     ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &target,
                               &(rf_request){ .fetches = &edge, .n_fetches = 1 }, &plan));
@@ -255,6 +256,48 @@ START_TEST(servers_are_level_and_shards_tile_their_variable)
 }
 END_TEST
 
+static int count_sends(int task, int to_task)
+{
+    int count = 0;
+    for (const rf_partition *part = plan.parts.at; part < plan.parts.at + plan.parts.count; part++)
+        for (size_t id = 0; part->task == task && id < part->graph->nodes.count; id++)
+            count += part->graph->nodes.at[id]->def == &rf_op_send &&
+                     rf_attrs_int(part->graph->nodes.at[id]->attrs, "peer", -1) == to_task;
+    return count;
+}
+
+/* For two workers and a server: with a host for each, and then with a hub for the workers. */
+START_TEST(small_tensors_share_a_message_between_hosts)
+{
+    enum {
+        BIASES = 30,
+        SERVER = 2
+    };
+    rf_scope_servers(NULL);
+    rf_value h = rf_random_normal(NULL, RF_FLOAT32, RF_SHAPE(4, 256), 0, 1, 1);
+    for (int i = 0; i < BIASES; i++) {
+        const char name[] = { 'b', (char)('0' + i / 10), (char)('0' + i % 10), 0 };
+        rf_value b = rf_get_variable(NULL, name, RF_FLOAT32, RF_SHAPE(256), rf_init_constant(0));
+        h = rf_tanh(NULL, rf_bias_add(NULL, h, b));
+    }
+    rf_optimizer *optimizer = rf_optimizer_create(NULL, "sgd", 0.1);
+    rf_optimizer_set_sync(optimizer, RF_NONE);
+    rf_value step = rf_optimizer_minimize(optimizer, rf_mean(NULL, h), RF_NONE);
+    compile(2, 1, step);
+    ck_assert_int_eq(count_sends(0, SERVER), BIASES);
+    ck_assert_int_eq(count_sends(SERVER, 0), BIASES);
+
+    const int placements[][3] = { { 0, 1, 2 }, { 0, 0, 2 } };
+    hosts = placements[_i];
+    compile(2, 1, step);
+    hosts = NULL;
+    int end = _i ? rf_roles_hub_task((rf_roles){ .workers = 2, .servers = 1 }, 0) : 0;
+    ck_assert_int_eq(count_sends(end, SERVER), 1 + _i); /* a hub also sends the membership, */
+    ck_assert_int_eq(count_sends(SERVER, end), 1 + _i); /* and is sent the weights' total */
+    ck_assert_int_eq(count_sends(0, SERVER) + count_sends(SERVER, 0), _i ? 0 : 2);
+}
+END_TEST
+
 static void release_plan(void)
 {
     rf_plan_release(&plan);
@@ -270,6 +313,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_servers_messages_do_not_grow_with_the_servers, 0, 2);
     tcase_add_test(cases, a_workers_plan_does_not_grow_with_the_workers);
     tcase_add_test(cases, each_server_makes_only_its_own_initial_values);
+    tcase_add_loop_test(cases, small_tensors_share_a_message_between_hosts, 0, 2);
     tcase_add_test(cases, an_arena_reuses_dead_tensors);
     tcase_add_loop_test(cases, a_sum_of_single_terms_does_no_work, 0, 2);
     tcase_add_test(cases, plans_share_a_large_constant_and_may_outlive_its_graph);

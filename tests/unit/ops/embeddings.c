@@ -222,7 +222,7 @@ static void assert_order(const char *want)
     const rf_graph *g = rf_graph_resolve(NULL);
     rf_pool pool = { 0 };
     rf_node **order;
-    ASSERT_OK(rf_order(g, &pool, &order));
+    ASSERT_OK(rf_order(g, &(rf_target){ 0 }, &pool, &order));
     bool *has_run = rf_pool_alloc(&pool, g->nodes.count, sizeof *has_run);
     const char *got = "";
     for (size_t n = 0; n < g->nodes.count; n++) {

@@ -9,7 +9,8 @@ RF_GPU_FUNCTION double add_weights(const rf_gpu_sum_params *p, double total)
 {
     RF_UNROLL(1)
     for (int k = 0; k < p->n_terms; k++)
-        total += weight_of(&p->terms[k]);
+        if (p->terms[k].data || p->weighing == RF_SUM_BY_TOTAL)
+            total += weight_of(&p->terms[k]);
     return total;
 }
 
@@ -42,7 +43,7 @@ RF_GPU_FUNCTION void refuse_element(const rf_gpu_sum_params *p, const rf_gpu_blo
     for (int k = 0; k < p->n_terms; k++) {
         const rf_gpu_term *term = &p->terms[k];
         double value = 0;
-        if (term->worker >= 0 && weight_of(term) > 0)
+        if (term->worker >= 0 && term->data && weight_of(term) > 0)
             RF_GPU_FOR_FLOATS(p->dtype, value = ((const element *)term->data)[i]);
         if (!isfinite(value))
             refuse(block, RF_GPU_TERM_NOT_FINITE, term->worker, value);
@@ -84,7 +85,7 @@ RF_GPU_KERNEL(rf_gpu_weighted_sum, rf_gpu_sum_params)
         RF_EACH_THREAD (t)
             if (t < p->n_terms) {
                 double all = p->total ? *p->total : add_weights(p, 0);
-                is_read[t] = weight_of(&p->terms[t]) != 0;
+                is_read[t] = p->terms[t].data && weight_of(&p->terms[t]) != 0;
                 factors[t] = (element)factor_of(p, &p->terms[t], all);
                 if (t == 0) {
                     *total = (element)all;

@@ -16,7 +16,7 @@ enum {
 };
 
 typedef struct rf_gpu_term {
-    const void *data;     /* may be `out` */
+    const void *data;     /* may be `out`; NULL if it is part of another term already */
     const double *weight; /* NULL for a term that counts as it is */
     uint32_t place;
     int worker; /* to blame for it, or -1 */
