@@ -8,6 +8,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING
 
+from rankflow._arguments import Uncopyable
 from rankflow._library import Error, Options, Status, checked, function
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ _workers = function("rf_cluster_workers", ctypes.c_int, ctypes.c_void_p)
 _servers = function("rf_cluster_servers", ctypes.c_int, ctypes.c_void_p)
 
 
-class Cluster:
+class Cluster(Uncopyable):
     """This process's part in a job. Without mpirun or srun, the job has one rank.
 
     The first ranks are the workers and the rest are servers, so give `workers` or `ps`. With

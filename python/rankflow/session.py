@@ -8,12 +8,12 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rankflow import _arguments
 from rankflow._library import Error, Options, Status, Tensor, checked, function
 from rankflow.cluster import Cluster
-from rankflow.graph import Graph, Handle, Value
+from rankflow.graph import Graph, Handle, Value, get_default_graph
 
 
 class _Options(Options):
@@ -47,8 +47,8 @@ _run = checked("rf_session_run", _POINTER, _POINTER, _SIZE, _POINTER, _SIZE, _PO
 _assign = checked("rf_session_assign", _POINTER, Handle, Tensor)
 
 
-class Session:
-    """Runs a graph. Any thread may call it, and the runs of one graph take turns.
+class Session(_arguments.Uncopyable):
+    """Runs a graph, or the default one. Any thread may call it, and a graph's runs take turns.
 
     With a `cluster`, variables belong to that, and its sessions share them by name. Otherwise the
     session runs in this process and has its own. `timeout` is the seconds that one run may take.
@@ -58,7 +58,7 @@ class Session:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Graph | None = None,
         cluster: Cluster | None = None,
         *,
         threads: int = 0,
@@ -71,7 +71,11 @@ class Session:
         variables_of: Session | None = None,
         random_state_of: Session | None = None,
     ) -> None:
-        self.graph = graph
+        lenders = (variables_of, Session), (random_state_of, Session)
+        for given, kind in (graph, Graph), (cluster, Cluster), *lenders:
+            if not isinstance(given, kind | None):
+                raise _arguments.wrong(f"a rankflow.{kind.__name__}", given)
+        self.graph = graph = graph or get_default_graph()
         self.cluster: Cluster | None = variables_of.cluster if variables_of else cluster
         self._timeout = self._timeout_in_force = timeout
         self._lenders = [s for s in (variables_of, random_state_of) if s]  # kept alive
@@ -83,13 +87,13 @@ class Session:
         self._handle = _POINTER()
         options = _Options(
             cluster=cluster._handle if cluster else None,
-            threads=threads,
-            timeout=timeout,
+            threads=_arguments.int32(threads),
+            timeout=_arguments.real(timeout),
             soft_placement=soft_placement,
             log_placement=log_placement,
             check_numerics=check_numerics,
-            device=device.encode() if device else None,
-            precision=precision.encode(),
+            device=_arguments.optional_text(device),
+            precision=_arguments.text(precision),
             variables_of=variables_of._handle if variables_of else None,
             random_state_of=random_state_of._handle if random_state_of else None,
         )
@@ -106,13 +110,15 @@ class Session:
             for lender in self._lenders:
                 lender._borrowers.add(self)
 
-    def run(self, fetches: Any, feeds: Mapping[Any, ArrayLike] | None = None) -> Any:
+    def run(self, fetches: Any, feed_dict: Mapping[Any, ArrayLike] | None = None) -> Any:
         """Runs what `fetches` need, and returns their values in the same arrangement.
 
         A fetch is a Value or its name, or a list, tuple or dict of fetches. A tensor gives an
-        array of its own, or a NumPy scalar, and a node gives None. `feeds` maps tensors, or their
-        names, to their values for this run."""
-        feeds = feeds or {}
+        array of its own, or a NumPy scalar, and a node gives None. `feed_dict` maps tensors, or
+        their names, to their values for this run."""
+        feeds = {} if feed_dict is None else feed_dict
+        if not isinstance(feeds, Mapping):
+            raise _arguments.wrong("a dict of feeds", feeds)
         flat: list[Value | str] = []
         _map_structure(flat.append, fetches)
         results = iter(self.make_callable(flat, list(feeds))(*feeds.values()))
@@ -122,7 +128,7 @@ class Session:
         self, fetches: Sequence[Value | str], feeds: Sequence[Value | str] = ()
     ) -> Step:
         """A run that is prepared once, for a loop to call."""
-        return Step(self, list(map(self._value, fetches)), list(map(self._value, feeds)))
+        return Step(self, self._values(fetches), self._values(feeds))
 
     def assign(self, variable: Value | str, value: ArrayLike) -> None:
         """Sets a variable."""
@@ -146,8 +152,11 @@ class Session:
         if isinstance(value, str):
             return self.graph[value]
         if not isinstance(value, Value):
-            raise TypeError(f"expected a rankflow.Value or its name, not {type(value).__name__}")
+            raise _arguments.wrong("a rankflow.Value or its name", value)
         return value
+
+    def _values(self, values: Sequence[Value | str]) -> list[Value]:
+        return list(map(self._value, _arguments.items(values, "a list of values")))
 
     def _check_open(self) -> None:
         if not self._is_open:
@@ -188,7 +197,7 @@ class Step:
 
         `timeout` replaces the session's for this run."""
         if len(values) != len(self._fed):
-            raise TypeError(f"expected {len(self._fed)} values to feed, not {len(values)}")
+            raise _arguments.wrong(f"{len(self._fed)} values to feed", len(values))
         arrays = list(map(_as_array, values, self._fed))
         session, feeds, fetches = self._session, self._feeds, self._fetches
         with session.graph._lock:
@@ -205,17 +214,7 @@ def _release(handle: ctypes.c_void_p, lock: threading.RLock) -> None:
 
 
 def _as_array(value: ArrayLike, tensor: Value) -> NDArray[Any]:
-    """In the tensor's dtype. A float may be rounded, and nothing else may change."""
-    array, dtype = np.asarray(value), tensor.dtype
-    if array.dtype != dtype:
-        is_number = array.dtype.kind in ("biufc" if dtype.kind == "c" else "biuf")
-        with np.errstate(invalid="ignore"):
-            cast = array.astype(dtype) if is_number else None
-        if cast is None or (dtype.kind in "biu" and not np.array_equal(cast, array)):
-            message = f'"{tensor.name}" is {dtype}, which cannot hold these {array.dtype} values'
-            raise Error(message, Status.TYPE)
-        array = cast
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return _arguments.array(value, tensor.dtype, tensor.name)
 
 
 def _as_result(tensor: Tensor) -> Any:

@@ -43,7 +43,7 @@ def session():
 
 def test_the_structs_have_the_layout_of_the_headers():
     listed = (ROOT / "tests/project/public_layouts.txt").read_text()
-    modules = rf.cluster, rf.graph, rf.session
+    modules = rf.cluster, rf.graph, rf.session, rf.saver, rf.variables, rf._attributes
     kinds = {kind for m in modules for kind in vars(m).values() if isinstance(kind, type)}
     structs = [k for k in kinds if issubclass(k, ctypes.Structure) and k.__doc__.startswith("rf_")]
     assert len(structs) >= 6
