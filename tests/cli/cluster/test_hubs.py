@@ -211,3 +211,12 @@ def test_the_librarys_programs_on_several_hosts(hosts, program, slots):
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     result = hosts.run(0, *mpirun, *check, env=as_root)
     assert len(re.findall(r"1\.\.[1-9]", result.stdout)) == sum(slots), result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["--mode async", "train.backup_workers=1"])
+def test_workers_that_need_not_wait_keep_their_own_gradients(hosts, mode):
+    write_dense()
+    train_on(hosts, (2, 2), f"--workers 4 --ps colocated {mode}")
+    assert summary()["finished"]
+    assert summary()["bytes_between_hosts"] > 0
