@@ -1,6 +1,7 @@
-# make bench WHAT=NAME, where the default is `peers gpu`:
+# make bench WHAT=NAME, where the default is `peers tf_script gpu`:
 #   peers        compares the speed with that of TensorFlow, PyTorch, TorchRec and Horovod.
 #                BENCH='--workloads mlp --rounds 1' picks a part; see compare.py --help.
+#   tf_script    runs one TensorFlow 1 script on rankflow, and on TensorFlow's gRPC servers
 #   gpu          compares it with PyTorch's on one GPU, if there is one. GPU_BENCH: see gpu.py --help.
 #   inference    compares the time of inference with ONNX Runtime's. INFERENCE: see inference.py --help.
 #   predict_row  measures the time that Python takes for one row of a loaded model
@@ -22,7 +23,7 @@
 # bench/NAME.c needs no arguments, and bench/NAME.py takes the command's path.
 C_BENCHMARKS      := compile products key_table
 PYTHON_BENCHMARKS := p2p osu stragglers links logging_cost large_table many_ranks
-BENCHMARKS        := peers gpu inference predict_row report restarts verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
+BENCHMARKS        := peers tf_script gpu inference predict_row report restarts verbs network $(C_BENCHMARKS) $(PYTHON_BENCHMARKS)
 
 # The peers come from conda-forge, unless these, TF_PYTHON and TORCH_PYTHON name Pythons that have them.
 TORCHREC_PYTHON ?= $(BUILD)/torchrec/bin/python
@@ -61,13 +62,17 @@ $(BUILD)/bench/peak: bench/peak.c
 	@$(CC) -std=c11 -D_GNU_SOURCE -fopenmp $(WARNINGS) -O3 -march=native -ffp-contract=fast $< -o $@
 
 bench:
-	$(call run_each,benchmark,WHAT,$(BENCHMARKS),$(if $(BENCH),peers,peers gpu))
+	$(call run_each,benchmark,WHAT,$(BENCHMARKS),$(if $(BENCH),peers,peers tf_script gpu))
 
 benchmark/peers: $(TF_PYTHON) $(TORCH_PYTHON) $(TORCHREC_PYTHON) $(HOROVOD_PYTHON)
 	$(call prepare,demo test bench,$(BENCH_PROGRAMS))
 	@$$(.ci/packages python) bench/compare.py $(COMMAND) --results $(BENCH_RESULTS) \
 	    --tensorflow $(TF_PYTHON) --torch $(TORCH_PYTHON) --torchrec $(TORCHREC_PYTHON) \
 	    --horovod $(HOROVOD_PYTHON) $(BENCH)
+
+benchmark/tf_script: $(TF_PYTHON)
+	$(call prepare,demo test bench,all)
+	@RANKFLOW_BUILD=$(abspath $(BUILD)) $(TF_PYTHON) bench/tf_script.py
 
 # PyTorch for CUDA is large, so it is fetched only where there is a card. Status 77 means none.
 benchmark/gpu:
