@@ -7,6 +7,7 @@
 #include "base/map.h"
 
 #define BLANKS " \t\r\n"
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define MOST_SLOTS 1000000 /* of one line, so that no sum overflows */
 
 /* ---- Reading ---- */
@@ -21,10 +22,21 @@ static long slots_in(const char *rest)
     return *rest == ':' ? strtol(rest + 1, NULL, 10) : 1;
 }
 
+/* Open MPI would take the first of several hosts on a line, and pass over the others in silence.
+ * Its comments may start with a slash. */
+static bool names_further_hosts(const char *line)
+{
+    const char *after = line + strcspn(line, BLANKS);
+    return after[strspn(after, BLANKS)] && !strpbrk(line, "=/");
+}
+
 /* `places` has each host's index, plus one. */
 static rf_status add_line(rf_hostfile *out, rf_map *places, const char *line)
 {
     int length = (int)strcspn(line, ":" BLANKS);
+    if (names_further_hosts(line))
+        return rf_error(RF_ERR_FORMAT, "give one host a line, as in \"node1 slots=2\" for Open MPI "
+                                       "or \"node1:2\" for MPICH");
     long slots = RF_MIN(slots_in(line + length), MOST_SLOTS);
     if (!length || slots <= 0)
         return RF_OK;
@@ -51,9 +63,13 @@ rf_status rf_hostfile_read(const char *path, rf_hostfile *out)
     rf_map places = { 0 };
     rf_status status = RF_OK;
     char *line = NULL;
-    for (size_t size = 0; status == RF_OK && getline(&line, &size, file) >= 0;) {
+    for (size_t size = 0, number = 1; status == RF_OK && getline(&line, &size, file) >= 0;
+         number++) {
+        out->is_from_windows |= strchr(line, '\r') || strstr(line, BYTE_ORDER_MARK) == line;
         line[strcspn(line, "#\r\n")] = '\0';
-        status = add_line(out, &places, line + strspn(line, BLANKS));
+        status = add_line(out, &places, line + strspn(line, BYTE_ORDER_MARK BLANKS));
+        if (status != RF_OK)
+            status = rf_error_wrap(status, "%s:%zu", path, number);
     }
     free(line);
     fclose(file);

@@ -26,6 +26,7 @@ typedef struct rf_hostfile {
     RF_VECTOR(rf_host) hosts;
     RF_VECTOR(rf_hostfile_line) lines;
     long slots;
+    bool is_from_windows; /* by its line ends or byte order mark, which mpirun would refuse */
     rf_pool pool;
 } rf_hostfile;
 

@@ -31,7 +31,9 @@ rf_status rf_placement_open(rf_placement *p, rf_mpirun_job *job, bool sets_spare
     RF_TRY(rf_hostfile_read(job->hostfile, &p->file));
     size_t count = p->file.hosts.count;
     p->n_used = sets_spares_aside ? count_needed(p, count, job->ranks) : count;
-    return p->n_used < count || rf_path_is_stream(job->hostfile) ? hand_to_mpirun(p) : RF_OK;
+    bool needs_copy =
+        p->n_used < count || p->file.is_from_windows || rf_path_is_stream(job->hostfile);
+    return needs_copy ? hand_to_mpirun(p) : RF_OK;
 }
 
 void rf_placement_close(rf_placement *p)

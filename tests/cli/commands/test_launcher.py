@@ -87,6 +87,23 @@ def test_a_hostfile_and_arguments_reach_mpirun():
     assert re.search(r"\b0\](<stdout>:)? ?Finished", result.stdout)
 
 
+@pytest.mark.parametrize(("mark", "end"), [("\ufeff", "\n"), ("", "\r\n")])
+def test_a_hostfile_from_windows_works(mark, end):
+    write_mlp()
+    slots = " slots=2" if OPEN_MPI else ":2"
+    Path("hosts").write_bytes(f"{mark}localhost{slots}{end}# spares{end}".encode())
+    words = "-- --mca plm_rsh_agent false --mca pml ob1" if OPEN_MPI else ""
+    assert "Finished" in train(f"--workers 2 --hostfile hosts {words}").stdout
+
+
+@pytest.mark.parametrize("line", ["localhost localhost", "localhost 2"])
+def test_a_hostfile_has_one_host_a_line(line):
+    write_mlp()
+    Path("hosts").write_text(f"# our two hosts\n{line}\n")
+    result = train("--workers 2 --hostfile hosts", status=2)
+    assert_one_message(result, "hosts:2: give one host a line")
+
+
 def test_mpirun_is_needed_only_for_several_ranks_and_ssh_never():
     write_mlp()
     Path("bin").mkdir()
