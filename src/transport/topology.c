@@ -1,8 +1,10 @@
 #include "transport/topology.h"
 
+#include <dirent.h>
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <hwloc/linux.h>
+#include <stdlib.h>
 
 #include "base/file.h"
 
@@ -11,10 +13,11 @@ rf_status rf_topology_open(rf_topology **out)
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0)
         return rf_error_errno(RF_ERR_MEMORY, "cannot start hwloc");
-    /* A device may be near cores that a cgroup denies us. And to ask each core about itself, hwloc
-     * would run on it, which is slow on a busy host. */
-    unsigned long flags =
-        HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING;
+    /* To ask each core about itself, this component would run on it, which is slow on a busy host.
+     * Other architectures lack it. */
+    (void)hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    /* A device may be near cores that a cgroup denies us. */
+    const unsigned long flags = HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED;
     if (hwloc_topology_set_flags(topology, flags) != 0 || hwloc_topology_load(topology) != 0) {
         rf_status status = rf_error_errno(RF_ERR_UNSUPPORTED, "hwloc cannot describe this host");
         hwloc_topology_destroy(topology);
@@ -180,6 +183,30 @@ bool rf_topology_bind_threads(rf_topology *topology, const cpu_set_t *from, cons
     hwloc_bitmap_free(wanted);
     hwloc_bitmap_free(expected);
     return moved;
+}
+
+/* Returns whether any thread moved. */
+static bool move_matching_threads(const cpu_set_t *from, const cpu_set_t *to)
+{
+    bool moved = false;
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        cpu_set_t cores;
+        if (id && sched_getaffinity(id, sizeof cores, &cores) == 0 && CPU_EQUAL(&cores, from) &&
+            sched_setaffinity(id, sizeof *to, to) == 0)
+            moved |= sched_getaffinity(id, sizeof cores, &cores) == 0 && !CPU_EQUAL(&cores, from);
+    }
+    if (threads)
+        closedir(threads);
+    return moved;
+}
+
+/* hwloc would move every thread or none. */
+void rf_unbind_threads(const cpu_set_t *from, const cpu_set_t *to)
+{
+    while (move_matching_threads(from, to)) /* one may have started another before it moved */
+        continue;
 }
 
 /* Linux has policies only for threads. The others get the same node anyway, by touching a page

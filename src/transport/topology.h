@@ -37,6 +37,9 @@ int rf_topology_distance(rf_topology *topology, const cpu_set_t *cores, const cp
 /* Moves all of the process's threads, unless some thread's cores are not `from`. */
 bool rf_topology_bind_threads(rf_topology *topology, const cpu_set_t *from, const cpu_set_t *to);
 
+/* Moves the threads whose cores are still `from`, and leaves those that the program has bound. */
+void rf_unbind_threads(const cpu_set_t *from, const cpu_set_t *to);
+
 /* Has the calling thread prefer the memory of these cores, if they lie on one node of several and
  * the thread has no policy yet. A full node spills over to the others. */
 bool rf_topology_bind_memory(rf_topology *topology, const cpu_set_t *cores);

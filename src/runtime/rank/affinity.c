@@ -5,7 +5,7 @@
 rf_binding rf_binding_begin(const rf_engine *engine, rf_grain grain)
 {
     const rf_peers *peers = rf_network_peers(engine->network);
-    rf_binding b = { .before = peers->all[engine->rank].cpu.cores };
+    rf_binding b = { .before = peers->all[engine->rank].cpu.cores, .thread = pthread_self() };
     /* A worker with a GPU belongs near that, and we do not know where it is. */
     bool has_gpu = engine->gpus.each && engine->rank < engine->roles.workers;
     if (has_gpu || !rf_shares_cores_with_its_role(peers, engine->rank) ||
@@ -23,10 +23,10 @@ rf_binding rf_binding_begin(const rf_engine *engine, rf_grain grain)
 
 void rf_binding_end(rf_binding *b)
 {
-    if (b->has_memory_policy)
+    if (b->has_memory_policy && pthread_equal(b->thread, pthread_self()))
         rf_topology_unbind_memory(b->topology);
     if (b->topology)
-        (void)rf_topology_bind_threads(b->topology, &b->cores, &b->before);
+        rf_unbind_threads(&b->cores, &b->before);
     rf_topology_close(b->topology);
     *b = (rf_binding){ 0 };
 }

@@ -14,10 +14,11 @@ typedef struct rf_binding {
     rf_topology *topology; /* NULL if nothing is bound */
     cpu_set_t before, cores;
     bool has_memory_policy;
+    pthread_t thread; /* that has the policy, which no other thread can lift */
 } rf_binding;
 
 /* Only a hint, so it cannot fail. It moves all of the process's threads, and those that they start
- * meanwhile. End it on the same thread; a zeroed binding is harmless. */
+ * meanwhile. Ending a zeroed binding is harmless. */
 rf_binding rf_binding_begin(const struct rf_engine *engine, rf_grain grain);
 void rf_binding_end(rf_binding *binding);
 

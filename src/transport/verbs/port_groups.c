@@ -26,7 +26,7 @@ rf_status rf_port_groups_find(const rf_peers *peers, const rf_rdma_port *ports, 
             group++;
         if (group == end)
             out->at[out->count++].first_rank = rank;
-        group->is_hub |= rank == 0 || rank >= roles.workers || rf_roles_colocate(roles);
+        group->talks_to_all |= rank == 0 || rank >= roles.workers || rf_roles_colocate(roles);
         out->ranks[rank] = (struct rf_port_user){ (int)(group - out->at), group->size++ };
     }
     return RF_OK;
@@ -44,6 +44,6 @@ bool rf_port_groups_probe(const rf_port_groups *groups, int a, int b)
     if (one->group == other->group)
         return one->place + other->place == 1;
     const struct rf_port_group *ours = &groups->at[one->group], *theirs = &groups->at[other->group];
-    return (ours->is_hub || theirs->is_hub) && one->place == other->group % ours->size &&
-           other->place == one->group % theirs->size;
+    return (ours->talks_to_all || theirs->talks_to_all) &&
+           one->place == other->group % ours->size && other->place == one->group % theirs->size;
 }

@@ -2,7 +2,8 @@
  *
  * Whether packets get through depends on the ports, not on the ranks. So two ports are probed by
  * one pair of ranks, and a port's ranks take turns. Ports that only workers use exchange nothing
- * in training, unless those workers host servers, and are not probed against each other. */
+ * with those of other hosts, unless the workers host servers. They are not probed against each
+ * other, but each against rank 0's. */
 #ifndef RF_TRANSPORT_VERBS_PORT_GROUPS_H
 #define RF_TRANSPORT_VERBS_PORT_GROUPS_H
 
@@ -13,7 +14,7 @@ typedef struct rf_port_groups {
     int count;
     struct rf_port_group {
         int first_rank, size;
-        bool is_hub; /* it has a server, or rank 0, with which every worker talks */
+        bool talks_to_all; /* since it has a server or rank 0 */
     } * at;
     struct rf_port_user {
         int group, place; /* among the group's ranks */

@@ -269,15 +269,16 @@ END_TEST
 #define MAX_RANKS 96
 
 static rf_peer all[MAX_RANKS];
-static rf_peers peers = { .all = all };
+static int first_on_host[MAX_RANKS];
+static rf_peers peers = { .all = all, .hosts = first_on_host };
 
 /* The ranks fill hosts of 16 cores in order. */
 static void lay_out(int workers, int servers, int ranks_a_host)
 {
     peers.size = workers + servers;
     for (int rank = 0; rank < peers.size; rank++) {
-        all[rank] = (rf_peer){ .host = { (char)('0' + rank / ranks_a_host) },
-                               .roles = { .workers = workers, .servers = servers } };
+        first_on_host[rank] = rank - rank % ranks_a_host;
+        all[rank] = (rf_peer){ .roles = { .workers = workers, .servers = servers } };
         for (size_t core = 0; core < 16; core++)
             CPU_SET(core, &all[rank].cpu.cores);
     }

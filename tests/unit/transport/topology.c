@@ -16,7 +16,8 @@
 
 static rf_topology *topology;
 static rf_peer all[32];
-static rf_peers peers = { .all = all };
+static int first_on_host[RF_LENGTH(all)];
+static rf_peers peers = { .all = all, .hosts = first_on_host };
 
 static cpu_set_t cores_in(unsigned mask)
 {
@@ -54,10 +55,11 @@ static void imagine(const char *description)
 static void lay_out(const char *hosts, int workers, unsigned mask)
 {
     peers.size = (int)strlen(hosts);
-    for (int rank = 0; rank < peers.size; rank++)
-        all[rank] = (rf_peer){ .host = { hosts[rank] },
-                               .roles = { .workers = workers, .servers = peers.size - workers },
+    for (int rank = 0; rank < peers.size; rank++) {
+        first_on_host[rank] = (int)(strchr(hosts, hosts[rank]) - hosts);
+        all[rank] = (rf_peer){ .roles = { .workers = workers, .servers = peers.size - workers },
                                .cpu.cores = cores_in(mask) };
+    }
 }
 
 static unsigned place(int rank, rf_grain grain, int threads)
@@ -197,7 +199,7 @@ START_TEST(all_threads_move_unless_one_has_been_bound_by_another_hand)
 
     ck_assert(rf_topology_bind_threads(topology, &before, &one));
     ck_assert(runs_on(pthread_self(), &one) && runs_on(other, &one));
-    ck_assert(rf_topology_bind_threads(topology, &one, &before));
+    rf_unbind_threads(&one, &before);
     ck_assert(runs_on(pthread_self(), &before) && runs_on(other, &before));
 
     pthread_setaffinity_np(other, sizeof one, &one);
@@ -205,6 +207,33 @@ START_TEST(all_threads_move_unless_one_has_been_bound_by_another_hand)
     ck_assert(runs_on(pthread_self(), &before));
     rf_doorbell_wake(&bell, RF_SERVICE);
     pthread_join(other, NULL);
+}
+END_TEST
+
+START_TEST(a_thread_that_the_program_binds_meanwhile_keeps_no_other_bound)
+{
+    close_topology();
+    ASSERT_OK(rf_topology_open(&topology));
+    cpu_set_t before = rf_cpu_limits_now().cores, ours, theirs;
+    CPU_ZERO(&ours);
+    CPU_SET((size_t)sched_getcpu(), &ours);
+    CPU_XOR(&theirs, &before, &ours);
+    if (!CPU_COUNT(&theirs)) /* there is only one core */
+        theirs = ours;
+    ck_assert(rf_topology_bind_threads(topology, &before, &ours));
+    rf_doorbell bells[2] = { 0 };
+    pthread_t left_alone, bound;
+    ASSERT_OK(rf_thread_start(sleep_until_rung, &bells[0], &left_alone));
+    ASSERT_OK(rf_thread_start(sleep_until_rung, &bells[1], &bound));
+    ck_assert_int_eq(pthread_setaffinity_np(bound, sizeof theirs, &theirs), 0);
+
+    rf_unbind_threads(&ours, &before);
+    ck_assert(runs_on(pthread_self(), &before) && runs_on(left_alone, &before));
+    ck_assert(runs_on(bound, &theirs));
+    rf_doorbell_wake(&bells[0], RF_SERVICE);
+    rf_doorbell_wake(&bells[1], RF_SERVICE);
+    pthread_join(left_alone, NULL);
+    pthread_join(bound, NULL);
 }
 END_TEST
 
@@ -220,4 +249,5 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_device_on_the_same_socket_is_nearer_than_one_on_another);
     tcase_add_test(cases, a_devices_cores_are_read_from_sysfs);
     tcase_add_test(cases, all_threads_move_unless_one_has_been_bound_by_another_hand);
+    tcase_add_test(cases, a_thread_that_the_program_binds_meanwhile_keeps_no_other_bound);
 }
