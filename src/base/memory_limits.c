@@ -71,6 +71,13 @@ rf_memory_limits rf_memory_limits_now(void)
     return (rf_memory_limits){ host, RF_MIN(host, RF_MIN(addresses, data)) };
 }
 
+void rf_raise_locked_memory_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        (void)setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 size_t rf_memory_peak(void)
 {
     return read_number("/proc/self", "status", "VmHWM:", 1024, 0);

@@ -13,6 +13,10 @@ typedef struct rf_memory_limits {
 
 rf_memory_limits rf_memory_limits_now(void);
 
+/* Raises the soft limit to the hard one, far below which shells often leave it. RDMA locks every
+ * buffer that it uses, be it MPI's or ours. */
+void rf_raise_locked_memory_limit(void);
+
 /* The most bytes that this program has had resident. getrusage() would also count the program that
  * started it. */
 size_t rf_memory_peak(void);

@@ -97,6 +97,15 @@ def test_async_visits_every_example_once_an_epoch(machine):
     np.testing.assert_allclose(tally(), 2 / 4, rtol=1e-6)
 
 
+def test_workers_that_share_a_host_give_the_same_bits_when_only_their_sum_crosses(guest):
+    write_mlp(features=64, units=64)
+    guest.run(train(f"--workers 4 --ps 1 --transport mpi {TINY} --out mpi"))
+    rank = train(f"--ps 1 {TINY} --out verbs")
+    guest.run(mpirun(*(on_host(name, rank) for name in "aabbc")))
+    assert summary("verbs")["transport"] == "shm+verbs"
+    assert_same_bits(weights("verbs"), weights("mpi"))
+
+
 def test_run_gives_tensorflows_result(machine):
     shutil.copytree(ROOT / "tests/data/tf_samples/mlp_adam_two_servers", "case")
     flags = "--ps 2 --init init --target train --steps 20 --feed x=case/x.npy --feed y=case/y.npy"

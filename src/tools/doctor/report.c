@@ -18,21 +18,28 @@ static rf_short_text limit_text(size_t bytes)
     return bytes == RF_UNLIMITED ? (rf_short_text){ "unlimited" } : rf_bytes_text(bytes);
 }
 
+static const rf_rdma_port *find_port(const rf_rdma_ports *ports, const rf_rdma_port *port)
+{
+    for (const rf_rdma_port *p = ports->at; p < ports->at + ports->count; p++)
+        if (p->number == port->number && strcmp(p->device, port->device) == 0)
+            return p;
+    return NULL;
+}
+
+/* `chosen` is the same port as ranks would use it, or NULL if they would not. */
 static void write_port(FILE *stream, const rf_rdma_port *port, const rf_rdma_port *chosen)
 {
-    bool is_chosen =
-        chosen && chosen->number == port->number && strcmp(chosen->device, port->device) == 0;
     char text[RF_MESSAGE_SIZE];
     if (port->number)
         snprintf(text, sizeof text, "%s: %s, %s%s%s, %g Gb/s, MTU %d of %d%s",
                  rf_rdma_port_text(port, NULL).text, port->state, rf_link_layer_name(port->link),
                  port->interface[0] ? " on " : "", port->interface, port->gbps, port->mtu,
-                 port->max_mtu, is_chosen ? " (chosen)" : "");
+                 port->max_mtu, chosen ? " (chosen)" : "");
     else
         snprintf(text, sizeof text, "%s: %s", port->device, port->state);
     write_fact(stream, "RDMA", text);
     rf_rdma_path path = { 0 };
-    if (is_chosen)
+    if (chosen)
         (void)rf_rdma_choose_path(chosen, chosen, &path);
     for (const rf_gid *gid = port->gids; gid < port->gids + port->n_gids; gid++)
         fprintf(stream, "  %*s  %s%s\n", NAME_COLUMNS, "", rf_gid_text(gid).text,
@@ -105,12 +112,13 @@ static void write_host(FILE *stream, const rf_diagnosis *d, int first)
         write_fact(stream, "Interface", text);
     }
 
-    rf_rdma_port chosen;
-    bool has_chosen = rf_rdma_choose_port(&m->ports, &d->rdma, &chosen) == RF_OK;
+    rf_rdma_ports chosen;
+    if (rf_rdma_choose_equals(&m->ports, &d->rdma, &chosen) != RF_OK)
+        chosen.count = 0;
     if (!m->ports.count)
         write_fact(stream, "RDMA", m->has_verbs ? "no device" : "built without libibverbs");
     for (size_t i = 0; i < m->ports.count; i++)
-        write_port(stream, &m->ports.at[i], has_chosen ? &chosen : NULL);
+        write_port(stream, &m->ports.at[i], find_port(&chosen, &m->ports.at[i]));
     fputc('\n', stream);
 }
 

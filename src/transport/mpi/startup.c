@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/memory_limits.h"
 #include "base/open_files.h"
 #include "base/text.h"
 #include "transport/mpi/calls.h"
@@ -142,6 +143,7 @@ static rf_status initialize(void)
     /* A rank that turns out to be alone then needs no daemon, and no ssh to be installed. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     rf_raise_open_file_limit();
+    rf_raise_locked_memory_limit();
     rf_mpi_guard g;
     RF_TRY(rf_mpi_guard_begin(&g, "start", world_timeout));
     int provided, code = MPI_Init_thread(NULL, NULL, level_for_threads(), &provided);

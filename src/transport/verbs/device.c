@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/memory_limits.h"
 #include "base/threads.h"
 
 #define MAX_DEPTH 128
@@ -137,14 +138,6 @@ static void make_fork_safe(void)
                   "could make that safe; set RDMAV_FORK_SAFE=1");
 }
 
-/* Any process may do this, and shells often leave the soft limit far below the hard one. */
-static void raise_lock_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
-        (void)setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 static struct ibv_context *open_by_name(const char *name)
 {
     struct ibv_context *context = NULL;
@@ -185,7 +178,7 @@ rf_status rf_verbs_device_open(rf_verbs_device *d, const rf_rdma_port *port, siz
 {
     *d = (rf_verbs_device){ .port = *port, .bell = bell, .stop_fd = -1 };
     make_fork_safe();
-    raise_lock_limit();
+    rf_raise_locked_memory_limit(); /* in case the program has initialised MPI itself */
     d->context = open_by_name(port->device);
     if (!d->context)
         return rf_verbs_error(errno, "open the device", 0);

@@ -56,7 +56,7 @@ def verbs():
 
 def test_the_facts_are_this_machine_s():
     (machine,) = json.loads(plain_report().stdout)["machines"]
-    shared, locked = os.statvfs("/dev/shm"), resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    shared, locked = os.statvfs("/dev/shm"), resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
     assert machine["host"] == socket.gethostname()
     assert platform.release() in machine["system"]
     assert machine["shared_memory_bytes"] == shared.f_blocks * shared.f_frsize
@@ -134,6 +134,18 @@ def test_no_device_matters_only_if_one_is_wanted_or_hidden(verbs):
     assert "no RDMA device" in problems(doctor("--transport", "verbs"))["no-rdma"]["problem"]
     Path("sys/class/infiniband/mlx5_0").mkdir(parents=True)
     assert "mlx5_0" in problems(doctor())["rdma-driver"]["problem"]
+
+
+@pytest.mark.parametrize(("flags", "ports"), [((), ["1", "2"]), (("--ib-port", 3), ["3"])])
+def test_every_port_that_ranks_would_spread_over_is_marked(verbs, flags, ports):
+    env = SHIM | {"FAKE_RDMA": "roce three-ports"}
+    text = rankflow("doctor", *flags, env=env, status=None).stdout
+    assert re.findall(r"fake0 port (\d): .* \(chosen\)", text) == ports
+
+
+def test_the_limit_on_locked_memory_is_the_one_that_a_job_raises_it_to():
+    result = doctor(before=("prlimit", "--memlock=4096:65536"))
+    assert json.loads(result.stdout)["machines"][0]["locked_memory_bytes"] == 65536
 
 
 def test_little_locked_memory_and_variables_that_ask_for_tcp(verbs):

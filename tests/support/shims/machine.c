@@ -7,7 +7,8 @@
  *   FAKE_CPUINFO=FILE  stands for /proc/cpuinfo
  *   FAKE_CGROUP=FILE   stands for /proc/self/cgroup
  *   FAKE_RDMA=WORDS    one device, fake0, with a healthy InfiniBand port unless words say: roce,
- *                      down, locked, slow, small-mtu, link-local. Without it there is no device. */
+ *                      down, locked, slow, small-mtu, link-local. `three-ports` adds an equal port
+ *                      and a slow one. Without it there is no device. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <mpi.h>
@@ -97,22 +98,22 @@ int ibv_close_device(struct ibv_context *context)
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
     (void)context;
-    *device_attr = (struct ibv_device_attr){ .phys_port_cnt = 1 };
+    *device_attr = (struct ibv_device_attr){ .phys_port_cnt = is("three-ports") ? 3 : 1 };
     return 0;
 }
 
 int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                    struct _compat_ibv_port_attr *port_attr)
 {
-    (void)context, (void)port_num;
+    (void)context;
     *(struct ibv_port_attr *)port_attr = (struct ibv_port_attr){
         .state = is("down") ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
         .max_mtu = IBV_MTU_4096,
         .active_mtu = is("small-mtu") ? IBV_MTU_1024 : IBV_MTU_4096,
         .gid_tbl_len = 1,
         .lid = 7,
-        .active_width = is("slow") ? 1 : 2, /* one lane, or four */
-        .active_speed = 32,                 /* of 25 Gb/s */
+        .active_width = is("slow") || port_num == 3 ? 1 : 2, /* one lane, or four */
+        .active_speed = 32,                                  /* of 25 Gb/s */
         .link_layer = is("roce") ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
     };
     return 0;
