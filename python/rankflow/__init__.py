@@ -5,6 +5,7 @@ from numpy import float32, float64, int32, int64
 
 from rankflow._library import Error, Status, version
 from rankflow.cluster import Cluster
+from rankflow.fitting.fit import fit
 from rankflow.graph import Graph, Value, apply_op, get_default_graph, reset_default_graph
 from rankflow.model import Model, load
 from rankflow.ops import (
@@ -42,7 +43,7 @@ __all__ = [
     "Status", "Value", "Variable", "abs", "add", "add_n", "apply_op", "argmax", "argmin",
     "bias_add", "cast", "ceil", "colocate_with", "complex", "concat", "conj", "constant",
     "constant_initializer", "control_dependencies", "cos", "device", "divide", "equal", "exp",
-    "expand_dims", "float32", "float64", "floor", "floor_div", "floor_mod", "gather",
+    "expand_dims", "fit", "float32", "float64", "floor", "floor_div", "floor_mod", "gather",
     "get_default_graph", "get_or_create_global_step", "get_variable", "global_variables",
     "global_variables_initializer", "glorot_normal_initializer", "glorot_uniform_initializer",
     "gradients", "greater", "greater_equal", "group", "identity", "imag", "int32", "int64",

@@ -2,5 +2,5 @@
 SUITES += keras
 
 suite/keras: $(TF_PYTHON)
-	$(call prepare,demo,$(COMMAND))
+	$(call prepare,demo,$(COMMAND) $(SHARED))
 	@$(call pytest_in,$(TF_PYTHON)) tests/interop/keras

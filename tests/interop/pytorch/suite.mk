@@ -11,5 +11,5 @@ $(BUILD)/pytorch/bin/python:
 	$@ -m pip install -q onnx onnxruntime onnxscript || { rm $@; false; }
 
 suite/pytorch: $(TORCH_PYTHON)
-	$(call prepare,demo,$(COMMAND))
+	$(call prepare,demo,$(COMMAND) $(SHARED))
 	@$(call pytest_in,$(TORCH_PYTHON)) tests/interop/pytorch

@@ -1,0 +1,1 @@
+"""rf.fit: trains a live PyTorch or Keras model, by way of a file that rankflow imports."""
