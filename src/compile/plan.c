@@ -3,6 +3,7 @@
 #include "compile/passes.h"
 #include "graph/widen.h"
 #include "ops/array/gather.h"
+#include "ops/flow/flow.h"
 #include "ops/replica/wire_round.h"
 
 static bool has_op(const rf_graph *g, const rf_op_def *def)
@@ -60,6 +61,7 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
         !target->check_numerics && has_op(*graph, rf_op_def_find("Mul")) ? rf_fuse_scale_shifts
                                                                          : NULL,
         has_op(*graph, rf_op_def_find("DepthwiseConv2dNative")) ? rf_fuse_pads : NULL,
+        has_op(*graph, &rf_op_while) ? rf_hoist_products : NULL,
         is_rounded ? rf_round_weights : NULL,
         rf_shard_variables,
         is_narrowed ? rf_narrow_transfers : NULL,
