@@ -281,6 +281,31 @@ START_TEST(depthwise_convolutions_match_a_plain_loop)
 }
 END_TEST
 
+/* Many channels may take wider vectors than few do. */
+START_TEST(a_channel_s_bits_do_not_depend_on_the_others)
+{
+    enum {
+        FEW = 9,
+        MANY = 5 * FEW
+    };
+    const geometry c = {
+        { 0 }, { 3, 3 }, 1, OPTIONS(.strides = { 1, 1 + _i }, .padding = RF_PAD_SAME)
+    };
+    uint64_t random = 1;
+    rf_tensor few[] = { test_draw(RF_FLOAT32, RF_SHAPE(1, 5, 15, FEW), &random),
+                        test_draw(RF_FLOAT32, RF_SHAPE(3, 3, FEW, 1), &random) };
+    rf_tensor many[] = { test_zeros(RF_FLOAT32, RF_SHAPE(1, 5, 15, MANY)),
+                         test_zeros(RF_FLOAT32, RF_SHAPE(3, 3, MANY, 1)) };
+    for (size_t role = 0; role < 2; role++)
+        for (size_t i = 0; i < rf_tensor_count(&many[role]); i++)
+            ((float *)many[role].data)[i] = ((float *)few[role].data)[i / MANY * FEW + i % FEW];
+    rf_tensor want = test_result(convolve_depthwise, &c, few, 2);
+    rf_tensor got = test_result(convolve_depthwise, &c, many, 2);
+    for (size_t i = 0; i < rf_tensor_count(&got); i++)
+        ck_assert(((float *)got.data)[i] == ((float *)want.data)[i / MANY * FEW + i % FEW]);
+}
+END_TEST
+
 static rf_value convolve_transposed(rf_graph *g, const rf_value *x, const void *context)
 {
     return rf_conv2d_transpose(g, x[0], x[1], &((const geometry *)context)->options);
@@ -573,6 +598,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, matrix_products_serve_every_shape, 0, LENGTH(geometries));
     tcase_add_loop_test(cases, depthwise_convolutions_match_a_plain_loop, 0,
                         2 * LENGTH(geometries));
+    tcase_add_loop_test(cases, a_channel_s_bits_do_not_depend_on_the_others, 0, 2);
     tcase_add_loop_test(cases, transposed_convolutions_are_adjoints, 0,
                         LENGTH(transposed_geometries));
     tcase_add_test(cases, a_sequence_by_hand);

@@ -34,19 +34,33 @@ typedef struct {
     RF_UNROLLED for (int64_t v = 0; (v) < vectors; (v)++) \
         RF_UNROLLED for (int64_t p = 0; (p) < pixels; (p)++)
 
+/* Only for AVX-512, since the compiler would keep these in memory on other CPUs. */
+typedef float wide_floats
+    __attribute__((vector_size(2 * sizeof(rf_floats)), aligned(4), may_alias));
+
+#define FILTER_TILE(type)                                                           \
+    do {                                                                            \
+        type sums[MOST_SIDE][MOST_SIDE];                                            \
+        EACH_OF_TILE(p, v) sums[p][v] = (type){ 0 };                                \
+        for (size_t t = 0; t < r->n_taps; t++) {                                    \
+            const float *under = other + r->taps[t].other;                          \
+            const type *weights = (const type *)(filter + r->taps[t].filter);       \
+            EACH_OF_TILE(p, v)                                                      \
+            sums[p][v] += weights[v] * ((const type *)(under + p * other_step))[v]; \
+        }                                                                           \
+        EACH_OF_TILE(p, v)((type *)(walked + p * walked_step))[v] = sums[p][v];     \
+    } while (0)
+
 RF_INLINE void filter_tile(const pixel_run *r, int64_t first, int64_t c, int64_t pixels,
-                           int64_t vectors)
+                           int64_t vectors, bool is_wide)
 {
     int64_t other_step = r->other_step, walked_step = r->walked_step;
     const float *other = r->other + first * other_step + c, *filter = r->filter + c;
     float *walked = r->walked + first * walked_step + c;
-    rf_floats sums[MOST_SIDE][MOST_SIDE];
-    EACH_OF_TILE(p, v) sums[p][v] = (rf_floats){ 0 };
-    for (size_t t = 0; t < r->n_taps; t++) {
-        const float *under = other + r->taps[t].other, *weights = filter + r->taps[t].filter;
-        EACH_OF_TILE(p, v) sums[p][v] += AT(weights, v) * AT(under + p * other_step, v);
-    }
-    EACH_OF_TILE(p, v) AT(walked + p * walked_step, v) = sums[p][v];
+    if (is_wide)
+        FILTER_TILE(wide_floats);
+    else
+        FILTER_TILE(rf_floats);
 }
 
 /* The first `repeated` channels have been added already. */
@@ -75,34 +89,56 @@ RF_INLINE void add_tile_to_filter(const pixel_run *r, int64_t first, int64_t c, 
     }
 }
 
-RF_INLINE void convolve_pixels(const pixel_run *r, int64_t first, int64_t pixels, int64_t vectors)
+RF_INLINE void convolve_pixels(const pixel_run *r, int64_t first, int64_t pixels, int64_t vectors,
+                               bool is_wide)
 {
-    int64_t width = vectors * RF_LANES;
+    int64_t width = vectors * RF_LANES * (is_wide ? 2 : 1);
     for (int64_t done = 0; done < r->channels; done += width) {
         int64_t c = RF_MIN(done, r->channels - width);
-        if (r->makes_filter)
+        if (!is_wide && r->makes_filter)
             add_tile_to_filter(r, first, c, done - c, pixels, vectors);
         else
-            filter_tile(r, first, c, pixels, vectors);
+            filter_tile(r, first, c, pixels, vectors, is_wide);
     }
 }
 
-RF_INLINE void convolve_in_tiles(const pixel_run *r, int64_t pixels, int64_t vectors)
+RF_INLINE void convolve_in_tiles(const pixel_run *r, int64_t pixels, int64_t vectors, bool is_wide)
 {
     int64_t at = 0;
     for (; at + pixels <= r->pixels; at += pixels)
-        convolve_pixels(r, at, pixels, vectors);
+        convolve_pixels(r, at, pixels, vectors, is_wide);
     for (; at < r->pixels; at++)
-        convolve_pixels(r, at, 1, vectors);
+        convolve_pixels(r, at, 1, vectors, is_wide);
 }
 
 /* Wide tiles read whole cache lines, and few pixels, whose lines might evict each other. */
 RF_VECTORIZED static void convolve_run(const pixel_run *r)
 {
     if (r->channels % (MOST_SIDE * RF_LANES) == 0 || r->channels > 3 * MOST_SIDE * RF_LANES)
-        convolve_in_tiles(r, 2, MOST_SIDE);
+        convolve_in_tiles(r, 2, MOST_SIDE, false);
     else
-        convolve_in_tiles(r, MOST_SIDE, 1);
+        convolve_in_tiles(r, MOST_SIDE, 1, false);
+}
+
+#if defined(__x86_64__)
+/* A pixel's sum has the same terms in any tile. The filter's gradient adds up a tile's pixels
+ * first, so its bits would change. */
+__attribute__((target("avx512f"))) static void convolve_wide_run(const pixel_run *r)
+{
+    convolve_in_tiles(r, MOST_SIDE, 2, true);
+}
+#endif
+
+static void convolve(const pixel_run *r)
+{
+#if defined(__x86_64__)
+    if (!r->makes_filter && r->channels >= MOST_SIDE * RF_LANES &&
+        __builtin_cpu_supports("avx512f")) {
+        convolve_wide_run(r);
+        return;
+    }
+#endif
+    convolve_run(r);
 }
 
 /* ---- Geometry ---- */
@@ -178,7 +214,7 @@ static void convolve_rows(const void *context, size_t share, int64_t first, int6
             for (int64_t column = phase; column < across.length; column += r.pixels * across.step) {
                 find_run(&down, &across, row, column, &r);
                 r.walked = (along_x ? x : y) + (row * across.length + column) * r.channels;
-                convolve_run(&r);
+                convolve(&r);
             }
         }
     }
