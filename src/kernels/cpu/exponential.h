@@ -52,7 +52,7 @@ RF_MATH float rf_tanh_float(float x)
 {
     float xx = x * x, small = rf_exp_float(-2 * fabsf(x));
     float series = (-1.0F / 3 + 2.0F / 15 * xx) + xx * xx * (-17.0F / 315 + 62.0F / 2835 * xx);
-    return fabsf(x) < 0.25F ? x + x * xx * series : copysignf((1 - small) / (1 + small), x);
+    return copysignf(fabsf(x) < 0.25F ? x + x * xx * series : (1 - small) / (1 + small), x);
 }
 
 RF_MATH double rf_tanh_double(double x)

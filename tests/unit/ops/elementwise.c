@@ -308,6 +308,33 @@ START_TEST(special_floats_keep_their_meaning)
 }
 END_TEST
 
+/* Relative to the result, however small, and with the same bits in a vector as alone. */
+START_TEST(tanh_and_sigmoid_are_good_to_three_roundings)
+{
+    enum {
+        STEP = 0x10001,
+        SAMPLES = 0x10000
+    };
+    static float x[SAMPLES], y[SAMPLES];
+    const float special[] = { 0, -0.0F, INFINITY, -INFINITY, 0.25F, -87 };
+    for (uint32_t i = 0; i < SAMPLES; i++)
+        memcpy(&x[i], &(uint32_t){ i * STEP }, sizeof *x);
+    memcpy(x + 1, special, sizeof special);
+    rf_loop *loop = _i ? rf_loop_sigmoid : rf_loop_tanh;
+    loop(&(rf_loop_args){ RF_FLOAT32, SAMPLES, { x }, y });
+    size_t wrong = 0;
+    for (size_t i = 0; i < SAMPLES; i++) {
+        float alone;
+        loop(&(rf_loop_args){ RF_FLOAT32, 1, { &x[i] }, &alone });
+        double want = !_i ? tanh((double)x[i]) : x[i] < -87 ? 0 : 1 / (1 + exp(-(double)x[i]));
+        bool is_close =
+            fabs(y[i] - want) <= 3 * 0x1p-23 * fabs(want) && !signbit(y[i]) == !signbit(want);
+        wrong += isnan(x[i]) ? !isnan(y[i]) || !isnan(alone) : !is_close || alone != y[i];
+    }
+    ck_assert_uint_eq(wrong, 0);
+}
+END_TEST
+
 START_TEST(complex_numbers_are_made_of_parts)
 {
     rf_value real = TEST_VECTOR(test_dtypes[_i], 0, 0x1p-80, 3);
@@ -471,6 +498,7 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, integers_wrap_at_their_limits, 0, 4);
     tcase_add_test(cases, impossible_integer_results_are_errors);
     tcase_add_loop_test(cases, special_floats_keep_their_meaning, 0, 2);
+    tcase_add_loop_test(cases, tanh_and_sigmoid_are_good_to_three_roundings, 0, 2);
     tcase_add_loop_test(cases, complex_numbers_are_made_of_parts, 0, 2);
     tcase_add_loop_test(cases, casts_keep_what_fits, 0, TEST_DTYPES * TEST_DTYPES);
     tcase_add_loop_test(cases, floats_saturate_as_integers, 0, 4);
