@@ -55,20 +55,25 @@ static bool is_carried_variable(const rf_outline *o, rf_edge edge)
     return rf_node_is(edge.node, RF_OP_VARIABLE) && find_argument(o, edge) < o->n_carried;
 }
 
+/* A stand-in may be later than its user, so the walk below may have passed it already. */
+static void mark_copied(const rf_outline *o, const rf_node *node, bool *copied)
+{
+    copied[node->id] = is_inside(o, node);
+}
+
 /* By node: whether the function of these results has a copy of it. NULL without memory. */
 static bool *find_copied(rf_outline *o, const rf_edge *results, size_t count)
 {
     const rf_graph *g = o->region->g;
     bool *copied = rf_pool_alloc(&o->pool, g->nodes.count, sizeof *copied);
     for (size_t i = 0; copied && i < count; i++)
-        copied[resolve(o, results[i]).node->id] = true;
+        mark_copied(o, resolve(o, results[i]).node, copied);
     for (size_t id = g->nodes.count; copied && id-- > 0;) {
         const rf_node *node = g->nodes.at[id];
-        copied[id] = copied[id] && is_inside(o, node);
         for (size_t i = 0; copied[id] && i < count_inputs(o, node); i++)
-            copied[resolve(o, node->in[i]).node->id] = true;
+            mark_copied(o, resolve(o, node->in[i]).node, copied);
         for (size_t i = 0; copied[id] && i < node->after.count; i++)
-            copied[node->after.at[i]->id] = true;
+            mark_copied(o, node->after.at[i], copied);
     }
     return copied;
 }
