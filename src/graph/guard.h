@@ -14,17 +14,4 @@ static inline size_t rf_node_n_operands(const rf_node *node)
     return node->n_in - rf_op_def_is_guarded(node->def, node->n_in);
 }
 
-/* Marks a random node whose guard is the last output of its only control input. A run in which that
- * is false uses up none of its samples. */
-#define RF_GUARDED_ATTR "_rf_guarded"
-
-/* Has no node if there is none. */
-static inline rf_edge rf_random_guard(const rf_node *node)
-{
-    if (!rf_attrs_int(node->attrs, RF_GUARDED_ATTR, 0) || node->after.count != 1 ||
-        !node->after.at[0]->n_out)
-        return (rf_edge){ 0 };
-    return (rf_edge){ node->after.at[0], (int)node->after.at[0]->n_out - 1 };
-}
-
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/basic.h"
+#include "ops/shape.h"
 
 /* ---- RfGate. STATEFUL keeps what is in a branch from being computed as the graph is built. ----
  */
@@ -53,6 +54,46 @@ const rf_op_def rf_op_peek = {
     .gradient = rf_gradient_pass_through,
 };
 RF_REGISTER_OP(rf_op_peek)
+
+/* ---- RfRandomState ---- */
+
+typedef struct {
+    int64_t seed, seed2;
+} seed_attrs;
+
+static const rf_attr_def seed_attr_defs[] = {
+    RF_DEFAULT(seed_attrs, seed, INT, 0),
+    RF_DEFAULT(seed_attrs, seed2, INT, 0),
+    { 0 },
+};
+
+static rf_status infer_state(const rf_infer_args *args)
+{
+    args->out[0] = (rf_tensor){ RF_INT64, RF_SHAPE(3), NULL };
+    return args->n_in > 2 ? rf_check_input_shape(RF_SHAPE(3), args, 2) : RF_OK;
+}
+
+static rf_status compute_state(const rf_kernel_args *args)
+{
+    const seed_attrs *attrs = args->attrs;
+    const int64_t first[] = { attrs->seed, attrs->seed2, 0 };
+    memcpy(args->out[0].data, args->n_in > 2 ? args->in[2].data : first, sizeof first);
+    return RF_OK;
+}
+
+const rf_op_def rf_op_random_state = {
+    .name = "RfRandomState",
+    .inputs = { { "like", NULL, RF_ONLY(RF_BOOL), 0 },
+                { "is_taken", NULL, RF_ONLY(RF_BOOL), 0 },
+                { "state", NULL, RF_ONLY(RF_INT64), RF_INPUT_OPTIONAL } },
+    .n_outputs = 1,
+    .attrs = seed_attr_defs,
+    .attrs_size = sizeof(seed_attrs),
+    .flags = RF_OP_RANDOM,
+    .infer = infer_state,
+    .compute = compute_state,
+};
+RF_REGISTER_OP(rf_op_random_state)
 
 /* ---- Assertions ---- */
 

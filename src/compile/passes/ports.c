@@ -1,7 +1,7 @@
 #include "compile/passes/ports.h"
 
-#include "graph/guard.h"
 #include "ops/basic.h"
+#include "ops/control.h"
 
 static rf_status add_feed(rf_rewrite *rw, const char *name, const char *suffix, rf_tensor tensor,
                           size_t slot, rf_edge *out)
@@ -46,10 +46,12 @@ rf_status rf_ports_add_state(rf_rewrite *rw, const rf_pass_context *context, con
 
 rf_status rf_ports_add_random(rf_rewrite *rw, const rf_pass_context *context, const rf_node *old)
 {
-    rf_random_use use = { old, rf_tensor_count(rw->nodes[old->id].at[0]->out) };
-    rf_edge guard = rf_random_guard(old);
-    if (guard.node && rf_edge_tensor(rf_rewrite_edge(rw, guard))->shape.rank == 0) /* or blank */
-        RF_TRY(rf_ports_add_fetch(rw, guard,
+    const rf_node *node = rw->nodes[old->id].at[0];
+    bool is_guarded = old->def == &rf_op_random_state;
+    rf_random_use use = { old,
+                          rf_tensor_count(is_guarded ? rf_edge_tensor(*node->in) : node->out) };
+    if (is_guarded && rf_edge_tensor(node->in[1])->shape.rank == 0) /* or blank */
+        RF_TRY(rf_ports_add_fetch(rw, old->in[1],
                                   context->request->n_fetches + context->plan->randoms.count));
     return RF_PUSH(context->plan->randoms, use) ? RF_OK : RF_ERR_MEMORY;
 }

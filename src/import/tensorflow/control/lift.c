@@ -73,36 +73,56 @@ static rf_status prepare_write(rf_importer *im, const rf_file_node *user, rf_edg
 /* ---- Lifting ---- */
 
 /* With seeds, it must draw TensorFlow's values, for which the session keeps its state. */
-static bool is_seeded_generator(const rf_importer *im, const rf_node_spec *spec)
+static bool lacks_seeded_state(const rf_importer *im, const rf_node_spec *spec)
 {
-    return spec->def->flags & RF_OP_RANDOM && spec->def->flags & RF_OP_GENERATOR &&
-           spec->n_in == 1 && !im->branches->is_for_training && !im->branches->scope.first &&
-           (rf_attrs_int(spec->attrs, "seed", 0) || rf_attrs_int(spec->attrs, "seed2", 0));
+    return spec->def->flags & RF_OP_RANDOM && !im->branches->is_for_training &&
+           !im->branches->scope.first &&
+           (rf_attrs_int(spec->attrs, "seed", 0) || rf_attrs_int(spec->attrs, "seed2", 0)) &&
+           spec->n_in < RF_OP_MAX_INPUTS && spec->def->inputs[spec->n_in].flags & RF_INPUT_OPTIONAL;
 }
 
-/* A plan knows the shapes of an RfCase's results, but not their values. So the shape leaves the
- * branch as that of a tensor. */
-static rf_status lift_generator(rf_importer *im, const rf_file_node *user, const rf_side *side,
-                                rf_node_spec spec, rf_node **out)
+static rf_status add_constant(rf_importer *im, const char *base, const char *suffix,
+                              rf_tensor value, const rf_side *side, rf_edge *out)
 {
-    rf_tensor no = rf_tensor_view(RF_BOOL, RF_SCALAR, &(bool){ false });
-    rf_node_spec part = {
+    rf_node_spec spec = {
         &rf_op_const,
-        .attrs = RF_ATTRS(RF_ATTR_TENSOR("value", no), RF_ATTR_TYPE("dtype", RF_BOOL)),
+        .attrs = RF_ATTRS(RF_ATTR_TENSOR("value", value), RF_ATTR_TYPE("dtype", value.dtype)),
     };
-    rf_edge in[2] = { spec.in[0] };
-    RF_TRY(add_part(im, spec.name, "value", part, side, &in[1]));
-    part = (rf_node_spec){ rf_op_def_find("Fill"), .in = in, .n_in = 2 };
-    RF_TRY(add_part(im, spec.name, "like", part, side, in));
-    RF_TRY(rf_branches_leave(im, user, side, spec.name, spec.after, in, 1));
-    part = (rf_node_spec){ rf_op_def_find("Shape"), .in = in, .n_in = 1,
-                           .attrs = RF_ATTRS(
-                               RF_ATTR_TYPE("out_type", rf_edge_tensor(spec.in[0])->dtype)) };
-    RF_TRY(add_part(im, spec.name, "shape", part, NULL, in));
-    spec.in = in;
-    spec.after = (rf_node_list){ &in[1].node, 1 };
-    spec.overrides = RF_ATTRS(RF_ATTR_BOOL(RF_GUARDED_ATTR, true));
-    return rf_node_try_add(im->g, &spec, out);
+    return add_part(im, base, suffix, spec, side, out);
+}
+
+/* A plan knows the shapes of an RfCase's results, but not their values. So the number of elements
+ * to draw leaves the branch as that of a tensor. */
+static rf_status add_like(rf_importer *im, const rf_side *side, const rf_node_spec *random,
+                          rf_edge *out)
+{
+    rf_edge in[2] = { random->in[0] };
+    int64_t candidates = rf_attrs_int(random->attrs, "num_sampled", 0);
+    if (!(random->def->flags & RF_OP_GENERATOR))
+        RF_TRY(add_constant(im, random->name, "shape",
+                            rf_tensor_view(RF_INT64, RF_SHAPE(1), &candidates), side, &in[0]));
+    RF_TRY(add_constant(im, random->name, "value",
+                        rf_tensor_view(RF_BOOL, RF_SCALAR, &(bool){ false }), side, &in[1]));
+    rf_node_spec fill = { rf_op_def_find("Fill"), .in = in, .n_in = 2 };
+    return add_part(im, random->name, "like", fill, side, out);
+}
+
+/* The random node itself stays in its branch. */
+static rf_status lift_state(rf_importer *im, const rf_file_node *user, const rf_side *side,
+                            const rf_node_spec *random, rf_edge *out)
+{
+    rf_edge in[2];
+    RF_TRY(add_like(im, side, random, in));
+    RF_TRY(rf_branches_leave(im, user, side, random->name, random->after, in, 1));
+    rf_node_spec spec = {
+        &rf_op_random_state,
+        .in = in,
+        .n_in = 2,
+        .attrs = RF_ATTRS(RF_ATTR_INT("seed", rf_attrs_int(random->attrs, "seed", 0)),
+                          RF_ATTR_INT("seed2", rf_attrs_int(random->attrs, "seed2", 0))),
+    };
+    RF_TRY(add_part(im, random->name, "state", spec, side, out));
+    return rf_branches_note_lifted(im->branches, out->node, side);
 }
 
 /* `in` is the spec's inputs, with room for a guard. What is no write does no harm if its branch is
@@ -125,6 +145,7 @@ static rf_status lift(rf_importer *im, const rf_file_node *user, const rf_side *
     return rf_node_try_add(im->g, &spec, out);
 }
 
+/* `in` is the spec's inputs, with room for one more. */
 static rf_status add(rf_importer *im, const rf_file_node *user, const rf_node_spec *spec,
                      rf_edge *in, rf_node **out)
 {
@@ -139,10 +160,12 @@ static rf_status add(rf_importer *im, const rf_file_node *user, const rf_node_sp
     bool must_leave = rf_op_def_writes(spec->def) ||
                       spec->def->flags & (RF_OP_PROBES | RF_OP_FED) ||
                       spec->def == &rf_op_placeholder_with_default;
-    if (!side || (!must_leave && !is_seeded_generator(im, spec)))
-        return rf_node_try_compose(im->g, spec, out);
-    RF_TRY(must_leave ? lift(im, user, side, *spec, in, out)
-                      : lift_generator(im, user, side, *spec, out));
+    rf_node_spec whole = *spec;
+    if (side && lacks_seeded_state(im, spec))
+        RF_TRY(lift_state(im, user, side, spec, &in[whole.n_in++]));
+    if (!side || !must_leave)
+        return rf_node_try_compose(im->g, &whole, out);
+    RF_TRY(lift(im, user, side, whole, in, out));
     return rf_branches_note_lifted(im->branches, *out, side);
 }
 
