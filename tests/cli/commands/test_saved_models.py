@@ -62,7 +62,7 @@ def test_inspect_gives_the_signatures_names():
 
 def test_a_signature_for_training_trains_as_keras_does():
     write_job(SAVED / "keras", training={"output": "train/y"})
-    train("--workers 2 --ps 1")
+    assert train("--workers 2 --ps 1").stderr.count("cannot show Keras's regularizers") == 1
     got = {f"trained/{name}": value for name, value in weights().items()}
     assert sorted(got) == sorted(name for name in EXPECTED if name.startswith("trained/"))
     for name, value in got.items():

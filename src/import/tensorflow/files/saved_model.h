@@ -19,6 +19,7 @@ typedef struct rf_saved_model {
     size_t n_state;
     const char *penalty;    /* what shows that its program adds something to the loss, or NULL */
     const char *constraint; /* likewise, that it constrains a weight */
+    bool has_configs;       /* of Keras 2's layers, so those two miss nothing */
     bool hides_frozen;      /* it has Keras 3's layers, but no list of the variables to train */
 } rf_saved_model;
 

@@ -25,6 +25,7 @@ bool rf_file_node_is_total(const rf_file_node *node)
 static void scan_configs(const char *text, size_t size, rf_saved_model *model)
 {
     static const char regularizer[] = "_regularizer\": {", constraint[] = "_constraint\": {";
+    model->has_configs |= size > 0;
     if (memmem(text, size, regularizer, strlen(regularizer)))
         model->penalty = "a layer has a regularizer";
     if (memmem(text, size, constraint, strlen(constraint)))

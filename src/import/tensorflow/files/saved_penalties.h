@@ -7,7 +7,8 @@
 #include "import/tensorflow/files/saved_model.h"
 #include "import/tensorflow/files/saved_model.pb-c.h"
 
-/* Sets the model's `penalty`, `constraint` and `hides_frozen`. `folder` may be NULL. */
+/* Sets the model's `penalty`, `constraint`, `has_configs` and `hides_frozen`. `folder` may be
+ * NULL. */
 rf_status rf_saved_penalties_find(const RfPb__SavedObjects *objects, const char *folder,
                                   rf_saved_model *model);
 

@@ -87,3 +87,15 @@ rf_status rf_replica_check_serving(const rf_replica *replica, const rf_graph_fil
                                     saved->state[i]);
     return RF_OK;
 }
+
+const char *rf_replica_describe_saved(const rf_replica *replica, const rf_graph_file *file)
+{
+    const rf_saved_model *saved = file->saved_model;
+    if (!saved || !saved->is_traced || saved->has_configs)
+        return NULL;
+    return rf_graph_config_setting(replica->config, true, "loss")
+               ? "the SavedModel trains on model.loss alone, with no constraint on its weights; "
+                 "the file cannot show Keras's regularizers and constraints"
+               : "the SavedModel trains on the config's loss alone, with no constraint on its "
+                 "weights; the file cannot show Keras's regularizers and constraints";
+}

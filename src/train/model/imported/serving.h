@@ -8,4 +8,7 @@
  * otherwise, unless the config names the training step. The replica must have its variables. */
 rf_status rf_replica_check_serving(const rf_replica *replica, const rf_graph_file *file);
 
+/* One line on what a SavedModel trains as, where its file cannot show all of that; else NULL. */
+const char *rf_replica_describe_saved(const rf_replica *replica, const rf_graph_file *file);
+
 #endif
