@@ -28,6 +28,9 @@ typedef struct rf_import_request {
     /* A PlaceholderWithDefault that is not among the inputs will never be fed, so its value may
      * decide a Switch. */
     bool keeps_defaults;
+    /* Leaves each tf.cond as the gates and merges that 0.1.0 made of it. Such a graph cannot run,
+     * but has the checksum by which that release's checkpoints know their model. */
+    bool keeps_merges;
     /* Optional. Gets what stands in the way of the outputs or, with none, of any node. An error's
      * message has room for only so many. */
     rf_obstacles *obstacles;

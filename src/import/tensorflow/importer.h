@@ -22,7 +22,7 @@ typedef struct rf_import_tensor {
     rf_node *variable; /* that the tensor is a ref or a handle of */
     bool is_handle;
     rf_node *gate;  /* of the branch that a ref or a handle has entered; its users wait for it */
-    rf_node *alias; /* the read of a ref variable that it is, by way of Switches */
+    rf_node *alias; /* the read of a ref variable that it is, by way of Switches and Enters */
 } rf_import_tensor;
 
 typedef struct rf_branches rf_branches; /* see branches.h */

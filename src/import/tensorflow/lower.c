@@ -114,8 +114,11 @@ static rf_status lower_enter(rf_pending_node *p)
     RF_TRY(rf_pending_check_arity(p, 1));
     if (p->given[0].variable && strcmp(p->from->op, "RefEnter") == 0)
         return rf_pending_pass_variable_on(p, 0, 1);
-    if (p->spec.after.count || p->given[0].variable)
-        return lower_identity(p);
+    if (p->spec.after.count || p->given[0].variable) {
+        RF_TRY(lower_identity(p));
+        p->entry->out[0].alias = p->given[0].variable ? p->entry->node : rf_pending_passed_alias(p);
+        return RF_OK;
+    }
     const rf_import_entry *maker = &p->im->of[p->from->in[0].node->id];
     if (maker->reads == RF_READS_ALIAS && !maker->is_replaced) /* the loop may write the variable */
         p->entry->reads = RF_READS_ALIAS;

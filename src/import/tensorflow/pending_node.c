@@ -87,6 +87,24 @@ static bool can_bypass(const rf_pending_node *p, size_t input)
     return read->reads == RF_READS_ALIAS || !write || write->id < read->node->id;
 }
 
+rf_node *rf_pending_passed_alias(const rf_pending_node *p)
+{
+    const rf_import_entry *maker = &p->im->of[p->from->in[0].node->id];
+    if (p->im->request->keeps_merges)
+        return NULL;
+    if (p->given[0].alias || maker->reads != RF_READS_ALIAS || maker->is_replaced)
+        return p->given[0].alias;
+    return maker->node->after.count || rf_file_node_attr(p->from->in[0].node, RF_GRADIENT_ATTR)
+               ? NULL
+               : maker->node;
+}
+
+static bool may_see_write(const rf_pending_node *p, const rf_node *variable)
+{
+    return p->entry->frame ||
+           (p->from->follows_write && rf_map_get(&p->im->last_writes, variable->name));
+}
+
 static bool takes_variable(const rf_pending_node *p, size_t input)
 {
     const rf_op_def *def = p->from->def;
@@ -117,8 +135,7 @@ static rf_status connect_input(rf_pending_node *p, size_t input)
                 given->variable->colocate ? given->variable->colocate : given->variable;
     } else if (given->is_handle) {
         return rf_error(RF_ERR_UNSUPPORTED, "it cannot take the resource \"%s\"", name);
-    } else if (given->alias && (p->entry->frame ||
-                                rf_map_get(&p->im->last_writes, given->alias->in[0].node->name))) {
+    } else if (given->alias && may_see_write(p, given->alias->in[0].node)) {
         given->alias->is_bypassed = true;
         p->in[input] = given->alias->in[0];
         p->spec.after.at[p->spec.after.count++] = given->edge.node; /* so it stays in the branch */

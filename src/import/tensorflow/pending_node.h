@@ -21,6 +21,10 @@ rf_status rf_pending_check_arity(const rf_pending_node *p, size_t expected);
 /* Sets `given` and the control inputs, or else the entry's state to UNTAKEN or FAILED. */
 rf_status rf_pending_find_inputs(rf_pending_node *p);
 
+/* The read of a ref variable that input 0 is, or NULL. A Switch or an Enter passes that on, so that
+ * a reader in a branch or a loop sees the writes that it waits for, as one outside does. */
+rf_node *rf_pending_passed_alias(const rf_pending_node *p);
+
 /* Sets the spec's name, place, op and data inputs. */
 rf_status rf_pending_connect(rf_pending_node *p);
 

@@ -124,6 +124,58 @@ def test_a_result_needs_only_its_own_part_of_a_branch():
     assert fetch(nodes, ["second", "total"], flags) == [0, 3]
 
 
+def test_a_value_that_a_branch_has_read_outlasts_its_write():
+    """One user of the read comes before the write, and one after."""
+    typed = {"dtype": dtype("float32")}
+    nodes = [
+        *COUNTER,
+        variable("v", 3, resource=True),
+        constant("ten", 10),
+        node("handle", "Switch", "v", "is_odd"),
+        node("sides", "Switch", "ten", "is_odd"),
+        node("old", "ReadVariableOp", "handle", **typed),
+        node("square", "Square", "old"),
+        node("set", "AssignVariableOp", "handle", "sides", "^old", **typed),
+        node("sum", "AddV2", "square", "old", "^set"),
+        node("y", "Merge", "sum", "sides:1"),
+    ]
+    assert fetch(nodes, ["y"], "--init n/Assign --init v/Assign") == [9 + 3]
+
+
+@pytest.mark.parametrize(
+    "op, inputs, attrs",
+    [
+        ("RandomUniform", [], {"dtype": dtype("float32")}),
+        ("RandomUniformInt", ["low", "high"], {}),
+        ("UniformCandidateSampler", None, {"num_true": 1, "num_sampled": 3, "unique": False}),
+    ],
+)
+@pytest.mark.parametrize("flags", ["", "--device sim"])
+def test_a_seeded_op_in_a_branch_draws_as_one_outside(op, inputs, attrs, flags):
+    """The branch is taken in two steps of four, and uses up no samples in the others."""
+    if inputs is None:
+        attrs = {**attrs, "range_max": 1000}
+    nodes = [
+        *COUNTER,
+        constant("first", [[7]] if inputs is None else [3], "int64"),
+        constant("low", 5, "int64"),
+        constant("high", 1000, "int64"),
+        variable("total", [0, 0, 0]),
+        node("sides", "Switch", "first", "is_odd"),
+    ]
+    for name, first in [("inner", "sides:1"), ("outer", "first")]:
+        nodes += [
+            node(name, op, first, *(inputs or []), seed=1, seed2=2, **attrs),
+            node(f"{name}/float", "Cast", name, DstT=dtype("float32")),
+            node(f"{name}/add", "AssignAdd", "total", f"{name}/float"),
+        ]
+    flags += " --init n/Assign --init total/Assign --target count"
+    (inner,) = fetch(nodes, ["total"], f"{flags} --target inner/add --steps 4")
+    (outer,) = fetch(nodes, ["total"], f"{flags} --target outer/add --steps 2")
+    assert outer.all()
+    np.testing.assert_array_equal(inner, outer)
+
+
 @pytest.mark.parametrize("guarded", [False, True])
 def test_a_failed_assertion_ends_the_run_with_its_texts(guarded):
     string = 7

@@ -62,6 +62,20 @@ def test_a_loop_writes_a_variable_after_the_reads_that_do_not_wait_for_it():
     assert "would undo what other workers write" in stderr
 
 
+@pytest.mark.parametrize("source", ["v/read", "v"])
+def test_a_ref_variable_stays_an_alias_in_a_loop_that_waits_for_something(source):
+    """As the powers of Adam's betas do, in a loop under tf.control_dependencies."""
+    nodes = loop(
+        variable("v", 1, "int32"),
+        node("ref", "RefEnter", "v", "^x", frame_name="loop"),
+        node("alias", "Enter", source, "^x", frame_name="loop"),
+        node("add", "AssignAdd", "ref", "i"),
+        node("seen", "Add", "alias", "i", "^add"),
+        node("next", "Identity", "seen"),
+    )
+    assert fetch(nodes, ["y", "v"], "--init v/Assign", x=np.int32(2)) == [13, 8]
+
+
 def test_the_results_of_a_branch_share_its_random_numbers():
     """Each iteration adds 1, and the gap between two results that are the same draw."""
     nodes = loop(

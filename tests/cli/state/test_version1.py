@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,3 +58,20 @@ def test_a_large_table_and_its_state_resume_from_shards_into_segments():
     saved = read_table(RUN / "checkpoints/step-8", "variables/t/embeddings")
     for got in (weights()["t/embeddings"], [*saved.values()]):
         np.testing.assert_allclose(got, want, rtol=0, atol=ROUNDING)
+
+
+def test_an_imported_graph_with_conds_resumes_unless_it_has_changed():
+    """Its batch norm has a tf.cond on `training`, and its weighted loss has some on shapes."""
+    with tarfile.open("imported.tar.xz") as archive:
+        archive.extractall()
+    shutil.copytree("step-4", RUN / "checkpoints/step-4")
+    graph = Path("net.meta").read_bytes()
+    Path("net.meta").write_bytes(graph.replace(*(np.float32(x).tobytes() for x in (0.1, 0.2))))
+    assert "is not the one that the run began with" in train(status=2).stderr
+    Path("net.meta").write_bytes(graph)
+    assert "resuming from step 4" in train().stderr
+    want = read_group("model.h5", "variables")
+    assert weights().keys() == want.keys()
+    for name, value in weights().items():
+        np.testing.assert_allclose(value, want[name], rtol=0, atol=ROUNDING)
+    assert "resuming from step 8" in train("train.epochs=3").stderr

@@ -22,17 +22,6 @@ static rf_status pass_input_on(rf_pending_node *p, size_t input)
 
 /* ---- Switch ---- */
 
-/* A reader in a branch sees the writes that it waits for, as one outside does. */
-static rf_node *alias_passed(const rf_pending_node *p)
-{
-    const rf_import_entry *maker = &p->im->of[p->from->in[0].node->id];
-    if (p->given[0].alias || maker->reads != RF_READS_ALIAS || maker->is_replaced)
-        return p->given[0].alias;
-    return maker->node->after.count || rf_file_node_attr(p->from->in[0].node, RF_GRADIENT_ATTR)
-               ? NULL
-               : maker->node;
-}
-
 static bool passes_variable(const rf_pending_node *p)
 {
     return p->given[0].is_handle || (p->given[0].variable && strcmp(p->from->op, "RefSwitch") == 0);
@@ -62,9 +51,11 @@ static rf_status add_gates(rf_pending_node *p, const rf_side *parent)
         rf_import_tensor *out = &p->entry->out[when];
         rf_edge gate;
         RF_TRY(rf_pending_add_part(p, when ? "true" : "false", spec, &gate));
-        RF_TRY(rf_branches_assign(p->im->branches, (size_t)gate.node->id, &c->sides[when]));
-        *out = is_variable ? p->given[0]
-                           : (rf_import_tensor){ .edge = gate, .alias = alias_passed(p) };
+        if (!p->im->request->keeps_merges)
+            RF_TRY(rf_branches_assign(p->im->branches, (size_t)gate.node->id, &c->sides[when]));
+        *out = is_variable
+                   ? p->given[0]
+                   : (rf_import_tensor){ .edge = gate, .alias = rf_pending_passed_alias(p) };
         out->gate = is_variable ? gate.node : NULL;
     }
     return RF_OK;
@@ -75,7 +66,8 @@ static rf_status take_side(rf_pending_node *p, size_t taken)
     if (passes_variable(p))
         return rf_pending_pass_variable_on(p, taken, 2);
     RF_TRY(pass_input_on(p, 0));
-    p->entry->out[taken] = (rf_import_tensor){ { p->entry->node, 0 }, .alias = alias_passed(p) };
+    p->entry->out[taken] =
+        (rf_import_tensor){ { p->entry->node, 0 }, .alias = rf_pending_passed_alias(p) };
     return RF_OK;
 }
 
@@ -194,6 +186,57 @@ static rf_status join_all(rf_pending_node *p, arrival *arrivals, size_t count)
     return RF_OK;
 }
 
+static rf_status infer_merge(const rf_infer_args *args)
+{
+    args->out[0] = args->in[0];
+    for (size_t i = 1; i < args->n_in; i++)
+        args->out[0].shape = rf_shape_common(args->out[0].shape, args->in[i].shape);
+    return RF_OK;
+}
+
+/* See `keeps_merges`. Checkpoints depend on these very names and edges. */
+static rf_status keep_merge(rf_pending_node *p, arrival *arrivals, size_t count)
+{
+    static const rf_op_def merge = {
+        .name = "RfMerge",
+        .inputs = { { "inputs", "T", RF_ANY_DTYPE, RF_INPUT_LIST } },
+        .n_outputs = 1,
+        .flags = RF_OP_STATEFUL,
+        .infer = infer_merge,
+    };
+    rf_edge values[MOST_MERGED], indices[MOST_MERGED];
+    for (size_t i = 0; i < count; i++)
+        indices[i] = arrivals[i].index;
+    rf_node_spec index = { count == 1 ? &rf_op_identity : &merge, .in = indices, .n_in = count };
+    if (count == 2)
+        RF_TRY(drop_assert_guard(p, arrivals, &count));
+    for (size_t i = 0; i < count; i++)
+        values[i] = arrivals[i].value;
+    rf_node_spec spec = p->spec;
+    spec.def = count == 1 ? &rf_op_identity : &merge;
+    spec.in = values;
+    spec.n_in = count;
+    rf_node *node;
+    RF_TRY(rf_node_try_add(p->im->g, &spec, &node));
+    RF_TRY(rf_pending_finish(p, node, 2));
+    p->entry->out[0].edge.node = node;
+    return rf_pending_add_part(p, "value_index", index, &p->entry->out[1].edge);
+}
+
+static rf_status add_arrival(rf_pending_node *p, int32_t input, arrival *out)
+{
+    out->value = p->given[input].edge;
+    RF_TRY(rf_branches_find_side(p->im->branches, &(rf_node_spec){ .in = &out->value, .n_in = 1 },
+                                 &out->side));
+    rf_tensor index = rf_tensor_view(RF_INT32, RF_SCALAR, &input);
+    rf_node_spec spec = {
+        &rf_op_const,
+        .after = { &out->value.node, p->im->request->keeps_merges },
+        .attrs = RF_ATTRS(RF_ATTR_TENSOR("value", index), RF_ATTR_TYPE("dtype", RF_INT32)),
+    };
+    return rf_pending_add_part(p, "input_index", spec, &out->index);
+}
+
 rf_status rf_lower_merge(rf_pending_node *p)
 {
     if (!p->from->n_in || p->from->n_in > MOST_MERGED)
@@ -204,15 +247,11 @@ rf_status rf_lower_merge(rf_pending_node *p)
     for (int32_t i = 0; i < (int32_t)p->from->n_in; i++) {
         if (p->given[i].is_handle || p->given[i].gate)
             return rf_error(RF_ERR_UNSUPPORTED, "it must join tensors, not variables");
-        if (!p->given[i].edge.node)
-            continue;
-        arrival *a = &arrivals[count++];
-        a->value = p->given[i].edge;
-        RF_TRY(rf_branches_find_side(p->im->branches, &(rf_node_spec){ .in = &a->value, .n_in = 1 },
-                                     &a->side));
-        RF_TRY(rf_pending_add_constant(p, "input_index", rf_tensor_view(RF_INT32, RF_SCALAR, &i),
-                                       &a->index));
+        if (p->given[i].edge.node)
+            RF_TRY(add_arrival(p, i, &arrivals[count++]));
     }
+    if (p->im->request->keeps_merges)
+        return keep_merge(p, arrivals, count);
     if (count == 2)
         RF_TRY(drop_assert_guard(p, arrivals, &count));
     RF_TRY(join_all(p, arrivals, count));

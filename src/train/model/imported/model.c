@@ -1,10 +1,10 @@
 #include "train/model/imported/model.h"
 
 #include <string.h>
-#include <zlib.h>
 
 #include "import/onnx/skeleton.h"
 #include "import/onnx/weights.h"
+#include "train/model/imported/checksum.h"
 #include "train/model/imported/replica.h"
 #include "train/model/imported/serving.h"
 
@@ -106,72 +106,6 @@ static rf_status add_path(rf_replica *replica, rf_graph_path *path, rf_layer_out
     return status == RF_OK ? rf_graph_status(g) : status;
 }
 
-/* ---- A checksum that the order of nodes and attributes does not change, since TensorFlow writes
- * the same graph in many ---- */
-
-static uLong add_text(uLong sum, const char *text)
-{
-    return crc32_z(sum, (const Bytef *)text, strlen(text) + 1);
-}
-
-static uLong add_bytes(uLong sum, const void *data, size_t size)
-{
-    return size ? crc32_z(sum, data, size) : sum;
-}
-
-static uLong checksum_of_graph(rf_graph *g);
-
-static uLong checksum_of_attr(uLong node, const rf_attr *attr)
-{
-    uLong sum = add_text(node, attr->name);
-    switch (attr->kind) {
-    case RF_KIND_INT:
-        return add_bytes(sum, &attr->as.integer, sizeof attr->as.integer);
-    case RF_KIND_FLOAT:
-        return add_bytes(sum, &attr->as.real, sizeof attr->as.real);
-    case RF_KIND_BOOL:
-        return add_bytes(sum, &attr->as.flag, sizeof attr->as.flag);
-    case RF_KIND_TYPE:
-        return add_text(sum, rf_dtype_name(attr->as.dtype));
-    case RF_KIND_STRING:
-        return add_text(sum, attr->as.string);
-    case RF_KIND_SHAPE:
-        return add_text(sum, rf_shape_text(attr->as.shape).text);
-    case RF_KIND_TENSOR:
-        sum = add_text(sum, rf_shape_text(attr->as.tensor.shape).text);
-        return add_bytes(sum, attr->as.tensor.data, rf_tensor_bytes(&attr->as.tensor));
-    case RF_KIND_FUNCTIONS:
-        for (size_t i = 0; i < attr->as.functions.count; i++) {
-            uint32_t own = (uint32_t)checksum_of_graph(attr->as.functions.at[i]);
-            sum = add_bytes(sum, &own, sizeof own);
-        }
-        return sum;
-    default:
-        return add_bytes(sum, attr->as.ints.at, attr->as.ints.count * sizeof(int64_t));
-    }
-}
-
-static uLong checksum_of_graph(rf_graph *g)
-{
-    uLong total = 0;
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        const rf_node *node = g->nodes.at[id];
-        uLong sum = add_text(add_text(0, node->name), node->def->name);
-        for (size_t i = 0; i < node->n_in; i++)
-            sum = add_text(sum, rf_edge_name(node->in[i]));
-        for (size_t i = 0; i < node->after.count; i++)
-            total += add_text(sum, node->after.at[i]->name);
-        for (const rf_attr *attr = node->attrs; attr->name; attr++)
-            total += attr->name[0] == '_' ? 0 : checksum_of_attr(sum, attr);
-        total += sum;
-    }
-    size_t count = 0;
-    const rf_value *trainable = rf_collection_get(g, RF_TRAINABLE_VARIABLES, &count);
-    for (size_t i = 0; i < count; i++)
-        total += add_text(0, rf_value_name(trainable[i]));
-    return total;
-}
-
 /* ---- The whole ---- */
 
 static rf_status mark(rf_graph *g, const char *name, rf_value value)
@@ -197,7 +131,7 @@ static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const
     replica->knows_trainables = rf_graph_file_has_collections(file);
     for (size_t i = 0; i < PATHS; i++) {
         RF_TRY(rf_graph_path_import(file, replica->config, data, i == TRAINING, &paths[i]));
-        out->graph_checksum = 3 * out->graph_checksum + (uint32_t)checksum_of_graph(paths[i].graph);
+        out->graph_checksum = rf_checksum_add_path(out->graph_checksum, &paths[i]);
     }
     RF_TRY(rf_replica_add_variables(replica));
     RF_TRY(rf_replica_check_serving(replica, file));
@@ -208,6 +142,7 @@ static rf_status build_from_file(rf_replica *replica, rf_graph_file *file, const
     RF_TRY(add_path(replica, &paths[TRAINING], &out->heads->training, &out->updates));
     out->heads->paths_differ = true;
     out->step_and_worker = replica->step_and_worker;
+    out->caveat = rf_replica_describe_saved(replica, file);
     if (!file->onnx)
         return RF_OK;
     out->caveat = rf_onnx_describe_training(file->onnx, &replica->g->pool);

@@ -33,6 +33,7 @@ typedef struct {
     RF_VECTOR(rf_import_input) mapped;
     RF_VECTOR(const char *) wanted;
     bool keeps_fixed_batch; /* the inputs are reshaped to the file's size, to be freed later */
+    bool keeps_merges;      /* see rf_import_request */
 } importer;
 
 static rf_status in_key(rf_status status, const rf_setting *key)
@@ -183,6 +184,7 @@ static rf_status import_wanted(importer *im)
                      .ignore_devices = true },
         .purpose = path->is_training ? RF_IMPORT_TO_TRAIN : RF_IMPORT_TO_EVALUATE,
         .keeps_defaults = true,
+        .keeps_merges = im->keeps_merges,
     };
     RF_TRY(in_key(rf_graph_file_import(im->file, path->graph, &request, values),
                   rf_setting_get(im->config->graph, "graph")));
@@ -214,6 +216,8 @@ static rf_status import_path(importer *im, const rf_dataset *data)
     }
     RF_TRY(status);
     RF_TRY(import_wanted(im));
+    if (im->keeps_merges)
+        return RF_OK;
     if (im->keeps_fixed_batch)
         RF_TRY(rf_fixed_batch_forget_shapes(path));
     RF_TRY(rf_fixed_batch_free_noise(path));
@@ -245,6 +249,14 @@ rf_status rf_graph_path_import(rf_graph_file *file, const rf_config *config, con
         return status;
     RF_TRY(rf_fixed_batch_free(path));
     return rf_graph_path_probe(config, path);
+}
+
+rf_status rf_graph_path_import_with_merges(rf_graph_file *file, const rf_config *config,
+                                           const rf_dataset *data, bool is_training,
+                                           rf_graph_path *path)
+{
+    importer im = { .file = file, .config = config, .path = path, .keeps_merges = true };
+    return import_anew(im, data, is_training);
 }
 
 /* ---- From a trained model ---- */

@@ -35,9 +35,14 @@ typedef struct rf_graph_path {
     rf_pool pool;
 } rf_graph_path;
 
-/* Release the path even after a failure of either function. */
+/* Release the path even after a failure of any of these functions. */
 rf_status rf_graph_path_import(rf_graph_file *file, const rf_config *config, const rf_dataset *data,
                                bool is_training, rf_graph_path *path);
+
+/* As 0.1.0 imported it, for its checksum alone: see rf_import_request. */
+rf_status rf_graph_path_import_with_merges(rf_graph_file *file, const rf_config *config,
+                                           const rf_dataset *data, bool is_training,
+                                           rf_graph_path *path);
 
 /* The evaluation path, from the graph that config->trained holds. */
 rf_status rf_graph_path_load(const rf_config *config, const rf_dataset *data, rf_graph_path *path);
