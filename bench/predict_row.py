@@ -1,6 +1,8 @@
 """The time that a loaded model takes for one row, from Python. The models are so small that their
 arithmetic hardly counts."""
 
+import importlib
+import importlib.util
 import tempfile
 import timeit
 from typing import Any
@@ -14,13 +16,19 @@ REST = {"loss": {"type": "mean_squared_error", "target": "y"}, "optimizer": "ada
 DENSE = {"layer": "dense", "units": 1}
 
 
+def report(title: str, model: rf.Model, row: Any) -> None:
+    seconds = min(timeit.repeat(lambda: model.predict(row), number=CALLS, repeat=REPEATS))
+    print(f"{title}: {1e6 * seconds / CALLS:.0f} µs")
+
+
 def measure(title: str, config: dict[str, Any], data: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         run = rf.train(config | REST, train=data | {"y": np.zeros(100)}, out=folder, quiet=True)
         model = rf.load(run)
     row = {name: values[:1] for name, values in data.items()}
-    seconds = min(timeit.repeat(lambda: model.predict(row), number=CALLS, repeat=REPEATS))
-    print(f"{title}: {1e6 * seconds / CALLS:.0f} µs")
+    report(title, model, row)
+    if len(row) > 1 and importlib.util.find_spec("pandas"):
+        report("those as a DataFrame", model, importlib.import_module("pandas").DataFrame(row))
 
 
 def main() -> None:

@@ -23,6 +23,10 @@ typedef struct rf_column {
     const bool *missing_lists; /* one for each list */
     int64_t n_lists;
 
+    /* If the array is a table of its own: the names along its second axis, each followed by a
+     * newline. An input that lists its `columns` then picks them by name, and not by place. */
+    const char *fields;
+
     bool has_numerals; /* the texts are numbers with a decimal point, whatever data.csv says */
 } rf_column;
 

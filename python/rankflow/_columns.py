@@ -34,6 +34,7 @@ class Column:
     list_ends: Array | None = None
     missing_lists: Array | None = None
     has_numerals: bool = False
+    fields: str | None = None
 
 
 class _Unreadable(Exception):
@@ -66,11 +67,14 @@ def column_of(source: Any) -> Column:
 
 
 def _from_pandas(series: Any) -> Column:
-    if isinstance(series.dtype, np.dtype):
+    """Or an Index, or the array behind either."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
         return column_of(series.to_numpy())
-    if series.dtype.name == "category":
-        return _from_codes(column_of(series.array.categories), np.asarray(series.array.codes))
-    plain = getattr(series.dtype, "numpy_dtype", None)
+    if dtype.name == "category":
+        array = getattr(series, "array", series)
+        return _from_codes(column_of(array.categories), np.asarray(array.codes))
+    plain = getattr(dtype, "numpy_dtype", None)
     if plain is not None and plain.kind in "biuf":
         return _from_array(
             series.to_numpy(plain, na_value=plain.type(0)), np.asarray(series.isna())
@@ -80,7 +84,7 @@ def _from_pandas(series: Any) -> Column:
 
 def _from_polars(series: Any) -> Column:
     name = series.dtype.base_type().__name__
-    if name in ("Datetime", "Date", "Duration"):
+    if name in ("Datetime", "Date"):
         is_zoned = getattr(series.dtype, "time_zone", None) is not None
         return _from_times(series.to_numpy(), is_zoned)
     if name == "Boolean" or name.startswith(("Float", "Int", "UInt")) and "128" not in name:
@@ -93,7 +97,7 @@ def _from_polars(series: Any) -> Column:
 
 def _from_arrow(array: Any) -> Column:
     name = str(array.type)
-    if name.startswith(("timestamp", "date32", "duration")):
+    if name.startswith(("timestamp", "date32")):
         is_zoned = getattr(array.type, "tz", None) is not None
         return _from_times(array.to_numpy(zero_copy_only=False), is_zoned)
     if name.startswith(("bool", "int", "uint", "float", "double")):
@@ -129,14 +133,15 @@ def _mask(missing: Array | None) -> Array | None:
 
 
 def _from_array(array: Array, missing: Array | None = None) -> Column:
+    """A duration is no number until its user picks a unit: pandas infers one for each table."""
     kind = array.dtype.kind
-    if not 0 < array.ndim <= MAX_RANK or kind in "cV":
+    if not 0 < array.ndim <= MAX_RANK or kind in "cVm":
         raise _Unreadable
     is_huge = kind == "u" and array.size > 0 and int(array.max()) > _INT64_MAX
     if kind in "biuf" and not is_huge:
         plain = f"{kind}{min(array.dtype.itemsize, 8)}"
         return Column(np.require(array, _WIDENED.get(plain, plain), ["C", "A"]), _mask(missing))
-    if kind in "Mm":
+    if kind == "M":
         column = _from_times(array.ravel(), is_zoned=False)
     else:
         column = _from_objects(array.ravel().tolist())
@@ -176,14 +181,11 @@ def _spell_time(text: str, is_zoned: bool) -> str:
 
 
 def _from_times(times: Array, is_zoned: bool) -> Column:
-    missing = np.isnat(times)
-    if times.dtype.kind == "m":
-        return _from_array(times.astype(np.int64), missing)
     unit = np.datetime_data(times.dtype)[0]
     if unit in ("Y", "M", "W", "h", "m"):
         times = times.astype("M8[s]" if unit.islower() else "M8[D]")
     texts = [_spell_time(text, is_zoned) for text in np.datetime_as_string(times).tolist()]
-    return _from_texts(texts, _mask(missing))
+    return _from_texts(texts, _mask(np.isnat(times)))
 
 
 # ---- Python's own objects ----

@@ -16,7 +16,7 @@ Data = Any
 COPIES = ".in-memory-"  # starts the name of a folder in which `write` leaves data for ranks
 
 # The structs of rankflow/data.h. Packing one takes a fifth of the time that ctypes would.
-COLUMN = struct.Struct(f"@P i4x i4x {MAX_RANK}q P P P q P P q ?7x")
+COLUMN = struct.Struct(f"@P i4x i4x {MAX_RANK}q P P P q P P q P ?7x")
 DATA = struct.Struct("@N P N P N ?7x")
 
 _NO_DIMS = (0,) * MAX_RANK
@@ -56,10 +56,11 @@ def is_table(data: Data) -> bool:
 
 def _pandas_columns(frame: Any, wanted: Container[str] | None) -> Iterable[tuple[str, Any]]:
     """A named index is a column too, as it is in a file that pandas writes."""
-    names = [str(name) for name in frame.columns]
+    names = list(map(str, frame.columns.tolist()))
     for place, name in enumerate(names):
         if wanted is None or name in wanted:
-            yield name, frame.iloc[:, place]
+            # Every public way makes a Series, which would double the time for one row.
+            yield name, frame._get_column_array(place)
     for level, label in enumerate(frame.index.names):
         name = str(label)
         if label is not None and name not in names and (wanted is None or name in wanted):
@@ -68,13 +69,16 @@ def _pandas_columns(frame: Any, wanted: Container[str] | None) -> Iterable[tuple
 
 def _check_alignment(arrays: Iterable[tuple[str, Any]]) -> None:
     """Rows are paired by their places, where a user of pandas may count on their labels."""
-    series = [(name, array.index) for name, array in arrays if type(array).__name__ == "Series"]
-    series = [(name, index) for name, index in series if library_of(index) == "pandas"]
-    for name, index in series[1:]:
-        if not index.equals(series[0][1]):
+    labelled = [
+        (name, array.index)
+        for name, array in arrays
+        if library_of(array) == "pandas" and hasattr(array, "iloc")
+    ]
+    for name, index in labelled[1:]:
+        if not index.equals(labelled[0][1]):
             raise Error(
-                f'the Series "{series[0][0]}" and "{name}" have different indexes; make a '
-                "DataFrame to pair their rows by label, or use to_numpy() to pair them in order",
+                f'"{labelled[0][0]}" and "{name}" have different indexes; make one DataFrame to '
+                "pair their rows by label, or use to_numpy() to pair them in order",
                 Status.ARGUMENT,
             )
 
@@ -109,9 +113,15 @@ def _named_columns(data: Data, wanted: Container[str] | None) -> list[tuple[str,
 
 def _column_of(source: Any) -> Column:
     """In a dict, a whole table may stand for one array."""
-    if type(source) is not list and is_table(source):
-        source = source.to_numpy() if hasattr(source, "to_numpy") else source.to_pandas().to_numpy()
-    return column_of(source)
+    if type(source) is list or not is_table(source):
+        return column_of(source)
+    table = source if hasattr(source, "to_numpy") else source.to_pandas()
+    column = column_of(table.to_numpy())
+    labels = list(table.columns)
+    is_named = labels != list(range(len(labels)))  # or else pandas has numbered them
+    if is_named and column.values is not None and column.values.shape[1:] == (len(labels),):
+        column.fields = "".join(str(label).replace("\n", "\\n") + "\n" for label in labels)
+    return column
 
 
 # ---- For C ----
@@ -148,12 +158,15 @@ class Packed:
         self._kept.append(pointer)
         return ctypes.c_size_t.from_buffer(pointer).value
 
+    def _hold_name(self, name: str) -> int:
+        return self._hold(name.replace("\0", "\\0").encode(errors="replace"))
+
     def _pack(self, name: str, column: Column) -> bytes:
         self._kept.append(column)
         values, text, ends = column.values, column.text, column.list_ends
         shape = () if values is None else values.shape
         return COLUMN.pack(
-            self._hold(name.replace("\0", "\\0").encode(errors="replace")),
+            self._hold_name(name),
             0 if values is None else DTYPE_NUMBERS[values.dtype],
             len(shape),
             *(shape + _NO_DIMS)[:MAX_RANK],
@@ -164,6 +177,7 @@ class Packed:
             _address(ends),
             _address(column.missing_lists),
             0 if ends is None else len(ends),
+            0 if column.fields is None else self._hold_name(column.fields),
             column.has_numerals,
         )
 

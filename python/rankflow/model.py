@@ -5,7 +5,7 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -192,6 +192,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<rankflow.Model {self._path} at step {self.step}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a model cannot be pickled or copied; pass its path on, and load that")
 
     def _run(self, call: Callable[..., int], data: Data, *rest: Any) -> bytes:
         """Returns the warnings. A wide table would take long, so other columns than the model's

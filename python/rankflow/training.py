@@ -1,6 +1,7 @@
 """rf.train: the command's `train`, on ranks that it starts or that are there."""
 
 import contextlib
+import glob
 import os
 import re
 import shutil
@@ -82,11 +83,17 @@ def _os_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _folder_of_copies(run: Path) -> Iterator[Path]:
-    """Within the run's folder, which every host can reach. A refused run leaves nothing."""
+    """Within the run's folder, which every host can reach. A refused run leaves nothing.
+
+    A kill of all processes, as by a scheduler, leaves copies behind. Those of a live run look the
+    same, so they go only once this run has shown, by succeeding, that the folder was free."""
+    earlier = glob.glob(glob.escape(str(run / _data.COPIES)) + "*")
     made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
     copies = run / (_data.COPIES + os.urandom(4).hex())
     try:
         yield copies
+        for stale in earlier:
+            shutil.rmtree(stale, ignore_errors=True)
     finally:
         shutil.rmtree(copies, ignore_errors=True)
         with contextlib.suppress(OSError):

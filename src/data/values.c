@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/categories/forms.h"
 #include "data/categories/keys.h"
 #include "data/categories/unicode.h"
 #include "data/elements.h"
@@ -15,6 +16,7 @@ void rf_values_release(rf_values *values)
     if (!values->is_borrowed)
         free(values->all.data);
     free(values->sightings.at);
+    free(values->forms);
     rf_vocabulary_release(&values->seen);
 }
 
@@ -95,6 +97,8 @@ static rf_status encode(rf_values *values, const char *name, const rf_sighting *
 rf_status rf_values_encode(rf_values *values, const char *name, rf_sighting sighting, int64_t *out)
 {
     sighting.is_written = name;
+    if (name && !values->spec->tokens && !values->spec->is_kept)
+        RF_TRY(rf_forms_note(values, sighting.field, name));
     name = name ? name : values->spec->fill;
     if (values->spec->is_kept || rf_is_ascii(name, strlen(name)) ||
         (values->spec->type == RF_INPUT_HASH && !strchr(name, ACCENT_START)))

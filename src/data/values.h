@@ -101,6 +101,8 @@ typedef struct rf_sighting {
 /* Puts the place before this thread's message. */
 rf_status rf_sighting_locate(rf_status status, rf_sighting where);
 
+typedef uint32_t rf_forms; /* a set of the ways to spell a value: see forms.h */
+
 /* Set the first two members, and zero the rest. */
 typedef struct rf_values {
     const rf_input_spec *spec;
@@ -116,6 +118,8 @@ typedef struct rf_values {
     /* Optional: the names of earlier rows. The n-th of those has the value ~n, and is not `seen`.
      */
     const rf_vocabulary *earlier;
+
+    rf_forms *forms; /* of the names in each column; NULL while there are none */
 } rf_values;
 
 /* The elements of `all` that belong to an example. */

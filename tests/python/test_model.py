@@ -1,8 +1,12 @@
 """A loaded model gives what the command gives for the same data in a file."""
 
 import ctypes
+import datetime
+import functools
+import itertools
 import json
 import os
+import pickle
 import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -160,6 +164,7 @@ def test_a_new_name_is_a_warning_and_nothing_is_printed(made, capfd):
         ({"price": [1.0]}, "columns differ in length"),
         ({"price": 1.0}, '"price" is a single value'),
         ({"price": [{}, {}]}, 'column "price" is of a kind that is not read'),
+        ({"price": np.array([1, 2], "m8[s]")}, 'column "price" is of a kind that is not read'),
         ({"zip": ["a\0b", "a"]}, "binary data"),
         ({"zip": ["\ud800", "a"]}, "not UTF-8"),
         ({"user": [2.0**53, 1.0]}, "no exact whole number"),
@@ -171,6 +176,61 @@ def test_bad_data_is_refused_and_the_model_goes_on(made, change, message):
     with pytest.raises(rf.Error, match=message):
         made.model.predict(rows(made.table, 0, 2) | change)
     assert_same_bits(made.model.predict(made.table), made.expected)
+
+
+def test_names_in_another_spelling_than_in_training_are_matched_or_refused():
+    """The file is as pandas writes bools, integers with gaps, and times."""
+    written = {
+        "flag": ["True", "False", "NA"],
+        "count": ["7.0", "-8.0", "0.5"],
+        "day": ["2024-03-11"] * 3,
+        "time": ["2024-03-11 12:00:00+00:00"] * 3,
+        "word": ["True", "7.0", "seven"],
+    }
+    typed = {
+        "flag": [True, False],
+        "count": [7.0, -8.0],
+        "day": np.array(["2024-03-11"] * 2, "M8[s]"),
+        "time": [datetime.datetime(2024, 3, 11, 12, tzinfo=datetime.timezone.utc)] * 2,
+        "word": ["true", "7"],
+    }
+    types = {"hash": {"buckets": 99}, "key": {}, "category": {"separate": True}}
+    inputs = {t: {"type": t, "columns": list(written), **types[t]} for t in types}
+    layers = [
+        {"layer": "embedding", "name": f"of_{t}", "input": t, "output_dim": 1, "combiner": "sum"}
+        for t in types
+    ]
+    config = {
+        "inputs": inputs | {"y": "number"},
+        "model": [*layers, {"layer": "add", "input": [layer["name"] for layer in layers]}],
+        "loss": {"type": "mean_squared_error", "target": "y"},
+        "optimizer": "adam",
+    }
+    lines = zip(*([name, *written[name]] for name in written), "y123", strict=True)
+    Path("table.csv").write_text("".join(",".join(line) + "\n" for line in lines))
+    model = rf.load(rf.train(config, train="table.csv", quiet=True))
+    plain = rows(written, 0, 2)
+    matched = {("key", "count"), ("category", "count"), ("category", "flag")}
+    for kind, name in itertools.product(types, ["flag", "count", "day", "time"]):
+        predict = functools.partial(model.predict, layer=f"of_{kind}")
+        if (kind, name) in matched:
+            assert_same_bits(predict(plain | {name: typed[name]}), predict(plain))
+        else:
+            with pytest.raises(rf.Error, match=f'column "{name}" has values that are spelt like'):
+                predict(plain | {name: typed[name]})
+    model.predict(plain | {"word": typed["word"]}, layer="of_hash")  # in free text, other words
+
+    shop.write_json_lines("typed.jsonl", plain | {"flag": typed["flag"], "y": [1, 2]})
+    refusal = 'typed.jsonl: column "flag" .* "true", but in training they were spelt like "True"'
+    for call in (
+        lambda: model.predict("typed.jsonl"),
+        lambda: rf.train(config, train="table.csv", validation="typed.jsonl", out="validated"),
+        lambda: rf.train(
+            config, train="typed.jsonl", out="next", set={"train.continue_from": "runs/python"}
+        ),
+    ):
+        with pytest.raises(rf.Error, match=refusal):
+            call()
 
 
 def test_other_mistakes(made):
@@ -193,6 +253,8 @@ def test_other_mistakes(made):
     ]:
         with pytest.raises(rf.Error, match=message):
             call()
+    with pytest.raises(TypeError, match="pass its path on"):
+        pickle.dumps(images)
     assert_same_bits(images.predict(made.image), made.of_images)
 
 

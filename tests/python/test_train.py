@@ -92,6 +92,16 @@ def test_a_failure_is_an_exception_that_leaves_nothing(config, call, message):
     assert os.listdir() == []
 
 
+def test_copies_that_a_kill_left_go_with_the_next_run_but_not_with_a_refused_one():
+    Path("run [1]/.in-memory-0").mkdir(parents=True)
+    Path("run [1]/.in-memory-0/train").write_text("private")
+    with pytest.raises(rf.Error, match="adan"):
+        rf.train(LINE | {"optimizer": "adan"}, train=POINTS, out="run [1]")
+    assert hidden_in("run [1]") == [".in-memory-0"]
+    rf.train(LINE, train=POINTS, out="run [1]")
+    assert not hidden_in("run [1]")
+
+
 def test_a_damaged_copy_is_refused():
     rf._data.write(shop.columns(20), "copy")
     whole = Path("copy").read_bytes()

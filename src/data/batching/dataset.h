@@ -27,11 +27,13 @@ typedef struct rf_input_files {
     /* From a trained model; otherwise zero. An input with no files needs the layout. */
     rf_tensor trained_layout;
     const char *trained_vocabulary; /* as rf_vocabulary_format() writes it */
+    const char *trained_forms;      /* as rf_forms_format() writes them, or NULL */
     const float *trained_means;
     size_t n_trained_means;
     int64_t trained_longest; /* of its lists, if it has lists */
 
-    /* A run that continues another has its means and longest list, and appends to these names. */
+    /* A run that continues another has its means, forms and longest list, and appends to these
+     * names. */
     const char *earlier_vocabulary;
 
     /* For a model that is loaded once, and given data many times. Both are borrowed, or NULL. */
@@ -64,6 +66,7 @@ typedef struct rf_input {
     size_t n_appended;  /* of its names, to an earlier run's */
     int64_t n_ids;      /* of a category, with a feature's id 0, or of a hash; otherwise 0 */
     rf_unseen unseen;   /* a category's names in the validation files that have no id */
+    const char *forms;  /* of its names in training, as in trained_forms */
     const float *means; /* one for each column, if they fill missing cells */
     const rf_input_spec *spec;
     bool fills_batches; /* its arrays may hold NaN, for which the means or `fill` stand in */

@@ -8,6 +8,7 @@
 #include "data/arrays/source.h"
 #include "data/batching/dataset.h"
 #include "data/batching/shuffle.h"
+#include "data/categories/forms.h"
 #include "data/memory/lookup.h"
 #include "data/pairing.h"
 #include "data/table/table.h"
@@ -429,7 +430,11 @@ static rf_status finish_values(slot *s, rf_pool *pool)
 {
     const bool is_trained = s->given->trained_layout.dtype;
     if (s->memory)
-        RF_TRY(rf_data_respell_bools(s->memory, &s->input->vocabulary, pool, &s->values));
+        RF_TRY(rf_data_respell(s->memory, &s->input->vocabulary, pool, &s->values));
+    if (rf_forms_check(&s->values, &s->input->vocabulary, s->input->forms) != RF_OK)
+        return rf_error_wrap(RF_ERR_FORMAT, "%s", s->input->paths[s->split]);
+    if (s->split == RF_TRAINING && rf_input_has_names(&s->given->spec))
+        RF_TRY(rf_forms_format(&s->values, s->input->forms, pool, &s->input->forms));
     if (!is_trained && rf_category_check_known(&s->values, &s->input->vocabulary) != RF_OK)
         return rf_error_wrap(RF_ERR_FORMAT, "%s", s->input->paths[s->split]);
     if (s->split == RF_VALIDATION)
@@ -517,6 +522,7 @@ static rf_status finish_input(const opener *o, size_t index)
     }
     if (given->spec.fills_means)
         RF_TRY(find_means(o->dataset, &o->slots[RF_TRAINING][index]));
+    input->forms = given->trained_forms;
     input->layout = given->trained_layout;
     input->is_sequence = given->spec.window;
     if (given->spec.window) /* without data, there are no targets to feed */

@@ -23,6 +23,7 @@ enum {
     TEXT,
     LIST_ENDS,
     MISSING_LISTS,
+    FIELDS,
     PARTS
 };
 
@@ -35,15 +36,15 @@ typedef struct {
 static description describe(const rf_column *c, const void *parts[PARTS])
 {
     const int64_t count = c->values.dtype ? rf_shape_count(c->values.shape) : 0;
-    description d = {
-        c->values.dtype, c->values.shape.rank, .has_numerals = c->has_numerals,
-        .sizes = { (int64_t)strlen(c->name) + 1, count * (int64_t)rf_dtype_size(c->values.dtype),
-                   count, c->text_size, c->n_lists * (int64_t)sizeof(int64_t), c->n_lists }
-    };
+    description d = { c->values.dtype, c->values.shape.rank, .has_numerals = c->has_numerals,
+                      .sizes = { (int64_t)strlen(c->name) + 1,
+                                 count * (int64_t)rf_dtype_size(c->values.dtype), count,
+                                 c->text_size, c->n_lists * (int64_t)sizeof(int64_t), c->n_lists,
+                                 c->fields ? (int64_t)strlen(c->fields) + 1 : 0 } };
     memcpy(d.dims, c->values.shape.dims, sizeof d.dims);
     memcpy(parts,
            (const void *[PARTS]){ c->name, count ? c->values.data : "", c->missing, c->text,
-                                  c->list_ends, c->list_ends ? c->missing_lists : NULL },
+                                  c->list_ends, c->list_ends ? c->missing_lists : NULL, c->fields },
            PARTS * sizeof *parts);
     for (int part = VALUES; part < PARTS; part++)
         if (!parts[part] || !c->values.dtype)
@@ -108,6 +109,19 @@ static const void *take(cursor *c, size_t size)
     return c->at - rf_align(size);
 }
 
+static bool is_text(const description *d, const char *const *parts, int part)
+{
+    return parts[part] && memchr(parts[part], 0, (size_t)d->sizes[part]);
+}
+
+static bool are_bools(const description *d, const char *const *parts, int part)
+{
+    unsigned char all = 0;
+    for (int64_t i = 0; i < d->sizes[part]; i++)
+        all |= (unsigned char)parts[part][i];
+    return all <= 1;
+}
+
 /* The sizes are right if describing the column gives them again. */
 static bool take_column(cursor *c, rf_column *out)
 {
@@ -116,7 +130,8 @@ static bool take_column(cursor *c, rf_column *out)
     for (int part = 0; d && part < PARTS; part++)
         if (d->sizes[part] != ABSENT && !(parts[part] = take(c, (size_t)d->sizes[part])))
             return false;
-    if (!parts[NAME] || !memchr(parts[NAME], 0, (size_t)d->sizes[NAME]))
+    if (!is_text(d, parts, NAME) || (parts[FIELDS] && !is_text(d, parts, FIELDS)) ||
+        !are_bools(d, parts, MISSING) || !are_bools(d, parts, MISSING_LISTS))
         return false;
     *out = (rf_column){
         .name = parts[NAME],
@@ -127,6 +142,7 @@ static bool take_column(cursor *c, rf_column *out)
         .list_ends = (const int64_t *)parts[LIST_ENDS],
         .missing_lists = (const bool *)parts[MISSING_LISTS],
         .n_lists = d->sizes[LIST_ENDS] / (int64_t)sizeof(int64_t),
+        .fields = parts[FIELDS],
         .has_numerals = d->has_numerals,
     };
     memcpy(out->values.shape.dims, d->dims, sizeof d->dims);

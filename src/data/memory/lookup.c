@@ -16,6 +16,14 @@ static bool ascend_within(const int64_t *ends, int64_t count, int64_t limit)
     return count >= 0;
 }
 
+static int64_t count_lines(const char *text)
+{
+    int64_t count = 0;
+    for (; *text; text++)
+        count += *text == '\n';
+    return count;
+}
+
 static rf_status check_column(const rf_column *column)
 {
     const rf_tensor *values = &column->values;
@@ -28,6 +36,10 @@ static rf_status check_column(const rf_column *column)
     if (count < 0 || values->shape.rank < 1 || (column->list_ends && values->shape.rank > 1))
         return rf_error(RF_ERR_ARGUMENT, "its values need a known shape, with %s axis",
                         column->list_ends ? "just one" : "a first");
+    if (column->fields &&
+        (values->shape.rank != 2 || count_lines(column->fields) != values->shape.dims[1]))
+        return rf_error(RF_ERR_ARGUMENT,
+                        "its fields must be a line for each place along the second of two axes");
     if (count && !values->data)
         return rf_error(RF_ERR_ARGUMENT, "its values are NULL");
     if (column->text &&
@@ -124,11 +136,29 @@ const rf_column *rf_data_own_column(const rf_data *data, const rf_input_spec *sp
     return found.count == 1 && found.last->values.dtype ? found.last : NULL;
 }
 
+rf_status rf_column_find_field(const rf_column *column, const char *path, const char *name,
+                               int64_t *out)
+{
+    size_t count = 0;
+    const char *line = column->fields;
+    for (int64_t i = 0; i < column->values.shape.dims[1]; i++) {
+        const size_t length = strcspn(line, "\n");
+        if (length == strlen(name) && memcmp(line, name, length) == 0 && !count++)
+            *out = i;
+        line += length + 1;
+    }
+    return count == 1 ? RF_OK
+                      : rf_error(RF_ERR_FORMAT, "%s: the table \"%s\" has %s column \"%s\"", path,
+                                 column->name, count ? "more than one" : "no", name);
+}
+
 const rf_column *rf_data_array(const rf_data *data, const rf_input_spec *spec,
                                const rf_csv_options *options)
 {
     const rf_column *own = rf_data_own_column(data, spec);
     if (!own || own->text || own->missing || own->list_ends || !rf_shape_count(own->values.shape))
+        return NULL;
+    if (own->fields && spec->columns.count)
         return NULL;
     const bool has_rounded_ids =
         spec->type == RF_INPUT_INTEGER && rf_dtype_in(own->values.dtype, RF_FLOATS);
@@ -138,35 +168,46 @@ const rf_column *rf_data_array(const rf_data *data, const rf_input_spec *spec,
                : own;
 }
 
-/* ---- Bools as names ---- */
+/* ---- Bools and whole numbers as names ---- */
 
-static bool is_from_bools(const rf_data *data, const rf_input_spec *spec, const char *name)
+/* RF_NO_DTYPE for texts. */
+static rf_dtype source_dtype(const rf_data *data, const rf_input_spec *spec, const char *name)
 {
     const rf_column *column = rf_data_own_column(data, spec);
-    return (column || rf_data_find(data, "", name, &column) == RF_OK) &&
-           column->values.dtype == RF_BOOL;
+    const bool is_found = column || rf_data_find(data, "", name, &column) == RF_OK;
+    return is_found && !column->text ? column->values.dtype : RF_NO_DTYPE;
 }
 
-rf_status rf_data_respell_bools(const rf_data *data, const rf_vocabulary *vocabulary, rf_pool *pool,
-                                rf_values *values)
+/* `prefix` is the length of what comes before the value in a name. */
+static rf_status respell(rf_dtype dtype, int prefix, const rf_vocabulary *vocabulary, rf_pool *pool,
+                         const char **name)
 {
-    static const char *const spellings[][4] = { { "false", "False", "FALSE", "0" },
-                                                { "true", "True", "TRUE", "1" } };
+    static const char *const bools[][4] = { { "false", "False", "FALSE", "0" },
+                                            { "true", "True", "TRUE", "1" } };
+    const char *given = *name;
+    const bool is_true = given[prefix] == 't' || given[prefix] == '1';
+    for (size_t i = 0; i < (dtype == RF_BOOL ? RF_LENGTH(bools[0]) : 1); i++) {
+        const char *other = dtype == RF_BOOL
+                                ? rf_pool_format(pool, "%.*s%s", prefix, given, bools[is_true][i])
+                                : rf_pool_format(pool, "%s.0", given);
+        if (!other)
+            return RF_ERR_MEMORY;
+        if (rf_vocabulary_find(vocabulary, other) >= 0)
+            *name = other;
+    }
+    return RF_OK;
+}
+
+rf_status rf_data_respell(const rf_data *data, const rf_vocabulary *vocabulary, rf_pool *pool,
+                          rf_values *values)
+{
     for (size_t i = 0; i < values->seen.names.count; i++) {
         const char **name = &values->seen.names.at[i], *column = values->sightings.at[i].column;
-        if (!values->sightings.at[i].is_written || rf_vocabulary_find(vocabulary, *name) >= 0 ||
-            !is_from_bools(data, values->spec, column))
+        if (!values->sightings.at[i].is_written || rf_vocabulary_find(vocabulary, *name) >= 0)
             continue;
+        const rf_dtype dtype = source_dtype(data, values->spec, column);
         const int prefix = values->spec->is_separate ? (int)strlen(column) + 1 : 0;
-        const bool is_true = (*name)[prefix] == 't' || (*name)[prefix] == '1';
-        for (size_t j = 0; j < RF_LENGTH(spellings[0]); j++) {
-            const char *other =
-                rf_pool_format(pool, "%.*s%s", prefix, *name, spellings[is_true][j]);
-            if (!other)
-                return RF_ERR_MEMORY;
-            if (rf_vocabulary_find(vocabulary, other) >= 0)
-                *name = other;
-        }
+        RF_TRY(dtype ? respell(dtype, prefix, vocabulary, pool, name) : RF_OK);
     }
     return RF_OK;
 }

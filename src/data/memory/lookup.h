@@ -24,13 +24,18 @@ rf_status rf_data_find(const rf_data *data, const char *path, const char *name,
  * picks columns, or if the data is a table. */
 const rf_column *rf_data_own_column(const rf_data *data, const rf_input_spec *spec);
 
-/* The same, but only if its numbers can be fed as they are, and need not be read cell by cell. */
+/* The place of a name among the column's `fields`, which it must have. */
+rf_status rf_column_find_field(const rf_column *column, const char *path, const char *name,
+                               int64_t *out);
+
+/* As rf_data_own_column(), but only if its numbers can be fed as they are, and need not be read
+ * cell by cell. */
 const rf_column *rf_data_array(const rf_data *data, const rf_input_spec *spec,
                                const rf_csv_options *options);
 
-/* Files spell a bool as true, True, TRUE or 1. This gives the names that a category has seen in
- * columns of bools the spelling that its vocabulary has. */
-rf_status rf_data_respell_bools(const rf_data *data, const rf_vocabulary *vocabulary, rf_pool *pool,
-                                rf_values *values);
+/* Files spell a bool as true, True, TRUE or 1, and a whole number as 7 or 7.0. This gives the
+ * names that a category has seen in columns of those the spelling that its vocabulary has. */
+rf_status rf_data_respell(const rf_data *data, const rf_vocabulary *vocabulary, rf_pool *pool,
+                          rf_values *values);
 
 #endif

@@ -37,6 +37,10 @@ static rf_status find_source(const rf_table_writer *writer, size_t index, source
     if (!is_array)
         RF_TRY(rf_data_find(request->memory, writer->path, wanted->name, &column));
     const int64_t width = rf_elements_per_row(column->values.shape);
+    if (is_array && column->fields && spec->columns.count) {
+        *out = (source){ column, .stride = width, .width = 1, .is_array = true };
+        return rf_column_find_field(column, writer->path, wanted->name, &out->first);
+    }
     if (fields > 1 && width != fields)
         return rf_error(RF_ERR_SHAPE, "%s: \"%s\" has shape %s, but inputs.%s.columns lists %zu",
                         writer->path, spec->name, rf_shape_text(column->values.shape).text,

@@ -59,6 +59,8 @@ void rf_piece_clear(rf_piece *piece)
         rf_piece_input *input = &piece->inputs[i];
         input->count = input->ends.count = input->values.sightings.count = 0;
         rf_vocabulary_release(&input->values.seen);
+        free(input->values.forms);
+        input->values.forms = NULL;
     }
     for (size_t i = 0; i < piece->n_columns; i++)
         piece->large[i].count = 0;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "data/categories/forms.h"
+
 static rf_status load_names(const rf_columns *columns, const rf_table_request *request,
                             size_t input)
 {
@@ -19,6 +21,15 @@ static rf_status load_names(const rf_columns *columns, const rf_table_request *r
         if (!RF_PUSH(values->seen.names, name) || !RF_PUSH(values->sightings, sighting))
             return RF_ERR_MEMORY;
     }
+    return RF_OK;
+}
+
+static rf_status load_forms(const rf_columns *columns, size_t input, rf_values *values)
+{
+    const rf_bytes stored = rf_columns_get(columns, rf_stored_index(input, RF_STORED_FORMS));
+    const rf_forms *forms = stored.data;
+    for (size_t i = 0; i < stored.size / sizeof *forms; i += rf_input_columns(values->spec).count)
+        RF_TRY(rf_forms_add(values, forms + i));
     return RF_OK;
 }
 
@@ -67,6 +78,7 @@ rf_status rf_stored_load(const rf_columns *columns, const rf_table_request *requ
     for (size_t i = 0; i < request->n_inputs; i++) {
         load_items(columns, i, rows, request->inputs[i]);
         RF_TRY(load_names(columns, request, i));
+        RF_TRY(load_forms(columns, i, request->inputs[i]));
     }
     return load_empty_rows(columns, request);
 }

@@ -19,6 +19,7 @@ typedef enum rf_stored_part {
     RF_STORED_ENDS,
     RF_STORED_NAMES,     /* each with its NUL */
     RF_STORED_SIGHTINGS, /* rf_stored_sighting */
+    RF_STORED_FORMS,     /* rf_forms: for each piece that has names, one for each column */
     RF_STORED_PARTS
 } rf_stored_part;
 

@@ -142,6 +142,10 @@ static rf_status write_input(rf_table_writer *w, size_t index, rf_piece_input *p
     const rf_tensor *items = &part->values.all;
     if (part->values.spec->type == RF_INPUT_CATEGORY)
         RF_TRY(renumber(w, all, part));
+    if (part->values.forms)
+        RF_TRY(rf_columns_append(w->stored, rf_stored_index(index, RF_STORED_FORMS),
+                                 part->values.forms,
+                                 rf_input_columns(part->values.spec).count * sizeof(rf_forms)));
     for (size_t i = 0; i < part->ends.count; i++)
         part->ends.at[i] += all->items;
     all->items += (int64_t)part->count;

@@ -37,6 +37,10 @@ static rf_status inherit_input(const rf_input_files *before, rf_pool *pool, rf_i
     now->trained_longest = now->spec.max_length ? 0 : before->trained_longest;
     if (now->spec.fills_means && before->spec.fills_means)
         return inherit_means(before, pool, now);
+    if (before->trained_forms &&
+        rf_names_equal(rf_input_columns(&now->spec), rf_input_columns(&before->spec)) &&
+        !(now->trained_forms = rf_pool_format(pool, "%s", before->trained_forms)))
+        return RF_ERR_MEMORY;
     if (!before->trained_vocabulary)
         return RF_OK;
     now->earlier_vocabulary = rf_pool_format(pool, "%s", before->trained_vocabulary);

@@ -13,6 +13,7 @@
 #define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
 #define STORED_TYPE_NOTE "stored_type"
+#define FORMS_NOTE "forms"
 #define GRAPH_NOTE "graph_checksum"
 #define LONGEST_NOTE "longest_list"
 #define MEANS_NOTE "means"
@@ -55,6 +56,8 @@ static rf_status describe_input(const rf_input *input, rf_pool *pool, rf_saver *
     if (input->is_list)
         RF_TRY(rf_saver_set_int(saver, note_key(LONGEST_NOTE, input->name).text,
                                 input->bounds.longest));
+    if (input->forms)
+        RF_TRY(rf_saver_set_text(saver, note_key(FORMS_NOTE, input->name).text, input->forms));
     if (input->means)
         return describe_means(input, pool, saver);
     if (!input->vocabulary.names.count)
@@ -187,6 +190,11 @@ static rf_status read_input(rf_checkpoint *checkpoint, rf_pool *pool, rf_input_f
         rf_checkpoint_int(checkpoint, note_key(LONGEST_NOTE, name).text, &input->trained_longest);
     if (status != RF_OK && status != RF_ERR_NOT_FOUND)
         return status;
+    status = rf_checkpoint_text(checkpoint, note_key(FORMS_NOTE, name).text, &text);
+    if (status != RF_OK && status != RF_ERR_NOT_FOUND)
+        return status;
+    if (status == RF_OK && !(input->trained_forms = rf_pool_format(pool, "%s", text)))
+        return RF_ERR_MEMORY;
     if (input->spec.fills_means)
         return read_means(checkpoint, pool, input);
     if (input->spec.type != RF_INPUT_CATEGORY)

@@ -42,6 +42,7 @@ FRAMES = {
     "strided": lambda: nullable().iloc[np.arange(600).repeat(2)].iloc[::2, ::-1],
     "arrow-backed": lambda: pa.table(DATES).to_pandas(types_mapper=pd.ArrowDtype),
     "series": lambda: dict(nullable().items()),
+    "arrays": lambda: {name: cells.array for name, cells in FRAMES["categorical"]().items()},
     "polars": lambda: pl.DataFrame(DATES),
     "polars-categorical": lambda: pl.DataFrame(DATES).cast({"zip": pl.Categorical}),
     "arrow": lambda: pa.table(DATES),
@@ -79,6 +80,22 @@ def test_a_model_from_pandas_own_csv_knows_the_frames_bools():
     inputs = shop.CONFIG["inputs"] | {"tags": {"type": "category", "split": ";"}}
     shop.train_by_command(shop.CONFIG | {"inputs": inputs}, "shop.csv", "run")
     assert_same_bits(rf.load("run").predict(frame), predict_by_command("run", "shop.csv"))
+
+
+def test_a_table_in_a_dict_gives_its_columns_by_name(made):
+    frame = nullable()
+    numbers = frame[["count", "price", "sale"]].astype(float)
+    rest = dict(frame.drop(columns="price").items())
+    for table in (numbers, pl.DataFrame(numbers.to_dict("list")), pa.table(numbers)):
+        assert_same_bits(made.model.predict(rest | {"x": table}), made.predicted)
+    run = rf.train(shop.CONFIG, train=rest | {"x": numbers}, quiet=True)
+    assert_same_bits(weights(run), made.weights)
+    for table, message in [
+        (numbers.rename(columns={"price": "cost"}), 'the table "x" has no column "price"'),
+        (numbers[::-1], "different indexes"),
+    ]:
+        with pytest.raises(rf.Error, match=message):
+            made.model.predict(rest | {"x": table})
 
 
 NOON = datetime.datetime(2024, 3, 11, 12)
