@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import struct
 import sys
 from pathlib import Path
@@ -112,6 +113,39 @@ def tfrecord():
     return with_options([*records, b"".join(records)])
 
 
+def columns():
+    """As src/data/memory/copy.c lays them out."""
+    version = re.search('RF_VERSION "(.*)"', (ROOT / "include/rankflow/status.h").read_text())[1]
+
+    def padded(part):
+        return part + bytes(-len(part) % 64)
+
+    def column(name, values, *rest):
+        """The rest: missing, text, list_ends, missing_lists and fields."""
+        dtype = {"f": 2, "i": 9, "b": 10}[values.dtype.kind]
+        parts = [name.encode() + b"\0", values.tobytes(), *(*rest, *[None] * 5)[:5]]
+        sizes = [-1 if part is None else len(part) for part in parts]
+        dims = (*values.shape, *[0] * 8)[:8]
+        description = struct.pack("=18q", dtype, values.ndim, *dims, 0, *sizes)
+        return b"".join(padded(part) for part in [description, *parts] if part is not None)
+
+    def file(is_table, *columns):
+        signature = b"\x89rankflow %s columns\n" % version.encode()
+        return padded(struct.pack("=48sqq", signature, len(columns), is_table)) + b"".join(columns)
+
+    pair, square, gaps = np.array([1, 3]), np.eye(2), b"\0\1"
+    lists = column("indices", np.array([1, 2, 4]), None, b"1234", pair.tobytes(), gaps)
+    label = column("label", pair > 1)
+    names = [column("qid", np.array([4, 23]), None, b"True2024-03-11 12:00:00"), column("3", pair)]
+    return with_options(
+        [
+            file(1, lists, label, column("1", pair / 2, gaps), column("2", pair), *names),
+            file(0, column("indices", square), label, column("x", square), column("c", square)),
+            file(0, lists, label, column("x", square, *[None] * 4, b"2\n1\n\0"), *names),
+        ]
+    )
+
+
 def config():
     return [path.read_bytes() for path in ROOT.glob("configs/*.yaml")] + [
         b"data: {train: a.npz, validation: 0.1}\nmodel:\n- &d {layer: dense, units: 2, input: x}\n"
@@ -151,7 +185,7 @@ def onnx():
     return [classifier(4), *(path.read_bytes() for path in cases if path.stat().st_size < 1 << 13)]
 
 
-TABLES = (csv, json_lines, libsvm, lists, tfrecord)
+TABLES = (columns, csv, json_lines, libsvm, lists, tfrecord)
 MODELS = (bundle, checkpoint, graph, onnx, safetensors, saved_model, text_graph)
 
 for make in (*TABLES, *MODELS, config, idx, npy, npz):

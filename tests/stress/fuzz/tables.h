@@ -27,12 +27,13 @@ static inline bool has_format(const char *path, const rf_csv_options *options,
     return !is_known || format == wanted;
 }
 
-/* Opens the bytes as a table and reads its last row. -1 if they are in another format. */
+/* Opens the bytes as a table and reads its last row. -1 if they are in another format than
+ * the one that is given, if any. */
 static inline int read_table(const rf_table_format *format, const uint8_t *data, size_t size,
                              rf_input_files *inputs, size_t n_inputs, rf_csv_options csv)
 {
     const char *path = file_of(data, size);
-    if (!has_format(path, &csv, format))
+    if (format && !has_format(path, &csv, format))
         return -1;
     for (size_t i = 0; i < n_inputs; i++)
         inputs[i].patterns[RF_TRAINING] = (rf_names){ &path, 1 };
