@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ PREBUILT = {"RANKFLOW_BUILD": str(BUILD)}
 def fresh_environment(monkeypatch, in_scratch_folder):
     for name in ("PYTHONPATH", "RANKFLOW_BUILD", "MAKEFLAGS", "MAKELEVEL", "BUILD"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("harness.DEADLINE", 1200)  # a whole build
+    monkeypatch.setattr("harness.DEADLINE", 1200)  # for pip's downloads
     run(sys.executable, "-m", "venv", "my env")
 
 
@@ -58,8 +59,14 @@ def test_from_a_wheel():
 
 
 def test_from_git():
-    quick = {"CFLAGS": os.environ.get("CFLAGS", "-O0"), "CUDA": "no"}
-    pip("install", f"git+file://{ROOT}", env=quick)
+    """test_install.py compiles a clone. This one only links, from objects that are dated ahead."""
+    later = time.time() + 3600
+    for folder in ("obj/src", "obj/launcher", "gen"):
+        shutil.copytree(BUILD / folder, Path("built", folder))
+    for path in Path("built").rglob("*.o"):
+        os.utime(path, (later, later))
+    reused = {"RANKFLOW_BUILD": os.path.abspath("built"), "CUDA": "no"}
+    pip("install", f"git+file://{ROOT}", env=reused)
     check_installation()
 
 
