@@ -94,9 +94,32 @@ static bool has_lost_detach(const RfOx__Node *node, const rf_map *calls)
     return false;
 }
 
-/* NULL if nothing is missing. */
-static const char *find_loss(const RfOx__Node *node, const rf_map *calls)
+/* A trace has a frame for each forward(), with its line. An autograd.Function's follows its
+ * apply(). */
+static bool was_in_autograd_function(const RfOx__Node *node)
 {
+    const char *call = strstr(note(node, TRACE), ".apply(");
+    return call && strstr(call, ", in forward\n");
+}
+
+/* The older exporter writes the first step's share of a cumulative average as the momentum. */
+static bool was_cumulative_batch_norm(const rf_onnx_model *model, const RfOx__Node *node)
+{
+    const RfOx__Attribute *momentum = rf_onnx_node_attribute(node, "momentum");
+    return model->is_from_pytorch && rf_onnx_node_is(node, "BatchNormalization") && momentum &&
+           momentum->f == 0;
+}
+
+/* NULL if nothing is missing. */
+static const char *find_loss(const rf_onnx_model *model, const RfOx__Node *node,
+                             const rf_map *calls)
+{
+    if (was_in_autograd_function(node))
+        return "is of an autograd.Function whose backward() the file lacks; write that with "
+               "detach()";
+    if (was_cumulative_batch_norm(model, node))
+        return "is a batch norm that would keep only the last batch's statistics, as one with "
+               "momentum=None is exported; give it a momentum below 1";
     if (has_lost_detach(node, calls))
         return "takes a tensor whose detach() PyTorch's optimizer has removed; export the model "
                "with optimize=False";
@@ -123,7 +146,7 @@ rf_status rf_torch_check_notes(const rf_onnx_model *model, const char *remedy)
     rf_status status = list_calls(model->graph, &pool, &calls);
     for (size_t n = 0; n < model->graph->n_node && status == RF_OK; n++) {
         const RfOx__Node *node = model->graph->node[n];
-        const char *loss = find_loss(node, &calls);
+        const char *loss = find_loss(model, node, &calls);
         if (loss)
             status = rf_error(RF_ERR_UNSUPPORTED,
                               "the model would not train as in PyTorch: node \"%s\" %s, %s",

@@ -208,10 +208,11 @@ const char *rf_onnx_describe_training(const rf_onnx_model *model, rf_pool *pool)
 {
     size_t norms = count_training(model, "BatchNormalization");
     size_t dropouts = count_training(model, "Dropout");
-    const char *unseen = !model->is_from_pytorch ? "frozen weights or stopped gradients"
-                         : find_signature(model->graph)
-                             ? "requires_grad=False"
-                             : "requires_grad=False, no_grad(), detach() or padding_idx";
+    const char *unseen =
+        !model->is_from_pytorch ? "frozen weights or stopped gradients"
+        : find_signature(model->graph)
+            ? "requires_grad=False or a custom gradient"
+            : "requires_grad=False, no_grad(), detach(), padding_idx or a custom gradient";
     return rf_pool_format(
         pool,
         "the ONNX model trains with %zu batch norm%s and %zu dropout%s, and every weight that "

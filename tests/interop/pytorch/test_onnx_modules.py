@@ -307,12 +307,35 @@ def test_the_older_exporter_s_instance_norm_with_statistics_is_refused():
     assert "its running statistics from initializers" in train(status=2).stderr
 
 
+def test_the_older_exporter_s_cumulative_batch_norm_is_refused():
+    x = torch.randn(BATCH, CLASSES)
+    export(nn.BatchNorm1d(CLASSES, momentum=None), x, None, training=True)
+    write_job(x, torch.arange(BATCH) % CLASSES)
+    assert "momentum=None" in train(status=2).stderr
+
+
 def attend(x):
     x = x[:, None, :, None]
     return functional.scaled_dot_product_attention(x, x, x, dropout_p=0.5).flatten(1)
 
 
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(_, gradient):
+        return -gradient
+
+
+class ReversesGradient(nn.Module):
+    def forward(self, x):
+        return Reversed.apply(x)
+
+
 LOST = {
+    "backward": (ReversesGradient, False, "whose backward() the file lacks"),
     "detach": (lambda: Apply(lambda x: x * x.detach()), True, "whose detach()"),
     "attention_dropout": (lambda: Apply(attend), True, "whose dropout the file lacks"),
     "no_grad": (lambda: Apply(lambda x: x * without_grad(x, torch.cos)), False, "no_grad()"),
