@@ -6,14 +6,13 @@ import json
 import numpy as np
 import pytest
 import torch
+import yaml
 from exported import NOISE, predictions
 from harness import rankflow
 from recommenders import CONFIGS, write_data
 from reference import ftrl, stateless_uniform
 from torch.nn import functional
 from training import RUN, log, train, weights, write_config
-
-import yaml
 
 BATCH, COUNT, EPOCHS = 31, 9 * 31 + 1, 3  # uneven shares, and a last batch that one worker lacks
 START = "runs/start"
