@@ -4,10 +4,8 @@
 #include <string.h>
 
 #include "base/spelling.h"
-#include "checkpoint/checkpoint.h"
 #include "checkpoint/model.h"
 #include "train/job/load_config.h"
-#include "train/model/imported/checksum.h"
 #include "train/state/continuation.h"
 #include "train/state/data_identity.h"
 #include "train/state/trained_model.h"
@@ -252,15 +250,6 @@ rf_arithmetic rf_arithmetic_of(const rf_config *config)
     return out;
 }
 
-static rf_status check_graph(const rf_job *job, rf_checkpoint *checkpoint)
-{
-    if (!job->config->graph || checkpoint->contents.version != 1)
-        return rf_trained_check_graph(job, checkpoint);
-    rf_job as_then = *job;
-    RF_TRY(rf_checksum_of_first_release(job->config, &job->data, &as_then.model.graph_checksum));
-    return rf_trained_check_graph(&as_then, checkpoint);
-}
-
 rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resume_point *out)
 {
     rf_config before;
@@ -274,7 +263,7 @@ rf_status rf_resume_check(const rf_job *job, rf_checkpoint *checkpoint, rf_resum
     rf_config_release(&before);
     RF_TRY(status);
     RF_TRY(rf_trained_check_vocabularies(job, checkpoint));
-    RF_TRY(check_graph(job, checkpoint));
+    RF_TRY(rf_trained_check_graph(job, checkpoint));
     RF_TRY(rf_data_check_resumed(&job->data, checkpoint));
     if (out->position.first >= job->data.examples[RF_TRAINING])
         return rf_error(RF_ERR_FORMAT, "its position in the data is damaged");

@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/model.h"
 #include "data/csv/decimal.h"
 #include "data/identifier.h"
 #include "train/config/inputs.h"
 #include "train/job/agreement.h"
 #include "train/job/warnings.h"
+#include "train/model/imported/checksum.h"
 
 #define FILE_NOTE "config_file"
 #define LAYOUT_NOTE "layout"
@@ -121,7 +123,10 @@ rf_status rf_trained_check_graph(const rf_job *job, rf_checkpoint *checkpoint)
     if (!job->config->graph)
         return RF_OK;
     RF_TRY(rf_checkpoint_int(checkpoint, GRAPH_NOTE, &before));
-    if (before == job->model.graph_checksum)
+    uint32_t now = job->model.graph_checksum;
+    if (checkpoint->contents.version == 1)
+        RF_TRY(rf_checksum_of_first_release(job->config, &job->data, &now));
+    if (before == now)
         return RF_OK;
     return rf_error(RF_ERR_STATE,
                     "the model in %s is not the one that the run began with. Undo that change, or "
