@@ -60,6 +60,8 @@ int rf_target_workers_of_host(const rf_target *target)
 
 bool rf_target_has_hubs(const rf_target *target)
 {
+    if (target->fabric.lacks_threads) /* a hub must serve after its own rank's run has ended */
+        return false;
     for (int worker = 1; target->fabric.spans_hosts && worker < target->roles.workers; worker++)
         if (rf_target_host(target, worker) != worker)
             return true;

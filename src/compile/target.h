@@ -57,7 +57,7 @@ static inline bool rf_target_crosses_hosts(const rf_target *target, int from_tas
 /* Those of the client's host, with the client. */
 int rf_target_workers_of_host(const rf_target *target);
 
-/* Whether any host has several workers that share its links. All workers get the same answer. */
+/* Whether any host has several workers that can share a hub. All workers get the same answer. */
 bool rf_target_has_hubs(const rf_target *target);
 
 /* Errors: RF_ERR_UNSUPPORTED if its workers cannot multiply in that precision. */

@@ -6,10 +6,11 @@
 #include "transport/roles.h"
 
 typedef struct rf_fabric {
-    /* All ranks agree on these three. */
+    /* All ranks agree on these four. */
     const int *hosts; /* by rank: the first rank of its host */
     bool spans_hosts;
-    bool lacks_rdma; /* no host has an adapter, so the cores copy what `mpi` carries */
+    bool lacks_rdma;    /* no host has an adapter, so the cores copy what `mpi` carries */
+    bool lacks_threads; /* some rank serves others only while its program is in one of our calls */
 
     bool copies_to_servers; /* some dedicated server cannot read this rank's tensors in place */
 } rf_fabric;

@@ -137,6 +137,14 @@ static bool spans_hosts(const rf_peers *peers)
     return false;
 }
 
+static bool lacks_threads(const rf_peers *peers)
+{
+    for (int rank = 0; rank < peers->size; rank++)
+        if (!peers->all[rank].has_threads)
+            return true;
+    return false;
+}
+
 static rf_status read_settings(const rf_network_config *config, const rf_peers *peers,
                                settings *out)
 {
@@ -390,7 +398,7 @@ rf_status rf_routes_open(rf_routes *routes, const rf_network_config *config, con
     if (routes->tried_rdma)
         RF_TRY(add_verbs(routes, &request, is_required));
     routes->fabric = (rf_fabric){ peers->hosts, spans_hosts(peers), !job.has_adapter,
-                                  copies_to_servers(routes, peers) };
+                                  lacks_threads(peers), copies_to_servers(routes, peers) };
     if (job.controls_flow && routes->fabric.spans_hosts)
         RF_TRY(add_flow_control(routes, comm, peers, job.max_message));
     routes->all_can_wake = all_can_wake(routes, peers);

@@ -10,12 +10,13 @@
 static rf_cluster *cluster;
 static rf_graph *g;
 static rf_session *session;
-static rf_value barrier, w, other, slope, seen, step, sum;
+static rf_value barrier, kept, w, other, slope, seen, step, sum;
 static int workers;
 
 /* A step takes the mean of the workers' slopes from each element of w. */
 static void build(void)
 {
+    kept = rf_variable(g, "kept", rf_zeros(g, RF_FLOAT32, RF_SHAPE(4))); /* on each worker */
     rf_scope_servers(g);
     w = rf_get_variable(g, "w", RF_FLOAT32, RF_SHAPE(SIDE, SIDE), rf_init_constant(0));
     other = rf_get_variable(g, "other", RF_FLOAT32, RF_SHAPE(SIDE, SIDE), rf_init_constant(7));
@@ -88,6 +89,13 @@ static double take_step(rf_value also)
     return read;
 }
 
+static rf_status run_alone(rf_value fetch, rf_tensor *got)
+{
+    const float value = own_slope();
+    const rf_feed feed = { slope, rf_tensor_view(RF_FLOAT32, RF_SCALAR, &value) };
+    return rf_session_run(session, &feed, 1, &fetch, 1, got);
+}
+
 static void check_steps(double first)
 {
     for (int i = 0; i < 3; i++)
@@ -140,6 +148,59 @@ START_TEST(a_worker_reads_what_it_has_written)
 }
 END_TEST
 
+/* Nothing but the order of building puts the write after the read. Were worker 0 to read for worker
+ * 1, their partitions would race on the server. */
+START_TEST(a_worker_reads_before_it_writes_in_one_run)
+{
+    if (begin(_i % 2)) {
+        rf_value ones = rf_ones(g, RF_FLOAT32, RF_SHAPE(SIDE, SIDE));
+        rf_value all_rows = rf_range(g, RF_INT32, 0, SIDE, 1);
+        rf_value read = rf_mean(g, _i < 2 ? other : rf_gather(g, other, all_rows, 0));
+        rf_value write = rf_assign_add(g, other, ones);
+        rf_value fetches[3] = { read, rf_identity(g, "done", barrier), rf_group(g, &write, 1) };
+        for (int i = 0; i < 30; i++) {
+            rf_tensor got[3];
+            if (test_rank == 1) /* the last to come to a hub is the first to go on */
+                usleep(3000);
+            ASSERT_OK(rf_session_run(session, NULL, 0, fetches, test_rank == 1 ? 3 : 2, got));
+            if (test_rank == 1)
+                ck_assert_double_eq(rf_tensor_at(got, 0), 7 + i);
+        }
+    }
+    end();
+}
+END_TEST
+
+/* The table's few rows are ready first, and their sum must not take the bias's along. */
+START_TEST(a_gradient_may_be_a_variable_that_the_run_writes)
+{
+    if (begin(_i)) {
+        rf_value bias = rf_get_variable(g, "bias", RF_FLOAT32, RF_SHAPE(4), rf_init_constant(0));
+        rf_value table =
+            rf_embedding_table(g, "table", RF_FLOAT32, RF_SHAPE(SIDE, 4), rf_init_constant(0));
+        rf_value gradients[2];
+        rf_optimizer *sgd = rf_optimizer_create(g, "sgd", 1);
+        rf_optimizer_set_sync(sgd, rf_scalar(g, RF_FLOAT64, test_rank ? 1 : 5 - workers));
+        rf_value before = rf_sum(g, kept);
+        rf_value rows = rf_embedding_lookup(g, table, rf_range(g, RF_INT32, 0, 2, 1));
+        ASSERT_OK(rf_gradients(g, rf_sum(g, rf_multiply(g, rows, slope)), &table, 1, gradients));
+        rf_value write = rf_assign(g, kept, rf_fill(g, RF_SHAPE(4), slope));
+        gradients[1] = kept;
+        rf_value update =
+            rf_optimizer_apply(sgd, (rf_value[]){ table, bias }, gradients, 2, RF_NONE);
+        rf_value both = rf_group(g, RF_LIST(before, write, update)), result = rf_mean(g, bias);
+
+        ASSERT_OK(rf_session_eval(session, rf_variables_initializer(g, RF_LIST(kept, table, bias)),
+                                  NULL));
+        test_eval(session, barrier);
+        rf_tensor got;
+        ASSERT_OK(run_alone(both, &got));
+        ck_assert_double_eq(test_eval(session, result), -whole_step());
+    }
+    end();
+}
+END_TEST
+
 START_TEST(a_failure_fails_the_step_for_all_and_spares_the_next)
 {
     if (begin(_i)) {
@@ -154,13 +215,6 @@ START_TEST(a_failure_fails_the_step_for_all_and_spares_the_next)
     end();
 }
 END_TEST
-
-static rf_status run_alone(rf_value fetch, rf_tensor *got)
-{
-    const float value = own_slope();
-    const rf_feed feed = { slope, rf_tensor_view(RF_FLOAT32, RF_SCALAR, &value) };
-    return rf_session_run(session, &feed, 1, &fetch, 1, got);
-}
 
 /* Workers 0 and 1 are a group when one of them gives up, and starts again. No server may take a sum
  * with the other's term missing, or with its own twice. */
@@ -207,6 +261,8 @@ void test_cases(TCase *cases)
     tcase_add_loop_test(cases, workers_may_fetch_different_things, 0, 2);
     tcase_add_loop_test(cases, one_run_may_meet_two_of_another_worker, 0, 2);
     tcase_add_loop_test(cases, a_worker_reads_what_it_has_written, 0, 2);
+    tcase_add_loop_test(cases, a_worker_reads_before_it_writes_in_one_run, 0, 4);
+    tcase_add_loop_test(cases, a_gradient_may_be_a_variable_that_the_run_writes, 0, 2);
     tcase_add_loop_test(cases, a_failure_fails_the_step_for_all_and_spares_the_next, 0, 2);
     tcase_add_loop_test(cases, a_sum_is_refused_once_a_member_has_given_up, 0, 8);
     tcase_add_loop_test(cases, nobody_waits_for_a_worker_that_has_left, 0, 2);

@@ -67,6 +67,49 @@ START_TEST(two_clusters_run_side_by_side_on_the_programs_communicators)
 }
 END_TEST
 
+static void take_steps(rf_cluster *cluster, MPI_Comm workers)
+{
+    rf_graph *g;
+    ASSERT_OK(rf_graph_create(&g));
+    rf_scope_servers(g);
+    rf_value w = rf_get_variable(g, "w", RF_FLOAT32, RF_SHAPE(256, 256), rf_init_constant(0));
+    rf_value loss = rf_sum(g, w);
+    rf_optimizer *sgd = rf_optimizer_create(g, "sgd", 1);
+    rf_optimizer_set_sync(sgd, rf_scalar(g, RF_FLOAT64, test_rank ? 1 : 2));
+    rf_value step = rf_optimizer_minimize(sgd, loss, RF_NONE);
+    rf_value other =
+        rf_get_variable(g, "other", RF_FLOAT32, RF_SHAPE(256, 256), rf_init_constant(0));
+    rf_value x = rf_fill(g, RF_SHAPE(test_rank ? 2048 : 1, 256), loss); /* worker 0 is done first */
+    rf_value afterwards = rf_sum(g, rf_matmul(g, x, other));
+    rf_session *session = test_open_session(g, cluster);
+    ASSERT_OK(rf_session_set_timeout(session, 20));
+    if (test_rank == 0)
+        ASSERT_OK(rf_session_eval(session, rf_global_variables_initializer(g), NULL));
+    for (int i = 0; i < 10; i++) {
+        MPI_Barrier(workers);
+        rf_tensor got[3];
+        ASSERT_OK(rf_session_run(session, NULL, 0, RF_LIST(loss, step, afterwards), got));
+        ck_assert_double_eq(rf_tensor_at(got, 0), -256 * 256 * i);
+    }
+    rf_session_destroy(session);
+    rf_graph_destroy(g);
+}
+
+/* A worker that waits in the program's own call may serve nobody, so no other's run may need it. */
+START_TEST(workers_may_wait_for_each_other_between_steps)
+{
+    MPI_Comm world = MPI_COMM_WORLD, role;
+    rf_cluster *cluster;
+    ASSERT_OK(rf_cluster_open(RF_OPTIONS(rf_cluster_options, .servers = 1, .mpi_comm = &world),
+                              &cluster));
+    MPI_Comm_split(world, rf_cluster_is_worker(cluster), test_rank, &role);
+    if (rf_cluster_is_worker(cluster))
+        take_steps(cluster, role);
+    ASSERT_OK(rf_cluster_close(cluster));
+    MPI_Comm_free(&role);
+}
+END_TEST
+
 static void *open_from_thread(void *unused)
 {
     rf_cluster *cluster;
@@ -99,6 +142,7 @@ void test_cases(TCase *cases)
 {
     tcase_add_unchecked_fixture(cases, start_mpi, finish_mpi);
     tcase_add_loop_test(cases, two_clusters_run_side_by_side_on_the_programs_communicators, 0, 2);
+    tcase_add_test(cases, workers_may_wait_for_each_other_between_steps);
     tcase_add_test(cases, an_intercommunicator_is_refused);
     if (!wants_threads())
         tcase_add_test(cases, another_thread_is_refused_where_mpi_forbids_it);

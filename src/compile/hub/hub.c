@@ -7,17 +7,12 @@
 #include "ops/basic.h"
 #include "ops/replica/hub.h"
 
-static bool needs_all_workers(const rf_node *node, rf_roles roles)
-{
-    return rf_node_is_rendezvous(node, roles) && !rf_node_has(node, RF_QUORUM_ATTR);
-}
-
 bool rf_plan_uses_hub(const rf_graph *g, const rf_target *target)
 {
     if (!rf_target_has_hubs(target))
         return false;
     for (size_t id = 0; id < g->nodes.count; id++)
-        if (needs_all_workers(g->nodes.at[id], target->roles))
+        if (rf_node_needs_all_workers(g->nodes.at[id], target->roles))
             return true;
     return false;
 }
@@ -29,7 +24,7 @@ static uint32_t checksum_of_joints(const rf_rewrite *rw)
     uint32_t checksum = 0;
     for (size_t id = 0; id < rw->from->nodes.count; id++) {
         const rf_node *node = rw->from->nodes.at[id];
-        if (needs_all_workers(node, rw->target->roles))
+        if (rf_node_needs_all_workers(node, rw->target->roles))
             checksum = rf_crc32c(checksum, node->name, strlen(node->name) + 1);
     }
     return checksum;
@@ -116,7 +111,7 @@ static rf_status route(rf_router *r, const rf_graph *users_graph)
     }
     for (size_t id = 0; id < g->nodes.count; id++) {
         RF_TRY(add_node(r, g->nodes.at[id]));
-        r->joints_added += needs_all_workers(g->nodes.at[id], r->rw->target->roles);
+        r->joints_added += rf_node_needs_all_workers(g->nodes.at[id], r->rw->target->roles);
     }
     return RF_OK;
 }

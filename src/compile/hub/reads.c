@@ -1,5 +1,6 @@
 /* What the client reads of other hosts' variables comes by way of the hub. That holds only until
- * the plan writes a variable, since the workers may write different things. */
+ * the plan writes a variable, since the workers may write different things. And it holds only if
+ * that write waits for all workers, since it could otherwise overtake the one that reads. */
 #include "compile/hub/router.h"
 #include "compile/passes/weight_prefetch.h"
 #include "compile/shard/route_ops.h"
@@ -75,6 +76,8 @@ rf_status rf_router_find_reads(rf_router *r)
         bool passes_on = node->def == &rf_op_narrow && !stay[id];
         for (size_t i = 0; i < node->n_in; i++)
             stay[node->in[i].node->id] |= !rf_router_is_on_client(r, node) && !passes_on;
+        if (!rf_node_needs_all_workers(node, r->rw->target->roles))
+            RF_TRY(note_writes(r, node));
     }
     for (size_t id = 0; id < g->nodes.count; id++) {
         const rf_node *node = g->nodes.at[id];

@@ -35,6 +35,11 @@ typedef struct rf_router {
 
 /* ---- router.c ---- */
 
+static inline bool rf_node_needs_all_workers(const rf_node *node, rf_roles roles)
+{
+    return rf_node_is_rendezvous(node, roles) && !rf_node_has(node, RF_QUORUM_ATTR);
+}
+
 static inline int rf_router_task(const rf_router *r, const rf_node *node)
 {
     return rf_node_task(r->rw->target->roles, node);

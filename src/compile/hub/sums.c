@@ -211,14 +211,17 @@ static rf_status add_hub_sum(rf_router *r, const rf_node *mean)
     return RF_OK;
 }
 
-/* All small sums whose terms exist are made at once, so that they can share a message. */
+/* All small sums whose terms exist are made at once, so that they can share a message. A
+ * variable is read in its turn, since the run may yet write it. */
 static rf_status add_small_sums(rf_router *r, const cohort *c)
 {
     for (size_t m = 0; m < r->small_means.count; m++) {
         const rf_node *mean = r->small_means.at[m];
         bool is_ready = r->of[mean->id].cohort == c && !r->of[mean->id].on_hub;
-        for (size_t i = 0; is_ready && i < mean->n_in; i++)
-            is_ready = rf_rewrite_edge(r->rw, source_of(r, mean->in[i])).node;
+        for (size_t i = 0; is_ready && i < mean->n_in; i++) {
+            const rf_node *source = rf_rewrite_edge(r->rw, source_of(r, mean->in[i])).node;
+            is_ready = source && !rf_node_is(source, RF_OP_VARIABLE);
+        }
         if (is_ready)
             RF_TRY(add_hub_sum(r, mean));
     }

@@ -201,6 +201,12 @@ void rf_job_plan_print(FILE *stream, const rf_job_plan *p)
               "each\n"
               "server had them all.\n",
               stream);
+    if (p->forecast.n_rows && p->hosts < p->n_ranks)
+        fprintf(
+            stream,
+            "\nThe step times below are not those of this job, whose %d ranks share %d host%s.\n"
+            "Only jobs with one rank on each host are simulated.\n",
+            p->n_ranks, p->hosts, p->hosts == 1 ? "" : "s");
     if (p->forecast.n_rows)
         rf_scaling_print(stream, &p->forecast, p->config);
 }

@@ -142,6 +142,7 @@ json_t *rf_scaling_json(const rf_scaling *f, const rf_config *config)
         const rf_roles *roles = &f->rows[row].roles;
         json_t *item = json_object();
         rf_json_set_layout(&item, roles->workers, config->servers ? roles->servers : 0);
+        rf_json_set(&item, "hosts", json_integer(rf_roles_ranks(*roles)));
         rf_json_set(&item, "worker_s", rf_json_number(seconds->worker));
         rf_json_set(&item, "servers_s", rf_json_number(seconds->servers));
         rf_json_set(&item, "busiest_server_s", rf_json_number(seconds->server));

@@ -49,6 +49,16 @@ def write_dense(batch=192, examples=None, **train_keys):
     write_mlp(examples or 2 * batch + 3, features=131, units=257, train=keys)
 
 
+def write_normalized():
+    """Wide enough for the batch's statistics to go by way of a hub."""
+    model = [
+        {"layer": "dense", "name": "fc", "input": "x", "units": 2100},
+        {"layer": "batch_norm"},
+        {"layer": "dense", "name": "out", "units": 3},
+    ]
+    write_mlp(387, 31, model=model, train={"batch_size": 192, "epochs": 2})
+
+
 def write_table(examples=1027, keys=None, **train_keys):
     random = np.random.default_rng(5)
     ids = random.zipf(1.3, (examples, 16)) % 2000
@@ -125,6 +135,23 @@ def test_a_plan_counts_one_gradient_and_one_copy_of_the_weights(workers):
     assert plan["host_link_s"] == pytest.approx(plan["bytes_between_hosts"] / 2e9, rel=0.02)
 
 
+def test_a_forecast_says_that_it_is_not_about_shared_hosts():
+    write_dense()
+    flags = "--workers 4 --ps colocated --gbps 8 --worker-ms 1 --servers-ms 1"
+    for hosts in (2, 4):
+        said = run(RANKFLOW, "plan", "job.yaml", "--hosts", hosts, *flags.split()).stdout
+        assert ("not those of this job, whose 4 ranks share" in said) == (hosts == 2)
+    plan = planned(f"{flags} --hosts 2")
+    assert (plan["hosts"], plan["prediction"]["scaling"][-1]["hosts"]) == (2, 4)
+
+
+def test_bfloat16_saves_a_shared_host_a_quarter():
+    write_wide(1024)
+    flags = "--workers 8 --ps colocated --hosts 2"
+    whole, halved = (planned(f"{flags} {wire}")["bytes_between_hosts"] for wire in ("", HALVED))
+    assert halved == pytest.approx(0.75 * whole, rel=0.02)
+
+
 @pytest.mark.slow
 def test_a_replay_moves_the_bytes_of_the_plan(hosts):
     write_wide(512)
@@ -144,6 +171,8 @@ BITS = {
     "bfloat16": (write_dense, (2, 3), f"--workers 4 --ps 1 {HALVED}"),
     "factors": (lambda: write_dense(batch=9), (2, 2), "--workers 4 --ps colocated"),
     "micro-batches": (lambda: write_dense(micro_batch=16), (3, 2), "--workers 5 --ps colocated"),
+    "idle workers": (lambda: write_dense(micro_batch=96), (3, 2), "--workers 5 --ps colocated"),
+    "batch norm": (write_normalized, (2, 3), f"--workers 4 --ps 1 {CLIPPED}"),
     "ranks in turn": (write_dense, (2, 2), "--workers 4 --ps colocated"),
     "table": (write_table, (3, 3), f"--workers 5 --ps 1 {CLIPPED}"),
     "table in parts": (
@@ -196,6 +225,7 @@ def test_a_gradient_that_is_not_finite_is_blamed_on_its_own_worker(hosts):
 
 PROGRAMS = [
     ("hubs", (2, 2)),
+    ("inside_mpi", (2, 2)),
     pytest.param("replicas", (2, 2), marks=pytest.mark.slow),
     pytest.param("steady_step", (2, 2), marks=pytest.mark.slow),
     pytest.param("random_graphs", (1, 1, 1), marks=pytest.mark.slow),

@@ -26,7 +26,7 @@ static void compile(int workers, int servers, rf_value fetch)
     ASSERT_OK(rf_value_edge(fetch, true, &edge));
     rf_plan_release(&plan);
     rf_target target = { { .workers = workers, .servers = servers },
-                         { hosts, hosts != NULL, servers_copy, servers_copy },
+                         { hosts, hosts != NULL, servers_copy, .copies_to_servers = servers_copy },
                          .threads = threads };
     ASSERT_OK(rf_plan_compile(rf_graph_resolve(NULL), &target,
                               &(rf_request){ .fetches = &edge, .n_fetches = 1 }, &plan));
