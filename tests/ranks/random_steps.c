@@ -1,6 +1,8 @@
 /* Random training steps give the same bits on servers as on one rank. Their layers share weights,
  * and the run writes and fetches those, so that pieces, mirrors, mapped shards and bfloat16 all
- * meet. Rank 0 is the only worker. RANKFLOW_GRAPHS sets the number of graphs. */
+ * meet. Only the last worker counts: any other has a weight of 0, and writes that change nothing.
+ * On one of several hosts, such a worker fetches the weights for it. RANKFLOW_GRAPHS sets the
+ * number of graphs. */
 #include <stdlib.h>
 
 #include "support/numbers.h"
@@ -15,6 +17,8 @@
 typedef struct {
     rf_graph *g;
     uint64_t random;
+    int workers;
+    bool counts;
     rf_value variables[VARIABLES], values[NODES], writes[NODES + 1];
     int n_values, n_writes;
     rf_value feed, ids, step;
@@ -49,8 +53,8 @@ static rf_value new_node(generator *gen)
     case 0:
         return rf_add(g, x, rf_gather(g, w, gen->ids, 0));
     case 1:
-        gen->writes[gen->n_writes++] =
-            rf_assign_sub(g, w, rf_scale(g, rf_matmul_transposed(g, x, y, true, false), 1e-2));
+        gen->writes[gen->n_writes++] = rf_assign_sub(
+            g, w, rf_scale(g, rf_matmul_transposed(g, x, y, true, false), gen->counts * 1e-2));
         return x;
     case 2:
     case 3:
@@ -69,8 +73,8 @@ static void add_step(generator *gen)
     if (below(gen, 4) == 0)
         gradients[below(gen, VARIABLES)] = any_variable(gen);
     rf_optimizer *optimizer = rf_optimizer_create(g, below(gen, 2) ? "sgd" : "adam", 0.01);
-    if (below(gen, 4))
-        rf_optimizer_set_sync(optimizer, rf_scalar(g, RF_FLOAT64, BATCH));
+    if (below(gen, 4) || gen->workers > 1)
+        rf_optimizer_set_sync(optimizer, rf_scalar(g, RF_FLOAT64, gen->counts * BATCH));
     if (below(gen, 2))
         rf_optimizer_set_wire_dtype(optimizer, "bfloat16");
     gen->writes[gen->n_writes] =
@@ -78,9 +82,11 @@ static void add_step(generator *gen)
     gen->step = rf_group(g, gen->writes, (size_t)gen->n_writes + 1);
 }
 
-static void generate(generator *gen, int seed)
+static void generate(generator *gen, int seed, int workers)
 {
-    *gen = (generator){ .random = (uint64_t)seed };
+    *gen = (generator){ .random = (uint64_t)seed,
+                        .workers = workers,
+                        .counts = test_rank == workers - 1 };
     ASSERT_OK(rf_graph_create(&gen->g));
     rf_graph *g = gen->g;
     char scope[32];
@@ -111,17 +117,20 @@ static void compare_steps(int seed, rf_cluster *cluster)
     generator gens[2];
     rf_session *sessions[2];
     for (int i = 0; i < 2; i++) {
-        generate(&gens[i], seed);
+        generate(&gens[i], seed, rf_cluster_workers(cluster));
         ASSERT_OK(rf_session_create(gens[i].g,
                                     RF_OPTIONS(rf_session_options, .cluster = i ? cluster : NULL,
                                                .threads = 1, .device = getenv("RANKFLOW_TEST_GPU")),
                                     &sessions[i]));
-        ASSERT_OK(rf_session_eval(sessions[i], rf_global_variables_initializer(gens[i].g), NULL));
+        rf_value init = rf_global_variables_initializer(gens[i].g);
+        if (!i || gens[i].counts)
+            ASSERT_OK(rf_session_eval(sessions[i], init, NULL));
+        test_eval(sessions[i], rf_replica_sum(gens[i].g, rf_scalar(gens[i].g, RF_INT32, 1)));
     }
     for (int run = 0; run < RUNS; run++) {
         rf_tensor want = run_step(&gens[0], sessions[0], run == RUNS - 1);
         rf_tensor got = run_step(&gens[1], sessions[1], run == RUNS - 1);
-        ck_assert_msg(!memcmp(got.data, want.data, rf_tensor_bytes(&want)),
+        ck_assert_msg(!gens[0].counts || !memcmp(got.data, want.data, rf_tensor_bytes(&want)),
                       "seed %d differs in run %d", seed, run);
     }
     for (int i = 0; i < 2; i++) {
@@ -134,7 +143,7 @@ START_TEST(servers_change_no_bit_of_a_step)
 {
     const char *setting = getenv("RANKFLOW_GRAPHS");
     int graphs = setting ? (int)strtol(setting, NULL, 10) : 10;
-    rf_cluster *cluster = test_open_cluster(test_size - 1);
+    rf_cluster *cluster = test_open_cluster(test_size - _i);
     for (int i = 0; i < graphs && rf_cluster_is_worker(cluster); i++)
         compare_steps(i * 8 + test_size, cluster);
     ASSERT_OK(rf_cluster_close(cluster));
@@ -145,5 +154,5 @@ void test_cases(TCase *cases)
 {
     test_use_mpi(cases);
     test_add_default_graph(cases);
-    tcase_add_test(cases, servers_change_no_bit_of_a_step);
+    tcase_add_loop_test(cases, servers_change_no_bit_of_a_step, 1, 3); /* workers */
 }

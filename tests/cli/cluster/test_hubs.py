@@ -229,7 +229,7 @@ PROGRAMS = [
     pytest.param("replicas", (2, 2), marks=pytest.mark.slow),
     pytest.param("steady_step", (2, 2), marks=pytest.mark.slow),
     pytest.param("random_graphs", (1, 1, 1), marks=pytest.mark.slow),
-    pytest.param("random_steps", (1, 2), marks=pytest.mark.slow),
+    pytest.param("random_steps", (2, 2), marks=pytest.mark.slow),
 ]
 
 
