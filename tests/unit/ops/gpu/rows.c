@@ -103,6 +103,10 @@ START_TEST(sparse_means)
               TEST_TENSORS(SUBTREES(31, 3, 0, 3), SUBTREES(45, 3, 3, 6), SUBTREES(40, 3, 6, 9),
                            SUBTREES(33, 2, 9, 11)),
               .workers = 4);
+    CHECK_GPU("RfSparseSharesSum", TEST_TENSORS(WORKER(31, 0.25), WORKER(0, 0.5), WORKER(40, 0.25)),
+              .workers = 3);
+    CHECK_GPU("RfSparseSharesSum", TEST_TENSORS(SUBTREES(31, 1, 0, 3), SUBTREES(45, 1, 3, 6)),
+              .workers = 2);
     CHECK_GPU(
         "RfSparseSubtrees",
         TEST_TENSORS(X(31, 5), X(45, 5), X(0, 5), X(40, 5), X(33, 5), X(50, 5), distinct_ids(31),

@@ -151,6 +151,7 @@ START_TEST(means_of_many_workers)
     const rf_attr *four_each = RF_ATTRS(RF_ATTR_INT("parts", 4 * 70));
     CHECK_GPU("RfPartsMean", in, 2 * 70, four_each, .workers = 70);
     CHECK_GPU("RfPartsSum", in, 2 * 70, four_each, .workers = 70);
+    CHECK_GPU("RfSharesSum", in, 2 * 70, four_each, .workers = 70);
 
     test_set(&in[2 * 40], 300, INFINITY);
     CHECK_GPU("RfReplicaMean", in, RF_LENGTH(in), .workers = 168);
