@@ -118,6 +118,14 @@ START_TEST(every_height_and_tail_is_exact)
 }
 END_TEST
 
+START_TEST(a_last_tile_of_one_vector_is_exact)
+{
+    for (size_t n = 8; n <= 56; n += 8)
+        for (size_t m = 1; m <= 19; m += 3)
+            check_product(kernel_at(_i), m, n, m == 10 ? 523 : 17, false);
+}
+END_TEST
+
 START_TEST(every_way_of_blocking_is_exact)
 {
     check_product(kernel_at(_i), 13, 67, 1031, false); /* few rows, and deeper than any block */
@@ -167,6 +175,7 @@ void test_cases(TCase *cases)
     while (kernel_at(kernels))
         kernels++;
     tcase_add_loop_test(cases, every_height_and_tail_is_exact, 0, kernels);
+    tcase_add_loop_test(cases, a_last_tile_of_one_vector_is_exact, 0, kernels);
     tcase_add_loop_test(cases, every_way_of_blocking_is_exact, 0, kernels);
     tcase_add_loop_test(cases, skipping_zeros_changes_no_bit, 0, kernels);
     tcase_add_loop_test(cases, a_sum_that_underflows_is_plus_zero_either_way, 0, kernels);

@@ -141,7 +141,8 @@ __attribute__((noinline)) static void run_dense(const rf_sgemm_kernel *kernel, r
                 next = block_of_b(&p, top, left + width, depth, width);
             else if (top + depth < p.k)
                 next = block_of_b(&p, top + depth, 0, depth, width);
-            rf_sgemm_pack(kernel, panel, kernel->width, &b);
+            if (b.at.across != 1 || b.columns % kernel->width != kernel->width / 2)
+                rf_sgemm_pack(kernel, panel, kernel->width, &b);
             rf_strip all = {
                 .rows = p.m,
                 .columns = b.columns,

@@ -41,11 +41,11 @@ static inline rf_lookahead rf_lookahead_of(rf_submatrix b)
 }
 
 /* c [rows, columns] = a [rows, depth] x panel. The panel is a block of b as one slice
- * [depth, width] after another, the last padded with zeros. */
+ * [depth, width] after another, the last padded with zeros to whole vectors. */
 typedef struct rf_strip {
     size_t rows, columns, depth;
     rf_matrix a, c;
-    rf_matrix b; /* if it has data, whole slices are read from here, and packed on the way */
+    rf_matrix b; /* if it has data, whole and half slices are read here, and packed on the way */
     float *panel;
     bool adds; /* to what c holds */
 } rf_strip;

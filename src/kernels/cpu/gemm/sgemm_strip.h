@@ -31,45 +31,45 @@ INLINE void NAMED(look_ahead)(rf_lookahead *ahead)
 }
 
 /* Adds a column of a times a row of b, and moves on to the next. */
-INLINE void NAMED(add_term)(size_t rows, bool packs, vector sums[][2], rf_matrix *a, rf_matrix *b,
-                            float **slice)
+INLINE void NAMED(add_term)(size_t rows, size_t vectors, bool packs, vector sums[][2], rf_matrix *a,
+                            rf_matrix *b, float **slice)
 {
     const float *row = packs ? b->data : *slice;
-    vector left = *(const vector *)row, right = *(const vector *)(row + LANES);
+    vector left = *(const vector *)row, right = ((const vector *)row)[vectors - 1];
     if (packs) {
         *(vector *)*slice = left;
-        *(vector *)(*slice + LANES) = right;
+        ((vector *)*slice)[vectors - 1] = right;
         b->data += b->down;
     }
     RF_UNROLLED
     for (size_t i = 0; i < rows; i++) {
         vector factor = SPLAT(a->data[i * a->down]);
         sums[i][0] = FMA(factor, left, sums[i][0]);
-        sums[i][1] = FMA(factor, right, sums[i][1]);
+        if (vectors == 2)
+            sums[i][1] = FMA(factor, right, sums[i][1]);
     }
     a->data += a->across;
     *slice += WIDTH;
 }
 
-INLINE void NAMED(end_run)(size_t rows, vector sums[][2], rf_matrix c, bool adds)
+INLINE void NAMED(end_run)(size_t rows, size_t vectors, vector sums[][2], rf_matrix c, bool adds)
 {
     RF_UNROLLED
     for (size_t i = 0; i < rows; i++) {
         vector *out = (vector *)(c.data + i * c.down);
-        sums[i][0] += SPLAT(0); /* turns -0 into +0, so that it cannot tell of skipped zeros */
-        sums[i][1] += SPLAT(0);
-        if (adds) {
-            sums[i][0] += out[0];
-            sums[i][1] += out[1];
+        RF_UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
+            sums[i][v] += SPLAT(0); /* turns -0 into +0, so that it cannot tell of skipped zeros */
+            if (adds)
+                sums[i][v] += out[v];
+            out[v] = sums[i][v];
         }
-        out[0] = sums[i][0];
-        out[1] = sums[i][1];
     }
 }
 
-/* `rows` and `packs` are constants wherever this is inlined, so the sums stay in registers. */
-INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip, size_t column,
-                                 rf_matrix c, bool adds, rf_lookahead *ahead)
+/* The first three are constants wherever this is inlined, so the sums stay in registers. */
+INLINE void NAMED(multiply_tile)(size_t rows, size_t vectors, bool packs, const rf_strip *strip,
+                                 size_t column, rf_matrix c, bool adds, rf_lookahead *ahead)
 {
     rf_matrix a = strip->a, b = packs ? rf_matrix_from(strip->b, 0, column) : strip->b;
     float *slice = strip->panel + column * strip->depth;
@@ -84,14 +84,14 @@ INLINE void NAMED(multiply_tile)(size_t rows, bool packs, const rf_strip *strip,
         NAMED(look_ahead)(ahead);
         RF_UNROLLED
         for (size_t p = 0; p < STEPS; p++)
-            NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
+            NAMED(add_term)(rows, vectors, packs, sums, &a, &b, &slice);
     }
     for (; left; left--)
-        NAMED(add_term)(rows, packs, sums, &a, &b, &slice);
-    NAMED(end_run)(rows, sums, c, adds);
+        NAMED(add_term)(rows, vectors, packs, sums, &a, &b, &slice);
+    NAMED(end_run)(rows, vectors, sums, c, adds);
 }
 
-/* A tile that is cut short, or whose rows are not contiguous, goes by way of a buffer. */
+/* A tile that ends within a vector, or whose rows are not contiguous, goes by way of a buffer. */
 INLINE void NAMED(multiply_rows)(size_t rows, const rf_strip *strip, rf_lookahead *shared)
 {
     rf_lookahead ahead = *shared;
@@ -99,12 +99,16 @@ INLINE void NAMED(multiply_rows)(size_t rows, const rf_strip *strip, rf_lookahea
     for (size_t j = 0; j < strip->columns; j += WIDTH) {
         size_t columns = RF_MIN(WIDTH, strip->columns - j);
         rf_matrix c = rf_matrix_from(strip->c, 0, j);
-        bool direct = columns == WIDTH && c.across == 1, adds = direct && strip->adds;
+        bool direct = columns % LANES == 0 && c.across == 1, adds = direct && strip->adds;
         rf_matrix to = direct ? c : (rf_matrix){ buffer, WIDTH, 1 };
         if (strip->b.data && columns == WIDTH)
-            NAMED(multiply_tile)(rows, true, strip, j, to, adds, &ahead);
+            NAMED(multiply_tile)(rows, 2, true, strip, j, to, adds, &ahead);
+        else if (strip->b.data && columns == LANES)
+            NAMED(multiply_tile)(rows, 1, true, strip, j, to, adds, &ahead);
+        else if (columns > LANES)
+            NAMED(multiply_tile)(rows, 2, false, strip, j, to, adds, &ahead);
         else
-            NAMED(multiply_tile)(rows, false, strip, j, to, adds, &ahead);
+            NAMED(multiply_tile)(rows, 1, false, strip, j, to, adds, &ahead);
         for (size_t column = 0; !direct && column < columns; column++) {
             for (size_t i = 0; i < rows; i++) {
                 float *out = rf_matrix_from(c, i, column).data, sum = buffer[i * WIDTH + column];
@@ -131,10 +135,10 @@ INLINE void NAMED(stream_terms)(size_t rows, size_t terms, const rf_strip *strip
         RF_UNROLLED
         for (size_t p = 0; p < terms; p++) {
             float *row = s.b.data + (top + p) * s.b.down + j;
-            NAMED(add_term)(rows, false, sums, &a, NULL, &row);
+            NAMED(add_term)(rows, 2, false, sums, &a, NULL, &row);
         }
         if (top + terms == s.depth) {
-            NAMED(end_run)(rows, sums, (rf_matrix){ s.c.data + j, s.c.down, 1 }, s.adds);
+            NAMED(end_run)(rows, 2, sums, (rf_matrix){ s.c.data + j, s.c.down, 1 }, s.adds);
             continue;
         }
         RF_UNROLLED

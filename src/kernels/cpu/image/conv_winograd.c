@@ -171,8 +171,8 @@ static void transform_pairs(const void *context, size_t share, int64_t first, in
     int64_t pairs = work->p->in.channels * work->p->out.channels, at = first * SKEW;
     int64_t end = first + count == pairs / SKEW ? pairs : at + count * SKEW;
     rf_winograd_transform(work->step, work->p->taps, end - at,
-                          (rf_winograd_square){ work->from->at, at },
-                          (rf_winograd_square){ work->to->at, at });
+                          &(rf_winograd_square){ work->from->at, at },
+                          &(rf_winograd_square){ work->to->at, at });
 }
 
 static void transform_filter(const rf_conv *group, const pass *p, rf_winograd_step step,
@@ -211,6 +211,19 @@ typedef struct {
     rf_winograd_step step; /* that is being taken */
 } tile_block;
 
+/* The pixels of a square, with `outside` for those that the image lacks. */
+static void find_pixels(const images *im, int64_t image, int64_t top, int64_t left, int64_t side,
+                        float *outside, cells *out)
+{
+    float **cell = out->at;
+    for (int64_t y = top; y < top + side; y++) {
+        int64_t width = y >= 0 && y < im->height ? im->width : 0;
+        int64_t start = (image * im->height + y) * im->width;
+        for (int64_t x = left; x < left + side; x++)
+            *cell++ = x >= 0 && x < width ? im->data + (start + x) * im->channels : outside;
+    }
+}
+
 static void transform_tiles(const void *context, size_t share, int64_t first, int64_t count)
 {
     const tile_block *b = context;
@@ -222,23 +235,22 @@ static void transform_tiles(const void *context, size_t share, int64_t first, in
     const images im = patches ? p->in : p->out;
     int64_t side = patches ? p->side : RF_WINOGRAD_TILE;
     memset(outside, 0, (size_t)im.channels * sizeof(float));
+    cells corner, at_edge; /* a square that is all inside is the first corner's, moved */
+    find_pixels(&im, 0, 0, 0, side, outside, &corner);
     for (int64_t tile = b->first + first; tile < b->first + first + count; tile++) {
         int64_t row = tile / p->tiles_across, image = row / p->tiles_down;
         int64_t top = row % p->tiles_down * RF_WINOGRAD_TILE - (patches ? p->top : 0);
         int64_t left = tile % p->tiles_across * RF_WINOGRAD_TILE - (patches ? p->left : 0);
-        cells under;
-        float **cell = under.at;
-        for (int64_t y = top; y < top + side; y++) {
-            int64_t width = y >= 0 && y < im.height ? im.width : 0;
-            int64_t start = (image * im.height + y) * im.width;
-            for (int64_t x = left; x < left + side; x++)
-                *cell++ = x >= 0 && x < width ? im.data + (start + x) * im.channels : outside;
+        int64_t start = (image * im.height + top) * im.width + left;
+        rf_winograd_square pixels = { corner.at, start * im.channels };
+        if (top < 0 || left < 0 || top + side > im.height || left + side > im.width) {
+            find_pixels(&im, image, top, left, side, outside, &at_edge);
+            pixels = (rf_winograd_square){ at_edge.at, 0 };
         }
-        rf_winograd_square pixels = { under.at, 0 };
         rf_winograd_square points = { patches ? w->patches.at : w->tiles.at,
                                       (tile - b->first) * im.channels };
-        rf_winograd_transform(step, p->taps, im.channels, back ? points : pixels,
-                              back ? pixels : points);
+        rf_winograd_transform(step, p->taps, im.channels, back ? &points : &pixels,
+                              back ? &pixels : &points);
     }
 }
 

@@ -34,6 +34,6 @@ typedef struct rf_winograd_square {
 
 /* Transforms each of `channels` >= RF_LANES channels by itself. */
 void rf_winograd_transform(rf_winograd_step step, int64_t taps, int64_t channels,
-                           rf_winograd_square from, rf_winograd_square to);
+                           const rf_winograd_square *from, const rf_winograd_square *to);
 
 #endif
