@@ -4,6 +4,7 @@
 #include "graph/widen.h"
 #include "ops/array/gather.h"
 #include "ops/flow/flow.h"
+#include "ops/nn/normalization.h"
 #include "ops/replica/wire_round.h"
 
 static bool has_op(const rf_graph *g, const rf_op_def *def)
@@ -33,6 +34,14 @@ static bool needs_fan_out(const rf_graph *g, const rf_target *target)
     return true;
 }
 
+static bool has_norm(const rf_graph *g)
+{
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (rf_rectified_norm(g->nodes.at[id]))
+            return true;
+    return false;
+}
+
 static rf_status run_pass(const rf_target *target, rf_pass *pass, const rf_pass_context *context,
                           rf_graph **graph)
 {
@@ -58,6 +67,7 @@ static rf_status run_passes(const rf_target *target, const rf_pass_context *cont
         rf_sweep,
         rf_fuse_convolutions,
         rf_fuse,
+        !target->check_numerics && has_norm(*graph) ? rf_fuse_norms : NULL,
         !target->check_numerics && has_op(*graph, rf_op_def_find("Mul")) ? rf_fuse_scale_shifts
                                                                          : NULL,
         has_op(*graph, rf_op_def_find("DepthwiseConv2dNative")) ? rf_fuse_pads : NULL,

@@ -17,6 +17,7 @@ typedef struct {
     const char *data_format;
     float epsilon, exponential_avg_factor;
     bool is_training;
+    int64_t rectifier; /* only in the rectified forms */
 } norm_attrs;
 
 #define SHARED_ATTR_DEFS                                     \
@@ -86,16 +87,26 @@ static size_t scratch_bytes(const rf_kernel_args *args)
 static rf_normalization normalization_of(const rf_kernel_args *args, const rf_tensor *x,
                                          const rf_tensor *mean, const rf_tensor *variance)
 {
-    return (rf_normalization){
+    const norm_attrs *attrs = args->attrs;
+    rf_normalization n = {
         .block = rf_block_of(x),
         .x = x->data,
         .scale = x[1].data,
         .mean = mean->data,
         .variance = variance->data,
-        .epsilon = ((const norm_attrs *)args->attrs)->epsilon,
+        .epsilon = attrs->epsilon,
         .scratch = args->scratch,
         .threads = args->threads,
+        .rectifier = (rf_rectifier)attrs->rectifier,
     };
+    if (!n.rectifier)
+        return n;
+    bool is_forward = args->n_out > RF_NORM_COEFFICIENTS;
+    const rf_tensor *last = &args->in[args->n_in - 1];
+    n.coefficients = is_forward ? args->out[RF_NORM_COEFFICIENTS].data : last->data;
+    if (args->def->inputs[args->n_in - 1].flags & RF_INPUT_OPTIONAL)
+        n.shortcut = last->data;
+    return n;
 }
 
 /* ---- FusedBatchNormGrad: gives the gradients of x, the scale and the offset ---- */
@@ -172,6 +183,8 @@ static rf_status infer_forward(const rf_infer_args *args)
     RF_TRY(infer_vectors(args, SCALE, reads_estimates(args->attrs) ? N_INPUTS : MEAN, 4));
     if (args->n_out > RESERVED)
         args->out[RESERVED].shape = RF_SCALAR;
+    if (args->n_out > RF_NORM_COEFFICIENTS)
+        args->out[RF_NORM_COEFFICIENTS].shape = RF_SHAPE(2, args->out[USED_MEAN].shape.dims[0]);
     return RF_OK;
 }
 
@@ -384,7 +397,7 @@ static rf_status infer_sums(const rf_infer_args *args)
 {
     rf_tensor x = args->in[1];
     RF_TRY(rf_check_input_shape(x.shape, args, 0));
-    for (size_t i = 2; i < args->n_in; i++)
+    for (size_t i = 2; i < 5; i++)
         RF_TRY(rf_match_channels(&args->in[i], args->def->inputs[i].name, &x));
     args->out[0] = sums_for(&x, 2);
     return RF_OK;
@@ -524,4 +537,72 @@ rf_value rf_sync_batch_norm_like(rf_graph *g, const rf_node *fused, const rf_val
                                  rf_value examples)
 {
     return add_sync(g, in, fused->parsed, examples);
+}
+
+/* ---- With a rectifier. Only plans have these forms, which share the functions above. ---- */
+
+static const rf_attr_def rectified_attr_defs[] = {
+    SHARED_ATTR_DEFS,
+    RF_DEFAULT(norm_attrs, exponential_avg_factor, FLOAT, 1),
+    RF_REQUIRED(norm_attrs, rectifier, INT),
+    { 0 },
+};
+
+/* clang-format off */
+#define NORM_INPUTS \
+    FLOATS("x", "T"), FLOATS("scale", "T"), FLOATS("offset", "T"), FLOATS("mean", "T"), \
+    FLOATS("variance", "T")
+#define SHORTCUT { "shortcut", "T", RF_FLOATS, RF_INPUT_OPTIONAL }
+#define COEFFICIENTS FLOATS("coefficients", "T")
+/* clang-format on */
+
+#define RECTIFIED(def, op_name, outputs, infer_with, compute_with, ...) \
+    static const rf_op_def def = {                                      \
+        .name = (op_name),                                              \
+        .inputs = { __VA_ARGS__ },                                      \
+        .n_outputs = (outputs),                                         \
+        .attrs = rectified_attr_defs,                                   \
+        .attrs_size = sizeof(norm_attrs),                               \
+        .flags = RF_OP_PLAN_ONLY,                                       \
+        .infer = (infer_with),                                          \
+        .scratch_bytes = scratch_bytes,                                 \
+        .compute = (compute_with),                                      \
+    };                                                                  \
+    RF_REGISTER_OP(def)
+
+RECTIFIED(op_rectified, "RfRectifiedNorm", RF_NORM_COEFFICIENTS + 1, infer_forward, compute_forward,
+          NORM_INPUTS, SHORTCUT)
+RECTIFIED(op_rectified_sync, "RfRectifiedSyncNorm", RF_NORM_COEFFICIENTS + 1, infer_sync,
+          compute_sync, NORM_INPUTS, DOUBLES("totals"), { "examples", NULL, RF_REALS, 0 }, SHORTCUT)
+RECTIFIED(op_rectified_backward, "RfRectifiedNormGrad", 5, infer_backward, compute_backward,
+          GRADIENT_INPUTS, COEFFICIENTS)
+RECTIFIED(op_rectified_sums, "RfRectifiedSyncNormSums", 1, infer_sums, compute_sums,
+          GRADIENT_INPUTS, COEFFICIENTS)
+RECTIFIED(op_rectified_sync_backward, "RfRectifiedSyncNormGrad", 3, infer_sync_backward,
+          compute_sync_backward, GRADIENT_INPUTS, DOUBLES("sums"), COEFFICIENTS)
+
+static const rf_op_def *if_ordinary(const rf_node *node, const rf_op_def *rectified)
+{
+    const rf_tensor *first = rf_edge_tensor(node->in[0]);
+    bool is_ordinary = first->dtype == RF_FLOAT32 && !node->varies && rf_tensor_count(first) > 0 &&
+                       !rf_channels_come_first(((const norm_attrs *)node->parsed)->data_format);
+    return is_ordinary ? rectified : NULL;
+}
+
+const rf_op_def *rf_rectified_norm(const rf_node *node)
+{
+    if (node->def->gradient == batch_norm_gradient)
+        return if_ordinary(node, &op_rectified);
+    return node->def == &op_sync ? if_ordinary(node, &op_rectified_sync) : NULL;
+}
+
+const rf_op_def *rf_rectified_norm_gradient(const rf_node *node)
+{
+    const rf_op_def *def = node->def;
+    if (def == &op_batch_norm_grad || def == &op_batch_norm_grad_v1 ||
+        def == &op_batch_norm_grad_v2)
+        return if_ordinary(node, &op_rectified_backward);
+    if (def == &op_sums)
+        return if_ordinary(node, &op_rectified_sums);
+    return def == &op_sync_backward ? if_ordinary(node, &op_rectified_sync_backward) : NULL;
 }

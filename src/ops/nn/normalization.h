@@ -22,4 +22,18 @@ bool rf_node_is_training_batch_norm(const rf_node *node);
 rf_value rf_sync_batch_norm_like(rf_graph *g, const rf_node *fused, const rf_value *in,
                                  rf_value examples);
 
+/* For plans: the op that does the work of a node of float32 with its channels last, and that of a
+ * rectifier after it. NULL for any other node. It takes the attribute `rectifier` too.
+ *
+ * Forward, a last input may be a shortcut, to add before the rectifier, and the output
+ * RF_NORM_COEFFICIENTS is new. Backward, dy is the gradient of the rectifier's result, and the last
+ * input is those coefficients, in the place of reserve_space_3 if there is one. */
+const rf_op_def *rf_rectified_norm(const rf_node *node);
+const rf_op_def *rf_rectified_norm_gradient(const rf_node *node);
+
+enum {
+    RF_NORM_USED_MEAN = 3, /* both an output of a norm and an input of its gradient */
+    RF_NORM_COEFFICIENTS = 6
+};
+
 #endif

@@ -5,9 +5,12 @@
 
 #include "kernels/cpu/blocks.h"
 #include "kernels/cpu/dtypes.h"
+#include "kernels/cpu/elementwise/loops.h"
 #include "kernels/cpu/vectorize.h"
 
 #define MAX_RUNS 64
+#define ROWS_AT_ONCE 8 /* whose sums stay in registers */
+#define CACHED_ELEMENTS 1024
 #define N_FACTORS 3 /* vectors of coefficients, which come first in the scratch */
 
 static size_t rows_per_run(rf_block block)
@@ -36,6 +39,14 @@ size_t rf_normalization_scratch_bytes(rf_block block)
     return (N_FACTORS + 2 * count_runs(block)) * vector_bytes(block);
 }
 
+/* In these, element i of a matrix lies in column j. */
+#define LINEAR(slope, intercept) ((x[i] - mean[j]) * (slope)[j] + (intercept)[j])
+#define RECTIFIED_DY                                            \
+    __extension__({                                             \
+        element y_ = LINEAR(kept, kept + columns), dy_ = dy[i]; \
+        (y_ > 0) & ((y_ < 6) | is_unbounded) ? dy_ : 0;         \
+    })
+
 /* ---- Sums down the columns, of u and of u * v. v is x - centre, and u is dy or else v. ---- */
 
 typedef struct {
@@ -43,26 +54,36 @@ typedef struct {
     const void *centre, *dy;
 } sum_job;
 
-#define FOR_EACH_ELEMENT(...)                                                          \
-    for (size_t at = first * columns; at < (first + count) * columns; at += columns) { \
-        _Pragma("omp simd") for (size_t j = 0; j < columns; j++)                       \
-        {                                                                              \
-            __VA_ARGS__;                                                               \
-        }                                                                              \
+#define ADD_ROWS(step, u_is, v_is)                               \
+    for (; row + (step) <= first + count; row += (step)) {       \
+        _Pragma("omp simd") for (size_t j = 0; j < columns; j++) \
+        {                                                        \
+            double sum = sums[j], product = products[j];         \
+            RF_UNROLLED for (size_t k = 0; k < (step); k++)      \
+            {                                                    \
+                size_t i = (row + k) * columns + j;              \
+                double v = (v_is), u = (u_is);                   \
+                sum += u, product += u * v;                      \
+            }                                                    \
+            sums[j] = sum, products[j] = product;                \
+        }                                                        \
     }
+#define ADD_ALL_ROWS(...) ADD_ROWS(ROWS_AT_ONCE, __VA_ARGS__) ADD_ROWS(1, __VA_ARGS__)
 
 RF_VECTORIZED static void sum_rows(const sum_job *job, size_t first, size_t count, double *sums,
                                    double *products)
 {
-    size_t columns = job->n->block.columns;
-    RF_FOR_FLOATS(job->n->block.dtype, {
-        const element *x = job->n->x, *centre = job->centre, *dy = job->dy;
-        if (dy) {
-            FOR_EACH_ELEMENT(double u = dy[at + j], v = x[at + j] - centre[j];
-                             sums[j] += u, products[j] += u * v)
+    const rf_normalization *n = job->n;
+    size_t columns = n->block.columns, row = first;
+    int is_unbounded = n->rectifier == RF_RELU;
+    RF_FOR_FLOATS(n->block.dtype, {
+        const element *x = n->x, *mean = job->centre, *dy = job->dy, *kept = n->coefficients;
+        if (!dy) {
+            ADD_ALL_ROWS(v, (double)x[i] - mean[j])
+        } else if (n->rectifier) {
+            ADD_ALL_ROWS(RECTIFIED_DY, x[i] - mean[j])
         } else {
-            FOR_EACH_ELEMENT(double v = (double)x[at + j] - centre[j];
-                             sums[j] += v, products[j] += v * v)
+            ADD_ALL_ROWS(dy[i], x[i] - mean[j])
         }
     });
 }
@@ -155,28 +176,62 @@ typedef struct {
     void *out;
 } map_job;
 
+#define MAP(...)                                                 \
+    for (size_t row = first; row < first + count; row++) {       \
+        _Pragma("omp simd") for (size_t j = 0; j < columns; j++) \
+        {                                                        \
+            size_t i = row * columns + j;                        \
+            out[i] = (__VA_ARGS__);                              \
+        }                                                        \
+    }
+
 RF_VECTORIZED static void map_rows(const map_job *job, size_t first, size_t count)
 {
     const rf_normalization *n = job->n;
     size_t columns = n->block.columns;
+    int is_unbounded = n->rectifier == RF_RELU;
     RF_FOR_FLOATS(n->block.dtype, {
         const element *x = n->x, *mean = n->mean, *dy = job->dy, *slope = vector(n, SLOPE);
         const element *intercept = vector(n, INTERCEPT), *gain = vector(n, GAIN);
+        const element *kept = n->coefficients;
         element *out = job->out;
         if (!dy) {
-            FOR_EACH_ELEMENT(out[at + j] = (x[at + j] - mean[j]) * slope[j] + intercept[j])
+            MAP(LINEAR(slope, intercept))
+        } else if (job->uses_x && n->rectifier) {
+            MAP(LINEAR(slope, intercept) + RECTIFIED_DY * gain[j])
         } else if (job->uses_x) {
-            FOR_EACH_ELEMENT(out[at + j] = (x[at + j] - mean[j]) * slope[j] + intercept[j] +
-                                           dy[at + j] * gain[j])
+            MAP(LINEAR(slope, intercept) + dy[i] * gain[j])
+        } else if (n->rectifier) {
+            MAP(RECTIFIED_DY * gain[j])
         } else {
-            FOR_EACH_ELEMENT(out[at + j] = dy[at + j] * gain[j])
+            MAP(dy[i] * gain[j])
         }
     });
 }
 
+/* A few rows at a time, so that the later loops find them in the first-level cache. */
+static void map_and_rectify(const map_job *job, size_t first, size_t count)
+{
+    const rf_normalization *n = job->n;
+    size_t columns = n->block.columns, step = CACHED_ELEMENTS / columns + 1;
+    for (size_t row = first; row < first + count; row += step) {
+        size_t rows = RF_MIN(step, first + count - row);
+        size_t at = row * columns * rf_dtype_size(n->block.dtype);
+        char *y = (char *)job->out + at;
+        rf_loop_args in_place = { n->block.dtype, rows * columns, { y }, y };
+        map_rows(job, row, rows);
+        if (n->shortcut) {
+            in_place.in[1] = (const char *)n->shortcut + at;
+            rf_loop_add(&in_place);
+        }
+        (n->rectifier == RF_RELU ? rf_loop_relu : rf_loop_relu6)(&in_place);
+    }
+}
+
 static void map_run(const void *context, size_t first, size_t count)
 {
-    map_rows(context, first, count);
+    const map_job *job = context;
+    (job->n->rectifier && !job->dy ? map_and_rectify : map_rows)(job, first, count);
 }
 
 static void map(const map_job *job)
@@ -193,6 +248,11 @@ void rf_normalization_apply(const rf_normalization *n, const void *offset, void 
         for (size_t j = 0; j < n->block.columns; j++) {
             slope[j] = (element)(scale[j] / sqrt(variance[j] + n->epsilon));
             intercept[j] = ((const element *)offset)[j];
+        }
+        if (n->rectifier) {
+            element *kept = n->coefficients;
+            memcpy(kept, slope, n->block.columns * sizeof *kept);
+            memcpy(kept + n->block.columns, intercept, n->block.columns * sizeof *kept);
         }
     });
     map(&(map_job){ n, NULL, true, y });

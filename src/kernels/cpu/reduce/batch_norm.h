@@ -13,6 +13,13 @@ typedef struct rf_normalization {
     double epsilon;
     void *scratch;
     int threads;
+
+    /* A rectifier may follow the norm, with the bits of the separate loops. dy is then the gradient
+     * of its result, and the norm's own is made again from x and the forward pass's coefficients.
+     */
+    rf_rectifier rectifier;
+    const void *shortcut; /* optional, and forward only: added before the rectifier */
+    void *coefficients;   /* [2, columns]; written forward, and read backward */
 } rf_normalization;
 
 size_t rf_normalization_scratch_bytes(rf_block block);
