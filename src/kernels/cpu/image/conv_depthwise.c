@@ -29,7 +29,6 @@ typedef struct {
 /* ---- Arithmetic, on tiles of some pixels by some vectors of channels. Both numbers are constants
  * wherever these are inlined. The last tile of a pixel overlaps the one before, if it must. ---- */
 
-#define AT(pointer, vector) (((rf_floats *)(pointer))[vector])
 #define EACH_OF_TILE(p, v)                                \
     RF_UNROLLED for (int64_t v = 0; (v) < vectors; (v)++) \
         RF_UNROLLED for (int64_t p = 0; (p) < pixels; (p)++)
@@ -37,6 +36,7 @@ typedef struct {
 /* Only for AVX-512, since the compiler would keep these in memory on other CPUs. */
 typedef float wide_floats
     __attribute__((vector_size(2 * sizeof(rf_floats)), aligned(4), may_alias));
+typedef int32_t wide_ints __attribute__((vector_size(sizeof(wide_floats)), aligned(4), may_alias));
 
 #define FILTER_TILE(type)                                                           \
     do {                                                                            \
@@ -63,30 +63,41 @@ RF_INLINE void filter_tile(const pixel_run *r, int64_t first, int64_t c, int64_t
         FILTER_TILE(rf_floats);
 }
 
+#define ADD_TILE_TO_FILTER(type, ints)                                                           \
+    do {                                                                                         \
+        type dy[MOST_SIDE][MOST_SIDE];                                                           \
+        EACH_OF_TILE(p, v) dy[p][v] = ((const type *)(walked + p * r->walked_step))[v];          \
+        for (size_t t = 0, n_taps = r->n_taps; t < n_taps; t++) {                                \
+            const float *under = other + r->taps[t].other;                                       \
+            float *sums = filter + r->taps[t].filter;                                            \
+            RF_UNROLLED for (int64_t v = 0; v < vectors; v++)                                    \
+            {                                                                                    \
+                type sum = dy[0][v] * ((const type *)under)[v];                                  \
+                RF_UNROLLED for (int64_t p = 1; p < pixels; p++) sum +=                          \
+                    dy[p][v] * ((const type *)(under + p * other_step))[v];                      \
+                if (repeated)                                                                    \
+                    sum = (type)((ints)sum & (((const ints *)channel)[v] >= (int32_t)repeated)); \
+                ((type *)sums)[v] += sum;                                                        \
+            }                                                                                    \
+        }                                                                                        \
+    } while (0)
+
 /* The first `repeated` channels have been added already. */
 RF_INLINE void add_tile_to_filter(const pixel_run *r, int64_t first, int64_t c, int64_t repeated,
-                                  int64_t pixels, int64_t vectors)
+                                  int64_t pixels, int64_t vectors, bool is_wide)
 {
-    const rf_ints lanes = { 0, 1, 2, 3, 4, 5, 6, 7 };
+    static const int32_t channel[MOST_SIDE * RF_LANES] = { 0,  1,  2,  3,  4,  5,  6,  7,
+                                                           8,  9,  10, 11, 12, 13, 14, 15,
+                                                           16, 17, 18, 19, 20, 21, 22, 23,
+                                                           24, 25, 26, 27, 28, 29, 30, 31 };
     int64_t other_step = r->other_step;
     const float *other = r->other + first * other_step + c;
+    const float *walked = r->walked + first * r->walked_step + c;
     float *filter = r->filter + c;
-    rf_floats dy[MOST_SIDE][MOST_SIDE];
-    EACH_OF_TILE(p, v) dy[p][v] = AT(r->walked + (first + p) * r->walked_step + c, v);
-    for (size_t t = 0, n_taps = r->n_taps; t < n_taps; t++) {
-        const float *under = other + r->taps[t].other;
-        float *sums = filter + r->taps[t].filter;
-        RF_UNROLLED
-        for (int64_t v = 0; v < vectors; v++) {
-            rf_floats sum = dy[0][v] * AT(under, v);
-            RF_UNROLLED
-            for (int64_t p = 1; p < pixels; p++)
-                sum += dy[p][v] * AT(under + p * other_step, v);
-            if (repeated)
-                sum = (rf_floats)((rf_ints)sum & (lanes >= (int32_t)(repeated - v * RF_LANES)));
-            AT(sums, v) += sum;
-        }
-    }
+    if (is_wide)
+        ADD_TILE_TO_FILTER(wide_floats, wide_ints);
+    else
+        ADD_TILE_TO_FILTER(rf_floats, rf_ints);
 }
 
 RF_INLINE void convolve_pixels(const pixel_run *r, int64_t first, int64_t pixels, int64_t vectors,
@@ -95,8 +106,8 @@ RF_INLINE void convolve_pixels(const pixel_run *r, int64_t first, int64_t pixels
     int64_t width = vectors * RF_LANES * (is_wide ? 2 : 1);
     for (int64_t done = 0; done < r->channels; done += width) {
         int64_t c = RF_MIN(done, r->channels - width);
-        if (!is_wide && r->makes_filter)
-            add_tile_to_filter(r, first, c, done - c, pixels, vectors);
+        if (r->makes_filter)
+            add_tile_to_filter(r, first, c, done - c, pixels, vectors, is_wide);
         else
             filter_tile(r, first, c, pixels, vectors, is_wide);
     }
@@ -111,34 +122,37 @@ RF_INLINE void convolve_in_tiles(const pixel_run *r, int64_t pixels, int64_t vec
         convolve_pixels(r, at, 1, vectors, is_wide);
 }
 
-/* Wide tiles read whole cache lines, and few pixels, whose lines might evict each other. */
+/* Such tiles read whole cache lines, and few pixels, whose lines might evict each other. */
+static bool takes_long_tiles(const pixel_run *r)
+{
+    return r->channels % (MOST_SIDE * RF_LANES) == 0 || r->channels > 3 * MOST_SIDE * RF_LANES;
+}
+
 RF_VECTORIZED static void convolve_run(const pixel_run *r)
 {
-    if (r->channels % (MOST_SIDE * RF_LANES) == 0 || r->channels > 3 * MOST_SIDE * RF_LANES)
+    if (takes_long_tiles(r))
         convolve_in_tiles(r, 2, MOST_SIDE, false);
     else
         convolve_in_tiles(r, MOST_SIDE, 1, false);
 }
 
-#if defined(__x86_64__)
 /* A pixel's sum has the same terms in any tile. The filter's gradient adds up a tile's pixels
- * first, so its bits would change. */
-__attribute__((target("avx512f"))) static void convolve_wide_run(const pixel_run *r)
+ * first, so it keeps the long tile's two, and with them its bits. */
+RF_WIDE static void convolve_wide_run(const pixel_run *r)
 {
-    convolve_in_tiles(r, MOST_SIDE, 2, true);
+    if (r->makes_filter)
+        convolve_in_tiles(r, 2, 2, true);
+    else
+        convolve_in_tiles(r, MOST_SIDE, 2, true);
 }
-#endif
 
 static void convolve(const pixel_run *r)
 {
-#if defined(__x86_64__)
-    if (!r->makes_filter && r->channels >= MOST_SIDE * RF_LANES &&
-        __builtin_cpu_supports("avx512f")) {
+    bool suits = r->makes_filter ? takes_long_tiles(r) : r->channels >= MOST_SIDE * RF_LANES;
+    if (suits && rf_has_wide_lanes())
         convolve_wide_run(r);
-        return;
-    }
-#endif
-    convolve_run(r);
+    else
+        convolve_run(r);
 }
 
 /* ---- Geometry ---- */
