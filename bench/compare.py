@@ -85,6 +85,11 @@ def run_workload(
             variants[side] = best_variant(programs, side, workload, timing)
             save(args.results, results)
 
+    least_flops = results.setdefault("least_flops", {})
+    if BOUNDS in sections and (args.retune or workload.name not in least_flops):
+        least_flops[workload.name] = sides.least_flops(programs, workload)
+        save(args.results, results)
+
     for number in range(args.rounds):
         # Back and forth, so that a drift in the machine's speed favours neither side.
         for side in list(rounds)[:: -1 if number % 2 else 1]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 MODELS = ("mlp", "wide", "cnn", "embed")
+IMAGE_MODELS = ("resnet", "mobilenet")
 SEQUENCE_MODELS = ("lstm", "gpt-tiny", "gpt-small")  # these are compared with PyTorch alone
 CLICK_MODELS = ("dlrm",)
 RATE, MEMORY, START = "examples_per_s", "peak_rss_mb", "startup_s"
@@ -50,8 +51,11 @@ COMPARISONS = {
         Comparison("ddp", "colocated", ("ddp",)),
         Comparison("horovod", "colocated", ("horovod",)),
         Comparison("single", "colocated", ("tf", "torch")),
-        Comparison("sequence-single", "alone", ("torch-best",), SEQUENCE_MODELS),
-        Comparison("sequence-ddp", "colocated", ("ddp-best",), SEQUENCE_MODELS),
+        Comparison("image-server", "server", ("tf-server",), IMAGE_MODELS),
+        Comparison("image-ddp", "colocated", ("ddp",), IMAGE_MODELS),
+        Comparison("image-single", "colocated", ("tf", "torch"), IMAGE_MODELS),
+        Comparison("sequence-single", "alone", ("torch",), SEQUENCE_MODELS),
+        Comparison("sequence-ddp", "colocated", ("ddp",), SEQUENCE_MODELS),
         Comparison("clicks-torchrec", "colocated", ("torchrec",), CLICK_MODELS),
         Comparison("clicks-server", "server", ("tf-server",), CLICK_MODELS),
         Comparison("tcp", "tcp", ("tf-server",), ("mlp", "wide")),
@@ -66,9 +70,10 @@ COMPARISONS = {
 
 # A section without a peer: our rates beside what the cores can do.
 BOUNDS, BOUNDS_SIDES = "bounds", ("peak", "server", "colocated")
+BOUNDED_MODELS = (*MODELS, *IMAGE_MODELS)
 
 
 def sections_of(workload: str) -> dict[str, tuple[str, ...]]:
     """The sections that apply to a workload, each with the sides that it needs."""
     sections = {name: c.sides for name, c in COMPARISONS.items() if workload in c.workloads}
-    return {**sections, BOUNDS: BOUNDS_SIDES} if workload in MODELS else sections
+    return {**sections, BOUNDS: BOUNDS_SIDES} if workload in BOUNDED_MODELS else sections

@@ -19,6 +19,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NoReturn
 
+import convnets
 import dlrm
 import harness
 import numpy as np
@@ -39,14 +40,20 @@ ENVIRONMENT = {
 }
 
 
-def ids_data(rankflow: Path, workload: Workload) -> Path:
-    """The peers' ids and labels, kept in the build folder that holds the command."""
+def is_made_up(workload: Workload) -> bool:
+    return workload.name in workloads.IDS or workload.name in convnets.UNITS
+
+
+def made_up_data(rankflow: Path, workload: Workload) -> Path:
+    """The peers' examples, kept in the build folder that holds the command."""
     path = rankflow.resolve().parents[1] / "bench" / f"{workload.name}.npz"
     if not path.exists() or path.stat().st_mtime < Path(workloads.__file__).stat().st_mtime:
         path.parent.mkdir(exist_ok=True)
-        ids, labels = workloads.IDS[workload.name](slice(None))
+        has_ids = workload.name in workloads.IDS
+        make = workloads.IDS[workload.name] if has_ids else workloads.colour_images
+        inputs, labels = make(slice(None))
         draft = path.with_suffix(f".{os.getpid()}.npz")
-        np.savez(draft, ids=ids, label=labels)
+        np.savez(draft, **{"ids" if has_ids else "image": inputs, "label": labels})
         draft.rename(path)
     return path
 
@@ -68,6 +75,24 @@ def embedding(rows: int, width: int) -> dict[str, Any]:
     return {"layer": "embedding", "input": "ids", **table}
 
 
+def unit_layers(unit: convnets.Unit) -> list[dict[str, Any]]:
+    kind = {"layer": "conv2d", "filters": unit.filters}
+    window = {"kernel_size": unit.size, "strides": unit.stride, "padding": "same"}
+    conv = {"layer": "depthwise_conv2d"} if unit.depthwise else kind
+    # As in the peers, each worker takes its own batch's statistics.
+    norm = {"momentum": convnets.MOMENTUM, "epsilon": convnets.EPSILON, "synchronized": False}
+    layers: list[dict[str, Any]] = [
+        {**conv, **window, "input": unit.source, "use_bias": False},
+        {"layer": "batch_norm", "name": f"{unit.name}_norm", **norm},
+    ]
+    if unit.shortcut:
+        layers.append({"layer": "add", "input": [f"{unit.name}_norm", unit.shortcut]})
+    if unit.relu:
+        layers.append({"layer": "activation", "activation": "relu"})
+    layers[-1]["name"] = unit.name
+    return layers
+
+
 def front_layers(workload: Workload) -> list[dict[str, Any]]:
     if workload.name == "embed":
         return [embedding(workloads.EMBED_ROWS, workloads.EMBED_DIM)]
@@ -76,6 +101,11 @@ def front_layers(workload: Workload) -> list[dict[str, Any]]:
         lower = [{**lstm, "return_sequences": True}] * (workloads.LSTM_LAYERS - 1)
         return [embedding(workloads.LSTM_TOKENS, workloads.LSTM_UNITS), *lower, lstm]
     layers: list[dict[str, Any]] = [{"layer": "rescale", "input": "image", "scale": 1 / 255}]
+    if workload.name in convnets.UNITS:
+        layers[0]["name"] = convnets.IMAGES
+        for unit in convnets.UNITS[workload.name]:
+            layers += unit_layers(unit)
+        layers.append({"layer": "global_avg_pool"})
     if workload.name == "cnn":
         conv = {"layer": "conv2d", "kernel_size": 5, "padding": "same", "activation": "relu"}
         for _, filters in workloads.CNN_CHANNELS:
@@ -129,10 +159,11 @@ def config(rankflow: Path, workload: Workload, batch: int) -> dict[str, Any]:
     endless = {"train": train, "logging": {"tensorboard": False}}
     if workload.name == "dlrm":
         return dlrm.config(clicks_data(rankflow), workload.learning_rate) | endless
-    has_ids = workload.name in workloads.IDS
     return {
         "seed": workloads.SEED,
-        "data": {"train": str(ids_data(rankflow, workload)) if has_ids else fashion},
+        "data": {
+            "train": str(made_up_data(rankflow, workload)) if is_made_up(workload) else fashion
+        },
         "model": layers_of(workload),
         "loss": {"type": "softmax_cross_entropy", "target": "label"},
         "optimizer": {
@@ -223,8 +254,8 @@ def measure(
 ) -> dict[str, Any]:
     """The peers' figures for a sync job, over the logged intervals that follow the warm-up."""
     per_epoch = dlrm.EXAMPLES if workload.name == "dlrm" else workloads.FASHION_EXAMPLES
-    if workload.name in workloads.IDS:
-        per_epoch = len(np.load(ids_data(rankflow, workload))["label"])
+    if is_made_up(workload):
+        per_epoch = len(np.load(made_up_data(rankflow, workload))["label"])
     steps_per_epoch = -(-per_epoch // batch)  # the last batch may be short
     seen, warm_for, timed_for, timed_examples = 0, 0.0, 0.0, 0
     losses = []

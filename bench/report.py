@@ -13,7 +13,18 @@ from typing import Any
 
 import bounds
 import plot
-from comparisons import BOUNDS, COMPARISONS, MEMORY, MODELS, RATE, SEQUENCE_MODELS, START, Rounds
+from comparisons import (
+    BOUNDED_MODELS,
+    BOUNDS,
+    COMPARISONS,
+    IMAGE_MODELS,
+    MEMORY,
+    MODELS,
+    RATE,
+    SEQUENCE_MODELS,
+    START,
+    Rounds,
+)
 from ours import WORKERS
 from workloads import WORKLOADS
 
@@ -143,9 +154,20 @@ def beside(results: Results, workload: str, section: str) -> list[str]:
     """Both sides' rates, their ratio, and both sides' memory, summed over the ranks."""
     if not (rounds := rounds_of(results, workload, section)):
         return [NOT_RUN] * 5
-    sides = COMPARISONS[section].sides
+    sides = COMPARISONS[section].ours, COMPARISONS[section].rival(rounds)
     speeds, memory = ([count(middle(rounds, s, f)) for s in sides] for f in (RATE, MEMORY))
     return [*speeds, result(results, workload, section), *memory]
+
+
+def images(results: Results) -> str:
+    rows = []
+    for name in IMAGE_MODELS:
+        for kind in "server", "ddp", "single":
+            layout = "`--ps 1`" if kind == "server" else "`--ps colocated`"
+            cells = beside(results, name, f"image-{kind}")
+            rows.append([f"`{name}`", layout, PEER_NAMES[kind], *cells])
+    head = ["Workload", "rankflow", "Peer", "Our examples/s", "The peer's", "Ratio"]
+    return table([*head, "Our peak MiB", "The peer's"], rows)
 
 
 def sequences(results: Results) -> str:
@@ -177,12 +199,13 @@ def eight(results: Results) -> str:
 
 def distances(results: Results) -> str:
     rows = []
-    for name in MODELS:
-        if not (rounds := rounds_of(results, name, BOUNDS)):
+    for name in BOUNDED_MODELS:
+        rounds, flops = rounds_of(results, name, BOUNDS), results.get("least_flops", {}).get(name)
+        if not (rounds and flops):
             continue
         workload = WORKLOADS[name]
         batch = WORKERS * workload.batch
-        flops, moved = bounds.flops_per_example(workload), bounds.bytes_per_step(workload, batch)
+        moved = bounds.bytes_per_step(workload, batch)
         peak = max(sample["flops_per_s"] for sample in rounds["peak"])
         bandwidth = max(sample["bytes_per_s"] for sample in rounds["peak"])
         by_flops, by_bytes = peak / flops, batch * bandwidth / moved
@@ -207,6 +230,7 @@ def distances(results: Results) -> str:
 TABLES: dict[Callable[[Results], str], tuple[str, ...]] = {
     ratios: (*PEER_NAMES, "tcp"),
     rates: (*PEER_NAMES, "tcp"),
+    images: ("image-server", "image-ddp", "image-single"),
     sequences: ("sequence-single", "sequence-ddp"),
     clicks: ("clicks-torchrec", "clicks-server"),
     tensorflow: tuple(OTHER_ROWS),
@@ -220,7 +244,7 @@ def measured(results: Results, sections: Sequence[str]) -> dict[str, bool]:
     return {
         f"{section} of {name}": bool(rounds_of(results, name, section))
         for section in sections
-        for name in (MODELS if section == BOUNDS else COMPARISONS[section].workloads)
+        for name in (BOUNDED_MODELS if section == BOUNDS else COMPARISONS[section].workloads)
     }
 
 

@@ -25,7 +25,7 @@ ONLY_TCP = ("--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo")
 TF_VARIANTS = [
     [f"--variables={kind}", f"--inter-threads={threads}"]
     for kind, threads in product(("ref", "resource"), (1, 2))
-]
+] + [["--variables=resource", "--inter-threads=2", "--xla"]]  # XLA takes no ref variables
 TF_INLINE_VARIANTS = [[f"--variables={kind}", "--inter-threads=-1"] for kind in ("ref", "resource")]
 TORCH_VARIANTS = [["--no-compile"], ["--compile"]]
 TORCHREC_VARIANTS = [["--sharding=table_wise"], ["--sharding=column_wise"]]
@@ -49,10 +49,8 @@ PEERS = {
     "tf-inline": Peer("tensorflow", "tf_ps.py", ["--mode=local"], TF_INLINE_VARIANTS),
     "tf-server": Peer("tensorflow", "tf_ps.py", [*SYNC, "--ps=1"], TF_VARIANTS),
     "tf-async": Peer("tensorflow", "tf_ps.py", ["--mode=async", "--ps=1"], TF_VARIANTS),
-    "torch": Peer("torch", "torch_ddp.py", ["--mode=local"]),
-    "ddp": Peer("torch", "torch_ddp.py", SYNC),
-    "torch-best": Peer("torch", "torch_ddp.py", ["--mode=local"], TORCH_VARIANTS),
-    "ddp-best": Peer("torch", "torch_ddp.py", SYNC, TORCH_VARIANTS),
+    "torch": Peer("torch", "torch_ddp.py", ["--mode=local"], TORCH_VARIANTS),
+    "ddp": Peer("torch", "torch_ddp.py", SYNC, TORCH_VARIANTS),
     "torchrec": Peer("torchrec", "torchrec_dlrm.py", SYNC, TORCHREC_VARIANTS),
     "horovod": Peer("horovod", "torch_ddp.py", [*SYNC, "--backend=horovod"], HOROVOD_VARIANTS),
 }
@@ -113,6 +111,11 @@ def run_peer(
     command += [f"--warmup={timing.warmup}", f"--seconds={timing.seconds}", *peer.flags]
     flags = [word for word in variant if word.startswith("--")]
     return run([*command, *flags], [word for word in variant if word not in flags])
+
+
+def least_flops(programs: Programs, workload: Workload) -> int:
+    script = (programs.pythons["torch"], HERE / "torch_zeros.py")
+    return int(run([*script, f"--workload={workload.name}"])["flops_per_example"])
 
 
 def run_line_fit(programs: Programs, side: str, timing: Timing) -> dict[str, Any]:

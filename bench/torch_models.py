@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import convnets
 import torch
 import torch_gpt
 import workloads
@@ -25,6 +28,32 @@ class Convolutions(nn.Module):  # type: ignore[misc]  # PyTorch is absent when l
         return self.layers(images).permute(0, 2, 3, 1).flatten(1)
 
 
+class Convnet(nn.Module):  # type: ignore[misc]
+    """The front of `resnet` or `mobilenet`, channels last."""
+
+    def __init__(self, units: Sequence[convnets.Unit]) -> None:
+        super().__init__()
+        self.units = units
+        self.layers = nn.ModuleList()
+        for u in units:
+            groups = u.channels if u.depthwise else 1
+            conv = nn.Conv2d(
+                u.channels, u.filters, u.size, u.stride, u.size // 2, groups=groups, bias=False
+            )
+            norm = nn.BatchNorm2d(u.filters, convnets.EPSILON, 1 - convnets.MOMENTUM)
+            self.layers.append(nn.Sequential(conv, norm))
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        outputs = {convnets.IMAGES: images.permute(0, 3, 1, 2)}
+        for i, unit in enumerate(self.units):
+            h = self.layers[i](outputs[unit.source])
+            if unit.shortcut:
+                h += outputs[unit.shortcut]
+            outputs[unit.name] = h.relu_() if unit.relu else h
+        return nn.functional.adaptive_avg_pool2d(h, 1).flatten(1)
+
+
 class Recurrence(nn.Module):  # type: ignore[misc]
     """The front of `lstm`: a vector for each token, and the last layer's final state."""
 
@@ -46,6 +75,8 @@ def build(workload: Workload) -> nn.Module:
     layers: list[nn.Module] = []
     if workload.name == "cnn":
         layers.append(Convolutions())
+    elif workload.name in convnets.UNITS:
+        layers.append(Convnet(convnets.UNITS[workload.name]))
     elif workload.name == "lstm":
         layers.append(Recurrence())
     elif workload.name == "embed":
@@ -61,7 +92,8 @@ def build(workload: Workload) -> nn.Module:
     for layer in model.modules():
         if isinstance(layer, (nn.Linear, nn.Conv2d)):
             nn.init.xavier_uniform_(layer.weight)
-            nn.init.zeros_(layer.bias)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
     return model
 
 
