@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define RF_LANES 8
+#define RF_LINE_FLOATS 16 /* in a line of the cache */
 
 /* These may lie wherever their elements may. */
 typedef float rf_floats __attribute__((vector_size(4 * RF_LANES), aligned(4), may_alias));

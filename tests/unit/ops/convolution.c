@@ -214,7 +214,7 @@ static rf_tensor run_with(rf_conv_library library, const geometry *c, const rf_t
         .result = result,
         .window = { c->images[0], c->images[3], axis_of(c, 0), axis_of(c, 1) },
         .filters = c->filters,
-        .sets = 1,
+        .sets = library == RF_CONV_DEPTHWISE ? c->images[3] : 1,
         .data = { in[0].data, in[1].data, in[2].data },
     };
     rf_tensor got = test_draw(RF_FLOAT32, in[result].shape, &(uint64_t){ 2 });
@@ -411,10 +411,47 @@ START_TEST(sharing_an_image_changes_no_bit)
     expectation want[3];
     draw_operands(c, RF_FLOAT32, in);
     expect_convolution(c, in, want);
-    rf_tensor alone = run_with(RF_CONV_GEMM, c, in, RF_CONV_Y, 1);
-    rf_tensor together = run_with(RF_CONV_GEMM, c, in, RF_CONV_Y, 3);
-    assert_expected("y", &together, in[RF_CONV_Y].shape, want[RF_CONV_Y]);
-    ck_assert(test_same_bits(&alone, &together));
+    for (rf_conv_role result = 0; result < RF_CONV_ROLES; result++) {
+        rf_tensor alone = run_with(RF_CONV_GEMM, c, in, result, 1);
+        rf_tensor together = run_with(RF_CONV_GEMM, c, in, result, 3);
+        assert_expected("result", &together, in[result].shape, want[result]);
+        ck_assert(test_same_bits(&alone, &together));
+    }
+}
+END_TEST
+
+/* 105 channels end in a tile that overlaps, and 32 of them fill one. The first are prefetched. */
+START_TEST(a_depthwise_gradient_s_bits_depend_on_neither_threads_nor_channels)
+{
+    enum {
+        FEW = 32,
+        MANY = 105
+    };
+    geometry c = { { 1, 51, 53, FEW }, { 3, 3 }, FEW, OPTIONS(.strides = { 1 + _i, 1 + _i }) };
+    uint64_t random = 1;
+    rf_tensor few[] = { test_draw(RF_FLOAT32, RF_SHAPE(1, 51, 53, FEW), &random),
+                        test_draw(RF_FLOAT32, RF_SHAPE(3, 3, 1, FEW), &random),
+                        test_draw(RF_FLOAT32, output_shape(&c, FEW), &random) };
+    rf_tensor many[RF_CONV_ROLES];
+    for (size_t role = 0; role < RF_CONV_ROLES; role++) {
+        rf_shape shape = few[role].shape;
+        shape.dims[3] = MANY;
+        many[role] = test_zeros(RF_FLOAT32, shape);
+        for (size_t i = 0; i < rf_tensor_count(&many[role]); i++)
+            ((float *)many[role].data)[i] =
+                ((float *)few[role].data)[i / MANY * FEW + i % MANY % FEW];
+    }
+    geometry wider = c;
+    wider.images[3] = wider.filters = MANY;
+    for (rf_conv_role result = 0; result < RF_CONV_ROLES; result++) {
+        rf_tensor want = run_with(RF_CONV_DEPTHWISE, &c, few, result, 1);
+        rf_tensor got = run_with(RF_CONV_DEPTHWISE, &wider, many, result, 3);
+        size_t differences = 0;
+        for (size_t i = 0; i < rf_tensor_count(&got); i++)
+            differences +=
+                ((float *)got.data)[i] != ((float *)want.data)[i / MANY * FEW + i % MANY % FEW];
+        ck_assert_uint_eq(differences, 0);
+    }
 }
 END_TEST
 
@@ -442,6 +479,7 @@ START_TEST(the_shape_decides_the_method)
         RF_FLOAT32, RF_CONV_Y, { 1, 8, point, point }, .filters = 8, .sets = 1
     };
     ck_assert_int_eq(rf_conv_choose(&image), rf_sgemm_kernel_here() ? RF_CONV_GEMM : ordinary);
+    ck_assert_int_eq(choice_for(14, 32, 1, 1), rf_sgemm_kernel_here() ? RF_CONV_GEMM : ordinary);
     const rf_conv depthwise = {
         RF_FLOAT32, RF_CONV_Y, { 16, 8, axis, axis }, .filters = 8, .sets = 8
     };
@@ -604,6 +642,8 @@ void test_cases(TCase *cases)
     tcase_add_test(cases, a_sequence_by_hand);
     tcase_add_loop_test(cases, winograd_matches_a_plain_loop, 0, LENGTH(winograd_geometries));
     tcase_add_loop_test(cases, sharing_an_image_changes_no_bit, 0, 3);
+    tcase_add_loop_test(cases, a_depthwise_gradient_s_bits_depend_on_neither_threads_nor_channels,
+                        0, 2);
     tcase_add_test(cases, the_shape_decides_the_method);
     tcase_add_loop_test(cases, pooling_matches_a_plain_loop, 0, 2 * POOLING_GEOMETRIES);
     tcase_add_test(cases, pooling_by_hand);

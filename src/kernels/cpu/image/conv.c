@@ -8,6 +8,7 @@
 
 #define GROUP_PIXELS 2048 /* of output: enough to repay a pass over the filter */
 #define MAX_PARTS 32      /* partial sums of the filter's gradient, and so threads that share it */
+#define CACHED_BYTES ((size_t)1 << 20)
 #define MAX_PARTS_BYTES ((size_t)64 << 20)
 
 /* ---- Choosing ---- */
@@ -52,9 +53,9 @@ rf_conv_library rf_conv_choose(const rf_conv *conv)
     /* oneDNN pads the result's channels to whole vectors, and wastes its work on those. */
     bool narrow = (conv->result == RF_CONV_X ? w->channels : conv->filters) < 8;
     /* It cannot share a group among threads, and converts the filter for that one use. */
-    bool is_alone =
-        conv->result == RF_CONV_Y && group.window.batch == w->batch && rf_sgemm_kernel_here();
-    if (conv->dtype == RF_FLOAT32 && !narrow && !is_alone && is_ordinary(&w->y) &&
+    bool is_alone = conv->result == RF_CONV_Y && group.window.batch == w->batch;
+    bool ours_is_faster = rf_sgemm_kernel_here() && (is_alone || rf_conv_is_pointwise(w));
+    if (conv->dtype == RF_FLOAT32 && !narrow && !ours_is_faster && is_ordinary(&w->y) &&
         is_ordinary(&w->x))
         return RF_CONV_ONEDNN;
 #endif
@@ -91,9 +92,9 @@ static bool plan_job(const rf_conv *conv, rf_conv_library library, int threads, 
 {
     *job = (conv_job){ .method = method_of(library), .group = first_group(conv) };
     job->parts = job->groups = (size_t)(conv->window.batch / job->group.window.batch);
-    bool shares =
-        job->method->shares_groups && conv->result == RF_CONV_Y && job->groups < (size_t)threads;
+    bool shares = job->method->shares_groups[conv->result] && job->groups < (size_t)threads;
     job->group.threads = shares ? threads : 1;
+    job->group.prefetches = rf_conv_bytes(conv, RF_CONV_X) > CACHED_BYTES;
     if (!job->method->plan(&job->group, &job->plan))
         return false;
     job->n_filters = job->method->convert_filter ? 1 : 0;

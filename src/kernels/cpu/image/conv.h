@@ -1,6 +1,6 @@
 /* Two-dimensional convolutions and their gradients. The batch is cut into groups of images by its
  * shape alone, and each group is computed on one thread. Where groups are fewer than threads, as
- * in inference, our own kernels share a group of the forward pass, in ways that change no sum. So
+ * in inference or with small images, our own kernels share a group, in ways that change no sum. So
  * the result has the same bits for any number of threads. */
 #ifndef RF_KERNELS_CPU_IMAGE_CONV_H
 #define RF_KERNELS_CPU_IMAGE_CONV_H
@@ -28,7 +28,10 @@ typedef struct rf_conv {
      */
     void (*stage)(const void *context, void *y, int64_t first_image, int64_t images);
     const void *stage_context;
-    int threads; /* that share a group; the functions below set it */
+
+    /* The functions below set these, for a group. */
+    int threads;     /* that share it */
+    bool prefetches; /* since the batch is too large for a core's own caches */
 } rf_conv;
 
 typedef enum rf_conv_library {

@@ -19,7 +19,8 @@ typedef struct {
     const float *other;
     float *filter;
     int64_t channels, pixels, walked_step, other_step;
-    bool makes_filter;
+    int64_t walked_ahead, other_ahead; /* to where the next row will find new memory */
+    bool makes_filter, prefetches;
     size_t n_taps;
     struct {
         int64_t other, filter;
@@ -100,12 +101,27 @@ RF_INLINE void add_tile_to_filter(const pixel_run *r, int64_t first, int64_t c, 
         ADD_TILE_TO_FILTER(rf_floats, rf_ints);
 }
 
+/* The CPU does not foresee a walk that hops among pixels. */
+RF_INLINE void prefetch_next_row(const pixel_run *r, int64_t first, int64_t c, int64_t pixels,
+                                 int64_t width)
+{
+    RF_UNROLLED
+    for (int64_t p = 0; p < pixels; p++) {
+        for (int64_t at = 0; at < width; at += RF_LINE_FLOATS) {
+            __builtin_prefetch(r->walked + (first + p) * r->walked_step + r->walked_ahead + c + at);
+            __builtin_prefetch(r->other + (first + p) * r->other_step + r->other_ahead + c + at);
+        }
+    }
+}
+
 RF_INLINE void convolve_pixels(const pixel_run *r, int64_t first, int64_t pixels, int64_t vectors,
                                bool is_wide)
 {
     int64_t width = vectors * RF_LANES * (is_wide ? 2 : 1);
     for (int64_t done = 0; done < r->channels; done += width) {
         int64_t c = RF_MIN(done, r->channels - width);
+        if (r->prefetches)
+            prefetch_next_row(r, first, c, pixels, width);
         if (r->makes_filter)
             add_tile_to_filter(r, first, c, done - c, pixels, vectors, is_wide);
         else
@@ -220,7 +236,9 @@ static void convolve_rows(const void *context, size_t share, int64_t first, int6
     r.other = along_x ? y : x;
     r.filter = conv->data[RF_CONV_FILTER];
     r.makes_filter = conv->result == RF_CONV_FILTER;
+    r.prefetches = conv->prefetches;
     r.channels = conv->filters;
+    r.walked_ahead = across.length * r.channels;
     r.walked_step = across.step * r.channels;
     r.other_step = across.other_step * r.channels;
     for (int64_t row = first; row < first + count; row++) {
@@ -228,6 +246,8 @@ static void convolve_rows(const void *context, size_t share, int64_t first, int6
             for (int64_t column = phase; column < across.length; column += r.pixels * across.step) {
                 find_run(&down, &across, row, column, &r);
                 r.walked = (along_x ? x : y) + (row * across.length + column) * r.channels;
+                int64_t lowest = r.n_taps ? r.taps[along_x ? 0 : r.n_taps - 1].other : 0;
+                r.other_ahead = lowest + down.other_step * across.other_length * r.channels;
                 convolve(&r);
             }
         }
@@ -285,4 +305,6 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     return true;
 }
 
-const rf_conv_method rf_conv_by_depthwise = { plan_group, .run = run, .shares_groups = true };
+const rf_conv_method rf_conv_by_depthwise = {
+    plan_group, .run = run, .shares_groups = { [RF_CONV_X] = true, [RF_CONV_Y] = true }
+};

@@ -32,13 +32,6 @@ static size_t patches_bytes(const rf_conv *conv, int64_t rows)
            rf_dtype_size(conv->dtype);
 }
 
-/* The images are then their own patches. */
-static bool is_pointwise(const rf_window *w)
-{
-    return w->y.taps == 1 && w->x.taps == 1 && w->y.stride == 1 && w->x.stride == 1 &&
-           w->y.out == w->y.in && w->x.out == w->x.in;
-}
-
 /* ---- Between images and patches ---- */
 
 /* Where one tap meets a row of the image: at `count` output pixels in a row. All is in elements. */
@@ -116,7 +109,7 @@ static bool has_thin_padding(const rf_window_axis *axis)
 
 static bool uses_frames(const rf_conv *conv)
 {
-    return conv->result != RF_CONV_X && !is_pointwise(&conv->window) &&
+    return conv->result != RF_CONV_X && !rf_conv_is_pointwise(&conv->window) &&
            has_thin_padding(&conv->window.y) && has_thin_padding(&conv->window.x);
 }
 
@@ -203,7 +196,7 @@ typedef struct {
 /* Where the band's patches are, or for their gradient, are to go. */
 static char *patches_of(const rf_conv *conv, band rows, const workspace_layout *room)
 {
-    if (is_pointwise(&conv->window))
+    if (rf_conv_is_pointwise(&conv->window))
         return (char *)conv->data[RF_CONV_X] + patches_bytes(conv, rows.first);
     if (uses_frames(conv)) {
         rf_conv_share(conv, rows.count, cut_share,
@@ -229,12 +222,12 @@ static void run_band(const rf_conv *conv, band rows, const workspace_layout *roo
                          false, y, conv->threads);
     } else if (conv->result == RF_CONV_X) {
         rf_conv_multiply(conv->dtype, (int64_t[]){ pixels, depth, filters }, y, false, filter, true,
-                         patches, 1);
-        if (!is_pointwise(w))
+                         patches, conv->threads);
+        if (!rf_conv_is_pointwise(w))
             move_patches(conv, rows, patches);
     } else {
         rf_conv_multiply(conv->dtype, (int64_t[]){ depth, filters, pixels }, patches, true, y,
-                         false, room->term, 1);
+                         false, room->term, conv->threads);
         rf_conv_accumulate(conv->dtype, filter, room->term, rf_conv_bytes(conv, RF_CONV_FILTER));
     }
 }
@@ -254,15 +247,16 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
     workspace_layout room = { .term = workspace };
     room.frames = room.term + rf_align(plan->filter_bytes);
     room.patches = room.frames + rf_align(frames_bytes(group));
-    if (group->result == RF_CONV_X && !is_pointwise(w))
+    if (group->result == RF_CONV_X && !rf_conv_is_pointwise(w))
         memset(group->data[RF_CONV_X], 0, rf_conv_bytes(group, RF_CONV_X));
     if (uses_frames(group))
         frame_images(group, room.frames);
     int64_t rows = w->batch * w->y.out;
-    int64_t step = group->result == RF_CONV_Y && is_pointwise(w) ? rows : rows_per_band(w);
+    int64_t step = group->result == RF_CONV_Y && rf_conv_is_pointwise(w) ? rows : rows_per_band(w);
     for (int64_t first = 0; first < rows; first += step)
         run_band(group, (band){ first, RF_MIN(step, rows - first) }, &room);
     return true;
 }
 
-const rf_conv_method rf_conv_by_gemm = { plan_workspace, .run = run, .shares_groups = true };
+const rf_conv_method rf_conv_by_gemm = { plan_workspace, .run = run,
+                                         .shares_groups = { true, true, true } };

@@ -22,7 +22,8 @@ typedef struct rf_conv_method {
     /* The filter is in the method's layout. If it is the result, it is added to. */
     bool (*run)(const rf_conv *group, const rf_conv_plan *plan, void *workspace);
 
-    bool shares_groups; /* among group->threads, if y is the result */
+    /* By result: whether it can share a group among group->threads, with the bits of one. */
+    bool shares_groups[RF_CONV_ROLES];
 } rf_conv_method;
 
 extern const rf_conv_method rf_conv_by_depthwise, rf_conv_by_gemm, rf_conv_by_loops,
@@ -32,6 +33,13 @@ extern const rf_conv_method rf_conv_by_depthwise, rf_conv_by_gemm, rf_conv_by_lo
 bool rf_conv_suits_winograd(const rf_conv *group);
 
 bool rf_conv_suits_depthwise(const rf_conv *conv);
+
+/* The images are then their own patches, and each pass is one matrix product. */
+static inline bool rf_conv_is_pointwise(const rf_window *w)
+{
+    return w->y.taps == 1 && w->x.taps == 1 && w->y.stride == 1 && w->x.stride == 1 &&
+           w->y.out == w->y.in && w->x.out == w->x.in;
+}
 
 /* Cuts [0, count) into a run for each of the group's threads, which `share` numbers. The body runs
  * with denormal numbers flushed. */

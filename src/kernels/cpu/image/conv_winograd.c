@@ -15,6 +15,7 @@
 #define BLOCK_TILES 64
 #define SUM_BLOCK_TILES 128 /* more, since each block's sum is transformed and added */
 #define SKEW 16 /* floats between the points' matrices, to spread them over the cache's sets */
+#define FEW_CHANNELS 64 /* up to which a transform ends before its own prefetches are of use */
 #define MAX_FILTER_BYTES 0x1p26
 
 /* What a transform costs for each number at the points, in multiply-adds of a product. */
@@ -224,6 +225,14 @@ static void find_pixels(const images *im, int64_t image, int64_t top, int64_t le
     }
 }
 
+/* Asks for a tile's worth of pixels, from pixel `start` of the batch on. */
+RF_INLINE void prefetch_tile(const images *im, int64_t start)
+{
+    for (int64_t y = 0; y < RF_WINOGRAD_TILE; y++)
+        for (int64_t at = 0; at < RF_WINOGRAD_TILE * im->channels; at += RF_LINE_FLOATS)
+            __builtin_prefetch(im->data + (start + y * im->width) * im->channels + at, 0, 2);
+}
+
 static void transform_tiles(const void *context, size_t share, int64_t first, int64_t count)
 {
     const tile_block *b = context;
@@ -247,6 +256,8 @@ static void transform_tiles(const void *context, size_t share, int64_t first, in
             find_pixels(&im, image, top, left, side, outside, &at_edge);
             pixels = (rf_winograd_square){ at_edge.at, 0 };
         }
+        if (b->group->prefetches && im.channels <= FEW_CHANNELS)
+            prefetch_tile(&im, start + side * im.width);
         rf_winograd_square points = { patches ? w->patches.at : w->tiles.at,
                                       (tile - b->first) * im.channels };
         rf_winograd_transform(step, p->taps, im.channels, back ? &points : &pixels,
@@ -279,6 +290,16 @@ static void convolve_block(tile_block b)
     transform_block(b, RF_POINTS_TO_TILE);
 }
 
+static void sum_at_points(const void *context, size_t share, int64_t first, int64_t count)
+{
+    (void)share;
+    const tile_block *b = context;
+    const int64_t mnk[] = { b->p->in.channels, b->p->out.channels, b->count };
+    for (int64_t i = first; i < first + count; i++)
+        rf_conv_multiply(RF_FLOAT32, mnk, b->w->patches.at[i], true, b->w->tiles.at[i], false,
+                         b->w->filter.at[i], 1);
+}
+
 static void sum_block(tile_block b)
 {
     const rf_conv *group = b.group;
@@ -286,10 +307,7 @@ static void sum_block(tile_block b)
     const workspace_layout *w = b.w;
     transform_block(b, RF_PATCH_TO_POINTS);
     transform_block(b, RF_TILE_TO_POINTS);
-    const int64_t mnk[] = { p->in.channels, p->out.channels, b.count };
-    for (int64_t i = 0; i < p->points; i++)
-        rf_conv_multiply(RF_FLOAT32, mnk, w->patches.at[i], true, w->tiles.at[i], false,
-                         w->filter.at[i], 1);
+    rf_conv_share(group, p->points, sum_at_points, &b);
     cells term = taps_of(p, w->taps);
     transform_filter(group, p, RF_POINTS_TO_FILTER, &w->filter, &term);
     rf_conv_accumulate(RF_FLOAT32, group->data[RF_CONV_FILTER], w->taps,
@@ -310,4 +328,4 @@ static bool run(const rf_conv *group, const rf_conv_plan *plan, void *workspace)
 }
 
 const rf_conv_method rf_conv_by_winograd = { plan_memory, convert_filter, run,
-                                             .shares_groups = true };
+                                             .shares_groups = { true, true, true } };

@@ -7,7 +7,6 @@
 
 #define MAX_SIDE 8
 #define MAX_PAIRS 3
-#define LINE_FLOATS 16 /* in a line of the cache */
 
 typedef struct {
     int taps, side, pairs;

@@ -108,12 +108,12 @@ RF_INLINE void NAMED(transform_line)(const scheme *s, rf_winograd_step step, vec
 RF_INLINE void NAMED(ask_ahead)(rf_winograd_square square, int64_t channel, int line, int first,
                                 int step, int count)
 {
-    if ((channel / LANES + line) % (LINE_FLOATS / LANES))
+    if ((channel / LANES + line) % (RF_LINE_FLOATS / LANES))
         return;
     RF_UNROLLED
     for (int i = 0; i < count; i++)
-        __builtin_prefetch(square.cells[first + i * step] + square.offset + channel + LINE_FLOATS,
-                           0, 2);
+        __builtin_prefetch(
+            square.cells[first + i * step] + square.offset + channel + RF_LINE_FLOATS, 0, 2);
 }
 
 RF_INLINE void NAMED(transform_square)(const scheme *s, rf_winograd_step step, int from_side,
