@@ -76,7 +76,7 @@ def embedding(rows: int, width: int) -> dict[str, Any]:
 
 
 def unit_layers(unit: convnets.Unit) -> list[dict[str, Any]]:
-    kind = {"layer": "conv2d", "filters": unit.filters}
+    kind: dict[str, Any] = {"layer": "conv2d", "filters": unit.filters}
     window = {"kernel_size": unit.size, "strides": unit.stride, "padding": "same"}
     conv = {"layer": "depthwise_conv2d"} if unit.depthwise else kind
     # As in the peers, each worker takes its own batch's statistics.

@@ -37,8 +37,9 @@ static bool is_private_norm(const facts *of, rf_edge y)
 static void find_norm(const rf_rewrite *rw, facts *of, const rf_node *rectifier)
 {
     rf_edge y = rectifier->in[0], shortcut = { 0 };
-    const rf_node *sum = RF_NODE_OP_IS(y.node, "Add", "AddV2") ? y.node : NULL;
-    if (sum) {
+    const rf_node *sum = NULL;
+    if (RF_NODE_OP_IS(y.node, "Add", "AddV2")) {
+        sum = y.node;
         size_t later = sum->in[1].node->id > sum->in[0].node->id;
         y = sum->in[later];
         shortcut = sum->in[!later];
