@@ -1,13 +1,15 @@
 """Running the command for a caller: its output goes to sys.stderr, and its failure is an Error."""
 
 import codecs
+import contextlib
+import contextvars
 import os
 import re
 import select
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from rankflow._data import encode
@@ -89,16 +91,38 @@ def _follow(process: "subprocess.Popen[bytes]", output: _Output) -> None:
             return
 
 
-def run(words: Sequence[str], copies: str = "", reword: Callable[[str], str] = str) -> None:
+# The pipes of the enclosing removed_if_killed() blocks.
+_held: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("held", default=())
+
+
+@contextlib.contextmanager
+def removed_if_killed(folder: Path) -> Iterator[None]:
+    """If this process dies within the block, the folder goes once the block's commands have ended.
+
+    A shell waits for the end of a pipe, which this process and their guards hold open."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _; command -p rm -rf -- "$0"', encode(folder)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as shell:
+        assert shell.stdin
+        token = _held.set((*_held.get(), shell.stdin.fileno()))
+        try:
+            yield
+        finally:
+            shell.kill()
+            _held.reset(token)
+
+
+def run(words: Sequence[str], reword: Callable[[str], str] = str) -> None:
     """Returns once every rank has ended. An interrupt is passed on, and raised again after that.
 
-    Args:
-        copies: a folder to remove afterwards, even if this process is killed.
-        reword: changes all text from the command.
-    """
+    `reword` changes all text from the command."""
     output = _Output(reword)
     interrupt = None
-    guard = [sys.executable, "-I", "-S", _GUARD, str(os.getpid()), copies]
+    guard = [sys.executable, "-I", "-S", _GUARD, str(os.getpid()), " ".join(map(str, _held.get()))]
     # In a session of its own, it hears of Ctrl-C once and not twice, which would skip the save.
     with subprocess.Popen(
         [*map(encode, [*guard, COMMAND, *words])],
@@ -106,6 +130,7 @@ def run(words: Sequence[str], copies: str = "", reword: Callable[[str], str] = s
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        pass_fds=_held.get(),
         start_new_session=True,
     ) as process:
         try:

@@ -1,11 +1,10 @@
-"""python _guard.py PARENT FOLDER COMMAND...: runs a command on behalf of an interpreter.
+"""python _guard.py PARENT HELD COMMAND...: runs a command on behalf of an interpreter.
 
-If that is killed, as a notebook's kernel is on a restart, this has the job save and stop, and then
-removes the folder of temporary copies. It is a script, and imports nothing of the package."""
+If that is killed, as a notebook's kernel is on a restart, this has the job save and stop. The
+descriptors in HELD stay open until then. It is a script, and imports nothing of the package."""
 
 import ctypes
 import os
-import shutil
 import signal
 import sys
 
@@ -24,15 +23,13 @@ def run(command: list[str]) -> int:
             return 128 + os.WTERMSIG(how) if os.WIFSIGNALED(how) else os.WEXITSTATUS(how)
 
 
-def main(parent: str, folder: str, *command: str) -> int:
+def main(parent: str, held: str, *command: str) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # SIG_IGN would discard the exit status
     signal.pthread_sigmask(signal.SIG_BLOCK, {*PASSED_ON, signal.SIGCHLD})
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
-    try:
-        return run(list(command)) if os.getppid() == int(parent) else 1
-    finally:
-        if folder:
-            shutil.rmtree(folder, ignore_errors=True)
+    for descriptor in held.split():
+        os.set_inheritable(int(descriptor), False)
+    return run(list(command)) if os.getppid() == int(parent) else 1
 
 
 if __name__ == "__main__":

@@ -91,7 +91,8 @@ def _folder_of_copies(run: Path) -> Iterator[Path]:
     made = [folder for folder in (run, *run.parents) if not os.path.lexists(folder)]
     copies = run / (_data.COPIES + os.urandom(4).hex())
     try:
-        yield copies
+        with _command.removed_if_killed(copies):
+            yield copies
         for stale in earlier:
             shutil.rmtree(stale, ignore_errors=True)
     finally:
@@ -122,7 +123,7 @@ def _start_ranks(
             job = _prepare(config, splits, keys, place)
         words = ["train", job.config, "--out", out, *["--relative-to-cwd"] * job.config_is_copy]
         words += [word for setting in as_settings(job.keys) for word in ("--set", setting)]
-        _command.run([*words, *_as_words(flags)], str(copies), job.reword)
+        _command.run([*words, *_as_words(flags)], job.reword)
 
 
 # ---- On the ranks that are there ----
