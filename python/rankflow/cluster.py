@@ -8,7 +8,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING
 
-from rankflow._arguments import Uncopyable
+from rankflow._arguments import Uncopyable, int32, optional_text, real, text
 from rankflow._library import Error, Options, Status, checked, function
 
 if TYPE_CHECKING:
@@ -70,20 +70,20 @@ class Cluster(Uncopyable):
         mtu: int = 0,
     ) -> None:
         options = _Options(
-            workers=workers,
-            servers=ps,
-            threads=threads,
-            timeout=timeout,
-            transport=transport.encode(),
-            device=device.encode(),
-            ps_holds=ps_holds.encode(),
-            ib_dev=ib_dev.encode() if ib_dev else None,
-            ib_port=ib_port,
+            workers=int32(workers),
+            servers=int32(ps),
+            threads=int32(threads),
+            timeout=real(timeout),
+            transport=text(transport),
+            device=text(device),
+            ps_holds=text(ps_holds),
+            ib_dev=optional_text(ib_dev or None),
+            ib_port=int32(ib_port),
             has_gid_index=gid_index is not None,
-            gid_index=gid_index or 0,
-            sl=sl,
-            tclass=tclass,
-            mtu=mtu,
+            gid_index=int32(gid_index or 0),
+            sl=int32(sl),
+            tclass=int32(tclass),
+            mtu=int32(mtu),
         )
         self._handle = ctypes.c_void_p()
         _open(ctypes.byref(options), ctypes.byref(self._handle))

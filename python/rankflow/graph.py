@@ -7,6 +7,7 @@ import contextvars
 import ctypes
 import functools
 import itertools
+import numbers
 import os
 import threading
 import weakref
@@ -97,8 +98,8 @@ def _reflected(builder: str) -> Callable[[Value, Operand], Value]:
 class Value:
     """One output of a node, or the node itself. It keeps its graph alive.
 
-    Operators and indices add nodes, with NumPy's meaning. But as in TensorFlow 1, `==` only says
-    whether two values are the same one."""
+    Operators and indices add nodes, with NumPy's meaning, except that no dtype changes, so `/`
+    refuses integers. As in TensorFlow 1, `==` only says whether two values are the same one."""
 
     __array_ufunc__ = None  # so that an array leaves `array * value` to us
 
@@ -182,6 +183,10 @@ class Value:
         raise Error(f'expected a list, not the single value "{self.name}"', Status.ARGUMENT)
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, numbers.Number | np.bool_ | np.ndarray):
+            # False would pass for a mask, as in `x * (x == 0)`.
+            message = f'== and != do not compare the elements of "{self.name}"; use rf.equal'
+            raise Error(message, Status.ARGUMENT)
         return isinstance(other, Value) and (other.graph, other.name) == (self.graph, self.name)
 
     def __hash__(self) -> int:

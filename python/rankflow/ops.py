@@ -199,9 +199,16 @@ def cast(x: Operand, dtype: DTypeLike) -> Value:
 
 
 def where(condition: Operand, x: Operand, y: Operand) -> Value:
-    """x where `condition` holds, and otherwise y."""
+    """x where `condition` holds, and otherwise y. They broadcast, except a vector `condition`."""
     graph = graph_of(condition, x, y)
-    return graph._build("select", graph._convert(condition), *alike([x, y], graph))
+    mask, choices = graph._convert(condition), alike([x, y], graph)
+    if len(mask.shape or ()) == 1 and any(len(choice.shape or ()) > 1 for choice in choices):
+        raise Error(
+            f'"{mask.name}" would pick rows in TensorFlow 1 but columns in NumPy; give it the '
+            "axes that you mean, as in condition[:, None]",
+            Status.SHAPE,
+        )
+    return graph._build("select", mask, *choices)
 
 
 # ---- Reductions and products ----
@@ -293,6 +300,10 @@ stop_gradient = _unary("stop_gradient", "The same tensor, as a constant to diffe
 
 def softmax_cross_entropy(*, labels: Operand, logits: Value) -> Value:
     """A loss for each row of logits [batch, classes], from class ids or from probabilities."""
+    if not isinstance(labels, Value) and _arguments.array(labels, None, "labels").ndim > 1:
+        return build(
+            "softmax_cross_entropy", logits, labels
+        )  # probabilities take the logits' dtype
     return build("softmax_cross_entropy", logits, then=[graph_of(logits)._convert(labels)])
 
 

@@ -166,7 +166,7 @@ class Session(_arguments.Uncopyable):
         self._check_open()
         timeout = self._timeout if timeout is None else timeout
         if timeout != self._timeout_in_force:
-            _set_timeout(self._handle, timeout)
+            _set_timeout(self._handle, _arguments.real(timeout))
             self._timeout_in_force = timeout
 
     def __enter__(self) -> Session:

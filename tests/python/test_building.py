@@ -47,6 +47,12 @@ def test_operators_take_values_arrays_and_numbers_on_either_side(name):
     assert_gives(apply(2, a), apply(2, A))
 
 
+def test_integers_are_divided_towards_minus_infinity():
+    x, y = np.array([7, -7, 7, -7]), np.array([2, 2, -2, -2])
+    assert_gives(rf.constant(x) // y, x // y)
+    assert_gives(x % rf.constant(y), x % y)
+
+
 def test_indices_mean_what_they_do_in_numpy():
     for key in np.s_[1, -1, ::-1, 5:, (), :0] + (np.s_[:, -1], np.s_[..., None, 1:], np.s_[1, ::2]):
         assert_gives(rf.constant(A)[key], A[key])
@@ -80,6 +86,8 @@ def test_ops_agree_with_numpy():
         (rf.cast(a, rf.int32), A.astype(int)),
         (rf.replica_mean(a, 3), A),
         (rf.softmax_cross_entropy(labels=[0, 2], logits=a), -np.log(softmax[[0, 1], [0, 2]])),
+        (rf.softmax_cross_entropy(labels=np.eye(2, 3), logits=a), -np.log(softmax.diagonal())),
+        (rf.where((a[:, 0] > 1)[:, None], a, 0), A * [[0], [1]]),
         (rf.sigmoid_cross_entropy(labels=np.zeros((2, 3)), logits=a), np.log1p(np.exp(A))),
     ]:
         np.testing.assert_allclose(evaluate(value), expected, rtol=1e-5)
@@ -170,6 +178,11 @@ WRONG = {
     "int32": lambda x: x + rf.constant(1),
     "broadcast": lambda x: x + [1, 2],
     "no truth": lambda x: x > 0 and x,
+    "use rf.equal": lambda x: x * (x == 0),
+    "compare the elements": lambda x: np.ones(3) != x,
+    "pick rows": lambda x: rf.where(x > 1, np.eye(3), 0),
+    "expected float32": lambda x: rf.constant(1) / 2,
+    "integer of 32 bits": lambda x: rf.Cluster(workers=2**32 + 1),
     "not the single value": lambda x: rf.concat(x, 0),
     "rf.gather": lambda x: x[[0, 1]],
     "32 bits": lambda x: rf.argmax(x, 2**32),
