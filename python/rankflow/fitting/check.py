@@ -22,7 +22,7 @@ from rankflow.training import train
 _MAX_EXAMPLES = 32
 
 # The parts of an importer's message that speak of a config, which the user has not written.
-_OF_THE_GRAPH = re.compile(r"^config: (model\.graph: )?|, or set model\.training\.updates.*")
+_OF_THE_GRAPH = re.compile(r"^config: (model\.graph: )?|, or set model\.training\..*")
 
 # SGD moves a weight so far at this rate that the move gives back all of the gradient's digits.
 _RATE = 2.0**20
@@ -55,6 +55,11 @@ def _norm(array: Array | float) -> float:
     return float(np.linalg.norm(np.ravel(array).astype(np.float64)))
 
 
+def as_refusal(error: Error) -> Error:
+    """For one in which the importer turns the model down."""
+    return refusal(_OF_THE_GRAPH.sub("", str(error)))
+
+
 def _step_in_rankflow(
     source: Source, config: Mapping[str, Any], batch: Examples, theirs: Step, out: Path
 ) -> Step:
@@ -68,7 +73,7 @@ def _step_in_rankflow(
             run = train({**config, **one_step}, train=batch.as_data(), out=out)
     except Error as error:
         if _OF_THE_GRAPH.match(str(error)):
-            raise refusal(_OF_THE_GRAPH.sub("", str(error))) from None
+            raise as_refusal(error) from None
         raise
     state = source.after(1, load(run).variables)
     gradients = {name: (theirs.state[name] - state[name]) / _RATE for name in theirs.gradients}
@@ -111,6 +116,24 @@ def _rounding(source: Source, batch: Examples, theirs: Step) -> dict[str, float]
     return _distances(theirs, source.step(batch, state))
 
 
+def _gives_probabilities(source: Source, batch: Examples, theirs: Step) -> bool:
+    """Where the loss takes them for logits, as both sides do if a slice or a TimeDistributed hides
+    the last softmax or sigmoid. True logits leave [0, 1] when the weights are moved far."""
+
+    def is_bounded(step: Step) -> bool:
+        return step.logits is not None and bool(0 <= step.logits.min() <= step.logits.max() <= 1)
+
+    if not is_bounded(theirs):
+        return False
+    state, random = source.state(), np.random.default_rng(0)
+    moves = {name: random.standard_normal(state[name].shape, "f4") for name in theirs.gradients}
+    moved = (
+        state | {name: np.asarray(state[name] + far * move) for name, move in moves.items()}
+        for far in (1, -1, 4, -4)
+    )
+    return all(is_bounded(source.step(batch, other)) for other in moved)
+
+
 def own_step(source: Source, batch: Examples) -> Step:
     """The framework's, from the model's present weights."""
     step = source.step(batch, source.state())
@@ -118,6 +141,11 @@ def own_step(source: Source, batch: Examples) -> Step:
         raise refusal("the loss depends on no weight that is trainable")
     if not all(map(math.isfinite, [step.loss, *map(_norm, step.gradients.values())])):
         raise refusal(f"in {source.framework}, the first loss or its gradient is not finite")
+    if _gives_probabilities(source, batch, step):
+        raise refusal(
+            "its output stays between 0 and 1, but the loss would take it for logits; leave out "
+            "the last softmax or sigmoid"
+        )
     return step
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rankflow import _data, _ranks
+from rankflow import _command, _data, _ranks
 from rankflow._library import Error, Status
 from rankflow.fitting import check
 from rankflow.fitting.source import Source
@@ -56,6 +56,8 @@ def _check_arguments(
         isinstance(batch_size, numbers.Integral) and batch_size > 0,
         f"batch_size must be a positive integer, not {batch_size!r}",
     )
+    require(out is None or _data.is_path(out), f"out must be a path, not {out!r}")
+    require(isinstance(keys, Mapping), f"set must be a dict of config keys, not {keys!r}")
     require(
         out is not None or not flags.get("hostfile"),
         "with hostfile=, give an out= that every host can reach",
@@ -66,7 +68,7 @@ def _check_arguments(
     )
     for key in keys:
         require(
-            key.partition(".")[0] not in ("model", "loss", "data", "inputs")
+            str(key).partition(".")[0] not in ("model", "loss", "data", "inputs")
             and key not in ("train", "train.batch_size"),
             f'rf.fit makes "{key}" from its arguments, so set= cannot change it',
         )
@@ -175,6 +177,7 @@ def fit(
         with _os_errors():
             if out is None:
                 out = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rankflow-"))
+                cleanup.enter_context(_command.removed_if_killed(Path(out).absolute()))
             folder = Path(out).absolute()
             scratch = cleanup.enter_context(_folder_of_copies(folder))
             scratch.mkdir(mode=0o700, parents=True)
@@ -190,6 +193,10 @@ def fit(
         except KeyboardInterrupt:
             with contextlib.suppress(Error):  # it may have come before any step was saved
                 _write_back(source, folder)
+            raise
+        except Error as error:
+            if "set model.training." in str(error):  # for what several workers cannot do
+                raise check.as_refusal(error) from None
             raise
         _write_back(source, folder)
     return run

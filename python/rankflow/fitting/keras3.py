@@ -116,7 +116,8 @@ class KerasSource:
                 for name in weights
                 if found[name] is not None
             }
-            return Step(float(loss), gradients, self.state())
+            is_logits = self._loss.is_cross_entropy and not hasattr(output, "_keras_logits")
+            return Step(float(loss), gradients, self.state(), output.numpy() if is_logits else None)
         finally:
             self.write_back(earlier)
 

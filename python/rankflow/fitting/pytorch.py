@@ -7,6 +7,7 @@ import random
 import re
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rankflow._columns import Array
 from rankflow._library import Error, Status
+from rankflow.fitting import torch_attributes
 from rankflow.fitting.source import Export, State, Step, refusal, refusing
 from rankflow.fitting.task import Examples, Loss
 
@@ -43,6 +46,26 @@ class _WithoutDropout(TorchDispatchMode):  # type: ignore[misc]
         keep = args[1] if len(args) > 1 else 0.5
         self.rates.append(1 - keep)
         return args[0].fill_(keep)
+
+
+class _WithoutHooks(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op is torch.Tensor.register_hook:
+            raise refusal("its forward pass puts a hook on a gradient")
+        return op(*args, **(kwargs or {}))
+
+
+def _check_backward(output: Any) -> None:
+    """One step need not show that a backward() is special: it may clip, or get only zeros."""
+    seen, waiting = {None}, [output.grad_fn]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, torch.autograd.function.BackwardCFunction):
+            name = node.name().removesuffix("Backward")
+            raise refusal(f'an export would lose the backward() of the autograd.Function "{name}"')
+        if node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
 
 
 def _random_state() -> bytes:
@@ -95,6 +118,7 @@ class TorchSource:
             raise Error(message, Status.NOT_FOUND)
         self._module, self._loss = module, loss
         self._check_parts()
+        self._check_sharing()
         # A tied weight has several names, and the file may use any of them.
         self._aliases: dict[str, list[str]] = {}
         first_names: dict[int, str] = {}
@@ -112,7 +136,6 @@ class TorchSource:
 
     def _check_parts(self) -> None:
         """For what one step may not show, such as a hook that clips only large gradients."""
-        storages: dict[int, str] = {}
         for name, tensor in self._named_tensors():
             if torch.nn.parameter.is_lazy(tensor):
                 raise refusal(f'"{name}" has no shape yet; call the module once')
@@ -124,10 +147,6 @@ class TorchSource:
                 raise refusal(f'"{name}" is {tensor.dtype}; call float()')
             if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
                 raise refusal(f'"{name}" has a hook on its gradient')
-            if tensor.requires_grad and tensor.numel():
-                other = storages.setdefault(tensor.data_ptr(), name)
-                if other != name:
-                    raise refusal(f'"{other}" and "{name}" share memory; make them one Parameter')
         for name, part in self._module.named_modules():
             name = name or type(part).__name__
             if part._backward_hooks or part._backward_pre_hooks:
@@ -136,6 +155,18 @@ class TorchSource:
                 raise refusal(f'"{name}" has a max_norm, which rescales rows as it looks them up')
             if isinstance(part, _BatchNorm) and part.momentum is None and part.track_running_stats:
                 raise refusal(f'"{name}" keeps a cumulative average; give it a momentum')
+
+    def _check_sharing(self) -> None:
+        """In an export, a view of a weight is a tensor of its own, which the updates miss."""
+        weights = self._module.named_parameters()
+        owners = {w.data_ptr(): (name, w) for name, w in weights if w.requires_grad and w.numel()}
+        attributes = torch_attributes.attributes(self._module)
+        others = [(name, vars(part)[key]) for name, part, key in attributes]
+        for name, value in self._named_tensors() + others:
+            if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+                owner, weight = owners.get(value.data_ptr(), (name, value))
+                if weight is not value:
+                    raise refusal(f'"{owner}" and "{name}" share memory; make them one Parameter')
 
     def state(self) -> State:
         return {name: tensor.detach().numpy().copy() for name, tensor in self._named_tensors()}
@@ -157,21 +188,17 @@ class TorchSource:
     def _on_trial(self) -> Iterator[None]:
         """In training mode, and undoing whatever the forward pass does to the module. A copy would
         not do: it loses hooks on tensors, and its closures would still reach the original."""
-        tables = [
-            table
-            for part in self._module.modules()
-            for table in (vars(part), part._parameters, part._buffers)
-        ]
-        entries, state = list(map(dict, tables)), self.state()
+        state = self.state()
         try:
-            with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            with (
+                torch_attributes.restored(self._module),
+                torch.enable_grad(),
+                torch.random.fork_rng(devices=[]),
+            ):
                 if not self._module.training:  # otherwise, parts that are not were frozen so
                     self._module.train()
                 yield
         finally:
-            for table, earlier in zip(tables, entries, strict=True):
-                table.clear()
-                table.update(earlier)
             self.write_back(state)
 
     # ---- A step ----
@@ -179,7 +206,7 @@ class TorchSource:
     def _forward(self, batch: Examples) -> Any:
         args, kwargs = _arguments(batch)
         before = _random_state()
-        with _WithoutDropout() as mode:
+        with _WithoutHooks(), _WithoutDropout() as mode:
             output = self._module(*args, **kwargs)
         if _random_state() != before:
             raise refusal("it draws random numbers other than for dropout")
@@ -188,39 +215,40 @@ class TorchSource:
                 "it must return one tensor, with a row for each example; wrap it in a module that "
                 "does"
             )
+        _check_backward(output)
         self._dropout_rates = mode.rates
         return output
 
-    def _attributes(self) -> dict[str, Any]:
-        """Numbers and tensors that the module holds outside its state."""
-        return {
-            f"{name}.{key}".lstrip("."): torch.as_tensor(value).detach().clone()
-            for name, part in self._module.named_modules()
-            for key, value in vars(part).items()
-            if isinstance(value, float | torch.Tensor) or (type(value) is int and value < 2**63)
-        }
-
-    def _check_attributes(self, batch: Examples, state: State) -> None:
-        """After one forward pass. An export would hold a count of the steps as a constant."""
-        before = self._attributes()
+    def _check_repeats(self, batch: Examples, state: State, output: Any) -> None:
+        """After the forward pass that gave `output`. An export keeps nothing from step to step."""
+        before = torch_attributes.fingerprints(self._module)
+        larger = {k: 4 * x if x.dtype.kind == "f" else x for k, x in batch.inputs.items()}
+        with contextlib.suppress(Exception):  # moves a running maximum, unless it is out of range
+            self._forward(replace(batch, inputs=larger))
         self.write_back(state)
-        self._forward(batch)
-        for name, value in self._attributes().items():
-            if name in before and not torch.equal(value.nan_to_num(), before[name].nan_to_num()):
+        again = self._forward(batch)
+        for name, value in torch_attributes.fingerprints(self._module).items():
+            if before.get(name, value) != value:
                 raise refusal(f'each step changes its attribute "{name}"')
+        if not torch.allclose(again, output, atol=1e-6, equal_nan=True):
+            raise refusal("its output depends on earlier steps, other than through its weights")
 
     def step(self, batch: Examples, state: State) -> Step:
         with self._on_trial(), refusing(f"PyTorch fails on a batch of {len(batch)}"):
             self.write_back(state)
             weights = {name: w for name, w in self._module.named_parameters() if w.requires_grad}
-            loss = _loss(self._loss, self._forward(batch), torch.tensor(batch.target))
+            output = self._forward(batch)
+            loss = _loss(self._loss, output, torch.tensor(batch.target))
             gradients = {}
             if weights and loss.requires_grad:
                 found = torch.autograd.grad(loss, weights.values(), allow_unused=True)
                 pairs = zip(weights, found, strict=True)
                 gradients = {name: g.to_dense().numpy() for name, g in pairs if g is not None}
-            step = Step(loss.item(), gradients, self.state())
-            self._check_attributes(batch, state)
+            is_sigmoid = (self._loss.type, _last_op(output)) == ("sigmoid_cross_entropy", "Sigmoid")
+            is_logits = self._loss.is_cross_entropy and not is_sigmoid
+            logits = output.detach().numpy() if is_logits else None
+            step = Step(loss.item(), gradients, self.state(), logits)
+            self._check_repeats(batch, state, output)
         self._counts = {
             name: int(step.state[name] - state[name])
             for name in state

@@ -21,6 +21,7 @@ class Step:
     loss: float
     gradients: State  # of the weights that have one
     state: State  # all of it, after the forward pass
+    logits: Array | None = None  # the output, if the loss has taken it for those
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,7 +26,12 @@ _LOSSES: dict[str, list[str]] = {
 
 
 def _as_array(value: Any, name: str) -> Array:
-    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name} cannot be made a NumPy array: {error}", Status.ARGUMENT) from None
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise Error(f"{name} has masked elements; fill them in", Status.ARGUMENT)
     if array.dtype.kind not in "biuf" or not array.ndim or not len(array):
         raise Error(f"{name} must be an array of numbers, a row for each example", Status.ARGUMENT)
     return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
@@ -88,6 +94,8 @@ class Loss:
         for key in keys:
             if key not in ("type", *_LOSSES[kind]):
                 raise Error(f'in rf.fit, {kind} has no key "{key}"', Status.ARGUMENT)
+            if key != "type" and not isinstance(keys[key], numbers.Real):
+                raise Error(f"{key} must be a number, not {keys[key]!r}", Status.ARGUMENT)
         return cls(keys)
 
     @property
@@ -101,6 +109,10 @@ class Loss:
     @property
     def delta(self) -> float:
         return float(self.keys.get("delta", 1))
+
+    @property
+    def is_cross_entropy(self) -> bool:
+        return self.type.endswith("cross_entropy")
 
     def takes_ids(self, output: tuple[int, ...], target: tuple[int, ...]) -> bool:
         """Given the shapes of one example's output and target. If not, the target is like the

@@ -149,6 +149,9 @@ REFUSED = {
         [keras.Input(batch_shape=(BATCH, 5, 1)), layers.LSTM(3, stateful=True)]
     ),
     "no weights yet": lambda: keras.Sequential([layers.Dense(3)]),
+    "take it for logits": lambda: keras.Sequential(
+        [stack(ROWS, layers.Dense(4, kernel_regularizer="l2")), layers.Flatten()]
+    ),
     "batch of 4, the loss": lambda: between(lambda x: -x if x.shape[0] == 4 else x),
     "cannot trace it": lambda: between(lambda x: x * x.numpy().max()),
     "another loss each time": lambda: between(lambda x: x + tf.random.normal(tf.shape(x))),

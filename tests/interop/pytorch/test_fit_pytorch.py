@@ -2,13 +2,16 @@
 
 import copy
 import os
+import pickle
 import random
 import signal
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from shop import start_script
 from torch import nn
 from torch.nn import functional
 from training import logged_step, wait_until
@@ -43,6 +46,15 @@ class Apply(nn.Module):
 
     def forward(self, x):
         return self.function(x, *self.parts)
+
+
+class Keeping(nn.Module):
+    def __init__(self, kept, function):
+        super().__init__()
+        self.kept, self.function = kept, function
+
+    def forward(self, x):
+        return self.function(self, x)
 
 
 def around(*layers):
@@ -129,6 +141,23 @@ def with_constants():
     return around(Constants()), ROWS
 
 
+def remembering():
+    """It keeps a cache and its latest input, and neither changes a later step."""
+
+    def forward(self, x):
+        self.kept.setdefault("cache", torch.arange(4.0))
+        self.kept["latest"] = x.detach()
+        return x + self.kept["cache"]
+
+    return around(Keeping({}, forward)), ROWS
+
+
+def logits_between_0_and_1():
+    model = around()
+    nn.init.zeros_(model[1].weight), nn.init.constant_(model[1].bias, 0.5)
+    return model, ROWS
+
+
 def in_evaluation_mode():
     return around(nn.BatchNorm1d(4)).eval(), ROWS
 
@@ -136,7 +165,7 @@ def in_evaluation_mode():
 @pytest.mark.parametrize(
     "make",
     [pytest.param(convolutional, marks=short), lstm, transformer, frozen, tied, without_grad]
-    + [hooked, with_constants, in_evaluation_mode],
+    + [hooked, with_constants, remembering, logits_between_0_and_1, in_evaluation_mode],
 )
 def test_matches_the_own_loop(make):
     check(*make())
@@ -222,8 +251,64 @@ def with_hook(register):
     return model
 
 
+def with_view():
+    model = around()
+    model.register_buffer("view", model[0].weight.detach())
+    return model
+
+
+def clipped_later(x):
+    x.register_hook(lambda gradient: gradient.clamp(-100, 100))
+    return x
+
+
+def carry(self, x):
+    """As a language model does its LSTM's (h, c)."""
+    x = x + self.kept[0].mean(0) if self.kept else x
+    self.kept = (x.detach(),)
+    return x
+
+
+def warm_up(self, x):
+    self.kept["steps"] += 1
+    return x if self.kept["steps"] < 100 else -x
+
+
+def only_at_first(self, x):
+    is_first, self.kept = self.kept, False
+    return -x if is_first else x
+
+
+def running_peak(self, x):
+    self.kept = torch.maximum(self.kept, x.detach().abs().max())
+    return x / self.kept
+
+
+def layer_drop(self, x):
+    return x if self.kept.random() < 0.999 else -x
+
+
+@pytest.mark.parametrize(
+    ("kept", "forward"),
+    [((), carry), ({"steps": 0}, warm_up), (True, only_at_first), (torch.tensor(0.0), running_peak)]
+    + [(random.Random(0), layer_drop)],
+)
+@short
+def test_state_in_an_attribute_is_refused_and_untouched(kept, forward):
+    part, before = Keeping(kept, forward), pickle.dumps(kept)
+    with pytest.raises(rf.Error, match='attribute "1.kept"|depends on earlier steps'):
+        fit(around(part), ROWS[:16], LABELS[:16])
+    assert part.kept is kept and pickle.dumps(kept) == before
+
+
 REFUSED = {
-    'the gradient of "0.bias"': lambda: around(Apply(Reversed.apply)),
+    'the gradient of "0.bias"': lambda: around(
+        Apply(lambda x: x if torch.compiler.is_exporting() else 2 * x.detach() - x)
+    ),
+    'autograd.Function "Reversed"': lambda: around(Apply(Reversed.apply)),
+    "hook on a gradient": lambda: around(Apply(clipped_later)),
+    "share memory": with_view,
+    "take it for logits": lambda: nn.Sequential(around(), Apply(lambda x: x.T.softmax(0).T)),
     "batch of 4, the loss": lambda: around(Apply(lambda x: x if x.shape[0] > 5 else -x)),
     "data-dependent": lambda: around(Apply(lambda x: x if x.sum() > 0 else -x)),
     "random numbers": lambda: around(Apply(lambda x: x if random.random() < 0.999 else -x)),
@@ -268,11 +353,34 @@ def test_a_refused_model_is_untouched(cause):
         ({"batch_size": 0}, "positive integer"),
         ({"set": {"model.frozen": []}}, "cannot change it"),
         ({"out": "/"}, "not empty"),
+        ({"out": 3}, "must be a path"),
+        ({"y": np.ma.masked_equal(LABELS.numpy(), 0)}, "masked elements"),
+        ({"set": 3}, "must be a dict"),
+        ({"x": [[1, 2], [3]]}, "cannot be made a NumPy array"),
+        ({"loss": {"type": "huber", "delta": "1"}}, "must be a number"),
     ],
 )
 def test_wrong_arguments(options, words):
     with pytest.raises(rf.Error, match=words):
         fit(around(), **options)
+
+
+def test_workers_refuse_what_needs_the_whole_batch():
+    with pytest.raises(rf.Error, match="faithfully: .*couples the examples.*use one worker$"):
+        fit(around(Apply(lambda x: x / x.abs().max())), workers=2)
+
+
+def test_a_killed_interpreter_leaves_neither_weights_nor_data():
+    script = """
+import torch
+x = torch.randn(8, 1)
+rf.fit(torch.nn.Linear(1, 1), x, x, loss="huber", optimizer="sgd", epochs=10**8, quiet=True)
+"""
+    process = start_script(script, env={"TMPDIR": os.getcwd()})
+    wait_until(lambda: any(path.stat().st_size for path in Path().glob("rankflow-*/metrics.jsonl")))
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not any(Path().glob("rankflow-*")))
 
 
 def test_an_interrupt_writes_back_the_steps_so_far():
