@@ -24,7 +24,8 @@ PYTHONS = ("tensorflow", "torch", "torchrec", "horovod")
 TRIAL_SHARE = 0.4  # of a round's length, for trying a peer's variant
 
 # The least by which a loss must fall. `embed` loses 3% in a run, and up to 1% by chance alone.
-LOSS_FALLS = {"embed": 0.02}
+# A slow peer makes under 20 steps of `mobilenet`, whose loss has then only begun to fall.
+LOSS_FALLS = {"embed": 0.02, "mobilenet": 0.02}
 USUAL_LOSS_FALL = 0.1
 
 
