@@ -37,7 +37,8 @@ lint/scripts:
 	@$(if $(filter ruff,$(RUFF)),true,$(MAKE) -s $(RUFF))
 	@shellcheck $(SCRIPTS)
 	@$(RUFF) check $(PYTHON_FILES) && $(RUFF) format --check $(PYTHON_FILES)
-	@mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(TYPED_FILES)
+	@MYPYPATH=python:bench mypy --strict --explicit-package-bases --ignore-missing-imports \
+	    --cache-dir $(BUILD)/mypy $(TYPED_FILES)
 
 tidy/%: % | $(GENERATED)
 	@clang-tidy --quiet $< -- $(filter-out -fopenmp,$(SOURCE_FLAGS)) -Itests -fno-caret-diagnostics \
