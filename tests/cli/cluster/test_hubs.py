@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, GPU, MPIRUN, OPEN_MPI, RANKFLOW, run
+from harness import BUILD, DATA, GPU, MPIRUN, OPEN_MPI, RANKFLOW, run
 from hosts import Hosts
 from training import (
     assert_one_message,
@@ -57,6 +57,11 @@ def write_normalized():
         {"layer": "dense", "name": "out", "units": 3},
     ]
     write_mlp(387, 31, model=model, train={"batch_size": 192, "epochs": 2})
+
+
+def write_imported():
+    graph = {"graph": str(DATA / "graphs/mlp.pb"), "inputs": {"x": "features"}, "output": "logits"}
+    write_mlp(387, model=graph, train={"batch_size": 192, "epochs": 2})
 
 
 def write_table(examples=1027, keys=None, **train_keys):
@@ -173,6 +178,7 @@ BITS = {
     "micro-batches": (lambda: write_dense(micro_batch=16), (3, 2), "--workers 5 --ps colocated"),
     "idle workers": (lambda: write_dense(micro_batch=96), (3, 2), "--workers 5 --ps colocated"),
     "batch norm": (write_normalized, (2, 3), f"--workers 4 --ps 1 {CLIPPED}"),
+    "imported": (write_imported, (2, 3), "--workers 4 --ps 1"),
     "ranks in turn": (write_dense, (2, 2), "--workers 4 --ps colocated"),
     "table": (write_table, (3, 3), f"--workers 5 --ps 1 {CLIPPED}"),
     "table in parts": (
