@@ -99,7 +99,8 @@ struct rf_node {
     rf_value setter;            /* of a variable: the Assign that rf_session_assign() feeds */
     struct rf_slot_list *slots; /* of a variable: each optimizer's state for it */
     rf_source *source;          /* of a placeholder */
-    bool is_bypassed; /* an imported read, some of whose readers take the variable itself */
+    bool is_bypassed;  /* an imported read, some of whose readers take the variable itself */
+    bool is_old_value; /* a variable's copy from just before a write, for the backward pass */
 };
 
 /* What the open scopes add up to. */

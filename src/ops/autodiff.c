@@ -13,6 +13,7 @@ typedef struct {
     const rf_node *first_user; /* on the path; going backwards, it adds the last term */
     RF_VECTOR(rf_value) terms; /* one from each use so far */
     rf_value gradient;         /* their sum, once all are in */
+    rf_node *old_value;        /* of a variable: its copy from before the next write, if any */
 } adjoint;
 
 typedef struct {
@@ -179,8 +180,9 @@ static rf_status apply_rule(backward_pass *pass, rf_node *node)
     if (!reached)
         return RF_OK;
     for (size_t i = 0; i < n_in; i++) {
-        in[i] = rf_edge_value(g, node->in[i]);
-        wanted[i] = adjoint_of(pass, node->in[i])->on_path;
+        const adjoint *input = adjoint_of(pass, node->in[i]);
+        in[i] = rf_edge_value(g, input->old_value ? (rf_edge){ input->old_value, 0 } : node->in[i]);
+        wanted[i] = input->on_path;
         if (wanted[i] && rf_dtype_in(rf_edge_tensor(node->in[i])->dtype, RF_COMPLEXES))
             return rf_error(RF_ERR_UNSUPPORTED,
                             "\"%s\" is complex, and gradients are for float32 and float64",
@@ -221,9 +223,11 @@ static rf_status propagate(backward_pass *pass, rf_edge y)
         RF_WITH (scope_beside(g, y.node))
             adjoint_of(pass, y)->gradient = rf_ones_like(g, rf_edge_value(g, y));
     }
-    for (size_t id = pass->n_nodes; id-- > 0 && rf_graph_building(g);) {
+    for (size_t id = g->nodes.count; id-- > 0 && rf_graph_building(g);) {
         rf_node *node = g->nodes.at[id];
-        if (!is_between(pass, node))
+        if (node->is_old_value && (size_t)node->in[0].node->id < pass->n_nodes)
+            adjoint_of(pass, node->in[0])->old_value = node;
+        if (id >= pass->n_nodes || !is_between(pass, node))
             continue;
         RF_WITH (scope_beside(g, node)) {
             rf_status status = apply_rule(pass, node);

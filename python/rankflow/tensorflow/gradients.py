@@ -111,7 +111,8 @@ def start_recording() -> None:
     def record_ys(grad_ys: Any, ys: Any, *arguments: Any, **keywords: Any) -> Any:
         call = calls.stack[-1]
         call.ys, call.grad_ys = ys, default_grad_ys(grad_ys, ys, *arguments, **keywords)
-        call.position = tf.get_default_graph().version
+        seeds = (x.op._id for x in call.grad_ys if x is not None)
+        call.position = max(seeds, default=0)  # what a later op gives, rankflow may make anew
         return call.grad_ys
 
     def record_op(grads: Any, op: Any, *arguments: Any, **keywords: Any) -> Any:

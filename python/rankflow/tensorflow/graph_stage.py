@@ -33,7 +33,8 @@ def _stored_name(variable: Node) -> str:
     """rankflow knows a variable by its node's name, and TensorFlow by these two attributes."""
     attrs = variable.definition.attr
     container, shared_name = (attrs[key].s.decode() for key in ("container", "shared_name"))
-    return "/".join(filter(None, (container, shared_name or variable.name)))
+    name = shared_name or variable.name
+    return f"_{container}/{name}" if container else name  # no name in a script starts that way
 
 
 def _is_storable(variable: Any) -> bool:

@@ -51,6 +51,19 @@ def _workers_mean(node: Node) -> list[Node]:
     return [weight, mean]
 
 
+def _has_no_back_prop(exit_op: Any) -> bool:
+    loop = exit_op.inputs[0].op._control_flow_context
+    return bool(loop and not loop.back_prop)
+
+
+def _exit_without_gradient(node: Node) -> list[Node]:
+    """Only the loop's Python object knows of `back_prop=False`, so rankflow must be told."""
+    like = node.outputs[0]
+    leave = node.part("/_exit", node.op, *node.inputs, like=like, **node.definition.attr)
+    leave.controls = node.controls
+    return [leave, node.part("", "StopGradient", leave.output, like=like)]
+
+
 def behind_gate(graph: Any, tensor: str) -> str | None:
     """What the tensor passes on, if it is a gradient that minimize() holds back for nothing.
 
@@ -72,6 +85,8 @@ def nodes_for(op: Any) -> list[Node]:
         return _assertion(node, op)
     if op.type in ("CountUpTo", "ResourceCountUpTo"):
         return _count_up_to(node, op)
+    if op.type == "Exit" and op.outputs[0].dtype.is_floating and _has_no_back_prop(op):
+        return _exit_without_gradient(node)
     if MEAN_ATTR in node.definition.attr:
         return _workers_mean(node)
     return [node]

@@ -258,6 +258,8 @@ static rf_status sort(rf_graph_file *file, rf_pool *pool)
         if (hold_back(&s, node))
             continue;
         file->order[count++] = node;
+        if (node->follows_write && node->translation->lowering == RF_LOWER_GRADIENTS)
+            file->root->has_late_gradients = true;
         const facts *f = &s.of[node->id];
         bool has_written = node->follows_write || turn_of(&s, node) >= BODY_WRITES;
         for (size_t i = f->first_user; i < f->first_user + f->n_users; i++) {

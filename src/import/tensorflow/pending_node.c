@@ -187,7 +187,8 @@ static bool is_dropped(const rf_pending_node *p, const char *name)
         if (strcmp(name, how->dropped[i]) == 0)
             return true;
     const RfPb__AttrValue *type = rf_file_node_attr(p->from, name);
-    if (p->from->def == &rf_op_identity && type->value_case == RF_PB__ATTR_VALUE__VALUE_TYPE &&
+    bool is_view = p->from->def == &rf_op_identity || strcmp(p->from->op, "StopGradient") == 0;
+    if (is_view && type->value_case == RF_PB__ATTR_VALUE__VALUE_TYPE &&
         type->type == VARIANT) /* it passes a list on */
         return true;
     if (strcmp(name, RF_ONCE_ATTR) == 0)

@@ -123,6 +123,22 @@ def sessions_and_graphs_keep_apart():
 
 
 @case
+def a_container_is_no_scope():
+    with tf.container("a"):
+        inside = tf.Variable(1.0, name="w")
+    outside = tf.Variable(2.0, name="a/w")
+    return session().run([inside, outside])
+
+
+@case
+def fetches_beside_an_update():
+    """TensorFlow copies a fetched ref variable when the run is over."""
+    w, step = (tf.Variable(x, use_resource=False) for x in ([1.0, 2.0], 0))
+    train, s = tf.train.GradientDescentOptimizer(0.1).minimize(tf.nn.l2_loss(w), step), session()
+    return [s.run([train, step, w]) for _ in range(2)]
+
+
+@case
 def callables():
     x, w = tf.placeholder(tf.float32), tf.Variable(1.0)
     s = session()
@@ -415,6 +431,42 @@ def gradients_of_a_loop():
 
 
 @case
+def a_gradient_sees_variables_as_the_loop_did():
+    """A recurrent network keeps its state in a variable, and its output waits for that write."""
+    results = []
+    for is_conditional in False, True:
+        # With a ref variable, TensorFlow's own gradient sees the new state.
+        w, state = tf.Variable([0.5, -1.3]), tf.Variable([1.0, 1.0], False, use_resource=True)
+        h = tf.while_loop(
+            lambda i, h: i < 3,
+            lambda i, h, w=w, state=state: (i + 1, tf.tanh(h * w + state)),
+            (0, state * w),
+        )[1]
+
+        def keep(h=h, state=state):
+            with tf.control_dependencies([state.assign(h)]):
+                return tf.identity(h)
+
+        is_kept = tf.placeholder_with_default(True, [])
+        y = tf.cond(is_kept, keep, lambda h=h: h) if is_conditional else keep()
+        train, s = tf.train.GradientDescentOptimizer(0.1).minimize(y * y), session()
+        results += [(s.run([y, train]), s.run([w, state])) for _ in range(2)]
+    return results
+
+
+@case
+def loops_without_back_prop():
+    w = tf.Variable([0.5, -1.0])
+    x = w * loop_loss(w, tf.ones(2))
+    ys = [
+        tf.while_loop(lambda i, h: i < 2, lambda i, h: (i + 1, h * w), (0, x), back_prop=False)[1],
+        tf.map_fn(lambda item: item * w[0], x, back_prop=False),
+    ]
+    gradients = [tf.gradients(y * y * w + x, w) for y in ys]
+    return session().run([ys, gradients])
+
+
+@case
 def gradients_of_a_conditional():
     w, is_training = tf.Variable([1.0, 2.0]), tf.placeholder(tf.bool, [])
     loss = tf.reduce_sum(tf.cond(is_training, lambda: w * w, lambda: tf.sin(w)))
@@ -493,6 +545,13 @@ def a_feed_within_a_loops_gradient():
     x = w * 2
     gradient = tf.gradients(loop_loss(w, x), w)
     session().run(gradient, {x: [1, 1]})
+
+
+@refused("UnimplementedError", "custom gradient")
+def a_custom_gradient_beside_a_loop():
+    w, reverse = tf.Variable([0.5, -1.0]), tf.custom_gradient(lambda x: (x + 0, tf.negative))
+    gradient = tf.gradients(reverse(loop_loss(w, tf.ones(2))), w)
+    session().run(gradient)
 
 
 @refused("UnimplementedError", "MapDataset", "VarHandleOp")

@@ -13,7 +13,8 @@ static bool is_write(const rf_file_node *node)
 
 static bool passes_on(const rf_file_node *node)
 {
-    return node->n_in && rf_word_in(node->op, "Identity Switch Enter Exit NextIteration");
+    return node->n_in &&
+           rf_word_in(node->op, "Identity StopGradient Switch Enter Exit NextIteration");
 }
 
 /* The node that made the handle. Only a loop's Merge can close a cycle of these. */

@@ -62,10 +62,16 @@ static rf_status prepare_read(rf_importer *im, const rf_side *side, rf_edge *var
 static rf_status prepare_write(rf_importer *im, const rf_file_node *user, rf_edge variable)
 {
     RF_TRY(rf_branches_read_now(im, user, variable.node));
-    bool is_early = im->depth || !rf_op_def_writes(user->def); /* within an If, or after a loop */
-    if (!is_early || im->branches->scope.first || rf_map_get(im->first_values, variable.node->name))
+    if (im->branches->scope.first)
         return RF_OK;
     rf_edge before;
+    if (im->file->root->has_late_gradients) {
+        RF_TRY(add_copy(im, &rf_op_identity, variable, &before));
+        before.node->is_old_value = true;
+    }
+    bool is_early = im->depth || !rf_op_def_writes(user->def); /* within an If, or after a loop */
+    if (!is_early || rf_map_get(im->first_values, variable.node->name))
+        return RF_OK;
     RF_TRY(add_copy(im, &rf_op_identity, variable, &before));
     return rf_map_put(im->first_values, variable.node->name, before.node);
 }

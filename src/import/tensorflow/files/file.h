@@ -47,6 +47,7 @@ typedef struct rf_graph_file {
     struct rf_onnx_model *onnx; /* or NULL. An ONNX file has only that, and no nodes here */
     rf_map functions;           /* by name */
     rf_map bodies;              /* that rf_graph_file_function() has made */
+    bool has_late_gradients;    /* some RfGradients depends on a write */
 
     /* Of a body. */
     rf_file_node **arguments; /* placeholders of any shape, to be replaced by an import's inputs */
