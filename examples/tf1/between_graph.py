@@ -20,6 +20,7 @@ tf.flags.DEFINE_boolean("sync", True, "apply the mean of all workers' gradients"
 tf.flags.DEFINE_integer("steps", 1000, "updates, of all workers together")
 tf.flags.DEFINE_integer("threads", 0, "of a worker; by default, all cores")
 tf.flags.DEFINE_boolean("resource_variables", False, "in place of ref variables")
+tf.flags.DEFINE_enum("dtype", "float32", ["float32", "float64"], "of the network")
 tf.flags.DEFINE_string("data", "/usr/share/datasets/fashion-mnist", "the folder of IDX files")
 tf.flags.DEFINE_string("folder", None, "for checkpoints and summaries")
 FLAGS = tf.flags.FLAGS
@@ -33,13 +34,13 @@ def read(split: str, rows: slice) -> tuple[Any, Any]:
             return np.frombuffer(file.read(), np.uint8, offset=header)
 
     images = array("images-idx3", 16).reshape(-1, 784)[rows]
-    return images / np.float32(255), array("labels-idx1", 8)[rows].astype(np.int64)
+    return np.divide(images, 255, dtype=FLAGS.dtype), array("labels-idx1", 8)[rows].astype(np.int64)
 
 
 def network(x: Any) -> Any:
     for layer, units in enumerate([512, 512, 10]):
-        kernel = tf.get_variable(f"dense{layer}/kernel", [x.shape[1], units])
-        bias = tf.get_variable(f"dense{layer}/bias", [units], initializer=tf.zeros_initializer())
+        kernel = tf.get_variable(f"dense{layer}/kernel", [x.shape[1], units], x.dtype)
+        bias = tf.get_variable(f"dense{layer}/bias", [units], x.dtype, tf.zeros_initializer())
         x = tf.nn.xw_plus_b(tf.nn.relu(x) if layer else x, kernel, bias)
     return x
 
@@ -49,7 +50,7 @@ def train(cluster: Any, server: Any, task: int, config: Any) -> None:
     images, classes = read("train", slice(task, None, workers))
     device = f"/job:worker/task:{task}"
     with tf.device(tf.train.replica_device_setter(cluster=cluster, worker_device=device)):
-        x = tf.placeholder(tf.float32, [None, 784])
+        x = tf.placeholder(FLAGS.dtype, [None, 784])
         labels = tf.placeholder(tf.int64, [None])
         logits = network(x)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)

@@ -62,10 +62,8 @@ def tables(form, optimizer):
             session.run(train, {ids: np.sort(random.choice(10, 6, replace=False))})
     if rank == 0:
         reader = tf.train.load_checkpoint("run")
-        for name in sorted(reader.get_variable_to_shape_map()):
-            # TensorFlow's chief decays these for the next step while it waits for gradients.
-            if not name.startswith("table/Adam"):
-                print(name, *np.ravel(reader.get_tensor(name)))
+        names = reader.get_variable_to_shape_map()
+        print(json.dumps({name: reader.get_tensor(name).tolist() for name in names}))
 
 
 def chief_stops(mode):

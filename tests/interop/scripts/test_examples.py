@@ -9,8 +9,8 @@ from harness import ROOT
 
 EXAMPLES = ROOT / "examples/tf1"
 REPLICAS = EXAMPLES / "between_graph.py"
-# Once rounding puts one ReLU on the other side of 0, Adam soon magnifies the difference.
-FEW_STEPS = "--steps=8"
+# In float32, rounding soon puts one ReLU on the other side of 0, and Adam magnifies that.
+IN_FLOAT32, IN_FLOAT64 = ["--steps=8"], ["--steps=20", "--dtype=float64"]
 
 
 @pytest.mark.parametrize("name", ["line_fit", "kmeans", "word2vec", "dynamic_lstm", "gan"])
@@ -31,18 +31,19 @@ def test_each_goes_on_from_the_others_checkpoint():
     assert ours == theirs
 
 
-@pytest.mark.short
-def test_synchronous_replicas_that_are_given_their_tasks():
+@pytest.mark.parametrize("flags", [IN_FLOAT32, pytest.param(IN_FLOAT64, marks=pytest.mark.short)])
+def test_synchronous_replicas_that_are_given_their_tasks(flags):
     given = [
         f"--{name}={{{name}}}" for name in ("job_name", "task_index", "ps_hosts", "worker_hosts")
     ]
-    command = "--workers=2", "--ps=1", REPLICAS, FEW_STEPS, "--threads=1"
-    assert_same_text(on_rankflow(*command, *given).stdout, on_grpc(*command).stdout)
+    command = "--workers=2", "--ps=1", REPLICAS, *flags, "--threads=1"
+    ours, theirs = on_rankflow(*command, *given).stdout, on_grpc(*command).stdout
+    assert_same_text(ours, theirs, 0 if flags is IN_FLOAT64 else 2e-3)
 
 
 def test_one_asynchronous_replica():
-    command = "--workers=1", "--ps=2", REPLICAS, FEW_STEPS, "--nosync", "--resource_variables"
-    assert_same_text(on_rankflow(*command).stdout, on_grpc(*command).stdout)
+    command = "--workers=1", "--ps=2", REPLICAS, *IN_FLOAT64, "--nosync", "--resource_variables"
+    assert_same_text(on_rankflow(*command).stdout, on_grpc(*command).stdout, 0)
 
 
 def test_two_asynchronous_replicas_learn_as_well():

@@ -1,9 +1,11 @@
 """Distributed programs train as on TensorFlow's servers, and end with no rank left."""
 
+import json
 from pathlib import Path
 
+import numpy as np
 import pytest
-from both import assert_same_text, on_grpc, on_rankflow
+from both import on_grpc, on_rankflow
 
 JOBS = Path(__file__).with_name("jobs.py")
 
@@ -37,7 +39,21 @@ def result_of(rank):
 )
 def test_synchronous_tables(form, optimizer, ps):
     command = "--workers=2", f"--ps={ps}", JOBS, "tables", form, optimizer
-    assert_same_text(on_rankflow(*command).stdout, on_grpc(*command).stdout, 1e-4)
+    ours, theirs = (json.loads(run(*command).stdout) for run in (on_rankflow, on_grpc))
+    assert ours.keys() == theirs.keys()
+    # Adam's decay of a table's slots waits for no gradient, so TensorFlow's chief races to do the
+    # next step's before the checkpoint, for each of the two parts.
+    decays = {"table/Adam": 0.9, "table/Adam_1": 0.999}
+    assert optimizer != "AdamOptimizer" or decays.keys() <= ours.keys()
+    for name in ours:
+        if name not in decays:
+            np.testing.assert_allclose(ours[name], theirs[name], 1e-4, 1e-5, err_msg=name)
+            continue
+        for part, their_part in zip(
+            *np.reshape([ours[name], theirs[name]], (2, 2, -1)), strict=True
+        ):
+            errors = [abs(part * decay - their_part).max() for decay in (1, decays[name])]
+            assert min(errors) < 1e-4 * abs(their_part).max(), name
 
 
 @pytest.mark.parametrize("layout", [short(["--ps=1"]), ["--ps=colocated", "--chief"]])
