@@ -23,7 +23,7 @@ static rf_status read_request(const arguments *args, rf_launch_request *request)
     /* The ranks get the whole command line, with the "--" and the program that follow our words. */
     *request = (rf_launch_request){ .words = args->words,
                                     .n_words = args->n_words + 1 + args->n_mpirun_words,
-                                    .program = args->mpirun_words,
+                                    .n_program = args->n_mpirun_words,
                                     .hostfile = flag_value(args, "--hostfile"),
                                     .ranks = (int)ranks,
                                     .timeout = timeout };

@@ -5,9 +5,9 @@
 #include <stddef.h>
 
 typedef struct rf_launch_request {
-    char **words; /* the command line after our own name, which must lead each rank back here */
-    size_t n_words;
-    char *const *program; /* it ends in a NULL */
+    char **words;     /* the command line after our own name, which must lead each rank back here */
+    size_t n_words;   /* a NULL follows them */
+    size_t n_program; /* the last of those, which are the program and its arguments */
     const char *hostfile; /* or NULL */
     int ranks;
     double timeout; /* 0 for the default */

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-import shlex
 import sys
 
 from rankflow._library import COMMAND
 from rankflow.tensorflow import rank
 
-# What a rank is started with: the command line as one word, so that mpirun reads none of it.
-AS_RANK = "--as-rank"
+AS_RANK = "--as-rank"  # comes first on a rank's command line
 
 
 def _count(text: str) -> int:
@@ -58,14 +56,14 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def main() -> None:
     words = sys.argv[1:]
     if words[:1] == [AS_RANK]:
-        return rank.run(_parse(shlex.split(words[1])))
+        return rank.run(_parse(words[1:]))
     flags = _parse(words)
     ranks = (flags.workers or 1) + (flags.ps or 0)
     if ranks == 1 and not flags.hostfile:
         return rank.run(flags)
     launch = [COMMAND, "launch", f"--ranks={ranks}", f"--timeout={flags.timeout}"]
     launch += [f"--hostfile={flags.hostfile}"] if flags.hostfile else []
-    program = [sys.executable, "-m", "rankflow.tensorflow", AS_RANK, shlex.join(words)]
+    program = [sys.executable, "-m", "rankflow.tensorflow", AS_RANK, *words]
     os.execv(COMMAND, [*launch, "--", *program])
 
 

@@ -12,6 +12,12 @@ def test_each_rank_runs_the_program_with_its_arguments():
     assert sorted(printed.split()) == ["0--help--", "1--help--"]
 
 
+def test_mpirun_reads_none_of_the_arguments():
+    words = ["a", ":", "echo", "", "b c", "--mca", "x", "y", "word=z", ":"]
+    printed = rankflow("launch", "--", "printf", "<%s>", *words).stdout
+    assert printed == "".join(f"<{word}>" for word in words)
+
+
 def test_the_ranks_make_one_cluster():
     program = BUILD / "examples/data_parallel"
     assert rankflow("launch", "--ranks=3", "--", program).stdout.count("w = 3.00") == 1
