@@ -12,22 +12,39 @@
 
 /* ---- Reading ---- */
 
+/* Open MPI takes C's two kinds too. `in_block` carries over from one line to the next. */
+static void remove_comments(char *line, bool *in_block)
+{
+    for (char *c = line; *c; c++) {
+        if (strncmp(c, *in_block ? "*/" : "/*", 2) == 0) {
+            *in_block = !*in_block;
+            memset(c++, ' ', 2);
+        } else if (*in_block) {
+            *c = ' ';
+        } else if (*c == '#' || strncmp(c, "//", 2) == 0) {
+            *c = '\0';
+            return;
+        }
+    }
+}
+
 /* `rest` follows the host's name. */
 static long slots_in(const char *rest)
 {
-    const char *named =
-        strstr(rest, " slots=") ? strstr(rest, " slots=") : strstr(rest, "\tslots=");
-    if (named)
-        return strtol(strchr(named, '=') + 1, NULL, 10);
+    for (const char *key = rest; (key = strstr(key, "slots")) != NULL; key++) {
+        const char *sign = key + strlen("slots");
+        sign += strspn(sign, BLANKS);
+        if (strchr(BLANKS, key[-1]) && *sign == '=') /* and so not max_slots */
+            return strtol(sign + 1, NULL, 10);
+    }
     return *rest == ':' ? strtol(rest + 1, NULL, 10) : 1;
 }
 
-/* Open MPI would take the first of several hosts on a line, and pass over the others in silence.
- * Its comments may start with a slash. */
+/* Open MPI would take the first of several hosts on a line, and pass over the others in silence. */
 static bool names_further_hosts(const char *line)
 {
     const char *after = line + strcspn(line, BLANKS);
-    return after[strspn(after, BLANKS)] && !strpbrk(line, "=/");
+    return after[strspn(after, BLANKS)] && !strchr(line, '=');
 }
 
 /* `places` has each host's index, plus one. */
@@ -63,10 +80,12 @@ rf_status rf_hostfile_read(const char *path, rf_hostfile *out)
     rf_map places = { 0 };
     rf_status status = RF_OK;
     char *line = NULL;
+    bool in_comment = false;
     for (size_t size = 0, number = 1; status == RF_OK && getline(&line, &size, file) >= 0;
          number++) {
         out->is_from_windows |= strchr(line, '\r') || strstr(line, BYTE_ORDER_MARK) == line;
-        line[strcspn(line, "#\r\n")] = '\0';
+        line[strcspn(line, "\r\n")] = '\0';
+        remove_comments(line, &in_comment);
         status = add_line(out, &places, line + strspn(line, BYTE_ORDER_MARK BLANKS));
         if (status != RF_OK)
             status = rf_error_wrap(status, "%s:%zu", path, number);

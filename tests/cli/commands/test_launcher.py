@@ -96,6 +96,17 @@ def test_a_hostfile_from_windows_works(mark, end):
     assert "Finished" in train(f"--workers 2 --hostfile hosts {words}").stdout
 
 
+def test_a_hostfile_has_open_mpis_comments_and_spacing():
+    write_mlp()
+    Path("hosts").write_text(
+        "// rack one\n/* in repair:\nnode0 slots=4\n*/\n"
+        "node1 max_slots=9 slots = 3 // slots=1\n/**/ node2 /* # */ slots=2\nnode3\n"
+    )
+    for workers, hosts in (3, 1), (5, 2), (6, 3):
+        plan = rankflow("plan", "job.yaml", "--workers", workers, "--hostfile=hosts", "--json")
+        assert json.loads(plan.stdout)["hosts"] == hosts
+
+
 @pytest.mark.parametrize("line", ["localhost localhost", "localhost 2"])
 def test_a_hostfile_has_one_host_a_line(line):
     write_mlp()
