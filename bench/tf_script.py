@@ -24,7 +24,7 @@ RANKFLOW = ("-m", "rankflow.tensorflow")
 TENSORFLOW = (str(HERE / "tf_tasks.py"),)
 
 Variant = tuple[bool, int]  # resource variables or not, and the inter-op threads
-VARIANTS = list(product((False, True), (1, 2)))
+VARIANTS = list(product((False, True), sorted({1, 2, harness.CORES})))
 
 
 def rate(launcher: tuple[str, ...], steps: int, variant: Variant = (False, 1)) -> float:
