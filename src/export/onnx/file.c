@@ -181,7 +181,7 @@ const char *rf_onnx_scalar(rf_onnx_file *file, rf_dtype dtype, double value)
 /* ---- Inputs and the output ---- */
 
 static RfOx__ValueInfo *describe(rf_pool *pool, const char *name, const rf_tensor *like,
-                                     const char *first_axis)
+                                 const char *first_axis)
 {
     struct {
         RfOx__ValueInfo info;
@@ -232,7 +232,7 @@ const char *rf_onnx_add_input(rf_onnx_file *file, const char *name, const rf_ten
 }
 
 static RfOx__ValueInfo *describe_text(rf_pool *pool, const char *name, rf_shape shape,
-                                          const char *first_axis)
+                                      const char *first_axis)
 {
     RfOx__ValueInfo *info = describe(pool, name, &(rf_tensor){ .shape = shape }, first_axis);
     if (info)
@@ -272,7 +272,7 @@ const char *rf_onnx_fold_columns(rf_onnx_file *file, rf_onnx_step *step, const c
     if (!state || !column)
         return added(file, false, NULL);
     RfOx__ValueInfo *inputs[] = { describe(pool, state, &vector, NULL),
-                                      describe(pool, column, &vector, NULL) };
+                                  describe(pool, column, &vector, NULL) };
     const size_t n_outside = file->nodes.count;
     RfOx__Graph body = RF_OX__GRAPH__INIT;
     body.name = "step";
@@ -313,8 +313,7 @@ typedef struct {
     RfOx__OperatorSet at[1 + RF_LENGTH(foreign_ops)], *pointers[1 + RF_LENGTH(foreign_ops)];
 } operator_sets;
 
-static void import_set(RfOx__Model *model, operator_sets *room, const char *domain,
-                       int64_t version)
+static void import_set(RfOx__Model *model, operator_sets *room, const char *domain, int64_t version)
 {
     RfOx__OperatorSet *set = &room->at[model->n_opset_import];
     rf_ox__operator_set__init(set);
