@@ -1,3 +1,4 @@
+import signal
 import tempfile
 
 import pytest
@@ -17,6 +18,13 @@ def own_temporary_folder():
     ):
         patch.setenv("TMPDIR", folder)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell script starts its background jobs with SIGINT ignored, and the programs that tests
+    interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
