@@ -59,7 +59,8 @@ int rename(const char *old, const char *new)
 {
     note("rename", old, new);
     int result = REAL(rename)(old, new);
-    if (getenv("FS_STOP_AT") && strcmp(basename(new), getenv("FS_STOP_AT")) == 0)
+    const char *stop_at = getenv("FS_STOP_AT");
+    if (stop_at && strcmp(basename(new), stop_at) == 0)
         raise(SIGSTOP);
     return result;
 }

@@ -151,8 +151,11 @@ static rf_status close_branches(rf_pending_node *p, rf_conditional *c, const bod
         RF_TRY(rf_branches_assign(p->im->branches, (size_t)results[count++].node->id,
                                   &c->sides[b - branches]));
     }
+    size_t per_branch = 1;
+    for (size_t i = 0; i < n_out; i++)
+        per_branch += !handles[i];
     rf_node *node;
-    RF_TRY(rf_branches_join(p->im, p->from, c, p->spec.name, results, count / n_branches, &node));
+    RF_TRY(rf_branches_join(p->im, p->from, c, p->spec.name, results, per_branch, &node));
     RF_TRY(rf_pending_finish(p, node, n_out));
     for (size_t i = 0, index = 0; i < n_out; i++)
         p->entry->out[i] = handles[i] ? (rf_import_tensor){ handles[i]->edge, .is_handle = true }
