@@ -70,10 +70,10 @@ typedef struct rf_rdma_port {
     char device[64];
     int number; /* from 1; 0 if the device could not be opened */
     bool is_active;
-    char state[64]; /* "active", "down", "initializing", or why it could not be opened */
+    bool needs_gids; /* although it is InfiniBand, as some virtual functions do */
+    char state[64];  /* "active", "down", "initializing", or why it could not be opened */
     rf_link_layer link;
     char interface[16]; /* RoCE only: the network interface of its first GID */
-    bool needs_gids;    /* although it is InfiniBand, as some virtual functions do */
     int lid;            /* InfiniBand only */
     int mtu, max_mtu;   /* the active one and the largest, in bytes */
     double gbps;        /* nominal; 0 if unknown */

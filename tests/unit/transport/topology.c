@@ -67,9 +67,13 @@ static unsigned place(int rank, rf_grain grain, int threads)
     return mask_of(rf_topology_place(topology, &peers, rank, grain, threads));
 }
 
-#define ASSERT_PLACES(grain, threads, ...)        \
-    for (int rank = 0; rank < peers.size; rank++) \
-    ck_assert_uint_eq(place(rank, grain, threads), ((unsigned[]){ __VA_ARGS__ })[rank])
+#define ASSERT_PLACES(grain, threads, ...)                                \
+    do {                                                                  \
+        const unsigned places[] = { __VA_ARGS__ };                        \
+        ck_assert_int_eq(peers.size, LENGTH(places));                     \
+        for (int rank = 0; rank < LENGTH(places); rank++)                 \
+            ck_assert_uint_eq(place(rank, grain, threads), places[rank]); \
+    } while (0)
 
 START_TEST(workers_get_whole_cores_of_one_socket_and_servers_get_sockets)
 {
